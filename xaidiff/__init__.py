@@ -1,0 +1,51 @@
+"""Explain an image classifier with counterfactual, affirmative and adversarial examples.
+
+The names in `__all__` are the public interface. Everything that starts with an underscore is
+private and may change.
+"""
+
+import importlib as _importlib
+import typing as _typing
+
+from xaidiff._errors import InputError
+
+if _typing.TYPE_CHECKING:
+    from xaidiff._data.sportballs import sportballs
+    from xaidiff._explainer import Explainer, load
+    from xaidiff._models.bundle import load_prior
+    from xaidiff._models.classifier import Classifier
+    from xaidiff._results import Example, Progress, Result, Verdict
+
+__version__ = "0.1.0"
+__all__ = [
+    "Classifier",
+    "Example",
+    "Explainer",
+    "InputError",
+    "Progress",
+    "Result",
+    "Verdict",
+    "load",
+    "load_prior",
+    "sportballs",
+]
+
+# Imported on first use: `--help` stays quick, and a Space can import `spaces` before torch.
+_HOMES = {
+    "_explainer": ("Explainer", "load"),
+    "_models.bundle": ("load_prior",),
+    "_models.classifier": ("Classifier",),
+    "_results": ("Example", "Progress", "Result", "Verdict"),
+    "_data.sportballs": ("sportballs",),
+}
+
+
+def __getattr__(name: str) -> _typing.Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(_importlib.import_module(f"xaidiff.{module}"), name)
+    raise AttributeError(f"module 'xaidiff' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,87 @@
+"""CelebA in its official layout, unpacked or still in zip files."""
+
+import io
+import itertools
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path, PurePosixPath
+
+import torch
+from PIL import Image
+from tqdm.auto import tqdm
+
+from xaidiff._data.dataset import Dataset
+from xaidiff._errors import InputError, first_line
+from xaidiff._images.pixels import image_bytes
+
+LABELS = {"eyeglasses": "Eyeglasses", "smiling": "Smiling", "blond": "Blond_Hair"}
+CROP = (15, 40, 163, 188)
+_SPLITS = {"train": "0", "val": "1", "test": "2"}
+_ATTRIBUTES = "list_attr_celeba.txt"
+_PARTITION = "list_eval_partition.txt"
+
+
+class _Files(ExitStack):
+    """The files of a CelebA folder by name, whether they lie loose or in its zip files."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self.folder = folder
+        self.zipped: dict[str, tuple[zipfile.ZipFile, str]] = {}
+        for path in sorted(folder.glob("*.zip")):
+            try:
+                archive = self.enter_context(zipfile.ZipFile(path))
+            except zipfile.BadZipFile as error:
+                self.close()
+                raise InputError(f"{path} is damaged: {first_line(error)}.") from error
+            self.zipped |= {PurePosixPath(n).name: (archive, n) for n in archive.namelist()}
+
+    def read(self, name: str) -> bytes:
+        for path in (self.folder / name, self.folder / "img_align_celeba" / name):
+            if path.is_file():
+                return path.read_bytes()
+        if name not in self.zipped:
+            raise InputError(f"{self.folder} is not a complete CelebA folder: it lacks {name}.")
+        archive, member = self.zipped[name]
+        return archive.read(member)
+
+    def rows(self, name: str) -> list[list[str]]:
+        return [line.split() for line in self.read(name).decode().splitlines() if line.strip()]
+
+
+def is_celeba(folder: Path) -> bool:
+    with _Files(folder) as files:
+        return (folder / _ATTRIBUTES).is_file() or _ATTRIBUTES in files.zipped
+
+
+def photos(folder: Path, split: str) -> Iterator[tuple[Image.Image, list[bool]]]:
+    """Each uncropped 178x218 photo of a split, with its values for `LABELS`."""
+    with _Files(folder) as files:
+        try:
+            _, names, *rows = files.rows(_ATTRIBUTES)
+            columns = [names.index(name) + 1 for name in LABELS.values()]
+            values = {row[0]: [row[column] == "1" for column in columns] for row in rows}
+            wanted = {n: values[n] for n, part in files.rows(_PARTITION) if part == _SPLITS[split]}
+        except InputError:
+            raise
+        except (ValueError, LookupError) as error:
+            raise InputError(f"The label files in {folder} are damaged: {error}.") from error
+        if not wanted:
+            raise InputError(f"{folder} has no {split} images.")
+        for name in tqdm(wanted, desc=f"Reading {split}", unit="img", leave=False, disable=None):
+            try:
+                photo = Image.open(io.BytesIO(files.read(name))).convert("RGB")
+            except (OSError, zipfile.BadZipFile) as error:
+                raise InputError(f"{name} in {folder} is damaged.") from error
+            yield photo, wanted[name]
+
+
+def load_celeba(folder: Path, split: str, size: int = 64, limit: int | None = None) -> Dataset:
+    pixels, targets = [], []
+    for photo, values in itertools.islice(photos(folder, split), limit):
+        pixels.append(image_bytes(photo.crop(CROP).resize((size, size), Image.Resampling.LANCZOS)))
+        targets.append(values)
+    return Dataset(
+        torch.stack(pixels), torch.tensor(targets), tuple(LABELS), multilabel=True, mirror=True
+    )

@@ -1,0 +1,44 @@
+"""A data set small enough to hold in memory as 8-bit pixels."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from xaidiff._errors import InputError
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`pixels` is uint8 (images, channels, size, size); `targets` is bool (images, labels)."""
+
+    pixels: Tensor
+    targets: Tensor
+    labels: tuple[str, ...]
+    multilabel: bool
+    mirror: bool  # whether a mirror image keeps its labels
+
+    def __len__(self) -> int:
+        return len(self.pixels)
+
+    def column(self, label: str) -> Tensor:
+        if label not in self.labels:
+            raise InputError(f"The data has no label {label!r}; it has: {', '.join(self.labels)}.")
+        return self.targets[:, self.labels.index(label)]
+
+    def subset(self, keep: Tensor | slice) -> "Dataset":
+        return replace(self, pixels=self.pixels[keep], targets=self.targets[keep])
+
+    def draw(
+        self, count: int, generator: torch.Generator, weights: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Random pixels and their targets, half of them mirrored where that is allowed."""
+        if weights is None:
+            chosen = torch.randint(len(self), (count,), generator=generator)
+        else:
+            chosen = torch.multinomial(weights, count, replacement=True, generator=generator)
+        pixels = self.pixels[chosen]
+        if self.mirror:
+            flip = torch.rand(count, 1, 1, 1, generator=generator) < 0.5
+            pixels = torch.where(flip, pixels.flip(-1), pixels)
+        return pixels, self.targets[chosen]

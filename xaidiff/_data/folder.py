@@ -1,0 +1,88 @@
+"""A folder of anyone's images as a data set."""
+
+import hashlib
+import os
+import sys
+from pathlib import Path
+
+import torch
+from tqdm.auto import tqdm
+
+from xaidiff._data.dataset import Dataset
+from xaidiff._data.labels_csv import LabelTable, read_labels
+from xaidiff._errors import InputError
+from xaidiff._images.framing import frame
+from xaidiff._images.loading import SUFFIXES, load_image
+from xaidiff._images.pixels import image_bytes
+
+_HELD_OUT, _MOST_HELD_OUT = 0.1, 1000  # for val, and again for test
+_CLUTTER = frozenset(("__macosx", "thumbs.db", "desktop.ini"))
+
+
+def list_files(folder: Path, skip: Path | None = None) -> list[str]:
+    """Every file below the folder as a sorted relative path, less hidden files and `skip`."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder.")
+
+    def wanted(name: str) -> bool:
+        return not name.startswith(".") and name.lower() not in _CLUTTER
+
+    found, visited = [], {skip and skip.resolve()}
+    for parent, children, names in os.walk(folder, followlinks=True):
+        visited.add(Path(parent).resolve())
+        children[:] = sorted(
+            name
+            for name in children
+            if wanted(name) and Path(parent, name).resolve() not in visited
+        )
+        found += [
+            Path(parent, name).relative_to(folder).as_posix() for name in filter(wanted, names)
+        ]
+    return sorted(found)
+
+
+def list_images(folder: Path) -> list[str]:
+    names = [name for name in list_files(folder) if Path(name).suffix.lower() in SUFFIXES]
+    if not names:
+        raise InputError(f"{folder} holds no images.")
+    return names
+
+
+def _by_subfolder(names: list[str]) -> LabelTable:
+    """Classes from the first level of subfolders. Any other layout has no labels."""
+    classes = tuple(sorted({name.partition("/")[0] for name in names if "/" in name}))
+    if len(classes) < 2 or not all("/" in name for name in names):
+        return LabelTable((), True, {name: [] for name in names})
+    values = {name: [name.startswith(f"{each}/") for each in classes] for name in names}
+    return LabelTable(classes, False, values)
+
+
+def _split(names: list[str], split: str) -> list[str]:
+    """Shuffled by a hash of the name, so that the splits are the same on every machine."""
+    shuffled = sorted(names, key=lambda name: hashlib.sha256(os.fsencode(name)).digest())
+    held = min(_MOST_HELD_OUT, max(1, round(_HELD_OUT * len(names))))
+    parts = {"val": slice(held), "test": slice(held, 2 * held), "train": slice(2 * held, None)}
+    return shuffled[parts[split]]
+
+
+def load_folder(
+    folder: Path, split: str, size: int, channels: int, labels: Path | None, framing: str
+) -> Dataset:
+    names = list_images(folder)
+    table = read_labels(labels, names) if labels else _by_subfolder(names)
+    if split == "train" and (unlisted := len(names) - len(table.values)):
+        tqdm.write(f"Left out {unlisted} images that {labels} does not list.", file=sys.stderr)
+    pixels, targets = [], []
+    chosen = _split(list(table.values), split)
+    for name in tqdm(chosen, desc=f"Reading {split}", unit="img", leave=False, disable=None):
+        try:
+            pixels.append(
+                image_bytes(frame(load_image(folder / name), framing, size, channels).image)
+            )
+            targets.append(table.values[name])
+        except InputError as error:
+            tqdm.write(f"Skipped {name}: {error}", file=sys.stderr)
+    if not pixels:
+        raise InputError(f"{folder} has too few readable images to give a {split} split.")
+    flags = torch.tensor(targets, dtype=torch.bool)
+    return Dataset(torch.stack(pixels), flags, table.labels, table.multilabel, mirror=True)

@@ -1,0 +1,56 @@
+"""Choosing a device and a precision."""
+
+import os
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
+
+import torch
+
+from xaidiff._errors import InputError, first_line
+
+if TYPE_CHECKING:
+    from accelerate import Accelerator
+
+BF16_SWITCH = "XAIDIFF_BF16"  # set this environment variable to 0 to stay in fp32
+
+
+def pick_device(name: str | torch.device | None = None) -> torch.device:
+    """Return the named device, or the best one there is."""
+    if name is None or name == "auto":
+        if torch.cuda.is_available():
+            return torch.device("cuda")
+        return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+    try:
+        return torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"Device {str(name)!r} cannot be used: {first_line(error)}") from error
+
+
+def launched_accelerator() -> "Accelerator":
+    """This process's place among those that `accelerate launch` or `torchrun` started."""
+    from accelerate import Accelerator
+
+    several = int(os.environ.get("WORLD_SIZE", "1")) > 1
+    # Unless it is told that they are on CPUs, Accelerate lets each process think it is alone.
+    return Accelerator(cpu=several and not torch.cuda.is_available())
+
+
+def bf16_is_faster(device: torch.device) -> bool:
+    """Whether the hardware multiplies bf16 natively; emulated, it is slower than fp32.
+
+    This reads capabilities and times nothing: a choice that varied with the machine's load
+    would make one seed give two results.
+    """
+    if os.environ.get(BF16_SWITCH) == "0":
+        return False
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    if device.type == "cpu":
+        probes = ("_is_avx512_bf16_supported", "_is_amx_tile_supported")
+        return any(getattr(torch.cpu, probe, bool)() for probe in probes)
+    return False
+
+
+def fast_precision(device: torch.device) -> AbstractContextManager[object]:
+    """Run a block in bf16 where that is faster, and in fp32 elsewhere."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=bf16_is_faster(device))

@@ -1,0 +1,138 @@
+"""Finding the faces in a photo, each as the square that CelebA's crop would cover."""
+
+import functools
+import math
+from collections.abc import Iterator
+
+import torch
+from PIL import Image, ImageOps
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
+
+from xaidiff._errors import InputError
+from xaidiff._files import shipped
+from xaidiff._images.blazeface import SIZE, BlazeFace
+from xaidiff._images.pixels import to_tensor
+from xaidiff._images.region import Region, cut
+
+WEIGHTS = shipped("checkpoints") / "face-detector" / "blazeface.safetensors"
+
+# Where the detector puts the eyes and the mouth in the training crop: means over CelebA val.
+_LANDMARKS = [2, 3, 5]
+_TEMPLATE = torch.tensor([0.3677 + 0.493j, 0.6323 + 0.493j, 0.5 + 0.788j])
+_CANDIDATE, _CONFIRMED = 0.35, 0.7  # the detector's scores in a first look, and in a close one
+_CLOSE_LOOK = 1.2  # times the crop's side
+_LOOKS = 2
+_MOST_CANDIDATES = 24
+_SEARCH_SIDE = 1024
+_SMALLEST_WINDOW = 100  # pixels; a face in a smaller window has too few for the models
+
+
+@functools.cache
+def _detector() -> BlazeFace:
+    with torch.random.fork_rng(devices=[]):
+        network = BlazeFace()
+    try:
+        network.load_state_dict(load_file(WEIGHTS))
+    except (SafetensorError, OSError, RuntimeError) as error:
+        raise InputError(f"The checkpoint {WEIGHTS} is damaged or missing.") from error
+    return network.eval().requires_grad_(False)
+
+
+def _detect(images: list[Image.Image]) -> Iterator[tuple[Tensor, Tensor]]:
+    for batch in torch.stack([to_tensor(image) for image in images]).split(8):
+        yield from zip(*_detector()(batch), strict=True)
+
+
+def _groups(scores: Tensor, points: Tensor) -> Iterator[tuple[float, Tensor]]:
+    """Merge the anchors that see one face into their weighted mean, best face first."""
+    scores, points = scores[scores > _CANDIDATE], points[scores > _CANDIDATE]
+    while len(scores):
+        best = points[scores.argmax()]
+        same = (points[:, 0] - best[0]).abs() <= 0.3 * best[1].real.abs()
+        yield float(scores.max()), (scores[same, None] * points[same]).sum(0) / scores[same].sum()
+        scores, points = scores[~same], points[~same]
+
+
+def _crop_for(landmarks: Tensor, window: Region) -> Region:
+    """The least-squares similarity that takes the template to landmarks seen in a window."""
+    centred = _TEMPLATE - _TEMPLATE.mean()
+    side = complex((centred.conj() * landmarks).sum() / centred.abs().square().sum())
+    corner = complex(landmarks.mean() - side * _TEMPLATE.mean())
+    return Region(window.point(corner), side * window.right, side * window.right * 1j)
+
+
+def _windows(photo: Image.Image) -> Iterator[Region]:
+    """The whole photo, then overlapping halves and quarters: the detector needs large faces."""
+    for level in range(3):
+        side = max(photo.size) / 2**level
+        if level and side < _SMALLEST_WINDOW:
+            return
+        xs, ys = (_centres(length, side) for length in photo.size)
+        yield from (Region.square(complex(x, y), side) for y in ys for x in xs)
+
+
+def _centres(length: int, side: float) -> list[float]:
+    gaps = math.ceil((length - side) / (0.7 * side))
+    if gaps < 1:
+        return [length / 2]
+    return [side / 2 + (length - side) * index / gaps for index in range(gaps + 1)]
+
+
+def _candidates(photo: Image.Image) -> list[Region]:
+    scale = min(1.0, _SEARCH_SIDE / max(photo.size))
+    size = (max(1, round(photo.width * scale)), max(1, round(photo.height * scale)))
+    small = photo.resize(size, Image.Resampling.BILINEAR, reducing_gap=2)
+    windows, views = list(_windows(photo)), []
+    for window in windows:
+        near, far = window.corner * scale, window.point(1 + 1j) * scale
+        box = (round(near.real), round(near.imag), round(far.real), round(far.imag))
+        views.append(small.crop(box).resize((SIZE, SIZE), Image.Resampling.BILINEAR))
+    found = [
+        (score, _crop_for(points[_LANDMARKS], window))
+        for window, anchors in zip(windows, _detect(views), strict=True)
+        for score, points in _groups(*anchors)
+    ]
+    return _distinct(found)[:_MOST_CANDIDATES]
+
+
+def _distinct(found: list[tuple[float, Region]]) -> list[Region]:
+    """The best-scored region of each face."""
+    kept: list[Region] = []
+    for _, region in sorted(found, key=lambda pair: -pair[0]):
+        if all(
+            abs(region.point(0.5 + 0.6j) - other.point(0.5 + 0.6j))
+            > 0.25 * max(abs(region.right), abs(other.right))
+            for other in kept
+        ):
+            kept.append(region)
+    return kept
+
+
+def _look_closely(photo: Image.Image, crop: Region) -> tuple[float, Region]:
+    """Detect again on the upright face and its mirror image, where the detector is most exact."""
+    score = 0.0
+    for _ in range(_LOOKS):
+        if abs(crop.right) < 8:
+            return 0.0, crop
+        window = Region.square(crop.point(0.5 + 0.55j), crop.right * _CLOSE_LOOK)
+        view = cut(photo, window, SIZE)
+        seen = []
+        for mirrored, anchors in enumerate(_detect([view, ImageOps.mirror(view)])):
+            central = (g for g in _groups(*anchors) if abs(g[1][0] - (0.5 + 0.5j)) < 0.25)
+            if (group := next(central, None)) is not None:
+                landmarks = group[1][_LANDMARKS]
+                seen.append((group[0], 1 - landmarks.conj()[[1, 0, 2]] if mirrored else landmarks))
+        if not seen:
+            return 0.0, crop
+        score = sum(value for value, _ in seen) / 2
+        crop = _crop_for(torch.stack([landmarks for _, landmarks in seen]).mean(0), window)
+    return score, crop
+
+
+def find_faces(photo: Image.Image) -> list[Region]:
+    """The faces in an RGB photo, largest first."""
+    looks = [_look_closely(photo, crop) for crop in _candidates(photo)]
+    faces = _distinct([look for look in looks if look[0] >= _CONFIRMED])
+    return sorted(faces, key=lambda region: -abs(region.right))

@@ -1,0 +1,85 @@
+"""Making a photo look like a model's training data: the picture that the model sees."""
+
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from xaidiff._errors import InputError
+from xaidiff._images.faces import find_faces
+from xaidiff._images.region import Region, cut
+
+_DIGIT_BOX = 20 / 28  # MNIST fits the ink into 20 of its 28 pixels
+_FAINTEST_INK = 24
+
+
+@dataclass(frozen=True)
+class Framed:
+    image: Image.Image
+    region: Region | None  # where the image lies in the photo, if an edit can be laid back
+    notes: tuple[str, ...] = ()
+    faces: tuple[Region, ...] = ()
+
+
+def _resized(photo: Image.Image, size: int) -> Framed:
+    image = photo.resize((size, size), Image.Resampling.LANCZOS)
+    return Framed(image, Region(0j, photo.width, photo.height * 1j))
+
+
+def _face(photo: Image.Image, size: int, number: int | None) -> Framed:
+    faces = tuple(find_faces(photo))
+    if number is not None and number > len(faces):
+        raise InputError(f"There is no face {number}: the photo has {len(faces)}.")
+    if not faces:
+        centre = Region.square(complex(*photo.size) / 2, min(photo.size))
+        note = "No face was found, so the centre of the photo is used."
+        return Framed(cut(photo, centre, size), centre, (note,))
+    region = faces[(number or 1) - 1]
+    which = "the largest" if number in (None, 1) else f"face {number}, counting from the largest,"
+    notes = (f"{len(faces)} faces were found, and {which} is used.",) if len(faces) > 1 else ()
+    return Framed(cut(photo, region, size), region, notes, faces)
+
+
+def _digit(photo: Image.Image, size: int) -> Framed:
+    """White ink on black, scaled to MNIST's box and centred on its centre of mass."""
+    grey = np.asarray(ImageOps.contain(photo.convert("L"), (224, 224)), dtype=np.float32)
+    paper = np.median(np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]]))
+    ink = paper - grey if paper - grey.min() > grey.max() - paper else grey - paper
+    if ink.max() < _FAINTEST_INK:
+        raise InputError("The image is blank: there is no digit in it.")
+    ink = (ink / ink.max() * 1.25 - 0.25).clip(0, 1)  # shadows and the paper's grain go black
+    rows, columns = np.nonzero(ink > 0.2)
+    side = (max(np.ptp(rows), np.ptp(columns)) + 1) / _DIGIT_BOX
+    mass = complex(np.average(columns + 1j * rows, weights=ink[rows, columns])) + 0.5 + 0.5j
+    padded = ImageOps.expand(Image.fromarray((255 * ink).astype(np.uint8)), 2)
+    return Framed(cut(padded, Region.square(mass + 2 + 2j, float(side)), size), None)
+
+
+def frame(
+    photo: Image.Image,
+    framing: str,
+    size: int,
+    channels: int,
+    align: bool | None = None,
+    face: int | None = None,
+) -> Framed:
+    """A photo that already has the model's size is left as it is, unless `align` is True."""
+    if align not in (None, True, False):
+        raise InputError(f"align must be True, False or None, not {align!r}.")
+    if face is not None and (not isinstance(face, Integral) or face < 1):
+        raise InputError(f"face counts from 1, the largest, so it cannot be {face!r}.")
+    if align is False:
+        framing = "resize"
+    elif (align or face) and framing == "resize":
+        framing = "face"
+    elif not (align or face) and photo.size == (size, size):
+        framing = "resize"
+    if face is not None and framing != "face":
+        raise InputError("A face can only be chosen when faces are aligned.")
+    if framing == "face":
+        framed = _face(photo, size, face)
+    else:
+        framed = _digit(photo, size) if framing == "digit" else _resized(photo, size)
+    image = framed.image.convert("L" if channels == 1 else "RGB")
+    return Framed(image, framed.region, framed.notes, framed.faces)

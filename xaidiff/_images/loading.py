@@ -1,0 +1,161 @@
+"""The one image loader behind the page, the library and the command line."""
+
+import io
+import os
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pi_heif
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+
+from xaidiff._errors import InputError, first_line
+from xaidiff._files import PathLike
+
+ImageLike = PathLike | Image.Image | np.ndarray
+
+MAX_MEGABYTES = 50
+MAX_MEGAPIXELS = 120
+SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff"}
+SUFFIXES |= {".heic", ".heif", ".avif", ".ppm", ".pgm"}
+# Named, because Pillow would otherwise also hand PostScript to Ghostscript.
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "PPM")
+_SIGNATURES = (
+    b"\xff\xd8\xff",
+    b"\x89PNG",
+    b"GIF8",
+    b"II*\0",
+    b"MM\0*",
+    b"WEBP",
+    b"ftyphei",
+    b"ftypavi",
+)
+
+pi_heif.register_heif_opener()
+
+
+def load_image(source: ImageLike | None) -> Image.Image:
+    """Return the picture as a viewer would show it: upright, 8-bit sRGB, on white."""
+    if source is None:
+        raise InputError("No image was given.")
+    if isinstance(source, np.ndarray):
+        return _decode(_from_array(source), "The array")
+    if isinstance(source, Image.Image):
+        return _decode(source, "The image")
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(
+            f"An image is a path, a PIL image or a uint8 array, not {type(source).__name__}."
+        )
+    if not os.fspath(source):
+        raise InputError("No image was given.")
+    return _from_file(Path(source).expanduser())
+
+
+def _from_array(array: np.ndarray) -> Image.Image:
+    if array.dtype != np.uint8:
+        raise InputError(f"An image array must be uint8 (0-255), not {array.dtype}.")
+    if array.ndim == 3 and array.shape[2] == 1:
+        array = array[:, :, 0]
+    if not array.size or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4)):
+        raise InputError(
+            f"An image array has the shape (height, width) or (height, width, channels), "
+            f"with up to 4 channels, not {array.shape}."
+        )
+    return Image.fromarray(array)
+
+
+def _from_file(path: Path) -> Image.Image:
+    try:
+        with path.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            data = file.read(MAX_MEGABYTES * 10**6 + 1) if size <= MAX_MEGABYTES * 10**6 else None
+    except FileNotFoundError as error:
+        raise InputError(f"{path} does not exist.") from error
+    except IsADirectoryError as error:
+        raise InputError(f"{path} is a folder, not an image.") from error
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path}: {first_line(error)}.") from error
+    name = path.name
+    if data is None:
+        raise InputError(f"{name} is too large: {size / 1e6:.1f} MB, over {MAX_MEGABYTES} MB.")
+    return image_from_bytes(data, name)
+
+
+def image_from_bytes(data: bytes, name: str) -> Image.Image:
+    if not data:
+        raise InputError(f"{name} is empty.")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Pillow's size warning starts below our limit
+            image = Image.open(io.BytesIO(data), formats=_FORMATS)
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{name} is too large: over {MAX_MEGAPIXELS} megapixels.") from error
+    except Exception as error:  # decoders raise many types for a broken header
+        known = any(signature in data[:12] for signature in _SIGNATURES)
+        if known or not isinstance(error, UnidentifiedImageError):
+            raise InputError(f"{name} is cut off or damaged.") from error
+        raise InputError(
+            f"{name} is not an image. Use JPEG, PNG, WebP, GIF, BMP, TIFF, HEIC or AVIF."
+        ) from error
+    return _decode(image, name)
+
+
+def _decode(image: Image.Image, name: str) -> Image.Image:
+    megapixels = image.width * image.height / 1e6
+    if megapixels > MAX_MEGAPIXELS:
+        raise InputError(
+            f"{name} is too large: {megapixels:.0f} megapixels, over {MAX_MEGAPIXELS} megapixels."
+        )
+    if not megapixels:
+        raise InputError(f"{name} is empty.")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # odd metadata is no reason to bother anyone
+            image.load()
+            upright = _upright(image)
+    except Exception as error:  # as above, for broken pixel data
+        raise InputError(f"{name} is cut off or damaged: {first_line(error)}.") from error
+    profile = upright.info.get("icc_profile")
+    upright = _eight_bit(upright)
+    alpha = None
+    if upright.has_transparency_data:
+        upright = upright.convert("LA" if upright.mode in ("L", "LA", "La") else "RGBA")
+        alpha = upright.getchannel("A")
+        upright = upright.convert(upright.mode[:-1])
+    result = _srgb(upright, profile)
+    if alpha is not None:
+        result = Image.composite(result, Image.new("RGB", result.size, "white"), alpha)
+    result.info = {}  # the location and the camera do not follow the pixels into results
+    return result
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    try:
+        return ImageOps.exif_transpose(image)
+    except (SyntaxError, ValueError, TypeError):  # unreadable EXIF; the pixels are fine
+        return image.copy()
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """Scale deep grey images, which Pillow's own conversion would clip to white."""
+    if not image.mode.startswith(("I", "F")):
+        return image
+    values = np.nan_to_num(np.asarray(image, dtype=np.float32))
+    if image.mode.startswith("I;16"):
+        white = 65535
+    else:  # 32-bit files do not state their range
+        white = next((top for top in (1, 255, 65535) if values.max() <= top), values.max())
+    return Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
+
+
+def _srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
+    if image.mode not in ("RGB", "L", "CMYK"):
+        image = image.convert("RGB")
+    if profile:
+        try:
+            source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+            target = ImageCms.createProfile("sRGB")
+            image = ImageCms.profileToProfile(image, source, target, outputMode="RGB") or image
+        except (ImageCms.PyCMSError, OSError):
+            pass  # viewers also ignore a profile that is broken or made for another mode
+    return image if image.mode == "RGB" else image.convert("RGB")

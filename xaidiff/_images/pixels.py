@@ -1,0 +1,34 @@
+"""Moving between 8-bit images and the -1..1 tensors that all the maths uses."""
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+GREY_LEVEL = 2 / 255
+
+
+def from_bytes(pixels: Tensor) -> Tensor:
+    return pixels.float() / 127.5 - 1
+
+
+def to_bytes(x: Tensor) -> Tensor:
+    return ((x.detach() + 1) * 127.5).round().clamp(0, 255).to(torch.uint8)
+
+
+def quantise(x: Tensor) -> Tensor:
+    """Round to the nearest image that a PNG can hold."""
+    return from_bytes(to_bytes(x))
+
+
+def image_bytes(image: Image.Image) -> Tensor:
+    """An RGB or L image as a uint8 tensor of shape (channels, height, width)."""
+    return torch.from_numpy(np.atleast_3d(np.array(image))).permute(2, 0, 1).contiguous()
+
+
+def to_tensor(image: Image.Image) -> Tensor:
+    return from_bytes(image_bytes(image))
+
+
+def to_image(x: Tensor) -> Image.Image:
+    return Image.fromarray(to_bytes(x).permute(1, 2, 0).squeeze(2).cpu().numpy())

@@ -1,0 +1,1 @@
+"""The samplers and the attack: tensors in, tensors out."""

@@ -1,0 +1,34 @@
+"""The paper's adversarial example: gradient ascent on the pixels, with no prior."""
+
+import torch
+from torch import Tensor
+
+from xaidiff._images.pixels import quantise
+from xaidiff._methods.search import Margins, Search, per_image, unit
+
+_STEP = 0.2  # L2 length, on the -1..1 scale
+_STEPS = 60
+_PATIENCE = 20  # after this many steps, each one is 10% longer than the last
+_LOG_ODDS = 3.0  # stop at 95%
+
+
+def attack(margins: Margins, search: Search) -> Tensor:
+    """Return 8-bit images.
+
+    The paper follows the gradient of p, which vanishes on a confident classifier; this follows
+    that of log p. Each step is judged after rounding, so the result is valid as a PNG.
+    """
+    goal, exact = search.goal, search.x
+    for step in range(_STEPS):
+        with torch.enable_grad():
+            image = quantise(exact).requires_grad_()
+            now = margins(image)
+            unfinished = goal.weakest(now) < _LOG_ODDS
+            if not unfinished.any():
+                break
+            (gradient,) = torch.autograd.grad(goal.log_probability(now).sum(), image)
+        can_move = ((gradient > 0) & (exact < 1)) | ((gradient < 0) & (exact > -1))
+        direction = unit(gradient * can_move * (1 if search.mask is None else search.mask))
+        length = _STEP * 1.1 ** max(0, step - _PATIENCE) * per_image(unfinished)
+        exact = (exact + length * direction).clamp(-1, 1)
+    return quantise(exact)

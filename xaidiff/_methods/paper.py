@@ -1,0 +1,74 @@
+"""The paper's sampler: a DDPM from pure noise, with Adam in the guidance."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+
+from xaidiff._methods.goal import Goal
+from xaidiff._methods.search import Denoiser, Margins, Noise, OnStep, Search
+
+TIMESTEPS = 1000
+STEPS = 400  # the authors' setting for CelebA
+_BETAS = (1e-4, 0.02)
+
+
+class AdamDirection:
+    """The function nu of equation 13: Adam's step for a gradient, at a step size of 1."""
+
+    def __init__(self) -> None:
+        self.first: Tensor | float = 0.0
+        self.second: Tensor | float = 0.0
+        self.steps = 0
+
+    def __call__(self, gradient: Tensor) -> Tensor:
+        self.steps += 1
+        self.first = first = 0.9 * self.first + 0.1 * gradient
+        self.second = second = 0.999 * self.second + 0.001 * gradient**2
+        return first / (1 - 0.9**self.steps) / ((second / (1 - 0.999**self.steps)).sqrt() + 1e-8)
+
+
+def alpha_bars(steps: int) -> list[float]:
+    """Alpha-bar at each visited timestep, noisiest first, then 1 for the clean image.
+
+    Timesteps are spaced as diffusers spaces them, so 400 steps start from t = 798.
+    """
+    kept = (1 - torch.linspace(*_BETAS, TIMESTEPS, dtype=torch.float64)).cumprod(0)
+    return [*kept[:: TIMESTEPS // steps][:steps].flip(0).tolist(), 1.0]
+
+
+def _objective(estimate: Tensor, margins: Margins, search: Search) -> Tensor:
+    """The bracket of equation 13. Both terms are means, as in the authors' settings."""
+    goal = Goal(search.goal.sides + search.held, search.goal.multilabel)
+    value = estimate.new_zeros(len(estimate))
+    if search.lam.any():
+        value = search.lam * goal.log_probability(margins(estimate))
+    difference = (estimate - search.x).flatten(1)
+    if search.distance == "l1":
+        return value - difference.abs().mean(1)
+    if search.distance == "l2":
+        return value - (difference.square().mean(1) + 1e-12).sqrt()
+    return value
+
+
+def paper_sample(
+    denoise: Denoiser, margins: Margins, search: Search, steps: int, on_step: OnStep
+) -> Tensor:
+    noise = Noise(search.seeds, search.x.device)
+    shape = search.x.shape[1:]
+    x_t, nu, schedule = noise.normal(*shape), AdamDirection(), alpha_bars(steps)
+    for step, (now, then) in enumerate(pairwise(schedule)):
+        sigma = x_t.new_full((len(x_t),), (1 / now - 1) ** 0.5)
+        with torch.enable_grad():
+            x_t.requires_grad_()
+            estimate = search.confine(denoise(x_t / now**0.5, sigma).clamp(-1, 1))
+            objective = _objective(estimate, margins, search).sum()
+            g = torch.autograd.grad(objective, x_t)[0] if objective.requires_grad else 0 * x_t
+        x_t, estimate, g = x_t.detach(), estimate.detach(), g.detach()
+        beta = 1 - now / then
+        mean = (then**0.5 * beta * estimate + (1 - beta) ** 0.5 * (1 - then) * x_t) / (1 - now)
+        variance = beta * (1 - then) / (1 - now)
+        # Equation 13
+        x_t = mean + variance * nu(g) + variance**0.5 * noise.normal(*shape)
+        on_step((step + 1) / steps, estimate)
+    return search.confine(x_t)

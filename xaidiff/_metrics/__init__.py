@@ -1,0 +1,1 @@
+"""Closeness, validity, fidelity and the verdict."""

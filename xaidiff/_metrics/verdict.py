@@ -1,0 +1,63 @@
+"""Telling a genuine change from one that only fools the classifier.
+
+The rule is the same for every example and knows nothing of how it was made. A genuine example
+has its label, keeps it in views that no sampler uses, and is about as realistic as the original.
+"""
+
+import io
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from xaidiff._images.blur import blur
+from xaidiff._images.pixels import to_image, to_tensor
+from xaidiff._methods.search import Denoiser
+from xaidiff._results import Verdict
+
+_BLUR = 0.8  # pixels
+_JPEG_QUALITY = 40
+_TURN = 5  # degrees
+_CLEANING_SIGMA = 0.2
+_FEWEST_SURVIVED = 4
+_LARGEST_RISE = 0.3  # bits/dim
+
+
+def _jpeg(image: Image.Image) -> Image.Image:
+    buffer = io.BytesIO()
+    image.save(buffer, "JPEG", quality=_JPEG_QUALITY)
+    return Image.open(buffer)
+
+
+def _turned(image: Image.Image, degrees: float) -> Image.Image:
+    """Turned, and enlarged enough to leave no empty corner."""
+    side, margin = image.width, 0.04 * image.width
+    box = (margin, margin, side - margin, side - margin)
+    turned = image.rotate(degrees, Image.Resampling.BILINEAR)
+    return turned.resize(image.size, Image.Resampling.BILINEAR, box)
+
+
+def unseen_views(denoise: Denoiser, x: Tensor) -> Tensor:
+    """One image blurred, compressed, turned each way, and noised then cleaned by the prior."""
+    image = to_image(x)
+    edited = (_jpeg(image), _turned(image, _TURN), _turned(image, -_TURN))
+    noise = torch.randn(x.shape, generator=torch.Generator().manual_seed(1)).to(x.device)
+    cleaned = denoise((x + _CLEANING_SIGMA * noise)[None], x.new_tensor([_CLEANING_SIGMA]))[0]
+    views = [blur(x, _BLUR), *(to_tensor(view).to(x.device) for view in edited), cleaned]
+    return torch.stack(views).clamp(-1, 1)
+
+
+def judge_example(valid: bool, survived: list[bool], rise: float, aim: str) -> Verdict:
+    """`survived` has one entry a view, and `rise` is the fidelity less the original's."""
+    if not valid:
+        return Verdict(False, f"The search failed: the classifier does not say “{aim}”.")
+    count = f"{sum(survived)} of {len(survived)} checks (blur, JPEG, turns, denoising)"
+    faults = []
+    if sum(survived) < _FEWEST_SURVIVED:
+        faults.append(f"its label survives {count}")
+    if rise > _LARGEST_RISE:
+        faults.append(f"it is {rise:.2f} bits/dim less realistic than the original")
+    if faults:
+        return Verdict(False, f"It only fools the classifier: {', and '.join(faults)}.")
+    realism = f"it is realistic ({rise:+.2f} bits/dim)"
+    return Verdict(True, f"A genuine change: its label survives {count}, and {realism}.")

@@ -1,0 +1,1 @@
+"""Priors, classifiers and their bundles on disk."""

@@ -1,0 +1,56 @@
+"""Private copies of a caller's network, so that the caller's own is never touched."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from xaidiff._errors import InputError, first_line
+
+
+def frozen_copy(module: nn.Module) -> nn.Module:
+    """A copy in fp32 and evaluation mode, without gradients."""
+    # deepcopy refuses tensors with a history, which weight_norm and saved activations leave behind.
+    memo: dict[int, Any] = {
+        id(value): value.detach().clone()
+        for layer in module.modules()
+        for value in vars(layer).values()
+        if isinstance(value, Tensor) and not value.is_leaf
+    }
+    try:
+        network = copy.deepcopy(getattr(module, "_orig_mod", module), memo)
+    except Exception as error:  # whatever the module's attributes raise
+        raise InputError(
+            f"The model cannot be copied ({first_line(error)}), and xaidiff only works on a copy."
+        ) from error
+    network.eval().float()
+    for weight in network.parameters():
+        weight.requires_grad_(False).grad = None
+    return network
+
+
+def _plain(layer: nn.Module, kind: type) -> bool:
+    return type(layer) is kind and not layer._forward_hooks and not layer._forward_pre_hooks
+
+
+@torch.no_grad()
+def folded(network: nn.Module) -> nn.Module:
+    """The same function with each BatchNorm merged into the convolution before it."""
+    result = copy.deepcopy(network, {id(weight): weight for weight in network.parameters()})
+    for chain in result.modules():
+        if isinstance(chain, nn.Sequential) and type(chain).forward is nn.Sequential.forward:
+            for index in range(len(chain) - 1):
+                convolution: Any = chain[index]
+                norm: Any = chain[index + 1]
+                if (
+                    _plain(convolution, nn.Conv2d)
+                    and _plain(norm, nn.BatchNorm2d)
+                    and norm.running_mean is not None
+                ):
+                    chain[index], chain[index + 1] = (
+                        fuse_conv_bn_eval(convolution, norm),
+                        nn.Identity(),
+                    )
+    return result.requires_grad_(False)

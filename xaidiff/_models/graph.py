@@ -1,0 +1,140 @@
+"""Storing any network without its code and without a pickle.
+
+`torch.export` reduces the network to PyTorch's core tensor operations. They are stored as JSON
+and replayed by `GraphNetwork`, which calls nothing else, so opening a stranger's bundle runs
+none of the stranger's code.
+"""
+
+import operator
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, fx, nn
+
+from xaidiff._errors import InputError, first_line
+from xaidiff._models.classifier import Classifier, logits_in
+
+_ARITHMETIC = {
+    name: getattr(operator, name) for name in ("getitem", "add", "sub", "mul", "floordiv", "mod")
+}
+_ENUMS = (torch.dtype, torch.memory_format, torch.layout)
+_TOLERANCE = 1e-3
+
+
+def _operation(name: str) -> Callable[..., Any]:
+    if name in _ARITHMETIC:
+        return _ARITHMETIC[name]
+    space, packet, overload = name.split(".")
+    found = getattr(getattr(torch.ops.aten, packet, None), overload, None)
+    # Every operation that reaches a file, or anything else but tensors, lacks these tags.
+    tags = set(getattr(found, "tags", ()))
+    if space != "aten" or found is None or not tags & {torch.Tag.core, torch.Tag.pointwise}:
+        raise ValueError(f"{name} is not a core tensor operation")
+    return found
+
+
+def _encode(value: Any) -> Any:
+    if isinstance(value, fx.Node):
+        return {"node": value.name}
+    if isinstance(value, list | tuple):
+        return [_encode(item) for item in value]
+    if isinstance(value, _ENUMS):
+        return {"torch": str(value).removeprefix("torch.")}
+    if isinstance(value, torch.device):
+        return {"device": None}
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    raise ValueError(f"it uses a {type(value).__name__} as an argument")
+
+
+def _decode(value: Any, nodes: Mapping[str, Any], device: torch.device) -> Any:
+    if isinstance(value, list):
+        return [_decode(item, nodes, device) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "node" in value:
+        return nodes[value["node"]]
+    if "device" in value:
+        return device
+    if not isinstance(constant := vars(torch).get(value["torch"]), _ENUMS):
+        raise ValueError(f"torch.{value['torch']} is not a constant")
+    return constant
+
+
+class GraphNetwork(nn.Module):
+    def __init__(
+        self, tensors: Mapping[str, Any], source: str, steps: Sequence[Any], result: str
+    ) -> None:
+        super().__init__()
+        for name, (shape, dtype) in tensors.items():
+            self.register_buffer(
+                name, torch.empty(shape, dtype=_decode(dtype, {}, torch.device("cpu")))
+            )
+        self.source, self.steps, self.result = source, steps, result
+        for _, operation, _, _ in steps:
+            _operation(operation)
+
+    def forward(self, x: Tensor) -> Tensor:
+        nodes = {self.source: x, **dict(self.named_buffers(remove_duplicate=False))}
+        for name, operation, args, kwargs in self.steps:
+            named = {key: _decode(value, nodes, x.device) for key, value in kwargs.items()}
+            nodes[name] = _operation(operation)(*_decode(args, nodes, x.device), **named)
+        return nodes[self.result]
+
+
+def _trace(network: nn.Module, sample: Tensor) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        batch = {0: torch.export.Dim.DYNAMIC}
+        program = torch.export.export(network, (sample,), dynamic_shapes=(batch,))
+        program = program.run_decompositions()
+    stored = {**program.state_dict, **program.constants}
+    inputs = {spec.arg.name: spec.target for spec in program.graph_signature.input_specs}
+    tensors = {name: stored[target].detach() for name, target in inputs.items() if target}
+    steps = []
+    for node in program.graph.nodes:
+        if node.op == "call_function" and node.users:  # the unused ones only assert shapes
+            name = str(node.target) if hasattr(node.target, "tags") else node.target.__name__
+            keywords = {key: _encode(value) for key, value in node.kwargs.items()}
+            steps.append([node.name, name, _encode(node.args), keywords])
+    arguments = {
+        "tensors": {name: [list(t.shape), _encode(t.dtype)] for name, t in tensors.items()},
+        "source": program.graph_signature.user_inputs[0],
+        "steps": steps,
+        "result": program.graph_signature.user_outputs[0],
+    }
+    return arguments, tensors
+
+
+class _LogitsOnly(nn.Module):
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, x: Tensor) -> Any:
+        return logits_in(self.network(x))
+
+
+def export_graph(classifier: Classifier) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """A recipe and tensors for the classifier's network, checked against the network itself."""
+    classifier = classifier._to(torch.device("cpu"))
+    shape = (3, classifier._channels, *classifier._size)
+    x = 2 * torch.rand(shape, generator=torch.Generator().manual_seed(0)) - 1
+    try:
+        arguments, tensors = _trace(
+            _LogitsOnly(classifier._network), classifier._prepare(x[:2]).contiguous()
+        )
+        replay = GraphNetwork(**arguments)
+        replay.load_state_dict(tensors)
+        for batch in (x, x[:1]):
+            expected = classifier._outputs(batch)
+            if not classifier._outputs(batch, replay).allclose(expected, _TOLERANCE, _TOLERANCE):
+                raise ValueError("its exported graph gives other logits")
+    except Exception as error:  # tracing raises whatever the model's code does
+        raise InputError(
+            f"This classifier cannot be saved in a bundle: {first_line(error)}. "
+            "Use it through --classifier module:function instead."
+        ) from error
+    return {"architecture": "graph", **arguments}, tensors

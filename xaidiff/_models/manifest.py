@@ -1,0 +1,89 @@
+"""`bundle.json`, and finding the folder that a model's name stands for."""
+
+import os
+import re
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+
+from xaidiff._errors import InputError, first_line
+from xaidiff._files import PathLike, check_format, read_json, shipped, write_json
+
+FORMAT = 1
+MANIFEST = "bundle.json"
+FRAMINGS = ("resize", "face", "digit")
+BUILT_IN = ("faces", "faces-shortcut", "sportballs", "digits")
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+
+
+@dataclass(frozen=True)
+class Manifest:
+    prior: str = "prior.safetensors"  # inside the bundle, or anything `load_prior` takes
+    framing: str = "resize"  # how a photo becomes the model's input
+    title: str = ""
+    sampler: dict[str, float] = field(default_factory=dict)  # overrides the samplers' defaults
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise InputError(f"{folder} is not a bundle: it has no {MANIFEST}.")
+    content = read_json(path)
+    check_format(path, content, FORMAT)
+    values = {f.name: content[f.name] for f in fields(Manifest) if f.name in content}
+    for name, value in values.items():
+        right_type = isinstance(value, type(getattr(Manifest(), name)))
+        if not right_type or (name == "framing" and value not in FRAMINGS):
+            raise InputError(f"{path} is damaged: {value!r} is not a possible {name}.")
+    return Manifest(**values)
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    write_json(folder / MANIFEST, {"format": FORMAT, **asdict(manifest)})
+
+
+def is_built_in(name: PathLike) -> bool:
+    return isinstance(name, str) and name in BUILT_IN
+
+
+def find_local(name: PathLike) -> Path | None:
+    """The folder for a built-in name or a path, or None for a hub id."""
+    if is_built_in(name):
+        return shipped("checkpoints") / name
+    if not isinstance(name, str | os.PathLike):
+        raise InputError(f"A model is named by text or a path, not {type(name).__name__}.")
+    if name and Path(name).expanduser().is_dir():
+        return Path(name).expanduser()
+    if isinstance(name, str) and _HUB_ID.fullmatch(name):
+        return None
+    raise InputError(
+        f"Unknown model {str(name)!r}: it is not a folder, a hub id (owner/name) or one of "
+        f"{', '.join(BUILT_IN)}."
+    )
+
+
+class ModelFiles:
+    """The files of a model in a folder or on the hub. A file is downloaded when asked for."""
+
+    def __init__(self, name: PathLike) -> None:
+        self.name = str(name)
+        self.folder = find_local(name)
+
+    def get(self, file: str) -> Path | None:
+        if self.folder is not None:
+            return self.folder / file if (self.folder / file).is_file() else None
+        from huggingface_hub import errors, hf_hub_download
+
+        try:
+            return Path(hf_hub_download(self.name, file))
+        except Exception as error:  # the hub's client also lets its HTTP library's errors through
+            offline = isinstance(error, errors.LocalEntryNotFoundError)
+            if isinstance(error, errors.EntryNotFoundError) and not offline:
+                return None
+            raise InputError(
+                f"{self.name!r} is not a folder, and the hub did not serve it: {first_line(error)}"
+            ) from error
+
+    def require(self, file: str) -> Path:
+        if (path := self.get(file)) is None:
+            raise InputError(f"{self.name} has no {file}.")
+        return path

@@ -1,0 +1,71 @@
+"""The networks that xaidiff can build from a stored recipe."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from xaidiff._errors import InputError, first_line
+from xaidiff._models.graph import GraphNetwork
+from xaidiff._models.unet import LeanUNet
+from xaidiff._models.weights import fill, read_tensors
+
+Recipe = Mapping[str, Any]
+
+
+def _mobilenet(channels: int, outputs: int) -> nn.Module:
+    from torchvision.models import mobilenet_v3_small
+
+    network: Any = mobilenet_v3_small(num_classes=outputs)
+    if channels != 3:
+        network.features[0][0] = nn.Conv2d(channels, 16, 3, stride=2, padding=1, bias=False)
+    for layer in network.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.momentum = 0.1  # torchvision's 0.01 lags behind a run of minutes
+    return network
+
+
+def _cnn(
+    channels: int, outputs: int, widths: Sequence[int] = (16, 32, 64, 96), grid: int = 1
+) -> nn.Module:
+    """Two convolutions for each width, then a linear head on a `grid` x `grid` summary."""
+    layers: list[nn.Module] = []
+    for width in widths:
+        for stride in (2, 1):
+            convolution = nn.Conv2d(channels, width, 3, stride, padding=1, bias=False)
+            layers += [convolution, nn.BatchNorm2d(width), nn.ReLU()]
+            channels = width
+    head = nn.Linear(channels * grid**2, outputs)
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(grid), nn.Flatten(), head)
+
+
+_ARCHITECTURES: dict[str, Callable[..., nn.Module]] = {
+    "lean_unet": LeanUNet,
+    "mobilenet_v3_small": _mobilenet,
+    "cnn": _cnn,
+    "graph": GraphNetwork,
+}
+
+
+def build_network(recipe: Recipe) -> nn.Module:
+    arguments = {name: value for name, value in recipe.items() if name != "architecture"}
+    network: Any = _ARCHITECTURES[recipe["architecture"]](**arguments)
+    if isinstance(network, GraphNetwork):  # its reshapes assume the layout it was traced in
+        return network
+    return network.to(memory_format=torch.channels_last)
+
+
+def read_network(path: Path) -> tuple[nn.Module, dict[str, Any]]:
+    """Return the frozen network in a checkpoint, and the checkpoint's header."""
+    tensors, header = read_tensors(path)
+    try:
+        with torch.random.fork_rng(devices=[]):  # initialisation must not move the caller's seed
+            network = build_network(header["network"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f"The checkpoint {path} describes an unknown network ({first_line(error)})."
+        ) from error
+    fill(network, tensors, path)
+    return network.eval().requires_grad_(False), header

@@ -1,0 +1,1 @@
+"""Figures, sheets and reports, made from results."""

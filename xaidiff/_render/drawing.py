@@ -1,0 +1,54 @@
+"""Small pieces that figures, sheets and pages are drawn from."""
+
+import base64
+import functools
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from xaidiff._results import png_bytes
+
+INK, FAINT = "#1f2430", "#5b6372"
+_GAINS = (1, 2, 4, 8, 16, 32, 64)
+
+
+@functools.cache
+def _font(size: int, bold: bool) -> ImageFont.FreeTypeFont:
+    name = "DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"
+    return ImageFont.truetype(Path(matplotlib.get_data_path()) / "fonts" / "ttf" / name, size)
+
+
+def write(
+    canvas: Image.Image,
+    at: tuple[int, int],
+    text: str,
+    width: int,
+    size: int = 14,
+    colour: str = INK,
+    bold: bool = False,
+) -> None:
+    """One line of text, shortened with an ellipsis if it is wider than `width`."""
+    font, line = _font(size, bold), " ".join(text.splitlines())[:300]
+    while len(line) > 1 and font.getlength(line) > width:
+        line = line[:-2] + "…"
+    ImageDraw.Draw(canvas).text(at, line, colour, font)
+
+
+def enlarge(image: Image.Image, side: int) -> Image.Image:
+    """Every pixel stays visible: smoothing would hide an adversarial pattern."""
+    return image.convert("RGB").resize((side, side), Image.Resampling.NEAREST)
+
+
+def difference_map(image: Image.Image, reference: Image.Image) -> tuple[Image.Image, int]:
+    """The change on a mid-grey ground, and the factor that makes it visible."""
+    change = np.asarray(image, dtype=np.int16) - np.asarray(reference, dtype=np.int16)
+    strongest = np.percentile(np.abs(change), 99.5)
+    gain = max(g for g in _GAINS if g == 1 or 0 < g * strongest <= 127)
+    return Image.fromarray((128 + gain * change).clip(0, 255).astype(np.uint8)), gain
+
+
+def data_url(data: bytes | Image.Image, kind: str = "image/png") -> str:
+    raw = png_bytes(data) if isinstance(data, Image.Image) else data
+    return f"data:{kind};base64,{base64.b64encode(raw).decode()}"

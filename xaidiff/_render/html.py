@@ -1,0 +1,27 @@
+"""HTML from templates. Every value is escaped, so labels and file names stay text."""
+
+import functools
+from typing import Any
+
+import jinja2
+
+from xaidiff._render import words
+from xaidiff._render.drawing import data_url, difference_map
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("xaidiff._render"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {"words": words, "difference_map": difference_map}
+    environment.filters |= {"data_url": data_url, "percent": words.percent}
+    return environment
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(f"{template}.html").render(values)

@@ -1,0 +1,80 @@
+"""The words and colours that the page, the figure and the reports share."""
+
+from xaidiff._results import Example, Result
+from xaidiff._target import describe
+
+TITLES = {
+    "original": "Original",
+    "counterfactual": "Counterfactual",
+    "affirmative": "Affirmative",
+    "adversarial": "Adversarial",
+    "without_closeness": "Without closeness",
+    "without_validity": "Without validity",
+}
+MEANINGS = {
+    "original": "Your picture, as the model sees it.",
+    "counterfactual": "A small, realistic change meant to win the target label.",
+    "affirmative": "The counterfactual, changed back to the original label.",
+    "adversarial": "A tiny, unrealistic change meant to win the target label.",
+    "without_closeness": "Free to drift, it keeps no link to your picture.",
+    "without_validity": "With no push from the classifier, it has no reason to change label.",
+}
+BETTER = {
+    "Closeness": ("↓", "Lower is better"),
+    "Validity": ("↑", "Higher is better"),
+    "Fidelity": ("↓", "Lower is better"),
+}
+STRIPES = {"original": "#1d5fc2", "target": "#15803d", "neither": "#c62828"}
+_STRIPE_WORDS = {"original": "Original label", "target": "Target label", "neither": "Neither label"}
+
+
+def says(result: Result, example: Example) -> str:
+    """What the classifier says about the labels in question."""
+    p = example.probabilities
+    if result.multilabel:
+        return describe({label: p[label] > 0.5 for label in result.settings.target}, True)
+    return max(p, key=p.__getitem__)
+
+
+def stripe_words(example: Example) -> str:
+    return _STRIPE_WORDS[example.labelled_as]
+
+
+def outcome(example: Example) -> str:
+    """The verdict in a word or three; nothing for the original."""
+    if example.verdict is None:
+        return ""
+    if not example.valid:
+        return "Search failed"
+    return "Genuine change" if example.verdict.genuine else "Only fools the classifier"
+
+
+def side_effects(example: Example) -> str:
+    now = {label: example.probabilities[label] > 0.5 for label in example.also_changed}
+    return f"Also changed: {describe(now, True)}." if now else ""
+
+
+def percent(probability: float) -> str:
+    """Never rounds to a certainty that the classifier does not have."""
+    return (
+        f"{min(max(probability, 0.001), 0.999):.1%}"
+        if 0 < probability < 1
+        else f"{probability:.0%}"
+    )
+
+
+def metrics(example: Example) -> dict[str, tuple[str, str]]:
+    """Each metric's value and unit."""
+    return {
+        "Closeness": (f"{example.closeness:.1f}", "grey levels"),
+        "Validity": (percent(example.validity), "probability"),
+        "Fidelity": (f"{example.fidelity:.2f}", "bits/dim"),
+    }
+
+
+def caption(result: Result) -> str:
+    settings = result.settings
+    return (
+        f"Target: {describe(settings.target, result.multilabel)}  ·  λ = {settings.lam:g}  ·  "
+        f"seed {settings.seed}  ·  {settings.method} sampler"
+    )

@@ -1,0 +1,117 @@
+"""Training one part of a bundle: what `xaidiff train` does."""
+
+import ctypes
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import torch
+from accelerate import Accelerator
+from torch import Tensor
+
+from xaidiff._data.dataset import Dataset
+from xaidiff._data.shortcut import plant_shortcut
+from xaidiff._data.sources import Source
+from xaidiff._device import launched_accelerator
+from xaidiff._errors import InputError
+from xaidiff._models.manifest import MANIFEST, Manifest, is_built_in, read_manifest, write_manifest
+from xaidiff._models.networks import read_network
+from xaidiff._training.classifier import ClassifierTask, accuracy
+from xaidiff._training.loop import Schedule, Task, train
+from xaidiff._training.prior import PriorTask
+
+_PRIOR_MINUTES = 30
+_CLASSIFIER_EPOCHS, _FEWEST_IMAGES = 8, 20_000
+_JUDGE_NOISE = 0.2
+
+
+@dataclass(frozen=True)
+class Job:
+    part: str  # prior, classifier or judge
+    source: Source
+    out: Path
+    schedule: Schedule
+    prior: str | None = None  # a prior to use in place of one trained here
+    architecture: str | None = None
+    widths: tuple[int, ...] | None = None
+    blocks: tuple[int, ...] | None = None
+    boost: Mapping[str, float] = field(default_factory=dict)
+    mirror: bool | None = None
+    shift: int | None = None
+    shortcut: str | None = None
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning each large tensor to the system, at a page fault per 4 kB."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        trim_threshold, mmap_threshold = -1, -3
+        mallopt(trim_threshold, 2**30)
+        mallopt(mmap_threshold, 2**25)
+
+
+def _split(job: Job, split: str) -> Dataset:
+    data = job.source.load(split)
+    if job.part != "prior" and not data.labels:
+        raise InputError(
+            f"{job.source.location} has no labels. Sort the images into one subfolder for each "
+            "class, or name a CSV file with --labels."
+        )
+    if job.shortcut:
+        data = plant_shortcut(data, job.shortcut)
+    return data if job.mirror is None else replace(data, mirror=job.mirror)
+
+
+def _weights(data: Dataset, boost: Mapping[str, float]) -> Tensor:
+    weights = torch.ones(len(data))
+    for label, factor in boost.items():
+        weights[data.column(label)] *= factor
+    return weights
+
+
+def _task(job: Job, data: Dataset, val: Dataset) -> Task:
+    weights = _weights(data, job.boost)
+    if job.part == "prior":
+        return PriorTask(data, val, weights, job.widths, job.blocks)
+    # MobileNet shrinks its input 32 times, which leaves nothing of a small image.
+    plain = job.part == "judge" or data.pixels.shape[-1] <= 32
+    architecture = job.architecture or ("cnn" if plain else "mobilenet_v3_small")
+    noise = _JUDGE_NOISE * (job.part == "judge")
+    return ClassifierTask(data, val, weights, architecture, noise, job.shift)
+
+
+def _manifest(job: Job) -> Manifest:
+    if (job.out / MANIFEST).exists():
+        manifest = read_manifest(job.out)
+    else:
+        manifest = Manifest(framing=job.source.framing)
+    if job.part == "prior":
+        return replace(manifest, prior=Manifest.prior)
+    if job.prior:
+        is_folder = Path(job.prior).is_dir() and not is_built_in(job.prior)
+        return replace(manifest, prior=str(Path(job.prior).resolve()) if is_folder else job.prior)
+    return manifest
+
+
+def run_job(job: Job) -> dict[str, float]:
+    """Train, and return a classifier's accuracy on the test split (nothing for a prior)."""
+    _keep_freed_memory()
+    accelerator: Accelerator = launched_accelerator()
+    manifest = _manifest(job)
+    data = _split(job, "train")
+    task = _task(job, data, _split(job, "val"))
+    schedule = job.schedule
+    if not schedule.images and not schedule.minutes:
+        if job.part == "prior":
+            schedule = replace(schedule, minutes=_PRIOR_MINUTES)
+        else:
+            images = max(_CLASSIFIER_EPOCHS * len(data), _FEWEST_IMAGES)
+            schedule = replace(schedule, images=images)
+    if accelerator.is_main_process:
+        write_manifest(job.out, manifest)
+    path = job.out / f"{job.part}.safetensors"
+    train(task, path, schedule, accelerator)
+    if job.part == "prior" or not accelerator.is_main_process:
+        return {}
+    network = read_network(path)[0].to(accelerator.device)
+    return accuracy(network, _split(job, "test"), accelerator.device)

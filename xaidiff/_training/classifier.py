@@ -1,0 +1,80 @@
+"""Teaching a classifier, or the judge that checks explanations of one."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from xaidiff._data.dataset import Dataset
+from xaidiff._device import fast_precision
+from xaidiff._images.pixels import from_bytes
+
+
+@torch.no_grad()
+def accuracy(network: nn.Module, data: Dataset, device: torch.device) -> dict[str, float]:
+    """The share of right answers: for each label, or over all classes."""
+    logits = torch.cat([network(from_bytes(p).to(device)).cpu() for p in data.pixels.split(100)])
+    if not data.multilabel:
+        right = logits.argmax(1) == data.targets.int().argmax(1)
+        return {"accuracy": right.double().mean().item()}
+    shares = ((logits > 0) == data.targets).double().mean(0)
+    return dict(zip(data.labels, shares.tolist(), strict=True))
+
+
+def _shifted(x: Tensor, reach: int, generator: torch.Generator) -> Tensor:
+    size = x.shape[-1]
+    corners = torch.randint(2 * reach + 1, (len(x), 2), generator=generator).tolist()
+    padded = F.pad(x, (reach,) * 4, mode="replicate")
+    return torch.stack(
+        [padded[n, :, i : i + size, j : j + size] for n, (i, j) in enumerate(corners)]
+    )
+
+
+@dataclass(frozen=True)
+class ClassifierTask:
+    data: Dataset
+    val: Dataset
+    weights: Tensor | None = None  # how often each image is drawn
+    architecture: str = "mobilenet_v3_small"
+    noise: float = 0.0  # the strongest pixel noise; it makes a judge hard to fool
+    shift: int | None = None  # the longest random shift; by default 1/16 of the side
+
+    @property
+    def header(self) -> dict[str, Any]:
+        _, channels, size, _ = self.data.pixels.shape
+        recipe: dict[str, Any] = {
+            "architecture": self.architecture,
+            "channels": channels,
+            "outputs": len(self.data.labels),
+        }
+        if self.architecture == "cnn" and size <= 32:
+            recipe |= {"widths": [32, 64], "grid": 2}
+        interface = {
+            "labels": list(self.data.labels),
+            "multilabel": self.data.multilabel,
+            "size": size,
+            "channels": channels,
+            "mean": 0.5,
+            "std": 0.5,
+            "mirror": self.data.mirror,
+        }
+        return {"network": recipe, "classifier": interface}
+
+    def loss(
+        self, network: nn.Module, batch: int, generator: torch.Generator, device: torch.device
+    ) -> Tensor:
+        pixels, targets = self.data.draw(batch, generator, self.weights)
+        reach = round(pixels.shape[-1] / 16) if self.shift is None else self.shift
+        x = _shifted(from_bytes(pixels), reach, generator)
+        if self.noise:
+            strength = self.noise * torch.rand(batch, 1, 1, 1, generator=generator)
+            x = x + strength * torch.randn(x.shape, generator=generator)
+        with fast_precision(device):
+            logits = network(x.to(device, memory_format=torch.channels_last))
+        criterion = F.binary_cross_entropy_with_logits if self.data.multilabel else F.cross_entropy
+        return criterion(logits.float(), targets.float().to(device))
+
+    def validate(self, network: nn.Module, device: torch.device) -> dict[str, float]:
+        return accuracy(network, self.val, device)

@@ -1,0 +1,140 @@
+"""The training loop that every network shares."""
+
+import math
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from torch import Tensor, nn
+from tqdm.auto import tqdm
+
+from xaidiff._errors import InputError
+from xaidiff._models.networks import build_network
+from xaidiff._models.winograd import use_winograd
+from xaidiff._training.depthwise import use_dense_depthwise
+from xaidiff._training.state import TrainingState
+
+_WARM_UP_STEPS = 100
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A run ends at `images` (earlier runs count) or after `minutes`, whichever comes first."""
+
+    images: int | None = None
+    minutes: float | None = None
+    batch: int = 48
+    lr: float = 3e-3
+    decay: float = 0.3  # the last share of the budget, over which the rate falls to 0
+    save_every: float = 300  # seconds
+    seed: int = 0
+
+    def spent(self, images: int, seconds: float) -> float:
+        by_images = images / self.images if self.images else 0.0
+        by_time = seconds / (60 * self.minutes) if self.minutes else 0.0
+        return max(by_images, by_time)
+
+    def rate(self, steps: int, spent: float) -> float:
+        falling = min(1.0, (1 - spent) / self.decay) if self.decay else 1.0
+        return self.lr * min(1.0, (steps + 1) / _WARM_UP_STEPS) * falling
+
+
+class Task(Protocol):
+    """What one kind of network learns."""
+
+    @property
+    def header(self) -> dict[str, Any]:
+        """The checkpoint's header; its `network` entry is the recipe."""
+
+    def loss(
+        self, network: nn.Module, batch: int, generator: torch.Generator, device: torch.device
+    ) -> Tensor: ...
+
+    def validate(self, network: nn.Module, device: torch.device) -> dict[str, float]: ...
+
+
+@contextmanager
+def _stop_requests() -> Iterator[threading.Event]:
+    """Turn Ctrl-C and a scheduler's SIGTERM into a request to save and stop."""
+    requested = threading.Event()
+    on_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if on_main else ()
+    before = {number: signal.signal(number, lambda *_: requested.set()) for number in numbers}
+    try:
+        yield requested
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _batch_generator(*key: int) -> torch.Generator:
+    """Randomness that depends only on the position in the run, so resuming repeats nothing."""
+    return torch.Generator().manual_seed(int(np.random.SeedSequence(key).generate_state(1)[0]))
+
+
+def _save(state: TrainingState, task: Task, device: torch.device) -> None:
+    with torch.no_grad():
+        scores = task.validate(state.average, device)
+    state.save(scores)
+    summary = ", ".join(f"{name} {value:.4g}" for name, value in scores.items())
+    tqdm.write(f"{state.path.stem}: {state.images:,} images; val {summary}", file=sys.stderr)
+
+
+def train(task: Task, path: Path, schedule: Schedule, accelerator: Accelerator) -> None:
+    """Train the checkpoint at `path`, from where it stands if it exists."""
+    device, main = accelerator.device, accelerator.is_main_process
+    torch.manual_seed(schedule.seed)
+    network = build_network(task.header["network"]).to(device)
+    state = TrainingState(network, task.header, path, schedule.lr)
+    state.resume()
+    use_winograd(network)
+    if device.type == "cpu":
+        use_dense_depthwise(network)
+    parallel = accelerator.prepare_model(network).train()
+    batch = schedule.batch * accelerator.num_processes
+    start = saved_at = time.monotonic()
+    saved_images = state.images
+    bar = tqdm(
+        desc=path.stem,
+        total=schedule.images,
+        initial=state.images,
+        unit="img",
+        disable=None if main else True,
+    )
+    with bar, _stop_requests() as stop:
+        while True:
+            # Clocks and signals differ between processes, yet all must stop on the same step.
+            mine = [schedule.spent(state.images, time.monotonic() - start), float(stop.is_set())]
+            everyone = accelerator.gather(torch.tensor([mine], device=device))
+            spent, stopping = everyone.amax(0).tolist()
+            if spent >= 1 or stopping:
+                break
+            generator = _batch_generator(schedule.seed, state.images, accelerator.process_index)
+            loss = task.loss(parallel, schedule.batch, generator, device)
+            accelerator.backward(loss)
+            if not math.isfinite(nn.utils.clip_grad_norm_(network.parameters(), 1.0)):
+                raise InputError("Training diverged. The last save is intact; lower --lr.")
+            for optimiser in state.optimisers:
+                optimiser.param_groups[0]["lr"] = schedule.rate(state.steps, spent)
+                optimiser.step()
+                optimiser.zero_grad()
+            state.advance(batch)
+            bar.set_postfix_str(f"loss {loss.item():.3f}, {spent:.0%} of budget", refresh=False)
+            bar.update(batch)
+            if main and time.monotonic() - saved_at >= schedule.save_every:
+                _save(state, task, device)
+                saved_at, saved_images = time.monotonic(), state.images
+        if main and state.images > saved_images:
+            _save(state, task, device)
+    accelerator.wait_for_everyone()
+    if stopping:
+        raise KeyboardInterrupt

@@ -1,0 +1,93 @@
+"""What a training run keeps on disk, and how it picks that up again.
+
+The checkpoint holds the averaged weights in fp16 and is what gets shared. The state file, in
+`.training/` beside it, adds the raw weights and the optimisers. It is several times larger, so
+a run can also resume from the checkpoint alone, with fresh optimisers.
+"""
+
+import copy
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from xaidiff._errors import InputError
+from xaidiff._models.weights import fill, halved, read_tensors, write_tensors
+from xaidiff._training.muon import make_optimisers
+
+_AVERAGE_SPAN = 0.03  # the average looks back over this share of all the images seen
+_LONGEST_SPAN = 50_000
+
+
+def _prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {f"{prefix}/{name}": tensor for name, tensor in tensors.items()}
+
+
+def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    start = f"{prefix}/"
+    return {name.removeprefix(start): t for name, t in tensors.items() if name.startswith(start)}
+
+
+class TrainingState:
+    def __init__(
+        self, network: nn.Module, header: Mapping[str, Any], path: Path, lr: float
+    ) -> None:
+        self.network = network
+        self.average = copy.deepcopy(network).eval().requires_grad_(False)
+        self._current = list(network.state_dict().values())
+        self._averaged = list(self.average.state_dict().values())
+        self.optimisers = make_optimisers(network, lr)
+        self.header = dict(header)
+        self.path = path
+        self.state_path = path.parent / ".training" / path.name
+        self.images = 0
+        self.steps = 0  # since the optimisers were fresh
+
+    def resume(self) -> None:
+        if not self.path.exists():
+            return
+        weights, header = read_tensors(self.path)
+        for key, wanted in self.header.items():
+            if header.get(key) != wanted:
+                raise InputError(
+                    f"{self.path} was trained with another {key} ({header.get(key)}, not "
+                    f"{wanted}). Repeat those settings to resume, or choose another --out."
+                )
+        fill(self.network, weights, self.path)
+        fill(self.average, weights, self.path)
+        self.images = header.get("images", 0)
+        if self.state_path.exists():
+            tensors, progress = read_tensors(self.state_path)
+            if progress["images"] == self.images:  # else it belongs to other weights
+                self._restore(tensors)
+                self.steps = progress["steps"]
+
+    def _restore(self, tensors: Mapping[str, Tensor]) -> None:
+        fill(self.network, _under("network", tensors), self.state_path)
+        fill(self.average, _under("average", tensors), self.state_path)
+        for number, optimiser in enumerate(self.optimisers):
+            content = optimiser.state_dict()
+            for index in content["param_groups"][0]["params"]:
+                content["state"][index] = _under(f"optimiser{number}/{index}", tensors)
+            optimiser.load_state_dict(content)
+
+    @torch.no_grad()
+    def advance(self, images: int) -> None:
+        """Count one optimiser step and fold its weights into the average."""
+        self.images += images
+        self.steps += 1
+        share = min(1.0, images / min(_AVERAGE_SPAN * self.images, _LONGEST_SPAN))
+        for kept, new in zip(self._averaged, self._current, strict=True):
+            kept.copy_(kept.lerp(new, share) if new.is_floating_point() else new)
+
+    def save(self, scores: Mapping[str, float]) -> None:
+        tensors = _prefixed("network", self.network.state_dict())
+        tensors |= _prefixed("average", self.average.state_dict())
+        for number, optimiser in enumerate(self.optimisers):
+            for index, entry in optimiser.state_dict()["state"].items():
+                tensors |= _prefixed(f"optimiser{number}/{index}", entry)
+        write_tensors(self.state_path, tensors, {"images": self.images, "steps": self.steps})
+        record = {**self.header, "images": self.images, "validation": dict(scores)}
+        write_tensors(self.path, halved(self.average.state_dict()), record)
