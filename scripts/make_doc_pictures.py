@@ -1,0 +1,76 @@
+"""Remake docs/images/: the app as Chromium shows it, and the portraits' results, unpicked."""
+
+import io
+import shutil
+from pathlib import Path
+
+from local_app import local_app
+from PIL import Image
+from playwright.sync_api import sync_playwright
+
+import xaidiff
+from xaidiff._engine import Case
+from xaidiff._images.loading import load_image
+from xaidiff._images.pixels import to_tensor
+from xaidiff._render import words
+from xaidiff._render.drawing import enlarge, write
+from xaidiff._settings import Settings
+
+FOLDER = Path(__file__).resolve().parents[1] / "docs" / "images"
+SIDE, STRIPE, MARGIN = 128, 6, 130
+
+
+def record_app() -> None:
+    with local_app() as (url, _), sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1280, "height": 830})
+        frames: list[Image.Image] = []
+
+        def capture() -> None:
+            page.wait_for_timeout(150)
+            frames.append(Image.open(io.BytesIO(page.screenshot())).convert("RGB"))
+
+        page.goto(url)
+        page.get_by_role("button", name="Explain", exact=True).click()
+        page.wait_for_selector("body[data-xd-state=done]", timeout=120_000)
+        for tenths in (3, 4, 6, 8, 10, 6, 3, 2, 1, 0, 1, 2):
+            page.locator("#xd-lam input[type=range]").fill(f"{tenths / 10:g}")
+            capture()
+    frames[0].save(FOLDER / "app.png", optimize=True)
+    smaller = [frame.resize((960, 622), Image.Resampling.LANCZOS) for frame in frames]
+    smaller[0].save(
+        FOLDER / "app.webp", save_all=True, append_images=smaller[1:], duration=600, quality=85
+    )
+
+
+def draw_portraits() -> None:
+    """Each label turned to its opposite, then all three on."""
+    faces = xaidiff.load("faces")
+    engine = faces._engine
+    images = [faces._frame(load_image(path)).image for path in faces.prior._examples]
+    now = [faces.predict(image) for image in images]
+    rows = {f"{label} flipped": [{label: p[label] <= 0.5} for p in now] for label in faces.labels}
+    rows["all three on"] = [dict.fromkeys(faces.labels, True)] * len(images)
+    sheet = Image.new(
+        "RGB", (MARGIN + SIDE * len(images), (SIDE + STRIPE) * (len(rows) + 1)), "white"
+    )
+    write(sheet, (4, SIDE // 2), "original", MARGIN, 12)
+    for column, image in enumerate(images):
+        sheet.paste(enlarge(image, SIDE), (MARGIN + column * SIDE, STRIPE))
+    for row, (title, targets) in enumerate(rows.items(), 1):
+        cases = [Case(to_tensor(i), Settings(t)) for i, t in zip(images, targets, strict=True)]
+        top = row * (SIDE + STRIPE)
+        write(sheet, (4, top + SIDE // 2), title, MARGIN, 12)
+        for column, examples in enumerate(
+            engine.measure(cases, engine.generate(cases, ["counterfactual"]))
+        ):
+            found, left = examples["counterfactual"], MARGIN + column * SIDE
+            sheet.paste(words.STRIPES[found.labelled_as], (left, top, left + SIDE, top + STRIPE))
+            sheet.paste(enlarge(found.image, SIDE), (left, top + STRIPE))
+    sheet.save(FOLDER / "portraits.png", optimize=True)
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
+    draw_portraits()
+    record_app()

@@ -1,0 +1,39 @@
+"""The command line. Each command imports what it needs when it runs, so `--help` is quick."""
+
+import io
+import sys
+from collections.abc import Sequence
+
+from xaidiff import __version__
+from xaidiff._cli import app, explain, figures, own_model, train
+from xaidiff._cli.options import Parser
+from xaidiff._errors import InputError
+
+
+def build_parser() -> Parser:
+    parser = Parser(
+        prog="xaidiff",
+        description="Explain an image classifier with counterfactual, affirmative and "
+        "adversarial examples.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"xaidiff {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in (explain, app, train, own_model, figures):
+        module.register(commands)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a Windows pipe cannot encode λ
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        args = build_parser().parse_args(arguments)
+        return args.run(args) or 0
+    except InputError as error:
+        print("xaidiff: error:", " ".join(str(error).splitlines()), file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("xaidiff: stopped", file=sys.stderr)
+        return 130

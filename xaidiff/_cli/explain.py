@@ -1,0 +1,75 @@
+"""`xaidiff explain`."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from xaidiff._cli import explaining
+from xaidiff._cli.options import Commands, command, count
+
+
+def register(commands: Commands) -> None:
+    parser = command(commands, "explain", run, "me.jpg --target eyeglasses=yes --out result")
+    parser.add_argument("photo", type=Path, help="JPEG, PNG, WebP, GIF, BMP, TIFF, HEIC or AVIF")
+    explaining.add_target(parser)
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="DIR", help="the result's folder"
+    )
+    explaining.add_model(parser)
+    add = explaining.add_search(parser).add_argument
+    add(
+        "--hold-others",
+        action=argparse.BooleanOptionalAction,
+        help="keep the other labels as they are (default: only with the fast method)",
+    )
+    add("--ablations", action="store_true", help="add examples without closeness and validity")
+    add("--generations", type=count, metavar="N", help="N seeds, each in DIR/seed-S")
+    picture = parser.add_argument_group("picture")
+    explaining.add_align(picture)
+    picture.add_argument("--face", type=count, metavar="N", help="use the Nth largest face")
+    picture.add_argument(
+        "--mask", type=Path, metavar="IMAGE", help="white may change; black is locked"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    """Explain one photo.
+
+    Writes original.png, counterfactual.png, affirmative.png and adversarial.png
+    (the exact images that were measured), figure.png and result.json.
+    """
+    from tqdm.auto import tqdm
+
+    from xaidiff._files import check_folder
+    from xaidiff._render import words
+
+    check_folder(args.out)
+    explainer = explaining.open_explainer(args)
+    with tqdm(total=100, leave=False, disable=None, bar_format="{l_bar}{bar}| {elapsed}") as bar:
+        results = explainer.generations(
+            args.photo,
+            target=args.target,
+            lam=args.lam,
+            seeds=range(args.seed, args.seed + (args.generations or 1)),
+            hold_others=args.hold_others,
+            ablations=args.ablations,
+            mask=args.mask,
+            align=args.align,
+            face=args.face,
+            on_progress=lambda progress: bar.update(int(100 * progress.fraction) - bar.n),
+            **explaining.search_options(args),
+        )
+    for result in results:
+        folder = result.save(
+            args.out / f"seed-{result.settings.seed}" if args.generations else args.out
+        )
+        for note in result.notes:
+            print(note, file=sys.stderr)
+        print(words.caption(result))
+        for kind, example in result._examples().items():
+            numbers = "  ".join(
+                f"{n.lower()} {v:>6}" for n, (v, _) in words.metrics(example).items()
+            )
+            remarks = f"{words.outcome(example)}  {words.side_effects(example)}"
+            print(f"{words.TITLES[kind]:<18}{numbers}  {remarks}".rstrip())
+        print(f"Saved to {folder}")

@@ -1,0 +1,95 @@
+"""The options for choosing a model and a search, shared by the commands that explain."""
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from xaidiff._cli.options import Parser, count, whole
+from xaidiff._errors import InputError
+from xaidiff._settings import DEFAULT_LAM, METHODS
+
+if TYPE_CHECKING:
+    from xaidiff._explainer import Explainer
+
+MODEL_HELP = "faces, faces-shortcut, sportballs, digits, or a bundle's folder or hub id"
+
+
+def add_device(parser: Any) -> None:
+    parser.add_argument("--device", help="cpu, cuda or mps (default: the best there is)")
+
+
+def add_model(parser: Parser) -> None:
+    group = parser.add_argument_group("model")
+    group.add_argument("--model", help=f"{MODEL_HELP} (default: faces)")
+    group.add_argument(
+        "--classifier",
+        help="explain this in place of the model's own: a timm or transformers folder or hub id, "
+        "torchvision/NAME, or module:function returning an xaidiff.Classifier",
+    )
+    group.add_argument("--prior", help="use this prior: a bundle or a diffusers DDPM")
+    group.add_argument("--no-mirror", action="store_true", help="mirroring changes the labels")
+    add_device(group)
+
+
+def add_align(parser: Any) -> None:
+    parser.add_argument(
+        "--no-align", dest="align", action="store_const", const=False, help="only resize the images"
+    )
+
+
+def add_search(parser: Parser, lam: bool = True) -> Any:
+    group = parser.add_argument_group("search")
+    if lam:
+        group.add_argument(
+            "--lam",
+            type=float,
+            default=DEFAULT_LAM,
+            help=f"λ, from 0 (stay close) to 1 (convince the classifier); default: {DEFAULT_LAM}",
+        )
+    group.add_argument("--seed", type=whole, default=0, help="default: 0")
+    group.add_argument("--method", choices=METHODS, default="fast", help="default: fast")
+    group.add_argument("--steps", type=count, help="more are slower and more careful")
+    group.add_argument("--distance", choices=("l1", "l2"), default="l1", help="default: l1")
+    return group
+
+
+def add_target(parser: Parser, required: bool = True) -> None:
+    parser.add_argument(
+        "--target",
+        action="append",
+        required=required,
+        metavar="LABEL=yes|no",
+        help="the label to reach, or a class's name; repeat it for several labels",
+    )
+
+
+def search_options(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in ("method", "steps", "distance")}
+
+
+def open_explainer(args: argparse.Namespace) -> "Explainer":
+    from xaidiff._explainer import Explainer, load
+    from xaidiff._models.bundle import CLASSIFIER, bundle_folder, load_prior, read_classifier
+    from xaidiff._models.classifier import Classifier
+    from xaidiff._models.pretrained import call_factory
+
+    model = args.model or "faces"
+    if not args.classifier and not args.prior:
+        explainer = load(model, device=args.device)
+    else:
+        classifier: object
+        if not args.classifier:
+            classifier = read_classifier(bundle_folder(model) / CLASSIFIER)
+        elif ":" in args.classifier and args.classifier.rpartition(":")[2].isidentifier():
+            classifier = call_factory(args.classifier)
+        else:
+            classifier = Classifier.from_pretrained(args.classifier)
+        if not isinstance(classifier, Classifier):
+            raise InputError(
+                f"{args.classifier} returned a {type(classifier).__name__}. Return "
+                "xaidiff.Classifier(module, labels=..., size=..., mean=..., std=...) instead."
+            )
+        explainer = Explainer(
+            classifier=classifier, prior=load_prior(args.prior or model), device=args.device
+        )
+    explainer.classifier.mirror &= not args.no_mirror
+    return explainer

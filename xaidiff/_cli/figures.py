@@ -1,0 +1,131 @@
+"""`xaidiff evaluate`, `xaidiff reproduce` and `xaidiff bench`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from xaidiff._cli import explaining
+from xaidiff._cli.options import Commands, command, count
+from xaidiff._errors import InputError
+from xaidiff._settings import DEFAULT_LAM, METHODS
+
+_PAPER_MODELS = ("sportballs", "faces", "digits")
+
+
+def register(commands: Commands) -> None:
+    parser = command(
+        commands, "evaluate", run_evaluate, "celeba/ --target eyeglasses=yes --out scores"
+    )
+    add = parser.add_argument
+    add("data", help="a folder of images, of CelebA or of MNIST, or the word sportballs")
+    explaining.add_target(parser, required=False)
+    add("--from", dest="source", metavar="CLASS", help="start from images of this class")
+    add("--out", type=Path, required=True, metavar="DIR", help="for scores.json and the sheets")
+    add("--split", choices=("val", "test"), default="test", help="tune on val; default: test")
+    add("--count", type=count, default=100, help="images for each task (default: 100)")
+    add("--labels", type=Path, metavar="CSV", help="a folder's labels (default: its subfolders)")
+    add("--no-strangeness", action="store_true", help="skip the score that needs transformers")
+    add("--memorisation", action="store_true", help="also check that the prior copies no image")
+    explaining.add_model(parser)
+    search = explaining.add_search(parser, lam=False)
+    search.add_argument(
+        "--lam", type=float, nargs="+", default=[DEFAULT_LAM], help="one λ or several"
+    )
+
+    parser = command(
+        commands, "reproduce", run_reproduce, "--celeba celeba/ --mnist mnist/ --out paper"
+    )
+    add = parser.add_argument
+    add("--celeba", type=Path, metavar="FOLDER", help="CelebA, for the face tables")
+    add("--mnist", type=Path, metavar="FOLDER", help="MNIST's idx files, for table 15")
+    add("--out", type=Path, required=True, metavar="DIR", help="for report.html")
+    add("--only", choices=_PAPER_MODELS, action="append", help="only this data set's tables")
+    add("--method", choices=METHODS, help="only this sampler (default: both)")
+    add("--quick", action="store_true", help="two images and few steps, to see that it works")
+    explaining.add_device(parser)
+
+    parser = command(commands, "bench", run_bench, "--audit --model digits")
+    parser.add_argument(
+        "--model", default="faces", help=f"{explaining.MODEL_HELP} (default: faces)"
+    )
+    parser.add_argument("--repeats", type=count, default=5, help="timings in a median (default: 5)")
+    parser.add_argument("--audit", action="store_true", help="time audits of 50 and 500 images")
+    explaining.add_device(parser)
+
+
+def _listed(scores: dict[str, Any]) -> str:
+    return "".join(f"\n  {k:<31}{v:.3f}" for k, v in scores.items() if isinstance(v, float))
+
+
+def run_evaluate(args: argparse.Namespace) -> None:
+    """Score a bundle's explanations on a data set.
+
+    Without --target it runs each label on, each off and all on, or every pair of
+    classes. Each task gets a contact sheet of its first 24 images, unpicked.
+    """
+    from xaidiff._data.sources import Source
+    from xaidiff._evaluation.evaluate import Evaluation, Task, all_tasks
+    from xaidiff._files import write_json
+    from xaidiff._settings import Settings
+
+    explainer = explaining.open_explainer(args)
+    tasks = all_tasks(explainer.labels, explainer.classifier.multilabel)
+    if args.source and (not args.target or explainer.classifier.multilabel):
+        raise InputError("--from names a class, and goes with a --target class.")
+    if args.target:
+        tasks = [Task(explainer._target(args.target), args.source)]
+    variants = [Settings({}, lam, args.seed, **explaining.search_options(args)) for lam in args.lam]
+    source = Source(args.data, labels=args.labels, align=explainer.prior._framing == "face")
+    evaluation = Evaluation(explainer, source, args.split, not args.no_strangeness)
+    flips = []
+    for row in evaluation.run(tasks, variants, args.count, args.out):
+        print(f"{row['task']} ({row['images']} images){_listed(row)}", flush=True)
+        flips += [row.get("flipped", 0)] * row["images"]
+    if len(tasks) > 1 and flips:
+        print(f"All tasks: {sum(flips) / len(flips):.1%} of {len(flips)} flipped")
+    if args.memorisation:
+        scores = evaluation.memorisation()
+        write_json(args.out / "memorisation.json", {"format": 1, **scores})
+        print(f"Nearest training images{_listed(scores)}")
+
+
+def run_reproduce(args: argparse.Namespace) -> None:
+    """Run the paper's experiments, and check its claims.
+
+    Covers tables 2, 4, 5, 7, 10, 11, 13 and 15 and their pictures. Run the same
+    command again to resume.
+    """
+    from xaidiff._evaluation.reproduce import Plan, reproduce
+
+    methods = [args.method] if args.method else METHODS[::-1]
+    plan = Plan(
+        args.out,
+        args.only or _PAPER_MODELS,
+        methods,
+        args.celeba,
+        args.mnist,
+        args.quick,
+        args.device,
+    )
+    for section in reproduce(plan):
+        for method, claims in section["claims"].items():
+            failed = [f"\n  FAILS: {c.text} ({c.evidence})" for c in claims if not c.holds]
+            held = f"{len(claims) - len(failed)} of {len(claims)} claims hold"
+            print(f"{section['experiment'].title}, {method} sampler: {held}{''.join(failed)}")
+    print(f"Report: {args.out / 'report.html'}")
+
+
+def run_bench(args: argparse.Namespace) -> None:
+    """Time xaidiff against the published set-up, in one run.
+
+    Close other programs first.
+    """
+    from xaidiff._evaluation.bench import bench_audit, bench_speed
+
+    lines = (
+        bench_audit(args.model, args.device)
+        if args.audit
+        else bench_speed(args.model, args.device, args.repeats)
+    )
+    for name, value in lines:
+        print(f"{name:<46}{value}", flush=True)

@@ -1,0 +1,65 @@
+"""`xaidiff check` and `xaidiff audit`."""
+
+import argparse
+from collections import Counter
+from pathlib import Path
+
+from xaidiff._cli import explaining
+from xaidiff._cli.options import Commands, command
+
+_CHECKED_IMAGES = 32
+
+
+def register(commands: Commands) -> None:
+    parser = command(commands, "check", run_check, "photos/ --classifier mine:build --prior faces")
+    parser.add_argument("folder", type=Path, nargs="?", help="images like those you will explain")
+    parser.add_argument("--save", type=Path, metavar="BUNDLE", help="if all is well, save a bundle")
+    explaining.add_align(parser)
+    explaining.add_model(parser)
+
+    parser = command(commands, "audit", run_audit, "photos/ --target smiling=yes --out audit")
+    parser.add_argument("folder", type=Path, help="the images, in any subfolders")
+    explaining.add_target(parser)
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the audit's folder")
+    explaining.add_align(parser)
+    explaining.add_model(parser)
+    explaining.add_search(parser)
+
+
+def run_check(args: argparse.Namespace) -> int:
+    """Catch the usual mistakes with a classifier or prior before a long run.
+
+    The exit status is 1 if a check fails.
+    """
+    from xaidiff._data.folder import list_images
+    from xaidiff._evaluation.check import check
+
+    names = list_images(args.folder) if args.folder else []
+    spread = names[:: max(1, len(names) // _CHECKED_IMAGES)][:_CHECKED_IMAGES]
+    explainer, failed = explaining.open_explainer(args), False
+    for finding in check(explainer, [args.folder / name for name in spread], args.align):
+        print(f"{'ok  ' if finding.passed else 'FAIL'}  {finding.name}: {finding.detail}")
+        failed |= not finding.passed
+    if not names:
+        print("Name a folder of images to check them against the prior too.")
+    if args.save:
+        print("Nothing was saved." if failed else f"Saved to {explainer.save(args.save)}")
+    return int(failed)
+
+
+def run_audit(args: argparse.Namespace) -> None:
+    """Explain every image in a folder, and report what the classifier relies on.
+
+    Writes report.html and results.csv. Run the same command again to resume.
+    Under `accelerate launch -m xaidiff audit ...` the work spreads over processes.
+    """
+    from xaidiff._evaluation.audit import audit
+    from xaidiff._settings import Settings
+
+    explainer = explaining.open_explainer(args)
+    target = explainer._target(args.target)
+    settings = Settings(target, args.lam, args.seed, **explaining.search_options(args))
+    if items := audit(explainer, args.folder, settings, args.align, args.out):
+        counts = Counter(item.status for item in items).most_common()
+        print(", ".join(f"{count} {status}" for status, count in counts))
+        print(f"Report: {args.out / 'report.html'}")

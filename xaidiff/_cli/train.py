@@ -1,0 +1,102 @@
+"""`xaidiff train`."""
+
+import argparse
+from pathlib import Path
+
+from xaidiff._cli.options import Commands, command, count, positive, share, whole
+
+
+def _boost(text: str) -> tuple[str, float]:
+    label, _, factor = text.rpartition("=")
+    if not label:
+        raise argparse.ArgumentTypeError(f"expected LABEL=FACTOR, not {text!r}")
+    return label, positive(factor)
+
+
+def register(commands: Commands) -> None:
+    parser = command(commands, "train", run, "prior photos/ --minutes 60 --out my-bundle")
+    add = parser.add_argument
+    add("part", choices=("prior", "classifier", "judge"), help="what to train")
+    add("data", help="a folder of images, of CelebA or of MNIST, or the word sportballs")
+    add("--out", type=Path, required=True, metavar="BUNDLE", help="the bundle's folder")
+    add("--prior", help="give the bundle this existing prior: a name, a folder or a hub id")
+
+    add = parser.add_argument_group(
+        "budget", "Without one, a prior trains for 30 minutes and a classifier for 8 epochs."
+    ).add_argument
+    add("--minutes", type=positive, help="stop this run after so many minutes")
+    add("--images", type=count, help="stop at so many images, earlier runs included")
+    add("--save-every", type=positive, default=300, metavar="SECONDS", help="default: 300")
+
+    add = parser.add_argument_group("data").add_argument
+    add("--labels", type=Path, metavar="CSV", help="file names and labels (default: subfolders)")
+    add("--size", type=count, help="the images' side in pixels (default: 64 for a folder)")
+    add("--grey", action="store_true", help="read a folder's images as greyscale")
+    add("--align", action="store_true", help="find and align the face in a folder's images")
+    add("--no-mirror", action="store_true", help="never mirror: that would change the labels")
+    add("--shift", type=whole, metavar="PIXELS", help="a classifier's random shifts (size / 16)")
+    add(
+        "--boost",
+        type=_boost,
+        action="append",
+        default=[],
+        metavar="LABEL=FACTOR",
+        help="draw images with this label more often",
+    )
+    add(
+        "--plant-shortcut",
+        metavar="LABEL",
+        help="learn only this label, from a sample where it goes with bright side borders",
+    )
+
+    add = parser.add_argument_group("network and optimiser").add_argument
+    add("--architecture", choices=("mobilenet_v3_small", "cnn"), help="for a classifier or judge")
+    add("--widths", type=count, nargs="+", help="a prior's channels at each resolution")
+    add("--blocks", type=count, nargs="+", help="a prior's blocks at each resolution")
+    add("--batch", type=count, help="images a step in each process (prior: 48, others: 128)")
+    add("--lr", type=positive, default=3e-3, help="learning rate (default: 0.003)")
+    add(
+        "--decay",
+        type=share,
+        help="the last share of the budget, in which the rate falls to 0; use 0 for a run "
+        "that you will continue (prior: 0.3, others: 0.7)",
+    )
+    add("--seed", type=whole, help="default: 0, and 1 for a judge")
+
+
+def run(args: argparse.Namespace) -> None:
+    """Train a bundle's prior, classifier or judge.
+
+    Run the same command again to resume. Ctrl-C saves first. Under
+    `accelerate launch -m xaidiff train ...` the work spreads over processes.
+    """
+    from xaidiff._data.sources import Source
+    from xaidiff._training.bundle import Job, run_job
+    from xaidiff._training.loop import Schedule
+
+    batch, decay = (48, 0.3) if args.part == "prior" else (128, 0.7)
+    schedule = Schedule(
+        images=args.images,
+        minutes=args.minutes,
+        batch=args.batch or batch,
+        lr=args.lr,
+        decay=decay if args.decay is None else args.decay,
+        save_every=args.save_every,
+        seed=int(args.part == "judge") if args.seed is None else args.seed,
+    )
+    job = Job(
+        part=args.part,
+        source=Source(args.data, args.size, 1 if args.grey else 3, args.labels, args.align),
+        out=args.out,
+        schedule=schedule,
+        prior=args.prior,
+        architecture=args.architecture,
+        widths=args.widths and tuple(args.widths),
+        blocks=args.blocks and tuple(args.blocks),
+        boost=dict(args.boost),
+        mirror=False if args.no_mirror else None,
+        shift=args.shift,
+        shortcut=args.plant_shortcut,
+    )
+    for name, value in run_job(job).items():
+        print(f"test {name}: {value:.2%}")

@@ -1,0 +1,1 @@
+"""Checks, audits, scores, the paper's tables and the benchmark."""

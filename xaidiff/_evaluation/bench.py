@@ -1,0 +1,170 @@
+"""Speed and memory, as ratios within one run."""
+
+import contextlib
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from statistics import median
+from unittest import mock
+
+import psutil
+import torch
+from PIL import Image
+
+from xaidiff._device import BF16_SWITCH, bf16_is_faster
+from xaidiff._engine import Case
+from xaidiff._errors import InputError
+from xaidiff._evaluation.prior_checks import sample_prior
+from xaidiff._explainer import Explainer, load
+from xaidiff._images.loading import load_image
+from xaidiff._images.pixels import to_image, to_tensor
+from xaidiff._methods.paper import STEPS
+from xaidiff._settings import Settings
+
+_PUBLISHED_WIDTHS = (64, 128, 192, 256)
+_FIDELITY_PASSES = 1000
+_AUDIT_SIZES = (50, 500)
+
+Line = tuple[str, str]
+
+
+def _seconds(work: Callable[[], object], repeats: int, warm_up: bool = True) -> float:
+    def once() -> float:
+        start = time.perf_counter()
+        work()
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        return time.perf_counter() - start
+
+    if warm_up:
+        once()
+    return median(once() for _ in range(repeats))
+
+
+def _command(*arguments: str) -> tuple[float, float]:
+    """The seconds and the peak resident megabytes of an xaidiff command in a new process."""
+    start, peak = time.perf_counter(), 0
+    with tempfile.TemporaryFile() as log:
+        child = psutil.Popen([sys.executable, "-m", "xaidiff", *arguments], stdout=log, stderr=log)
+        while child.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                peak = max(peak, child.memory_info().rss)
+            time.sleep(0.02)
+        if child.returncode:
+            log.seek(0)
+            raise InputError(
+                f"The timed command failed: {log.read().decode(errors='replace')[-300:]}"
+            )
+    return time.perf_counter() - start, peak / 1e6
+
+
+def _baseline(explainer: Explainer, x: torch.Tensor, repeats: int) -> tuple[float, float, int]:
+    """Seconds for a guided step and for a plain pass of the published network, and its size."""
+    from diffusers import UNet2DModel
+
+    channels, device = len(x), explainer._engine.device
+    unet = UNet2DModel(x.shape[-1], channels, channels, block_out_channels=_PUBLISHED_WIDTHS)
+    unet, x = unet.to(device).eval().requires_grad_(False), x[None].to(device)
+
+    def guided() -> None:
+        noisy = x.clone().requires_grad_()
+        estimate = (noisy - unet(noisy, 500).sample).clamp(-1, 1)
+        (explainer.classifier._margins(estimate)[0, 0] - (estimate - x).abs().mean()).backward()
+
+    parameters = sum(weight.numel() for weight in unet.parameters())
+    return _seconds(guided, 2 * repeats), _seconds(lambda: unet(x, 500), 2 * repeats), parameters
+
+
+def _opposite(explainer: Explainer, image: Image.Image) -> dict[str, bool]:
+    now = explainer.predict(image)
+    if explainer.classifier.multilabel:
+        return {explainer.labels[0]: now[explainer.labels[0]] <= 0.5}
+    return {sorted(now, key=now.__getitem__)[-2]: True}
+
+
+def bench_speed(model: str, device: str | None, repeats: int) -> Iterator[Line]:
+    explainer = load(model, device=device)
+    engine, examples = explainer._engine, explainer.prior._examples
+    photo = (
+        load_image(examples[0])
+        if examples
+        else to_image(sample_prior(engine.prior, 1, engine.device)[0])
+    )
+    image = explainer._frame(photo).image
+    x, target = to_tensor(image), _opposite(explainer, image)
+    yield "Device", f"{engine.device}, {torch.get_num_threads()} threads, torch {torch.__version__}"
+
+    step, one_pass, parameters = _baseline(explainer, x, repeats)
+    slow_one, slow_all = STEPS * step, 2 * STEPS * step + 4 * _FIDELITY_PASSES * one_pass
+    estimate = (
+        f"({parameters / 1e6:.0f}M parameters, untrained, fp32; from {2 * repeats} timed steps)"
+    )
+    yield "Published set-up, counterfactual", f"{slow_one:.0f} s {estimate}"
+    yield "Published set-up, whole explanation", f"{slow_all:.0f} s {estimate}"
+
+    def counterfactual(method: str) -> Callable[[], object]:
+        return lambda: engine.generate(
+            [Case(x, Settings(target, method=method))], ["counterfactual"]
+        )
+
+    paper = _seconds(counterfactual("paper"), 1, warm_up=False)
+    yield (
+        "Paper's sampler on our prior, counterfactual",
+        f"{paper:.1f} s, {slow_one / paper:.0f}x faster",
+    )
+    for precision in ("bf16", "fp32") if bf16_is_faster(engine.device) else ("fp32",):
+        with mock.patch.dict(os.environ, {BF16_SWITCH: "0"} if precision == "fp32" else {}):
+            one = _seconds(counterfactual("fast"), repeats)
+            whole = _seconds(lambda: explainer.explain(image, target=target), repeats)
+            sweep = _seconds(
+                lambda: explainer.sweep(image, target=target), max(1, repeats // 2), False
+            )
+        yield f"Ours in {precision}, counterfactual", f"{one:.2f} s, {slow_one / one:.0f}x faster"
+        yield (
+            f"Ours in {precision}, whole explanation",
+            f"{whole:.2f} s, {slow_all / whole:.0f}x faster",
+        )
+        yield (
+            f"Ours in {precision}, five-value sweep",
+            f"{sweep:.2f} s, {sweep / whole:.2f} explanations",
+        )
+
+    with tempfile.TemporaryDirectory() as folder:
+        photo.save(Path(folder) / "photo.png")
+        options = [
+            *_target_options(target),
+            f"--model={model}",
+            f"--device={engine.device}",
+            f"--out={folder}",
+        ]
+        seconds, peak = _command("explain", f"{folder}/photo.png", *options)
+    yield "'xaidiff explain' from a cold start", f"{seconds:.1f} s, peak memory {peak:.0f} MB"
+
+
+def _target_options(target: dict[str, bool]) -> list[str]:
+    return [f"--target={label}={on}" for label, on in target.items()]
+
+
+def bench_audit(model: str, device: str | None) -> Iterator[Line]:
+    """Audit a small and a large folder. Both repeat the same images, none of them at the target."""
+    explainer = load(model, device=device)
+    engine = explainer._engine
+    images = [to_image(x) for x in sample_prior(engine.prior, 16, engine.device)]
+    target = _opposite(explainer, images[0])
+    images = [image for image in images if not engine.meets(to_tensor(image), target)]
+    options = [*_target_options(target), f"--model={model}", f"--device={engine.device}"]
+    measured = []
+    for count in _AUDIT_SIZES:
+        with tempfile.TemporaryDirectory() as folder:
+            for index in range(count):
+                images[index % len(images)].save(Path(folder) / f"{index}.png")
+            measured.append(_command("audit", folder, *options, f"--out={folder}/audit"))
+        yield f"Audit of {count} images", "{:.1f} s, peak memory {:.0f} MB".format(*measured[-1])
+    (small_time, small_peak), (large_time, large_peak) = measured
+    yield (
+        "Growth",
+        f"time {large_time / small_time:.2f}x, peak memory {large_peak / small_peak:.2f}x",
+    )

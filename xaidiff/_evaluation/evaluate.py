@@ -1,0 +1,179 @@
+"""Scoring a bundle's explanations on a data set."""
+
+import functools
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from xaidiff._data.dataset import Dataset
+from xaidiff._data.sources import Source
+from xaidiff._data.sportballs import scene_of, soccer_mask
+from xaidiff._engine import Case, Engine, plain_torch
+from xaidiff._evaluation.prior_checks import memorisation, sample_prior
+from xaidiff._evaluation.strangeness import Strangeness
+from xaidiff._explainer import Explainer
+from xaidiff._files import make_folder, write_bytes, write_json
+from xaidiff._images.pixels import from_bytes, to_tensor
+from xaidiff._models.bundle import JUDGE, read_classifier
+from xaidiff._render.sheet import contact_sheet
+from xaidiff._results import MAIN_KINDS, Example, png_bytes
+from xaidiff._settings import Settings
+from xaidiff._target import describe
+
+FORMAT = 1
+_ON_SHEET = 24
+_MASK_GROWTH = 3  # pixels
+_MEMORISATION_SAMPLES = 64
+
+
+@dataclass(frozen=True)
+class Task:
+    target: dict[str, bool]
+    source: str | None = None  # the class to start from
+
+    def name(self, multilabel: bool) -> str:
+        return (f"{self.source} to " if self.source else "") + describe(self.target, multilabel)
+
+
+def all_tasks(labels: Sequence[str], multilabel: bool) -> list[Task]:
+    """Each label on, each off and all on; or each class to each other."""
+    if not multilabel:
+        return [Task({to: True}, start) for start in labels for to in labels if to != start]
+    single = [Task({label: on}) for on in (True, False) for label in labels]
+    return [*single, Task(dict.fromkeys(labels, True))] if len(labels) > 1 else single
+
+
+def starting_images(engine: Engine, data: Dataset, task: Task, count: int) -> list[int]:
+    """The first images whose true labels, and the classifier's, are the target's opposite."""
+    start = (
+        {task.source: True} if task.source else {name: not on for name, on in task.target.items()}
+    )
+    true = torch.stack([data.column(name) == on for name, on in start.items()]).all(0)
+    agreed = (
+        i for i in true.nonzero()[:, 0].tolist() if engine.meets(from_bytes(data.pixels[i]), start)
+    )
+    return list(itertools.islice(agreed, count))
+
+
+def _stack(explanations: Sequence[dict[str, Example]], kind: str) -> Tensor:
+    return torch.stack([to_tensor(examples[kind].image) for examples in explanations])
+
+
+def _own_scores(explanations: Sequence[dict[str, Example]]) -> dict[str, float]:
+    def mean(kind: str, field: str) -> float:
+        return fmean(getattr(examples[kind], field) for examples in explanations)
+
+    def genuine(kind: str) -> float:
+        verdicts = (examples[kind].verdict for examples in explanations)
+        return fmean(verdict is not None and verdict.genuine for verdict in verdicts)
+
+    return {
+        "flipped": mean("counterfactual", "valid"),
+        "validity": mean("counterfactual", "validity"),
+        "closeness": mean("counterfactual", "closeness"),
+        "fidelity": mean("counterfactual", "fidelity"),
+        "original_fidelity": mean("original", "fidelity"),
+        "affirmative_valid": mean("affirmative", "valid"),
+        "affirmative_to_counterfactual": mean("affirmative", "closeness_to_counterfactual"),
+        "adversarial_valid": mean("adversarial", "valid"),
+        "counterfactual_genuine": genuine("counterfactual"),
+        "adversarial_genuine": genuine("adversarial"),
+    }
+
+
+def _judge_scores(judge: Engine, task: Task, before: Tensor, after: Tensor) -> dict[str, float]:
+    goal, was, now = judge.goal([task.target]), judge.margins(before), judge.margins(after)
+    return {
+        "judge_agrees": goal.met(now).double().mean().item(),
+        "other_label_changed": (goal.others(was) != goal.others(now)).any(1).double().mean().item(),
+    }
+
+
+def _on_soccer_balls(split: str, indices: Sequence[int], before: Tensor, after: Tensor) -> float:
+    """The mean share of an image's change that lies on or beside its soccer balls."""
+    masks = torch.stack([torch.from_numpy(soccer_mask(scene_of(split, i))) for i in indices])
+    grown = F.max_pool2d(masks[:, None].float(), 2 * _MASK_GROWTH + 1, 1, _MASK_GROWTH)
+    change = (after - before).abs()
+    return ((change * grown).sum((1, 2, 3)) / change.sum((1, 2, 3)).clamp(min=1e-9)).mean().item()
+
+
+class Evaluation:
+    def __init__(self, explainer: Explainer, source: Source, split: str, strangeness: bool) -> None:
+        prior, self.engine = explainer.prior, explainer._engine.for_batches()
+        self.explainer, self.split = explainer, split
+        self.source = replace(source, size=prior.size, channels=prior.channels)
+        self.data = self.source.load(split)
+        self.judge = None
+        if explainer._folder and (explainer._folder / JUDGE).is_file():
+            self.judge = Engine(
+                read_classifier(explainer._folder / JUDGE), prior, self.engine.device
+            )
+        self.strangeness = (
+            Strangeness(self.training.pixels, self.engine.device) if strangeness else None
+        )
+
+    @functools.cached_property
+    def training(self) -> Dataset:
+        return self.source.load("train")
+
+    def _explain(self, cases: Sequence[Case], name: str) -> Iterator[dict[str, Example]]:
+        size = self.explainer._batch_size()
+        for start in tqdm(range(0, len(cases), size), desc=name, leave=False, disable=None):
+            batch = cases[start : start + size]
+            yield from self.engine.measure(batch, self.engine.generate(batch))
+
+    def score(self, task: Task, settings: Settings, count: int, sheet: Path) -> dict[str, Any]:
+        """Each image's seed is the settings' seed plus its place in the split."""
+        name = task.name(self.data.multilabel)
+        indices = starting_images(self.engine, self.data, task, count)
+        row: dict[str, Any] = {"task": name, "lam": settings.lam, "images": len(indices)}
+        if not indices:
+            return row
+        cases = [
+            Case(
+                from_bytes(self.data.pixels[i]),
+                replace(settings, target=task.target, seed=settings.seed + i),
+            )
+            for i in indices
+        ]
+        explanations = list(self._explain(cases, name))
+        write_bytes(sheet, png_bytes(contact_sheet(explanations[:_ON_SHEET], MAIN_KINDS[:3])))
+        before, after = _stack(explanations, "original"), _stack(explanations, "counterfactual")
+        row |= _own_scores(explanations)
+        if self.judge:
+            row |= _judge_scores(self.judge, task, before, after)
+        if self.strangeness:
+            row["strangeness"] = self.strangeness(after, before)
+        if self.source.kind == "sportballs" and task.target == {"soccerball": False}:
+            row["change_on_soccer_balls"] = _on_soccer_balls(self.split, indices, before, after)
+        return row | {"sheet": sheet.name}
+
+    def run(
+        self, tasks: Sequence[Task], variants: Sequence[Settings], count: int, out: Path
+    ) -> Iterator[dict[str, Any]]:
+        """One row for each task and setting. `scores.json` is rewritten after each."""
+        make_folder(out)
+        rows = []
+        for number, (task, settings) in enumerate(itertools.product(tasks, variants), 1):
+            slug = re.sub(r"\W+", "-", task.name(self.data.multilabel))[:60].strip("-")
+            rows.append(self.score(task, settings, count, out / f"{number:02}-{slug}.png"))
+            shared = asdict(self.engine.completed(settings))
+            del shared["target"], shared["lam"]
+            record = {"model": self.explainer._name, "split": self.split, "settings": shared}
+            write_json(out / "scores.json", {"format": FORMAT, **record, "tasks": rows})
+            yield rows[-1]
+
+    def memorisation(self) -> dict[str, float]:
+        with plain_torch(self.engine.device):
+            samples = sample_prior(self.engine.prior, _MEMORISATION_SAMPLES, self.engine.device)
+        unseen = from_bytes(self.data.pixels[:_MEMORISATION_SAMPLES])
+        return memorisation(samples, unseen, self.training.pixels)

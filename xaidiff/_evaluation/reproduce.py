@@ -1,0 +1,166 @@
+"""Running the paper's experiments, and reporting ours beside its figures."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean, pstdev
+from typing import Any
+
+import torch
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from xaidiff._data.celeba import load_celeba
+from xaidiff._data.mnist import load_mnist
+from xaidiff._data.sportballs import paper_cases
+from xaidiff._engine import Case, Engine
+from xaidiff._errors import InputError
+from xaidiff._evaluation.claims import FAR, MOST, check_claims
+from xaidiff._evaluation.evaluate import Task, starting_images
+from xaidiff._evaluation.paper_tables import CLOSENESS_UNIT, EXPERIMENTS, PAPER_LAM, Experiment
+from xaidiff._explainer import load
+from xaidiff._files import make_folder, read_json, write_bytes, write_json
+from xaidiff._images.pixels import from_bytes, to_tensor
+from xaidiff._render.html import render
+from xaidiff._render.sheet import contact_sheet
+from xaidiff._results import Progress, png_bytes
+from xaidiff._settings import DEFAULT_LAM, Settings
+
+FORMAT = 1
+_COUNTS = {"one face": 1, "four faces": 4, "four cases": 4, "training faces": 16, "fours": 16}
+_QUICK_IMAGES, _QUICK_PAPER_STEPS = 2, 50
+# Each metric's name in the tables, and the factor to the paper's unit.
+_METRICS = {
+    "closeness": ("Closeness to the original", 1 / CLOSENESS_UNIT),
+    "closeness_to_counterfactual": ("Closeness to the counterfactual", 1 / CLOSENESS_UNIT),
+    "validity": ("Validity, %", 100),
+    "fidelity": ("Fidelity, bits/dim", 1),
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    out: Path
+    models: Sequence[str]
+    methods: Sequence[str]
+    celeba: Path | None = None
+    mnist: Path | None = None
+    quick: bool = False
+    device: str | None = None
+
+
+class _Runner:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.engine = functools.cache(self._engine)
+        self.images = functools.cache(self._images)
+
+    def _engine(self, model: str) -> Engine:
+        return load(model, device=self.plan.device)._engine.for_batches()
+
+    def _images(self, model: str, start: str) -> Tensor:
+        count = min(_COUNTS[start], _QUICK_IMAGES) if self.plan.quick else _COUNTS[start]
+        if model == "sportballs":
+            return torch.stack([to_tensor(scene.image) for scene in paper_cases().values()])[:count]
+        if model == "digits":
+            assert self.plan.mnist is not None
+            data, task = load_mnist(self.plan.mnist, "test"), Task({"9": True}, "4")
+        else:
+            assert self.plan.celeba is not None
+            training = start == "training faces"
+            data = load_celeba(self.plan.celeba, "train" if training else "test", limit=200)
+            task = Task(dict.fromkeys(data.labels[:1] if training else data.labels, True))
+        chosen = starting_images(self.engine(model), data, task, count)
+        if not chosen:
+            raise InputError(f"The data holds no suitable images for: {start}.")
+        return from_bytes(data.pixels[chosen])
+
+    def run(self, experiment: Experiment, method: str) -> dict[str, Any]:
+        """The experiment's metrics: from its file if that came from the same inputs, else anew."""
+        engine, paper = self.engine(experiment.model), method == "paper"
+        path = self.plan.out / "experiments" / f"{experiment.name}-{method}.json"
+        images = self.images(experiment.model, experiment.start)
+        lam = experiment.lam or (PAPER_LAM if paper else DEFAULT_LAM)
+        steps = _QUICK_PAPER_STEPS if paper and self.plan.quick else None
+        inputs = [
+            FORMAT,
+            engine.fingerprint(),
+            lam,
+            steps,
+            len(images),
+            images.double().sum().item(),
+        ]
+        stored = read_json(path) if path.exists() and path.with_suffix(".png").exists() else {}
+        if stored.get("inputs") == inputs:
+            return stored["measured"]
+        seeds = range(1000 * experiment.seed, 1000 * experiment.seed + len(images))
+        cases = [
+            Case(x, Settings(experiment.target, lam, seed, method, steps))
+            for x, seed in zip(images, seeds, strict=True)
+        ]
+        with tqdm(total=100, desc=f"{experiment.name}, {method}", leave=False, disable=None) as bar:
+
+            def show(progress: Progress) -> None:
+                bar.update(int(100 * progress.fraction) - bar.n)
+
+            explanations = engine.measure(
+                cases, engine.generate(cases, experiment.kinds, None, show)
+            )
+        measured = {
+            kind: [
+                {m: getattr(each[kind], m) for m in (*_METRICS, "valid")} for each in explanations
+            ]
+            for kind in experiment.kinds
+        }
+        write_bytes(
+            path.with_suffix(".png"), png_bytes(contact_sheet(explanations, experiment.kinds))
+        )
+        write_json(path, {"format": FORMAT, "inputs": inputs, "measured": measured})
+        return measured
+
+
+def _rows(experiment: Experiment, runs: dict[str, Any]) -> list[list[str]]:
+    """For each metric, the paper's row and then ours, as mean (standard deviation)."""
+    rows = []
+    for metric, (title, factor) in _METRICS.items():
+        if metric in experiment.published:
+            rows.append([title, "published", *experiment.published[metric].split("|")])
+        elif metric == "closeness_to_counterfactual" and "affirmative" not in experiment.kinds:
+            continue
+        for method, measured in runs.items():
+            columns = [
+                [factor * each[metric] for each in measured[kind]] for kind in experiment.kinds
+            ]
+            cells = [f"{fmean(values):.2f} ({pstdev(values):.2f})" for values in columns]
+            rows.append([title, f"{method} sampler", *cells])
+    return rows
+
+
+def reproduce(plan: Plan) -> list[dict[str, Any]]:
+    """Run what is not done yet, write `report.html`, and return the report's sections."""
+    for model, flag, folder in (
+        ("faces", "--celeba", plan.celeba),
+        ("digits", "--mnist", plan.mnist),
+    ):
+        if model in plan.models and (folder is None or not folder.is_dir()):
+            raise InputError(f"The {model} tables need {flag} FOLDER. --only chooses other tables.")
+    make_folder(plan.out)
+    runner, sections = _Runner(plan), []
+    chosen = [experiment for experiment in EXPERIMENTS if experiment.model in plan.models]
+    for experiment in tqdm(chosen, desc="Experiments", disable=None):
+        runs = {method: runner.run(experiment, method) for method in plan.methods}
+        stem = plan.out / "experiments" / experiment.name
+        sections.append(
+            {
+                "experiment": experiment,
+                "rows": _rows(experiment, runs),
+                "claims": {method: check_claims(measured) for method, measured in runs.items()},
+                "sheets": {method: Path(f"{stem}-{method}.png").read_bytes() for method in runs},
+            }
+        )
+    page = render(
+        "reproduce", sections=sections, quick=plan.quick, unit=CLOSENESS_UNIT, most=MOST, far=FAR
+    )
+    write_bytes(plan.out / "report.html", page.encode())
+    return sections

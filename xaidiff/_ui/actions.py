@@ -1,0 +1,173 @@
+"""What the page's events do, in plain values. Everything a visitor sends is checked here."""
+
+import base64
+import json
+import math
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from PIL import Image, ImageOps
+
+from xaidiff._errors import InputError
+from xaidiff._images.framing import Framed
+from xaidiff._images.loading import image_from_bytes, load_image
+from xaidiff._images.region import cut, paste_edit
+from xaidiff._render.html import render
+from xaidiff._results import Result
+from xaidiff._target import describe
+from xaidiff._ui.board import Board
+from xaidiff._ui.jobs import Order, Tickets, make_runner
+from xaidiff._ui.shelf import Shelf, title
+
+CAREFUL = 3  # times the fast sampler's steps
+_LISTED_LABELS, _LISTED_CLASSES = 6, 3
+_LARGEST_DRAWING = 2_000_000  # characters of a data URL
+
+
+@dataclass(frozen=True)
+class Picture:
+    """The visitor's choice of model and photo."""
+
+    model: str
+    photo: str | None
+    align: bool = True
+    face: int | None = None
+
+
+@dataclass(frozen=True)
+class Sight:
+    """What the classifier makes of a picture, and the targets that are on offer for it."""
+
+    html: str
+    targets: list[tuple[str, str]] = field(default_factory=list)  # text and value; default first
+    faces: int = 0
+
+
+@dataclass(frozen=True)
+class Choices:
+    target: list[str]
+    lam: float
+    seed: float  # a browser has no other kind of number
+    method: str = "fast"
+    distance: str = "l1"
+    careful: bool = False
+    hold_others: bool = True
+    ablations: bool = False
+    compare: bool = False
+    painted: str = ""  # a data URL
+    locked: bool = False  # whether the painted region is the one that may not change
+
+
+def drawn(url: str) -> Image.Image:
+    """A canvas's strokes, on white."""
+    try:
+        if len(url) > _LARGEST_DRAWING:
+            raise ValueError
+        data = base64.b64decode(url.partition(",")[2], validate=True)
+    except (ValueError, TypeError, AttributeError) as error:
+        raise InputError("The drawing did not arrive as an image.") from error
+    return image_from_bytes(data, "The drawing")
+
+
+class Actions:
+    def __init__(self, shelf: Shelf) -> None:
+        self.shelf, self.tickets, self._run = shelf, Tickets(), make_runner(shelf)
+
+    def _framed(self, picture: Picture) -> tuple[Image.Image, Framed]:
+        explainer = self.shelf.entry(picture.model).explainer
+        photo = load_image(picture.photo)
+        align, face = (None, picture.face) if picture.align else (False, None)
+        return photo, explainer._frame(photo, align, face)
+
+    def look(self, picture: Picture) -> Sight:
+        if picture.photo is None:
+            return Sight(render("seen", error="", image=None))
+        try:
+            explainer = self.shelf.entry(picture.model).explainer
+            photo, framed = self._framed(picture)
+            now = explainer.predict(framed.image)
+        except InputError as error:
+            return Sight(render("seen", error=str(error)))
+        ranked = sorted(now, key=lambda label: -now[label])
+        if explainer.classifier.multilabel:
+            opposites = [(label, p <= 0.5) for label, p in now.items()]
+            targets = [(describe({name: on}, True), f"{name}={on}") for name, on in opposites]
+            listed = list(now) if len(now) <= _LISTED_LABELS else ranked[:_LISTED_LABELS]
+            answers = [(describe({n: now[n] > 0.5}, True), max(now[n], 1 - now[n])) for n in listed]
+        else:
+            targets = [(label, label) for label in ranked[1:]]
+            answers = [(label, now[label]) for label in ranked[:_LISTED_CLASSES]]
+        html = render(
+            "seen",
+            error="",
+            image=framed.image,
+            answers=answers,
+            notes=framed.notes,
+            faces=[cut(photo, region, 64) for region in framed.faces],
+        )
+        return Sight(html, targets, len(framed.faces))
+
+    def _order(self, picture: Picture, choices: Choices) -> tuple[Order, Framed]:
+        explainer = self.shelf.entry(picture.model).explainer
+        framed, fast = self._framed(picture)[1], choices.method == "fast"
+        mask = None
+        if choices.painted:
+            mask = drawn(choices.painted).getchannel("G")  # the strokes are dark in green
+            mask = mask if choices.locked else ImageOps.invert(mask)
+        whole_seed = isinstance(choices.seed, float) and choices.seed.is_integer()
+        options = {
+            "target": explainer._target(choices.target),
+            "seed": int(choices.seed) if whole_seed else choices.seed,
+            "method": choices.method,
+            "steps": CAREFUL * explainer._engine.fast.steps if choices.careful and fast else None,
+            "hold_others": choices.hold_others and fast,
+            "distance": choices.distance,
+            "ablations": choices.ablations,
+            "mask": mask,
+        }
+        return Order(
+            picture.model, framed.image, choices.lam, options, fast, choices.compare
+        ), framed
+
+    def explain(
+        self, visitor: str | None, ticket: float, picture: Picture, choices: Choices
+    ) -> Iterator[dict[str, Any]]:
+        """Messages for the board, until the work is done or the visitor has moved on."""
+        board = Board(ticket)
+        try:
+            if not self.tickets.is_stale(visitor, ticket):
+                order, framed = self._order(picture, choices)
+                companion = self.shelf.entry(picture.model).companion
+                with closing(self._run(order)) as updates:
+                    for update in updates:
+                        if self.tickets.is_stale(visitor, ticket):
+                            break
+                        yield board.apply(update, framed, title(companion) if companion else "")
+        except InputError as error:
+            yield board.finish(str(error))
+        else:
+            yield board.finish()
+
+    def explain_once(self, picture: Picture, choices: Choices) -> Result:
+        order, framed = self._order(picture, choices)
+        *_, last = self._run(replace(order, sweep=False))
+        if last.error:
+            raise InputError(last.error)
+        return replace(last.results[0], notes=framed.notes)
+
+    def preview(self, picture: Picture, edit: str) -> tuple[Image.Image, Image.Image, float]:
+        """The photo, the photo with the counterfactual's edit, and that edit's λ."""
+        try:
+            shown = json.loads(edit)
+            url, lam = shown["image"], float(shown["lam"])
+        except (ValueError, TypeError, KeyError) as error:
+            raise InputError("There is no counterfactual yet. Press Explain first.") from error
+        (photo, framed), after = self._framed(picture), drawn(url)
+        if framed.region is None or after.size != framed.image.size:
+            raise InputError("This edit cannot be laid back onto the picture.")
+        return photo, paste_edit(photo, framed.region, framed.image, after), lam
+
+    def leave(self, visitor: str | None) -> None:
+        self.tickets.note(visitor, math.inf)

@@ -1,0 +1,125 @@
+"""Publishing the app as a Hugging Face Space."""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+
+from xaidiff._errors import InputError, first_line
+from xaidiff._explainer import load
+from xaidiff._files import make_folder, shipped
+from xaidiff._models.manifest import is_built_in, read_manifest
+
+HARDWARE = {"zerogpu": "zero-a10g", "cpu": "cpu-basic"}
+_PACKAGE = Path(__file__).resolve().parents[1]
+_CPU_WHEELS = "--extra-index-url https://download.pytorch.org/whl/cpu"
+_OURS = ("xaidiff/**", "checkpoints/**", "assets/**", "bundles/**")
+
+_APP = '''"""The entry point of this Space, written by `xaidiff deploy`."""
+
+import os
+
+from xaidiff._cli import main
+
+os.chdir(os.path.dirname(os.path.abspath(__file__)))
+raise SystemExit(main({arguments!r}))
+'''
+_README = """---
+title: xaidiff
+emoji: 🔍
+sdk: gradio
+sdk_version: {gradio}
+python_version: "3.12"
+app_file: app.py
+short_description: Explain an image classifier by example
+---
+
+Counterfactual, affirmative and adversarial examples for an image classifier, made by xaidiff.
+Each model's folder holds its model card. Models trained on CelebA, such as `faces`, are for
+non-commercial research only.
+"""
+
+
+def _copy(source: Path, target: Path, *ignored: str) -> None:
+    patterns = shutil.ignore_patterns("__pycache__", ".*", *ignored)
+    shutil.copytree(source, target, ignore=patterns, dirs_exist_ok=True)
+
+
+def _copy_built_in(name: str, folder: Path) -> None:
+    _copy(shipped("checkpoints") / name, folder / "checkpoints" / name, "judge.safetensors")
+    if (shipped("assets") / name).is_dir():
+        _copy(shipped("assets") / name, folder / "assets" / name)
+    if is_built_in(prior := read_manifest(shipped("checkpoints") / name).prior):
+        _copy_built_in(prior, folder)
+
+
+def _requirements(hardware: str) -> str:
+    """Ours, unpinned as ZeroGPU needs. The Space installs them before the code arrives."""
+    lines = shipped("requirements.txt").read_text("utf-8").splitlines()
+    return "\n".join([*lines, "spaces"] if hardware == "zerogpu" else [_CPU_WHEELS, *lines]) + "\n"
+
+
+def stage(folder: Path, models: Sequence[str], hardware: str) -> None:
+    """Write exactly the files that go up."""
+    if folder.is_dir() and any(folder.iterdir()):
+        raise InputError(f"{folder} is not empty. Choose a new folder.")
+    explainers = {model: load(model, device="cpu") for model in models}
+    names = [explainer._name for explainer in explainers.values()]
+    if len(set(names)) < len(names):
+        raise InputError("Two of the models have the same folder name. Rename one.")
+    make_folder(folder)
+    _copy(_PACKAGE, folder / "xaidiff", "checkpoints", "assets", "requirements.txt", "LICENSE")
+    _copy(shipped("checkpoints") / "face-detector", folder / "checkpoints" / "face-detector")
+    shutil.copyfile(shipped("LICENSE"), folder / "LICENSE")
+    arguments = ["app", "--no-browser"]
+    for model, explainer in explainers.items():
+        if is_built_in(model):
+            _copy_built_in(model, folder)
+        else:
+            explainer.save(folder / "bundles" / explainer._name)
+        arguments.append(f"--model={model if is_built_in(model) else 'bundles/' + explainer._name}")
+    texts = {
+        "app.py": _APP.format(arguments=arguments),
+        "README.md": _README.format(gradio=metadata.version("gradio")),
+        "requirements.txt": _requirements(hardware),
+    }
+    for name, text in texts.items():
+        (folder / name).write_text(text, "utf-8")
+
+
+def check_space_id(space: str) -> None:
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", space, re.ASCII):
+        raise InputError(f"A Space is named USER/SPACE, not {space!r}.")
+
+
+def publish(space: str, models: Sequence[str], hardware: str, private: bool) -> str:
+    """Create or update the Space, and return its address."""
+    from huggingface_hub import HfApi, get_token
+
+    if get_token() is None:
+        raise InputError("You are not logged in to Hugging Face. Run 'hf auth login' first.")
+    api = HfApi()
+    with tempfile.TemporaryDirectory() as scratch:
+        stage(Path(scratch), models, hardware)
+        try:
+            url = api.create_repo(
+                space,
+                repo_type="space",
+                space_sdk="gradio",
+                space_hardware=HARDWARE[hardware],  # type: ignore[arg-type]
+                private=private,
+                exist_ok=True,
+            )
+            api.upload_folder(
+                repo_id=space,
+                repo_type="space",
+                folder_path=scratch,
+                commit_message="Deploy xaidiff",
+                delete_patterns=list(_OURS),
+            )
+        except Exception as error:  # the hub's client also lets its HTTP library's errors through
+            reason = getattr(error, "server_message", None) or first_line(error)
+            raise InputError(f"The hub did not take {space}: {reason}") from error
+    return str(url)
