@@ -15,7 +15,8 @@ from xaidiff._errors import InputError
 from xaidiff._images.pixels import quantise, to_image
 from xaidiff._methods import paper
 from xaidiff._methods.adversarial import attack
-from xaidiff._methods.fast import FastSettings, fast_sample
+from xaidiff._methods.fast import fast_sample
+from xaidiff._methods.fast_settings import FastSettings
 from xaidiff._methods.goal import Goal
 from xaidiff._methods.search import OnStep, Search, derive_seed
 from xaidiff._metrics.meter import Meter

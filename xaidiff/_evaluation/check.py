@@ -10,7 +10,7 @@ from torch import Tensor
 
 from xaidiff._engine import plain_torch
 from xaidiff._errors import InputError
-from xaidiff._evaluation.prior_checks import denoising_errors, sample_prior
+from xaidiff._evaluation.prior_checks import error_against_blur, sample_prior
 from xaidiff._explainer import Explainer
 from xaidiff._images.framing import Framed
 from xaidiff._images.loading import load_image
@@ -21,7 +21,6 @@ from xaidiff._methods.goal import Goal, decide
 _SAMPLES = 16
 _FLAT = 0.1  # a spread of the logits below which the input hardly matters
 _SATURATED = 30.0
-_FAR = 1.7  # times the prior's error on its own samples
 _MISMATCHED = 0.1  # the share of images
 
 
@@ -95,12 +94,10 @@ def _variation(margins: Tensor, multilabel: bool) -> Finding:
     return Finding("varied predictions", True, f"{len(decisions.unique(dim=0))} different answers.")
 
 
-def _domain(explainer: Explainer, x: Tensor, samples: Tensor) -> Finding:
-    ratio = (
-        denoising_errors(explainer.prior, x) / denoising_errors(explainer.prior, samples)
-    ).max()
-    detail = f"The prior's error on these images is {ratio:.1f} times that on its own samples."
-    if ratio > _FAR:
+def _domain(explainer: Explainer, x: Tensor) -> Finding:
+    ratio = error_against_blur(explainer.prior, x)
+    detail = f"The prior's error in denoising them is {ratio:.2f} times that of a plain blur."
+    if ratio > 1:
         remedy = (
             "They are far from its data: crop them like it, or run 'xaidiff train prior' on them."
         )
@@ -157,7 +154,7 @@ def check(
         ]
         if images:
             findings += [
-                _domain(explainer, x[: len(images)], samples),
+                _domain(explainer, x[: len(images)]),
                 _size(explainer, changed, len(images)),
             ]
     yield from findings

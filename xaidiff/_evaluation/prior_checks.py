@@ -5,13 +5,14 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
+from xaidiff._images.blur import blur
 from xaidiff._images.pixels import GREY_LEVEL, from_bytes, quantise
 from xaidiff._methods.fast import noise_levels
 from xaidiff._methods.search import Noise
 from xaidiff._models.prior import Prior
 
 _STEPS = 20
-_ERROR_SIGMAS = (1.0, 4.0, 16.0)  # for a 64-pixel image: from shapes to the whole layout
+_SHAPE_SIGMA = 1 / 6  # times the side: noise that leaves only the layout
 
 
 @torch.no_grad()
@@ -27,17 +28,16 @@ def sample_prior(prior: Prior, count: int, device: torch.device, first_seed: int
 
 
 @torch.no_grad()
-def denoising_errors(prior: Prior, x: Tensor) -> Tensor:
-    """The denoiser's RMS error on the images at a few noise levels."""
-    noise = Noise(range(len(x)), x.device).normal(*x.shape[1:])
-    errors = []
-    for sigma in (level * prior.size / 64 for level in _ERROR_SIGMAS):
-        noisy = (x + sigma * noise).split(8)
-        estimates = torch.cat(
-            [prior._denoise(part, part.new_full((len(part),), sigma)) for part in noisy]
-        )
-        errors.append((estimates - x).square().mean().sqrt())
-    return torch.stack(errors)
+def error_against_blur(prior: Prior, x: Tensor) -> float:
+    """The prior's error in denoising the images, over that of the best plain blur.
+
+    What a prior knows of its data lets it beat a blur clearly. On other images it misleads.
+    """
+    sigma = _SHAPE_SIGMA * prior.size
+    noisy = x + sigma * Noise(range(1, len(x) + 1), x.device).normal(*x.shape[1:])
+    parts = (prior._denoise(part, part.new_full((len(part),), sigma)) for part in noisy.split(8))
+    blurs = (blur(noisy, prior.size / share) for share in (48, 32, 24, 16, 12, 8, 6, 4, 2, 1))
+    return float((torch.cat(list(parts)) - x).norm() / min(float((b - x).norm()) for b in blurs))
 
 
 def _nearest_ratio(x: Tensor, pixels: Tensor) -> tuple[Tensor, Tensor]:

@@ -9,22 +9,32 @@ import torch
 from torch import Tensor
 
 from xaidiff._images.blur import blur
+from xaidiff._methods.goal import Goal
 from xaidiff._methods.search import Denoiser, Margins, Search, per_image
 
 _ROUNDS = 6
 _PATH_POINTS = 8
 _VAGUE_SIGMA = 0.5  # times the image's side: noise that hides all but the layout
-_PEAK_SHARE = 0.4  # of the strongest evidence, from which a place is erased
+_PEAK_SHARE = 0.3  # of the strongest evidence, from which a place is erased
 
 
-def _evidence(margins: Margins, search: Search, now: Tensor, vague: Tensor) -> Tensor:
+def _evidence(margins: Margins, goal: Goal, now: Tensor, vague: Tensor) -> Tensor:
     """Integrated gradients (Sundararajan et al., 2017): what each pixel's erasure would gain."""
     along = (torch.arange(_PATH_POINTS, device=now.device) + 0.5) / _PATH_POINTS
     with torch.enable_grad():
         more = torch.zeros_like(now[:, :1]).requires_grad_()
         path = now + (along.view(-1, 1, 1, 1, 1) + more) * (vague - now)
-        gained = search.goal.weakest(margins(path.flatten(0, 1)).unflatten(0, path.shape[:2]))
+        gained = goal.weakest(margins(path.flatten(0, 1)).unflatten(0, path.shape[:2]))
         return torch.autograd.grad(gained.sum(), more)[0].clamp(min=0)
+
+
+def _toned(vague: Tensor, x: Tensor, region: Tensor, reach: float) -> Tensor:
+    """The vague picture, shifted to the photo's colour along the region's rim."""
+    rim = (region < 0.5) & (blur(region, reach / 2) > 0.2)
+    gaps = (x - vague).masked_fill(~rim, torch.nan).flatten(2).cpu()  # MPS has no nanmedian
+    return (vague + gaps.nanmedian(2).values.nan_to_num()[..., None, None].to(x.device)).clamp(
+        -1, 1
+    )
 
 
 def erase_evidence(
@@ -32,23 +42,32 @@ def erase_evidence(
 ) -> tuple[Tensor, Tensor]:
     """Return a soft region, and the picture to put there.
 
-    The region grows until the target's log-odds reach `enough`, by `reach` pixels beyond the
-    evidence. It is empty if they never do, or if it covers more than the share `largest`.
+    The region reaches `reach` pixels beyond the evidence. It grows until the target's log-odds
+    are `enough`, or it would cover more than the share `largest` of the image. It is empty if
+    that wins less than half the way to the boundary, or if the goal switches no label off.
     """
     x, goal = search.x, search.goal
-    vague = search.confine(
-        denoise(x, x.new_full((len(x),), _VAGUE_SIGMA * x.shape[-1])).clamp(-1, 1)
-    )
-    region, found = torch.zeros_like(x[:, :1]), x.new_zeros(len(x), dtype=torch.bool)
-    trying = (goal.weakest(margins(vague)) > 0) & (largest > 0)
+    region = torch.zeros_like(x[:, :1])
+    removal = Goal(goal.sides.clamp(max=0), goal.multilabel)
+    before = after = removal.weakest(margins(x))
+    growing = (before < 0) & (largest > 0)
+    if not growing.any():
+        return region, x
+    sigma = x.new_full((len(x),), _VAGUE_SIGMA * x.shape[-1])
+    vague = fill = search.confine(denoise(x, sigma).clamp(-1, 1))
     for _ in range(_ROUNDS):
-        if not trying.any():
-            break
-        evidence = blur(_evidence(margins, search, x.lerp(vague, region), vague), reach / 2)
+        evidence = blur(_evidence(margins, removal, x.lerp(fill, region), fill), reach / 2)
         core = evidence > _PEAK_SHARE * evidence.amax((2, 3), keepdim=True)
-        grown = (blur(core.float(), reach) * 10 - 0.5).clamp(0, 1)
-        region = region.maximum(grown * per_image(trying))
-        trying &= region.mean((1, 2, 3)) <= largest
-        found |= trying & (goal.weakest(margins(x.lerp(vague, region))) > enough)
-        trying &= ~found
-    return region * per_image(found), vague
+        larger = region.maximum((blur(core.float(), reach) * 10 - 0.5).clamp(0, 1))
+        toned = search.confine(_toned(vague, x, larger, reach))
+        odds = removal.weakest(margins(x.lerp(toned, larger)))
+        growing &= larger.mean((1, 2, 3)) <= largest
+        region, fill = (
+            larger.where(per_image(growing), region),
+            toned.where(per_image(growing), fill),
+        )
+        after = odds.where(growing, after)
+        growing &= after < enough
+        if not growing.any():
+            break
+    return region * per_image(after > before / 2), fill

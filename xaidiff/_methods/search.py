@@ -74,3 +74,8 @@ def unit(gradient: Tensor) -> Tensor:
     """Scale each image's gradient to length 1. A zero gradient stays zero."""
     scaled = gradient / gradient.abs().amax((1, 2, 3), keepdim=True).clamp(min=1e-30)
     return scaled / per_image(scaled.flatten(1).norm(dim=1)).clamp(min=1e-6)
+
+
+def ramp(value: Tensor) -> Tensor:
+    """0 up to one half, and 1 from three halves."""
+    return (value - 0.5).clamp(0, 1)
