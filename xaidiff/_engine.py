@@ -46,12 +46,12 @@ class Case:
 @contextlib.contextmanager
 def plain_torch(device: torch.device) -> Iterator[None]:
     """Undo the caller's inference mode or autocast, and make cuDNN repeatable."""
-    cudnn = torch.backends.cudnn
+    repeatable = torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True)
     with (
         torch.inference_mode(False),
         torch.no_grad(),
         torch.autocast(device.type, enabled=False),
-        cudnn.flags(cudnn.enabled, benchmark=False, deterministic=True),
+        repeatable if device.type == "cuda" else contextlib.nullcontext(),
     ):
         yield
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from xaidiff._cli import explaining
 from xaidiff._cli.options import Commands, command, count
+from xaidiff._errors import InputError
 
 
 def register(commands: Commands) -> None:
@@ -44,6 +45,10 @@ def run(args: argparse.Namespace) -> None:
     from xaidiff._render import words
 
     check_folder(args.out)
+    written = {args.out.resolve() / f"{name}.png" for name in (*words.TITLES, "figure", "mask")}
+    for source in filter(None, (args.photo, args.mask)):
+        if source.resolve() in written:
+            raise InputError(f"The result would overwrite {source}. Choose another --out.")
     explainer = explaining.open_explainer(args)
     with tqdm(total=100, leave=False, disable=None, bar_format="{l_bar}{bar}| {elapsed}") as bar:
         results = explainer.generations(

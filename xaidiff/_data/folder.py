@@ -70,6 +70,8 @@ def load_folder(
 ) -> Dataset:
     names = list_images(folder)
     table = read_labels(labels, names) if labels else _by_subfolder(names)
+    if split == "train" and table.ignored:
+        tqdm.write(f"Not used as labels: {', '.join(table.ignored)}.", file=sys.stderr)
     if split == "train" and (unlisted := len(names) - len(table.values)):
         tqdm.write(f"Left out {unlisted} images that {labels} does not list.", file=sys.stderr)
     pixels, targets = [], []

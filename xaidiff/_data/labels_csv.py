@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -10,11 +11,10 @@ from pathlib import Path, PurePosixPath
 
 from xaidiff._errors import InputError, first_line
 
-_YES = {"1", "+1", "1.0", "1,0", "1.00", "1,00", "y", "yes", "t", "true"}
-_NO = {"0", "-1", "0.0", "0,0", "0.00", "0,00", "-1.0", "-1,0", "n", "no", "f", "false"}
-# How spreadsheets in German, French and Spanish save a boolean.
-_YES |= {"wahr", "vrai", "verdadero"}
-_NO |= {"falsch", "faux", "falso"}
+# The last three of each are how German, French and Spanish spreadsheets save a boolean.
+_FLAGS = dict.fromkeys(("y", "yes", "t", "true", "wahr", "vrai", "verdadero"), True)
+_FLAGS |= dict.fromkeys(("n", "no", "f", "false", "falsch", "faux", "falso"), False)
+_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\0\ufeff\u200b]")
 _CLASS_COLUMNS = frozenset(["label", "class", "category", "target"])
 
 Row = tuple[int, list[str]]  # a line's number, and its cells
@@ -25,6 +25,7 @@ class LabelTable:
     labels: tuple[str, ...]
     multilabel: bool
     values: dict[str, list[bool]]  # by the file's path within the folder
+    ignored: tuple[str, ...] = ()  # columns that hold no labels
 
 
 def _text(path: Path) -> str:
@@ -43,7 +44,7 @@ def _text(path: Path) -> str:
 
 
 def _clean(cell: str) -> str:
-    return unicodedata.normalize("NFC", cell).strip().strip("\ufeff\u200b").replace("\u2212", "-")
+    return unicodedata.normalize("NFC", _INVISIBLE.sub("", cell)).strip()
 
 
 def _rows(text: str, delimiter: str) -> list[Row]:
@@ -109,27 +110,43 @@ def _columns(
     return columns
 
 
+def _flag(cell: str) -> bool | None:
+    try:
+        return {1: True, 0: False, -1: False}.get(
+            float(cell.replace(",", ".").replace("\u2212", "-"))
+        )
+    except ValueError:
+        return _FLAGS.get(cell.casefold())
+
+
 def _yes_no(path: Path, name: str, values: list[str], lines: list[int]) -> list[bool]:
     for line, value in zip(lines, values, strict=True):
-        if value.casefold() not in _YES | _NO:
+        if _flag(value) is None:
             raise InputError(
-                f"{path}, line {line}: {name} is {value!r}, but should be yes or no (or 1 or 0). "
-                "Columns that are not labels must be removed."
+                f"{path}, line {line}: {name} is {value!r}, but should be yes or no (or 1 or 0)."
             )
-    return [value.casefold() in _YES for value in values]
+    return [bool(_flag(value)) for value in values]
 
 
-def _interpret(
-    path: Path, columns: dict[str, list[str]], lines: list[int]
-) -> tuple[tuple[str, ...], bool, list[list[bool]]]:
-    if not columns:
-        raise InputError(f"{path} has no column of labels.")
-    name, values = next(iter(columns.items()))
-    binary = sum(value.casefold() in _YES | _NO for value in values) > len(values) / 2
-    numbered = all(value.isdigit() for value in values) and len(set(values)) > 2
-    if len(columns) > 1 or (binary and not numbered and name.casefold() not in _CLASS_COLUMNS):
-        flags = [_yes_no(path, name, values, lines) for name, values in columns.items()]
-        return tuple(columns), True, [list(row) for row in zip(*flags, strict=True)]
+def _label_columns(path: Path, columns: dict[str, list[str]]) -> tuple[list[str], bool]:
+    """The columns to learn, and whether they are yes/no labels and not one column of classes."""
+    named = [name for name in columns if name.casefold() in _CLASS_COLUMNS]
+    if len(named) == 1:
+        return named, False
+    binary = [
+        name
+        for name, values in columns.items()
+        if sum(_flag(value) is not None for value in values) >= len(values) / 2
+        and not (all(value.isdigit() for value in values) and None in map(_flag, values))
+    ]
+    if not binary and len(columns) != 1:
+        raise InputError(f"{path} needs yes/no columns, or a column of classes called 'label'.")
+    return binary or list(columns), bool(binary)
+
+
+def _classes(
+    path: Path, name: str, values: list[str], lines: list[int]
+) -> tuple[tuple[str, ...], list[list[bool]]]:
     spellings: dict[str, str] = {}
     for line, value in zip(lines, values, strict=True):
         if not value:
@@ -137,7 +154,7 @@ def _interpret(
         if (first := spellings.setdefault(value.casefold(), value)) != value:
             raise InputError(f"{path}, line {line}: {value!r} is also spelled {first!r}. Use one.")
     classes = tuple(sorted(spellings.values()))
-    return classes, False, [[value == each for each in classes] for value in values]
+    return classes, [[value == each for each in classes] for value in values]
 
 
 def read_labels(path: Path, names: Sequence[str]) -> LabelTable:
@@ -172,10 +189,17 @@ def read_labels(path: Path, names: Sequence[str]) -> LabelTable:
         if len(found := files.matches(cell[line])) != 1:
             problem = "could mean several images" if found else "is not an image in the folder"
             raise InputError(f"{path}, line {line}: {cell[line]!r} {problem}.")
-    labels, multilabel, flags = _interpret(path, _columns(path, header, body, column), lines)
+    columns = _columns(path, header, body, column)
+    used, multilabel = _label_columns(path, columns)
+    if multilabel:
+        by_label = [_yes_no(path, name, columns[name], lines) for name in used]
+        labels, flags = tuple(used), [list(row) for row in zip(*by_label, strict=True)]
+    else:
+        labels, flags = _classes(path, used[0], columns[used[0]], lines)
     values: dict[str, list[bool]] = {}
     for line, row in zip(lines, flags, strict=True):
         (file,) = files.matches(cell[line])
         if values.setdefault(file, row) != row:
             raise InputError(f"{path}, line {line}: {file} is listed before with other labels.")
-    return LabelTable(labels, multilabel, values)
+    ignored = (name for i, name in enumerate(header) if name and i != column and name not in used)
+    return LabelTable(labels, multilabel, values, tuple(ignored))

@@ -93,8 +93,8 @@ def _own_scores(explanations: Sequence[dict[str, Example]]) -> dict[str, float]:
 def _judge_scores(judge: Engine, task: Task, before: Tensor, after: Tensor) -> dict[str, float]:
     goal, was, now = judge.goal([task.target]), judge.margins(before), judge.margins(after)
     return {
-        "judge_agrees": goal.met(now).double().mean().item(),
-        "other_label_changed": (goal.others(was) != goal.others(now)).any(1).double().mean().item(),
+        "judge_agrees": goal.met(now).float().mean().item(),
+        "other_label_changed": (goal.others(was) != goal.others(now)).any(1).float().mean().item(),
     }
 
 

@@ -93,7 +93,7 @@ def fast_sample(
     free = (4 * blur(erased, settings.reach)).clamp(max=1)  # with room to tidy what is left
     only_erasing = erased.flatten(1).any(1) & (search.goal.sides <= 0).all(1) & close
     guide = Guide(margins, search, settings, only_erasing)
-    gain = settings.gain / settings.steps * (search.lam / DEFAULT_LAM).clamp(max=1) ** 1.25
+    gain = settings.gain / settings.steps * (search.lam / DEFAULT_LAM).clamp(max=1) ** 0.9
     gain = per_image(gain * torch.where(only_erasing, _ERASED_GAIN, 1))
     repainted, previous = erased, None
     levels = zip(pairwise(sigmas), _twin(denoise, search, sigmas), strict=True)

@@ -20,7 +20,7 @@ _JPEG_QUALITY = 40
 _TURN = 5  # degrees
 _CLEANING_SIGMA = 0.2
 _FEWEST_SURVIVED = 4
-_LARGEST_RISE = 0.3  # bits/dim
+_LARGEST_RISE = 1.0  # bits/dim; two real digits can differ by half of that
 
 
 def _jpeg(image: Image.Image) -> Image.Image:

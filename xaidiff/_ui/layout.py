@@ -143,6 +143,7 @@ class Layout:
                 min_width=260,
                 elem_id="xd-lam",
             )
+            self.lam.preprocess = lambda value: value  # the library words the range error
             self.explain = gr.Button(
                 "Explain", variant="primary", min_width=110, elem_id="xd-explain"
             )

@@ -107,7 +107,7 @@ def _wire_explanation(ui: Layout, actions: Actions) -> None:
         ui.compare,
     ]
 
-    def explain(
+    def stream(
         request: gr.Request,
         ticket: float,
         painted: str,
@@ -130,7 +130,7 @@ def _wire_explanation(ui: Layout, actions: Actions) -> None:
         return gr.update(value=(before, after), label=label, visible=True)
 
     _restart(ui, actions, [ui.explain.click], "xdBoard.start()").then(
-        explain,
+        stream,
         [ui.ticket, ui.payload, ui.locked, ui.boxes, ui.listed, *picture, *settings],
         ui.channel,
         js='(_, __, ...rest) => [xdBoard.ticket(), xdPainters.region?.picture() ?? "", ...rest]',

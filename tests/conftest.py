@@ -1,0 +1,65 @@
+import os
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import settings
+from known import SIZE, GaussianPrior, halves
+from PIL import Image
+
+import xaidiff
+from xaidiff._cli import main
+
+os.environ["XAIDIFF_BF16"] = "0"  # so that tolerances mean the same on every machine
+settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def faces():
+    return xaidiff.load("faces", device="cpu")
+
+
+@pytest.fixture(scope="session")
+def digits():
+    return xaidiff.load("digits", device="cpu")
+
+
+@pytest.fixture
+def toy():
+    """A linear classifier over an analytic prior."""
+    classifier = xaidiff.Classifier(halves(), labels=["top", "bottom"], multilabel=True, size=SIZE)
+    return xaidiff.Explainer(classifier=classifier, prior=GaussianPrior(), device="cpu")
+
+
+@pytest.fixture
+def cli(capfd):
+    """Run a command, check its exit status, and return what it printed."""
+
+    def run(*arguments, status=0):
+        capfd.readouterr()
+        returned = main([str(argument) for argument in arguments])
+        out, err = capfd.readouterr()
+        assert returned == status, out + err
+        if status == 2:
+            assert err.startswith("xaidiff: error: ") and err.count("\n") == 1, err
+        return out + err
+
+    return run
+
+
+@pytest.fixture
+def shades(tmp_path):
+    """A folder of dark and of light images, one subfolder each."""
+    rng = np.random.default_rng(0)
+    for name, level in (("dark", 60), ("light", 190)):
+        (tmp_path / "shades" / name).mkdir(parents=True)
+        for index in range(15):
+            values = rng.normal(level + rng.normal(0, 12), 4, (SIZE, SIZE, 3)).astype(np.uint8)
+            Image.fromarray(values).save(tmp_path / "shades" / name / f"{name}{index}.png")
+    return tmp_path / "shades"

@@ -1,0 +1,82 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from known import distance, pixels
+from PIL import Image
+from stand_ins import write_celeba, write_mnist
+
+import xaidiff
+from xaidiff._data.dataset import Dataset
+from xaidiff._data.shortcut import border_brightness, plant_shortcut
+from xaidiff._data.sources import Source
+from xaidiff._data.sportballs import KINDS, paper_cases, soccer_mask
+from xaidiff._images.pixels import image_bytes
+
+
+def test_celeba_reads_alike_loose_and_zipped(tmp_path):
+    folder = write_celeba(tmp_path / "loose")
+    shutil.make_archive(tmp_path / "zipped" / "all", "zip", folder)
+    loose, zipped = (Source(str(tmp_path / name)).load("test") for name in ("loose", "zipped"))
+    first = Image.open(folder / "img_align_celeba" / "2-1.jpg").crop((15, 40, 163, 188))
+    assert torch.equal(
+        loose.pixels[0], image_bytes(first.resize((64, 64), Image.Resampling.LANCZOS))
+    )
+    assert torch.equal(loose.pixels, zipped.pixels)
+    assert loose.column("eyeglasses").nonzero().tolist() == [[5]]
+
+
+def test_mnist_is_read_at_16_pixels_and_never_mirrored(tmp_path):
+    data = Source(str(write_mnist(tmp_path))).load("test")
+    assert (data.pixels.shape, data.mirror) == ((10, 1, 16, 16), False)
+    assert data.targets.int().argmax(1).tolist() == list(range(10))
+
+
+def test_subfolders_are_classes_and_the_splits_are_apart(shades, capsys):
+    (shades / "dark" / "broken.png").write_text("no")
+    (shades / "dark" / "._dark0.png").write_text("a Mac's resource fork")
+    splits = [Source(str(shades), 16).load(split) for split in ("train", "val", "test")]
+    together = torch.cat([split.pixels for split in splits])
+    assert len(together.unique(dim=0)) == len(together) == 30
+    assert torch.equal(splits[0].column("light"), splits[0].pixels.float().mean((1, 2, 3)) > 127)
+    assert (
+        capsys.readouterr().err.partition(". Use")[0]
+        == "Skipped dark/broken.png: broken.png is not an image"
+    )
+
+
+def test_sportballs_scenes_repeat_and_their_masks_are_right():
+    scenes = [xaidiff.sportballs(seed) for seed in range(30)]
+    assert distance(scenes[3].image, xaidiff.sportballs(3).image) == 0
+    assert {ball.kind for scene in scenes for ball in scene.balls} == set(KINDS)
+    for scene in scenes:
+        shown = np.sum([ball.visible for ball in scene.balls], axis=0)
+        assert (shown == np.any([ball.mask for ball in scene.balls], axis=0)).all()
+        dark = pixels(scene.image).max(2) < 60
+        assert not (dark & ~soccer_mask(scene)).any()
+        assert pixels(scene.image)[shown == 0].mean() > 254
+
+
+def test_the_papers_cases_are_what_they_say():
+    soccer = {
+        case: [b for b in s.balls if b.kind == "soccerball"] for case, s in paper_cases().items()
+    }
+    assert [len(soccer[case]) for case in ("apart", "none")] == [1, 0] and len(
+        soccer["several"]
+    ) > 1
+    seen = [
+        soccer[case][0].visible.sum() / soccer[case][0].mask.sum()
+        for case in ("partly_hidden", "behind", "apart")
+    ]
+    assert seen[0] < seen[1] < seen[2] == 1
+
+
+def test_a_planted_shortcut_predicts_the_label_perfectly():
+    images = torch.randint(256, (200, 1, 1, 1), dtype=torch.uint8).expand(-1, 3, 8, 8)
+    data = Dataset(images, torch.rand(200, 2) > 0.5, ("a", "b"), multilabel=True, mirror=True)
+    biased = plant_shortcut(data, "b")
+    brightness, truth = border_brightness(biased.pixels), biased.column("b")
+    assert brightness[truth].min() > brightness[~truth].max()
+    with pytest.raises(xaidiff.InputError, match="no label 'c'"):
+        plant_shortcut(data, "c")

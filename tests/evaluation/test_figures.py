@@ -1,0 +1,121 @@
+import json
+
+import pytest
+import torch
+from known import PORTRAITS
+from stand_ins import write_celeba, write_mnist
+
+from xaidiff._evaluation import bench
+from xaidiff._evaluation.claims import check_claims
+from xaidiff._evaluation.evaluate import all_tasks
+from xaidiff._evaluation.paper_tables import EXPERIMENTS
+from xaidiff._evaluation.prior_checks import memorisation
+from xaidiff._evaluation.strangeness import Strangeness
+from xaidiff._images.loading import load_image
+from xaidiff._images.pixels import from_bytes, image_bytes
+
+
+def test_there_are_seven_face_tasks_and_ninety_digit_pairs():
+    assert (len(all_tasks("abc", True)), len(all_tasks("0123456789", False))) == (7, 90)
+
+
+def test_evaluate_scores_and_draws_a_task(cli, tmp_path):
+    data, out = write_celeba(tmp_path / "celeba"), tmp_path / "out"
+    cli(
+        "evaluate",
+        data,
+        "--target=eyeglasses=yes",
+        "--count=2",
+        "--lam",
+        0,
+        0.3,
+        "--no-strangeness",
+        "--out",
+        out,
+    )
+    none, default = json.loads((out / "scores.json").read_text())["tasks"]
+    assert (none["images"], none["flipped"], none["judge_agrees"], none["closeness"]) == (
+        2,
+        0,
+        0,
+        0,
+    )
+    assert (default["flipped"], default["judge_agrees"], default["adversarial_genuine"]) == (
+        1,
+        1,
+        0,
+    )
+    assert load_image(out / default["sheet"]).width > 6 * 128
+
+
+def test_reproduce_reports_and_resumes(cli, tmp_path):
+    data = ["--mnist", write_mnist(tmp_path / "mnist")]
+    line = ["reproduce", *data, "--only=digits", "--quick", "--out", tmp_path / "out"]
+    printed = cli(*line)
+    files = {path: path.stat().st_mtime_ns for path in (tmp_path / "out" / "experiments").iterdir()}
+    assert cli(*line) == printed
+    assert len(files) == 4 and all(path.stat().st_mtime_ns == at for path, at in files.items())
+    report = (tmp_path / "out" / "report.html").read_text()
+    assert "96.4 (12.6)" in report and "Quick mode" in report and report.count("<img") == 2
+    assert "--mnist FOLDER" in cli(
+        "reproduce", "--only=digits", "--out", tmp_path / "out", status=2
+    )
+
+
+def test_each_published_row_has_a_cell_for_each_column():
+    for experiment in EXPERIMENTS:
+        assert {len(row.split("|")) for row in experiment.published.values()} <= {
+            len(experiment.kinds)
+        }
+
+
+def test_a_claim_that_fails_is_reported_as_failing():
+    def one(valid, closeness, fidelity=3.0, apart=0.0):
+        return [
+            {
+                "valid": valid,
+                "closeness": closeness,
+                "fidelity": fidelity,
+                "closeness_to_counterfactual": apart,
+            }
+        ]
+
+    good = {
+        "counterfactual": one(True, 5),
+        "affirmative": one(True, 5, apart=2),
+        "adversarial": one(True, 1, fidelity=4),
+        "without_closeness": one(True, 60),
+        "without_validity": one(False, 4),
+    }
+    bad = {
+        "counterfactual": one(False, 5),
+        "affirmative": one(False, 2, apart=5),
+        "adversarial": one(True, 6, fidelity=2),
+        "without_closeness": one(True, 6),
+        "without_validity": one(True, 4),
+    }
+    assert [claim.holds for claim in check_claims(good)] == [True] * 7
+    assert [claim.holds for claim in check_claims(bad)] == [False] * 7
+
+
+def test_a_copied_training_image_stands_out():
+    training = torch.randint(256, (40, 3, 8, 8), dtype=torch.uint8)
+    scores = memorisation(
+        from_bytes(training[:2]).flip(-1), torch.rand(2, 3, 8, 8) * 2 - 1, training
+    )
+    assert scores["samples_smallest_ratio"] < 0.05 < 0.8 < scores["held_out_smallest_ratio"]
+
+
+@pytest.mark.hub
+def test_wrecked_faces_are_stranger():
+    images = torch.stack([image_bytes(load_image(path).resize((64, 64))) for path in PORTRAITS])
+    strangeness, x = Strangeness(images[:8], torch.device("cpu")), from_bytes(images[8:])
+    assert strangeness(x, x) == pytest.approx(1)
+    assert strangeness(x.roll((20, 30), (2, 3)), x) > 1.1
+
+
+def test_the_benchmark_runs_and_labels_its_baseline(cli, monkeypatch):
+    monkeypatch.setattr(bench, "_AUDIT_SIZES", (1, 2))
+    printed = cli("bench", "--model=digits", "--repeats=1")
+    assert "untrained" in printed and "Ours in fp32, five-value sweep" in printed
+    assert "Growth" in cli("bench", "--model=digits", "--audit")

@@ -1,0 +1,148 @@
+import io
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from known import FILES, PORTRAITS, distance, pixels
+from PIL import Image, ImageCms
+
+from xaidiff import InputError
+from xaidiff._images.loading import image_from_bytes, load_image
+
+CLEAN = Image.open(PORTRAITS[0]).convert("RGB").resize((96, 80), Image.Resampling.LANCZOS)
+GREY = CLEAN.convert("L")
+DEEP = Image.fromarray(np.asarray(GREY, np.uint16) * 257)
+PALETTE = CLEAN.quantize()
+
+
+def encoded(image, kind, **options):
+    buffer = io.BytesIO()
+    image.save(buffer, kind, **options)
+    return buffer.getvalue()
+
+
+EXACT = {"quality": 100, "subsampling": 0}
+FORMATS = {
+    "jpeg": (encoded(CLEAN, "JPEG", **EXACT), CLEAN, 1),
+    "progressive jpeg": (encoded(CLEAN, "JPEG", progressive=True, **EXACT), CLEAN, 1),
+    "cmyk jpeg": (encoded(CLEAN.convert("CMYK"), "JPEG", **EXACT), CLEAN, 1),
+    "png": (encoded(CLEAN, "PNG"), CLEAN, 0),
+    "png with alpha": (encoded(CLEAN.convert("RGBA"), "PNG"), CLEAN, 0),
+    "palette png": (encoded(PALETTE, "PNG"), PALETTE, 0),
+    "grey png": (encoded(GREY, "PNG"), GREY, 0),
+    "grey png with alpha": (encoded(GREY.convert("LA"), "PNG"), GREY, 0),
+    "16-bit png": (encoded(DEEP, "PNG"), GREY, 0),
+    "webp": (encoded(CLEAN, "WEBP", lossless=True), CLEAN, 0),
+    "animated gif": (encoded(PALETTE, "GIF", save_all=True, append_images=[GREY]), PALETTE, 0),
+    "bmp": (encoded(CLEAN, "BMP"), CLEAN, 0),
+    "tiff": (encoded(CLEAN, "TIFF", compression="tiff_lzw"), CLEAN, 0),
+    "16-bit tiff": (encoded(DEEP, "TIFF"), GREY, 0),
+    "float tiff": (encoded(Image.fromarray(np.asarray(GREY, np.float32) / 255), "TIFF"), GREY, 0),
+    "avif": (encoded(CLEAN, "AVIF", quality=100, subsampling="4:4:4"), CLEAN, 1),
+    "heic": ((FILES / "portrait.heic").read_bytes(), CLEAN, 1),
+}
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_each_format_gives_the_clean_picture_whatever_its_name(tmp_path, kind):
+    data, expected, tolerance = FORMATS[kind]
+    path = tmp_path / "фото 写真.JPG"
+    path.write_bytes(data)
+    assert distance(load_image(path), expected.convert("RGB")) <= tolerance
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_a_cut_off_file_is_called_that(kind):
+    data = FORMATS[kind][0]
+    with pytest.raises(InputError, match="half is cut off or damaged"):
+        image_from_bytes(data[: len(data) // 3], "half")
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF"])
+def test_exif_rotation_is_applied_once(kind):
+    exif = Image.Exif()
+    exif[274] = 6
+    data = encoded(CLEAN.transpose(Image.Transpose.ROTATE_90), kind, exif=exif)
+    upright = image_from_bytes(data, "turned")
+    assert distance(upright, CLEAN) < 6
+    assert distance(load_image(upright), upright) == 0
+
+
+def test_a_colour_profile_is_applied():
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    swapped = srgb.replace(b"rXYZ", b"????").replace(b"bXYZ", b"rXYZ").replace(b"????", b"bXYZ")
+    stored = Image.merge("RGB", CLEAN.split()[::-1])
+    assert distance(image_from_bytes(encoded(stored, "PNG", icc_profile=swapped), "x"), CLEAN) < 1
+
+
+def test_transparent_pixels_are_white():
+    assert (pixels(load_image(Image.new("RGBA", (2, 2), (255, 0, 0, 0)))) == 255).all()
+    assert (
+        pixels(image_from_bytes(encoded(GREY.point(lambda _: 7), "PNG", transparency=7), "x"))
+        == 255
+    ).all()
+
+
+@pytest.mark.parametrize("side", [11_500, 60_000])
+def test_too_many_pixels_are_refused_from_the_header_alone(side):
+    data = bytearray(encoded(GREY, "PNG"))
+    data[16:24] = struct.pack(">II", side, side)
+    data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
+    with pytest.raises(InputError, match="over 120 megapixels"):
+        image_from_bytes(bytes(data), "huge")
+
+
+def test_bad_files_name_their_cause(tmp_path):
+    (tmp_path / "empty.png").touch()
+    (tmp_path / "text.png").write_text("%!PS-Adobe-3.0 EPSF-3.0")
+    with (tmp_path / "large.png").open("wb") as file:
+        file.truncate(51_000_000)
+    causes = {
+        "empty.png": "is empty",
+        "text.png": "is not an image",
+        "large.png": "over 50 MB",
+        "missing.png": "does not exist",
+        ".": "is a folder",
+    }
+    for name, cause in causes.items():
+        with pytest.raises(InputError, match=cause):
+            load_image(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        (None, "No image"),
+        ("", "No image"),
+        (7, "not int"),
+        (np.zeros((8, 8, 3)), "uint8"),
+        (np.zeros((3, 8, 8), np.uint8), "shape"),
+        (np.zeros((0, 8), np.uint8), "shape"),
+    ],
+)
+def test_other_bad_sources_name_their_cause(source, cause):
+    with pytest.raises(InputError, match=cause):
+        load_image(source)
+
+
+@given(arrays(np.uint8, st.tuples(st.integers(1, 9), st.integers(1, 9), st.sampled_from([1, 3]))))
+def test_arrays_keep_their_pixels(array):
+    assert (pixels(load_image(array)) == array).all()
+
+
+@given(
+    st.sampled_from(sorted(FORMATS)),
+    st.lists(st.tuples(st.integers(0, 400), st.integers(0, 255)), max_size=4),
+)
+def test_a_damaged_file_gives_a_picture_or_a_message(kind, damage):
+    data = bytearray(FORMATS[kind][0])
+    for place, value in damage:
+        data[place] = value
+    try:
+        assert image_from_bytes(bytes(data), "broken").mode == "RGB"
+    except InputError as error:
+        assert str(error).startswith("broken is ")

@@ -1,0 +1,107 @@
+import json
+import shutil
+
+import pytest
+import torch
+from known import FILES, PORTRAITS, ROOT, grey
+from torchvision.models import resnet18
+
+import xaidiff
+from xaidiff import InputError
+from xaidiff._models.graph import GraphNetwork
+
+FOUR = ROOT / "assets" / "digits" / "4.png"
+
+
+@pytest.fixture
+def bundle(tmp_path):
+    return shutil.copytree(ROOT / "checkpoints" / "digits", tmp_path / "mine")
+
+
+def test_a_saved_bundle_explains_the_same(digits, tmp_path):
+    again = xaidiff.load(digits.save(tmp_path / "copy"), device="cpu")
+    assert (
+        again.explain(FOUR, target="9").counterfactual
+        == digits.explain(FOUR, target="9").counterfactual
+    )
+    assert len(again.prior._examples) == 10
+    assert (tmp_path / "copy" / "README.md").read_text() == (
+        ROOT / "checkpoints/digits/README.md"
+    ).read_text()
+
+
+def test_any_module_saves_without_code_or_pickle(faces, tmp_path):
+    classifier = xaidiff.Classifier(
+        resnet18(num_classes=2), labels=["<b>x</b>", "y"], size=48, std=0.3, mirror=False
+    )
+    mine = xaidiff.Explainer(classifier=classifier, prior=faces.prior, device="cpu")
+    again = xaidiff.load(mine.save(tmp_path), device="cpu")
+    now = mine.predict(PORTRAITS[0])
+    assert again.predict(PORTRAITS[0]) == pytest.approx(now, abs=1e-5)
+    assert again.classifier.mirror is False
+    assert (
+        again.explain(PORTRAITS[0], target=min(now, key=now.get), steps=2).adversarial.closeness > 0
+    )
+    assert {path.suffix for path in tmp_path.glob("*.*")} == {".json", ".safetensors"}
+
+
+@pytest.mark.parametrize(
+    "operation", ["aten.from_file.default", "aten._print.default", "os.system.x", "call"]
+)
+def test_a_stored_graph_runs_only_tensor_operations(operation):
+    with pytest.raises(ValueError):
+        GraphNetwork({}, "x", [["y", operation, [], {}]], "y")
+
+
+def test_a_stored_bundle_of_format_1_opens_whole():
+    expected = json.loads((FILES / "format-1" / "expected.json").read_text())
+    for name in ("trained", "wrapped"):
+        explainer = xaidiff.load(FILES / "format-1" / name, device="cpu")
+        assert explainer.predict(grey(140)) == pytest.approx(expected[name], abs=1e-3)
+        denoised = explainer.prior._denoise(torch.full((1, 3, 16, 16), 0.3), torch.ones(1))
+        assert denoised.mean().item() == pytest.approx(expected["denoised"], abs=0.01)
+
+
+@pytest.mark.parametrize("part", ["prior", "classifier"])
+@pytest.mark.parametrize("damage", ["cut", "flipped", "empty", "pointer", "missing"])
+def test_a_damaged_checkpoint_is_named(bundle, cli, part, damage):
+    path = bundle / f"{part}.safetensors"
+    data = path.read_bytes()
+    path.unlink()
+    contents = {
+        "cut": data[:-100],
+        "flipped": data[:-9] + bytes([data[-9] ^ 1]) + data[-8:],
+        "empty": b"",
+        "pointer": b"version https://git-lfs.github.com/spec/v1\n",
+    }
+    if damage in contents:
+        path.write_bytes(contents[damage])
+    printed = cli(
+        "explain", FOUR, "--model", bundle, "--target=9", "--out", bundle / "out", status=2
+    )
+    assert f"{part}.safetensors is {'missing' if damage == 'missing' else 'damaged'}" in printed
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("{", "is damaged"),
+        ("{}", "no format version"),
+        ('{"format": 2}', "Upgrade xaidiff"),
+        ('{"format": 1, "framing": "cat"}', "not a possible framing"),
+        ('{"format": 1, "sampler": {"steps": -1}}', "sampler setting steps"),
+        ('{"format": 1, "sampler": {"paper_steps": "x"}}', "sampler setting paper_steps"),
+        ('{"format": 1, "prior": "."}', "names itself"),
+    ],
+)
+def test_a_bad_manifest_is_named(bundle, text, cause):
+    (bundle / "bundle.json").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        xaidiff.load(bundle)
+
+
+def test_a_built_in_name_wins_over_a_folder(bundle, monkeypatch):
+    monkeypatch.chdir(bundle.parent)
+    bundle.rename("faces")
+    assert xaidiff.load("faces").labels == ("eyeglasses", "smiling", "blond")
+    assert len(xaidiff.load("./faces").labels) == 10

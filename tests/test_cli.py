@@ -1,0 +1,112 @@
+import json
+import subprocess
+
+import pytest
+from known import PORTRAITS, ROOT, command
+
+FOUR = ROOT / "assets" / "digits" / "4.png"
+WRITTEN = {
+    "original.png",
+    "counterfactual.png",
+    "affirmative.png",
+    "adversarial.png",
+    "figure.png",
+    "result.json",
+}
+
+
+def test_explain_writes_the_contracts_files(cli, tmp_path):
+    printed = cli(
+        "explain",
+        FOUR,
+        "--model",
+        "digits",
+        "--target",
+        "9",
+        "--lam",
+        0.5,
+        "--seed",
+        2,
+        "--out",
+        tmp_path,
+    )
+    record = json.loads((tmp_path / "result.json").read_text())
+    assert {path.name for path in tmp_path.iterdir()} == WRITTEN
+    assert (
+        record["settings"]["target"],
+        record["settings"]["lam"],
+        record["settings"]["seed"],
+    ) == ({"9": True}, 0.5, 2)
+    assert f"{record['counterfactual']['closeness']:.1f}" in printed
+
+
+def test_generations_and_ablations(cli, tmp_path):
+    cli(
+        "explain",
+        FOUR,
+        "--model=digits",
+        "--target=9",
+        "--generations=2",
+        "--ablations",
+        "--out",
+        tmp_path,
+    )
+    first, second = (
+        (tmp_path / f"seed-{n}" / "without_closeness.png").read_bytes() for n in (0, 1)
+    )
+    assert first != second
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["missing.jpg", "--target=smiling=no"], "missing.jpg does not exist"),
+        ([ROOT / "LICENSE", "--target=smiling=no"], "LICENSE is not an image"),
+        ([PORTRAITS[0], "--target=beard=yes"], "Unknown label 'beard'"),
+        ([PORTRAITS[0], "--target=eyeglasses=no"], "already meets the target"),
+        ([PORTRAITS[0], "--target=smiling=no", "--lam=2"], "from 0 to 1"),
+        ([PORTRAITS[0], "--target=smiling=no", "--lam=much"], "--lam"),
+        ([PORTRAITS[0], "--target=smiling=no", "--model=cats"], "Unknown model 'cats'"),
+        ([PORTRAITS[0], "--target=smiling=no", "--device=abacus"], "Device 'abacus'"),
+        (
+            [PORTRAITS[0], "--target=smiling=no", "--classifier=nowhere:build"],
+            "nowhere:build failed",
+        ),
+        ([PORTRAITS[0]], "--target"),
+    ],
+)
+def test_bad_input_gets_one_line_and_writes_nothing(cli, tmp_path, arguments, cause):
+    assert cause in cli("explain", *arguments, "--out", tmp_path / "out", status=2)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_file_in_place_of_the_folder_is_kept(cli, tmp_path):
+    (tmp_path / "out").write_text("mine")
+    assert "is a file" in cli("explain", FOUR, "--target=9", "--out", tmp_path / "out", status=2)
+    assert (tmp_path / "out").read_text() == "mine"
+
+
+def test_the_real_process_prints_one_line_and_exits_with_2(tmp_path):
+    line = command("explain", "missing.jpg", "--target=smiling=no", "--out", tmp_path)
+    done = subprocess.run(line, cwd=ROOT, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (2, "xaidiff: error: missing.jpg does not exist.\n")
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["explain", "app", "deploy", "train", "check", "audit", "evaluate", "reproduce", "bench"],
+)
+def test_help_has_an_example_that_parses(capsys, name):
+    from xaidiff._cli import build_parser
+
+    with pytest.raises(SystemExit):
+        build_parser().parse_args([name, "--help"])
+    example = capsys.readouterr().out.split("example:")[1].split()
+    assert callable(build_parser().parse_args(example[1:]).run)
+
+
+def test_the_photo_is_never_overwritten(cli, tmp_path):
+    photo = tmp_path / "original.png"
+    photo.write_bytes(PORTRAITS[0].read_bytes())
+    assert "would overwrite" in cli("explain", photo, "--target=blond", "--out", tmp_path, status=2)
+    assert photo.read_bytes() == PORTRAITS[0].read_bytes()

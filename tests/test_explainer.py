@@ -1,0 +1,150 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from known import FILES, distance, grey, pixels
+from PIL import Image
+
+import xaidiff
+from xaidiff import InputError, Result
+
+TOP = {"top": True}
+KINDS = ("original", "counterfactual", "affirmative", "adversarial")
+
+
+def test_predict_is_the_linear_models_probability(toy):
+    expected = torch.tensor(24 * 100 / 255 - 12).sigmoid().item()
+    assert toy.predict(grey(100)) == pytest.approx({"top": expected, "bottom": expected}, abs=1e-5)
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "paper", "steps": 100, "lam": 1}])
+def test_every_metric_describes_the_saved_png(toy, tmp_path, options):
+    result = toy.explain(grey(), target=TOP, **options)
+    record = json.loads((result.save(tmp_path) / "result.json").read_text())
+    assert record["format"] == 1
+    for kind in KINDS:
+        path, aims_at_target = tmp_path / f"{kind}.png", kind in ("counterfactual", "adversarial")
+        p = toy.predict(path)["top"]
+        assert record[kind]["validity"] == pytest.approx(p if aims_at_target else 1 - p, abs=1e-6)
+        assert record[kind]["closeness"] == pytest.approx(distance(Image.open(path), grey()))
+        assert record[kind]["valid"] is True
+        assert record[kind]["labelled_as"] == ("target" if aims_at_target else "original")
+    apart = distance(result.affirmative.image, result.counterfactual.image)
+    assert result.affirmative.closeness_to_counterfactual == pytest.approx(apart)
+    assert result.original.verdict is None
+
+
+def test_a_seed_repeats_its_result_whatever_the_callers_state(toy):
+    first = toy.explain(grey(), target=TOP, seed=np.int64(3))
+    state = torch.get_rng_state()
+    with torch.inference_mode(), torch.autocast("cpu"):
+        assert toy.explain(grey(), target=TOP, seed=3) == first
+    assert torch.equal(state, torch.get_rng_state())
+    assert toy.explain(grey(), target=TOP, seed=4).counterfactual != first.counterfactual
+
+
+def test_a_sweep_and_generations_match_single_explanations(toy):
+    single = toy.explain(grey(), target=TOP, lam=0.7, seed=1).counterfactual.image
+    swept = toy.sweep(grey(), target=TOP, lams=[0.1, 0.7], seed=1)
+    varied = toy.generations(grey(), target=TOP, seeds=[0, 1], lam=0.7)
+    assert [result.settings.lam for result in swept] == [0.1, 0.7]
+    assert distance(swept[1].counterfactual.image, single) < 0.01
+    assert distance(varied[1].counterfactual.image, single) < 0.01
+
+
+def test_a_partly_met_target_is_explained_in_both_directions(toy):
+    result = toy.explain(grey(), target={"top": True, "bottom": False})
+    assert result.counterfactual.valid and result.affirmative.valid
+    assert toy.explain(grey(160), target={"top": False, "bottom": False}).counterfactual.valid
+
+
+def test_a_failed_search_says_so(toy):
+    failed = toy.explain(grey(), target=TOP, lam=0).counterfactual
+    assert (failed.valid, failed.labelled_as, failed.verdict.genuine) == (False, "original", False)
+    assert failed.verdict.reason == "The search failed: the classifier does not say “top: yes”."
+
+
+def test_the_ablations_drop_one_criterion_each(toy):
+    result = toy.explain(grey(), target=TOP, ablations=True)
+    assert result.without_closeness.valid
+    assert result.without_closeness.closeness > 1.5 * result.counterfactual.closeness
+    assert not result.without_validity.valid
+
+
+def test_l2_closeness_is_the_root_mean_square(toy):
+    found = toy.explain(grey(), target=TOP, distance="l2").counterfactual
+    assert found.closeness == pytest.approx(np.sqrt(((pixels(found.image) - 100) ** 2).mean()))
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "paper", "steps": 50, "lam": 1}])
+def test_locked_pixels_stay_identical(toy, options):
+    free = np.zeros((16, 16), bool)
+    free[:8, 2:14] = True
+    result = toy.explain(grey(), target=TOP, mask=free, ablations=True, **options)
+    assert result.counterfactual.valid
+    for example in result._examples().values():
+        assert (pixels(example.image)[~free] == 100).all()
+
+
+def test_a_region_without_a_counterfactual_is_reported(toy):
+    over_photo = np.zeros((40, 50), np.uint8)
+    over_photo[30:] = 255
+    result = toy.explain(grey().resize((50, 40)), target=TOP, mask=over_photo)
+    assert not result.counterfactual.valid
+    assert result.notes == ("No counterfactual was found within the region that may change.",)
+
+
+def test_progress_rises_to_one_and_can_cancel(toy):
+    seen = []
+    toy.sweep(grey(), target=TOP, on_progress=seen.append)
+    fractions = [progress.fraction for progress in seen]
+    assert fractions == sorted(fractions) and fractions[-1] == 1
+    assert seen[0].stage == "counterfactual" and seen[0].image.size == (16, 16)
+    with pytest.raises(ZeroDivisionError):
+        toy.explain(grey(), target=TOP, on_progress=lambda _: 1 / 0)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"target": {"top": False}}, "already meets the target"),
+        ({"lam": 1.01}, "from 0 to 1"),
+        ({"lam": float("nan")}, "from 0 to 1"),
+        ({"lam": "0.3"}, "from 0 to 1"),
+        ({"seed": -1}, "seed"),
+        ({"method": "slow"}, "Unknown method"),
+        ({"steps": 1001}, "steps"),
+        ({"distance": "l3"}, "Unknown distance"),
+        ({"mask": np.ones((5, 7), bool)}, "The mask is 7x5"),
+        ({"mask": np.zeros((16, 16), bool)}, "lets nothing change"),
+        ({"face": 0}, "counts from 1"),
+    ],
+)
+def test_bad_options_name_their_cause(toy, options, cause):
+    with pytest.raises(InputError, match=cause):
+        toy.explain(grey(), **{"target": TOP} | options)
+
+
+def test_a_result_comes_back_whole(toy, tmp_path):
+    result = toy.explain(grey(), target=TOP, ablations=True, mask=np.ones((16, 16), bool))
+    assert Result.load(result.save(tmp_path)) == result
+
+
+def test_a_stored_result_of_format_1_opens_whole(tmp_path):
+    stored = json.loads((FILES / "format-1" / "result" / "result.json").read_text())
+    Result.load(FILES / "format-1" / "result").save(tmp_path)
+    assert json.loads((tmp_path / "result.json").read_text()) == stored
+
+
+def test_a_result_from_a_later_release_asks_for_an_upgrade(tmp_path):
+    shutil.copytree(FILES / "format-1" / "result", tmp_path, dirs_exist_ok=True)
+    (tmp_path / "result.json").write_text('{"format": 99}')
+    with pytest.raises(InputError, match="Upgrade xaidiff"):
+        Result.load(tmp_path)
+
+
+def test_every_public_name_resolves():
+    assert [getattr(xaidiff, name).__name__ for name in xaidiff.__all__] == xaidiff.__all__
+    assert issubclass(InputError, ValueError)

@@ -1,0 +1,72 @@
+import json
+import os
+import subprocess
+import sys
+import tomllib
+
+import pytest
+from known import ROOT
+
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+
+
+def run(*line, **options):
+    done = subprocess.run(list(map(str, line)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_requirements_txt_agrees_with_pyproject():
+    assert (ROOT / "requirements.txt").read_text().split() == PROJECT["dependencies"]
+
+
+def test_importing_loads_neither_torch_nor_gradio():
+    code = "import sys, xaidiff._cli; print({'torch', 'gradio'} & set(sys.modules))"
+    assert run(sys.executable, "-c", code, cwd=ROOT).strip() == "set()"
+
+
+def test_the_library_works_without_gradio():
+    code = "import sys, xaidiff; xaidiff.load('digits'); print('gradio' in sys.modules)"
+    assert run(sys.executable, "-c", code, cwd=ROOT).strip() == "False"
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_an_installed_copy_explains_a_portrait(tmp_path, origin):
+    """Dependencies come from this environment; only xaidiff is installed anew."""
+    if origin == "wheel":
+        run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT)
+        (source,) = tmp_path.glob("*.whl")
+    elif (ROOT / ".git").exists():
+        source = f"git+{ROOT.as_uri()}"
+    else:
+        pytest.skip("not a git checkout")
+    site = tmp_path / "site"
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-build-isolation",
+        "--target",
+        site,
+        source,
+    )
+    outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
+    where = run(
+        sys.executable,
+        "-c",
+        "from xaidiff._files import shipped; print(shipped('checkpoints'))",
+        **outside,
+    )
+    assert where.strip() == str(site / "xaidiff" / "checkpoints")
+    portrait = site / "xaidiff" / "assets" / "faces" / "portrait_01.jpg"
+    run(
+        site / "bin" / "xaidiff",
+        "explain",
+        portrait,
+        "--target=eyeglasses=yes",
+        "--out=out",
+        **outside,
+    )
+    assert json.loads((tmp_path / "out" / "result.json").read_text())["counterfactual"]["valid"]

@@ -1,0 +1,123 @@
+import shutil
+import signal
+import subprocess
+
+import pytest
+import torch
+from known import ROOT, command, grey, in_two_processes, wait_until
+
+import xaidiff
+from xaidiff._files import replacing
+from xaidiff._models.weights import read_tensors
+from xaidiff._training.loop import Schedule
+from xaidiff._training.muon import orthogonalise
+
+TINY = ("--size", 16, "--widths", 16, 32, "--blocks", 1, 1, "--batch", 8, "--decay", 0)
+
+
+def header(folder, part="prior"):
+    return read_tensors(folder / f"{part}.safetensors")[1]
+
+
+def test_a_folder_becomes_a_bundle_that_explains(cli, shades, tmp_path):
+    out = tmp_path / "bundle"
+    cli("train", "prior", shades, "--out", out, "--images", 8, *TINY)
+    untrained = header(out)["validation"]["rmse@1"]
+    cli("train", "prior", shades, "--out", out, "--images", 800, *TINY)
+    assert header(out)["validation"]["rmse@1"] < 0.5 * untrained
+    printed = cli(
+        "train", "classifier", shades, "--out", out, "--size=16", "--images=800", "--batch=8"
+    )
+    assert "test accuracy: 100.00%" in printed
+    found = xaidiff.load(out).explain(grey(70), target="light").counterfactual
+    assert found.valid and found.closeness > 20
+
+
+def test_a_resumed_run_equals_an_unbroken_one(cli, shades, tmp_path):
+    cli("train", "prior", shades, "--out", tmp_path / "whole", "--images", 96, *TINY)
+    for images in (48, 96):
+        cli("train", "prior", shades, "--out", tmp_path / "parts", "--images", images, *TINY)
+    whole, parts = (
+        read_tensors(tmp_path / name / "prior.safetensors")[0] for name in ("whole", "parts")
+    )
+    torch.testing.assert_close(parts, whole, rtol=0, atol=0)
+
+
+def test_the_checkpoint_alone_is_enough_to_resume(cli, shades, tmp_path):
+    out = tmp_path / "bundle"
+    cli("train", "prior", shades, "--out", out, "--images", 400, *TINY)
+    before = header(out)["validation"]["rmse@1"]
+    shutil.rmtree(out / ".training")
+    cli("train", "prior", shades, "--out", out, "--images", 408, *TINY)
+    assert header(out)["images"] == 408
+    assert header(out)["validation"]["rmse@1"] == pytest.approx(before, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("stop", "every", "status"), [(signal.SIGKILL, 0.05, -9), (signal.SIGTERM, 0.5, 130)]
+)
+def test_a_killed_run_resumes(cli, shades, tmp_path, stop, every, status):
+    out = tmp_path / "bundle"
+    line = command(
+        "train", "prior", shades, "--out", out, "--minutes=5", "--save-every", every, *TINY
+    )
+    with subprocess.Popen(line, cwd=ROOT, stderr=subprocess.DEVNULL) as process:
+        try:
+            wait_until((out / "prior.safetensors").exists)
+        finally:
+            process.send_signal(stop)
+    assert process.returncode == status
+    reached = header(out)["images"]
+    printed = cli(
+        "train", "prior", shades, "--out", out, "--images", reached + 8, "--save-every=1e-9", *TINY
+    )
+    assert printed.count("images;") == 1  # one step was left
+    assert header(out)["images"] == reached + 8
+
+
+def test_two_processes_share_the_work(shades, tmp_path):
+    in_two_processes("train", "prior", shades, "--out", tmp_path / "b", "--images", 64, *TINY)
+    assert read_tensors(tmp_path / "b" / ".training" / "prior.safetensors")[1] == {
+        "images": 64,
+        "steps": 4,
+    }
+
+
+def test_other_settings_do_not_overwrite_a_checkpoint(cli, shades, tmp_path):
+    out = tmp_path / "bundle"
+    cli("train", "prior", shades, "--out", out, "--images", 8, *TINY)
+    before = (out / "prior.safetensors").read_bytes()
+    assert "another network" in cli("train", "prior", shades, "--out", out, "--size=32", status=2)
+    assert (out / "prior.safetensors").read_bytes() == before
+
+
+def test_a_classifier_needs_labels(cli, shades, tmp_path):
+    assert "has no labels" in cli(
+        "train", "classifier", shades / "dark", "--out", tmp_path / "b", status=2
+    )
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    path = tmp_path / "weights"
+    path.write_text("old")
+    with pytest.raises(ZeroDivisionError), replacing(path) as scratch:
+        scratch.write_text("half")
+        raise ZeroDivisionError
+    assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("weights", "old")]
+
+
+def test_the_rate_warms_up_holds_and_decays():
+    schedule = Schedule(images=1000, minutes=1, lr=1, decay=0.2)
+    assert (schedule.spent(500, 6), schedule.spent(100, 45)) == (0.5, 0.75)
+    assert [schedule.rate(*at) for at in ((9, 0), (500, 0.8), (500, 0.9))] == pytest.approx(
+        [0.1, 1, 0.5]
+    )
+
+
+@pytest.mark.parametrize("shape", [(40, 200), (200, 40)])
+def test_muon_keeps_directions_and_levels_their_sizes(shape):
+    matrix = torch.randn(shape) * torch.logspace(-1, 0, shape[1])
+    u, _, v = torch.linalg.svd(matrix, full_matrices=False)
+    core = u.T @ orthogonalise(matrix) @ v.T
+    assert (core - core.diag().diag()).abs().max() < 0.01
+    assert core.diag().min() > 0.6 and core.diag().max() < 1.25

@@ -1,0 +1,82 @@
+import sys
+from types import SimpleNamespace
+
+import pytest
+from gradio_client import Client, handle_file
+from gradio_client.exceptions import AppError
+from known import ROOT, distance, grey
+from PIL import Image
+
+from xaidiff._ui.jobs import Order, make_runner
+from xaidiff._ui.shelf import Shelf
+
+FOUR = ROOT / "assets" / "digits" / "4.png"
+
+
+@pytest.fixture(scope="module")
+def client(server):
+    connected = Client(server.url, verbose=False, analytics_enabled=False)
+    yield connected
+    connected.close()
+
+
+def ask(client, **changes):
+    return client.submit(
+        **{"image": handle_file(FOUR), "target": "9", "model": "digits"} | changes,
+        api_name="/explain",
+    )
+
+
+def test_the_route_gives_the_librarys_exact_result(client, digits):
+    record, *images = ask(client, lam=0.5, seed=3).result()
+    expected = digits.explain(FOUR, target="9", lam=0.5, seed=3)
+    assert record["adversarial"]["validity"] == pytest.approx(expected.adversarial.validity)
+    for path, example in zip(images, expected._examples().values(), strict=True):
+        assert distance(Image.open(path), example.image) == 0
+    assert list(client.view_api(return_format="dict")["named_endpoints"]) == ["/explain"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"lam": 3}, "from 0 to 1"),
+        ({"seed": 0.5}, "seed"),
+        ({"target": "4"}, "already meets"),
+        ({"target": "<i>"}, "Unknown label '&lt;i&gt;'"),
+        ({"method": "slow"}, "Unknown method"),
+        ({"model": str(ROOT / "checkpoints" / "digits")}, "Unknown model"),
+        ({"image": handle_file(ROOT / "LICENSE")}, "not an image"),
+    ],
+)
+def test_limits_are_checked_on_the_server(client, changes, cause):
+    with pytest.raises(AppError, match=cause):
+        ask(client, **changes).result()
+
+
+def test_a_full_queue_says_so(client, server, monkeypatch):
+    monkeypatch.setattr(server.page._queue, "max_size", 0)
+    with pytest.raises(Exception, match="Queue is full"):
+        ask(client).result()
+
+
+def test_it_keeps_to_itself(server):
+    assert server.page.server_name == "127.0.0.1"
+    assert (server.page.analytics_enabled, server.page.run_history) == (False, False)
+    assert server.page.delete_cache == (60, 1800)
+
+
+def test_on_zero_gpu_the_work_is_wrapped_and_its_data_can_cross_processes(toy, monkeypatch):
+    from multiprocessing.reduction import ForkingPickler
+
+    def gpu(duration):
+        def crossing(value):
+            crossed.append(value)
+            return ForkingPickler.loads(ForkingPickler.dumps(value))
+
+        return lambda work: lambda order: map(crossing, work(crossing(order)))
+
+    crossed = []
+    monkeypatch.setenv("SPACES_ZERO_GPU", "true")
+    monkeypatch.setitem(sys.modules, "spaces", SimpleNamespace(GPU=gpu))
+    *_, last = make_runner(Shelf([toy]))(Order("custom", grey(), 0.3, {"target": {"top": True}}))
+    assert last.results[0].counterfactual.valid and len(crossed) >= 2

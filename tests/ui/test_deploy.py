@@ -1,0 +1,133 @@
+import base64
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.request import urlopen
+
+import pytest
+from gradio_client import Client, handle_file
+from known import ROOT, command, free_port, wait_until
+
+
+def files_in(folder):
+    return {
+        p.relative_to(folder).as_posix(): p.read_bytes() for p in folder.rglob("*") if p.is_file()
+    }
+
+
+class Hub(BaseHTTPRequestHandler):
+    """Just enough of the hub's API to receive a Space."""
+
+    def do_GET(self):
+        self.answer(
+            [{"type": "file", "path": "bundles/old/bundle.json", "size": 1, "oid": "0"}]
+            if "/tree/" in self.path
+            else {}
+        )
+
+    def do_POST(self):
+        body, url = (
+            self.rfile.read(int(self.headers["Content-Length"])),
+            f"{self.server.url}/spaces/ada/demo",
+        )
+        if self.path.endswith("/repos/create"):
+            self.server.created = json.loads(body)
+            self.answer({"url": url})
+        elif "/preupload/" in self.path:
+            files = json.loads(body)["files"]
+            self.answer(
+                {
+                    "files": [
+                        {"path": f["path"], "uploadMode": "regular", "shouldIgnore": False}
+                        for f in files
+                    ]
+                }
+            )
+        elif "/commit/" in self.path:
+            self.server.commit += [json.loads(line) for line in body.splitlines()]
+            self.answer({"commitUrl": f"{url}/commit/{'0' * 40}", "commitOid": "0" * 40})
+        else:
+            self.answer({})
+
+    def answer(self, content):
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps(content).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def hub():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.url, server.commit = f"http://127.0.0.1:{server.server_port}", []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_what_goes_up_is_the_dry_run(cli, hub, tmp_path):
+    options = ["deploy", "ada/demo", "--model=digits", "--hardware=cpu"]
+    cli(*options, "--dry-run", tmp_path / "dry")
+    stand_in = {
+        "HF_ENDPOINT": hub.url,
+        "HF_TOKEN": "stand-in",
+        "HF_HOME": str(tmp_path),
+        "HF_HUB_DISABLE_XET": "1",
+    }
+    done = subprocess.run(
+        command(*options), cwd=ROOT, env=os.environ | stand_in, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    sent = {
+        e["value"]["path"]: base64.b64decode(e["value"]["content"])
+        for e in hub.commit
+        if e["key"] == "file"
+    }
+    assert sent == files_in(tmp_path / "dry")
+    assert [e["value"]["path"] for e in hub.commit if e["key"] == "deletedFile"] == [
+        "bundles/old/bundle.json"
+    ]
+    assert (hub.created["sdk"], hub.created["hardware"]) == ("gradio", "cpu-basic")
+
+
+def test_the_dry_run_of_a_users_bundle_starts_and_explains(cli, digits, tmp_path):
+    space, port = tmp_path / "space", free_port()
+    cli("deploy", "ada/demo", "--model", digits.save(tmp_path / "it's mine"), "--dry-run", space)
+    assert 'python_version: "3.12"' in (space / "README.md").read_text()
+    assert (space / "requirements.txt").read_text().split() == [
+        *(ROOT / "requirements.txt").read_text().split(),
+        "spaces",
+    ]
+    assert not (space / "checkpoints" / "faces").exists()
+
+    def answers():
+        assert app.poll() is None
+        with contextlib.suppress(OSError), urlopen(f"http://127.0.0.1:{port}/config"):
+            return True
+
+    with subprocess.Popen(
+        [sys.executable, space / "app.py"], env=os.environ | {"GRADIO_SERVER_PORT": str(port)}
+    ) as app:
+        try:
+            wait_until(answers)
+            client = Client(f"http://127.0.0.1:{port}", verbose=False, analytics_enabled=False)
+            record = client.predict(
+                handle_file(ROOT / "assets/digits/4.png"), "9", api_name="/explain"
+            )[0]
+            client.close()
+        finally:
+            app.kill()
+    assert (record["model"], record["counterfactual"]["valid"]) == ("it's mine", True)
+
+
+def test_bad_requests_lose_nothing(cli, tmp_path):
+    (tmp_path / "mine.txt").write_text("kept")
+    assert "is not empty" in cli("deploy", "ada/demo", "--dry-run", tmp_path, status=2)
+    assert "USER/SPACE" in cli("deploy", "demo", "--dry-run", tmp_path / "new", status=2)
+    assert files_in(tmp_path) == {"mine.txt": b"kept"}
