@@ -18,6 +18,7 @@ from xaidiff._settings import Settings
 
 FOLDER = Path(__file__).resolve().parents[1] / "docs" / "images"
 SIDE, STRIPE, MARGIN = 128, 6, 130
+RESULTS = (315, 55, 1275, 815)  # the part of the page that the slider changes
 
 
 def record_app() -> None:
@@ -37,10 +38,8 @@ def record_app() -> None:
             page.locator("#xd-lam input[type=range]").fill(f"{tenths / 10:g}")
             capture()
     frames[0].save(FOLDER / "app.png", optimize=True)
-    smaller = [frame.resize((960, 622), Image.Resampling.LANCZOS) for frame in frames]
-    smaller[0].save(
-        FOLDER / "app.webp", save_all=True, append_images=smaller[1:], duration=600, quality=85
-    )
+    first, *rest = (frame.crop(RESULTS) for frame in frames)
+    first.save(FOLDER / "slider.webp", save_all=True, append_images=rest, duration=600, quality=85)
 
 
 def draw_portraits() -> None:

@@ -50,7 +50,9 @@ def main(task: str = "", *arguments: str) -> int:
         return module("ruff", "check") or module("ruff", "format", "--check") or module("mypy")
     if not any(map(shutil.which, BROWSERS)):
         module("playwright", "install", "chromium")
-    return module("pytest", *arguments)
+    # The tests' models are too small to keep two threads busy, so two processes take one each.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    return module("pytest", "--numprocesses=2", "--dist=loadfile", *arguments)
 
 
 if __name__ == "__main__":

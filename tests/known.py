@@ -73,8 +73,10 @@ def command(*arguments):
 
 
 def in_two_processes(*arguments):
-    launch = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-    line = [sys.executable, *launch, f"--master-port={free_port()}", *command(*arguments)[1:]]
+    # --multi_gpu only picks the launcher that needs no MPI; without GPUs the processes use CPUs.
+    launch = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes=2"]
+    address = ["--main_process_ip=127.0.0.1", f"--main_process_port={free_port()}"]
+    line = [sys.executable, *launch, *address, *command(*arguments)[1:]]
     done = subprocess.run(line, cwd=ROOT, capture_output=True, text=True, timeout=240)
     assert done.returncode == 0, done.stderr[-3000:]
     return done

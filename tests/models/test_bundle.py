@@ -1,8 +1,10 @@
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
 import torch
+from huggingface_hub.errors import LocalEntryNotFoundError
 from known import FILES, PORTRAITS, ROOT, grey
 from torchvision.models import resnet18
 
@@ -105,3 +107,41 @@ def test_a_built_in_name_wins_over_a_folder(bundle, monkeypatch):
     bundle.rename("faces")
     assert xaidiff.load("faces").labels == ("eyeglasses", "smiling", "blond")
     assert len(xaidiff.load("./faces").labels) == 10
+
+
+def test_a_hub_id_opens_the_downloaded_bundle(bundle, monkeypatch):
+    def download(name, file):
+        if name != "ada/digits":
+            raise OSError("404 Client Error")
+        return bundle / file
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda name, **_: bundle)
+    assert xaidiff.load("ada/digits").predict(FOUR)["4"] > 0.9
+    with pytest.raises(InputError, match="not a folder, and the hub did not serve it: 404"):
+        xaidiff.load("ada/other")
+
+
+@pytest.mark.parametrize(
+    ("status", "noted", "absent"),
+    [(404, False, True), (502, False, False), (None, True, True), (None, False, False)],
+    ids=["a mirror's 404", "a mirror's failure", "offline and noted", "offline"],
+)
+def test_a_missing_hub_file_is_told_from_a_missing_hub(
+    tmp_path, monkeypatch, status, noted, absent
+):
+    def download(name, file):
+        cause = OSError()
+        cause.response = status and SimpleNamespace(status_code=status)
+        raise LocalEntryNotFoundError("Check your connection") from cause
+
+    cached = tmp_path / "models--ada--ddpm"
+    for part in ("refs", "snapshots/abc", ".no_exist/abc"):
+        (cached / part).mkdir(parents=True)
+    (cached / "refs" / "main").write_text("abc")
+    if noted:
+        (cached / ".no_exist" / "abc" / "bundle.json").touch()
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    with pytest.raises(InputError, match="has no bundle" if absent else "Check your connection"):
+        xaidiff.load("ada/ddpm")

@@ -7,6 +7,7 @@ from known import SIZE, GaussianPrior, free_port, halves
 import xaidiff
 from xaidiff._ui.page import serve
 
+BUSY = 503
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 
 
@@ -64,7 +65,9 @@ def visit(browser, server):
         page = contexts[-1].new_page()
         page.set_default_timeout(90_000)
         page.on("pageerror", problems.append)
-        page.on("response", lambda r: r.status >= 500 and problems.append(r.url))
+        page.on(
+            "response", lambda r: r.status >= 500 and r.status != BUSY and problems.append(r.url)
+        )
         page.on("request", lambda r: leaves(r) and problems.append(r.url))
         page.goto(server.url)
         page.locator(".xd-seen > img").wait_for()

@@ -1,7 +1,9 @@
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from gradio.route_utils import delete_files_created_by_app
 from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
 from known import ROOT, distance, grey
@@ -57,6 +59,15 @@ def test_a_full_queue_says_so(client, server, monkeypatch):
     monkeypatch.setattr(server.page._queue, "max_size", 0)
     with pytest.raises(Exception, match="Queue is full"):
         ask(client).result()
+
+
+def test_the_clean_up_reaches_uploads_and_results(client, server):
+    ask(client, seed=77).result()
+    kept = {Path(file) for files in server.page.temp_file_sets for file in files}
+    mine = {path for path in kept if path.name in ("4.png", "image.png")}
+    assert {path.name for path in mine} == {"4.png", "image.png"}
+    delete_files_created_by_app(server.page, age=0)
+    assert not any(path.exists() for path in mine)
 
 
 def test_it_keeps_to_itself(server):

@@ -222,3 +222,10 @@ def test_labels_stay_text(visit, tmp_path):
     explain(page)
     expect(card(page, "counterfactual")).to_contain_text("<b>x</b>: yes")
     expect(page.locator("b", has_text=re.compile("^x$"))).to_have_count(0)
+
+
+def test_a_full_queue_is_called_busy(visit, server, monkeypatch):
+    page = visit()
+    monkeypatch.setattr(server.page._queue, "max_size", 0)
+    explain(page)
+    expect(page.locator("#xd-status")).to_contain_text("The server is busy")

@@ -23,6 +23,7 @@ def register(commands: Commands) -> None:
     add("--out", type=Path, required=True, metavar="DIR", help="for scores.json and the sheets")
     add("--split", choices=("val", "test"), default="test", help="tune on val; default: test")
     add("--count", type=count, default=100, help="images for each task (default: 100)")
+    add("--sheet", type=count, default=24, metavar="N", help="images on a sheet (default: 24)")
     add("--labels", type=Path, metavar="CSV", help="a folder's labels (default: its subfolders)")
     add("--no-strangeness", action="store_true", help="skip the score that needs transformers")
     add("--memorisation", action="store_true", help="also check that the prior copies no image")
@@ -61,7 +62,7 @@ def run_evaluate(args: argparse.Namespace) -> None:
     """Score a bundle's explanations on a data set.
 
     Without --target it runs each label on, each off and all on, or every pair of
-    classes. Each task gets a contact sheet of its first 24 images, unpicked.
+    classes. Each task gets a contact sheet of its first images, unpicked.
     """
     from xaidiff._data.sources import Source
     from xaidiff._evaluation.evaluate import Evaluation, Task, all_tasks
@@ -76,7 +77,7 @@ def run_evaluate(args: argparse.Namespace) -> None:
         tasks = [Task(explainer._target(args.target), args.source)]
     variants = [Settings({}, lam, args.seed, **explaining.search_options(args)) for lam in args.lam]
     source = Source(args.data, labels=args.labels, align=explainer.prior._framing == "face")
-    evaluation = Evaluation(explainer, source, args.split, not args.no_strangeness)
+    evaluation = Evaluation(explainer, source, args.split, not args.no_strangeness, args.sheet)
     flips = []
     for row in evaluation.run(tasks, variants, args.count, args.out):
         print(f"{row['task']} ({row['images']} images){_listed(row)}", flush=True)

@@ -30,7 +30,6 @@ from xaidiff._settings import Settings
 from xaidiff._target import describe
 
 FORMAT = 1
-_ON_SHEET = 24
 _MASK_GROWTH = 3  # pixels
 _MEMORISATION_SAMPLES = 64
 
@@ -107,9 +106,11 @@ def _on_soccer_balls(split: str, indices: Sequence[int], before: Tensor, after: 
 
 
 class Evaluation:
-    def __init__(self, explainer: Explainer, source: Source, split: str, strangeness: bool) -> None:
+    def __init__(
+        self, explainer: Explainer, source: Source, split: str, strangeness: bool, on_sheet: int
+    ) -> None:
         prior, self.engine = explainer.prior, explainer._engine.for_batches()
-        self.explainer, self.split = explainer, split
+        self.explainer, self.split, self.on_sheet = explainer, split, on_sheet
         self.source = replace(source, size=prior.size, channels=prior.channels)
         self.data = self.source.load(split)
         self.judge = None
@@ -146,7 +147,7 @@ class Evaluation:
             for i in indices
         ]
         explanations = list(self._explain(cases, name))
-        write_bytes(sheet, png_bytes(contact_sheet(explanations[:_ON_SHEET], MAIN_KINDS[:3])))
+        write_bytes(sheet, png_bytes(contact_sheet(explanations[: self.on_sheet], MAIN_KINDS[:3])))
         before, after = _stack(explanations, "original"), _stack(explanations, "counterfactual")
         row |= _own_scores(explanations)
         if self.judge:

@@ -71,17 +71,27 @@ class ModelFiles:
     def get(self, file: str) -> Path | None:
         if self.folder is not None:
             return self.folder / file if (self.folder / file).is_file() else None
-        from huggingface_hub import errors, hf_hub_download
+        from huggingface_hub import hf_hub_download
 
         try:
             return Path(hf_hub_download(self.name, file))
         except Exception as error:  # the hub's client also lets its HTTP library's errors through
-            offline = isinstance(error, errors.LocalEntryNotFoundError)
-            if isinstance(error, errors.EntryNotFoundError) and not offline:
+            if self._is_absent(file, error):
                 return None
             raise InputError(
                 f"{self.name!r} is not a folder, and the hub did not serve it: {first_line(error)}"
             ) from error
+
+    def _is_absent(self, file: str, error: Exception) -> bool:
+        """Whether a download failed because the model has no such file."""
+        from huggingface_hub import errors, try_to_load_from_cache
+
+        if not isinstance(error, errors.LocalEntryNotFoundError):
+            return isinstance(error, errors.EntryNotFoundError)
+        # A mirror's 404 lacks the hub's header, and the client takes it for being offline.
+        if getattr(getattr(error.__cause__, "response", None), "status_code", None) == 404:
+            return True
+        return try_to_load_from_cache(self.name, file) is not None  # offline, and noted as absent
 
     def require(self, file: str) -> Path:
         if (path := self.get(file)) is None:
