@@ -138,7 +138,7 @@ class Engine:
                 goal,
                 held=goal.others(now) * bool(settings.hold_others),
                 lam=x.new_tensor([case.settings.lam for case in cases]),
-                seeds=(),
+                seeds=[case.settings.seed for case in cases],
                 distance=settings.distance,
                 mask=None if mask is None else mask.to(self.device),
                 mirror=self.classifier.mirror,
@@ -150,7 +150,7 @@ class Engine:
                     found = attack(self.classifier._margins, base.without_repeats())
                     images[kind] = found.expand_as(x)
                 elif kind in sampled:
-                    seeds = [derive_seed(case.settings.seed, _STREAMS[kind]) for case in cases]
+                    seeds = [derive_seed(seed, _STREAMS[kind]) for seed in base.seeds]
                     search = replace(base, seeds=seeds)
                     if kind == "affirmative":  # from the counterfactual alone (definition 2)
                         start = images["counterfactual"]

@@ -4,7 +4,7 @@ import pytest
 import torch
 from known import GaussianPrior, ignore_steps, search_for
 
-from xaidiff._methods.fast import fast_sample
+from xaidiff._methods.fast import _attempt, fast_sample
 from xaidiff._methods.fast_settings import FastSettings
 from xaidiff._methods.search import Noise
 from xaidiff._methods.views import random_views
@@ -18,8 +18,8 @@ def corner(x):
     return 12 * torch.stack([left, left + right], dim=1)
 
 
-def sample(search):
-    return fast_sample(GaussianPrior()._denoise, corner, search, FastSettings(), ignore_steps)
+def sample(search, sampler=fast_sample, **settings):
+    return sampler(GaussianPrior()._denoise, corner, search, FastSettings(**settings), ignore_steps)
 
 
 def test_lambda_zero_returns_the_image_exactly():
@@ -62,3 +62,18 @@ def test_views_are_mirrored_only_when_allowed(mirror):
     ramp = torch.linspace(-1, 1, 32).expand(1, 3, 32, 32)
     views = random_views(ramp, 8, Noise([0], ramp.device), mirror)
     assert (views[..., 0].mean((1, 2)) > 0).sum() == (4 if mirror else 0)
+
+
+def test_a_search_that_falls_short_goes_on_once_unless_lambda_is_small():
+    x = torch.cat([X / 4, 2 * X, 4 * X, X])
+    search = search_for(x, [1, 0], lam=[0.3, 0.3, 0.3, 0.2], mirror=False)
+    once, twice = sample(search, _attempt, gain=13), sample(search, gain=13)
+    assert (corner(once)[:, 0] > 0).tolist() == [True, False, False, False]
+    assert (corner(twice)[:, 0] > 0).tolist() == [True, True, False, False]
+    assert torch.equal(once[[0, 2, 3]], twice[[0, 2, 3]])
+
+
+def test_more_steps_do_not_weaken_the_edit():
+    search = search_for(X, [1, 0], mirror=False)
+    usual, careful = (corner(sample(search, _attempt, gain=20, steps=n))[0, 0] for n in (16, 96))
+    assert careful > 0.5 * usual > 0

@@ -4,12 +4,14 @@ docs/method.md walks through the numbered steps.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 import torch
 from torch import Tensor
 
 from xaidiff._images.blur import blur
+from xaidiff._images.pixels import quantise
 from xaidiff._methods.erasure import erase_evidence
 from xaidiff._methods.fast_settings import FastSettings
 from xaidiff._methods.guide import Guide
@@ -19,6 +21,7 @@ from xaidiff._methods.search import (
     Noise,
     OnStep,
     Search,
+    derive_seed,
     per_image,
     ramp,
 )
@@ -26,6 +29,7 @@ from xaidiff._settings import DEFAULT_LAM
 
 _TWIN_PIXELS = 16 * 64 * 64  # in one batch of twin passes
 _PURE_NOISE = 80.0
+_PRUNINGS = 20  # in a run, at most: pruned after each of many small steps, no edit would grow
 _ERASED_GAIN = 0.3  # a full push would flatten what the prior paints in an erased place
 
 
@@ -70,18 +74,19 @@ def _start(
     return region, region * (vague - x)
 
 
-def _kept(edit: Tensor, guide: Guide, sigma: float) -> tuple[Tensor, Tensor]:
+def _kept(edit: Tensor, guide: Guide, sigma: float, step: int) -> tuple[Tensor, Tensor]:
     """Step 5: the share of the edit that closeness lets stay, and where the prior repaints."""
     settings = guide.settings
     size = blur(edit.abs().mean(1, keepdim=True), settings.reach)
     kept = (-settings.shrink / settings.steps * min(1, sigma) * (1 - guide.unmet)).exp()
-    if guide.search.distance == "l1":
+    due = step * _PRUNINGS // settings.steps > (step - 1) * _PRUNINGS // settings.steps
+    if guide.search.distance == "l1" and due:
         kept = kept * ramp(size / settings.faint) * guide.attended()
     return kept, ramp(size / settings.repaint)
 
 
 @torch.no_grad()
-def fast_sample(
+def _attempt(
     denoise: Denoiser, margins: Margins, search: Search, settings: FastSettings, on_step: OnStep
 ) -> Tensor:
     x, close = search.x, search.distance is not None
@@ -109,8 +114,24 @@ def fast_sample(
         trend = 0 if previous is None or then == 0 else repainted * (estimate - previous) / 2
         edit, previous = edit.lerp(estimate + trend - x, 1 - (then / now) ** 2) + push, estimate
         if close:
-            kept, large = _kept(edit, guide, now)
+            kept, large = _kept(edit, guide, now, step)
             edit = edit * free.maximum(kept * per_image(~only_erasing))
             repainted = large.maximum(erased)
         on_step(step / settings.steps, estimate.detach())
     return search.confine(x + edit * per_image(search.lam > 0) if close else x + edit)
+
+
+@torch.no_grad()
+def fast_sample(
+    denoise: Denoiser, margins: Margins, search: Search, settings: FastSettings, on_step: OnStep
+) -> Tensor:
+    """A search that falls short runs once more from where it got, unless a small λ asked for it."""
+    found = _attempt(denoise, margins, search, settings, on_step)
+    short = ~search.goal.met(margins(quantise(found))) & (search.lam >= DEFAULT_LAM)
+    if not short.any():
+        return found
+    seeds = [derive_seed(seed, 2) for seed in search.seeds]
+    again = replace(search, x=found.clamp(-1, 1), seeds=seeds).rows(short.nonzero()[:, 0].tolist())
+    second = _attempt(denoise, margins, again, settings, lambda *_: on_step(1.0, found))
+    won = per_image(again.goal.met(margins(quantise(second))))
+    return found.index_put((short,), second.where(won, again.x))

@@ -20,7 +20,7 @@ class FastSettings:
     log_odds: float = 3.5  # how far past the decision boundary to go, at the default λ
     views: int = 8
     momentum: float = 0.0  # of the push; it helps to grow a whole object from nothing
-    colour: float = 0.5  # the weight of the gradient's hue; at 1, dark hair turns green
+    colour: float = 0.25  # the weight of the gradient's hue; at 1, dark hair turns green
     reach: float = 2.0  # pixels over which the size of a change is averaged
     focus: float = 0.15  # changes go where the gradient has had less than this share of its peak
     faint: float = 0.05  # smaller changes go

@@ -31,9 +31,12 @@ class Search:
         """Only the first row if all have its image and goal, as in a sweep; otherwise all."""
         if (self.x != self.x[:1]).any() or (self.goal.sides != self.goal.sides[:1]).any():
             return self
-        goal = replace(self.goal, sides=self.goal.sides[:1])
-        rows = {name: getattr(self, name)[:1] for name in ("x", "held", "lam", "seeds")}
-        return replace(self, goal=goal, **rows)
+        return self.rows([0])
+
+    def rows(self, indices: list[int]) -> "Search":
+        goal = replace(self.goal, sides=self.goal.sides[indices])
+        tensors = {name: getattr(self, name)[indices] for name in ("x", "held", "lam")}
+        return replace(self, goal=goal, seeds=[self.seeds[index] for index in indices], **tensors)
 
     def confine(self, image: Tensor) -> Tensor:
         return image if self.mask is None else torch.where(self.mask > 0, image, self.x)
