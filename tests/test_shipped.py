@@ -5,6 +5,9 @@ import pytest
 from known import PORTRAITS, ROOT, WITH_GLASSES, pixels
 
 import xaidiff
+from xaidiff._images.loading import load_image
+from xaidiff._images.pixels import to_tensor
+from xaidiff._metrics.verdict import unseen_views
 
 EYE_BAND = slice(22, 42)
 
@@ -41,6 +44,13 @@ def test_each_example_digit_is_read_as_its_name(digits):
     for path in digits.prior._examples:
         assert digits.predict(path)[path.stem] > 0.9
     assert len(digits.prior._examples) == 10
+
+
+def test_real_digits_survive_the_verdicts_blur(digits):
+    for path in digits.prior._examples:
+        x = to_tensor(digits._frame(load_image(path)).image)
+        blurred = unseen_views(digits.prior._denoise, x)[0]
+        assert digits._engine.meets(blurred.detach(), {path.stem: True})
 
 
 def test_a_third_digit_gets_the_red_stripe(digits):

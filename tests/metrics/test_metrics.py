@@ -60,15 +60,18 @@ def test_class_margins_stay_finite_on_a_certain_model():
 
 
 @pytest.mark.parametrize(
-    ("valid", "survived", "rise", "genuine", "reason"),
+    ("valid", "survived", "rise", "moved", "genuine", "reason"),
     [
-        (True, 5, 0.0, True, "genuine"),
-        (True, 1, -0.5, False, "survives 1 of 5"),
-        (True, 5, 1.5, False, "1.50 bits/dim less realistic"),
-        (False, 5, 0.0, False, "search failed"),
+        (True, 5, 0.0, 3, True, "genuine"),
+        (True, 1, -0.5, 3, False, "survives 1 of 5"),
+        (True, 5, 1.5, 3, False, "1.50 bits/dim less realistic"),
+        (True, 5, 1.5, 25, True, "genuine"),
+        (True, 5, 10.0, 25, False, "10.00 bits/dim less realistic"),
+        (False, 5, 0.0, 3, False, "search failed"),
     ],
 )
-def test_the_verdict_names_its_reason(valid, survived, rise, genuine, reason):
-    verdict = judge_example(valid, [index < survived for index in range(5)], rise, "a: yes")
+def test_the_verdict_names_its_reason(valid, survived, rise, moved, genuine, reason):
+    views = [index < survived for index in range(5)]
+    verdict = judge_example(valid, views, rise, moved, "a: yes")
     assert verdict.genuine is genuine
     assert reason in verdict.reason

@@ -7,8 +7,9 @@ from xaidiff._images.pixels import quantise
 from xaidiff._methods.search import Margins, Search, per_image, unit
 
 _STEP = 0.2  # L2 length, on the -1..1 scale
-_STEPS = 60
-_PATIENCE = 20  # after this many steps, each one is 10% longer than the last
+_STEPS = 100
+_PATIENCE = 20  # after this many steps, each one is longer than the last
+_GROWTH = 1.05  # at 1.1, the steps outgrow the target and jump over it
 _LOG_ODDS = 3.0  # stop at 95%
 
 
@@ -29,6 +30,6 @@ def attack(margins: Margins, search: Search) -> Tensor:
             (gradient,) = torch.autograd.grad(goal.log_probability(now).sum(), image)
         can_move = ((gradient > 0) & (exact < 1)) | ((gradient < 0) & (exact > -1))
         direction = unit(gradient * can_move * (1 if search.mask is None else search.mask))
-        length = _STEP * 1.1 ** max(0, step - _PATIENCE) * per_image(unfinished)
+        length = _STEP * _GROWTH ** max(0, step - _PATIENCE) * per_image(unfinished)
         exact = (exact + length * direction).clamp(-1, 1)
     return quantise(exact)

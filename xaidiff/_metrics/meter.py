@@ -59,6 +59,7 @@ class Meter:
                 valid,
                 aim.met(reading.view_margins).tolist(),
                 reading.fidelity - first.fidelity,
+                closeness(x, images["original"], "l1"),
                 describe(self._named(aim.sides), goal.multilabel),
             )
             stripes = {"target": goal.met(margins), "original": as_found.met(margins)}

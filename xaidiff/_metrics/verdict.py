@@ -16,11 +16,13 @@ from xaidiff._methods.search import Denoiser
 from xaidiff._results import Verdict
 
 _BLUR = 0.8  # pixels
+_BLUR_SIDE = 64  # smaller images get less, or real ones would lose their label too
 _JPEG_QUALITY = 40
 _TURN = 5  # degrees
 _CLEANING_SIGMA = 0.2
 _FEWEST_SURVIVED = 4
-_LARGEST_RISE = 1.0  # bits/dim; two real digits can differ by half of that
+_LARGEST_RISE = 1.0  # bits/dim
+_RISE_A_LEVEL = 0.1  # a large edit may cost more: one real digit takes more bits than another
 
 
 def _jpeg(image: Image.Image) -> Image.Image:
@@ -43,19 +45,24 @@ def unseen_views(denoise: Denoiser, x: Tensor) -> Tensor:
     edited = (_jpeg(image), _turned(image, _TURN), _turned(image, -_TURN))
     noise = torch.randn(x.shape, generator=torch.Generator().manual_seed(1)).to(x.device)
     cleaned = denoise((x + _CLEANING_SIGMA * noise)[None], x.new_tensor([_CLEANING_SIGMA]))[0]
-    views = [blur(x, _BLUR), *(to_tensor(view).to(x.device) for view in edited), cleaned]
+    blurred = blur(x, _BLUR * min(1, image.width / _BLUR_SIDE) ** 0.5)
+    views = [blurred, *(to_tensor(view).to(x.device) for view in edited), cleaned]
     return torch.stack(views).clamp(-1, 1)
 
 
-def judge_example(valid: bool, survived: list[bool], rise: float, aim: str) -> Verdict:
-    """`survived` has one entry a view, and `rise` is the fidelity less the original's."""
+def judge_example(
+    valid: bool, survived: list[bool], rise: float, moved: float, aim: str
+) -> Verdict:
+    """`survived` has one entry a view. `rise` (bits/dim) and `moved` (grey levels) are from the
+    original.
+    """
     if not valid:
         return Verdict(False, f"The search failed: the classifier does not say “{aim}”.")
     count = f"{sum(survived)} of {len(survived)} checks (blur, JPEG, turns, denoising)"
     faults = []
     if sum(survived) < _FEWEST_SURVIVED:
         faults.append(f"its label survives {count}")
-    if rise > _LARGEST_RISE:
+    if rise > max(_LARGEST_RISE, _RISE_A_LEVEL * moved):
         faults.append(f"it is {rise:.2f} bits/dim less realistic than the original")
     if faults:
         return Verdict(False, f"It only fools the classifier: {', and '.join(faults)}.")
