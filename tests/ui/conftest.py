@@ -47,7 +47,8 @@ def browser():
     expect.set_options(timeout=90_000)
     with sync_playwright() as playwright:
         path = next(filter(None, map(shutil.which, BROWSERS)), None)
-        chromium = playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+        arguments = ["--disable-gpu", "--use-fake-device-for-media-stream"]
+        chromium = playwright.chromium.launch(executable_path=path, args=arguments)
         yield chromium
         chromium.close()
 

@@ -10,6 +10,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from xaidiff._images.loading import load_image
+from xaidiff._results import png_bytes
 
 pytestmark = pytest.mark.browser
 KINDS = ("original", "counterfactual", "affirmative", "adversarial")
@@ -211,6 +212,31 @@ def test_one_of_several_faces_can_be_chosen(visit, tmp_path):
     expect(page.locator(".xd-seen")).to_contain_text("2 faces were found, and the largest is used")
     page.locator("#xd-face").get_by_label("2").check()
     expect(page.locator(".xd-seen")).to_contain_text("eyeglasses: yes")
+
+
+def test_a_photo_can_be_pasted(visit):
+    page = visit()
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    png = base64.b64encode(png_bytes(load_image(WITH_GLASSES))).decode()
+    page.evaluate(
+        """async (png) => {
+          const blob = await (await fetch(`data:image/png;base64,${png}`)).blob();
+          await navigator.clipboard.write([new ClipboardItem({ "image/png": blob })]);
+        }""",
+        png,
+    )
+    page.get_by_label("Paste from clipboard").click()
+    expect(page.locator(".xd-seen")).to_contain_text("eyeglasses: yes")
+
+
+def test_a_photo_can_come_from_the_webcam(visit):
+    page = visit()
+    page.context.grant_permissions(["camera"])
+    page.get_by_label("Capture from camera").click()
+    page.get_by_text("Click to Access Webcam").click()
+    page.wait_for_function("document.querySelector('#xd-photo video')?.videoWidth > 0")
+    page.get_by_label("capture photo").click()
+    expect(page.locator(".xd-seen")).to_contain_text("No face was found")  # in the test pattern
 
 
 def test_labels_stay_text(visit, tmp_path):
