@@ -112,9 +112,8 @@ def _columns(
 
 def _flag(cell: str) -> bool | None:
     try:
-        return {1: True, 0: False, -1: False}.get(
-            float(cell.replace(",", ".").replace("\u2212", "-"))
-        )
+        number = float(cell.replace(",", ".").replace("\u2212", "-"))
+        return {1.0: True, 0.0: False, -1.0: False}.get(number)
     except ValueError:
         return _FLAGS.get(cell.casefold())
 
