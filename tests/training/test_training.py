@@ -81,6 +81,8 @@ def test_two_processes_share_the_work(shades, tmp_path):
         "images": 64,
         "steps": 4,
     }
+    weights = read_tensors(tmp_path / "b" / "prior.safetensors")[0]
+    assert weights["head.weight"].abs().max() > 0  # it starts at 0
 
 
 def test_other_settings_do_not_overwrite_a_checkpoint(cli, shades, tmp_path):

@@ -36,8 +36,6 @@ class TrainingState:
     ) -> None:
         self.network = network
         self.average = copy.deepcopy(network).eval().requires_grad_(False)
-        self._current = list(network.state_dict().values())
-        self._averaged = list(self.average.state_dict().values())
         self.optimisers = make_optimisers(network, lr)
         self.header = dict(header)
         self.path = path
@@ -79,7 +77,9 @@ class TrainingState:
         self.images += images
         self.steps += 1
         share = min(1.0, images / min(_AVERAGE_SPAN * self.images, _LONGEST_SPAN))
-        for kept, new in zip(self._averaged, self._current, strict=True):
+        # Read anew each time: preparing the network for several processes replaces its tensors.
+        current = self.network.state_dict().values()
+        for kept, new in zip(self.average.state_dict().values(), current, strict=True):
             kept.copy_(kept.lerp(new, share) if new.is_floating_point() else new)
 
     def save(self, scores: Mapping[str, float]) -> None:
