@@ -7,10 +7,12 @@ import torch
 from known import ROOT, command, grey, in_two_processes, wait_until
 
 import xaidiff
+from xaidiff._data.dataset import Dataset
 from xaidiff._files import replacing
 from xaidiff._models.weights import read_tensors
 from xaidiff._training.loop import Schedule
 from xaidiff._training.muon import orthogonalise
+from xaidiff._training.prior import PriorTask
 
 TINY = ("--size", 16, "--widths", 16, 32, "--blocks", 1, 1, "--batch", 8, "--decay", 0)
 
@@ -31,6 +33,20 @@ def test_a_folder_becomes_a_bundle_that_explains(cli, shades, tmp_path):
     assert "test accuracy: 100.00%" in printed
     found = xaidiff.load(out).explain(grey(70), target="light").counterfactual
     assert found.valid and found.closeness > 20
+
+
+def test_centre_makes_errors_in_the_middle_count_more():
+    def loss(rows, centre):
+        error = torch.zeros(1, 3, 16, 16)
+        error[..., rows, 7:9] = 1000
+        pixels = torch.full((4, 3, 16, 16), 128, dtype=torch.uint8)
+        data = Dataset(pixels, torch.zeros(4, 0), (), multilabel=True, mirror=True)
+        task = PriorTask(data, data, centre=centre)
+        return task.loss(lambda *_: error, 4, torch.Generator(), torch.device("cpu")).item() ** 2
+
+    middle, top = slice(7, 9), slice(0, 1)
+    assert loss(middle, 1) / loss(top, 1) == pytest.approx(2, rel=0.02)
+    assert loss(middle, 6) / loss(top, 6) == pytest.approx(12, rel=0.02)
 
 
 def test_a_resumed_run_equals_an_unbroken_one(cli, shades, tmp_path):

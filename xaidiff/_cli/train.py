@@ -53,6 +53,13 @@ def register(commands: Commands) -> None:
     add("--architecture", choices=("mobilenet_v3_small", "cnn"), help="for a classifier or judge")
     add("--widths", type=count, nargs="+", help="a prior's channels at each resolution")
     add("--blocks", type=count, nargs="+", help="a prior's blocks at each resolution")
+    add(
+        "--centre",
+        type=positive,
+        default=1.0,
+        metavar="FACTOR",
+        help="count a prior's errors in the middle of the image so many times (default: 1)",
+    )
     add("--batch", type=count, help="images a step in each process (prior: 48, others: 128)")
     add("--lr", type=positive, default=3e-3, help="learning rate (default: 0.003)")
     add(
@@ -93,6 +100,7 @@ def run(args: argparse.Namespace) -> None:
         architecture=args.architecture,
         widths=args.widths and tuple(args.widths),
         blocks=args.blocks and tuple(args.blocks),
+        centre=args.centre,
         boost=dict(args.boost),
         mirror=False if args.no_mirror else None,
         shift=args.shift,

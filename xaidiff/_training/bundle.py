@@ -36,6 +36,7 @@ class Job:
     architecture: str | None = None
     widths: tuple[int, ...] | None = None
     blocks: tuple[int, ...] | None = None
+    centre: float = 1.0
     boost: Mapping[str, float] = field(default_factory=dict)
     mirror: bool | None = None
     shift: int | None = None
@@ -72,7 +73,7 @@ def _weights(data: Dataset, boost: Mapping[str, float]) -> Tensor:
 def _task(job: Job, data: Dataset, val: Dataset) -> Task:
     weights = _weights(data, job.boost)
     if job.part == "prior":
-        return PriorTask(data, val, weights, job.widths, job.blocks)
+        return PriorTask(data, val, weights, job.widths, job.blocks, job.centre)
     # MobileNet shrinks its input 32 times, which leaves nothing of a small image.
     plain = job.part == "judge" or data.pixels.shape[-1] <= 32
     architecture = job.architecture or ("cnn" if plain else "mobilenet_v3_small")

@@ -26,6 +26,13 @@ _VALIDATION_SIGMAS = (0.03, 0.2, 1.0, 3.0)
 _VALIDATION_IMAGES = 64
 
 
+def _emphasis(size: int, centre: float) -> Tensor:
+    """Pixel weights of mean 1. They leave the best denoiser as it is, and steer a small one."""
+    bell = (-((torch.linspace(-1, 1, size) / 0.6) ** 4)).exp()
+    weights = 1 + (centre - 1) * bell[:, None] * bell
+    return weights / weights.mean()
+
+
 @dataclass(frozen=True)
 class PriorTask:
     data: Dataset
@@ -33,6 +40,7 @@ class PriorTask:
     weights: Tensor | None = None  # how often each image is drawn
     widths: tuple[int, ...] | None = None
     blocks: tuple[int, ...] | None = None
+    centre: float = 1.0  # how many times an error in the middle counts
 
     @property
     def header(self) -> dict[str, Any]:
@@ -67,8 +75,9 @@ class PriorTask:
         sigma = (_LOG_SIGMA_MEAN + _LOG_SIGMA_STD * normal).exp().to(device)
         noise = torch.randn(x.shape, generator=generator).to(device)
         error = denoise(network, x + sigma.view(-1, 1, 1, 1) * noise, sigma) - x
+        squares = error.square() * _emphasis(x.shape[-1], self.centre).to(device)
         # The root keeps the lowest levels, whose error is mostly irreducible, from dominating.
-        return (error.square().mean((1, 2, 3)).sqrt() / output_scale(sigma)).mean()
+        return (squares.mean((1, 2, 3)).sqrt() / output_scale(sigma)).mean()
 
     def validate(self, network: nn.Module, device: torch.device) -> dict[str, float]:
         """The denoiser's RMS error in grey levels."""
