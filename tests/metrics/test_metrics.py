@@ -67,6 +67,10 @@ def test_class_margins_stay_finite_on_a_certain_model():
         (True, 5, 1.5, 3, False, "1.50 bits/dim less realistic"),
         (True, 5, 1.5, 25, True, "genuine"),
         (True, 5, 10.0, 25, False, "10.00 bits/dim less realistic"),
+        (True, 5, 0.06, 0.3, False, "for a barely visible change"),
+        (True, 5, 0.02, 0.6, True, "genuine"),
+        (True, 5, 0.0, 0, True, "genuine"),
+        (True, 5, 0.7, 3, True, "genuine"),
         (False, 5, 0.0, 3, False, "search failed"),
     ],
 )

@@ -23,6 +23,7 @@ _CLEANING_SIGMA = 0.2
 _FEWEST_SURVIVED = 4
 _LARGEST_RISE = 1.0  # bits/dim
 _RISE_A_LEVEL = 0.1  # a large edit may cost more: one real digit takes more bits than another
+_FAINT = 1.0  # grey levels; a fainter edit gets only that allowance, or pixel patterns would pass
 
 
 def _jpeg(image: Image.Image) -> Image.Image:
@@ -62,8 +63,9 @@ def judge_example(
     faults = []
     if sum(survived) < _FEWEST_SURVIVED:
         faults.append(f"its label survives {count}")
-    if rise > max(_LARGEST_RISE, _RISE_A_LEVEL * moved):
-        faults.append(f"it is {rise:.2f} bits/dim less realistic than the original")
+    if rise > max(_LARGEST_RISE * (moved >= _FAINT), _RISE_A_LEVEL * moved):
+        cost = f"it is {rise:.2f} bits/dim less realistic than the original"
+        faults.append(cost if moved >= _FAINT else f"{cost} for a barely visible change")
     if faults:
         return Verdict(False, f"It only fools the classifier: {', and '.join(faults)}.")
     realism = f"it is realistic ({rise:+.2f} bits/dim)"
