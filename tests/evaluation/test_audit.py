@@ -1,9 +1,20 @@
 import csv
+import json
 import shutil
 import subprocess
 
 import pytest
-from known import FILES, PORTRAITS, ROOT, command, grey, in_two_processes, wait_until
+from known import (
+    FILES,
+    PORTRAITS,
+    ROOT,
+    GaussianPrior,
+    command,
+    grey,
+    halves,
+    in_two_processes,
+    wait_until,
+)
 
 import xaidiff
 from xaidiff._evaluation.audit import audit
@@ -84,6 +95,45 @@ def test_other_settings_are_refused(cli, folder, tmp_path, other, cause):
     cli("audit", folder, *NINE, "--out", tmp_path / "out")
     before = stamps(tmp_path / "out")
     assert cause in cli("audit", folder, *NINE, other, "--out", tmp_path / "out", status=2)
+    assert stamps(tmp_path / "out") == before
+
+
+@pytest.fixture
+def audit_again(toy, tmp_path):
+    """Audit two images as release 0.1 stored it; then go on with a third and with other models."""
+    photos, out, settings = tmp_path / "photos", tmp_path / "out", Settings({"top": True})
+    photos.mkdir()
+    grey(100).save(photos / "dark.png")
+    grey(200).save(photos / "light.png")
+    audit(toy, photos, settings, None, out)
+    stored = json.loads((out / "audit.json").read_text())
+    del stored["release"]
+    (out / "audit.json").write_text(json.dumps(stored))
+    grey(90).save(photos / "new.png")
+
+    def again(network):
+        classifier = xaidiff.Classifier(network, labels=toy.labels, multilabel=True, size=16)
+        explainer = xaidiff.Explainer(classifier=classifier, prior=GaussianPrior(0.4), device="cpu")
+        audit(explainer, photos, settings, None, out)
+
+    return again
+
+
+def test_an_earlier_releases_audit_goes_on_with_a_newer_prior(audit_again, tmp_path):
+    before = table(tmp_path / "out")
+    audit_again(halves())
+    after = table(tmp_path / "out")
+    assert after.pop("new.png")["status"] == "flipped"
+    assert after == before
+    with pytest.raises(xaidiff.InputError, match="weights"):  # now it is this release's
+        audit_again(halves())
+
+
+def test_an_earlier_releases_audit_refuses_another_classifier(audit_again, tmp_path):
+    before, other = stamps(tmp_path / "out"), halves()
+    other[1].bias.data -= 1
+    with pytest.raises(xaidiff.InputError, match="weights"):
+        audit_again(other)
     assert stamps(tmp_path / "out") == before
 
 

@@ -1,15 +1,18 @@
 """Explaining every image in a folder."""
 
+import functools
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from PIL import Image
 from tqdm.auto import tqdm
 
 from xaidiff._data.folder import list_files
 from xaidiff._device import launched_accelerator
-from xaidiff._engine import Case
+from xaidiff._engine import Case, Engine
 from xaidiff._errors import InputError
 from xaidiff._evaluation.audit_report import write_report
 from xaidiff._evaluation.audit_store import AuditStore, Item, name_key
@@ -99,9 +102,19 @@ class _Auditor:
         self.waiting = []
 
 
-def _is_done(store: AuditStore, folder: Path, name: str) -> bool:
+def _is_done(store: AuditStore, folder: Path, name: str, upgraded: bool) -> bool:
+    """After an upgrade, a row without a counterfactual cannot be checked, and is made again."""
     item = store.get(name)
-    return item is not None and item.digest == _digest(folder / name)
+    if item is None or (upgraded and item.validity is None):
+        return False
+    return item.digest == _digest(folder / name)
+
+
+def _validity(engine: Engine, settings: Settings, image: Image.Image) -> float:
+    x, prior = to_tensor(image), engine.prior
+    if x.shape != (prior.channels, prior.size, prior.size):
+        return math.nan
+    return float(engine.goal([settings.target]).validity(engine.margins(x[None])))
 
 
 def audit(
@@ -122,8 +135,9 @@ def audit(
     settings = explainer._engine.completed(replace(settings, hold_others=False))
     record = {**asdict(settings), "align": align, "fingerprint": explainer._engine.fingerprint()}
     store = AuditStore(out)
-    store.check_settings(record)
-    pending = [name for name in names if not _is_done(store, folder, name)]
+    rescore = functools.partial(_validity, explainer._engine, settings)
+    upgraded = store.check_settings(record, rescore)
+    pending = [name for name in names if not _is_done(store, folder, name, upgraded)]
     accelerator.wait_for_everyone()  # all must see the same pending files before any is written
     if accelerator.is_main_process:
         store.write_settings(record)

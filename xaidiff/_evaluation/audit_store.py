@@ -6,19 +6,24 @@ Each file is written whole or not at all, so a killed audit loses nothing that i
 import base64
 import hashlib
 import io
+import itertools
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
+from xaidiff import __version__
 from xaidiff._errors import InputError
 from xaidiff._files import check_format, read_json, write_json
 from xaidiff._results import png_bytes
 
 FORMAT = 1
+_RESCORED, _TOLERANCE = 32, 1e-3
+
+Rescore = Callable[[Image.Image], float]  # a counterfactual's validity under today's classifier
 
 
 @dataclass(frozen=True)
@@ -48,13 +53,24 @@ class AuditStore:
     def __init__(self, folder: Path) -> None:
         self.folder, self._manifest = folder, folder / "audit.json"
 
-    def check_settings(self, settings: Mapping[str, Any]) -> None:
-        """Refuse to mix this run's results with those of other settings."""
+    def check_settings(self, settings: Mapping[str, Any], rescore: Rescore) -> bool:
+        """Refuse to mix this run's results with those of other settings.
+
+        An upgrade can replace a built-in prior. So another release's audit goes on if the
+        classifier still gives its counterfactuals their validity; only then is the result True.
+        """
         if not self._manifest.exists():
-            return
+            return False
         stored = read_json(self._manifest)
         check_format(self._manifest, stored, FORMAT)
-        before = stored.get("settings", {})
+        before = dict(stored.get("settings", {}))
+        upgraded = (
+            stored.get("release") != __version__
+            and before.get("fingerprint") != settings["fingerprint"]
+            and self._scores_repeat(rescore)
+        )
+        if upgraded:
+            before["fingerprint"] = settings["fingerprint"]
         changed = [
             "the model's weights or wrapping"
             if key == "fingerprint"
@@ -67,9 +83,21 @@ class AuditStore:
                 f"{self.folder} holds an audit with other settings ({'; '.join(changed)}). "
                 "Repeat its settings to continue it, or choose another --out."
             )
+        return upgraded
+
+    def _scores_repeat(self, rescore: Rescore) -> bool:
+        records = (self._read(path) for path in sorted((self.folder / "items").glob("*.json")))
+        scored = (
+            (item.file, item.validity) for item in records if item and item.validity is not None
+        )
+        return all(
+            abs(rescore(self.images(name)["counterfactual"]) - validity) < _TOLERANCE
+            for name, validity in itertools.islice(scored, _RESCORED)
+        )
 
     def write_settings(self, settings: Mapping[str, Any]) -> None:
-        write_json(self._manifest, {"format": FORMAT, "settings": dict(settings)})
+        record = {"format": FORMAT, "release": __version__, "settings": dict(settings)}
+        write_json(self._manifest, record)
 
     def _path(self, name: str) -> Path:
         return self.folder / "items" / f"{name_key(name)}.json"
@@ -82,8 +110,11 @@ class AuditStore:
 
     def get(self, name: str) -> Item | None:
         """None if the image is not done, or its record is damaged and must be made again."""
+        return self._read(self._path(name))
+
+    def _read(self, path: Path) -> Item | None:
         try:
-            return Item(**read_json(self._path(name))["item"])
+            return Item(**read_json(path)["item"])
         except (InputError, KeyError, TypeError):
             return None
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from xaidiff import __version__
 from xaidiff._data.celeba import load_celeba
 from xaidiff._data.mnist import load_mnist
 from xaidiff._data.sportballs import paper_cases
@@ -85,6 +86,7 @@ class _Runner:
         steps = _QUICK_PAPER_STEPS if paper and self.plan.quick else None
         inputs = [
             FORMAT,
+            __version__,
             engine.fingerprint(),
             lam,
             steps,
