@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from known import PORTRAITS, ROOT, WITH_GLASSES, pixels
+from known import PORTRAITS, ROOT, WITH_GLASSES, distance, pixels
 
 import xaidiff
 from xaidiff._images.loading import load_image
@@ -10,6 +10,7 @@ from xaidiff._images.pixels import to_tensor
 from xaidiff._metrics.verdict import unseen_views
 
 EYE_BAND = slice(22, 42)
+FACE = slice(28, 52), slice(24, 40)
 
 
 def change(result, kind="counterfactual"):
@@ -26,6 +27,36 @@ def test_glasses_go_on_or_come_off_visibly(faces, portrait):
     assert result.adversarial.fidelity > result.counterfactual.fidelity
     assert change(result)[EYE_BAND].sum() > 0.5 * change(result).sum()
     assert (change(result).mean(2) > 20).sum() > 60
+
+
+@pytest.mark.parametrize(("number", "blond"), [(1, True), (10, True), (3, False)])
+def test_hair_changes_colour_and_the_face_stays(faces, number, blond):
+    result = faces.explain(PORTRAITS[number], target={"blond": blond})
+    assert result.counterfactual.valid and result.affirmative.valid
+    lighter = pixels(result.counterfactual.image) - pixels(result.original.image)
+    assert lighter[2:10, 22:42].mean() * (1 if blond else -1) > 30
+    assert change(result)[FACE].mean() < 1
+
+
+def test_a_smile_goes_and_the_eyes_stay(faces):
+    result = faces.explain(PORTRAITS[0], target={"smiling": False})
+    assert result.counterfactual.valid and result.affirmative.valid
+    assert change(result)[44:54, 24:40].mean() > 12
+    assert change(result)[:28].mean() < 0.1
+
+
+def test_three_labels_go_on_together_and_come_off_again(faces):
+    result = faces.explain(PORTRAITS[1], target=dict.fromkeys(faces.labels, True))
+    assert result.counterfactual.valid and result.affirmative.valid
+
+
+@pytest.mark.parametrize("target", [{"blond": True}, {"smiling": False}], ids=str)
+def test_a_sweep_that_dyes_or_erases_grows_and_matches_explain(faces, target):
+    results = faces.sweep(PORTRAITS[0], target=target, lams=[0, 0.1, 0.3, 1], steps=6)
+    distances = [result.counterfactual.closeness for result in results]
+    assert 0 == distances[0] < distances[1] < distances[2] < distances[3]
+    alone = faces.explain(PORTRAITS[0], target=target, steps=6)
+    assert distance(alone.counterfactual.image, results[2].counterfactual.image) < 0.3
 
 
 def test_the_same_seed_gives_the_same_faces(faces):

@@ -19,6 +19,7 @@ from xaidiff._methods.fast import fast_sample
 from xaidiff._methods.fast_settings import FastSettings
 from xaidiff._methods.goal import Goal
 from xaidiff._methods.search import OnStep, Search, derive_seed
+from xaidiff._methods.survey import Survey
 from xaidiff._metrics.meter import Meter
 from xaidiff._models.classifier import Classifier
 from xaidiff._models.prior import Prior
@@ -63,6 +64,11 @@ class Engine:
         tuning = dict(prior._sampler)
         self.paper_steps = tuning.pop("paper_steps", paper.STEPS)
         self.fast = FastSettings.with_overrides(tuning)
+        guiding = functools.partial(self.classifier._margins, guiding=True)
+        self.models = self.prior._denoise, guiding
+        # One of many classes is a whole image, not a thing in a place.
+        yes_or_no = self.classifier.multilabel or len(self.classifier.labels) == 2
+        self.survey = Survey(*self.models, self.classifier.mirror) if yes_or_no else None
         if self.paper_steps not in range(2, paper.TIMESTEPS + 1):
             raise InputError("The bundle's sampler setting paper_steps must be from 2 to 1000.")
 
@@ -105,11 +111,11 @@ class Engine:
 
     def _sample(self, search: Search, settings: Settings, on_step: OnStep) -> Tensor:
         assert settings.steps is not None
-        models = (self.prior._denoise, lambda x: self.classifier._margins(x, guiding=True))
         if settings.method == "paper":
-            found = paper.paper_sample(*models, search, settings.steps, on_step)
+            found = paper.paper_sample(*self.models, search, settings.steps, on_step)
         else:
-            found = fast_sample(*models, search, replace(self.fast, steps=settings.steps), on_step)
+            fast = replace(self.fast, steps=settings.steps)
+            found = fast_sample(*self.models, search, fast, on_step, self.survey)
         if not found.isfinite().all():
             raise InputError("The classifier's gradient is NaN or infinite. Try 'xaidiff check'.")
         return quantise(found)

@@ -1,4 +1,4 @@
-"""Gaussian blur for tensors."""
+"""Blurs for tensors: a Gaussian one, and one that stops at an image's edges."""
 
 import functools
 
@@ -17,3 +17,20 @@ def blur(x: Tensor, sigma: float) -> Tensor:
     """Blur square images by `sigma` pixels. At these sizes two matrix products beat a kernel."""
     matrix = _matrix(x.shape[-1], sigma).to(x.device)
     return matrix @ x @ matrix.T
+
+
+def blur_within(values: Tensor, x: Tensor, reach: float, likeness: float) -> Tensor:
+    """A bilateral filter of one map: its mean over the near pixels of `x` with a like colour.
+
+    `reach` is in pixels and `likeness` in pixel values. Memory grows with the side's fourth power.
+    """
+    smooth = blur(x, 1.2)
+    grey = smooth.mean(1, keepdim=True)
+    line = torch.arange(x.shape[-1], device=x.device) / reach
+    where = torch.stack(torch.meshgrid(line, line, indexing="ij"))[None]
+    features = torch.cat([grey / likeness, 2 * (smooth - grey) / likeness, where], dim=1)[0]
+    # Every other pixel is a hub; values flow to the like hubs, and back.
+    distances = torch.cdist(features.flatten(1).T, features[:, ::2, ::2].flatten(1).T)
+    weights = distances.square_().mul_(-0.5).clamp_(min=-30).softmax(1)
+    sums = torch.cat([values, torch.ones_like(values)]).flatten(1) @ weights @ weights.T
+    return (sums[0] / sums[1]).view_as(values)

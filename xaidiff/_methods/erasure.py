@@ -10,12 +10,16 @@ from torch import Tensor
 
 from xaidiff._images.blur import blur
 from xaidiff._methods.goal import Goal
-from xaidiff._methods.search import Denoiser, Margins, Search, per_image
+from xaidiff._methods.search import Denoiser, Margins, Search, mean_under, per_image, ramp
+from xaidiff._methods.survey import Habit
 
 _ROUNDS = 6
 _PATH_POINTS = 8
 _VAGUE_SIGMA = 0.5  # times the image's side: noise that hides all but the layout
 _PEAK_SHARE = 0.3  # of the strongest evidence, from which a place is erased
+_BOLD = 0.2  # the contrast from which a thing would show through the noise
+_LEAST_DEPTH = 0.55  # under a faint thing, the rest of the photo's detail stays
+_SLACK = 2.0  # log-odds: the vague picture may itself lean toward the label
 
 
 def _evidence(margins: Margins, goal: Goal, now: Tensor, vague: Tensor) -> Tensor:
@@ -37,10 +41,36 @@ def _toned(vague: Tensor, x: Tensor, region: Tensor, reach: float) -> Tensor:
     )
 
 
+def _vague(denoise: Denoiser, search: Search) -> Tensor:
+    sigma = search.x.new_full((len(search.x),), _VAGUE_SIGMA * search.x.shape[-1])
+    return search.confine(denoise(search.x, sigma).clamp(-1, 1))
+
+
+def erase_place(
+    denoise: Denoiser, margins: Margins, search: Search, habits: list[Habit], reach: float
+) -> tuple[Tensor, Tensor, float] | None:
+    """For one image: the labels' usual places, the picture to put there, and how deeply to erase.
+
+    A bold thing, such as dark lenses, is covered fully and with a wide margin. None means that
+    this image has its evidence elsewhere.
+    """
+    x, place = search.x, torch.stack([habit.place for habit in habits]).amax(0)
+    fill = search.confine(_toned(_vague(denoise, search), x, place, reach))
+    pattern = torch.stack([habit.direction for habit in habits]).sum(0)
+    pattern = pattern / mean_under(place, pattern.square()).mean().sqrt().clamp(min=1e-12)
+    bold = float(ramp(mean_under(place, (x - fill) * pattern).mean() / _BOLD))
+    grown = (1 + 3 * bold) * blur(place, reach / 4 * (1 + 2 * round(bold, 1))) - 0.2
+    region = place.maximum(grown.clamp(max=1))
+    before, after = search.goal.weakest(margins(torch.cat([x, x.lerp(fill, region)])))
+    if not after > max(before / 2 - _SLACK, before + _SLACK / 4):
+        return None
+    return region, x.lerp(fill, bold), _LEAST_DEPTH + (1 - _LEAST_DEPTH) * bold
+
+
 def erase_evidence(
     denoise: Denoiser, margins: Margins, search: Search, reach: float, enough: float, largest: float
 ) -> tuple[Tensor, Tensor]:
-    """Return a soft region, and the picture to put there.
+    """Where a label has no usual place: a soft region, and the picture to put there.
 
     The region reaches `reach` pixels beyond the evidence. It grows until the target's log-odds
     are `enough`, or it would cover more than the share `largest` of the image. It is empty if
@@ -53,8 +83,7 @@ def erase_evidence(
     growing = (before < 0) & (largest > 0)
     if not growing.any():
         return region, x
-    sigma = x.new_full((len(x),), _VAGUE_SIGMA * x.shape[-1])
-    vague = fill = search.confine(denoise(x, sigma).clamp(-1, 1))
+    vague = fill = _vague(denoise, search)
     for _ in range(_ROUNDS):
         evidence = blur(_evidence(margins, removal, x.lerp(fill, region), fill), reach / 2)
         core = evidence > _PEAK_SHARE * evidence.amax((2, 3), keepdim=True)

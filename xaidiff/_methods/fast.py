@@ -12,9 +12,9 @@ from torch import Tensor
 
 from xaidiff._images.blur import blur
 from xaidiff._images.pixels import quantise
-from xaidiff._methods.erasure import erase_evidence
 from xaidiff._methods.fast_settings import FastSettings
 from xaidiff._methods.guide import Guide
+from xaidiff._methods.opening import open_search
 from xaidiff._methods.search import (
     Denoiser,
     Margins,
@@ -25,12 +25,13 @@ from xaidiff._methods.search import (
     per_image,
     ramp,
 )
+from xaidiff._methods.survey import Survey
 from xaidiff._settings import DEFAULT_LAM
 
 _TWIN_PIXELS = 16 * 64 * 64  # in one batch of twin passes
 _PURE_NOISE = 80.0
 _PRUNINGS = 20  # in a run, at most: pruned after each of many small steps, no edit would grow
-_ERASED_GAIN = 0.3  # a full push would flatten what the prior paints in an erased place
+_COARSE_SIGMA = 0.8  # above it the noise decides shapes, and below it texture
 
 
 def noise_levels(first: float, last: float, steps: int, rho: float = 3) -> list[float]:
@@ -39,69 +40,67 @@ def noise_levels(first: float, last: float, steps: int, rho: float = 3) -> list[
 
 
 def _twin(
-    denoise: Denoiser, search: Search, sigmas: list[float]
+    denoise: Denoiser, search: Search, sigmas: list[float], coarse: Tensor
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """At each level, the noisy photo and the detail that the prior fails to bring back from it.
 
     Neither depends on the edit, so the passes run in batches, and once for a whole sweep.
+    `coarse` scales the noise that decides shapes: with less, a small prior draws more usual ones.
     """
     if len(set(search.seeds)) == 1:
         search = search.without_repeats()
     x, stream = search.x, Noise(search.seeds, search.x.device)
-    noise, levels = sigmas[0] * stream.normal(*x.shape[1:]), list(pairwise(sigmas))
+
+    def fresh(sigma: float) -> Tensor:
+        scale = coarse[: len(x)] if sigma > _COARSE_SIGMA else 1
+        return sigma * scale * stream.normal(*x.shape[1:])
+
+    noise, levels = fresh(sigmas[0]), list(pairwise(sigmas))
     together = max(1, _TWIN_PIXELS // x[:, 0].numel())
     for start in range(0, len(levels), together):
         noisy = []
         for now, then in levels[start : start + together]:
             noisy.append(x + noise)
             kept = (then / now) ** 2
-            noise = kept * noise + then * (1 - kept) ** 0.5 * stream.normal(*x.shape[1:])
+            noise = kept * noise + (1 - kept) ** 0.5 * fresh(then)
         batch_sigmas = x.new_tensor(sigmas[start : start + len(noisy)]).repeat_interleave(len(x))
         estimates = denoise(torch.cat(noisy), batch_sigmas).split(len(x))
         yield from ((one, x - estimate) for one, estimate in zip(noisy, estimates, strict=True))
 
 
-def _start(
-    denoise: Denoiser, margins: Margins, search: Search, settings: FastSettings
-) -> tuple[Tensor, Tensor]:
-    """The region that is painted anew, and the edit to begin with."""
-    x = search.x
-    if search.distance is None:  # nothing of the photo is kept
-        return torch.ones_like(x[:, :1]), -x
-    limits = settings.erase_reach, settings.erase_log_odds, settings.erase_share
-    region, vague = erase_evidence(denoise, margins, search.without_repeats(), *limits)
-    region = region * per_image(search.lam / DEFAULT_LAM).clamp(max=1)
-    return region, region * (vague - x)
-
-
 def _kept(edit: Tensor, guide: Guide, sigma: float, step: int) -> tuple[Tensor, Tensor]:
     """Step 5: the share of the edit that closeness lets stay, and where the prior repaints."""
-    settings = guide.settings
+    settings, opening = guide.settings, guide.opening
     size = blur(edit.abs().mean(1, keepdim=True), settings.reach)
     kept = (-settings.shrink / settings.steps * min(1, sigma) * (1 - guide.unmet)).exp()
     due = step * _PRUNINGS // settings.steps > (step - 1) * _PRUNINGS // settings.steps
     if guide.search.distance == "l1" and due:
         kept = kept * ramp(size / settings.faint) * guide.attended()
-    return kept, ramp(size / settings.repaint)
+    large = ramp(size / settings.repaint) * (1 - opening.textured)
+    return opening.free.maximum(kept * opening.room), opening.erased.maximum(large)
 
 
 @torch.no_grad()
 def _attempt(
-    denoise: Denoiser, margins: Margins, search: Search, settings: FastSettings, on_step: OnStep
+    denoise: Denoiser,
+    margins: Margins,
+    search: Search,
+    settings: FastSettings,
+    on_step: OnStep,
+    survey: Survey | None = None,
 ) -> Tensor:
     x, close = search.x, search.distance is not None
     if close and not search.lam.any():
         return x
     first = settings.sigma_max if close else _PURE_NOISE
     sigmas = noise_levels(first, settings.sigma_min, settings.steps)
-    erased, edit = _start(denoise, margins, search, settings)
-    free = (4 * blur(erased, settings.reach)).clamp(max=1)  # with room to tidy what is left
-    only_erasing = erased.flatten(1).any(1) & (search.goal.sides <= 0).all(1) & close
-    guide = Guide(margins, search, settings, only_erasing)
-    gain = settings.gain / settings.steps * (search.lam / DEFAULT_LAM).clamp(max=1) ** 0.9
-    gain = per_image(gain * torch.where(only_erasing, _ERASED_GAIN, 1))
-    repainted, previous = erased, None
-    levels = zip(pairwise(sigmas), _twin(denoise, search, sigmas), strict=True)
+    opening = open_search(denoise, margins, search, settings, survey)
+    guide = Guide(margins, search, settings, opening)
+    gain = settings.gain / settings.steps * per_image(search.lam / DEFAULT_LAM).clamp(max=1) ** 0.9
+    x, edit, repainted, previous = opening.photo, opening.edit, opening.erased, None
+    coarse = 1 - (1 - settings.erase_noise) * opening.cooled
+    twin = _twin(denoise, replace(search, x=x), sigmas, coarse)
+    levels = zip(pairwise(sigmas), twin, strict=True)
     for step, ((now, then), (noisy_photo, detail)) in enumerate(levels, 1):
         guided = then > 0 and now > settings.unguided_below
         with torch.set_grad_enabled(guided):
@@ -114,24 +113,35 @@ def _attempt(
         trend = 0 if previous is None or then == 0 else repainted * (estimate - previous) / 2
         edit, previous = edit.lerp(estimate + trend - x, 1 - (then / now) ** 2) + push, estimate
         if close:
-            kept, large = _kept(edit, guide, now, step)
-            edit = edit * free.maximum(kept * per_image(~only_erasing))
-            repainted = large.maximum(erased)
+            kept, repainted = _kept(edit, guide, now, step)
+            edit = edit * kept
         on_step(step / settings.steps, estimate.detach())
     return search.confine(x + edit * per_image(search.lam > 0) if close else x + edit)
 
 
 @torch.no_grad()
 def fast_sample(
-    denoise: Denoiser, margins: Margins, search: Search, settings: FastSettings, on_step: OnStep
+    denoise: Denoiser,
+    margins: Margins,
+    search: Search,
+    settings: FastSettings,
+    on_step: OnStep,
+    survey: Survey | None = None,
 ) -> Tensor:
-    """A search that falls short runs once more from where it got, unless a small λ asked for it."""
-    found = _attempt(denoise, margins, search, settings, on_step)
-    short = ~search.goal.met(margins(quantise(found))) & (search.lam >= DEFAULT_LAM)
-    if not short.any():
-        return found
-    seeds = [derive_seed(seed, 2) for seed in search.seeds]
-    again = replace(search, x=found.clamp(-1, 1), seeds=seeds).rows(short.nonzero()[:, 0].tolist())
-    second = _attempt(denoise, margins, again, settings, lambda *_: on_step(1.0, found))
-    won = per_image(again.goal.met(margins(quantise(second))))
-    return found.index_put((short,), second.where(won, again.x))
+    """A search that falls short goes on from where it got, unless a small λ asked for it.
+
+    The last attempt ignores the survey, in case this image has the label in an unusual place.
+    """
+    found = reached = _attempt(denoise, margins, search, settings, on_step, survey)
+    further = (survey, None) if survey and settings.survey else (None,)
+    for number, known in enumerate(further, 2):
+        short = ~search.goal.met(margins(quantise(found))) & (search.lam >= DEFAULT_LAM)
+        if not short.any():
+            break
+        seeds = [derive_seed(seed, number) for seed in search.seeds]
+        again = replace(search, x=reached.clamp(-1, 1), seeds=seeds)
+        again = again.rows(short.nonzero()[:, 0].tolist())
+        tried = _attempt(denoise, margins, again, settings, lambda *_: on_step(1.0, reached), known)
+        won = per_image(again.goal.met(margins(quantise(tried))))
+        found = found.index_put((short,), tried.where(won, found[short]))
+    return found

@@ -7,6 +7,17 @@ from typing import Any
 
 from xaidiff._errors import InputError
 
+_MAY_BE_ZERO = (
+    "momentum",
+    "colour",
+    "focus",
+    "shrink",
+    "survey",
+    "erase_log_odds",
+    "erase_share",
+    "erase_noise",
+)
+
 
 @dataclass(frozen=True)
 class FastSettings:
@@ -26,17 +37,18 @@ class FastSettings:
     faint: float = 0.05  # smaller changes go
     repaint: float = 0.4  # under larger changes, the photo's own detail is let go
     shrink: float = 2.4  # the pull back to the photo over all steps, once the label is safe
+    survey: int = 16  # the prior's guesses from which a label's usual place is found; 0 skips it
     erase_reach: float = 4.0  # pixels by which the erased place exceeds the evidence
     erase_log_odds: float = 0.0  # erasing stops here
     erase_share: float = 0.3  # the most of the image to erase; 0 never erases
+    erase_noise: float = 0.3  # the share of the coarse noise under which it is painted anew
 
     @classmethod
     def with_overrides(cls, overrides: Mapping[str, Any]) -> "FastSettings":
         """The defaults, less what a bundle's `sampler` entry changes."""
         kinds: dict[str, Any] = {field.name: type(field.default) for field in fields(cls)}
-        may_be_zero = ("momentum", "colour", "focus", "shrink", "erase_log_odds", "erase_share")
         for name, value in overrides.items():
             usable = name in kinds and isinstance(value, Real) and 0 <= float(value) < 1e6
-            if not usable or not (kinds[name](value) or name in may_be_zero):
+            if not usable or not (kinds[name](value) or name in _MAY_BE_ZERO):
                 raise InputError(f"The bundle's sampler setting {name}={value!r} cannot be used.")
         return cls(**{name: kinds[name](value) for name, value in overrides.items()})

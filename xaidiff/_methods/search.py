@@ -79,6 +79,12 @@ def unit(gradient: Tensor) -> Tensor:
     return scaled / per_image(scaled.flatten(1).norm(dim=1)).clamp(min=1e-6)
 
 
+def mean_under(weights: Tensor, x: Tensor) -> Tensor:
+    """Each image's mean colour, weighted by a map."""
+    total = weights.sum((2, 3), keepdim=True).clamp(min=1e-6)
+    return (weights * x).sum((2, 3), keepdim=True) / total
+
+
 def ramp(value: Tensor) -> Tensor:
     """0 up to one half, and 1 from three halves."""
     return (value - 0.5).clamp(0, 1)

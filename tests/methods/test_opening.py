@@ -1,0 +1,112 @@
+"""The survey, and the openings that it leads to, on classifiers whose places are known."""
+
+import pytest
+import torch
+from known import GaussianPrior, ignore_steps, search_for
+
+from xaidiff._images.blur import blur, blur_within
+from xaidiff._methods.fast import fast_sample
+from xaidiff._methods.fast_settings import FastSettings
+from xaidiff._methods.opening import open_search
+from xaidiff._methods.survey import Survey
+
+DENOISE = GaussianPrior()._denoise
+GREY = torch.full((1, 3, 32, 32), -0.2)
+
+
+def spot_and_top(x):
+    """Is a small spot at the lower left bright? And is the whole top half?"""
+    spot, top = x[..., 22:27, 5:10].mean((1, 2, 3)), x[..., :16, :].mean((1, 2, 3))
+    return torch.stack([12 * spot, 12 * top], dim=1)
+
+
+def smooth_prior(noisy, sigma):
+    """A prior for images of broad patches, which answers to a push even under strong noise."""
+    return blur(noisy, 2) * 100 / (100 + sigma.view(-1, 1, 1, 1) ** 2)
+
+
+def opened(search, denoise=DENOISE, **settings):
+    survey = Survey(denoise, spot_and_top, mirror=False)
+    return open_search(denoise, spot_and_top, search, FastSettings(**settings), survey)
+
+
+def striped():
+    """A dark, finely striped top over a plain, lighter bottom."""
+    x = torch.full((1, 3, 32, 32), 0.3)
+    x[..., :14, :] = -0.6 + 0.05 * (-1) ** torch.arange(32)
+    return x
+
+
+@pytest.mark.parametrize("mirror", [False, True])
+def test_the_survey_finds_where_the_classifier_looks(mirror):
+    habit = Survey(DENOISE, spot_and_top, mirror).habit(0, GREY, 16)
+    place = habit.place[0, 0]
+    assert place[24, 7] == 1 and place[:14].max() == 0
+    assert place[24, -8] == mirror
+    assert habit.direction[..., 22:27, 5:10].min() > 0
+
+
+def test_a_habit_does_not_depend_on_the_photo_or_on_earlier_calls():
+    fresh, used = (Survey(DENOISE, spot_and_top, False) for _ in "12")
+    used.habit(1, GREY, 16)
+    assert torch.equal(fresh.habit(0, GREY, 16).place, used.habit(0, striped(), 16).place)
+
+
+def test_each_label_pushes_only_in_its_own_place():
+    places = opened(search_for(GREY, [1, 1], mirror=False), smooth_prior).places
+    assert places[0][0, 0, 24, 7] == 1 and places[0][..., :10, :].max() == 0
+    assert places[1][0, 0, 5, 16] > 0.99 and places[1][..., 26:, :].max() == 0
+
+
+def test_a_users_mask_overrules_the_place():
+    search = search_for(GREY, [1, 0], mirror=False, mask=torch.ones(1, 1, 32, 32))
+    assert opened(search).room.min() == 1 > opened(search_for(GREY, [1, 0])).room.min()
+
+
+def test_survey_zero_prepares_nothing():
+    opening = opened(search_for(striped(), [0, 1]), smooth_prior, survey=0)
+    assert torch.equal(opening.photo, striped()) and opening.room.min() == 1
+
+
+def test_dye_follows_the_photos_edge_and_keeps_its_texture():
+    x = striped()
+    dyed = opened(search_for(x, [0, 1], mirror=False), smooth_prior).photo
+    assert (dyed - x)[..., 2:11, 8:24].min() > 0.3
+    assert (dyed - x)[..., 18:, :].abs().max() < 0.02
+    stripes = dyed[..., 2:11, 8:24:2] - dyed[..., 2:11, 9:25:2]
+    assert stripes.min() > 0.05
+
+
+def test_dye_grows_with_lambda_from_nothing_and_stays_in_a_mask():
+    x, mask = striped().expand(4, -1, -1, -1), torch.zeros(1, 1, 32, 32)
+    mask[..., :16] = 1
+    search = search_for(x, [0, 1], lam=[0, 0.1, 0.3, 1], mirror=False, mask=mask)
+    change = (opened(search, smooth_prior).photo - x).abs()
+    assert change[0].max() == 0 and change[..., 16:].max() == 0
+    assert (change.mean((1, 2, 3)).diff() > 0).all()
+
+
+def test_a_bold_thing_is_erased_more_widely_and_deeply_than_a_faint_one():
+    bold, faint = GREY.clone(), torch.full_like(GREY, -0.02)
+    bold[..., 21:28, 4:11], faint[..., 23:26, 6:9] = 1, 0.2
+    much, little = (opened(search_for(x, [-1, 0], mirror=False)) for x in (bold, faint))
+    assert much.erased.max() == 1 > little.erased.max() > 0
+    assert (much.erased > 0.1).sum() > (little.erased > 0.1).sum()
+    assert spot_and_top(bold + much.edit)[0, 0] < 0
+
+
+def test_the_last_attempt_leaves_a_place_that_does_not_help():
+    def elsewhere(x):
+        return spot_and_top(x.flip(-1))
+
+    misled = Survey(DENOISE, spot_and_top, mirror=False)
+    search = search_for(GREY, [1, 0], mirror=False)
+    found = fast_sample(DENOISE, elsewhere, search, FastSettings(), ignore_steps, misled)
+    assert elsewhere(found)[0, 0] > 0
+
+
+def test_the_bilateral_filter_spreads_values_up_to_an_edge():
+    x, values = striped(), torch.zeros(1, 1, 32, 32)
+    values[..., :14, :16] = 1
+    spread = blur_within(values, x, 8, 0.2)[0, 0]
+    assert spread[10, 20] > 0.2 and spread[18, 8] < 0.01

@@ -1,0 +1,84 @@
+"""Giving a broad part of the photo the colour that goes with the target.
+
+Gradients recolour a large thing in patches, and the prior blurs what it repaints. So the colour
+is changed first, along the photo's own edges and with its texture kept.
+"""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from xaidiff._images.blur import blur, blur_within
+from xaidiff._methods.search import Margins, Noise, Search, mean_under, per_image
+from xaidiff._methods.survey import Habit
+from xaidiff._methods.views import random_views
+from xaidiff._settings import DEFAULT_LAM
+
+_SIDE = 64  # regions are found at this size, which bounds the memory
+_MARGIN = 0.92  # keeps black and white finite on the curve of `_stretched`
+_MEDIAN = 0.36
+_FLATTENING = 0.3  # lightening a dark thing multiplies its contrast; this much is taken back
+_TRIALS, _STRONGEST = 7, 1.6  # at strength 1, the thing has the label's usual colour
+
+
+def _between(values: Tensor, low: float, high: float) -> Tensor:
+    return ((values - low) / (high - low)).clamp(0, 1)
+
+
+def _resized(x: Tensor, side: int) -> Tensor:
+    return x if side == x.shape[-1] else F.interpolate(x, side, mode="bilinear")
+
+
+def _stretched(x: Tensor) -> Tensor:
+    """Pixel values on a scale where a shift keeps highlights and shadows from clipping."""
+    return (_MARGIN * x).atanh()
+
+
+def _shifted(x: Tensor, shift: Tensor) -> Tensor:
+    return x.where(shift == 0, ((_stretched(x) + shift).tanh() / _MARGIN).clamp(-1, 1))
+
+
+def _sharpened(tint: Tensor) -> Tensor:
+    """Near 1 at its peak, and faint on half of the image, however widely the prior spread it."""
+    tint = tint / tint.flatten().quantile(0.95).clamp(min=1e-6)
+    return tint ** (math.log(_MEDIAN) / tint.median().clamp(_MEDIAN, 0.7).log())
+
+
+def _dye(x: Tensor, tint: Tensor, colour: Tensor) -> tuple[Tensor, Tensor]:
+    """The shift that gives one photo's tinted thing the colour, and the room around the thing."""
+    side, small = x.shape[-1], _resized(x, _SIDE)
+    fitted = _sharpened(blur_within(_resized(tint, _SIDE), small, 7, 0.2))
+    core = _between(fitted, 0.85, 1)
+    # The tint also covers the background, so its fainter parts count more if they match its core.
+    alike = blur_within(core, small, 20, 0.15)
+    alike = _between(alike / mean_under(core, alike).clamp(min=1e-6), 0, 0.5)
+    region = (alike + _between(fitted, 0.5, 1)) / 2 * _between(fitted, 0.35, 0.85)
+    present = mean_under(core, _stretched(small))
+    shift = _stretched(colour) - present - _FLATTENING * (_stretched(x) - present)
+    room = blur(_between(fitted, 0.2, 0.35), 1)
+    return _resized(blur(region, 0.7), side) * shift, _resized(room, side)
+
+
+def recolour(
+    margins: Margins, search: Search, photos: Tensor, label: int, habit: Habit, aims: Tensor
+) -> tuple[Tensor, Tensor]:
+    """`photos` dyed as far as each row's aim needs, and the room for later pushes.
+
+    The rows share their image and goal.
+    """
+    x, side = search.x[:1], search.goal.sides[0, label]
+    shift, room = _dye(x, habit.tint, habit.colours[int(side > 0)])
+    if search.mask is not None:
+        shift = shift * search.mask
+    strengths = torch.linspace(0, _STRONGEST, _TRIALS, device=x.device)
+    trials = _shifted(x, per_image(strengths) * shift)
+    views = random_views(trials, 2, Noise([0] * _TRIALS, x.device), search.mirror)
+    odds = side * margins(views)[:, label].view(_TRIALS, -1).mean(1)
+    best = odds.cummax(0).values
+    # The strength at which the log-odds reach the aim.
+    passed = ((aims[:, None] - best[:-1]) / best.diff().clamp(min=1e-6)).clamp(0, 1).sum(1)
+    ratio = search.lam / DEFAULT_LAM
+    strength = (passed * strengths[1]).minimum(ratio**0.4) * ratio.clamp(max=1)
+    return _shifted(photos, per_image(strength) * shift), room
