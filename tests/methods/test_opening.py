@@ -55,7 +55,7 @@ def test_a_habit_does_not_depend_on_the_photo_or_on_earlier_calls():
 def test_each_label_pushes_only_in_its_own_place():
     places = opened(search_for(GREY, [1, 1], mirror=False), smooth_prior).places
     assert places[0][0, 0, 24, 7] == 1 and places[0][..., :10, :].max() == 0
-    assert places[1][0, 0, 5, 16] > 0.99 and places[1][..., 26:, :].max() == 0
+    assert places[1][0, 0, 5, 16] > 0.99 and places[1][..., 26:, :].max() < 0.01
 
 
 def test_a_users_mask_overrules_the_place():
@@ -75,6 +75,15 @@ def test_dye_follows_the_photos_edge_and_keeps_its_texture():
     assert (dyed - x)[..., 18:, :].abs().max() < 0.02
     stripes = dyed[..., 2:11, 8:24:2] - dyed[..., 2:11, 9:25:2]
     assert stripes.min() > 0.05
+
+
+def test_dye_runs_further_when_the_label_goes_off():
+    def lower_share(level, side):
+        x = torch.full((1, 3, 32, 32), level)
+        change = (opened(search_for(x, [0, side], mirror=False), smooth_prior).photo - x).abs()
+        return change[..., 14:, :].sum() / change.sum()
+
+    assert lower_share(0.5, -1) > 2 * lower_share(-0.5, 1)
 
 
 def test_dye_grows_with_lambda_from_nothing_and_stays_in_a_mask():

@@ -41,7 +41,7 @@ class FastSettings:
     erase_reach: float = 4.0  # pixels by which the erased place exceeds the evidence
     erase_log_odds: float = 0.0  # erasing stops here
     erase_share: float = 0.3  # the most of the image to erase; 0 never erases
-    erase_noise: float = 0.3  # the share of the coarse noise under which it is painted anew
+    erase_noise: float = 0.5  # the share of the coarse noise under which it is painted anew
 
     @classmethod
     def with_overrides(cls, overrides: Mapping[str, Any]) -> "FastSettings":

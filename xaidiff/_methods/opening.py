@@ -17,7 +17,7 @@ _USUAL_LOG_ODDS = 5.0
 _COMPACT = 0.3  # the most of the image that a label's place may cover, to count as one
 _BY_COLOUR = 3.0  # the least log-odds that colour alone must be worth
 # Where the opening has done the work, a full push would spoil it: (share of the push, aim).
-_AFTER_RECOLOURING = (0.6, 3.0)
+_AFTER_DYEING_ON, _AFTER_DYEING_OFF = (0.7, 4.0), (0.5, 2.5)
 _AFTER_ERASING = (0.3, 2.0)
 
 
@@ -88,9 +88,9 @@ class _Opener:
         before, aims = self.opening, self.opening.aims[:, label]
         photo, room = recolour(self.margins, self.search, before.photo, label, habit, aims)
         self.opening = replace(before, photo=photo, textured=before.textured.maximum(room))
-        self.to_erase[label] = False
         self._confine(label, room)
-        self._ease(label, *_AFTER_RECOLOURING)
+        self._ease(label, *(_AFTER_DYEING_OFF if self.to_erase[label] else _AFTER_DYEING_ON))
+        self.to_erase[label] = False
 
     def _erase(self, habits: list[Habit]) -> None:
         settings, before, first = self.settings, self.opening, self.search.rows([0])

@@ -5,6 +5,7 @@ is changed first, along the photo's own edges and with its texture kept.
 """
 
 import math
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -21,6 +22,20 @@ _MARGIN = 0.92  # keeps black and white finite on the curve of `_stretched`
 _MEDIAN = 0.36
 _FLATTENING = 0.3  # lightening a dark thing multiplies its contrast; this much is taken back
 _TRIALS, _STRONGEST = 7, 1.6  # at strength 1, the thing has the label's usual colour
+
+
+class _Spread(NamedTuple):
+    """How far the dye runs from the tint's core."""
+
+    reach: float  # pixels
+    match: float  # the likeness to the core's colour that counts as full
+    by_colour: float  # the weight of that likeness, against the tint's own strength
+    tint: tuple[float, float]  # the strengths of tint at which dye starts, and is full
+
+
+# A thing that has the label's colour stands out, and must lose all of it, or only its top turns
+# dark. Without that colour it often matches the background, which must not be dyed with it.
+_SPREAD_ON, _SPREAD_OFF = _Spread(20, 0.5, 0.5, (0.35, 0.85)), _Spread(40, 0.3, 0.85, (0.15, 0.4))
 
 
 def _between(values: Tensor, low: float, high: float) -> Tensor:
@@ -46,15 +61,16 @@ def _sharpened(tint: Tensor) -> Tensor:
     return tint ** (math.log(_MEDIAN) / tint.median().clamp(_MEDIAN, 0.7).log())
 
 
-def _dye(x: Tensor, tint: Tensor, colour: Tensor) -> tuple[Tensor, Tensor]:
-    """The shift that gives one photo's tinted thing the colour, and the room around the thing."""
+def _dye(x: Tensor, habit: Habit, on: bool) -> tuple[Tensor, Tensor]:
+    """The shift that gives one photo's tinted thing its new colour, and the room around it."""
+    tint, colour, spread = habit.tint, habit.colours[int(on)], _SPREAD_ON if on else _SPREAD_OFF
     side, small = x.shape[-1], _resized(x, _SIDE)
     fitted = _sharpened(blur_within(_resized(tint, _SIDE), small, 7, 0.2))
     core = _between(fitted, 0.85, 1)
     # The tint also covers the background, so its fainter parts count more if they match its core.
-    alike = blur_within(core, small, 20, 0.15)
-    alike = _between(alike / mean_under(core, alike).clamp(min=1e-6), 0, 0.5)
-    region = (alike + _between(fitted, 0.5, 1)) / 2 * _between(fitted, 0.35, 0.85)
+    alike = blur_within(core, small, spread.reach, 0.15)
+    alike = _between(alike / mean_under(core, alike).clamp(min=1e-6), 0, spread.match)
+    region = _between(fitted, 0.5, 1).lerp(alike, spread.by_colour) * _between(fitted, *spread.tint)
     present = mean_under(core, _stretched(small))
     shift = _stretched(colour) - present - _FLATTENING * (_stretched(x) - present)
     room = blur(_between(fitted, 0.2, 0.35), 1)
@@ -69,7 +85,7 @@ def recolour(
     The rows share their image and goal.
     """
     x, side = search.x[:1], search.goal.sides[0, label]
-    shift, room = _dye(x, habit.tint, habit.colours[int(side > 0)])
+    shift, room = _dye(x, habit, bool(side > 0))
     if search.mask is not None:
         shift = shift * search.mask
     strengths = torch.linspace(0, _STRONGEST, _TRIALS, device=x.device)

@@ -19,10 +19,11 @@ from xaidiff._methods.views import random_views
 _GUESS_SIGMAS = (0.16, 0.6)
 _PURE_NOISE = 1.25
 _NUDGE, _NUDGE_SIGMA = 0.25, 0.19
-_SHOVES, _SHOVE_SIGMAS = (0.5, 1.0), (0.25, 0.125)  # away from the label, and toward it
+_SHOVES, _SHOVE_SIGMAS = (0.4, 1.5), (0.25, 0.125)  # away from the label, and toward it
 _SHAPE_BLUR, _MAP_BLUR = 0.1, 0.04
 _VARIETY = 1.2  # the guesses get this much more noise than the prior is told
 _PLACE_SHARE, _TINT_SHARE = 0.13, 0.8  # of their maps' peaks
+_PAIRS = 2
 _BATCH_PIXELS = 8 * 64 * 64
 
 
@@ -61,6 +62,16 @@ class Survey:
             x = self.denoise(x, sigma).lerp(x, (then / now) ** 2)
         return x.clamp(-1, 1)
 
+    def _answers(self, pushed: Tensor, *shares: float) -> Tensor:
+        """Each image settled under opposite pairs of noise, and averaged.
+
+        Without noise, a prior answers erratically: it never saw such an input.
+        """
+        noise = Noise(range(_PAIRS), pushed.device).normal(*pushed.shape[1:])
+        both = shares[0] * pushed.shape[-1] * torch.cat([noise, -noise])
+        answers = torch.stack([self._settled(pushed + one, *shares) for one in both]).mean(0)
+        return (answers + answers.flip(-1)) / 2 if self.mirror else answers
+
     def _gradients(self, label: int, average: Tensor, guesses: int) -> tuple[Tensor, Tensor]:
         """The energy of the classifier's gradient, and its mean direction through the prior."""
         least, most = _GUESS_SIGMAS
@@ -86,10 +97,10 @@ class Survey:
         place = _peaked((blur(energy, _MAP_BLUR * side) * blur(shapes, _MAP_BLUR * side)).sqrt())
         # The prior's answer to a push spreads over the whole thing, and has a real colour.
         pushes = side * torch.cat([-direction, direction])
-        change = self._settled(average + _NUDGE * pushes, _NUDGE_SIGMA).diff(dim=0)
+        change = self._answers(average + _NUDGE * pushes, _NUDGE_SIGMA).diff(dim=0)
         hue = mean_under(blur(change, _MAP_BLUR * side).norm(dim=1, keepdim=True), change)
         tint = _peaked((change * hue).sum(1, keepdim=True))
         shoved = average + per_image(blank.new_tensor(_SHOVES)) * pushes
-        colours = mean_under((tint > _TINT_SHARE).float(), self._settled(shoved, *_SHOVE_SIGMAS))
+        colours = mean_under((tint > _TINT_SHARE).float(), self._answers(shoved, *_SHOVE_SIGMAS))
         gain = float(self.margins(average.lerp(colours, tint))[:, label].diff())
         return Habit(direction, ramp(place / _PLACE_SHARE), tint, colours, gain)
