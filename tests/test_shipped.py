@@ -55,6 +55,7 @@ def test_a_sweep_that_dyes_or_erases_grows_and_matches_explain(faces, target):
     results = faces.sweep(PORTRAITS[0], target=target, lams=[0, 0.1, 0.3, 1], steps=6)
     distances = [result.counterfactual.closeness for result in results]
     assert 0 == distances[0] < distances[1] < distances[2] < distances[3]
+    assert 0.15 < distances[1] / distances[2] < 0.7  # no cliff
     alone = faces.explain(PORTRAITS[0], target=target, steps=6)
     assert distance(alone.counterfactual.image, results[2].counterfactual.image) < 0.3
 

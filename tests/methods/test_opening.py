@@ -95,6 +95,13 @@ def test_dye_grows_with_lambda_from_nothing_and_stays_in_a_mask():
     assert (change.mean((1, 2, 3)).diff() > 0).all()
 
 
+def test_the_strongest_dye_never_turns_a_hue_into_its_opposite():
+    gold = torch.tensor([0.9, 0.7, 0.2]).view(1, 3, 1, 1).expand(1, 3, 32, 32)
+    dyed = opened(search_for(gold, [0, -1], lam=1.0, mirror=False), smooth_prior).photo
+    assert dyed[..., 4, 16].mean() < 0
+    assert (dyed[:, 0] > dyed[:, 2]).all()
+
+
 def test_a_bold_thing_is_erased_more_widely_and_deeply_than_a_faint_one():
     bold, faint = GREY.clone(), torch.full_like(GREY, -0.02)
     bold[..., 21:28, 4:11], faint[..., 23:26, 6:9] = 1, 0.2

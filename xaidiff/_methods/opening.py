@@ -77,8 +77,10 @@ class _Opener:
         self.opening = _plain(search, now, settings)
 
     def _ease(self, label: int, effort: float, aim: float) -> None:
-        self.opening.efforts[:, label] = effort
-        self.opening.aims[:, label] = aim * _by_lam(self.search)[:, 0]
+        """The opening's own work ends at the default λ, so beyond it the push must grow faster."""
+        more = _by_lam(self.search)[:, 0]
+        self.opening.efforts[:, label] = (effort * more**2).clamp(max=1)
+        self.opening.aims[:, label] = aim * more**1.5
 
     def _confine(self, label: int, place: Tensor) -> None:
         if self.search.mask is None:  # else the user has said where
@@ -109,7 +111,7 @@ class _Opener:
             edit=erased * (fill - first.x),
             erased=erased * depth,
             # A usual place covers the whole thing. Evidence needs a rim, to tidy what it missed.
-            free=_grown(erased, settings, 1 if whole else 4),
+            free=_grown(region, settings, 1 if whole else 4).expand_as(erased),
             textured=before.textured.maximum(around) if whole else before.textured,
             room=before.room * (not alone),
             cooled=around.clamp(min=float(alone)).expand_as(erased),

@@ -22,6 +22,7 @@ _MARGIN = 0.92  # keeps black and white finite on the curve of `_stretched`
 _MEDIAN = 0.36
 _FLATTENING = 0.3  # lightening a dark thing multiplies its contrast; this much is taken back
 _TRIALS, _STRONGEST = 7, 1.6  # at strength 1, the thing has the label's usual colour
+_MOST_HUE_OFF = 0.6  # taking away more of a hue gives its opposite: gold turns blue
 
 
 class _Spread(NamedTuple):
@@ -88,8 +89,14 @@ def recolour(
     shift, room = _dye(x, habit, bool(side > 0))
     if search.mask is not None:
         shift = shift * search.mask
+    lighter, most_hue = shift.mean(1, keepdim=True), _STRONGEST if side > 0 else _MOST_HUE_OFF
+
+    def dyed(images: Tensor, strengths: Tensor) -> Tensor:
+        hue = per_image(strengths.clamp(max=most_hue)) * (shift - lighter)
+        return _shifted(images, per_image(strengths) * lighter + hue)
+
     strengths = torch.linspace(0, _STRONGEST, _TRIALS, device=x.device)
-    trials = _shifted(x, per_image(strengths) * shift)
+    trials = dyed(x, strengths)
     views = random_views(trials, 2, Noise([0] * _TRIALS, x.device), search.mirror)
     odds = side * margins(views)[:, label].view(_TRIALS, -1).mean(1)
     best = odds.cummax(0).values
@@ -97,4 +104,4 @@ def recolour(
     passed = ((aims[:, None] - best[:-1]) / best.diff().clamp(min=1e-6)).clamp(0, 1).sum(1)
     ratio = search.lam / DEFAULT_LAM
     strength = (passed * strengths[1]).minimum(ratio**0.4) * ratio.clamp(max=1)
-    return _shifted(photos, per_image(strength) * shift), room
+    return dyed(photos, strength), room
