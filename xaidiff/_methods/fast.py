@@ -109,6 +109,8 @@ def _attempt(
             estimate = denoise(noisy, x.new_full((len(x),), now)) + (1 - repainted) * detail
             estimate = search.confine(estimate.clamp(-1, 1))
             push = gain * now**0.5 * guide.push(estimate, noisy) if guided else 0
+        if guided:
+            estimate = estimate + opening.sharpening * (estimate - blur(estimate, settings.reach))
         # Step 4: a DDPM step on the edit, of second order where so few steps would blur.
         trend = 0 if previous is None or then == 0 else repainted * (estimate - previous) / 2
         edit, previous = edit.lerp(estimate + trend - x, 1 - (then / now) ** 2) + push, estimate

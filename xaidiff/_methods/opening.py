@@ -18,7 +18,8 @@ _COMPACT = 0.3  # the most of the image that a label's place may cover, to count
 _BY_COLOUR = 3.0  # the least log-odds that colour alone must be worth
 # Where the opening has done the work, a full push would spoil it: (share of the push, aim).
 _AFTER_DYEING_ON, _AFTER_DYEING_OFF = (0.7, 4.0), (0.5, 2.5)
-_AFTER_ERASING = (0.3, 2.0)
+_AFTER_ERASING_PLACE, _AFTER_ERASING_EVIDENCE = (0.4, 2.0), (0.3, 2.0)
+_SHARPENING = 0.3  # in an erased place; under weak noise, a prior paints it washed out
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Opening:
     room: Tensor  # where else an edit may stay
     textured: Tensor  # where the photo's detail stays even under a large change
     cooled: Tensor  # where the noise is weaker
+    sharpening: Tensor  # of the prior's estimates
     aims: Tensor  # for each label, the log-odds to reach
     efforts: Tensor  # for each label, its share of the push
     places: dict[int, Tensor]  # where each target label, by its column, may push
@@ -55,6 +57,7 @@ def _plain(search: Search, now: Tensor, settings: FastSettings) -> Opening:
         room=everywhere,
         textured=nowhere,
         cooled=nowhere,
+        sharpening=nowhere,
         aims=aims,
         efforts=torch.ones_like(aims),
         places=dict.fromkeys(search.goal.named.any(0).nonzero()[:, 0].tolist(), everywhere),
@@ -115,10 +118,12 @@ class _Opener:
             textured=before.textured.maximum(around) if whole else before.textured,
             room=before.room * (not alone),
             cooled=around.clamp(min=float(alone)).expand_as(erased),
+            sharpening=_SHARPENING * erased * depth if whole else before.sharpening,
         )
+        effort, aim = _AFTER_ERASING_PLACE if whole else _AFTER_ERASING_EVIDENCE
         for label in self.to_erase.nonzero()[:, 0].tolist():
             self._confine(label, before.places[label].maximum(region))
-            self._ease(label, depth * _AFTER_ERASING[0], _AFTER_ERASING[1])
+            self._ease(label, depth * effort, aim)
 
     def open(self, survey: Survey | None) -> Opening:
         settings, removals = self.settings, []
