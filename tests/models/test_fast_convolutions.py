@@ -1,4 +1,6 @@
 import copy
+import functools
+import platform
 
 import pytest
 import torch
@@ -27,6 +29,13 @@ def test_winograd_matches_torch(shape):
     if not winograd.use_winograd(fast):
         pytest.skip("no C compiler")
     assert_same_function(fast, plain, torch.randn(shape))
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 has two vector widths")
+def test_winograd_matches_torch_without_avx512(monkeypatch):
+    monkeypatch.setattr(winograd, "_FLAGS", (*winograd._FLAGS, "-mno-avx512f"))
+    monkeypatch.setattr(winograd, "_library", functools.cache(winograd._library.__wrapped__))
+    test_winograd_matches_torch((7, 32, 12, 8))
 
 
 def test_without_a_compiler_nothing_is_switched(monkeypatch):

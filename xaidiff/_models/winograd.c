@@ -7,12 +7,19 @@
 #include <omp.h>
 #include <stdlib.h>
 
-typedef float vec __attribute__((vector_size(32), aligned(4), may_alias));
+/* Either way, `multiply` keeps eight sums in registers. */
+#ifdef __AVX512F__
+enum { LANES = 16, ROWS = 8 };
+#else
+enum { LANES = 8, ROWS = 4 };
+#endif
+
+typedef float vec __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 #define AT(pointer) (*(vec *)(pointer))
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 6") for
+#define UNROLLED _Pragma("GCC unroll 8") for
 
-enum { LANES = 8, PANEL = 16, ROWS = 4, POINTS = 36, BLOCK = 32 /* tiles that fit in L2 */ };
+enum { PANEL = 16, POINTS = 36, BLOCK = 32 /* tiles that fit in L2 */ };
 
 static const float Bt[6][6] = {{4, 0, -5, 0, 1, 0},  {0, -4, -4, 1, 1, 0}, {0, 4, -4, -1, 1, 0},
                                {0, -2, -1, 2, 1, 0}, {0, 2, -1, -2, 1, 0}, {0, 4, 0, -5, 0, 1}};
@@ -91,16 +98,16 @@ INLINE void gather(const float *image, Shape s, long channels, long first, int s
 /* A ROWS x PANEL piece of the product a b, written or added to c. */
 INLINE void multiply(const float *a, long a_row, long a_step, const float *b, long b_step,
                      long depth, float *c, long c_row, int add) {
-    vec sum[ROWS][2];
+    vec sum[ROWS][PANEL / LANES];
     UNROLLED (int i = 0; i < ROWS; i++)
-        UNROLLED (int j = 0; j < 2; j++)
+        UNROLLED (int j = 0; j < PANEL / LANES; j++)
             sum[i][j] = add ? AT(c + i * c_row + j * LANES) : (vec){0};
     _Pragma("GCC unroll 4") for (long k = 0; k < depth; k++)
         UNROLLED (int i = 0; i < ROWS; i++)
-            UNROLLED (int j = 0; j < 2; j++)
+            UNROLLED (int j = 0; j < PANEL / LANES; j++)
                 sum[i][j] += a[i * a_row + k * a_step] * AT(b + k * b_step + j * LANES);
     UNROLLED (int i = 0; i < ROWS; i++)
-        UNROLLED (int j = 0; j < 2; j++) AT(c + i * c_row + j * LANES) = sum[i][j];
+        UNROLLED (int j = 0; j < PANEL / LANES; j++) AT(c + i * c_row + j * LANES) = sum[i][j];
 }
 
 static float *floats(long count) { return aligned_alloc(64, count * sizeof(float)); }
