@@ -9,7 +9,7 @@ from known import ROOT, command, grey, in_two_processes, wait_until
 import xaidiff
 from xaidiff._data.dataset import Dataset
 from xaidiff._files import replacing
-from xaidiff._models.weights import read_tensors
+from xaidiff._models.weights import read_tensors, write_tensors
 from xaidiff._training.loop import Schedule
 from xaidiff._training.muon import orthogonalise
 from xaidiff._training.prior import PriorTask
@@ -67,6 +67,23 @@ def test_the_checkpoint_alone_is_enough_to_resume(cli, shades, tmp_path):
     cli("train", "prior", shades, "--out", out, "--images", 408, *TINY)
     assert header(out)["images"] == 408
     assert header(out)["validation"]["rmse@1"] == pytest.approx(before, rel=0.05)
+
+
+def test_a_dead_block_is_restarted_and_the_rest_is_kept(cli, shades, tmp_path):
+    out, dead, alive = tmp_path / "bundle", "body.after.0.first", "body.inner.before.0.first"
+    cli("train", "prior", shades, "--out", out, "--images", 80, *TINY)
+    shutil.rmtree(out / ".training")
+    weights, record = read_tensors(out / "prior.safetensors")
+    weights = {name: tensor.clone() for name, tensor in weights.items()}
+    weights[f"{dead}.bias"] -= 100
+    write_tensors(out / "prior.safetensors", weights, record)
+    noisy, sigma = torch.randn(2, 3, 16, 16), torch.ones(2)
+    before = xaidiff.load_prior(out)._denoise(noisy, sigma)
+    cli("train", "prior", shades, "--out", out, "--images", 88, "--lr=1e-9", *TINY)
+    after = read_tensors(out / "prior.safetensors")[0]
+    assert after[f"{dead}.bias"].abs().max() < 0.01 < after[f"{dead}.weight"].abs().max()
+    assert torch.equal(after[f"{alive}.weight"], weights[f"{alive}.weight"])
+    torch.testing.assert_close(xaidiff.load_prior(out)._denoise(noisy, sigma), before)
 
 
 @pytest.mark.parametrize(

@@ -38,13 +38,20 @@ class _Attention(nn.Module):
         return x + self.out(mixed).permute(0, 3, 1, 2)
 
 
-class _Block(nn.Module):
+class Block(nn.Module):
     def __init__(self, width: int, attend: bool) -> None:
         super().__init__()
         self.modulation = _zeroed(nn.Linear(_EMBEDDING, 2 * width))
         self.first = nn.Conv2d(width, width, 3, padding=1)
         self.second = _zeroed(nn.Conv2d(width, width, 3, padding=1, bias=False))
         self.attention = _Attention(width) if attend else nn.Identity()
+
+    def restart(self, generator: torch.Generator) -> None:
+        """Untrain the convolutions, in place. The attention keeps what it has learned."""
+        for layer in (self.modulation, self.first, self.second):
+            _zeroed(layer)
+        weight = torch.empty(self.first.weight.shape)
+        self.first.weight.copy_(nn.init.kaiming_uniform_(weight, math.sqrt(5), generator=generator))
 
     def forward(self, x: Tensor, embedding: Tensor) -> Tensor:
         scale, shift = self.modulation(embedding)[:, :, None, None].chunk(2, dim=1)
@@ -60,8 +67,8 @@ class _Level(nn.Module):
         width, count = widths[0], blocks[0]
         coarsest = len(widths) == 1
         before = count if coarsest else count // 2
-        self.before = nn.ModuleList(_Block(width, coarsest and i % 2 == 0) for i in range(before))
-        self.after = nn.ModuleList(_Block(width, False) for _ in range(count - before))
+        self.before = nn.ModuleList(Block(width, coarsest and i % 2 == 0) for i in range(before))
+        self.after = nn.ModuleList(Block(width, False) for _ in range(count - before))
         self.inner = None if coarsest else _Level(widths[1:], blocks[1:])
         if not coarsest:
             self.down = nn.Conv2d(width, widths[1], 2, stride=2)

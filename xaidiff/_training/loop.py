@@ -21,9 +21,11 @@ from xaidiff._errors import InputError
 from xaidiff._models.networks import build_network
 from xaidiff._models.winograd import use_winograd
 from xaidiff._training.depthwise import use_dense_depthwise
+from xaidiff._training.revival import revive
 from xaidiff._training.state import TrainingState
 
 _WARM_UP_STEPS = 100
+_REVIVAL_STEPS = 500
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,8 @@ def train(task: Task, path: Path, schedule: Schedule, accelerator: Accelerator) 
             spent, stopping = everyone.amax(0).tolist()
             if spent >= 1 or stopping:
                 break
+            if state.images and state.steps % _REVIVAL_STEPS == 0:
+                revive(network, state.average, lambda: task.validate(network, device))
             generator = _batch_generator(schedule.seed, state.images, accelerator.process_index)
             loss = task.loss(parallel, schedule.batch, generator, device)
             accelerator.backward(loss)
