@@ -5,7 +5,7 @@ import torch
 from known import GaussianPrior, ignore_steps, search_for
 
 from xaidiff._images.blur import blur, blur_within
-from xaidiff._methods.fast import fast_sample
+from xaidiff._methods.fast import _attempt, fast_sample
 from xaidiff._methods.fast_settings import FastSettings
 from xaidiff._methods.opening import open_search
 from xaidiff._methods.survey import Survey
@@ -119,6 +119,19 @@ def test_the_last_attempt_leaves_a_place_that_does_not_help():
     search = search_for(GREY, [1, 0], mirror=False)
     found = fast_sample(DENOISE, elsewhere, search, FastSettings(), ignore_steps, misled)
     assert elsewhere(found)[0, 0] > 0
+
+
+@pytest.mark.parametrize(
+    ("side", "lam", "gain", "firmed"),
+    [(1, 0.3, 10, True), (1, 0.3, 60, False), (1, 0.29, 10, False), (-1, 0.3, 10, False)],
+)
+def test_only_a_label_that_has_barely_come_on_is_firmed_up(side, lam, gain, firmed):
+    search = search_for(side * GREY / 4, [side, 0], lam=lam, mirror=False)
+    problem = DENOISE, spot_and_top, search, FastSettings(gain=gain), ignore_steps
+    survey = Survey(DENOISE, spot_and_top, mirror=False)
+    once, final = (side * spot_and_top(f(*problem, survey))[0, 0] for f in (_attempt, fast_sample))
+    assert once > 0
+    assert final > 2 > once if firmed else final == once
 
 
 def test_the_bilateral_filter_spreads_values_up_to_an_edge():

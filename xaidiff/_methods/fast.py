@@ -14,7 +14,7 @@ from xaidiff._images.blur import blur
 from xaidiff._images.pixels import quantise
 from xaidiff._methods.fast_settings import FastSettings
 from xaidiff._methods.guide import Guide
-from xaidiff._methods.opening import open_search
+from xaidiff._methods.opening import by_lam, open_search
 from xaidiff._methods.search import (
     Denoiser,
     Margins,
@@ -26,11 +26,13 @@ from xaidiff._methods.search import (
     ramp,
 )
 from xaidiff._methods.survey import Survey
+from xaidiff._methods.views import random_views
 from xaidiff._settings import DEFAULT_LAM
 
 _TWIN_PIXELS = 16 * 64 * 64  # in one batch of twin passes
 _PURE_NOISE = 80.0
 _PRUNINGS = 20  # in a run, at most: pruned after each of many small steps, no edit would grow
+_FIRM = 2.0  # log-odds at the default λ; under them, small changes of view often undo a label
 _COARSE_SIGMA = 0.8  # above it the noise decides shapes, and below it texture
 
 
@@ -121,6 +123,17 @@ def _attempt(
     return search.confine(x + edit * per_image(search.lam > 0) if close else x + edit)
 
 
+def _slack(margins: Margins, search: Search, images: Tensor, settings: FastSettings) -> Tensor:
+    """The log-odds, over the sampler's views, of the weakest label that goes on.
+
+    A label that goes off does not count: more push spoils a removal.
+    """
+    stream = Noise([derive_seed(seed, 0) for seed in search.seeds], images.device)
+    views = random_views(quantise(images), settings.views, stream, search.mirror)
+    odds = margins(views).unflatten(0, (len(images), -1)).mean(1)
+    return replace(search.goal, sides=search.goal.sides.clamp(min=0)).weakest(odds)
+
+
 @torch.no_grad()
 def fast_sample(
     denoise: Denoiser,
@@ -132,18 +145,23 @@ def fast_sample(
 ) -> Tensor:
     """A search that falls short goes on from where it got, unless a small λ asked for it.
 
-    The last attempt ignores the survey, in case this image has the label in an unusual place.
+    The attempt with the survey also firms up a label that has only just come on. The last one
+    ignores the survey, in case this image has the label in an unusual place.
     """
     found = reached = _attempt(denoise, margins, search, settings, on_step, survey)
     further = (survey, None) if survey and settings.survey else (None,)
+    unlimited = torch.full_like(search.lam, torch.inf)
     for number, known in enumerate(further, 2):
-        short = ~search.goal.met(margins(quantise(found))) & (search.lam >= DEFAULT_LAM)
+        met = search.goal.met(margins(quantise(found)))
+        slack = _slack(margins, search, found, settings) if known else unlimited
+        short = (~met | (slack < _FIRM * by_lam(search)[:, 0])) & (search.lam >= DEFAULT_LAM)
         if not short.any():
             break
         seeds = [derive_seed(seed, number) for seed in search.seeds]
         again = replace(search, x=reached.clamp(-1, 1), seeds=seeds)
         again = again.rows(short.nonzero()[:, 0].tolist())
         tried = _attempt(denoise, margins, again, settings, lambda *_: on_step(1.0, reached), known)
-        won = per_image(again.goal.met(margins(quantise(tried))))
+        better = ~met[short] | (_slack(margins, again, tried, settings) > slack[short])
+        won = per_image(again.goal.met(margins(quantise(tried))) & better)
         found = found.index_put((short,), tried.where(won, found[short]))
     return found

@@ -39,7 +39,8 @@ class Opening:
     places: dict[int, Tensor]  # where each target label, by its column, may push
 
 
-def _by_lam(search: Search) -> Tensor:
+def by_lam(search: Search) -> Tensor:
+    """The factor on an aim: one column, and 1 at the default λ."""
     return (search.lam[:, None] / DEFAULT_LAM) ** 0.4
 
 
@@ -47,7 +48,7 @@ def _plain(search: Search, now: Tensor, settings: FastSettings) -> Opening:
     """Nothing is prepared, and every label may push anywhere. `now` is the images' margins."""
     nowhere, everywhere = torch.zeros_like(search.x[:, :1]), torch.ones_like(search.x[:, :1])
     # A label that the classifier is very sure of needs more to become plain to a person.
-    aims = settings.log_odds * (now.abs() / _USUAL_LOG_ODDS).clamp(0.8, 1.6) * _by_lam(search)
+    aims = settings.log_odds * (now.abs() / _USUAL_LOG_ODDS).clamp(0.8, 1.6) * by_lam(search)
     aims = aims * search.goal.named.sum(1, keepdim=True) ** -0.2  # several labels compete
     return Opening(
         photo=search.x,
@@ -81,7 +82,7 @@ class _Opener:
 
     def _ease(self, label: int, effort: float, aim: float) -> None:
         """The opening's own work ends at the default λ, so beyond it the push must grow faster."""
-        more = _by_lam(self.search)[:, 0]
+        more = by_lam(self.search)[:, 0]
         self.opening.efforts[:, label] = (effort * more**2).clamp(max=1)
         self.opening.aims[:, label] = aim * more**1.5
 
