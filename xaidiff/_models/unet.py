@@ -17,7 +17,7 @@ def _normalise(x: Tensor) -> Tensor:
     return F.layer_norm(x.permute(0, 2, 3, 1), x.shape[1:2]).permute(0, 3, 1, 2)
 
 
-def _zeroed(layer: nn.Conv2d | nn.Linear) -> nn.Module:
+def _zeroed(layer: nn.Module) -> nn.Module:
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
     return layer
