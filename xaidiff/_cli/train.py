@@ -16,13 +16,14 @@ def _boost(text: str) -> tuple[str, float]:
 def register(commands: Commands) -> None:
     parser = command(commands, "train", run, "prior photos/ --minutes 60 --out my-bundle")
     add = parser.add_argument
-    add("part", choices=("prior", "classifier", "judge"), help="what to train")
+    add("part", choices=("prior", "classifier", "judge", "enlarger"), help="what to train")
     add("data", help="a folder of images, of CelebA or of MNIST, or the word sportballs")
     add("--out", type=Path, required=True, metavar="BUNDLE", help="the bundle's folder")
     add("--prior", help="give the bundle this existing prior: a name, a folder or a hub id")
 
     add = parser.add_argument_group(
-        "budget", "Without one, a prior trains for 30 minutes and a classifier for 8 epochs."
+        "budget",
+        "Without one, a prior or an enlarger trains for 30 minutes and a classifier for 8 epochs.",
     ).add_argument
     add("--minutes", type=positive, help="stop this run after so many minutes")
     add("--images", type=count, help="stop at so many images, earlier runs included")
@@ -30,7 +31,11 @@ def register(commands: Commands) -> None:
 
     add = parser.add_argument_group("data").add_argument
     add("--labels", type=Path, metavar="CSV", help="file names and labels (default: subfolders)")
-    add("--size", type=count, help="the images' side in pixels (default: 64 for a folder)")
+    add(
+        "--size",
+        type=count,
+        help="the images' side in pixels (default: 64 for a folder; an enlarger's output: 128)",
+    )
     add("--grey", action="store_true", help="read a folder's images as greyscale")
     add("--align", action="store_true", help="find and align the face in a folder's images")
     add("--no-mirror", action="store_true", help="never mirror: that would change the labels")
@@ -60,19 +65,19 @@ def register(commands: Commands) -> None:
         metavar="FACTOR",
         help="count a prior's errors in the middle of the image so many times (default: 1)",
     )
-    add("--batch", type=count, help="images a step in each process (prior: 48, others: 128)")
+    add("--batch", type=count, help="images a step in each process (48; classifiers: 128)")
     add("--lr", type=positive, default=3e-3, help="learning rate (default: 0.003)")
     add(
         "--decay",
         type=share,
         help="the last share of the budget, in which the rate falls to 0; use 0 for a run "
-        "that you will continue (prior: 0.3, others: 0.7)",
+        "that you will continue (0.3; classifiers: 0.7)",
     )
     add("--seed", type=whole, help="default: 0, and 1 for a judge")
 
 
 def run(args: argparse.Namespace) -> None:
-    """Train a bundle's prior, classifier or judge.
+    """Train a bundle's prior, classifier, judge or enlarger.
 
     Run the same command again to resume. Ctrl-C saves first. Under
     `accelerate launch -m xaidiff train ...` the work spreads over processes.
@@ -81,7 +86,7 @@ def run(args: argparse.Namespace) -> None:
     from xaidiff._training.bundle import Job, run_job
     from xaidiff._training.loop import Schedule
 
-    batch, decay = (48, 0.3) if args.part == "prior" else (128, 0.7)
+    batch, decay = (128, 0.7) if args.part in ("classifier", "judge") else (48, 0.3)
     schedule = Schedule(
         images=args.images,
         minutes=args.minutes,

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from xaidiff._errors import InputError, first_line
+from xaidiff._models.enlarger import Enlarger
 from xaidiff._models.graph import GraphNetwork
 from xaidiff._models.unet import LeanUNet
 from xaidiff._models.weights import fill, read_tensors
@@ -45,6 +46,7 @@ _ARCHITECTURES: dict[str, Callable[..., nn.Module]] = {
     "lean_unet": LeanUNet,
     "mobilenet_v3_small": _mobilenet,
     "cnn": _cnn,
+    "enlarger": Enlarger,
     "graph": GraphNetwork,
 }
 

@@ -18,17 +18,20 @@ from xaidiff._errors import InputError
 from xaidiff._models.manifest import MANIFEST, Manifest, is_built_in, read_manifest, write_manifest
 from xaidiff._models.networks import read_network
 from xaidiff._training.classifier import ClassifierTask, accuracy
+from xaidiff._training.enlarger import EnlargerTask
 from xaidiff._training.loop import Schedule, Task, train
 from xaidiff._training.prior import PriorTask
 
-_PRIOR_MINUTES = 30
+_WITH_LABELS = ("classifier", "judge")
+_MINUTES = 30  # for a prior or an enlarger
+_ENLARGED_SIZE = 128
 _CLASSIFIER_EPOCHS, _FEWEST_IMAGES = 8, 20_000
 _JUDGE_NOISE = 0.2
 
 
 @dataclass(frozen=True)
 class Job:
-    part: str  # prior, classifier or judge
+    part: str  # prior, classifier, judge or enlarger
     source: Source
     out: Path
     schedule: Schedule
@@ -52,8 +55,11 @@ def _keep_freed_memory() -> None:
 
 
 def _split(job: Job, split: str) -> Dataset:
-    data = job.source.load(split)
-    if job.part != "prior" and not data.labels:
+    source = job.source
+    if job.part == "enlarger":
+        source = replace(source, size=source.size or _ENLARGED_SIZE)
+    data = source.load(split)
+    if job.part in _WITH_LABELS and not data.labels:
         raise InputError(
             f"{job.source.location} has no labels. Sort the images into one subfolder for each "
             "class, or name a CSV file with --labels."
@@ -74,6 +80,8 @@ def _task(job: Job, data: Dataset, val: Dataset) -> Task:
     weights = _weights(data, job.boost)
     if job.part == "prior":
         return PriorTask(data, val, weights, job.widths, job.blocks, job.centre)
+    if job.part == "enlarger":
+        return EnlargerTask(data, val, weights)
     # MobileNet shrinks its input 32 times, which leaves nothing of a small image.
     plain = job.part == "judge" or data.pixels.shape[-1] <= 32
     architecture = job.architecture or ("cnn" if plain else "mobilenet_v3_small")
@@ -95,7 +103,7 @@ def _manifest(job: Job) -> Manifest:
 
 
 def run_job(job: Job) -> dict[str, float]:
-    """Train, and return a classifier's accuracy on the test split (nothing for a prior)."""
+    """Train, and return a classifier's accuracy on the test split (else nothing)."""
     _keep_freed_memory()
     accelerator: Accelerator = launched_accelerator()
     manifest = _manifest(job)
@@ -103,8 +111,8 @@ def run_job(job: Job) -> dict[str, float]:
     task = _task(job, data, _split(job, "val"))
     schedule = job.schedule
     if not schedule.images and not schedule.minutes:
-        if job.part == "prior":
-            schedule = replace(schedule, minutes=_PRIOR_MINUTES)
+        if job.part not in _WITH_LABELS:
+            schedule = replace(schedule, minutes=_MINUTES)
         else:
             images = max(_CLASSIFIER_EPOCHS * len(data), _FEWEST_IMAGES)
             schedule = replace(schedule, images=images)
@@ -112,7 +120,7 @@ def run_job(job: Job) -> dict[str, float]:
         write_manifest(job.out, manifest)
     path = job.out / f"{job.part}.safetensors"
     train(task, path, schedule, accelerator)
-    if job.part == "prior" or not accelerator.is_main_process:
+    if job.part not in _WITH_LABELS or not accelerator.is_main_process:
         return {}
     network = read_network(path)[0].to(accelerator.device)
     return accuracy(network, _split(job, "test"), accelerator.device)

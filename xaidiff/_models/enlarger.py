@@ -1,0 +1,45 @@
+"""A super-resolution network that doubles an image's side."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+FACTOR = 2
+
+
+def coordinates(x: Tensor) -> Tensor:
+    """Two channels with each pixel's row and column, from -1 to 1."""
+    rows, columns = (torch.linspace(-1, 1, side, device=x.device) for side in x.shape[2:])
+    return torch.stack(torch.meshgrid(rows, columns, indexing="ij")).expand(len(x), -1, -1, -1)
+
+
+class Enlarger(nn.Module):
+    """Residual blocks and a pixel shuffle, which learn what bicubic interpolation misses.
+
+    It is told where each pixel lies: in aligned images, that tells teeth from hair.
+    """
+
+    def __init__(self, size: int, channels: int, width: int, blocks: int) -> None:
+        super().__init__()
+        self.size = size  # of the inputs that it learned from
+        self.stem = nn.Conv2d(channels + 2, width, 3, padding=1)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(
+                nn.Conv2d(width, width, 3, padding=1),
+                nn.SiLU(),
+                nn.Conv2d(width, width, 3, padding=1),
+            )
+            for _ in range(blocks)
+        )
+        self.head = nn.Conv2d(width, channels * FACTOR**2, 3, padding=1)
+        for parameter in self.head.parameters():
+            nn.init.zeros_(parameter)
+
+    def forward(self, x: Tensor, where: Tensor | None = None) -> Tensor:
+        """`where` holds the `coordinates` of a patch in its whole image."""
+        h = torch.cat([x, coordinates(x) if where is None else where], dim=1)
+        h = self.stem(h.contiguous(memory_format=torch.channels_last))
+        for block in self.blocks:
+            h = h + block(h)
+        detail = F.pixel_shuffle(self.head(h), FACTOR)
+        return F.interpolate(x, scale_factor=FACTOR, mode="bicubic") + detail
