@@ -20,6 +20,7 @@ from xaidiff._target import describe
 from xaidiff._ui.board import Board
 from xaidiff._ui.jobs import Order, Tickets, make_runner
 from xaidiff._ui.shelf import Shelf, title
+from xaidiff._ui.uploads import Uploads
 
 CAREFUL = 3  # times the fast sampler's steps
 _LISTED_LABELS, _LISTED_CLASSES = 6, 3
@@ -74,10 +75,11 @@ def drawn(url: str) -> Image.Image:
 class Actions:
     def __init__(self, shelf: Shelf) -> None:
         self.shelf, self.tickets, self._run = shelf, Tickets(), make_runner(shelf)
+        self.uploads = Uploads(path for entry in shelf.entries.values() for path in entry.examples)
 
     def _framed(self, picture: Picture) -> tuple[Image.Image, Framed]:
         explainer = self.shelf.entry(picture.model).explainer
-        photo = load_image(picture.photo)
+        photo = load_image(self.uploads.find(picture.photo))
         align, face = (None, picture.face) if picture.align else (False, None)
         return photo, explainer._frame(photo, align, face)
 

@@ -9,8 +9,8 @@ from xaidiff._results import MAIN_KINDS
 from xaidiff._settings import DEFAULT_LAM
 from xaidiff._ui.actions import CAREFUL, Sight
 from xaidiff._ui.shelf import Entry, Shelf, title
+from xaidiff._ui.uploads import KEPT_MINUTES
 
-KEPT_MINUTES = 30
 _MOST_CHECKBOXES = 6
 
 _EXAMPLES_JS = """element.addEventListener("click", ({ target }) => {

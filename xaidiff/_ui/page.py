@@ -17,8 +17,9 @@ from xaidiff._images.loading import MAX_MEGABYTES
 from xaidiff._results import MAIN_KINDS
 from xaidiff._settings import DEFAULT_LAM
 from xaidiff._ui.actions import Actions, Choices, Picture, drawn
-from xaidiff._ui.layout import KEPT_MINUTES, Layout, comparison_properties, target_properties
+from xaidiff._ui.layout import Layout, comparison_properties, target_properties
 from xaidiff._ui.shelf import Shelf
+from xaidiff._ui.uploads import KEPT_MINUTES
 
 QUEUE_SIZE = 16
 _STATIC = Path(__file__).with_name("static")
@@ -211,7 +212,6 @@ def serve(
             theme=gr.themes.Default(primary_hue="blue", font=fonts, font_mono=("monospace",)),
             css_paths=_STATIC / "page.css",
             head=f"<script>{scripts}</script>",
-            allowed_paths=[str(path) for each in explainers for path in each.prior._examples],
             max_file_size=MAX_MEGABYTES * 10**6,
             footer_links=["api"],
             run_history=False,

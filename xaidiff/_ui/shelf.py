@@ -22,7 +22,7 @@ class Entry:
 
     @property
     def examples(self) -> tuple[Path, ...]:
-        return self.explainer.prior._examples[:_MOST_EXAMPLES]
+        return tuple(path.absolute() for path in self.explainer.prior._examples[:_MOST_EXAMPLES])
 
     @functools.cached_property
     def examples_html(self) -> str:
