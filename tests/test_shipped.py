@@ -5,7 +5,7 @@ import pytest
 from known import PORTRAITS, ROOT, WITH_GLASSES, distance, pixels
 
 import xaidiff
-from xaidiff._images.loading import load_image
+from xaidiff._images.loading import load_photo
 from xaidiff._images.pixels import to_tensor
 from xaidiff._metrics.verdict import unseen_views
 
@@ -19,7 +19,9 @@ def change(result, kind="counterfactual"):
 
 @pytest.mark.parametrize("portrait", PORTRAITS, ids=lambda path: path.stem)
 def test_glasses_go_on_or_come_off_visibly(faces, portrait):
-    result = faces.explain(portrait, target={"eyeglasses": portrait != WITH_GLASSES})
+    result = faces.explain(
+        portrait, target={"eyeglasses": portrait not in (WITH_GLASSES, PORTRAITS[11])}
+    )
     assert result.notes == ()
     assert result.counterfactual.valid and result.affirmative.valid and result.adversarial.valid
     assert result.counterfactual.verdict.genuine and not result.adversarial.verdict.genuine
@@ -80,7 +82,7 @@ def test_each_example_digit_is_read_as_its_name(digits):
 
 def test_real_digits_survive_the_verdicts_blur(digits):
     for path in digits.prior._examples:
-        x = to_tensor(digits._frame(load_image(path)).image)
+        x = to_tensor(digits._frame(load_photo(path)).image)
         blurred = unseen_views(digits.prior._denoise, x)[0]
         assert digits._engine.meets(blurred.detach(), {path.stem: True})
 

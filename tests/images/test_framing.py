@@ -7,12 +7,16 @@ from known import PORTRAITS, distance, pixels
 from PIL import Image, ImageDraw, ImageOps
 
 from xaidiff import InputError
+from xaidiff._images import framing
 from xaidiff._images.faces import find_faces
-from xaidiff._images.framing import frame
-from xaidiff._images.loading import load_image
+from xaidiff._images.loading import Photo, load_image
 from xaidiff._images.region import Region, cut, paste_edit
 
 EYES = (0.365 + 0.48j, 0.635 + 0.48j)
+
+
+def frame(image, *arguments, **options):
+    return framing.frame(Photo(image), *arguments, **options)
 
 
 def test_a_cut_matches_the_training_crop():
@@ -23,7 +27,7 @@ def test_a_cut_matches_the_training_crop():
 
 @pytest.mark.parametrize("index", range(12))
 def test_a_small_tilted_face_is_aligned_like_the_upright_one(index):
-    photo, degrees = load_image(PORTRAITS[index]), 25 if index % 2 else -25
+    photo, degrees = load_image(PORTRAITS[index]).resize((438, 438)), 25 if index % 2 else -25
     (upright,) = find_faces(photo)
     scene = Image.new("RGB", (2400, 1600), (120, 140, 160))
     scene.paste(photo.rotate(degrees, Image.Resampling.BICUBIC), (1500, 300))
@@ -35,7 +39,7 @@ def test_a_small_tilted_face_is_aligned_like_the_upright_one(index):
 
 
 def test_several_faces_give_the_largest_or_the_chosen_one():
-    large, small = load_image(PORTRAITS[0]), load_image(PORTRAITS[1])
+    large, small = load_image(PORTRAITS[0]).resize((438, 438)), load_image(PORTRAITS[1])
     scene = Image.new("RGB", (800, 500), "grey")
     scene.paste(small.resize((260, 260)), (20, 100))
     scene.paste(large, (340, 30))
@@ -76,7 +80,10 @@ def test_a_digit_is_centred_white_on_black_from_either_ink():
 
 
 def test_an_edit_goes_back_where_it_was_cut_and_nowhere_else():
-    photo, region = load_image(PORTRAITS[0]), Region.square(230 + 200j, cmath.rect(260, 0.4))
+    photo, region = (
+        load_image(PORTRAITS[0]).resize((438, 438)),
+        Region.square(230 + 200j, cmath.rect(260, 0.4)),
+    )
     before = cut(photo, region, 64)
     after = before.copy()
     after.paste("blue", (10, 30, 24, 40))

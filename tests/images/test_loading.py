@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from known import FILES, PORTRAITS, distance, pixels
+from known import PORTRAITS, distance, pixels
 from PIL import Image, ImageCms
 
 from xaidiff import InputError
@@ -43,7 +43,7 @@ FORMATS = {
     "16-bit tiff": (encoded(DEEP, "TIFF"), GREY, 0),
     "float tiff": (encoded(Image.fromarray(np.asarray(GREY, np.float32) / 255), "TIFF"), GREY, 0),
     "avif": (encoded(CLEAN, "AVIF", quality=100, subsampling="4:4:4"), CLEAN, 1),
-    "heic": ((FILES / "portrait.heic").read_bytes(), CLEAN, 1),
+    "heic": (encoded(CLEAN, "HEIF", quality=-1, chroma=444), CLEAN, 1),
 }
 
 
