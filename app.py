@@ -1,4 +1,4 @@
-"""The entry point for Hugging Face Spaces, and for `python app.py`."""
+"""`python app.py` opens the page. For a Space, run `xaidiff deploy`: it writes its own app.py."""
 
 import sys
 

@@ -17,7 +17,7 @@ from local_app import local_app
 from PIL import Image
 
 import xaidiff
-from xaidiff._images.loading import load_image
+from xaidiff._images.loading import load_photo
 
 VISITORS, REQUESTS = 10, 10
 ALLOWED_GROWTH = 1.15
@@ -26,7 +26,7 @@ ALLOWED_GROWTH = 1.15
 def main(scratch: Path) -> bool:
     faces = xaidiff.load("faces", device="cpu")
     portraits = faces.prior._examples
-    seen = [np.asarray(faces._frame(load_image(path)).image) for path in portraits]
+    seen = [np.asarray(faces._frame(load_photo(path)).image) for path in portraits]
     targets = [f"eyeglasses={faces.predict(path)['eyeglasses'] < 0.5}" for path in portraits]
     (scratch / "cut.jpg").write_bytes(portraits[0].read_bytes()[:5000])
     memory: list[int] = []

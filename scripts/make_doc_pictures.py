@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 
 import xaidiff
 from xaidiff._engine import Case
-from xaidiff._images.loading import load_image
+from xaidiff._images.loading import load_photo
 from xaidiff._images.pixels import to_tensor
 from xaidiff._render import words
 from xaidiff._render.drawing import enlarge, write
@@ -46,7 +46,7 @@ def draw_portraits() -> None:
     """Each label turned to its opposite, then all three on."""
     faces = xaidiff.load("faces")
     engine = faces._engine
-    images = [faces._frame(load_image(path)).image for path in faces.prior._examples]
+    images = [faces._frame(load_photo(path)).image for path in faces.prior._examples]
     now = [faces.predict(image) for image in images]
     rows = {f"{label} flipped": [{label: p[label] <= 0.5} for p in now] for label in faces.labels}
     rows["all three on"] = [dict.fromkeys(faces.labels, True)] * len(images)

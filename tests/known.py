@@ -32,7 +32,7 @@ class GaussianPrior(Prior):
     def _denoise(self, noisy, sigma):
         return noisy * self.std**2 / (self.std**2 + sigma.view(-1, 1, 1, 1) ** 2)
 
-    def _save(self, folder):
+    def _files(self):
         raise NotImplementedError("an analytic prior has no file")
 
 

@@ -1,7 +1,9 @@
 import json
 import subprocess
+import sys
 
 import pytest
+import torch
 from known import PORTRAITS, ROOT, command
 
 FOUR = ROOT / "assets" / "digits" / "4.png"
@@ -73,6 +75,7 @@ def test_generations_and_ablations(cli, tmp_path):
             "nowhere:build failed",
         ),
         ([PORTRAITS[0]], "--target"),
+        ([FOUR, "--model=digits", "--target=9", "--generations=10000000000"], "fit in memory"),
     ],
 )
 def test_bad_input_gets_one_line_and_writes_nothing(cli, tmp_path, arguments, cause):
@@ -110,3 +113,31 @@ def test_the_photo_is_never_overwritten(cli, tmp_path):
     photo.write_bytes(PORTRAITS[0].read_bytes())
     assert "would overwrite" in cli("explain", photo, "--target=blond", "--out", tmp_path, status=2)
     assert photo.read_bytes() == PORTRAITS[0].read_bytes()
+
+
+def test_running_out_of_memory_gets_one_line(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("xaidiff._engine.Engine.generate", lambda *_: torch.empty(2**50))
+    printed = cli("explain", FOUR, "--model=digits", "--target=9", "--out", tmp_path, status=2)
+    assert "Out of memory" in printed
+
+
+def test_the_default_prior_is_named_and_is_not_used_without_a_face(cli, tmp_path, monkeypatch):
+    (tmp_path / "any_model.py").write_text(
+        "import xaidiff, known\n"
+        "def build():\n"
+        "    return xaidiff.Classifier(known.halves(), labels=['a', 'b'], size=16)\n"
+    )
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    model = [
+        "--classifier",
+        f"{tmp_path}/any_model.py:build",
+        "--target=c",
+        "--out",
+        tmp_path / "o",
+    ]
+    scene = ROOT / "assets" / "sportballs"
+    for line in (["explain", scene / "5-none.png"], ["audit", scene]):
+        assert "No face was found, and without --prior" in cli(*line, *model, status=2)
+    assert "Unknown label" in cli("audit", scene, *model, "--prior=faces", status=2)
+    printed = cli("check", *model[:2], status=0)
+    assert "No --prior was given" in printed

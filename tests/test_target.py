@@ -61,3 +61,24 @@ def test_any_text_gives_known_labels_or_a_message(texts):
         assert set(parse_target(texts, LABELS, True)) <= set(LABELS)
     except InputError as error:
         assert "\n" not in str(error)
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("persian", "Persian cat"),
+        ("golden retreiver", "golden retriever"),
+        ("tabbi", "tabby, tabby cat"),
+    ],
+)
+def test_the_likeliest_label_is_suggested_first(typed, meant):
+    others = [
+        "pelican",
+        "peacock",
+        "table",
+        "Labrador retriever",
+        *(f"thing {n}" for n in range(9)),
+    ]
+    labels = [*others, "Persian cat", "golden retriever", "tabby, tabby cat"]
+    with pytest.raises(InputError, match=f"labels are: {meant};"):
+        parse_target(typed, labels, multilabel=False)

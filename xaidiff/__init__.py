@@ -16,7 +16,7 @@ if _typing.TYPE_CHECKING:
     from xaidiff._models.classifier import Classifier
     from xaidiff._results import Example, Progress, Result, Verdict
 
-__version__ = "0.2.0"
+__version__ = "0.2.1"
 __all__ = [
     "Classifier",
     "Example",

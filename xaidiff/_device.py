@@ -1,7 +1,7 @@
 """Choosing a device and a precision."""
 
 import os
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
 import torch
@@ -14,16 +14,28 @@ if TYPE_CHECKING:
 BF16_SWITCH = "XAIDIFF_BF16"  # set this environment variable to 0 to stay in fp32
 
 
+def is_automatic(name: str | torch.device | None) -> bool:
+    return name is None or name == "auto"
+
+
+def best_device() -> str:
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
 def pick_device(name: str | torch.device | None = None) -> torch.device:
-    """Return the named device, or the best one there is."""
-    if name is None or name == "auto":
-        if torch.cuda.is_available():
-            return torch.device("cuda")
-        return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+    """The named device or the best one, as its tensors name it: "cuda" gives "cuda:0"."""
+    name = best_device() if is_automatic(name) else name
     try:
         return torch.zeros(1, device=name).device
     except (RuntimeError, AssertionError, ImportError) as error:
         raise InputError(f"Device {str(name)!r} cannot be used: {first_line(error)}") from error
+
+
+def fallback_note(device: str | torch.device, error: BaseException) -> str:
+    cause = first_line(error.__cause__ or error).rstrip(".")
+    return f"The CPU was used, because the device {device} failed: {cause}."
 
 
 def launched_accelerator() -> "Accelerator":
@@ -32,7 +44,9 @@ def launched_accelerator() -> "Accelerator":
 
     several = int(os.environ.get("WORLD_SIZE", "1")) > 1
     # Unless it is told that they are on CPUs, Accelerate lets each process think it is alone.
-    return Accelerator(cpu=several and not torch.cuda.is_available())
+    on_cpus = several and not torch.cuda.is_available()
+    # `fast_precision` and the training loop see to the rest, whatever its config says.
+    return Accelerator(cpu=on_cpus, mixed_precision="no", device_placement=False)
 
 
 def bf16_is_faster(device: torch.device) -> bool:
@@ -53,4 +67,4 @@ def bf16_is_faster(device: torch.device) -> bool:
 
 def fast_precision(device: torch.device) -> AbstractContextManager[object]:
     """Run a block in bf16 where that is faster, and in fp32 elsewhere."""
-    return torch.autocast(device.type, torch.bfloat16, enabled=bf16_is_faster(device))
+    return torch.autocast(device.type, torch.bfloat16) if bf16_is_faster(device) else nullcontext()

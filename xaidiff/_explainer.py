@@ -1,32 +1,33 @@
 """The public object that joins a classifier, a prior and the methods."""
 
 import copy
+import itertools
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
-from PIL import Image
 
-from xaidiff._device import pick_device
 from xaidiff._engine import Case, Engine, OnProgress
 from xaidiff._errors import InputError
 from xaidiff._files import PathLike
 from xaidiff._images.framing import Framed, frame
-from xaidiff._images.loading import ImageLike, load_image
+from xaidiff._images.loading import ImageLike, Photo, load_photo
 from xaidiff._images.masks import load_mask
 from xaidiff._images.pixels import to_tensor
+from xaidiff._memory import memory_limit
 from xaidiff._models.bundle import (
     CLASSIFIER,
     bundle_folder,
     load_prior,
     read_classifier,
-    write_bundle,
 )
 from xaidiff._models.classifier import Classifier
 from xaidiff._models.manifest import read_manifest
 from xaidiff._models.prior import Prior
+from xaidiff._models.saving import write_bundle
 from xaidiff._results import ABLATIONS, MAIN_KINDS, Progress, Result
 from xaidiff._settings import DEFAULT_LAM, Settings
 from xaidiff._target import TargetLike, describe, parse_target
@@ -38,7 +39,7 @@ _NONE_IN_REGION = "No counterfactual was found within the region that may change
 class Explainer:
     """Explains a classifier's decisions with examples that a diffusion prior finds realistic.
 
-    `device` is "cpu", "cuda" or "mps"; by default the best one there is.
+    `device` is "cpu", "cuda" or "mps"; by default the best one there is, and the CPU if that fails.
     """
 
     def __init__(
@@ -48,7 +49,7 @@ class Explainer:
             raise InputError("Wrap the model first: classifier=xaidiff.Classifier(module, ...).")
         if not isinstance(prior, Prior):
             raise InputError("Load the prior first: prior=xaidiff.load_prior(name).")
-        self._engine = Engine(classifier, prior, pick_device(device))
+        self._engine = Engine(classifier, prior, device)
         self._name, self._title = "custom", ""
         self._folder: Path | None = None
 
@@ -67,9 +68,16 @@ class Explainer:
     def predict(
         self, image: ImageLike, *, align: bool | None = None, face: int | None = None
     ) -> dict[str, float]:
-        """The probability of each label, for the image as the model sees it."""
-        x = to_tensor(self._frame(load_image(image), align, face).image)
-        return self.classifier._probabilities(self._engine.margins(x[None]))
+        """The probability of each label, for the image as the model sees it.
+
+        What a result would say in its notes about the file or the outputs comes as a warning.
+        """
+        photo = load_photo(image)
+        x = to_tensor(self._frame(photo, align, face).image)
+        margins = self._engine.margins(x[None])
+        for note in filter(None, (*photo.notes, self.classifier._output_note)):
+            warnings.warn(note, stacklevel=2)
+        return self.classifier._probabilities(margins)
 
     def explain(
         self,
@@ -94,7 +102,7 @@ class Explainer:
             image: a path, a PIL image or a uint8 array.
             target: labels mapped to True or False, or the name of a class.
             lam: from 0 (stay close) to 1 (convince the classifier).
-            seed: the same seed repeats a result, within one release and device.
+            seed: the same seed repeats a result, within one release and on one CPU.
             method: "fast", or "paper" for equation 13.
             steps: more are slower and more careful.
             hold_others: keep the labels outside the target as they are. On by default for the
@@ -131,7 +139,7 @@ class Explainer:
         **options: Any,
     ) -> list[Result]:
         """One result for each λ, all on the same noise. The options are those of `explain`."""
-        variants = [(lam, seed) for lam in _listed("lams", lams)]
+        variants = [(lam, seed) for lam in self._listed("lams", lams)]
         return self._explain(image, variants, target=target, **options)
 
     def generations(
@@ -144,7 +152,7 @@ class Explainer:
         **options: Any,
     ) -> list[Result]:
         """One result for each seed. The options are those of `explain`."""
-        variants = [(lam, seed) for seed in _listed("seeds", seeds)]
+        variants = [(lam, seed) for seed in self._listed("seeds", seeds)]
         return self._explain(image, variants, target=target, **options)
 
     def save(self, folder: PathLike) -> Path:
@@ -153,12 +161,10 @@ class Explainer:
 
     def _on(self, device: str) -> "Explainer":
         moved = copy.copy(self)
-        moved._engine = Engine(self.classifier, self.prior, pick_device(device))
+        moved._engine = self._engine.on(device)
         return moved
 
-    def _frame(
-        self, photo: Image.Image, align: bool | None = None, face: int | None = None
-    ) -> Framed:
+    def _frame(self, photo: Photo, align: bool | None = None, face: int | None = None) -> Framed:
         return frame(photo, self.prior._framing, self.prior.size, self.prior.channels, align, face)
 
     def _target(self, target: TargetLike) -> dict[str, bool]:
@@ -183,42 +189,50 @@ class Explainer:
     ) -> list[Result]:
         engine, wanted = self._engine, self._target(target)
         settings = [engine.completed(Settings(wanted, *variant, **choices)) for variant in variants]
-        photo = load_image(image)
-        framed = self._frame(photo, align, face)
+        framed = self._frame(load_photo(image), align, face)
         x = to_tensor(framed.image)
         if engine.meets(x, wanted):
             aim = describe(wanted, self.classifier.multilabel)
             raise InputError(
                 f"The image already meets the target: the classifier says “{aim}”. "
-                "Ask for something that it does not say."
+                f"Ask for something that it does not say. {self.classifier._output_note}".strip()
             )
-        region = None if mask is None else load_mask(mask, photo, framed)
+        region = None if mask is None else load_mask(mask, framed)
         free = None if region is None else (to_tensor(region)[None] + 1) / 2
         kinds = MAIN_KINDS + ABLATIONS if ablations else MAIN_KINDS
-        results, size = [], self._batch_size()
+        measured, size = [], self._batch_size()
         for start in range(0, len(settings), size):
             cases = [Case(x, each) for each in settings[start : start + size]]
             report = on_progress and _within(on_progress, start, len(cases), len(settings))
             images = engine.generate(cases, kinds, free, report)
-            for case, examples in zip(cases, engine.measure(cases, images, report), strict=True):
-                confined = region is not None and not examples["counterfactual"].valid
-                result = Result(
-                    **examples,
-                    settings=case.settings,
-                    model=self._name,
-                    multilabel=self.classifier.multilabel,
-                    notes=(*framed.notes, _NONE_IN_REGION) if confined else framed.notes,
-                    mask=region,
-                )
-                results.append(result)
-        return results
+            measured += engine.measure(cases, images, report)
+        notes = (*engine.photo_notes(framed, wanted), *engine.cautions(x, images["counterfactual"]))
+        return [
+            Result(
+                **examples,
+                settings=each,
+                model=self._name,
+                multilabel=self.classifier.multilabel,
+                notes=notes
+                + (_NONE_IN_REGION,) * bool(region and not examples["counterfactual"].valid),
+                mask=region,
+            )
+            for each, examples in zip(settings, measured, strict=True)
+        ]
 
+    def _listed(self, name: str, values: Iterable[Any]) -> list[Any]:
+        most = self._most_results()
+        listed = list(itertools.islice(values, most + 1)) if isinstance(values, Iterable) else []
+        if not listed:
+            raise InputError(f"{name} must be a list with at least one value, not {values!r}.")
+        if len(listed) > most:
+            raise InputError(f"More than {most:,} {name} would not fit in memory. Ask for fewer.")
+        return listed
 
-def _listed(name: str, values: Iterable[Any]) -> list[Any]:
-    listed = list(values) if isinstance(values, Iterable) else []
-    if not listed:
-        raise InputError(f"{name} must be a list with at least one value, not {values!r}.")
-    return listed
+    def _most_results(self) -> int:
+        probabilities = 100 * len(self.labels)  # bytes, as for the picture and the rest below
+        example = 4 * self.prior.size**2 + probabilities + 2000
+        return memory_limit() // (len(MAIN_KINDS) * example)
 
 
 def _within(on_progress: OnProgress, start: int, count: int, total: int) -> OnProgress:

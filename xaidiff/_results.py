@@ -1,7 +1,7 @@
 """Results, and their folder on disk."""
 
 import io
-import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -9,11 +9,13 @@ from typing import Any
 from PIL import Image
 
 from xaidiff._errors import InputError, first_line
-from xaidiff._files import PathLike, check_format, make_folder, read_json, write_bytes
+from xaidiff._files import PathLike, check_format, json_bytes, read_json
 from xaidiff._images.loading import load_image
+from xaidiff._output import claim, our_record, replace_files, roll_back
 from xaidiff._settings import Settings
 
 FORMAT = 1
+RECORD = "result.json"
 MAIN_KINDS = ("original", "counterfactual", "affirmative", "adversarial")
 ABLATIONS = ("without_closeness", "without_validity")
 
@@ -55,6 +57,23 @@ def png_bytes(image: Image.Image) -> bytes:
     buffer = io.BytesIO()
     image.save(buffer, "PNG")
     return buffer.getvalue()
+
+
+def _file_names(kinds: Iterable[str], masked: bool) -> list[str]:
+    return [*(f"{name}.png" for name in (*kinds, "figure", *["mask"] * masked)), RECORD]
+
+
+def claim_result(folder: Path, kinds: Iterable[str], masked: bool) -> list[str]:
+    """Fail if such a result would replace anything but an earlier one. Return that one's files."""
+    roll_back(folder)
+    ours = []
+    if record := our_record(folder / RECORD, "settings", *MAIN_KINDS):
+        check_format(folder / RECORD, record, FORMAT)
+        stored = (kind for kind in MAIN_KINDS + ABLATIONS if kind in record)
+        names = _file_names(stored, bool(record.get("mask")))
+        ours = [name for name in names if (folder / name).is_file()]
+    claim(folder, _file_names(kinds, masked), ours, "result")
+    return ours
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,20 +122,24 @@ class Result:
         images = {kind: example.image for kind, example in self._examples().items()}
         images |= {"figure": figure(self)} | ({"mask": self.mask} if self.mask else {})
         files = {f"{name}.png": png_bytes(image) for name, image in images.items()}
-        record = json.dumps(self._record(), indent=2) + "\n"
-        return files | {"result.json": record.encode()}
+        return files | {RECORD: json_bytes(self._record())}
 
     def save(self, folder: PathLike) -> Path:
-        """Write each example's PNG, `figure.png` and `result.json`, and return the folder."""
-        path = make_folder(folder)
-        for name, data in self._files().items():
-            write_bytes(path / name, data)
+        """Write each example's PNG, `figure.png` and `result.json`, and return the folder.
+
+        An earlier result there is replaced as a whole. No other file is.
+        """
+        path = Path(folder)
+        outdated = claim_result(path, self._examples(), self.mask is not None)
+        replace_files(path, self._files(), outdated)
         return path
 
     @classmethod
     def load(cls, folder: PathLike) -> "Result":
         """Read a folder that `save` wrote."""
-        path = Path(folder) / "result.json"
+        path = Path(folder) / RECORD
+        if not path.exists():
+            roll_back(path.parent)
         record = read_json(path)
         check_format(path, record, FORMAT)
 

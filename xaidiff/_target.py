@@ -1,6 +1,7 @@
 """Reading a target as people write it."""
 
 import difflib
+import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from numbers import Integral
@@ -32,12 +33,20 @@ def _find(name: str, labels: Sequence[str]) -> str | None:
     return matches[0] if len(matches) == 1 else None
 
 
+def _likeness(name: str, label: str) -> tuple[bool, float]:
+    """A label that has the name's words comes first, and then one with a word spelled like it."""
+    wanted, words = _folded(name), re.findall(r"[^\W_]+", _folded(label))
+    parts = (*words, *map(_folded, label.split(",")))
+    spelling = max(difflib.SequenceMatcher(None, wanted, part).ratio() for part in parts)
+    return set(re.findall(r"[^\W_]+", wanted)) <= set(words), spelling
+
+
 def _label(name: str, labels: Sequence[str]) -> str:
     if (label := _find(name, labels)) is not None:
         return label
     if len(labels) <= _LISTED:
         raise InputError(f"Unknown label {name!r}. The labels are: {', '.join(labels)}.")
-    near = difflib.get_close_matches(name, labels, cutoff=0)
+    near = sorted(labels, key=lambda label: _likeness(name, label), reverse=True)[:3]
     raise InputError(
         f"Unknown label {name!r}. The nearest of {len(labels)} labels are: {'; '.join(near)}."
     )

@@ -22,6 +22,11 @@ def read(tmp_path, content):
         CLEAN.replace(",", "\t").encode("utf-16"),
         CLEAN.replace(",", ";").replace("\n", "\r\n").encode("cp1252"),
         CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", "\r").encode("cp1252"),
+        CLEAN.replace("file", '"file"').encode("utf-8-sig"),
+        CLEAN.replace(",", "\t").encode("utf-16-be").join([b"\xfe\xff", b""]),
+        "\x1b[1m" + CLEAN + "\x1a",
+        b"\x81 title\n" + CLEAN.encode("cp1252"),
         CLEAN.replace(",", " , "),
         CLEAN.replace("\n", ",,\n\n,,,,\n"),
         "sep=,\nMy labels\n\n" + CLEAN,
@@ -67,3 +72,63 @@ def test_a_doubtful_table_is_refused_with_its_line(tmp_path, content, cause):
 def test_other_columns_are_set_aside_by_name(tmp_path):
     table = read(tmp_path, CLEAN.replace("\n", ",checked\n").replace("checked", "Remarks", 1))
     assert (table.values, table.ignored) == (EXPECTED, ("Remarks",))
+
+
+NUMBERED = [f"{number}.png" for number in range(6)]
+ORDER = (3, 0, 5, 1, 4, 2)
+
+
+def numbered(tmp_path, header, row):
+    """`row` sees the row's number as i, and its file's as k."""
+    rows = (row.format(i=i, k=k, odd=k % 2, next=(k + 1) % 6) for i, k in enumerate(ORDER))
+    (tmp_path / "t.csv").write_text("\n".join([header, *rows]))
+    return read_labels(tmp_path / "t.csv", NUMBERED)
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        (",file,odd", "{i},{k}.png,{odd}"),
+        (",file,odd", "{next},{k}.png,{odd}"),
+        ("id,picture,odd", "{i},{k}.png,{odd}"),
+        ("id,filename,odd", "{next},{k},{odd}"),
+        ("Unnamed: 0,id,odd", "{i},{k},{odd}"),
+        ("odd,id", "{odd},{k}"),
+        ("id,file,odd", "{k},{k}.png,{odd}"),
+    ],
+)
+def test_an_index_or_id_is_not_taken_for_the_file_names(tmp_path, header, row):
+    table = numbered(tmp_path, header, row)
+    assert table.labels == ("odd",)
+    assert table.values == {f"{k}.png": [k % 2 == 1] for k in ORDER}
+
+
+def test_numbered_classes_are_not_taken_for_the_file_names(tmp_path):
+    table = numbered(tmp_path, "label,id", "{next},{k}")
+    assert table.labels[table.values["2.png"].index(True)] == "3"
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "cause"),
+    [
+        ("id,scan,odd", "{i},{k},{odd}", "'id' and 'scan' could each name the images. Call"),
+        (",scan,odd", "{i},other{k}.png,{odd}", "line 2: 'other3.png' is not an image"),
+    ],
+)
+def test_a_doubtful_file_column_is_refused(tmp_path, header, row, cause):
+    with pytest.raises(InputError, match=cause):
+        numbered(tmp_path, header, row)
+
+
+@pytest.mark.parametrize("cells", ["F M F", "M F F", "N S N", "F N F", "-1 0 1", "-1 2 1"])
+def test_classes_that_look_like_yes_or_no_stay_apart(tmp_path, cells):
+    table = read(tmp_path, "file,kind\n" + "".join(map("{},{}\n".format, NAMES, cells.split())))
+    assert not table.multilabel
+    assert [table.labels[table.values[name].index(True)] for name in NAMES] == cells.split()
+
+
+def test_beside_yes_or_no_columns_letters_are_set_aside_and_three_values_refused(tmp_path):
+    table = read(tmp_path, "file,hat,sex\na.jpg,T,F\nb.jpg,F,F\né.png,T,M\n")
+    assert (table.labels, table.ignored) == (("hat",), ("sex",))
+    with pytest.raises(InputError, match="pose has both -1 and 0"):
+        read(tmp_path, "file,hat,pose\na.jpg,1,-1\nb.jpg,0,0\né.png,1,1\n")

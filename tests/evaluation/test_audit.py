@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import shutil
 import subprocess
 
@@ -53,6 +54,37 @@ def test_every_file_gets_a_row_and_a_status(cli, folder):
     report = (folder / "audit" / "report.html").read_text()
     assert "notes.txt is not an image" in report
     assert report.count("src=") == report.count('src="data:') > 1
+
+
+def test_images_in_the_audits_own_folder_get_their_rows(cli, folder):
+    shutil.copytree(ROOT / "assets" / "digits", folder / "more")
+    for _ in range(2):
+        cli("audit", folder, *NINE, "--steps=2", "--out", folder / "more")
+    assert len(table(folder / "more")) == 20
+
+
+def test_a_subfolder_that_cannot_be_read_gets_a_row(cli, folder, tmp_path, monkeypatch):
+    def scandir(path, real=os.scandir):  # root could read it whatever its mode
+        if str(path).endswith("locked"):
+            raise PermissionError(13, "Permission denied", path)
+        return real(path)
+
+    (folder / "locked").mkdir()
+    monkeypatch.setattr(os, "scandir", scandir)
+    assert "1 error" in cli("audit", folder, *NINE, "--steps=2", "--out", tmp_path / "out")
+    assert table(tmp_path / "out")["locked/"]["detail"] == "The folder cannot be read."
+    assert "Skipped locked/" in cli("check", folder, "--model=digits")
+
+
+def test_no_mirror_reaches_the_whole_search_so_a_row_repeats(cli, tmp_path):
+    (tmp_path / "one").mkdir()
+    photo = shutil.copy(PORTRAITS[0], tmp_path / "one")
+    options = ["--target=eyeglasses=yes", "--no-mirror", "--steps=4", "--out"]
+    cli("audit", tmp_path / "one", *options, tmp_path / "audit")
+    (row,) = table(tmp_path / "audit").values()
+    cli("explain", photo, "--no-hold-others", f"--seed={row['seed']}", *options, tmp_path / "r")
+    closeness = xaidiff.Result.load(tmp_path / "r").counterfactual.closeness
+    assert closeness == pytest.approx(float(row["closeness"]), abs=0.01)
 
 
 def test_a_rows_seed_repeats_it_in_explain(cli, folder, digits, tmp_path):

@@ -9,7 +9,7 @@ from xaidiff._methods.goal import Goal
 from xaidiff._metrics.closeness import closeness
 from xaidiff._metrics.fidelity import fidelity
 from xaidiff._metrics.verdict import judge_example
-from xaidiff._models.classifier import class_margins
+from xaidiff._models.outputs import class_margins
 
 
 @pytest.mark.parametrize(("prior_std", "image_std"), [(0.2, 0.2), (0.1, 0.1), (0.1, 0.25)])

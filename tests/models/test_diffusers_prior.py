@@ -9,9 +9,11 @@ import xaidiff
 from xaidiff import InputError
 
 
-def tiny_unet():
+def tiny_unet(**more):
     blocks = {"down_block_types": ["DownBlock2D"], "up_block_types": ["UpBlock2D"]}
-    return UNet2DModel(16, block_out_channels=[8], norm_num_groups=4, layers_per_block=1, **blocks)
+    return UNet2DModel(
+        16, block_out_channels=[8], norm_num_groups=4, layers_per_block=1, **blocks | more
+    )
 
 
 @pytest.fixture
@@ -32,6 +34,23 @@ def test_the_denoiser_agrees_with_the_scheduler(tmp_path, prediction):
     expected = scheduler.step(unet(x_t, 400).sample, 400, x_t).pred_original_sample
     found = xaidiff.load_prior(tmp_path)._denoise(x_t / kept.sqrt(), (1 / kept - 1).sqrt()[None])
     torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-3)
+
+
+def test_a_learned_time_embedding_gets_whole_timesteps(tmp_path):
+    unet = tiny_unet(time_embedding_type="learned", num_train_timesteps=1000).eval()
+    scheduler = DDPMScheduler(clip_sample=False)
+    DDPMPipeline(unet, scheduler).save_pretrained(tmp_path)
+    x_t, kept = torch.randn(1, 3, 16, 16), scheduler.alphas_cumprod[400]
+    expected = scheduler.step(unet(x_t, 400).sample, 400, x_t).pred_original_sample
+    found = xaidiff.load_prior(tmp_path)._denoise(x_t / kept.sqrt(), (1 / kept - 1).sqrt()[None])
+    torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-3)
+
+
+def test_a_network_that_cannot_run_is_refused_when_it_is_loaded(tmp_path):
+    unet = tiny_unet(time_embedding_type="learned", num_train_timesteps=10)
+    DDPMPipeline(unet, DDPMScheduler()).save_pretrained(tmp_path)
+    with pytest.raises(InputError, match="its network does not run"):
+        xaidiff.load_prior(tmp_path)
 
 
 def test_it_goes_into_a_bundle(flat, toy, tmp_path):

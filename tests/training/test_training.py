@@ -2,9 +2,11 @@ import shutil
 import signal
 import subprocess
 
+import numpy as np
 import pytest
 import torch
 from known import ROOT, command, grey, in_two_processes, wait_until
+from PIL import Image
 
 import xaidiff
 from xaidiff._data.dataset import Dataset
@@ -33,6 +35,49 @@ def test_a_folder_becomes_a_bundle_that_explains(cli, shades, tmp_path):
     assert "test accuracy: 100.00%" in printed
     found = xaidiff.load(out).explain(grey(70), target="light").counterfactual
     assert found.valid and found.closeness > 20
+
+
+def test_an_enlarger_learns_to_beat_bicubic(cli, tmp_path):
+    for seed in range(20):
+        blocks = np.random.default_rng(seed).integers(2, size=(4, 4), dtype=np.uint8) * 255
+        Image.fromarray(blocks).resize((16, 16), Image.Resampling.NEAREST).save(
+            tmp_path / f"{seed}.png"
+        )
+    cli(
+        "train",
+        "enlarger",
+        tmp_path,
+        "--size=16",
+        "--batch=4",
+        "--images=240",
+        "--out",
+        tmp_path / "b",
+    )
+    scores = header(tmp_path / "b", "enlarger")["validation"]
+    assert scores["psnr"] > scores["bicubic_psnr"] + 1
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["prior", "--size=20000"], "--size is at most"),
+        (["prior", "--batch=100000000"], "A batch of 100,000,000 would take"),
+        (["classifier", "--batch=100000000"], "Lower --batch"),
+        (["prior", "--widths", 32, 65536, "--blocks", 1, 1], "This network would take"),
+        (["prior", "--widths", 32, 32, "--blocks", 1, 10**9], "at most 256 blocks"),
+        (["classifier", "--shift=1000000"], "--shift must be under"),
+    ],
+)
+def test_what_cannot_fit_in_memory_is_refused(cli, shades, tmp_path, options, cause):
+    part, *rest = options
+    assert cause in cli("train", part, shades, *rest, "--out", tmp_path / "b", status=2)
+    assert not (tmp_path / "b").exists()
+
+
+def test_too_many_images_are_refused_before_they_are_read(cli, shades, tmp_path, monkeypatch):
+    monkeypatch.setattr("xaidiff._memory.memory_limit", lambda: 10**8)
+    printed = cli("train", "prior", shades, "--size=2048", "--out", tmp_path / "b", status=2)
+    assert "24 images of 2,048 pixels would take" in printed
 
 
 def test_centre_makes_errors_in_the_middle_count_more():
@@ -121,9 +166,10 @@ def test_two_processes_share_the_work(shades, tmp_path):
 def test_other_settings_do_not_overwrite_a_checkpoint(cli, shades, tmp_path):
     out = tmp_path / "bundle"
     cli("train", "prior", shades, "--out", out, "--images", 8, *TINY)
-    before = (out / "prior.safetensors").read_bytes()
+    (out / "bundle.json").write_text('{"format": 1, "prior": "digits"}')
+    before = [(out / name).read_bytes() for name in ("prior.safetensors", "bundle.json")]
     assert "another network" in cli("train", "prior", shades, "--out", out, "--size=32", status=2)
-    assert (out / "prior.safetensors").read_bytes() == before
+    assert [(out / name).read_bytes() for name in ("prior.safetensors", "bundle.json")] == before
 
 
 def test_a_classifier_needs_labels(cli, shades, tmp_path):

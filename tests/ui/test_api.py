@@ -1,16 +1,11 @@
-import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from gradio.route_utils import delete_files_created_by_app
 from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
-from known import ROOT, distance, grey
+from known import ROOT, distance
 from PIL import Image
-
-from xaidiff._ui.jobs import Order, make_runner
-from xaidiff._ui.shelf import Shelf
 
 FOUR = ROOT / "assets" / "digits" / "4.png"
 
@@ -74,20 +69,3 @@ def test_it_keeps_to_itself(server):
     assert server.page.server_name == "127.0.0.1"
     assert (server.page.analytics_enabled, server.page.run_history) == (False, False)
     assert server.page.delete_cache == (60, 1800)
-
-
-def test_on_zero_gpu_the_work_is_wrapped_and_its_data_can_cross_processes(toy, monkeypatch):
-    from multiprocessing.reduction import ForkingPickler
-
-    def gpu(duration):
-        def crossing(value):
-            crossed.append(value)
-            return ForkingPickler.loads(ForkingPickler.dumps(value))
-
-        return lambda work: lambda order: map(crossing, work(crossing(order)))
-
-    crossed = []
-    monkeypatch.setenv("SPACES_ZERO_GPU", "true")
-    monkeypatch.setitem(sys.modules, "spaces", SimpleNamespace(GPU=gpu))
-    *_, last = make_runner(Shelf([toy]))(Order("custom", grey(), 0.3, {"target": {"top": True}}))
-    assert last.results[0].counterfactual.valid and len(crossed) >= 2

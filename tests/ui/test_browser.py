@@ -5,11 +5,11 @@ import re
 import zipfile
 
 import pytest
-from known import PORTRAITS, ROOT, WITH_GLASSES, distance, grey, pixels
+from known import PORTRAITS, WITH_GLASSES, distance, grey, pixels
 from PIL import Image
 from playwright.sync_api import expect
 
-from xaidiff._images.loading import load_image
+from xaidiff._images.loading import load_image, load_photo
 from xaidiff._results import png_bytes
 
 pytestmark = pytest.mark.browser
@@ -154,7 +154,8 @@ def test_bad_input_is_named_and_the_page_goes_on(visit, tmp_path):
     changing_the_picture(page, page.locator("#xd-photo").get_by_label("Remove Image").click)
     explain(page)
     expect(page.locator(status)).to_contain_text("No image was given")
-    upload(page, ROOT / "tests" / "files" / "portrait.heic")
+    load_image(PORTRAITS[0]).save(tmp_path / "phone.heic")
+    upload(page, tmp_path / "phone.heic")
     expect(page.locator(".xd-seen")).to_contain_text("eyeglasses: no")
 
 
@@ -170,7 +171,7 @@ def test_a_new_photo_stops_the_old_work_and_gets_no_stale_result(visit, server, 
     page.get_by_label("Fast", exact=True).check()
     expect(page.get_by_label("eyeglasses: no")).to_be_checked()
     explain(page)
-    assert distance(shown(page, "original"), faces._frame(load_image(WITH_GLASSES)).image) == 0
+    assert distance(shown(page, "original"), faces._frame(load_photo(WITH_GLASSES)).image) == 0
     assert len(server.passes) - start < 800  # the abandoned run alone needed that many
 
 
@@ -205,7 +206,7 @@ def test_a_drawn_digit_with_ablations(visit):
 def test_one_of_several_faces_can_be_chosen(visit, tmp_path):
     scene = Image.new("RGB", (800, 500), "grey")
     scene.paste(Image.open(WITH_GLASSES).resize((260, 260)), (20, 100))
-    scene.paste(Image.open(PORTRAITS[0]), (340, 30))
+    scene.paste(Image.open(PORTRAITS[0]).resize((438, 438)), (340, 30))
     scene.save(tmp_path / "two.png")
     page = visit()
     upload(page, tmp_path / "two.png")
@@ -250,8 +251,25 @@ def test_labels_stay_text(visit, tmp_path):
     expect(page.locator("b", has_text=re.compile("^x$"))).to_have_count(0)
 
 
-def test_a_full_queue_is_called_busy(visit, server, monkeypatch):
+def test_a_full_queue_is_called_busy_and_a_picture_can_still_be_chosen(visit, server, monkeypatch):
     page = visit()
     monkeypatch.setattr(server.page._queue, "max_size", 0)
     explain(page)
     expect(page.locator("#xd-status")).to_contain_text("The server is busy")
+    page.get_by_role("button", name=WITH_GLASSES.stem).click()
+    expect(page.locator(".xd-seen")).to_contain_text("eyeglasses: yes")
+
+
+def test_an_error_is_not_called_busy(visit, monkeypatch, caplog):
+    def fail(*_, **__):
+        raise NotImplementedError("/a/path/on/the/server")
+
+    page = visit()
+    monkeypatch.setattr("xaidiff.Explainer.sweep", fail)
+    explain(page)
+    status = page.locator("#xd-status")
+    expect(status).to_contain_text("failed on the server (NotImplementedError)")
+    assert "/a/path" in caplog.text and "/a/path" not in page.content()
+    page.route("**/queue/join*", lambda route: route.fulfill(status=400, json={"detail": "no"}))
+    explain(page)
+    expect(status).to_contain_text("The request failed")

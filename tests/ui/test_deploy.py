@@ -12,6 +12,8 @@ import pytest
 from gradio_client import Client, handle_file
 from known import ROOT, command, free_port, wait_until
 
+import xaidiff
+
 
 def files_in(folder):
     return {
@@ -23,11 +25,19 @@ class Hub(BaseHTTPRequestHandler):
     """Just enough of the hub's API to receive a Space."""
 
     def do_GET(self):
-        self.answer(
-            [{"type": "file", "path": "bundles/old/bundle.json", "size": 1, "oid": "0"}]
-            if "/tree/" in self.path
-            else {}
-        )
+        if "/resolve/" in self.path:
+            self.do_HEAD()
+            self.wfile.write(self.server.files["app.py"])
+        else:
+            files = [{"type": "file", "path": p, "size": 1, "oid": "0"} for p in self.server.files]
+            self.answer(files if "/tree/" in self.path else {})
+
+    def do_HEAD(self):
+        self.send_response(200)
+        self.send_header("X-Repo-Commit", "0" * 40)
+        self.send_header("ETag", "app")
+        self.send_header("Content-Length", str(len(self.server.files["app.py"])))
+        self.end_headers()
 
     def do_POST(self):
         body, url = (
@@ -71,18 +81,32 @@ def hub():
         server.shutdown()
 
 
-def test_what_goes_up_is_the_dry_run(cli, hub, tmp_path):
-    options = ["deploy", "ada/demo", "--model=digits", "--hardware=cpu"]
-    cli(*options, "--dry-run", tmp_path / "dry")
+OPTIONS = ("deploy", "ada/demo", "--model=digits", "--hardware=cpu")
+
+
+def publish(hub, files, home):
+    hub.files = files
     stand_in = {
         "HF_ENDPOINT": hub.url,
         "HF_TOKEN": "stand-in",
-        "HF_HOME": str(tmp_path),
+        "HF_HOME": str(home),
         "HF_HUB_DISABLE_XET": "1",
     }
-    done = subprocess.run(
-        command(*options), cwd=ROOT, env=os.environ | stand_in, capture_output=True, text=True
+    return subprocess.run(
+        command(*OPTIONS), cwd=ROOT, env=os.environ | stand_in, capture_output=True, text=True
     )
+
+
+def test_someones_own_space_is_not_replaced(hub, tmp_path):
+    done = publish(hub, {"README.md": b"", "app.py": b"import gradio"}, tmp_path)
+    assert (done.returncode, hub.commit) == (2, [])
+    assert "ada/demo holds app.py" in done.stderr
+
+
+def test_what_goes_up_is_the_dry_run(cli, hub, tmp_path):
+    cli(*OPTIONS, "--dry-run", tmp_path / "dry")
+    earlier = {"app.py": (tmp_path / "dry/app.py").read_bytes(), "bundles/old/bundle.json": b""}
+    done = publish(hub, earlier, tmp_path)
     assert done.returncode == 0, done.stderr
     sent = {
         e["value"]["path"]: base64.b64decode(e["value"]["content"])
@@ -131,3 +155,11 @@ def test_bad_requests_lose_nothing(cli, tmp_path):
     assert "is not empty" in cli("deploy", "ada/demo", "--dry-run", tmp_path, status=2)
     assert "USER/SPACE" in cli("deploy", "demo", "--dry-run", tmp_path / "new", status=2)
     assert files_in(tmp_path) == {"mine.txt": b"kept"}
+
+
+def test_a_bundle_on_the_face_prior_goes_up_with_its_terms(cli, toy, faces, tmp_path):
+    mine = xaidiff.Explainer(classifier=toy.classifier, prior=faces.prior).save(tmp_path / "mine")
+    (mine / "README.md").unlink()  # as release 0.2.0 saved it
+    cli("deploy", "ada/demo", "--model", mine, "--dry-run", tmp_path / "space")
+    card = (tmp_path / "space/bundles/mine/README.md").read_text("utf-8")
+    assert "For non-commercial research only" in card

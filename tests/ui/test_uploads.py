@@ -54,6 +54,7 @@ def post(server, index, file):
                 message = json.loads(line.removeprefix("data:") or "{}")
                 if message.get("msg") == "process_completed":
                     return json.dumps([message["output"].get(key) for key in ("data", "error")])
+    pytest.fail("The server never answered.")
 
 
 def look(server, file):

@@ -8,6 +8,7 @@ from xaidiff import __version__
 from xaidiff._cli import app, explain, figures, own_model, train
 from xaidiff._cli.options import Parser
 from xaidiff._errors import InputError
+from xaidiff._memory import is_out_of_memory
 
 
 def build_parser() -> Parser:
@@ -33,6 +34,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return args.run(args) or 0
     except InputError as error:
         print("xaidiff: error:", " ".join(str(error).splitlines()), file=sys.stderr)
+        return 2
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        print("xaidiff: error: Out of memory. Lower the size, batch or count.", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("xaidiff: stopped", file=sys.stderr)

@@ -33,6 +33,25 @@ def register(commands: Commands) -> None:
     )
 
 
+def _claim_folders(args: argparse.Namespace) -> None:
+    """Refuse before the work what saving would refuse after it, and spare the inputs."""
+    from xaidiff._files import check_folder
+    from xaidiff._results import ABLATIONS, MAIN_KINDS, claim_result
+
+    check_folder(args.out)
+    folders = [args.out]
+    if args.generations:
+        seeds = range(args.seed, args.seed + args.generations)
+        folders = [f for f in args.out.glob("seed-*") if f.name[5:].isdecimal()]
+        folders = [folder for folder in folders if int(folder.name[5:]) in seeds]
+    kinds = MAIN_KINDS + ABLATIONS * args.ablations
+    for folder in folders:
+        for name in claim_result(folder, kinds, args.mask is not None):
+            for source in filter(None, (args.photo, args.mask)):
+                if source.exists() and source.samefile(folder / name):
+                    raise InputError(f"The result would overwrite {source}. Choose another --out.")
+
+
 def run(args: argparse.Namespace) -> None:
     """Explain one photo.
 
@@ -41,15 +60,10 @@ def run(args: argparse.Namespace) -> None:
     """
     from tqdm.auto import tqdm
 
-    from xaidiff._files import check_folder
     from xaidiff._render import words
 
-    check_folder(args.out)
-    written = {args.out.resolve() / f"{name}.png" for name in (*words.TITLES, "figure", "mask")}
-    for source in filter(None, (args.photo, args.mask)):
-        if source.resolve() in written:
-            raise InputError(f"The result would overwrite {source}. Choose another --out.")
-    explainer = explaining.open_explainer(args)
+    _claim_folders(args)
+    explainer = explaining.open_explainer(args, [args.photo])
     with tqdm(total=100, leave=False, disable=None, bar_format="{l_bar}{bar}| {elapsed}") as bar:
         results = explainer.generations(
             args.photo,

@@ -1,6 +1,10 @@
 """The options for choosing a model and a search, shared by the commands that explain."""
 
 import argparse
+import contextlib
+import sys
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from xaidiff._cli.options import Parser, count, whole
@@ -11,6 +15,7 @@ if TYPE_CHECKING:
     from xaidiff._explainer import Explainer
 
 MODEL_HELP = "faces, faces-shortcut, sportballs, digits, or a bundle's folder or hub id"
+_LOOKED_AT = 16
 
 
 def add_device(parser: Any) -> None:
@@ -66,7 +71,28 @@ def search_options(args: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(args, name) for name in ("method", "steps", "distance")}
 
 
-def open_explainer(args: argparse.Namespace) -> "Explainer":
+def _confirm_faces(photos: Sequence[Path]) -> None:
+    """The face prior is only the default. With it, anything else would become a face."""
+    from xaidiff._images.faces import find_faces
+    from xaidiff._images.loading import load_image
+
+    looked = False
+    for path in photos[:: max(1, len(photos) // _LOOKED_AT)]:
+        with contextlib.suppress(InputError):  # the command itself reports a bad file
+            if find_faces(load_image(path)):
+                break
+            looked = True
+    else:
+        if looked:
+            raise InputError(
+                "No face was found, and without --prior the prior is that of faces. Name a prior "
+                "for such images ('xaidiff train prior' makes one), or insist with --prior faces."
+            )
+    print("No --prior was given, so the prior is that of faces.", file=sys.stderr)
+
+
+def open_explainer(args: argparse.Namespace, photos: Sequence[Path] = ()) -> "Explainer":
+    """`photos` are those that it will be used on."""
     from xaidiff._explainer import Explainer, load
     from xaidiff._models.bundle import CLASSIFIER, bundle_folder, load_prior, read_classifier
     from xaidiff._models.classifier import Classifier
@@ -88,6 +114,8 @@ def open_explainer(args: argparse.Namespace) -> "Explainer":
                 f"{args.classifier} returned a {type(classifier).__name__}. Return "
                 "xaidiff.Classifier(module, labels=..., size=..., mean=..., std=...) instead."
             )
+        if not args.prior and not args.model:
+            _confirm_faces(photos)
         explainer = Explainer(
             classifier=classifier, prior=load_prior(args.prior or model), device=args.device
         )

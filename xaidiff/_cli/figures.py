@@ -65,7 +65,7 @@ def run_evaluate(args: argparse.Namespace) -> None:
     classes. Each task gets a contact sheet of its first images, unpicked.
     """
     from xaidiff._data.sources import Source
-    from xaidiff._evaluation.evaluate import Evaluation, Task, all_tasks
+    from xaidiff._evaluation.evaluate import MEMORISATION, Evaluation, Task, all_tasks
     from xaidiff._files import write_json
     from xaidiff._settings import Settings
 
@@ -82,11 +82,13 @@ def run_evaluate(args: argparse.Namespace) -> None:
     for row in evaluation.run(tasks, variants, args.count, args.out):
         print(f"{row['task']} ({row['images']} images){_listed(row)}", flush=True)
         flips += [row.get("flipped", 0)] * row["images"]
+    if evaluation.engine.device_note:
+        print(evaluation.engine.device_note)
     if len(tasks) > 1 and flips:
         print(f"All tasks: {sum(flips) / len(flips):.1%} of {len(flips)} flipped")
     if args.memorisation:
         scores = evaluation.memorisation()
-        write_json(args.out / "memorisation.json", {"format": 1, **scores})
+        write_json(args.out / MEMORISATION, {"format": 1, **scores})
         print(f"Nearest training images{_listed(scores)}")
 
 

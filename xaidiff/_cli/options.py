@@ -43,7 +43,7 @@ def _number(kind: type, fits: Callable[[float], bool], expected: str) -> Callabl
     return parse
 
 
-count = _number(int, lambda value: value > 0, "a whole number above 0")
+count = _number(int, lambda value: 0 < value < 2**63, "a whole number above 0")
 whole = _number(int, lambda value: 0 <= value < 2**63, "a whole number from 0")
 port = _number(int, lambda value: 0 < value < 65536, "a port from 1 to 65535")
 positive = _number(float, lambda value: value > 0, "a number above 0")

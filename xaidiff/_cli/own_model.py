@@ -1,6 +1,7 @@
 """`xaidiff check` and `xaidiff audit`."""
 
 import argparse
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -36,8 +37,9 @@ def run_check(args: argparse.Namespace) -> int:
 
     names = list_images(args.folder) if args.folder else []
     spread = names[:: max(1, len(names) // _CHECKED_IMAGES)][:_CHECKED_IMAGES]
-    explainer, failed = explaining.open_explainer(args), False
-    for finding in check(explainer, [args.folder / name for name in spread], args.align):
+    files = [args.folder / name for name in spread]
+    explainer, failed = explaining.open_explainer(args, files), False
+    for finding in check(explainer, files, args.align):
         print(f"{'ok  ' if finding.passed else 'FAIL'}  {finding.name}: {finding.detail}")
         failed |= not finding.passed
     if not names:
@@ -53,13 +55,17 @@ def run_audit(args: argparse.Namespace) -> None:
     Writes report.html and results.csv. Run the same command again to resume.
     Under `accelerate launch -m xaidiff audit ...` the work spreads over processes.
     """
+    from xaidiff._data.folder import list_files
     from xaidiff._evaluation.audit import audit
+    from xaidiff._evaluation.audit_report import common_notes
     from xaidiff._settings import Settings
 
-    explainer = explaining.open_explainer(args)
+    explainer = explaining.open_explainer(args, [args.folder / n for n in list_files(args.folder)])
     target = explainer._target(args.target)
     settings = Settings(target, args.lam, args.seed, **explaining.search_options(args))
     if items := audit(explainer, args.folder, settings, args.align, args.out):
+        if notes := common_notes(items):
+            print(f"For most of the images: {notes}", file=sys.stderr)
         counts = Counter(item.status for item in items).most_common()
         print(", ".join(f"{count} {status}" for status, count in counts))
         print(f"Report: {args.out / 'report.html'}")

@@ -1,7 +1,6 @@
 """CelebA in its official layout, unpacked or still in zip files."""
 
 import io
-import itertools
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -11,7 +10,7 @@ import torch
 from PIL import Image
 from tqdm.auto import tqdm
 
-from xaidiff._data.dataset import Dataset
+from xaidiff._data.dataset import Dataset, require_room
 from xaidiff._errors import InputError, first_line
 from xaidiff._images.pixels import image_bytes
 
@@ -55,8 +54,13 @@ def is_celeba(folder: Path) -> bool:
         return (folder / _ATTRIBUTES).is_file() or _ATTRIBUTES in files.zipped
 
 
-def photos(folder: Path, split: str) -> Iterator[tuple[Image.Image, list[bool]]]:
-    """Each uncropped 178x218 photo of a split, with its values for `LABELS`."""
+def photos(
+    folder: Path, split: str, size: int = 0, limit: int | None = None
+) -> Iterator[tuple[Image.Image, list[bool]]]:
+    """Each uncropped 178x218 photo of a split, with its values for `LABELS`.
+
+    It fails at once if the first `limit` of them would not fit in memory at `size`.
+    """
     with _Files(folder) as files:
         try:
             _, names, *rows = files.rows(_ATTRIBUTES)
@@ -69,7 +73,9 @@ def photos(folder: Path, split: str) -> Iterator[tuple[Image.Image, list[bool]]]
             raise InputError(f"The label files in {folder} are damaged: {error}.") from error
         if not wanted:
             raise InputError(f"{folder} has no {split} images.")
-        for name in tqdm(wanted, desc=f"Reading {split}", unit="img", leave=False, disable=None):
+        names = list(wanted)[:limit]
+        require_room(len(names), 3, size)
+        for name in tqdm(names, desc=f"Reading {split}", unit="img", leave=False, disable=None):
             try:
                 photo = Image.open(io.BytesIO(files.read(name))).convert("RGB")
             except (OSError, zipfile.BadZipFile) as error:
@@ -79,7 +85,7 @@ def photos(folder: Path, split: str) -> Iterator[tuple[Image.Image, list[bool]]]
 
 def load_celeba(folder: Path, split: str, size: int = 64, limit: int | None = None) -> Dataset:
     pixels, targets = [], []
-    for photo, values in itertools.islice(photos(folder, split), limit):
+    for photo, values in photos(folder, split, size, limit):
         pixels.append(image_bytes(photo.crop(CROP).resize((size, size), Image.Resampling.LANCZOS)))
         targets.append(values)
     return Dataset(

@@ -6,6 +6,13 @@ import torch
 from torch import Tensor
 
 from xaidiff._errors import InputError
+from xaidiff._memory import require_memory
+
+
+def require_room(images: int, channels: int, size: int) -> None:
+    """Stacking the images holds them twice for a moment."""
+    needed = 2 * images * channels * size**2
+    require_memory(needed, f"{images:,} images of {size:,} pixels", "Lower --size.")
 
 
 @dataclass(frozen=True)

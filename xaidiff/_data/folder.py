@@ -3,46 +3,56 @@
 import hashlib
 import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 import torch
 from tqdm.auto import tqdm
 
-from xaidiff._data.dataset import Dataset
+from xaidiff._data.dataset import Dataset, require_room
 from xaidiff._data.labels_csv import LabelTable, read_labels
 from xaidiff._errors import InputError
 from xaidiff._images.framing import frame
-from xaidiff._images.loading import SUFFIXES, load_image
+from xaidiff._images.loading import SUFFIXES, load_photo
 from xaidiff._images.pixels import image_bytes
 
 _HELD_OUT, _MOST_HELD_OUT = 0.1, 1000  # for val, and again for test
 _CLUTTER = frozenset(("__macosx", "thumbs.db", "desktop.ini"))
 
 
-def list_files(folder: Path, skip: Path | None = None) -> list[str]:
-    """Every file below the folder as a sorted relative path, less hidden files and `skip`."""
+def list_files(folder: Path, skip: Iterable[Path] = ()) -> list[str]:
+    """Every file below the folder as a sorted relative path, less hidden files and `skip`.
+
+    A subfolder that cannot be read stands for its files, with a slash at its end.
+    """
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder.")
+    found: list[str] = []
+    seen = {path.resolve() for path in skip}
 
-    def wanted(name: str) -> bool:
-        return not name.startswith(".") and name.lower() not in _CLUTTER
+    def wanted(parent: str, name: str) -> bool:
+        clutter = name.startswith(".") or name.lower() in _CLUTTER
+        return not clutter and Path(os.path.realpath(Path(parent, name))) not in seen
 
-    found, visited = [], {skip and skip.resolve()}
-    for parent, children, names in os.walk(folder, followlinks=True):
-        visited.add(Path(parent).resolve())
-        children[:] = sorted(
-            name
-            for name in children
-            if wanted(name) and Path(parent, name).resolve() not in visited
-        )
-        found += [
-            Path(parent, name).relative_to(folder).as_posix() for name in filter(wanted, names)
-        ]
+    def unreadable(error: OSError) -> None:
+        if Path(error.filename) == folder:
+            raise InputError(f"Cannot read {folder}: {error.strerror}.")
+        found.append(f"{Path(error.filename).relative_to(folder).as_posix()}/")
+
+    for parent, children, names in os.walk(folder, onerror=unreadable, followlinks=True):
+        seen.add(Path(parent).resolve())
+        children[:] = sorted(name for name in children if wanted(parent, name))
+        here = Path(parent).relative_to(folder)
+        found += [(here / name).as_posix() for name in names if wanted(parent, name)]
     return sorted(found)
 
 
 def list_images(folder: Path) -> list[str]:
-    names = [name for name in list_files(folder) if Path(name).suffix.lower() in SUFFIXES]
+    names = list_files(folder)
+    for name in names:
+        if name.endswith("/"):
+            tqdm.write(f"Skipped {name}: the folder cannot be read.", file=sys.stderr)
+    names = [n for n in names if not n.endswith("/") and Path(n).suffix.lower() in SUFFIXES]
     if not names:
         raise InputError(f"{folder} holds no images.")
     return names
@@ -76,14 +86,21 @@ def load_folder(
         tqdm.write(f"Left out {unlisted} images that {labels} does not list.", file=sys.stderr)
     pixels, targets = [], []
     chosen = _split(list(table.values), split)
+    require_room(len(chosen), channels, size)
+    noted: dict[str, str] = {}
     for name in tqdm(chosen, desc=f"Reading {split}", unit="img", leave=False, disable=None):
         try:
-            pixels.append(
-                image_bytes(frame(load_image(folder / name), framing, size, channels).image)
-            )
-            targets.append(table.values[name])
+            framed = frame(load_photo(folder / name), framing, size, channels)
         except InputError as error:
             tqdm.write(f"Skipped {name}: {error}", file=sys.stderr)
+            continue
+        pixels.append(image_bytes(framed.image))
+        targets.append(table.values[name])
+        if framed.notes:
+            noted[name] = " ".join(framed.notes)
+    if noted:
+        first = min(noted)
+        tqdm.write(f"{len(noted)} {split} images have a note. {first}: {noted[first]}", sys.stderr)
     if not pixels:
         raise InputError(f"{folder} has too few readable images to give a {split} split.")
     flags = torch.tensor(targets, dtype=torch.bool)

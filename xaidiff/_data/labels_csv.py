@@ -4,10 +4,11 @@ import csv
 import io
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+
+from bs4 import UnicodeDammit
 
 from xaidiff._errors import InputError, first_line
 
@@ -16,6 +17,10 @@ _FLAGS = dict.fromkeys(("y", "yes", "t", "true", "wahr", "vrai", "verdadero"), T
 _FLAGS |= dict.fromkeys(("n", "no", "f", "false", "falsch", "faux", "falso"), False)
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\0\ufeff\u200b]")
 _CLASS_COLUMNS = frozenset(["label", "class", "category", "target"])
+_FILE_COLUMN = re.compile(r"(image|img)?[ _-]?(file|path)[ _-]?(name|path)?|image|img|photo|name")
+_INDEX_COLUMN = re.compile(r"|#|index|row|unnamed: 0|\.\.\.1")  # as pandas, R and sheets call it
+# Unless a byte order mark says otherwise. Statistical detectors misjudge so little text.
+_ENCODINGS = ("utf-8", "cp1252", "latin-1")
 
 Row = tuple[int, list[str]]  # a line's number, and its cells
 
@@ -35,12 +40,8 @@ def _text(path: Path) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path} is a workbook. Save it as CSV.")
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return data.decode("utf-16", "replace")
-    try:
-        return data.decode("utf-8-sig").rstrip("\x1a\0")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
+    text = UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup
+    return (text or "").rstrip("\x1a\0")
 
 
 def _clean(cell: str) -> str:
@@ -58,11 +59,15 @@ class _Files:
 
     def __init__(self, files: Sequence[str]) -> None:
         self.exact = {_clean(file): file for file in files}
+        self.suffixes = tuple({PurePosixPath(file).suffix.lower() for file in files})
         self.loose: dict[str, set[str]] = {}
         for file in files:
             path = PurePosixPath(_clean(file).casefold())
             for key in (str(path), path.name, str(path.with_suffix("")), path.stem):
                 self.loose.setdefault(key, set()).add(file)
+
+    def has_suffix(self, cell: str) -> bool:
+        return cell.lower().endswith(self.suffixes)
 
     def matches(self, cell: str) -> set[str]:
         if cell in self.exact:
@@ -72,22 +77,79 @@ class _Files:
         return next((self.loose[tail] for tail in tails if tail in self.loose), set())
 
 
-def _locate(text: str, files: _Files) -> tuple[list[Row], int]:
-    """The rows under the delimiter that names the most files, and the column that names them."""
-    best: tuple[int, list[Row], int] = (0, [], 0)
-    for delimiter in ",;\t| ":
-        rows = _rows(text, delimiter)
-        named = {
-            (index, min(files.matches(cell)))
-            for _, cells in rows
-            if len(cells) > 1
-            for index, cell in enumerate(cells)
-            if len(files.matches(cell)) == 1
-        }
-        for column, count in sorted(Counter(index for index, _ in named).items()):
-            if count > best[0]:
-                best = (count, rows, column)
-    return best[1:]
+def _split(text: str, files: _Files) -> list[Row]:
+    """The rows under the delimiter that names the most files. There are none if none does."""
+
+    def most_named(rows: list[Row]) -> int:
+        return max(map(len, _named(rows, files).values()), default=0)
+
+    rows = max((_rows(text, delimiter) for delimiter in ",;\t| "), key=most_named)
+    return rows if most_named(rows) else []
+
+
+def _named(rows: list[Row], files: _Files) -> dict[int, set[str]]:
+    """The files that each column names."""
+    named: dict[int, set[str]] = {}
+    for _, cells in rows:
+        for index, cell in enumerate(cells if len(cells) > 1 else ()):
+            if len(found := files.matches(cell)) == 1:
+                named.setdefault(index, set()).update(found)
+    return named
+
+
+def _cell(cells: list[str], column: int) -> str:
+    return cells[column] if column < len(cells) else ""
+
+
+def _first_row(rows: list[Row], column: int, files: _Files) -> int:
+    """A missing file must be reported, so anything that looks like a file's name starts a table."""
+    cells = (_cell(cells, column) for _, cells in rows)
+    return next(i for i, cell in enumerate(cells) if files.matches(cell) or files.has_suffix(cell))
+
+
+def _file_column(path: Path, rows: list[Row], files: _Files) -> int:
+    """Where files are called 0.png, 1.png and so on, any column of numbers could name them."""
+    named = _named(rows, files)
+    most = max(sorted(named), key=lambda column: len(named[column]))
+    start = _first_row(rows, most, files)
+    header, body = rows[start - 1][1] if start else [], [cells for _, cells in rows[start:]]
+
+    def title(column: int) -> str:
+        return _cell(header, column).casefold()
+
+    def spelled_out(column: int) -> bool:
+        return 2 * sum(files.has_suffix(_cell(cells, column)) for cells in body) > len(body)
+
+    def is_index(column: int) -> bool:
+        return bool(_INDEX_COLUMN.fullmatch(title(column)))
+
+    def is_titled(column: int) -> bool:
+        return bool(_FILE_COLUMN.fullmatch(title(column)))
+
+    def meaning(column: int) -> list[set[str]]:
+        return [files.matches(_cell(cells, column)) for cells in body]
+
+    columns = [
+        column
+        for column in range(max(map(len, body)))
+        if 2 * len(named.get(column, ())) > len(named[most])
+        or (spelled_out(column) and (column in named or is_titled(column) or is_index(most)))
+    ]
+    for prefer in (
+        lambda column: title(column) not in _CLASS_COLUMNS,
+        lambda column: not all(_is_flag(_cell(cells, column)) for cells in body),
+        spelled_out,
+        is_titled,
+        lambda column: not is_index(column),
+    ):
+        columns = list(filter(prefer, columns)) or columns
+    if any(meaning(column) != meaning(columns[0]) for column in columns):
+        titles = " and ".join(repr(_cell(header, column)) for column in columns)
+        raise InputError(
+            f"{path}: the columns {titles} could each name the images. Call the right one 'file', "
+            "or write its names with their extensions."
+        )
+    return columns[0]
 
 
 def _columns(
@@ -96,13 +158,15 @@ def _columns(
     """The label columns by name, less row numbers and empty columns."""
     columns: dict[str, list[str]] = {}
     for index in range(max(len(cells) for _, cells in body)):
-        name = header[index] if index < len(header) else ""
-        values = [cells[index] if index < len(cells) else "" for _, cells in body]
+        name, values = _cell(header, index), [_cell(cells, index) for _, cells in body]
         counts = len(body) > 2 and values in (
             [str(n + s) for n in range(len(body))] for s in (0, 1)
         )
         is_row_number = counts and name.casefold() not in _CLASS_COLUMNS
-        if index == file_column or is_row_number or not any(values):
+        # Sorted or sampled by pandas, the index is any whole numbers, each once.
+        is_index = _INDEX_COLUMN.fullmatch(name.casefold()) and all(map(str.isdecimal, values))
+        is_index = is_index and len(set(values)) == len(values) and not all(map(_is_flag, values))
+        if index == file_column or is_row_number or is_index or not any(values):
             continue
         if not name or name in columns:
             raise InputError(f"{path}: column {index + 1} needs a name of its own in the header.")
@@ -110,12 +174,37 @@ def _columns(
     return columns
 
 
-def _flag(cell: str) -> bool | None:
+def _number(cell: str) -> float | None:
     try:
-        number = float(cell.replace(",", ".").replace("\u2212", "-"))
-        return {1.0: True, 0.0: False, -1.0: False}.get(number)
+        return float(cell.replace(",", ".").replace("\u2212", "-"))
     except ValueError:
+        return None
+
+
+def _flag(cell: str) -> bool | None:
+    number = _number(cell)
+    if number is None:
         return _FLAGS.get(cell.casefold())
+    return {1.0: True, 0.0: False, -1.0: False}.get(number)
+
+
+def _is_flag(cell: str) -> bool:
+    return _flag(cell) is not None
+
+
+def _is_three_way(values: list[str]) -> bool:
+    return {-1, 0} <= set(map(_number, values)) and all(map(_is_flag, values))
+
+
+def _is_yes_no(values: list[str]) -> bool:
+    """Whether a column means yes or no, perhaps with a few doubtful cells."""
+    distinct = {value.casefold() for value in values if value}
+    if all(re.fullmatch(r"[-\u2212]?\d+", value) for value in values):
+        return all(map(_is_flag, values)) and not _is_three_way(values)
+    letters = len(distinct) > 1 and all(len(value) == 1 and value.isalpha() for value in distinct)
+    if letters and not {True, False} <= set(map(_flag, distinct)):  # F beside M is no "false"
+        return False
+    return 2 * sum(map(_is_flag, values)) >= len(values) and not _is_three_way(values)
 
 
 def _yes_no(path: Path, name: str, values: list[str], lines: list[int]) -> list[bool]:
@@ -132,12 +221,13 @@ def _label_columns(path: Path, columns: dict[str, list[str]]) -> tuple[list[str]
     named = [name for name in columns if name.casefold() in _CLASS_COLUMNS]
     if len(named) == 1:
         return named, False
-    binary = [
-        name
-        for name, values in columns.items()
-        if sum(_flag(value) is not None for value in values) >= len(values) / 2
-        and not (all(value.isdigit() for value in values) and None in map(_flag, values))
-    ]
+    binary = [name for name, values in columns.items() if _is_yes_no(values)]
+    for name, values in columns.items():
+        if _is_three_way(values) and len(columns) > 1:
+            raise InputError(
+                f"{path}: {name} has both -1 and 0, so it is not plainly yes or no. Use one of "
+                "them for no, or call the column 'label' if it holds classes."
+            )
     if not binary and len(columns) != 1:
         raise InputError(f"{path} needs yes/no columns, or a column of classes called 'label'.")
     return binary or list(columns), bool(binary)
@@ -160,21 +250,16 @@ def read_labels(path: Path, names: Sequence[str]) -> LabelTable:
     """One column names files; the others are yes/no labels, or a single one holds classes."""
     files = _Files(names)
     try:
-        rows, column = _locate(_text(path), files)
+        rows = _split(_text(path), files)
     except csv.Error as error:
         raise InputError(f"{path} is not a CSV file: {first_line(error)}.") from error
     if not rows:
         raise InputError(
             f"{path} has no column that names the folder's images beside their labels."
         )
-    cell = {line: cells[column] if column < len(cells) else "" for line, cells in rows}
-    # A missing file must be reported, so anything that looks like a file's name starts the table.
-    suffixes = tuple({PurePosixPath(name).suffix.lower() for name in names})
-    start = next(
-        index
-        for index, (line, _) in enumerate(rows)
-        if files.matches(cell[line]) or cell[line].lower().endswith(suffixes)
-    )
+    column = _file_column(path, rows, files)
+    cell = {line: _cell(cells, column) for line, cells in rows}
+    start = _first_row(rows, column, files)
     if start == 0:
         raise InputError(f"{path} needs a header row, such as: file,smiling")
     header = rows[start - 1][1]

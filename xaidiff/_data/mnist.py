@@ -8,7 +8,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from xaidiff._data.dataset import Dataset
+from xaidiff._data.dataset import Dataset, require_room
 from xaidiff._errors import InputError
 
 _VALIDATION_IMAGES = 2000  # the end of the official training set
@@ -40,6 +40,7 @@ def load_mnist(folder: Path, split: str, size: int = 16) -> Dataset:
     keep = part.get(split, slice(None))
     images = _read(folder, f"{stem}-images-idx3-ubyte")[keep, None]
     digits = _read(folder, f"{stem}-labels-idx1-ubyte")[keep].long()
+    require_room(len(images), 1, size)
     pixels = F.interpolate(images, size, mode="bicubic", antialias=True).contiguous()
     labels = tuple("0123456789")
     return Dataset(pixels, F.one_hot(digits, 10).bool(), labels, multilabel=False, mirror=False)

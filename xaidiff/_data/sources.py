@@ -9,6 +9,8 @@ from xaidiff._data.mnist import is_mnist, load_mnist
 from xaidiff._data.sportballs import SIZE, load_sportballs
 from xaidiff._errors import InputError
 
+_LARGEST_SIZE = 2048
+
 
 @dataclass(frozen=True)
 class Source:
@@ -40,6 +42,8 @@ class Source:
 
     def load(self, split: str) -> Dataset:
         kind, folder = self.kind, Path(self.location)
+        if (self.size or 0) > _LARGEST_SIZE:
+            raise InputError(f"--size is at most {_LARGEST_SIZE} pixels, not {self.size}.")
         if kind != "folder" and self.labels:
             raise InputError(f"--labels is for a folder of images; {kind} has its own labels.")
         if kind == "sportballs":

@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from PIL import Image
+from torch import Tensor
 from tqdm.auto import tqdm
 
 from xaidiff._data.folder import list_files
@@ -16,9 +17,8 @@ from xaidiff._engine import Case, Engine
 from xaidiff._errors import InputError
 from xaidiff._evaluation.audit_report import write_report
 from xaidiff._evaluation.audit_store import AuditStore, Item, name_key
-from xaidiff._evaluation.check import changes_with_size
 from xaidiff._explainer import Explainer
-from xaidiff._images.loading import MAX_MEGABYTES, load_image
+from xaidiff._images.loading import MAX_MEGABYTES, load_photo
 from xaidiff._images.pixels import to_tensor
 from xaidiff._methods.search import derive_seed
 from xaidiff._settings import Settings
@@ -57,24 +57,29 @@ class _Auditor:
     def add(self, name: str) -> None:
         item = Item(name, _digest(self.folder / name), "error")
         try:
-            photo = load_image(self.folder / name)
-            framed = self.explainer._frame(photo, self.align)
+            if name.endswith("/"):
+                raise InputError("The folder cannot be read.")
+            framed = self.explainer._frame(load_photo(self.folder / name), self.align)
         except InputError as error:
             self.store.put(
                 replace(item, detail=str(error).replace(str(self.folder / name), name)), {}
             )
             return
         x, target = to_tensor(framed.image), self.settings.target
-        differs = changes_with_size(self.explainer, photo, framed, self.engine.goal([target]))
+        differs = self.engine.changes_with_size(framed, target)
         item = replace(item, changes_with_size=differs, notes=" ".join(framed.notes))
         if self.engine.meets(x, target):
-            self.store.put(replace(item, status="already_target"), {})
+            self.store.put(replace(self._cautioned(item, x, x), status="already_target"), {})
             return
         self.waiting.append(
             (item, Case(x, replace(self.settings, seed=image_seed(self.settings.seed, name))))
         )
         if len(self.waiting) == self.explainer._batch_size():
             self.flush()
+
+    def _cautioned(self, item: Item, x: Tensor, counterfactual: Tensor) -> Item:
+        cautions = self.engine.cautions(x, counterfactual[None])
+        return replace(item, notes=" ".join([item.notes, *cautions]).strip())
 
     def flush(self) -> None:
         if not self.waiting:
@@ -85,7 +90,7 @@ class _Auditor:
             found = examples["counterfactual"]
             assert found.verdict is not None
             done = replace(
-                item,
+                self._cautioned(item, case.x, to_tensor(found.image)),
                 status="flipped" if found.valid else "failed",
                 detail=found.verdict.reason,
                 seed=case.settings.seed,
@@ -126,7 +131,8 @@ def audit(
     """
     if out.resolve() == folder.resolve():
         raise InputError("--out must not be the folder of images itself.")
-    names = list_files(folder, skip=out)
+    store = AuditStore(out)
+    names = list_files(folder, skip=store.claim())
     if not names:
         raise InputError(f"{folder} holds no files.")
     accelerator = launched_accelerator()
@@ -134,7 +140,6 @@ def audit(
         explainer = explainer._on(str(accelerator.device))
     settings = explainer._engine.completed(replace(settings, hold_others=False))
     record = {**asdict(settings), "align": align, "fingerprint": explainer._engine.fingerprint()}
-    store = AuditStore(out)
     rescore = functools.partial(_validity, explainer._engine, settings)
     upgraded = store.check_settings(record, rescore)
     pending = [name for name in names if not _is_done(store, folder, name, upgraded)]

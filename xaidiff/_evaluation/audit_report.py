@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import fields
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from xaidiff._evaluation.audit_store import AuditStore, Item
+from xaidiff._evaluation.audit_store import REPORT, TABLE, AuditStore, Item
 from xaidiff._explainer import Explainer
 from xaidiff._files import write_bytes
 from xaidiff._render.html import render
@@ -68,6 +69,14 @@ def _change_maps(original: np.ndarray, signed: np.ndarray, absolute: np.ndarray)
     return buffer.getvalue()
 
 
+def common_notes(items: Sequence[Item]) -> str:
+    """The notes' sentences that apply to most of the images, and so to the audit as a whole."""
+    read = [item for item in items if item.status != "error"]
+    sentences = (dict.fromkeys(re.split(r"(?<=\.) (?=[A-Z])", item.notes)) for item in read)
+    counts = Counter(sentence for each in sentences for sentence in each)
+    return " ".join(sentence for sentence, count in counts.items() if count > len(read) / 2).strip()
+
+
 def write_report(
     store: AuditStore, items: Sequence[Item], settings: Settings, explainer: Explainer
 ) -> None:
@@ -105,7 +114,8 @@ def write_report(
         },
         resized=[item for item in items if item.changes_with_size],
         noted=[item for item in items if item.notes],
+        common_notes=common_notes(items),
     )
     # A file's name need not be valid Unicode.
-    write_bytes(store.folder / "results.csv", _table(items).encode(errors="backslashreplace"))
-    write_bytes(store.folder / "report.html", page.encode(errors="backslashreplace"))
+    write_bytes(store.folder / TABLE, _table(items).encode(errors="backslashreplace"))
+    write_bytes(store.folder / REPORT, page.encode(errors="backslashreplace"))

@@ -18,9 +18,11 @@ from PIL import Image
 from xaidiff import __version__
 from xaidiff._errors import InputError
 from xaidiff._files import check_format, read_json, write_json
+from xaidiff._output import claim, is_our_report, our_record
 from xaidiff._results import png_bytes
 
 FORMAT = 1
+REPORT, TABLE = "report.html", "results.csv"
 _RESCORED, _TOLERANCE = 32, 1e-3
 
 Rescore = Callable[[Image.Image], float]  # a counterfactual's validity under today's classifier
@@ -52,6 +54,14 @@ def name_key(name: str) -> str:
 class AuditStore:
     def __init__(self, folder: Path) -> None:
         self.folder, self._manifest = folder, folder / "audit.json"
+
+    def claim(self) -> list[Path]:
+        """Fail if an audit here would replace anything but its own files. Return those."""
+        names, ours = [self._manifest.name, "items", TABLE, REPORT], []
+        if our_record(self._manifest, "settings"):
+            ours = names if is_our_report(self.folder / REPORT, "Audit of ") else names[:-1]
+        claim(self.folder, names, ours, "audit")
+        return [self.folder / name for name in names]
 
     def check_settings(self, settings: Mapping[str, Any], rescore: Rescore) -> bool:
         """Refuse to mix this run's results with those of other settings.

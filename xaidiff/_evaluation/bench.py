@@ -19,7 +19,7 @@ from xaidiff._engine import Case
 from xaidiff._errors import InputError
 from xaidiff._evaluation.prior_checks import sample_prior
 from xaidiff._explainer import Explainer, load
-from xaidiff._images.loading import load_image
+from xaidiff._images.loading import Photo, load_image
 from xaidiff._images.pixels import to_image, to_tensor
 from xaidiff._methods.paper import STEPS
 from xaidiff._settings import Settings
@@ -69,10 +69,12 @@ def _baseline(explainer: Explainer, x: torch.Tensor, repeats: int) -> tuple[floa
     unet = UNet2DModel(x.shape[-1], channels, channels, block_out_channels=_PUBLISHED_WIDTHS)
     unet, x = unet.to(device).eval().requires_grad_(False), x[None].to(device)
 
+    classifier = explainer.classifier._to(device)
+
     def guided() -> None:
         noisy = x.clone().requires_grad_()
         estimate = (noisy - unet(noisy, 500).sample).clamp(-1, 1)
-        (explainer.classifier._margins(estimate)[0, 0] - (estimate - x).abs().mean()).backward()
+        (classifier._margins(estimate)[0, 0] - (estimate - x).abs().mean()).backward()
 
     parameters = sum(weight.numel() for weight in unet.parameters())
     return _seconds(guided, 2 * repeats), _seconds(lambda: unet(x, 500), 2 * repeats), parameters
@@ -85,15 +87,16 @@ def _opposite(explainer: Explainer, image: Image.Image) -> dict[str, bool]:
     return {sorted(now, key=now.__getitem__)[-2]: True}
 
 
+def _samples(explainer: Explainer, count: int) -> list[Image.Image]:
+    samples = explainer._engine.run(lambda models: sample_prior(models.prior, count, models.device))
+    return [to_image(x) for x in samples]
+
+
 def bench_speed(model: str, device: str | None, repeats: int) -> Iterator[Line]:
     explainer = load(model, device=device)
     engine, examples = explainer._engine, explainer.prior._examples
-    photo = (
-        load_image(examples[0])
-        if examples
-        else to_image(sample_prior(engine.prior, 1, engine.device)[0])
-    )
-    image = explainer._frame(photo).image
+    photo = load_image(examples[0]) if examples else _samples(explainer, 1)[0]
+    image = explainer._frame(Photo(photo)).image
     x, target = to_tensor(image), _opposite(explainer, image)
     yield "Device", f"{engine.device}, {torch.get_num_threads()} threads, torch {torch.__version__}"
 
@@ -152,7 +155,7 @@ def bench_audit(model: str, device: str | None) -> Iterator[Line]:
     """Audit a small and a large folder. Both repeat the same images, none of them at the target."""
     explainer = load(model, device=device)
     engine = explainer._engine
-    images = [to_image(x) for x in sample_prior(engine.prior, 16, engine.device)]
+    images = _samples(explainer, 16)
     target = _opposite(explainer, images[0])
     images = [image for image in images if not engine.meets(to_tensor(image), target)]
     options = [*_target_options(target), f"--model={model}", f"--device={engine.device}"]

@@ -17,19 +17,21 @@ from tqdm.auto import tqdm
 from xaidiff._data.dataset import Dataset
 from xaidiff._data.sources import Source
 from xaidiff._data.sportballs import scene_of, soccer_mask
-from xaidiff._engine import Case, Engine, plain_torch
+from xaidiff._engine import Case, Engine
 from xaidiff._evaluation.prior_checks import memorisation, sample_prior
 from xaidiff._evaluation.strangeness import Strangeness
 from xaidiff._explainer import Explainer
-from xaidiff._files import make_folder, write_bytes, write_json
+from xaidiff._files import write_bytes, write_json
 from xaidiff._images.pixels import from_bytes, to_tensor
 from xaidiff._models.bundle import JUDGE, read_classifier
+from xaidiff._output import claim, our_record
 from xaidiff._render.sheet import contact_sheet
 from xaidiff._results import MAIN_KINDS, Example, png_bytes
 from xaidiff._settings import Settings
 from xaidiff._target import describe
 
 FORMAT = 1
+SCORES, MEMORISATION = "scores.json", "memorisation.json"
 _MASK_GROWTH = 3  # pixels
 _MEMORISATION_SAMPLES = 64
 
@@ -162,19 +164,28 @@ class Evaluation:
         self, tasks: Sequence[Task], variants: Sequence[Settings], count: int, out: Path
     ) -> Iterator[dict[str, Any]]:
         """One row for each task and setting. `scores.json` is rewritten after each."""
-        make_folder(out)
-        rows = []
+        jobs = {}
         for number, (task, settings) in enumerate(itertools.product(tasks, variants), 1):
             slug = re.sub(r"\W+", "-", task.name(self.data.multilabel))[:60].strip("-")
-            rows.append(self.score(task, settings, count, out / f"{number:02}-{slug}.png"))
-            shared = asdict(self.engine.completed(settings))
-            del shared["target"], shared["lam"]
-            record = {"model": self.explainer._name, "split": self.split, "settings": shared}
-            write_json(out / "scores.json", {"format": FORMAT, **record, "tasks": rows})
+            jobs[f"{number:02}-{slug}.png"] = task, settings
+        earlier = our_record(out / SCORES, "model", "split", "tasks")
+        ours = [SCORES, MEMORISATION, *jobs] if earlier else []
+        claim(out, [SCORES, MEMORISATION, *jobs], ours, "evaluation")
+        shared = asdict(self.engine.completed(variants[0]))
+        del shared["target"], shared["lam"]
+        rows: list[dict[str, Any]] = []
+        about = {"model": self.explainer._name, "split": self.split, "settings": shared}
+        record = {"format": FORMAT, **about, "tasks": rows}
+        if not earlier:
+            write_json(out / SCORES, record)  # it vouches for the sheets
+        for sheet, (task, settings) in jobs.items():
+            rows.append(self.score(task, settings, count, out / sheet))
+            write_json(out / SCORES, record)
             yield rows[-1]
 
     def memorisation(self) -> dict[str, float]:
-        with plain_torch(self.engine.device):
-            samples = sample_prior(self.engine.prior, _MEMORISATION_SAMPLES, self.engine.device)
+        samples = self.engine.run(
+            lambda models: sample_prior(models.prior, _MEMORISATION_SAMPLES, models.device)
+        )
         unseen = from_bytes(self.data.pixels[:_MEMORISATION_SAMPLES])
         return memorisation(samples, unseen, self.training.pixels)

@@ -1,18 +1,16 @@
-"""Measurements of a prior alone: its samples, its errors, and whether it copies its data."""
+"""Measurements of a prior alone: its samples, and whether it copies its data."""
 
 from itertools import pairwise
 
 import torch
 from torch import Tensor
 
-from xaidiff._images.blur import blur
 from xaidiff._images.pixels import GREY_LEVEL, from_bytes, quantise
 from xaidiff._methods.fast import noise_levels
 from xaidiff._methods.search import Noise
 from xaidiff._models.prior import Prior
 
 _STEPS = 20
-_SHAPE_SIGMA = 1 / 6  # times the side: noise that leaves only the layout
 
 
 @torch.no_grad()
@@ -25,19 +23,6 @@ def sample_prior(prior: Prior, count: int, device: torch.device, first_seed: int
         estimate = prior._denoise(x, x.new_full((count,), now)).clamp(-1, 1)
         x = estimate + then / now * (x - estimate)
     return quantise(x)
-
-
-@torch.no_grad()
-def error_against_blur(prior: Prior, x: Tensor) -> float:
-    """The prior's error in denoising the images, over that of the best plain blur.
-
-    What a prior knows of its data lets it beat a blur clearly. On other images it misleads.
-    """
-    sigma = _SHAPE_SIGMA * prior.size
-    noisy = x + sigma * Noise(range(1, len(x) + 1), x.device).normal(*x.shape[1:])
-    parts = (prior._denoise(part, part.new_full((len(part),), sigma)) for part in noisy.split(8))
-    blurs = (blur(noisy, prior.size / share) for share in (48, 32, 24, 16, 12, 8, 6, 4, 2, 1))
-    return float((torch.cat(list(parts)) - x).norm() / min(float((b - x).norm()) for b in blurs))
 
 
 def _nearest_ratio(x: Tensor, pixels: Tensor) -> tuple[Tensor, Tensor]:

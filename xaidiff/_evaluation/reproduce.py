@@ -21,8 +21,9 @@ from xaidiff._evaluation.claims import FAR, MOST, check_claims
 from xaidiff._evaluation.evaluate import Task, starting_images
 from xaidiff._evaluation.paper_tables import CLOSENESS_UNIT, EXPERIMENTS, PAPER_LAM, Experiment
 from xaidiff._explainer import load
-from xaidiff._files import make_folder, read_json, write_bytes, write_json
+from xaidiff._files import json_bytes, read_json, write_bytes
 from xaidiff._images.pixels import from_bytes, to_tensor
+from xaidiff._output import claim, is_our_report, our_record, replace_files, roll_back
 from xaidiff._render.html import render
 from xaidiff._render.sheet import contact_sheet
 from xaidiff._results import Progress, png_bytes
@@ -115,10 +116,9 @@ class _Runner:
             ]
             for kind in experiment.kinds
         }
-        write_bytes(
-            path.with_suffix(".png"), png_bytes(contact_sheet(explanations, experiment.kinds))
-        )
-        write_json(path, {"format": FORMAT, "inputs": inputs, "measured": measured})
+        record = {"format": FORMAT, "inputs": inputs, "measured": measured}
+        sheet = png_bytes(contact_sheet(explanations, experiment.kinds))
+        replace_files(path.parent, {f"{path.stem}.png": sheet, path.name: json_bytes(record)})
         return measured
 
 
@@ -139,6 +139,16 @@ def _rows(experiment: Experiment, runs: dict[str, Any]) -> list[list[str]]:
     return rows
 
 
+def _claim(out: Path, stems: Sequence[str]) -> None:
+    def files(stems: Sequence[str]) -> list[str]:
+        return [f"{stem}.{suffix}" for stem in stems for suffix in ("json", "png")]
+
+    roll_back(out / "experiments")
+    ours = files([stem for stem in stems if our_record(out / f"{stem}.json", "inputs")])
+    ours += ["report.html"] * is_our_report(out / "report.html", "The paper's experiments")
+    claim(out, ["report.html", *files(stems)], ours, "reproduction")
+
+
 def reproduce(plan: Plan) -> list[dict[str, Any]]:
     """Run what is not done yet, write `report.html`, and return the report's sections."""
     for model, flag, folder in (
@@ -147,9 +157,9 @@ def reproduce(plan: Plan) -> list[dict[str, Any]]:
     ):
         if model in plan.models and (folder is None or not folder.is_dir()):
             raise InputError(f"The {model} tables need {flag} FOLDER. --only chooses other tables.")
-    make_folder(plan.out)
     runner, sections = _Runner(plan), []
     chosen = [experiment for experiment in EXPERIMENTS if experiment.model in plan.models]
+    _claim(plan.out, [f"experiments/{e.name}-{m}" for e in chosen for m in plan.methods])
     for experiment in tqdm(chosen, desc="Experiments", disable=None):
         runs = {method: runner.run(experiment, method) for method in plan.methods}
         stem = plan.out / "experiments" / experiment.name

@@ -1,6 +1,6 @@
 """Making a photo look like a model's training data: the picture that the model sees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 
 import numpy as np
@@ -8,6 +8,7 @@ from PIL import Image, ImageOps
 
 from xaidiff._errors import InputError
 from xaidiff._images.faces import find_faces
+from xaidiff._images.loading import Photo
 from xaidiff._images.region import Region, cut
 
 _DIGIT_BOX = 20 / 28  # MNIST fits the ink into 20 of its 28 pixels
@@ -16,6 +17,7 @@ _FAINTEST_INK = 24
 
 @dataclass(frozen=True)
 class Framed:
+    photo: Image.Image
     image: Image.Image
     region: Region | None  # where the image lies in the photo, if an edit can be laid back
     notes: tuple[str, ...] = ()
@@ -24,7 +26,7 @@ class Framed:
 
 def _resized(photo: Image.Image, size: int) -> Framed:
     image = photo.resize((size, size), Image.Resampling.LANCZOS)
-    return Framed(image, Region(0j, photo.width, photo.height * 1j))
+    return Framed(photo, image, Region(0j, photo.width, photo.height * 1j))
 
 
 def _face(photo: Image.Image, size: int, number: int | None) -> Framed:
@@ -34,11 +36,11 @@ def _face(photo: Image.Image, size: int, number: int | None) -> Framed:
     if not faces:
         centre = Region.square(complex(*photo.size) / 2, min(photo.size))
         note = "No face was found, so the centre of the photo is used."
-        return Framed(cut(photo, centre, size), centre, (note,))
+        return Framed(photo, cut(photo, centre, size), centre, (note,))
     region = faces[(number or 1) - 1]
     which = "the largest" if number in (None, 1) else f"face {number}, counting from the largest,"
     notes = (f"{len(faces)} faces were found, and {which} is used.",) if len(faces) > 1 else ()
-    return Framed(cut(photo, region, size), region, notes, faces)
+    return Framed(photo, cut(photo, region, size), region, notes, faces)
 
 
 def _digit(photo: Image.Image, size: int) -> Framed:
@@ -53,11 +55,11 @@ def _digit(photo: Image.Image, size: int) -> Framed:
     side = (max(np.ptp(rows), np.ptp(columns)) + 1) / _DIGIT_BOX
     mass = complex(np.average(columns + 1j * rows, weights=ink[rows, columns])) + 0.5 + 0.5j
     padded = ImageOps.expand(Image.fromarray((255 * ink).astype(np.uint8)), 2)
-    return Framed(cut(padded, Region.square(mass + 2 + 2j, float(side)), size), None)
+    return Framed(photo, cut(padded, Region.square(mass + 2 + 2j, float(side)), size), None)
 
 
 def frame(
-    photo: Image.Image,
+    source: Photo,
     framing: str,
     size: int,
     channels: int,
@@ -65,6 +67,7 @@ def frame(
     face: int | None = None,
 ) -> Framed:
     """A photo that already has the model's size is left as it is, unless `align` is True."""
+    photo = source.image
     if align not in (None, True, False):
         raise InputError(f"align must be True, False or None, not {align!r}.")
     if face is not None and (not isinstance(face, Integral) or face < 1):
@@ -82,4 +85,4 @@ def frame(
     else:
         framed = _digit(photo, size) if framing == "digit" else _resized(photo, size)
     image = framed.image.convert("L" if channels == 1 else "RGB")
-    return Framed(image, framed.region, framed.notes, framed.faces)
+    return replace(framed, image=image, notes=source.notes + framed.notes)

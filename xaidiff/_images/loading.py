@@ -3,14 +3,16 @@
 import io
 import os
 import warnings
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pi_heif
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+import pillow_heif
+from PIL import Image, ImageCms, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from xaidiff._errors import InputError, first_line
 from xaidiff._files import PathLike
+from xaidiff._images.depth import Depth
 
 ImageLike = PathLike | Image.Image | np.ndarray
 
@@ -26,16 +28,29 @@ _SIGNATURES = (
     b"GIF8",
     b"II*\0",
     b"MM\0*",
+    b"II+\0",
     b"WEBP",
     b"ftyphei",
     b"ftypavi",
 )
+_OR_RARE = "or uses a rare feature of its format"
 
-pi_heif.register_heif_opener()
+pillow_heif.register_heif_opener()
+
+
+@dataclass(frozen=True)
+class Photo:
+    """A picture as a viewer would show it: upright, 8-bit sRGB, on white."""
+
+    image: Image.Image
+    notes: tuple[str, ...] = ()  # on what had to be guessed
 
 
 def load_image(source: ImageLike | None) -> Image.Image:
-    """Return the picture as a viewer would show it: upright, 8-bit sRGB, on white."""
+    return load_photo(source).image
+
+
+def load_photo(source: ImageLike | None) -> Photo:
     if source is None:
         raise InputError("No image was given.")
     if isinstance(source, np.ndarray):
@@ -64,7 +79,7 @@ def _from_array(array: np.ndarray) -> Image.Image:
     return Image.fromarray(array)
 
 
-def _from_file(path: Path) -> Image.Image:
+def _from_file(path: Path) -> Photo:
     try:
         with path.open("rb") as file:
             size = os.fstat(file.fileno()).st_size
@@ -78,10 +93,30 @@ def _from_file(path: Path) -> Image.Image:
     name = path.name
     if data is None:
         raise InputError(f"{name} is too large: {size / 1e6:.1f} MB, over {MAX_MEGABYTES} MB.")
-    return image_from_bytes(data, name)
+    return _from_bytes(data, name)
 
 
 def image_from_bytes(data: bytes, name: str) -> Image.Image:
+    return _from_bytes(data, name).image
+
+
+def _tiff_kind(data: bytes) -> str:
+    """What an intact TIFF header says of its samples, and nothing for any other data."""
+    try:
+        tags, file = TiffImagePlugin.ImageFileDirectory_v2(data[:8]), io.BytesIO(data)
+        file.seek(tags.next)
+        with warnings.catch_warnings(action="error"):  # Pillow only warns of a cut-off header
+            tags.load(file)
+        bits = tags[TiffImagePlugin.BITSPERSAMPLE]
+        kind = {2: "signed", 3: "float"}.get(
+            tags.get(TiffImagePlugin.SAMPLEFORMAT, [1])[0], "whole"
+        )
+        return f"{len(bits)} x {bits[0]}-bit {kind} numbers a pixel"
+    except Exception:  # as with decoders
+        return ""
+
+
+def _from_bytes(data: bytes, name: str) -> Photo:
     if not data:
         raise InputError(f"{name} is empty.")
     try:
@@ -91,16 +126,21 @@ def image_from_bytes(data: bytes, name: str) -> Image.Image:
     except Image.DecompressionBombError as error:
         raise InputError(f"{name} is too large: over {MAX_MEGAPIXELS} megapixels.") from error
     except Exception as error:  # decoders raise many types for a broken header
+        if kind := _tiff_kind(data):
+            raise InputError(
+                f"{name} is a kind of TIFF that cannot be read ({kind}). Save it as PNG, or as "
+                "a TIFF with 8 or 16 bits."
+            ) from error
         known = any(signature in data[:12] for signature in _SIGNATURES)
         if known or not isinstance(error, UnidentifiedImageError):
-            raise InputError(f"{name} is cut off or damaged.") from error
+            raise InputError(f"{name} is cut off or damaged, {_OR_RARE}.") from error
         raise InputError(
             f"{name} is not an image. Use JPEG, PNG, WebP, GIF, BMP, TIFF, HEIC or AVIF."
         ) from error
     return _decode(image, name)
 
 
-def _decode(image: Image.Image, name: str) -> Image.Image:
+def _decode(image: Image.Image, name: str) -> Photo:
     megapixels = image.width * image.height / 1e6
     if megapixels > MAX_MEGAPIXELS:
         raise InputError(
@@ -108,15 +148,18 @@ def _decode(image: Image.Image, name: str) -> Image.Image:
         )
     if not megapixels:
         raise InputError(f"{name} is empty.")
+    depth = Depth(image)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # odd metadata is no reason to bother anyone
             image.load()
             upright = _upright(image)
     except Exception as error:  # as above, for broken pixel data
-        raise InputError(f"{name} is cut off or damaged: {first_line(error)}.") from error
+        raise InputError(
+            f"{name} is cut off or damaged, {_OR_RARE}: {first_line(error)}."
+        ) from error
     profile = upright.info.get("icc_profile")
-    upright = _eight_bit(upright)
+    upright, note = depth.to_eight_bits(upright)
     alpha = None
     if upright.has_transparency_data:
         upright = upright.convert("LA" if upright.mode in ("L", "LA", "La") else "RGBA")
@@ -126,7 +169,7 @@ def _decode(image: Image.Image, name: str) -> Image.Image:
     if alpha is not None:
         result = Image.composite(result, Image.new("RGB", result.size, "white"), alpha)
     result.info = {}  # the location and the camera do not follow the pixels into results
-    return result
+    return Photo(result, (note,) if note else ())
 
 
 def _upright(image: Image.Image) -> Image.Image:
@@ -134,18 +177,6 @@ def _upright(image: Image.Image) -> Image.Image:
         return ImageOps.exif_transpose(image)
     except (SyntaxError, ValueError, TypeError):  # unreadable EXIF; the pixels are fine
         return image.copy()
-
-
-def _eight_bit(image: Image.Image) -> Image.Image:
-    """Scale deep grey images, which Pillow's own conversion would clip to white."""
-    if not image.mode.startswith(("I", "F")):
-        return image
-    values = np.nan_to_num(np.asarray(image, dtype=np.float32))
-    if image.mode.startswith("I;16"):
-        white = 65535
-    else:  # 32-bit files do not state their range
-        white = next((top for top in (1, 255, 65535) if values.max() <= top), values.max())
-    return Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
 
 
 def _srgb(image: Image.Image, profile: bytes | None) -> Image.Image:

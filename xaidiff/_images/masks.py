@@ -9,7 +9,7 @@ from xaidiff._images.loading import ImageLike, load_image
 from xaidiff._images.region import cut
 
 
-def load_mask(source: ImageLike, photo: Image.Image, framed: Framed) -> Image.Image:
+def load_mask(source: ImageLike, framed: Framed) -> Image.Image:
     """A black and white image at the model's size, white where pixels may change.
 
     The source is drawn over the photo, or over the model's view of it at a whole multiple of
@@ -21,7 +21,7 @@ def load_mask(source: ImageLike, photo: Image.Image, framed: Framed) -> Image.Im
         drawn = load_image(source).convert("L")
     except InputError as error:
         raise InputError(f"The mask cannot be used. {error}") from error
-    size = framed.image.width
+    photo, size = framed.photo, framed.image.width
     if drawn.size == photo.size != (size, size) and framed.region is not None:
         fitted = cut(drawn, framed.region, size)
     elif drawn.width == drawn.height and drawn.width % size == 0:

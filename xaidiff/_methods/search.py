@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,6 +13,8 @@ from xaidiff._methods.goal import Goal
 Denoiser = Callable[[Tensor, Tensor], Tensor]  # (x + noise, sigma) -> the expected x
 Margins = Callable[[Tensor], Tensor]  # images -> the log-odds of each label
 OnStep = Callable[[float, Tensor], None]  # (share done, the current estimates)
+# What depends on the models alone, as plain data: it outlives a device, and crosses processes.
+Cache = dict[Any, Any]
 
 
 @dataclass(frozen=True)

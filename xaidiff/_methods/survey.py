@@ -12,7 +12,16 @@ import torch
 from torch import Tensor
 
 from xaidiff._images.blur import blur
-from xaidiff._methods.search import Denoiser, Margins, Noise, mean_under, per_image, ramp, unit
+from xaidiff._methods.search import (
+    Cache,
+    Denoiser,
+    Margins,
+    Noise,
+    mean_under,
+    per_image,
+    ramp,
+    unit,
+)
 from xaidiff._methods.views import random_views
 
 # Noise levels, the lengths of pushes, and blurs are shares of the image's side.
@@ -45,15 +54,22 @@ def _peaked(values: Tensor) -> Tensor:
 class Survey:
     """Each label is surveyed once, on fixed noise, so no result depends on an earlier call."""
 
-    def __init__(self, denoise: Denoiser, margins: Margins, mirror: bool) -> None:
+    def __init__(
+        self, denoise: Denoiser, margins: Margins, mirror: bool, cache: Cache | None = None
+    ) -> None:
         self.denoise, self.margins, self.mirror = denoise, margins, mirror
-        self.habits: dict[tuple[int, int], Habit] = {}
+        self.cache = {} if cache is None else cache
 
     def habit(self, label: int, like: Tensor, guesses: int) -> Habit:
         """`label` is a column of the margins. `like` gives only the images' shape and device."""
-        if (label, guesses) not in self.habits:
-            self.habits[label, guesses] = self._survey(label, torch.zeros_like(like[:1]), guesses)
-        return self.habits[label, guesses]
+        key = "habit", label, guesses, self.mirror
+        if key not in self.cache:
+            habit = self._survey(label, torch.zeros_like(like[:1]), guesses)
+            *maps, gain = vars(habit).values()
+            self.cache[key] = [each.cpu().numpy() for each in maps], gain
+        maps, gain = self.cache[key]
+        direction, place, tint, colours = (torch.from_numpy(m).to(like.device) for m in maps)
+        return Habit(direction, place, tint, colours, gain)
 
     def _settled(self, x: Tensor, *shares: float) -> Tensor:
         """What the prior makes of `x` over falling noise levels, with no noise added."""

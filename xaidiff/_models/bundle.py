@@ -1,27 +1,28 @@
-"""Reading and writing a bundle: a folder with a manifest, a classifier and a prior."""
+"""Reading a bundle: a folder with a manifest, a classifier and a prior."""
 
 import functools
+import re
 from pathlib import Path
 
 from xaidiff._errors import InputError, first_line
-from xaidiff._files import PathLike, make_folder, shipped, write_bytes
+from xaidiff._files import PathLike, shipped
 from xaidiff._images.loading import SUFFIXES
 from xaidiff._models.classifier import Classifier
 from xaidiff._models.diffusers_prior import DiffusersPrior
-from xaidiff._models.graph import export_graph
 from xaidiff._models.manifest import (
+    BUILT_IN,
     MANIFEST,
     Manifest,
     ModelFiles,
     is_built_in,
     read_manifest,
-    write_manifest,
 )
 from xaidiff._models.networks import read_network
 from xaidiff._models.prior import LeanPrior, Prior
-from xaidiff._models.weights import halved, write_tensors
+from xaidiff._models.weights import stated_checksum
 
 CLASSIFIER, JUDGE = "classifier.safetensors", "judge.safetensors"
+CARD, PRIOR_CARD = "README.md", "PRIOR.md"
 _OWN_PRIORS = ("prior.safetensors", "prior")
 
 
@@ -34,7 +35,7 @@ def bundle_folder(name: PathLike) -> Path:
         return files.folder
     from huggingface_hub import snapshot_download
 
-    patterns = ["*.json", "*.safetensors", "README.md", "examples/*"]
+    patterns = ["*.json", "*.safetensors", CARD, PRIOR_CARD, "examples/*"]
     try:
         return Path(snapshot_download(files.name, allow_patterns=patterns))
     except Exception as error:  # as in `ModelFiles.get`
@@ -43,6 +44,28 @@ def bundle_folder(name: PathLike) -> Path:
 
 def _images_in(folder: Path) -> tuple[Path, ...]:
     return tuple(sorted(path for path in folder.glob("*") if path.suffix.lower() in SUFFIXES))
+
+
+def _read_card(path: Path) -> str:
+    return path.read_bytes().decode(errors="replace") if path.is_file() else ""
+
+
+def join_cards(first: str, second: str) -> str:
+    """One model card with the terms of both. Only the first keeps its front matter."""
+    body = re.sub(r"\A---\r?\n.*?\n---\r?\n", "", second, flags=re.S)
+    if not first or body in first:
+        return first or second
+    return f"{first}\n---\n\nThe prior comes from another bundle, and keeps its terms:\n{body}"
+
+
+def _built_in_card(weights: Path) -> str:
+    """If these are a built-in prior's weights, their card, which a copy may have lost."""
+    checksum = stated_checksum(weights)
+    for name in BUILT_IN:
+        original = shipped("checkpoints") / name / weights.name
+        if original.is_file() and stated_checksum(original) == checksum:
+            return _read_card(original.with_name(CARD))
+    return ""
 
 
 def _read_prior(name: PathLike, visited: tuple[Path, ...] = ()) -> Prior:
@@ -72,6 +95,10 @@ def _read_prior(name: PathLike, visited: tuple[Path, ...] = ()) -> Prior:
         )
     else:
         prior = LeanPrior(folder / manifest.prior)
+        prior._card = _built_in_card(folder / manifest.prior)
+    if manifest.prior in _OWN_PRIORS:
+        own = _read_card(folder / PRIOR_CARD) or _read_card(folder / CARD)
+        prior._card = join_cards(own, prior._card)
     if manifest.framing != Manifest.framing:
         prior._framing = manifest.framing
     prior._sampler = {**prior._sampler, **manifest.sampler}
@@ -97,34 +124,5 @@ def read_classifier(path: Path) -> Classifier:
     if "classifier" not in header:
         raise InputError(f"The checkpoint {path} is not a classifier.")
     classifier = Classifier(network, **header["classifier"])
-    classifier._header = header
+    classifier._header, classifier._card = header, _read_card(path.with_name(CARD))
     return classifier
-
-
-def write_classifier(path: Path, classifier: Classifier) -> None:
-    header, tensors = classifier._header, classifier._network.state_dict()
-    if not header:
-        recipe, tensors = export_graph(classifier)
-        header = {"network": recipe}
-    elif "images" in header:  # trained here, so fp16 holds it exactly
-        tensors = halved(tensors)
-    write_tensors(path, tensors, {**header, "classifier": classifier._settings()})
-
-
-def write_bundle(
-    folder: PathLike, classifier: Classifier, prior: Prior, title: str, source: Path | None
-) -> Path:
-    """Write a bundle that needs no other. `source` is the bundle it came from, if any."""
-    path = make_folder(folder)
-    write_classifier(path / CLASSIFIER, classifier)
-    stored = prior._save(path)
-    copies = {path / "examples" / example.name: example for example in prior._examples}
-    if source is not None:  # the model card carries the terms of use
-        copies |= {path / name: source / name for name in ("README.md", JUDGE)}
-    if prior._examples:
-        copies[path / "examples" / "LICENSE"] = prior._examples[0].with_name("LICENSE")
-    for target, original in copies.items():
-        if original.is_file():
-            write_bytes(target, original.read_bytes())
-    write_manifest(path, Manifest(stored, prior._framing, title, dict(prior._sampler)))
-    return path

@@ -13,10 +13,21 @@ from torch import Tensor, nn
 
 from xaidiff._errors import InputError, first_line
 from xaidiff._files import PathLike
-from xaidiff._models.freezing import folded, frozen_copy
+from xaidiff._images.resizing import resize
+from xaidiff._memory import require_memory
+from xaidiff._models.freezing import folded, frozen_copy, on_device
+from xaidiff._models.outputs import (
+    candidates,
+    class_margins,
+    find_squash,
+    is_bounded,
+    logits_in,
+    unsquash,
+)
 from xaidiff._models.pretrained import find_pretrained
 
 _LUMA = (0.299, 0.587, 0.114)
+_PROBES = 6
 
 
 def _checked_labels(labels: Sequence[str], multilabel: bool) -> tuple[str, ...]:
@@ -37,7 +48,9 @@ def _checked_size(size: int | Sequence[int]) -> tuple[int, int]:
     sides = tuple(size) if isinstance(size, Sequence) else (size, size)
     if len(sides) != 2 or not all(isinstance(side, Integral) and side > 0 for side in sides):
         raise InputError(f"size must be a number of pixels or (height, width), not {size!r}.")
-    return int(sides[0]), int(sides[1])
+    height, width = map(int, sides)
+    require_memory(_PROBES * 12 * height * width, f"Images of size {size}", "Give a smaller size.")
+    return height, width
 
 
 def _per_channel(name: str, value: float | Sequence[float], channels: int) -> tuple[float, ...]:
@@ -51,15 +64,20 @@ def _per_channel(name: str, value: float | Sequence[float], channels: int) -> tu
 
 
 def _input_channels(module: nn.Module) -> int:
-    first = next((layer for layer in module.modules() if isinstance(layer, nn.Conv2d)), None)
-    return 1 if first is not None and first.in_channels == 1 else 3
+    layer: Any
+    for layer in module.modules():
+        if isinstance(layer, nn.Conv2d) or getattr(layer, "original_name", "") == "Conv2d":
+            return 1 if layer.weight.shape[1] * getattr(layer, "groups", 1) == 1 else 3
+    return 3
 
 
-def logits_in(output: Any) -> Any:
-    """Unwrap the logits from the containers that transformers and others return."""
-    if isinstance(output, Mapping):
-        return output.get("logits")
-    return output[0] if isinstance(output, tuple | list) and output else output
+def probes(channels: int, size: tuple[int, int]) -> Tensor:
+    """Fixed images to try a classifier on: black, white, and random ones from coarse to fine."""
+    generator = torch.Generator().manual_seed(0)
+    grids = [torch.full((1, channels, 1, 1), level) for level in (-1.0, 1.0)]
+    for index in range(_PROBES - 2):
+        grids.append(torch.randn(1, channels, 3 * 2**index, 3 * 2**index, generator=generator))
+    return torch.cat([F.interpolate(grid, size, mode="bilinear") for grid in grids]).clamp(-1, 1)
 
 
 class Classifier:
@@ -102,7 +120,10 @@ class Classifier:
         if min(self._std) <= 0:
             raise InputError(f"std must be above 0, not {std!r}.")
         self._network = frozen_copy(module)
+        self._widths = (len(self.labels), *[1] * (len(self.labels) == 2 and not self.multilabel))
         self._header: dict[str, Any] = {}  # of the checkpoint it came from, if any
+        self._card = ""  # the model card, with the terms of use
+        self._device = torch.device("cpu")
 
     @classmethod
     def from_pretrained(cls, name: PathLike, **overrides: Any) -> "Classifier":
@@ -127,12 +148,12 @@ class Classifier:
         }
 
     def _to(self, device: torch.device) -> "Classifier":
-        tensors = (*self._network.parameters(), *self._network.buffers())
-        if all(tensor.device == device for tensor in tensors):
+        if device == self._device:
             return self
         moved = copy.copy(self)
-        moved._network = copy.deepcopy(self._network).to(device)
-        vars(moved).pop("_folded", None)
+        moved._network, moved._device = on_device(self._network, device), device
+        if "_folded" in vars(self):
+            moved._folded = on_device(self._folded, device)
         return moved
 
     @functools.cached_property
@@ -142,26 +163,61 @@ class Classifier:
     def _prepare(self, x: Tensor) -> Tensor:
         if x.shape[1] > self._channels:
             x = (x * x.new_tensor(_LUMA).view(3, 1, 1)).sum(1, keepdim=True)
-        if x.shape[2:] != self._size:
-            shrinking = self._size[0] < x.shape[2] or self._size[1] < x.shape[3]
-            x = F.interpolate(x, self._size, mode="bilinear", antialias=shrinking)
+        x = resize(x, self._size)
         mean, std = (x.new_tensor(values).view(-1, 1, 1) for values in (self._mean, self._std))
         return (((x + 1) / 2).expand(-1, self._channels, -1, -1) - mean) / std
 
-    def _outputs(self, x: Tensor, network: nn.Module | None = None) -> Tensor:
-        """What the network returns for images on the -1..1 scale, one row an image."""
+    def _run(self, x: Tensor, network: nn.Module) -> Any:
         inputs = self._prepare(x).contiguous()
         try:
-            output = (self._network if network is None else network)(inputs)
-        except (RuntimeError, ValueError, TypeError, AssertionError) as error:
+            return network(inputs)
+        except Exception as error:  # whatever the model's own code raises
+            cause = first_line(error)
+            if "Half" in cause or "BFloat16" in cause:
+                cause += ". xaidiff runs a copy in float32, so remove casts from the forward pass."
             raise InputError(
-                f"The classifier failed on a batch of shape {tuple(inputs.shape)}: "
-                f"{first_line(error)}"
+                f"The classifier failed on a batch of shape {tuple(inputs.shape)}: {cause}"
             ) from error
-        output = logits_in(output)
-        if not isinstance(output, Tensor) or not output.numel() or output.numel() % len(x):
+
+    def _outputs(self, x: Tensor, network: nn.Module | None = None) -> Tensor:
+        """What the network returns for images on the -1..1 scale, one row an image."""
+        output = logits_in(
+            self._run(x, self._network if network is None else network), self._widths
+        )
+        if not output.numel() or output.numel() % len(x):
             raise InputError("The classifier must return a tensor of logits, one row an image.")
         return output.reshape(len(x), -1).float()
+
+    @functools.cached_property
+    @torch.inference_mode(False)
+    def _output_kind(self) -> tuple[str | None, str]:
+        """How the outputs were squashed, if at all, and what the user should know about them."""
+        x = probes(self._channels, self._size).to(self._device)
+        try:
+            outputs = self._outputs(x.clone().requires_grad_())
+        except InputError:  # a model that calls NumPy still predicts
+            outputs = self._outputs(x)
+        remedy = "Remove the final sigmoid or softmax: xaidiff needs logits."
+        if squash := find_squash(outputs):
+            return squash, (
+                f"The classifier ends in a {squash}, so its outputs are read as probabilities. "
+                f"Where they round to 0 or 1, a search has no gradient. {remedy}"
+            )
+        if is_bounded(outputs.detach()):
+            return None, (
+                "The classifier's outputs lie between 0 and 1, and are read as logits. If they "
+                f"are probabilities, every answer is wrong. {remedy}"
+            )
+        if len(found := candidates(self._run(x[:1], self._network), self._widths)) > 1:
+            return None, (
+                f"The classifier returns {len(found)} tensors that could be its logits, and the "
+                f"first ({next(iter(found))}) is used. Return only the logits."
+            )
+        return None, ""
+
+    @property
+    def _output_note(self) -> str:
+        return self._output_kind[1]
 
     def _margins(self, x: Tensor, guiding: bool = False) -> Tensor:
         """The log-odds of each label: their sigmoid is its probability, for either kind of model.
@@ -169,6 +225,8 @@ class Classifier:
         Guidance uses the faster, folded network. Everything reported comes from the exact one.
         """
         logits = self._outputs(x, self._folded if guiding else None)
+        if squash := self._output_kind[0]:
+            logits = unsquash(logits, competing=squash == "softmax" and not self.multilabel)
         if not self.multilabel and (logits.shape[1], len(self.labels)) == (1, 2):
             return torch.cat([-logits, logits], dim=1)
         if logits.shape[1] != len(self.labels):
@@ -176,23 +234,9 @@ class Classifier:
                 f"The classifier has {logits.shape[1]} outputs but {len(self.labels)} labels. "
                 "List one label for each output, in the model's order."
             )
-        if x.requires_grad and torch.is_grad_enabled() and not logits.requires_grad:
-            raise InputError(
-                "The classifier gives no gradient. Remove no_grad, detach, argmax or NumPy "
-                "from its forward pass."
-            )
         if not guiding and not logits.isfinite().all():
             raise InputError("The classifier returned NaN or infinity. Check mean and std.")
         return logits if self.multilabel else class_margins(logits)
 
     def _probabilities(self, margins: Tensor) -> dict[str, float]:
         return dict(zip(self.labels, margins.flatten().sigmoid().tolist(), strict=True))
-
-
-def class_margins(logits: Tensor) -> Tensor:
-    """log(p / (1 - p)) of a softmax, exact even where p rounds to 1."""
-    log_p = logits.log_softmax(1)
-    top = F.one_hot(logits.argmax(1), logits.shape[1]).bool()
-    rest_of_top = log_p.masked_fill(top, -math.inf).logsumexp(1, keepdim=True)
-    rest = torch.log1p(-log_p.masked_fill(top, -1).exp())
-    return log_p - torch.where(top, rest_of_top, rest)

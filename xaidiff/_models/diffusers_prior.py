@@ -1,15 +1,15 @@
 """A diffusers DDPM as a prior."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from safetensors.torch import save
 from torch import Tensor
 
 from xaidiff._device import fast_precision
 from xaidiff._errors import InputError, first_line
-from xaidiff._files import read_json, replacing, write_json
+from xaidiff._files import json_bytes, read_json
 from xaidiff._models.manifest import ModelFiles
 from xaidiff._models.prior import Prior
 
@@ -49,6 +49,7 @@ def _refusal(unet: dict[str, Any], scheduler: dict[str, Any]) -> str | None:
 
 
 class DiffusersPrior(Prior):
+    @torch.inference_mode(False)
     def __init__(self, files: ModelFiles) -> None:
         def refuse(reason: str) -> InputError:
             return InputError(f"{files.name} cannot be a prior: {reason}.")
@@ -84,14 +85,20 @@ class DiffusersPrior(Prior):
         self._log_sigmas = np.log((1 - kept) / kept) / 2
         size = int(np.max(unet.config.sample_size))
         super().__init__(unet.float().eval().requires_grad_(False), size, unet.config.in_channels)
+        try:
+            self._denoise(torch.zeros(1, self.channels, size, size), torch.ones(1))
+        except Exception as error:  # as above
+            raise refuse(f"its network does not run: {first_line(error).rstrip('.')}") from error
 
     def _denoise(self, noisy: Tensor, sigma: Tensor) -> Tensor:
         steps = np.arange(len(self._log_sigmas))
-        timestep = np.interp(sigma.log().cpu().numpy(), self._log_sigmas, steps)
+        timestep = sigma.new_tensor(np.interp(sigma.log().cpu().numpy(), self._log_sigmas, steps))
+        if self._config.get("time_embedding_type") == "learned":  # a table, one row a timestep
+            timestep = timestep.round().long()
         s = sigma.view(-1, 1, 1, 1)
         scale = (1 + s**2).rsqrt()  # the root of the DDPM's alpha-bar
         with fast_precision(noisy.device):
-            output = self._network(noisy * scale, sigma.new_tensor(timestep)).sample
+            output = self._network(noisy * scale, timestep).sample
         output = output[:, : self.channels].float()  # any further channels hold a variance
         match self._schedule.get("prediction_type", "epsilon"):
             case "epsilon":
@@ -100,13 +107,11 @@ class DiffusersPrior(Prior):
                 return scale**2 * noisy - s * scale * output
         return output
 
-    def _save(self, folder: Path) -> str:
-        from safetensors.torch import save_file
-
-        with replacing(folder / "prior" / _WEIGHTS) as scratch:
-            weights = self._network.state_dict()
-            save_file({name: w.cpu().contiguous() for name, w in weights.items()}, scratch)
+    def _files(self) -> dict[str, bytes]:
+        weights = {name: w.cpu().contiguous() for name, w in self._network.state_dict().items()}
         public = {key: value for key, value in self._config.items() if key != "_name_or_path"}
-        write_json(folder / "prior" / "config.json", public)
-        write_json(folder / "prior" / "scheduler_config.json", self._schedule)
-        return "prior"
+        return {
+            f"prior/{_WEIGHTS}": save(weights),
+            "prior/config.json": json_bytes(public),
+            "prior/scheduler_config.json": json_bytes(self._schedule),
+        }

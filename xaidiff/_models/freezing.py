@@ -1,5 +1,6 @@
 """Private copies of a caller's network, so that the caller's own is never touched."""
 
+import contextlib
 import copy
 from typing import Any
 
@@ -10,8 +11,10 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from xaidiff._errors import InputError, first_line
 
 
+@torch.inference_mode(False)
+@torch.no_grad()
 def frozen_copy(module: nn.Module) -> nn.Module:
-    """A copy in fp32 and evaluation mode, without gradients."""
+    """A copy on the CPU, in fp32 and evaluation mode, without gradients."""
     # deepcopy refuses tensors with a history, which weight_norm and saved activations leave behind.
     memo: dict[int, Any] = {
         id(value): value.detach().clone()
@@ -25,16 +28,28 @@ def frozen_copy(module: nn.Module) -> nn.Module:
         raise InputError(
             f"The model cannot be copied ({first_line(error)}), and xaidiff only works on a copy."
         ) from error
-    network.eval().float()
+    with contextlib.suppress(NotImplementedError):  # an exported program has its mode built in
+        network.eval()
+    network.float().cpu()
     for weight in network.parameters():
         weight.requires_grad_(False).grad = None
     return network
+
+
+@torch.inference_mode(False)
+@torch.no_grad()
+def on_device(network: nn.Module, device: torch.device) -> nn.Module:
+    """The network if it is there already, and otherwise a copy."""
+    if all(tensor.device == device for tensor in (*network.parameters(), *network.buffers())):
+        return network
+    return copy.deepcopy(network).to(device)
 
 
 def _plain(layer: nn.Module, kind: type) -> bool:
     return type(layer) is kind and not layer._forward_hooks and not layer._forward_pre_hooks
 
 
+@torch.inference_mode(False)
 @torch.no_grad()
 def folded(network: nn.Module) -> nn.Module:
     """The same function with each BatchNorm merged into the convolution before it."""
@@ -53,4 +68,6 @@ def folded(network: nn.Module) -> nn.Module:
                         fuse_conv_bn_eval(convolution, norm),
                         nn.Identity(),
                     )
-    return result.requires_grad_(False)
+    for weight in result.parameters():
+        weight.requires_grad_(False)
+    return result

@@ -14,7 +14,8 @@ import torch
 from torch import Tensor, fx, nn
 
 from xaidiff._errors import InputError, first_line
-from xaidiff._models.classifier import Classifier, logits_in
+from xaidiff._models.classifier import Classifier
+from xaidiff._models.outputs import logits_in
 
 _ARITHMETIC = {
     name: getattr(operator, name) for name in ("getitem", "add", "sub", "mul", "floordiv", "mod")
@@ -109,12 +110,12 @@ def _trace(network: nn.Module, sample: Tensor) -> tuple[dict[str, Any], dict[str
 
 
 class _LogitsOnly(nn.Module):
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, widths: Sequence[int]) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.widths = network, widths
 
     def forward(self, x: Tensor) -> Any:
-        return logits_in(self.network(x))
+        return logits_in(self.network(x), self.widths)
 
 
 def export_graph(classifier: Classifier) -> tuple[dict[str, Any], dict[str, Tensor]]:
@@ -124,7 +125,8 @@ def export_graph(classifier: Classifier) -> tuple[dict[str, Any], dict[str, Tens
     x = 2 * torch.rand(shape, generator=torch.Generator().manual_seed(0)) - 1
     try:
         arguments, tensors = _trace(
-            _LogitsOnly(classifier._network), classifier._prepare(x[:2]).contiguous()
+            _LogitsOnly(classifier._network, classifier._widths),
+            classifier._prepare(x[:2]).contiguous(),
         )
         replay = GraphNetwork(**arguments)
         replay.load_state_dict(tensors)

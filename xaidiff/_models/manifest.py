@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 
 from xaidiff._errors import InputError, first_line
-from xaidiff._files import PathLike, check_format, read_json, shipped, write_json
+from xaidiff._files import PathLike, check_format, json_bytes, read_json, shipped, write_bytes
 
 FORMAT = 1
 MANIFEST = "bundle.json"
@@ -21,6 +21,7 @@ class Manifest:
     framing: str = "resize"  # how a photo becomes the model's input
     title: str = ""
     sampler: dict[str, float] = field(default_factory=dict)  # overrides the samplers' defaults
+    saved: dict[str, str] = field(default_factory=dict)  # checksums of what `save` wrote
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -37,8 +38,15 @@ def read_manifest(folder: Path) -> Manifest:
     return Manifest(**values)
 
 
+def manifest_bytes(manifest: Manifest) -> bytes:
+    content = {"format": FORMAT, **asdict(manifest)}
+    if not manifest.saved:
+        del content["saved"]
+    return json_bytes(content)
+
+
 def write_manifest(folder: Path, manifest: Manifest) -> None:
-    write_json(folder / MANIFEST, {"format": FORMAT, **asdict(manifest)})
+    write_bytes(folder / MANIFEST, manifest_bytes(manifest))
 
 
 def is_built_in(name: PathLike) -> bool:

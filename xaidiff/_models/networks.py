@@ -59,6 +59,7 @@ def build_network(recipe: Recipe) -> nn.Module:
     return network.to(memory_format=torch.channels_last)
 
 
+@torch.inference_mode(False)
 def read_network(path: Path) -> tuple[nn.Module, dict[str, Any]]:
     """Return the frozen network in a checkpoint, and the checkpoint's header."""
     tensors, header = read_tensors(path)

@@ -1,12 +1,13 @@
 """Other libraries' classifiers by name: torchvision, timm, transformers, or a function."""
 
+import functools
 import importlib
-import importlib.util
 import os
 import sys
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import nn
@@ -14,10 +15,12 @@ from torch import nn
 from xaidiff._errors import InputError, first_line
 from xaidiff._files import PathLike, read_json
 from xaidiff._models.manifest import ModelFiles
+from xaidiff._models.processors import follow_processor
 
 Found = tuple[nn.Module, dict[str, Any]]  # a network, and `Classifier`'s arguments for it
 
 _WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
+_SIDE = 224
 
 
 def _library(name: str) -> Any:
@@ -39,79 +42,57 @@ def _torchvision(name: str) -> Found:
     if name not in models.list_models(module=models):
         raise InputError(f"torchvision has no classifier called {name!r}.")
     weights = models.get_model_weights(name).DEFAULT
-    state = weights.get_state_dict(check_hash=True, weights_only=True)
-    network = models.get_model(name)
-    network.load_state_dict(state)
-    preset = weights.transforms()
-    labels = _distinct(weights.meta["categories"])
-    return network, {
-        "labels": labels,
-        "size": preset.crop_size[0],
-        "mean": preset.mean,
-        "std": preset.std,
-    }
+    # Only given its weights does a builder set options such as `transform_input`, and it has no
+    # argument for how they are unpickled.
+    safely = functools.partial(weights.get_state_dict, weights_only=True)
+    with mock.patch.object(weights, "get_state_dict", safely):
+        network = models.get_model(name, weights=weights)
+    network, settings = follow_processor(network, weights.transforms(), 3, _SIDE)
+    return network, {"labels": _distinct(weights.meta["categories"]), **settings}
 
 
 def _timm(files: ModelFiles, config: dict[str, Any]) -> Found:
-    from safetensors.torch import load_file
-
-    timm, preset = _library("timm"), config.get("pretrained_cfg", config)
-    channels, *size = preset["input_size"]
-    count = config.get("num_classes", preset.get("num_classes"))
-    arguments = {"num_classes": count, "in_chans": channels, **config.get("model_args", {})}
-    if not timm.is_model(config["architecture"]) or {"checkpoint_path", "pretrained"} & set(
-        arguments
+    timm = _library("timm")
+    other_weights = {"checkpoint_path", "pretrained", "pretrained_cfg", "pretrained_cfg_overlay"}
+    if not timm.is_model(config["architecture"]) or other_weights & set(
+        config.get("model_args", {})
     ):
         raise InputError(f"{files.name} does not describe a plain timm model.")
-    if "global_pool" in config:
-        arguments["global_pool"] = config["global_pool"]
-    network = timm.create_model(config["architecture"], **arguments)
-    network.load_state_dict(load_file(files.require(_WEIGHTS[0])))
+    pooling = {key: config[key] for key in ("global_pool",) if key in config}
+    folder = files.require(_WEIGHTS[0]).parent
+    network = timm.create_model(f"local-dir:{folder}", pretrained=True, **pooling)
     labels = config.get("label_names") or config.get("labels")
     if not labels and (subset := timm.data.infer_imagenet_subset(network)):
-        labels = map(timm.data.ImageNetInfo(subset).index_to_description, range(count))
-    labels = _distinct([str(label) for label in labels or range(count)])
-    return network, {
-        "labels": labels,
-        "size": size,
-        "channels": channels,
-        "mean": preset["mean"],
-        "std": preset["std"],
-    }
-
-
-def _input_size(processor: dict[str, Any], fallback: Any) -> Any:
-    cropped = processor.get("do_center_crop") and processor.get("crop_size")
-    size = cropped or processor.get("size") or fallback
-    if not isinstance(size, dict):
-        return size
-    return size.get("shortest_edge") or (size["height"], size["width"])
+        labels = map(
+            timm.data.ImageNetInfo(subset).index_to_description, range(network.num_classes)
+        )
+    labels = _distinct([str(label) for label in labels or range(network.num_classes)])
+    preset = timm.data.resolve_model_data_config(network)
+    process = timm.data.create_transform(**preset)
+    network, settings = follow_processor(network, process, preset["input_size"][0], _SIDE)
+    return network, {"labels": labels, **settings}
 
 
 def _transformers(files: ModelFiles) -> Found:
-    processor = read_json(files.require("preprocessor_config.json"))
-    network, report = _library("transformers").AutoModelForImageClassification.from_pretrained(
-        files.folder or files.name,
-        use_safetensors=True,
-        trust_remote_code=False,
-        output_loading_info=True,
+    transformers, source = _library("transformers"), files.folder or files.name
+    files.require("preprocessor_config.json")
+    processor = transformers.AutoImageProcessor.from_pretrained(source, trust_remote_code=False)
+    network, report = transformers.AutoModelForImageClassification.from_pretrained(
+        source, use_safetensors=True, trust_remote_code=False, output_loading_info=True
     )
     if missing := [key for key in report["missing_keys"] if "num_batches_tracked" not in key]:
         raise InputError(f"{files.name} is not a trained classifier: it has no {min(missing)}.")
     config = network.config
-    mean, std = torch.tensor(0.0), torch.tensor(1.0)
-    if processor.get("do_normalize", True):
-        mean, std = (torch.tensor(processor.get(key, 0.5)) for key in ("image_mean", "image_std"))
-    scale = 255 * (
-        processor.get("rescale_factor", 1 / 255) if processor.get("do_rescale", True) else 1
+    network, settings = follow_processor(
+        network,
+        lambda image: processor(image, return_tensors="pt")["pixel_values"][0],
+        getattr(config, "num_channels", 3),
+        side if isinstance(side := getattr(config, "image_size", None), int) else _SIDE,
     )
     return network, {
         "labels": _distinct([config.id2label[index] for index in range(config.num_labels)]),
         "multilabel": config.problem_type == "multi_label_classification" or config.num_labels == 1,
-        "size": _input_size(processor, getattr(config, "image_size", None)),
-        "channels": getattr(config, "num_channels", 3),
-        "mean": (mean / scale).tolist(),
-        "std": (std / scale).tolist(),
+        **settings,
     }
 
 

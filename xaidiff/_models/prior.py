@@ -11,8 +11,9 @@ from torch import Tensor, nn
 
 from xaidiff._errors import InputError
 from xaidiff._models.edm import denoise
+from xaidiff._models.freezing import on_device
 from xaidiff._models.networks import read_network
-from xaidiff._models.weights import halved, write_tensors
+from xaidiff._models.weights import encode, halved
 
 
 class Prior(ABC):
@@ -25,6 +26,7 @@ class Prior(ABC):
         self._framing = "resize"
         self._sampler: Mapping[str, Any] = {}
         self._examples: tuple[Path, ...] = ()
+        self._card = ""  # the model card, with the terms of use
 
     @abstractmethod
     def _denoise(self, noisy: Tensor, sigma: Tensor) -> Tensor:
@@ -32,10 +34,10 @@ class Prior(ABC):
 
     def _to(self, device: torch.device) -> "Prior":
         """This prior on a device. The original stays where it is."""
-        if all(weight.device == device for weight in self._network.parameters()):
+        if (network := on_device(self._network, device)) is self._network:
             return self
         moved = copy.copy(self)
-        moved._network = copy.deepcopy(self._network).to(device)
+        moved._network = network
         return moved
 
     def _same_as(self, other: "Prior") -> bool:
@@ -45,8 +47,8 @@ class Prior(ABC):
         )
 
     @abstractmethod
-    def _save(self, folder: Path) -> str:
-        """Write into a bundle's folder, and return the name of what was written."""
+    def _files(self) -> dict[str, bytes]:
+        """Its files in a bundle, by their paths there: one file, or all in one folder."""
 
 
 class LeanPrior(Prior):
@@ -62,8 +64,5 @@ class LeanPrior(Prior):
     def _denoise(self, noisy: Tensor, sigma: Tensor) -> Tensor:
         return denoise(self._network, noisy, sigma)
 
-    def _save(self, folder: Path) -> str:
-        write_tensors(
-            folder / "prior.safetensors", halved(self._network.state_dict()), self._header
-        )
-        return "prior.safetensors"
+    def _files(self) -> dict[str, bytes]:
+        return {"prior.safetensors": encode(halved(self._network.state_dict()), self._header)}

@@ -103,6 +103,9 @@ class LeanUNet(nn.Module):
     ) -> None:
         super().__init__()
         self.patch = patch
+        self.frequencies: Tensor
+        frequencies = torch.logspace(-0.5, 0.8, _FREQUENCIES) * math.pi  # MPS has no logspace
+        self.register_buffer("frequencies", frequencies, persistent=False)
         cells, depth = size // patch, channels * patch**2
         self.embed = nn.Sequential(
             nn.Linear(2 * _FREQUENCIES, _EMBEDDING),
@@ -118,8 +121,7 @@ class LeanUNet(nn.Module):
         self.head = _zeroed(nn.Conv2d(widths[0], outputs, 3, padding=1))
 
     def forward(self, x: Tensor, noise_level: Tensor) -> Tensor:
-        frequencies = torch.logspace(-0.5, 0.8, _FREQUENCIES, device=x.device) * math.pi
-        angles = noise_level[:, None] * frequencies
+        angles = noise_level[:, None] * self.frequencies
         embedding = self.embed(torch.cat([angles.sin(), angles.cos()], dim=1))
         h = F.pixel_unshuffle(x, self.patch).contiguous(memory_format=torch.channels_last)
         h = self.body(self.stem(h) + self.position, embedding)

@@ -26,12 +26,16 @@ def digest(tensors: Mapping[str, Tensor]) -> str:
     return summary.hexdigest()
 
 
-def write_tensors(path: Path, tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> None:
+def encode(tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> bytes:
     stored = {
         name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
         for name, tensor in tensors.items()
     }
-    write_bytes(path, save(stored, {"xaidiff": json.dumps(header), "sha256": digest(stored)}))
+    return save(stored, {"xaidiff": json.dumps(header), "sha256": digest(stored)})
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> None:
+    write_bytes(path, encode(tensors, header))
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
@@ -49,6 +53,15 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     if metadata.get("sha256") != digest(tensors):
         raise InputError(f"The checkpoint {path} is damaged: its checksum does not match.")
     return tensors, header
+
+
+def stated_checksum(path: Path) -> str | None:
+    """From the header alone, so it is quick."""
+    try:
+        with safe_open(path, "pt") as file:
+            return (file.metadata() or {}).get("sha256")
+    except (SafetensorError, OSError):
+        return None
 
 
 def halved(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -13,8 +13,10 @@ from torch import Tensor
 from xaidiff._data.dataset import Dataset
 from xaidiff._data.shortcut import plant_shortcut
 from xaidiff._data.sources import Source
-from xaidiff._device import launched_accelerator
+from xaidiff._device import fallback_note, launched_accelerator
 from xaidiff._errors import InputError
+from xaidiff._files import check_folder
+from xaidiff._memory import is_out_of_memory
 from xaidiff._models.manifest import MANIFEST, Manifest, is_built_in, read_manifest, write_manifest
 from xaidiff._models.networks import read_network
 from xaidiff._training.classifier import ClassifierTask, accuracy
@@ -106,6 +108,7 @@ def run_job(job: Job) -> dict[str, float]:
     """Train, and return a classifier's accuracy on the test split (else nothing)."""
     _keep_freed_memory()
     accelerator: Accelerator = launched_accelerator()
+    check_folder(job.out)
     manifest = _manifest(job)
     data = _split(job, "train")
     task = _task(job, data, _split(job, "val"))
@@ -116,11 +119,19 @@ def run_job(job: Job) -> dict[str, float]:
         else:
             images = max(_CLASSIFIER_EPOCHS * len(data), _FEWEST_IMAGES)
             schedule = replace(schedule, images=images)
-    if accelerator.is_main_process:
-        write_manifest(job.out, manifest)
-    path = job.out / f"{job.part}.safetensors"
-    train(task, path, schedule, accelerator)
+    path, device = job.out / f"{job.part}.safetensors", accelerator.device
+
+    def start() -> None:
+        if accelerator.is_main_process:
+            write_manifest(job.out, manifest)
+
+    try:
+        train(task, path, schedule, accelerator, device, start)
+    except (RuntimeError, TypeError) as error:
+        if device.type == "cpu" or accelerator.num_processes > 1 or is_out_of_memory(error):
+            raise
+        print(fallback_note(device, error), file=sys.stderr)
+        train(task, path, schedule, accelerator, device := torch.device("cpu"), start)
     if job.part not in _WITH_LABELS or not accelerator.is_main_process:
         return {}
-    network = read_network(path)[0].to(accelerator.device)
-    return accuracy(network, _split(job, "test"), accelerator.device)
+    return accuracy(read_network(path)[0].to(device), _split(job, "test"), device)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from xaidiff._data.dataset import Dataset
 from xaidiff._device import fast_precision
+from xaidiff._errors import InputError
 from xaidiff._images.pixels import from_bytes
 
 
@@ -67,6 +68,8 @@ class ClassifierTask:
     ) -> Tensor:
         pixels, targets = self.data.draw(batch, generator, self.weights)
         reach = round(pixels.shape[-1] / 16) if self.shift is None else self.shift
+        if reach >= pixels.shape[-1]:
+            raise InputError(f"--shift must be under the images' size, {pixels.shape[-1]}.")
         x = _shifted(from_bytes(pixels), reach, generator)
         if self.noise:
             strength = self.noise * torch.rand(batch, 1, 1, 1, generator=generator)

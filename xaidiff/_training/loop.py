@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +17,9 @@ from accelerate import Accelerator
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
+from xaidiff._data.dataset import Dataset
 from xaidiff._errors import InputError
+from xaidiff._memory import require_memory
 from xaidiff._models.networks import build_network
 from xaidiff._models.winograd import use_winograd
 from xaidiff._training.depthwise import use_dense_depthwise
@@ -52,6 +54,9 @@ class Schedule:
 
 class Task(Protocol):
     """What one kind of network learns."""
+
+    @property
+    def data(self) -> Dataset: ...
 
     @property
     def header(self) -> dict[str, Any]:
@@ -91,13 +96,41 @@ def _save(state: TrainingState, task: Task, device: torch.device) -> None:
     tqdm.write(f"{state.path.stem}: {state.images:,} images; val {summary}", file=sys.stderr)
 
 
-def train(task: Task, path: Path, schedule: Schedule, accelerator: Accelerator) -> None:
-    """Train the checkpoint at `path`, from where it stands if it exists."""
-    device, main = accelerator.device, accelerator.is_main_process
+def check_memory(task: Task, batch: int, device: torch.device) -> None:
+    """Count the weights, and what two images leave for the backward pass, with no real tensors."""
+    kept: dict[int, Tensor] = {}
+    with torch.device("meta"):
+        network = build_network(task.header["network"])
+    weights = {id(weight): weight.nbytes for weight in network.parameters()}
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.setdefault(id(t), t), lambda t: t):
+        task.loss(network, 2, torch.Generator(), torch.device("meta"))
+    shared = ({id(t._base), key}.isdisjoint(weights) for key, t in kept.items())
+    activations = sum(t.nbytes for t, own in zip(kept.values(), shared, strict=True) if own)
+    require_memory(4 * sum(weights.values()), "This network", "Lower --widths, --blocks or --size.")
+    # Half of the count is sure to be needed, in bf16 too. A GPU reports its own lack of memory.
+    each = activations / 4 if device.type != "cuda" else 4 * task.data.pixels[0].numel()
+    require_memory(batch * each, f"A batch of {batch:,}", "Lower --batch or --size.")
+
+
+def train(
+    task: Task,
+    path: Path,
+    schedule: Schedule,
+    accelerator: Accelerator,
+    device: torch.device,
+    on_start: Callable[[], None],
+) -> None:
+    """Train the checkpoint at `path`, from where it stands if it exists.
+
+    `on_start` is called once nothing speaks against that.
+    """
+    main = accelerator.is_main_process
+    check_memory(task, schedule.batch, device)
     torch.manual_seed(schedule.seed)
     network = build_network(task.header["network"]).to(device)
     state = TrainingState(network, task.header, path, schedule.lr)
     state.resume()
+    on_start()
     use_winograd(network)
     if device.type == "cpu":
         use_dense_depthwise(network)
@@ -124,7 +157,7 @@ def train(task: Task, path: Path, schedule: Schedule, accelerator: Accelerator) 
                 revive(network, state.average, lambda: task.validate(network, device))
             generator = _batch_generator(schedule.seed, state.images, accelerator.process_index)
             loss = task.loss(parallel, schedule.batch, generator, device)
-            accelerator.backward(loss)
+            loss.backward()
             if not math.isfinite(nn.utils.clip_grad_norm_(network.parameters(), 1.0)):
                 raise InputError("Training diverged. The last save is intact; lower --lr.")
             for optimiser in state.optimisers:

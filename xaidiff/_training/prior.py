@@ -22,6 +22,7 @@ _SHAPES: dict[float, tuple[int, tuple[int, ...], tuple[int, ...]]] = {
     64: (2, (48, 96, 160), (2, 3, 4)),
     math.inf: (4, (48, 96, 128), (2, 2, 2)),
 }
+_MOST_BLOCKS, _WIDEST = 256, 65536
 _VALIDATION_SIGMAS = (0.03, 0.2, 1.0, 3.0)
 _VALIDATION_IMAGES = 64
 
@@ -49,6 +50,8 @@ class PriorTask:
         widths, blocks = self.widths or widths, self.blocks or blocks
         if len(widths) != len(blocks):
             raise InputError(f"{len(widths)} widths need as many block counts, not {len(blocks)}.")
+        if max(blocks) > _MOST_BLOCKS or max(widths) > _WIDEST:
+            raise InputError(f"A level has at most {_MOST_BLOCKS} blocks and {_WIDEST} channels.")
         if widths[-1] % 32:
             raise InputError(f"The last width must be a multiple of 32, not {widths[-1]}.")
         if size % (multiple := patch * 2 ** (len(widths) - 1)):

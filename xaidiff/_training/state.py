@@ -44,6 +44,8 @@ class TrainingState:
         self.steps = 0  # since the optimisers were fresh
 
     def resume(self) -> None:
+        if self.state_path.exists():
+            read_tensors(self.state_path)  # refuses a file that is not ours to replace
         if not self.path.exists():
             return
         weights, header = read_tensors(self.path)

@@ -3,7 +3,8 @@
 import base64
 import json
 import math
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,18 +13,21 @@ from PIL import Image, ImageOps
 
 from xaidiff._errors import InputError
 from xaidiff._images.framing import Framed
-from xaidiff._images.loading import image_from_bytes, load_image
+from xaidiff._images.loading import image_from_bytes, load_photo
 from xaidiff._images.region import cut, paste_edit
 from xaidiff._render.html import render
 from xaidiff._results import Result
+from xaidiff._settings import Settings
 from xaidiff._target import describe
+from xaidiff._ui import on_zero_gpu
 from xaidiff._ui.board import Board
-from xaidiff._ui.jobs import Order, Tickets, make_runner
+from xaidiff._ui.jobs import Order, Runner, Tickets, Update, explain_error
 from xaidiff._ui.shelf import Shelf, title
 from xaidiff._ui.uploads import Uploads
 
 CAREFUL = 3  # times the fast sampler's steps
 _LISTED_LABELS, _LISTED_CLASSES = 6, 3
+_PHOTOS_AT_ONCE = 2  # a large one takes a gigabyte to read
 _LARGEST_DRAWING = 2_000_000  # characters of a data URL
 
 
@@ -72,23 +76,32 @@ def drawn(url: str) -> Image.Image:
     return image_from_bytes(data, "The drawing")
 
 
+def _make_runner(shelf: Shelf) -> Callable[[Order], Generator[Update, None, None]]:
+    if not on_zero_gpu():
+        return Runner(shelf)
+    from xaidiff._ui.zero_gpu import ZeroGpuRunner
+
+    return ZeroGpuRunner(shelf)
+
+
 class Actions:
     def __init__(self, shelf: Shelf) -> None:
-        self.shelf, self.tickets, self._run = shelf, Tickets(), make_runner(shelf)
+        self.shelf, self.tickets, self._run = shelf, Tickets(), _make_runner(shelf)
+        self._reading = threading.Semaphore(_PHOTOS_AT_ONCE)
         self.uploads = Uploads(path for entry in shelf.entries.values() for path in entry.examples)
 
-    def _framed(self, picture: Picture) -> tuple[Image.Image, Framed]:
+    def _framed(self, picture: Picture) -> Framed:
         explainer = self.shelf.entry(picture.model).explainer
-        photo = load_image(self.uploads.find(picture.photo))
         align, face = (None, picture.face) if picture.align else (False, None)
-        return photo, explainer._frame(photo, align, face)
+        with self._reading:
+            return explainer._frame(load_photo(self.uploads.find(picture.photo)), align, face)
 
     def look(self, picture: Picture) -> Sight:
         if picture.photo is None:
             return Sight(render("seen", error="", image=None))
         try:
             explainer = self.shelf.entry(picture.model).explainer
-            photo, framed = self._framed(picture)
+            framed = self._framed(picture)
             now = explainer.predict(framed.image)
         except InputError as error:
             return Sight(render("seen", error=str(error)))
@@ -107,20 +120,21 @@ class Actions:
             image=framed.image,
             answers=answers,
             notes=framed.notes,
-            faces=[cut(photo, region, 64) for region in framed.faces],
+            faces=[cut(framed.photo, region, 64) for region in framed.faces],
         )
         return Sight(html, targets, len(framed.faces))
 
     def _order(self, picture: Picture, choices: Choices) -> tuple[Order, Framed]:
         explainer = self.shelf.entry(picture.model).explainer
-        framed, fast = self._framed(picture)[1], choices.method == "fast"
+        framed, fast = self._framed(picture), choices.method == "fast"
         mask = None
         if choices.painted:
             mask = drawn(choices.painted).getchannel("G")  # the strokes are dark in green
             mask = mask if choices.locked else ImageOps.invert(mask)
         whole_seed = isinstance(choices.seed, float) and choices.seed.is_integer()
-        options = {
-            "target": explainer._target(choices.target),
+        target = explainer._target(choices.target)
+        options: dict[str, Any] = {
+            "target": target,
             "seed": int(choices.seed) if whole_seed else choices.seed,
             "method": choices.method,
             "steps": CAREFUL * explainer._engine.fast.steps if choices.careful and fast else None,
@@ -129,9 +143,11 @@ class Actions:
             "ablations": choices.ablations,
             "mask": mask,
         }
-        return Order(
-            picture.model, framed.image, choices.lam, options, fast, choices.compare
-        ), framed
+        Settings(target, choices.lam, options["seed"], choices.method)  # before a GPU is reserved
+        compares = choices.compare and self.shelf.entry(picture.model).companion is not None
+        phases = ("first", *["comparison"] * compares, *["sweep"] * fast)
+        order = Order(picture.model, framed.image, choices.lam, options, phases)
+        return order, replace(framed, notes=explainer._engine.photo_notes(framed, target))
 
     def explain(
         self, visitor: str | None, ticket: float, picture: Picture, choices: Choices
@@ -147,17 +163,17 @@ class Actions:
                         if self.tickets.is_stale(visitor, ticket):
                             break
                         yield board.apply(update, framed, title(companion) if companion else "")
-        except InputError as error:
-            yield board.finish(str(error))
+        except Exception as error:
+            yield board.finish(explain_error(error))
         else:
             yield board.finish()
 
     def explain_once(self, picture: Picture, choices: Choices) -> Result:
         order, framed = self._order(picture, choices)
-        *_, last = self._run(replace(order, sweep=False))
+        *_, last = self._run(replace(order, phases=("first",)))
         if last.error:
             raise InputError(last.error)
-        return replace(last.results[0], notes=framed.notes)
+        return replace(last.results[0], notes=framed.notes + last.results[0].notes)
 
     def preview(self, picture: Picture, edit: str) -> tuple[Image.Image, Image.Image, float]:
         """The photo, the photo with the counterfactual's edit, and that edit's λ."""
@@ -166,10 +182,10 @@ class Actions:
             url, lam = shown["image"], float(shown["lam"])
         except (ValueError, TypeError, KeyError) as error:
             raise InputError("There is no counterfactual yet. Press Explain first.") from error
-        (photo, framed), after = self._framed(picture), drawn(url)
+        framed, after = self._framed(picture), drawn(url)
         if framed.region is None or after.size != framed.image.size:
             raise InputError("This edit cannot be laid back onto the picture.")
-        return photo, paste_edit(photo, framed.region, framed.image, after), lam
+        return framed.photo, paste_edit(framed.photo, framed.region, framed.image, after), lam
 
     def leave(self, visitor: str | None) -> None:
         self.tickets.note(visitor, math.inf)

@@ -26,11 +26,11 @@ def _archive(files: dict[str, bytes]) -> bytes:
     return buffer.getvalue()
 
 
-def _frame(result: Result, shown_notes: int) -> dict[str, Any]:
+def _frame(result: Result) -> dict[str, Any]:
     files, kinds = result._files(), list(result._examples())
     return {
         "lam": result.settings.lam,
-        "caption": "  ·  ".join([words.caption(result), *result.notes[shown_notes:]]),
+        "caption": "  ·  ".join([words.caption(result), *result.notes]),
         "cards": render("cards", result=result, kinds=MAIN_KINDS),
         "extra": render("cards", result=result, kinds=ABLATIONS) if result.without_validity else "",
         "changes": render("changes", result=result, kinds=kinds[1:]),
@@ -83,7 +83,7 @@ class Board:
         if update.phase == "comparison":
             html = render("comparison", result=results[0], kinds=MAIN_KINDS, title=companion)
             return self._message(comparison=html)
-        frames = self._state["frames"] + [_frame(r, len(framed.notes)) for r in results]
+        frames = self._state["frames"] + [_frame(r) for r in results]
         self._results = sorted(self._results + results, key=lambda result: result.settings.lam)
         if update.phase == "first":
             return self._message(frames=frames)

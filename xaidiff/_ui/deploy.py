@@ -6,16 +6,23 @@ import tempfile
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from xaidiff._errors import InputError, first_line
 from xaidiff._explainer import load
 from xaidiff._files import make_folder, shipped
 from xaidiff._models.manifest import is_built_in, read_manifest
 
+if TYPE_CHECKING:
+    from huggingface_hub import HfApi
+
 HARDWARE = {"zerogpu": "zero-a10g", "cpu": "cpu-basic"}
 _PACKAGE = Path(__file__).resolve().parents[1]
 _CPU_WHEELS = "--extra-index-url https://download.pytorch.org/whl/cpu"
 _OURS = ("xaidiff/**", "checkpoints/**", "assets/**", "bundles/**")
+
+_SIGNATURE = b"written by `xaidiff deploy`"
+_IN_A_NEW_SPACE = {".gitattributes", "README.md"}
 
 _APP = '''"""The entry point of this Space, written by `xaidiff deploy`."""
 
@@ -94,6 +101,20 @@ def check_space_id(space: str) -> None:
         raise InputError(f"A Space is named USER/SPACE, not {space!r}.")
 
 
+def _claim_space(api: "HfApi", space: str) -> None:
+    """Fail unless the Space is new, or an earlier deployment."""
+    files = set(api.list_repo_files(space, repo_type="space")) - _IN_A_NEW_SPACE
+    if "app.py" in files:
+        app = Path(api.hf_hub_download(space, "app.py", repo_type="space"))
+        if _SIGNATURE in app.read_bytes():
+            return
+    if files:
+        raise InputError(
+            f"{space} holds {'app.py' if 'app.py' in files else min(files)}, and was not written "
+            "by xaidiff deploy. Choose another name."
+        )
+
+
 def publish(space: str, models: Sequence[str], hardware: str, private: bool) -> str:
     """Create or update the Space, and return its address."""
     from huggingface_hub import HfApi, get_token
@@ -112,6 +133,7 @@ def publish(space: str, models: Sequence[str], hardware: str, private: bool) -> 
                 private=private,
                 exist_ok=True,
             )
+            _claim_space(api, space)
             api.upload_folder(
                 repo_id=space,
                 repo_type="space",
@@ -119,6 +141,8 @@ def publish(space: str, models: Sequence[str], hardware: str, private: bool) -> 
                 commit_message="Deploy xaidiff",
                 delete_patterns=list(_OURS),
             )
+        except InputError:
+            raise
         except Exception as error:  # the hub's client also lets its HTTP library's errors through
             reason = getattr(error, "server_message", None) or first_line(error)
             raise InputError(f"The hub did not take {space}: {reason}") from error

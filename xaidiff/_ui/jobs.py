@@ -1,5 +1,6 @@
-"""Running an explanation for a visitor: streamed, cancellable, and ready for ZeroGPU."""
+"""Running an explanation for a visitor: streamed, and cancellable."""
 
+import logging
 import os
 import queue
 import threading
@@ -7,20 +8,20 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from PIL import Image
 
 from xaidiff._errors import InputError
 from xaidiff._explainer import Explainer
+from xaidiff._memory import is_out_of_memory
+from xaidiff._methods.search import Cache
 from xaidiff._results import Progress, Result
-from xaidiff._ui import on_zero_gpu
 from xaidiff._ui.shelf import Shelf
 
 LAMS = tuple(step / 10 for step in range(11))  # the slider's stops
 _PROGRESS_SECONDS = 0.15
-_GPU_SECONDS = 60
 _REMEMBERED_VISITORS = 2000
 
 
@@ -32,18 +33,18 @@ class Order:
     image: Image.Image  # already framed
     lam: float
     options: dict[str, Any]  # for `explain`
-    sweep: bool = False
-    compare: bool = False
+    phases: tuple[str, ...] = ("first",)  # then perhaps "comparison" and "sweep"
 
 
 @dataclass(frozen=True)
 class Update:
-    """A phase ("first", "comparison" or "sweep") with its progress, or with what it gave."""
+    """A phase with its progress, or with what it gave."""
 
     phase: str
     progress: Progress | None = None
     results: tuple[Result, ...] = ()
     error: str = ""
+    caches: dict[str, Cache] = field(default_factory=dict)  # by model, for another process
 
 
 class Tickets:
@@ -67,40 +68,45 @@ class _CancelledError(Exception):
     pass
 
 
-def _placed(explainer: Explainer) -> Explainer:
-    """On ZeroGPU the GPU exists only while the work runs, so the models move there each time."""
-    return explainer._on("auto") if on_zero_gpu() else explainer
+def explain_error(error: Exception) -> str:
+    """For the visitor. Only our own messages are sure to hold nothing of the server's."""
+    if isinstance(error, InputError):
+        return str(error)
+    logging.getLogger(__name__).error("An explanation failed.", exc_info=error)
+    cause = "it ran out of memory" if is_out_of_memory(error) else type(error).__name__
+    return f"The explanation failed on the server ({cause}). The server's log has the details."
 
 
-def _perform(shelf: Shelf, order: Order, send: Callable[[Update], None]) -> None:
-    def phase(name: str, explainer: Explainer, lams: list[float], **changes: Any) -> None:
-        results = _placed(explainer).sweep(
-            order.image,
-            lams=lams,
-            on_progress=lambda progress: send(Update(name, progress)),
-            **order.options | changes,
-        )
-        send(Update(name, results=tuple(results)))
-
-    entry = shelf.entry(order.model)
-    phase("first", entry.explainer, [order.lam])
-    if order.compare and entry.companion:
-        now = entry.companion.predict(order.image)
-        shared = [label for label in order.options["target"] if label in now] or list(now)[:1]
-        opposite = {label: now[label] <= 0.5 for label in shared}
-        phase("comparison", entry.companion, [order.lam], target=opposite, ablations=False)
-    if order.sweep:
-        phase("sweep", entry.explainer, [lam for lam in LAMS if lam != order.lam])
-
-
-def make_runner(shelf: Shelf) -> Callable[[Order], Generator[Update, None, None]]:
-    """A function that yields an order's updates, and stops the work when it is closed.
+class Runner:
+    """Yields an order's updates, and stops the work when it is closed.
 
     The work stays on one thread: a generator may resume on any, and PyTorch's modes are per thread.
     """
-    workers: dict[int, ThreadPoolExecutor] = {}  # by process: a thread does not survive a fork
 
-    def run(order: Order) -> Generator[Update, None, None]:
+    def __init__(
+        self, shelf: Shelf, place: Callable[[Explainer], Explainer] = lambda explainer: explainer
+    ) -> None:
+        self._shelf, self._place = shelf, place
+        self._workers: dict[int, ThreadPoolExecutor] = {}  # by process: no thread survives a fork
+
+    def _perform(self, order: Order, phase: str, send: Callable[[Update], None]) -> None:
+        entry, options = self._shelf.entry(order.model), order.options
+        explainer, lams = entry.explainer, [order.lam]
+        if phase == "sweep":
+            lams = [lam for lam in LAMS if lam != order.lam]
+        elif phase == "comparison":
+            assert entry.companion is not None
+            explainer, now = entry.companion, entry.companion.predict(order.image)
+            shared = [label for label in options["target"] if label in now] or list(now)[:1]
+            opposite = {label: now[label] <= 0.5 for label in shared}
+            options = options | {"target": opposite, "ablations": False}
+        results = self._place(explainer).sweep(
+            order.image, lams=lams, on_progress=lambda step: send(Update(phase, step)), **options
+        )
+        caches = {explainer._name: dict(explainer._engine.cache)}
+        send(Update(phase, results=tuple(results), caches=caches))
+
+    def __call__(self, order: Order) -> Generator[Update, None, None]:
         updates: queue.SimpleQueue[Update | None] = queue.SimpleQueue()
         closed, sent_at = threading.Event(), 0.0
 
@@ -112,19 +118,16 @@ def make_runner(shelf: Shelf) -> Callable[[Order], Generator[Update, None, None]
                 sent_at = time.monotonic()
                 updates.put(update)
 
-        worker = workers.setdefault(os.getpid(), ThreadPoolExecutor(1))
-        work = worker.submit(_perform, shelf, order, send)
+        def perform() -> None:
+            for phase in order.phases:
+                self._perform(order, phase, send)
+
+        work = self._workers.setdefault(os.getpid(), ThreadPoolExecutor(1)).submit(perform)
         work.add_done_callback(lambda _: updates.put(None))
         try:
             yield from iter(updates.get, None)
             work.result()
-        except InputError as error:  # as data: ZeroGPU would replace an exception's message
-            yield Update("error", error=str(error))
+        except Exception as error:  # as data: ZeroGPU would replace an exception's message
+            yield Update("error", error=explain_error(error))
         finally:
             closed.set()
-
-    if not on_zero_gpu():
-        return run
-    import spaces
-
-    return spaces.GPU(duration=_GPU_SECONDS)(run)

@@ -25,7 +25,8 @@ QUEUE_SIZE = 16
 _STATIC = Path(__file__).with_name("static")
 _QUIET: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden"}
 _HEAVY: dict[str, Any] = {"concurrency_id": "sampling", "concurrency_limit": 1}
-_LIGHT: dict[str, Any] = {"concurrency_id": "photos", "concurrency_limit": 2, **_QUIET}
+# Outside the queue, whose limit counts every event: waiting explanations must not block these.
+_LIGHT: dict[str, Any] = {"queue": False, **_QUIET}
 
 
 @contextmanager
@@ -51,9 +52,8 @@ def _restart(ui: Layout, actions: Actions, triggers: Sequence[Callable[..., Any]
         ui.ticket,
         ui.preview,
         js=f"() => {js}",
-        queue=False,
         trigger_mode="multiple",
-        **_QUIET,
+        **_LIGHT,
     )
 
 

@@ -5,6 +5,15 @@ window.xdBoard = (() => {
   let state = null;
   let lam = 0.3;
   let shown = null;
+  let queueIsFull = false;
+
+  // Gradio reports a full queue and every other failure by one event. Only the status differs.
+  const plainFetch = window.fetch;
+  window.fetch = async (...request) => {
+    const response = await plainFetch(...request);
+    if (response.url.includes("/queue/join")) queueIsFull = response.status === 503;
+    return response;
+  };
 
   function say(text, fraction, isError = false) {
     const status = byId("status");
@@ -61,6 +70,7 @@ window.xdBoard = (() => {
 
   function restart(text, fraction) {
     state = shown = null;
+    queueIsFull = false;
     byId("cards").xdHtml = null;
     fill("cards", byId("empty").innerHTML);
     byId("more").hidden = true;
@@ -95,7 +105,10 @@ window.xdBoard = (() => {
       draw();
     },
     failed() {
-      say("The server is busy or did not answer. Try again in a moment.", undefined, true);
+      const text = queueIsFull
+        ? "The server is busy. Try again in a moment."
+        : "The request failed: the server refused it, or the connection was lost.";
+      say(text, undefined, true);
       document.body.dataset.xdState = "error";
     },
   };

@@ -1,0 +1,188 @@
+"""We replace only what we wrote, for the same kind of thing, and a folder changes as a whole."""
+
+import itertools
+import os
+import shutil
+
+import numpy as np
+import pytest
+from known import FILES, ROOT, grey
+from stand_ins import write_mnist
+
+import xaidiff
+from xaidiff import InputError, Result, _output
+
+DIGITS = ROOT / "assets" / "digits"
+SEARCH = ("--model=digits", "--target=9", "--steps=2")
+TRAIN = ("train", "prior", DIGITS, "--size=16", "--batch=2", "--images=2", "--out")
+
+
+def contents(folder):
+    return {p.relative_to(folder): p.is_file() and p.read_bytes() for p in folder.rglob("*")}
+
+
+@pytest.fixture(scope="module")
+def commands(tmp_path_factory):
+    mnist = write_mnist(tmp_path_factory.mktemp("mnist"))
+    return {
+        "explain": ("explain", DIGITS / "4.png", *SEARCH, "--out"),
+        "seeds": ("explain", DIGITS / "4.png", *SEARCH, "--generations=2", "--out"),
+        "save": ("check", "--model=digits", "--save"),
+        "train": TRAIN,
+        "audit": ("audit", DIGITS, *SEARCH, "--out"),
+        "evaluate": ("evaluate", mnist, *SEARCH, "--from=4", "--no-strangeness", "--out"),
+        "reproduce": (
+            "reproduce",
+            "--mnist",
+            mnist,
+            "--only=digits",
+            "--method=fast",
+            "--quick",
+            "--out",
+        ),
+    }
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("explain", "figure.png"),
+        ("explain", "result.json"),
+        ("seeds", "seed-1/original.png"),
+        ("save", "README.md"),
+        ("save", "classifier.safetensors"),
+        ("save", "examples/4.png"),
+        ("save", "bundle.json"),
+        ("train", "prior.safetensors"),
+        ("train", ".training/prior.safetensors"),
+        ("train", "bundle.json"),
+        ("audit", "results.csv"),
+        ("audit", "report.html"),
+        ("audit", "audit.json"),
+        ("evaluate", "scores.json"),
+        ("evaluate", "01-4-to-9.png"),
+        ("reproduce", "report.html"),
+        ("reproduce", "experiments/digits-fast.png"),
+    ],
+)
+def test_someone_elses_file_is_named_and_nothing_changes(cli, commands, tmp_path, command, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text('{"mine": true}')
+    before = contents(tmp_path)
+    assert str(tmp_path / name) in cli(*commands[command], tmp_path, status=2)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("command", ["explain", "seeds", "save", "evaluate"])
+def test_our_own_output_is_replaced_and_its_neighbours_stay(cli, commands, tmp_path, command):
+    (tmp_path / "notes.txt").write_text("mine")
+    cli(*commands[command], tmp_path)
+    names = contents(tmp_path).keys()
+    cli(*commands[command], tmp_path)
+    assert contents(tmp_path).keys() == names and (tmp_path / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "name"),
+    [
+        ("train", "save", "prior.safetensors"),
+        ("audit", "reproduce", "report.html"),
+        ("reproduce", "audit", "report.html"),
+    ],
+)
+def test_our_output_of_another_kind_is_kept(cli, commands, tmp_path, first, second, name):
+    cli(*commands[first], tmp_path)
+    before = contents(tmp_path)
+    assert name in cli(*commands[second], tmp_path, status=2)
+    assert contents(tmp_path) == before
+
+
+def test_an_input_in_an_earlier_result_is_kept(cli, commands, tmp_path):
+    cli(*commands["seeds"], tmp_path)
+    before, photo = contents(tmp_path), tmp_path / "seed-1" / "original.png"
+    assert "would overwrite" in cli("explain", photo, *commands["seeds"][2:], tmp_path, status=2)
+    assert contents(tmp_path) == before
+
+
+def test_a_saved_bundle_gives_way_to_another_whole(digits, toy, faces, tmp_path):
+    digits.save(tmp_path / "b")
+    mine = xaidiff.Explainer(classifier=toy.classifier, prior=faces.prior)
+    assert contents(mine.save(tmp_path / "b")).keys() == contents(mine.save(tmp_path / "c")).keys()
+    assert xaidiff.load(tmp_path / "b").labels == toy.labels
+
+
+def test_a_classifier_can_join_a_trained_prior_which_stays_safe(cli, toy, digits, tmp_path):
+    cli(*TRAIN, tmp_path)
+    for _ in range(2):
+        xaidiff.Explainer(classifier=toy.classifier, prior=xaidiff.load_prior(tmp_path)).save(
+            tmp_path
+        )
+    with pytest.raises(InputError, match=r"prior\.safetensors"):
+        digits.save(tmp_path)
+
+
+def test_the_users_own_model_card_stays_and_the_priors_goes_beside_it(toy, faces, tmp_path):
+    mine = xaidiff.Explainer(classifier=toy.classifier, prior=faces.prior)
+    (mine.save(tmp_path / "b") / "README.md").write_text("My model")
+    mine.save(tmp_path / "b")
+    assert (tmp_path / "b" / "README.md").read_text() == "My model"
+    assert "non-commercial" in (tmp_path / "b" / "PRIOR.md").read_text("utf-8")
+    card = (xaidiff.load(tmp_path / "b").save(tmp_path / "c") / "README.md").read_text("utf-8")
+    assert card.startswith("My model") and card.count("**For non-commercial") == 1
+
+
+def test_a_bundle_that_an_earlier_release_saved_takes_a_retrained_classifier(toy, tmp_path):
+    stored = shutil.copytree(FILES / "format-1", tmp_path / "stored")
+    shutil.copy(stored / "trained" / "prior.safetensors", stored / "wrapped")
+    prior = xaidiff.load_prior(stored / "trained")
+    xaidiff.Explainer(classifier=toy.classifier, prior=prior).save(stored / "wrapped")
+    assert xaidiff.load(stored / "wrapped").labels == toy.labels
+
+
+def test_a_bundles_other_examples_stay_and_do_not_stop_a_save(digits, tmp_path):
+    (digits.save(tmp_path) / "examples" / "4.png").write_text("mine")
+    assert (digits.save(tmp_path) / "examples" / "4.png").read_text() == "mine"
+    assert len(list((tmp_path / "examples").iterdir())) == 10
+
+
+@pytest.fixture
+def two_results(toy):
+    everywhere = np.ones((16, 16), bool)
+    return (
+        toy.explain(grey(), target="top", steps=2, ablations=True, mask=everywhere),
+        toy.explain(grey(90), target="bottom", steps=2),
+    )
+
+
+def test_nothing_of_an_earlier_result_stays(two_results, tmp_path):
+    old, new = two_results
+    old.save(tmp_path / "r")
+    assert contents(new.save(tmp_path / "r")) == contents(new.save(tmp_path / "fresh"))
+
+
+@pytest.mark.parametrize("killed", [False, True], ids=["a full disk", "a killed process"])
+def test_a_save_that_stops_at_any_point_leaves_the_old_result(
+    two_results, tmp_path, monkeypatch, killed
+):
+    old, new = two_results
+    before = contents(old.save(tmp_path))
+    for allowed in itertools.count():
+        moves = itertools.count()
+
+        def move(source, target, real=os.replace, moves=moves, allowed=allowed):
+            if next(moves) == allowed:
+                raise OSError(28, "No space left on device")
+            real(source, target)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "replace", move)
+            if killed:
+                patch.setattr(_output, "roll_back", lambda folder: None)
+            try:
+                new.save(tmp_path)
+                break
+            except InputError as error:
+                assert "No space left" in str(error)
+        assert Result.load(tmp_path) == old
+        assert killed or contents(tmp_path) == before
+    assert allowed > 15 and Result.load(tmp_path) == new

@@ -1,0 +1,123 @@
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import threading
+from collections import Counter
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import parse_qs, urlparse
+from urllib.request import urlopen
+
+import pytest
+from gradio_client import Client, handle_file
+from known import ROOT, free_port, grey, wait_until
+
+import xaidiff
+from xaidiff._ui.jobs import Order, Runner
+from xaidiff._ui.shelf import Shelf
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="ZeroGPU forks")
+
+
+class Scheduler(BaseHTTPRequestHandler):
+    """Refuses the quota or grants a GPU. It is never idle, so each request gets a new process."""
+
+    def do_POST(self):
+        url, status, content = urlparse(self.path), 200, {}
+        if url.path == "/schedule":
+            self.server.asked.append(int(parse_qs(url.query)["durationSeconds"][0]))
+            content = {"idle": False, "nvidiaIndex": 0, "nvidiaUUID": "none", "allowToken": "t"}
+            if self.server.refuses:
+                status, content = 429, {"left": 0, "wait": 3600}
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps(content).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def scheduler():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Scheduler) as server:
+        server.asked, server.refuses = [], False
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def space(scheduler, toy, digits, tmp_path):
+    bundle = xaidiff.Explainer(classifier=toy.classifier, prior=digits.prior).save(tmp_path / "b")
+    url = f"http://127.0.0.1:{(port := free_port())}"
+    zero_gpu = {
+        "SPACES_ZERO_GPU": "true",
+        "SPACES_ZERO_DEVICE_API_URL": f"http://127.0.0.1:{scheduler.server_port}",
+        "ZEROGPU_OFFLOAD_DIR": str(tmp_path / "offload"),
+        "WORK_LOG": str(tmp_path / "work.log"),
+        "PYTHONPATH": str(ROOT),
+    }
+    script = Path(__file__).with_name("zero_gpu_app.py")
+    line = [sys.executable, script, f"--model={bundle}", f"--port={port}"]
+
+    def answers():
+        assert app.poll() is None
+        with contextlib.suppress(OSError), urlopen(f"{url}/config"):
+            return True
+
+    with subprocess.Popen(line, env=os.environ | zero_gpu, start_new_session=True) as app:
+        try:
+            wait_until(answers)
+            with contextlib.closing(Client(url, verbose=False, analytics_enabled=False)) as client:
+                yield client
+        finally:
+            os.killpg(app.pid, 9)
+
+
+def test_a_refused_visitor_gets_a_result_and_no_work_is_repeated(space, scheduler, tmp_path):
+    def ask(target, refused):
+        scheduler.refuses = refused
+        record = space.predict(
+            handle_file(ROOT / "assets/digits/4.png"), target, api_name="/explain"
+        )
+        assert any("the CPU was used" in note for note in record[0]["notes"]) == refused
+        return record[0]["counterfactual"]
+
+    assert ask("top", refused=True) == ask("top", refused=False)
+    assert ask("bottom", refused=False) == ask("bottom", refused=True)
+    once = dict.fromkeys(["__init__", "check_gradient", "folded", "find_squash"], 1)
+    assert Counter((tmp_path / "work.log").read_text().split()) == once | {"_survey": 2}
+    assert len(scheduler.asked) == 4 and max(scheduler.asked) <= 8
+
+
+@pytest.fixture
+def order():
+    options = {"target": {"top": True}, "method": "fast", "steps": None, "ablations": False}
+    return Order("custom", grey(), 0.3, options, ("first", "sweep"))
+
+
+def test_the_reservation_follows_the_work(toy, order):
+    from xaidiff._ui.zero_gpu import seconds_needed
+
+    usual = seconds_needed(Shelf([toy]), order)
+    order.options["steps"] = 48
+    assert usual <= 10 < seconds_needed(Shelf([toy]), order) < 20
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_work_that_the_gpu_began_is_finished_on_the_cpu(toy, order, monkeypatch):
+    from xaidiff._ui.zero_gpu import ZeroGpuRunner
+
+    def aborted(order):
+        with contextlib.closing(Runner(shelf)(order)) as updates:
+            yield next(update for update in updates if update.results)
+        raise RuntimeError("GPU task aborted")
+
+    runner = ZeroGpuRunner(shelf := Shelf([toy]))
+    monkeypatch.setattr(runner, "_on_gpu", aborted)
+    first, sweep = (update.results for update in runner(order) if update.results)
+    assert (len(first), len(sweep)) == (1, 10)
+    assert ["CPU" in "".join(result.notes) for result in (first[0], sweep[0])] == [False, True]

@@ -1,0 +1,27 @@
+"""Refusing work that cannot fit in memory, before the system ends the process for it."""
+
+import psutil
+
+from xaidiff._errors import InputError
+
+
+def memory_limit() -> int:
+    """Bytes: the machine's, or less if this process is limited."""
+    limits = [psutil.virtual_memory().total + psutil.swap_memory().total]
+    if hasattr(psutil, "RLIMIT_AS"):
+        limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
+    return min(limit for limit in limits if limit > 0)
+
+
+def require_memory(needed: float, what: str, remedy: str) -> None:
+    if needed > (limit := memory_limit()):
+        raise InputError(
+            f"{what} would take at least {needed / 1e9:,.0f} GB of memory, and there are "
+            f"{limit / 1e9:.0f} GB. {remedy}"
+        )
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """PyTorch has no error type for this on a CPU or on MPS."""
+    signs = ("can't allocate memory", "not enough memory", "out of memory", "bad_alloc")
+    return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
