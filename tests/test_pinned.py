@@ -1,0 +1,70 @@
+"""What earlier releases offered and gave. `python tests/test_pinned.py` pins today's."""
+
+import inspect
+import json
+
+import pytest
+from known import FILES, ROOT
+
+import xaidiff
+from xaidiff._cli import build_parser
+
+PINS = FILES / "pinned.json"
+FOUR = ROOT / "assets" / "digits" / "4.png"
+BALL = ROOT / "assets" / "sportballs" / "1-apart.png"
+CASES = {
+    "fast": ("digits", FOUR, {"target": "9", "ablations": True, "steps": 6}),
+    "fast, l2": ("digits", FOUR, {"target": "7", "distance": "l2", "lam": 0.7, "seed": 5}),
+    "fast, erasing": ("sportballs", BALL, {"target": "soccerball=no", "steps": 3}),
+    "paper": ("digits", FOUR, {"target": "9", "ablations": True, "method": "paper", "steps": 20}),
+}
+KINDS = ("counterfactual", "affirmative", "adversarial", "without_closeness", "without_validity")
+
+
+def measured(case):
+    model, photo, options = CASES[case]
+    result = xaidiff.load(model, device="cpu").explain(photo, **options)
+    examples = {kind: getattr(result, kind) for kind in KINDS}
+    return {
+        f"{kind} {metric}": round(getattr(example, metric), 3)
+        for kind, example in examples.items()
+        for metric in ("closeness", "validity", "fidelity")
+        if example
+    }
+
+
+def interface():
+    """One line for each flag, public name and parameter, with its default."""
+    lines = []
+    for name, parser in build_parser()._subparsers._group_actions[0].choices.items():
+        for action in parser._actions:
+            for flag in action.option_strings or [action.dest]:
+                lines.append(f"xaidiff {name} {flag}={action.default} {action.required=}")
+                lines += [f"xaidiff {name} {flag} {choice}" for choice in action.choices or ()]
+    explainer = xaidiff.load("digits", device="cpu")
+    result = explainer.explain(FOUR, target="9", steps=2)
+    parts = explainer, explainer.classifier, result, result.counterfactual, result.settings
+    owners = {type(part).__name__: part for part in parts} | {"prior": explainer.prior}
+    for title, owner in {"xaidiff": xaidiff, **owners}.items():
+        for name in (name for name in dir(owner) if not name.startswith("_")):
+            lines.append(f"{title}.{name}")
+            if callable(member := getattr(owner, name)) and name != "InputError":
+                for p in inspect.signature(member).parameters.values():
+                    default = "" if p.default is p.empty else f"={p.default!r}"
+                    lines.append(f"{title}.{name}({p.name}{default}) {p.kind.name.lower()}")
+    return [line.replace("action.", "") for line in lines]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_seed_gives_what_it_gave(case):
+    pinned = json.loads(PINS.read_text())["results"][case]
+    assert measured(case) == pytest.approx(pinned, rel=0.02, abs=0.02)  # CPUs round differently
+
+
+def test_nothing_public_has_gone():
+    assert set(json.loads(PINS.read_text())["interface"]) - set(interface()) == set()
+
+
+if __name__ == "__main__":
+    pins = {"results": {case: measured(case) for case in CASES}, "interface": interface()}
+    PINS.write_text(json.dumps(pins, indent=1) + "\n")
