@@ -16,18 +16,19 @@ from gradio_client.exceptions import AppError
 from local_app import local_app
 from PIL import Image
 
-import xaidiff
-from xaidiff._images.loading import load_photo
+from xaidiff._engine.engine import Engine
+from xaidiff._models.bundle import read_bundle
 
 VISITORS, REQUESTS = 10, 10
 ALLOWED_GROWTH = 1.15
 
 
 def main(scratch: Path) -> bool:
-    faces = xaidiff.load("faces", device="cpu")
-    portraits = faces.prior._examples
-    seen = [np.asarray(faces._frame(load_photo(path)).image) for path in portraits]
-    targets = [f"eyeglasses={faces.predict(path)['eyeglasses'] < 0.5}" for path in portraits]
+    faces = Engine(read_bundle("faces"), "cpu")
+    portraits = faces.bundle.examples
+    framed = [faces.frame(path) for path in portraits]
+    seen = [np.asarray(each.image) for each in framed]
+    targets = [f"eyeglasses={faces.predict(each)['eyeglasses'] < 0.5}" for each in framed]
     (scratch / "cut.jpg").write_bytes(portraits[0].read_bytes()[:5000])
     memory: list[int] = []
 

@@ -8,10 +8,10 @@ from local_app import local_app
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-import xaidiff
-from xaidiff._engine import Case
-from xaidiff._images.loading import load_photo
+from xaidiff._engine.batch import Case
+from xaidiff._engine.engine import Engine
 from xaidiff._images.pixels import to_tensor
+from xaidiff._models.bundle import read_bundle
 from xaidiff._render import words
 from xaidiff._render.drawing import enlarge, write
 from xaidiff._settings import Settings
@@ -44,12 +44,14 @@ def record_app() -> None:
 
 def draw_portraits() -> None:
     """Each label turned to its opposite, then all three on."""
-    faces = xaidiff.load("faces")
-    engine = faces._engine
-    images = [faces._frame(load_photo(path)).image for path in faces.prior._examples]
-    now = [faces.predict(image) for image in images]
-    rows = {f"{label} flipped": [{label: p[label] <= 0.5} for p in now] for label in faces.labels}
-    rows["all three on"] = [dict.fromkeys(faces.labels, True)] * len(images)
+    engine = Engine(read_bundle("faces"))
+    framed, labels = (
+        [engine.frame(path) for path in engine.bundle.examples],
+        engine.classifier.labels,
+    )
+    images, now = [each.image for each in framed], [engine.predict(each) for each in framed]
+    rows = {f"{label} flipped": [{label: p[label] <= 0.5} for p in now] for label in labels}
+    rows["all three on"] = [dict.fromkeys(labels, True)] * len(images)
     sheet = Image.new(
         "RGB", (MARGIN + SIDE * len(images), (SIDE + STRIPE) * (len(rows) + 1)), "white"
     )
@@ -60,9 +62,7 @@ def draw_portraits() -> None:
         cases = [Case(to_tensor(i), Settings(t)) for i, t in zip(images, targets, strict=True)]
         top = row * (SIDE + STRIPE)
         write(sheet, (4, top + SIDE // 2), title, MARGIN, 12)
-        for column, examples in enumerate(
-            engine.measure(cases, engine.generate(cases, ["counterfactual"]))
-        ):
+        for column, examples in enumerate(engine.examples(cases, ["counterfactual"])):
             found, left = examples["counterfactual"], MARGIN + column * SIDE
             sheet.paste(words.STRIPES[found.labelled_as], (left, top, left + SIDE, top + STRIPE))
             sheet.paste(enlarge(found.image, SIDE), (left, top + STRIPE))

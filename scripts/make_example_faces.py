@@ -14,13 +14,12 @@ from PIL import Image
 from skimage.data import astronaut
 from torch import Tensor
 
-import xaidiff
 from xaidiff._data.celeba import load_celeba
-from xaidiff._evaluation.prior_checks import memorisation
+from xaidiff._evaluation.memorisation import memorisation
 from xaidiff._files import shipped
 from xaidiff._images.pixels import from_bytes, to_image
-from xaidiff._methods.fast import noise_levels
-from xaidiff._methods.search import Noise
+from xaidiff._methods.noise import Noise, noise_levels
+from xaidiff._models.bundle import read_prior
 from xaidiff._models.networks import read_network
 
 # Each portrait's seed: the best-looking and most varied of seeds 0 to 479.
@@ -31,11 +30,11 @@ STEPS, TEMPERATURE, COARSE_SIGMA = 24, 0.97, 0.5
 @torch.no_grad()
 def sample(seeds: list[int]) -> Tensor:
     """Second-order ancestral sampling. Slightly less of the coarse noise gives cleaner faces."""
-    prior, noise = xaidiff.load_prior("faces"), Noise(seeds, torch.device("cpu"))
+    prior, noise = read_prior("faces").prior, Noise(seeds, torch.device("cpu"))
     sigmas, previous = noise_levels(40.0, 0.02, STEPS, rho=7), None
     x = TEMPERATURE * sigmas[0] * noise.normal(3, 64, 64)
     for now, then in pairwise(sigmas):
-        estimate = prior._denoise(x, x.new_full((len(x),), now)).clamp(-1, 1)
+        estimate = prior.denoise(x, x.new_full((len(x),), now)).clamp(-1, 1)
         ahead = estimate if previous is None or then == 0 else previous.lerp(estimate, 1.5)
         kept, scale = (then / now) ** 2, TEMPERATURE if now > COARSE_SIGMA else 1
         x = ahead.lerp(x, kept) + scale * then * (1 - kept) ** 0.5 * noise.normal(3, 64, 64)
@@ -48,7 +47,9 @@ def main(celeba: Path) -> None:
     samples = sample(list(SEEDS.values()))
     faces = dict(zip(SEEDS, map(to_image, enlarger(enlarger(samples).clamp(-1, 1))), strict=True))
     faces[7] = Image.fromarray(astronaut()).crop((105, 0, 345, 240))
-    faces[12] = Image.open(get_sample_data("grace_hopper.jpg")).crop((42, 0, 482, 440))
+    faces[12] = Image.open(str(get_sample_data("grace_hopper.jpg", asfileobj=False))).crop(
+        (42, 0, 482, 440)
+    )
     for number, face in faces.items():
         path = shipped("assets") / "faces" / f"portrait_{number:02}.jpg"
         face.save(path, quality=95, subsampling=0)

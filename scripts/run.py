@@ -47,7 +47,13 @@ def main(task: str = "", *arguments: str) -> int:
     if task == "app":
         return module("xaidiff", "app", *arguments)
     if task == "lint":
-        return module("ruff", "check") or module("ruff", "format", "--check") or module("mypy")
+        layers = [shutil.which("lint-imports", path=Path(PYTHON).parent) or "lint-imports"]
+        return (
+            module("ruff", "check")
+            or module("ruff", "format", "--check")
+            or subprocess.run(layers, cwd=ROOT, check=False).returncode
+            or module("mypy")
+        )
     if not any(map(shutil.which, BROWSERS)):
         module("playwright", "install", "chromium")
     # The tests' models are too small to keep two threads busy, so two processes take one each.

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from hypothesis import settings
-from known import SIZE, GaussianPrior, halves
+from known import SIZE, gaussian_prior, halves
 from PIL import Image
 
 import xaidiff
@@ -34,7 +34,7 @@ def digits():
 def toy():
     """A linear classifier over an analytic prior."""
     classifier = xaidiff.Classifier(halves(), labels=["top", "bottom"], multilabel=True, size=SIZE)
-    return xaidiff.Explainer(classifier=classifier, prior=GaussianPrior(), device="cpu")
+    return xaidiff.Explainer(classifier=classifier, prior=gaussian_prior(), device="cpu")
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Models and helpers whose right answers are known."""
 
+import json
 import socket
 import subprocess
 import sys
@@ -11,9 +12,11 @@ import torch
 from PIL import Image
 from torch import nn
 
+from xaidiff._library.prior import Prior
 from xaidiff._methods.goal import Goal
-from xaidiff._methods.search import Search
-from xaidiff._models.prior import Prior
+from xaidiff._methods.problem import Problem
+from xaidiff._models.bundle import PriorBundle
+from xaidiff._models.denoiser import Denoiser
 
 ROOT = Path(__file__).resolve().parents[1]
 FILES = ROOT / "tests" / "files"
@@ -22,18 +25,26 @@ WITH_GLASSES = PORTRAITS[5]
 SIZE = 16
 
 
-class GaussianPrior(Prior):
+class GaussianDenoiser(Denoiser):
     """The exact denoiser for independent N(0, std^2) pixels."""
 
     def __init__(self, std=0.5, size=SIZE, channels=3):
         super().__init__(nn.Linear(1, 1), size, channels)
         self.std = std
 
-    def _denoise(self, noisy, sigma):
+    @classmethod
+    def read(cls, path):
+        return cls(**json.loads(path.read_text()))
+
+    def files(self):
+        return {"gaussian.json": json.dumps({"std": self.std, "size": self.size}).encode()}
+
+    def denoise(self, noisy, sigma):
         return noisy * self.std**2 / (self.std**2 + sigma.view(-1, 1, 1, 1) ** 2)
 
-    def _files(self):
-        raise NotImplementedError("an analytic prior has no file")
+
+def gaussian_prior(*arguments, **options):
+    return Prior(PriorBundle(prior=GaussianDenoiser(*arguments, **options)))
 
 
 def halves():
@@ -58,10 +69,10 @@ def distance(a, b):
     return np.abs(pixels(a) - pixels(b)).mean()
 
 
-def search_for(x, sides, lam=0.3, seeds=None, **more):
-    goal = Goal(torch.tensor(sides, dtype=torch.float32).expand(len(x), -1), multilabel=True)
+def problem_for(x, signs, lam=0.3, seeds=None, **more):
+    goal = Goal(torch.tensor(signs, dtype=torch.float32).expand(len(x), -1), multilabel=True)
     lams = torch.as_tensor(lam, dtype=torch.float32).expand(len(x))
-    return Search(x, goal, 0 * goal.sides, lams, seeds or [0] * len(x), **more)
+    return Problem(x, goal, 0 * goal.signs, lams, seeds or [0] * len(x), **more)
 
 
 def ignore_steps(done, estimate):

@@ -116,7 +116,7 @@ def test_the_photo_is_never_overwritten(cli, tmp_path):
 
 
 def test_running_out_of_memory_gets_one_line(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("xaidiff._engine.Engine.generate", lambda *_: torch.empty(2**50))
+    monkeypatch.setattr("xaidiff._engine.engine.Engine.generate", lambda *_: torch.empty(2**50))
     printed = cli("explain", FOUR, "--model=digits", "--target=9", "--out", tmp_path, status=2)
     assert "Out of memory" in printed
 

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import torch
 from fake_device import DEVICE, fake_device
-from known import FILES, PORTRAITS, ROOT, GaussianPrior, distance, grey, halves
+from known import FILES, PORTRAITS, ROOT, distance, gaussian_prior, grey, halves
 from torch import nn
 
 import xaidiff
 from xaidiff._device import launched_accelerator, pick_device
-from xaidiff._engine import plain_torch
+from xaidiff._engine.placement import plain_torch
 from xaidiff._images.resizing import resize
 from xaidiff._models.weights import read_tensors
 
@@ -65,7 +65,7 @@ def test_a_smaller_classifier_needs_nothing_that_mps_lacks_and_explains_alike():
     def explain(device):
         classifier = xaidiff.Classifier(halves(), labels=["a", "b"], multilabel=True, size=16)
         explainer = xaidiff.Explainer(
-            classifier=classifier, prior=GaussianPrior(size=40), device=device
+            classifier=classifier, prior=gaussian_prior(size=40), device=device
         )
         return explainer.explain(grey(size=40), target="a", steps=4).counterfactual
 
@@ -141,7 +141,7 @@ def test_neither_a_cancellation_nor_the_models_own_error_is_blamed_on_the_device
         assert len(calls) == 1 and explainer.explain(FOUR, target="9", steps=2).notes == ()
         classifier = xaidiff.Classifier(halves(), labels=list("abc"), size=16)
         with pytest.raises(xaidiff.InputError, match="2 outputs but 3 labels"):
-            xaidiff.Explainer(classifier=classifier, prior=GaussianPrior()).predict(grey())
+            xaidiff.Explainer(classifier=classifier, prior=gaussian_prior()).predict(grey())
 
 
 def test_the_automatic_device_is_named_as_its_tensors_name_it(monkeypatch):

@@ -9,6 +9,7 @@ from PIL import Image
 
 import xaidiff
 from xaidiff import InputError, Result
+from xaidiff._results import examples_of
 
 TOP = {"top": True}
 KINDS = ("original", "counterfactual", "affirmative", "adversarial")
@@ -66,11 +67,22 @@ def test_a_failed_search_says_so(toy):
     assert failed.verdict.reason == "The search failed: the classifier does not say “top: yes”."
 
 
-def test_the_ablations_drop_one_criterion_each(toy):
+def test_without_closeness_the_image_drifts_and_is_valid(toy):
     result = toy.explain(grey(), target=TOP, ablations=True)
     assert result.without_closeness.valid
     assert result.without_closeness.closeness > 1.5 * result.counterfactual.closeness
-    assert not result.without_validity.valid
+
+
+def test_without_validity_the_image_is_drawn_anew_and_owes_nothing_to_the_target(toy):
+    """With the paper's sampler: the fast one has nothing to do at λ = 0."""
+    top, bottom = (
+        toy.explain(grey(), target=label, ablations=True, method="paper", steps=100, lam=1)
+        for label in toy.labels
+    )
+    assert top.counterfactual.image != bottom.counterfactual.image
+    assert top.without_validity.image == bottom.without_validity.image
+    assert top.without_validity.closeness > 1
+    assert top.without_validity.validity < top.counterfactual.validity
 
 
 def test_l2_closeness_is_the_root_mean_square(toy):
@@ -84,7 +96,7 @@ def test_locked_pixels_stay_identical(toy, options):
     free[:8, 2:14] = True
     result = toy.explain(grey(), target=TOP, mask=free, ablations=True, **options)
     assert result.counterfactual.valid
-    for example in result._examples().values():
+    for example in examples_of(result).values():
         assert (pixels(example.image)[~free] == 100).all()
 
 
@@ -93,7 +105,7 @@ def test_a_region_without_a_counterfactual_is_reported(toy):
     over_photo[30:] = 255
     result = toy.explain(grey().resize((50, 40)), target=TOP, mask=over_photo)
     assert not result.counterfactual.valid
-    assert result.notes == ("No counterfactual was found within the region that may change.",)
+    assert result.notes[-1] == "No counterfactual was found within the region that may change."
 
 
 def test_progress_rises_to_one_and_can_cancel(toy):

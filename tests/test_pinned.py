@@ -4,18 +4,18 @@ import inspect
 import json
 
 import pytest
-from known import FILES, ROOT
+from known import FILES, ROOT, gaussian_prior, grey, halves
 
 import xaidiff
 from xaidiff._cli import build_parser
 
 PINS = FILES / "pinned.json"
 FOUR = ROOT / "assets" / "digits" / "4.png"
-BALL = ROOT / "assets" / "sportballs" / "1-apart.png"
+# The fast sampler's thresholds amplify a real network's rounding, which differs between CPUs.
 CASES = {
-    "fast": ("digits", FOUR, {"target": "9", "ablations": True, "steps": 6}),
-    "fast, l2": ("digits", FOUR, {"target": "7", "distance": "l2", "lam": 0.7, "seed": 5}),
-    "fast, erasing": ("sportballs", BALL, {"target": "soccerball=no", "steps": 3}),
+    "fast": ("linear", grey(), {"target": "top", "ablations": True}),
+    "fast, l2": ("linear", grey(), {"target": "top", "distance": "l2", "lam": 0.7, "seed": 5}),
+    "fast, off": ("linear", grey(170), {"target": ["top=no", "bottom=no"]}),
     "paper": ("digits", FOUR, {"target": "9", "ablations": True, "method": "paper", "steps": 20}),
 }
 KINDS = ("counterfactual", "affirmative", "adversarial", "without_closeness", "without_validity")
@@ -23,7 +23,13 @@ KINDS = ("counterfactual", "affirmative", "adversarial", "without_closeness", "w
 
 def measured(case):
     model, photo, options = CASES[case]
-    result = xaidiff.load(model, device="cpu").explain(photo, **options)
+    linear = xaidiff.Classifier(halves(), labels=["top", "bottom"], multilabel=True, size=16)
+    explainer = (
+        xaidiff.Explainer(classifier=linear, prior=gaussian_prior(), device="cpu")
+        if model == "linear"
+        else xaidiff.load(model, device="cpu")
+    )
+    result = explainer.explain(photo, **options)
     examples = {kind: getattr(result, kind) for kind in KINDS}
     return {
         f"{kind} {metric}": round(getattr(example, metric), 3)

@@ -8,15 +8,16 @@ import importlib as _importlib
 import typing as _typing
 
 from xaidiff._errors import InputError
+from xaidiff._version import __version__ as __version__
 
 if _typing.TYPE_CHECKING:
     from xaidiff._data.sportballs import sportballs
-    from xaidiff._explainer import Explainer, load
-    from xaidiff._models.bundle import load_prior
-    from xaidiff._models.classifier import Classifier
-    from xaidiff._results import Example, Progress, Result, Verdict
+    from xaidiff._library.classifier import Classifier
+    from xaidiff._library.explainer import Explainer, load
+    from xaidiff._library.prior import load_prior
+    from xaidiff._library.result import Result
+    from xaidiff._results import Example, Progress, Verdict
 
-__version__ = "0.2.1"
 __all__ = [
     "Classifier",
     "Example",
@@ -32,10 +33,11 @@ __all__ = [
 
 # Imported on first use: `--help` stays quick, and a Space can import `spaces` before torch.
 _HOMES = {
-    "_explainer": ("Explainer", "load"),
-    "_models.bundle": ("load_prior",),
-    "_models.classifier": ("Classifier",),
-    "_results": ("Example", "Progress", "Result", "Verdict"),
+    "_library.explainer": ("Explainer", "load"),
+    "_library.prior": ("load_prior",),
+    "_library.classifier": ("Classifier",),
+    "_library.result": ("Result",),
+    "_results": ("Example", "Progress", "Verdict"),
     "_data.sportballs": ("sportballs",),
 }
 

@@ -8,8 +8,8 @@ from stand_ins import write_celeba, write_mnist
 from xaidiff._evaluation import bench
 from xaidiff._evaluation.claims import check_claims
 from xaidiff._evaluation.evaluate import all_tasks
+from xaidiff._evaluation.memorisation import memorisation
 from xaidiff._evaluation.paper_tables import EXPERIMENTS
-from xaidiff._evaluation.prior_checks import memorisation
 from xaidiff._evaluation.strangeness import Strangeness
 from xaidiff._images.loading import load_image
 from xaidiff._images.pixels import from_bytes, image_bytes
@@ -110,8 +110,12 @@ def test_a_copied_training_image_stands_out():
 def test_wrecked_faces_are_stranger():
     images = torch.stack([image_bytes(load_image(path).resize((64, 64))) for path in PORTRAITS])
     strangeness, x = Strangeness(images[:8], torch.device("cpu")), from_bytes(images[8:])
-    assert strangeness(x, x) == pytest.approx(1)
-    assert strangeness(x.roll((20, 30), (2, 3)), x) > 1.1
+    assert (
+        strangeness(from_bytes(images[:4]), x)
+        < 0.9
+        < 1.1
+        < strangeness(x.roll((20, 30), (2, 3)), x)
+    )
 
 
 def test_the_benchmark_runs_and_labels_its_baseline(cli, monkeypatch):

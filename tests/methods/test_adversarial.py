@@ -1,5 +1,5 @@
 import torch
-from known import search_for
+from known import problem_for
 
 from xaidiff._images.pixels import quantise
 from xaidiff._methods.adversarial import attack
@@ -13,7 +13,7 @@ def test_on_a_linear_classifier_it_takes_the_shortest_way():
     def margins(images):
         return ((images - x) * weight).sum((1, 2, 3))[:, None] - 12
 
-    found = attack(margins, search_for(x, [1]))
+    found = attack(margins, problem_for(x, [1]))
     change = (found - x).flatten()
     assert torch.equal(found, quantise(found))
     assert margins(found) >= 3
@@ -23,4 +23,4 @@ def test_on_a_linear_classifier_it_takes_the_shortest_way():
 
 def test_a_classifier_without_a_slope_leaves_the_image_alone():
     x = quantise(torch.rand(1, 3, 8, 8))
-    assert torch.equal(attack(lambda i: 0 * i.mean((2, 3))[:, :1] - 1, search_for(x, [1])), x)
+    assert torch.equal(attack(lambda i: 0 * i.mean((2, 3))[:, :1] - 1, problem_for(x, [1])), x)

@@ -1,14 +1,16 @@
 import pytest
 import torch
-from known import GaussianPrior, ignore_steps, search_for
+from known import GaussianDenoiser, ignore_steps, problem_for
 
-from xaidiff._methods.paper import AdamDirection, alpha_bars, paper_sample
-
-DENOISE = GaussianPrior(std=0.25)._denoise
+from xaidiff._methods.paper import AdamDirection, alpha_bars, sample
+from xaidiff._methods.problem import Context
 
 
 def brightness(x):
     return 20 * x.mean((1, 2, 3))[:, None]
+
+
+MODELS = Context(GaussianDenoiser(std=0.25).denoise, brightness)
 
 
 def test_the_guidance_is_torchs_adam():
@@ -30,15 +32,31 @@ def test_400_steps_visit_the_timesteps_of_diffusers():
     assert alpha_bars(400) == pytest.approx([*expected, 1], rel=1e-4)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_equation_13_moves_the_mean_by_the_steps_variance(sign):
+    """Adam's first direction is the gradient's sign, so guidance adds exactly the variance."""
+    from diffusers import DDPMScheduler
+
+    scheduler = DDPMScheduler()
+    scheduler.set_timesteps(4)  # 750, 500, 250, 0
+    kept, estimates = scheduler.alphas_cumprod[500], []
+    problem = problem_for(torch.zeros(2, 3, 8, 8), [sign], lam=[0, 1], distance=None)
+    sample(MODELS, problem, 4, lambda _, estimate: estimates.append(estimate))
+    free, guided = estimates[1]
+    shrinkage = 0.25**2 / (0.25**2 + 1 / kept - 1) / kept.sqrt()  # from x_500 to its estimate
+    expected = torch.full_like(free, sign * scheduler._get_variance(750))
+    torch.testing.assert_close((guided - free) / shrinkage, expected, rtol=1e-3, atol=0)
+
+
 def test_without_guidance_it_samples_the_prior():
-    search = search_for(torch.full((1, 3, 64, 64), 0.9), [1], lam=0, distance=None)
-    sample = paper_sample(DENOISE, brightness, search, 500, ignore_steps)
-    assert sample.mean().item() == pytest.approx(0, abs=0.01)
-    assert sample.std().item() == pytest.approx(0.25, rel=0.05)
+    problem = problem_for(torch.full((1, 3, 64, 64), 0.9), [1], lam=0, distance=None)
+    drawn = sample(MODELS, problem, 500, ignore_steps)
+    assert drawn.mean().item() == pytest.approx(0, abs=0.01)
+    assert drawn.std().item() == pytest.approx(0.25, rel=0.05)
 
 
 @pytest.mark.parametrize("distance", ["l1", "l2"])
 def test_closeness_pulls_toward_the_image_and_validity_toward_the_target(distance):
-    search = search_for(torch.full((2, 3, 8, 8), -0.3), [1], lam=[0, 1], distance=distance)
-    close, valid = paper_sample(DENOISE, brightness, search, 100, ignore_steps).mean((1, 2, 3))
+    problem = problem_for(torch.full((2, 3, 8, 8), -0.3), [1], lam=[0, 1], distance=distance)
+    close, valid = sample(MODELS, problem, 100, ignore_steps).mean((1, 2, 3))
     assert close < -0.1 < 0 < valid

@@ -2,7 +2,7 @@ import math
 
 import pytest
 import torch
-from known import GaussianPrior
+from known import GaussianDenoiser
 
 from xaidiff._images.pixels import GREY_LEVEL, from_bytes, quantise
 from xaidiff._methods.goal import Goal
@@ -17,7 +17,7 @@ def test_the_elbo_of_a_gaussian_prior_is_its_exact_code_length(prior_std, image_
     torch.manual_seed(5)  # not the seed of the noise inside `fidelity`
     x = quantise(image_std * torch.randn(3, 64, 64))
     nats = -torch.distributions.Normal(0, prior_std).log_prob(x).mean() - math.log(GREY_LEVEL)
-    measured = fidelity(GaussianPrior(prior_std)._denoise, x)
+    measured = fidelity(GaussianDenoiser(prior_std).denoise, x)
     assert measured == pytest.approx(nats.item() / math.log(2), abs=0.06)
 
 
@@ -42,7 +42,7 @@ def test_validity_covers_only_the_named_labels():
     )
     assert goal.validity(margins).item() == pytest.approx((0.9 + 0.3) / 2)
     assert not goal.met(margins)
-    assert goal.as_found(margins).sides.tolist() == [[1, 1, 0]]
+    assert goal.as_found(margins).signs.tolist() == [[1, 1, 0]]
 
 
 def test_a_class_is_valid_when_it_leads_even_below_one_half():

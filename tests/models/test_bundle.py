@@ -26,7 +26,7 @@ def test_a_saved_bundle_explains_the_same(digits, tmp_path):
         again.explain(FOUR, target="9").counterfactual
         == digits.explain(FOUR, target="9").counterfactual
     )
-    assert len(again.prior._examples) == 10
+    assert len(again._engine.bundle.examples) == 10
     assert (tmp_path / "copy" / "README.md").read_text() == (
         ROOT / "checkpoints/digits/README.md"
     ).read_text()
@@ -44,7 +44,7 @@ def test_any_module_saves_without_code_or_pickle(faces, tmp_path):
     assert (
         again.explain(PORTRAITS[0], target=min(now, key=now.get), steps=2).adversarial.closeness > 0
     )
-    assert {path.suffix for path in tmp_path.glob("*.*")} == {".json", ".safetensors"}
+    assert {path.suffix for path in tmp_path.glob("*.*")} == {".json", ".md", ".safetensors"}
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,7 @@ def test_a_stored_bundle_of_format_1_opens_whole():
     for name in ("trained", "wrapped"):
         explainer = xaidiff.load(FILES / "format-1" / name, device="cpu")
         assert explainer.predict(grey(140)) == pytest.approx(expected[name], abs=1e-3)
-        denoised = explainer.prior._denoise(torch.full((1, 3, 16, 16), 0.3), torch.ones(1))
+        denoised = explainer._engine.prior.denoise(torch.full((1, 3, 16, 16), 0.3), torch.ones(1))
         assert denoised.mean().item() == pytest.approx(expected["denoised"], abs=0.01)
 
 

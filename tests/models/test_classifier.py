@@ -2,7 +2,7 @@ import copy
 
 import pytest
 import torch
-from known import GaussianPrior, grey
+from known import gaussian_prior, grey
 from torch import nn
 
 import xaidiff
@@ -24,7 +24,7 @@ def small_net(channels=3, outputs=2):
 
 def explainer_of(module, **options):
     return xaidiff.Explainer(
-        classifier=Classifier(module, **options), prior=GaussianPrior(), device="cpu"
+        classifier=Classifier(module, **options), prior=gaussian_prior(), device="cpu"
     )
 
 

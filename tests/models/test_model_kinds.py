@@ -5,7 +5,7 @@ import types
 
 import pytest
 import torch
-from known import ROOT, SIZE, GaussianPrior, distance, grey, halves
+from known import ROOT, SIZE, distance, gaussian_prior, grey, halves
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
@@ -30,7 +30,7 @@ def wrapped(module, multilabel=True, labels=("top", "bottom"), **options):
     classifier = xaidiff.Classifier(
         module, labels=labels, multilabel=multilabel, size=SIZE, **options
     )
-    return xaidiff.Explainer(classifier=classifier, prior=GaussianPrior(), device="cpu")
+    return xaidiff.Explainer(classifier=classifier, prior=gaussian_prior(), device="cpu")
 
 
 def explained(explainer):

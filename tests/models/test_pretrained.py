@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from known import PORTRAITS, GaussianPrior, distance
+from known import PORTRAITS, distance, gaussian_prior
 from PIL import Image
 
 import xaidiff
@@ -19,9 +19,9 @@ def runner_up(explainer, image):
 @pytest.mark.parametrize("name", ["timm/resnet18.a1_in1k", "microsoft/resnet-50"])
 def test_a_hub_classifier_is_explained(faces, name):
     classifier = Classifier.from_pretrained(name)
-    assert (len(classifier.labels), classifier._size) == (1000, (224, 224))
+    assert (len(classifier.labels), classifier._model.size) == (1000, (224, 224))
     assert classifier.labels[1].startswith("goldfish")
-    assert classifier._mean == pytest.approx((0.485, 0.456, 0.406))
+    assert classifier._model._mean == pytest.approx((0.485, 0.456, 0.406))
     explainer = xaidiff.Explainer(classifier=classifier, prior=faces.prior, device="cpu")
     result = explainer.explain(PORTRAITS[0], target=runner_up(explainer, PORTRAITS[0]), steps=2)
     assert result.adversarial.valid
@@ -52,7 +52,7 @@ def assert_fed_alike(classifier, layer_type, expected, side):
     fed, network = [], classifier._network
     first = next(layer for layer in network.modules() if isinstance(layer, layer_type))
     first.register_forward_pre_hook(lambda _, inputs: fed.append(inputs[0]))
-    explainer = xaidiff.Explainer(classifier=classifier, prior=GaussianPrior(size=side))
+    explainer = xaidiff.Explainer(classifier=classifier, prior=gaussian_prior(size=side))
     explainer.predict(quadrants(side))
     found = next(batch for batch in fed if len(batch) == 1)[0]
     assert found.shape == expected.shape
@@ -139,8 +139,8 @@ def test_torchvision_builds_its_own_model_and_gives_its_labels_and_preprocessing
         models.WeightsEnum, "get_state_dict", lambda _, **options: options["weights_only"] and state
     )
     classifier = Classifier.from_pretrained("torchvision/googlenet")
-    assert (classifier.labels[1], classifier._size) == ("goldfish", (224, 224))
-    assert classifier._std == (0.229, 0.224, 0.225)
+    assert (classifier.labels[1], classifier._model.size) == ("goldfish", (224, 224))
+    assert classifier._model._std == (0.229, 0.224, 0.225)
     assert classifier._network.transform_input
     assert torch.equal(classifier._network.fc.weight, state["fc.weight"])
 

@@ -123,12 +123,12 @@ def test_a_dead_block_is_restarted_and_the_rest_is_kept(cli, shades, tmp_path):
     weights[f"{dead}.bias"] -= 100
     write_tensors(out / "prior.safetensors", weights, record)
     noisy, sigma = torch.randn(2, 3, 16, 16), torch.ones(2)
-    before = xaidiff.load_prior(out)._denoise(noisy, sigma)
+    before = xaidiff.load_prior(out)._bundle.prior.denoise(noisy, sigma)
     cli("train", "prior", shades, "--out", out, "--images", 88, "--lr=1e-9", *TINY)
     after = read_tensors(out / "prior.safetensors")[0]
     assert after[f"{dead}.bias"].abs().max() < 0.01 < after[f"{dead}.weight"].abs().max()
     assert torch.equal(after[f"{alive}.weight"], weights[f"{alive}.weight"])
-    torch.testing.assert_close(xaidiff.load_prior(out)._denoise(noisy, sigma), before)
+    torch.testing.assert_close(xaidiff.load_prior(out)._bundle.prior.denoise(noisy, sigma), before)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import shutil
 from dataclasses import dataclass
 
 import pytest
-from known import SIZE, GaussianPrior, free_port, halves
+from known import SIZE, free_port, gaussian_prior, halves
 
 import xaidiff
 from xaidiff._ui.page import serve
@@ -23,11 +23,11 @@ def server(faces, digits):
     classifier = xaidiff.Classifier(
         halves(), labels=["<b>x</b>", "=1+1"], multilabel=True, size=SIZE
     )
-    toy = xaidiff.Explainer(classifier=classifier, prior=GaussianPrior(), device="cpu")
+    toy = xaidiff.Explainer(classifier=classifier, prior=gaussian_prior(), device="cpu")
     others = [xaidiff.load(name, device="cpu") for name in ("faces-shortcut", "sportballs")]
     port, passes = free_port(), []
-    hook = faces.prior._network.register_forward_hook(lambda *_: passes.append(1))
-    page = serve([faces, *others, digits, toy], port=port, block=False)
+    hook = faces._engine.prior.network.register_forward_hook(lambda *_: passes.append(1))
+    page = serve([each._engine for each in (faces, *others, digits, toy)], port=port, block=False)
     yield Server(f"http://127.0.0.1:{port}", page, passes)
     page.close()
     hook.remove()

@@ -7,6 +7,8 @@ from gradio_client.exceptions import AppError
 from known import ROOT, distance
 from PIL import Image
 
+from xaidiff._results import examples_of
+
 FOUR = ROOT / "assets" / "digits" / "4.png"
 
 
@@ -28,7 +30,7 @@ def test_the_route_gives_the_librarys_exact_result(client, digits):
     record, *images = ask(client, lam=0.5, seed=3).result()
     expected = digits.explain(FOUR, target="9", lam=0.5, seed=3)
     assert record["adversarial"]["validity"] == pytest.approx(expected.adversarial.validity)
-    for path, example in zip(images, expected._examples().values(), strict=True):
+    for path, example in zip(images, examples_of(expected).values(), strict=True):
         assert distance(Image.open(path), example.image) == 0
     assert list(client.view_api(return_format="dict")["named_endpoints"]) == ["/explain"]
 

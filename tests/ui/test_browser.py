@@ -9,8 +9,8 @@ from known import PORTRAITS, WITH_GLASSES, distance, grey, pixels
 from PIL import Image
 from playwright.sync_api import expect
 
-from xaidiff._images.loading import load_image, load_photo
-from xaidiff._results import png_bytes
+from xaidiff._images.loading import load_image
+from xaidiff._images.pixels import png_bytes
 
 pytestmark = pytest.mark.browser
 KINDS = ("original", "counterfactual", "affirmative", "adversarial")
@@ -171,7 +171,7 @@ def test_a_new_photo_stops_the_old_work_and_gets_no_stale_result(visit, server, 
     page.get_by_label("Fast", exact=True).check()
     expect(page.get_by_label("eyeglasses: no")).to_be_checked()
     explain(page)
-    assert distance(shown(page, "original"), faces._frame(load_photo(WITH_GLASSES)).image) == 0
+    assert distance(shown(page, "original"), faces._engine.frame(WITH_GLASSES).image) == 0
     assert len(server.passes) - start < 800  # the abandoned run alone needed that many
 
 
@@ -265,7 +265,7 @@ def test_an_error_is_not_called_busy(visit, monkeypatch, caplog):
         raise NotImplementedError("/a/path/on/the/server")
 
     page = visit()
-    monkeypatch.setattr("xaidiff.Explainer.sweep", fail)
+    monkeypatch.setattr("xaidiff._engine.engine.Engine.explain", fail)
     explain(page)
     status = page.locator("#xd-status")
     expect(status).to_contain_text("failed on the server (NotImplementedError)")

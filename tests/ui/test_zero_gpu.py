@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 from collections import Counter
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qs, urlparse
@@ -15,8 +16,9 @@ from gradio_client import Client, handle_file
 from known import ROOT, free_port, grey, wait_until
 
 import xaidiff
-from xaidiff._ui.jobs import Order, Runner
-from xaidiff._ui.shelf import Shelf
+from xaidiff._settings import Settings
+from xaidiff._ui.jobs import Job, Runner
+from xaidiff._ui.registry import Registry
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="ZeroGPU forks")
 
@@ -94,30 +96,28 @@ def test_a_refused_visitor_gets_a_result_and_no_work_is_repeated(space, schedule
 
 
 @pytest.fixture
-def order():
-    options = {"target": {"top": True}, "method": "fast", "steps": None, "ablations": False}
-    return Order("custom", grey(), 0.3, options, ("first", "sweep"))
+def job():
+    return Job("custom", grey(), Settings({"top": True}, steps=16), phases=("first", "sweep"))
 
 
-def test_the_reservation_follows_the_work(toy, order):
+def test_the_reservation_follows_the_work(job):
     from xaidiff._ui.zero_gpu import seconds_needed
 
-    usual = seconds_needed(Shelf([toy]), order)
-    order.options["steps"] = 48
-    assert usual <= 10 < seconds_needed(Shelf([toy]), order) < 20
+    careful = replace(job, settings=replace(job.settings, steps=48))
+    assert seconds_needed(job) <= 10 < seconds_needed(careful) < 20
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_work_that_the_gpu_began_is_finished_on_the_cpu(toy, order, monkeypatch):
+def test_work_that_the_gpu_began_is_finished_on_the_cpu(toy, job, monkeypatch):
     from xaidiff._ui.zero_gpu import ZeroGpuRunner
 
-    def aborted(order):
-        with contextlib.closing(Runner(shelf)(order)) as updates:
+    def aborted(job):
+        with contextlib.closing(Runner(registry)(job)) as updates:
             yield next(update for update in updates if update.results)
         raise RuntimeError("GPU task aborted")
 
-    runner = ZeroGpuRunner(shelf := Shelf([toy]))
+    runner = ZeroGpuRunner(registry := Registry([toy._engine]))
     monkeypatch.setattr(runner, "_on_gpu", aborted)
-    first, sweep = (update.results for update in runner(order) if update.results)
+    first, sweep = (update.results for update in runner(job) if update.results)
     assert (len(first), len(sweep)) == (1, 10)
     assert ["CPU" in "".join(result.notes) for result in (first[0], sweep[0])] == [False, True]

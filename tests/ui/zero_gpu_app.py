@@ -8,9 +8,9 @@ import sys
 
 import spaces.zero.torch
 
-from xaidiff import _engine
 from xaidiff._cli import main
-from xaidiff._methods.survey import Survey
+from xaidiff._engine import cautions, engine
+from xaidiff._methods.fast.survey import Survey
 from xaidiff._models import classifier
 
 
@@ -26,8 +26,8 @@ def log_calls(owner, name):
 
 
 spaces.zero.torch.init = spaces.zero.torch.move = lambda *_, **__: None
-log_calls(_engine.Engine, "__init__")
-log_calls(_engine, "check_gradient")
+log_calls(engine.Engine, "__init__")
+log_calls(cautions, "check_gradient")
 log_calls(Survey, "_survey")
 log_calls(classifier, "folded")
 log_calls(classifier, "find_squash")

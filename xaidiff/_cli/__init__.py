@@ -4,11 +4,11 @@ import io
 import sys
 from collections.abc import Sequence
 
-from xaidiff import __version__
 from xaidiff._cli import app, explain, figures, own_model, train
 from xaidiff._cli.options import Parser
 from xaidiff._errors import InputError
 from xaidiff._memory import is_out_of_memory
+from xaidiff._version import __version__
 
 
 def build_parser() -> Parser:

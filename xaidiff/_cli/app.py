@@ -43,12 +43,13 @@ def run_app(args: argparse.Namespace) -> None:
     zero_gpu = on_zero_gpu()
     if zero_gpu:
         importlib.import_module("spaces")  # it must come before torch
-    from xaidiff._explainer import load
+    from xaidiff._engine.engine import Engine
+    from xaidiff._models.bundle import read_bundle
     from xaidiff._ui.page import serve
 
     device = "cpu" if zero_gpu else args.device
-    explainers = [load(model, device=device) for model in args.model or BUILT_IN]
-    serve(explainers, args.host, args.port, browser=not args.no_browser)
+    engines = [Engine(read_bundle(model), device) for model in args.model or BUILT_IN]
+    serve(engines, args.host, args.port, browser=not args.no_browser)
 
 
 def run_deploy(args: argparse.Namespace) -> None:

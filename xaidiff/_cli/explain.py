@@ -36,7 +36,8 @@ def register(commands: Commands) -> None:
 def _claim_folders(args: argparse.Namespace) -> None:
     """Refuse before the work what saving would refuse after it, and spare the inputs."""
     from xaidiff._files import check_folder
-    from xaidiff._results import ABLATIONS, MAIN_KINDS, claim_result
+    from xaidiff._render.folder import claim_result
+    from xaidiff._results import ABLATIONS, MAIN_KINDS
 
     check_folder(args.out)
     folders = [args.out]
@@ -61,31 +62,33 @@ def run(args: argparse.Namespace) -> None:
     from tqdm.auto import tqdm
 
     from xaidiff._render import words
+    from xaidiff._render.folder import write_result
+    from xaidiff._results import examples_of
+    from xaidiff._settings import Settings
 
     _claim_folders(args)
-    explainer = explaining.open_explainer(args, [args.photo])
+    engine = explaining.open_engine(args, [args.photo])
+    target, search = engine.target(args.target), explaining.search_options(args)
+    variants = [
+        Settings(target, args.lam, seed, hold_others=args.hold_others, **search)
+        for seed in engine.listed("seeds", range(args.seed, args.seed + (args.generations or 1)))
+    ]
     with tqdm(total=100, leave=False, disable=None, bar_format="{l_bar}{bar}| {elapsed}") as bar:
-        results = explainer.generations(
-            args.photo,
-            target=args.target,
-            lam=args.lam,
-            seeds=range(args.seed, args.seed + (args.generations or 1)),
-            hold_others=args.hold_others,
-            ablations=args.ablations,
-            mask=args.mask,
-            align=args.align,
-            face=args.face,
-            on_progress=lambda progress: bar.update(int(100 * progress.fraction) - bar.n),
-            **explaining.search_options(args),
+        results = engine.explain(
+            engine.frame(args.photo, args.align, args.face),
+            variants,
+            args.ablations,
+            args.mask,
+            lambda progress: bar.update(int(100 * progress.fraction) - bar.n),
         )
     for result in results:
-        folder = result.save(
-            args.out / f"seed-{result.settings.seed}" if args.generations else args.out
+        folder = write_result(
+            result, args.out / f"seed-{result.settings.seed}" if args.generations else args.out
         )
         for note in result.notes:
             print(note, file=sys.stderr)
         print(words.caption(result))
-        for kind, example in result._examples().items():
+        for kind, example in examples_of(result).items():
             numbers = "  ".join(
                 f"{n.lower()} {v:>6}" for n, (v, _) in words.metrics(example).items()
             )

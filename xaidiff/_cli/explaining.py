@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from xaidiff._cli.options import Parser, count, whole
 from xaidiff._errors import InputError
-from xaidiff._settings import DEFAULT_LAM, METHODS
+from xaidiff._methods.samplers import DEFAULT_LAM, SAMPLERS
 
 if TYPE_CHECKING:
-    from xaidiff._explainer import Explainer
+    from xaidiff._engine.engine import Engine
+    from xaidiff._models.classifier import TorchClassifier
 
 MODEL_HELP = "faces, faces-shortcut, sportballs, digits, or a bundle's folder or hub id"
 _LOOKED_AT = 16
@@ -51,7 +52,7 @@ def add_search(parser: Parser, lam: bool = True) -> Any:
             help=f"λ, from 0 (stay close) to 1 (convince the classifier); default: {DEFAULT_LAM}",
         )
     group.add_argument("--seed", type=whole, default=0, help="default: 0")
-    group.add_argument("--method", choices=METHODS, default="fast", help="default: fast")
+    group.add_argument("--method", choices=list(SAMPLERS), default="fast", help="default: fast")
     group.add_argument("--steps", type=count, help="more are slower and more careful")
     group.add_argument("--distance", choices=("l1", "l2"), default="l1", help="default: l1")
     return group
@@ -91,33 +92,41 @@ def _confirm_faces(photos: Sequence[Path]) -> None:
     print("No --prior was given, so the prior is that of faces.", file=sys.stderr)
 
 
-def open_explainer(args: argparse.Namespace, photos: Sequence[Path] = ()) -> "Explainer":
-    """`photos` are those that it will be used on."""
-    from xaidiff._explainer import Explainer, load
-    from xaidiff._models.bundle import CLASSIFIER, bundle_folder, load_prior, read_classifier
-    from xaidiff._models.classifier import Classifier
+def _named_classifier(name: str) -> "TorchClassifier":
+    from xaidiff._library.classifier import Classifier
     from xaidiff._models.pretrained import call_factory
 
+    is_function = ":" in name and name.rpartition(":")[2].isidentifier()
+    classifier = call_factory(name) if is_function else Classifier.from_pretrained(name)
+    if not isinstance(classifier, Classifier):
+        raise InputError(
+            f"{name} returned a {type(classifier).__name__}. Return "
+            "xaidiff.Classifier(module, labels=..., size=..., mean=..., std=...) instead."
+        )
+    return classifier._model  # noqa: SLF001
+
+
+def open_engine(args: argparse.Namespace, photos: Sequence[Path] = ()) -> "Engine":
+    """`photos` are those that it will be used on."""
+    from xaidiff._engine.engine import Engine
+    from xaidiff._models.bundle import (
+        CLASSIFIER,
+        bundle_folder,
+        read_bundle,
+        read_classifier,
+        read_prior,
+    )
+
     model = args.model or "faces"
-    if not args.classifier and not args.prior:
-        explainer = load(model, device=args.device)
-    else:
-        classifier: object
-        if not args.classifier:
-            classifier = read_classifier(bundle_folder(model) / CLASSIFIER)
-        elif ":" in args.classifier and args.classifier.rpartition(":")[2].isidentifier():
-            classifier = call_factory(args.classifier)
-        else:
-            classifier = Classifier.from_pretrained(args.classifier)
-        if not isinstance(classifier, Classifier):
-            raise InputError(
-                f"{args.classifier} returned a {type(classifier).__name__}. Return "
-                "xaidiff.Classifier(module, labels=..., size=..., mean=..., std=...) instead."
-            )
+    if args.classifier:
+        classifier = _named_classifier(args.classifier)
         if not args.prior and not args.model:
             _confirm_faces(photos)
-        explainer = Explainer(
-            classifier=classifier, prior=load_prior(args.prior or model), device=args.device
-        )
-    explainer.classifier.mirror &= not args.no_mirror
-    return explainer
+        bundle = read_prior(args.prior or model).joined_by(classifier)
+    elif args.prior:
+        classifier = read_classifier(bundle_folder(model) / CLASSIFIER)
+        bundle = read_prior(args.prior).joined_by(classifier)
+    else:
+        bundle = read_bundle(model)
+    bundle.classifier.mirror &= not args.no_mirror
+    return Engine(bundle, args.device)

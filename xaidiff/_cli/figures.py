@@ -7,8 +7,9 @@ from typing import Any
 from xaidiff._cli import explaining
 from xaidiff._cli.options import Commands, command, count
 from xaidiff._errors import InputError
-from xaidiff._settings import DEFAULT_LAM, METHODS
+from xaidiff._methods.samplers import DEFAULT_LAM
 
+_PAPER_METHODS = ("fast", "paper")
 _PAPER_MODELS = ("sportballs", "faces", "digits")
 
 
@@ -41,7 +42,7 @@ def register(commands: Commands) -> None:
     add("--mnist", type=Path, metavar="FOLDER", help="MNIST's idx files, for table 15")
     add("--out", type=Path, required=True, metavar="DIR", help="for report.html")
     add("--only", choices=_PAPER_MODELS, action="append", help="only this data set's tables")
-    add("--method", choices=METHODS, help="only this sampler (default: both)")
+    add("--method", choices=_PAPER_METHODS, help="only this sampler (default: both)")
     add("--quick", action="store_true", help="two images and few steps, to see that it works")
     explaining.add_device(parser)
 
@@ -69,21 +70,21 @@ def run_evaluate(args: argparse.Namespace) -> None:
     from xaidiff._files import write_json
     from xaidiff._settings import Settings
 
-    explainer = explaining.open_explainer(args)
-    tasks = all_tasks(explainer.labels, explainer.classifier.multilabel)
-    if args.source and (not args.target or explainer.classifier.multilabel):
+    engine = explaining.open_engine(args)
+    tasks = all_tasks(engine.classifier.labels, engine.classifier.multilabel)
+    if args.source and (not args.target or engine.classifier.multilabel):
         raise InputError("--from names a class, and goes with a --target class.")
     if args.target:
-        tasks = [Task(explainer._target(args.target), args.source)]
+        tasks = [Task(engine.target(args.target), args.source)]
     variants = [Settings({}, lam, args.seed, **explaining.search_options(args)) for lam in args.lam]
-    source = Source(args.data, labels=args.labels, align=explainer.prior._framing == "face")
-    evaluation = Evaluation(explainer, source, args.split, not args.no_strangeness, args.sheet)
+    source = Source(args.data, labels=args.labels, align=engine.bundle.framing == "face")
+    evaluation = Evaluation(engine, source, args.split, not args.no_strangeness, args.sheet)
     flips = []
     for row in evaluation.run(tasks, variants, args.count, args.out):
         print(f"{row['task']} ({row['images']} images){_listed(row)}", flush=True)
         flips += [row.get("flipped", 0)] * row["images"]
-    if evaluation.engine.device_note:
-        print(evaluation.engine.device_note)
+    if engine.placement.note:
+        print(engine.placement.note)
     if len(tasks) > 1 and flips:
         print(f"All tasks: {sum(flips) / len(flips):.1%} of {len(flips)} flipped")
     if args.memorisation:
@@ -100,7 +101,7 @@ def run_reproduce(args: argparse.Namespace) -> None:
     """
     from xaidiff._evaluation.reproduce import Plan, reproduce
 
-    methods = [args.method] if args.method else METHODS[::-1]
+    methods = [args.method] if args.method else _PAPER_METHODS[::-1]
     plan = Plan(
         args.out,
         args.only or _PAPER_MODELS,

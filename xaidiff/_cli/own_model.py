@@ -32,20 +32,23 @@ def run_check(args: argparse.Namespace) -> int:
 
     The exit status is 1 if a check fails.
     """
+    from xaidiff._audit.check import check
     from xaidiff._data.folder import list_images
-    from xaidiff._evaluation.check import check
+    from xaidiff._models.saving import write_bundle
 
     names = list_images(args.folder) if args.folder else []
     spread = names[:: max(1, len(names) // _CHECKED_IMAGES)][:_CHECKED_IMAGES]
     files = [args.folder / name for name in spread]
-    explainer, failed = explaining.open_explainer(args, files), False
-    for finding in check(explainer, files, args.align):
+    engine, failed = explaining.open_engine(args, files), False
+    for finding in check(engine, files, args.align):
         print(f"{'ok  ' if finding.passed else 'FAIL'}  {finding.name}: {finding.detail}")
         failed |= not finding.passed
     if not names:
         print("Name a folder of images to check them against the prior too.")
     if args.save:
-        print("Nothing was saved." if failed else f"Saved to {explainer.save(args.save)}")
+        print(
+            "Nothing was saved." if failed else f"Saved to {write_bundle(engine.bundle, args.save)}"
+        )
     return int(failed)
 
 
@@ -55,15 +58,15 @@ def run_audit(args: argparse.Namespace) -> None:
     Writes report.html and results.csv. Run the same command again to resume.
     Under `accelerate launch -m xaidiff audit ...` the work spreads over processes.
     """
+    from xaidiff._audit.audit import audit
+    from xaidiff._audit.report import common_notes
     from xaidiff._data.folder import list_files
-    from xaidiff._evaluation.audit import audit
-    from xaidiff._evaluation.audit_report import common_notes
     from xaidiff._settings import Settings
 
-    explainer = explaining.open_explainer(args, [args.folder / n for n in list_files(args.folder)])
-    target = explainer._target(args.target)
+    engine = explaining.open_engine(args, [args.folder / n for n in list_files(args.folder)])
+    target = engine.target(args.target)
     settings = Settings(target, args.lam, args.seed, **explaining.search_options(args))
-    if items := audit(explainer, args.folder, settings, args.align, args.out):
+    if items := audit(engine, args.folder, settings, args.align, args.out):
         if notes := common_notes(items):
             print(f"For most of the images: {notes}", file=sys.stderr)
         counts = Counter(item.status for item in items).most_common()

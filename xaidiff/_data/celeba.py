@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 from tqdm.auto import tqdm
 
-from xaidiff._data.dataset import Dataset, require_room
+from xaidiff._data.dataset import Dataset, KnownData, require_room
 from xaidiff._errors import InputError, first_line
 from xaidiff._images.pixels import image_bytes
 
@@ -49,8 +49,8 @@ class _Files(ExitStack):
         return [line.split() for line in self.read(name).decode().splitlines() if line.strip()]
 
 
-def is_celeba(folder: Path) -> bool:
-    with _Files(folder) as files:
+def _is_celeba(location: str) -> bool:
+    with _Files(folder := Path(location)) as files:
         return (folder / _ATTRIBUTES).is_file() or _ATTRIBUTES in files.zipped
 
 
@@ -91,3 +91,6 @@ def load_celeba(folder: Path, split: str, size: int = 64, limit: int | None = No
     return Dataset(
         torch.stack(pixels), torch.tensor(targets), tuple(LABELS), multilabel=True, mirror=True
     )
+
+
+DATA_SET = KnownData(_is_celeba, load_celeba, size=64, framing="face")

@@ -1,6 +1,8 @@
 """A data set small enough to hold in memory as 8-bit pixels."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -49,3 +51,13 @@ class Dataset:
             flip = torch.rand(count, 1, 1, 1, generator=generator) < 0.5
             pixels = torch.where(flip, pixels.flip(-1), pixels)
         return pixels, self.targets[chosen]
+
+
+@dataclass(frozen=True)
+class KnownData:
+    """A data set in the table of `sources.py`."""
+
+    recognises: Callable[[str], bool]  # what the user typed: a word or a folder
+    load: Callable[[Path, str, int], Dataset]  # (that as a path, train|val|test, the side)
+    size: int  # the side by default
+    framing: str | None = None  # how a new photo is made to look like it, if not just resized

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from xaidiff._data.dataset import Dataset, require_room
+from xaidiff._data.dataset import Dataset, KnownData, require_room
 from xaidiff._errors import InputError
 
 _VALIDATION_IMAGES = 2000  # the end of the official training set
@@ -18,8 +18,8 @@ def _find(folder: Path, name: str) -> Path | None:
     return next((p for p in (folder / name, folder / f"{name}.gz") if p.is_file()), None)
 
 
-def is_mnist(folder: Path) -> bool:
-    return _find(folder, "train-images-idx3-ubyte") is not None
+def _is_mnist(location: str) -> bool:
+    return _find(Path(location), "train-images-idx3-ubyte") is not None
 
 
 def _read(folder: Path, name: str) -> torch.Tensor:
@@ -44,3 +44,6 @@ def load_mnist(folder: Path, split: str, size: int = 16) -> Dataset:
     pixels = F.interpolate(images, size, mode="bicubic", antialias=True).contiguous()
     labels = tuple("0123456789")
     return Dataset(pixels, F.one_hot(digits, 10).bool(), labels, multilabel=False, mirror=False)
+
+
+DATA_SET = KnownData(_is_mnist, load_mnist, size=16, framing="digit")

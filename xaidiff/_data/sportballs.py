@@ -3,13 +3,15 @@
 import functools
 import itertools
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
 from PIL import Image
 from tqdm.auto import tqdm
 
-from xaidiff._data.dataset import Dataset
+from xaidiff._data.dataset import Dataset, KnownData
+from xaidiff._errors import InputError
 from xaidiff._images.pixels import image_bytes
 
 KINDS = ("soccerball", "basketball", "tennisball", "baseball", "beachball")
@@ -125,10 +127,15 @@ def scene_of(split: str, index: int) -> Scene:
     return sportballs(_FIRST_SEED[split] + index)
 
 
-def load_sportballs(split: str) -> Dataset:
+def _draw(_: Path, split: str, size: int) -> Dataset:
+    if size != SIZE:
+        raise InputError(f"SportBalls is drawn at {SIZE} pixels, not {size}.")
     pixels = torch.empty(_COUNT[split], 3, SIZE, SIZE, dtype=torch.uint8)
     targets = torch.empty(_COUNT[split], 1, dtype=torch.bool)
     for index in tqdm(range(len(pixels)), desc=f"Drawing {split}", leave=False, disable=None):
         scene = scene_of(split, index)
         pixels[index], targets[index] = image_bytes(scene.image), bool(soccer_mask(scene).any())
     return Dataset(pixels, targets, ("soccerball",), multilabel=True, mirror=True)
+
+
+DATA_SET = KnownData(lambda location: location == "sportballs", _draw, SIZE)

@@ -1,1 +1,1 @@
-"""Checks, audits, scores, the paper's tables and the benchmark."""
+"""Our own measurements: `evaluate`, `reproduce` and `bench`."""

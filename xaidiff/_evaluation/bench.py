@@ -15,17 +15,19 @@ import torch
 from PIL import Image
 
 from xaidiff._device import BF16_SWITCH, bf16_is_faster
-from xaidiff._engine import Case
+from xaidiff._engine.batch import Case
+from xaidiff._engine.engine import Engine
 from xaidiff._errors import InputError
-from xaidiff._evaluation.prior_checks import sample_prior
-from xaidiff._explainer import Explainer, load
-from xaidiff._images.loading import Photo, load_image
+from xaidiff._images.loading import load_image
 from xaidiff._images.pixels import to_image, to_tensor
 from xaidiff._methods.paper import STEPS
+from xaidiff._methods.samplers import DEFAULT_LAM
+from xaidiff._models.bundle import read_bundle
 from xaidiff._settings import Settings
 
 _PUBLISHED_WIDTHS = (64, 128, 192, 256)
 _FIDELITY_PASSES = 1000
+_SWEEP = (0.1, 0.3, 0.5, 0.7, 1.0)
 _AUDIT_SIZES = (50, 500)
 
 Line = tuple[str, str]
@@ -61,46 +63,44 @@ def _command(*arguments: str) -> tuple[float, float]:
     return time.perf_counter() - start, peak / 1e6
 
 
-def _baseline(explainer: Explainer, x: torch.Tensor, repeats: int) -> tuple[float, float, int]:
+def _baseline(engine: Engine, x: torch.Tensor, repeats: int) -> tuple[float, float, int]:
     """Seconds for a guided step and for a plain pass of the published network, and its size."""
     from diffusers import UNet2DModel
 
-    channels, device = len(x), explainer._engine.device
+    channels, device = len(x), engine.placement.device
     unet = UNet2DModel(x.shape[-1], channels, channels, block_out_channels=_PUBLISHED_WIDTHS)
     unet, x = unet.to(device).eval().requires_grad_(False), x[None].to(device)
 
-    classifier = explainer.classifier._to(device)
+    classifier = engine.classifier.to(device)
 
     def guided() -> None:
         noisy = x.clone().requires_grad_()
         estimate = (noisy - unet(noisy, 500).sample).clamp(-1, 1)
-        (classifier._margins(estimate)[0, 0] - (estimate - x).abs().mean()).backward()
+        (classifier.margins(estimate)[0, 0] - (estimate - x).abs().mean()).backward()
 
     parameters = sum(weight.numel() for weight in unet.parameters())
     return _seconds(guided, 2 * repeats), _seconds(lambda: unet(x, 500), 2 * repeats), parameters
 
 
-def _opposite(explainer: Explainer, image: Image.Image) -> dict[str, bool]:
-    now = explainer.predict(image)
-    if explainer.classifier.multilabel:
-        return {explainer.labels[0]: now[explainer.labels[0]] <= 0.5}
+def _opposite(engine: Engine, image: Image.Image) -> dict[str, bool]:
+    now, first = engine.predict(engine.frame(image)), engine.classifier.labels[0]
+    if engine.classifier.multilabel:
+        return {first: now[first] <= 0.5}
     return {sorted(now, key=now.__getitem__)[-2]: True}
 
 
-def _samples(explainer: Explainer, count: int) -> list[Image.Image]:
-    samples = explainer._engine.run(lambda models: sample_prior(models.prior, count, models.device))
-    return [to_image(x) for x in samples]
-
-
 def bench_speed(model: str, device: str | None, repeats: int) -> Iterator[Line]:
-    explainer = load(model, device=device)
-    engine, examples = explainer._engine, explainer.prior._examples
-    photo = load_image(examples[0]) if examples else _samples(explainer, 1)[0]
-    image = explainer._frame(Photo(photo)).image
-    x, target = to_tensor(image), _opposite(explainer, image)
-    yield "Device", f"{engine.device}, {torch.get_num_threads()} threads, torch {torch.__version__}"
+    engine = Engine(read_bundle(model), device)
+    examples = engine.bundle.examples
+    photo = load_image(examples[0]) if examples else to_image(engine.samples(1)[0])
+    image = engine.frame(photo).image
+    x, target = to_tensor(image), _opposite(engine, image)
+    yield (
+        "Device",
+        f"{engine.placement.device}, {torch.get_num_threads()} threads, torch {torch.__version__}",
+    )
 
-    step, one_pass, parameters = _baseline(explainer, x, repeats)
+    step, one_pass, parameters = _baseline(engine, x, repeats)
     slow_one, slow_all = STEPS * step, 2 * STEPS * step + 4 * _FIDELITY_PASSES * one_pass
     estimate = (
         f"({parameters / 1e6:.0f}M parameters, untrained, fp32; from {2 * repeats} timed steps)"
@@ -113,18 +113,19 @@ def bench_speed(model: str, device: str | None, repeats: int) -> Iterator[Line]:
             [Case(x, Settings(target, method=method))], ["counterfactual"]
         )
 
+    def explain(*lams: float) -> object:
+        return engine.explain(engine.frame(image), [Settings(target, lam) for lam in lams])
+
     paper = _seconds(counterfactual("paper"), 1, warm_up=False)
     yield (
         "Paper's sampler on our prior, counterfactual",
         f"{paper:.1f} s, {slow_one / paper:.0f}x faster",
     )
-    for precision in ("bf16", "fp32") if bf16_is_faster(engine.device) else ("fp32",):
+    for precision in ("bf16", "fp32") if bf16_is_faster(engine.placement.device) else ("fp32",):
         with mock.patch.dict(os.environ, {BF16_SWITCH: "0"} if precision == "fp32" else {}):
             one = _seconds(counterfactual("fast"), repeats)
-            whole = _seconds(lambda: explainer.explain(image, target=target), repeats)
-            sweep = _seconds(
-                lambda: explainer.sweep(image, target=target), max(1, repeats // 2), False
-            )
+            whole = _seconds(lambda: explain(DEFAULT_LAM), repeats)
+            sweep = _seconds(lambda: explain(*_SWEEP), max(1, repeats // 2), False)
         yield f"Ours in {precision}, counterfactual", f"{one:.2f} s, {slow_one / one:.0f}x faster"
         yield (
             f"Ours in {precision}, whole explanation",
@@ -140,7 +141,7 @@ def bench_speed(model: str, device: str | None, repeats: int) -> Iterator[Line]:
         options = [
             *_target_options(target),
             f"--model={model}",
-            f"--device={engine.device}",
+            f"--device={engine.placement.device}",
             f"--out={folder}",
         ]
         seconds, peak = _command("explain", f"{folder}/photo.png", *options)
@@ -153,12 +154,11 @@ def _target_options(target: dict[str, bool]) -> list[str]:
 
 def bench_audit(model: str, device: str | None) -> Iterator[Line]:
     """Audit a small and a large folder. Both repeat the same images, none of them at the target."""
-    explainer = load(model, device=device)
-    engine = explainer._engine
-    images = _samples(explainer, 16)
-    target = _opposite(explainer, images[0])
+    engine = Engine(read_bundle(model), device)
+    images = [to_image(x) for x in engine.samples(16)]
+    target = _opposite(engine, images[0])
     images = [image for image in images if not engine.meets(to_tensor(image), target)]
-    options = [*_target_options(target), f"--model={model}", f"--device={engine.device}"]
+    options = [*_target_options(target), f"--model={model}", f"--device={engine.placement.device}"]
     measured = []
     for count in _AUDIT_SIZES:
         with tempfile.TemporaryDirectory() as folder:

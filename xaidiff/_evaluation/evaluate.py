@@ -17,16 +17,16 @@ from tqdm.auto import tqdm
 from xaidiff._data.dataset import Dataset
 from xaidiff._data.sources import Source
 from xaidiff._data.sportballs import scene_of, soccer_mask
-from xaidiff._engine import Case, Engine
-from xaidiff._evaluation.prior_checks import memorisation, sample_prior
+from xaidiff._engine.batch import Case
+from xaidiff._engine.engine import Engine
+from xaidiff._evaluation.memorisation import memorisation
 from xaidiff._evaluation.strangeness import Strangeness
-from xaidiff._explainer import Explainer
 from xaidiff._files import write_bytes, write_json
-from xaidiff._images.pixels import from_bytes, to_tensor
-from xaidiff._models.bundle import JUDGE, read_classifier
+from xaidiff._images.pixels import from_bytes, png_bytes, to_tensor
+from xaidiff._models.bundle import read_classifier
 from xaidiff._output import claim, our_record
 from xaidiff._render.sheet import contact_sheet
-from xaidiff._results import MAIN_KINDS, Example, png_bytes
+from xaidiff._results import MAIN_KINDS, Example
 from xaidiff._settings import Settings
 from xaidiff._target import describe
 
@@ -92,7 +92,7 @@ def _own_scores(explanations: Sequence[dict[str, Example]]) -> dict[str, float]:
 
 
 def _judge_scores(judge: Engine, task: Task, before: Tensor, after: Tensor) -> dict[str, float]:
-    goal, was, now = judge.goal([task.target]), judge.margins(before), judge.margins(after)
+    goal, was, now = judge.goal(task.target), judge.margins(before), judge.margins(after)
     return {
         "judge_agrees": goal.met(now).float().mean().item(),
         "other_label_changed": (goal.others(was) != goal.others(now)).any(1).float().mean().item(),
@@ -109,30 +109,25 @@ def _on_soccer_balls(split: str, indices: Sequence[int], before: Tensor, after: 
 
 class Evaluation:
     def __init__(
-        self, explainer: Explainer, source: Source, split: str, strangeness: bool, on_sheet: int
+        self, engine: Engine, source: Source, split: str, strangeness: bool, on_sheet: int
     ) -> None:
-        prior, self.engine = explainer.prior, explainer._engine.for_batches()
-        self.explainer, self.split, self.on_sheet = explainer, split, on_sheet
-        self.source = replace(source, size=prior.size, channels=prior.channels)
+        bundle, device = engine.bundle, engine.placement.device
+        self.engine, self.split, self.on_sheet = engine, split, on_sheet
+        self.source = replace(source, size=bundle.prior.size, channels=bundle.prior.channels)
         self.data = self.source.load(split)
-        self.judge = None
-        if explainer._folder and (explainer._folder / JUDGE).is_file():
-            self.judge = Engine(
-                read_classifier(explainer._folder / JUDGE), prior, self.engine.device
-            )
-        self.strangeness = (
-            Strangeness(self.training.pixels, self.engine.device) if strangeness else None
+        self.judge = bundle.judge and Engine(
+            bundle.joined_by(read_classifier(bundle.judge)), device
         )
+        self.strangeness = Strangeness(self.training.pixels, device) if strangeness else None
 
     @functools.cached_property
     def training(self) -> Dataset:
         return self.source.load("train")
 
     def _explain(self, cases: Sequence[Case], name: str) -> Iterator[dict[str, Example]]:
-        size = self.explainer._batch_size()
+        size = self.engine.batch_size
         for start in tqdm(range(0, len(cases), size), desc=name, leave=False, disable=None):
-            batch = cases[start : start + size]
-            yield from self.engine.measure(batch, self.engine.generate(batch))
+            yield from self.engine.examples(cases[start : start + size])
 
     def score(self, task: Task, settings: Settings, count: int, sheet: Path) -> dict[str, Any]:
         """Each image's seed is the settings' seed plus its place in the split."""
@@ -174,7 +169,7 @@ class Evaluation:
         shared = asdict(self.engine.completed(variants[0]))
         del shared["target"], shared["lam"]
         rows: list[dict[str, Any]] = []
-        about = {"model": self.explainer._name, "split": self.split, "settings": shared}
+        about = {"model": self.engine.bundle.name, "split": self.split, "settings": shared}
         record = {"format": FORMAT, **about, "tasks": rows}
         if not earlier:
             write_json(out / SCORES, record)  # it vouches for the sheets
@@ -184,8 +179,6 @@ class Evaluation:
             yield rows[-1]
 
     def memorisation(self) -> dict[str, float]:
-        samples = self.engine.run(
-            lambda models: sample_prior(models.prior, _MEMORISATION_SAMPLES, models.device)
-        )
+        samples = self.engine.samples(_MEMORISATION_SAMPLES)
         unseen = from_bytes(self.data.pixels[:_MEMORISATION_SAMPLES])
         return memorisation(samples, unseen, self.training.pixels)

@@ -11,23 +11,25 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from xaidiff import __version__
 from xaidiff._data.celeba import load_celeba
 from xaidiff._data.mnist import load_mnist
 from xaidiff._data.sportballs import paper_cases
-from xaidiff._engine import Case, Engine
+from xaidiff._engine.batch import Case
+from xaidiff._engine.engine import Engine
 from xaidiff._errors import InputError
 from xaidiff._evaluation.claims import FAR, MOST, check_claims
 from xaidiff._evaluation.evaluate import Task, starting_images
 from xaidiff._evaluation.paper_tables import CLOSENESS_UNIT, EXPERIMENTS, PAPER_LAM, Experiment
-from xaidiff._explainer import load
 from xaidiff._files import json_bytes, read_json, write_bytes
-from xaidiff._images.pixels import from_bytes, to_tensor
+from xaidiff._images.pixels import from_bytes, png_bytes, to_tensor
+from xaidiff._methods.samplers import DEFAULT_LAM
+from xaidiff._models.bundle import read_bundle
 from xaidiff._output import claim, is_our_report, our_record, replace_files, roll_back
 from xaidiff._render.html import render
 from xaidiff._render.sheet import contact_sheet
-from xaidiff._results import Progress, png_bytes
-from xaidiff._settings import DEFAULT_LAM, Settings
+from xaidiff._results import Progress
+from xaidiff._settings import Settings
+from xaidiff._version import __version__
 
 FORMAT = 1
 _COUNTS = {"one face": 1, "four faces": 4, "four cases": 4, "training faces": 16, "fours": 16}
@@ -59,7 +61,7 @@ class _Runner:
         self.images = functools.cache(self._images)
 
     def _engine(self, model: str) -> Engine:
-        return load(model, device=self.plan.device)._engine.for_batches()
+        return Engine(read_bundle(model), self.plan.device)
 
     def _images(self, model: str, start: str) -> Tensor:
         count = min(_COUNTS[start], _QUICK_IMAGES) if self.plan.quick else _COUNTS[start]
@@ -88,7 +90,7 @@ class _Runner:
         inputs = [
             FORMAT,
             __version__,
-            engine.fingerprint(),
+            engine.bundle.fingerprint(),
             lam,
             steps,
             len(images),
@@ -107,9 +109,7 @@ class _Runner:
             def show(progress: Progress) -> None:
                 bar.update(int(100 * progress.fraction) - bar.n)
 
-            explanations = engine.measure(
-                cases, engine.generate(cases, experiment.kinds, None, show)
-            )
+            explanations = engine.examples(cases, experiment.kinds, None, show)
         measured = {
             kind: [
                 {m: getattr(each[kind], m) for m in (*_METRICS, "valid")} for each in explanations

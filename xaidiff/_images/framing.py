@@ -22,6 +22,7 @@ class Framed:
     region: Region | None  # where the image lies in the photo, if an edit can be laid back
     notes: tuple[str, ...] = ()
     faces: tuple[Region, ...] = ()
+    photo_notes: tuple[str, ...] = ()  # those of `notes` that are about reading the file
 
 
 def _resized(photo: Image.Image, size: int) -> Framed:
@@ -85,4 +86,4 @@ def frame(
     else:
         framed = _digit(photo, size) if framing == "digit" else _resized(photo, size)
     image = framed.image.convert("L" if channels == 1 else "RGB")
-    return replace(framed, image=image, notes=source.notes + framed.notes)
+    return replace(framed, image=image, notes=source.notes + framed.notes, photo_notes=source.notes)

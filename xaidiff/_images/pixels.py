@@ -1,5 +1,7 @@
 """Moving between 8-bit images and the -1..1 tensors that all the maths uses."""
 
+import io
+
 import numpy as np
 import torch
 from PIL import Image
@@ -32,3 +34,9 @@ def to_tensor(image: Image.Image) -> Tensor:
 
 def to_image(x: Tensor) -> Image.Image:
     return Image.fromarray(to_bytes(x).permute(1, 2, 0).squeeze(2).cpu().numpy())
+
+
+def png_bytes(image: Image.Image) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, "PNG")
+    return buffer.getvalue()

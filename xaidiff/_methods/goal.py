@@ -1,10 +1,13 @@
 """What an example should be labelled as."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from xaidiff._models.classifier import TorchClassifier
 
 
 def decide(margins: Tensor, multilabel: bool) -> Tensor:
@@ -17,33 +20,44 @@ def decide(margins: Tensor, multilabel: bool) -> Tensor:
 class Goal:
     """One row an image, one column a label.
 
-    `sides` is +1 where a label is wanted, -1 where it is unwanted and 0 where it is free.
+    `signs` is +1 where a label is wanted, -1 where it is unwanted and 0 where it is free.
     """
 
-    sides: Tensor
+    signs: Tensor
     multilabel: bool
+
+    @classmethod
+    def of(
+        cls,
+        targets: Sequence[Mapping[str, bool]],
+        classifier: TorchClassifier,
+        device: str | torch.device = "cpu",
+    ) -> "Goal":
+        labels = classifier.labels
+        signs = [[2.0 * t[name] - 1 if name in t else 0.0 for name in labels] for t in targets]
+        return cls(torch.tensor(signs).to(device), classifier.multilabel)
 
     @property
     def named(self) -> Tensor:
-        return self.sides != 0
+        return self.signs != 0
 
     def mean(self, values: Tensor) -> Tensor:
         """Each row's mean over the labels that the goal names."""
         return (values * self.named).sum(1) / self.named.sum(1)
 
     def validity(self, margins: Tensor) -> Tensor:
-        return self.mean((self.sides * margins).sigmoid())
+        return self.mean((self.signs * margins).sigmoid())
 
     def log_probability(self, margins: Tensor) -> Tensor:
-        return self.mean(F.logsigmoid(self.sides * margins))
+        return self.mean(F.logsigmoid(self.signs * margins))
 
     def weakest(self, margins: Tensor) -> Tensor:
         """The log-odds of the named label that is furthest from being met."""
-        return (self.sides * margins).masked_fill(~self.named, torch.inf).amin(-1)
+        return (self.signs * margins).masked_fill(~self.named, torch.inf).amin(-1)
 
     def met(self, margins: Tensor) -> Tensor:
-        """Equation 3."""
-        return ((decide(margins, self.multilabel) == self.sides) | ~self.named).all(1)
+        """Equations 3, 6 and 9."""
+        return ((decide(margins, self.multilabel) == self.signs) | ~self.named).all(1)
 
     def as_found(self, margins: Tensor) -> "Goal":
         """The goal of keeping what the classifier says now about the same question."""

@@ -1,12 +1,17 @@
 """The paper's sampler: a DDPM from pure noise, with Adam in the guidance."""
 
+from collections.abc import Mapping
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from xaidiff._errors import InputError
 from xaidiff._methods.goal import Goal
-from xaidiff._methods.search import Denoiser, Margins, Noise, OnStep, Search
+from xaidiff._methods.noise import Noise
+from xaidiff._methods.problem import Context, Margins, OnStep, Problem
+from xaidiff._methods.samplers import Sampler
 
 TIMESTEPS = 1000
 STEPS = 400  # the authors' setting for CelebA
@@ -37,32 +42,30 @@ def alpha_bars(steps: int) -> list[float]:
     return [*kept[:: TIMESTEPS // steps][:steps].flip(0).tolist(), 1.0]
 
 
-def _objective(estimate: Tensor, margins: Margins, search: Search) -> Tensor:
+def _objective(estimate: Tensor, margins: Margins, problem: Problem) -> Tensor:
     """The bracket of equation 13. Both terms are means, as in the authors' settings."""
-    goal = Goal(search.goal.sides + search.held, search.goal.multilabel)
+    goal = Goal(problem.goal.signs + problem.held, problem.goal.multilabel)
     value = estimate.new_zeros(len(estimate))
-    if search.lam.any():
-        value = search.lam * goal.log_probability(margins(estimate))
-    difference = (estimate - search.x).flatten(1)
-    if search.distance == "l1":
+    if problem.lam.any():
+        value = problem.lam * goal.log_probability(margins(estimate))
+    difference = (estimate - problem.x).flatten(1)
+    if problem.distance == "l1":
         return value - difference.abs().mean(1)
-    if search.distance == "l2":
+    if problem.distance == "l2":
         return value - (difference.square().mean(1) + 1e-12).sqrt()
     return value
 
 
-def paper_sample(
-    denoise: Denoiser, margins: Margins, search: Search, steps: int, on_step: OnStep
-) -> Tensor:
-    noise = Noise(search.seeds, search.x.device)
-    shape = search.x.shape[1:]
+def sample(context: Context, problem: Problem, steps: int, on_step: OnStep) -> Tensor:
+    noise = Noise(problem.seeds, problem.x.device)
+    shape = problem.x.shape[1:]
     x_t, nu, schedule = noise.normal(*shape), AdamDirection(), alpha_bars(steps)
     for step, (now, then) in enumerate(pairwise(schedule)):
         sigma = x_t.new_full((len(x_t),), (1 / now - 1) ** 0.5)
         with torch.enable_grad():
             x_t.requires_grad_()
-            estimate = search.confine(denoise(x_t / now**0.5, sigma).clamp(-1, 1))
-            objective = _objective(estimate, margins, search).sum()
+            estimate = problem.confine(context.denoise(x_t / now**0.5, sigma).clamp(-1, 1))
+            objective = _objective(estimate, context.margins, problem).sum()
             g = torch.autograd.grad(objective, x_t)[0] if objective.requires_grad else 0 * x_t
         x_t, estimate, g = x_t.detach(), estimate.detach(), g.detach()
         beta = 1 - now / then
@@ -71,4 +74,13 @@ def paper_sample(
         # Equation 13
         x_t = mean + variance * nu(g) + variance**0.5 * noise.normal(*shape)
         on_step((step + 1) / steps, estimate)
-    return search.confine(x_t)
+    return problem.confine(x_t)
+
+
+def _default_steps(settings: Mapping[str, Any]) -> int:
+    if (steps := settings.get("paper_steps", STEPS)) not in range(2, TIMESTEPS + 1):
+        raise InputError("The bundle's sampler setting paper_steps must be from 2 to 1000.")
+    return steps
+
+
+SAMPLER = Sampler("The paper's", sample, _default_steps, keys=("paper_steps",))

@@ -6,7 +6,7 @@ An edit that must convince the classifier in all of them cannot rest on a pixel 
 import torch
 from torch import Tensor
 
-from xaidiff._methods.search import Noise
+from xaidiff._methods.noise import Noise
 
 _SHIFT = 3 / 64  # of the image's side
 _NOISE = 0.03

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from xaidiff._images.pixels import GREY_LEVEL
-from xaidiff._methods.search import Denoiser
+from xaidiff._methods.problem import Denoise
 
 SIGMA_MIN, SIGMA_MAX = 0.01, 80.0
 LEVELS = 16
@@ -28,7 +28,7 @@ def _decoder_nats(x: Tensor, mean: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def fidelity(denoise: Denoiser, image: Tensor, levels: int = LEVELS) -> float:
+def fidelity(denoise: Denoise, image: Tensor, levels: int = LEVELS) -> float:
     """Every image gets the same noise, so a difference between two of them is not chance."""
     width = math.log(SIGMA_MAX / SIGMA_MIN) / levels
     midpoints = SIGMA_MIN * (width * (torch.arange(levels) + 0.5)).exp()

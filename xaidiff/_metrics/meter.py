@@ -10,8 +10,8 @@ from xaidiff._methods.goal import Goal
 from xaidiff._metrics.closeness import closeness
 from xaidiff._metrics.fidelity import fidelity
 from xaidiff._metrics.verdict import judge_example, unseen_views
-from xaidiff._models.classifier import Classifier
-from xaidiff._models.prior import Prior
+from xaidiff._models.classifier import TorchClassifier
+from xaidiff._models.denoiser import Denoiser
 from xaidiff._results import Example
 from xaidiff._target import describe
 
@@ -28,20 +28,20 @@ class _Reading:
 class Meter:
     """Remembers each image it has read, since a sweep repeats its original and its attack."""
 
-    def __init__(self, classifier: Classifier, prior: Prior) -> None:
+    def __init__(self, classifier: TorchClassifier, prior: Denoiser) -> None:
         self.classifier, self.prior = classifier, prior
         self.readings: dict[bytes, _Reading] = {}
 
     def _read(self, x: Tensor) -> _Reading:
         key = to_bytes(x).cpu().numpy().tobytes()
         if key not in self.readings:
-            margins, denoise = self.classifier._margins, self.prior._denoise
+            margins, denoise = self.classifier.margins, self.prior.denoise
             views = margins(unseen_views(denoise, x))
             self.readings[key] = _Reading(margins(x[None]), views, fidelity(denoise, x))
         return self.readings[key]
 
-    def _named(self, sides: Tensor) -> dict[str, bool]:
-        pairs = zip(self.classifier.labels, sides[0].tolist(), strict=True)
+    def _named(self, signs: Tensor) -> dict[str, bool]:
+        pairs = zip(self.classifier.labels, signs[0].tolist(), strict=True)
         return {label: side > 0 for label, side in pairs if side}
 
     def examples(
@@ -60,7 +60,7 @@ class Meter:
                 aim.met(reading.view_margins).tolist(),
                 reading.fidelity - first.fidelity,
                 closeness(x, images["original"], "l1"),
-                describe(self._named(aim.sides), goal.multilabel),
+                describe(self._named(aim.signs), goal.multilabel),
             )
             stripes = {"target": goal.met(margins), "original": as_found.met(margins)}
             return Example(
@@ -72,7 +72,7 @@ class Meter:
                 verdict=None if kind == "original" else verdict,
                 closeness_to_counterfactual=closeness(x, images["counterfactual"], distance),
                 labelled_as=next((name for name, met in stripes.items() if met), "neither"),
-                probabilities=self.classifier._probabilities(margins),
+                probabilities=self.classifier.probabilities(margins),
                 also_changed=tuple(self._named(goal.others(margins) - goal.others(first.margins))),
             )
 

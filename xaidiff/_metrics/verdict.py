@@ -12,7 +12,7 @@ from torch import Tensor
 
 from xaidiff._images.blur import blur
 from xaidiff._images.pixels import to_image, to_tensor
-from xaidiff._methods.search import Denoiser
+from xaidiff._methods.problem import Denoise
 from xaidiff._results import Verdict
 
 _BLUR = 0.8  # pixels
@@ -40,7 +40,7 @@ def _turned(image: Image.Image, degrees: float) -> Image.Image:
     return turned.resize(image.size, Image.Resampling.BILINEAR, box)
 
 
-def unseen_views(denoise: Denoiser, x: Tensor) -> Tensor:
+def unseen_views(denoise: Denoise, x: Tensor) -> Tensor:
     """One image blurred, compressed, turned each way, and noised then cleaned by the prior."""
     image = to_image(x)
     edited = (_jpeg(image), _turned(image, _TURN), _turned(image, -_TURN))

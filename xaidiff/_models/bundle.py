@@ -1,29 +1,58 @@
-"""Reading a bundle: a folder with a manifest, a classifier and a prior."""
+"""A bundle: a classifier and a prior, with all that is known about their data."""
 
 import functools
-import re
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
+from typing import Any
+
+from torch import nn
 
 from xaidiff._errors import InputError, first_line
 from xaidiff._files import PathLike, shipped
 from xaidiff._images.loading import SUFFIXES
-from xaidiff._models.classifier import Classifier
-from xaidiff._models.diffusers_prior import DiffusersPrior
-from xaidiff._models.manifest import (
-    BUILT_IN,
-    MANIFEST,
-    Manifest,
-    ModelFiles,
-    is_built_in,
-    read_manifest,
-)
+from xaidiff._models.cards import CARD, PRIOR_CARD, prior_card, read_card
+from xaidiff._models.classifier import TorchClassifier
+from xaidiff._models.denoiser import Denoiser
+from xaidiff._models.manifest import MANIFEST, Manifest, ModelFiles, is_built_in, read_manifest
 from xaidiff._models.networks import read_network
-from xaidiff._models.prior import LeanPrior, Prior
-from xaidiff._models.weights import stated_checksum
+from xaidiff._models.priors import PRIOR_KINDS, find_denoiser, read_denoiser
+from xaidiff._models.weights import digest
 
 CLASSIFIER, JUDGE = "classifier.safetensors", "judge.safetensors"
-CARD, PRIOR_CARD = "README.md", "PRIOR.md"
-_OWN_PRIORS = ("prior.safetensors", "prior")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PriorBundle:
+    """The part of a bundle that can serve any classifier."""
+
+    prior: Denoiser
+    framing: str = Manifest.framing
+    settings: Mapping[str, Any] = field(default_factory=dict)  # the manifest's `sampler` entry
+    examples: tuple[Path, ...] = ()
+    prior_card: str = ""
+
+    def joined_by(self, classifier: TorchClassifier) -> "Bundle":
+        shared = {each.name: getattr(self, each.name) for each in fields(PriorBundle)}
+        return Bundle(classifier=classifier, **shared)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Bundle(PriorBundle):
+    classifier: TorchClassifier
+    name: str = "custom"  # never a whole path: results get shared
+    title: str = ""
+    judge: Path | None = None
+
+    def fingerprint(self) -> str:
+        """Changes with the weights or the wrapping, so that stored work is not mixed with new."""
+        networks = {"classifier": self.classifier.network, "prior": self.prior.network}
+        weights = digest(nn.ModuleDict(networks).state_dict())
+        wrapping = json.dumps([self.classifier.arguments(), self.framing, self.settings])
+        wrapping += self.classifier.output_kind.squash or ""
+        return hashlib.sha256((weights + wrapping).encode()).hexdigest()[:16]
 
 
 def bundle_folder(name: PathLike) -> Path:
@@ -46,83 +75,52 @@ def _images_in(folder: Path) -> tuple[Path, ...]:
     return tuple(sorted(path for path in folder.glob("*") if path.suffix.lower() in SUFFIXES))
 
 
-def _read_card(path: Path) -> str:
-    return path.read_bytes().decode(errors="replace") if path.is_file() else ""
-
-
-def join_cards(first: str, second: str) -> str:
-    """One model card with the terms of both. Only the first keeps its front matter."""
-    body = re.sub(r"\A---\r?\n.*?\n---\r?\n", "", second, flags=re.S)
-    if not first or body in first:
-        return first or second
-    return f"{first}\n---\n\nThe prior comes from another bundle, and keeps its terms:\n{body}"
-
-
-def _built_in_card(weights: Path) -> str:
-    """If these are a built-in prior's weights, their card, which a copy may have lost."""
-    checksum = stated_checksum(weights)
-    for name in BUILT_IN:
-        original = shipped("checkpoints") / name / weights.name
-        if original.is_file() and stated_checksum(original) == checksum:
-            return _read_card(original.with_name(CARD))
-    return ""
-
-
-def _read_prior(name: PathLike, visited: tuple[Path, ...] = ()) -> Prior:
+def _read_prior(name: PathLike, visited: tuple[Path, ...] = ()) -> PriorBundle:
     files = ModelFiles(name)
     if files.get(MANIFEST) is None:
-        return DiffusersPrior(files)
+        return PriorBundle(prior=find_denoiser(files))
     folder = bundle_folder(name).resolve()
     if folder in visited:
         raise InputError(f"The bundle {name} names itself as its prior.")
     manifest = read_manifest(folder)
-    prior: Prior
-    if manifest.prior not in _OWN_PRIORS:
-        if (
-            is_built_in(manifest.prior)
-            and not manifest.sampler
-            and not _images_in(folder / "examples")
-        ):
-            return load_prior(manifest.prior)
-        beside = folder / manifest.prior
-        is_beside = beside.is_dir() and not is_built_in(manifest.prior)
-        prior = _read_prior(beside if is_beside else manifest.prior, (*visited, folder))
-    elif manifest.prior == "prior":
-        prior = DiffusersPrior(ModelFiles(folder / "prior"))
-    elif not (folder / manifest.prior).exists():
-        raise InputError(
-            f"The checkpoint {folder / manifest.prior} is missing. 'xaidiff train prior' makes one."
-        )
+    inside = folder / manifest.prior
+    if manifest.prior in PRIOR_KINDS:
+        base = PriorBundle(prior=read_denoiser(inside), prior_card=prior_card(inside))
+    elif is_built_in(manifest.prior):
+        base = read_prior(manifest.prior)
     else:
-        prior = LeanPrior(folder / manifest.prior)
-        prior._card = _built_in_card(folder / manifest.prior)
-    if manifest.prior in _OWN_PRIORS:
-        own = _read_card(folder / PRIOR_CARD) or _read_card(folder / CARD)
-        prior._card = join_cards(own, prior._card)
-    if manifest.framing != Manifest.framing:
-        prior._framing = manifest.framing
-    prior._sampler = {**prior._sampler, **manifest.sampler}
+        base = _read_prior(inside if inside.is_dir() else manifest.prior, (*visited, folder))
     examples = shipped("assets") / name if is_built_in(name) else folder / "examples"
-    prior._examples = _images_in(examples) or prior._examples
-    return prior
+    return replace(
+        base,
+        framing=base.framing if manifest.framing == Manifest.framing else manifest.framing,
+        settings={**base.settings, **manifest.sampler},
+        examples=_images_in(examples) or base.examples,
+    )
 
 
 _built_in_prior = functools.cache(_read_prior)  # bundles that share a prior share its memory
 
 
-def load_prior(name: PathLike) -> Prior:
-    """Load a diffusion prior.
-
-    `name` is a built-in bundle ("faces", "sportballs", "digits"), or the folder or hub id of a
-    bundle or of an unconditional pixel-space diffusers DDPM.
-    """
+def read_prior(name: PathLike) -> PriorBundle:
+    """From a built-in name, or the folder or hub id of a bundle or of any kind of prior."""
     return _built_in_prior(str(name)) if is_built_in(name) else _read_prior(name)
 
 
-def read_classifier(path: Path) -> Classifier:
+def read_classifier(path: Path) -> TorchClassifier:
     network, header = read_network(path)
     if "classifier" not in header:
         raise InputError(f"The checkpoint {path} is not a classifier.")
-    classifier = Classifier(network, **header["classifier"])
-    classifier._header, classifier._card = header, _read_card(path.with_name(CARD))
-    return classifier
+    card = read_card(path.with_name(CARD))
+    return TorchClassifier(network, **header["classifier"], header=header, card=card)
+
+
+def read_bundle(name: PathLike) -> Bundle:
+    folder = bundle_folder(name)
+    title, classifier = read_manifest(folder).title, read_classifier(folder / CLASSIFIER)
+    return replace(
+        read_prior(name).joined_by(classifier),
+        name=Path(name).resolve().name,
+        title=title,
+        judge=folder / JUDGE if (folder / JUDGE).is_file() else None,
+    )

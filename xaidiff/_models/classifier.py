@@ -1,18 +1,17 @@
-"""Any image classifier, behind one interface."""
+"""The one interface through which samplers and metrics see a classifier."""
 
 import copy
 import functools
 import math
 from collections.abc import Mapping, Sequence
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from xaidiff._errors import InputError, first_line
-from xaidiff._files import PathLike
 from xaidiff._images.resizing import resize
 from xaidiff._memory import require_memory
 from xaidiff._models.freezing import folded, frozen_copy, on_device
@@ -24,7 +23,6 @@ from xaidiff._models.outputs import (
     logits_in,
     unsquash,
 )
-from xaidiff._models.pretrained import find_pretrained
 
 _LUMA = (0.299, 0.587, 0.114)
 _PROBES = 6
@@ -80,18 +78,16 @@ def probes(channels: int, size: tuple[int, int]) -> Tensor:
     return torch.cat([F.interpolate(grid, size, mode="bilinear") for grid in grids]).clamp(-1, 1)
 
 
-class Classifier:
-    """A network to explain, with what is needed to feed it and read it.
+class OutputKind(NamedTuple):
+    squash: str | None  # "sigmoid" or "softmax", if the network ends in one
+    note: str  # what the user should know about its outputs
 
-    `module` maps a batch of images to logits, one for each of `labels`. With `multilabel`, each
-    is a yes/no decision of its own; otherwise they are competing classes. A single logit may
-    also stand for two classes, the second being positive.
 
-    Images are resized to `size` and normalised as (pixels in 0-1 - `mean`) / `std`. `channels`
-    is 1 or 3, by default that of the first convolution. Set `mirror=False` if a mirror image
-    can have another label, as with text or digits.
+class TorchClassifier:
+    """A frozen copy of a network, which takes images on the -1..1 scale and gives log-odds.
 
-    The module is copied, so yours keeps its mode, weights, statistics, gradients and device.
+    `xaidiff.Classifier` describes the arguments. `header` and `card` are those of the checkpoint
+    that it came from, if any.
     """
 
     def __init__(
@@ -105,70 +101,61 @@ class Classifier:
         std: float | Sequence[float] = 1.0,
         channels: int | None = None,
         mirror: bool = True,
+        header: Mapping[str, Any] | None = None,
+        card: str = "",
     ) -> None:
         if not isinstance(module, nn.Module):
             raise InputError(f"A classifier is a torch.nn.Module, not {type(module).__name__}.")
         self.labels = _checked_labels(labels, multilabel is not False)
         self.multilabel = len(self.labels) == 1 if multilabel is None else bool(multilabel)
         self.mirror = bool(mirror)
-        self._size = _checked_size(size)
-        self._channels = _input_channels(module) if channels is None else channels
-        if self._channels not in (1, 3):
+        self.size = _checked_size(size)
+        self.channels = _input_channels(module) if channels is None else channels
+        if self.channels not in (1, 3):
             raise InputError(f"channels must be 1 or 3, not {channels!r}.")
-        self._mean = _per_channel("mean", mean, self._channels)
-        self._std = _per_channel("std", std, self._channels)
+        self._mean = _per_channel("mean", mean, self.channels)
+        self._std = _per_channel("std", std, self.channels)
         if min(self._std) <= 0:
             raise InputError(f"std must be above 0, not {std!r}.")
-        self._network = frozen_copy(module)
-        self._widths = (len(self.labels), *[1] * (len(self.labels) == 2 and not self.multilabel))
-        self._header: dict[str, Any] = {}  # of the checkpoint it came from, if any
-        self._card = ""  # the model card, with the terms of use
-        self._device = torch.device("cpu")
+        self.network = frozen_copy(module)
+        self.widths = (len(self.labels), *[1] * (len(self.labels) == 2 and not self.multilabel))
+        self.header, self.card = header or {}, card
+        self.device = torch.device("cpu")
 
-    @classmethod
-    def from_pretrained(cls, name: PathLike, **overrides: Any) -> "Classifier":
-        """A timm or transformers model by hub id or folder, or "torchvision/resnet18".
-
-        Labels, size and normalisation come from its config. Any of the constructor's keyword
-        arguments overrides them.
-        """
-        module, settings = find_pretrained(name)
-        return cls(module, **settings | overrides)
-
-    def _settings(self) -> dict[str, Any]:
+    def arguments(self) -> dict[str, Any]:
         """The constructor's keyword arguments, as JSON."""
         return {
             "labels": list(self.labels),
             "multilabel": self.multilabel,
-            "size": list(self._size),
-            "channels": self._channels,
+            "size": list(self.size),
+            "channels": self.channels,
             "mean": list(self._mean),
             "std": list(self._std),
             "mirror": self.mirror,
         }
 
-    def _to(self, device: torch.device) -> "Classifier":
-        if device == self._device:
+    def to(self, device: torch.device) -> "TorchClassifier":
+        if device == self.device:
             return self
         moved = copy.copy(self)
-        moved._network, moved._device = on_device(self._network, device), device
-        if "_folded" in vars(self):
-            moved._folded = on_device(self._folded, device)
+        moved.network, moved.device = on_device(self.network, device), device
+        if "folded_network" in vars(self):
+            moved.folded_network = on_device(self.folded_network, device)
         return moved
 
     @functools.cached_property
-    def _folded(self) -> nn.Module:
-        return folded(self._network)
+    def folded_network(self) -> nn.Module:
+        return folded(self.network)
 
-    def _prepare(self, x: Tensor) -> Tensor:
-        if x.shape[1] > self._channels:
+    def prepare(self, x: Tensor) -> Tensor:
+        if x.shape[1] > self.channels:
             x = (x * x.new_tensor(_LUMA).view(3, 1, 1)).sum(1, keepdim=True)
-        x = resize(x, self._size)
+        x = resize(x, self.size)
         mean, std = (x.new_tensor(values).view(-1, 1, 1) for values in (self._mean, self._std))
-        return (((x + 1) / 2).expand(-1, self._channels, -1, -1) - mean) / std
+        return (((x + 1) / 2).expand(-1, self.channels, -1, -1) - mean) / std
 
     def _run(self, x: Tensor, network: nn.Module) -> Any:
-        inputs = self._prepare(x).contiguous()
+        inputs = self.prepare(x).contiguous()
         try:
             return network(inputs)
         except Exception as error:  # whatever the model's own code raises
@@ -179,53 +166,55 @@ class Classifier:
                 f"The classifier failed on a batch of shape {tuple(inputs.shape)}: {cause}"
             ) from error
 
-    def _outputs(self, x: Tensor, network: nn.Module | None = None) -> Tensor:
+    def outputs(self, x: Tensor, network: nn.Module | None = None) -> Tensor:
         """What the network returns for images on the -1..1 scale, one row an image."""
-        output = logits_in(
-            self._run(x, self._network if network is None else network), self._widths
-        )
+        output = logits_in(self._run(x, self.network if network is None else network), self.widths)
         if not output.numel() or output.numel() % len(x):
             raise InputError("The classifier must return a tensor of logits, one row an image.")
         return output.reshape(len(x), -1).float()
 
     @functools.cached_property
     @torch.inference_mode(False)
-    def _output_kind(self) -> tuple[str | None, str]:
-        """How the outputs were squashed, if at all, and what the user should know about them."""
-        x = probes(self._channels, self._size).to(self._device)
+    def output_kind(self) -> OutputKind:
+        x = probes(self.channels, self.size).to(self.device)
         try:
-            outputs = self._outputs(x.clone().requires_grad_())
+            outputs = self.outputs(x.clone().requires_grad_())
         except InputError:  # a model that calls NumPy still predicts
-            outputs = self._outputs(x)
+            outputs = self.outputs(x)
         remedy = "Remove the final sigmoid or softmax: xaidiff needs logits."
         if squash := find_squash(outputs):
-            return squash, (
+            return OutputKind(
+                squash,
                 f"The classifier ends in a {squash}, so its outputs are read as probabilities. "
-                f"Where they round to 0 or 1, a search has no gradient. {remedy}"
+                f"Where they round to 0 or 1, a search has no gradient. {remedy}",
             )
         if is_bounded(outputs.detach()):
-            return None, (
+            return OutputKind(
+                None,
                 "The classifier's outputs lie between 0 and 1, and are read as logits. If they "
-                f"are probabilities, every answer is wrong. {remedy}"
+                f"are probabilities, every answer is wrong. {remedy}",
             )
-        if len(found := candidates(self._run(x[:1], self._network), self._widths)) > 1:
-            return None, (
+        if len(found := candidates(self._run(x[:1], self.network), self.widths)) > 1:
+            return OutputKind(
+                None,
                 f"The classifier returns {len(found)} tensors that could be its logits, and the "
-                f"first ({next(iter(found))}) is used. Return only the logits."
+                f"first ({next(iter(found))}) is used. Return only the logits.",
             )
-        return None, ""
+        return OutputKind(None, "")
 
-    @property
-    def _output_note(self) -> str:
-        return self._output_kind[1]
+    def margins(self, x: Tensor) -> Tensor:
+        """The log-odds of each label: their sigmoid is its probability, for either kind."""
+        margins = self._log_odds(self.outputs(x))
+        if not margins.isfinite().all():
+            raise InputError("The classifier returned NaN or infinity. Check mean and std.")
+        return margins
 
-    def _margins(self, x: Tensor, guiding: bool = False) -> Tensor:
-        """The log-odds of each label: their sigmoid is its probability, for either kind of model.
+    def guiding_margins(self, x: Tensor) -> Tensor:
+        """The same from a faster, folded network. Nothing that is reported comes from it."""
+        return self._log_odds(self.outputs(x, self.folded_network))
 
-        Guidance uses the faster, folded network. Everything reported comes from the exact one.
-        """
-        logits = self._outputs(x, self._folded if guiding else None)
-        if squash := self._output_kind[0]:
+    def _log_odds(self, logits: Tensor) -> Tensor:
+        if squash := self.output_kind.squash:
             logits = unsquash(logits, competing=squash == "softmax" and not self.multilabel)
         if not self.multilabel and (logits.shape[1], len(self.labels)) == (1, 2):
             return torch.cat([-logits, logits], dim=1)
@@ -234,9 +223,7 @@ class Classifier:
                 f"The classifier has {logits.shape[1]} outputs but {len(self.labels)} labels. "
                 "List one label for each output, in the model's order."
             )
-        if not guiding and not logits.isfinite().all():
-            raise InputError("The classifier returned NaN or infinity. Check mean and std.")
         return logits if self.multilabel else class_margins(logits)
 
-    def _probabilities(self, margins: Tensor) -> dict[str, float]:
+    def probabilities(self, margins: Tensor) -> dict[str, float]:
         return dict(zip(self.labels, margins.flatten().sigmoid().tolist(), strict=True))

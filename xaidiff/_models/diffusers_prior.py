@@ -1,6 +1,7 @@
 """A diffusers DDPM as a prior."""
 
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -10,8 +11,8 @@ from torch import Tensor
 from xaidiff._device import fast_precision
 from xaidiff._errors import InputError, first_line
 from xaidiff._files import json_bytes, read_json
+from xaidiff._models.denoiser import Denoiser
 from xaidiff._models.manifest import ModelFiles
-from xaidiff._models.prior import Prior
 
 _WEIGHTS = "diffusion_pytorch_model.safetensors"
 _PREDICTIONS = ("epsilon", "v_prediction", "sample")
@@ -48,7 +49,7 @@ def _refusal(unet: dict[str, Any], scheduler: dict[str, Any]) -> str | None:
     return None
 
 
-class DiffusersPrior(Prior):
+class DiffusersPrior(Denoiser):
     @torch.inference_mode(False)
     def __init__(self, files: ModelFiles) -> None:
         def refuse(reason: str) -> InputError:
@@ -58,9 +59,7 @@ class DiffusersPrior(Prior):
         if index and any(part in read_json(index) for part in _LATENT_PARTS):
             raise refuse("it is a latent diffusion model, and xaidiff works on pixels")
         prefix = "unet/" if files.get("unet/config.json") else ""
-        config = files.get(f"{prefix}config.json")
-        if config is None:
-            raise refuse("it has neither a bundle.json nor a diffusers config.json")
+        config = files.require(f"{prefix}config.json")
         schedule = files.get("scheduler/scheduler_config.json") or files.get(
             "scheduler_config.json"
         )
@@ -86,11 +85,20 @@ class DiffusersPrior(Prior):
         size = int(np.max(unet.config.sample_size))
         super().__init__(unet.float().eval().requires_grad_(False), size, unet.config.in_channels)
         try:
-            self._denoise(torch.zeros(1, self.channels, size, size), torch.ones(1))
+            self.denoise(torch.zeros(1, self.channels, size, size), torch.ones(1))
         except Exception as error:  # as above
             raise refuse(f"its network does not run: {first_line(error).rstrip('.')}") from error
 
-    def _denoise(self, noisy: Tensor, sigma: Tensor) -> Tensor:
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls(ModelFiles(path))
+
+    @classmethod
+    def find(cls, files: ModelFiles) -> Self | None:
+        signs = ("model_index.json", "unet/config.json", "config.json")
+        return cls(files) if any(map(files.get, signs)) else None
+
+    def denoise(self, noisy: Tensor, sigma: Tensor) -> Tensor:
         steps = np.arange(len(self._log_sigmas))
         timestep = sigma.new_tensor(np.interp(sigma.log().cpu().numpy(), self._log_sigmas, steps))
         if self._config.get("time_embedding_type") == "learned":  # a table, one row a timestep
@@ -98,7 +106,7 @@ class DiffusersPrior(Prior):
         s = sigma.view(-1, 1, 1, 1)
         scale = (1 + s**2).rsqrt()  # the root of the DDPM's alpha-bar
         with fast_precision(noisy.device):
-            output = self._network(noisy * scale, timestep).sample
+            output = self.network(noisy * scale, timestep).sample
         output = output[:, : self.channels].float()  # any further channels hold a variance
         match self._schedule.get("prediction_type", "epsilon"):
             case "epsilon":
@@ -107,8 +115,8 @@ class DiffusersPrior(Prior):
                 return scale**2 * noisy - s * scale * output
         return output
 
-    def _files(self) -> dict[str, bytes]:
-        weights = {name: w.cpu().contiguous() for name, w in self._network.state_dict().items()}
+    def files(self) -> dict[str, bytes]:
+        weights = {name: w.cpu().contiguous() for name, w in self.network.state_dict().items()}
         public = {key: value for key, value in self._config.items() if key != "_name_or_path"}
         return {
             f"prior/{_WEIGHTS}": save(weights),

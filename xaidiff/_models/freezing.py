@@ -46,7 +46,8 @@ def on_device(network: nn.Module, device: torch.device) -> nn.Module:
 
 
 def _plain(layer: nn.Module, kind: type) -> bool:
-    return type(layer) is kind and not layer._forward_hooks and not layer._forward_pre_hooks
+    hooked = layer._forward_hooks or layer._forward_pre_hooks  # noqa: SLF001 (no public way)
+    return type(layer) is kind and not hooked
 
 
 @torch.inference_mode(False)

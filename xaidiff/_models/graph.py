@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, fx, nn
 
 from xaidiff._errors import InputError, first_line
-from xaidiff._models.classifier import Classifier
+from xaidiff._models.classifier import TorchClassifier
 from xaidiff._models.outputs import logits_in
 
 _ARITHMETIC = {
@@ -118,21 +118,21 @@ class _LogitsOnly(nn.Module):
         return logits_in(self.network(x), self.widths)
 
 
-def export_graph(classifier: Classifier) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def export_graph(classifier: TorchClassifier) -> tuple[dict[str, Any], dict[str, Tensor]]:
     """A recipe and tensors for the classifier's network, checked against the network itself."""
-    classifier = classifier._to(torch.device("cpu"))
-    shape = (3, classifier._channels, *classifier._size)
+    classifier = classifier.to(torch.device("cpu"))
+    shape = (3, classifier.channels, *classifier.size)
     x = 2 * torch.rand(shape, generator=torch.Generator().manual_seed(0)) - 1
     try:
         arguments, tensors = _trace(
-            _LogitsOnly(classifier._network, classifier._widths),
-            classifier._prepare(x[:2]).contiguous(),
+            _LogitsOnly(classifier.network, classifier.widths),
+            classifier.prepare(x[:2]).contiguous(),
         )
         replay = GraphNetwork(**arguments)
         replay.load_state_dict(tensors)
         for batch in (x, x[:1]):
-            expected = classifier._outputs(batch)
-            if not classifier._outputs(batch, replay).allclose(expected, _TOLERANCE, _TOLERANCE):
+            expected = classifier.outputs(batch)
+            if not classifier.outputs(batch, replay).allclose(expected, _TOLERANCE, _TOLERANCE):
                 raise ValueError("its exported graph gives other logits")
     except Exception as error:  # tracing raises whatever the model's code does
         raise InputError(

@@ -7,25 +7,25 @@ from pathlib import Path
 
 from xaidiff._errors import InputError
 from xaidiff._files import PathLike
-from xaidiff._models.bundle import CARD, CLASSIFIER, JUDGE, PRIOR_CARD, join_cards
-from xaidiff._models.classifier import Classifier
+from xaidiff._models.bundle import CLASSIFIER, JUDGE, Bundle
+from xaidiff._models.cards import CARD, PRIOR_CARD, join_cards
+from xaidiff._models.classifier import TorchClassifier
 from xaidiff._models.graph import export_graph
 from xaidiff._models.manifest import MANIFEST, Manifest, manifest_bytes, read_manifest
-from xaidiff._models.prior import Prior
 from xaidiff._models.weights import encode, halved, read_tensors
 from xaidiff._output import claim, our_record, replace_files, roll_back
 
 _KIND = "saved bundle"
 
 
-def _classifier_bytes(classifier: Classifier) -> bytes:
-    header, tensors = classifier._header, classifier._network.state_dict()
+def _classifier_bytes(classifier: TorchClassifier) -> bytes:
+    header, tensors = classifier.header, classifier.network.state_dict()
     if not header:
         recipe, tensors = export_graph(classifier)
         header = {"network": recipe}
     elif "images" in header:  # trained here, so fp16 holds it exactly
         tensors = halved(tensors)
-    return encode(tensors, {**header, "classifier": classifier._settings()})
+    return encode(tensors, {**header, "classifier": classifier.arguments()})
 
 
 def _checksum(name: str, data: bytes) -> str:
@@ -56,39 +56,39 @@ def _is_exported(path: Path) -> bool:
         return False
 
 
-def write_bundle(
-    folder: PathLike, classifier: Classifier, prior: Prior, title: str, source: Path | None
-) -> Path:
-    """`source` is the bundle that it came from, if any.
+def write_bundle(bundle: Bundle, folder: PathLike) -> Path:
+    """Write a bundle, and return its folder.
 
     A file is replaced only if an earlier save wrote it and it has not changed since, or if it
     has the new content already. So trained weights and an edited model card are safe.
     """
-    path = Path(folder)
+    path, classifier = Path(folder), bundle.classifier
     roll_back(path)
     is_bundle = bool(our_record(path / MANIFEST))
     ours = _unchanged(path, read_manifest(path).saved) if is_bundle else set()
     if is_bundle and _is_exported(path / CLASSIFIER):
         ours.add(CLASSIFIER)
 
-    files = prior._files()
-    manifest = Manifest(min(files).partition("/")[0], prior._framing, title, dict(prior._sampler))
-    copies = {f"examples/{example.name}": example for example in prior._examples}
-    if prior._examples:
-        copies["examples/LICENSE"] = prior._examples[0].with_name("LICENSE")
+    files = bundle.prior.files()
+    manifest = Manifest(
+        min(files).partition("/")[0], bundle.framing, bundle.title, dict(bundle.settings)
+    )
+    copies = {f"examples/{example.name}": example for example in bundle.examples}
+    if bundle.examples:
+        copies["examples/LICENSE"] = bundle.examples[0].with_name("LICENSE")
     if is_bundle and any(name not in ours and (path / name).exists() for name in copies):
         # It has examples of its own, or from a release that listed no checksums. They stay.
         ours, copies = {name for name in ours if not name.startswith("examples/")}, {}
-    if source is not None:
-        copies[JUDGE] = source / JUDGE
+    if bundle.judge:
+        copies[JUDGE] = bundle.judge
     files |= {name: file.read_bytes() for name, file in copies.items() if file.is_file()}
     files[CLASSIFIER] = _classifier_bytes(classifier)
-    if card := join_cards(classifier._card, prior._card).encode():
+    if card := join_cards(classifier.card, bundle.prior_card).encode():
         there = path / CARD
         users_own = there.is_file() and CARD not in ours and there.read_bytes() != card
-        if users_own and there.read_bytes() == classifier._card.encode():
-            card = prior._card.encode()
-        files[PRIOR_CARD if users_own and (is_bundle or not classifier._card) else CARD] = card
+        if users_own and there.read_bytes() == classifier.card.encode():
+            card = bundle.prior_card.encode()
+        files[PRIOR_CARD if users_own and (is_bundle or not classifier.card) else CARD] = card
 
     checksums = {name: _checksum(name, data) for name, data in files.items()}
     borrowed = _unchanged(path, checksums) - ours  # they stay whoever's they are

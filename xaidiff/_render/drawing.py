@@ -8,7 +8,7 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from xaidiff._results import png_bytes
+from xaidiff._images.pixels import png_bytes
 
 INK, FAINT = "#1f2430", "#5b6372"
 _GAINS = (1, 2, 4, 8, 16, 32, 64)

@@ -7,14 +7,14 @@ from PIL import Image
 
 from xaidiff._render import words
 from xaidiff._render.drawing import FAINT, enlarge, write
-from xaidiff._results import Result
+from xaidiff._results import Explanation, examples_of
 
 _SIDE, _GAP, _STRIPE, _LINE = 256, 16, 42, 20
 _FRAME_MS = 350
 
 
-def figure(result: Result) -> Image.Image:
-    examples = result._examples()
+def figure(result: Explanation) -> Image.Image:
+    examples = examples_of(result)
     width = _GAP + len(examples) * (_SIDE + _GAP)
     image_top = 72 + _STRIPE
     text_top = image_top + _SIDE + 8
@@ -36,7 +36,7 @@ def figure(result: Result) -> Image.Image:
     return canvas
 
 
-def animation(results: Sequence[Result]) -> bytes:
+def animation(results: Sequence[Explanation]) -> bytes:
     """A GIF of the counterfactual as λ rises and falls again."""
     frames = []
     for result in sorted(results, key=lambda each: each.settings.lam):

@@ -1,6 +1,6 @@
 """The words and colours that the page, the figure and the reports share."""
 
-from xaidiff._results import Example, Result
+from xaidiff._results import Example, Explanation
 from xaidiff._target import describe
 
 TITLES = {
@@ -28,7 +28,7 @@ STRIPES = {"original": "#1d5fc2", "target": "#15803d", "neither": "#c62828"}
 _STRIPE_WORDS = {"original": "Original label", "target": "Target label", "neither": "Neither label"}
 
 
-def says(result: Result, example: Example) -> str:
+def says(result: Explanation, example: Example) -> str:
     """What the classifier says about the labels in question."""
     p = example.probabilities
     if result.multilabel:
@@ -72,7 +72,7 @@ def metrics(example: Example) -> dict[str, tuple[str, str]]:
     }
 
 
-def caption(result: Result) -> str:
+def caption(result: Explanation) -> str:
     settings = result.settings
     return (
         f"Target: {describe(settings.target, result.multilabel)}  ·  λ = {settings.lam:g}  ·  "

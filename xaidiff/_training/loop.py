@@ -21,8 +21,6 @@ from xaidiff._data.dataset import Dataset
 from xaidiff._errors import InputError
 from xaidiff._memory import require_memory
 from xaidiff._models.networks import build_network
-from xaidiff._models.winograd import use_winograd
-from xaidiff._training.depthwise import use_dense_depthwise
 from xaidiff._training.revival import revive
 from xaidiff._training.state import TrainingState
 
@@ -101,12 +99,13 @@ def check_memory(task: Task, batch: int, device: torch.device) -> None:
     kept: dict[int, Tensor] = {}
     with torch.device("meta"):
         network = build_network(task.header["network"])
-    weights = {id(weight): weight.nbytes for weight in network.parameters()}
+    weights = sum(weight.nbytes for weight in network.parameters())
     with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.setdefault(id(t), t), lambda t: t):
         task.loss(network, 2, torch.Generator(), torch.device("meta"))
-    shared = ({id(t._base), key}.isdisjoint(weights) for key, t in kept.items())
-    activations = sum(t.nbytes for t, own in zip(kept.values(), shared, strict=True) if own)
-    require_memory(4 * sum(weights.values()), "This network", "Lower --widths, --blocks or --size.")
+    # Of a weight, it is a transposed view that is kept. Meta tensors have storages, if no data.
+    shared = {id(weight.untyped_storage()) for weight in network.parameters()}
+    activations = sum(t.nbytes for t in kept.values() if id(t.untyped_storage()) not in shared)
+    require_memory(4 * weights, "This network", "Lower --widths, --blocks or --size.")
     # Half of the count is sure to be needed, in bf16 too. A GPU reports its own lack of memory.
     each = activations / 4 if device.type != "cuda" else 4 * task.data.pixels[0].numel()
     require_memory(batch * each, f"A batch of {batch:,}", "Lower --batch or --size.")
@@ -131,9 +130,6 @@ def train(
     state = TrainingState(network, task.header, path, schedule.lr)
     state.resume()
     on_start()
-    use_winograd(network)
-    if device.type == "cpu":
-        use_dense_depthwise(network)
     parallel = accelerator.prepare_model(network).train()
     batch = schedule.batch * accelerator.num_processes
     start = saved_at = time.monotonic()

@@ -13,16 +13,17 @@ from PIL import Image, ImageOps
 
 from xaidiff._errors import InputError
 from xaidiff._images.framing import Framed
-from xaidiff._images.loading import image_from_bytes, load_photo
+from xaidiff._images.loading import image_from_bytes
 from xaidiff._images.region import cut, paste_edit
+from xaidiff._methods.samplers import find_sampler
 from xaidiff._render.html import render
-from xaidiff._results import Result
+from xaidiff._results import Explanation
 from xaidiff._settings import Settings
 from xaidiff._target import describe
 from xaidiff._ui import on_zero_gpu
 from xaidiff._ui.board import Board
-from xaidiff._ui.jobs import Order, Runner, Tickets, Update, explain_error
-from xaidiff._ui.shelf import Shelf, title
+from xaidiff._ui.jobs import Job, Runner, Tickets, Update, explain_error
+from xaidiff._ui.registry import Registry, title
 from xaidiff._ui.uploads import Uploads
 
 CAREFUL = 3  # times the fast sampler's steps
@@ -42,7 +43,7 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Sight:
+class Prediction:
     """What the classifier makes of a picture, and the targets that are on offer for it."""
 
     html: str
@@ -76,37 +77,39 @@ def drawn(url: str) -> Image.Image:
     return image_from_bytes(data, "The drawing")
 
 
-def _make_runner(shelf: Shelf) -> Callable[[Order], Generator[Update, None, None]]:
+def _make_runner(registry: Registry) -> Callable[[Job], Generator[Update, None, None]]:
     if not on_zero_gpu():
-        return Runner(shelf)
+        return Runner(registry)
     from xaidiff._ui.zero_gpu import ZeroGpuRunner
 
-    return ZeroGpuRunner(shelf)
+    return ZeroGpuRunner(registry)
 
 
 class Actions:
-    def __init__(self, shelf: Shelf) -> None:
-        self.shelf, self.tickets, self._run = shelf, Tickets(), _make_runner(shelf)
+    def __init__(self, registry: Registry) -> None:
+        self.registry, self.tickets, self._run = registry, Tickets(), _make_runner(registry)
         self._reading = threading.Semaphore(_PHOTOS_AT_ONCE)
-        self.uploads = Uploads(path for entry in shelf.entries.values() for path in entry.examples)
+        self.uploads = Uploads(
+            path for entry in registry.entries.values() for path in entry.examples
+        )
 
     def _framed(self, picture: Picture) -> Framed:
-        explainer = self.shelf.entry(picture.model).explainer
+        engine = self.registry.entry(picture.model).engine
         align, face = (None, picture.face) if picture.align else (False, None)
         with self._reading:
-            return explainer._frame(load_photo(self.uploads.find(picture.photo)), align, face)
+            return engine.frame(self.uploads.find(picture.photo), align, face)
 
-    def look(self, picture: Picture) -> Sight:
+    def look(self, picture: Picture) -> Prediction:
         if picture.photo is None:
-            return Sight(render("seen", error="", image=None))
+            return Prediction(render("seen", error="", image=None))
         try:
-            explainer = self.shelf.entry(picture.model).explainer
+            engine = self.registry.entry(picture.model).engine
             framed = self._framed(picture)
-            now = explainer.predict(framed.image)
+            now = engine.predict(framed)
         except InputError as error:
-            return Sight(render("seen", error=str(error)))
+            return Prediction(render("seen", error=str(error)))
         ranked = sorted(now, key=lambda label: -now[label])
-        if explainer.classifier.multilabel:
+        if engine.classifier.multilabel:
             opposites = [(label, p <= 0.5) for label, p in now.items()]
             targets = [(describe({name: on}, True), f"{name}={on}") for name, on in opposites]
             listed = list(now) if len(now) <= _LISTED_LABELS else ranked[:_LISTED_LABELS]
@@ -122,32 +125,29 @@ class Actions:
             notes=framed.notes,
             faces=[cut(framed.photo, region, 64) for region in framed.faces],
         )
-        return Sight(html, targets, len(framed.faces))
+        return Prediction(html, targets, len(framed.faces))
 
-    def _order(self, picture: Picture, choices: Choices) -> tuple[Order, Framed]:
-        explainer = self.shelf.entry(picture.model).explainer
-        framed, fast = self._framed(picture), choices.method == "fast"
+    def _job(self, picture: Picture, choices: Choices) -> tuple[Job, Framed]:
+        engine = self.registry.entry(picture.model).engine
+        framed = self._framed(picture)
         mask = None
         if choices.painted:
             mask = drawn(choices.painted).getchannel("G")  # the strokes are dark in green
             mask = mask if choices.locked else ImageOps.invert(mask)
-        whole_seed = isinstance(choices.seed, float) and choices.seed.is_integer()
-        target = explainer._target(choices.target)
-        options: dict[str, Any] = {
-            "target": target,
-            "seed": int(choices.seed) if whole_seed else choices.seed,
-            "method": choices.method,
-            "steps": CAREFUL * explainer._engine.fast.steps if choices.careful and fast else None,
-            "hold_others": choices.hold_others and fast,
-            "distance": choices.distance,
-            "ablations": choices.ablations,
-            "mask": mask,
-        }
-        Settings(target, choices.lam, options["seed"], choices.method)  # before a GPU is reserved
-        compares = choices.compare and self.shelf.entry(picture.model).companion is not None
-        phases = ("first", *["comparison"] * compares, *["sweep"] * fast)
-        order = Order(picture.model, framed.image, choices.lam, options, phases)
-        return order, replace(framed, notes=explainer._engine.photo_notes(framed, target))
+        target, seed = engine.target(choices.target), choices.seed
+        seed = int(seed) if isinstance(seed, float) and seed.is_integer() else seed
+        chosen = Settings(target, choices.lam, seed, choices.method, distance=choices.distance)  # type: ignore[arg-type]
+        settings, quick = engine.completed(chosen), find_sampler(chosen.method).quick
+        assert settings.steps is not None
+        settings = replace(
+            settings,
+            steps=settings.steps * (CAREFUL if choices.careful and quick else 1),
+            hold_others=bool(choices.hold_others and settings.hold_others),
+        )
+        compares = choices.compare and self.registry.entry(picture.model).companion is not None
+        phases = ("first", *["comparison"] * compares, *["sweep"] * quick)
+        job = Job(picture.model, framed.image, settings, choices.ablations, mask, phases)
+        return job, replace(framed, notes=engine.photo_notes(framed, target))
 
     def explain(
         self, visitor: str | None, ticket: float, picture: Picture, choices: Choices
@@ -156,9 +156,9 @@ class Actions:
         board = Board(ticket)
         try:
             if not self.tickets.is_stale(visitor, ticket):
-                order, framed = self._order(picture, choices)
-                companion = self.shelf.entry(picture.model).companion
-                with closing(self._run(order)) as updates:
+                job, framed = self._job(picture, choices)
+                companion = self.registry.entry(picture.model).companion
+                with closing(self._run(job)) as updates:
                     for update in updates:
                         if self.tickets.is_stale(visitor, ticket):
                             break
@@ -168,9 +168,9 @@ class Actions:
         else:
             yield board.finish()
 
-    def explain_once(self, picture: Picture, choices: Choices) -> Result:
-        order, framed = self._order(picture, choices)
-        *_, last = self._run(replace(order, phases=("first",)))
+    def explain_once(self, picture: Picture, choices: Choices) -> Explanation:
+        job, framed = self._job(picture, choices)
+        *_, last = self._run(replace(job, phases=("first",)))
         if last.error:
             raise InputError(last.error)
         return replace(last.results[0], notes=framed.notes + last.results[0].notes)

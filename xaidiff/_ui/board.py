@@ -11,8 +11,9 @@ from xaidiff._images.framing import Framed
 from xaidiff._render import words
 from xaidiff._render.drawing import data_url
 from xaidiff._render.figure import animation
+from xaidiff._render.folder import result_files
 from xaidiff._render.html import render
-from xaidiff._results import ABLATIONS, MAIN_KINDS, Result
+from xaidiff._results import ABLATIONS, MAIN_KINDS, Explanation, examples_of
 from xaidiff._ui.jobs import Update
 
 _PHASES = {"comparison": "Asking the other classifier…", "sweep": "Filling in the other λ…"}
@@ -26,8 +27,8 @@ def _archive(files: dict[str, bytes]) -> bytes:
     return buffer.getvalue()
 
 
-def _frame(result: Result) -> dict[str, Any]:
-    files, kinds = result._files(), list(result._examples())
+def _frame(result: Explanation) -> dict[str, Any]:
+    files, kinds = result_files(result), list(examples_of(result))
     return {
         "lam": result.settings.lam,
         "caption": "  ·  ".join([words.caption(result), *result.notes]),
@@ -40,7 +41,7 @@ def _frame(result: Result) -> dict[str, Any]:
     }
 
 
-def _tradeoff(results: list[Result]) -> str:
+def _tradeoff(results: list[Explanation]) -> str:
     first = results[0]
     furthest = max(1.0, first.adversarial.closeness, *(r.counterfactual.closeness for r in results))
     ticks = list(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, furthest))
@@ -55,7 +56,7 @@ class Board:
     """Each message holds the whole state, so none is missed; Gradio sends only the difference."""
 
     def __init__(self, ticket: float) -> None:
-        self._results: list[Result] = []
+        self._results: list[Explanation] = []
         self._state: dict[str, Any] = {
             "ticket": ticket,
             "working": True,

@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from xaidiff._errors import InputError, first_line
-from xaidiff._explainer import load
 from xaidiff._files import make_folder, shipped
+from xaidiff._methods.samplers import check_settings
+from xaidiff._models.bundle import read_bundle
 from xaidiff._models.manifest import is_built_in, read_manifest
+from xaidiff._models.saving import write_bundle
 
 if TYPE_CHECKING:
     from huggingface_hub import HfApi
@@ -21,6 +23,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 _CPU_WHEELS = "--extra-index-url https://download.pytorch.org/whl/cpu"
 _OURS = ("xaidiff/**", "checkpoints/**", "assets/**", "bundles/**")
 
+_NOT_FOR_THE_PAGE = ("judge.safetensors", "enlarger.safetensors")
 _SIGNATURE = b"written by `xaidiff deploy`"
 _IN_A_NEW_SPACE = {".gitattributes", "README.md"}
 
@@ -55,7 +58,7 @@ def _copy(source: Path, target: Path, *ignored: str) -> None:
 
 
 def _copy_built_in(name: str, folder: Path) -> None:
-    _copy(shipped("checkpoints") / name, folder / "checkpoints" / name, "judge.safetensors")
+    _copy(shipped("checkpoints") / name, folder / "checkpoints" / name, *_NOT_FOR_THE_PAGE)
     if (shipped("assets") / name).is_dir():
         _copy(shipped("assets") / name, folder / "assets" / name)
     if is_built_in(prior := read_manifest(shipped("checkpoints") / name).prior):
@@ -72,8 +75,10 @@ def stage(folder: Path, models: Sequence[str], hardware: str) -> None:
     """Write exactly the files that go up."""
     if folder.is_dir() and any(folder.iterdir()):
         raise InputError(f"{folder} is not empty. Choose a new folder.")
-    explainers = {model: load(model, device="cpu") for model in models}
-    names = [explainer._name for explainer in explainers.values()]
+    bundles = {model: read_bundle(model) for model in models}
+    for bundle in bundles.values():
+        check_settings(bundle.settings)
+    names = [bundle.name for bundle in bundles.values()]
     if len(set(names)) < len(names):
         raise InputError("Two of the models have the same folder name. Rename one.")
     make_folder(folder)
@@ -81,12 +86,12 @@ def stage(folder: Path, models: Sequence[str], hardware: str) -> None:
     _copy(shipped("checkpoints") / "face-detector", folder / "checkpoints" / "face-detector")
     shutil.copyfile(shipped("LICENSE"), folder / "LICENSE")
     arguments = ["app", "--no-browser"]
-    for model, explainer in explainers.items():
+    for model, bundle in bundles.items():
         if is_built_in(model):
             _copy_built_in(model, folder)
         else:
-            explainer.save(folder / "bundles" / explainer._name)
-        arguments.append(f"--model={model if is_built_in(model) else 'bundles/' + explainer._name}")
+            write_bundle(bundle, folder / "bundles" / bundle.name)
+        arguments.append(f"--model={model if is_built_in(model) else 'bundles/' + bundle.name}")
     texts = {
         "app.py": _APP.format(arguments=arguments),
         "README.md": _README.format(gradio=metadata.version("gradio")),

@@ -8,17 +8,17 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 from PIL import Image
 
+from xaidiff._engine.engine import Engine
 from xaidiff._errors import InputError
-from xaidiff._explainer import Explainer
 from xaidiff._memory import is_out_of_memory
-from xaidiff._methods.search import Cache
-from xaidiff._results import Progress, Result
-from xaidiff._ui.shelf import Shelf
+from xaidiff._methods.problem import Cache
+from xaidiff._results import Explanation, Progress
+from xaidiff._settings import Settings
+from xaidiff._ui.registry import Registry
 
 LAMS = tuple(step / 10 for step in range(11))  # the slider's stops
 _PROGRESS_SECONDS = 0.15
@@ -26,13 +26,14 @@ _REMEMBERED_VISITORS = 2000
 
 
 @dataclass(frozen=True)
-class Order:
+class Job:
     """What to compute. It holds plain data, since ZeroGPU sends it to another process."""
 
     model: str
     image: Image.Image  # already framed
-    lam: float
-    options: dict[str, Any]  # for `explain`
+    settings: Settings  # completed
+    ablations: bool = False
+    mask: Image.Image | None = None
     phases: tuple[str, ...] = ("first",)  # then perhaps "comparison" and "sweep"
 
 
@@ -42,7 +43,7 @@ class Update:
 
     phase: str
     progress: Progress | None = None
-    results: tuple[Result, ...] = ()
+    results: tuple[Explanation, ...] = ()
     error: str = ""
     caches: dict[str, Cache] = field(default_factory=dict)  # by model, for another process
 
@@ -78,35 +79,39 @@ def explain_error(error: Exception) -> str:
 
 
 class Runner:
-    """Yields an order's updates, and stops the work when it is closed.
+    """Yields a job's updates, and stops the work when it is closed.
 
     The work stays on one thread: a generator may resume on any, and PyTorch's modes are per thread.
     """
 
     def __init__(
-        self, shelf: Shelf, place: Callable[[Explainer], Explainer] = lambda explainer: explainer
+        self, registry: Registry, place: Callable[[Engine], Engine] = lambda engine: engine
     ) -> None:
-        self._shelf, self._place = shelf, place
+        self._registry, self._place = registry, place
         self._workers: dict[int, ThreadPoolExecutor] = {}  # by process: no thread survives a fork
 
-    def _perform(self, order: Order, phase: str, send: Callable[[Update], None]) -> None:
-        entry, options = self._shelf.entry(order.model), order.options
-        explainer, lams = entry.explainer, [order.lam]
+    def _perform(self, job: Job, phase: str, send: Callable[[Update], None]) -> None:
+        entry, settings, ablations = self._registry.entry(job.model), job.settings, job.ablations
+        engine, variants = entry.engine, [settings]
         if phase == "sweep":
-            lams = [lam for lam in LAMS if lam != order.lam]
+            variants = [replace(settings, lam=lam) for lam in LAMS if lam != settings.lam]
         elif phase == "comparison":
             assert entry.companion is not None
-            explainer, now = entry.companion, entry.companion.predict(order.image)
-            shared = [label for label in options["target"] if label in now] or list(now)[:1]
-            opposite = {label: now[label] <= 0.5 for label in shared}
-            options = options | {"target": opposite, "ablations": False}
-        results = self._place(explainer).sweep(
-            order.image, lams=lams, on_progress=lambda step: send(Update(phase, step)), **options
+            engine, ablations = entry.companion, False
+            now = engine.predict(engine.frame(job.image))
+            shared = [label for label in settings.target if label in now] or list(now)[:1]
+            variants = [replace(settings, target={label: now[label] <= 0.5 for label in shared})]
+        results = self._place(engine).explain(
+            engine.frame(job.image),
+            variants,
+            ablations,
+            job.mask,
+            lambda progress: send(Update(phase, progress)),
         )
-        caches = {explainer._name: dict(explainer._engine.cache)}
+        caches = {engine.bundle.name: dict(engine.cache)}
         send(Update(phase, results=tuple(results), caches=caches))
 
-    def __call__(self, order: Order) -> Generator[Update, None, None]:
+    def __call__(self, job: Job) -> Generator[Update, None, None]:
         updates: queue.SimpleQueue[Update | None] = queue.SimpleQueue()
         closed, sent_at = threading.Event(), 0.0
 
@@ -119,8 +124,8 @@ class Runner:
                 updates.put(update)
 
         def perform() -> None:
-            for phase in order.phases:
-                self._perform(order, phase, send)
+            for phase in job.phases:
+                self._perform(job, phase, send)
 
         work = self._workers.setdefault(os.getpid(), ThreadPoolExecutor(1)).submit(perform)
         work.add_done_callback(lambda _: updates.put(None))

@@ -4,11 +4,11 @@ from typing import Any
 
 import gradio as gr
 
+from xaidiff._methods.samplers import DEFAULT_LAM, SAMPLERS, find_sampler
 from xaidiff._render.html import render
 from xaidiff._results import MAIN_KINDS
-from xaidiff._settings import DEFAULT_LAM
-from xaidiff._ui.actions import CAREFUL, Sight
-from xaidiff._ui.shelf import Entry, Shelf, title
+from xaidiff._ui.actions import CAREFUL, Prediction
+from xaidiff._ui.registry import Entry, Registry, title
 from xaidiff._ui.uploads import KEPT_MINUTES
 
 _MOST_CHECKBOXES = 6
@@ -26,11 +26,13 @@ def _html(value: str = "", js: str | None = None, **more: Any) -> gr.HTML:
     return gr.HTML(value, js_on_load=js, apply_default_css=False, **more)
 
 
-def target_properties(entry: Entry, sight: Sight) -> tuple[dict[str, Any], dict[str, Any]]:
+def target_properties(
+    entry: Entry, prediction: Prediction
+) -> tuple[dict[str, Any], dict[str, Any]]:
     """For the checkboxes and the list. A few yes/no labels use the first, the rest the second."""
-    classifier, default = entry.explainer.classifier, [value for _, value in sight.targets[:1]]
+    classifier, default = entry.engine.classifier, [value for _, value in prediction.targets[:1]]
     boxes = classifier.multilabel and len(classifier.labels) <= _MOST_CHECKBOXES
-    offered: dict[str, Any] = {"choices": sight.targets, "value": default}
+    offered: dict[str, Any] = {"choices": prediction.targets, "value": default}
     unused: dict[str, Any] = {"choices": [], "value": []}
     if boxes:
         return offered | {"visible": True}, unused | {"visible": False, "multiselect": True}
@@ -46,8 +48,8 @@ def comparison_properties(entry: Entry) -> dict[str, Any]:
 
 
 class Layout:
-    def __init__(self, shelf: Shelf, sight: Sight) -> None:
-        entry = shelf.entry(shelf.first)
+    def __init__(self, registry: Registry, prediction: Prediction) -> None:
+        entry = registry.entry(registry.first)
         with gr.Row(elem_id="xd-header"):
             _html(
                 "<h1>xaidiff</h1> <p>What would have to change for the classifier to "
@@ -55,20 +57,20 @@ class Layout:
                 scale=2,
             )
             self.model = gr.Radio(
-                [(title(each.explainer), name) for name, each in shelf.entries.items()],
-                value=shelf.first,
+                [(title(each.engine), name) for name, each in registry.entries.items()],
+                value=registry.first,
                 label="Model",
                 container=False,
-                visible=len(shelf.entries) > 1,
+                visible=len(registry.entries) > 1,
                 min_width=340,
                 elem_id="xd-model",
             )
         with gr.Row():
             with gr.Column(min_width=290, elem_id="xd-left"):
-                self._picture(entry, sight)
+                self._picture(entry, prediction)
                 self._advanced(entry)
             with gr.Column(scale=4, min_width=560, elem_id="xd-right"):
-                self._controls(entry, sight)
+                self._controls(entry, prediction)
                 self._results()
         with gr.Accordion("What am I looking at?", open=False):
             _html(render("teach"))
@@ -79,7 +81,7 @@ class Layout:
         # Carriers for values that the page's scripts fill in.
         self.ticket, self.payload = gr.Number(0, visible=False), gr.Textbox(visible=False)
 
-    def _picture(self, entry: Entry, sight: Sight) -> None:
+    def _picture(self, entry: Entry, prediction: Prediction) -> None:
         self.photo = gr.Image(
             str(entry.examples[0]) if entry.examples else None,
             label="Picture",
@@ -94,9 +96,9 @@ class Layout:
         # Gradio would decode the file itself, and mishandle alpha, 16 bits and cut-off files.
         self.photo.preprocess = lambda payload: payload and payload.path  # type: ignore[method-assign]
         self.examples = _html(entry.examples_html, _EXAMPLES_JS)
-        with gr.Column(visible=entry.explainer.prior._framing == "digit") as self.drawing:
+        with gr.Column(visible=entry.engine.bundle.framing == "digit") as self.drawing:
             self.pad = _html(render("painter", name="digit", label="Or draw a digit."), _DIGIT_JS)
-        self.seen = _html(sight.html, 'watch("value", xdResetRegion);')
+        self.seen = _html(prediction.html, 'watch("value", xdResetRegion);')
         self.face = gr.Radio([], label="Which face?", visible=False, elem_id="xd-face")
         self.compare = gr.Checkbox(container=False, **comparison_properties(entry))
 
@@ -114,7 +116,7 @@ class Layout:
         with gr.Accordion("Seed, method and more", open=False):
             self.seed = gr.Number(0, label="Seed", step=1)
             self.method = gr.Radio(
-                [("Fast", "fast"), ("The paper's", "paper")],
+                [(find_sampler(method).title, method) for method in SAMPLERS],
                 value="fast",
                 label="Method",
                 info="The paper's is far slower, and computes one λ at a time.",
@@ -125,8 +127,8 @@ class Layout:
             self.ablations = gr.Checkbox(label="Add the two ablations")
             self.align = gr.Checkbox(True, label="Align the picture")
 
-    def _controls(self, entry: Entry, sight: Sight) -> None:
-        boxes, listed = target_properties(entry, sight)
+    def _controls(self, entry: Entry, prediction: Prediction) -> None:
+        boxes, listed = target_properties(entry, prediction)
         with gr.Row(elem_id="xd-controls"):
             self.boxes = gr.CheckboxGroup(
                 label="Target", scale=4, min_width=300, elem_id="xd-target", **boxes

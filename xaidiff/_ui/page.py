@@ -11,14 +11,15 @@ from typing import Any
 import gradio as gr
 import torch
 
+from xaidiff._engine.engine import Engine
 from xaidiff._errors import InputError, first_line
-from xaidiff._explainer import Explainer
 from xaidiff._images.loading import MAX_MEGABYTES
+from xaidiff._methods.samplers import DEFAULT_LAM
+from xaidiff._render.folder import result_record
 from xaidiff._results import MAIN_KINDS
-from xaidiff._settings import DEFAULT_LAM
 from xaidiff._ui.actions import Actions, Choices, Picture, drawn
 from xaidiff._ui.layout import Layout, comparison_properties, target_properties
-from xaidiff._ui.shelf import Shelf
+from xaidiff._ui.registry import Registry
 from xaidiff._ui.uploads import KEPT_MINUTES
 
 QUEUE_SIZE = 16
@@ -59,23 +60,23 @@ def _restart(ui: Layout, actions: Actions, triggers: Sequence[Callable[..., Any]
 
 def _wire_picture(ui: Layout, actions: Actions) -> None:
     def look(model: str, photo: str | None, align: bool, face: int | None = None) -> list[Any]:
-        sight = actions.look(Picture(model, photo, align, face))
-        boxes, listed = target_properties(actions.shelf.entry(model), sight)
-        numbers = list(range(1, sight.faces + 1))
-        faces = gr.update(choices=numbers, value=face, visible=sight.faces > 1)
-        return [sight.html, gr.update(**boxes), gr.update(**listed), faces]
+        prediction = actions.look(Picture(model, photo, align, face))
+        boxes, listed = target_properties(actions.registry.entry(model), prediction)
+        numbers = list(range(1, prediction.faces + 1))
+        faces = gr.update(choices=numbers, value=face, visible=prediction.faces > 1)
+        return [prediction.html, gr.update(**boxes), gr.update(**listed), faces]
 
     def switch(model: str) -> list[Any]:
-        entry = actions.shelf.entry(model)
+        entry = actions.registry.entry(model)
         return [
             str(entry.examples[0]) if entry.examples else None,
             entry.examples_html,
-            gr.update(visible=entry.explainer.prior._framing == "digit"),
+            gr.update(visible=entry.engine.bundle.framing == "digit"),
             gr.update(**comparison_properties(entry)),
         ]
 
     def pick(model: str, event: gr.EventData) -> Any:
-        return dict(enumerate(map(str, actions.shelf.entry(model).examples))).get(event.example)
+        return dict(enumerate(map(str, actions.registry.entry(model).examples))).get(event.example)
 
     def draw(url: str) -> Any:
         with _told_to_visitor():
@@ -156,7 +157,7 @@ def _add_api(actions: Actions) -> None:
         with _told_to_visitor():
             choices = Choices((target or "").splitlines(), lam, seed, method)
             result = actions.explain_once(Picture(model, image), choices)
-        return [result._record(), *(result._examples()[kind].image for kind in MAIN_KINDS)]
+        return [result_record(result), *(getattr(result, kind).image for kind in MAIN_KINDS)]
 
     with gr.Column(visible=False):
         inputs = [
@@ -165,7 +166,7 @@ def _add_api(actions: Actions) -> None:
             gr.Number(DEFAULT_LAM, label="lam"),
             gr.Number(0, label="seed"),
             gr.Textbox("fast", label="method"),
-            gr.Textbox(actions.shelf.first, label="model"),
+            gr.Textbox(actions.registry.first, label="model"),
         ]
         images = [gr.Image(label=kind, format="png") for kind in MAIN_KINDS]
         outputs = [gr.JSON(label="result"), *images]
@@ -176,12 +177,14 @@ def build_page(actions: Actions) -> gr.Blocks:
     def leave(request: gr.Request) -> None:
         actions.leave(request.session_hash)
 
-    examples = actions.shelf.entry(actions.shelf.first).examples
-    sight = actions.look(Picture(actions.shelf.first, str(examples[0]) if examples else None))
+    examples = actions.registry.entry(actions.registry.first).examples
+    prediction = actions.look(
+        Picture(actions.registry.first, str(examples[0]) if examples else None)
+    )
     with gr.Blocks(
         title="xaidiff", analytics_enabled=False, delete_cache=(60, 60 * KEPT_MINUTES)
     ) as page:
-        ui = Layout(actions.shelf, sight)
+        ui = Layout(actions.registry, prediction)
         _wire_picture(ui, actions)
         _wire_explanation(ui, actions)
         _add_api(actions)
@@ -190,7 +193,7 @@ def build_page(actions: Actions) -> gr.Blocks:
 
 
 def serve(
-    explainers: Sequence[Explainer],
+    engines: Sequence[Engine],
     host: str | None = None,
     port: int | None = None,
     browser: bool = False,
@@ -199,7 +202,7 @@ def serve(
     """Without a host it listens on localhost, or where a Space's GRADIO_SERVER_NAME says."""
     if cores := os.environ.get("CPU_CORES"):  # a Space sees all of its host's cores
         torch.set_num_threads(max(1, int(float(cores))))
-    page = build_page(Actions(Shelf(explainers)))
+    page = build_page(Actions(Registry(engines)))
     scripts = "\n".join(path.read_text("utf-8") for path in sorted(_STATIC.glob("*.js")))
     fonts = ("system-ui", "sans-serif")  # Gradio's defaults are fetched from Google
     try:

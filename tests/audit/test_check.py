@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+import torch
+from known import PORTRAITS, ROOT
+from PIL import Image
+from torch import nn
+
+import xaidiff
+from xaidiff._audit.check import check
+
+DIGITS = sorted((ROOT / "assets" / "digits").glob("*.png"))
+
+
+class Then(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+def failures(explainer, files):
+    return {
+        finding.name: finding.detail
+        for finding in check(explainer._engine, files)
+        if not finding.passed
+    }
+
+
+def rewrapped(digits, after=None, **changes):
+    module = nn.Sequential(digits.classifier._network, Then(after or torch.clone))
+    classifier = xaidiff.Classifier(module, **digits.classifier._model.arguments() | changes)
+    return xaidiff.Explainer(classifier=classifier, prior=digits.prior, device="cpu")
+
+
+@pytest.mark.parametrize("model", ["faces", "digits", "sportballs"])
+def test_the_shipped_models_pass(cli, model):
+    assert "FAIL" not in cli("check", ROOT / "assets" / model, "--model", model)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "name", "remedy"),
+    [
+        ({"after": lambda x: x.softmax(1)}, "logits", "Remove the final sigmoid or softmax"),
+        ({"after": torch.sigmoid}, "logits", "Remove the final sigmoid or softmax"),
+        ({"after": torch.detach}, "gradient", "Remove no_grad"),
+        ({"after": torch.round}, "gradient", "rounding"),
+        ({"labels": ["a", "b"]}, "outputs match the labels", "one label for each output"),
+        ({"mean": 128, "std": 128}, "varied predictions", "mean and std apply to pixels in 0-1"),
+    ],
+)
+def test_each_wrapping_mistake_is_named_with_its_remedy(digits, mistake, name, remedy):
+    assert remedy in failures(rewrapped(digits, **mistake), DIGITS)[name]
+
+
+def test_images_far_from_the_prior_fail_and_nothing_is_saved(cli, tmp_path):
+    printed = cli(
+        "check",
+        PORTRAITS[0].parent,
+        "--model=digits",
+        "--no-align",
+        "--save",
+        tmp_path / "b",
+        status=1,
+    )
+    assert "FAIL  images suit the prior" in printed and "xaidiff train prior" in printed
+    assert not (tmp_path / "b").exists()
+
+
+def test_a_decision_that_needs_finer_pixels_is_flagged_here_and_in_an_audit(digits, tmp_path):
+    from xaidiff._audit.audit import audit
+    from xaidiff._settings import Settings
+
+    texture = Then(lambda x: 20 * x.diff(dim=3).abs().mean((1, 2, 3)) - 5)
+    classifier = xaidiff.Classifier(texture, labels=["striped"], size=64)
+    explainer = xaidiff.Explainer(classifier=classifier, prior=digits.prior, device="cpu")
+    Image.fromarray(np.tile(np.uint8([0, 255]), (64, 32))).save(tmp_path / "fine.png")
+    found = {f.name: f for f in check(explainer._engine, [tmp_path / "fine.png"], align=False)}
+    assert not found["same decision at the prior's size"].passed
+    (item,) = audit(
+        explainer._engine, tmp_path, Settings({"striped": True}, steps=2), False, tmp_path / "out"
+    )
+    assert item.changes_with_size

@@ -1,0 +1,1 @@
+"""Making explanations with a bundle, on a device."""

@@ -1,0 +1,103 @@
+"""The usual mistakes in wrapping a classifier or choosing a prior.
+
+Each check takes a few passes at most. `xaidiff check` reports them all, and an explanation names
+those that fail in its notes.
+"""
+
+import warnings
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from xaidiff._errors import InputError, first_line
+from xaidiff._images.blur import blur
+from xaidiff._methods.goal import decide
+from xaidiff._methods.noise import Noise
+from xaidiff._models.classifier import TorchClassifier
+from xaidiff._models.denoiser import Denoiser
+
+_FLAT = 0.1  # a spread of the logits below which the input hardly matters
+_SATURATED = 30.0
+_SHAPE_SIGMA = 1 / 6  # times the side: noise that leaves only the layout
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    passed: bool
+    detail: str  # for a failure, its cause and its remedy
+
+
+def check_logits(classifier: TorchClassifier) -> Finding:
+    doubt = classifier.output_kind.note
+    return Finding("logits", not doubt, doubt or "The outputs are logits.")
+
+
+def check_gradient(classifier: TorchClassifier, x: Tensor) -> Finding:
+    """A backward pass that cannot run is an error. One that gives only zeros is a finding."""
+    with torch.enable_grad(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the message below says what PyTorch would warn of
+        x = x.clone().requires_grad_()
+        outputs, gradient = classifier.outputs(x), None
+        try:
+            if outputs.requires_grad:
+                (gradient,) = torch.autograd.grad(outputs[:, 0].sum(), x, allow_unused=True)
+        except Exception as error:  # whatever the model's own code raises
+            raise InputError(
+                f"The classifier's backward pass fails: {first_line(error).rstrip('.')}. xaidiff "
+                "needs its gradient, so turn off checkpointing and in-place operations."
+            ) from error
+    if gradient is None:
+        raise InputError(
+            "The classifier gives no gradient. Remove no_grad, detach, argmax or NumPy from its "
+            "forward pass. Of a quantised model, use the original."
+        )
+    if not gradient.any() or not gradient.isfinite().all():
+        detail = (
+            "No usable gradient reaches the image. Remove rounding, thresholds or argmax from the "
+            "model's forward pass."
+        )
+        return Finding("gradient", False, detail)
+    return Finding("gradient", True, "The gradient reaches the image.")
+
+
+def check_variation(margins: Tensor, multilabel: bool, realistic: bool) -> Finding:
+    """Only among many `realistic` images is it odd that all get the same decision."""
+    answers = len(decide(margins, multilabel).cpu().unique(dim=0))
+    spread, nearest = margins.std(0).max(), margins.abs().min()
+    stuck = answers == 1 and (realistic or nearest > _SATURATED)
+    if stuck or spread < _FLAT or (realistic and nearest > _SATURATED):
+        return Finding(
+            "varied predictions",
+            False,
+            f"The model's answer is constant or saturated over {len(margins)} different images. "
+            "The normalisation is probably wrong: mean and std apply to pixels in 0-1, so a "
+            "model trained on 0-255 needs std=1/255.",
+        )
+    return Finding("varied predictions", True, f"{answers} different answers.")
+
+
+@torch.no_grad()
+def error_against_blur(prior: Denoiser, x: Tensor) -> float:
+    """The prior's error in denoising the images, over that of the best plain blur.
+
+    What a prior knows of its data lets it beat a blur clearly. On other images it misleads.
+    """
+    sigma = _SHAPE_SIGMA * prior.size
+    noisy = x + sigma * Noise(range(1, len(x) + 1), x.device).normal(*x.shape[1:])
+    parts = (prior.denoise(part, part.new_full((len(part),), sigma)) for part in noisy.split(8))
+    blurs = (blur(noisy, prior.size / share) for share in (48, 32, 24, 16, 12, 8, 6, 4, 2, 1))
+    return float((torch.cat(list(parts)) - x).norm() / min(float((b - x).norm()) for b in blurs))
+
+
+def check_domain(prior: Denoiser, x: Tensor) -> Finding:
+    # One image is judged under several draws of noise, or chance would decide.
+    ratio = error_against_blur(prior, x if len(x) > 1 else x.expand(4, -1, -1, -1))
+    them, are = ("them", "They are") if len(x) > 1 else ("this image", "It is")
+    detail = f"The prior's error in denoising {them} is {ratio:.2f} times that of a plain blur."
+    remedy = (
+        f" {are} unlike the prior's data, so the prior may misjudge what is realistic here. "
+        "Crop like that data, or run 'xaidiff train prior' on such images."
+    )
+    return Finding("images suit the prior", ratio <= 1, detail + remedy * (ratio > 1))

@@ -1,0 +1,110 @@
+"""Where the models run, and what happens when that device fails."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from xaidiff._device import best_device, fallback_note, is_automatic, pick_device
+from xaidiff._errors import InputError
+from xaidiff._models.bundle import Bundle
+from xaidiff._models.classifier import TorchClassifier
+from xaidiff._models.denoiser import Denoiser
+from xaidiff._results import OnProgress, Progress
+
+T = TypeVar("T")
+
+
+@contextlib.contextmanager
+def _repeatable_cudnn() -> Iterator[None]:
+    """`cudnn.flags` would also overrule the caller's precision."""
+    cudnn = torch.backends.cudnn
+    before = cudnn.benchmark, cudnn.deterministic
+    cudnn.benchmark, cudnn.deterministic = False, True
+    try:
+        yield
+    finally:
+        cudnn.benchmark, cudnn.deterministic = before
+
+
+@contextlib.contextmanager
+def plain_torch(device: torch.device) -> Iterator[None]:
+    """Undo the caller's inference mode or autocast, and keep cuDNN to the same algorithms."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.no_grad())
+        if torch.amp.is_autocast_available(device.type):
+            stack.enter_context(torch.autocast(device.type, enabled=False))
+        if device.type == "cuda":
+            stack.enter_context(_repeatable_cudnn())
+        yield
+
+
+@dataclass(frozen=True)
+class Models:
+    """A classifier and a prior on one device."""
+
+    classifier: TorchClassifier
+    prior: Denoiser
+    device: torch.device
+
+    def to(self, device: torch.device) -> "Models":
+        return Models(self.classifier.to(device), self.prior.to(device), device)
+
+    def margins(self, x: Tensor) -> Tensor:
+        """Each image alone, since a batch can change the last digits and so a close decision."""
+        return torch.cat([self.classifier.margins(one) for one in x.to(self.device).split(1)])
+
+
+class Placement:
+    """A device that was not asked for by name gives way to the CPU, for good, if it fails."""
+
+    def __init__(self, bundle: Bundle, device: str | torch.device | None) -> None:
+        self._on_cpu = self._models = Models(bundle.classifier, bundle.prior, torch.device("cpu"))
+        self._automatic, self.note = is_automatic(device), ""
+        try:
+            self._models = self._on_cpu.to(pick_device(device))
+        except (InputError, RuntimeError) as error:
+            if not self._automatic:
+                raise
+            self.note = fallback_note(best_device(), error)
+
+    @property
+    def device(self) -> torch.device:
+        return self._models.device
+
+    def run(self, work: Callable[[Models], T], cancelled: Callable[[], bool] = bool) -> T:
+        """Do work with the models.
+
+        An error that the CPU repeats was not the device's fault, and is raised.
+        """
+        models = self._models
+        try:
+            with plain_torch(models.device):
+                return work(models)
+        except Exception as error:
+            if not self._automatic or models.device.type == "cpu" or cancelled():
+                raise
+            note = fallback_note(models.device, error)
+        with plain_torch(self._on_cpu.device):
+            result = work(self._on_cpu)
+        self._models, self.note = self._on_cpu, note
+        return result
+
+    def run_reporting(
+        self, work: Callable[[Models, OnProgress | None], T], on_progress: OnProgress | None
+    ) -> T:
+        """An exception from `on_progress` cancels the work, and is no failure of the device."""
+        reporting = False
+
+        def report(progress: Progress) -> None:
+            nonlocal reporting
+            assert on_progress is not None
+            reporting = True
+            on_progress(progress)
+            reporting = False
+
+        return self.run(lambda models: work(models, on_progress and report), lambda: reporting)

@@ -1,0 +1,180 @@
+"""`xaidiff.Explainer` and `xaidiff.load`."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from xaidiff._engine.engine import Engine
+from xaidiff._errors import InputError
+from xaidiff._files import PathLike
+from xaidiff._images.loading import ImageLike
+from xaidiff._library.classifier import Classifier
+from xaidiff._library.prior import Prior
+from xaidiff._library.result import Result
+from xaidiff._methods.samplers import DEFAULT_LAM
+from xaidiff._models.bundle import read_bundle
+from xaidiff._models.saving import write_bundle
+from xaidiff._results import OnProgress
+from xaidiff._settings import Settings
+from xaidiff._target import TargetLike
+
+
+class Explainer:
+    """Explains a classifier's decisions with examples that a diffusion prior finds realistic.
+
+    `device` is "cpu", "cuda" or "mps"; by default the best one there is, and the CPU if that fails.
+    """
+
+    def __init__(
+        self, *, classifier: Classifier, prior: Prior, device: str | torch.device | None = None
+    ) -> None:
+        if not isinstance(classifier, Classifier):
+            raise InputError("Wrap the model first: classifier=xaidiff.Classifier(module, ...).")
+        if not isinstance(prior, Prior):
+            raise InputError("Load the prior first: prior=xaidiff.load_prior(name).")
+        self._classifier, self._prior = classifier, prior
+        self._engine = Engine(prior._bundle.joined_by(classifier._model), device)  # noqa: SLF001
+
+    @classmethod
+    def _around(cls, engine: Engine) -> "Explainer":
+        explainer = cls.__new__(cls)
+        classifier = Classifier._around(engine.classifier)  # noqa: SLF001
+        vars(explainer).update(_classifier=classifier, _prior=Prior(engine.bundle), _engine=engine)
+        return explainer
+
+    @property
+    def classifier(self) -> Classifier:
+        return self._classifier
+
+    @property
+    def prior(self) -> Prior:
+        return self._prior
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.classifier.labels
+
+    def predict(
+        self, image: ImageLike, *, align: bool | None = None, face: int | None = None
+    ) -> dict[str, float]:
+        """The probability of each label, for the image as the model sees it.
+
+        What a result would say in its notes about the file or the outputs comes as a warning.
+        """
+        framed = self._engine.frame(image, align, face)
+        probabilities = self._engine.predict(framed)
+        for note in filter(None, (*framed.photo_notes, self._engine.classifier.output_kind.note)):
+            warnings.warn(note, stacklevel=2)
+        return probabilities
+
+    def explain(
+        self,
+        image: ImageLike,
+        *,
+        target: TargetLike,
+        lam: float = DEFAULT_LAM,
+        seed: int = 0,
+        method: str = "fast",
+        steps: int | None = None,
+        hold_others: bool | None = None,
+        distance: str = "l1",
+        ablations: bool = False,
+        mask: ImageLike | None = None,
+        align: bool | None = None,
+        face: int | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> Result:
+        """Make and measure a counterfactual, an affirmative and an adversarial example.
+
+        Args:
+            image: a path, a PIL image or a uint8 array.
+            target: labels mapped to True or False, or the name of a class.
+            lam: from 0 (stay close) to 1 (convince the classifier).
+            seed: the same seed repeats a result, within one release and on one CPU.
+            method: "fast", or "paper" for equation 13.
+            steps: more are slower and more careful.
+            hold_others: keep the labels outside the target as they are. On by default for the
+                fast method, and off for the paper's.
+            distance: "l1" or "l2", for the search and for `closeness`.
+            ablations: also make `without_closeness` and `without_validity`.
+            mask: an image that is white where pixels may change.
+            align: None lets the bundle decide, False only resizes, True always aligns.
+            face: which face to use, counting from 1, the largest.
+            on_progress: called with a `Progress` after each step.
+        """
+        return self._explain(
+            image,
+            [(lam, seed)],
+            target=target,
+            method=method,
+            steps=steps,
+            hold_others=hold_others,
+            distance=distance,
+            ablations=ablations,
+            mask=mask,
+            align=align,
+            face=face,
+            on_progress=on_progress,
+        )[0]
+
+    def sweep(
+        self,
+        image: ImageLike,
+        *,
+        target: TargetLike,
+        lams: Iterable[float] = (0.1, 0.3, 0.5, 0.7, 1.0),
+        seed: int = 0,
+        **options: Any,
+    ) -> list[Result]:
+        """One result for each λ, all on the same noise. The options are those of `explain`."""
+        variants = [(lam, seed) for lam in self._engine.listed("lams", lams)]
+        return self._explain(image, variants, target=target, **options)
+
+    def generations(
+        self,
+        image: ImageLike,
+        *,
+        target: TargetLike,
+        seeds: Iterable[int] = (0, 1, 2, 3),
+        lam: float = DEFAULT_LAM,
+        **options: Any,
+    ) -> list[Result]:
+        """One result for each seed. The options are those of `explain`."""
+        variants = [(lam, seed) for seed in self._engine.listed("seeds", seeds)]
+        return self._explain(image, variants, target=target, **options)
+
+    def save(self, folder: PathLike) -> Path:
+        """Write a bundle that `xaidiff.load` opens, and return its folder."""
+        return write_bundle(self._engine.bundle, folder)
+
+    def _explain(
+        self,
+        image: ImageLike,
+        variants: Sequence[tuple[float, int]],
+        *,
+        target: TargetLike,
+        ablations: bool = False,
+        mask: ImageLike | None = None,
+        align: bool | None = None,
+        face: int | None = None,
+        on_progress: OnProgress | None = None,
+        **choices: Any,
+    ) -> list[Result]:
+        engine, wanted = self._engine, self._engine.target(target)
+        settings = [Settings(wanted, *variant, **choices) for variant in variants]
+        found = engine.explain(
+            engine.frame(image, align, face), settings, ablations, mask, on_progress
+        )
+        return [Result(**vars(explanation)) for explanation in found]
+
+
+def load(name: PathLike = "faces", *, device: str | torch.device | None = None) -> Explainer:
+    """Open a bundle: a built-in name, a folder or a hub id.
+
+    The built-in names are "faces", "faces-shortcut", "sportballs" and "digits". They win over
+    folders of the same name.
+    """
+    return Explainer._around(Engine(read_bundle(name), device))  # noqa: SLF001

@@ -1,0 +1,51 @@
+"""The one interface through which samplers and metrics see a diffusion model."""
+
+import copy
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from xaidiff._models.freezing import on_device
+from xaidiff._models.manifest import ModelFiles
+
+
+class Denoiser(ABC):
+    """An unconditional diffusion model of square images. `priors.py` lists its kinds."""
+
+    def __init__(self, network: nn.Module, size: int, channels: int) -> None:
+        self.network, self.size, self.channels = network, size, channels
+
+    @classmethod
+    @abstractmethod
+    def read(cls, path: Path) -> Self:
+        """From the file or folder that `files` filled in a bundle."""
+
+    @classmethod
+    def find(cls, files: ModelFiles) -> Self | None:
+        """From a folder or hub id that is no bundle, if that holds this kind."""
+        return None
+
+    @abstractmethod
+    def files(self) -> dict[str, bytes]:
+        """Its files by their paths in a bundle, which start with its key in the table."""
+
+    @abstractmethod
+    def denoise(self, noisy: Tensor, sigma: Tensor) -> Tensor:
+        """D(x + n; sigma): the expected clean image, on the -1..1 scale, one sigma an image."""
+
+    def to(self, device: torch.device) -> Self:
+        """This prior on a device. The original stays where it is."""
+        if (network := on_device(self.network, device)) is self.network:
+            return self
+        moved = copy.copy(self)
+        moved.network = network
+        return moved
+
+    def same_as(self, other: "Denoiser") -> bool:
+        mine, theirs = self.network.state_dict(), other.network.state_dict()
+        return mine.keys() == theirs.keys() and all(
+            map(torch.equal, mine.values(), theirs.values())
+        )
