@@ -18,13 +18,13 @@ from xaidiff._settings import Settings
 
 FOLDER = Path(__file__).resolve().parents[1] / "docs" / "images"
 SIDE, STRIPE, MARGIN = 128, 6, 130
-RESULTS = (315, 55, 1275, 815)  # the part of the page that the slider changes
+RESULTS = (320, 46, 1270, 700)  # the part of the page that the slider changes
 
 
 def record_app() -> None:
     with local_app() as (url, _), sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1280, "height": 830})
+        page = browser.new_page(viewport={"width": 1280, "height": 800})
         frames: list[Image.Image] = []
 
         def capture() -> None:
@@ -35,7 +35,7 @@ def record_app() -> None:
         page.get_by_role("button", name="Explain", exact=True).click()
         page.wait_for_selector("body[data-xd-state=done]", timeout=120_000)
         for tenths in (3, 4, 6, 8, 10, 6, 3, 2, 1, 0, 1, 2):
-            page.locator("#xd-lam input[type=range]").fill(f"{tenths / 10:g}")
+            page.locator("#xd-lam input").fill(f"{tenths / 10:g}")
             capture()
     frames[0].save(FOLDER / "app.png", optimize=True)
     first, *rest = (frame.crop(RESULTS) for frame in frames)
@@ -43,15 +43,12 @@ def record_app() -> None:
 
 
 def draw_portraits() -> None:
-    """Each label turned to its opposite, then all three on."""
-    engine = Engine(read_bundle("faces"))
-    framed, labels = (
-        [engine.frame(path) for path in engine.bundle.examples],
-        engine.classifier.labels,
-    )
+    """Each label turned to its opposite."""
+    engine = Engine(read_bundle("faces-128"))
+    framed = [engine.frame(path) for path in engine.bundle.examples]
     images, now = [each.image for each in framed], [engine.predict(each) for each in framed]
+    labels = engine.classifier.labels
     rows = {f"{label} flipped": [{label: p[label] <= 0.5} for p in now] for label in labels}
-    rows["all three on"] = [dict.fromkeys(labels, True)] * len(images)
     sheet = Image.new(
         "RGB", (MARGIN + SIDE * len(images), (SIDE + STRIPE) * (len(rows) + 1)), "white"
     )
@@ -59,14 +56,16 @@ def draw_portraits() -> None:
     for column, image in enumerate(images):
         sheet.paste(enlarge(image, SIDE), (MARGIN + column * SIDE, STRIPE))
     for row, (title, targets) in enumerate(rows.items(), 1):
-        cases = [Case(to_tensor(i), Settings(t)) for i, t in zip(images, targets, strict=True)]
+        cases = [
+            Case(to_tensor(i), Settings(t), False) for i, t in zip(images, targets, strict=True)
+        ]
         top = row * (SIDE + STRIPE)
         write(sheet, (4, top + SIDE // 2), title, MARGIN, 12)
         for column, examples in enumerate(engine.examples(cases, ["counterfactual"])):
             found, left = examples["counterfactual"], MARGIN + column * SIDE
             sheet.paste(words.STRIPES[found.labelled_as], (left, top, left + SIDE, top + STRIPE))
             sheet.paste(enlarge(found.image, SIDE), (left, top + STRIPE))
-    sheet.save(FOLDER / "portraits.png", optimize=True)
+    sheet.save(FOLDER / "portraits.webp", quality=92)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from hypothesis import settings
-from known import SIZE, gaussian_prior, halves
+from known import PORTRAITS, SIZE, gaussian_prior, halves
 from PIL import Image
 
 import xaidiff
@@ -63,3 +63,20 @@ def shades(tmp_path):
             values = rng.normal(level + rng.normal(0, 12), 4, (SIZE, SIZE, 3)).astype(np.uint8)
             Image.fromarray(values).save(tmp_path / "shades" / name / f"{name}{index}.png")
     return tmp_path / "shades"
+
+
+@pytest.fixture
+def celeba(faces, tmp_path):
+    """A CelebA folder of the example portraits, with made-up labels."""
+    folder, names = tmp_path / "celeba", [f"{number:06}.jpg" for number in range(1, 13)]
+    (folder / "img_align_celeba").mkdir(parents=True)
+    for name, path in zip(names, PORTRAITS, strict=True):
+        photo = Image.new("RGB", (178, 218))
+        photo.paste(faces._engine.frame(path).image.resize((148, 148)), (15, 40))
+        photo.save(folder / "img_align_celeba" / name)
+    rows = [f"{name} {(-1) ** i} -1 -1 {(-1) ** (i // 3)}" for i, name in enumerate(names)]
+    header = "12\nEyeglasses Smiling Blond_Hair No_Beard\n"
+    (folder / "list_attr_celeba.txt").write_text(header + "\n".join(rows))
+    splits = (f"{name} {index % 3}" for index, name in enumerate(names))
+    (folder / "list_eval_partition.txt").write_text("\n".join(splits))
+    return folder

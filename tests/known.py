@@ -13,8 +13,10 @@ from PIL import Image
 from torch import nn
 
 from xaidiff._library.prior import Prior
+from xaidiff._methods.fast.scene import Scene
+from xaidiff._methods.fast.settings import FastSettings
 from xaidiff._methods.goal import Goal
-from xaidiff._methods.problem import Problem
+from xaidiff._methods.problem import Context, Problem
 from xaidiff._models.bundle import PriorBundle
 from xaidiff._models.denoiser import Denoiser
 
@@ -73,6 +75,11 @@ def problem_for(x, signs, lam=0.3, seeds=None, **more):
     goal = Goal(torch.tensor(signs, dtype=torch.float32).expand(len(x), -1), multilabel=True)
     lams = torch.as_tensor(lam, dtype=torch.float32).expand(len(x))
     return Problem(x, goal, 0 * goal.signs, lams, seeds or [0] * len(x), **more)
+
+
+def scene_for(problem, margins, denoise=None, **settings):
+    context = Context(denoise or GaussianDenoiser().denoise, margins)
+    return Scene(context, *problem.shrunk(context), FastSettings(**settings), lambda _: None)
 
 
 def ignore_steps(done, estimate):

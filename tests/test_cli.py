@@ -8,10 +8,12 @@ from known import PORTRAITS, ROOT, command
 
 FOUR = ROOT / "assets" / "digits" / "4.png"
 WRITTEN = {
-    "original.png",
-    "counterfactual.png",
-    "affirmative.png",
-    "adversarial.png",
+    *(
+        f"{kind}{size}.png"
+        for kind in ("original", "counterfactual", "affirmative", "adversarial")
+        for size in ("", "_enlarged")
+    ),
+    "evidence.safetensors",
     "figure.png",
     "result.json",
 }

@@ -93,7 +93,9 @@ def trains_there(monkeypatch):
         wait_for_everyone=lambda: None,
     )
     monkeypatch.setattr("xaidiff._training.bundle.launched_accelerator", lambda: alone)
-    monkeypatch.setattr("xaidiff._training.loop.check_memory", lambda *_: None)  # on the real meta
+    monkeypatch.setattr(
+        "xaidiff._training.bundle.check_memory", lambda *_: None
+    )  # on the real meta
 
 
 @pytest.mark.parametrize(

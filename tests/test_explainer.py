@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from known import FILES, distance, grey, pixels
+from known import FILES, SIZE, distance, grey, pixels
 from PIL import Image
 
 import xaidiff
@@ -62,7 +62,11 @@ def test_a_partly_met_target_is_explained_in_both_directions(toy):
 
 
 def test_a_failed_search_says_so(toy):
-    failed = toy.explain(grey(), target=TOP, lam=0).counterfactual
+    early = toy.explain(grey(), target=TOP, lam=0).counterfactual
+    assert early.verdict.reason == "Not yet: at this λ the classifier does not say “top: yes”."
+    bottom = Image.new("L", (SIZE, SIZE))
+    bottom.paste(255, (0, SIZE // 2, SIZE, SIZE))
+    failed = toy.explain(grey(), target=TOP, mask=bottom).counterfactual
     assert (failed.valid, failed.labelled_as, failed.verdict.genuine) == (False, "original", False)
     assert failed.verdict.reason == "The search failed: the classifier does not say “top: yes”."
 

@@ -12,6 +12,7 @@ from xaidiff._version import __version__ as __version__
 
 if _typing.TYPE_CHECKING:
     from xaidiff._data.sportballs import sportballs
+    from xaidiff._library.audit import audit
     from xaidiff._library.classifier import Classifier
     from xaidiff._library.explainer import Explainer, load
     from xaidiff._library.prior import load_prior
@@ -26,6 +27,7 @@ __all__ = [
     "Progress",
     "Result",
     "Verdict",
+    "audit",
     "load",
     "load_prior",
     "sportballs",
@@ -34,6 +36,7 @@ __all__ = [
 # Imported on first use: `--help` stays quick, and a Space can import `spaces` before torch.
 _HOMES = {
     "_library.explainer": ("Explainer", "load"),
+    "_library.audit": ("audit",),
     "_library.prior": ("load_prior",),
     "_library.classifier": ("Classifier",),
     "_library.result": ("Result",),

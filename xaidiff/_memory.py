@@ -1,5 +1,8 @@
 """Refusing work that cannot fit in memory, before the system ends the process for it."""
 
+import ctypes
+import sys
+
 import psutil
 
 from xaidiff._errors import InputError
@@ -25,3 +28,15 @@ def is_out_of_memory(error: BaseException) -> bool:
     """PyTorch has no error type for this on a CPU or on MPS."""
     signs = ("can't allocate memory", "not enough memory", "out of memory", "bad_alloc")
     return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each large tensor to the system, at a page fault per 4 kB.
+
+    It does so most eagerly for threads other than the main one.
+    """
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        trim_threshold, mmap_threshold, arenas = -1, -3, -8
+        mallopt(trim_threshold, 2**30)
+        mallopt(mmap_threshold, 2**25)
+        mallopt(arenas, 1)

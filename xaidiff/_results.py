@@ -1,8 +1,10 @@
 """What explaining gives: frozen values."""
 
+import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import numpy as np
 from PIL import Image
 
 from xaidiff._settings import Settings
@@ -33,6 +35,17 @@ class Example:
     labelled_as: str  # "original", "target" or "neither": the paper's stripe
     probabilities: dict[str, float]
     also_changed: tuple[str, ...]  # labels outside the target that differ from the original's
+    found_by: str | None = None  # the proposal that it came from, such as "gradient" or "blur"
+    # Height x width: the log-odds toward its aim that each pixel of its change earned.
+    evidence: np.ndarray | None = field(default=None, repr=False, compare=False)
+    alternatives: tuple["Example", ...] = field(default=(), repr=False)  # closest first
+    notes: tuple[str, ...] = ()  # on how it was chosen
+    # A sharp picture to show, 256 pixels wide. It shrinks back to the measured `image`.
+    enlarged: Image.Image | None = field(default=None, repr=False)
+
+    def _repr_html_(self) -> str:
+        """For notebooks. The lookup is late, since drawing stands above these values."""
+        return pkgutil.resolve_name("xaidiff._render.html:render")("notebook_example", example=self)
 
 
 @dataclass(frozen=True)
@@ -62,6 +75,11 @@ class Explanation:
     multilabel: bool
     notes: tuple[str, ...] = ()  # what the reader should know, such as "No face was found"
     mask: Image.Image | None = field(default=None, repr=False)  # white where change was allowed
+
+    @property
+    def alternatives(self) -> tuple[Example, ...]:
+        """Other valid counterfactuals that change something else, closest first."""
+        return self.counterfactual.alternatives
 
 
 def examples_of(result: Explanation) -> dict[str, Example]:

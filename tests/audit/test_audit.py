@@ -19,7 +19,7 @@ from known import (
 
 import xaidiff
 from xaidiff._audit.audit import audit
-from xaidiff._audit.report import mean_changes
+from xaidiff._audit.charts import mean_changes
 from xaidiff._audit.store import AuditStore
 from xaidiff._settings import Settings
 

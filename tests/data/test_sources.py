@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -80,3 +81,12 @@ def test_a_planted_shortcut_predicts_the_label_perfectly():
     assert brightness[truth].min() > brightness[~truth].max()
     with pytest.raises(xaidiff.InputError, match="no label 'c'"):
         plant_shortcut(data, "c")
+
+
+def test_celebas_labels_are_chosen_by_name(celeba):
+    data = Source(str(celeba), labels=Path("beard, No_Beard,blond hair")).load("train")
+    assert data.labels == ("beard", "No_Beard", "blond hair")
+    assert data.column("beard").tolist() == [False, True, False, True]
+    assert data.column("No_Beard").tolist() == [True, False, True, False]
+    with pytest.raises(xaidiff.InputError, match=r"no label 'hat'\. It has: Eyeglasses"):
+        Source(str(celeba), labels=Path("hat")).load("train")

@@ -1,89 +1,177 @@
+"""The fast sampler, on classifiers whose rule is known."""
+
 from dataclasses import replace
 
 import pytest
 import torch
-from known import GaussianDenoiser, ignore_steps, problem_for
+from known import GaussianDenoiser, ignore_steps, problem_for, scene_for
 
-from xaidiff._methods.fast.sampler import _attempt, fast_sample
-from xaidiff._methods.fast.settings import FastSettings
+from xaidiff._images.blur import blur
+from xaidiff._methods.fast import choice, sampler
+from xaidiff._methods.fast.aims import aim_of, share_of_aim
+from xaidiff._methods.fast.choice import choose
+from xaidiff._methods.fast.diffusion import Start
+from xaidiff._methods.fast.proposals import gradient, spot
+from xaidiff._methods.fast.walk import Walk
 from xaidiff._methods.noise import Noise
+from xaidiff._methods.problem import Context
+from xaidiff._methods.realism import Realism
 from xaidiff._methods.views import random_views
 
 X = torch.full((1, 3, 32, 32), -0.2)
 
 
+def corners(x):
+    return x[..., 3:9, 3:9].mean((1, 2, 3)), x[..., 3:9, -9:-3].mean((1, 2, 3))
+
+
 def corner(x):
     """Is the top left corner bright? And is the top row of corners?"""
-    left, right = x[..., 3:9, 3:9].mean((1, 2, 3)), x[..., 3:9, -9:-3].mean((1, 2, 3))
+    left, right = corners(x)
     return 12 * torch.stack([left, left + right], dim=1)
 
 
-def sample(problem, sampler=fast_sample, **settings):
-    return sampler(
-        GaussianDenoiser().denoise, corner, problem, FastSettings(**settings), ignore_steps
-    )
+def samples(problem, margins=corner, steps=9, **settings):
+    context = Context(GaussianDenoiser().denoise, margins, settings)
+    return sampler.sample(context, problem, steps, ignore_steps)
+
+
+def sample(problem, **settings):
+    return torch.cat([each.image for each in samples(problem, **settings)])
 
 
 def test_without_a_push_the_twin_cancels_every_error_of_the_prior():
-    def indifferent(images):
-        return 0 * corner(images) - 1
-
-    x, steps = torch.rand(1, 3, 32, 32) * 2 - 1, []
-    problem, denoise = problem_for(x, [1, 0], distance="l2"), GaussianDenoiser().denoise
-    found = _attempt(
-        denoise, indifferent, problem, FastSettings(), lambda done, _: steps.append(done)
-    )
-    assert len(steps) == 16
-    torch.testing.assert_close(found, x)
+    x = torch.rand(1, 3, 32, 32) * 2 - 1
+    scene = scene_for(problem_for(x, [1, 0], distance="l2"), lambda images: 0 * corner(images) - 1)
+    torch.testing.assert_close(gradient.follow(scene, Start(x)), x)
 
 
 @pytest.mark.parametrize("distance", ["l1", "l2"])
 def test_it_changes_what_a_linear_classifier_looks_at_and_nothing_else(distance):
     found = sample(problem_for(X, [1, 0], mirror=False, distance=distance))
-    assert corner(found)[0, 0] > 0
+    assert 2.5 < corner(found)[0, 0] < 7.5
     assert (found - X)[..., 16:, :].abs().max() < 1e-3
     assert (found - X)[..., 16:].abs().max() < 1e-3
 
 
-def test_distance_and_validity_rise_with_lambda():
-    x = X.expand(5, -1, -1, -1)
-    found = sample(problem_for(x, [1, 0], lam=[0.1, 0.3, 0.5, 0.7, 1], mirror=False))
-    assert ((found - x).abs().mean((1, 2, 3)).diff() > 0).all()
-    assert (corner(found)[:, 0].diff() > 0).all()
+def test_lambda_passes_through_the_boundary_on_one_search(monkeypatch):
+    searches, search = [], sampler.search
+    monkeypatch.setattr(sampler, "search", lambda scene: searches.append(1) or search(scene))
+    x = X.expand(6, -1, -1, -1)
+    found = sample(problem_for(x, [1, 0], lam=[0, 0.1, 0.2, 0.3, 0.6, 1], mirror=False))
+    odds = corner(found)[:, 0]
+    assert ((found - x).abs().mean((1, 2, 3)).diff() > 0).all() and (odds.diff() > 0).all()
+    assert -2.4 < odds[1] < 0 < odds[2] < 3.9
+    assert searches == [1]
+
+
+def test_the_aims():
+    assert [aim_of(lam, -8, 4) for lam in (0, 0.15, 0.3, 1)] == pytest.approx([-8, 0, 4, 8])
+    assert aim_of(0.1, -1, 4) == -0.5  # it never asks for a step back
+    edits = torch.tensor([0.01, 1, 50]).view(3, 1, 1, 1) * 2 / 255
+    assert share_of_aim(edits, start=-2).tolist() == pytest.approx([1.5, 1, 0.6])
 
 
 def test_a_held_label_stays_where_a_free_one_flips():
-    x = X / 2
-    problem = problem_for(x, [1, 0], mirror=False)
+    problem = problem_for(X / 2, [1, 0], mirror=False)
     assert corner(sample(problem))[0, 1] > 0
-    target, other = corner(sample(replace(problem, held=torch.tensor([[0.0, -1.0]]))))[0]
+    holding = replace(problem, held=torch.tensor([[0.0, -1.0]]))
+    target, other = corner(sample(holding, realism=1))[0]
     assert other < 0 < target
 
 
+def test_a_label_that_cannot_be_held_is_let_go_with_a_note():
+    problem = replace(problem_for(X, [1, 0], mirror=False), held=torch.tensor([[0.0, -1.0]]))
+    (found,) = samples(problem, lambda x: corner(x)[:, [0, 0]])
+    assert corner(found.image)[0, 0] > 0
+    assert "could not all be held" in found.notes[-1]
+
+
+def test_two_sufficient_cues_are_both_shown():
+    problem = problem_for(X, [1], mirror=False, alternatives=True)
+    (found,) = samples(problem, lambda x: 12 * torch.maximum(*corners(x))[:, None])
+    shown = {
+        tuple(bool(side > 0) for side in corners(s.image)) for s in (found, *found.alternatives)
+    }
+    assert {(True, False), (False, True)} <= shown
+
+
+def edges(x):
+    return x.diff(dim=2).abs().mean((1, 2, 3)) + x.diff(dim=3).abs().mean((1, 2, 3))
+
+
+@pytest.mark.parametrize(
+    ("rule", "cause"),
+    [
+        (lambda x: 60 * (0.12 - edges(x)), "blur"),
+        (lambda x: 30 * (x[:, 2] - x[:, 0]).mean((1, 2)) - 4, "colour cast"),
+        (lambda x: 20 * x.mean((1, 2, 3)) - 4, "brightening"),
+    ],
+)
+def test_a_cue_in_the_whole_image_is_named(rule, cause):
+    x = blur(torch.randn(1, 3, 32, 32), 0.8) * 0.4
+    (found,) = samples(problem_for(x, [1]), lambda images: rule(images)[:, None])
+    assert found.found_by == cause and rule(found.image) > 2
+
+
+@pytest.mark.parametrize(("strain", "winner"), [(1.0, "small"), (0.5, "large")])
+def test_a_larger_candidate_wins_only_for_realism_and_says_so(strain, winner):
+    scene, walks = scene_for(problem_for(X, [1, 0]), corner), []
+    for name, rows, realism in (("small", 9, 1.0), ("large", 14, strain)):
+        edited = X.clone()
+        edited[..., :rows, :10] = 0.6
+        walks.append(Walk(scene, scene.straight(name, edited)))
+        vars(walks[-1])["realism"] = Realism(realism, 0.1, 0.1, plausible=True)
+    choice = choose(walks)
+    assert choice.winner.candidate.name == winner
+    assert (
+        (choice.closer is walks[0])
+        == ("is more realistic" in "".join(choice.notes))
+        == (winner == "large")
+    )
+
+
+def test_a_drawing_keeps_its_edit_whole():
+    black, bright = -torch.ones_like(X), -torch.ones_like(X)
+    bright[..., 2:10, 2:10] = 1
+    scene = scene_for(problem_for(black, [1, 0]), corner)
+    assert torch.equal(Walk(scene, scene.straight("any", bright)).image, bright)
+
+
 def test_a_row_does_not_depend_on_its_batch():
-    x = torch.cat([X, X / 2, X])
-    together = sample(problem_for(x, [1, 0], seeds=[1, 2, 3]))
+    together = sample(problem_for(torch.cat([X, X / 2, X]), [1, 0], seeds=[1, 2, 3]))
     torch.testing.assert_close(together[2:], sample(problem_for(X, [1, 0], seeds=[3])))
     assert not torch.allclose(together[0], together[2])
 
 
 @pytest.mark.parametrize("mirror", [False, True])
 def test_views_are_mirrored_only_when_allowed(mirror):
-    ramp = torch.linspace(-1, 1, 32).expand(1, 3, 32, 32)
+    ramp = torch.linspace(-1, 1, 32).expand(1, 3, 24, 32)
     views = random_views(ramp, 8, Noise([0], ramp.device), mirror)
     assert (views[..., 0].mean((1, 2)) > 0).sum() == (4 if mirror else 0)
 
 
-def test_a_search_that_falls_short_goes_on_once_unless_lambda_is_small():
-    x = torch.cat([X / 4, 2 * X, 4 * X, X])
-    problem = problem_for(x, [1, 0], lam=[0.3, 0.3, 0.3, 0.2], mirror=False)
-    once, twice = sample(problem, _attempt, gain=13), sample(problem, gain=13)
-    assert (corner(once)[:, 0] > 0).tolist() == [True, False, False, False]
-    assert (corner(twice)[:, 0] > 0).tolist() == [True, True, False, False]
-    assert torch.equal(once[[0, 2, 3]], twice[[0, 2, 3]])
+def test_a_search_that_falls_short_goes_on(monkeypatch):
+    monkeypatch.setattr(spot, "propose", lambda scene: [])
+    problem = problem_for(2 * X, [1, 0], mirror=False)
+    scene = scene_for(problem, corner, gain=9)
+    assert Walk(scene, gradient.propose(scene)[0]).log_odds < 0
+    (found,) = samples(problem, gain=9)
+    assert found.found_by == "gradient" and corner(found.image)[0, 0] > 0
 
 
 def test_more_steps_do_not_weaken_the_edit():
-    problem = problem_for(X, [1, 0], mirror=False)
-    usual, careful = (corner(sample(problem, _attempt, gain=20, steps=n))[0, 0] for n in (16, 96))
+    scenes = (
+        scene_for(problem_for(X, [1, 0], mirror=False), corner, gain=20, steps=n) for n in (16, 96)
+    )
+    usual, careful = (corner(gradient.follow(scene, Start(X)))[0, 0] for scene in scenes)
     assert careful > 0.5 * usual > 0
+
+
+def test_an_erasure_that_falls_short_is_finished():
+    scene, half = scene_for(problem_for(X, [1, 0], mirror=False), corner), X.clone()
+    half[..., 20:, :] = 0.3  # earns nothing, but must stay
+    half[..., 3:9, 3:9] = -0.05
+    (walk,) = choice._finished(scene, [Walk(scene, scene.straight("repaint", half, whole=True))])
+    assert walk.candidate.name == "repaint and gradient" and walk.robust
+    assert walk.change[..., 22:, :].min() > 0.4

@@ -2,7 +2,8 @@ import pytest
 import torch
 from known import GaussianDenoiser, ignore_steps, problem_for
 
-from xaidiff._methods.paper import AdamDirection, alpha_bars, sample
+from xaidiff._methods import paper
+from xaidiff._methods.paper import AdamDirection, alpha_bars
 from xaidiff._methods.problem import Context
 
 
@@ -11,6 +12,10 @@ def brightness(x):
 
 
 MODELS = Context(GaussianDenoiser(std=0.25).denoise, brightness)
+
+
+def sample(*arguments):
+    return torch.cat([each.image for each in paper.sample(*arguments)])
 
 
 def test_the_guidance_is_torchs_adam():

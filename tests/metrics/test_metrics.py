@@ -1,4 +1,5 @@
 import math
+import re
 
 import pytest
 import torch
@@ -8,7 +9,7 @@ from xaidiff._images.pixels import GREY_LEVEL, from_bytes, quantise
 from xaidiff._methods.goal import Goal
 from xaidiff._metrics.closeness import closeness
 from xaidiff._metrics.fidelity import fidelity
-from xaidiff._metrics.verdict import judge_example
+from xaidiff._metrics.verdict import Facts, judge_example
 from xaidiff._models.outputs import class_margins
 
 
@@ -59,6 +60,13 @@ def test_class_margins_stay_finite_on_a_certain_model():
     assert torch.autograd.grad(margins.sum(), logits)[0].isfinite().all()
 
 
+def judged(**changes):
+    usual = {"kind": "counterfactual", "aim": "a: yes", "lam": 0.3, "rise": 0, "moved": 3}
+    usual |= {"valid": True, "unchanged": False, "possible": True, "survived": lambda: [True] * 5}
+    usual |= {"in_domain": lambda: True, "plausible": lambda: True, "by_texture": lambda: False}
+    return judge_example(Facts(**usual | changes))
+
+
 @pytest.mark.parametrize(
     ("valid", "survived", "rise", "moved", "genuine", "reason"),
     [
@@ -75,7 +83,27 @@ def test_class_margins_stay_finite_on_a_certain_model():
     ],
 )
 def test_the_verdict_names_its_reason(valid, survived, rise, moved, genuine, reason):
-    views = [index < survived for index in range(5)]
-    verdict = judge_example(valid, views, rise, moved, "a: yes")
+    verdict = judged(
+        valid=valid, survived=lambda: [i < survived for i in range(5)], rise=rise, moved=moved
+    )
     assert verdict.genuine is genuine
     assert reason in verdict.reason
+
+
+@pytest.mark.parametrize(
+    ("facts", "reason"),
+    [
+        ({"plausible": lambda: False}, "Judge it by eye: .* unlike real images"),
+        ({"in_domain": lambda: False}, "Judge it by eye: .* unlike the prior's data"),
+        ({"by_texture": lambda: True}, "Judge it by eye: .* finer than the prior can edit"),
+        ({"kind": "without_closeness"}, "Judge it by eye"),
+        ({"kind": "affirmative", "unchanged": True}, "Nothing changed"),
+        ({"kind": "without_validity", "valid": False}, "As expected"),
+        ({"lam": 0.1, "valid": False}, "Not yet"),
+        ({"kind": "adversarial", "possible": False, "valid": False}, "Unavailable"),
+    ],
+)
+def test_the_verdict_claims_no_more_than_was_checked(facts, reason):
+    verdict = judged(**facts)
+    assert re.match(reason, verdict.reason)
+    assert not verdict.genuine and "realistic" not in verdict.reason

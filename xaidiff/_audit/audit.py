@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 from torch import Tensor
 from tqdm.auto import tqdm
@@ -19,6 +20,7 @@ from xaidiff._engine.batch import Case
 from xaidiff._engine.engine import Engine
 from xaidiff._errors import InputError
 from xaidiff._images.loading import MAX_MEGABYTES
+from xaidiff._images.masks import load_mask
 from xaidiff._images.pixels import to_tensor
 from xaidiff._methods.noise import derive_seed
 from xaidiff._settings import Settings
@@ -103,8 +105,41 @@ class _Auditor:
                     label: found.probabilities[label] > 0.5 for label in found.also_changed
                 },
             )
-            self.store.put(done, {kind: examples[kind].image for kind in _KINDS})
+            others = [other.found_by or "" for other in found.alternatives]
+            images = {kind: examples[kind].image for kind in _KINDS}
+            if found.alternatives:
+                images["alternative"] = found.alternatives[0].image
+            done = replace(done, found_by=found.found_by or "", alternatives=others)
+            done = replace(done, whole_image=self.engine.adjustments(case))
+            self.store.put(done, images, found.evidence)
         self.waiting = []
+
+    def complete(self, name: str) -> Item | None:
+        """The row. What one of release 0.2 lacks is worked out, and its file stays as it is."""
+        item = self.store.get(name)
+        if not item or item.validity is None or item.whole_image is not None:
+            return item
+        before, after = (to_tensor(self.store.images(name)[kind]) for kind in _KINDS)
+        case = Case(before, self.settings)
+        self.store.unsaved_evidence[name] = self.engine.evidence(case, after)
+        return replace(item, whole_image=self.engine.adjustments(case))
+
+    def with_background(self, item: Item, objects: Path) -> Item:
+        if item.status != "flipped":
+            return item
+        mask = load_mask(
+            _mask_of(objects, item.file), self.engine.frame(self.folder / item.file, self.align)
+        )
+        earned = self.store.evidence(item.file)
+        share = earned[np.asarray(mask) == 0].sum() / earned.sum()
+        return replace(item, on_background=float(np.clip(share, 0, 1)))
+
+
+def _mask_of(objects: Path, name: str) -> Path:
+    for path in (objects / name, (objects / name).with_suffix(".png")):
+        if path.is_file():
+            return path
+    raise InputError(f"{objects} has no mask for {name}. Give it that name, or end it in .png.")
 
 
 def _is_done(store: AuditStore, folder: Path, name: str, upgraded: bool) -> bool:
@@ -116,14 +151,19 @@ def _is_done(store: AuditStore, folder: Path, name: str, upgraded: bool) -> bool
 
 
 def _validity(engine: Engine, settings: Settings, image: Image.Image) -> float:
-    x, prior = to_tensor(image), engine.prior
-    if x.shape != (prior.channels, prior.size, prior.size):
+    x = to_tensor(image)
+    if x.shape != (engine.prior.channels, *engine.bundle.size):
         return math.nan
     return float(engine.goal(settings.target).validity(engine.margins(x[None])))
 
 
 def audit(
-    engine: Engine, folder: Path, settings: Settings, align: bool | None, out: Path
+    engine: Engine,
+    folder: Path,
+    settings: Settings,
+    align: bool | None,
+    out: Path,
+    objects: Path | None = None,
 ) -> Sequence[Item] | None:
     """Explain what `out` does not hold yet, and write the report. Other processes return None.
 
@@ -135,17 +175,22 @@ def audit(
     names = list_files(folder, skip=store.claim())
     if not names:
         raise InputError(f"{folder} holds no files.")
+    if objects and not objects.is_dir():
+        raise InputError(f"{objects} is not a folder of masks.")
     accelerator = launched_accelerator()
     if accelerator.num_processes > 1:
         engine = engine.on(str(accelerator.device))
-    settings = engine.completed(replace(settings, hold_others=False))
+    inherited = None if settings.steps else store.earlier_steps()
+    settings = engine.completed(
+        replace(settings, steps=settings.steps or inherited, hold_others=False)
+    )
     record = {**asdict(settings), "align": align, "fingerprint": engine.bundle.fingerprint()}
     rescore = functools.partial(_validity, engine, settings)
     upgraded = store.check_settings(record, rescore)
     pending = [name for name in names if not _is_done(store, folder, name, upgraded)]
     accelerator.wait_for_everyone()  # all must see the same pending files before any is written
     if accelerator.is_main_process:
-        store.write_settings(record)
+        store.write_settings(record, bool(inherited))
     auditor = _Auditor(engine, folder, settings, align, store)
     mine = pending[accelerator.process_index :: accelerator.num_processes]
     for name in tqdm(
@@ -156,8 +201,10 @@ def audit(
     accelerator.wait_for_everyone()
     if not accelerator.is_main_process:
         return None
-    items = [item for name in names if (item := store.get(name))]
+    items = [item for name in names if (item := auditor.complete(name))]
     if len(items) < len(names):
         raise InputError(f"Some results did not arrive. Every machine must share the folder {out}.")
+    if objects:
+        items = [auditor.with_background(item, objects) for item in items]
     write_report(store, items, settings, engine.bundle)
     return items

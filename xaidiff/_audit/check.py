@@ -16,6 +16,7 @@ from xaidiff._engine.engine import Engine
 from xaidiff._engine.placement import Models
 from xaidiff._errors import InputError
 from xaidiff._images.pixels import to_tensor
+from xaidiff._images.resizing import resample
 
 _SAMPLES = 16
 _MISMATCHED = 0.1  # the share of images
@@ -34,7 +35,7 @@ def _size(size: int, changed: list[str], total: int) -> Finding:
         f"{size} pixels than on the original file"
     )
     if len(changed) > _MISMATCHED * total:
-        remedy = "Train a prior with a larger --size, or the explanations describe other decisions."
+        remedy = "Use --full-size, or the explanations describe other decisions."
         return Finding(
             "same decision at the prior's size", False, f"{detail}, such as {changed[0]}. {remedy}"
         )
@@ -43,7 +44,7 @@ def _size(size: int, changed: list[str], total: int) -> Finding:
 
 def check(engine: Engine, files: Sequence[Path], align: bool | None = None) -> Iterator[Finding]:
     """Check the model on the files, and on the prior's own samples."""
-    classifier, samples = engine.classifier, engine.samples(_SAMPLES)
+    classifier, samples = engine.classifier, resample(engine.samples(_SAMPLES), engine.bundle.size)
     try:
         engine.margins(samples[:1])
     except InputError as error:
@@ -73,7 +74,7 @@ def check(engine: Engine, files: Sequence[Path], align: bool | None = None) -> I
         ]
 
     yield from engine.placement.run(examine)
-    if images:
+    if images and not engine.bundle.full_size:
         yield _size(engine.prior.size, changed, len(images))
     if engine.placement.note:
         yield Finding("device", True, engine.placement.note)

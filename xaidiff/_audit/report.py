@@ -9,9 +9,7 @@ from dataclasses import fields
 from statistics import fmean
 from typing import Any
 
-import numpy as np
-from matplotlib.figure import Figure
-
+from xaidiff._audit.charts import chart
 from xaidiff._audit.store import REPORT, TABLE, AuditStore, Item
 from xaidiff._files import write_bytes
 from xaidiff._models.bundle import Bundle
@@ -20,13 +18,19 @@ from xaidiff._settings import Settings
 from xaidiff._target import describe
 
 _SHOWN = 8  # cases in each gallery
+_COMPARABLE = 2  # times a counterfactual's change: a stronger adjustment may only be destroying it
+_WORTH_NAMING = 0.2  # of the images
+_DOINGS = {"blur": "blurring", "noise": "adding noise", "colour cast": "a colour cast"}
 _COLUMNS = [field.name for field in fields(Item) if field.name != "digest"]
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def _cell(value: Any) -> Any:
     if isinstance(value, dict):
-        value = describe(value, multilabel=True)
+        flags = all(isinstance(each, bool) for each in value.values())
+        value = describe(value, True) if flags else [f"{k}: {v:.1f}" for k, v in value.items()]
+    if isinstance(value, list):
+        value = ", ".join(value)
     if isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS):
         return f"'{value}"  # or a spreadsheet would run it
     return round(value, 4) if isinstance(value, float) else value
@@ -40,33 +44,23 @@ def _table(items: Sequence[Item]) -> str:
     return text.getvalue()
 
 
-def mean_changes(store: AuditStore, items: Sequence[Item]) -> tuple[np.ndarray, ...]:
-    """The mean original, the mean signed change and the mean absolute change, in grey levels."""
-    totals: Any = 0.0
-    for item in items:
-        images = store.images(item.file)
-        before, after = (
-            np.asarray(images[k].convert("RGB"), float) for k in ("original", "counterfactual")
-        )
-        totals += np.stack([before, after - before, abs(after - before)])
-    return tuple(totals / len(items))
-
-
-def _change_maps(original: np.ndarray, signed: np.ndarray, absolute: np.ndarray) -> bytes:
-    figure = Figure(figsize=(11, 2.9), layout="constrained")
-    before, after, where, how = figure.subplots(1, 4)
-    before.imshow(original.round().astype(np.uint8))
-    after.imshow((original + signed).round().clip(0, 255).astype(np.uint8))
-    figure.colorbar(where.imshow(absolute.mean(2), cmap="inferno", vmin=0), label="grey levels")
-    reach = max(abs(signed.mean(2)).max(), 1)
-    shown = how.imshow(signed.mean(2), cmap="RdBu_r", vmin=-reach, vmax=reach)
-    figure.colorbar(shown, label="grey levels")
-    titles = ("Mean original", "Mean counterfactual", "Where it changes", "Lighter (red) or darker")
-    for axes, title in zip((before, after, where, how), titles, strict=True):
-        axes.set(title=title, xticks=[], yticks=[])
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=110)
-    return buffer.getvalue()
+def findings(items: Sequence[Item]) -> list[str]:
+    """What a map cannot show, in words: causes in the whole image, and the background's share."""
+    tried = [item for item in items if item.validity is not None]
+    flips = Counter(
+        name
+        for item in tried
+        for name, change in (item.whole_image or {}).items()
+        if item.status == "failed" or change <= _COMPARABLE * (item.closeness or 0)
+    )
+    found = [
+        f"{_DOINGS.get(name, name).capitalize()} alone flips {count / len(tried):.0%}."
+        for name, count in flips.most_common()
+        if count >= _WORTH_NAMING * len(tried)
+    ]
+    if shares := [item.on_background for item in items if item.on_background is not None]:
+        found.append(f"{fmean(shares):.0%} of the evidence lies on the background.")
+    return found
 
 
 def common_notes(items: Sequence[Item]) -> str:
@@ -104,12 +98,15 @@ def write_report(
         **by_status,
         genuine=sum(bool(item.genuine) for item in flipped),
         closeness=fmean(item.closeness or 0 for item in flipped) if flipped else None,
-        maps=_change_maps(*mean_changes(store, flipped or tried)) if tried else None,
+        maps=chart(store, flipped or tried) if tried else None,
+        findings=findings(items),
+        found_by=Counter(item.found_by or "an earlier release" for item in flipped).most_common(),
+        alternatives=Counter(name for item in flipped for name in item.alternatives).most_common(),
         has_others=bundle.classifier.multilabel
         and len(bundle.classifier.labels) > len(settings.target),
         moved=moved.most_common(),
         galleries={
-            title: [(item, store.images(item.file)) for item in chosen]
+            title: [(item, store.images(item.file), store.evidence(item.file)) for item in chosen]
             for title, chosen in galleries.items()
             if chosen
         },

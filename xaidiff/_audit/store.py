@@ -8,11 +8,14 @@ import hashlib
 import io
 import itertools
 import os
+import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import safetensors.numpy
 from PIL import Image
 
 from xaidiff._errors import InputError
@@ -45,6 +48,11 @@ class Item:
     changes_with_size: bool | None = None
     also_changed: dict[str, bool] = field(default_factory=dict)  # label -> its new value
     notes: str = ""
+    found_by: str | None = None  # None on a row that release 0.2 made
+    alternatives: list[str] = field(default_factory=list)  # what each was found by
+    # The whole-image adjustments that flip it alone, each with its change in grey levels.
+    whole_image: dict[str, float] | None = None
+    on_background: float | None = None  # the share of its evidence outside the object's mask
 
 
 def name_key(name: str) -> str:
@@ -54,6 +62,7 @@ def name_key(name: str) -> str:
 class AuditStore:
     def __init__(self, folder: Path) -> None:
         self.folder, self._manifest = folder, folder / "audit.json"
+        self.unsaved_evidence: dict[str, np.ndarray] = {}  # by file
 
     def claim(self) -> list[Path]:
         """Fail if an audit here would replace anything but its own files. Return those."""
@@ -62,6 +71,12 @@ class AuditStore:
             ours = names if is_our_report(self.folder / REPORT, "Audit of ") else names[:-1]
         claim(self.folder, names, ours, "audit")
         return [self.folder / name for name in names]
+
+    def earlier_steps(self) -> Any:
+        """Those of another release's audit here, whose default may have been another."""
+        stored = our_record(self._manifest, "settings")
+        from_other = stored.get("release") != __version__ or stored.get("inherited_steps")
+        return stored["settings"].get("steps") if stored and from_other else None
 
     def check_settings(self, settings: Mapping[str, Any], rescore: Rescore) -> bool:
         """Refuse to mix this run's results with those of other settings.
@@ -105,18 +120,24 @@ class AuditStore:
             for name, validity in itertools.islice(scored, _RESCORED)
         )
 
-    def write_settings(self, settings: Mapping[str, Any]) -> None:
+    def write_settings(self, settings: Mapping[str, Any], inherited_steps: bool) -> None:
         record = {"format": FORMAT, "release": __version__, "settings": dict(settings)}
-        write_json(self._manifest, record)
+        write_json(self._manifest, record | ({"inherited_steps": True} if inherited_steps else {}))
 
     def _path(self, name: str) -> Path:
         return self.folder / "items" / f"{name_key(name)}.json"
 
-    def put(self, item: Item, images: Mapping[str, Image.Image]) -> None:
+    def put(
+        self, item: Item, images: Mapping[str, Image.Image], evidence: np.ndarray | None = None
+    ) -> None:
         encoded = {
             kind: base64.b64encode(png_bytes(image)).decode() for kind, image in images.items()
         }
-        write_json(self._path(item.file), {"item": asdict(item), "images": encoded})
+        record = {"item": asdict(item), "images": encoded}
+        if evidence is not None:
+            stored = safetensors.numpy.save({"evidence": evidence.astype(np.float32)})
+            record["maps"] = {"evidence": base64.b64encode(zlib.compress(stored)).decode()}
+        write_json(self._path(item.file), record)
 
     def get(self, name: str) -> Item | None:
         """None if the image is not done, or its record is damaged and must be made again."""
@@ -133,3 +154,9 @@ class AuditStore:
         return {
             kind: Image.open(io.BytesIO(base64.b64decode(data))) for kind, data in stored.items()
         }
+
+    def evidence(self, name: str) -> np.ndarray:
+        if name in self.unsaved_evidence:
+            return self.unsaved_evidence[name]
+        stored = base64.b64decode(read_json(self._path(name))["maps"]["evidence"])
+        return safetensors.numpy.load(zlib.decompress(stored))["evidence"]

@@ -4,10 +4,10 @@ import io
 import sys
 from collections.abc import Sequence
 
-from xaidiff._cli import app, explain, figures, own_model, train
+from xaidiff._cli import app, explain, figures, fit, own_model, train
 from xaidiff._cli.options import Parser
 from xaidiff._errors import InputError
-from xaidiff._memory import is_out_of_memory
+from xaidiff._memory import is_out_of_memory, keep_freed_memory
 from xaidiff._version import __version__
 
 
@@ -20,7 +20,7 @@ def build_parser() -> Parser:
     )
     parser.add_argument("--version", action="version", version=f"xaidiff {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (explain, app, train, own_model, figures):
+    for module in (explain, app, train, fit, own_model, figures):
         module.register(commands)
     return parser
 
@@ -29,6 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a Windows pipe cannot encode λ
             stream.reconfigure(errors="backslashreplace")
+    keep_freed_memory()
     try:
         args = build_parser().parse_args(arguments)
         return args.run(args) or 0

@@ -57,7 +57,8 @@ def run(args: argparse.Namespace) -> None:
     """Explain one photo.
 
     Writes original.png, counterfactual.png, affirmative.png and adversarial.png
-    (the exact images that were measured), figure.png and result.json.
+    (the exact images that were measured), an enlarged copy of each, any
+    alternatives, evidence.safetensors, figure.png and result.json.
     """
     from tqdm.auto import tqdm
 
@@ -92,6 +93,10 @@ def run(args: argparse.Namespace) -> None:
             numbers = "  ".join(
                 f"{n.lower()} {v:>6}" for n, (v, _) in words.metrics(example).items()
             )
-            remarks = f"{words.outcome(example)}  {words.side_effects(example)}"
+            remarks = (
+                f"{words.outcome(example)}  {words.origin(example)}  {words.side_effects(example)}"
+            )
             print(f"{words.TITLES[kind]:<18}{numbers}  {remarks}".rstrip())
+        for other in result.alternatives:
+            print(f"{'Alternative':<18}closeness {other.closeness:6.1f}  {words.origin(other)}")
         print(f"Saved to {folder}")

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,9 +14,10 @@ from xaidiff._methods.samplers import DEFAULT_LAM, SAMPLERS
 
 if TYPE_CHECKING:
     from xaidiff._engine.engine import Engine
+    from xaidiff._models.bundle import Bundle
     from xaidiff._models.classifier import TorchClassifier
 
-MODEL_HELP = "faces, faces-shortcut, sportballs, digits, or a bundle's folder or hub id"
+MODEL_HELP = "faces, faces-128, faces-shortcut, sportballs, digits, or a bundle's folder or hub id"
 _LOOKED_AT = 16
 
 
@@ -23,9 +25,15 @@ def add_device(parser: Any) -> None:
     parser.add_argument("--device", help="cpu, cuda or mps (default: the best there is)")
 
 
-def add_model(parser: Parser) -> None:
+def add_model(parser: Parser, device: bool = True) -> None:
     group = parser.add_argument_group("model")
     group.add_argument("--model", help=f"{MODEL_HELP} (default: faces)")
+    add_parts(group)
+    if device:
+        add_device(group)
+
+
+def add_parts(group: Any) -> None:
     group.add_argument(
         "--classifier",
         help="explain this in place of the model's own: a timm or transformers folder or hub id, "
@@ -33,7 +41,11 @@ def add_model(parser: Parser) -> None:
     )
     group.add_argument("--prior", help="use this prior: a bundle or a diffusers DDPM")
     group.add_argument("--no-mirror", action="store_true", help="mirroring changes the labels")
-    add_device(group)
+    group.add_argument(
+        "--full-size",
+        action="store_true",
+        help="keep images at the classifier's size, not the prior's",
+    )
 
 
 def add_align(parser: Any) -> None:
@@ -106,9 +118,8 @@ def _named_classifier(name: str) -> "TorchClassifier":
     return classifier._model  # noqa: SLF001
 
 
-def open_engine(args: argparse.Namespace, photos: Sequence[Path] = ()) -> "Engine":
+def open_bundle(args: argparse.Namespace, photos: Sequence[Path]) -> "Bundle":
     """`photos` are those that it will be used on."""
-    from xaidiff._engine.engine import Engine
     from xaidiff._models.bundle import (
         CLASSIFIER,
         bundle_folder,
@@ -116,6 +127,7 @@ def open_engine(args: argparse.Namespace, photos: Sequence[Path] = ()) -> "Engin
         read_classifier,
         read_prior,
     )
+    from xaidiff._models.manifest import read_manifest
 
     model = args.model or "faces"
     if args.classifier:
@@ -125,8 +137,15 @@ def open_engine(args: argparse.Namespace, photos: Sequence[Path] = ()) -> "Engin
         bundle = read_prior(args.prior or model).joined_by(classifier)
     elif args.prior:
         classifier = read_classifier(bundle_folder(model) / CLASSIFIER)
-        bundle = read_prior(args.prior).joined_by(classifier)
+        full_size = read_manifest(bundle_folder(model)).full_size
+        bundle = read_prior(args.prior).joined_by(classifier, full_size)
     else:
         bundle = read_bundle(model)
     bundle.classifier.mirror &= not args.no_mirror
-    return Engine(bundle, args.device)
+    return replace(bundle, full_size=True) if args.full_size else bundle
+
+
+def open_engine(args: argparse.Namespace, photos: Sequence[Path] = ()) -> "Engine":
+    from xaidiff._engine.engine import Engine
+
+    return Engine(open_bundle(args, photos), args.device)

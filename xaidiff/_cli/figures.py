@@ -1,6 +1,7 @@
 """`xaidiff evaluate`, `xaidiff reproduce` and `xaidiff bench`."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,14 @@ def register(commands: Commands) -> None:
     add("--sheet", type=count, default=24, metavar="N", help="images on a sheet (default: 24)")
     add("--labels", type=Path, metavar="CSV", help="a folder's labels (default: its subfolders)")
     add("--no-strangeness", action="store_true", help="skip the score that needs transformers")
+    add("--counterfactuals-only", action="store_true", help="skip the other two kinds: faster")
     add("--memorisation", action="store_true", help="also check that the prior copies no image")
+    add(
+        "--faithfulness",
+        nargs="*",
+        metavar="RULE",
+        help="on CelebA, explain classifiers whose rule is known (default: all of them)",
+    )
     explaining.add_model(parser)
     search = explaining.add_search(parser, lam=False)
     search.add_argument(
@@ -59,6 +67,24 @@ def _listed(scores: dict[str, Any]) -> str:
     return "".join(f"\n  {k:<31}{v:.3f}" for k, v in scores.items() if isinstance(v, float))
 
 
+def _run_faithfulness(args: argparse.Namespace) -> None:
+    from xaidiff._data.sources import Source
+    from xaidiff._evaluation.faithfulness import NAMES, Benchmark
+    from xaidiff._settings import Settings
+
+    if unknown := set(args.faithfulness) - set(NAMES):
+        raise InputError(f"Unknown rule {min(unknown)!r}. The rules are: {', '.join(NAMES)}.")
+    own = args.model or args.classifier or args.prior or args.target or len(args.lam) > 1
+    if own or Source(args.data).kind != "celeba":
+        raise InputError(
+            "--faithfulness takes CelebA and one λ, and brings its own models and targets."
+        )
+    settings = Settings({}, args.lam[0], args.seed, **explaining.search_options(args))
+    benchmark = Benchmark(Path(args.data), args.split, args.out, args.device)
+    for row in benchmark.run(args.faithfulness or NAMES, settings, args.count):
+        print(f"{row['task']} ({row['images']} images){_listed(row)}", flush=True)
+
+
 def run_evaluate(args: argparse.Namespace) -> None:
     """Score a bundle's explanations on a data set.
 
@@ -68,8 +94,11 @@ def run_evaluate(args: argparse.Namespace) -> None:
     from xaidiff._data.sources import Source
     from xaidiff._evaluation.evaluate import MEMORISATION, Evaluation, Task, all_tasks
     from xaidiff._files import write_json
+    from xaidiff._results import MAIN_KINDS
     from xaidiff._settings import Settings
 
+    if args.faithfulness is not None:
+        return _run_faithfulness(args)
     engine = explaining.open_engine(args)
     tasks = all_tasks(engine.classifier.labels, engine.classifier.multilabel)
     if args.source and (not args.target or engine.classifier.multilabel):
@@ -78,7 +107,11 @@ def run_evaluate(args: argparse.Namespace) -> None:
         tasks = [Task(engine.target(args.target), args.source)]
     variants = [Settings({}, lam, args.seed, **explaining.search_options(args)) for lam in args.lam]
     source = Source(args.data, labels=args.labels, align=engine.bundle.framing == "face")
-    evaluation = Evaluation(engine, source, args.split, not args.no_strangeness, args.sheet)
+    if source.kind == "celeba" and not source.labels:
+        named = dict.fromkeys(label for task in tasks for label in task.target)
+        source = replace(source, labels=Path(",".join(named)))
+    kinds = MAIN_KINDS[: 2 if args.counterfactuals_only else None]
+    evaluation = Evaluation(engine, source, args.split, not args.no_strangeness, args.sheet, kinds)
     flips = []
     for row in evaluation.run(tasks, variants, args.count, args.out):
         print(f"{row['task']} ({row['images']} images){_listed(row)}", flush=True)
@@ -91,6 +124,7 @@ def run_evaluate(args: argparse.Namespace) -> None:
         scores = evaluation.memorisation()
         write_json(args.out / MEMORISATION, {"format": 1, **scores})
         print(f"Nearest training images{_listed(scores)}")
+    return None
 
 
 def run_reproduce(args: argparse.Namespace) -> None:

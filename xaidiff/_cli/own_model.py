@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from xaidiff._cli import explaining
@@ -22,6 +23,12 @@ def register(commands: Commands) -> None:
     parser.add_argument("folder", type=Path, help="the images, in any subfolders")
     explaining.add_target(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the audit's folder")
+    parser.add_argument(
+        "--objects",
+        type=Path,
+        metavar="FOLDER",
+        help="masks named as the images, white on the object: adds the background's share",
+    )
     explaining.add_align(parser)
     explaining.add_model(parser)
     explaining.add_search(parser)
@@ -40,6 +47,10 @@ def run_check(args: argparse.Namespace) -> int:
     spread = names[:: max(1, len(names) // _CHECKED_IMAGES)][:_CHECKED_IMAGES]
     files = [args.folder / name for name in spread]
     engine, failed = explaining.open_engine(args, files), False
+    if max(engine.classifier.size) > max(engine.bundle.size):
+        advice = "the bundle gets" if args.save else "use"
+        print(f"The classifier takes larger images than the prior, so {advice} --full-size.")
+        engine = engine.with_bundle(replace(engine.bundle, full_size=True))
     for finding in check(engine, files, args.align):
         print(f"{'ok  ' if finding.passed else 'FAIL'}  {finding.name}: {finding.detail}")
         failed |= not finding.passed
@@ -59,16 +70,18 @@ def run_audit(args: argparse.Namespace) -> None:
     Under `accelerate launch -m xaidiff audit ...` the work spreads over processes.
     """
     from xaidiff._audit.audit import audit
-    from xaidiff._audit.report import common_notes
+    from xaidiff._audit.report import common_notes, findings
     from xaidiff._data.folder import list_files
     from xaidiff._settings import Settings
 
     engine = explaining.open_engine(args, [args.folder / n for n in list_files(args.folder)])
     target = engine.target(args.target)
     settings = Settings(target, args.lam, args.seed, **explaining.search_options(args))
-    if items := audit(engine, args.folder, settings, args.align, args.out):
+    if items := audit(engine, args.folder, settings, args.align, args.out, args.objects):
         if notes := common_notes(items):
             print(f"For most of the images: {notes}", file=sys.stderr)
         counts = Counter(item.status for item in items).most_common()
         print(", ".join(f"{count} {status}" for status, count in counts))
+        for sentence in findings(items):
+            print(sentence)
         print(f"Report: {args.out / 'report.html'}")

@@ -13,6 +13,13 @@ def _boost(text: str) -> tuple[str, float]:
     return label, positive(factor)
 
 
+class _Architectures(tuple[str, ...]):
+    """Choices among which "timm/NAME" stands for any name."""
+
+    def __contains__(self, text: object) -> bool:
+        return super().__contains__(text) or str(text).startswith("timm/")
+
+
 def register(commands: Commands) -> None:
     parser = command(commands, "train", run, "prior photos/ --minutes 60 --out my-bundle")
     add = parser.add_argument
@@ -30,7 +37,12 @@ def register(commands: Commands) -> None:
     add("--save-every", type=positive, default=300, metavar="SECONDS", help="default: 300")
 
     add = parser.add_argument_group("data").add_argument
-    add("--labels", type=Path, metavar="CSV", help="file names and labels (default: subfolders)")
+    add(
+        "--labels",
+        type=Path,
+        metavar="CSV",
+        help="file names and labels (default: subfolders); for CelebA, names such as young,bangs",
+    )
     add(
         "--size",
         type=count,
@@ -55,7 +67,11 @@ def register(commands: Commands) -> None:
     )
 
     add = parser.add_argument_group("network and optimiser").add_argument
-    add("--architecture", choices=("mobilenet_v3_small", "cnn"), help="for a classifier or judge")
+    add(
+        "--architecture",
+        choices=_Architectures(("mobilenet_v3_small", "cnn", "timm/NAME")),
+        help="for a classifier or judge; one of timm's is fine-tuned",
+    )
     add("--widths", type=count, nargs="+", help="a prior's channels at each resolution")
     add("--blocks", type=count, nargs="+", help="a prior's blocks at each resolution")
     add(
@@ -66,7 +82,7 @@ def register(commands: Commands) -> None:
         help="count a prior's errors in the middle of the image so many times (default: 1)",
     )
     add("--batch", type=count, help="images a step in each process (48; classifiers: 128)")
-    add("--lr", type=positive, default=3e-3, help="learning rate (default: 0.003)")
+    add("--lr", type=positive, default=3e-3, help="default: 0.003; 0.001 suits fine-tuning")
     add(
         "--decay",
         type=share,

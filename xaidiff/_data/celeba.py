@@ -2,7 +2,7 @@
 
 import io
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path, PurePosixPath
 
@@ -14,7 +14,9 @@ from xaidiff._data.dataset import Dataset, KnownData, require_room
 from xaidiff._errors import InputError, first_line
 from xaidiff._images.pixels import image_bytes
 
-LABELS = {"eyeglasses": "Eyeglasses", "smiling": "Smiling", "blond": "Blond_Hair"}
+LABELS = ("eyeglasses", "smiling", "blond")
+# Short names for attributes. "beard" is the opposite of its attribute.
+_ALIASES = {"blond": "blond hair", "lipstick": "wearing lipstick", "beard": "no beard"}
 CROP = (15, 40, 163, 188)
 _SPLITS = {"train": "0", "val": "1", "test": "2"}
 _ATTRIBUTES = "list_attr_celeba.txt"
@@ -54,18 +56,30 @@ def _is_celeba(location: str) -> bool:
         return (folder / _ATTRIBUTES).is_file() or _ATTRIBUTES in files.zipped
 
 
+def _column(label: str, attributes: list[str]) -> tuple[int, str]:
+    """Where a row holds the label, and what it holds for yes."""
+    name, *names = (each.lower().replace("_", " ") for each in (label, *attributes))
+    if (attribute := _ALIASES.get(name, name)) not in names:
+        raise InputError(f"CelebA has no label {label!r}. It has: {', '.join(attributes)}.")
+    return names.index(attribute) + 1, "-1" if name == "beard" else "1"
+
+
 def photos(
-    folder: Path, split: str, size: int = 0, limit: int | None = None
+    folder: Path,
+    split: str,
+    size: int = 0,
+    limit: int | None = None,
+    labels: Sequence[str] = LABELS,
 ) -> Iterator[tuple[Image.Image, list[bool]]]:
-    """Each uncropped 178x218 photo of a split, with its values for `LABELS`.
+    """Each uncropped 178x218 photo of a split, with its values for the `labels`.
 
     It fails at once if the first `limit` of them would not fit in memory at `size`.
     """
     with _Files(folder) as files:
         try:
             _, names, *rows = files.rows(_ATTRIBUTES)
-            columns = [names.index(name) + 1 for name in LABELS.values()]
-            values = {row[0]: [row[column] == "1" for column in columns] for row in rows}
+            columns = [_column(label, names) for label in labels]
+            values = {row[0]: [row[column] == yes for column, yes in columns] for row in rows}
             wanted = {n: values[n] for n, part in files.rows(_PARTITION) if part == _SPLITS[split]}
         except InputError:
             raise
@@ -83,14 +97,24 @@ def photos(
             yield photo, wanted[name]
 
 
-def load_celeba(folder: Path, split: str, size: int = 64, limit: int | None = None) -> Dataset:
+def load_celeba(
+    folder: Path,
+    split: str,
+    size: int = 64,
+    limit: int | None = None,
+    labels: Sequence[str] = LABELS,
+) -> Dataset:
     pixels, targets = [], []
-    for photo, values in photos(folder, split, size, limit):
+    for photo, values in photos(folder, split, size, limit, labels):
         pixels.append(image_bytes(photo.crop(CROP).resize((size, size), Image.Resampling.LANCZOS)))
         targets.append(values)
     return Dataset(
-        torch.stack(pixels), torch.tensor(targets), tuple(LABELS), multilabel=True, mirror=True
+        torch.stack(pixels), torch.tensor(targets), tuple(labels), multilabel=True, mirror=True
     )
 
 
-DATA_SET = KnownData(_is_celeba, load_celeba, size=64, framing="face")
+def _load_labels(folder: Path, split: str, size: int, labels: Sequence[str]) -> Dataset:
+    return load_celeba(folder, split, size, labels=labels)
+
+
+DATA_SET = KnownData(_is_celeba, load_celeba, size=64, framing="face", load_labels=_load_labels)

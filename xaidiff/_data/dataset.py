@@ -1,6 +1,6 @@
 """A data set small enough to hold in memory as 8-bit pixels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -61,3 +61,5 @@ class KnownData:
     load: Callable[[Path, str, int], Dataset]  # (that as a path, train|val|test, the side)
     size: int  # the side by default
     framing: str | None = None  # how a new photo is made to look like it, if not just resized
+    # Like `load`, with the labels of these names, if it has more than it loads by default.
+    load_labels: Callable[[Path, str, int, Sequence[str]], Dataset] | None = None

@@ -76,7 +76,13 @@ def _split(names: list[str], split: str) -> list[str]:
 
 
 def load_folder(
-    folder: Path, split: str, size: int, channels: int, labels: Path | None, framing: str
+    folder: Path,
+    split: str,
+    size: int,
+    channels: int,
+    labels: Path | None,
+    framing: str,
+    limit: int | None,
 ) -> Dataset:
     names = list_images(folder)
     table = read_labels(labels, names) if labels else _by_subfolder(names)
@@ -85,7 +91,7 @@ def load_folder(
     if split == "train" and (unlisted := len(names) - len(table.values)):
         tqdm.write(f"Left out {unlisted} images that {labels} does not list.", file=sys.stderr)
     pixels, targets = [], []
-    chosen = _split(list(table.values), split)
+    chosen = _split(list(table.values), split)[:limit]
     require_room(len(chosen), channels, size)
     noted: dict[str, str] = {}
     for name in tqdm(chosen, desc=f"Reading {split}", unit="img", leave=False, disable=None):

@@ -28,6 +28,8 @@ class Source:
     channels: int = 3
     labels: Path | None = None
     align: bool = False
+    own_framing: str | None = None  # a bundle's, in place of `align`
+    limit: int | None = None  # of the images in a split
 
     @property
     def kind(self) -> str:
@@ -43,7 +45,7 @@ class Source:
     def framing(self) -> str:
         """How a new photo is made to look like this data."""
         own = None if (kind := self.kind) == "folder" else _data_set(kind).framing
-        return own or ("face" if self.align else "resize")
+        return own or self.own_framing or ("face" if self.align else "resize")
 
     def load(self, split: str) -> Dataset:
         kind, folder = self.kind, Path(self.location)
@@ -51,11 +53,17 @@ class Source:
             raise InputError(f"--size is at most {_LARGEST_SIZE} pixels, not {self.size}.")
         if kind == "folder":
             size = self.size or _FOLDER_SIZE
-            return load_folder(folder, split, size, self.channels, self.labels, self.framing)
-        if self.labels:
-            raise InputError(f"--labels is for a folder of images; {kind} has its own labels.")
+            return load_folder(
+                folder, split, size, self.channels, self.labels, self.framing, self.limit
+            )
         known = _data_set(kind)
-        return known.load(folder, split, self.size or known.size)
+        where = folder, split, self.size or known.size
+        if not self.labels:
+            return known.load(*where).subset(slice(self.limit))
+        if known.load_labels is None:
+            raise InputError(f"--labels is for a folder of images; {kind} has its own labels.")
+        names = list(dict.fromkeys(name.strip() for name in str(self.labels).split(",")))
+        return known.load_labels(*where, names).subset(slice(self.limit))
 
 
 def _data_set(name: str) -> KnownData:

@@ -1,8 +1,8 @@
-"""From model-ready images to measured examples, a batch at a time."""
+"""From model-ready images to samples, a batch at a time."""
 
 import functools
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -13,13 +13,12 @@ from xaidiff._images.pixels import quantise, to_image
 from xaidiff._methods.adversarial import attack
 from xaidiff._methods.definitions import DEFINITIONS, Solvers
 from xaidiff._methods.goal import Goal
-from xaidiff._methods.problem import Context, Problem
+from xaidiff._methods.problem import Context, Problem, Sample
 from xaidiff._methods.samplers import find_sampler
-from xaidiff._metrics.meter import Meter
-from xaidiff._results import Example, OnProgress, Progress
+from xaidiff._results import OnProgress, Progress
 from xaidiff._settings import Settings
 
-_SAMPLING_SHARE = 0.9  # of the progress bar
+SAMPLING_SHARE = 0.9  # of the progress bar
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,7 @@ class Case:
 
     x: Tensor
     settings: Settings
+    alternatives: bool = True  # whether to look for them
 
 
 def pose(models: Models, cases: Sequence[Case], mask: Tensor | None, mirror: bool) -> Problem:
@@ -42,6 +42,7 @@ def pose(models: Models, cases: Sequence[Case], mask: Tensor | None, mirror: boo
         distance=shared.distance,
         mask=None if mask is None else mask.to(models.device),
         mirror=mirror,
+        alternatives=cases[0].alternatives,
     )
 
 
@@ -52,28 +53,28 @@ def generate(
     settings: Settings,
     kinds: Sequence[str],
     on_progress: OnProgress | None,
-) -> dict[str, Tensor]:
+) -> dict[str, list[Sample]]:
     """The 8-bit images of each kind, one row a case. Kinds come in the order of a result."""
     sampled = [kind for kind in kinds if kind not in ("original", "adversarial")]
 
     def report(kind: str, done: float, images: Tensor) -> None:
         if on_progress:
-            fraction = _SAMPLING_SHARE * (sampled.index(kind) + done) / len(sampled)
+            fraction = SAMPLING_SHARE * (sampled.index(kind) + done) / len(sampled)
             on_progress(Progress(kind, fraction, to_image(images[0])))
 
-    def sample(kind: str, problem: Problem) -> Tensor:
+    def sample(kind: str, problem: Problem) -> list[Sample]:
         assert settings.steps is not None
         sampler, on_step = find_sampler(settings.method), functools.partial(report, kind)
-        images = sampler.sample(context, problem, settings.steps, on_step)
-        if not images.isfinite().all():
+        samples = sampler.sample(context, problem, settings.steps, on_step)
+        if not all(each.image.isfinite().all() for each in samples):
             raise InputError("The classifier's gradient is NaN or infinite. Try 'xaidiff check'.")
-        on_step(1.0, images)
-        return quantise(images)
+        on_step(1.0, samples[0].image)
+        return [replace(each, image=quantise(each.image)) for each in samples]
 
-    found, pixel_attack = (
-        {"original": problem.x},
-        functools.partial(attack, models.classifier.margins),
-    )
+    def pixel_attack(problem: Problem) -> Tensor:
+        return attack(models.classifier.margins, problem) if context.differentiable else problem.x
+
+    found = {"original": [Sample(x) for x in problem.x.split(1)]}
     for kind in kinds:
         if kind != "original":
             solvers = Solvers(functools.partial(sample, kind), pixel_attack, models.margins)
@@ -81,19 +82,6 @@ def generate(
     return found
 
 
-def measure(
-    models: Models,
-    cases: Sequence[Case],
-    images: Mapping[str, Tensor],
-    on_progress: OnProgress | None,
-) -> list[dict[str, Example]]:
-    """The examples of each case, from the images that `generate` made for it."""
-    meter, measured = Meter(models.classifier, models.prior), []
-    for row, case in enumerate(cases):
-        mine = {kind: batch[row].to(models.device) for kind, batch in images.items()}
-        goal = Goal.of([case.settings.target], models.classifier, models.device)
-        measured.append(meter.examples(mine, goal, case.settings.distance))
-        if on_progress:
-            left = (1 - _SAMPLING_SHARE) * (1 - (row + 1) / len(cases))
-            on_progress(Progress("measuring", 1 - left, None))
-    return measured
+def on_cpu(sample: Sample) -> Sample:
+    others = tuple(map(on_cpu, sample.alternatives))
+    return replace(sample, image=sample.image.cpu(), alternatives=others, anchor=None)

@@ -43,7 +43,9 @@ def changes_with_size(models: Models, framed: Framed, target: Mapping[str, bool]
     With a target, only the labels that it names count.
     """
     classifier = models.classifier
-    sharper = max(classifier.size) > framed.image.width and framed.photo.size != framed.image.size
+    sharper = (
+        max(classifier.size) > max(framed.image.size) and framed.photo.size != framed.image.size
+    )
     if framed.region is None or not (sharper or classifier.channels > models.prior.channels):
         return False
     full = cut(framed.photo, framed.region, max(classifier.size))

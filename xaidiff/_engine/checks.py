@@ -11,15 +11,14 @@ import torch
 from torch import Tensor
 
 from xaidiff._errors import InputError, first_line
-from xaidiff._images.blur import blur
+from xaidiff._images.zoom import shrink
 from xaidiff._methods.goal import decide
-from xaidiff._methods.noise import Noise
+from xaidiff._methods.realism import error_against_blur
 from xaidiff._models.classifier import TorchClassifier
 from xaidiff._models.denoiser import Denoiser
 
 _FLAT = 0.1  # a spread of the logits below which the input hardly matters
 _SATURATED = 30.0
-_SHAPE_SIGMA = 1 / 6  # times the side: noise that leaves only the layout
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,8 @@ def check_logits(classifier: TorchClassifier) -> Finding:
 
 def check_gradient(classifier: TorchClassifier, x: Tensor) -> Finding:
     """A backward pass that cannot run is an error. One that gives only zeros is a finding."""
+    if not classifier.differentiable:
+        return Finding("gradient", True, "A function has none, and needs 'xaidiff fit' instead.")
     with torch.enable_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the message below says what PyTorch would warn of
         x = x.clone().requires_grad_()
@@ -51,7 +52,7 @@ def check_gradient(classifier: TorchClassifier, x: Tensor) -> Finding:
     if gradient is None:
         raise InputError(
             "The classifier gives no gradient. Remove no_grad, detach, argmax or NumPy from its "
-            "forward pass. Of a quantised model, use the original."
+            "forward pass. For a quantised model, Classifier.from_function needs none."
         )
     if not gradient.any() or not gradient.isfinite().all():
         detail = (
@@ -78,22 +79,8 @@ def check_variation(margins: Tensor, multilabel: bool, realistic: bool) -> Findi
     return Finding("varied predictions", True, f"{answers} different answers.")
 
 
-@torch.no_grad()
-def error_against_blur(prior: Denoiser, x: Tensor) -> float:
-    """The prior's error in denoising the images, over that of the best plain blur.
-
-    What a prior knows of its data lets it beat a blur clearly. On other images it misleads.
-    """
-    sigma = _SHAPE_SIGMA * prior.size
-    noisy = x + sigma * Noise(range(1, len(x) + 1), x.device).normal(*x.shape[1:])
-    parts = (prior.denoise(part, part.new_full((len(part),), sigma)) for part in noisy.split(8))
-    blurs = (blur(noisy, prior.size / share) for share in (48, 32, 24, 16, 12, 8, 6, 4, 2, 1))
-    return float((torch.cat(list(parts)) - x).norm() / min(float((b - x).norm()) for b in blurs))
-
-
 def check_domain(prior: Denoiser, x: Tensor) -> Finding:
-    # One image is judged under several draws of noise, or chance would decide.
-    ratio = error_against_blur(prior, x if len(x) > 1 else x.expand(4, -1, -1, -1))
+    ratio = error_against_blur(prior.denoise, shrink(x, prior.size))
     them, are = ("them", "They are") if len(x) > 1 else ("this image", "It is")
     detail = f"The prior's error in denoising {them} is {ratio:.2f} times that of a plain blur."
     remedy = (

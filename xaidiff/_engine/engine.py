@@ -2,15 +2,18 @@
 
 import copy
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from xaidiff._engine import batch, cautions
 from xaidiff._engine.batch import Case
+from xaidiff._engine.enlarging import SIDE, Enlargements
 from xaidiff._engine.placement import Models, Placement, plain_torch
 from xaidiff._errors import InputError
 from xaidiff._images.framing import Framed, frame
@@ -18,10 +21,15 @@ from xaidiff._images.loading import ImageLike, load_photo
 from xaidiff._images.masks import load_mask
 from xaidiff._images.pixels import to_tensor
 from xaidiff._memory import memory_limit
+from xaidiff._methods.fast.sampler import sufficient_adjustments
+from xaidiff._methods.fast.settings import FastSettings
 from xaidiff._methods.goal import Goal
-from xaidiff._methods.problem import Cache, Context
-from xaidiff._methods.samplers import check_settings, find_sampler
+from xaidiff._methods.problem import Cache, Context, Sample
+from xaidiff._methods.samplers import DEFAULT_LAM, check_settings, find_sampler
 from xaidiff._methods.unguided import sample_prior
+from xaidiff._metrics.evidence import evidence
+from xaidiff._metrics.meter import Meter
+from xaidiff._metrics.saliency import saliency_maps
 from xaidiff._models.bundle import Bundle
 from xaidiff._models.classifier import probes
 from xaidiff._results import ABLATIONS, MAIN_KINDS, Example, Explanation, OnProgress, Progress
@@ -29,7 +37,12 @@ from xaidiff._settings import Settings
 from xaidiff._target import TargetLike, describe, parse_target
 
 _BATCH_PIXELS = 12 * 64 * 64  # larger batches take more memory and are no faster on a CPU
+_LONGEST_SWEEP = 32
 _NONE_IN_REGION = "No counterfactual was found within the region that may change."
+_UNFITTED = (
+    "This classifier has no gradient and the prior is not fitted to it, so only adjustments of "
+    "the whole image were tried. Run 'xaidiff fit' or Explainer.fit first."
+)
 
 
 def _within(on_progress: OnProgress, start: int, count: int, total: int) -> OnProgress:
@@ -56,6 +69,9 @@ class Engine:
         moved.placement = Placement(self.bundle, device)
         return moved
 
+    def with_bundle(self, bundle: Bundle) -> "Engine":
+        return Engine(bundle, self.placement.asked_for)
+
     def prepare(self) -> None:
         """Do now what would wait for the first use, as far as it needs no backward pass."""
         with plain_torch(torch.device("cpu")):
@@ -67,10 +83,8 @@ class Engine:
         return max(1, min(64, _BATCH_PIXELS // max(self.prior.size**2, height * width)))
 
     def frame(self, image: ImageLike, align: bool | None = None, face: int | None = None) -> Framed:
-        prior = self.prior
-        return frame(
-            load_photo(image), self.bundle.framing, prior.size, prior.channels, align, face
-        )
+        framing, size = self.bundle.framing, self.bundle.size
+        return frame(load_photo(image), framing, size, self.prior.channels, align, face)
 
     def target(self, target: TargetLike) -> dict[str, bool]:
         return parse_target(target, self.classifier.labels, self.classifier.multilabel)
@@ -90,7 +104,9 @@ class Engine:
     def listed(self, name: str, values: Iterable[Any]) -> list[Any]:
         """Values for one result each, unless there are none or too many."""
         # Bytes: the picture, the probabilities and the rest.
-        example = 4 * self.prior.size**2 + 100 * len(self.classifier.labels) + 2000
+        example = (
+            8 * math.prod(self.bundle.size) + 4 * SIDE**2 + 100 * len(self.classifier.labels) + 2000
+        )
         most = memory_limit() // (len(MAIN_KINDS) * example)
         listed = list(itertools.islice(values, most + 1)) if isinstance(values, Iterable) else []
         if not listed:
@@ -117,18 +133,76 @@ class Engine:
 
     def photo_notes(self, framed: Framed, target: Mapping[str, bool]) -> tuple[str, ...]:
         """On how the file became the image that is explained."""
-        note = (
-            "On the file's own pixels the classifier decides otherwise than at the prior's "
-            f"{self.prior.size}, so this explains another decision. Use a prior of a larger size."
-        )
-        return framed.notes + (note,) * self.changes_with_size(framed, target)
+        height, width = self.classifier.size
+        sizes = f"The classifier takes {width}x{height} but gets the prior's {self.prior.size}"
+        if self.changes_with_size(framed, target):
+            return *framed.notes, (
+                f"{sizes}. On the file's own pixels it decides otherwise, so this explains "
+                "another decision. Turn on full_size (--full-size)."
+            )
+        blurred = max(self.classifier.size) > max(self.bundle.size)
+        return framed.notes + (f"{sizes}. Turn on full_size (--full-size).",) * blurred
 
     def model_notes(self, x: Tensor, counterfactuals: Tensor) -> tuple[str, ...]:
         """On how well the models suit each other, one image and the device."""
         notes = self.placement.run(
             lambda on: cautions.objections(on, self.cache, x, counterfactuals)
         )
-        return tuple(filter(None, [*notes, self.placement.note]))
+        unfitted = not (self.classifier.differentiable or self.bundle.steering)
+        return tuple(filter(None, [*notes, _UNFITTED * unfitted, self.placement.note]))
+
+    def _context(self, models: Models) -> Context:
+        return Context(
+            models.prior.denoise,
+            models.classifier.guiding_margins,
+            self.bundle.settings,
+            self.cache,
+            models.steered,
+            self.classifier.differentiable,
+            self.prior.size,
+            models.doubler,
+        )
+
+    def adjustments(self, case: Case) -> dict[str, float]:
+        """The whole-image adjustments that reach the target alone, and their changes."""
+
+        def work(models: Models) -> dict[str, float]:
+            problem = batch.pose(models, [case], None, self.classifier.mirror)
+            return sufficient_adjustments(self._context(models), problem)
+
+        return self.placement.run(work)
+
+    def evidence(self, case: Case, after: Tensor) -> np.ndarray:
+        """For a counterfactual that was made earlier."""
+
+        def work(on: Models) -> np.ndarray:
+            goal, ends = (
+                Goal.of([case.settings.target], on.classifier, on.device),
+                torch.stack([case.x, after]).to(on.device),
+            )
+            gained = float((goal.signs * on.margins(ends).diff(dim=0)).sum())
+            return evidence(on.classifier, goal, ends[0], ends[1], gained).cpu().numpy()
+
+        return self.placement.run(work)
+
+    def saliency(self, x: Tensor, target: Mapping[str, bool]) -> dict[str, np.ndarray]:
+        """The usual maps of why the image is not at the target."""
+
+        def work(on: Models) -> dict[str, np.ndarray]:
+            goal = Goal.of([target], on.classifier, on.device).as_found(on.margins(x[None]))
+            maps = saliency_maps(on.classifier, x[None].to(on.device), goal.signs)
+            return {name: values.numpy() for name, values in maps.items()}
+
+        return self.placement.run(work)
+
+    def _require_a_way(self, settings: Settings) -> None:
+        if self.classifier.differentiable:
+            return
+        if find_sampler(settings.method).needs_gradient:
+            raise InputError(
+                f"The {settings.method} method needs the classifier's gradient, and a function "
+                "has none. Use the fast method."
+            )
 
     def generate(
         self,
@@ -136,19 +210,52 @@ class Engine:
         kinds: Sequence[str] = MAIN_KINDS,
         mask: Tensor | None = None,
         on_progress: OnProgress | None = None,
-    ) -> dict[str, Tensor]:
+    ) -> dict[str, list[Sample]]:
         """The images of each kind, for one batch."""
+        self._require_a_way(cases[0].settings)
         cases = [replace(case, settings=self.completed(case.settings)) for case in cases]
 
-        def work(models: Models, report: OnProgress | None) -> dict[str, Tensor]:
+        def work(models: Models, report: OnProgress | None) -> dict[str, list[Sample]]:
             cautions.first_use(models, self.cache)
-            guides = models.prior.denoise, models.classifier.guiding_margins
-            context = Context(*guides, self.bundle.settings, self.cache)
+            context = self._context(models)
             problem = batch.pose(models, cases, mask, self.classifier.mirror)
             found = batch.generate(models, context, problem, cases[0].settings, kinds, report)
-            return {kind: images.cpu() for kind, images in found.items()}
+            return {kind: [*map(batch.on_cpu, samples)] for kind, samples in found.items()}
 
         return self.placement.run_reporting(work, on_progress)
+
+    def _measurer(self) -> Callable[[Case, Mapping[str, Sample]], dict[str, Example]]:
+        """A function that measures one case's samples, and remembers the images it has seen."""
+        limit, meters = FastSettings.with_overrides(self.bundle.settings).realism, {}
+
+        def measure(case: Case, samples: Mapping[str, Sample], on: Models) -> dict[str, Example]:
+            if on.device not in meters:
+                meters[on.device] = Meter(on.classifier, on.prior, on.device, limit)
+            goal = Goal.of([case.settings.target], on.classifier, on.device)
+            return meters[on.device].examples(samples, goal, case.settings)
+
+        return lambda case, samples: self.placement.run(lambda on: measure(case, samples, on))
+
+    def _examples(
+        self,
+        cases: Sequence[Case],
+        kinds: Sequence[str],
+        mask: Tensor | None,
+        on_progress: OnProgress | None,
+    ) -> Iterator[dict[str, Example]]:
+        # A sweep shares one search, so it stays together.
+        sweep = 0 < len(cases) <= _LONGEST_SWEEP and len({c.settings.seed for c in cases}) == 1
+        together = sweep and find_sampler(cases[0].settings.method).quick
+        for start in range(0, len(cases), size := len(cases) if together else self.batch_size):
+            part, measure = cases[start : start + size], self._measurer()
+            report = on_progress and _within(on_progress, start, len(part), len(cases))
+            samples = self.generate(part, kinds, mask, report)
+            for row, case in enumerate(part):
+                examples = measure(case, {kind: found[row] for kind, found in samples.items()})
+                if report:
+                    left = (1 - batch.SAMPLING_SHARE) * (1 - (row + 1) / len(part))
+                    report(Progress("measuring", 1 - left, None))
+                yield examples
 
     def examples(
         self,
@@ -158,55 +265,52 @@ class Engine:
         on_progress: OnProgress | None = None,
     ) -> list[dict[str, Example]]:
         """The measured examples of any number of cases."""
-        measured = []
-        for start in range(0, len(cases), self.batch_size):
-            part = cases[start : start + self.batch_size]
-            report = on_progress and _within(on_progress, start, len(part), len(cases))
-            measured += self._measure(part, self.generate(part, kinds, mask, report), report)
-        return measured
+        return list(self._examples(cases, kinds, mask, on_progress))
 
-    def _measure(
-        self, cases: Sequence[Case], images: Mapping[str, Tensor], on_progress: OnProgress | None
-    ) -> list[dict[str, Example]]:
-        return self.placement.run_reporting(
-            lambda models, report: batch.measure(models, cases, images, report), on_progress
-        )
+    def _require_a_change(self, x: Tensor, target: Mapping[str, bool]) -> None:
+        if self.meets(x, target):
+            raise InputError(
+                "The image already meets the target: the classifier says "
+                f"“{describe(target, self.classifier.multilabel)}”. Ask for something that it "
+                f"does not say. {self.classifier.output_kind.note}".strip()
+            )
 
-    def explain(
+    def explain_each(
         self,
         framed: Framed,
         variants: Sequence[Settings],
         ablations: bool = False,
         mask: ImageLike | None = None,
         on_progress: OnProgress | None = None,
-    ) -> list[Explanation]:
-        """One explanation of the photo for each of the settings, which differ in λ and seed."""
+        enlarge: bool = True,
+    ) -> Iterator[Explanation]:
+        """An explanation of the photo for each of the settings, which differ in λ and seed.
+
+        Each is measured only when it is asked for.
+        """
         x, target = to_tensor(framed.image), variants[0].target
-        if self.meets(x, target):
-            aim, doubt = (
-                describe(target, self.classifier.multilabel),
-                self.classifier.output_kind.note,
-            )
-            raise InputError(
-                f"The image already meets the target: the classifier says “{aim}”. "
-                f"Ask for something that it does not say. {doubt}".strip()
-            )
+        self._require_a_change(x, target)
         region = None if mask is None else load_mask(mask, framed)
         free = None if region is None else (to_tensor(region)[None] + 1) / 2
         cases = [Case(x, self.completed(settings)) for settings in variants]
-        kinds = MAIN_KINDS + ABLATIONS if ablations else MAIN_KINDS
-        measured = self.examples(cases, kinds, free, on_progress)
-        found = [examples["counterfactual"] for examples in measured]
-        notes = self.photo_notes(framed, target)
-        notes += self.model_notes(x, to_tensor(found[-1].image)[None])
-        return [
-            Explanation(
-                **examples,
+        kinds, notes = MAIN_KINDS + ABLATIONS * bool(ablations), None
+        pictures = Enlargements(framed, self.placement)
+        measured = self._examples(cases, kinds, free, on_progress)
+        for case, examples in zip(cases, measured, strict=True):
+            found = examples["counterfactual"]
+            if notes is None:
+                notes = self.photo_notes(framed, target)
+                notes += self.model_notes(x, to_tensor(found.image)[None])
+            locked_out = region is not None and not found.valid and case.settings.lam >= DEFAULT_LAM
+            yield Explanation(
+                **{kind: pictures.added(e) if enlarge else e for kind, e in examples.items()},
                 settings=case.settings,
                 model=self.bundle.name,
                 multilabel=self.classifier.multilabel,
-                notes=notes if region is None or example.valid else (*notes, _NONE_IN_REGION),
+                notes=(*notes, *found.notes, *[_NONE_IN_REGION] * locked_out),
                 mask=region,
             )
-            for case, examples, example in zip(cases, measured, found, strict=True)
-        ]
+
+    def explain(self, *arguments: Any, **options: Any) -> list[Explanation]:
+        """All of `explain_each`."""
+        return list(self.explain_each(*arguments, **options))

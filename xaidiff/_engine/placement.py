@@ -1,18 +1,24 @@
 """Where the models run, and what happens when that device fails."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from xaidiff._device import best_device, fallback_note, is_automatic, pick_device
 from xaidiff._errors import InputError
+from xaidiff._images.zoom import Doubler
+from xaidiff._methods.problem import Steer
 from xaidiff._models.bundle import Bundle
 from xaidiff._models.classifier import TorchClassifier
 from xaidiff._models.denoiser import Denoiser
+from xaidiff._models.enlarger import Enlarger
+from xaidiff._models.freezing import on_device
+from xaidiff._models.steering import SteeredPrior
 from xaidiff._results import OnProgress, Progress
 
 T = TypeVar("T")
@@ -50,9 +56,23 @@ class Models:
     classifier: TorchClassifier
     prior: Denoiser
     device: torch.device
+    adapter: nn.Module | None = None
+    enlarger: Enlarger | None = None
+
+    @property
+    def doubler(self) -> Doubler | None:
+        return self.enlarger and self.enlarger.doubled
+
+    @functools.cached_property
+    def steered(self) -> Steer | None:
+        return self.adapter and functools.partial(SteeredPrior(self.prior).denoise, self.adapter)
 
     def to(self, device: torch.device) -> "Models":
-        return Models(self.classifier.to(device), self.prior.to(device), device)
+        if device == self.device:
+            return self
+        adapter = self.adapter and on_device(self.adapter, device)
+        enlarger: Any = self.enlarger and on_device(self.enlarger, device)
+        return Models(self.classifier.to(device), self.prior.to(device), device, adapter, enlarger)
 
     def margins(self, x: Tensor) -> Tensor:
         """Each image alone, since a batch can change the last digits and so a close decision."""
@@ -63,8 +83,14 @@ class Placement:
     """A device that was not asked for by name gives way to the CPU, for good, if it fails."""
 
     def __init__(self, bundle: Bundle, device: str | torch.device | None) -> None:
-        self._on_cpu = self._models = Models(bundle.classifier, bundle.prior, torch.device("cpu"))
-        self._automatic, self.note = is_automatic(device), ""
+        self._on_cpu = self._models = Models(
+            bundle.classifier,
+            bundle.prior,
+            torch.device("cpu"),
+            bundle.steering.adapter if bundle.steering else None,
+            bundle.enlarger,
+        )
+        self.asked_for, self._automatic, self.note = device, is_automatic(device), ""
         try:
             self._models = self._on_cpu.to(pick_device(device))
         except (InputError, RuntimeError) as error:

@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 from unittest import mock
@@ -27,7 +28,7 @@ from xaidiff._settings import Settings
 
 _PUBLISHED_WIDTHS = (64, 128, 192, 256)
 _FIDELITY_PASSES = 1000
-_SWEEP = (0.1, 0.3, 0.5, 0.7, 1.0)
+_SWEEP = tuple(step / 10 for step in range(11))
 _AUDIT_SIZES = (50, 500)
 
 Line = tuple[str, str]
@@ -44,6 +45,11 @@ def _seconds(work: Callable[[], object], repeats: int, warm_up: bool = True) -> 
     if warm_up:
         once()
     return median(once() for _ in range(repeats))
+
+
+def _ratio(work: Callable[[], object], base: Callable[[], object], repeats: int) -> float:
+    """The two take turns, so that a drifting machine slows both."""
+    return median(_seconds(work, 1, not i) / _seconds(base, 1, False) for i in range(repeats))
 
 
 def _command(*arguments: str) -> tuple[float, float]:
@@ -93,8 +99,8 @@ def bench_speed(model: str, device: str | None, repeats: int) -> Iterator[Line]:
     engine = Engine(read_bundle(model), device)
     examples = engine.bundle.examples
     photo = load_image(examples[0]) if examples else to_image(engine.samples(1)[0])
-    image = engine.frame(photo).image
-    x, target = to_tensor(image), _opposite(engine, image)
+    framed = engine.frame(photo)
+    x, target = to_tensor(framed.image), _opposite(engine, framed.image)
     yield (
         "Device",
         f"{engine.placement.device}, {torch.get_num_threads()} threads, torch {torch.__version__}",
@@ -113,8 +119,8 @@ def bench_speed(model: str, device: str | None, repeats: int) -> Iterator[Line]:
             [Case(x, Settings(target, method=method))], ["counterfactual"]
         )
 
-    def explain(*lams: float) -> object:
-        return engine.explain(engine.frame(image), [Settings(target, lam) for lam in lams])
+    def explain(*lams: float, enlarge: bool = True) -> object:
+        return engine.explain(framed, [Settings(target, lam) for lam in lams], enlarge=enlarge)
 
     paper = _seconds(counterfactual("paper"), 1, warm_up=False)
     yield (
@@ -132,9 +138,23 @@ def bench_speed(model: str, device: str | None, repeats: int) -> Iterator[Line]:
             f"{whole:.2f} s, {slow_all / whole:.0f}x faster",
         )
         yield (
-            f"Ours in {precision}, five-value sweep",
+            f"Ours in {precision}, all eleven stops",
             f"{sweep:.2f} s, {sweep / whole:.2f} explanations",
         )
+
+    def usual() -> object:
+        return explain(DEFAULT_LAM)
+
+    enlarging = _ratio(usual, lambda: explain(DEFAULT_LAM, enlarge=False), repeats)
+    yield "Enlarging", f"{enlarging - 1:+.0%}"
+    with ThreadPoolExecutor(1) as worker:
+        threaded = _ratio(lambda: worker.submit(usual).result(), usual, repeats)
+    yield "On a worker thread, as in the app", f"{threaded - 1:+.0%}"
+    if model == "faces":
+        larger = Engine(read_bundle("faces-128"), device)
+        asked = larger.frame(photo), [Settings(target)]
+        times = _ratio(lambda: larger.explain(*asked), usual, repeats)
+        yield "The same with faces-128", f"{times:.2f} explanations"
 
     with tempfile.TemporaryDirectory() as folder:
         photo.save(Path(folder) / "photo.png")

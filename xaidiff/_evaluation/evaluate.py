@@ -19,10 +19,12 @@ from xaidiff._data.sources import Source
 from xaidiff._data.sportballs import scene_of, soccer_mask
 from xaidiff._engine.batch import Case
 from xaidiff._engine.engine import Engine
+from xaidiff._evaluation.cout import cout
 from xaidiff._evaluation.memorisation import memorisation
 from xaidiff._evaluation.strangeness import Strangeness
 from xaidiff._files import write_bytes, write_json
-from xaidiff._images.pixels import from_bytes, png_bytes, to_tensor
+from xaidiff._images.pixels import from_bytes, png_bytes, to_bytes, to_tensor
+from xaidiff._images.resizing import resample
 from xaidiff._models.bundle import read_classifier
 from xaidiff._output import claim, our_record
 from xaidiff._render.sheet import contact_sheet
@@ -32,6 +34,7 @@ from xaidiff._target import describe
 
 FORMAT = 1
 SCORES, MEMORISATION = "scores.json", "memorisation.json"
+_TOGETHER = 3  # labels
 _MASK_GROWTH = 3  # pixels
 _MEMORISATION_SAMPLES = 64
 
@@ -46,11 +49,11 @@ class Task:
 
 
 def all_tasks(labels: Sequence[str], multilabel: bool) -> list[Task]:
-    """Each label on, each off and all on; or each class to each other."""
+    """Each label on, each off and a few all on; or each class to each other."""
     if not multilabel:
         return [Task({to: True}, start) for start in labels for to in labels if to != start]
     single = [Task({label: on}) for on in (True, False) for label in labels]
-    return [*single, Task(dict.fromkeys(labels, True))] if len(labels) > 1 else single
+    return [*single, Task(dict.fromkeys(labels, True))] if 1 < len(labels) <= _TOGETHER else single
 
 
 def starting_images(engine: Engine, data: Dataset, task: Task, count: int) -> list[int]:
@@ -77,16 +80,20 @@ def _own_scores(explanations: Sequence[dict[str, Example]]) -> dict[str, float]:
         verdicts = (examples[kind].verdict for examples in explanations)
         return fmean(verdict is not None and verdict.genuine for verdict in verdicts)
 
-    return {
+    scores = {
         "flipped": mean("counterfactual", "valid"),
         "validity": mean("counterfactual", "validity"),
         "closeness": mean("counterfactual", "closeness"),
         "fidelity": mean("counterfactual", "fidelity"),
         "original_fidelity": mean("original", "fidelity"),
+        "counterfactual_genuine": genuine("counterfactual"),
+    }
+    if "affirmative" not in explanations[0]:
+        return scores
+    return scores | {
         "affirmative_valid": mean("affirmative", "valid"),
         "affirmative_to_counterfactual": mean("affirmative", "closeness_to_counterfactual"),
         "adversarial_valid": mean("adversarial", "valid"),
-        "counterfactual_genuine": genuine("counterfactual"),
         "adversarial_genuine": genuine("adversarial"),
     }
 
@@ -109,14 +116,24 @@ def _on_soccer_balls(split: str, indices: Sequence[int], before: Tensor, after: 
 
 class Evaluation:
     def __init__(
-        self, engine: Engine, source: Source, split: str, strangeness: bool, on_sheet: int
+        self,
+        engine: Engine,
+        source: Source,
+        split: str,
+        strangeness: bool,
+        on_sheet: int,
+        kinds: Sequence[str] = MAIN_KINDS,
     ) -> None:
+        self.kinds = kinds
         bundle, device = engine.bundle, engine.placement.device
         self.engine, self.split, self.on_sheet = engine, split, on_sheet
-        self.source = replace(source, size=bundle.prior.size, channels=bundle.prior.channels)
-        self.data = self.source.load(split)
+        self.source = replace(source, size=max(bundle.size), channels=bundle.prior.channels)
+        data = self.source.load(split)
+        if data.pixels.shape[2:] != bundle.size:
+            data = replace(data, pixels=to_bytes(resample(from_bytes(data.pixels), bundle.size)))
+        self.data = data
         self.judge = bundle.judge and Engine(
-            bundle.joined_by(read_classifier(bundle.judge)), device
+            bundle.joined_by(read_classifier(bundle.judge), bundle.full_size), device
         )
         self.strangeness = Strangeness(self.training.pixels, device) if strangeness else None
 
@@ -127,7 +144,7 @@ class Evaluation:
     def _explain(self, cases: Sequence[Case], name: str) -> Iterator[dict[str, Example]]:
         size = self.engine.batch_size
         for start in tqdm(range(0, len(cases), size), desc=name, leave=False, disable=None):
-            yield from self.engine.examples(cases[start : start + size])
+            yield from self.engine.examples(cases[start : start + size], self.kinds)
 
     def score(self, task: Task, settings: Settings, count: int, sheet: Path) -> dict[str, Any]:
         """Each image's seed is the settings' seed plus its place in the split."""
@@ -140,20 +157,25 @@ class Evaluation:
             Case(
                 from_bytes(self.data.pixels[i]),
                 replace(settings, target=task.target, seed=settings.seed + i),
+                alternatives=False,
             )
             for i in indices
         ]
         explanations = list(self._explain(cases, name))
-        write_bytes(sheet, png_bytes(contact_sheet(explanations[: self.on_sheet], MAIN_KINDS[:3])))
+        write_bytes(sheet, png_bytes(contact_sheet(explanations[: self.on_sheet], self.kinds[:3])))
         before, after = _stack(explanations, "original"), _stack(explanations, "counterfactual")
         row |= _own_scores(explanations)
+        row["cout"] = fmean(
+            cout(self.engine, task.target, *pair) for pair in zip(before, after, strict=True)
+        )
         if self.judge:
             row |= _judge_scores(self.judge, task, before, after)
         if self.strangeness:
             row["strangeness"] = self.strangeness(after, before)
         if self.source.kind == "sportballs" and task.target == {"soccerball": False}:
             row["change_on_soccer_balls"] = _on_soccer_balls(self.split, indices, before, after)
-        return row | {"sheet": sheet.name}
+        verdicts = (each["counterfactual"].verdict for each in explanations[: self.on_sheet])
+        return row | {"sheet": sheet.name, "verdicts": [v and v.reason for v in verdicts]}
 
     def run(
         self, tasks: Sequence[Task], variants: Sequence[Settings], count: int, out: Path
@@ -180,5 +202,6 @@ class Evaluation:
 
     def memorisation(self) -> dict[str, float]:
         samples = self.engine.samples(_MEMORISATION_SAMPLES)
-        unseen = from_bytes(self.data.pixels[:_MEMORISATION_SAMPLES])
-        return memorisation(samples, unseen, self.training.pixels)
+        source = replace(self.source, size=self.engine.prior.size)
+        unseen = from_bytes(source.load(self.split).pixels[:_MEMORISATION_SAMPLES])
+        return memorisation(samples, unseen, source.load("train").pixels)

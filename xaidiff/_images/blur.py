@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 
-@functools.cache
+@functools.lru_cache(256)
 def _matrix(size: int, sigma: float) -> Tensor:
     with torch.inference_mode(False):
         offsets = torch.arange(size) - torch.arange(size)[:, None]
@@ -14,9 +14,9 @@ def _matrix(size: int, sigma: float) -> Tensor:
 
 
 def blur(x: Tensor, sigma: float) -> Tensor:
-    """Blur square images by `sigma` pixels. At these sizes two matrix products beat a kernel."""
-    matrix = _matrix(x.shape[-1], sigma).to(x.device)
-    return matrix @ x @ matrix.T
+    """Blur by `sigma` pixels. At these sizes two matrix products beat a kernel."""
+    rows, columns = (_matrix(side, sigma).to(x.device) for side in x.shape[-2:])
+    return rows @ x @ columns.T
 
 
 def blur_within(values: Tensor, x: Tensor, reach: float, likeness: float) -> Tensor:

@@ -11,6 +11,8 @@ from xaidiff._images.faces import find_faces
 from xaidiff._images.loading import Photo
 from xaidiff._images.region import Region, cut
 
+Size = tuple[int, int]  # height and width
+
 _DIGIT_BOX = 20 / 28  # MNIST fits the ink into 20 of its 28 pixels
 _FAINTEST_INK = 24
 
@@ -25,12 +27,12 @@ class Framed:
     photo_notes: tuple[str, ...] = ()  # those of `notes` that are about reading the file
 
 
-def _resized(photo: Image.Image, size: int) -> Framed:
-    image = photo.resize((size, size), Image.Resampling.LANCZOS)
-    return Framed(photo, image, Region(0j, photo.width, photo.height * 1j))
+def _resized(photo: Image.Image, size: Size) -> Framed:
+    image = photo.resize(size[::-1], Image.Resampling.LANCZOS)
+    return Framed(photo, image, Region.whole(photo))
 
 
-def _face(photo: Image.Image, size: int, number: int | None) -> Framed:
+def _face(photo: Image.Image, size: Size, number: int | None) -> Framed:
     faces = tuple(find_faces(photo))
     if number is not None and number > len(faces):
         raise InputError(f"There is no face {number}: the photo has {len(faces)}.")
@@ -44,7 +46,7 @@ def _face(photo: Image.Image, size: int, number: int | None) -> Framed:
     return Framed(photo, cut(photo, region, size), region, notes, faces)
 
 
-def _digit(photo: Image.Image, size: int) -> Framed:
+def _digit(photo: Image.Image, size: Size) -> Framed:
     """White ink on black, scaled to MNIST's box and centred on its centre of mass."""
     grey = np.asarray(ImageOps.contain(photo.convert("L"), (224, 224)), dtype=np.float32)
     paper = np.median(np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]]))
@@ -62,13 +64,13 @@ def _digit(photo: Image.Image, size: int) -> Framed:
 def frame(
     source: Photo,
     framing: str,
-    size: int,
+    size: int | Size,
     channels: int,
     align: bool | None = None,
     face: int | None = None,
 ) -> Framed:
     """A photo that already has the model's size is left as it is, unless `align` is True."""
-    photo = source.image
+    photo, size = source.image, (size, size) if isinstance(size, int) else size
     if align not in (None, True, False):
         raise InputError(f"align must be True, False or None, not {align!r}.")
     if face is not None and (not isinstance(face, Integral) or face < 1):
@@ -77,7 +79,7 @@ def frame(
         framing = "resize"
     elif (align or face) and framing == "resize":
         framing = "face"
-    elif not (align or face) and photo.size == (size, size):
+    elif not (align or face) and photo.size == size[::-1]:
         framing = "resize"
     if face is not None and framing != "face":
         raise InputError("A face can only be chosen when faces are aligned.")
@@ -87,3 +89,12 @@ def frame(
         framed = _digit(photo, size) if framing == "digit" else _resized(photo, size)
     image = framed.image.convert("L" if channels == 1 else "RGB")
     return replace(framed, image=image, notes=source.notes + framed.notes, photo_notes=source.notes)
+
+
+def sharp_view(framed: Framed, size: Size) -> Image.Image | None:
+    """The model's view at a larger size, unless the photo has no more detail than that view."""
+    photo, region, image = framed.photo, framed.region, framed.image
+    if region is None or (abs(region.right) <= image.width and abs(region.down) <= image.height):
+        return None
+    whole = region == Region.whole(photo)
+    return (_resized(photo, size).image if whole else cut(photo, region, size)).convert(image.mode)

@@ -21,16 +21,17 @@ def load_mask(source: ImageLike, framed: Framed) -> Image.Image:
         drawn = load_image(source).convert("L")
     except InputError as error:
         raise InputError(f"The mask cannot be used. {error}") from error
-    photo, size = framed.photo, framed.image.width
-    if drawn.size == photo.size != (size, size) and framed.region is not None:
-        fitted = cut(drawn, framed.region, size)
-    elif drawn.width == drawn.height and drawn.width % size == 0:
-        fitted = drawn.reduce(drawn.width // size)
+    photo, (width, height) = framed.photo, framed.image.size
+    factor = drawn.width // width
+    if drawn.size == photo.size != (width, height) and framed.region is not None:
+        fitted = cut(drawn, framed.region, (height, width))
+    elif drawn.size == (factor * width, factor * height):
+        fitted = drawn.reduce(factor)
     else:
         on_photo = f"{photo.width}x{photo.height} like the photo, or " if framed.region else ""
         raise InputError(
             f"The mask is {drawn.width}x{drawn.height}. "
-            f"It must be {on_photo}{size}x{size} like the model's view."
+            f"It must be {on_photo}{width}x{height} like the model's view."
         )
     mask = fitted.point(lambda level: 255 * (level > 127))
     if mask.getbbox() is None:

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
-from PIL import Image, ImageChops, ImageFilter
+from PIL import Image
 
+from xaidiff._images.blur import blur
 from xaidiff._images.pixels import to_image, to_tensor
 
 _OVERSAMPLING = 2
-_REPAINTED = 24  # grey levels of change from which the photo's finer detail no longer applies
+_REPAINTED = 0.19  # the change from which the photo's finer detail no longer applies
+_FEATHER = 0.15  # of the region's side
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,10 @@ class Region:
     @classmethod
     def square(cls, centre: complex, right: complex) -> "Region":
         return cls(centre - right * (0.5 + 0.5j), right, right * 1j)
+
+    @classmethod
+    def whole(cls, photo: Image.Image) -> "Region":
+        return cls(0j, photo.width, photo.height * 1j)
 
     def point(self, inside: complex) -> complex:
         """The photo's point at a place given as shares of the two sides."""
@@ -39,10 +45,12 @@ class Region:
         return left, top, right, max(min(math.ceil(max(ys) + margin), photo.height), top + 1)
 
 
-def cut(photo: Image.Image, region: Region, size: int) -> Image.Image:
-    """The region at size x size. Beyond the photo, its edge continues, as it does in CelebA."""
-    fine = size * _OVERSAMPLING
-    left, top, right, bottom = box = region.bounds(photo, margin=2 + abs(region.right) / size)
+def cut(photo: Image.Image, region: Region, size: int | tuple[int, int]) -> Image.Image:
+    """The region at a side, or a (height, width). Beyond the photo, its edge goes on."""
+    height, width = (size, size) if isinstance(size, int) else size
+    side = max(height, width)
+    fine = side * _OVERSAMPLING
+    left, top, right, bottom = box = region.bounds(photo, margin=2 + abs(region.right) / side)
     scale = min(1.0, fine / abs(region.right))
     reduced = (max(1, round((right - left) * scale)), max(1, round((bottom - top) * scale)))
     part = photo.resize(reduced, Image.Resampling.LANCZOS, box, reducing_gap=3)
@@ -52,29 +60,34 @@ def cut(photo: Image.Image, region: Region, size: int) -> Image.Image:
         [(points.real - left) / (right - left), (points.imag - top) / (bottom - top)], dim=-1
     )
     turned = F.grid_sample(to_tensor(part)[None], 2 * grid[None] - 1, "bicubic", "border", False)
-    return to_image(turned[0]).resize((size, size), Image.Resampling.LANCZOS)
+    return to_image(turned[0]).resize((width, height), Image.Resampling.LANCZOS)
 
 
 def paste_edit(
     photo: Image.Image, region: Region, before: Image.Image, after: Image.Image
 ) -> Image.Image:
-    """The photo with the change from `before` to `after`, two cuts of `region`, applied to it."""
+    """The photo with the change from `before` to `after`, two cuts of `region`, applied to it.
+
+    The change fades out toward those sides of the region that lie inside the photo.
+    """
     left, top, right, bottom = box = region.bounds(photo)
-    offset = complex(left, top) - region.corner
-    rows = [
-        side.conjugate() * before.width / abs(side) ** 2 for side in (region.right, region.down)
+    part, old, new = (to_tensor(each.convert("RGB")) for each in (photo.crop(box), before, after))
+    points = torch.arange(left, right) + 0.5 + 1j * (torch.arange(top, bottom)[:, None] + 0.5)
+    shares = [
+        ((points - region.corner) * side.conjugate()).real / abs(side) ** 2
+        for side in (region.right, region.down)
     ]
-    matrix = [value for row in rows for value in (row.real, -row.imag, (row * offset).real)]
-
-    def enlarged(image: Image.Image) -> Image.Image:
-        size = (right - left, bottom - top)
-        return image.transform(size, Image.Transform.AFFINE, matrix, Image.Resampling.BICUBIC)
-
-    before, after = before.convert("RGB"), after.convert("RGB")
-    part = ImageChops.add(photo.crop(box), enlarged(ImageChops.subtract(after, before)))
-    part = ImageChops.subtract(part, enlarged(ImageChops.subtract(before, after)))
-    change = ImageChops.difference(before, after).convert("L").filter(ImageFilter.BoxBlur(1))
-    repainted = change.point(lambda level: min(255, level**2 * 255 // _REPAINTED**2))
+    change = blur((new - old).abs().mean(0, keepdim=True), before.width / 128)
+    layers = torch.cat([old, new, (change / _REPAINTED).square().clamp(max=1)])[None]
+    grid = 2 * torch.stack(shares, dim=-1)[None] - 1
+    old, new, repainted = F.grid_sample(layers, grid, "bicubic", "border", False)[0].split(3)
+    edit = new - old - repainted.clamp(0, 1) * (part - old)
+    sides = {0.5j: shares[0], 1 + 0.5j: 1 - shares[0], 0.5: shares[1], 0.5 + 1j: 1 - shares[1]}
+    for middle, depth in sides.items():
+        at = region.point(middle)
+        inside = 1 < at.real < photo.width - 1 and 1 < at.imag < photo.height - 1
+        ramp = (depth / _FEATHER).clamp(0, 1)
+        edit = edit * (ramp * ramp * (3 - 2 * ramp) if inside else 1)
     result = photo.copy()
-    result.paste(Image.composite(enlarged(after), part, enlarged(repainted)), box)
+    result.paste(to_image(part + edit), box)
     return result

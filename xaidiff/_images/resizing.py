@@ -1,9 +1,12 @@
 """Resizing tensors, with a gradient on every device."""
 
 import functools
+from collections.abc import Sequence
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+from PIL import Image
 from torch import Tensor
 
 
@@ -21,4 +24,20 @@ def resize(x: Tensor, size: tuple[int, int]) -> Tensor:
     if size[0] >= x.shape[2] and size[1] >= x.shape[3]:
         return F.interpolate(x, size, mode="bilinear")
     rows, columns = (_matrix(*sides).to(x.device) for sides in zip(x.shape[2:], size, strict=True))
+    return rows @ x @ columns.T
+
+
+@functools.cache
+def _lanczos(before: int, after: int) -> Tensor:
+    pixels = Image.fromarray(np.eye(before, dtype=np.float32))
+    with torch.inference_mode(False):
+        return torch.tensor(np.array(pixels.resize((before, after), Image.Resampling.LANCZOS)))
+
+
+def resample(x: Tensor, size: Sequence[int]) -> Tensor:
+    """With Pillow's Lanczos filter, by which photos are framed."""
+    if tuple(x.shape[-2:]) == tuple(size):
+        return x
+    pairs = zip(x.shape[-2:], size, strict=True)
+    rows, columns = (_lanczos(*sides).to(x.device) for sides in pairs)
     return rows @ x @ columns.T

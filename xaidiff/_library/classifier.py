@@ -1,12 +1,15 @@
 """`xaidiff.Classifier`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from torch import nn
 
+from xaidiff._errors import InputError
 from xaidiff._files import PathLike
 from xaidiff._models.classifier import TorchClassifier
+from xaidiff._models.function import FunctionNetwork
 from xaidiff._models.pretrained import find_pretrained
 
 
@@ -68,6 +71,27 @@ class Classifier:
         """
         module, settings = find_pretrained(name)
         return cls(module, **settings | overrides)
+
+    @classmethod
+    def from_function(
+        cls,
+        function: Callable[[np.ndarray], Any],
+        *,
+        labels: Sequence[str],
+        size: int | Sequence[int],
+        multilabel: bool | None = None,
+        channels: int = 3,
+        mirror: bool = True,
+    ) -> "Classifier":
+        """A classifier with no gradient, such as an ONNX, scikit-learn or quantised model.
+
+        `function` maps a uint8 array (images, height, width, channels) to logits. Call
+        `Explainer.fit` before explaining it. It gets no adversarial example.
+        """
+        if not callable(function):
+            raise InputError(f"from_function needs a function, not {type(function).__name__}.")
+        options = {"multilabel": multilabel, "channels": channels, "mirror": mirror}
+        return cls(FunctionNetwork(function), labels=labels, size=size, **options)  # type: ignore[arg-type]
 
     @classmethod
     def _around(cls, model: TorchClassifier) -> "Classifier":

@@ -1,7 +1,10 @@
 """`xaidiff.Explainer` and `xaidiff.load`."""
 
+import math
 import warnings
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +16,7 @@ from xaidiff._files import PathLike
 from xaidiff._images.loading import ImageLike
 from xaidiff._library.classifier import Classifier
 from xaidiff._library.prior import Prior
-from xaidiff._library.result import Result
+from xaidiff._library.result import Result, Results
 from xaidiff._methods.samplers import DEFAULT_LAM
 from xaidiff._models.bundle import read_bundle
 from xaidiff._models.saving import write_bundle
@@ -26,17 +29,26 @@ class Explainer:
     """Explains a classifier's decisions with examples that a diffusion prior finds realistic.
 
     `device` is "cpu", "cuda" or "mps"; by default the best one there is, and the CPU if that fails.
+    With `full_size`, images and metrics have the classifier's size, and not the prior's.
     """
 
     def __init__(
-        self, *, classifier: Classifier, prior: Prior, device: str | torch.device | None = None
+        self,
+        *,
+        classifier: Classifier,
+        prior: Prior,
+        device: str | torch.device | None = None,
+        full_size: bool = False,
     ) -> None:
         if not isinstance(classifier, Classifier):
             raise InputError("Wrap the model first: classifier=xaidiff.Classifier(module, ...).")
         if not isinstance(prior, Prior):
             raise InputError("Load the prior first: prior=xaidiff.load_prior(name).")
+        if full_size not in (True, False):
+            raise InputError(f"full_size must be True or False, not {full_size!r}.")
         self._classifier, self._prior = classifier, prior
-        self._engine = Engine(prior._bundle.joined_by(classifier._model), device)  # noqa: SLF001
+        bundle = prior._bundle.joined_by(classifier._model, bool(full_size))  # noqa: SLF001
+        self._engine = Engine(bundle, device)
 
     @classmethod
     def _around(cls, engine: Engine) -> "Explainer":
@@ -146,8 +158,29 @@ class Explainer:
         variants = [(lam, seed) for seed in self._engine.listed("seeds", seeds)]
         return self._explain(image, variants, target=target, **options)
 
+    def fit(
+        self, folder: PathLike, minutes: float = 5, *, align: bool | None = None
+    ) -> "Explainer":
+        """Teach the prior this classifier's answers on a folder of images, which need no labels.
+
+        That adds a way to find counterfactuals, and one that needs no gradient. Another call goes
+        on from here, and `save` keeps what was learned. Returns this explainer.
+        """
+        from xaidiff._training.fit import fit_schedule, fitted
+
+        if not isinstance(minutes, Real) or not 0 < float(minutes) < math.inf:
+            raise InputError(f"minutes must be a number above 0, not {minutes!r}.")
+        bundle = self._engine.bundle
+        steering = fitted(bundle, str(folder), align, fit_schedule(minutes))
+        self._engine = self._engine.with_bundle(replace(bundle, steering=steering))
+        self._prior = Prior(self._engine.bundle)
+        return self
+
     def save(self, folder: PathLike) -> Path:
-        """Write a bundle that `xaidiff.load` opens, and return its folder."""
+        """Write a bundle that `xaidiff.load` opens, and return its folder.
+
+        A classifier from a function is left out: open that bundle with `xaidiff.load_prior`.
+        """
         return write_bundle(self._engine.bundle, folder)
 
     def _explain(
@@ -168,13 +201,13 @@ class Explainer:
         found = engine.explain(
             engine.frame(image, align, face), settings, ablations, mask, on_progress
         )
-        return [Result(**vars(explanation)) for explanation in found]
+        return Results(Result(**vars(explanation)) for explanation in found)
 
 
 def load(name: PathLike = "faces", *, device: str | torch.device | None = None) -> Explainer:
     """Open a bundle: a built-in name, a folder or a hub id.
 
-    The built-in names are "faces", "faces-shortcut", "sportballs" and "digits". They win over
-    folders of the same name.
+    The built-in names are "faces-128", "faces", "faces-shortcut", "sportballs" and "digits". They
+    win over folders of the same name.
     """
     return Explainer._around(Engine(read_bundle(name), device))  # noqa: SLF001

@@ -1,6 +1,7 @@
 """The paper's sampler: a DDPM from pure noise, with Adam in the guidance."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -10,7 +11,7 @@ from torch import Tensor
 from xaidiff._errors import InputError
 from xaidiff._methods.goal import Goal
 from xaidiff._methods.noise import Noise
-from xaidiff._methods.problem import Context, Margins, OnStep, Problem
+from xaidiff._methods.problem import Context, Margins, OnStep, Problem, Sample
 from xaidiff._methods.samplers import Sampler
 
 TIMESTEPS = 1000
@@ -56,7 +57,7 @@ def _objective(estimate: Tensor, margins: Margins, problem: Problem) -> Tensor:
     return value
 
 
-def sample(context: Context, problem: Problem, steps: int, on_step: OnStep) -> Tensor:
+def _diffuse(context: Context, problem: Problem, steps: int, on_step: OnStep) -> Tensor:
     noise = Noise(problem.seeds, problem.x.device)
     shape = problem.x.shape[1:]
     x_t, nu, schedule = noise.normal(*shape), AdamDirection(), alpha_bars(steps)
@@ -75,6 +76,20 @@ def sample(context: Context, problem: Problem, steps: int, on_step: OnStep) -> T
         x_t = mean + variance * nu(g) + variance**0.5 * noise.normal(*shape)
         on_step((step + 1) / steps, estimate)
     return problem.confine(x_t)
+
+
+def sample(context: Context, problem: Problem, steps: int, on_step: OnStep) -> list[Sample]:
+    small, zooms = zip(
+        *(problem.rows([i]).shrunk(context) for i in range(len(problem.x))), strict=True
+    )
+
+    def margins(images: Tensor) -> Tensor:
+        pairs = zip(zooms, images.split(1), strict=True)
+        return context.margins(torch.cat([zoom.rough(image) for zoom, image in pairs]))
+
+    shrunk = replace(problem, x=torch.cat([row.x for row in small]), mask=small[0].mask)
+    images = _diffuse(replace(context, margins=margins), shrunk, steps, on_step).split(1)
+    return [Sample(zoom.fine(image), "paper") for zoom, image in zip(zooms, images, strict=True)]
 
 
 def _default_steps(settings: Mapping[str, Any]) -> int:

@@ -7,11 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from xaidiff._images.resizing import resize
+from xaidiff._images.zoom import Doubler, Zoom, shrink
 from xaidiff._methods.goal import Goal
 from xaidiff._methods.noise import derive_seed
 
 Denoise = Callable[[Tensor, Tensor], Tensor]  # (x + noise, sigma) -> the expected x
 Margins = Callable[[Tensor], Tensor]  # images -> the log-odds of each label
+Steer = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]  # and (log-odds, which are known)
 OnStep = Callable[[float, Tensor], None]  # (share done, the current estimates)
 # What depends on the models alone, as plain data: it outlives a device, and crosses processes.
 Cache = dict[Any, Any]
@@ -25,6 +28,21 @@ class Context:
     margins: Margins  # stands for p_cl
     settings: Mapping[str, Any] = field(default_factory=dict)  # the bundle's `sampler` entry
     cache: Cache = field(default_factory=dict)
+    steer: Steer | None = None  # if the prior was fitted to the classifier
+    differentiable: bool = True  # whether `margins` has a gradient
+    side: int | None = None  # the prior's, if the problems' images may have another size
+    doubler: Doubler | None = None  # the bundle's enlarger
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What a sampler gives for one row of a problem."""
+
+    image: Tensor  # (1, channels, height, width)
+    found_by: str | None = None
+    alternatives: tuple["Sample", ...] = ()
+    notes: tuple[str, ...] = ()
+    anchor: Tensor | None = None  # the image at the default λ, if one search serves every λ
 
 
 @dataclass(frozen=True)
@@ -42,6 +60,8 @@ class Problem:
     distance: str | None = "l1"  # None drops the closeness criterion
     mask: Tensor | None = None  # (1, 1, height, width): 1 where a pixel may change
     mirror: bool = True
+    anchors: Tensor | None = None  # images near `x`; rows with the same one may share a search
+    alternatives: bool = False  # whether other solutions are worth looking for
 
     def without_repeats(self) -> "Problem":
         """Only the first row if all have its image and goal, as in a sweep; otherwise all."""
@@ -51,7 +71,8 @@ class Problem:
 
     def rows(self, indices: list[int]) -> "Problem":
         goal = replace(self.goal, signs=self.goal.signs[indices])
-        tensors = {name: getattr(self, name)[indices] for name in ("x", "held", "lam")}
+        names = ("x", "held", "lam", *["anchors"] * (self.anchors is not None))
+        tensors = {name: getattr(self, name)[indices] for name in names}
         return replace(self, goal=goal, seeds=[self.seeds[index] for index in indices], **tensors)
 
     def reseeded(self, stream: int) -> "Problem":
@@ -60,3 +81,11 @@ class Problem:
 
     def confine(self, image: Tensor) -> Tensor:
         return image if self.mask is None else torch.where(self.mask > 0, image, self.x)
+
+    def shrunk(self, context: Context) -> tuple["Problem", Zoom]:
+        """A problem of one row at the prior's size, and the way back."""
+        if context.side is None:
+            return self, Zoom(self.x, self.x)
+        x, size = shrink(self.x, context.side), (context.side,) * 2
+        mask = None if self.mask is None else (resize(self.mask, size) > 0.25).float()
+        return replace(self, x=x, mask=mask), Zoom(self.x, x, context.doubler, self.mask)

@@ -8,9 +8,7 @@ from typing import TYPE_CHECKING, Any
 from xaidiff._errors import InputError
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
-    from xaidiff._methods.problem import Context, OnStep, Problem
+    from xaidiff._methods.problem import Context, OnStep, Problem, Sample
 
 DEFAULT_LAM = 0.3
 
@@ -23,12 +21,13 @@ SAMPLERS = {
 @dataclass(frozen=True)
 class Sampler:
     title: str  # on the page
-    sample: Callable[["Context", "Problem", int, "OnStep"], "Tensor"]  # the int counts the steps
+    sample: Callable[["Context", "Problem", int, "OnStep"], list["Sample"]]  # int: the steps
     # From a bundle's `sampler` entry. It raises InputError if one of its own `keys` is unusable.
     default_steps: Callable[[Mapping[str, Any]], int]
     keys: tuple[str, ...] = ()
     holds_others: bool = False  # by default
     quick: bool = False  # whether the page may fill in every λ, and offer more steps
+    needs_gradient: bool = True  # of the classifier
 
 
 def find_sampler(method: str) -> Sampler:

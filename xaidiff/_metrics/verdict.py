@@ -1,10 +1,12 @@
 """Telling a genuine change from one that only fools the classifier.
 
-The rule is the same for every example and knows nothing of how it was made. A genuine example
-has its label, keeps it in views that no sampler uses, and is about as realistic as the original.
+The rule knows nothing of how an example was made. A genuine example has its label, keeps it in
+views that no sampler uses, and is about as realistic as the original.
 """
 
 import io
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import torch
 from PIL import Image
@@ -12,7 +14,9 @@ from torch import Tensor
 
 from xaidiff._images.blur import blur
 from xaidiff._images.pixels import to_image, to_tensor
+from xaidiff._images.resizing import resample
 from xaidiff._methods.problem import Denoise
+from xaidiff._methods.samplers import DEFAULT_LAM
 from xaidiff._results import Verdict
 
 _BLUR = 0.8  # pixels
@@ -34,31 +38,74 @@ def _jpeg(image: Image.Image) -> Image.Image:
 
 def _turned(image: Image.Image, degrees: float) -> Image.Image:
     """Turned, and enlarged enough to leave no empty corner."""
-    side, margin = image.width, 0.04 * image.width
-    box = (margin, margin, side - margin, side - margin)
+    box = tuple(share * side for share in (0.04, 0.96) for side in image.size)
     turned = image.rotate(degrees, Image.Resampling.BILINEAR)
-    return turned.resize(image.size, Image.Resampling.BILINEAR, box)
+    return turned.resize(image.size, Image.Resampling.BILINEAR, box)  # type: ignore[arg-type]
 
 
-def unseen_views(denoise: Denoise, x: Tensor) -> Tensor:
-    """One image blurred, compressed, turned each way, and noised then cleaned by the prior."""
+def unseen_views(denoise: Denoise, x: Tensor, small: Tensor) -> Tensor:
+    """One image blurred, compressed, turned each way, and noised then cleaned by the prior.
+
+    `small` is the image at the prior's size.
+    """
     image = to_image(x)
     edited = (_jpeg(image), _turned(image, _TURN), _turned(image, -_TURN))
-    noise = torch.randn(x.shape, generator=torch.Generator().manual_seed(1)).to(x.device)
-    cleaned = denoise((x + _CLEANING_SIGMA * noise)[None], x.new_tensor([_CLEANING_SIGMA]))[0]
+    noise = torch.randn(small.shape, generator=torch.Generator().manual_seed(1)).to(x.device)
+    cleaned = denoise((small + _CLEANING_SIGMA * noise)[None], x.new_tensor([_CLEANING_SIGMA]))[0]
+    cleaned = x + resample(cleaned - small, x.shape[1:])
     blurred = blur(x, _BLUR * min(1, image.width / _BLUR_SIDE) ** 0.5)
     views = [blurred, *(to_tensor(view).to(x.device) for view in edited), cleaned]
     return torch.stack(views).clamp(-1, 1)
 
 
-def judge_example(
-    valid: bool, survived: list[bool], rise: float, moved: float, aim: str
-) -> Verdict:
-    """`survived` has one entry a view. `rise` (bits/dim) and `moved` (grey levels) are from the
-    original.
-    """
-    if not valid:
-        return Verdict(False, f"The search failed: the classifier does not say “{aim}”.")
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    """About one example. Those that cost passes of a model are functions."""
+
+    kind: str
+    aim: str  # its label, in words
+    lam: float
+    valid: bool
+    unchanged: bool  # from the image that it started from
+    possible: bool  # whether this classifier can have such an example
+    rise: float  # of the fidelity over the original's, in bits/dim
+    moved: float  # from the original, in grey levels
+    survived: Callable[[], list[bool]]  # whether its label does, in each view
+    in_domain: Callable[[], bool]  # whether the original is like the prior's data
+    plausible: Callable[[], bool]  # whether the prior finds the edit like real images
+    by_texture: Callable[[], bool]  # whether its label rests on detail that the prior cannot see
+
+
+def _no_change(facts: Facts) -> str | None:
+    """Why there is no change of label to judge, if there is none."""
+    does_not = f"the classifier does not say “{facts.aim}”"
+    if not facts.possible:
+        return "Unavailable: an attack needs the gradient, and this classifier has none."
+    if facts.valid:
+        return "Nothing changed: it had this label already." if facts.unchanged else None
+    if facts.kind == "without_validity":
+        return f"As expected: nothing pushed it, so {does_not}."
+    if facts.lam < DEFAULT_LAM and facts.kind != "adversarial":
+        return f"Not yet: at this λ {does_not}."
+    return f"The search failed: {does_not}."
+
+
+def _doubt(facts: Facts) -> str | None:
+    """Why it cannot be called realistic, if it cannot."""
+    if not facts.in_domain():
+        return "the original is unlike the prior's data, so the prior cannot tell what is real"
+    if facts.by_texture():
+        return "it rests on detail finer than the prior can edit or judge, and may be a smear"
+    if facts.kind == "without_closeness":
+        return "nothing is left of the original to compare its shapes with"
+    return None if facts.plausible() else "the prior finds the edit unlike real images"
+
+
+def judge_example(facts: Facts) -> Verdict:
+    """The words before the reason's colon are its headline."""
+    if reason := _no_change(facts):
+        return Verdict(False, reason)
+    survived, rise, moved = facts.survived(), facts.rise, facts.moved
     count = f"{sum(survived)} of {len(survived)} checks (blur, JPEG, turns, denoising)"
     faults = []
     if sum(survived) < _FEWEST_SURVIVED:
@@ -68,5 +115,7 @@ def judge_example(
         faults.append(cost if moved >= _FAINT else f"{cost} for a barely visible change")
     if faults:
         return Verdict(False, f"It only fools the classifier: {', and '.join(faults)}.")
+    if doubt := _doubt(facts):
+        return Verdict(False, f"Judge it by eye: its label survives {count}, but {doubt}.")
     realism = f"it is realistic ({rise:+.2f} bits/dim)"
     return Verdict(True, f"A genuine change: its label survives {count}, and {realism}.")

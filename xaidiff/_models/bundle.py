@@ -8,20 +8,49 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import nn
 
 from xaidiff._errors import InputError, first_line
 from xaidiff._files import PathLike, shipped
 from xaidiff._images.loading import SUFFIXES
 from xaidiff._models.cards import CARD, PRIOR_CARD, prior_card, read_card
-from xaidiff._models.classifier import TorchClassifier
+from xaidiff._models.classifier import TorchClassifier, probes
 from xaidiff._models.denoiser import Denoiser
+from xaidiff._models.enlarger import Enlarger
 from xaidiff._models.manifest import MANIFEST, Manifest, ModelFiles, is_built_in, read_manifest
 from xaidiff._models.networks import read_network
 from xaidiff._models.priors import PRIOR_KINDS, find_denoiser, read_denoiser
-from xaidiff._models.weights import digest
+from xaidiff._models.weights import digest, encode, halved
 
 CLASSIFIER, JUDGE = "classifier.safetensors", "judge.safetensors"
+STEERING, ENLARGER = "steering.safetensors", "enlarger.safetensors"
+
+
+@torch.no_grad()
+def signature(classifier: TorchClassifier, prior: Denoiser) -> dict[str, Any]:
+    """A classifier is told by its answers, since a function has no weights to compare."""
+    answers = classifier.margins(probes(prior.channels, (prior.size,) * 2))[:, :8]
+    weights = digest(prior.network.state_dict())
+    return {"prior": weights, "outputs": len(classifier.labels), "answers": answers.tolist()}
+
+
+@dataclass(frozen=True, eq=False)
+class Steering:
+    """What `xaidiff fit` learned."""
+
+    adapter: nn.Module
+    header: Mapping[str, Any]
+
+    def suits(self, classifier: TorchClassifier, prior: Denoiser) -> bool:
+        if len(classifier.labels) != self.header["fitted_to"]["outputs"]:
+            return False
+        then, now = dict(self.header["fitted_to"]), signature(classifier, prior)
+        old, new = (torch.tensor(each.pop("answers")) for each in (then, now))
+        return then == now and torch.allclose(old, new, rtol=0.02, atol=0.1)
+
+    def encoded(self) -> bytes:
+        return encode(halved(self.adapter.state_dict()), self.header)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -33,10 +62,15 @@ class PriorBundle:
     settings: Mapping[str, Any] = field(default_factory=dict)  # the manifest's `sampler` entry
     examples: tuple[Path, ...] = ()
     prior_card: str = ""
+    steering: Steering | None = None  # it serves only the classifier that it was fitted to
+    enlarger: Enlarger | None = None
+    enlarger_file: Path | None = None
 
-    def joined_by(self, classifier: TorchClassifier) -> "Bundle":
+    def joined_by(self, classifier: TorchClassifier, full_size: bool = False) -> "Bundle":
         shared = {each.name: getattr(self, each.name) for each in fields(PriorBundle)}
-        return Bundle(classifier=classifier, **shared)
+        if not (self.steering and self.steering.suits(classifier, self.prior)):
+            shared["steering"] = None
+        return Bundle(classifier=classifier, full_size=full_size, **shared)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -45,6 +79,12 @@ class Bundle(PriorBundle):
     name: str = "custom"  # never a whole path: results get shared
     title: str = ""
     judge: Path | None = None
+    full_size: bool = False
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The height and width of the images that are explained and measured."""
+        return self.classifier.size if self.full_size else (self.prior.size,) * 2
 
     def fingerprint(self) -> str:
         """Changes with the weights or the wrapping, so that stored work is not mixed with new."""
@@ -52,6 +92,12 @@ class Bundle(PriorBundle):
         weights = digest(nn.ModuleDict(networks).state_dict())
         wrapping = json.dumps([self.classifier.arguments(), self.framing, self.settings])
         wrapping += self.classifier.output_kind.squash or ""
+        if not self.classifier.differentiable:
+            wrapping += json.dumps(signature(self.classifier, self.prior)["answers"])
+        if self.size != (self.prior.size,) * 2:
+            weights += f"full size {self.enlarger and digest(self.enlarger.state_dict())}"
+        if self.steering:
+            weights += digest(self.steering.adapter.state_dict())
         return hashlib.sha256((weights + wrapping).encode()).hexdigest()[:16]
 
 
@@ -75,6 +121,24 @@ def _images_in(folder: Path) -> tuple[Path, ...]:
     return tuple(sorted(path for path in folder.glob("*") if path.suffix.lower() in SUFFIXES))
 
 
+def read_steering(folder: Path) -> Steering | None:
+    if not (path := folder / STEERING).exists():
+        return None
+    adapter, header = read_network(path)
+    if "fitted_to" not in header:
+        raise InputError(f"The checkpoint {path} was not made by 'xaidiff fit'.")
+    return Steering(adapter, header)
+
+
+def _with_enlarger(base: PriorBundle, path: Path) -> PriorBundle:
+    if not path.exists():
+        return base
+    network = read_network(path)[0]
+    if not isinstance(network, Enlarger) or network.channels != base.prior.channels:
+        raise InputError(f"The checkpoint {path} is not an enlarger for this prior's images.")
+    return replace(base, enlarger=network, enlarger_file=path)
+
+
 def _read_prior(name: PathLike, visited: tuple[Path, ...] = ()) -> PriorBundle:
     files = ModelFiles(name)
     if files.get(MANIFEST) is None:
@@ -92,10 +156,11 @@ def _read_prior(name: PathLike, visited: tuple[Path, ...] = ()) -> PriorBundle:
         base = _read_prior(inside if inside.is_dir() else manifest.prior, (*visited, folder))
     examples = shipped("assets") / name if is_built_in(name) else folder / "examples"
     return replace(
-        base,
+        _with_enlarger(base, folder / ENLARGER),
         framing=base.framing if manifest.framing == Manifest.framing else manifest.framing,
         settings={**base.settings, **manifest.sampler},
         examples=_images_in(examples) or base.examples,
+        steering=read_steering(folder) or base.steering,
     )
 
 
@@ -117,10 +182,15 @@ def read_classifier(path: Path) -> TorchClassifier:
 
 def read_bundle(name: PathLike) -> Bundle:
     folder = bundle_folder(name)
-    title, classifier = read_manifest(folder).title, read_classifier(folder / CLASSIFIER)
+    if not (folder / CLASSIFIER).exists() and (folder / STEERING).exists():
+        raise InputError(
+            f"{folder / CLASSIFIER} is missing: a bundle cannot hold a function. Name the "
+            "function as the classifier, and this bundle as the prior."
+        )
+    manifest, classifier = read_manifest(folder), read_classifier(folder / CLASSIFIER)
     return replace(
-        read_prior(name).joined_by(classifier),
+        read_prior(name).joined_by(classifier, manifest.full_size),
         name=Path(name).resolve().name,
-        title=title,
+        title=manifest.title,
         judge=folder / JUDGE if (folder / JUDGE).is_file() else None,
     )

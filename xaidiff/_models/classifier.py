@@ -15,6 +15,7 @@ from xaidiff._errors import InputError, first_line
 from xaidiff._images.resizing import resize
 from xaidiff._memory import require_memory
 from xaidiff._models.freezing import folded, frozen_copy, on_device
+from xaidiff._models.function import FunctionNetwork
 from xaidiff._models.outputs import (
     candidates,
     class_margins,
@@ -119,6 +120,7 @@ class TorchClassifier:
             raise InputError(f"std must be above 0, not {std!r}.")
         self.network = frozen_copy(module)
         self.widths = (len(self.labels), *[1] * (len(self.labels) == 2 and not self.multilabel))
+        self.differentiable = not isinstance(module, FunctionNetwork)
         self.header, self.card = header or {}, card
         self.device = torch.device("cpu")
 

@@ -36,6 +36,10 @@ class Denoiser(ABC):
     def denoise(self, noisy: Tensor, sigma: Tensor) -> Tensor:
         """D(x + n; sigma): the expected clean image, on the -1..1 scale, one sigma an image."""
 
+    def steering_sites(self) -> list[nn.Module]:
+        """The layers to whose outputs `xaidiff fit` may add. With none, it cannot be fitted."""
+        return []
+
     def to(self, device: torch.device) -> Self:
         """This prior on a device. The original stays where it is."""
         if (network := on_device(self.network, device)) is self.network:

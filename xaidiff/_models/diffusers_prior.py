@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from safetensors.torch import save
-from torch import Tensor
+from torch import Tensor, nn
 
 from xaidiff._device import fast_precision
 from xaidiff._errors import InputError, first_line
@@ -114,6 +114,11 @@ class DiffusersPrior(Denoiser):
             case "v_prediction":
                 return scale**2 * noisy - s * scale * output
         return output
+
+    def steering_sites(self) -> list[nn.Module]:
+        """The time embedding, and the entry to each level."""
+        ends = ("time_embedding", "conv_in", "downsamplers.0")
+        return [layer for name, layer in self.network.named_modules() if name.endswith(ends)]
 
     def files(self) -> dict[str, bytes]:
         weights = {name: w.cpu().contiguous() for name, w in self.network.state_dict().items()}

@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from xaidiff._device import fast_precision
+
 FACTOR = 2
 
 
@@ -21,7 +23,7 @@ class Enlarger(nn.Module):
 
     def __init__(self, size: int, channels: int, width: int, blocks: int) -> None:
         super().__init__()
-        self.size = size  # of the inputs that it learned from
+        self.size, self.channels = size, channels  # of the inputs that it learned from
         self.stem = nn.Conv2d(channels + 2, width, 3, padding=1)
         self.blocks = nn.ModuleList(
             nn.Sequential(
@@ -43,3 +45,7 @@ class Enlarger(nn.Module):
             h = h + block(h)
         detail = F.pixel_shuffle(self.head(h), FACTOR)
         return F.interpolate(x, scale_factor=FACTOR, mode="bicubic") + detail
+
+    def doubled(self, x: Tensor) -> Tensor:
+        with fast_precision(x.device):
+            return self(x).float()

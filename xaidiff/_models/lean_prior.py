@@ -31,3 +31,10 @@ class LeanPrior(Denoiser):
 
     def denoise(self, noisy: Tensor, sigma: Tensor) -> Tensor:
         return edm.denoise(self.network, noisy, sigma)
+
+    def steering_sites(self) -> list[nn.Module]:
+        """The noise embedding, and the entry to each level."""
+        layers = self.network.named_modules()
+        return [
+            layer for name, layer in layers if name in ("embed", "stem") or name.endswith("down")
+        ]

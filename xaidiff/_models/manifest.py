@@ -11,7 +11,7 @@ from xaidiff._files import PathLike, check_format, json_bytes, read_json, shippe
 FORMAT = 1
 MANIFEST = "bundle.json"
 FRAMINGS = ("resize", "face", "digit")
-BUILT_IN = ("faces", "faces-shortcut", "sportballs", "digits")
+BUILT_IN = ("faces-128", "faces", "faces-shortcut", "sportballs", "digits")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
@@ -22,6 +22,7 @@ class Manifest:
     title: str = ""
     sampler: dict[str, float] = field(default_factory=dict)  # overrides the samplers' defaults
     saved: dict[str, str] = field(default_factory=dict)  # checksums of what `save` wrote
+    full_size: bool = False  # whether images have the classifier's size, and not the prior's
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -40,9 +41,7 @@ def read_manifest(folder: Path) -> Manifest:
 
 def manifest_bytes(manifest: Manifest) -> bytes:
     content = {"format": FORMAT, **asdict(manifest)}
-    if not manifest.saved:
-        del content["saved"]
-    return json_bytes(content)
+    return json_bytes({k: v for k, v in content.items() if v or k not in ("saved", "full_size")})
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:

@@ -10,6 +10,7 @@ from torch import nn
 from xaidiff._errors import InputError, first_line
 from xaidiff._models.enlarger import Enlarger
 from xaidiff._models.graph import GraphNetwork
+from xaidiff._models.steering import Adapter
 from xaidiff._models.unet import LeanUNet
 from xaidiff._models.weights import fill, read_tensors
 
@@ -42,10 +43,35 @@ def _cnn(
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(grid), nn.Flatten(), head)
 
 
+class TimmNetwork(nn.Module):
+    """One of timm's networks, on the -1..1 scale like ours. The name is one of timm's own."""
+
+    def __init__(self, name: str, channels: int, outputs: int, pretrained: bool = False) -> None:
+        super().__init__()
+        try:
+            import timm
+        except ImportError as error:
+            raise InputError(f"{name} needs timm: pip install timm") from error
+        if ":" in name or not timm.is_model(name):  # a checkpoint must not name a download
+            raise InputError(f"timm has no model {name!r}.")
+        self.body = timm.create_model(name, pretrained, in_chans=channels, num_classes=outputs)
+        self.mean, self.std = (self.body.pretrained_cfg[key][:channels] for key in ("mean", "std"))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        mean, std = (x.new_tensor(values).view(-1, 1, 1) for values in (self.mean, self.std))
+        return self.body(((x + 1) / 2 - mean) / std)
+
+
+def _timm(name: str, channels: int, outputs: int) -> nn.Module:
+    return TimmNetwork(name, channels, outputs)
+
+
 _ARCHITECTURES: dict[str, Callable[..., nn.Module]] = {
     "lean_unet": LeanUNet,
     "mobilenet_v3_small": _mobilenet,
     "cnn": _cnn,
+    "timm": _timm,
+    "adapter": Adapter,
     "enlarger": Enlarger,
     "graph": GraphNetwork,
 }
@@ -54,7 +80,7 @@ _ARCHITECTURES: dict[str, Callable[..., nn.Module]] = {
 def build_network(recipe: Recipe) -> nn.Module:
     arguments = {name: value for name, value in recipe.items() if name != "architecture"}
     network: Any = _ARCHITECTURES[recipe["architecture"]](**arguments)
-    if isinstance(network, GraphNetwork):  # its reshapes assume the layout it was traced in
+    if isinstance(network, GraphNetwork | Adapter):  # their reshapes assume the usual layout
         return network
     return network.to(memory_format=torch.channels_last)
 

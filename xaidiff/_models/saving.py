@@ -7,7 +7,7 @@ from pathlib import Path
 
 from xaidiff._errors import InputError
 from xaidiff._files import PathLike
-from xaidiff._models.bundle import CLASSIFIER, JUDGE, Bundle
+from xaidiff._models.bundle import CLASSIFIER, ENLARGER, JUDGE, STEERING, Bundle
 from xaidiff._models.cards import CARD, PRIOR_CARD, join_cards
 from xaidiff._models.classifier import TorchClassifier
 from xaidiff._models.graph import export_graph
@@ -71,7 +71,11 @@ def write_bundle(bundle: Bundle, folder: PathLike) -> Path:
 
     files = bundle.prior.files()
     manifest = Manifest(
-        min(files).partition("/")[0], bundle.framing, bundle.title, dict(bundle.settings)
+        min(files).partition("/")[0],
+        bundle.framing,
+        bundle.title,
+        dict(bundle.settings),
+        full_size=bundle.full_size,
     )
     copies = {f"examples/{example.name}": example for example in bundle.examples}
     if bundle.examples:
@@ -81,8 +85,15 @@ def write_bundle(bundle: Bundle, folder: PathLike) -> Path:
         ours, copies = {name for name in ours if not name.startswith("examples/")}, {}
     if bundle.judge:
         copies[JUDGE] = bundle.judge
+    if bundle.enlarger_file:
+        copies[ENLARGER] = bundle.enlarger_file
     files |= {name: file.read_bytes() for name, file in copies.items() if file.is_file()}
-    files[CLASSIFIER] = _classifier_bytes(classifier)
+    if bundle.steering:
+        files[STEERING] = bundle.steering.encoded()
+    if classifier.differentiable:
+        files[CLASSIFIER] = _classifier_bytes(classifier)
+    elif CLASSIFIER not in ours:  # it would pass for this bundle's
+        claim(path, [CLASSIFIER], (), _KIND)
     if card := join_cards(classifier.card, bundle.prior_card).encode():
         there = path / CARD
         users_own = there.is_file() and CARD not in ours and there.read_bytes() != card

@@ -2,12 +2,15 @@
 
 import base64
 import functools
+import io
 from pathlib import Path
 
 import matplotlib
 import numpy as np
+import torch
 from PIL import Image, ImageDraw, ImageFont
 
+from xaidiff._images.blur import blur
 from xaidiff._images.pixels import png_bytes
 
 INK, FAINT = "#1f2430", "#5b6372"
@@ -47,6 +50,22 @@ def difference_map(image: Image.Image, reference: Image.Image) -> tuple[Image.Im
     strongest = np.percentile(np.abs(change), 99.5)
     gain = max(g for g in _GAINS if g == 1 or 0 < g * strongest <= 127)
     return Image.fromarray((128 + gain * change).clip(0, 255).astype(np.uint8)), gain
+
+
+def evidence_map(values: np.ndarray, image: Image.Image) -> Image.Image:
+    """Over the image in pale grey: red where the values are positive, and blue where negative."""
+    smooth = blur(torch.tensor(values, dtype=torch.float32), max(values.shape) / 80).numpy()
+    shares = (smooth / max(np.percentile(abs(smooth), 99.7), 1e-12)).clip(-1, 1)[..., None]
+    ground = 120 + 0.5 * np.asarray(image.convert("L"), float)[..., None]
+    colours = np.where(shares > 0, (215, 25, 28), (33, 102, 172))
+    return Image.fromarray((ground + abs(shares) ** 0.7 * (colours - ground)).astype(np.uint8))
+
+
+def photo_bytes(image: Image.Image) -> bytes:
+    """Lossy, so only for a picture that no metric describes."""
+    buffer = io.BytesIO()
+    image.save(buffer, "WEBP", quality=90, method=2)
+    return buffer.getvalue()
 
 
 def data_url(data: bytes | Image.Image, kind: str = "image/png") -> str:

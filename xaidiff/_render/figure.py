@@ -1,52 +1,96 @@
-"""A result as one picture, and a sweep as an animation."""
+"""A result as one matplotlib figure."""
 
 import io
-from collections.abc import Sequence
+import textwrap
+import warnings
+from typing import Any
 
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 from PIL import Image
 
 from xaidiff._render import words
-from xaidiff._render.drawing import FAINT, enlarge, write
-from xaidiff._results import Explanation, examples_of
+from xaidiff._render.drawing import FAINT, INK, evidence_map
+from xaidiff._results import Example, Explanation, examples_of
 
-_SIDE, _GAP, _STRIPE, _LINE = 256, 16, 42, 20
-_FRAME_MS = 350
-
-
-def figure(result: Explanation) -> Image.Image:
-    examples = examples_of(result)
-    width = _GAP + len(examples) * (_SIDE + _GAP)
-    image_top = 72 + _STRIPE
-    text_top = image_top + _SIDE + 8
-    notes_top = text_top + 5 * _LINE
-    canvas = Image.new("RGB", (width, notes_top + len(result.notes) * _LINE + 8), "white")
-    write(canvas, (_GAP, 14), words.caption(result), width - 2 * _GAP, 15, FAINT)
-    for column, (kind, example) in enumerate(examples.items()):
-        left, colour = _GAP + column * (_SIDE + _GAP), words.STRIPES[example.labelled_as]
-        write(canvas, (left, 46), words.TITLES[kind], _SIDE, 17, bold=True)
-        canvas.paste(colour, (left, image_top - _STRIPE, left + _SIDE, image_top))
-        write(canvas, (left + 8, 76), words.stripe_words(example), _SIDE - 16, 13, "white", True)
-        write(canvas, (left + 8, 93), words.says(result, example), _SIDE - 16, 13, "white")
-        canvas.paste(enlarge(example.image, _SIDE), (left, image_top))
-        lines = [f"{name} {value} {unit}" for name, (value, unit) in words.metrics(example).items()]
-        for row, line in enumerate([*lines, words.outcome(example), words.side_effects(example)]):
-            write(canvas, (left, text_top + row * _LINE), line, _SIDE, bold=row == len(lines))
-    for row, note in enumerate(result.notes):
-        write(canvas, (_GAP, notes_top + row * _LINE), note, width - 2 * _GAP, colour=FAINT)
-    return canvas
+# In pixels of the PNG.
+_DPI, _SIDE, _GAP, _STRIPE, _LINE = 100, 256, 16, 42, 19
+_LETTERS = 36  # of a line under a picture
 
 
-def animation(results: Sequence[Explanation]) -> bytes:
-    """A GIF of the counterfactual as λ rises and falls again."""
-    frames = []
-    for result in sorted(results, key=lambda each: each.settings.lam):
-        example = result.counterfactual
-        frame = Image.new("RGB", (_SIDE, _SIDE + _STRIPE), words.STRIPES[example.labelled_as])
-        frame.paste(enlarge(example.image, _SIDE), (0, _STRIPE))
-        write(frame, (8, 4), f"λ = {result.settings.lam:g}", _SIDE - 16, 13, "white", True)
-        write(frame, (8, 21), words.says(result, example), _SIDE - 16, 13, "white")
-        frames.append(frame.quantize(method=Image.Quantize.FASTOCTREE))
+class _Page(Figure):
+    """A figure that is laid out in pixels, from its top left corner."""
+
+    def write(self, left: float, top: float, text: str, size: float = 9.5, **style: Any) -> None:
+        x, y, *_ = self._box(left, top)
+        style = {"color": INK, "va": "top", "parse_math": False, **style}
+        self.text(x, y, text, size=size, **style)
+
+    def _box(self, left: float, top: float, width: float = 0, height: float = 0) -> list[float]:
+        across, down = self.get_size_inches() * _DPI
+        return [left / across, 1 - (top + height) / down, width / across, height / down]
+
+    def stripe(self, left: float, top: float, colour: str) -> None:
+        x, y, width, height = self._box(left, top, _SIDE, _STRIPE)
+        self.add_artist(Rectangle((x, y), width, height, color=colour, linewidth=0))
+
+    def picture(self, left: float, top: float, image: Image.Image, name: str) -> None:
+        axes = self.add_subplot(label=name)
+        axes.set_position(tuple(self._box(left, top, _SIDE, _SIDE)))  # type: ignore[arg-type]
+        axes.imshow(image.convert("RGB"), interpolation="none")
+        axes.set_axis_off()
+
+    def _repr_png_(self) -> bytes:
+        return png_of(self)
+
+
+def _cut(text: str, letters: int = _LETTERS) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= letters else f"{line[: letters - 1]}…"
+
+
+def _column(page: _Page, left: int, title: str, example: Example, result: Explanation) -> None:
+    page.write(left, 46, title, 12, weight="bold")
+    page.stripe(left, 72, words.STRIPES[example.labelled_as])
+    page.write(left + 8, 77, words.stripe_words(example), color="white", weight="bold")
+    page.write(left + 8, 95, _cut(words.says(result, example)), color="white")
+    page.picture(left, top := 72 + _STRIPE, example.enlarged or example.image, title)
+    metrics = words.metrics(example, result.settings.distance)
+    lines = [f"{name} {value} {unit}" for name, (value, unit) in metrics.items()]
+    remarks = words.outcome(example), words.origin(example), words.side_effects(example)
+    for row, line in enumerate([*lines, *remarks]):
+        weight = "bold" if row == len(lines) else "normal"
+        page.write(left, top + _SIDE + 8 + row * _LINE, _cut(line), weight=weight)
+
+
+def figure(result: Explanation) -> Figure:
+    columns = {words.TITLES[kind]: example for kind, example in examples_of(result).items()}
+    columns |= {f"Alternative {n}": other for n, other in enumerate(result.alternatives, 1)}
+    width, maps_top = _GAP + len(columns) * (_SIDE + _GAP), 72 + _STRIPE + _SIDE + 7 * _LINE
+    has_maps = any(example.evidence is not None for example in columns.values())
+    notes_top = maps_top + (_SIDE + _GAP) * has_maps
+    notes = [line for note in result.notes for line in textwrap.wrap(note, width * 2 // 15)]
+    height = notes_top + len(notes) * _LINE + 8
+    page = _Page(figsize=(width / _DPI, height / _DPI), dpi=_DPI, facecolor="white")
+    page.write(_GAP, 14, _cut(words.caption(result), width // 8), 10.5, color=FAINT)
+    for index, (title, example) in enumerate(columns.items()):
+        _column(page, left := _GAP + index * (_SIDE + _GAP), title, example, result)
+        if example.evidence is not None:
+            shown = evidence_map(example.evidence, example.image)
+            page.picture(left, maps_top, shown, f"Evidence: {title}")
+    if has_maps:
+        page.write(_GAP, maps_top, "Evidence", 12, weight="bold")
+        page.write(
+            _GAP, maps_top + 28, textwrap.fill(words.EVIDENCE, _LETTERS - 2), linespacing=1.5
+        )
+    for row, line in enumerate(notes):
+        page.write(_GAP, notes_top + row * _LINE, line, color=FAINT)
+    return page
+
+
+def png_of(drawn: Figure) -> bytes:
     buffer = io.BytesIO()
-    rest = frames[1:] + frames[-2:0:-1]
-    frames[0].save(buffer, "GIF", save_all=True, append_images=rest, duration=_FRAME_MS, loop=0)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a label in another script
+        drawn.savefig(buffer, format="png", dpi=drawn.dpi, metadata={"Software": None})
     return buffer.getvalue()

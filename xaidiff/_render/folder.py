@@ -1,10 +1,11 @@
 """A result's folder: writing it, and reading it back."""
 
-from collections.abc import Iterable
-from dataclasses import asdict
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import safetensors.numpy
 from PIL import Image
 
 from xaidiff._errors import InputError, first_line
@@ -12,23 +13,34 @@ from xaidiff._files import check_format, json_bytes, read_json
 from xaidiff._images.loading import load_image
 from xaidiff._images.pixels import png_bytes
 from xaidiff._output import claim, our_record, replace_files, roll_back
-from xaidiff._render.figure import figure
+from xaidiff._render.figure import figure, png_of
 from xaidiff._results import ABLATIONS, MAIN_KINDS, Example, Explanation, Verdict, examples_of
 from xaidiff._settings import Settings
 
 FORMAT = 1
-RECORD = "result.json"
+RECORD, _EVIDENCE = "result.json", "evidence.safetensors"
+_ADDED = ("found_by", "evidence", "alternatives", "notes", "enlarged")  # kept under "why"
+
+
+def _named(result: Explanation) -> dict[str, Example]:
+    others = {f"alternative_{n}": other for n, other in enumerate(result.alternatives, 1)}
+    return examples_of(result) | others
 
 
 def result_record(result: Explanation) -> dict[str, Any]:
-    examples = {
-        kind: {
-            **vars(example),
-            "image": f"{kind}.png",
-            "verdict": example.verdict and asdict(example.verdict),
+    examples, why = {}, {}
+    for name, example in _named(result).items():
+        measures = {key: value for key, value in vars(example).items() if key not in _ADDED}
+        verdict = example.verdict and asdict(example.verdict)
+        examples[name] = measures | {"image": f"{name}.png", "verdict": verdict}
+        added = {
+            "found_by": example.found_by,
+            "notes": example.notes,
+            "evidence": example.evidence is not None and _EVIDENCE,
+            "enlarged": example.enlarged and f"{name}_enlarged.png",
         }
-        for kind, example in examples_of(result).items()
-    }
+        if added := {key: value for key, value in added.items() if value}:
+            why[name] = added
     return {
         "format": FORMAT,
         "model": result.model,
@@ -37,36 +49,56 @@ def result_record(result: Explanation) -> dict[str, Any]:
         "mask": result.mask and "mask.png",
         "notes": result.notes,
         **examples,
+        **({"why": why} if why else {}),
     }
 
 
 def result_files(result: Explanation) -> dict[str, bytes]:
     """`result.json` is last, so that it marks a complete folder."""
-    images = {kind: example.image for kind, example in examples_of(result).items()}
-    images |= {"figure": figure(result)} | ({"mask": result.mask} if result.mask else {})
+    examples = _named(result)
+    images = {name: example.image for name, example in examples.items()}
+    images |= {f"{name}_enlarged": e.enlarged for name, e in examples.items() if e.enlarged}
+    images |= {"mask": result.mask} if result.mask else {}
     files = {f"{name}.png": png_bytes(image) for name, image in images.items()}
-    return files | {RECORD: json_bytes(result_record(result))}
+    if maps := {name: e.evidence for name, e in examples.items() if e.evidence is not None}:
+        files[_EVIDENCE] = safetensors.numpy.save(maps)
+    return files | {"figure.png": png_of(figure(result)), RECORD: json_bytes(result_record(result))}
 
 
-def _file_names(kinds: Iterable[str], masked: bool) -> list[str]:
-    return [*(f"{name}.png" for name in (*kinds, "figure", *["mask"] * masked)), RECORD]
+def _stored_names(record: Mapping[str, Any]) -> list[str]:
+    others = (f"alternative_{number}" for number in range(1, len(record)))
+    return [name for name in (*MAIN_KINDS, *ABLATIONS, *others) if name in record]
 
 
-def claim_result(folder: Path, kinds: Iterable[str], masked: bool) -> list[str]:
-    """Fail if such a result would replace anything but an earlier one. Return that one's files."""
+def _files_of(record: Mapping[str, Any]) -> list[str]:
+    """Names are never taken from the record itself, which may be a stranger's."""
+    names, why = _stored_names(record), record.get("why")
+    added = {name: why[name] for name in names if isinstance(why, dict) and name in why}
+    images = [*names, *(f"{name}_enlarged" for name in added if "enlarged" in added[name])]
+    images += ["figure", *["mask"] * bool(record.get("mask"))]
+    evidence = any("evidence" in each for each in added.values())
+    return [*(f"{name}.png" for name in images), *[_EVIDENCE] * evidence, RECORD]
+
+
+def _claim(folder: Path, names: Iterable[str]) -> list[str]:
+    """Fail if these files would replace anything but an earlier result. Return that one's files."""
     roll_back(folder)
     ours = []
     if record := our_record(folder / RECORD, "settings", *MAIN_KINDS):
         check_format(folder / RECORD, record, FORMAT)
-        stored = (kind for kind in MAIN_KINDS + ABLATIONS if kind in record)
-        names = _file_names(stored, bool(record.get("mask")))
-        ours = [name for name in names if (folder / name).is_file()]
-    claim(folder, _file_names(kinds, masked), ours, "result")
+        ours = [name for name in _files_of(record) if (folder / name).is_file()]
+    claim(folder, names, ours, "result")
     return ours
 
 
+def claim_result(folder: Path, kinds: Iterable[str], masked: bool) -> list[str]:
+    """The same for a result that is yet to be made."""
+    why = {kind: {"enlarged": True, "evidence": True} for kind in kinds}
+    return _claim(folder, _files_of({**why, "why": why, "mask": masked}))
+
+
 def write_result(result: Explanation, folder: Path) -> Path:
-    outdated = claim_result(folder, examples_of(result), result.mask is not None)
+    outdated = _claim(folder, _files_of(result_record(result)))
     replace_files(folder, result_files(result), outdated)
     return folder
 
@@ -84,23 +116,34 @@ def read_result(folder: Path) -> Explanation:
         with Image.open(file) as stored:
             return loaded.convert(stored.mode)
 
-    def example(kind: str) -> Example:
-        stored = record[kind]
-        verdict = stored["verdict"] and Verdict(**stored["verdict"])
-        others = tuple(stored["also_changed"])
+    def example(name: str) -> Example:
+        stored, added = record[name], record.get("why", {}).get(name, {})
         return Example(
-            **stored | {"image": image(kind), "verdict": verdict, "also_changed": others}
+            **stored
+            | {
+                "image": image(name),
+                "verdict": stored["verdict"] and Verdict(**stored["verdict"]),
+                "also_changed": tuple(stored["also_changed"]),
+                "found_by": added.get("found_by"),
+                "notes": tuple(added.get("notes", ())),
+                "evidence": maps[name] if "evidence" in added else None,
+                "enlarged": image(f"{name}_enlarged") if "enlarged" in added else None,
+            }
         )
 
     try:
-        kinds = MAIN_KINDS + tuple(kind for kind in ABLATIONS if kind in record)
+        with_maps = _EVIDENCE in _files_of(record)
+        maps = safetensors.numpy.load((folder / _EVIDENCE).read_bytes()) if with_maps else {}
+        examples = {name: example(name) for name in {*MAIN_KINDS, *_stored_names(record)}}
+        others = tuple(examples.pop(n) for n in _stored_names(record) if n.startswith("alt"))
+        examples["counterfactual"] = replace(examples["counterfactual"], alternatives=others)
         return Explanation(
-            **{kind: example(kind) for kind in kinds},
+            **examples,
             settings=Settings(**record["settings"]),
             model=record["model"],
             multilabel=record["multilabel"],
             notes=tuple(record["notes"]),
             mask=record["mask"] and image("mask"),
         )
-    except (KeyError, TypeError) as error:
+    except (KeyError, TypeError, AttributeError, OSError, safetensors.SafetensorError) as error:
         raise InputError(f"{path} is damaged: {first_line(error)}.") from error

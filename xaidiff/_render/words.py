@@ -19,12 +19,30 @@ MEANINGS = {
     "without_closeness": "Free to drift, it keeps no link to your picture.",
     "without_validity": "With no push from the classifier, it has no reason to change label.",
 }
+EVIDENCE = (
+    "Red is where the change earned log-odds toward the example's label, and blue where it lost "
+    "some. A change that earned nothing has no colour."
+)
 BETTER = {
     "Closeness": ("↓", "Lower is better"),
     "Validity": ("↑", "Higher is better"),
     "Fidelity": ("↓", "Lower is better"),
 }
 STRIPES = {"original": "#1d5fc2", "target": "#15803d", "neither": "#c62828"}
+_SHORTER = {
+    "The search failed": "Search failed",
+    "A genuine change": "Genuine change",
+    "It only fools the classifier": "Only fools the classifier",
+}
+_PROPOSALS = {
+    "gradient": "following the gradient",
+    "repaint": "erasing and repainting",
+    "recolour": "recolouring",
+    "spot": "trying spots of plain colour",
+    "steered": "the fitted prior",
+    "paper": "the paper's sampler",
+    "attack": "attacking the pixels",
+}
 _STRIPE_WORDS = {"original": "Original label", "target": "Target label", "neither": "Neither label"}
 
 
@@ -44,9 +62,16 @@ def outcome(example: Example) -> str:
     """The verdict in a word or three; nothing for the original."""
     if example.verdict is None:
         return ""
-    if not example.valid:
-        return "Search failed"
-    return "Genuine change" if example.verdict.genuine else "Only fools the classifier"
+    headline = example.verdict.reason.partition(":")[0]
+    return _SHORTER.get(headline, headline)
+
+
+def origin(example: Example) -> str:
+    """How it was found, as a sentence."""
+    if (name := example.found_by) is None:
+        return ""
+    ways = (_PROPOSALS.get(each, f"{each} of the whole image") for each in name.split(" and "))
+    return f"Found by {', then '.join(ways)}."
 
 
 def side_effects(example: Example) -> str:
@@ -63,10 +88,13 @@ def percent(probability: float) -> str:
     )
 
 
-def metrics(example: Example) -> dict[str, tuple[str, str]]:
+def metrics(example: Example, distance: str = "l1") -> dict[str, tuple[str, str]]:
     """Each metric's value and unit."""
     return {
-        "Closeness": (f"{example.closeness:.1f}", "grey levels"),
+        "Closeness": (
+            f"{example.closeness:.1f}",
+            "grey levels" if distance == "l1" else "RMS levels",
+        ),
         "Validity": (percent(example.validity), "probability"),
         "Fidelity": (f"{example.fidelity:.2f}", "bits/dim"),
     }
@@ -74,7 +102,13 @@ def metrics(example: Example) -> dict[str, tuple[str, str]]:
 
 def caption(result: Explanation) -> str:
     settings = result.settings
-    return (
-        f"Target: {describe(settings.target, result.multilabel)}  ·  λ = {settings.lam:g}  ·  "
-        f"seed {settings.seed}  ·  {settings.method} sampler"
-    )
+    parts = [
+        f"Target: {describe(settings.target, result.multilabel)}",
+        f"λ = {settings.lam:g}",
+        f"seed {settings.seed}",
+        f"{settings.method} sampler, {settings.steps} steps",
+        *["L2 distance"] * (settings.distance == "l2"),
+    ]
+    if result.multilabel and len(result.original.probabilities) > len(settings.target):
+        parts.append(f"other labels {'held' if settings.hold_others else 'free'}")
+    return "  ·  ".join(parts + ["painted region"] * (result.mask is not None))

@@ -1,7 +1,5 @@
 """Training one part of a bundle: what `xaidiff train` does."""
 
-import ctypes
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,15 +11,14 @@ from torch import Tensor
 from xaidiff._data.dataset import Dataset
 from xaidiff._data.shortcut import plant_shortcut
 from xaidiff._data.sources import Source
-from xaidiff._device import fallback_note, launched_accelerator
+from xaidiff._device import launched_accelerator
 from xaidiff._errors import InputError
 from xaidiff._files import check_folder
-from xaidiff._memory import is_out_of_memory
 from xaidiff._models.manifest import MANIFEST, Manifest, is_built_in, read_manifest, write_manifest
 from xaidiff._models.networks import read_network
 from xaidiff._training.classifier import ClassifierTask, accuracy
 from xaidiff._training.enlarger import EnlargerTask
-from xaidiff._training.loop import Schedule, Task, train
+from xaidiff._training.loop import Schedule, Task, check_memory, train_somewhere
 from xaidiff._training.prior import PriorTask
 
 _WITH_LABELS = ("classifier", "judge")
@@ -46,14 +43,6 @@ class Job:
     mirror: bool | None = None
     shift: int | None = None
     shortcut: str | None = None
-
-
-def _keep_freed_memory() -> None:
-    """Stop glibc from returning each large tensor to the system, at a page fault per 4 kB."""
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        trim_threshold, mmap_threshold = -1, -3
-        mallopt(trim_threshold, 2**30)
-        mallopt(mmap_threshold, 2**25)
 
 
 def _split(job: Job, split: str) -> Dataset:
@@ -96,6 +85,8 @@ def _manifest(job: Job) -> Manifest:
         manifest = read_manifest(job.out)
     else:
         manifest = Manifest(framing=job.source.framing)
+    if job.part == "classifier" and not (job.out / "classifier.safetensors").exists():
+        manifest = replace(manifest, full_size=True)  # it matters only if the prior's size differs
     if job.part == "prior":
         return replace(manifest, prior=Manifest.prior)
     if job.prior:
@@ -106,7 +97,6 @@ def _manifest(job: Job) -> Manifest:
 
 def run_job(job: Job) -> dict[str, float]:
     """Train, and return a classifier's accuracy on the test split (else nothing)."""
-    _keep_freed_memory()
     accelerator: Accelerator = launched_accelerator()
     check_folder(job.out)
     manifest = _manifest(job)
@@ -119,19 +109,14 @@ def run_job(job: Job) -> dict[str, float]:
         else:
             images = max(_CLASSIFIER_EPOCHS * len(data), _FEWEST_IMAGES)
             schedule = replace(schedule, images=images)
-    path, device = job.out / f"{job.part}.safetensors", accelerator.device
+    path = job.out / f"{job.part}.safetensors"
 
     def start() -> None:
         if accelerator.is_main_process:
             write_manifest(job.out, manifest)
 
-    try:
-        train(task, path, schedule, accelerator, device, start)
-    except (RuntimeError, TypeError) as error:
-        if device.type == "cpu" or accelerator.num_processes > 1 or is_out_of_memory(error):
-            raise
-        print(fallback_note(device, error), file=sys.stderr)
-        train(task, path, schedule, accelerator, device := torch.device("cpu"), start)
+    check_memory(task, schedule.batch, accelerator.device)
+    device = train_somewhere(task, path, schedule, accelerator, start)
     if job.part not in _WITH_LABELS or not accelerator.is_main_process:
         return {}
     return accuracy(read_network(path)[0].to(device), _split(job, "test"), device)

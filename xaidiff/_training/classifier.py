@@ -9,8 +9,10 @@ from torch import Tensor, nn
 
 from xaidiff._data.dataset import Dataset
 from xaidiff._device import fast_precision
-from xaidiff._errors import InputError
+from xaidiff._errors import InputError, first_line
 from xaidiff._images.pixels import from_bytes
+from xaidiff._models.networks import TimmNetwork
+from xaidiff._training.loop import Task
 
 
 @torch.no_grad()
@@ -34,7 +36,7 @@ def _shifted(x: Tensor, reach: int, generator: torch.Generator) -> Tensor:
 
 
 @dataclass(frozen=True)
-class ClassifierTask:
+class ClassifierTask(Task):
     data: Dataset
     val: Dataset
     weights: Tensor | None = None  # how often each image is drawn
@@ -50,6 +52,8 @@ class ClassifierTask:
             "channels": channels,
             "outputs": len(self.data.labels),
         }
+        if self.architecture.startswith("timm/"):
+            recipe |= {"architecture": "timm", "name": self.architecture.removeprefix("timm/")}
         if self.architecture == "cnn" and size <= 32:
             recipe |= {"widths": [32, 64], "grid": 2}
         interface = {
@@ -62,6 +66,17 @@ class ClassifierTask:
             "mirror": self.data.mirror,
         }
         return {"network": recipe, "classifier": interface}
+
+    def initialise(self, network: nn.Module) -> None:
+        if isinstance(network, TimmNetwork):
+            recipe = self.header["network"]
+            try:
+                start = TimmNetwork(recipe["name"], recipe["channels"], recipe["outputs"], True)
+            except Exception as error:  # whatever the hub's client raises
+                raise InputError(
+                    f"Cannot fetch {self.architecture}: {first_line(error)}"
+                ) from error
+            network.load_state_dict(start.state_dict())
 
     def loss(
         self, network: nn.Module, batch: int, generator: torch.Generator, device: torch.device

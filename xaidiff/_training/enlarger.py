@@ -14,6 +14,7 @@ from xaidiff._errors import InputError
 from xaidiff._images.blur import blur
 from xaidiff._images.pixels import from_bytes, to_image, to_tensor
 from xaidiff._models.enlarger import FACTOR, coordinates
+from xaidiff._training.loop import Task
 
 _WIDTH, _BLOCKS = 48, 5
 _PATCH = 24  # pixels of the small image
@@ -33,7 +34,7 @@ def _psnr(x: Tensor, truth: Tensor) -> float:
 
 
 @dataclass(frozen=True)
-class EnlargerTask:
+class EnlargerTask(Task):
     """The data sets hold the large images."""
 
     data: Dataset

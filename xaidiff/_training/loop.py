@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,8 +18,9 @@ from torch import Tensor, nn
 from tqdm.auto import tqdm
 
 from xaidiff._data.dataset import Dataset
+from xaidiff._device import fallback_note
 from xaidiff._errors import InputError
-from xaidiff._memory import require_memory
+from xaidiff._memory import is_out_of_memory, require_memory
 from xaidiff._models.networks import build_network
 from xaidiff._training.revival import revive
 from xaidiff._training.state import TrainingState
@@ -53,12 +54,20 @@ class Schedule:
 class Task(Protocol):
     """What one kind of network learns."""
 
-    @property
-    def data(self) -> Dataset: ...
+    data: Dataset
 
     @property
     def header(self) -> dict[str, Any]:
         """The checkpoint's header; its `network` entry is the recipe."""
+
+    @property
+    def notes(self) -> Mapping[str, Any]:
+        """More for the header, which a resumed run need not repeat exactly."""
+        return {}
+
+    def initialise(self, network: nn.Module) -> None:
+        """Give a new run other weights than random ones."""
+        return
 
     def loss(
         self, network: nn.Module, batch: int, generator: torch.Generator, device: torch.device
@@ -124,10 +133,11 @@ def train(
     `on_start` is called once nothing speaks against that.
     """
     main = accelerator.is_main_process
-    check_memory(task, schedule.batch, device)
     torch.manual_seed(schedule.seed)
     network = build_network(task.header["network"]).to(device)
-    state = TrainingState(network, task.header, path, schedule.lr)
+    if not path.exists():
+        task.initialise(network)
+    state = TrainingState(network, task.header, path, schedule.lr, task.notes)
     state.resume()
     on_start()
     parallel = accelerator.prepare_model(network).train()
@@ -171,3 +181,23 @@ def train(
     accelerator.wait_for_everyone()
     if stopping:
         raise KeyboardInterrupt
+
+
+def train_somewhere(
+    task: Task,
+    path: Path,
+    schedule: Schedule,
+    accelerator: Accelerator,
+    on_start: Callable[[], None] = lambda: None,
+) -> torch.device:
+    """Train on the accelerator's device, or on the CPU if that fails. Returns which it was."""
+    device = accelerator.device
+    try:
+        with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
+            train(task, path, schedule, accelerator, device, on_start)
+    except (RuntimeError, TypeError) as error:
+        if device.type == "cpu" or accelerator.num_processes > 1 or is_out_of_memory(error):
+            raise
+        print(fallback_note(device, error), file=sys.stderr)
+        train(task, path, schedule, accelerator, device := torch.device("cpu"), on_start)
+    return device

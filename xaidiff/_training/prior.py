@@ -11,6 +11,7 @@ from xaidiff._data.dataset import Dataset
 from xaidiff._errors import InputError
 from xaidiff._images.pixels import GREY_LEVEL, from_bytes
 from xaidiff._models.edm import denoise, output_scale
+from xaidiff._training.loop import Task
 
 # ln(sigma) is normal, and centred on the levels at which the samplers draw shapes.
 _LOG_SIGMA_MEAN, _LOG_SIGMA_STD = -0.4, 1.4
@@ -35,7 +36,7 @@ def _emphasis(size: int, centre: float) -> Tensor:
 
 
 @dataclass(frozen=True)
-class PriorTask:
+class PriorTask(Task):
     data: Dataset
     val: Dataset
     weights: Tensor | None = None  # how often each image is drawn

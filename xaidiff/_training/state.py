@@ -32,12 +32,17 @@ def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 class TrainingState:
     def __init__(
-        self, network: nn.Module, header: Mapping[str, Any], path: Path, lr: float
+        self,
+        network: nn.Module,
+        header: Mapping[str, Any],
+        path: Path,
+        lr: float,
+        notes: Mapping[str, Any],
     ) -> None:
         self.network = network
         self.average = copy.deepcopy(network).eval().requires_grad_(False)
         self.optimisers = make_optimisers(network, lr)
-        self.header = dict(header)
+        self.header, self.notes = dict(header), notes
         self.path = path
         self.state_path = path.parent / ".training" / path.name
         self.images = 0
@@ -91,5 +96,5 @@ class TrainingState:
             for index, entry in optimiser.state_dict()["state"].items():
                 tensors |= _prefixed(f"optimiser{number}/{index}", entry)
         write_tensors(self.state_path, tensors, {"images": self.images, "steps": self.steps})
-        record = {**self.header, "images": self.images, "validation": dict(scores)}
+        record = {**self.header, **self.notes, "images": self.images, "validation": dict(scores)}
         write_tensors(self.path, halved(self.average.state_dict()), record)

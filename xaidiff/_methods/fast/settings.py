@@ -23,13 +23,13 @@ _MAY_BE_ZERO = (
 class FastSettings:
     """Pixel values and noise levels are on the -1..1 scale. A bundle can override each field."""
 
-    steps: int = 16
+    steps: int = 9
     sigma_max: float = 4.0  # shapes too large for this noise to hide stay as they are
     sigma_min: float = 0.1
     unguided_below: float = 0.2  # under this noise, guidance would only paint pixel patterns
     gain: float = 60.0  # the push over all steps, from the default λ upward
-    log_odds: float = 3.5  # how far past the decision boundary to go, at the default λ
-    views: int = 8
+    log_odds: float = 4.5  # how far past the decision boundary to go, at the default λ
+    views: int = 4
     momentum: float = 0.0  # of the push; it helps to grow a whole object from nothing
     colour: float = 0.25  # the weight of the gradient's hue; at 1, dark hair turns green
     reach: float = 2.0  # pixels over which the size of a change is averaged
@@ -42,6 +42,9 @@ class FastSettings:
     erase_log_odds: float = 0.0  # erasing stops here
     erase_share: float = 0.3  # the most of the image to erase; 0 never erases
     erase_noise: float = 0.5  # the share of the coarse noise under which it is painted anew
+    draws: int = 1  # of the steered proposal, each on noise of its own
+    farthest: float = 3.0  # times the closest candidate's distance: none can win from beyond
+    realism: float = 0.36  # the most that a realistic edit disturbs the prior's errors
 
     @classmethod
     def with_overrides(cls, overrides: Mapping[str, Any]) -> "FastSettings":

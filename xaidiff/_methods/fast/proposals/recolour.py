@@ -7,37 +7,37 @@ is changed first, along the photo's own edges and with its texture kept.
 import math
 from typing import NamedTuple
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from xaidiff._images.blur import blur, blur_within
 from xaidiff._methods.batches import mean_under, per_image
-from xaidiff._methods.fast.survey import Habit
-from xaidiff._methods.noise import Noise
-from xaidiff._methods.problem import Margins, Problem
-from xaidiff._methods.samplers import DEFAULT_LAM
-from xaidiff._methods.views import random_views
+from xaidiff._methods.fast.diffusion import Start
+from xaidiff._methods.fast.proposals.gradient import follow
+from xaidiff._methods.fast.saliency import Saliency, usual
+from xaidiff._methods.fast.scene import Candidate, Scene
 
+NAME = "recolour"
 _SIDE = 64  # regions are found at this size, which bounds the memory
 _MARGIN = 0.92  # keeps black and white finite on the curve of `_stretched`
 _MEDIAN = 0.36
 _FLATTENING = 0.3  # lightening a dark thing multiplies its contrast; this much is taken back
-_TRIALS, _STRONGEST = 7, 1.6  # at strength 1, the thing has the label's usual colour
+_BY_COLOUR = 2.0  # the least log-odds that colour alone must be worth
+_STRONGEST = 1.3  # at strength 1, the thing has the label's usual colour
 _MOST_HUE_OFF = 0.6  # taking away more of a hue gives its opposite: gold turns blue
 
 
 class _Spread(NamedTuple):
-    """How far the dye runs from the tint's core."""
+    """How far the colour spreads from the tint's core."""
 
     reach: float  # pixels
     match: float  # the likeness to the core's colour that counts as full
     by_colour: float  # the weight of that likeness, against the tint's own strength
-    tint: tuple[float, float]  # the strengths of tint at which dye starts, and is full
+    tint: tuple[float, float]  # the strengths of tint at which the change starts, and is full
 
 
 # A thing that has the label's colour stands out, and must lose all of it, or only its top turns
-# dark. Without that colour it often matches the background, which must not be dyed with it.
+# dark. Without that colour it often matches the background, which must not be recoloured with it.
 _SPREAD_ON, _SPREAD_OFF = _Spread(20, 0.5, 0.5, (0.35, 0.85)), _Spread(40, 0.3, 0.85, (0.15, 0.4))
 
 
@@ -64,9 +64,13 @@ def _sharpened(tint: Tensor) -> Tensor:
     return tint ** (math.log(_MEDIAN) / tint.median().clamp(_MEDIAN, 0.7).log())
 
 
-def _dye(x: Tensor, habit: Habit, on: bool) -> tuple[Tensor, Tensor]:
-    """The shift that gives one photo's tinted thing its new colour, and the room around it."""
-    tint, colour, spread = habit.tint, habit.colours[int(on)], _SPREAD_ON if on else _SPREAD_OFF
+def _shift(x: Tensor, saliency: Saliency, on: bool) -> Tensor:
+    """The shift that gives one photo's tinted thing its new colour."""
+    tint, colour, spread = (
+        saliency.tint,
+        saliency.colours[int(on)],
+        _SPREAD_ON if on else _SPREAD_OFF,
+    )
     side, small = x.shape[-1], _resized(x, _SIDE)
     fitted = _sharpened(blur_within(_resized(tint, _SIDE), small, 7, 0.2))
     core = _between(fitted, 0.85, 1)
@@ -76,34 +80,31 @@ def _dye(x: Tensor, habit: Habit, on: bool) -> tuple[Tensor, Tensor]:
     region = _between(fitted, 0.5, 1).lerp(alike, spread.by_colour) * _between(fitted, *spread.tint)
     present = mean_under(core, _stretched(small))
     shift = _stretched(colour) - present - _FLATTENING * (_stretched(x) - present)
-    room = blur(_between(fitted, 0.2, 0.35), 1)
-    return _resized(blur(region, 0.7), side) * shift, _resized(room, side)
+    return _resized(blur(region, 0.7), side) * shift
 
 
-def recolour(
-    margins: Margins, problem: Problem, photos: Tensor, label: int, habit: Habit, aims: Tensor
-) -> tuple[Tensor, Tensor]:
-    """`photos` dyed as far as each row's aim needs, and the room for later pushes.
+def _candidate(scene: Scene, label: int, saliency: Saliency) -> Candidate:
+    x, on = scene.x, bool(scene.problem.goal.signs[0, label] > 0)
+    shift = _shift(x, saliency, on) * (1 if scene.problem.mask is None else scene.problem.mask)
+    lighter, most_hue = shift.mean(1, keepdim=True), _STRONGEST if on else _MOST_HUE_OFF
 
-    The rows share their image and goal.
-    """
-    x, side = problem.x[:1], problem.goal.signs[0, label]
-    shift, room = _dye(x, habit, bool(side > 0))
-    if problem.mask is not None:
-        shift = shift * problem.mask
-    lighter, most_hue = shift.mean(1, keepdim=True), _STRONGEST if side > 0 else _MOST_HUE_OFF
-
-    def dyed(images: Tensor, strengths: Tensor) -> Tensor:
+    def path(strengths: Tensor) -> Tensor:
         hue = per_image(strengths.clamp(max=most_hue)) * (shift - lighter)
-        return _shifted(images, per_image(strengths) * lighter + hue)
+        return _shifted(x, per_image(strengths) * lighter + hue)
 
-    strengths = torch.linspace(0, _STRONGEST, _TRIALS, device=x.device)
-    trials = dyed(x, strengths)
-    views = random_views(trials, 2, Noise([0] * _TRIALS, x.device), problem.mirror)
-    odds = side * margins(views)[:, label].view(_TRIALS, -1).mean(1)
-    best = odds.cummax(0).values
-    # The strength at which the log-odds reach the aim.
-    passed = ((aims[:, None] - best[:-1]) / best.diff().clamp(min=1e-6)).clamp(0, 1).sum(1)
-    ratio = problem.lam / DEFAULT_LAM
-    strength = (passed * strengths[1]).minimum(ratio**0.4) * ratio.clamp(max=1)
-    return dyed(photos, strength), room
+    full = path(x.new_full((1,), 1 if on else _STRONGEST))
+    if scene.log_odds(full) >= scene.settings.log_odds / 2:
+        return Candidate(NAME, lambda strengths: scene.zoom.rough(path(strengths)), _STRONGEST)
+    # The gradient finishes the work, within what was recoloured. Other labels keep to their place.
+    room = (2 * blur((shift != 0).float().amax(1, keepdim=True) * saliency.tint, 1)).clamp(max=1)
+    others = {other: usual(scene, other) for other in scene.unmet}
+    places = {other: each.mask for other, each in others.items() if each and each.compact}
+    return scene.straight(NAME, follow(scene, Start(full, weight=0.7), places | {label: room}))
+
+
+def propose(scene: Scene) -> list[Candidate]:
+    return [
+        _candidate(scene, label, saliency)
+        for label in scene.unmet
+        if (saliency := usual(scene, label)) and saliency.colour_gain > _BY_COLOUR
+    ]

@@ -1,0 +1,139 @@
+"""Evidence, alternatives and `found_by`, and classifiers that have no gradient."""
+
+import json
+import sys
+
+import numpy as np
+import pytest
+import torch
+from known import FILES, PORTRAITS, ROOT, SIZE, gaussian_prior, grey, halves, pixels
+from PIL import Image
+
+import xaidiff
+
+LABELS = {"labels": ["top", "bottom"], "multilabel": True, "size": SIZE}
+
+
+def log_odds(example, label="top"):
+    return float(torch.tensor(example.probabilities[label], dtype=torch.float64).logit())
+
+
+def as_function(images):
+    assert images.dtype == np.uint8 and images.shape[1:] == (SIZE, SIZE, 3)
+    return halves()(torch.tensor(images).permute(0, 3, 1, 2) / 255).detach().numpy()
+
+
+@pytest.fixture
+def function():
+    classifier = xaidiff.Classifier.from_function(as_function, **LABELS)
+    return xaidiff.Explainer(classifier=classifier, prior=gaussian_prior(), device="cpu")
+
+
+def test_a_linear_models_evidence_is_each_pixels_change_times_its_weight(toy):
+    result = toy.explain(grey(), target="top")
+    weights = halves()[1].weight.detach()[0].view(3, SIZE, SIZE).permute(1, 2, 0).numpy()
+    for kind, start, side in (
+        ("counterfactual", "original", 1),
+        ("affirmative", "counterfactual", -1),
+    ):
+        example = getattr(result, kind)
+        change = (pixels(example.image) - pixels(getattr(result, start).image)) / 255
+        assert example.evidence == pytest.approx(side * (change * weights).sum(2), abs=1e-4)
+    assert result.original.evidence is result.original.found_by is None
+    assert result.adversarial.found_by == "attack"
+
+
+def test_without_a_gradient_the_evidence_still_lies_on_the_cue(function):
+    result = function.explain(grey(), target="top", hold_others=False)
+    found = result.counterfactual
+    assert found.valid and found.found_by == "brightening"
+    assert found.evidence.sum() == pytest.approx(log_odds(found) - log_odds(result.original), 1e-3)
+    assert abs(found.evidence[8:]).max() < 1e-4
+    assert result.adversarial.verdict.reason.startswith("Unavailable")
+    assert "xaidiff fit" in result.notes[-1]
+
+
+def test_the_papers_sampler_refuses_a_function(function):
+    with pytest.raises(xaidiff.InputError, match="needs the classifier's gradient"):
+        function.explain(grey(), target="top", method="paper")
+
+
+def test_all_of_it_is_saved_and_read_back(toy, tmp_path):
+    result = toy.explain(grey(), target="top", hold_others=False)
+    other = toy.explain(grey(), target=["top", "bottom"]).counterfactual
+    found = xaidiff.Example(**vars(result.counterfactual) | {"alternatives": (other,)})
+    result = xaidiff.Result(**vars(result) | {"counterfactual": found})
+    again = xaidiff.Result.load(result.save(tmp_path))
+    assert (
+        again.alternatives[0].image == other.image
+        and again.counterfactual.enlarged == found.enlarged
+    )
+    assert np.array_equal(again.counterfactual.evidence, found.evidence)
+    assert again.counterfactual.found_by == found.found_by
+    plain = xaidiff.Result.load(FILES / "format-1" / "result")
+    assert (plain.alternatives, plain.counterfactual.evidence, plain.original.enlarged) == (
+        (),
+        None,
+        None,
+    )
+    assert "alternative_1.png" not in [path.name for path in plain.save(tmp_path).iterdir()]
+
+
+def test_the_figure_has_the_maps_and_saves_in_any_format(tmp_path):
+    classifier = xaidiff.Classifier(halves(), **LABELS | {"labels": ["$\\bad{$", "眼鏡"]})
+    result = xaidiff.Explainer(classifier=classifier, prior=gaussian_prior()).explain(
+        grey(), target="$\\bad{$"
+    )
+    figure = result.figure()
+    assert "Evidence: Counterfactual" in [axes.get_label() for axes in figure.axes]
+    for suffix, start in (("png", b"\x89PNG"), ("svg", b"<?xml"), ("pdf", b"%PDF")):
+        figure.savefig(tmp_path / f"figure.{suffix}")
+        assert (tmp_path / f"figure.{suffix}").read_bytes().startswith(start)
+
+
+def test_the_notebook_runs_and_its_values_draw_themselves(tmp_path, monkeypatch):
+    monkeypatch.chdir(ROOT / "docs")
+    cells, names, shown = (
+        json.loads((ROOT / "docs" / "tour.ipynb").read_text("utf-8"))["cells"],
+        {},
+        [],
+    )
+    for cell in (each for each in cells if each["cell_type"] == "code"):
+        *lines, last = "".join(cell["source"]).splitlines()
+        exec("\n".join(lines), names)
+        shown.append(eval(last, names))
+    _, result, example, sweep, figure = shown
+    assert result._repr_html_().count('class="xd-card"') >= 6
+    assert "Its evidence" in example._repr_html_()
+    assert sweep._repr_html_().count("<img") == len(sweep) == 5
+    assert figure._repr_png_().startswith(b"\x89PNG")
+
+
+def test_an_audit_names_a_cause_in_the_whole_image_and_the_backgrounds_share(shades, tmp_path):
+    linear = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(3 * SIZE**2, 1))
+    linear[1].weight.data.fill_(24 / (3 * SIZE**2)), linear[1].bias.data.fill_(-12)
+    classifier = xaidiff.Classifier(linear, labels=["light"], size=SIZE)
+    explainer = xaidiff.Explainer(classifier=classifier, prior=gaussian_prior(), device="cpu")
+    (masks := tmp_path / "masks").mkdir()
+    for path in (shades / "dark").iterdir():
+        Image.fromarray(np.uint8(255) * (np.arange(SIZE**2).reshape(SIZE, -1) < SIZE**2 / 4)).save(
+            masks / path.name
+        )
+    report = xaidiff.audit(
+        explainer, shades / "dark", target="light", out=tmp_path / "out", objects=masks
+    )
+    assert "Brightening alone flips 100%" in (page := report.read_text("utf-8"))
+    assert "75% of the evidence lies on the background" in page
+    (masks / "dark0.png").unlink()
+    with pytest.raises(xaidiff.InputError, match=r"no mask for dark0\.png"):
+        xaidiff.audit(
+            explainer, shades / "dark", target="light", out=tmp_path / "out", objects=masks
+        )
+
+
+@pytest.mark.filterwarnings("ignore:.*(ONNX|onnx)")
+def test_an_onnx_copy_gives_the_same_answers(faces, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "scripts")
+    copy = xaidiff.Explainer(classifier=__import__("onnx_copy").build(), prior=faces.prior)
+    del sys.modules["onnx_copy"]
+    assert copy.predict(PORTRAITS[0]) == pytest.approx(faces.predict(PORTRAITS[0]), abs=1e-4)

@@ -1,0 +1,48 @@
+"""`xaidiff fit`."""
+
+import argparse
+from pathlib import Path
+
+from xaidiff._cli import explaining
+from xaidiff._cli.options import Commands, command, count, positive, whole
+
+_MINUTES = 5
+
+
+def register(commands: Commands) -> None:
+    parser = command(commands, "fit", run, "photos/ --classifier mine:build --prior faces --out b")
+    add = parser.add_argument
+    add("folder", help="images like those you will explain; they need no labels")
+    add("--out", type=Path, required=True, metavar="BUNDLE", help="the fitted bundle's folder")
+    add(
+        "--minutes",
+        type=positive,
+        help=f"stop this run after so many minutes (default: {_MINUTES})",
+    )
+    add("--images", type=count, help="stop at so many images, earlier runs included")
+    add("--seed", type=whole, default=0, help="default: 0")
+    explaining.add_align(parser)
+    explaining.add_model(parser, device=False)
+
+
+def run(args: argparse.Namespace) -> None:
+    """Teach the prior what the classifier says about images.
+
+    That adds a way to find counterfactuals, and one that needs no gradient. Run
+    the same command again to go on. Ctrl-C saves first. Under
+    `accelerate launch -m xaidiff fit ...` the work spreads over processes.
+    """
+    from xaidiff._data.folder import list_files
+    from xaidiff._training.fit import fit_into, fit_schedule
+
+    folder = Path(args.folder)
+    photos = [folder / name for name in list_files(folder)] if folder.is_dir() else []
+    bundle = explaining.open_bundle(args, photos)
+    schedule = fit_schedule(
+        args.minutes or (None if args.images else _MINUTES), args.images, args.seed
+    )
+    fit_into(bundle, args.folder, args.align, schedule, args.out)
+    if bundle.classifier.differentiable:
+        print(f"Use it with --model {args.out}")
+    else:
+        print(f"Use it with --classifier {args.classifier} --prior {args.out}")

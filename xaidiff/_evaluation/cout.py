@@ -1,0 +1,25 @@
+"""COUT (Khorram and Fuxin, 2022): how soon the largest changes alone flip the label."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from xaidiff._engine.engine import Engine
+
+_STEPS, _BATCH = 50, 17
+
+
+def cout(engine: Engine, target: Mapping[str, bool], before: Tensor, after: Tensor) -> float:
+    """The area under p(target) less that under p(original), as pixels are pasted in."""
+    ranks = (after - before).abs().sum(0).flatten().argsort(descending=True, stable=True).argsort()
+    counts = torch.linspace(0, len(ranks), _STEPS + 1).round().view(-1, 1, 1, 1)
+    images = after.where(ranks.view(before.shape[1:]) < counts, before)
+    margins = engine.placement.run(
+        lambda on: torch.cat(
+            [on.classifier.margins(p.to(on.device)).cpu() for p in images.split(_BATCH)]
+        )
+    )
+    goal = engine.goal(target)
+    gap = goal.validity(margins) - goal.as_found(margins[:1]).validity(margins)
+    return float(torch.trapezoid(gap) / _STEPS)

@@ -1,0 +1,40 @@
+"""`xaidiff.audit`."""
+
+from pathlib import Path
+
+from xaidiff._audit.audit import audit as run_audit
+from xaidiff._audit.store import REPORT
+from xaidiff._errors import InputError
+from xaidiff._files import PathLike
+from xaidiff._library.explainer import Explainer
+from xaidiff._methods.samplers import DEFAULT_LAM
+from xaidiff._settings import Settings
+from xaidiff._target import TargetLike
+
+
+def audit(
+    explainer: Explainer,
+    folder: PathLike,
+    *,
+    target: TargetLike,
+    out: PathLike,
+    lam: float = DEFAULT_LAM,
+    seed: int = 0,
+    method: str = "fast",
+    steps: int | None = None,
+    distance: str = "l1",
+    align: bool | None = None,
+    objects: PathLike | None = None,
+) -> Path:
+    """Explain every image in a folder, and report what the classifier relies on.
+
+    Writes `report.html` and `results.csv` to `out`, and returns the report's path. The same call
+    resumes. `objects` is a folder of masks, named as the images and white on the object: with it,
+    the report says how much evidence lies on the background. The rest is as in `explain`.
+    """
+    if not isinstance(explainer, Explainer):
+        raise InputError(f"audit takes an Explainer first, not {type(explainer).__name__}.")
+    engine = explainer._engine  # noqa: SLF001
+    settings = Settings(engine.target(target), lam, seed, method, steps, distance=distance)
+    run_audit(engine, Path(folder), settings, align, Path(out), Path(objects) if objects else None)
+    return Path(out) / REPORT

@@ -1,0 +1,58 @@
+"""Trying a spot of plain colour, for a search that fell short.
+
+A prior cannot draw what it has never seen, such as a sticker, and far from such a cue the gradient
+does not point to it. Pushed on, a search would bend the whole image.
+"""
+
+import itertools
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from xaidiff._methods.fast.scene import Candidate, Scene
+
+NAME = "spot"
+_REACH = 1 / 16  # from a spot's centre to its edge, as a share of the side
+_PIXELS = 392 * 64 * 64  # that the classifier is shown: a large one gets fewer places
+_KEPT, _STEPS = 3, 20
+_RATES = (0.01, 0.01, 0.004, 0.004, 0.1)  # of the row, column, height, width and each channel
+
+
+def _painted(scene: Scene, spots: Tensor) -> Tensor:
+    """A spot is a row of numbers: its centre, its reach down and across, and its colour."""
+    side = scene.x.shape[-1]
+    line = (torch.arange(side, device=spots.device) + 0.5) / side
+    inside = spots[:, 2:4, None].clamp(max=2 * _REACH) - (line - spots[:, :2, None]).abs()
+    soft = (side * inside).sigmoid()  # for its gradient alone: a sharp edge may have none
+    rows, columns = ((side * inside.detach() + 0.5).clamp(0, 1) + soft - soft.detach()).unbind(1)
+    mask = rows[:, None, :, None] * columns[:, None, None, :]
+    return scene.problem.confine(scene.x.lerp(spots[:, 4:, None, None].clamp(-1, 1), mask))
+
+
+def _surveyed(scene: Scene) -> Tensor:
+    """The best few colours, each at its best place on a grid."""
+    colours = [*itertools.product((-0.8, 0.8), repeat=scene.x.shape[1])]
+    across = max(2, int((_PIXELS / len(colours) / scene.zoom.large[0, 0].numel()) ** 0.5))
+    centres = [(index + 0.5) / across for index in range(across)]
+    places = itertools.product(centres, repeat=2)
+    spots = scene.x.new_tensor([[(*p, _REACH, _REACH, *c) for c in colours] for p in places])
+    odds, best = torch.stack([scene.log_odds(_painted(scene, each)) for each in spots]).max(0)
+    return torch.stack([spots[best[c], c] for c in odds.argsort(descending=True)[:_KEPT].tolist()])
+
+
+@torch.enable_grad()
+def _refined(scene: Scene, spots: Tensor) -> Tensor:
+    rates = spots.new_tensor([*_RATES[:4], *_RATES[4:] * scene.x.shape[1]])
+    for step in range(_STEPS):
+        gained = scene.log_odds(_painted(scene, spots.requires_grad_())).sum()
+        (gradient,) = torch.autograd.grad(gained, spots)
+        spots = spots.detach() + (1 - step / _STEPS) * rates * gradient.sign()
+    return spots
+
+
+def propose(scene: Scene) -> list[Candidate]:
+    spots = _surveyed(scene)
+    images = _painted(scene, _refined(scene, spots) if scene.context.differentiable else spots)
+    enough = scene.log_odds(images) > scene.settings.log_odds / 2
+    return [replace(scene.straight(NAME, image[None]), solid=True) for image in images[enough]]

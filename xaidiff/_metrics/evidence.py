@@ -1,0 +1,55 @@
+"""Evidence: the log-odds that each pixel of a change earned."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from xaidiff._methods.batches import per_image
+from xaidiff._methods.goal import Goal
+from xaidiff._models.classifier import TorchClassifier
+
+_STEPS = 8
+_CELLS = 8  # a side, of the regions that are undone
+_BATCH_PIXELS = 16 * 64 * 64
+
+
+def _earned(classifier: TorchClassifier, goal: Goal, images: Tensor) -> Tensor:
+    return (goal.signs * classifier.guiding_margins(images)).sum(1)
+
+
+def _integrated(classifier: TorchClassifier, goal: Goal, before: Tensor, after: Tensor) -> Tensor:
+    """Integrated gradients (Sundararajan et al., 2017), with the image before as the baseline."""
+    along = (torch.arange(_STEPS, device=before.device) + 0.5) / _STEPS
+    total = torch.zeros_like(before)
+    for part in along.split(max(1, _BATCH_PIXELS // before[0].numel())):
+        with torch.enable_grad():
+            path = torch.lerp(before, after, per_image(part)).requires_grad_()
+            total += torch.autograd.grad(_earned(classifier, goal, path).sum(), path)[0].sum(0)
+    return (total * (after - before)).sum(0).nan_to_num() / _STEPS
+
+
+def _undone(classifier: TorchClassifier, goal: Goal, before: Tensor, after: Tensor) -> Tensor:
+    """What is lost by undoing each region, shared among its pixels by their change."""
+    size = (after - before).abs().sum(0)
+    cells = F.interpolate(torch.eye(_CELLS**2).view(-1, 1, _CELLS, _CELLS), size.shape)
+    cells = cells.to(size.device)
+    cells = cells[(cells * size).sum((1, 2, 3)) > 0]
+    parts = cells.split(max(1, _BATCH_PIXELS // size.numel()))
+    left = torch.cat([_earned(classifier, goal, after.lerp(before, part)) for part in parts])
+    lost = _earned(classifier, goal, after[None]) - left
+    return (per_image(lost / (cells * size).sum((1, 2, 3))) * cells).sum((0, 1)) * size
+
+
+def evidence(
+    classifier: TorchClassifier, goal: Goal, before: Tensor, after: Tensor, gained: float
+) -> Tensor:
+    """A map that sums to `gained`, the true change in the log-odds of the goal's labels.
+
+    What a few steps or regions miss of that goes to the pixels in proportion to what they have.
+    """
+    size = (after - before).abs().sum(0)
+    if not size.any():
+        return size
+    found = (_integrated if classifier.differentiable else _undone)(classifier, goal, before, after)
+    shares = found.abs() if found.abs().sum() > 1e-6 else size
+    return found + (gained - found.sum()) * shares / shares.sum()

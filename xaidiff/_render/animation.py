@@ -1,0 +1,29 @@
+"""A sweep as an animation."""
+
+import io
+from collections.abc import Sequence
+
+from PIL import Image
+
+from xaidiff._render import words
+from xaidiff._render.drawing import enlarge, write
+from xaidiff._results import Explanation
+
+_SIDE, _STRIPE = 256, 42
+_FRAME_MS = 350
+
+
+def animation(results: Sequence[Explanation]) -> bytes:
+    """A GIF of the counterfactual as λ rises and falls again."""
+    frames = []
+    for result in sorted(results, key=lambda each: each.settings.lam):
+        example = result.counterfactual
+        frame = Image.new("RGB", (_SIDE, _SIDE + _STRIPE), words.STRIPES[example.labelled_as])
+        frame.paste(enlarge(example.enlarged or example.image, _SIDE), (0, _STRIPE))
+        write(frame, (8, 4), f"λ = {result.settings.lam:g}", _SIDE - 16, 13, "white", True)
+        write(frame, (8, 21), words.says(result, example), _SIDE - 16, 13, "white")
+        frames.append(frame.quantize(method=Image.Quantize.MEDIANCUT))
+    buffer = io.BytesIO()
+    rest = frames[1:] + frames[-2:0:-1]
+    frames[0].save(buffer, "GIF", save_all=True, append_images=rest, duration=_FRAME_MS, loop=0)
+    return buffer.getvalue()
