@@ -8,7 +8,7 @@ import xaidiff
 from xaidiff._ui.page import serve
 
 BUSY = 503
-BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+CHROMIUMS = ("chromium", "chromium-browser", "google-chrome")
 
 
 @dataclass
@@ -24,7 +24,7 @@ def server(faces, digits):
         halves(), labels=["<b>x</b>", "=1+1"], multilabel=True, size=SIZE
     )
     toy = xaidiff.Explainer(classifier=classifier, prior=gaussian_prior(), device="cpu")
-    others = [xaidiff.load(name, device="cpu") for name in ("faces-shortcut", "sportballs")]
+    others = [xaidiff.load(name, device="cpu") for name in ("faces-shortcut", "faces-128")]
     port, passes = free_port(), []
     hook = faces._engine.prior.network.register_forward_hook(lambda *_: passes.append(1))
     page = serve([each._engine for each in (faces, *others, digits, toy)], port=port, block=False)
@@ -41,40 +41,50 @@ def no_server_errors(capfd):
 
 
 @pytest.fixture(scope="session")
-def browser():
+def playwright():
     from playwright.sync_api import expect, sync_playwright
 
     expect.set_options(timeout=90_000)
-    with sync_playwright() as playwright:
-        path = next(filter(None, map(shutil.which, BROWSERS)), None)
-        arguments = ["--disable-gpu", "--use-fake-device-for-media-stream"]
-        chromium = playwright.chromium.launch(executable_path=path, args=arguments)
+    with sync_playwright() as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def browser(playwright):
+    with playwright.chromium.launch(
+        executable_path=next(filter(None, map(shutil.which, CHROMIUMS)), None),
+        args=["--disable-gpu", "--use-fake-device-for-media-stream"],
+        ignore_default_args=["--disable-back-forward-cache"],
+    ) as chromium:
         yield chromium
-        chromium.close()
 
 
 @pytest.fixture
-def visit(browser, server):
-    """Open the page as a new visitor. Script errors, server errors and outside requests fail."""
+def open_site(browser):
+    """Open a page as a new visitor. Script errors, server errors and outside requests fail."""
     contexts, problems = [], []
 
-    def leaves(request):
-        return not request.url.startswith((server.url, "data:", "blob:"))
-
-    def open_page():
-        contexts.append(browser.new_context(viewport={"width": 1280, "height": 800}))
+    def open_page(url, size=(1280, 800), **options):
+        own = (url.partition("?")[0].removesuffix("index.html"), "data:", "blob:")
+        viewport = dict(zip(("width", "height"), size, strict=True))
+        contexts.append(browser.new_context(viewport=viewport, **options))
         page = contexts[-1].new_page()
         page.set_default_timeout(90_000)
         page.on("pageerror", problems.append)
         page.on(
             "response", lambda r: r.status >= 500 and r.status != BUSY and problems.append(r.url)
         )
-        page.on("request", lambda r: leaves(r) and problems.append(r.url))
-        page.goto(server.url)
-        page.locator(".xd-seen > img").wait_for()
+        page.on("request", lambda r: r.url.startswith(own) or problems.append(r.url))
+        page.goto(url)
+        page.locator(".xd-says").first.wait_for()
         return page
 
     yield open_page
     for context in contexts:
         context.close()
     assert problems == []
+
+
+@pytest.fixture
+def visit(open_site, server):
+    return lambda query="", **options: open_site(server.url + query, **options)

@@ -5,7 +5,24 @@ import re
 import zipfile
 
 import pytest
-from known import PORTRAITS, WITH_GLASSES, distance, grey, pixels
+from axe_playwright_python.sync_playwright import Axe
+from browsing import (
+    KINDS,
+    card,
+    explain,
+    finished,
+    group_photo,
+    pick,
+    picture,
+    seen,
+    shown,
+    slide,
+    status,
+    stroke,
+    switch,
+    upload,
+)
+from known import PORTRAITS, ROOT, WITH_GLASSES, distance, grey, pixels
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -13,61 +30,6 @@ from xaidiff._images.loading import load_image
 from xaidiff._images.pixels import png_bytes
 
 pytestmark = pytest.mark.browser
-KINDS = ("original", "counterfactual", "affirmative", "adversarial")
-
-
-def picture(locator):
-    return Image.open(io.BytesIO(base64.b64decode(locator.get_attribute("src").split(",")[1])))
-
-
-def card(page, kind):
-    return page.locator(f'#xd-cards [data-kind="{kind}"]')
-
-
-def shown(page, kind):
-    return picture(card(page, kind).locator("img"))
-
-
-def changing_the_picture(page, action):
-    before = page.locator(".xd-seen").inner_html()
-    action()
-    page.wait_for_function(
-        "old => document.querySelector('.xd-seen').innerHTML !== old", arg=before
-    )
-
-
-def upload(page, path):
-    if (remove := page.locator("#xd-photo").get_by_label("Remove Image")).count():
-        changing_the_picture(page, remove.click)
-    changing_the_picture(
-        page, lambda: page.locator("#xd-photo input[type=file]").set_input_files(path)
-    )
-
-
-def switch(page, title):
-    changing_the_picture(page, page.locator("#xd-model").get_by_label(title).check)
-
-
-def explain(page):
-    page.get_by_role("button", name="Explain", exact=True).click()
-
-
-def finished(page):
-    expect(page.locator("body")).to_have_attribute("data-xd-state", "done")
-
-
-def slide(page, lam):
-    page.locator("#xd-lam input[type=range]").fill(str(lam))
-
-
-def stroke(page, canvas, points):
-    canvas.scroll_into_view_if_needed()
-    box = canvas.bounding_box()
-    for index, (x, y) in enumerate(points):
-        page.mouse.move(box["x"] + x * box["width"], box["y"] + y * box["height"])
-        if index == 0:
-            page.mouse.down()
-    page.mouse.up()
 
 
 def download(page, name):
@@ -78,14 +40,14 @@ def download(page, name):
 
 def test_upload_choose_slide_download(visit, server):
     page = visit()
-    upload(page, PORTRAITS[1])
+    upload(page, PORTRAITS[9])
     page.get_by_label("eyeglasses: yes").uncheck()
     page.get_by_label("smiling: yes").check()
     slide(page, 0.5)
     explain(page)
     expect(page.locator("#xd-progress")).to_be_visible()
     finished(page)
-    expect(page.locator("#xd-status")).to_contain_text("smiling: yes · λ = 0.5")
+    status(page).to_contain_text("smiling: yes · λ = 0.5")
     for kind, stripe in zip(KINDS, ("Original", "Target") * 2, strict=True):
         expect(card(page, kind)).to_contain_text(f"{stripe} label")
         expect(card(page, kind)).to_contain_text(
@@ -99,14 +61,12 @@ def test_upload_choose_slide_download(visit, server):
     page.on("request", lambda request: "gradio_api" in request.url and requests.append(request.url))
     for lam in (0, 0.2, 1):
         slide(page, lam)
-        expect(page.locator("#xd-status")).to_contain_text(f"λ = {lam} ")
+        status(page).to_contain_text(f"λ = {lam} ")
         distances.append(distance(shown(page, "counterfactual"), shown(page, "original")))
-        expect(card(page, "counterfactual")).to_contain_text(
-            "Target label" if lam else "search failed"
-        )
+        expect(card(page, "counterfactual")).to_contain_text("Target label" if lam else "Not yet")
     page.locator('.xd-film [data-lam="0.7"]').click()
-    expect(page.locator("#xd-lam input[type=range]")).to_have_value("0.7")
-    expect(page.locator("#xd-status")).to_contain_text("λ = 0.7")
+    expect(page.locator("#xd-lam input")).to_have_value("0.7")
+    status(page).to_contain_text("λ = 0.7")
     assert 0 == distances[0] < distances[1] < distances[2]
     assert (len(server.passes), requests) == (passes, [])
 
@@ -115,23 +75,71 @@ def test_upload_choose_slide_download(visit, server):
     for kind in KINDS:
         assert distance(Image.open(archive.open(f"{kind}.png")), shown(page, kind)) == 0
     assert download(page, "Figure").read() == archive.read("figure.png")
-    assert Image.open(download(page, "Animation")).n_frames == 20
+    assert Image.open(download(page, "Animation")).n_frames > 10
 
     page.get_by_role("button", name="Lay this edit").click()
-    expect(page.get_by_text("Preview at λ = 0.7. The metrics do not describe")).to_be_visible()
+    expect(page.locator("#xd-preview")).to_contain_text("λ = 0.7")
+    slide(page, 0.2)
+    expect(page.locator("#xd-preview")).to_contain_text("λ = 0.2")
+    expect(page.locator("#xd-maps")).to_contain_text(re.compile("Grad-CAM.*Integrated", re.S))
 
 
-def test_a_first_visitor_needs_one_key_press_and_can_compare(visit):
+def test_a_link_shows_the_same_pictures_and_never_holds_an_upload(visit, server):
     page = visit()
-    page.get_by_label("Set beside").check()
-    page.get_by_role("button", name="Explain", exact=True).press("Enter")
-    expect(card(page, "counterfactual")).to_contain_text("eyeglasses: yes")
-    expect(page.locator("#xd-comparison")).to_contain_text("Target: smiling")
+    switch(page, "Digits")
+    pick(page, ROOT / "assets/digits/4.png")
+    page.locator("#xd-target").get_by_label("7").check()
+    page.get_by_text("Seed, method and more").click()
+    page.get_by_label("Seed").fill("5")
+    explain(page)
+    finished(page)
+    slide(page, 0.2)
+    other = visit(page.url.removeprefix(server.url))
+    status(other).to_contain_text("Target: 7 · λ = 0.2 · seed 5")
+    assert [distance(shown(page, kind), shown(other, kind)) for kind in KINDS] == [0] * 4
+    upload(page, ROOT / "assets/digits/2.png")
+    assert "example" not in page.url and "png" not in page.url
+
+
+def test_the_shortcut_lesson_takes_one_click_and_names_the_background(visit):
+    page = visit()
+    page.get_by_role("button", name="Catch a shortcut").press("Enter")
+    findings = page.locator(".xd-finding")
+    expect(findings).to_contain_text(["relies on the subject", "relies on the background"])
+    maps = page.locator("#xd-comparison").get_by_alt_text("The evidence for")
+    left, right = (each.bounding_box() for each in maps.all())
+    assert left["y"] == right["y"] and right["x"] - left["x"] < 1.1 * left["width"]
+
+
+def test_the_boundary_lesson_is_true_to_its_text(visit):
+    page = visit()
+    page.get_by_role("button", name="Cross the boundary").click()
+    expect(card(page, "counterfactual")).to_contain_text("Not yet")
+    slide(page, 0.2)
+    expect(card(page, "counterfactual")).to_contain_text("Target label")
+
+
+def test_on_a_phone_the_question_fits_the_first_screen(visit):
+    page = visit("?model=faces-128", size=(390, 720))
+    for control in ("#xd-photo", "#xd-target", "#xd-explain"):
+        expect(page.locator(control)).to_be_in_viewport(ratio=1)
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_axe_finds_nothing_serious(visit, scheme):
+    page = visit(color_scheme=scheme)
+    page.get_by_role("button", name="Why three criteria?").click()
+    finished(page)
+    page.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))")
+    found = Axe().run(page).response["violations"]
+    serious = [each for each in found if each["impact"] in ("serious", "critical")]
+    assert [(each["id"], each["nodes"][0]["html"][:200]) for each in serious] == []
 
 
 def test_a_painted_lock_keeps_its_pixels(visit):
     page = visit()
-    page.get_by_role("button", name="What if only here?").click()
+    page.get_by_text("What if only here?").click()
     page.get_by_label("It is locked").check()
     stroke(page, page.locator(".xd-painter-region canvas"), [(0.02, 0.5), (0.5, 0.5)])
     explain(page)
@@ -140,79 +148,59 @@ def test_a_painted_lock_keeps_its_pixels(visit):
 
 
 def test_bad_input_is_named_and_the_page_goes_on(visit, tmp_path):
-    page, status = visit(), "#xd-status"
+    page = visit()
     page.get_by_label("eyeglasses: yes").uncheck()
     explain(page)
-    expect(page.locator(status)).to_contain_text("No target was given")
+    status(page).to_contain_text("No target was given")
     (tmp_path / "half.jpg").write_bytes(PORTRAITS[0].read_bytes()[:9000])
     (tmp_path / "words.png").write_text("no picture")
     for name, cause in (("half.jpg", "is cut off"), ("words.png", "is not an image")):
         upload(page, tmp_path / name)
         expect(page.locator(".xd-seen")).to_contain_text(f"{name} {cause}")
         explain(page)
-        expect(page.locator(status)).to_contain_text(f"{name} {cause}")
-    changing_the_picture(page, page.locator("#xd-photo").get_by_label("Remove Image").click)
-    explain(page)
-    expect(page.locator(status)).to_contain_text("No image was given")
+        status(page).to_contain_text(f"{name} {cause}")
     load_image(PORTRAITS[0]).save(tmp_path / "phone.heic")
     upload(page, tmp_path / "phone.heic")
     expect(page.locator(".xd-seen")).to_contain_text("eyeglasses: no")
-
-
-def test_a_new_photo_stops_the_old_work_and_gets_no_stale_result(visit, server, faces):
-    page = visit()
-    page.get_by_role("button", name="Seed, method and more").click()
-    page.get_by_label("The paper's").check()
-    start = len(server.passes)
-    explain(page)
-    expect(page.locator("#xd-status")).to_contain_text("Counterfactual…")
-    changing_the_picture(page, page.get_by_role("button", name=WITH_GLASSES.stem).click)
-    expect(page.locator("#xd-status")).to_have_text("Press Explain.")
-    page.get_by_label("Fast", exact=True).check()
-    expect(page.get_by_label("eyeglasses: no")).to_be_checked()
-    explain(page)
-    assert distance(shown(page, "original"), faces._engine.frame(WITH_GLASSES).image) == 0
-    assert len(server.passes) - start < 800  # the abandoned run alone needed that many
+    assert picture(page.locator(".xd-frame img")).format == "WEBP"  # no browser need read HEIC
 
 
 def test_two_visitors_get_their_own_results(visit):
     first, second = visit(), visit()
     switch(first, "Digits")
-    switch(second, "SportBalls")
     explain(first)
     explain(second)
     finished(first)
-    assert distance(shown(first, "original"), picture(first.locator(".xd-seen > img"))) == 0
-    assert distance(shown(second, "original"), picture(second.locator(".xd-seen > img"))) == 0
-    expect(card(second, "counterfactual")).to_contain_text("soccerball: no")
+    assert distance(shown(first, "original"), seen(first)) == 0
+    assert distance(shown(second, "original"), seen(second)) == 0
+    expect(card(second, "counterfactual")).to_contain_text("eyeglasses: yes")
 
 
 def test_a_drawn_digit_with_ablations(visit):
     page = visit()
     switch(page, "Digits")
     seven = [(0.3, 0.25), (0.7, 0.25), (0.45, 0.8)]
-    changing_the_picture(
-        page, lambda: stroke(page, page.locator(".xd-painter-digit canvas"), seven)
-    )
+    stroke(page, page.locator(".xd-painter-digit canvas"), seven)
     expect(page.locator(".xd-says").first).to_contain_text(re.compile(r"^\s*7"))
-    page.get_by_role("button", name="Seed, method and more").click()
+    page.get_by_text("Seed, method and more").click()
     page.get_by_label("Add the two ablations").check()
     explain(page)
     finished(page)
     expect(card(page, "counterfactual")).to_contain_text("Target label")
     expect(page.locator("#xd-extra h3")).to_have_text(["Without closeness", "Without validity"])
+    expect(page.locator("#xd-lay")).to_be_hidden()
+    page.locator(".xd-painter-digit").get_by_role("button", name="Clear").click()
+    expect(page.locator(".xd-seen")).to_contain_text("No image was given")
 
 
-def test_one_of_several_faces_can_be_chosen(visit, tmp_path):
-    scene = Image.new("RGB", (800, 500), "grey")
-    scene.paste(Image.open(WITH_GLASSES).resize((260, 260)), (20, 100))
-    scene.paste(Image.open(PORTRAITS[0]).resize((438, 438)), (340, 30))
-    scene.save(tmp_path / "two.png")
+def test_choosing_a_face_keeps_the_target(visit, tmp_path):
     page = visit()
-    upload(page, tmp_path / "two.png")
+    upload(page, group_photo(tmp_path / "two.png", WITH_GLASSES, PORTRAITS[0]))
     expect(page.locator(".xd-seen")).to_contain_text("2 faces were found, and the largest is used")
-    page.locator("#xd-face").get_by_label("2").check()
+    page.get_by_label("blond: yes").check()
+    page.get_by_role("radio", name="Face 2").click()
     expect(page.locator(".xd-seen")).to_contain_text("eyeglasses: yes")
+    expect(page.get_by_label("blond: yes")).to_be_checked()
 
 
 def test_a_photo_can_be_pasted(visit):
@@ -226,17 +214,16 @@ def test_a_photo_can_be_pasted(visit):
         }""",
         png,
     )
-    page.get_by_label("Paste from clipboard").click()
+    page.keyboard.press("ControlOrMeta+V")
     expect(page.locator(".xd-seen")).to_contain_text("eyeglasses: yes")
 
 
 def test_a_photo_can_come_from_the_webcam(visit):
     page = visit()
     page.context.grant_permissions(["camera"])
-    page.get_by_label("Capture from camera").click()
-    page.get_by_text("Click to Access Webcam").click()
+    page.get_by_role("button", name="Camera").click()
     page.wait_for_function("document.querySelector('#xd-photo video')?.videoWidth > 0")
-    page.get_by_label("capture photo").click()
+    page.get_by_role("button", name="Take it").click()
     expect(page.locator(".xd-seen")).to_contain_text("No face was found")  # in the test pattern
 
 
@@ -255,8 +242,8 @@ def test_a_full_queue_is_called_busy_and_a_picture_can_still_be_chosen(visit, se
     page = visit()
     monkeypatch.setattr(server.page._queue, "max_size", 0)
     explain(page)
-    expect(page.locator("#xd-status")).to_contain_text("The server is busy")
-    page.get_by_role("button", name=WITH_GLASSES.stem).click()
+    status(page).to_contain_text("The server is busy")
+    pick(page, WITH_GLASSES)
     expect(page.locator(".xd-seen")).to_contain_text("eyeglasses: yes")
 
 
@@ -265,11 +252,10 @@ def test_an_error_is_not_called_busy(visit, monkeypatch, caplog):
         raise NotImplementedError("/a/path/on/the/server")
 
     page = visit()
-    monkeypatch.setattr("xaidiff._engine.engine.Engine.explain", fail)
+    monkeypatch.setattr("xaidiff._engine.engine.Engine.explain_each", fail)
     explain(page)
-    status = page.locator("#xd-status")
-    expect(status).to_contain_text("failed on the server (NotImplementedError)")
+    status(page).to_contain_text("failed on the server (NotImplementedError)")
     assert "/a/path" in caplog.text and "/a/path" not in page.content()
-    page.route("**/queue/join*", lambda route: route.fulfill(status=400, json={"detail": "no"}))
+    page.route("**/call/stream", lambda route: route.fulfill(status=400, json={"detail": "no"}))
     explain(page)
-    expect(status).to_contain_text("The request failed")
+    status(page).to_contain_text("The request failed")

@@ -5,45 +5,22 @@ import shutil
 import uuid
 from pathlib import Path
 
-import gradio as gr
 import httpx
 import pytest
 from gradio.route_utils import delete_files_created_by_app
 from gradio.utils import get_upload_folder
-from known import PORTRAITS, grey
+from known import PORTRAITS
 
-from xaidiff._render.drawing import data_url
+from xaidiff._ui.downloads import Downloads
 
 META = {"meta": {"_type": "gradio.FileData"}}
-EDIT = json.dumps({"image": data_url(grey(size=64)), "lam": 0.3})
+REQUEST = {"model": "faces", "target": ["eyeglasses=yes"]}
 
 
-def routes(server):
-    """Every function, private ones too, that has a file among its inputs."""
-    found = {
-        index: fn
-        for index, fn in server.page.fns.items()
-        if any(block.data_model for block in fn.inputs)
-    }
-    assert {fn.name for fn in found.values()} == {"look", "stream", "preview", "explain"}
-    return found
-
-
-def post(server, index, file):
-    """What a visitor gets back for a request that is in order, but for its file."""
-    fn = server.page.fns[index]
-
-    def value(block):
-        if isinstance(block, gr.Image | gr.File):
-            return file
-        if block.label == "target":
-            return "eyeglasses=yes"
-        if isinstance(block, gr.Textbox) and not block.label:
-            return EDIT if fn.name == "preview" else ""
-        return block.value
-
+def post(server, name, data):
+    index, fn = next((i, fn) for i, fn in server.page.fns.items() if fn.name == name)
     session = uuid.uuid4().hex
-    body = {"data": list(map(value, fn.inputs)), "fn_index": index, "session_hash": session}
+    body = {"data": data, "fn_index": index, "session_hash": session}
     with httpx.Client(base_url=f"{server.url}/gradio_api", timeout=120) as http:
         if not fn.queue:
             answer = http.post("/run/predict", json=body).json()
@@ -57,22 +34,42 @@ def post(server, index, file):
     pytest.fail("The server never answered.")
 
 
-def look(server, file):
-    return post(server, next(i for i, fn in routes(server).items() if fn.name == "look"), file)
+def look(server, **picture):
+    return post(server, "look", [REQUEST | picture])
+
+
+@pytest.fixture
+def bodies(server, monkeypatch):
+    """For every route, requests that are in order but for their file."""
+    monkeypatch.setattr(Downloads, "_result", lambda *_: ({}, None))  # as if one were kept
+
+    def with_file(file):
+        requests = [REQUEST | each for each in ({"photo": file}, {"photo": file["path"]})]
+        return [
+            ("explain", [file, "eyeglasses=yes", 0.3, 0, "fast", "faces"]),
+            *((name, [each]) for name in ("look", "stream") for each in requests),
+            *(("download", [each, "t", "photo"]) for each in requests),
+        ]
+
+    assert {fn.name for fn in server.page.fns.values()} == dict(with_file({"path": ""})).keys()
+    return with_file
 
 
 @pytest.mark.parametrize("meta", [{}, META, {"meta": {}}], ids=["bare", "meta", "empty meta"])
 @pytest.mark.parametrize("start", ["", get_upload_folder() + "/.." * 20], ids=["plain", "climbing"])
-def test_a_path_outside_the_uploads_is_refused_present_or_not(server, tmp_path, capfd, meta, start):
+def test_a_path_outside_the_uploads_is_refused_present_or_not(
+    server, bodies, tmp_path, capfd, meta, start
+):
     secret, file = tmp_path / "secret.jpg", {"path": f"{start}{tmp_path}/secret.jpg"} | meta
-    for index, fn in routes(server).items():
+    for name, data in bodies(file):
         shutil.copy(PORTRAITS[0], secret)
-        present = post(server, index, file)
+        present = post(server, name, data)
         secret.unlink()
-        assert present == post(server, index, file), fn.name
+        assert present == post(server, name, data), name
         # Gradio's own refusals give no data.
-        assert "Only an uploaded picture" in present or present.startswith("[null"), fn.name
-        assert "data:image" not in present and "secret" not in present
+        ours = "Only an uploaded picture" in present or "photo cannot be" in present
+        assert ours or present.startswith("[null"), (name, present)
+        assert "data:image" not in present
     capfd.readouterr()  # and leave a traceback in the log
 
 
@@ -89,7 +86,7 @@ def test_a_link_among_the_uploads_leads_nowhere(server, tmp_path):
     link = Path(get_upload_folder(), f"{uuid.uuid4().hex}.jpg")
     link.parent.mkdir(exist_ok=True)
     link.symlink_to(shutil.copy(PORTRAITS[0], tmp_path))
-    answer = look(server, {"path": str(link)})
+    answer = look(server, photo=str(link))
     link.unlink()
     assert "The picture is gone" in answer
 
@@ -98,10 +95,13 @@ def test_after_the_clean_up_an_example_works_and_an_upload_is_asked_for_again(se
     sent = httpx.post(
         f"{server.url}/gradio_api/upload", files={"files": ("me.jpg", PORTRAITS[1].read_bytes())}
     )
-    upload = {"path": sent.json()[0]} | META
-    (example,) = (b.value for b in server.page.blocks.values() if b.elem_id == "xd-photo")
-    assert "It sees this" in look(server, upload)
+    (upload,) = sent.json()
+    assert "It sees this" in look(server, photo=upload)
     delete_files_created_by_app(server.page, age=0)
-    assert "It sees this" in look(server, example)
-    answer = look(server, upload)
+    assert "It sees this" in look(server, example=PORTRAITS[0].stem)
+    answer = look(server, photo=upload)
     assert "deleted after 30 minutes" in answer and get_upload_folder() not in answer
+
+
+def test_an_example_is_a_name_and_never_a_path(server):
+    assert "no example" in look(server, example=str(PORTRAITS[0].with_suffix("")))

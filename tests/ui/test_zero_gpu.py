@@ -17,7 +17,7 @@ from known import ROOT, free_port, grey, wait_until
 
 import xaidiff
 from xaidiff._settings import Settings
-from xaidiff._ui.jobs import Job, Runner
+from xaidiff._ui.jobs import LAMS, Job, Runner
 from xaidiff._ui.registry import Registry
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="ZeroGPU forks")
@@ -91,19 +91,24 @@ def test_a_refused_visitor_gets_a_result_and_no_work_is_repeated(space, schedule
     assert ask("top", refused=True) == ask("top", refused=False)
     assert ask("bottom", refused=False) == ask("bottom", refused=True)
     once = dict.fromkeys(["__init__", "check_gradient", "folded", "find_squash"], 1)
-    assert Counter((tmp_path / "work.log").read_text().split()) == once | {"_survey": 2}
+    assert Counter((tmp_path / "work.log").read_text().split()) == once | {"_measure": 2}
     assert len(scheduler.asked) == 4 and max(scheduler.asked) <= 8
 
 
 @pytest.fixture
-def job():
-    return Job("custom", grey(), Settings({"top": True}, steps=16), phases=("first", "sweep"))
+def job(toy):
+    return Job(
+        "custom",
+        toy._engine.frame(grey()),
+        Settings({"top": True}, steps=9),
+        phases=("first", "sweep"),
+    )
 
 
 def test_the_reservation_follows_the_work(job):
     from xaidiff._ui.zero_gpu import seconds_needed
 
-    careful = replace(job, settings=replace(job.settings, steps=48))
+    careful = replace(job, settings=replace(job.settings, steps=27))
     assert seconds_needed(job) <= 10 < seconds_needed(careful) < 20
 
 
@@ -118,6 +123,6 @@ def test_work_that_the_gpu_began_is_finished_on_the_cpu(toy, job, monkeypatch):
 
     runner = ZeroGpuRunner(registry := Registry([toy._engine]))
     monkeypatch.setattr(runner, "_on_gpu", aborted)
-    first, sweep = (update.results for update in runner(job) if update.results)
-    assert (len(first), len(sweep)) == (1, 10)
-    assert ["CPU" in "".join(result.notes) for result in (first[0], sweep[0])] == [False, True]
+    first, *sweep = (update.results[0] for update in runner(job) if update.results)
+    assert sorted(result.settings.lam for result in (first, *sweep)) == list(LAMS)
+    assert ["CPU" in "".join(result.notes) for result in (first, sweep[0])] == [False, True]

@@ -3,12 +3,18 @@
 import argparse
 import importlib
 import os
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from xaidiff._cli import explaining
 from xaidiff._cli.options import Commands, Parser, command, port
+from xaidiff._errors import InputError
 from xaidiff._models.manifest import BUILT_IN
 from xaidiff._ui import on_zero_gpu
+
+if TYPE_CHECKING:
+    from xaidiff._engine.engine import Engine
 
 
 def _add_models(parser: Parser) -> None:
@@ -19,9 +25,25 @@ def _add_models(parser: Parser) -> None:
 def register(commands: Commands) -> None:
     parser = command(commands, "app", run_app, "--model faces --model my-bundle")
     _add_models(parser)
+    explaining.add_parts(parser)
     parser.add_argument("--host", help="default: 127.0.0.1; 0.0.0.0 lets other machines in")
     parser.add_argument("--port", type=port, help="default: the first free one from 7860")
     parser.add_argument("--no-browser", action="store_true", help="do not open the page")
+    explaining.add_device(parser)
+
+    parser = command(commands, "gallery", run_gallery, "me.jpg --target smiling=yes --out site")
+    parser.add_argument(
+        "photo", type=Path, nargs="*", help="default: some of each model's examples"
+    )
+    _add_models(parser)
+    explaining.add_parts(parser)
+    parser.add_argument(
+        "--target",
+        action="append",
+        metavar="LABEL=yes|no",
+        help="repeat it for several runs (default: two for each photo)",
+    )
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for index.html")
     explaining.add_device(parser)
 
     parser = command(commands, "deploy", run_deploy, "ada/xaidiff --hardware cpu")
@@ -29,12 +51,43 @@ def register(commands: Commands) -> None:
     _add_models(parser)
     parser.add_argument(
         "--hardware",
-        choices=("zerogpu", "cpu"),
+        choices=("zerogpu", "cpu", "static"),
         default="zerogpu",
-        help="for a new Space (default: zerogpu)",
+        help="for a new Space; static publishes a gallery (default: zerogpu)",
+    )
+    parser.add_argument(
+        "--gallery", type=Path, metavar="DIR", help="for static: this gallery, not the default one"
     )
     parser.add_argument("--private", action="store_true", help="make a new Space private")
     parser.add_argument("--dry-run", type=Path, metavar="DIR", help="only write the files to DIR")
+
+
+def _engines(
+    args: argparse.Namespace, default: Sequence[str], device: str | None
+) -> list["Engine"]:
+    """A classifier or a prior of your own makes one model."""
+    from xaidiff._engine.engine import Engine
+
+    own = args.classifier or args.prior
+    if own and len(args.model or ()) > 1:
+        raise InputError("--classifier and --prior go with at most one --model.")
+    each = (
+        argparse.Namespace(**vars(args) | {"model": m})
+        for m in args.model or ([None] if own else default)
+    )
+    return [Engine(explaining.open_bundle(one, getattr(args, "photo", ())), device) for one in each]
+
+
+def run_gallery(args: argparse.Namespace) -> None:
+    """Write the page as a static site, with results computed beforehand.
+
+    It opens from a file, and from any file server. With photos, the default
+    model is faces-128.
+    """
+    from xaidiff._ui.gallery import write_gallery
+
+    engines = _engines(args, BUILT_IN[:1] if args.photo else BUILT_IN, args.device)
+    print(f"Gallery: {write_gallery(engines, args.photo, args.target or (), args.out)}")
 
 
 def run_app(args: argparse.Namespace) -> None:
@@ -43,12 +96,9 @@ def run_app(args: argparse.Namespace) -> None:
     zero_gpu = on_zero_gpu()
     if zero_gpu:
         importlib.import_module("spaces")  # it must come before torch
-    from xaidiff._engine.engine import Engine
-    from xaidiff._models.bundle import read_bundle
     from xaidiff._ui.page import serve
 
-    device = "cpu" if zero_gpu else args.device
-    engines = [Engine(read_bundle(model), device) for model in args.model or BUILT_IN]
+    engines = _engines(args, BUILT_IN, "cpu" if zero_gpu else args.device)
     serve(engines, args.host, args.port, browser=not args.no_browser)
 
 
@@ -60,9 +110,12 @@ def run_deploy(args: argparse.Namespace) -> None:
     from xaidiff._ui import deploy
 
     deploy.check_space_id(args.space)
+    if args.gallery and (args.hardware != "static" or args.model):
+        raise InputError("--gallery goes with --hardware static, and brings its own models.")
     models = args.model or BUILT_IN
     if args.dry_run:
-        deploy.stage(args.dry_run, models, args.hardware)
+        deploy.stage(args.dry_run, models, args.hardware, args.gallery)
         print(f"Wrote the files for {args.space} to {args.dry_run}")
     else:
-        print(f"Published {deploy.publish(args.space, models, args.hardware, args.private)}")
+        url = deploy.publish(args.space, models, args.hardware, args.private, args.gallery)
+        print(f"Published {url}")

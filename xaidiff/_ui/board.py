@@ -1,95 +1,111 @@
 """What the browser is sent while an explanation forms. `static/board.js` draws it."""
 
-import io
-import zipfile
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from xaidiff._images.framing import Framed
 from xaidiff._render import words
 from xaidiff._render.drawing import data_url
-from xaidiff._render.figure import animation
-from xaidiff._render.folder import result_files
 from xaidiff._render.html import render
-from xaidiff._results import ABLATIONS, MAIN_KINDS, Explanation, examples_of
-from xaidiff._ui.jobs import Update
+from xaidiff._results import ABLATIONS, MAIN_KINDS, Example, Explanation
+from xaidiff._ui.jobs import Job, Update
 
-_PHASES = {"comparison": "Asking the other classifier…", "sweep": "Filling in the other λ…"}
+Message = dict[str, Any]
+Store = Callable[[bytes, str], str]  # (an image file, its media type) -> its address
 
-
-def _archive(files: dict[str, bytes]) -> bytes:
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, data in files.items():
-            archive.writestr(name, data)
-    return buffer.getvalue()
+_RIM = 1 / 7  # of the side
+_VALIDITIES = (0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999, 0.9999)
 
 
-def _frame(result: Explanation) -> dict[str, Any]:
-    files, kinds = result_files(result), list(examples_of(result))
-    return {
-        "lam": result.settings.lam,
-        "caption": "  ·  ".join([words.caption(result), *result.notes]),
-        "cards": render("cards", result=result, kinds=MAIN_KINDS),
-        "extra": render("cards", result=result, kinds=ABLATIONS) if result.without_validity else "",
-        "changes": render("changes", result=result, kinds=kinds[1:]),
-        "counterfactual": data_url(files["counterfactual.png"]),
-        "figure": data_url(files["figure.png"]),
-        "archive": data_url(_archive(files), "application/zip"),
-    }
+def _height(validity: float) -> float:
+    """From 0 to 1, in log-odds, so that 99% and 99.9% can be told apart."""
+    shares = np.clip([_VALIDITIES[0], validity, _VALIDITIES[-1]], _VALIDITIES[0], _VALIDITIES[-1])
+    low, here, high = np.log(shares / (1 - shares))
+    return float((here - low) / (high - low))
 
 
-def _tradeoff(results: list[Explanation]) -> str:
-    first = results[0]
-    furthest = max(1.0, first.adversarial.closeness, *(r.counterfactual.closeness for r in results))
-    ticks = list(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, furthest))
-    # A mean over labels, or one class among many, need not cross the boundary at exactly 50%.
-    exact = len(first.settings.target) == 1 and (
-        first.multilabel or len(first.original.probabilities) == 2
-    )
-    return render("tradeoff", results=results, ticks=ticks, exact_boundary=exact)
+def _place(example: Example) -> str:
+    """Where the evidence lies, in words."""
+    if example.evidence is None or not example.valid:
+        return "has not changed its mind."
+    size = abs(example.evidence)
+    rows, columns = (round(_RIM * side) for side in size.shape)
+    rim = 1 - size[rows:-rows, columns:-columns].sum() / size.sum()
+    if rim > 0.5:
+        return f"relies on the background: {rim:.0%} of its evidence lies at the picture's edge."
+    return f"relies on the subject: {1 - rim:.0%} of its evidence lies away from the edge."
 
 
 class Board:
-    """Each message holds the whole state, so none is missed; Gradio sends only the difference."""
+    """Turns one job's updates into messages. Each adds to the state that the browser has."""
 
-    def __init__(self, ticket: float) -> None:
-        self._results: list[Explanation] = []
-        self._state: dict[str, Any] = {
-            "ticket": ticket,
-            "working": True,
-            "fraction": 0,
-            "forming": {},
-            "frames": [],
-            **dict.fromkeys(("status", "error", "comparison", "tradeoff", "animation"), ""),
+    def __init__(self, job: Job, titles: tuple[str, str], store: Store = data_url) -> None:
+        self.results: dict[float, Explanation] = {}
+        self._job, self._titles, self._store = job, titles, store
+
+    def _render(self, template: str, **values: Any) -> str:
+        return render(template, store=self._store, **values)
+
+    def _frame(self, result: Explanation) -> Message:
+        extra = ABLATIONS if result.without_validity else ()
+        return {
+            "lam": result.settings.lam,
+            "caption": words.caption(result),
+            "notes": self._render("notes", notes=result.notes),
+            "cards": self._render("cards", result=result, kinds=MAIN_KINDS),
+            "extra": self._render("cards", result=result, kinds=extra) if extra else "",
+            "evidence": self._render("evidence", result=result),
+            "changes": self._render("changes", result=result, kinds=MAIN_KINDS[1:]),
+            "alternatives": self._render("alternatives", result=result),
         }
 
-    def _message(self, **changes: Any) -> dict[str, Any]:
-        self._state = self._state | changes
-        return self._state
+    def _tradeoff(self) -> str:
+        results = [self.results[lam] for lam in sorted(self.results)]
+        last = results[-1]
+        shown = [last.adversarial, *last.alternatives, *(each.counterfactual for each in results)]
+        furthest = max(1.0, *(example.closeness for example in shown))
+        # A mean over labels need not cross the boundary at exactly 50%, nor one class among many.
+        two_sided = last.multilabel or len(last.original.probabilities) == 2
+        return self._render(
+            "tradeoff",
+            results=results,
+            ticks=list(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, furthest)),
+            validities=_VALIDITIES,
+            height=_height,
+            exact_boundary=two_sided and len(last.settings.target) == 1,
+        )
 
-    def apply(self, update: Update, framed: Framed, companion: str) -> dict[str, Any]:
+    def apply(self, update: Update) -> Message:
         if update.error:
-            return self.finish(update.error)
+            return {"error": update.error}
         if progress := update.progress:
-            forming = self._state["forming"] or {"original": data_url(framed.image)}
-            if update.phase == "first" and progress.image:
-                forming = forming | {progress.stage: data_url(progress.image)}
-            doing = f"{words.TITLES[progress.stage]}…" if progress.image else "Measuring…"
-            status = _PHASES.get(update.phase, doing)
-            return self._message(status=status, fraction=progress.fraction, forming=forming)
-        results = [replace(r, notes=framed.notes + r.notes) for r in update.results]
+            if self.results:
+                return {"fraction": progress.fraction}
+            forming = {"original": self._job.framed.image, progress.stage: progress.image}
+            return {
+                "status": f"{words.TITLES[progress.stage]}…" if progress.image else "Measuring…",
+                "fraction": progress.fraction,
+                "forming": {kind: data_url(image) for kind, image in forming.items() if image},
+            }
+        if update.phase == "maps":
+            image = self._job.framed.image
+            return {"maps": self._render("maps", maps=update.maps, image=image)}
+        (result,) = update.results
         if update.phase == "comparison":
-            html = render("comparison", result=results[0], kinds=MAIN_KINDS, title=companion)
-            return self._message(comparison=html)
-        frames = self._state["frames"] + [_frame(r) for r in results]
-        self._results = sorted(self._results + results, key=lambda result: result.settings.lam)
-        if update.phase == "first":
-            return self._message(frames=frames)
-        film = data_url(animation(self._results), "image/gif")
-        return self._message(frames=frames, tradeoff=_tradeoff(self._results), animation=film)
+            ours = self.results.get(result.settings.lam, result)
+            pairs = [
+                (name, each.counterfactual, _place(each.counterfactual))
+                for name, each in zip(self._titles, (ours, result), strict=True)
+            ]
+            html = self._render("comparison", pairs=pairs)
+            return {"comparison": {"lam": result.settings.lam, "html": html}}
+        self.results[result.settings.lam] = result
+        message: Message = {"frame": self._frame(result)}
+        if "sweep" in self._job.phases:
+            message["status"] = "Filling in the other λ…"
+        return message
 
-    def finish(self, error: str = "") -> dict[str, Any]:
-        return self._message(working=False, status="", error=error or self._state["error"])
+    def finish(self) -> Message:
+        return {"done": True, "tradeoff": self._tradeoff() if len(self.results) > 1 else ""}

@@ -21,10 +21,11 @@ if TYPE_CHECKING:
 HARDWARE = {"zerogpu": "zero-a10g", "cpu": "cpu-basic"}
 _PACKAGE = Path(__file__).resolve().parents[1]
 _CPU_WHEELS = "--extra-index-url https://download.pytorch.org/whl/cpu"
-_OURS = ("xaidiff/**", "checkpoints/**", "assets/**", "bundles/**")
+_OURS = ("xaidiff/**", "checkpoints/**", "assets/**", "bundles/**", "images/**")
 
-_NOT_FOR_THE_PAGE = ("judge.safetensors", "enlarger.safetensors")
+_NOT_FOR_THE_PAGE = ("judge.safetensors",)
 _SIGNATURE = b"written by `xaidiff deploy`"
+_NEW_STATIC_PAGE = b"Welcome to your static Space"  # what the hub puts into one
 _IN_A_NEW_SPACE = {".gitattributes", "README.md"}
 
 _APP = '''"""The entry point of this Space, written by `xaidiff deploy`."""
@@ -50,6 +51,16 @@ Counterfactual, affirmative and adversarial examples for an image classifier, ma
 Each model's folder holds its model card. Models trained on CelebA, such as `faces`, are for
 non-commercial research only.
 """
+_STATIC_README = """---
+title: xaidiff
+emoji: 🔍
+sdk: static
+short_description: Explain an image classifier by example
+---
+
+Counterfactual, affirmative and adversarial examples for an image classifier, computed beforehand by
+xaidiff. Pictures from models trained on CelebA, such as `faces`, are for non-commercial research.
+"""
 
 
 def _copy(source: Path, target: Path, *ignored: str) -> None:
@@ -71,10 +82,23 @@ def _requirements(hardware: str) -> str:
     return "\n".join([*lines, "spaces"] if hardware == "zerogpu" else [_CPU_WHEELS, *lines]) + "\n"
 
 
-def stage(folder: Path, models: Sequence[str], hardware: str) -> None:
-    """Write exactly the files that go up."""
+def _stage_gallery(folder: Path, models: Sequence[str], gallery: Path | None) -> None:
+    from xaidiff._engine.engine import Engine
+    from xaidiff._ui.gallery import copy_gallery, write_gallery
+
+    if gallery:
+        copy_gallery(gallery, folder)
+    else:
+        write_gallery([Engine(read_bundle(model)) for model in models], (), (), folder)
+    (folder / "README.md").write_text(_STATIC_README, "utf-8")
+
+
+def stage(folder: Path, models: Sequence[str], hardware: str, gallery: Path | None = None) -> None:
+    """Write exactly the files that go up. A static Space gets `gallery`, or the default one."""
     if folder.is_dir() and any(folder.iterdir()):
         raise InputError(f"{folder} is not empty. Choose a new folder.")
+    if hardware == "static":
+        return _stage_gallery(folder, models, gallery)
     bundles = {model: read_bundle(model) for model in models}
     for bundle in bundles.values():
         check_settings(bundle.settings)
@@ -99,6 +123,7 @@ def stage(folder: Path, models: Sequence[str], hardware: str) -> None:
     }
     for name, text in texts.items():
         (folder / name).write_text(text, "utf-8")
+    return None
 
 
 def check_space_id(space: str) -> None:
@@ -106,21 +131,29 @@ def check_space_id(space: str) -> None:
         raise InputError(f"A Space is named USER/SPACE, not {space!r}.")
 
 
-def _claim_space(api: "HfApi", space: str) -> None:
-    """Fail unless the Space is new, or an earlier deployment."""
+def _claim_space(api: "HfApi", space: str, static: bool) -> None:
+    """Fail unless the Space is new, or an earlier deployment of this kind."""
     files = set(api.list_repo_files(space, repo_type="space")) - _IN_A_NEW_SPACE
-    if "app.py" in files:
+    if static and files == {"index.html", "style.css"}:
+        page = Path(api.hf_hub_download(space, "index.html", repo_type="space"))
+        if _NEW_STATIC_PAGE in page.read_bytes():
+            return
+    if static and "gallery.json" in files:
+        return
+    if not static and "app.py" in files:
         app = Path(api.hf_hub_download(space, "app.py", repo_type="space"))
         if _SIGNATURE in app.read_bytes():
             return
     if files:
         raise InputError(
             f"{space} holds {'app.py' if 'app.py' in files else min(files)}, and was not written "
-            "by xaidiff deploy. Choose another name."
+            f"by xaidiff deploy{' as a gallery' * static}. Choose another name."
         )
 
 
-def publish(space: str, models: Sequence[str], hardware: str, private: bool) -> str:
+def publish(
+    space: str, models: Sequence[str], hardware: str, private: bool, gallery: Path | None = None
+) -> str:
     """Create or update the Space, and return its address."""
     from huggingface_hub import HfApi, get_token
 
@@ -128,17 +161,17 @@ def publish(space: str, models: Sequence[str], hardware: str, private: bool) -> 
         raise InputError("You are not logged in to Hugging Face. Run 'hf auth login' first.")
     api = HfApi()
     with tempfile.TemporaryDirectory() as scratch:
-        stage(Path(scratch), models, hardware)
+        stage(Path(scratch), models, hardware, gallery)
         try:
             url = api.create_repo(
                 space,
                 repo_type="space",
-                space_sdk="gradio",
-                space_hardware=HARDWARE[hardware],  # type: ignore[arg-type]
+                space_sdk="static" if hardware == "static" else "gradio",
+                space_hardware=HARDWARE.get(hardware),  # type: ignore[arg-type]
                 private=private,
                 exist_ok=True,
             )
-            _claim_space(api, space)
+            _claim_space(api, space, hardware == "static")
             api.upload_folder(
                 repo_id=space,
                 repo_type="space",

@@ -1,19 +1,21 @@
-"""Running an explanation for a visitor: streamed, and cancellable."""
+"""Running an explanation for a visitor: streamed, cancellable, and first results first."""
 
+import itertools
 import logging
 import os
 import queue
 import threading
 import time
-from collections import OrderedDict
-from collections.abc import Callable, Generator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 from PIL import Image
 
 from xaidiff._engine.engine import Engine
 from xaidiff._errors import InputError
+from xaidiff._images.framing import Framed
+from xaidiff._images.pixels import to_tensor
 from xaidiff._memory import is_out_of_memory
 from xaidiff._methods.problem import Cache
 from xaidiff._results import Explanation, Progress
@@ -22,7 +24,6 @@ from xaidiff._ui.registry import Registry
 
 LAMS = tuple(step / 10 for step in range(11))  # the slider's stops
 _PROGRESS_SECONDS = 0.15
-_REMEMBERED_VISITORS = 2000
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,11 @@ class Job:
     """What to compute. It holds plain data, since ZeroGPU sends it to another process."""
 
     model: str
-    image: Image.Image  # already framed
+    framed: Framed
     settings: Settings  # completed
     ablations: bool = False
     mask: Image.Image | None = None
-    phases: tuple[str, ...] = ("first",)  # then perhaps "comparison" and "sweep"
+    phases: tuple[str, ...] = ("first",)  # then perhaps "maps", "comparison" and "sweep"
 
 
 @dataclass(frozen=True)
@@ -44,25 +45,9 @@ class Update:
     phase: str
     progress: Progress | None = None
     results: tuple[Explanation, ...] = ()
+    maps: dict[str, np.ndarray] = field(default_factory=dict)
     error: str = ""
     caches: dict[str, Cache] = field(default_factory=dict)  # by model, for another process
-
-
-class Tickets:
-    """Each visitor's newest request. A request with an older ticket should stop."""
-
-    def __init__(self) -> None:
-        self._newest: OrderedDict[str | None, float] = OrderedDict()
-        self._lock = threading.Lock()
-
-    def note(self, visitor: str | None, ticket: float) -> None:
-        with self._lock:
-            self._newest[visitor] = max(ticket, self._newest.pop(visitor, ticket))
-            if len(self._newest) > _REMEMBERED_VISITORS:
-                self._newest.popitem(last=False)
-
-    def is_stale(self, visitor: str | None, ticket: float) -> bool:
-        return self._newest.get(visitor, ticket) > ticket
 
 
 class _CancelledError(Exception):
@@ -78,6 +63,24 @@ def explain_error(error: Exception) -> str:
     return f"The explanation failed on the server ({cause}). The server's log has the details."
 
 
+class _Worker:
+    """One thread that takes turns among jobs, a step at a time. First steps go ahead of others."""
+
+    def __init__(self) -> None:
+        self._waiting: queue.PriorityQueue[tuple[bool, int, Iterator[None]]] = queue.PriorityQueue()
+        self._numbers = itertools.count()
+        threading.Thread(target=self._work, daemon=True).start()
+
+    def add(self, steps: Iterator[None]) -> None:
+        self._waiting.put((False, next(self._numbers), steps))
+
+    def _work(self) -> None:
+        while True:
+            _, number, steps = self._waiting.get()
+            if next(steps, True) is None:
+                self._waiting.put((True, number, steps))
+
+
 class Runner:
     """Yields a job's updates, and stops the work when it is closed.
 
@@ -88,51 +91,69 @@ class Runner:
         self, registry: Registry, place: Callable[[Engine], Engine] = lambda engine: engine
     ) -> None:
         self._registry, self._place = registry, place
-        self._workers: dict[int, ThreadPoolExecutor] = {}  # by process: no thread survives a fork
+        self._workers: dict[int, _Worker] = {}  # by process: no thread survives a fork
+        self._starting = threading.Lock()
 
-    def _perform(self, job: Job, phase: str, send: Callable[[Update], None]) -> None:
-        entry, settings, ablations = self._registry.entry(job.model), job.settings, job.ablations
-        engine, variants = entry.engine, [settings]
-        if phase == "sweep":
-            variants = [replace(settings, lam=lam) for lam in LAMS if lam != settings.lam]
-        elif phase == "comparison":
-            assert entry.companion is not None
-            engine, ablations = entry.companion, False
-            now = engine.predict(engine.frame(job.image))
-            shared = [label for label in settings.target if label in now] or list(now)[:1]
-            variants = [replace(settings, target={label: now[label] <= 0.5 for label in shared})]
-        results = self._place(engine).explain(
-            engine.frame(job.image),
-            variants,
-            ablations,
-            job.mask,
-            lambda progress: send(Update(phase, progress)),
-        )
-        caches = {engine.bundle.name: dict(engine.cache)}
-        send(Update(phase, results=tuple(results), caches=caches))
+    def _updates(self, job: Job, report: Callable[[Progress], None]) -> Iterator[Update]:
+        entry, settings = self._registry.entry(job.model), job.settings
+        others = [lam for lam in LAMS if lam != settings.lam] * ("sweep" in job.phases)
+        variants = [replace(settings, lam=lam) for lam in (settings.lam, *others)]
+
+        def explaining(engine: Engine, ablations: bool) -> Callable[[str], Update]:
+            found = self._place(engine).explain_each(
+                job.framed, variants, ablations, job.mask, report
+            )
+
+            def update(phase: str) -> Update:
+                result = next(found)
+                return Update(phase, results=(result,), caches={result.model: dict(engine.cache)})
+
+            return update
+
+        main, beside = explaining(entry.engine, job.ablations), None
+        first = main("first")
+        if "first" in job.phases:
+            yield first
+        if entry.companion and "comparison" in job.phases:
+            yield (beside := explaining(entry.companion, False))("comparison")
+        for _ in others:
+            yield main("sweep")
+            if beside:
+                yield beside("comparison")
+        if "maps" in job.phases:
+            x = to_tensor(job.framed.image)
+            yield Update("maps", maps=self._place(entry.engine).saliency(x, settings.target))
 
     def __call__(self, job: Job) -> Generator[Update, None, None]:
         updates: queue.SimpleQueue[Update | None] = queue.SimpleQueue()
         closed, sent_at = threading.Event(), 0.0
 
-        def send(update: Update) -> None:
+        def report(progress: Progress | None) -> None:
             nonlocal sent_at
             if closed.is_set():
                 raise _CancelledError
-            if update.results or time.monotonic() - sent_at > _PROGRESS_SECONDS:
+            if progress and time.monotonic() - sent_at > _PROGRESS_SECONDS:
                 sent_at = time.monotonic()
-                updates.put(update)
+                updates.put(Update("progress", progress))
 
-        def perform() -> None:
-            for phase in job.phases:
-                self._perform(job, phase, send)
+        def steps() -> Iterator[None]:
+            try:
+                report(None)
+                for update in self._updates(job, report):
+                    updates.put(update)
+                    yield
+                    report(None)
+            except _CancelledError:
+                pass
+            except Exception as error:  # as data: ZeroGPU would replace an exception's message
+                updates.put(Update("error", error=explain_error(error)))
+            updates.put(None)
 
-        work = self._workers.setdefault(os.getpid(), ThreadPoolExecutor(1)).submit(perform)
-        work.add_done_callback(lambda _: updates.put(None))
+        with self._starting:
+            if os.getpid() not in self._workers:
+                self._workers[os.getpid()] = _Worker()
+        self._workers[os.getpid()].add(steps())
         try:
             yield from iter(updates.get, None)
-            work.result()
-        except Exception as error:  # as data: ZeroGPU would replace an exception's message
-            yield Update("error", error=explain_error(error))
         finally:
             closed.set()

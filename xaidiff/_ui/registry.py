@@ -1,16 +1,11 @@
 """The models that a page offers. Whoever starts the app chooses them; a visitor only picks."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from PIL import Image, ImageOps
-
 from xaidiff._engine.engine import Engine
 from xaidiff._errors import InputError
-from xaidiff._images.loading import load_image
-from xaidiff._render.html import render
 
 _MOST_EXAMPLES = 12
 
@@ -24,12 +19,11 @@ class Entry:
     def examples(self) -> tuple[Path, ...]:
         return tuple(path.absolute() for path in self.engine.bundle.examples[:_MOST_EXAMPLES])
 
-    @functools.cached_property
-    def examples_html(self) -> str:
-        def thumbnail(path: Path) -> Image.Image:
-            return ImageOps.fit(load_image(path), (96, 96))
-
-        return render("examples", examples=[(p.stem, thumbnail(p)) for p in self.examples])
+    def example(self, name: object) -> Path:
+        for path in self.examples:
+            if path.stem == name:
+                return path
+        raise InputError(f"This model has no example {name!r}.")
 
 
 def title(engine: Engine) -> str:
@@ -39,7 +33,8 @@ def title(engine: Engine) -> str:
 def _accompanies(other: Engine, main: Engine) -> bool:
     yes_no = other.classifier.multilabel and main.classifier.multilabel
     shared = set(other.classifier.labels) <= set(main.classifier.labels)
-    return yes_no and shared and other.prior.same_as(main.prior)
+    same_size = other.bundle.size == main.bundle.size
+    return yes_no and shared and same_size and other.prior.same_as(main.prior)
 
 
 class Registry:

@@ -27,8 +27,9 @@ _NO_GPU = "No GPU was to be had, perhaps because your daily quota is spent, so t
 def seconds_needed(job: Job) -> int:
     """What to reserve. Work that outlasts it is stopped, and goes on on the CPU."""
     assert job.settings.steps is not None
-    phase = _PHASE_SECONDS + _STEP_SECONDS * job.settings.steps * (4 if job.ablations else 2)
-    return min(_MOST_SECONDS, math.ceil(_START_SECONDS + phase * len(job.phases)))
+    searches = (5 if job.ablations else 4) * (1 + ("comparison" in job.phases))
+    work = _PHASE_SECONDS * len(job.phases) + _STEP_SECONDS * job.settings.steps * searches
+    return min(_MOST_SECONDS, math.ceil(_START_SECONDS + work))
 
 
 def _forked(runner: Runner, job: Job) -> Generator[Update, None, None]:
@@ -69,8 +70,8 @@ class ZeroGpuRunner:
         try:
             with closing(self._on_gpu(job)) as updates:
                 for update in updates:
-                    if update.results:
-                        job = replace(job, phases=job.phases[1:])
+                    if update.phase in ("first", "maps") and not update.progress:
+                        job = replace(job, phases=tuple(p for p in job.phases if p != update.phase))
                     yield update
         except Exception as error:  # a refusal, a full cluster, or a worker that was stopped
             logging.getLogger(__name__).warning("No GPU: %s", first_line(error))

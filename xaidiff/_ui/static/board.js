@@ -1,115 +1,75 @@
-// The results live in the browser: moving λ picks among frames that the server has already sent.
-window.xdBoard = (() => {
+// The results of one run. They live in the browser: moving λ picks among frames that have arrived.
+window.xdBoard = () => {
   const byId = (name) => document.getElementById(`xd-${name}`);
-  let ticket = 0; // rises with every new request; a message with an older one is dropped
-  let state = null;
-  let lam = 0.3;
-  let shown = null;
-  let queueIsFull = false;
-
-  // Gradio reports a full queue and every other failure by one event. Only the status differs.
-  const plainFetch = window.fetch;
-  window.fetch = async (...request) => {
-    const response = await plainFetch(...request);
-    if (response.url.includes("/queue/join")) queueIsFull = response.status === 503;
-    return response;
-  };
-
-  function say(text, fraction, isError = false) {
-    const status = byId("status");
-    status.textContent = text;
-    status.className = isError ? "xd-error" : "";
-    byId("progress").hidden = fraction === undefined;
-    if (fraction !== undefined) byId("progress").value = fraction;
-  }
+  const PARTS = ["cards", "notes", "extra", "evidence", "alternatives", "changes"];
+  const waiting = byId("cards").innerHTML;
+  let state, lam, shown;
 
   // Replacing equal markup would take the focus away from whoever is using it.
-  function fill(name, html) {
+  function fill(name, html = "") {
     const element = byId(name);
     if (element.xdHtml !== html) element.innerHTML = element.xdHtml = html;
   }
 
-  function showForming(images) {
-    for (const [kind, url] of Object.entries(images)) {
-      const blank = byId("cards").querySelector(`[data-kind="${kind}"] .xd-blank`);
-      if (blank) blank.style.backgroundImage = `url(${url})`;
+  function showForming() {
+    for (const blank of byId("cards").querySelectorAll(".xd-blank")) {
+      const url = state.forming[blank.parentElement.dataset.kind];
+      blank.style.backgroundImage = url ? `url(${url})` : "";
     }
   }
 
-  function showFrame(frame) {
-    for (const part of ["cards", "extra", "changes"]) fill(part, frame[part]);
-    fill("comparison", state.comparison);
-    fill("tradeoff", state.tradeoff);
-    byId("figure").href = frame.figure;
-    byId("archive").href = frame.archive;
-    byId("animation").href = state.animation;
-    byId("animation").hidden = !state.animation;
-    byId("sweep").hidden = !state.tradeoff;
+  function followInFilm() {
     for (const mark of byId("tradeoff").querySelectorAll("[data-lam]")) {
-      mark.setAttribute("aria-current", Number(mark.dataset.lam) === frame.lam);
+      const current = Number(mark.dataset.lam) === shown.lam;
+      mark.setAttribute("aria-current", current);
+      const film = mark.closest(".xd-film");
+      if (current && film) film.scrollLeft = mark.offsetLeft - (film.clientWidth - mark.clientWidth) / 2;
     }
   }
 
   function draw() {
-    if (!state) return;
     const gap = (frame) => Math.abs(frame.lam - lam);
-    shown = [...state.frames].sort((a, b) => gap(a) - gap(b))[0] ?? null;
+    shown = Object.values(state.frames).sort((a, b) => gap(a) - gap(b))[0];
+    for (const part of PARTS) fill(part, shown?.[part] ?? (part === "cards" ? waiting : ""));
+    for (const part of ["maps", "tradeoff"]) fill(part, state[part]);
+    fill("comparison", state.comparisons[shown?.lam]);
     byId("more").hidden = !shown;
-    let text = state.status;
-    if (shown) {
-      showFrame(shown);
-      const missing = gap(shown) > 1e-9 && !state.working;
-      const hint = missing ? `Press Explain for λ = ${lam}.` : state.status;
-      text = [shown.caption, hint].filter(Boolean).join("  ·  ");
-    } else {
-      showForming(state.forming);
-    }
-    say(state.error || text, state.working ? state.fraction : undefined, Boolean(state.error));
-    document.body.dataset.xdState = state.working ? "working" : state.error ? "error" : "done";
-  }
-
-  function restart(text, fraction) {
-    state = shown = null;
-    queueIsFull = false;
-    byId("cards").xdHtml = null;
-    fill("cards", byId("empty").innerHTML);
-    byId("more").hidden = true;
-    say(text, fraction);
-    document.body.dataset.xdState = fraction === undefined ? "idle" : "working";
-    return ++ticket;
+    byId("sweep").hidden = byId("animation").hidden = !state.tradeoff;
+    (shown ? followInFilm : showForming)();
+    const missing = shown && gap(shown) > 1e-9 ? `Press Explain for λ = ${lam}.` : "";
+    const words = [shown?.caption, state.working || !shown ? state.status : missing];
+    byId("status").textContent = state.error || words.filter(Boolean).join("  ·  ");
+    byId("status").className = state.error ? "xd-error" : "";
+    Object.assign(byId("progress"), { hidden: !state.working, value: state.fraction });
+    const phase = state.error ? "error" : shown ? "done" : "idle";
+    document.body.dataset.xdState = state.working ? "working" : phase;
   }
 
   document.addEventListener("input", ({ target }) => {
     target.closest(".xd-wipe")?.style.setProperty("--wipe", `${target.value}%`);
-  });
-  document.addEventListener("click", ({ target }) => {
-    const value = target.closest("[data-lam]")?.dataset.lam;
-    if (value === undefined) return;
-    const slider = document.querySelector("#xd-lam input[type=range]");
-    slider.value = value;
-    slider.dispatchEvent(new Event("input", { bubbles: true }));
+    if (target.id === "xd-exact") byId("board").classList.toggle("xd-pixels", target.checked);
   });
 
   return {
-    ticket: () => ticket,
-    edit: () => JSON.stringify(shown && { lam: shown.lam, image: shown.counterfactual }),
-    clear: () => restart("Press Explain."),
-    start: () => restart("Waiting for a turn…", 0),
+    fill,
+    // What the server needs to find the result on show.
+    shown: () => shown && { lam: shown.lam, token: state.token },
+    restart(working = false) {
+      const status = working ? "Waiting for a turn…" : "Press Explain.";
+      state = { working, status, fraction: 0, frames: {}, comparisons: {}, forming: {} };
+      fill("preview");
+      draw();
+    },
     slide(value) {
       lam = value;
-      draw();
+      if (state) draw();
     },
-    receive(message) {
-      if (message?.ticket !== ticket) return;
-      state = message;
+    receive({ frame, comparison, forming, done, ...rest }) {
+      if (frame) state.frames[frame.lam] = frame;
+      if (comparison) state.comparisons[comparison.lam] = comparison.html;
+      Object.assign(state.forming, forming);
+      Object.assign(state, rest, done && { working: false });
       draw();
-    },
-    failed() {
-      const text = queueIsFull
-        ? "The server is busy. Try again in a moment."
-        : "The request failed: the server refused it, or the connection was lost.";
-      say(text, undefined, true);
-      document.body.dataset.xdState = "error";
     },
   };
-})();
+};

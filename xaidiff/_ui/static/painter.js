@@ -1,23 +1,21 @@
 // A small canvas for drawing a digit or painting a region, by pointer or keyboard.
-window.xdPainters = {};
-window.xdPainter = (name, element, { colour, brush, onStroke }) => {
+// `onChange` gets the strokes as a data URL, or "" once they are cleared.
+window.xdPainter = (element, colour, brush, onChange) => {
   const canvas = element.querySelector("canvas");
   const cursor = element.querySelector(".xd-brush");
   const context = canvas.getContext("2d");
   const moves = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
   let at = [0.5, 0.5]; // in shares of the side
   let down = false;
-  let painted = false;
 
   function moveTo(next) {
     if (down) {
-      const side = canvas.width;
-      Object.assign(context, { strokeStyle: colour, lineWidth: brush * side, lineCap: "round" });
+      const { width, height } = canvas;
+      Object.assign(context, { strokeStyle: colour, lineWidth: brush * width, lineCap: "round" });
       context.beginPath();
-      context.moveTo(at[0] * side, at[1] * side);
-      context.lineTo(next[0] * side + 0.01, next[1] * side);
+      context.moveTo(at[0] * width, at[1] * height);
+      context.lineTo(next[0] * width + 0.01, next[1] * height);
       context.stroke();
-      painted = true;
     }
     at = next;
     const [left, top, width] = [...at, brush].map((share) => `${100 * share}%`);
@@ -28,7 +26,7 @@ window.xdPainter = (name, element, { colour, brush, onStroke }) => {
     const lifted = down && !pressed;
     down = pressed;
     moveTo(at);
-    if (lifted) onStroke?.();
+    if (lifted) onChange(canvas.toDataURL());
   }
 
   function place(event) {
@@ -36,10 +34,10 @@ window.xdPainter = (name, element, { colour, brush, onStroke }) => {
     moveTo([(event.clientX - box.left) / box.width, (event.clientY - box.top) / box.height]);
   }
 
-  function reset(side = canvas.width, background) {
-    canvas.width = canvas.height = side;
+  function reset([width, height] = [canvas.width, canvas.height], background) {
+    Object.assign(canvas, { width, height });
     if (background !== undefined) canvas.parentElement.style.backgroundImage = background;
-    down = painted = false;
+    down = false;
     moveTo(at);
   }
 
@@ -59,13 +57,10 @@ window.xdPainter = (name, element, { colour, brush, onStroke }) => {
     else return;
     event.preventDefault();
   });
-  element.querySelector("button").addEventListener("click", () => reset());
-  reset(192);
-  window.xdPainters[name] = { reset, picture: () => (painted ? canvas.toDataURL() : "") };
-};
-
-// The region is painted on the model's own pixels, and belongs to one picture.
-window.xdResetRegion = () => {
-  const seen = document.querySelector(".xd-seen > img");
-  window.xdPainters.region?.reset(Number(seen?.dataset.size ?? 64), seen ? `url(${seen.src})` : "");
+  element.querySelector("button").addEventListener("click", () => {
+    reset();
+    onChange("");
+  });
+  reset([192, 192]);
+  return { reset };
 };
