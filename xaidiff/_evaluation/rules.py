@@ -68,6 +68,13 @@ def _dot(x: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
     return x.lerp(_GREEN, mask), mask
 
 
+def _line(x: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    rows, columns = torch.randint(10, 54, (2, len(x), 1, 1, 1), generator=generator)
+    line = torch.arange(64)
+    mask = (((line[:, None] - rows).abs() <= 8) & ((line - columns).abs() <= 1)).float()
+    return x.lerp(_YELLOW, mask), mask
+
+
 def _either(x: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
     first = torch.rand(len(x), 1, 1, 1, generator=generator) < 0.5
     mask = torch.where(first, _BROW, _CHEEK)
@@ -136,7 +143,8 @@ RULES = {
     ),
     "darkened": Rule("tone", True, plant=_everywhere(_darkened, 0.5), plain=_darkened),
     "either patch": Rule("two sufficient", True, plant=_either, places=(_BROW, _CHEEK)),
-    "chin bar": Rule("local", True, plant=_sticker(_CHIN, _RED), places=(_CHIN,), held_out=True),
+    "chin bar": Rule("local", True, plant=_sticker(_CHIN, _RED), places=(_CHIN,)),
+    "wandering line": Rule("a different place", False, plant=_line, held_out=True),
     "greyed": Rule("colour", True, plant=_everywhere(_greyed, 0.7), plain=_greyed, held_out=True),
     "grain": Rule("texture", False, plant=_grain, plain=_blurred, held_out=True),
 }

@@ -13,7 +13,8 @@ from torch import Tensor
 from xaidiff._methods.fast.scene import Candidate, Scene
 
 NAME = "spot"
-_REACH = 1 / 16  # from a spot's centre to its edge, as a share of the side
+# From a spot's centre to its edge, as a share of the side. An edge between pixels has no gradient.
+_REACH = 0.063
 _PIXELS = 392 * 64 * 64  # that the classifier is shown: a large one gets fewer places
 _KEPT, _STEPS = 3, 20
 _RATES = (0.01, 0.01, 0.004, 0.004, 0.1)  # of the row, column, height, width and each channel
@@ -24,8 +25,7 @@ def _painted(scene: Scene, spots: Tensor) -> Tensor:
     side = scene.x.shape[-1]
     line = (torch.arange(side, device=spots.device) + 0.5) / side
     inside = spots[:, 2:4, None].clamp(max=2 * _REACH) - (line - spots[:, :2, None]).abs()
-    soft = (side * inside).sigmoid()  # for its gradient alone: a sharp edge may have none
-    rows, columns = ((side * inside.detach() + 0.5).clamp(0, 1) + soft - soft.detach()).unbind(1)
+    rows, columns = (side * inside + 0.5).clamp(0, 1).unbind(1)
     mask = rows[:, None, :, None] * columns[:, None, None, :]
     return scene.problem.confine(scene.x.lerp(spots[:, 4:, None, None].clamp(-1, 1), mask))
 
@@ -44,11 +44,13 @@ def _surveyed(scene: Scene) -> Tensor:
 @torch.enable_grad()
 def _refined(scene: Scene, spots: Tensor) -> Tensor:
     rates = spots.new_tensor([*_RATES[:4], *_RATES[4:] * scene.x.shape[1]])
+    best, most = spots, spots.new_full((len(spots), 1), -torch.inf)
     for step in range(_STEPS):
-        gained = scene.log_odds(_painted(scene, spots.requires_grad_())).sum()
-        (gradient,) = torch.autograd.grad(gained, spots)
+        odds = scene.log_odds(_painted(scene, spots.requires_grad_()))[:, None]
+        (gradient,) = torch.autograd.grad(odds.sum(), spots)
+        best, most = spots.where(odds > most, best).detach(), most.maximum(odds.detach())
         spots = spots.detach() + (1 - step / _STEPS) * rates * gradient.sign()
-    return spots
+    return best
 
 
 def propose(scene: Scene) -> list[Candidate]:
