@@ -96,6 +96,8 @@ def test_the_verdict_names_its_reason(valid, survived, rise, moved, genuine, rea
         ({"plausible": lambda: False}, "Judge it by eye: .* unlike real images"),
         ({"in_domain": lambda: False}, "Judge it by eye: .* unlike the prior's data"),
         ({"by_texture": lambda: True}, "Judge it by eye: .* finer than the prior can edit"),
+        ({"survived": lambda: [True] * 2 + [False] * 3}, "Judge it by eye: .* only 2 of 5"),
+        ({"survived": lambda: [True] + [False] * 4}, "It only fools the classifier: .* 1 of 5"),
         ({"kind": "without_closeness"}, "Judge it by eye"),
         ({"kind": "affirmative", "unchanged": True}, "Nothing changed"),
         ({"kind": "without_validity", "valid": False}, "As expected"),

@@ -25,6 +25,7 @@ _JPEG_QUALITY = 40
 _TURN = 5  # degrees
 _CLEANING_SIGMA = 0.2
 _FEWEST_SURVIVED = 4
+_FRAGILE = 2  # from here to that, it may be a true but thin cue, such as wire frames
 _LARGEST_RISE = 1.0  # bits/dim
 _RISE_A_LEVEL = 0.1  # a large edit may cost more: one real digit takes more bits than another
 _FAINT = 1.0  # grey levels; a fainter edit gets only that allowance, or pixel patterns would pass
@@ -107,12 +108,12 @@ def judge_example(facts: Facts) -> Verdict:
         return Verdict(False, reason)
     survived, rise, moved = facts.survived(), facts.rise, facts.moved
     count = f"{sum(survived)} of {len(survived)} checks (blur, JPEG, turns, denoising)"
-    faults = []
-    if sum(survived) < _FEWEST_SURVIVED:
-        faults.append(f"its label survives {count}")
+    faults = [f"its label survives {count}"] * (sum(survived) < _FEWEST_SURVIVED)
     if rise > max(_LARGEST_RISE * (moved >= _FAINT), _RISE_A_LEVEL * moved):
         cost = f"it is {rise:.2f} bits/dim less realistic than the original"
         faults.append(cost if moved >= _FAINT else f"{cost} for a barely visible change")
+    elif _FRAGILE <= sum(survived) < _FEWEST_SURVIVED:
+        return Verdict(False, f"Judge it by eye: its label survives only {count}.")
     if faults:
         return Verdict(False, f"It only fools the classifier: {', and '.join(faults)}.")
     if doubt := _doubt(facts):
