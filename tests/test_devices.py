@@ -18,6 +18,7 @@ from xaidiff._models.weights import read_tensors
 
 RELEASE, *MPS_LACKS = (FILES / "mps-lacks.txt").read_text().splitlines()
 FOUR = ROOT / "assets" / "digits" / "4.png"
+QUICK = {"target": "9", "method": "paper", "steps": 2}  # the stand-in is slow
 
 
 @pytest.fixture
@@ -118,10 +119,10 @@ def test_training_goes_on_on_the_cpu_if_the_device_fails(cli, shades, trains_the
 @pytest.mark.parametrize("lacking", ["zeros", "convolution", "convolution_backward", "mean.dim"])
 def test_an_automatic_device_that_fails_gives_way_to_the_cpu(digits, automatic, lacking):
     with fake_device([lacking]):
-        result = xaidiff.load("digits").explain(FOUR, target="9", steps=2)
+        result = xaidiff.load("digits").explain(FOUR, **QUICK)
     (note,) = result.notes
     assert note.startswith("The CPU was used") and f"operator {lacking} is" in note
-    assert result.counterfactual == digits.explain(FOUR, target="9", steps=2).counterfactual
+    assert result.counterfactual == digits.explain(FOUR, **QUICK).counterfactual
 
 
 def test_a_device_that_was_asked_for_does_not_give_way():
@@ -140,7 +141,7 @@ def test_neither_a_cancellation_nor_the_models_own_error_is_blamed_on_the_device
         explainer = xaidiff.load("digits")
         with pytest.raises(RuntimeError, match="enough"):
             explainer.explain(FOUR, target="9", on_progress=cancel)
-        assert len(calls) == 1 and explainer.explain(FOUR, target="9", steps=2).notes == ()
+        assert len(calls) == 1 and explainer.explain(FOUR, **QUICK).notes == ()
         classifier = xaidiff.Classifier(halves(), labels=list("abc"), size=16)
         with pytest.raises(xaidiff.InputError, match="2 outputs but 3 labels"):
             xaidiff.Explainer(classifier=classifier, prior=gaussian_prior()).predict(grey())

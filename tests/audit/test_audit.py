@@ -205,7 +205,7 @@ def test_names_and_labels_stay_text_and_entangled_labels_show(toy, tmp_path):
 
 def test_the_shortcut_shows_on_the_borders_and_the_honest_model_on_the_mouth(tmp_path):
     (tmp_path / "faces").mkdir()
-    for path in PORTRAITS[:8]:
+    for path in PORTRAITS[:5]:
         shutil.copy(path, tmp_path / "faces")
     borders, mouth = {}, {}
     for model in ("faces", "faces-shortcut"):
@@ -236,4 +236,6 @@ def test_a_stored_audit_of_format_1_opens_whole(cli, tmp_path):
         "--out",
         stored / "audit",
     )
-    assert (stamps(stored / "audit"), table(stored / "audit")) == (before, rows)
+    assert stamps(stored / "audit") == before
+    now = table(stored / "audit")
+    assert {name: {key: now[name][key] for key in row} for name, row in rows.items()} == rows

@@ -110,7 +110,7 @@ def test_the_bilateral_filter_spreads_values_up_to_an_edge():
 
 def test_a_spot_is_found_where_the_gradient_is_flat():
     def blue_corner(x):
-        blue = (x[:, 2] - x[:, 0])[:, 21:26, 5:10].mean((1, 2))
+        blue = (x[:, 2] - x[:, 0])[:, 23:28, 5:10].mean((1, 2))
         return (12 * (blue - 0.8).relu() - 4)[:, None]
 
     best, *_ = spot.propose(scene_for(problem_for(GREY, [1]), blue_corner))

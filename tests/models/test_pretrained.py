@@ -16,14 +16,17 @@ def runner_up(explainer, image):
 
 
 @pytest.mark.hub
-@pytest.mark.parametrize("name", ["timm/resnet18.a1_in1k", "microsoft/resnet-50"])
-def test_a_hub_classifier_is_explained(faces, name):
+@pytest.mark.parametrize(
+    ("name", "method"), [("timm/resnet18.a1_in1k", "fast"), ("microsoft/resnet-50", "paper")]
+)
+def test_a_hub_classifier_is_explained(faces, name, method):
     classifier = Classifier.from_pretrained(name)
     assert (len(classifier.labels), classifier._model.size) == (1000, (224, 224))
     assert classifier.labels[1].startswith("goldfish")
     assert classifier._model._mean == pytest.approx((0.485, 0.456, 0.406))
     explainer = xaidiff.Explainer(classifier=classifier, prior=faces.prior, device="cpu")
-    result = explainer.explain(PORTRAITS[0], target=runner_up(explainer, PORTRAITS[0]), steps=2)
+    target = runner_up(explainer, PORTRAITS[0])
+    result = explainer.explain(PORTRAITS[0], target=target, method=method, steps=2)
     assert result.adversarial.valid
     assert result.counterfactual.closeness > 0
 

@@ -15,7 +15,7 @@ from xaidiff._methods.fast.scene import Candidate, Scene
 NAME = "spot"
 # From a spot's centre to its edge, as a share of the side. An edge between pixels has no gradient.
 _REACH = 0.063
-_PIXELS = 392 * 64 * 64  # that the classifier is shown: a large one gets fewer places
+_ACROSS = 7  # places, up to 64 pixels; a larger classifier gets fewer
 _KEPT, _STEPS = 3, 20
 _RATES = (0.01, 0.01, 0.004, 0.004, 0.1)  # of the row, column, height, width and each channel
 
@@ -33,7 +33,7 @@ def _painted(scene: Scene, spots: Tensor) -> Tensor:
 def _surveyed(scene: Scene) -> Tensor:
     """The best few colours, each at its best place on a grid."""
     colours = [*itertools.product((-0.8, 0.8), repeat=scene.x.shape[1])]
-    across = max(2, int((_PIXELS / len(colours) / scene.zoom.large[0, 0].numel()) ** 0.5))
+    across = max(2, _ACROSS * 64 // max(64, *scene.zoom.large.shape[-2:]))
     centres = [(index + 0.5) / across for index in range(across)]
     places = itertools.product(centres, repeat=2)
     spots = scene.x.new_tensor([[(*p, _REACH, _REACH, *c) for c in colours] for p in places])
