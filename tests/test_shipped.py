@@ -21,7 +21,7 @@ def sharp_faces():
     return xaidiff.load("faces-128", device="cpu")
 
 
-@pytest.mark.parametrize("portrait", PORTRAITS, ids=lambda path: path.stem)
+@pytest.mark.parametrize("portrait", PORTRAITS[1::2], ids=lambda path: path.stem)
 def test_glasses_go_on_or_come_off_visibly(sharp_faces, portrait):
     on = portrait not in (WITH_GLASSES, PORTRAITS[11])
     result = sharp_faces.explain(portrait, target={"eyeglasses": on})

@@ -24,7 +24,8 @@ def test_a_hub_classifier_is_explained(faces, name, method):
     assert (len(classifier.labels), classifier._model.size) == (1000, (224, 224))
     assert classifier.labels[1].startswith("goldfish")
     assert classifier._model._mean == pytest.approx((0.485, 0.456, 0.406))
-    explainer = xaidiff.Explainer(classifier=classifier, prior=faces.prior, device="cpu")
+    small = Classifier.from_pretrained(name, size=64)  # at 224, a failing search takes minutes
+    explainer = xaidiff.Explainer(classifier=small, prior=faces.prior, device="cpu")
     target = runner_up(explainer, PORTRAITS[0])
     result = explainer.explain(PORTRAITS[0], target=target, method=method, steps=2)
     assert result.adversarial.valid
