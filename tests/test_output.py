@@ -11,6 +11,7 @@ from stand_ins import write_mnist
 
 import xaidiff
 from xaidiff import InputError, Result, _output
+from xaidiff._render.folder import result_files
 
 DIGITS = ROOT / "assets" / "digits"
 SEARCH = ("--model=digits", "--target=9", "--steps=2")
@@ -165,7 +166,8 @@ def test_a_save_that_stops_at_any_point_leaves_the_old_result(
     two_results, tmp_path, monkeypatch, killed
 ):
     old, new = two_results
-    before = contents(old.save(tmp_path))
+    before, drawn = contents(old.save(tmp_path)), result_files(new)
+    monkeypatch.setattr("xaidiff._render.folder.result_files", lambda result: drawn)
     for allowed in itertools.count():
         moves = itertools.count()
 

@@ -66,6 +66,7 @@ def test_an_installed_copy_explains_a_portrait(tmp_path, origin):
         "explain",
         portrait,
         "--target=eyeglasses=yes",
+        "--model=faces-128",
         "--out=out",
         **outside,
     )

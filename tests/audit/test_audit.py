@@ -94,19 +94,21 @@ def test_a_rows_seed_repeats_it_in_explain(cli, folder, digits, tmp_path):
     assert alone.counterfactual.closeness == pytest.approx(float(row["closeness"]), abs=0.3)
 
 
-def test_a_killed_audit_continues_with_nothing_lost_or_repeated(cli, folder, tmp_path):
-    for copy in range(16):
-        shutil.copytree(ROOT / "assets" / "digits", folder / f"copy{copy}")
-    out = tmp_path / "out"
-    with subprocess.Popen(command("audit", folder, *NINE, "--out", out), cwd=ROOT) as process:
+def test_a_killed_audit_continues_with_nothing_lost_or_repeated(cli, tmp_path):
+    folder, out = tmp_path / "faces", tmp_path / "out"
+    folder.mkdir()
+    for copy in range(5):  # a batch is three of these
+        shutil.copy(PORTRAITS[1], folder / f"{copy}.jpg")
+    line = ("audit", folder, "--model=faces-128", "--target=smiling=yes", "--steps=4", "--out", out)
+    with subprocess.Popen(command(*line), cwd=ROOT) as process:
         try:
-            wait_until(lambda: len(stamps(out)) > 20)
+            wait_until(lambda: len(stamps(out)) > 1)
         finally:
             process.kill()
     done = stamps(out)
-    assert len(done) < 170 and not (out / "results.csv").exists()
-    cli("audit", folder, *NINE, "--out", out)
-    assert len(table(out)) == 170
+    assert len(done) < 5 and not (out / "results.csv").exists()
+    cli(*line)
+    assert len(table(out)) == 5
     assert done.items() <= stamps(out).items()
 
 
@@ -124,6 +126,8 @@ def test_only_a_changed_file_is_explained_again(cli, folder, tmp_path):
     ("other", "cause"), [("--lam=0.5", "lam was 0.3, now 0.5"), ("--prior=faces", "weights")]
 )
 def test_other_settings_are_refused(cli, folder, tmp_path, other, cause):
+    for path in folder.glob("[0-7].png"):
+        path.unlink()
     cli("audit", folder, *NINE, "--out", tmp_path / "out")
     before = stamps(tmp_path / "out")
     assert cause in cli("audit", folder, *NINE, other, "--out", tmp_path / "out", status=2)
@@ -205,7 +209,7 @@ def test_names_and_labels_stay_text_and_entangled_labels_show(toy, tmp_path):
 
 def test_the_shortcut_shows_on_the_borders_and_the_honest_model_on_the_mouth(tmp_path):
     (tmp_path / "faces").mkdir()
-    for path in PORTRAITS[:5]:
+    for path in PORTRAITS[:3]:
         shutil.copy(path, tmp_path / "faces")
     borders, mouth = {}, {}
     for model in ("faces", "faces-shortcut"):

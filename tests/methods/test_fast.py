@@ -131,6 +131,30 @@ def test_a_larger_candidate_wins_only_for_realism_and_says_so(strain, winner):
     )
 
 
+@pytest.mark.parametrize(("disturbance", "winner"), [(0.1, "smear"), (0.5, "colour")])
+def test_a_new_colour_wins_over_an_implausible_edit_whatever_its_strain(disturbance, winner):
+    scene, walks = scene_for(problem_for(X, [1, 0]), corner), []
+    realisms = Realism(1, disturbance, 0.1, disturbance < 0.36), Realism(2, 0.6, 0.1, False)
+    for name, rows, realism in zip(("smear", "colour"), (9, 14), realisms, strict=True):
+        edited = X.clone()
+        edited[..., :rows, :10] = 0.6
+        walks.append(Walk(scene, replace(scene.straight(name, edited), gentle=name == "colour")))
+        vars(walks[-1])["realism"] = realism
+    assert choose(walks).winner.candidate.name == winner
+
+
+def test_softening_makes_a_hairline_bolder_from_the_default_lambda_up():
+    def line(x):
+        return 16 * x[..., 8, :].mean((1, 2))[:, None]
+
+    drawn = X.clone()
+    drawn[..., 8, :] = 1
+    scenes = (scene_for(problem_for(X, [1]), line, soften=share) for share in (0, 0.25))
+    plain, softened = (Walk(scene, scene.straight("any", drawn)) for scene in scenes)
+    assert softened.distance == pytest.approx(plain.distance / 0.75, rel=0.15)
+    assert torch.equal(softened.at(0.2), plain.at(0.2))
+
+
 def test_a_drawing_keeps_its_edit_whole():
     black, bright = -torch.ones_like(X), -torch.ones_like(X)
     bright[..., 2:10, 2:10] = 1

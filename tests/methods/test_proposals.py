@@ -84,6 +84,20 @@ def test_the_strongest_change_never_turns_a_hue_into_its_opposite():
     assert (dyed[:, 0] > dyed[:, 2]).all()
 
 
+def test_a_colour_that_earns_little_on_this_photo_is_not_proposed():
+    def top_if_dark(x):
+        """The top's colour counts only where the bottom is dark, as it is on the average image."""
+        return spot_and_top(x)[:, 1:] * (x[..., 28:, 16:].mean((1, 2, 3)) < 0.2)[:, None] - 1
+
+    dark = striped()
+    dark[..., 28:, 16:] = 0
+    scenes = (
+        scene_for(problem_for(x, [1], mirror=False), top_if_dark, smooth_prior)
+        for x in (dark, striped())
+    )
+    assert [len(recolour.propose(scene)) for scene in scenes] == [1, 0]
+
+
 def test_a_bold_thing_is_repainted_whole_and_nothing_else_is():
     x = GREY.clone()
     x[..., 21:28, 4:11] = 0.9

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -6,8 +8,10 @@ from PIL import Image
 
 import xaidiff
 from xaidiff import Classifier, InputError
+from xaidiff._engine.batch import Case
 from xaidiff._images.pixels import to_tensor
 from xaidiff._models.processors import follow_processor
+from xaidiff._settings import Settings
 
 
 def runner_up(explainer, image):
@@ -38,11 +42,17 @@ def test_both_samplers_run_on_a_hub_prior(toy, method):
     prior = xaidiff.load_prior("google/ddpm-cifar10-32")
     explainer = xaidiff.Explainer(classifier=toy.classifier, prior=prior, device="cpu")
     target = {"top": explainer.predict(PORTRAITS[0])["top"] < 0.5}
-    result = explainer.explain(PORTRAITS[0], target=target, method=method, steps=4, lam=1)
-    assert 2 < result.original.fidelity < 6
-    assert result.counterfactual.image.size == (32, 32)
-    assert distance(result.counterfactual.image, result.original.image) > 0
-    assert result.counterfactual.validity > 1 - result.original.validity
+    x = to_tensor(explainer._engine.frame(PORTRAITS[0]).image)
+    case = Case(x, Settings(target, lam=1, method=method, steps=4), alternatives=False)
+    quick = replace(explainer._engine.bundle, settings={"survey": 0})
+    (examples,) = explainer._engine.with_bundle(quick).examples(
+        [case], ["original", "counterfactual"]
+    )
+    original, found = examples.values()
+    assert 2 < original.fidelity < 6
+    assert found.image.size == (32, 32)
+    assert distance(found.image, original.image) > 0
+    assert found.validity > 1 - original.validity
 
 
 def quadrants(side):

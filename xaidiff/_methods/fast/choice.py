@@ -38,6 +38,11 @@ def _more_realistic(walk: Walk, than: Walk) -> bool:
     this, that = walk.realism, than.realism
     if walk.scene.flat:  # the prior makes no error on a plain ground, so a ratio says nothing
         return this.rejected < _EASIER * that.rejected
+    if walk.candidate.gentle != than.candidate.gentle:
+        # A new colour strains the prior however real it looks, and a smear often does not.
+        gentle, other = (this, that) if walk.candidate.gentle else (that, this)
+        if not other.plausible or gentle.disturbance < other.disturbance:
+            return walk.candidate.gentle
     calmer = not that.plausible and that.strain > _EASIER and this.disturbance < that.disturbance
     return calmer or this.strain < _EASIER * that.strain
 

@@ -27,6 +27,7 @@ class Candidate:
     whole: bool = False  # whether a part of it would leave a ghost
     everywhere: bool = False  # whether it adjusts the whole image by one number
     solid: bool = False  # whether it is too simple to be a pixel pattern
+    gentle: bool = False  # whether it keeps the photo's own shapes and texture, as far as it can
 
 
 @dataclass(frozen=True)

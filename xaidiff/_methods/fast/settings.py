@@ -8,6 +8,7 @@ from typing import Any
 from xaidiff._methods.samplers import unusable_setting
 
 _MAY_BE_ZERO = (
+    "soften",
     "momentum",
     "colour",
     "focus",
@@ -30,6 +31,7 @@ class FastSettings:
     gain: float = 60.0  # the push over all steps, from the default λ upward
     log_odds: float = 4.5  # how far past the decision boundary to go, at the default λ
     views: int = 4
+    soften: float = 0.0  # pixels; the label must outlast this shift, which fades thin lines
     momentum: float = 0.0  # of the push; it helps to grow a whole object from nothing
     colour: float = 0.25  # the weight of the gradient's hue; at 1, dark hair turns green
     reach: float = 2.0  # pixels over which the size of a change is averaged

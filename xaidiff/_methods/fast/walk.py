@@ -12,9 +12,10 @@ from xaidiff._methods.fast.aims import aim_of
 from xaidiff._methods.fast.scene import Candidate, Scene
 from xaidiff._methods.realism import Realism
 from xaidiff._methods.samplers import DEFAULT_LAM
-from xaidiff._methods.views import shifted_views
+from xaidiff._methods.views import shifted_views, softened
 
 _FIRM = 1.5  # log-odds; under them, small changes of view often undo a label
+_FADING = 0.5  # the log-odds that softening may cost
 _GRID = 6  # strengths, and as many again within the one in which the aim is passed
 
 
@@ -25,10 +26,13 @@ class _Stretch:
     strengths: list[float]
     images: Tensor
     odds: Tensor
+    lasting: Tensor  # the odds, or less where softening the image costs much of them
     shares: Tensor  # of the aim, that each must reach
 
-    def first(self, aim: float) -> int | None:
-        reached = self.odds >= (aim * self.shares if aim > 0 else aim)
+    def first(self, aim: float, lasting: bool) -> int | None:
+        reached = (self.lasting if lasting else self.odds) >= (
+            aim * self.shares if aim > 0 else aim
+        )
         return next((index for index, yes in enumerate(reached.tolist()) if yes), None)
 
 
@@ -42,10 +46,16 @@ class Walk:
 
     def _along(self, low: float, high: float, count: int = _GRID) -> _Stretch:
         if (low, high) not in self._stretches:
-            strengths, start = torch.linspace(low, high, count + 1)[1:], self.scene.zoom.large
-            images = quantise(self.candidate.path(strengths.to(start.device)))
+            scene, strengths = self.scene, torch.linspace(low, high, count + 1)[1:]
+            images = quantise(self.candidate.path(strengths.to(scene.x.device)))
+            may_be_thin = scene.context.differentiable and not self.candidate.everywhere
+            if scene.settings.soften and may_be_thin:
+                both = torch.cat([images, softened(images, scene.settings.soften)])
+                odds, soft = scene.log_odds(both).split(count)
+            else:
+                odds = soft = scene.log_odds(images)
             self._stretches[low, high] = _Stretch(
-                strengths.tolist(), images, self.scene.log_odds(images), self.scene.share(images)
+                strengths.tolist(), images, odds, odds.minimum(soft + _FADING), scene.share(images)
             )
         return self._stretches[low, high]
 
@@ -55,20 +65,20 @@ class Walk:
         aim = aim_of(lam, scene.start, scene.settings.log_odds)
         if lam == 0 or aim <= scene.start:
             return scene.zoom.large
-        low = 0.0
-        if candidate.whole and lam >= DEFAULT_LAM:
+        low, plain = 0.0, lam >= DEFAULT_LAM  # from there up, the change must be plain to see
+        if candidate.whole and plain:
             full = self._along(0, 1, count=1)
             if full.odds >= _FIRM:
-                if full.first(aim) is not None or lam == DEFAULT_LAM:
+                if full.first(aim, plain) is not None or lam == DEFAULT_LAM:
                     return full.images
                 more = self._along(1, candidate.longest)
-                if (index := more.first(aim)) is None:
+                if (index := more.first(aim, plain)) is None:
                     index = int(more.odds.argmax())
                 return more.images[index][None] if more.odds[index] > full.odds else full.images
         coarse = self._along(low, candidate.longest)
-        if (index := coarse.first(aim)) is not None:
+        if (index := coarse.first(aim, plain)) is not None:
             fine = self._along([low, *coarse.strengths][index], coarse.strengths[index])
-            return fine.images[-1 if (index := fine.first(aim)) is None else index][None]
+            return fine.images[-1 if (index := fine.first(aim, plain)) is None else index][None]
         best = int(coarse.odds.argmax())
         is_better = lam <= DEFAULT_LAM or coarse.odds[best] > self.log_odds
         return coarse.images[best][None] if is_better else self.image

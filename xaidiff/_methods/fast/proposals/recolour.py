@@ -5,6 +5,7 @@ is changed first, along the photo's own edges and with its texture kept.
 """
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch.nn.functional as F
@@ -23,6 +24,7 @@ _MARGIN = 0.92  # keeps black and white finite on the curve of `_stretched`
 _MEDIAN = 0.36
 _FLATTENING = 0.3  # lightening a dark thing multiplies its contrast; this much is taken back
 _BY_COLOUR = 2.0  # the least log-odds that colour alone must be worth
+_LEAST_SHARE = 1 / 3  # of the way; with less, the colour would get credit for the gradient's work
 _STRONGEST = 1.3  # at strength 1, the thing has the label's usual colour
 _MOST_HUE_OFF = 0.6  # taking away more of a hue gives its opposite: gold turns blue
 
@@ -83,7 +85,7 @@ def _shift(x: Tensor, saliency: Saliency, on: bool) -> Tensor:
     return _resized(blur(region, 0.7), side) * shift
 
 
-def _candidate(scene: Scene, label: int, saliency: Saliency) -> Candidate:
+def _candidate(scene: Scene, label: int, saliency: Saliency) -> Candidate | None:
     x, on = scene.x, bool(scene.problem.goal.signs[0, label] > 0)
     shift = _shift(x, saliency, on) * (1 if scene.problem.mask is None else scene.problem.mask)
     lighter, most_hue = shift.mean(1, keepdim=True), _STRONGEST if on else _MOST_HUE_OFF
@@ -93,8 +95,12 @@ def _candidate(scene: Scene, label: int, saliency: Saliency) -> Candidate:
         return _shifted(x, per_image(strengths) * lighter + hue)
 
     full = path(x.new_full((1,), 1 if on else _STRONGEST))
-    if scene.log_odds(full) >= scene.settings.log_odds / 2:
+    margins, enough = scene.margins_of(full), scene.settings.log_odds / 2
+    if scene.problem.goal.weakest(margins) >= enough:
         return Candidate(NAME, lambda strengths: scene.zoom.rough(path(strengths)), _STRONGEST)
+    before, after = (float(each[0, label]) * (1 if on else -1) for each in (scene.margins, margins))
+    if after - before < _LEAST_SHARE * (enough - before):
+        return None
     # The gradient finishes the work, within what was recoloured. Other labels keep to their place.
     room = (2 * blur((shift != 0).float().amax(1, keepdim=True) * saliency.tint, 1)).clamp(max=1)
     others = {other: usual(scene, other) for other in scene.unmet}
@@ -103,8 +109,9 @@ def _candidate(scene: Scene, label: int, saliency: Saliency) -> Candidate:
 
 
 def propose(scene: Scene) -> list[Candidate]:
-    return [
+    found = (
         _candidate(scene, label, saliency)
         for label in scene.unmet
         if (saliency := usual(scene, label)) and saliency.colour_gain > _BY_COLOUR
-    ]
+    )
+    return [replace(candidate, gentle=True) for candidate in found if candidate]
