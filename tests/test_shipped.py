@@ -5,8 +5,12 @@ import pytest
 from known import PORTRAITS, ROOT, WITH_GLASSES, distance, pixels
 
 import xaidiff
-from xaidiff._images.pixels import to_tensor
+from xaidiff._engine.batch import Case
+from xaidiff._images.blur import blur
+from xaidiff._images.pixels import quantise, to_tensor
+from xaidiff._methods.problem import Sample
 from xaidiff._metrics.verdict import unseen_views
+from xaidiff._settings import Settings
 
 EYE_BAND = slice(44, 84)  # at 128 pixels
 FACE = slice(28, 52), slice(24, 40)
@@ -63,6 +67,33 @@ def test_a_sweep_that_dyes_or_erases_grows_and_matches_explain(faces, target):
     assert 0.15 < distances[1] / distances[2] < 0.7  # no cliff
     alone = faces.explain(PORTRAITS[0], target=target, steps=6)
     assert distance(alone.counterfactual.image, results[2].counterfactual.image) < 0.3
+
+
+def sticker(x):
+    x = x.clone()
+    x[..., 8:16, 6:14] = x.new_tensor([-0.8, 0.8, -0.6]).view(3, 1, 1)
+    return x
+
+
+def ghost(x):
+    return x.lerp(x.roll((3, 4), (-2, -1)), 0.5)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [
+        (lambda x: blur(x, 2), "detail"),
+        (ghost, "much of the face"),
+        (sticker, "unlike real images"),
+        (lambda x: x - 0.03, "A genuine change"),
+    ],
+)
+def test_a_spoiled_face_is_not_called_realistic(faces, spoil, reason):
+    engine = faces._engine
+    x = to_tensor(engine.frame(PORTRAITS[0]).image)[None]
+    samples = {"original": Sample(x), "counterfactual": Sample(quantise(spoil(x)))}
+    case = Case(x[0], Settings({"eyeglasses": False}))  # a label that every change keeps
+    assert reason in engine._measurer()(case, samples)["counterfactual"].verdict.reason
 
 
 def test_the_same_seed_gives_the_same_faces(faces):

@@ -133,6 +133,21 @@ def test_a_spot_is_found_where_the_gradient_is_flat():
     assert (edited - GREY)[..., :16, :].abs().max() == (edited - GREY)[..., 16:].abs().max() == 0
 
 
+@pytest.mark.parametrize("turned", [False, True])
+def test_a_bar_is_found_where_no_square_will_do(turned):
+    def red_bar(x):
+        red = (x[:, 0] - x[:, 1:].amax(1)).relu()
+        red = red.mT if turned else red
+        along = torch.nn.functional.avg_pool2d(red, (1, 6), 1)
+        thin = along[:, 2:-2] - along[:, :-4] - along[:, 4:]
+        return (8 * (thin.amax((1, 2)) - 0.8))[:, None]
+
+    best, *_ = spot.propose(scene_for(problem_for(GREY, [1]), red_bar))
+    changed = (best.path(ONE) != GREY).any(1)[0]
+    height, width = changed.any(1).sum(), changed.any(0).sum()
+    assert red_bar(best.path(ONE)) > 3 and (height > width) == turned
+
+
 def test_among_classes_the_evidence_for_the_present_one_is_erased():
     def spotted_or_not(x):
         return spot_and_top(x)[:, :1] * torch.tensor([1.0, -1.0, 0.0]) - torch.tensor([0, 0, 9.0])

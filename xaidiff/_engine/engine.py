@@ -227,10 +227,11 @@ class Engine:
     def _measurer(self) -> Callable[[Case, Mapping[str, Sample]], dict[str, Example]]:
         """A function that measures one case's samples, and remembers the images it has seen."""
         limit, meters = FastSettings.with_overrides(self.bundle.settings).realism, {}
+        faces = self.bundle.framing == "face"
 
         def measure(case: Case, samples: Mapping[str, Sample], on: Models) -> dict[str, Example]:
             if on.device not in meters:
-                meters[on.device] = Meter(on.classifier, on.prior, on.device, limit)
+                meters[on.device] = Meter(on.classifier, on.prior, on.device, limit, faces)
             goal = Goal.of([case.settings.target], on.classifier, on.device)
             return meters[on.device].examples(samples, goal, case.settings)
 

@@ -17,6 +17,7 @@ from xaidiff._methods.realism import Critic
 from xaidiff._metrics.closeness import closeness
 from xaidiff._metrics.evidence import evidence
 from xaidiff._metrics.fidelity import fidelity
+from xaidiff._metrics.likeness import detail_kept, face_change
 from xaidiff._metrics.verdict import Facts, judge_example, unseen_views
 from xaidiff._models.classifier import TorchClassifier
 from xaidiff._models.denoiser import Denoiser
@@ -25,6 +26,7 @@ from xaidiff._settings import Settings
 from xaidiff._target import describe
 
 _AIMS_AT_ORIGINAL = ("original", "affirmative")
+_FOREIGN = 4.0  # the strain from which an edit has put on a face what no face has
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,16 +63,23 @@ class Meter:
     """Remembers what it has measured, since a sweep repeats many of its images."""
 
     def __init__(
-        self, classifier: TorchClassifier, prior: Denoiser, device: torch.device, limit: float
+        self,
+        classifier: TorchClassifier,
+        prior: Denoiser,
+        device: torch.device,
+        limit: float,
+        faces: bool,
     ) -> None:
-        """`limit` is that of a realistic edit's disturbance."""
-        self.classifier, self.prior, self.device = classifier, prior, device
+        """`limit` is that of a realistic edit's disturbance. Aligned `faces` have a better test."""
+        self.classifier, self.prior, self.device, self.faces = classifier, prior, device, faces
         self._readings: dict[bytes, _Reading] = {}
         self._evidence: dict[tuple[object, ...], np.ndarray] = {}
         self._critic = functools.cache(lambda first: Critic(prior.denoise, first.small, limit))
-        self._plausible = functools.cache(
-            lambda first, now: self._critic(first)(now.small).plausible
-        )
+        self._realism = functools.cache(lambda first, now: self._critic(first)(now.small))
+
+    def _plausible(self, first: _Reading, now: _Reading) -> bool:
+        realism = self._realism(first, now)
+        return realism.strain <= _FOREIGN if self.faces else realism.plausible
 
     def _read(self, sample: Sample) -> _Reading:
         key, x = to_bytes(sample.image).cpu().numpy().tobytes(), sample.image[0].to(self.device)
@@ -114,6 +123,8 @@ class Meter:
                 possible=kind != "adversarial" or self.classifier.differentiable,
                 rise=now.fidelity - first.fidelity,
                 moved=closeness(now.x, first.x, "l1"),
+                face_change=face_change(now.small, first.small) if self.faces else 0.0,
+                detail=detail_kept(now.small, first.small) if self.faces else 1.0,
                 survived=lambda: aim.met(now.view_margins).tolist(),
                 in_domain=lambda: self._critic(first).in_domain,
                 plausible=lambda: self._plausible(first, now),

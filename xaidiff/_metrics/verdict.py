@@ -29,6 +29,8 @@ _FRAGILE = 2  # from here to that, it may be a true but thin cue, such as wire f
 _LARGEST_RISE = 1.0  # bits/dim
 _RISE_A_LEVEL = 0.1  # a large edit may cost more: one real digit takes more bits than another
 _FAINT = 1.0  # grey levels; a fainter edit gets only that allowance, or pixel patterns would pass
+_REDRAWN = 7.5  # grey levels of `face_change`
+_BLURRED = 0.6  # of the detail
 
 
 def _jpeg(image: Image.Image) -> Image.Image:
@@ -71,6 +73,8 @@ class Facts:
     possible: bool  # whether this classifier can have such an example
     rise: float  # of the fidelity over the original's, in bits/dim
     moved: float  # from the original, in grey levels
+    face_change: float  # in grey levels; 0 where the images are not aligned faces
+    detail: float  # the share of a face's that is left; 1 for other images
     survived: Callable[[], list[bool]]  # whether its label does, in each view
     in_domain: Callable[[], bool]  # whether the original is like the prior's data
     plausible: Callable[[], bool]  # whether the prior finds the edit like real images
@@ -99,6 +103,10 @@ def _doubt(facts: Facts) -> str | None:
         return "it rests on detail finer than the prior can edit or judge, and may be a smear"
     if facts.kind == "without_closeness":
         return "nothing is left of the original to compare its shapes with"
+    if facts.detail < _BLURRED:
+        return "it has lost much of the photo's detail"
+    if facts.face_change > _REDRAWN:
+        return "much of the face has changed, and may be smeared or someone else's"
     return None if facts.plausible() else "the prior finds the edit unlike real images"
 
 
