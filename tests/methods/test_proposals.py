@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import pytest
 import torch
-from known import GaussianDenoiser, problem_for, scene_for
+from known import PORTRAITS, GaussianDenoiser, problem_for, scene_for
 
 from xaidiff._images.blur import blur, blur_within
+from xaidiff._images.pixels import to_tensor
 from xaidiff._methods.fast.proposals import recolour, repaint, spot
 from xaidiff._methods.fast.pruning import pruned
 from xaidiff._methods.fast.saliency import MeanSaliency
@@ -146,6 +147,21 @@ def test_a_bar_is_found_where_no_square_will_do(turned):
     changed = (best.path(ONE) != GREY).any(1)[0]
     height, width = changed.any(1).sum(), changed.any(0).sum()
     assert red_bar(best.path(ONE)) > 3 and (height > width) == turned
+
+
+@pytest.mark.parametrize("number", [6, 9])
+@torch.no_grad()
+def test_a_sticker_is_erased_without_what_lies_beside_it(faces, number):
+    def yellow_corner(x):
+        red, green, blue = x[..., 2:10, 2:10].mean((2, 3)).split(1, dim=1)
+        return 10 * ((red + green) / 2 - blue - 1)
+
+    x = to_tensor(faces._engine.frame(PORTRAITS[number]).image)[None]
+    x[..., 2:10, 2:10] = torch.tensor([0.9, 0.9, -0.9]).view(3, 1, 1)
+    scene = scene_for(problem_for(x, [-1]), yellow_corner, faces._engine.prior.denoise, survey=0)
+    (erased,) = (candidate.path(ONE) for candidate in repaint.propose(scene))
+    change = (erased - x).abs()
+    assert yellow_corner(erased) < 0 and change[..., :12, :12].sum() > 0.95 * change.sum()
 
 
 def test_among_classes_the_evidence_for_the_present_one_is_erased():

@@ -13,17 +13,24 @@ _IGNORED = 0.06  # of the gradient's peak
 _WORTH = 0.25  # of what the best part earns for each grey level
 _MOST_PARTS = 6
 _BOLD = 0.4  # of the largest change
+_FOREIGN = 0.3  # the strain under which an erasure has taken away what no real image has
+_EARNING = 0.15  # of the strongest evidence
 _NEARLY = 0.93  # of the log-odds gained
 
 
-def _sensitivity(scene: Scene, edited: Tensor) -> Tensor:
-    """The size of the classifier's gradient along the edit, as a share of its peak."""
+def _gradients(scene: Scene, edited: Tensor) -> Tensor:
+    """The classifier's, at a few points along the edit."""
     along = (torch.arange(_PATH_POINTS, device=edited.device) + 0.5) / _PATH_POINTS
     with torch.enable_grad():
         path = torch.lerp(scene.x, edited, along.view(-1, 1, 1, 1)).requires_grad_()
         gained = (scene.problem.goal.signs * scene.margins_of(path)).sum()
-        (gradient,) = torch.autograd.grad(gained, path)
-    size = blur(gradient.abs().mean((0, 1), keepdim=True), scene.settings.reach / 2)
+        return torch.autograd.grad(gained, path)[0]
+
+
+def _sensitivity(scene: Scene, edited: Tensor) -> Tensor:
+    """The size of the classifier's gradient along the edit, as a share of its peak."""
+    size = _gradients(scene, edited).abs().mean((0, 1), keepdim=True)
+    size = blur(size, scene.settings.reach / 2)
     return size / size.max().clamp(min=1e-30)
 
 
@@ -44,16 +51,30 @@ def _earned(scene: Scene, images: Tensor) -> Tensor:
     return (scene.problem.goal.signs * scene.margins_of(images)).sum(1)
 
 
-def _core(scene: Scene, edited: Tensor) -> Tensor:
-    """Only the boldest of the edit, if that earns as much and looks as real."""
-    x = scene.x
-    size = blur((edited - x).abs().mean(1, keepdim=True), scene.settings.reach / 2)
-    bold = F.max_pool2d((size > _BOLD * size.max()).float(), 3, 1, 1)
+def _kept(scene: Scene, edited: Tensor, sizes: Tensor, share: float) -> Tensor | None:
+    """The edit where `sizes` has this share of its peak, if that earns as much."""
+    x, size = scene.x, blur(sizes, scene.settings.reach / 2)
+    bold = F.max_pool2d((size > share * size.max()).float(), 3, 1, 1)
     core = x.lerp(edited, bold.maximum(blur(bold, scene.settings.reach / 4)))
     before, kept, full = _earned(scene, torch.cat([x, core, edited])).tolist()
-    if kept - before < _NEARLY * (full - before):
+    return core if kept - before >= _NEARLY * (full - before) else None
+
+
+def _core(scene: Scene, edited: Tensor) -> Tensor:
+    """Only the boldest of the edit, if that earns as much and looks as real."""
+    core = _kept(scene, edited, (edited - scene.x).abs().mean(1, keepdim=True), _BOLD)
+    if core is None or _NEARLY**3 * scene.critic(core).strain > scene.critic(edited).strain:
         return edited
-    return core if _NEARLY**3 * scene.critic(core).strain <= scene.critic(edited).strain else edited
+    return core
+
+
+def _without_margin(scene: Scene, erased: Tensor) -> Tensor:
+    """A thing that the prior has never seen, such as a sticker, has no shadow or rim to take."""
+    if scene.critic(erased).strain > _FOREIGN:
+        return erased
+    evidence = (_gradients(scene, erased) * (erased - scene.x)).sum((0, 1), keepdim=True).abs()
+    core = _kept(scene, erased, evidence, _EARNING)
+    return core if core is not None and scene.critic(core).strain <= _FOREIGN else erased
 
 
 def pruned(scene: Scene, name: str, edited: Tensor, whole: bool = False) -> list[Candidate]:
@@ -85,4 +106,6 @@ def pruned(scene: Scene, name: str, edited: Tensor, whole: bool = False) -> list
         elif suffices(lean := x + kept.sum(0)):
             edits = [lean]
     cores = edits if scene.flat or problem.held.any() else [_core(scene, each) for each in edits]
+    if whole and not scene.flat and scene.context.differentiable:
+        cores = [_without_margin(scene, each) for each in cores]
     return [scene.straight(name, each, whole) for each in cores]
