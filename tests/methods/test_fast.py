@@ -143,6 +143,17 @@ def test_a_new_colour_wins_over_an_implausible_edit_whatever_its_strain(disturba
     assert choose(walks).winner.candidate.name == winner
 
 
+@pytest.mark.parametrize(("plausible", "winner"), [(True, "drawn"), (False, "sticker")])
+def test_a_sticker_wins_only_if_nothing_drawn_is_plausible(plausible, winner):
+    scene, walks = scene_for(problem_for(X, [1, 0]), corner, farthest=1), []
+    for name, rows in (("sticker", 9), ("drawn", 14)):
+        edited = X.clone()
+        edited[..., :rows, :10] = 0.6
+        walks.append(Walk(scene, replace(scene.straight(name, edited), solid=name == "sticker")))
+        vars(walks[-1])["realism"] = Realism(1, 0.3, 0.1, plausible)
+    assert choose(walks).winner.candidate.name == winner
+
+
 def test_softening_makes_a_hairline_bolder_from_the_default_lambda_up():
     def line(x):
         return 16 * x[..., 8, :].mean((1, 2))[:, None]

@@ -83,11 +83,15 @@ def choose(walks: list[Walk]) -> Choice:
         near = other.distance <= other.scene.settings.farthest * painted[0].distance
         if near and _more_realistic(other, winner):
             winner = other
+    if winner.candidate.solid:  # a sticker is close and never realistic: it is the last resort
+        drawn = (w for w in painted if not w.candidate.solid and w.realism.plausible)
+        winner = next(drawn, winner)
     return Choice(winner) if winner is closest else _beats(winner, closest, "is more realistic")
 
 
 def _alike(one: Walk, other: Walk) -> bool:
-    if one.candidate.everywhere or other.candidate.everywhere:
+    spots = one.candidate.solid and other.candidate.solid  # their colours tell them apart
+    if spots or one.candidate.everywhere or other.candidate.everywhere:
         a, b = one.change, other.change
     else:
         side = max(one.image.shape[-2:])
