@@ -16,6 +16,8 @@ VENV = ROOT / ".venv"
 PYTHON = str(VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
 # On Linux, PyPI's torch brings gigabytes of CUDA. An empty value takes that one anyway.
 TORCH_INDEX = os.environ.get("XAIDIFF_TORCH_INDEX", "https://download.pytorch.org/whl/cpu")
+PAIR = ("torch", "torchvision")
+SITES = ("lib/python*/site-packages", "Lib/site-packages")
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 
 
@@ -23,19 +25,52 @@ def module(*arguments: str) -> int:
     return subprocess.run([PYTHON, "-m", *arguments], cwd=ROOT, check=False).returncode
 
 
+def pair() -> dict[str, str]:
+    """The installed versions of torch and torchvision."""
+    found = (path for folder in SITES for path in VENV.glob(f"{folder}/torch*.dist-info"))
+    versions = dict(path.stem.split("-", 1) for path in found)
+    return {name: versions[name] for name in PAIR if name in versions}
+
+
+def pair_imports() -> bool:
+    line = [PYTHON, "-c", "import torchvision"]  # it loads its operators into torch
+    return subprocess.run(line, cwd=VENV, capture_output=True, check=False).returncode == 0
+
+
+def mend_pair() -> None:
+    """pip takes `torch==2.13.0` to admit 2.13.0+cpu, which PyPI's torchvision cannot load.
+
+    `===` admits no such suffix, so the second attempt takes both as PyPI has them.
+    """
+    if pair_imports():
+        return
+    print("torch and torchvision do not import together. Installing a pair that does.")
+    module("pip", "install", "--upgrade", *PAIR)
+    if pair_imports():
+        return
+    plain = (f"{name}==={version.partition('+')[0]}" for name, version in pair().items())
+    module("pip", "install", "--force-reinstall", *plain)
+    if not pair_imports():
+        sys.exit(f"None of pip's sources has a torchvision that loads with its torch: {pair()}.")
+
+
+def fingerprint() -> str:
+    return hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest() + str(pair())
+
+
 def set_up(extras: str) -> None:
     stamp = VENV / f"installed{extras}"
-    wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()
-    if stamp.exists() and stamp.read_text() == wanted:
+    if stamp.exists() and stamp.read_text() == fingerprint():
         return
     if not Path(PYTHON).exists():
         venv.create(VENV, with_pip=True)
     if TORCH_INDEX and sys.platform == "linux" and not shutil.which("nvidia-smi"):
-        # If this index is out of reach, the next step takes torch from PyPI.
-        module("pip", "install", "--retries=1", "--index-url", TORCH_INDEX, "torch", "torchvision")
+        # If this index is out of reach, pip's other sources answer, here or in the next step.
+        module("pip", "install", "--retries=1", "--index-url", TORCH_INDEX, *PAIR)
     if module("pip", "install", "--editable", f".{extras}"):
         sys.exit("The installation failed; pip's message is above.")
-    stamp.write_text(wanted)
+    mend_pair()
+    stamp.write_text(fingerprint())
 
 
 def main(task: str = "", *arguments: str) -> int:

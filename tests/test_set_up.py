@@ -1,0 +1,65 @@
+"""`scripts/run.py` against a stand-in for pip, whose sources are given."""
+
+import runpy
+
+import pytest
+from known import ROOT
+
+MISMATCHED = {"torch": "2.13.0+cpu", "torchvision": "0.28.0"}
+
+
+@pytest.fixture
+def set_up(tmp_path):
+    """Returns the versions that the set-up ends with, and pip's calls."""
+    script = runpy.run_path(str(ROOT / "scripts" / "run.py"))["set_up"].__globals__
+    site = tmp_path / "lib" / "python3.11" / "site-packages"
+    site.mkdir(parents=True)
+
+    def install(versions):
+        for old in site.iterdir():
+            old.rmdir()
+        for name, version in versions.items():
+            (site / f"{name}-{version}.dist-info").mkdir()
+
+    def run(installed, newest, exact=True):
+        calls = []
+
+        def pip(*arguments):
+            calls.append(arguments)
+            if "--upgrade" in arguments:
+                install(newest)
+            if exact and (pins := [each.split("===") for each in arguments if "===" in each]):
+                install(dict(pins))
+            return 0
+
+        def imports():
+            return len({"+" in version for version in script["pair"]().values()}) == 1
+
+        install(installed)
+        script.update(VENV=tmp_path, PYTHON=str(tmp_path), module=pip, pair_imports=imports)
+        script["set_up"]("")
+        return script["pair"](), calls
+
+    return run
+
+
+def test_a_mismatched_pair_is_replaced_by_the_newest(set_up):
+    newest = {"torch": "2.14.1", "torchvision": "0.29.1"}
+    assert set_up(MISMATCHED, newest)[0] == newest
+    assert set_up(newest, newest)[1] == []
+    assert set_up(MISMATCHED, newest)[0] == newest  # broken after it was set up
+
+
+def test_if_the_newest_is_mismatched_too_both_come_without_a_suffix(set_up):
+    assert set_up(MISMATCHED, MISMATCHED)[0] == {"torch": "2.13.0", "torchvision": "0.28.0"}
+
+
+def test_a_working_cpu_pair_stays(set_up):
+    pair = {"torch": "2.13.0+cpu", "torchvision": "0.28.0+cpu"}
+    assert set_up(pair, MISMATCHED)[0] == pair
+
+
+def test_without_any_pair_it_says_so_each_time(set_up):
+    for _ in range(2):
+        with pytest.raises(SystemExit, match="torchvision that loads with its torch"):
+            set_up(MISMATCHED, MISMATCHED, exact=False)
