@@ -56,9 +56,7 @@ def draw_portraits() -> None:
     for column, image in enumerate(images):
         sheet.paste(enlarge(image, SIDE), (MARGIN + column * SIDE, STRIPE))
     for row, (title, targets) in enumerate(rows.items(), 1):
-        cases = [
-            Case(to_tensor(i), Settings(t), False) for i, t in zip(images, targets, strict=True)
-        ]
+        cases = [Case(to_tensor(i), Settings(t)) for i, t in zip(images, targets, strict=True)]
         top = row * (SIDE + STRIPE)
         write(sheet, (4, top + SIDE // 2), title, MARGIN, 12)
         for column, examples in enumerate(engine.examples(cases, ["counterfactual"])):

@@ -21,7 +21,7 @@ def main(celeba: Path) -> None:
     for task in all_tasks(engine.classifier.labels, multilabel=True):
         for index in starting_images(engine, data, task, FACES_A_TASK):
             x = from_bytes(data.pixels[index])
-            cases = [Case(x, Settings(task.target, n / 10, index), False) for n in range(11)]
+            cases = [Case(x, Settings(task.target, n / 10, index)) for n in range(11)]
             stops = [each["counterfactual"] for each in engine.examples(cases, ["counterfactual"])]
             crossing.append(sum(0.02 < stop.validity < 0.98 for stop in stops[1:]) >= 2)
             steps = pairwise(stops)

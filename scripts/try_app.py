@@ -34,7 +34,7 @@ def main(process: psutil.Process) -> None:
             child.terminate()
     found = result["counterfactual"]["valid"], result["why"]["counterfactual"]["found_by"]
     print("The app's counterfactual: valid is {}, found by {}.".format(*found))
-    if not found[0]:
+    if found != (True, "editor"):
         sys.exit(1)
 
 

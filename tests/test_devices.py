@@ -15,6 +15,7 @@ from xaidiff._device import launched_accelerator, pick_device
 from xaidiff._engine.placement import plain_torch
 from xaidiff._images.resizing import resize
 from xaidiff._models.weights import read_tensors
+from xaidiff._training.fit import fit_schedule, fitted
 
 RELEASE, *MPS_LACKS = (FILES / "mps-lacks.txt").read_text().splitlines()
 FOUR = ROOT / "assets" / "digits" / "4.png"
@@ -91,9 +92,11 @@ def trains_there(monkeypatch):
         process_index=0,
         prepare_model=lambda network: network,
         gather=lambda tensor: tensor,
+        reduce=lambda tensor, how: tensor,
         wait_for_everyone=lambda: None,
     )
-    monkeypatch.setattr("xaidiff._training.bundle.launched_accelerator", lambda: alone)
+    for module in ("bundle", "fit"):
+        monkeypatch.setattr(f"xaidiff._training.{module}.launched_accelerator", lambda: alone)
     monkeypatch.setattr(
         "xaidiff._training.bundle.check_memory", lambda *_: None
     )  # on the real meta
@@ -177,3 +180,28 @@ def test_accelerates_settings_do_not_scale_the_loss(cli, shades, tmp_path, monke
     monkeypatch.setattr("accelerate.state.AcceleratorState._shared_state", {})
     assert launched_accelerator().mixed_precision == "no"
     torch.testing.assert_close(trained("configured"), plain, rtol=0, atol=0)
+
+
+def test_batch_norm_never_gets_channels_last_on_such_a_device(cli, shades, trains_there):
+    """On MPS its backward pass would be wrong."""
+    layouts = []
+    note = nn.modules.module.register_module_forward_pre_hook(
+        lambda layer, given: (
+            layouts.append(given[0].is_contiguous())
+            if isinstance(layer, nn.BatchNorm2d) and given[0].device == DEVICE
+            else None
+        )
+    )
+    with note, fake_device(MPS_LACKS):
+        options = ["--size=16", "--images=2", "--batch=2", "--out", shades.parent / "b"]
+        cli("train", "classifier", shades, *options)
+        xaidiff.load("digits", device=DEVICE).predict(FOUR)
+    assert layouts and all(layouts)
+
+
+@pytest.mark.hub
+def test_a_step_of_fit_needs_nothing_that_mps_lacks(shades, trains_there, toy, capfd):
+    with fake_device(MPS_LACKS) as seen:
+        editor = fitted(toy._engine.bundle, str(shades), None, fit_schedule(None, 14))
+    assert "convolution_backward" in seen and editor.header["images"] == 14
+    assert "The CPU was used" not in capfd.readouterr().err

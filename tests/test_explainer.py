@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from known import FILES, SIZE, distance, grey, pixels
+from known import FILES, PORTRAITS, SIZE, distance, gaussian_prior, grey, pixels
 from PIL import Image
 
 import xaidiff
@@ -164,3 +164,35 @@ def test_a_result_from_a_later_release_asks_for_an_upgrade(tmp_path):
 def test_every_public_name_resolves():
     assert [getattr(xaidiff, name).__name__ for name in xaidiff.__all__] == xaidiff.__all__
     assert issubclass(InputError, ValueError)
+
+
+class Sharpness(torch.nn.Module):
+    """Finite on every photo, and infinite on a plain picture."""
+
+    def forward(self, x):
+        return 5 * (x.diff(dim=3).square().mean((1, 2, 3)) / 0.001).log()[:, None]
+
+
+def test_an_infinite_answer_to_a_picture_of_ours_does_not_end_the_run():
+    classifier = xaidiff.Classifier(Sharpness(), labels=["sharp"], size=16)
+    explainer = xaidiff.Explainer(classifier=classifier, prior=gaussian_prior(), device="cpu")
+    photo = np.random.default_rng(0).integers(100, 140, (16, 16, 3), dtype="u1")
+    result = explainer.explain(photo, target={"sharp": False})
+    assert result.counterfactual.valid and not any("gradient" in note for note in result.notes)
+    with pytest.raises(xaidiff.InputError, match="NaN or infinity"):
+        explainer.explain(grey(), target="sharp")
+
+
+def test_a_grey_classifier_leaves_a_grey_photo_grey(faces):
+    module = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(64 * 64, 1))
+    module[1].weight.data.zero_().view(64, 64)[20:30, 20:44] = 0.1
+    module[1].bias.data.fill_(-20)
+    classifier = xaidiff.Classifier(module, labels=["light"], size=64, channels=1)
+    explainer = xaidiff.Explainer(classifier=classifier, prior=faces.prior, device="cpu")
+    photo = faces._engine.frame(PORTRAITS[0]).image.convert("L")
+    result = explainer.explain(photo, target="light", steps=3)
+    for example in (result.counterfactual, result.affirmative, result.adversarial):
+        assert example.valid
+        assert (
+            np.ptp(pixels(example.image), 2).max() == np.ptp(pixels(example.enlarged), 2).max() == 0
+        )

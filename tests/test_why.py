@@ -10,6 +10,7 @@ from known import FILES, PORTRAITS, ROOT, SIZE, gaussian_prior, grey, halves, pi
 from PIL import Image
 
 import xaidiff
+from xaidiff._render.fonts import font_for
 
 LABELS = {"labels": ["top", "bottom"], "multilabel": True, "size": SIZE}
 
@@ -91,6 +92,13 @@ def test_the_figure_has_the_maps_and_saves_in_any_format(tmp_path):
         assert (tmp_path / f"figure.{suffix}").read_bytes().startswith(start)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_label_in_another_script_gets_a_font_or_a_warning():
+    assert font_for("Ⓐ") != font_for("A")  # only a maths font of matplotlib's has it
+    with pytest.warns(UserWarning, match="No installed font has “\U00013000”"):
+        font_for("owl \U00013000")
+
+
 def test_the_notebook_runs_and_its_values_draw_themselves(tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT / "docs")
     cells, names, shown = (
@@ -125,10 +133,13 @@ def test_an_audit_names_a_cause_in_the_whole_image_and_the_backgrounds_share(sha
     assert "Brightening alone flips 100%" in (page := report.read_text("utf-8"))
     assert "75% of the evidence lies on the background" in page
     (masks / "dark0.png").unlink()
-    with pytest.raises(xaidiff.InputError, match=r"no mask for dark0\.png"):
-        xaidiff.audit(
-            explainer, shades / "dark", target="light", out=tmp_path / "out", objects=masks
-        )
+    Image.new("L", (SIZE, SIZE)).save(masks / "dark1.png")
+    options = {"target": "light", "out": tmp_path / "out"}
+    page = xaidiff.audit(explainer, shades / "dark", objects=masks, **options).read_text("utf-8")
+    assert "75% of the evidence lies on the background, in the 13 of 15 flips" in page
+    assert "No usable mask for dark0.png" in page and "No usable mask for dark1.png" in page
+    with pytest.raises(xaidiff.InputError, match=r"no mask for dark0\.png or any other"):
+        xaidiff.audit(explainer, shades / "dark", objects=shades / "light", **options)
 
 
 @pytest.mark.filterwarnings("ignore:.*(ONNX|onnx)")

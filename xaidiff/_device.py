@@ -49,6 +49,11 @@ def launched_accelerator() -> "Accelerator":
     return Accelerator(cpu=on_cpus, mixed_precision="no", device_placement=False)
 
 
+def memory_format(device: torch.device) -> torch.memory_format:
+    """Channels last is faster. But on MPS, BatchNorm's backward pass can be wrong with it."""
+    return torch.channels_last if device.type in ("cpu", "cuda") else torch.contiguous_format
+
+
 def bf16_is_faster(device: torch.device) -> bool:
     """Whether the hardware multiplies bf16 natively; emulated, it is slower than fp32.
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from PIL import Image
 
+from xaidiff._lazy import lazy_fields
 from xaidiff._settings import Settings
 
 MAIN_KINDS = ("original", "counterfactual", "affirmative", "adversarial")
@@ -21,9 +22,13 @@ class Verdict:
     reason: str
 
 
+@lazy_fields("evidence", "alternatives", "enlarged")
 @dataclass(frozen=True, kw_only=True)
 class Example:
-    """An 8-bit image and the measurements of exactly that image."""
+    """An 8-bit image and the measurements of exactly that image.
+
+    `evidence`, `alternatives` and `enlarged` are worked out when they are first read.
+    """
 
     image: Image.Image = field(repr=False)
     closeness: float  # distance from the original, in grey levels
@@ -35,7 +40,7 @@ class Example:
     labelled_as: str  # "original", "target" or "neither": the paper's stripe
     probabilities: dict[str, float]
     also_changed: tuple[str, ...]  # labels outside the target that differ from the original's
-    found_by: str | None = None  # the proposal that it came from, such as "gradient" or "blur"
+    found_by: str | None = None  # the proposal that it came from, such as "editor" or "blur"
     # Height x width: the log-odds toward its aim that each pixel of its change earned.
     evidence: np.ndarray | None = field(default=None, repr=False, compare=False)
     alternatives: tuple["Example", ...] = field(default=(), repr=False)  # closest first

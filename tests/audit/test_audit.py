@@ -20,7 +20,8 @@ from known import (
 import xaidiff
 from xaidiff._audit.audit import audit
 from xaidiff._audit.charts import mean_changes
-from xaidiff._audit.store import AuditStore
+from xaidiff._audit.report import findings
+from xaidiff._audit.store import AuditStore, Item
 from xaidiff._settings import Settings
 
 NINE = ("--model=digits", "--target=9")
@@ -243,3 +244,13 @@ def test_a_stored_audit_of_format_1_opens_whole(cli, tmp_path):
     assert stamps(stored / "audit") == before
     now = table(stored / "audit")
     assert {name: {key: now[name][key] for key in row} for name, row in rows.items()} == rows
+
+
+def test_the_report_counts_an_adjustment_as_the_table_does():
+    rows = [
+        Item(str(change), "", "flipped", closeness=2, validity=1, whole_image={"blur": change})
+        for change in (3, 9, 9)
+    ]
+    assert findings(rows) == [
+        "Blurring alone flips 100%, but only 33% within twice the counterfactual's change."
+    ]

@@ -7,6 +7,9 @@ from torch import nn
 
 import xaidiff
 from xaidiff._audit.check import check
+from xaidiff._engine.checks import check_domain
+from xaidiff._images.pixels import to_tensor
+from xaidiff._methods.realism import error_against_blur
 
 DIGITS = sorted((ROOT / "assets" / "digits").glob("*.png"))
 
@@ -82,3 +85,10 @@ def test_a_decision_that_needs_finer_pixels_is_flagged_here_and_in_an_audit(digi
         explainer._engine, tmp_path, Settings({"striped": True}, steps=2), False, tmp_path / "out"
     )
     assert item.changes_with_size
+
+
+def test_a_few_fitting_images_do_not_vouch_for_the_others(faces):
+    portraits = torch.stack([to_tensor(faces._engine.frame(path).image) for path in PORTRAITS[:6]])
+    prior, mixed = faces._engine.prior, torch.cat([portraits[:4], 0.3 * portraits[4:].flip(2)])
+    assert check_domain(prior, portraits).passed and error_against_blur(prior.denoise, mixed) < 1
+    assert not check_domain(prior, mixed).passed

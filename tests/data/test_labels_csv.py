@@ -132,3 +132,33 @@ def test_beside_yes_or_no_columns_letters_are_set_aside_and_three_values_refused
     assert (table.labels, table.ignored) == (("hat",), ("sex",))
     with pytest.raises(InputError, match="pose has both -1 and 0"):
         read(tmp_path, "file,hat,pose\na.jpg,1,-1\nb.jpg,0,0\né.png,1,1\n")
+
+
+def table_of(tmp_path, header, *cells):
+    return read(tmp_path, f"file,{header}\n" + "".join(map("{},{}\n".format, NAMES, cells)))
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        (("cat", "dog", "NA"), "line 4: label is empty or missing"),
+        (("cat", "#N/A", "dog"), "line 3: label is empty or missing"),
+        (("big cat", "big\xa0cat", "dog"), "line 3: .* is also spelled 'big cat'"),
+        (("0", "1", "0.0"), "line 4: '0.0' is also spelled '0'"),
+    ],
+)
+def test_a_missing_or_respelled_class_is_no_class_of_its_own(tmp_path, cells, cause):
+    with pytest.raises(InputError, match=cause):
+        table_of(tmp_path, "label", *cells)
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "labels"),
+    [
+        ("tissue", ("N", "T", "N"), ("N", "T")),
+        ("labels,is_valid", ("cat,False", "dog,False", "cat,True"), ("cat", "dog")),
+        ("breed,is_test", ("cat,0", "dog,0", "cat,1"), ("cat", "dog")),
+    ],
+)
+def test_classes_are_not_passed_over_for_a_yes_or_no(tmp_path, header, cells, labels):
+    assert table_of(tmp_path, header, *cells).labels == labels

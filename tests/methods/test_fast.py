@@ -56,7 +56,7 @@ def test_it_changes_what_a_linear_classifier_looks_at_and_nothing_else(distance)
 
 def test_lambda_passes_through_the_boundary_on_one_search(monkeypatch):
     searches, search = [], sampler.search
-    monkeypatch.setattr(sampler, "search", lambda scene: searches.append(1) or search(scene))
+    monkeypatch.setattr(sampler, "search", lambda *asked: searches.append(1) or search(*asked))
     x = X.expand(6, -1, -1, -1)
     found = sample(problem_for(x, [1, 0], lam=[0, 0.1, 0.2, 0.3, 0.6, 1], mirror=False))
     odds = corner(found)[:, 0]
@@ -126,7 +126,7 @@ def test_a_larger_candidate_wins_only_for_realism_and_says_so(strain, winner):
     assert choice.winner.candidate.name == winner
     assert (
         (choice.closer is walks[0])
-        == ("is more realistic" in "".join(choice.notes))
+        == ("less like real ones" in "".join(choice.notes))
         == (winner == "large")
     )
 

@@ -74,7 +74,7 @@ def judged(**changes):
     usual = {"kind": "counterfactual", "aim": "a: yes", "lam": 0.3, "rise": 0, "moved": 3}
     usual |= {"valid": True, "unchanged": False, "possible": True, "survived": lambda: [True] * 5}
     usual |= {"in_domain": lambda: True, "plausible": lambda: True, "by_texture": lambda: False}
-    usual |= {"face_change": 0, "detail": 1}
+    usual |= {"face_change": 0, "detail": 1, "boldest": 60}
     return judge_example(Facts(**usual | changes))
 
 
@@ -111,6 +111,10 @@ def test_the_verdict_names_its_reason(valid, survived, rise, moved, genuine, rea
         ({"by_texture": lambda: True}, "Judge it by eye: .* finer than the prior can edit"),
         ({"survived": lambda: [True] * 2 + [False] * 3}, "Judge it by eye: .* only 2 of 5"),
         ({"survived": lambda: [True] + [False] * 4}, "It only fools the classifier: .* 1 of 5"),
+        (
+            {"moved": 0.2, "boldest": 9, "by_texture": lambda: True},
+            "It only fools the classifier: the change is too faint to see",
+        ),
         ({"kind": "without_closeness"}, "Judge it by eye"),
         ({"kind": "affirmative", "unchanged": True}, "Nothing changed"),
         ({"kind": "without_validity", "valid": False}, "As expected"),

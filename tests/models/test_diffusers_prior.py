@@ -1,5 +1,7 @@
+import gc
 import json
 
+import psutil
 import pytest
 import torch
 from diffusers import DDPMPipeline, DDPMScheduler, UNet2DModel
@@ -91,3 +93,10 @@ def test_an_unusable_prior_is_refused_with_the_reason(flat, file, change, reason
         )
     with pytest.raises(InputError, match=reason):
         xaidiff.load_prior(flat)
+
+
+def test_its_file_is_not_kept_mapped(flat):
+    """Windows could not replace it."""
+    prior = xaidiff.load_prior(flat)
+    gc.collect()
+    assert prior.size == 16 and not any(str(flat) in m.path for m in psutil.Process().memory_maps())

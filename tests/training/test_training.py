@@ -202,3 +202,12 @@ def test_muon_keeps_directions_and_levels_their_sizes(shape):
     core = u.T @ orthogonalise(matrix) @ v.T
     assert (core - core.diag().diag()).abs().max() < 0.01
     assert core.diag().min() > 0.6 and core.diag().max() < 1.25
+
+
+def test_the_classes_are_named_and_splits_are_none(cli, shades, tmp_path):
+    options = ["--size=16", "--images=2", "--batch=2", "--out", tmp_path / "bundle"]
+    assert "Classes in 24 training images: dark (" in cli("train", "classifier", shades, *options)
+    for split in ("train", "Val"):
+        shutil.copytree(shades, tmp_path / "data" / split)
+    printed = cli("train", "judge", tmp_path / "data", *options, status=2)
+    assert "train and val are no classes" in printed

@@ -64,8 +64,8 @@ def open_site(browser):
     """Open a page as a new visitor. Script errors, server errors and outside requests fail."""
     contexts, problems = [], []
 
-    def open_page(url, size=(1280, 800), **options):
-        own = (url.partition("?")[0].removesuffix("index.html"), "data:", "blob:")
+    def open_page(url, size=(1280, 800), also="data:", **options):
+        own = (url.partition("?")[0].removesuffix("index.html"), "data:", "blob:", also)
         viewport = dict(zip(("width", "height"), size, strict=True))
         contexts.append(browser.new_context(viewport=viewport, **options))
         page = contexts[-1].new_page()

@@ -2,6 +2,7 @@ import base64
 import io
 import json
 import re
+import threading
 import zipfile
 
 import pytest
@@ -28,6 +29,7 @@ from playwright.sync_api import expect
 
 from xaidiff._images.loading import load_image
 from xaidiff._images.pixels import png_bytes
+from xaidiff._ui.board import Board
 
 pytestmark = pytest.mark.browser
 
@@ -90,7 +92,9 @@ def test_a_link_shows_the_same_pictures_and_never_holds_an_upload(visit, server)
     pick(page, ROOT / "assets/digits/4.png")
     page.locator("#xd-target").get_by_label("7").check()
     page.get_by_text("Seed, method and more").click()
-    page.get_by_label("Seed").fill("5")
+    page.get_by_label("Seed").clear()
+    page.get_by_label("Seed").press_sequentially("5")
+    expect(page.get_by_label("Seed")).to_have_value("5")
     explain(page)
     finished(page)
     slide(page, 0.2)
@@ -105,6 +109,7 @@ def test_the_shortcut_lesson_takes_one_click_and_names_the_background(visit):
     page = visit()
     page.get_by_role("button", name="Catch a shortcut").press("Enter")
     findings = page.locator(".xd-finding")
+    expect(page.locator("#xd-comparison figcaption")).to_have_count(4)
     expect(findings).to_contain_text(["relies on the subject", "relies on the background"])
     maps = page.locator("#xd-comparison").get_by_alt_text("The evidence for")
     left, right = (each.bounding_box() for each in maps.all())
@@ -117,6 +122,82 @@ def test_the_boundary_lesson_is_true_to_its_text(visit):
     expect(card(page, "counterfactual")).to_contain_text("Not yet")
     slide(page, 0.2)
     expect(card(page, "counterfactual")).to_contain_text("Target label")
+
+
+@pytest.mark.parametrize(
+    ("lesson", "point"),
+    [
+        ("Catch a shortcut", "#xd-comparison img.xd-map"),
+        ("Adversarial or counterfactual?", "#xd-cards .xd-verdict b"),
+        ("Why three criteria?", "#xd-extra img.xd-sharp"),
+    ],
+)
+def test_a_lessons_point_is_on_the_first_screen_and_clears_a_painted_region(visit, lesson, point):
+    page = visit("?model=faces&example=portrait_04")
+    page.get_by_text("What if only here?").click()
+    stroke(page, canvas := page.locator(".xd-painter-region canvas"), [(0.2, 0.5), (0.8, 0.5)])
+    page.get_by_role("button", name=lesson).click()
+    page.locator(point).first.wait_for()
+    page.evaluate("scrollTo(0, 0)")
+    for each in page.locator(point).all():
+        expect(each).to_be_in_viewport(ratio=1)
+    painted = "(c) => c.getContext('2d').getImageData(0, 0, c.width, c.height).data.some(Boolean)"
+    assert not canvas.evaluate(painted)
+
+
+def test_a_chosen_alternative_takes_the_counterfactuals_place(visit):
+    page = visit("?model=faces&example=portrait_01&target=eyeglasses=yes")
+    finished(page)
+    first = shown(page, "counterfactual")
+    expect(card(page, "counterfactual")).to_contain_text("Found by the fitted editor")
+    page.get_by_role("button", name="Lay this edit").click()
+    parts = ("#xd-changes .xd-wipe img", "#xd-evidence img", "#xd-preview .xd-wipe img")
+    before = [page.locator(each).first.get_attribute("src") for each in parts]
+    page.get_by_role("radio", name="The first result").press("ArrowRight")
+    status(page).to_contain_text("Alternative 1")
+    expect(page.locator("#xd-preview")).to_contain_text("alternative 1")
+    other = picture(page.locator(".xd-choice .xd-exact").nth(1))
+    assert distance(shown(page, "counterfactual"), other) == 0 < distance(first, other)
+    expect(card(page, "affirmative")).to_contain_text("Original label")
+    after = [page.locator(each).first.get_attribute("src") for each in parts]
+    assert all(a != b for a, b in zip(before, after, strict=True))
+    archive = zipfile.ZipFile(download(page, "Exact PNGs"))
+    assert distance(Image.open(archive.open("counterfactual.png")), other) == 0
+    assert distance(Image.open(archive.open("alternative_1.png")), first) == 0
+    slide(page, 0.5)
+    expect(page.get_by_role("radio", name="The first result")).to_be_checked()
+
+
+def test_the_preview_follows_a_stop_that_arrives_late(visit, monkeypatch):
+    released, apply = threading.Event(), Board.apply
+    monkeypatch.setattr(
+        Board,
+        "apply",
+        lambda self, u: (u.phase == "sweep" and released.wait(60), apply(self, u))[1],
+    )
+    page = visit("?model=faces&example=portrait_01&target=smiling=no")
+    expect(card(page, "counterfactual")).to_contain_text("Target label")
+    slide(page, 1)
+    page.route("**/run/download", lambda route: route.abort(), times=1)
+    page.get_by_role("link", name="Figure").click()
+    expect(page.locator("#xd-failure")).to_contain_text("connection to the server was lost")
+    page.get_by_role("button", name="Lay this edit").click()
+    expect(page.locator("#xd-preview")).to_contain_text("λ = 0.3")
+    expect(page.locator("#xd-failure")).to_be_empty()
+    released.set()
+    expect(page.locator("#xd-preview")).to_contain_text("λ = 1.")
+
+
+def test_a_stop_that_changes_nothing_says_why(visit):
+    page = visit("?model=digits&example=4&target=9")
+    finished(page)
+    pictures = []
+    for step in range(3, 11):
+        slide(page, step / 10 if step < 10 else 1)
+        pictures.append(shown(page, "counterfactual").tobytes())
+        says = "that of a lower λ" in page.locator("#xd-status").text_content()
+        assert says == (pictures[-1] in pictures[:-1])
+    assert len(set(pictures)) < len(pictures)
 
 
 def test_on_a_phone_the_question_fits_the_first_screen(visit):
@@ -145,6 +226,7 @@ def test_a_painted_lock_keeps_its_pixels(visit):
     explain(page)
     change = abs(pixels(shown(page, "counterfactual")) - pixels(shown(page, "original")))
     assert change[29:35, 2:31].max() == 0 < 20 < change[29:35, 38:].max()
+    status(page).to_contain_text("painted region locked")
 
 
 def test_bad_input_is_named_and_the_page_goes_on(visit, tmp_path):
@@ -183,6 +265,9 @@ def test_a_drawn_digit_with_ablations(visit):
     stroke(page, page.locator(".xd-painter-digit canvas"), seven)
     expect(page.locator(".xd-says").first).to_contain_text(re.compile(r"^\s*7"))
     page.get_by_text("Seed, method and more").click()
+    page.get_by_label("Align the picture").uncheck()
+    expect(page.locator(".xd-says").first).to_contain_text(re.compile(r"^\s*7"))
+    assert pixels(seen(page))[0, 0] == 0
     page.get_by_label("Add the two ablations").check()
     explain(page)
     finished(page)
@@ -190,7 +275,8 @@ def test_a_drawn_digit_with_ablations(visit):
     expect(page.locator("#xd-extra h3")).to_have_text(["Without closeness", "Without validity"])
     expect(page.locator("#xd-lay")).to_be_hidden()
     page.locator(".xd-painter-digit").get_by_role("button", name="Clear").click()
-    expect(page.locator(".xd-seen")).to_contain_text("No image was given")
+    expect(page.locator("#xd-examples :checked")).to_have_count(1)
+    expect(page.locator(".xd-error")).to_have_count(0)
 
 
 def test_choosing_a_face_keeps_the_target(visit, tmp_path):
@@ -201,6 +287,10 @@ def test_choosing_a_face_keeps_the_target(visit, tmp_path):
     page.get_by_role("radio", name="Face 2").click()
     expect(page.locator(".xd-seen")).to_contain_text("eyeglasses: yes")
     expect(page.get_by_label("blond: yes")).to_be_checked()
+    switch(page, "Faces")
+    expect(
+        page.get_by_role("radiogroup", name="Which face?").get_by_label("Face 2")
+    ).to_be_checked()
 
 
 def test_a_photo_can_be_pasted(visit):

@@ -1,8 +1,10 @@
 import shutil
 
+import numpy as np
 import pytest
 from browsing import picture
-from known import WITH_GLASSES, distance, free_port
+from known import WITH_GLASSES, distance, free_port, wait_until
+from PIL import Image
 
 pytestmark = pytest.mark.browser
 FIREFOX = shutil.which("firefox") or shutil.which("firefox-esr")
@@ -23,17 +25,30 @@ def test_the_main_job_in_firefox(server, faces, tmp_path):
         return picture(find(f"#xd-cards [data-kind={kind}] .xd-exact"))
 
     options = {"headless": True, "port": free_port(), "workspace": tmp_path, "gecko_log": "-"}
-    firefox = Marionette(bin=FIREFOX, app="fxdesktop", **options)
+    prefs = {"browser.download.folderList": 2, "browser.download.dir": str(tmp_path / "saved")}
+    (tmp_path / "saved").mkdir()
+    photo = np.asarray(Image.open(WITH_GLASSES).resize((2400, 2400))) // 2 * 2
+    grain = np.random.default_rng(0).integers(2, size=photo.shape, dtype="u1")
+    Image.fromarray(photo + grain).save(large := tmp_path / "large.bmp")
+    firefox = Marionette(bin=FIREFOX, app="fxdesktop", prefs=prefs, **options)
     try:
         firefox.start_session()
         firefox.navigate(server.url)
         find("[value='eyeglasses=yes']")
-        find("#xd-photo input[type=file]").send_keys(str(WITH_GLASSES))
+        find("#xd-photo input[type=file]").send_keys(str(large))
+        find("[value='eyeglasses=no']:checked")
+        firefox.navigate(f"{server.url}/robots.txt")
+        firefox.go_back()
         find("[value='eyeglasses=no']:checked")
         find("#xd-explain").click()
         find("body[data-xd-state=done]")
-        assert distance(exact("original"), faces._engine.frame(WITH_GLASSES).image) == 0
+        assert distance(exact("original"), faces._engine.frame(large).image) == 0
         assert "Target label" in find("#xd-cards [data-kind=counterfactual]").text
+        find("#xd-lay").click()
+        find("[data-download=photo]").click()
+        saved = tmp_path / "saved" / "edited.png"
+        wait_until(lambda: saved.exists() and saved.read_bytes().endswith(b"IEND\xaeB`\x82"))
+        assert saved.stat().st_size > 5e6 and Image.open(saved).size == (2400, 2400)
         find(".xd-film [data-lam]").click()
         assert distance(exact("counterfactual"), exact("original")) == 0
     finally:

@@ -1,4 +1,5 @@
 import functools
+import shutil
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -69,3 +70,15 @@ def test_a_static_space_holds_the_gallery_and_nothing_else(cli, site, tmp_path):
     assert "sdk: static" in (tmp_path / "README.md").read_text("utf-8")
     names = [{path.name for path in folder.rglob("*")} for folder in (site, tmp_path)]
     assert names[0] ^ names[1] == {"private.txt", "README.md"}
+
+
+def test_a_target_may_be_any_other_class(cli, tmp_path):
+    cli(
+        "gallery",
+        shutil.copy(FOUR, tmp_path / "mine.png"),
+        "--model=digits",
+        "--target=4=no",
+        "--out",
+        tmp_path / "site",
+    )
+    assert "Target: not 4" in (tmp_path / "site" / "results.js").read_text()

@@ -1,10 +1,21 @@
+import re
 import threading
+from contextlib import closing
 
-from known import grey
+import numpy as np
+import pytest
+from known import PORTRAITS, grey
+from PIL import Image
 
+import xaidiff
+from xaidiff._methods import paper
+from xaidiff._render.drawing import data_url
 from xaidiff._settings import Settings
-from xaidiff._ui.jobs import Job, Runner, _Worker
+from xaidiff._ui.actions import Actions
+from xaidiff._ui.board import Board
+from xaidiff._ui.jobs import Job, Runner, Update, _Worker
 from xaidiff._ui.registry import Registry
+from xaidiff._ui.request import Request
 
 
 def test_a_first_result_goes_ahead_of_anothers_sweep():
@@ -33,3 +44,62 @@ def test_the_chosen_stop_comes_first_and_the_others_follow(toy):
     updates = Runner(Registry([toy._engine]))(job)
     lams = [result.settings.lam for update in updates for result in update.results]
     assert lams == [0.5, 0, 0.1, 0.2, 0.3, 0.4, 0.6, 0.7, 0.8, 0.9, 1]
+
+
+def test_a_run_of_the_papers_sampler_holds_up_no_one(toy, monkeypatch):
+    started, released = threading.Event(), threading.Event()
+    diffuse = paper._diffuse
+    monkeypatch.setattr(
+        paper, "_diffuse", lambda *a: (started.set(), released.wait(60), diffuse(*a))[2]
+    )
+    runner, framed = Runner(Registry([toy._engine])), toy._engine.frame(grey())
+    slow, quick = (
+        Job("custom", framed, Settings({"top": True}, method=m, steps=2)) for m in ("paper", "fast")
+    )
+    waiting = threading.Thread(target=lambda: list(runner(slow)))
+    waiting.start()
+    assert started.wait(60)
+    assert list(runner(quick))[-1].results and waiting.is_alive()
+    released.set()
+    waiting.join()
+
+
+@pytest.fixture(scope="module")
+def actions(faces):
+    return Actions(Registry([faces._engine, xaidiff.load("faces-shortcut", device="cpu")._engine]))
+
+
+def comparison(actions, example, **more):
+    offers = actions.look(Request("faces", example))["targets"]
+    target = next((offer["value"],) for offer in offers if offer["label"] == "smiling")
+    with closing(
+        actions.explain(Request("faces", example, target=target, compare=True, **more))
+    ) as messages:
+        return next(each["comparison"]["html"] for each in messages if "comparison" in each)
+
+
+@pytest.mark.parametrize("portrait", PORTRAITS, ids=lambda path: path.stem)
+def test_each_classifier_is_explained_toward_its_own_opposite(actions, portrait):
+    html = comparison(actions, portrait.stem)
+    before, after = (
+        re.findall(f"{words} “smiling: (yes|no)”", html) for words in ("</b> says", "Now it says")
+    )
+    assert len(before) == len(after) == 2 and before[0] != after[0] and before[1] != after[1]
+
+
+def test_within_a_painted_region_nothing_is_said_of_what_a_classifier_relies_on(actions):
+    unpainted = Image.new("RGB", (64, 64), "white")
+    unpainted.paste("magenta", (0, 36, 64, 64))
+    assert "relies on" not in comparison(actions, "portrait_04", painted=data_url(unpainted))
+
+
+def test_a_visitor_is_not_told_to_run_a_command(digits):
+    noise = np.random.default_rng(0).integers(256, size=(16, 16), dtype="u1")
+    framed = digits._engine.frame(noise)
+    result = digits.explain(
+        noise, target={max(p := digits.predict(noise), key=p.get): False}, steps=2
+    )
+    board = Board(Job("digits", framed, result.settings), ("", ""))
+    notes = board.apply(Update("first", results=(result,)))["frame"]["notes"]
+    assert "xaidiff train" in " ".join(result.notes) and "xaidiff" not in notes
+    assert "unlike the prior" in notes

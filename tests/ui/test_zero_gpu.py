@@ -1,6 +1,7 @@
 import contextlib
 import json
 import os
+import socket
 import subprocess
 import sys
 import threading
@@ -126,3 +127,20 @@ def test_work_that_the_gpu_began_is_finished_on_the_cpu(toy, job, monkeypatch):
     first, *sweep = (update.results[0] for update in runner(job) if update.results)
     assert sorted(result.settings.lam for result in (first, *sweep)) == list(LAMS)
     assert ["CPU" in "".join(result.notes) for result in (first, sweep[0])] == [False, True]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_the_cpus_process_holds_no_visitors_connection():
+    from xaidiff._ui.zero_gpu import _forked
+
+    def endless(job):
+        yield "started"
+        threading.Event().wait(60)
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        visitor = socket.create_connection(server.getsockname(), timeout=10)
+        connection = server.accept()[0]
+        with visitor, contextlib.closing(_forked(endless, None)) as updates:
+            assert next(updates) == "started"
+            connection.close()
+            assert visitor.recv(1) == b""

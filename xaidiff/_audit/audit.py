@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import math
+import sys
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -73,9 +74,10 @@ class _Auditor:
         if self.engine.meets(x, target):
             self.store.put(replace(self._cautioned(item, x, x), status="already_target"), {})
             return
-        self.waiting.append(
-            (item, Case(x, replace(self.settings, seed=image_seed(self.settings.seed, name))))
-        )
+        settings = replace(self.settings, seed=image_seed(self.settings.seed, name))
+        # Beside an editor's edit, an alternative would take many times as long as the edit.
+        edits = self.engine.bundle.editor and settings.method == "fast"
+        self.waiting.append((item, Case(x, settings, alternatives=not edits)))
         if len(self.waiting) == self.engine.batch_size:
             self.flush()
 
@@ -120,26 +122,30 @@ class _Auditor:
         if not item or item.validity is None or item.whole_image is not None:
             return item
         before, after = (to_tensor(self.store.images(name)[kind]) for kind in _KINDS)
-        case = Case(before, self.settings)
-        self.store.unsaved_evidence[name] = self.engine.evidence(case, after)
+        case, goal = Case(before, self.settings), self.engine.goal(self.settings.target)
+        self.store.unsaved_evidence[name] = self.engine.evidence(goal, before, after)
         return replace(item, whole_image=self.engine.adjustments(case))
 
     def with_background(self, item: Item, objects: Path) -> Item:
+        """A mask that cannot be used costs only its own row this figure."""
         if item.status != "flipped":
             return item
-        mask = load_mask(
-            _mask_of(objects, item.file), self.engine.frame(self.folder / item.file, self.align)
-        )
+        try:
+            if (path := _mask_of(objects, item.file)) is None:
+                raise InputError("There is none. Give it the image's name, or end that in .png.")
+            mask = load_mask(path, self.engine.frame(self.folder / item.file, self.align))
+        except InputError as error:
+            cause = f"No usable mask for {item.file} in {objects.name}: {error}"
+            tqdm.write(cause, file=sys.stderr)
+            return replace(item, notes=f"{item.notes} {cause}".strip())
         earned = self.store.evidence(item.file)
         share = earned[np.asarray(mask) == 0].sum() / earned.sum()
         return replace(item, on_background=float(np.clip(share, 0, 1)))
 
 
-def _mask_of(objects: Path, name: str) -> Path:
-    for path in (objects / name, (objects / name).with_suffix(".png")):
-        if path.is_file():
-            return path
-    raise InputError(f"{objects} has no mask for {name}. Give it that name, or end it in .png.")
+def _mask_of(objects: Path, name: str) -> Path | None:
+    paths = objects / name, (objects / name).with_suffix(".png")
+    return next((path for path in paths if path.is_file()), None)
 
 
 def _is_done(store: AuditStore, folder: Path, name: str, upgraded: bool) -> bool:
@@ -177,6 +183,11 @@ def audit(
         raise InputError(f"{folder} holds no files.")
     if objects and not objects.is_dir():
         raise InputError(f"{objects} is not a folder of masks.")
+    if objects and not any(_mask_of(objects, name) for name in names):
+        raise InputError(
+            f"{objects} has no mask for {names[0]} or any other image. Give each mask its "
+            "image's name, or end that in .png."
+        )
     accelerator = launched_accelerator()
     if accelerator.num_processes > 1:
         engine = engine.on(str(accelerator.device))

@@ -59,6 +59,7 @@ def check(engine: Engine, files: Sequence[Path], align: bool | None = None) -> I
             yield Finding("skipped a file", True, str(error))
             continue
         yield from (Finding(f"read {file.name}", True, note) for note in framed.photo_notes)
+        engine.predict(framed)  # it refuses an answer that is not finite
         images.append(to_tensor(framed.image))
         changed += [file.name] * engine.changes_with_size(framed)
     if files and not images:

@@ -47,19 +47,26 @@ def _table(items: Sequence[Item]) -> str:
 def findings(items: Sequence[Item]) -> list[str]:
     """What a map cannot show, in words: causes in the whole image, and the background's share."""
     tried = [item for item in items if item.validity is not None]
-    flips = Counter(
+    flips = Counter(name for item in tried for name in item.whole_image or {})
+    comparable = Counter(
         name
         for item in tried
         for name, change in (item.whole_image or {}).items()
         if item.status == "failed" or change <= _COMPARABLE * (item.closeness or 0)
     )
-    found = [
-        f"{_DOINGS.get(name, name).capitalize()} alone flips {count / len(tried):.0%}."
-        for name, count in flips.most_common()
-        if count >= _WORTH_NAMING * len(tried)
-    ]
+    found = []
+    for name, count in comparable.most_common():
+        some = f", but only {count / len(tried):.0%} within twice the counterfactual's change"
+        share = f"{flips[name] / len(tried):.0%}{some * (count < flips[name])}"
+        if count >= _WORTH_NAMING * len(tried):
+            found.append(f"{_DOINGS.get(name, name).capitalize()} alone flips {share}.")
     if shares := [item.on_background for item in items if item.on_background is not None]:
-        found.append(f"{fmean(shares):.0%} of the evidence lies on the background.")
+        flipped = sum(item.status == "flipped" for item in items)
+        among = f", in the {len(shares)} of {flipped} flips with a usable mask"
+        found.append(
+            f"{fmean(shares):.0%} of the evidence lies on the background"
+            f"{among * (len(shares) < flipped)}."
+        )
     return found
 
 

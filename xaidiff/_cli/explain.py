@@ -21,7 +21,7 @@ def register(commands: Commands) -> None:
     add(
         "--hold-others",
         action=argparse.BooleanOptionalAction,
-        help="keep the other labels as they are (default: only with the fast method)",
+        help="keep the other labels as they are (default: yes, but not with the paper's method)",
     )
     add("--ablations", action="store_true", help="add examples without closeness and validity")
     add("--generations", type=count, metavar="N", help="N seeds, each in DIR/seed-S")

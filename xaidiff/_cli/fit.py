@@ -4,9 +4,9 @@ import argparse
 from pathlib import Path
 
 from xaidiff._cli import explaining
-from xaidiff._cli.options import Commands, command, count, positive, whole
+from xaidiff._cli.options import Commands, command, count, positive, share, whole
 
-_MINUTES = 5
+_MINUTES, _DECAY = 5, 0.3
 
 
 def register(commands: Commands) -> None:
@@ -20,16 +20,23 @@ def register(commands: Commands) -> None:
         help=f"stop this run after so many minutes (default: {_MINUTES})",
     )
     add("--images", type=count, help="stop at so many images, earlier runs included")
+    add(
+        "--decay",
+        type=share,
+        default=_DECAY,
+        help=f"the last share of this run, over which the rate falls to 0 (default: {_DECAY})",
+    )
     add("--seed", type=whole, default=0, help="default: 0")
     explaining.add_align(parser)
     explaining.add_model(parser, device=False)
 
 
 def run(args: argparse.Namespace) -> None:
-    """Teach the prior what the classifier says about images.
+    """Train an editor on what the classifier says about images.
 
-    That adds a way to find counterfactuals, and one that needs no gradient. Run
-    the same command again to go on. Ctrl-C saves first. Under
+    Counterfactuals then take one pass, and need no gradient. Each minute, the
+    current edits are drawn to BUNDLE/.training/editor.png. Run the same command
+    again to go on. Ctrl-C saves first. Under
     `accelerate launch -m xaidiff fit ...` the work spreads over processes.
     """
     from xaidiff._data.folder import list_files
@@ -39,7 +46,7 @@ def run(args: argparse.Namespace) -> None:
     photos = [folder / name for name in list_files(folder)] if folder.is_dir() else []
     bundle = explaining.open_bundle(args, photos)
     schedule = fit_schedule(
-        args.minutes or (None if args.images else _MINUTES), args.images, args.seed
+        args.minutes or (None if args.images else _MINUTES), args.images, args.seed, args.decay
     )
     fit_into(bundle, args.folder, args.align, schedule, args.out)
     if bundle.classifier.differentiable:

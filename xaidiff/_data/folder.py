@@ -17,6 +17,7 @@ from xaidiff._images.loading import SUFFIXES, load_photo
 from xaidiff._images.pixels import image_bytes
 
 _HELD_OUT, _MOST_HELD_OUT = 0.1, 1000  # for val, and again for test
+_SPLIT_NAMES = ("train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing")
 _CLUTTER = frozenset(("__macosx", "thumbs.db", "desktop.ini"))
 
 
@@ -59,9 +60,10 @@ def list_images(folder: Path) -> list[str]:
 
 
 def _by_subfolder(names: list[str]) -> LabelTable:
-    """Classes from the first level of subfolders. Any other layout has no labels."""
+    """Classes from the first level of subfolders. Other layouts, and train/val, give none."""
     classes = tuple(sorted({name.partition("/")[0] for name in names if "/" in name}))
-    if len(classes) < 2 or not all("/" in name for name in names):
+    are_splits = sum(each.casefold() in _SPLIT_NAMES for each in classes) > 1
+    if are_splits or len(classes) < 2 or not all("/" in name for name in names):
         return LabelTable((), True, {name: [] for name in names})
     values = {name: [name.startswith(f"{each}/") for each in classes] for name in names}
     return LabelTable(classes, False, values)

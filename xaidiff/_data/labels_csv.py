@@ -16,7 +16,9 @@ from xaidiff._errors import InputError, first_line
 _FLAGS = dict.fromkeys(("y", "yes", "t", "true", "wahr", "vrai", "verdadero"), True)
 _FLAGS |= dict.fromkeys(("n", "no", "f", "false", "falsch", "faux", "falso"), False)
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\0\ufeff\u200b]")
-_CLASS_COLUMNS = frozenset(["label", "class", "category", "target"])
+_CLASS_COLUMNS = frozenset(["label", "labels", "class", "classes", "category", "target"])
+_SPLIT_COLUMN = re.compile(r"(is[ _]?)(train|val|valid|test)|split|fold")
+_MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null")  # as R, sheets and pandas save it
 _FILE_COLUMN = re.compile(r"(image|img)?[ _-]?(file|path)[ _-]?(name|path)?|image|img|photo|name")
 _INDEX_COLUMN = re.compile(r"|#|index|row|unnamed: 0|\.\.\.1")  # as pandas, R and sheets call it
 # Unless a byte order mark says otherwise. Statistical detectors misjudge so little text.
@@ -79,12 +81,9 @@ class _Files:
 
 def _split(text: str, files: _Files) -> list[Row]:
     """The rows under the delimiter that names the most files. There are none if none does."""
-
-    def most_named(rows: list[Row]) -> int:
-        return max(map(len, _named(rows, files).values()), default=0)
-
-    rows = max((_rows(text, delimiter) for delimiter in ",;\t| "), key=most_named)
-    return rows if most_named(rows) else []
+    tables = (_rows(text, delimiter) for delimiter in ",;\t| ")
+    rows = max(tables, key=lambda rows: max(map(len, _named(rows, files).values()), default=0))
+    return rows if _named(rows, files) else []
 
 
 def _named(rows: list[Row], files: _Files) -> dict[int, set[str]]:
@@ -202,7 +201,7 @@ def _is_yes_no(values: list[str]) -> bool:
     if all(re.fullmatch(r"[-\u2212]?\d+", value) for value in values):
         return all(map(_is_flag, values)) and not _is_three_way(values)
     letters = len(distinct) > 1 and all(len(value) == 1 and value.isalpha() for value in distinct)
-    if letters and not {True, False} <= set(map(_flag, distinct)):  # F beside M is no "false"
+    if letters and not any({*pair} <= distinct for pair in ("yn", "tf")):  # F/M and N/T are classes
         return False
     return 2 * sum(map(_is_flag, values)) >= len(values) and not _is_three_way(values)
 
@@ -221,6 +220,7 @@ def _label_columns(path: Path, columns: dict[str, list[str]]) -> tuple[list[str]
     named = [name for name in columns if name.casefold() in _CLASS_COLUMNS]
     if len(named) == 1:
         return named, False
+    columns = {k: v for k, v in columns.items() if not _SPLIT_COLUMN.fullmatch(k.casefold())}
     binary = [name for name, values in columns.items() if _is_yes_no(values)]
     for name, values in columns.items():
         if _is_three_way(values) and len(columns) > 1:
@@ -236,11 +236,13 @@ def _label_columns(path: Path, columns: dict[str, list[str]]) -> tuple[list[str]
 def _classes(
     path: Path, name: str, values: list[str], lines: list[int]
 ) -> tuple[tuple[str, ...], list[list[bool]]]:
-    spellings: dict[str, str] = {}
+    spellings: dict[object, str] = {}
     for line, value in zip(lines, values, strict=True):
-        if not value:
-            raise InputError(f"{path}, line {line}: {name} is empty.")
-        if (first := spellings.setdefault(value.casefold(), value)) != value:
+        if (key := " ".join(value.casefold().split())) in _MISSING:
+            raise InputError(f"{path}, line {line}: {name} is empty or missing ({value!r}).")
+        if (
+            first := spellings.setdefault(key if (n := _number(key)) is None else n, value)
+        ) != value:
             raise InputError(f"{path}, line {line}: {value!r} is also spelled {first!r}. Use one.")
     classes = tuple(sorted(spellings.values()))
     return classes, [[value == each for each in classes] for value in values]

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from xaidiff._engine.placement import Models
 from xaidiff._errors import InputError
-from xaidiff._images.pixels import quantise, to_image
+from xaidiff._images.pixels import luma, quantise, to_image
 from xaidiff._methods.adversarial import attack
 from xaidiff._methods.definitions import DEFINITIONS, Solvers
 from xaidiff._methods.goal import Goal
@@ -27,7 +27,8 @@ class Case:
 
     x: Tensor
     settings: Settings
-    alternatives: bool = True  # whether to look for them
+    alternatives: bool = False  # whether to look for them
+    given: Sample | None = None  # a counterfactual that was found earlier, in place of a search
 
 
 def pose(models: Models, cases: Sequence[Case], mask: Tensor | None, mirror: bool) -> Problem:
@@ -46,15 +47,24 @@ def pose(models: Models, cases: Sequence[Case], mask: Tensor | None, mirror: boo
     )
 
 
+def _finished(sample: Sample, grey: bool) -> Sample:
+    image = quantise(luma(sample.image).expand_as(sample.image) if grey else sample.image)
+    others = tuple(_finished(other, grey) for other in sample.alternatives)
+    return replace(sample, image=image, alternatives=others)
+
+
 def generate(
     models: Models,
     context: Context,
     problem: Problem,
-    settings: Settings,
+    cases: Sequence[Case],
     kinds: Sequence[str],
     on_progress: OnProgress | None,
 ) -> dict[str, list[Sample]]:
     """The 8-bit images of each kind, one row a case. Kinds come in the order of a result."""
+    # A grey classifier sees no colour, so whatever colour a grey photo gets is the prior's.
+    grey = models.classifier.channels == 1 and bool((problem.x == problem.x[:, :1]).all())
+    settings = cases[0].settings
     sampled = [kind for kind in kinds if kind not in ("original", "adversarial")]
 
     def report(kind: str, done: float, images: Tensor) -> None:
@@ -69,14 +79,22 @@ def generate(
         if not all(each.image.isfinite().all() for each in samples):
             raise InputError("The classifier's gradient is NaN or infinite. Try 'xaidiff check'.")
         on_step(1.0, samples[0].image)
-        return [replace(each, image=quantise(each.image)) for each in samples]
+        return [_finished(each, grey) for each in samples]
 
     def pixel_attack(problem: Problem) -> Tensor:
-        return attack(models.classifier.margins, problem) if context.differentiable else problem.x
+        if not context.differentiable:
+            return problem.x
+        if (key := ("attack", *problem.key)) not in context.searches:
+            context.searches[key] = attack(
+                models.classifier.margins, replace(problem, x=problem.x[:, :1]) if grey else problem
+            )
+        return context.searches[key]
 
     found = {"original": [Sample(x) for x in problem.x.split(1)]}
+    if given := [case.given for case in cases if case.given]:
+        found["counterfactual"] = [replace(s, image=s.image.to(models.device)) for s in given]
     for kind in kinds:
-        if kind != "original":
+        if kind not in found:
             solvers = Solvers(functools.partial(sample, kind), pixel_attack, models.margins)
             found[kind] = DEFINITIONS[kind](solvers, problem, found)
     return found

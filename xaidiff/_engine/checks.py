@@ -19,6 +19,7 @@ from xaidiff._models.denoiser import Denoiser
 
 _FLAT = 0.1  # a spread of the logits below which the input hardly matters
 _SATURATED = 30.0
+_UNLIKE = 0.25  # the share of images that may be unlike the prior's data
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def check_gradient(classifier: TorchClassifier, x: Tensor) -> Finding:
             "The classifier gives no gradient. Remove no_grad, detach, argmax or NumPy from its "
             "forward pass. For a quantised model, Classifier.from_function needs none."
         )
-    if not gradient.any() or not gradient.isfinite().all():
+    if not (gradient.flatten(1).any(1) & gradient.flatten(1).isfinite().all(1)).any():
         detail = (
             "No usable gradient reaches the image. Remove rounding, thresholds or argmax from the "
             "model's forward pass."
@@ -80,11 +81,17 @@ def check_variation(margins: Tensor, multilabel: bool, realistic: bool) -> Findi
 
 
 def check_domain(prior: Denoiser, x: Tensor) -> Finding:
-    ratio = error_against_blur(prior.denoise, shrink(x, prior.size))
-    them, are = ("them", "They are") if len(x) > 1 else ("this image", "It is")
-    detail = f"The prior's error in denoising {them} is {ratio:.2f} times that of a plain blur."
+    """Each image on its own, as when it is explained."""
+    ratios = [error_against_blur(prior.denoise, one) for one in shrink(x, prior.size).split(1)]
+    unlike = sum(ratio > 1 for ratio in ratios)
+    passed, them = unlike <= _UNLIKE * len(x), "They are" if len(x) > 1 else "It is"
+    detail = (
+        f"The prior denoises {unlike} of {len(x)} images worse than a plain blur does."
+        if len(x) > 1
+        else f"The prior's error in denoising this image is {ratios[0]:.2f} times a plain blur's."
+    )
     remedy = (
-        f" {are} unlike the prior's data, so the prior may misjudge what is realistic here. "
+        f" {them} unlike the prior's data, so the prior may misjudge what is realistic here. "
         "Crop like that data, or run 'xaidiff train prior' on such images."
     )
-    return Finding("images suit the prior", ratio <= 1, detail + remedy * (ratio > 1))
+    return Finding("images suit the prior", passed, detail + remedy * (not passed))

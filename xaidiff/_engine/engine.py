@@ -1,11 +1,12 @@
 """A bundle at work: what the library, the page, the audit and the evaluation all call."""
 
 import copy
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -20,6 +21,7 @@ from xaidiff._images.framing import Framed, frame
 from xaidiff._images.loading import ImageLike, load_photo
 from xaidiff._images.masks import load_mask
 from xaidiff._images.pixels import to_tensor
+from xaidiff._lazy import amended, later
 from xaidiff._memory import memory_limit
 from xaidiff._methods.fast.sampler import sufficient_adjustments
 from xaidiff._methods.fast.settings import FastSettings
@@ -37,12 +39,24 @@ from xaidiff._settings import Settings
 from xaidiff._target import TargetLike, describe, parse_target
 
 _BATCH_PIXELS = 12 * 64 * 64  # larger batches take more memory and are no faster on a CPU
-_LONGEST_SWEEP = 32
 _NONE_IN_REGION = "No counterfactual was found within the region that may change."
 _UNFITTED = (
-    "This classifier has no gradient and the prior is not fitted to it, so only adjustments of "
+    "This classifier has no gradient and no editor is fitted to it, so only adjustments of "
     "the whole image were tried. Run 'xaidiff fit' or Explainer.fit first."
 )
+_STALE = (
+    "The bundle's editor was fitted to other weights, so it was not used: this classifier answers "
+    "differently. Run 'xaidiff fit' or Explainer.fit again."
+)
+
+Measure = Callable[[Case, Mapping[str, Sample]], dict[str, Example]]
+
+
+class _Sweep(NamedTuple):
+    """What the cases of one photo and one seed share."""
+
+    searches: dict[Any, Any]
+    measure: Measure
 
 
 def _within(on_progress: OnProgress, start: int, count: int, total: int) -> OnProgress:
@@ -118,11 +132,16 @@ class Engine:
     def margins(self, x: Tensor) -> Tensor:
         return self.placement.run(lambda models: models.margins(x).cpu())
 
+    def _own_margins(self, x: Tensor) -> Tensor:
+        """Of one image that is the user's."""
+        self.placement.run(lambda on: on.classifier.require_finite(x[None].to(on.device)))
+        return self.margins(x[None])
+
     def predict(self, framed: Framed) -> dict[str, float]:
-        return self.classifier.probabilities(self.margins(to_tensor(framed.image)[None]))
+        return self.classifier.probabilities(self._own_margins(to_tensor(framed.image)))
 
     def meets(self, x: Tensor, target: Mapping[str, bool]) -> bool:
-        return bool(self.goal(target).met(self.margins(x[None])))
+        return bool(self.goal(target).met(self._own_margins(x)))
 
     def samples(self, count: int) -> Tensor:
         """Of the prior alone."""
@@ -148,8 +167,10 @@ class Engine:
         notes = self.placement.run(
             lambda on: cautions.objections(on, self.cache, x, counterfactuals)
         )
-        unfitted = not (self.classifier.differentiable or self.bundle.steering)
-        return tuple(filter(None, [*notes, _UNFITTED * unfitted, self.placement.note]))
+        bundle = self.bundle
+        unfitted = not (self.classifier.differentiable or bundle.editor or bundle.steering)
+        fitting = _STALE * (bundle.own_editor and not bundle.editor) or _UNFITTED * unfitted
+        return tuple(filter(None, [*notes, fitting, self.placement.note]))
 
     def _context(self, models: Models) -> Context:
         return Context(
@@ -161,6 +182,7 @@ class Engine:
             self.classifier.differentiable,
             self.prior.size,
             models.doubler,
+            models.editor,
         )
 
     def adjustments(self, case: Case) -> dict[str, float]:
@@ -172,16 +194,12 @@ class Engine:
 
         return self.placement.run(work)
 
-    def evidence(self, case: Case, after: Tensor) -> np.ndarray:
-        """For a counterfactual that was made earlier."""
-
+    def evidence(self, goal: Goal, before: Tensor, after: Tensor) -> np.ndarray:
         def work(on: Models) -> np.ndarray:
-            goal, ends = (
-                Goal.of([case.settings.target], on.classifier, on.device),
-                torch.stack([case.x, after]).to(on.device),
-            )
-            gained = float((goal.signs * on.margins(ends).diff(dim=0)).sum())
-            return evidence(on.classifier, goal, ends[0], ends[1], gained).cpu().numpy()
+            there = replace(goal, signs=goal.signs.to(on.device))
+            ends = torch.stack([before, after]).to(on.device)
+            gained = float((there.signs * on.margins(ends).diff(dim=0)).sum())
+            return evidence(on.classifier, there, ends[0], ends[1], gained).cpu().numpy()
 
         return self.placement.run(work)
 
@@ -210,6 +228,7 @@ class Engine:
         kinds: Sequence[str] = MAIN_KINDS,
         mask: Tensor | None = None,
         on_progress: OnProgress | None = None,
+        searches: dict[Any, Any] | None = None,
     ) -> dict[str, list[Sample]]:
         """The images of each kind, for one batch."""
         self._require_a_way(cases[0].settings)
@@ -217,14 +236,14 @@ class Engine:
 
         def work(models: Models, report: OnProgress | None) -> dict[str, list[Sample]]:
             cautions.first_use(models, self.cache)
-            context = self._context(models)
+            context = replace(self._context(models), searches={} if searches is None else searches)
             problem = batch.pose(models, cases, mask, self.classifier.mirror)
-            found = batch.generate(models, context, problem, cases[0].settings, kinds, report)
+            found = batch.generate(models, context, problem, cases, kinds, report)
             return {kind: [*map(batch.on_cpu, samples)] for kind, samples in found.items()}
 
         return self.placement.run_reporting(work, on_progress)
 
-    def _measurer(self) -> Callable[[Case, Mapping[str, Sample]], dict[str, Example]]:
+    def _measurer(self) -> Measure:
         """A function that measures one case's samples, and remembers the images it has seen."""
         limit, meters = FastSettings.with_overrides(self.bundle.settings).realism, {}
         faces = self.bundle.framing == "face"
@@ -243,20 +262,38 @@ class Engine:
         kinds: Sequence[str],
         mask: Tensor | None,
         on_progress: OnProgress | None,
+        sweep: _Sweep | None = None,
     ) -> Iterator[dict[str, Example]]:
-        # A sweep shares one search, so it stays together.
-        sweep = 0 < len(cases) <= _LONGEST_SWEEP and len({c.settings.seed for c in cases}) == 1
-        together = sweep and find_sampler(cases[0].settings.method).quick
-        for start in range(0, len(cases), size := len(cases) if together else self.batch_size):
-            part, measure = cases[start : start + size], self._measurer()
+        """The cases of a sweep go one by one, so that the first need not wait for the others."""
+        for start in range(0, len(cases), size := 1 if sweep else self.batch_size):
+            part = cases[start : start + size]
+            searches, measure = sweep or _Sweep({}, self._measurer())
             report = on_progress and _within(on_progress, start, len(part), len(cases))
-            samples = self.generate(part, kinds, mask, report)
+            samples = self.generate(part, kinds, mask, report, searches)
             for row, case in enumerate(part):
                 examples = measure(case, {kind: found[row] for kind, found in samples.items()})
                 if report:
                     left = (1 - batch.SAMPLING_SHARE) * (1 - (row + 1) / len(part))
                     report(Progress("measuring", 1 - left, None))
-                yield examples
+                yield self._with_evidence(examples, case.settings.target)
+
+    def _with_evidence(
+        self, examples: Mapping[str, Example], target: Mapping[str, bool]
+    ) -> dict[str, Example]:
+        original, counterfactual = (examples[kind].image for kind in MAIN_KINDS[:2])
+
+        def added(kind: str, example: Example) -> Example:
+            def make() -> np.ndarray:
+                before, after = to_tensor(original), to_tensor(example.image)
+                if kind != "affirmative":
+                    return self.evidence(self.goal(target), before, after)
+                back = self.goal(target).as_found(self.margins(before[None]))
+                return self.evidence(back, to_tensor(counterfactual), after)
+
+            others = tuple(added(kind, other) for other in example.alternatives)
+            return replace(example, evidence=later(make), alternatives=others)
+
+        return {kind: e if kind == "original" else added(kind, e) for kind, e in examples.items()}
 
     def examples(
         self,
@@ -283,28 +320,46 @@ class Engine:
         ablations: bool = False,
         mask: ImageLike | None = None,
         on_progress: OnProgress | None = None,
-        enlarge: bool = True,
+        given: Example | None = None,
     ) -> Iterator[Explanation]:
         """An explanation of the photo for each of the settings, which differ in λ and seed.
 
-        Each is measured only when it is asked for.
+        Each is made only when it is asked for. A `given` example is taken as the counterfactual.
         """
         x, target = to_tensor(framed.image), variants[0].target
         self._require_a_change(x, target)
         region = None if mask is None else load_mask(mask, framed)
         free = None if region is None else (to_tensor(region)[None] + 1) / 2
-        cases = [Case(x, self.completed(settings)) for settings in variants]
+        sample = Sample(to_tensor(given.image)[None], given.found_by) if given else None
+        cases = [Case(x, self.completed(settings), given=sample) for settings in variants]
         kinds, notes = MAIN_KINDS + ABLATIONS * bool(ablations), None
-        pictures = Enlargements(framed, self.placement)
-        measured = self._examples(cases, kinds, free, on_progress)
+        pictures, quick = (
+            Enlargements(framed, self.placement),
+            find_sampler(variants[0].method).quick,
+        )
+        one_search = quick and len({settings.seed for settings in variants}) == 1
+        sweep = _Sweep({}, self._measurer()) if one_search else None
+
+        def sharp(example: Example) -> Example:
+            return amended(example, enlarged=later(lambda: pictures.of(example.image)))
+
+        def alternatives(case: Case) -> tuple[Example, ...]:
+            asked = [replace(case, alternatives=True)]
+            (again,) = self._examples(asked, MAIN_KINDS[:2], free, None, sweep)
+            return tuple(map(sharp, again["counterfactual"].alternatives))
+
+        measured = self._examples(cases, kinds, free, on_progress, sweep)
         for case, examples in zip(cases, measured, strict=True):
-            found = examples["counterfactual"]
+            others = later(functools.partial(alternatives, case)) if quick and not given else ()
+            examples["counterfactual"] = found = amended(
+                examples["counterfactual"], alternatives=others
+            )
             if notes is None:
                 notes = self.photo_notes(framed, target)
                 notes += self.model_notes(x, to_tensor(found.image)[None])
             locked_out = region is not None and not found.valid and case.settings.lam >= DEFAULT_LAM
             yield Explanation(
-                **{kind: pictures.added(e) if enlarge else e for kind, e in examples.items()},
+                **{kind: sharp(example) for kind, example in examples.items()},
                 settings=case.settings,
                 model=self.bundle.name,
                 multilabel=self.classifier.multilabel,

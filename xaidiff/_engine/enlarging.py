@@ -7,11 +7,10 @@ from PIL import Image
 
 from xaidiff._engine.placement import Models, Placement
 from xaidiff._images.framing import Framed, sharp_view
-from xaidiff._images.pixels import to_image, to_tensor
+from xaidiff._images.pixels import luma, to_image, to_tensor
 from xaidiff._images.region import Region
 from xaidiff._images.resizing import resample
 from xaidiff._images.zoom import Zoom
-from xaidiff._results import Example
 
 SIDE = 256
 
@@ -52,10 +51,10 @@ class Enlargements:
         if models.device not in self._zooms:
             self._zooms[models.device] = _zoom(models, self._framed)
         zoom, z = self._zooms[models.device], to_tensor(image)[None].to(models.device)
-        return to_image((zoom.large if torch.equal(z, zoom.small) else zoom.fine(z))[0])
+        large = zoom.large if torch.equal(z, zoom.small) else zoom.fine(z)
+        return to_image((luma(large).expand_as(large) if (z == z[:, :1]).all() else large)[0])
 
-    def added(self, example: Example) -> Example:
-        if (key := example.image.tobytes()) not in self._pictures:
-            self._pictures[key] = self._placement.run(lambda on: self._picture(on, example.image))
-        others = tuple(map(self.added, example.alternatives))
-        return replace(example, enlarged=self._pictures[key], alternatives=others)
+    def of(self, image: Image.Image) -> Image.Image:
+        if (key := image.tobytes()) not in self._pictures:
+            self._pictures[key] = self._placement.run(lambda on: self._picture(on, image))
+        return self._pictures[key]

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import torch
@@ -16,6 +16,7 @@ from xaidiff._methods.problem import Steer
 from xaidiff._models.bundle import Bundle
 from xaidiff._models.classifier import TorchClassifier
 from xaidiff._models.denoiser import Denoiser
+from xaidiff._models.editor import FittedEditor
 from xaidiff._models.enlarger import Enlarger
 from xaidiff._models.freezing import on_device
 from xaidiff._models.steering import SteeredPrior
@@ -58,6 +59,7 @@ class Models:
     device: torch.device
     adapter: nn.Module | None = None
     enlarger: Enlarger | None = None
+    editor: FittedEditor | None = None
 
     @property
     def doubler(self) -> Doubler | None:
@@ -72,7 +74,10 @@ class Models:
             return self
         adapter = self.adapter and on_device(self.adapter, device)
         enlarger: Any = self.enlarger and on_device(self.enlarger, device)
-        return Models(self.classifier.to(device), self.prior.to(device), device, adapter, enlarger)
+        network: Any = self.editor and on_device(self.editor.network, device)
+        editor = self.editor and replace(self.editor, network=network)
+        classifier, prior = self.classifier.to(device), self.prior.to(device)
+        return Models(classifier, prior, device, adapter, enlarger, editor)
 
     def margins(self, x: Tensor) -> Tensor:
         """Each image alone, since a batch can change the last digits and so a close decision."""
@@ -83,12 +88,14 @@ class Placement:
     """A device that was not asked for by name gives way to the CPU, for good, if it fails."""
 
     def __init__(self, bundle: Bundle, device: str | torch.device | None) -> None:
+        editor: Any = bundle.editor
         self._on_cpu = self._models = Models(
             bundle.classifier,
             bundle.prior,
             torch.device("cpu"),
-            bundle.steering.adapter if bundle.steering else None,
+            bundle.steering.network if bundle.steering else None,
             bundle.enlarger,
+            FittedEditor(editor.network, editor.header["columns"]) if editor else None,
         )
         self.asked_for, self._automatic, self.note = device, is_automatic(device), ""
         try:

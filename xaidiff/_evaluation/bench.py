@@ -24,6 +24,7 @@ from xaidiff._images.pixels import to_image, to_tensor
 from xaidiff._methods.paper import STEPS
 from xaidiff._methods.samplers import DEFAULT_LAM
 from xaidiff._models.bundle import read_bundle
+from xaidiff._results import Explanation, examples_of
 from xaidiff._settings import Settings
 
 _PUBLISHED_WIDTHS = (64, 128, 192, 256)
@@ -119,8 +120,8 @@ def bench_speed(model: str, device: str | None, repeats: int) -> Iterator[Line]:
             [Case(x, Settings(target, method=method))], ["counterfactual"]
         )
 
-    def explain(*lams: float, enlarge: bool = True) -> object:
-        return engine.explain(framed, [Settings(target, lam) for lam in lams], enlarge=enlarge)
+    def explain(*lams: float, method: str = "fast") -> list[Explanation]:
+        return engine.explain(framed, [Settings(target, lam, method=method) for lam in lams])
 
     paper = _seconds(counterfactual("paper"), 1, warm_up=False)
     yield (
@@ -145,8 +146,17 @@ def bench_speed(model: str, device: str | None, repeats: int) -> Iterator[Line]:
     def usual() -> object:
         return explain(DEFAULT_LAM)
 
-    enlarging = _ratio(usual, lambda: explain(DEFAULT_LAM, enlarge=False), repeats)
-    yield "Enlarging", f"{enlarging - 1:+.0%}"
+    def reading(field: str) -> Callable[[], object]:
+        return lambda: [getattr(e, field) for e in examples_of(explain(DEFAULT_LAM)[0]).values()]
+
+    for field in ("enlarged", "evidence", "alternatives"):
+        yield f"Reading .{field}", f"{_ratio(reading(field), usual, repeats) - 1:+.0%}"
+    if engine.bundle.editor:
+        slower = _seconds(lambda: explain(DEFAULT_LAM, method="diffusion"), repeats)
+        yield (
+            "Guided diffusion, whole explanation",
+            f"{slower:.2f} s, {slow_all / slower:.0f}x faster",
+        )
     with ThreadPoolExecutor(1) as worker:
         threaded = _ratio(lambda: worker.submit(usual).result(), usual, repeats)
     yield "On a worker thread, as in the app", f"{threaded - 1:+.0%}"

@@ -157,7 +157,6 @@ class Evaluation:
             Case(
                 from_bytes(self.data.pixels[i]),
                 replace(settings, target=task.target, seed=settings.seed + i),
-                alternatives=False,
             )
             for i in indices
         ]

@@ -50,20 +50,21 @@ def load_image(source: ImageLike | None) -> Image.Image:
     return load_photo(source).image
 
 
-def load_photo(source: ImageLike | None) -> Photo:
+def load_photo(source: ImageLike | None, ground: str = "white") -> Photo:
+    """`ground` is the colour that shows where it is transparent."""
     if source is None:
         raise InputError("No image was given.")
     if isinstance(source, np.ndarray):
-        return _decode(_from_array(source), "The array")
+        return _decode(_from_array(source), "The array", ground)
     if isinstance(source, Image.Image):
-        return _decode(source, "The image")
+        return _decode(source, "The image", ground)
     if not isinstance(source, str | os.PathLike):
         raise InputError(
             f"An image is a path, a PIL image or a uint8 array, not {type(source).__name__}."
         )
     if not os.fspath(source):
         raise InputError("No image was given.")
-    return _from_file(Path(source).expanduser())
+    return _from_file(Path(source).expanduser(), ground)
 
 
 def _from_array(array: np.ndarray) -> Image.Image:
@@ -79,7 +80,7 @@ def _from_array(array: np.ndarray) -> Image.Image:
     return Image.fromarray(array)
 
 
-def _from_file(path: Path) -> Photo:
+def _from_file(path: Path, ground: str) -> Photo:
     try:
         with path.open("rb") as file:
             size = os.fstat(file.fileno()).st_size
@@ -93,11 +94,11 @@ def _from_file(path: Path) -> Photo:
     name = path.name
     if data is None:
         raise InputError(f"{name} is too large: {size / 1e6:.1f} MB, over {MAX_MEGABYTES} MB.")
-    return _from_bytes(data, name)
+    return _from_bytes(data, name, ground)
 
 
 def image_from_bytes(data: bytes, name: str) -> Image.Image:
-    return _from_bytes(data, name).image
+    return _from_bytes(data, name, "white").image
 
 
 def _tiff_kind(data: bytes) -> str:
@@ -116,7 +117,7 @@ def _tiff_kind(data: bytes) -> str:
         return ""
 
 
-def _from_bytes(data: bytes, name: str) -> Photo:
+def _from_bytes(data: bytes, name: str, ground: str) -> Photo:
     if not data:
         raise InputError(f"{name} is empty.")
     try:
@@ -137,10 +138,10 @@ def _from_bytes(data: bytes, name: str) -> Photo:
         raise InputError(
             f"{name} is not an image. Use JPEG, PNG, WebP, GIF, BMP, TIFF, HEIC or AVIF."
         ) from error
-    return _decode(image, name)
+    return _decode(image, name, ground)
 
 
-def _decode(image: Image.Image, name: str) -> Photo:
+def _decode(image: Image.Image, name: str, ground: str) -> Photo:
     megapixels = image.width * image.height / 1e6
     if megapixels > MAX_MEGAPIXELS:
         raise InputError(
@@ -167,7 +168,7 @@ def _decode(image: Image.Image, name: str) -> Photo:
         upright = upright.convert(upright.mode[:-1])
     result = _srgb(upright, profile)
     if alpha is not None:
-        result = Image.composite(result, Image.new("RGB", result.size, "white"), alpha)
+        result = Image.composite(result, Image.new("RGB", result.size, ground), alpha)
     result.info = {}  # the location and the camera do not follow the pixels into results
     return Photo(result, (note,) if note else ())
 

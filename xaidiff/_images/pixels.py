@@ -8,6 +8,7 @@ from PIL import Image
 from torch import Tensor
 
 GREY_LEVEL = 2 / 255
+_LUMA = (0.299, 0.587, 0.114)
 
 
 def from_bytes(pixels: Tensor) -> Tensor:
@@ -21,6 +22,10 @@ def to_bytes(x: Tensor) -> Tensor:
 def quantise(x: Tensor) -> Tensor:
     """Round to the nearest image that a PNG can hold."""
     return from_bytes(to_bytes(x))
+
+
+def luma(x: Tensor) -> Tensor:
+    return x if x.shape[1] == 1 else (x * x.new_tensor(_LUMA).view(3, 1, 1)).sum(1, keepdim=True)
 
 
 def image_bytes(image: Image.Image) -> Tensor:

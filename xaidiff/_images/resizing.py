@@ -17,14 +17,21 @@ def _matrix(before: int, after: int) -> Tensor:
         return F.interpolate(pixels, (after, before), mode="bilinear", antialias=True)[0, 0]
 
 
+def stretch(x: Tensor, size: Sequence[int]) -> Tensor:
+    """Bilinear and antialiased, as two products: quick to differentiate, even on MPS."""
+    if tuple(x.shape[2:]) == tuple(size):
+        return x
+    rows, columns = (_matrix(*sides).to(x) for sides in zip(x.shape[2:], size, strict=True))
+    return rows @ x.contiguous() @ columns.T
+
+
 def resize(x: Tensor, size: tuple[int, int]) -> Tensor:
-    """Bilinear and antialiased. MPS cannot differentiate PyTorch's antialiasing, but a product."""
+    """The same, by PyTorch's own interpolation where there is nothing to antialias."""
     if x.shape[2:] == size:
         return x
     if size[0] >= x.shape[2] and size[1] >= x.shape[3]:
         return F.interpolate(x, size, mode="bilinear")
-    rows, columns = (_matrix(*sides).to(x.device) for sides in zip(x.shape[2:], size, strict=True))
-    return rows @ x @ columns.T
+    return stretch(x, size)
 
 
 @functools.cache

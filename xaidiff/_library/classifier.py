@@ -8,7 +8,7 @@ from torch import nn
 
 from xaidiff._errors import InputError
 from xaidiff._files import PathLike
-from xaidiff._models.classifier import TorchClassifier
+from xaidiff._models.classifier import TorchClassifier, checked_labels
 from xaidiff._models.function import FunctionNetwork
 from xaidiff._models.pretrained import find_pretrained
 
@@ -82,16 +82,20 @@ class Classifier:
         multilabel: bool | None = None,
         channels: int = 3,
         mirror: bool = True,
+        outputs: str | None = None,
     ) -> "Classifier":
         """A classifier with no gradient, such as an ONNX, scikit-learn or quantised model.
 
-        `function` maps a uint8 array (images, height, width, channels) to logits. Call
-        `Explainer.fit` before explaining it. It gets no adversarial example.
+        `function` maps a uint8 array (images, height, width, channels) to scores, and
+        `outputs` says whether those are "logits" or "probabilities". It is needed if they lie
+        between 0 and 1. Call `Explainer.fit` before explaining it. It gets no adversarial example.
         """
         if not callable(function):
             raise InputError(f"from_function needs a function, not {type(function).__name__}.")
         options = {"multilabel": multilabel, "channels": channels, "mirror": mirror}
-        return cls(FunctionNetwork(function), labels=labels, size=size, **options)  # type: ignore[arg-type]
+        labels = checked_labels(labels, multilabel is not False)
+        network = FunctionNetwork(function, len(labels), outputs)
+        return cls(network, labels=labels, size=size, **options)  # type: ignore[arg-type]
 
     @classmethod
     def _around(cls, model: TorchClassifier) -> "Classifier":

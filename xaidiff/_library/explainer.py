@@ -106,10 +106,10 @@ class Explainer:
             target: labels mapped to True or False, or the name of a class.
             lam: from 0 (stay close) to 1 (convince the classifier).
             seed: the same seed repeats a result, within one release and on one CPU.
-            method: "fast", or "paper" for equation 13.
-            steps: more are slower and more careful.
-            hold_others: keep the labels outside the target as they are. On by default for the
-                fast method, and off for the paper's.
+            method: "fast"; "diffusion" for that without the editor; or "paper" for equation 13.
+            steps: of a diffusion; more are slower and more careful.
+            hold_others: keep the labels outside the target as they are. On by default, except
+                with the paper's method.
             distance: "l1" or "l2", for the search and for `closeness`.
             ablations: also make `without_closeness` and `without_validity`.
             mask: an image that is white where pixels may change.
@@ -161,18 +161,18 @@ class Explainer:
     def fit(
         self, folder: PathLike, minutes: float = 5, *, align: bool | None = None
     ) -> "Explainer":
-        """Teach the prior this classifier's answers on a folder of images, which need no labels.
+        """Train an editor on this classifier's answers for a folder of images, with no labels.
 
-        That adds a way to find counterfactuals, and one that needs no gradient. Another call goes
-        on from here, and `save` keeps what was learned. Returns this explainer.
+        Counterfactuals then take one pass, and need no gradient. Another call goes on from here,
+        and `save` keeps what was learned. Returns this explainer.
         """
         from xaidiff._training.fit import fit_schedule, fitted
 
         if not isinstance(minutes, Real) or not 0 < float(minutes) < math.inf:
             raise InputError(f"minutes must be a number above 0, not {minutes!r}.")
         bundle = self._engine.bundle
-        steering = fitted(bundle, str(folder), align, fit_schedule(minutes))
-        self._engine = self._engine.with_bundle(replace(bundle, steering=steering))
+        editor = fitted(bundle, str(folder), align, fit_schedule(minutes))
+        self._engine = self._engine.with_bundle(replace(bundle, editor=editor, own_editor=True))
         self._prior = Prior(self._engine.bundle)
         return self
 

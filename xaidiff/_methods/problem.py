@@ -11,6 +11,7 @@ from xaidiff._images.resizing import resize
 from xaidiff._images.zoom import Doubler, Zoom, shrink
 from xaidiff._methods.goal import Goal
 from xaidiff._methods.noise import derive_seed
+from xaidiff._models.editor import FittedEditor
 
 Denoise = Callable[[Tensor, Tensor], Tensor]  # (x + noise, sigma) -> the expected x
 Margins = Callable[[Tensor], Tensor]  # images -> the log-odds of each label
@@ -32,6 +33,9 @@ class Context:
     differentiable: bool = True  # whether `margins` has a gradient
     side: int | None = None  # the prior's, if the problems' images may have another size
     doubler: Doubler | None = None  # the bundle's enlarger
+    editor: FittedEditor | None = None
+    # What a sampler has found for one photo, so that other λs and the alternatives can use it.
+    searches: dict[Any, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,12 @@ class Problem:
     anchors: Tensor | None = None  # images near `x`; rows with the same one may share a search
     alternatives: bool = False  # whether other solutions are worth looking for
 
+    @property
+    def key(self) -> tuple[object, ...]:
+        """What tells it from another problem of the same explanation, but for λ and the seeds."""
+        tensors = self.x, self.goal.signs, self.held
+        return self.x.device, *(each.cpu().numpy().tobytes() for each in tensors)
+
     def without_repeats(self) -> "Problem":
         """Only the first row if all have its image and goal, as in a sweep; otherwise all."""
         if (self.x != self.x[:1]).any() or (self.goal.signs != self.goal.signs[:1]).any():
@@ -85,7 +95,7 @@ class Problem:
     def shrunk(self, context: Context) -> tuple["Problem", Zoom]:
         """A problem of one row at the prior's size, and the way back."""
         if context.side is None:
-            return self, Zoom(self.x, self.x)
+            return self, Zoom(self.x, self.x, mask=self.mask)
         x, size = shrink(self.x, context.side), (context.side,) * 2
         mask = None if self.mask is None else (resize(self.mask, size) > 0.25).float()
         return replace(self, x=x, mask=mask), Zoom(self.x, x, context.doubler, self.mask)

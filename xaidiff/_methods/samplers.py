@@ -14,6 +14,7 @@ DEFAULT_LAM = 0.3
 
 SAMPLERS = {
     "fast": "xaidiff._methods.fast.sampler:SAMPLER",
+    "diffusion": "xaidiff._methods.fast.sampler:DIFFUSION",
     "paper": "xaidiff._methods.paper:SAMPLER",
 }
 

@@ -4,18 +4,16 @@ import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from xaidiff._images.pixels import to_bytes, to_image
+from xaidiff._images.pixels import GREY_LEVEL, to_bytes, to_image
 from xaidiff._images.resizing import resample
 from xaidiff._images.zoom import shrink
 from xaidiff._methods.goal import Goal
 from xaidiff._methods.problem import Sample
 from xaidiff._methods.realism import Critic
 from xaidiff._metrics.closeness import closeness
-from xaidiff._metrics.evidence import evidence
 from xaidiff._metrics.fidelity import fidelity
 from xaidiff._metrics.likeness import detail_kept, face_change
 from xaidiff._metrics.verdict import Facts, judge_example, unseen_views
@@ -73,7 +71,6 @@ class Meter:
         """`limit` is that of a realistic edit's disturbance. Aligned `faces` have a better test."""
         self.classifier, self.prior, self.device, self.faces = classifier, prior, device, faces
         self._readings: dict[bytes, _Reading] = {}
-        self._evidence: dict[tuple[object, ...], np.ndarray] = {}
         self._critic = functools.cache(lambda first: Critic(prior.denoise, first.small, limit))
         self._realism = functools.cache(lambda first, now: self._critic(first)(now.small))
 
@@ -88,14 +85,6 @@ class Meter:
     def _named(self, signs: Tensor) -> dict[str, bool]:
         pairs = zip(self.classifier.labels, signs[0].tolist(), strict=True)
         return {label: side > 0 for label, side in pairs if side}
-
-    def _earned(self, aim: Goal, start: _Reading, now: _Reading) -> np.ndarray:
-        if (key := (start, now, *aim.signs[0].tolist())) not in self._evidence:
-            gained = float((aim.signs * (now.margins - start.margins)).sum())
-            self._evidence[key] = (
-                evidence(self.classifier, aim, start.x, now.x, gained).cpu().numpy()
-            )
-        return self._evidence[key].copy()
 
     def _by_texture(self, aim: Goal, start: _Reading, now: _Reading) -> bool:
         """Whether the change of what the prior cannot see is enough on its own."""
@@ -123,6 +112,7 @@ class Meter:
                 possible=kind != "adversarial" or self.classifier.differentiable,
                 rise=now.fidelity - first.fidelity,
                 moved=closeness(now.x, first.x, "l1"),
+                boldest=float((now.x - first.x).abs().max()) / GREY_LEVEL,
                 face_change=face_change(now.small, first.small) if self.faces else 0.0,
                 detail=detail_kept(now.small, first.small) if self.faces else 1.0,
                 survived=lambda: aim.met(now.view_margins).tolist(),
@@ -144,7 +134,6 @@ class Meter:
                 probabilities=self.classifier.probabilities(margins),
                 also_changed=tuple(self._named(goal.others(margins) - goal.others(first.margins))),
                 found_by=sample.found_by if facts.possible else None,
-                evidence=None if kind == "original" else self._earned(aim, start, now),
                 alternatives=tuple(other for other in others if other.valid),
                 notes=sample.notes,
             )

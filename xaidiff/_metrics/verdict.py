@@ -29,6 +29,7 @@ _FRAGILE = 2  # from here to that, it may be a true but thin cue, such as wire f
 _LARGEST_RISE = 1.0  # bits/dim
 _RISE_A_LEVEL = 0.1  # a large edit may cost more: one real digit takes more bits than another
 _FAINT = 1.0  # grey levels; a fainter edit gets only that allowance, or pixel patterns would pass
+_VISIBLE = 32  # grey levels, that some pixel of so faint an edit must have changed by
 _REDRAWN = 7.5  # grey levels of `face_change`
 _BLURRED = 0.6  # of the detail
 
@@ -73,6 +74,7 @@ class Facts:
     possible: bool  # whether this classifier can have such an example
     rise: float  # of the fidelity over the original's, in bits/dim
     moved: float  # from the original, in grey levels
+    boldest: float  # the largest change of a pixel, in grey levels
     face_change: float  # in grey levels; 0 where the images are not aligned faces
     detail: float  # the share of a face's that is left; 1 for other images
     survived: Callable[[], list[bool]]  # whether its label does, in each view
@@ -120,6 +122,8 @@ def judge_example(facts: Facts) -> Verdict:
     if rise > max(_LARGEST_RISE * (moved >= _FAINT), _RISE_A_LEVEL * moved):
         cost = f"it is {rise:.2f} bits/dim less realistic than the original"
         faults.append(cost if moved >= _FAINT else f"{cost} for a barely visible change")
+    elif moved < _FAINT and facts.boldest < _VISIBLE and facts.kind != "affirmative":
+        faults.append("the change is too faint to see")
     elif _FRAGILE <= sum(survived) < _FEWEST_SURVIVED:
         return Verdict(False, f"Judge it by eye: its label survives only {count}.")
     if faults:

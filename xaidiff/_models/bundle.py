@@ -8,49 +8,23 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import nn
 
 from xaidiff._errors import InputError, first_line
 from xaidiff._files import PathLike, shipped
 from xaidiff._images.loading import SUFFIXES
 from xaidiff._models.cards import CARD, PRIOR_CARD, prior_card, read_card
-from xaidiff._models.classifier import TorchClassifier, probes
+from xaidiff._models.classifier import TorchClassifier
 from xaidiff._models.denoiser import Denoiser
 from xaidiff._models.enlarger import Enlarger
+from xaidiff._models.fitted import EDITOR, STEERING, Fitted, signature
 from xaidiff._models.manifest import MANIFEST, Manifest, ModelFiles, is_built_in, read_manifest
 from xaidiff._models.networks import read_network
 from xaidiff._models.priors import PRIOR_KINDS, find_denoiser, read_denoiser
-from xaidiff._models.weights import digest, encode, halved
+from xaidiff._models.weights import digest
 
 CLASSIFIER, JUDGE = "classifier.safetensors", "judge.safetensors"
-STEERING, ENLARGER = "steering.safetensors", "enlarger.safetensors"
-
-
-@torch.no_grad()
-def signature(classifier: TorchClassifier, prior: Denoiser) -> dict[str, Any]:
-    """A classifier is told by its answers, since a function has no weights to compare."""
-    answers = classifier.margins(probes(prior.channels, (prior.size,) * 2))[:, :8]
-    weights = digest(prior.network.state_dict())
-    return {"prior": weights, "outputs": len(classifier.labels), "answers": answers.tolist()}
-
-
-@dataclass(frozen=True, eq=False)
-class Steering:
-    """What `xaidiff fit` learned."""
-
-    adapter: nn.Module
-    header: Mapping[str, Any]
-
-    def suits(self, classifier: TorchClassifier, prior: Denoiser) -> bool:
-        if len(classifier.labels) != self.header["fitted_to"]["outputs"]:
-            return False
-        then, now = dict(self.header["fitted_to"]), signature(classifier, prior)
-        old, new = (torch.tensor(each.pop("answers")) for each in (then, now))
-        return then == now and torch.allclose(old, new, rtol=0.02, atol=0.1)
-
-    def encoded(self) -> bytes:
-        return encode(halved(self.adapter.state_dict()), self.header)
+ENLARGER = "enlarger.safetensors"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -62,14 +36,18 @@ class PriorBundle:
     settings: Mapping[str, Any] = field(default_factory=dict)  # the manifest's `sampler` entry
     examples: tuple[Path, ...] = ()
     prior_card: str = ""
-    steering: Steering | None = None  # it serves only the classifier that it was fitted to
+    # These two serve only the classifier that they were fitted to.
+    editor: Fitted | None = None
+    steering: Fitted | None = None
+    own_editor: bool = False  # whether a user fitted it, and so would miss it
     enlarger: Enlarger | None = None
     enlarger_file: Path | None = None
 
     def joined_by(self, classifier: TorchClassifier, full_size: bool = False) -> "Bundle":
         shared = {each.name: getattr(self, each.name) for each in fields(PriorBundle)}
-        if not (self.steering and self.steering.suits(classifier, self.prior)):
-            shared["steering"] = None
+        for name in ("editor", "steering"):
+            if shared[name] and not shared[name].suits(classifier, self.prior):
+                shared[name] = None
         return Bundle(classifier=classifier, full_size=full_size, **shared)
 
 
@@ -93,11 +71,13 @@ class Bundle(PriorBundle):
         wrapping = json.dumps([self.classifier.arguments(), self.framing, self.settings])
         wrapping += self.classifier.output_kind.squash or ""
         if not self.classifier.differentiable:
-            wrapping += json.dumps(signature(self.classifier, self.prior)["answers"])
+            wrapping += json.dumps(
+                signature(self.classifier, self.prior.channels, (self.prior.size,) * 2)["answers"]
+            )
         if self.size != (self.prior.size,) * 2:
             weights += f"full size {self.enlarger and digest(self.enlarger.state_dict())}"
-        if self.steering:
-            weights += digest(self.steering.adapter.state_dict())
+        for fitted in filter(None, (self.steering, self.editor)):
+            weights += digest(fitted.network.state_dict())
         return hashlib.sha256((weights + wrapping).encode()).hexdigest()[:16]
 
 
@@ -119,15 +99,6 @@ def bundle_folder(name: PathLike) -> Path:
 
 def _images_in(folder: Path) -> tuple[Path, ...]:
     return tuple(sorted(path for path in folder.glob("*") if path.suffix.lower() in SUFFIXES))
-
-
-def read_steering(folder: Path) -> Steering | None:
-    if not (path := folder / STEERING).exists():
-        return None
-    adapter, header = read_network(path)
-    if "fitted_to" not in header:
-        raise InputError(f"The checkpoint {path} was not made by 'xaidiff fit'.")
-    return Steering(adapter, header)
 
 
 def _with_enlarger(base: PriorBundle, path: Path) -> PriorBundle:
@@ -160,7 +131,9 @@ def _read_prior(name: PathLike, visited: tuple[Path, ...] = ()) -> PriorBundle:
         framing=base.framing if manifest.framing == Manifest.framing else manifest.framing,
         settings={**base.settings, **manifest.sampler},
         examples=_images_in(examples) or base.examples,
-        steering=read_steering(folder) or base.steering,
+        editor=(editor := Fitted.read(folder / EDITOR)) or base.editor,
+        own_editor=not is_built_in(name) if editor else base.own_editor,
+        steering=Fitted.read(folder / STEERING) or base.steering,
     )
 
 
@@ -182,7 +155,8 @@ def read_classifier(path: Path) -> TorchClassifier:
 
 def read_bundle(name: PathLike) -> Bundle:
     folder = bundle_folder(name)
-    if not (folder / CLASSIFIER).exists() and (folder / STEERING).exists():
+    is_fitted = any((folder / file).exists() for file in (EDITOR, STEERING))
+    if is_fitted and not (folder / CLASSIFIER).exists():
         raise InputError(
             f"{folder / CLASSIFIER} is missing: a bundle cannot hold a function. Name the "
             "function as the classifier, and this bundle as the prior."

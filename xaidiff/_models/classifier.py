@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from xaidiff._errors import InputError, first_line
+from xaidiff._images.pixels import luma
 from xaidiff._images.resizing import resize
 from xaidiff._memory import require_memory
 from xaidiff._models.freezing import folded, frozen_copy, on_device
@@ -25,11 +26,11 @@ from xaidiff._models.outputs import (
     unsquash,
 )
 
-_LUMA = (0.299, 0.587, 0.114)
 _PROBES = 6
+_CERTAIN = 1e4  # stands for an infinite logit
 
 
-def _checked_labels(labels: Sequence[str], multilabel: bool) -> tuple[str, ...]:
+def checked_labels(labels: Sequence[str], multilabel: bool) -> tuple[str, ...]:
     if isinstance(labels, str | Mapping) or not hasattr(labels, "__iter__"):
         raise InputError(f"labels must be a list of names, not {labels!r}.")
     names = tuple(str(label) for label in labels)
@@ -107,7 +108,7 @@ class TorchClassifier:
     ) -> None:
         if not isinstance(module, nn.Module):
             raise InputError(f"A classifier is a torch.nn.Module, not {type(module).__name__}.")
-        self.labels = _checked_labels(labels, multilabel is not False)
+        self.labels = checked_labels(labels, multilabel is not False)
         self.multilabel = len(self.labels) == 1 if multilabel is None else bool(multilabel)
         self.mirror = bool(mirror)
         self.size = _checked_size(size)
@@ -150,9 +151,7 @@ class TorchClassifier:
         return folded(self.network)
 
     def prepare(self, x: Tensor) -> Tensor:
-        if x.shape[1] > self.channels:
-            x = (x * x.new_tensor(_LUMA).view(3, 1, 1)).sum(1, keepdim=True)
-        x = resize(x, self.size)
+        x = resize(luma(x) if self.channels == 1 else x, self.size)
         mean, std = (x.new_tensor(values).view(-1, 1, 1) for values in (self._mean, self._std))
         return (((x + 1) / 2).expand(-1, self.channels, -1, -1) - mean) / std
 
@@ -160,6 +159,8 @@ class TorchClassifier:
         inputs = self.prepare(x).contiguous()
         try:
             return network(inputs)
+        except InputError:
+            raise
         except Exception as error:  # whatever the model's own code raises
             cause = first_line(error)
             if "Half" in cause or "BFloat16" in cause:
@@ -183,6 +184,8 @@ class TorchClassifier:
             outputs = self.outputs(x.clone().requires_grad_())
         except InputError:  # a model that calls NumPy still predicts
             outputs = self.outputs(x)
+        if isinstance(self.network, FunctionNetwork):
+            return OutputKind(self._function_squash(outputs), self._several(x))
         remedy = "Remove the final sigmoid or softmax: xaidiff needs logits."
         if squash := find_squash(outputs):
             return OutputKind(
@@ -196,26 +199,51 @@ class TorchClassifier:
                 "The classifier's outputs lie between 0 and 1, and are read as logits. If they "
                 f"are probabilities, every answer is wrong. {remedy}",
             )
-        if len(found := candidates(self._run(x[:1], self.network), self.widths)) > 1:
-            return OutputKind(
-                None,
-                f"The classifier returns {len(found)} tensors that could be its logits, and the "
-                f"first ({next(iter(found))}) is used. Return only the logits.",
+        return OutputKind(None, self._several(x))
+
+    def _several(self, x: Tensor) -> str:
+        if len(found := candidates(self._run(x[:1], self.network), self.widths)) < 2:
+            return ""
+        return (
+            f"The classifier returns {len(found)} tensors that could be its logits, and the "
+            f"first ({next(iter(found))}) is used. Return only the logits."
+        )
+
+    def _function_squash(self, outputs: Tensor) -> str | None:
+        """A function's outputs have no history, so only a sum of 1 gives probabilities away."""
+        stated, bounded = self.network.outputs, outputs.min() >= 0 and outputs.max() <= 1
+        if stated == "probabilities" and (outputs.min() < -1e-3 or outputs.max() > 1.001):
+            raise InputError(
+                f"The function's outputs run from {outputs.min():.3g} to {outputs.max():.3g}, so "
+                "they are not probabilities."
             )
-        return OutputKind(None, "")
+        if stated == "probabilities":
+            return "sigmoid" if self.multilabel or outputs.shape[1] == 1 else "softmax"
+        if stated is None and bounded and not find_squash(outputs):
+            raise InputError(
+                "The function's outputs lie between 0 and 1, so they could be probabilities or "
+                "logits. Say which: from_function(..., outputs='probabilities') or 'logits'."
+            )
+        return None if stated else find_squash(outputs)
 
     def margins(self, x: Tensor) -> Tensor:
         """The log-odds of each label: their sigmoid is its probability, for either kind."""
-        margins = self._log_odds(self.outputs(x))
-        if not margins.isfinite().all():
-            raise InputError("The classifier returned NaN or infinity. Check mean and std.")
-        return margins
+        return self._log_odds(self.outputs(x))
+
+    def require_finite(self, x: Tensor) -> None:
+        """For a user's images. One that xaidiff made up may be strange enough to give anything."""
+        if not self.outputs(x).isfinite().all():
+            remedy = " Check mean and std." * self.differentiable
+            raise InputError(f"The classifier returned NaN or infinity.{remedy}")
 
     def guiding_margins(self, x: Tensor) -> Tensor:
         """The same from a faster, folded network. Nothing that is reported comes from it."""
+        if x.requires_grad:  # a gradient that is not finite says nothing, and would spread
+            (x := x.view_as(x)).register_hook(lambda gradient: gradient.nan_to_num(0, 0, 0))
         return self._log_odds(self.outputs(x, self.folded_network))
 
     def _log_odds(self, logits: Tensor) -> Tensor:
+        logits = logits.nan_to_num(0, _CERTAIN, -_CERTAIN)
         if squash := self.output_kind.squash:
             logits = unsquash(logits, competing=squash == "softmax" and not self.multilabel)
         if not self.multilabel and (logits.shape[1], len(self.labels)) == (1, 2):

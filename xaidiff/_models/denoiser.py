@@ -37,7 +37,7 @@ class Denoiser(ABC):
         """D(x + n; sigma): the expected clean image, on the -1..1 scale, one sigma an image."""
 
     def steering_sites(self) -> list[nn.Module]:
-        """The layers to whose outputs `xaidiff fit` may add. With none, it cannot be fitted."""
+        """The layers to whose outputs a bundle's adapter adds, if it has one."""
         return []
 
     def to(self, device: torch.device) -> Self:

@@ -77,6 +77,8 @@ class DiffusersPrior(Denoiser):
         try:
             with torch.random.fork_rng(devices=[]):
                 unet = UNet2DModel.from_pretrained(weights.parent, use_safetensors=True)
+            for weight in unet.parameters():  # or its file stays mapped, and Windows locks it
+                weight.data = weight.data.clone()
             settings = {key: self._schedule[key] for key in _SCHEDULE_KEYS if key in self._schedule}
             kept = DDPMScheduler(**settings).alphas_cumprod.double().clamp(min=1e-12).numpy()
         except Exception as error:  # diffusers has no common error type

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from xaidiff._device import memory_format
 from xaidiff._errors import InputError, first_line
 
 
@@ -42,7 +43,15 @@ def on_device(network: nn.Module, device: torch.device) -> nn.Module:
     """The network if it is there already, and otherwise a copy."""
     if all(tensor.device == device for tensor in (*network.parameters(), *network.buffers())):
         return network
-    return copy.deepcopy(network).to(device)
+    return moved(copy.deepcopy(network), device)
+
+
+def moved(network: nn.Module, device: torch.device) -> nn.Module:
+    """The network itself, on a device and in a layout that is safe there."""
+    if memory_format(device) == torch.contiguous_format:
+        for tensor in (*network.parameters(), *network.buffers()):
+            tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
+    return network.to(device)
 
 
 def _plain(layer: nn.Module, kind: type) -> bool:

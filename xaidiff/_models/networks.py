@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from xaidiff._errors import InputError, first_line
+from xaidiff._models.editor import Editor
 from xaidiff._models.enlarger import Enlarger
 from xaidiff._models.graph import GraphNetwork
 from xaidiff._models.steering import Adapter
@@ -72,6 +73,7 @@ _ARCHITECTURES: dict[str, Callable[..., nn.Module]] = {
     "cnn": _cnn,
     "timm": _timm,
     "adapter": Adapter,
+    "editor": Editor,
     "enlarger": Enlarger,
     "graph": GraphNetwork,
 }

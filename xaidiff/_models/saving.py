@@ -7,9 +7,10 @@ from pathlib import Path
 
 from xaidiff._errors import InputError
 from xaidiff._files import PathLike
-from xaidiff._models.bundle import CLASSIFIER, ENLARGER, JUDGE, STEERING, Bundle
+from xaidiff._models.bundle import CLASSIFIER, ENLARGER, JUDGE, Bundle
 from xaidiff._models.cards import CARD, PRIOR_CARD, join_cards
 from xaidiff._models.classifier import TorchClassifier
+from xaidiff._models.fitted import EDITOR, STEERING
 from xaidiff._models.graph import export_graph
 from xaidiff._models.manifest import MANIFEST, Manifest, manifest_bytes, read_manifest
 from xaidiff._models.weights import encode, halved, read_tensors
@@ -88,8 +89,8 @@ def write_bundle(bundle: Bundle, folder: PathLike) -> Path:
     if bundle.enlarger_file:
         copies[ENLARGER] = bundle.enlarger_file
     files |= {name: file.read_bytes() for name, file in copies.items() if file.is_file()}
-    if bundle.steering:
-        files[STEERING] = bundle.steering.encoded()
+    fitted = {EDITOR: bundle.editor, STEERING: bundle.steering}
+    files |= {name: each.encoded() for name, each in fitted.items() if each}
     if classifier.differentiable:
         files[CLASSIFIER] = _classifier_bytes(classifier)
     elif CLASSIFIER not in ours:  # it would pass for this bundle's

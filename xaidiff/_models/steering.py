@@ -1,5 +1,7 @@
 """An adapter that conditions a frozen prior on a classifier's own answers.
 
+Bundles that release 0.3 fitted hold one.
+
 Equation 12 needs the gradient of log p(y | x_t). The difference between two conditioned estimates
 gives it without any gradient of the classifier, and no true label enters.
 """
@@ -54,16 +56,6 @@ class Adapter(nn.Module):
 
 def _add_offset(index: int, _: nn.Module, __: object, output: Tensor) -> Tensor:
     return output + offsets[index].to(output.dtype) if (offsets := _offsets.get()) else output
-
-
-def site_shapes(prior: Denoiser) -> list[list[int]]:
-    """The shapes of the outputs that an adapter adds to."""
-    shapes: dict[nn.Module, list[int]] = {}
-    prior = copy.deepcopy(prior)
-    for site in prior.steering_sites():
-        site.register_forward_hook(lambda layer, _, out: shapes.update({layer: [*out.shape[1:]]}))
-    prior.denoise(torch.zeros(1, prior.channels, prior.size, prior.size), torch.ones(1))
-    return [shapes[site] for site in prior.steering_sites()]
 
 
 class SteeredPrior:

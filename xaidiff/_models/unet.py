@@ -8,16 +8,16 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 _FREQUENCIES = 16
-_EMBEDDING = 96
+EMBEDDING = 96
 _HEAD_WIDTH = 32
 
 
-def _normalise(x: Tensor) -> Tensor:
+def normalise(x: Tensor) -> Tensor:
     """Normalise each position over its channels, so no statistic crosses the image."""
     return F.layer_norm(x.permute(0, 2, 3, 1), x.shape[1:2]).permute(0, 3, 1, 2)
 
 
-def _zeroed(layer: nn.Module) -> nn.Module:
+def zeroed(layer: nn.Module) -> nn.Module:
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
     return layer
@@ -28,11 +28,11 @@ class _Attention(nn.Module):
         super().__init__()
         self.heads = max(1, width // _HEAD_WIDTH)
         self.qkv = nn.Linear(width, 3 * width)
-        self.out = _zeroed(nn.Linear(width, width))
+        self.out = zeroed(nn.Linear(width, width))
 
     def forward(self, x: Tensor) -> Tensor:
         n, c, h, w = x.shape
-        tokens = _normalise(x).permute(0, 2, 3, 1).reshape(n, h * w, c)
+        tokens = normalise(x).permute(0, 2, 3, 1).reshape(n, h * w, c)
         q, k, v = self.qkv(tokens).view(n, h * w, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
         mixed = F.scaled_dot_product_attention(q, k, v).transpose(1, 2).reshape(n, h, w, c)
         return x + self.out(mixed).permute(0, 3, 1, 2)
@@ -41,21 +41,21 @@ class _Attention(nn.Module):
 class Block(nn.Module):
     def __init__(self, width: int, attend: bool) -> None:
         super().__init__()
-        self.modulation = _zeroed(nn.Linear(_EMBEDDING, 2 * width))
+        self.modulation = zeroed(nn.Linear(EMBEDDING, 2 * width))
         self.first = nn.Conv2d(width, width, 3, padding=1)
-        self.second = _zeroed(nn.Conv2d(width, width, 3, padding=1, bias=False))
+        self.second = zeroed(nn.Conv2d(width, width, 3, padding=1, bias=False))
         self.attention = _Attention(width) if attend else nn.Identity()
 
     def restart(self, generator: torch.Generator) -> None:
         """Untrain the convolutions, in place. The attention keeps what it has learned."""
         for layer in (self.modulation, self.first, self.second):
-            _zeroed(layer)
+            zeroed(layer)
         weight = torch.empty(self.first.weight.shape)
         self.first.weight.copy_(nn.init.kaiming_uniform_(weight, math.sqrt(5), generator=generator))
 
     def forward(self, x: Tensor, embedding: Tensor) -> Tensor:
         scale, shift = self.modulation(embedding)[:, :, None, None].chunk(2, dim=1)
-        h = self.first(torch.addcmul(shift, _normalise(x), 1 + scale))
+        h = self.first(torch.addcmul(shift, normalise(x), 1 + scale))
         return self.attention(x + self.second(F.silu(h)))
 
 
@@ -108,22 +108,22 @@ class LeanUNet(nn.Module):
         self.register_buffer("frequencies", frequencies, persistent=False)
         cells, depth = size // patch, channels * patch**2
         self.embed = nn.Sequential(
-            nn.Linear(2 * _FREQUENCIES, _EMBEDDING),
+            nn.Linear(2 * _FREQUENCIES, EMBEDDING),
             nn.SiLU(),
-            nn.Linear(_EMBEDDING, _EMBEDDING),
+            nn.Linear(EMBEDDING, EMBEDDING),
             nn.SiLU(),
         )
         self.stem = nn.Conv2d(depth, widths[0], 3, padding=1)
         self.position = nn.Parameter(torch.zeros(1, widths[0], cells, cells))
         self.body = _Level(widths, blocks)
-        self.gain = _zeroed(nn.Linear(_EMBEDDING, widths[0]))
+        self.gain = zeroed(nn.Linear(EMBEDDING, widths[0]))
         outputs = 2 * depth + patch**2 if direct else depth
-        self.head = _zeroed(nn.Conv2d(widths[0], outputs, 3, padding=1))
+        self.head = zeroed(nn.Conv2d(widths[0], outputs, 3, padding=1))
 
     def forward(self, x: Tensor, noise_level: Tensor) -> Tensor:
         angles = noise_level[:, None] * self.frequencies
         embedding = self.embed(torch.cat([angles.sin(), angles.cos()], dim=1))
         h = F.pixel_unshuffle(x, self.patch).contiguous(memory_format=torch.channels_last)
         h = self.body(self.stem(h) + self.position, embedding)
-        h = _normalise(h) * (1 + self.gain(embedding)[:, :, None, None])
+        h = normalise(h) * (1 + self.gain(embedding)[:, :, None, None])
         return F.pixel_shuffle(self.head(h), self.patch)

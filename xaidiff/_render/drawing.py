@@ -3,24 +3,22 @@
 import base64
 import functools
 import io
-from pathlib import Path
 
-import matplotlib
 import numpy as np
 import torch
 from PIL import Image, ImageDraw, ImageFont
 
 from xaidiff._images.blur import blur
 from xaidiff._images.pixels import png_bytes
+from xaidiff._render.fonts import font_for
 
 INK, FAINT = "#1f2430", "#5b6372"
 _GAINS = (1, 2, 4, 8, 16, 32, 64)
 
 
 @functools.cache
-def _font(size: int, bold: bool) -> ImageFont.FreeTypeFont:
-    name = "DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"
-    return ImageFont.truetype(Path(matplotlib.get_data_path()) / "fonts" / "ttf" / name, size)
+def _font(file: str, size: int) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(file, size)
 
 
 def write(
@@ -33,7 +31,8 @@ def write(
     bold: bool = False,
 ) -> None:
     """One line of text, shortened with an ellipsis if it is wider than `width`."""
-    font, line = _font(size, bold), " ".join(text.splitlines())[:300]
+    line = " ".join(text.splitlines())[:300]
+    font = _font(font_for(line, bold), size)
     while len(line) > 1 and font.getlength(line) > width:
         line = line[:-2] + "…"
     ImageDraw.Draw(canvas).text(at, line, colour, font)

@@ -3,6 +3,7 @@
 import io
 import textwrap
 import warnings
+from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -11,6 +12,7 @@ from PIL import Image
 
 from xaidiff._render import words
 from xaidiff._render.drawing import FAINT, INK, evidence_map
+from xaidiff._render.fonts import font_for
 from xaidiff._results import Example, Explanation, examples_of
 
 # In pixels of the PNG.
@@ -24,7 +26,8 @@ class _Page(Figure):
     def write(self, left: float, top: float, text: str, size: float = 9.5, **style: Any) -> None:
         x, y, *_ = self._box(left, top)
         style = {"color": INK, "va": "top", "parse_math": False, **style}
-        self.text(x, y, text, size=size, **style)
+        font = font_for(text, bold=style.pop("weight", None) == "bold")
+        self.text(x, y, text, font=Path(font), size=size, **style)
 
     def _box(self, left: float, top: float, width: float = 0, height: float = 0) -> list[float]:
         across, down = self.get_size_inches() * _DPI
@@ -91,6 +94,8 @@ def figure(result: Explanation) -> Figure:
 def png_of(drawn: Figure) -> bytes:
     buffer = io.BytesIO()
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # a label in another script
+        warnings.filterwarnings(
+            "ignore", "Glyph .* missing"
+        )  # `font_for` has said so, and how to mend it
         drawn.savefig(buffer, format="png", dpi=drawn.dpi, metadata={"Software": None})
     return buffer.getvalue()

@@ -20,8 +20,8 @@ MEANINGS = {
     "without_validity": "With no push from the classifier, it has no reason to change label.",
 }
 EVIDENCE = (
-    "Red is where the change earned log-odds toward the example's label, and blue where it lost "
-    "some. A change that earned nothing has no colour."
+    "Red is where the change made the classifier surer of the example's label, and blue where it "
+    "made it less sure. A change that did neither has no colour."
 )
 BETTER = {
     "Closeness": ("↓", "Lower is better"),
@@ -35,11 +35,12 @@ _SHORTER = {
     "It only fools the classifier": "Only fools the classifier",
 }
 _PROPOSALS = {
-    "gradient": "following the gradient",
+    "editor": "the fitted editor",
+    "gradient": "guided diffusion",
     "repaint": "erasing and repainting",
     "recolour": "recolouring",
     "spot": "trying spots of plain colour",
-    "steered": "the fitted prior",
+    "steered": "diffusion that was fitted to the classifier",
     "paper": "the paper's sampler",
     "attack": "attacking the pixels",
 }
@@ -100,15 +101,17 @@ def metrics(example: Example, distance: str = "l1") -> dict[str, tuple[str, str]
     }
 
 
-def caption(result: Explanation) -> str:
+def caption(result: Explanation, region: str = "only a region may change") -> str:
     settings = result.settings
     parts = [
         f"Target: {describe(settings.target, result.multilabel)}",
         f"λ = {settings.lam:g}",
         f"seed {settings.seed}",
-        f"{settings.method} sampler, {settings.steps} steps",
+        f"{settings.method} method",
+        # The editor takes no steps.
+        *[f"{settings.steps} steps"] * (result.counterfactual.found_by not in ("editor", None)),
         *["L2 distance"] * (settings.distance == "l2"),
     ]
     if result.multilabel and len(result.original.probabilities) > len(settings.target):
         parts.append(f"other labels {'held' if settings.hold_others else 'free'}")
-    return "  ·  ".join(parts + ["painted region"] * (result.mask is not None))
+    return "  ·  ".join(parts + [region] * (result.mask is not None))

@@ -1,5 +1,6 @@
 """Training one part of a bundle: what `xaidiff train` does."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -53,7 +54,8 @@ def _split(job: Job, split: str) -> Dataset:
     if job.part in _WITH_LABELS and not data.labels:
         raise InputError(
             f"{job.source.location} has no labels. Sort the images into one subfolder for each "
-            "class, or name a CSV file with --labels."
+            "class, or name a CSV file with --labels. Subfolders such as train and val are no "
+            "classes: name the one that holds the classes."
         )
     if job.shortcut:
         data = plant_shortcut(data, job.shortcut)
@@ -101,6 +103,11 @@ def run_job(job: Job) -> dict[str, float]:
     check_folder(job.out)
     manifest = _manifest(job)
     data = _split(job, "train")
+    if job.part in _WITH_LABELS and accelerator.is_main_process:
+        counts = zip(data.labels, data.targets.sum(0).tolist(), strict=True)
+        found = ", ".join(f"{label} ({count:,})" for label, count in counts)
+        kind = "Yes/no labels" if data.multilabel else "Classes"
+        print(f"{kind} in {len(data):,} training images: {found}.", file=sys.stderr)
     task = _task(job, data, _split(job, "val"))
     schedule = job.schedule
     if not schedule.images and not schedule.minutes:

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from xaidiff._data.dataset import Dataset
-from xaidiff._device import fast_precision
+from xaidiff._device import fast_precision, memory_format
 from xaidiff._errors import InputError, first_line
 from xaidiff._images.pixels import from_bytes
 from xaidiff._models.networks import TimmNetwork
@@ -90,7 +90,7 @@ class ClassifierTask(Task):
             strength = self.noise * torch.rand(batch, 1, 1, 1, generator=generator)
             x = x + strength * torch.randn(x.shape, generator=generator)
         with fast_precision(device):
-            logits = network(x.to(device, memory_format=torch.channels_last))
+            logits = network(x.to(device, memory_format=memory_format(device)))
         criterion = F.binary_cross_entropy_with_logits if self.data.multilabel else F.cross_entropy
         return criterion(logits.float(), targets.float().to(device))
 

@@ -20,12 +20,15 @@ from tqdm.auto import tqdm
 from xaidiff._data.dataset import Dataset
 from xaidiff._device import fallback_note
 from xaidiff._errors import InputError
+from xaidiff._files import write_bytes
+from xaidiff._images.pixels import png_bytes, to_image
 from xaidiff._memory import is_out_of_memory, require_memory
+from xaidiff._models.freezing import moved
 from xaidiff._models.networks import build_network
+from xaidiff._training.muon import MOMENTUM
 from xaidiff._training.revival import revive
 from xaidiff._training.state import TrainingState
 
-_WARM_UP_STEPS = 100
 _REVIVAL_STEPS = 500
 
 
@@ -40,6 +43,7 @@ class Schedule:
     decay: float = 0.3  # the last share of the budget, over which the rate falls to 0
     save_every: float = 300  # seconds
     seed: int = 0
+    warm_up: int = 100  # steps
 
     def spent(self, images: int, seconds: float) -> float:
         by_images = images / self.images if self.images else 0.0
@@ -48,13 +52,14 @@ class Schedule:
 
     def rate(self, steps: int, spent: float) -> float:
         falling = min(1.0, (1 - spent) / self.decay) if self.decay else 1.0
-        return self.lr * min(1.0, (steps + 1) / _WARM_UP_STEPS) * falling
+        return self.lr * min(1.0, (steps + 1) / self.warm_up) * falling
 
 
 class Task(Protocol):
     """What one kind of network learns."""
 
     data: Dataset
+    momentum: float = MOMENTUM
 
     @property
     def header(self) -> dict[str, Any]:
@@ -68,6 +73,14 @@ class Task(Protocol):
     def initialise(self, network: nn.Module) -> None:
         """Give a new run other weights than random ones."""
         return
+
+    def adversary(self, device: torch.device) -> nn.Module | None:
+        """A new network that `loss` trains too, and that is of no use afterwards."""
+        return None
+
+    def sheet(self, network: nn.Module, device: torch.device) -> Tensor | None:
+        """A picture of what the network does by now."""
+        return None
 
     def loss(
         self, network: nn.Module, batch: int, generator: torch.Generator, device: torch.device
@@ -97,9 +110,12 @@ def _batch_generator(*key: int) -> torch.Generator:
 
 def _save(state: TrainingState, task: Task, device: torch.device) -> None:
     with torch.no_grad():
-        scores = task.validate(state.average, device)
+        scores, sheet = task.validate(state.average, device), task.sheet(state.average, device)
     state.save(scores)
     summary = ", ".join(f"{name} {value:.4g}" for name, value in scores.items())
+    if sheet is not None:
+        write_bytes(picture := state.state_path.with_suffix(".png"), png_bytes(to_image(sheet)))
+        summary += f"; see {picture}"
     tqdm.write(f"{state.path.stem}: {state.images:,} images; val {summary}", file=sys.stderr)
 
 
@@ -134,10 +150,13 @@ def train(
     """
     main = accelerator.is_main_process
     torch.manual_seed(schedule.seed)
-    network = build_network(task.header["network"]).to(device)
+    network = moved(build_network(task.header["network"]), device)
     if not path.exists():
         task.initialise(network)
-    state = TrainingState(network, task.header, path, schedule.lr, task.notes)
+    adversary = task.adversary(device)
+    state = TrainingState(
+        network, task.header, path, schedule.lr, task.notes, task.momentum, adversary
+    )
     state.resume()
     on_start()
     parallel = accelerator.prepare_model(network).train()
@@ -164,6 +183,8 @@ def train(
             generator = _batch_generator(schedule.seed, state.images, accelerator.process_index)
             loss = task.loss(parallel, schedule.batch, generator, device)
             loss.backward()
+            for weight in adversary.parameters() if adversary else ():
+                weight.grad = accelerator.reduce(weight.grad, "mean")
             if not math.isfinite(nn.utils.clip_grad_norm_(network.parameters(), 1.0)):
                 raise InputError("Training diverged. The last save is intact; lower --lr.")
             for optimiser in state.optimisers:

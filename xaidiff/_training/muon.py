@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-_MOMENTUM = 0.95
+MOMENTUM = 0.95
 _UPDATE_RMS = 0.2  # AdamW's typical update, so that both can share a learning rate
 _WEIGHT_DECAY = 0.01
 _NARROWEST = 33  # narrower matrices touch pixels or labels, where AdamW does better
@@ -35,8 +35,8 @@ def orthogonalise(matrix: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, parameters: Iterable[Tensor], lr: float) -> None:
-        super().__init__(parameters, {"lr": lr})
+    def __init__(self, parameters: Iterable[Tensor], lr: float, momentum: float = MOMENTUM) -> None:
+        super().__init__(parameters, {"lr": lr, "momentum": momentum})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -44,18 +44,22 @@ class Muon(torch.optim.Optimizer):
             for weight in group["params"]:
                 if not self.state[weight]:
                     self.state[weight]["momentum"] = torch.zeros_like(weight)
-                momentum = self.state[weight]["momentum"].lerp_(weight.grad, 1 - _MOMENTUM)
-                ahead = weight.grad.lerp(momentum, _MOMENTUM).flatten(1)
+                momentum = self.state[weight]["momentum"].lerp_(weight.grad, 1 - group["momentum"])
+                ahead = weight.grad.lerp(momentum, group["momentum"]).flatten(1)
                 size = group["lr"] * _UPDATE_RMS * max(ahead.shape) ** 0.5
                 weight.mul_(1 - group["lr"] * _WEIGHT_DECAY)
                 weight.sub_(orthogonalise(ahead).reshape(weight.shape), alpha=size)
 
 
-def make_optimisers(network: nn.Module, lr: float) -> list[torch.optim.Optimizer]:
+def make_optimisers(
+    network: nn.Module, lr: float, momentum: float = MOMENTUM
+) -> list[torch.optim.Optimizer]:
     hidden: list[Tensor] = []
     other: list[Tensor] = []
     for weight in network.parameters():
         is_hidden = weight.ndim > 1 and min(weight.shape[:2]) >= _NARROWEST
         (hidden if is_hidden else other).append(weight)
-    adam = torch.optim.AdamW(other, lr, betas=(0.9, 0.99), weight_decay=_WEIGHT_DECAY)
-    return [adam, Muon(hidden, lr)] if hidden else [adam]
+    adam = torch.optim.AdamW(
+        other, lr, betas=(min(0.9, momentum), 0.99), weight_decay=_WEIGHT_DECAY
+    )
+    return [adam, Muon(hidden, lr, momentum)] if hidden else [adam]

@@ -1,8 +1,8 @@
 """What a training run keeps on disk, and how it picks that up again.
 
 The checkpoint holds the averaged weights in fp16 and is what gets shared. The state file, in
-`.training/` beside it, adds the raw weights and the optimisers. It is several times larger, so
-a run can also resume from the checkpoint alone, with fresh optimisers.
+`.training/` beside it, adds the raw weights, the optimisers and any adversary. It is several times
+larger, so a run can also resume from the checkpoint alone, with those made anew.
 """
 
 import copy
@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from xaidiff._errors import InputError
 from xaidiff._models.weights import fill, halved, read_tensors, write_tensors
-from xaidiff._training.muon import make_optimisers
+from xaidiff._training.muon import MOMENTUM, make_optimisers
 
 _AVERAGE_SPAN = 0.03  # the average looks back over this share of all the images seen
 _LONGEST_SPAN = 50_000
@@ -38,10 +38,16 @@ class TrainingState:
         path: Path,
         lr: float,
         notes: Mapping[str, Any],
+        momentum: float = MOMENTUM,
+        adversary: nn.Module | None = None,
     ) -> None:
         self.network = network
         self.average = copy.deepcopy(network).eval().requires_grad_(False)
-        self.optimisers = make_optimisers(network, lr)
+        self.optimisers = make_optimisers(network, lr, momentum)
+        self._networks = {"network": network, "average": self.average}
+        if adversary is not None:
+            self._networks["adversary"] = adversary
+            self.optimisers += make_optimisers(adversary, lr, momentum / 2)
         self.header, self.notes = dict(header), notes
         self.path = path
         self.state_path = path.parent / ".training" / path.name
@@ -70,8 +76,8 @@ class TrainingState:
                 self.steps = progress["steps"]
 
     def _restore(self, tensors: Mapping[str, Tensor]) -> None:
-        fill(self.network, _under("network", tensors), self.state_path)
-        fill(self.average, _under("average", tensors), self.state_path)
+        for name, network in self._networks.items():
+            fill(network, _under(name, tensors), self.state_path)
         for number, optimiser in enumerate(self.optimisers):
             content = optimiser.state_dict()
             for index in content["param_groups"][0]["params"]:
@@ -90,8 +96,9 @@ class TrainingState:
             kept.copy_(kept.lerp(new, share) if new.is_floating_point() else new)
 
     def save(self, scores: Mapping[str, float]) -> None:
-        tensors = _prefixed("network", self.network.state_dict())
-        tensors |= _prefixed("average", self.average.state_dict())
+        tensors: dict[str, Tensor] = {}
+        for name, network in self._networks.items():
+            tensors |= _prefixed(name, network.state_dict())
         for number, optimiser in enumerate(self.optimisers):
             for index, entry in optimiser.state_dict()["state"].items():
                 tensors |= _prefixed(f"optimiser{number}/{index}", entry)

@@ -11,7 +11,6 @@ from PIL import ImageOps
 from xaidiff._engine.enlarging import reduced
 from xaidiff._errors import InputError
 from xaidiff._images.framing import Framed
-from xaidiff._images.pixels import to_tensor
 from xaidiff._images.region import cut
 from xaidiff._methods.samplers import find_sampler
 from xaidiff._render.drawing import data_url, photo_bytes
@@ -42,13 +41,10 @@ def _make_runner(registry: Registry) -> Callable[[Job], Generator[Update, None, 
 
 
 def _why_not_compared(entry: Entry, job: Job) -> str:
-    """Only the same question to both classifiers is a fair comparison."""
-    other, target = entry.companion, job.settings.target
-    if other is None or not set(target) <= set(other.classifier.labels):
+    other = entry.companion
+    if other is None or not set(job.settings.target) <= set(other.classifier.labels):
         known = ", ".join(other.classifier.labels) if other else "nothing"
         return f"There is no comparison: the other classifier knows only {known}."
-    if other.meets(to_tensor(job.framed.image), target):
-        return f"There is no comparison: {title(other)} already says “{describe(target, True)}”."
     return ""
 
 
@@ -107,7 +103,7 @@ class Actions:
             steps=settings.steps * (CAREFUL if request.careful and quick else 1),
             hold_others=bool(request.hold and settings.hold_others),
         )
-        phases = ("first", "maps", *["sweep"] * quick)
+        phases = ("first", "maps", *["sweep", "alternatives"] * quick)
         job = Job(request.model, framed, settings, request.ablations, request.mask(), phases)
         notes = ["The picture was only resized, not aligned."] * (not request.align)
         if request.compare and (reason := _why_not_compared(entry, job)):
@@ -120,8 +116,8 @@ class Actions:
         """Messages for the board. Closing the iterator stops the work."""
         job, entry = self._job(request), self.registry.entry(request.model)
         titles = title(entry.engine), title(entry.companion or entry.engine)
-        board = Board(job, titles, self._store)
-        yield {"token": self.downloads.keep(board.results)}
+        board = Board(job, titles, request.locked, self._store)
+        yield {"token": self.downloads.keep(board.results, board.alternatives)}
         with closing(self._run(job)) as updates:
             yield from map(board.apply, updates)
         yield board.finish()

@@ -7,7 +7,7 @@ from typing import Any
 
 from PIL import ImageOps
 
-from xaidiff._images.loading import load_image
+from xaidiff._images.loading import MAX_MEGABYTES, load_image
 from xaidiff._methods.samplers import SAMPLERS, find_sampler
 from xaidiff._render.drawing import data_url, photo_bytes
 from xaidiff._render.html import render
@@ -53,5 +53,7 @@ def catalogue(registry: Registry) -> dict[str, Any]:
     return {
         "models": [_described(entry) for entry in registry.entries.values()],
         "lessons": [{"name": name, **asdict(each)} for name, each in lessons_of(registry).items()],
+        "slow": [name for name in SAMPLERS if not find_sampler(name).quick],
+        "megabytes": MAX_MEGABYTES,
         "defaults": asdict(Request()),
     }

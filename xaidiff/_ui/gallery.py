@@ -14,6 +14,7 @@ from xaidiff._errors import InputError
 from xaidiff._files import json_bytes
 from xaidiff._output import claim, our_record, replace_files, roll_back
 from xaidiff._render.html import render
+from xaidiff._target import describe
 from xaidiff._ui.actions import Actions
 from xaidiff._ui.catalogue import STATIC, catalogue, markup, scripts
 from xaidiff._ui.lessons import lessons_of
@@ -61,17 +62,23 @@ def _with_examples(engines: Sequence[Engine], photos: Sequence[Path]) -> Registr
     )
 
 
-def _offered(engine: Engine, offers: list[dict[str, str]], targets: Sequence[str]) -> list[str]:
+def _offered(
+    engine: Engine, offers: list[dict[str, str]], targets: Sequence[str]
+) -> list[dict[str, str]]:
     """Those of the targets that this model knows and this picture lacks."""
     if not targets:
-        return [offer["value"] for offer in offers[:_TARGETS]]
+        return offers[:_TARGETS]
     wanted = []
     for target in targets:
         try:
             wanted.append(engine.target([target]))
         except InputError:
             continue
-    return [offer["value"] for offer in offers if engine.target([offer["value"]]) in wanted]
+    if not engine.classifier.multilabel:  # the page offers every class but the picture's own
+        (own,) = set(engine.classifier.labels) - {offer["label"] for offer in offers}
+        value = f"{own}=no"
+        offers = [*offers, {"label": value, "text": describe({own: False}, False), "value": value}]
+    return [offer for offer in offers if engine.target([offer["value"]]) in wanted]
 
 
 def write_gallery(
@@ -95,9 +102,11 @@ def write_gallery(
     for model, entry in registry.entries.items():
         for path in entry.examples:
             seen = actions.look(asked := Request(model, path.stem))
-            values = _offered(entry.engine, seen["targets"], targets)
-            values += [r.target[0] for r in lessons if (r.model, r.example) == (model, path.stem)]
-            seen["targets"] = [offer for offer in seen["targets"] if offer["value"] in values]
+            taught = [r.target[0] for r in lessons if (r.model, r.example) == (model, path.stem)]
+            offers = _offered(entry.engine, seen["targets"], targets)
+            offers += [offer for offer in seen["targets"] if offer["value"] in taught]
+            values = {offer["value"]: offer for offer in offers}
+            seen["targets"] = list(values.values())
             known = {r.target for r in requests if (r.model, r.example) == (model, path.stem)}
             requests |= {replace(asked, target=(v,)): None for v in values if (v,) not in known}
             looks.append({"model": model, "example": path.stem, "answer": seen})

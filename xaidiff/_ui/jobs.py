@@ -16,9 +16,11 @@ from xaidiff._engine.engine import Engine
 from xaidiff._errors import InputError
 from xaidiff._images.framing import Framed
 from xaidiff._images.pixels import to_tensor
+from xaidiff._lazy import amended
 from xaidiff._memory import is_out_of_memory
 from xaidiff._methods.problem import Cache
-from xaidiff._results import Explanation, Progress
+from xaidiff._methods.samplers import DEFAULT_LAM, find_sampler
+from xaidiff._results import Explanation, Progress, examples_of
 from xaidiff._settings import Settings
 from xaidiff._ui.registry import Registry
 
@@ -35,7 +37,7 @@ class Job:
     settings: Settings  # completed
     ablations: bool = False
     mask: Image.Image | None = None
-    phases: tuple[str, ...] = ("first",)  # then perhaps "maps", "comparison" and "sweep"
+    phases: tuple[str, ...] = ("first",)  # then perhaps comparison, sweep, maps and alternatives
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,19 @@ class Update:
     maps: dict[str, np.ndarray] = field(default_factory=dict)
     error: str = ""
     caches: dict[str, Cache] = field(default_factory=dict)  # by model, for another process
+
+
+def _settled(result: Explanation, alternatives: bool = False) -> Explanation:
+    """With all that the page shows worked out here, and not on the thread that draws it."""
+    if not alternatives:
+        result = replace(result, counterfactual=amended(result.counterfactual, alternatives=()))
+    return amended(result, **{kind: replace(each) for kind, each in examples_of(result).items()})
+
+
+def _opposed(engine: Engine, job: Job) -> dict[str, bool]:
+    """The target's labels, each the other way from what this classifier says."""
+    now = engine.predict(job.framed)
+    return {label: now[label] <= 0.5 for label in job.settings.target}
 
 
 class _CancelledError(Exception):
@@ -91,38 +106,44 @@ class Runner:
         self, registry: Registry, place: Callable[[Engine], Engine] = lambda engine: engine
     ) -> None:
         self._registry, self._place = registry, place
-        self._workers: dict[int, _Worker] = {}  # by process: no thread survives a fork
+        # By process, since no thread survives a fork. A slow sampler waits only for its like.
+        self._workers: dict[tuple[int, bool], _Worker] = {}
         self._starting = threading.Lock()
 
     def _updates(self, job: Job, report: Callable[[Progress], None]) -> Iterator[Update]:
         entry, settings = self._registry.entry(job.model), job.settings
         others = [lam for lam in LAMS if lam != settings.lam] * ("sweep" in job.phases)
-        variants = [replace(settings, lam=lam) for lam in (settings.lam, *others)]
+        engine, lams = self._place(entry.engine), (settings.lam, *others)
 
-        def explaining(engine: Engine, ablations: bool) -> Callable[[str], Update]:
-            found = self._place(engine).explain_each(
-                job.framed, variants, ablations, job.mask, report
-            )
+        def explaining(on: Engine, target: dict[str, bool], more: bool) -> Iterator[Explanation]:
+            variants = [replace(settings, target=target, lam=lam) for lam in lams]
+            return on.explain_each(job.framed, variants, more, job.mask, report)
 
-            def update(phase: str) -> Update:
-                result = next(found)
-                return Update(phase, results=(result,), caches={result.model: dict(engine.cache)})
+        def update(phase: str, result: Explanation, alternatives: bool = False) -> Update:
+            caches = {result.model: dict(self._registry.engines[result.model].cache)}
+            return Update(phase, results=(_settled(result, alternatives),), caches=caches)
 
-            return update
-
-        main, beside = explaining(entry.engine, job.ablations), None
-        first = main("first")
+        main, beside = explaining(engine, settings.target, job.ablations), None
+        first = next(main)
         if "first" in job.phases:
-            yield first
+            # A caller that gets only this one has always got a diffusion's alternatives with it.
+            yield update("first", first, job.phases == ("first",) and not engine.bundle.editor)
         if entry.companion and "comparison" in job.phases:
-            yield (beside := explaining(entry.companion, False))("comparison")
-        for _ in others:
-            yield main("sweep")
+            other = self._place(entry.companion)
+            yield update(
+                "comparison", next(beside := explaining(other, _opposed(other, job), False))
+            )
+        usual = first  # any λ but 0 has the alternatives
+        for lam in others:
+            yield update("sweep", result := next(main))
+            usual = result if lam == DEFAULT_LAM else usual
             if beside:
-                yield beside("comparison")
+                yield update("comparison", next(beside))
         if "maps" in job.phases:
-            x = to_tensor(job.framed.image)
-            yield Update("maps", maps=self._place(entry.engine).saliency(x, settings.target))
+            yield Update("maps", maps=engine.saliency(to_tensor(job.framed.image), settings.target))
+        for example in usual.alternatives if "alternatives" in job.phases else ():
+            asked = job.framed, [usual.settings], job.ablations, job.mask, report
+            yield update("alternatives", next(engine.explain_each(*asked, given=example)))
 
     def __call__(self, job: Job) -> Generator[Update, None, None]:
         updates: queue.SimpleQueue[Update | None] = queue.SimpleQueue()
@@ -149,10 +170,11 @@ class Runner:
                 updates.put(Update("error", error=explain_error(error)))
             updates.put(None)
 
+        lane = os.getpid(), find_sampler(job.settings.method).quick
         with self._starting:
-            if os.getpid() not in self._workers:
-                self._workers[os.getpid()] = _Worker()
-        self._workers[os.getpid()].add(steps())
+            if lane not in self._workers:
+                self._workers[lane] = _Worker()
+        self._workers[lane].add(steps())
         try:
             yield from iter(updates.get, None)
         finally:

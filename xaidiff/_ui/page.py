@@ -66,7 +66,7 @@ def _add_routes(actions: Actions) -> None:
         try:
             request = Request.read(sent)
             made = actions.downloads.make(
-                str(token), request.lam, kind, lambda: actions.framed(request)
+                str(token), request, kind, lambda: actions.framed(request)
             )
         except Exception as error:
             return {"error": explain_error(error)}

@@ -30,6 +30,7 @@ class Request:
     ablations: bool = False
     compare: bool = False
     painted: str = ""  # a data URL
+    choice: int = 0  # the alternative that takes the counterfactual's place, from 1
     locked: bool = False  # whether the painted region is the one that may not change
 
     @classmethod

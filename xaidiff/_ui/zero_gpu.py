@@ -8,10 +8,12 @@ import functools
 import logging
 import math
 import multiprocessing
+import os
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
 
+import psutil
 import spaces
 
 from xaidiff._errors import first_line
@@ -32,6 +34,13 @@ def seconds_needed(job: Job) -> int:
     return min(_MOST_SECONDS, math.ceil(_START_SECONDS + work))
 
 
+def _close_sockets() -> None:
+    """While a child holds a visitor's connection, the server cannot end it."""
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for connection in psutil.Process().net_connections():
+        os.dup2(nothing, connection.fd)  # the number stays taken, since objects still own it
+
+
 def _forked(runner: Runner, job: Job) -> Generator[Update, None, None]:
     """A backward pass here would look for GPUs, and later forks would inherit its finding none."""
     context = multiprocessing.get_context("fork")
@@ -39,6 +48,7 @@ def _forked(runner: Runner, job: Job) -> Generator[Update, None, None]:
 
     def work() -> None:
         receiver.close()
+        _close_sockets()
         for update in runner(job):
             sender.send(update)
         sender.send(None)

@@ -1,11 +1,13 @@
 """Choosing among candidates by equation 11: the closest that is valid and realistic."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from xaidiff._images.blur import blur
+from xaidiff._methods.fast import editing
 from xaidiff._methods.fast.proposals import PROPOSALS, gradient, repaint, spot, steered
 from xaidiff._methods.fast.scene import Candidate, Scene
 from xaidiff._methods.fast.walk import Walk
@@ -14,6 +16,9 @@ _EASIER = 0.9  # of the closer one's strain, under which a larger candidate wins
 _SIMPLER = 1.5  # times the distance, within which one number beats a painted edit
 _ALIKE = 0.5  # the cosine of two edits' sizes, from which they change the same thing
 _ALTERNATIVES, _RETRIES = 2, 3
+_PLAINER = "one plain adjustment of the whole picture does as much"
+_HIDES = "it adjusts the whole picture, which may only hide what the classifier looks for"
+_SHAPES = "its shapes are less like real ones. Fidelity mostly measures fine grain, and may differ"
 _LET_GO = "The other labels could not all be held: they go with the target, for this classifier."
 
 
@@ -22,16 +27,11 @@ class Choice:
     winner: Walk
     closer: Walk | None = None  # a closer one that it beat
     notes: tuple[str, ...] = ()
-    alternatives: tuple[Walk, ...] = ()
+    walks: tuple[Walk, ...] = ()  # all that guided diffusion and the adjustments gave, if they ran
 
 
 def _beats(winner: Walk, closer: Walk, reason: str) -> Choice:
-    note = (
-        f"The “{closer.candidate.name}” proposal is closer ({closer.distance:.1f} against "
-        f"{winner.distance:.1f} grey levels), but “{winner.candidate.name}” {reason}. The closer "
-        "one is kept as an alternative."
-    )
-    return Choice(winner, closer, (note,))
+    return Choice(winner, closer, (f"A closer edit was passed over, because {reason}.",))
 
 
 def _more_realistic(walk: Walk, than: Walk) -> bool:
@@ -77,8 +77,7 @@ def choose(walks: list[Walk]) -> Choice:
     winner, closest = painted[0], min([painted[0], *adjusted], key=lambda walk: walk.distance)
     for other in adjusted:
         if _is_the_cause(other, winner):
-            reason = "is one plain adjustment of the whole image"
-            return Choice(other) if other is closest else _beats(other, closest, reason)
+            return Choice(other) if other is closest else _beats(other, closest, _PLAINER)
     for other in painted[1:]:
         near = other.distance <= other.scene.settings.farthest * painted[0].distance
         if near and _more_realistic(other, winner):
@@ -86,7 +85,8 @@ def choose(walks: list[Walk]) -> Choice:
     if winner.candidate.solid:  # a sticker is close and never realistic: it is the last resort
         drawn = (w for w in painted if not w.candidate.solid and w.realism.plausible)
         winner = next(drawn, winner)
-    return Choice(winner) if winner is closest else _beats(winner, closest, "is more realistic")
+    reason = _HIDES if closest.candidate.everywhere else _SHAPES
+    return Choice(winner) if winner is closest else _beats(winner, closest, reason)
 
 
 def _alike(one: Walk, other: Walk) -> bool:
@@ -99,7 +99,7 @@ def _alike(one: Walk, other: Walk) -> bool:
     return _cosine(a, b) > _ALIKE
 
 
-def _alternatives(choice: Choice, walks: list[Walk]) -> tuple[Walk, ...]:
+def _different(choice: Choice, walks: Sequence[Walk]) -> tuple[Walk, ...]:
     winner, kept = choice.winner, [choice.closer] if choice.closer else []
     for walk in sorted(walks, key=lambda each: each.distance):
         limit = walk.scene.settings.farthest * (1 if walk.candidate.everywhere else 2)
@@ -133,22 +133,52 @@ def _proposed(scene: Scene) -> list[Candidate]:
     return found or [scene.straight("nothing", scene.x)]
 
 
+def _gone_on(scene: Scene, begun: Walk) -> list[Walk]:
+    rest = scene.after(begun.image)
+    ends = _walked(rest, [*gradient.propose(rest), *steered.propose(rest)])
+    joined = {f"{begun.candidate.name} and {end.candidate.name}": end.image for end in ends}
+    return _walked(scene, [scene.straight(*each, whole=True) for each in joined.items()])
+
+
 def _finished(scene: Scene, walks: list[Walk]) -> list[Walk]:
     """If nothing is both valid and realistic, go on from an erasure that fell short."""
     begun = [w for w in walks if w.candidate.name == repaint.NAME and not w.robust]
     painted = (w for w in walks if not w.candidate.everywhere)
     if not begun or any(w.robust and w.realism.plausible for w in painted):
         return []
-    rest = scene.after(begun[0].image)
-    ends = _walked(rest, [*gradient.propose(rest), *steered.propose(rest)])
-    joined = {f"{repaint.NAME} and {end.candidate.name}": end.image for end in ends}
-    return _walked(scene, [scene.straight(*each, whole=True) for each in joined.items()])
+    return _gone_on(scene, begun[0])
 
 
-def search(scene: Scene) -> Choice:
-    """Propose, walk back and choose. The other labels are held only once that proves necessary."""
-    problem = scene.problem
-    free = replace(scene, problem=replace(problem, held=0 * problem.held))
+def _unheld(scene: Scene) -> Scene:
+    return replace(scene, problem=replace(scene.problem, held=0 * scene.problem.held))
+
+
+def _held(scene: Scene, choice: Choice, walks: list[Walk]) -> Choice:
+    """The other labels are held only once that proves necessary."""
+    moved = choice.winner.valid and not choice.winner.holds(scene.problem.held)
+    return _holding(scene, choice, walks) if moved else choice
+
+
+def search(scene: Scene, draft: Tensor | None = None) -> Choice:
+    """The editor's edit if it is good. Otherwise guided diffusion finishes or replaces it."""
+    if draft is None:
+        return _diffused(scene)
+    walks = []
+    for walk in editing.attempts(scene, draft):
+        if walk.valid and walk.robust and walk.holds(scene.problem.held):
+            return Choice(walk)
+        walks.append(walk)
+    best = max(walks, key=lambda walk: walk.log_odds)
+    if not any(walk.robust for walk in walks) and best.log_odds > scene.start / 2:
+        walks += _gone_on(_unheld(scene), best)
+    if good := [walk for walk in walks if walk.valid and walk.robust]:
+        return _held(scene, Choice(good[0]), walks)
+    return _diffused(scene, [best] * best.valid)
+
+
+def _diffused(scene: Scene, rivals: Sequence[Walk] = ()) -> Choice:
+    """Propose, walk back and choose."""
+    free = _unheld(scene)
     walks = _walked(free, _proposed(free))
     walks += _finished(free, walks)
     for attempt in range(_RETRIES):
@@ -161,12 +191,19 @@ def search(scene: Scene) -> Choice:
             walks += _walked(free, spot.propose(free))
         best = max(painted, key=lambda walk: walk.log_odds)
         walks += _walked(free, gradient.go_on(free, best.candidate.name, best.small, attempt))
-    choice = choose(walks)
-    if choice.winner.valid and not choice.winner.holds(problem.held):
-        choice = _holding(scene, choice, walks)
-    if not (problem.alternatives and choice.winner.valid):
-        return choice
-    others = (walk.candidate.name for walk in _alternatives(replace(choice, closer=None), walks))
+    return replace(_held(scene, choose([*walks, *rivals]), walks), walks=tuple(walks))
+
+
+def alternatives(scene: Scene, choice: Choice) -> tuple[Walk, ...]:
+    """Other valid edits. Beside the editor's, the first is what guided diffusion finds alone."""
+    if not choice.winner.valid:
+        return ()
+    if not choice.walks:
+        other = _diffused(scene)
+        good = other.winner.valid and other.winner.robust
+        return _different(replace(choice, closer=other.winner if good else None), other.walks)
+    walks, free = list(choice.walks), _unheld(scene)
+    others = (walk.candidate.name for walk in _different(replace(choice, closer=None), walks))
     if not choice.winner.candidate.everywhere and gradient.NAME not in others:
         walks += _walked(free, gradient.elsewhere(free, choice.winner.small))
-    return replace(choice, alternatives=_alternatives(choice, walks))
+    return _different(choice, walks)

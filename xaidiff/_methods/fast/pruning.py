@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from xaidiff._images.blur import blur
+from xaidiff._images.resizing import stretch
 from xaidiff._methods.batches import ramp
 from xaidiff._methods.fast.scene import Candidate, Scene
 
@@ -15,6 +16,8 @@ _MOST_PARTS = 6
 _BOLD = 0.4  # of the largest change
 _FOREIGN = 0.3  # the strain under which an erasure has taken away what no real image has
 _EARNING = 0.15  # of the strongest evidence
+_PART_SIDE, _PART_FAINT, _PART_SHARE = 64, 0.1, 0.15  # how an editor's change is cut into parts
+_NOTHING = 0.1  # of the log-odds gained
 _NEARLY = 0.93  # of the log-odds gained
 
 
@@ -34,10 +37,10 @@ def _sensitivity(scene: Scene, edited: Tensor) -> Tensor:
     return size / size.max().clamp(min=1e-30)
 
 
-def _parts(edit: Tensor, reach: float, faint: float) -> Tensor:
+def _parts(edit: Tensor, reach: float, faint: float, share: float = 0.25) -> Tensor:
     """A soft mask for each of the edit's largest connected regions."""
     size = blur(edit.abs().mean(1, keepdim=True), reach / 2).cpu()
-    inside = size > min(faint / 2, float(size.max()) / 4)
+    inside = size > min(faint / 2, share * float(size.max()))
     names = torch.arange(1.0, size.numel() + 1).view_as(size) * inside
     while not torch.equal(names, grown := F.max_pool2d(names, 5, 1, 2) * inside):
         names = grown
@@ -84,10 +87,10 @@ def pruned(scene: Scene, name: str, edited: Tensor, whole: bool = False) -> list
     """
     x, problem, settings, whole = scene.x, scene.problem, scene.settings, whole or scene.flat
     enough = min(float(scene.log_odds(edited)), scene.aim(edited)) - 0.5
-    stretch = 1 if whole else 1.25
+    longest = 1 if whole else 1.25
 
     def suffices(images: Tensor) -> Tensor:
-        margins = scene.margins_of(x + stretch * (images - x))
+        margins = scene.margins_of(x + longest * (images - x))
         holds = (problem.held * margins >= 0).all(1)
         return holds & (problem.goal.weakest(margins) >= enough)
 
@@ -109,3 +112,23 @@ def pruned(scene: Scene, name: str, edited: Tensor, whole: bool = False) -> list
     if whole and not scene.flat and scene.context.differentiable:
         cores = [_without_margin(scene, each) for each in cores]
     return [scene.straight(name, each, whole) for each in cores]
+
+
+def earning_mask(scene: Scene, edited: Tensor) -> Tensor:
+    """1 on the parts of an edit that earn something, alone or as the last. A part stays whole.
+
+    A critic also asks for what merely goes with a label, such as a watermark on smiling faces.
+    """
+    x, signs, size = scene.zoom.large, scene.problem.goal.signs, edited.shape[2:]
+    edit, everything = edited - x, torch.ones_like(x[:, :1])
+    if not edit.any():
+        return everything
+    coarse = stretch(edit.abs(), [min(side, _PART_SIDE) for side in size])
+    parts = stretch(_parts(coarse, max(coarse.shape[2:]) / 32, _PART_FAINT, _PART_SHARE), size)
+    parts = torch.cat([parts, (1 - parts.sum(0, keepdim=True)).clamp(min=0)])  # and the faint rest
+    odds = signs * scene.margins_of(torch.cat([edited, x + parts * edit, edited - parts * edit]))
+    before, full, (alone, without) = signs * scene.margins, odds[:1], odds[1:].chunk(2)
+    earned, gained = (alone - before).maximum(full - without), full - before
+    wanted = (signs != 0) & (before <= 0)
+    idle = ((earned < _NOTHING * gained) | ~wanted).all(1)
+    return everything if idle.all() else parts[~idle].sum(0, keepdim=True).clamp(max=1)

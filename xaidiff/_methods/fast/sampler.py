@@ -1,4 +1,4 @@
-"""The fast sampler: propose edits, walk each back to λ's aim, and choose one.
+"""The fast sampler: the editor's edit, or else the best of several proposals, walked back to λ.
 
 One search serves every λ. docs/method.md walks through it.
 """
@@ -12,8 +12,9 @@ from torch import Tensor
 
 from xaidiff._images.pixels import quantise
 from xaidiff._methods.batches import per_image
-from xaidiff._methods.fast.choice import Choice, search
+from xaidiff._methods.fast.choice import Choice, alternatives, search
 from xaidiff._methods.fast.diffusion import Start, diffuse
+from xaidiff._methods.fast.editing import drafts
 from xaidiff._methods.fast.guidance import Guidance
 from xaidiff._methods.fast.proposals import adjust
 from xaidiff._methods.fast.scene import Scene
@@ -54,36 +55,56 @@ def _from(scene: Scene, walk: Walk) -> Walk:
     return Walk(scene, replace(candidate, path=path)) if offset.any() else walk
 
 
-def _sample(scene: Scene, choice: Choice) -> Sample:
+def _key(scene: Scene) -> tuple[object, ...]:
+    return *replace(scene.problem, x=scene.zoom.large).key, *scene.problem.seeds
+
+
+def _origin(scene: Scene, row: Problem) -> Scene:
+    """Where the search starts. A diffusion is slow, so the rows of a sweep share their anchor's."""
+    context = scene.context
+    if context.editor or row.anchors is None or row.goal.met(context.margins(row.anchors)):
+        return scene
+    return _scene(context, replace(row, x=row.anchors), scene.settings, scene.on_estimate)
+
+
+def _sample(scene: Scene, origin: Scene) -> Sample:
+    searches, key = scene.context.searches, _key(origin)
+    choice: Choice = searches[key]
     winner, image = choice.winner, _from(scene, choice.winner).at(float(scene.problem.lam))
-    others = tuple(Sample(walk.image, walk.candidate.name) for walk in choice.alternatives)
-    name = (
-        None if torch.equal(quantise(image), quantise(scene.zoom.large)) else winner.candidate.name
+    unchanged = torch.equal(quantise(image), quantise(scene.zoom.large))
+    found = Sample(
+        image, None if unchanged else winner.candidate.name, (), choice.notes, winner.image
     )
-    return Sample(image, name, others, choice.notes, anchor=winner.image)
+    if not scene.problem.alternatives:
+        return found
+    if (key, "alternatives") not in searches:
+        searches[key, "alternatives"] = alternatives(origin, choice)
+    others = (Sample(walk.image, walk.candidate.name) for walk in searches[key, "alternatives"])
+    return replace(found, alternatives=tuple(others))
 
 
 @torch.no_grad()
 def sample(context: Context, problem: Problem, steps: int, on_step: OnStep) -> list[Sample]:
     settings = replace(FastSettings.with_overrides(context.settings), steps=steps)
-    choices: dict[tuple[object, ...], Choice] = {}
-    samples = []
-    for index in range(len(problem.x)):
-        row, on_estimate = problem.rows([index]), _reporter(on_step, index, len(problem.x), steps)
-        scene = _scene(context, row, settings, on_estimate)
-        if problem.distance is None:
-            samples.append(_anew(scene))
-        elif row.lam == 0 or row.goal.met(scene.margins):
-            samples.append(Sample(row.x, anchor=row.x))
-        else:
-            unmet = row.anchors is not None and not row.goal.met(context.margins(row.anchors))
-            anchor = row.anchors if unmet and row.anchors is not None else row.x
-            key = *row.seeds, *(t.cpu().numpy().tobytes() for t in (anchor, row.goal.signs))
-            if key not in choices:
-                start = _scene(context, replace(row, x=anchor), settings, on_estimate)
-                choices[key] = search(start)
-            samples.append(_sample(scene, choices[key]))
-    return samples
+    rows = [problem.rows([index]) for index in range(len(problem.x))]
+    scenes = [
+        _scene(context, row, settings, _reporter(on_step, index, len(rows), steps))
+        for index, row in enumerate(rows)
+    ]
+    if problem.distance is None:
+        return [_anew(scene) for scene in scenes]
+    origins = {
+        index: _origin(scene, row)
+        for index, (scene, row) in enumerate(zip(scenes, rows, strict=True))
+        if row.lam > 0 and not row.goal.met(scene.margins)
+    }
+    new = {key: each for each in origins.values() if (key := _key(each)) not in context.searches}
+    for (key, origin), draft in zip(new.items(), drafts(list(new.values())), strict=True):
+        context.searches[key] = search(origin, draft)
+    return [
+        _sample(scenes[index], origins[index]) if index in origins else Sample(row.x, anchor=row.x)
+        for index, row in enumerate(rows)
+    ]
 
 
 def sufficient_adjustments(context: Context, row: Problem) -> dict[str, float]:
@@ -101,4 +122,9 @@ SAMPLER = Sampler(
     holds_others=True,
     quick=True,
     needs_gradient=False,
+)
+DIFFUSION = replace(
+    SAMPLER,
+    title="Guided diffusion",
+    sample=lambda context, *rest: sample(replace(context, editor=None), *rest),
 )

@@ -13,20 +13,23 @@ window.xdPage = (catalogue, server) => {
   const MOST_CHIPS = 10;
   // `upload` is { file, path }. The file stays here, so it outlives the connection and the server.
   const defaults = { ...catalogue.defaults, upload: null, lesson: "" };
-  const board = xdBoard();
+  const board = xdBoard(() => isLaid && take("preview"));
   const sources = xdPhotoSources(
     (file) => change({ upload: { file }, example: "" }),
     (error) => board.receive({ error }),
   );
-  const digit = xdPainter(one(".xd-painter-digit"), "#000", 0.09, (url) => {
-    const bytes = url && Uint8Array.from(atob(url.split(",")[1]), (letter) => letter.charCodeAt(0));
-    change({ upload: url ? { file: new File([bytes], "drawing.png"), drawn: true } : null, example: "" });
-  });
+  // White on black, like the model's data, so that it needs no aligning to be read.
+  const digit = xdPainter(one(".xd-painter-digit"), "#fff", 0.09, (url) => {
+    if (!url) return change({ upload: null, example: request.example || (modelOf(request.model).examples[0]?.[0] ?? "") });
+    const bytes = Uint8Array.from(atob(url.split(",")[1]), (letter) => letter.charCodeAt(0));
+    change({ upload: { file: new File([bytes], "drawing.png"), drawn: true }, example: "" });
+  }, "#000");
   const region = xdPainter(one(".xd-painter-region"), "#f0f", 0.16, (painted) => change({ painted }));
 
   let request = defaults;
   let seen = null; // what the server made of the request's picture, once it has said
   let looking = null; // the promise of that
+  let isLaid = false; // whether the edit on show is laid onto the photo too
   const work = {}; // an AbortController for each kind
   const modelOf = (name) => catalogue.models.find((model) => model.name === name);
   const several = () => modelOf(request.model).several && !server.isStored;
@@ -43,6 +46,9 @@ window.xdPage = (catalogue, server) => {
     request = { ...request, lesson: "", ...patch };
     if (differs("example") || differs("upload")) request.face = patch.face ?? 0;
     if (PICTURE.some(differs)) request.painted = "";
+    if (before.painted && !request.painted) region.reset();
+    one("#xd-linked").textContent = "";
+    isLaid = false;
     for (const kind of ["run", "download", "preview"]) begin(kind);
     board.restart();
     if (differs("model")) showModel();
@@ -92,6 +98,7 @@ window.xdPage = (catalogue, server) => {
   async function explain() {
     const signal = begin("run");
     for (const kind of ["download", "preview"]) begin(kind);
+    isLaid = false;
     board.restart(true);
     try {
       await looking.catch(() => signal.aborted || look());
@@ -107,20 +114,29 @@ window.xdPage = (catalogue, server) => {
   function slide(lam) {
     request = { ...request, lam };
     showRequest();
-    if (one("#xd-preview").xdHtml) take("preview");
   }
 
   async function take(kind, name) {
     const signal = begin(name ? "download" : "preview");
-    const { lam, token } = board.shown();
+    const { token, ...shown } = board.shown();
+    one("#xd-failure").textContent = "";
     try {
-      const content = await server.download({ ...sent(), lam }, token, kind, signal);
+      const content = await server.download({ ...sent(), ...shown }, token, kind, signal);
       if (signal.aborted) return;
       if (name) make("a", { href: content, download: name }).click();
       else board.fill("preview", content);
     } catch (error) {
-      if (!signal.aborted) board.fill("preview", make("p", { className: "xd-error" }, error.message).outerHTML);
+      if (!signal.aborted) one("#xd-failure").textContent = error.message;
     }
+  }
+
+  // A frame may be refused the clipboard, so the link can also be copied by hand.
+  async function copyLink() {
+    const link = xdAddress.link(server.page(), request, defaults);
+    const left = [request.upload && "your picture", request.painted && "the painted region", board.shown()?.choice && "the chosen alternative"];
+    const without = left.some(Boolean) ? ` It does not hold ${left.filter(Boolean).join(" or ")}.` : "";
+    const copied = await navigator.clipboard?.writeText(link).then(() => true, () => false);
+    one("#xd-linked").textContent = copied ? `The link is copied.${without}` : `Copy this link: ${link}${without && `  ·${without}`}`;
   }
 
   function showModel() {
@@ -154,19 +170,21 @@ window.xdPage = (catalogue, server) => {
   }
 
   function showRequest() {
-    for (const input of page.querySelectorAll("input[name]:not([name=face])")) {
+    for (const input of page.querySelectorAll("input[name]:not([name=face], [name=choice])")) {
       const value = request[input.name];
       if (input.name === "target") input.checked = value.includes(input.value);
-      else if (input.type === "number") input.valueAsNumber === value || (input.value = value);
+      else if (input.type === "number") input === document.activeElement || (input.value = value);
       else input.checked = input.type === "radio" ? input.value === String(value) : value;
     }
     for (const option of page.querySelectorAll("option")) option.selected = request.target.includes(option.value);
+    one("[name=careful]").disabled = catalogue.slow.includes(request.method);
+    if (one("[name=careful]").disabled) one("[name=careful]").checked = false;
     one("#xd-lam input").value = one("#xd-lam output").value = request.lam;
     const lesson = catalogue.lessons.find(({ name }) => name === request.lesson);
     one("#xd-lesson").hidden = !lesson;
     if (lesson) one("#xd-lesson").replaceChildren(make("b", {}, lesson.title), " ", lesson.text);
     board.slide(request.lam);
-    if (page.xdTouched) xdAddress.write(request, defaults);
+    if (page.xdTouched && !server.isEmbedded) xdAddress.write(request, defaults);
   }
 
   // An upload stays, and so does an example that the other model has too.
@@ -174,11 +192,13 @@ window.xdPage = (catalogue, server) => {
     const examples = modelOf(name).examples.map(([example]) => example);
     const upload = request.upload?.drawn ? null : request.upload;
     const example = upload ? "" : examples.includes(request.example) ? request.example : (examples[0] ?? "");
-    return { model: name, example, upload, face: 0, compare: false };
+    const face = modelOf(name).framing === modelOf(request.model).framing && (upload || example === request.example) ? request.face : 0;
+    return { model: name, example, upload, face, compare: false };
   }
 
   function onInput({ target: input }) {
     if (input.matches("#xd-lam input")) return slide(input.valueAsNumber);
+    if (input.name === "choice") return slide(board.choose(Number(input.value)));
     if (input.name === "model") return change(switchTo(input.value));
     if (input.name === "example") return change({ example: input.value, upload: null });
     if (input.name === "target") {
@@ -192,19 +212,22 @@ window.xdPage = (catalogue, server) => {
 
   function onClick(event) {
     const { lam, download, lesson } = event.target.closest("[data-lam], [data-download], [data-lesson]")?.dataset ?? {};
+    if (lam && board.shown().choice) board.choose(0);
     if (lam) slide(Number(lam));
     if (download) event.preventDefault(), take(download, event.target.download);
     if (lesson) {
       change({ ...defaults, ...catalogue.lessons.find(({ name }) => name === lesson).request, lesson });
       one("#xd-board").scrollIntoView({ block: "nearest" });
     }
-    if (event.target.id === "xd-lay") take("preview");
+    if (event.target.id === "xd-lay") (isLaid = true), take("preview");
+    if (event.target.id === "xd-copy") copyLink();
     if (event.target.id === "xd-explain") showRequest();
     if (event.target.id === "xd-explain" || (lesson && !server.isStored)) explain();
   }
 
   function start() {
-    const linked = xdAddress.read(defaults);
+    // The address of a page that embeds this one is that page's own.
+    const { lostUpload, ...linked } = server.isEmbedded ? { target: [] } : xdAddress.read(defaults);
     const model = modelOf(linked.model) ?? catalogue.models[0];
     const names = model.examples.map(([name]) => name);
     const known = names.includes(linked.example) || (linked.upload && !server.isStored);
@@ -212,6 +235,7 @@ window.xdPage = (catalogue, server) => {
     const picture = known ? {} : { example: names[0] ?? "", upload: null, face: 0, lesson: "" };
     page.xdTouched = Boolean(known);
     change({ ...linked, ...picture, model: model.name, lam, compare: Boolean(linked.compare && model.beside) });
+    if (lostUpload) one("#xd-linked").textContent = "This link was made for an uploaded picture, and links never hold one. An example is shown in its place.";
     if (known && linked.target.length && !server.isStored) explain();
   }
 

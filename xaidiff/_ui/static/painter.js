@@ -1,6 +1,6 @@
 // A small canvas for drawing a digit or painting a region, by pointer or keyboard.
 // `onChange` gets the strokes as a data URL, or "" once they are cleared.
-window.xdPainter = (element, colour, brush, onChange) => {
+window.xdPainter = (element, colour, brush, onChange, ground = "transparent") => {
   const canvas = element.querySelector("canvas");
   const cursor = element.querySelector(".xd-brush");
   const context = canvas.getContext("2d");
@@ -36,6 +36,8 @@ window.xdPainter = (element, colour, brush, onChange) => {
 
   function reset([width, height] = [canvas.width, canvas.height], background) {
     Object.assign(canvas, { width, height });
+    context.fillStyle = ground;
+    context.fillRect(0, 0, width, height);
     if (background !== undefined) canvas.parentElement.style.backgroundImage = background;
     down = false;
     moveTo(at);

@@ -3,12 +3,28 @@ window.xdServer = (() => {
   const LOST = "The connection to the server was lost. Your picture is still here: press Explain.";
   const BUSY = "The server is busy. Try again in a moment.";
   const REFUSED = "The request failed: the server refused it.";
-  const address = (route) => `${(window.gradio_config?.root ?? "").replace(/\/$/, "")}/gradio_api/${route}`;
+  const address = (route) => `${root()}gradio_api/${route}`;
+  const isEmbedded = !window.gradio_config;
+  let found;
+
+  // Behind a proxy, the server does not know its own scheme or host. Embedded in another page,
+  // the app is wherever Gradio got its config from.
+  function locate() {
+    if (!isEmbedded) return new URL(new URL(gradio_config.root, location).pathname, location);
+    const given = document.getElementById("xd-page").closest("gradio-app")?.getAttribute("src");
+    const configs = performance.getEntriesByType("resource").filter(({ name }) => /\/config(\?|$)/.test(name));
+    return given ? new URL(given, location) : new URL(".", configs.at(-1).name);
+  }
+
+  function root() {
+    found ??= locate();
+    return found.origin + found.pathname.replace(/\/?$/, "/");
+  }
 
   async function send(route, options) {
     const response = await fetch(address(route), options).catch(() => Promise.reject(new Error(LOST)));
     if (response.ok) return response;
-    const tooLarge = `The picture is larger than ${Math.round(gradio_config.max_file_size / 1e6)} MB.`;
+    const tooLarge = `The picture is larger than ${xdCatalogue.megabytes} MB.`;
     throw new Error({ 413: tooLarge, 502: LOST, 503: BUSY, 504: LOST }[response.status] ?? REFUSED);
   }
 
@@ -32,6 +48,8 @@ window.xdServer = (() => {
   }
 
   return {
+    isEmbedded,
+    page: root,
     async upload(file, signal) {
       const body = new FormData();
       body.append("files", file, file.name);
@@ -40,11 +58,13 @@ window.xdServer = (() => {
     look: (request, signal) => call("look", [request], signal),
     download: async (request, token, kind, signal) => (await call("download", [request, token, kind], signal)).content,
     async explain(request, signal, onMessage) {
-      const { event_id } = await post("call/stream", [request], signal, await quotaHeaders());
-      // Closing the stream stops the work, even if it is closed at once.
+      const headers = await quotaHeaders();
+      signal.throwIfAborted();
+      // Only closing its stream stops queued work, so a cancelled request still opens one.
+      const { event_id } = await post("call/stream", [request], undefined, headers);
       const source = new EventSource(address(`call/stream/${event_id}`));
       await new Promise((resolve, reject) => {
-        signal.addEventListener("abort", resolve);
+        source.addEventListener("open", () => (signal.aborted ? resolve() : signal.addEventListener("abort", resolve)));
         source.addEventListener("error", () => reject(new Error(LOST)));
         source.addEventListener("generating", ({ data }) => {
           const [message] = JSON.parse(data);

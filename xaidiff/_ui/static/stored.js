@@ -5,6 +5,7 @@ addEventListener("DOMContentLoaded", () => {
   document.body.classList.toggle("dark", matchMedia("(prefers-color-scheme: dark)").matches);
   xdPage(catalogue, {
     isStored: true,
+    page: () => location.href.split(/[?#]/)[0],
     look: async (request) => looks.find(about(request)).answer,
     async explain(request, signal, onMessage) {
       const run = runs.filter(about(request)).find((each) => each.target === request.target[0]);

@@ -1,0 +1,86 @@
+"""The fitted editor's proposal: one pass, less what the classifier does not care about."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from xaidiff._methods.batches import per_image
+from xaidiff._methods.fast.pruning import earning_mask
+from xaidiff._methods.fast.scene import Candidate, Scene
+from xaidiff._methods.fast.walk import Walk
+from xaidiff._methods.noise import Noise
+from xaidiff._models.editor import LOWEST_LEVEL, STYLES, Ask
+
+NAME = "editor"
+_LONGEST = 1.3  # at strength 1, the editor is asked for a typical image with the target's labels
+_FADE = 0.2  # the strength under which its faintest edit fades into the photo
+_ATTEMPTS = 3
+
+
+def _signs(scene: Scene) -> Tensor | None:
+    """What to ask the editor for, by label. None if it has not learned that."""
+    if (editor := scene.context.editor) is None:
+        return None
+    goal, margins = scene.problem.goal, scene.margins
+    known = torch.zeros(margins.shape).index_fill(1, torch.tensor(editor.columns), 1)
+    known = known.to(margins.device) > 0
+    if goal.multilabel or (goal.signs > 0).any():
+        signs = goal.signs * (goal.signs * margins <= 0 if goal.multilabel else goal.signs > 0)
+        return signs if (known | (signs == 0)).all() else None
+    allowed = known & ~goal.named  # any other class will do, so the likeliest is asked for
+    best = margins.masked_fill(~allowed, -torch.inf).argmax(1, keepdim=True)
+    return torch.zeros_like(margins).scatter(1, best, 1) if allowed.any() else None
+
+
+def _ask(scene: Scene, signs: Tensor, attempt: int) -> Ask:
+    editor = scene.context.editor
+    assert editor is not None
+    noise, signs = (
+        Noise(scene.problem.reseeded(attempt).seeds, signs.device),
+        signs[:, editor.columns],
+    )
+    return Ask(signs, signs.abs(), noise.normal(STYLES), noise.normal(1, *editor.size))
+
+
+def drafts(scenes: Sequence[Scene]) -> list[Tensor | None]:
+    """The first pass for each scene that the editor can serve, in one batch."""
+    asks = {i: _ask(s, signs, 0) for i, s in enumerate(scenes) if (signs := _signs(s)) is not None}
+    if not asks or (editor := scenes[0].context.editor) is None:
+        return [None] * len(scenes)
+    photos = torch.cat([scenes[index].zoom.large for index in asks])
+    edited = editor.edited(photos, Ask(*map(torch.cat, zip(*asks.values(), strict=True))))
+    found = dict(zip(asks, edited.split(1), strict=True))
+    return [found.get(index) for index in range(len(scenes))]
+
+
+def _walk(scene: Scene, ask: Ask, draft: Tensor) -> Walk:
+    """Every point of the path is an edit of its own: a blend would show two mouths."""
+    editor, photo, confine = scene.context.editor, scene.zoom.large, scene.zoom.confine
+    assert editor is not None
+    kept = earning_mask(scene, confine(draft))
+
+    def path(strengths: Tensor) -> Tensor:
+        if strengths.tolist() == [1]:
+            return confine(photo.lerp(draft, kept))
+        many = Ask(*(each.expand(len(strengths), *each.shape[1:]) for each in ask))
+        levels = (1 - (1 - strengths) * (1 - LOWEST_LEVEL))[:, None].expand_as(many.levels)
+        edited = editor.edited(photo.expand(len(levels), -1, -1, -1), many._replace(levels=levels))
+        return confine(photo.lerp(edited, kept * per_image(strengths / _FADE).clamp(max=1)))
+
+    return Walk(scene, Candidate(NAME, path, _LONGEST, whole=True))
+
+
+def attempts(scene: Scene, draft: Tensor) -> Iterator[Walk]:
+    """The draft, and then other styles, each told to bring back the labels that the last moved."""
+    editor, signs, problem = scene.context.editor, _signs(scene), scene.problem
+    assert editor is not None and signs is not None
+    wanted = problem.held + problem.goal.signs * problem.goal.multilabel
+    for attempt in range(_ATTEMPTS):
+        ask = _ask(scene, signs, attempt)
+        edited = editor.edited(scene.zoom.large, ask) if attempt else draft
+        yield (
+            walk := _walk(replace(scene, settings=replace(scene.settings, soften=0)), ask, edited)
+        )
+        signs = wanted.where(wanted * walk.margins[:1] < 0, signs)

@@ -1,0 +1,154 @@
+"""The editor: one pass from a photo and a target to an edit. docs/method.md describes it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from xaidiff._images.resizing import resample, stretch
+from xaidiff._models.unet import EMBEDDING, Block, normalise, zeroed
+
+LARGEST_SIDE = 256
+LOWEST_LEVEL = -0.6  # of an ask: the label has begun to show, and is not yet given
+STYLES = 4  # numbers that choose among the edits that would do
+_WIDTHS = (128, 64, 32, 24)  # at about 8, 16, 32 and 64 cells a side
+_COARSEST = 10  # cells a side, at most
+_PLACES = 16  # maps that a target lays over the coarsest cells
+_STYLE_NOISE = 0.7
+_QUICKER = 8  # so that a fixed pattern, such as a watermark, is learned within minutes
+
+
+class Ask(NamedTuple):
+    """One row an image. A column of `signs` and `levels` is one of the editor's labels."""
+
+    signs: Tensor  # +1 to turn a label on, -1 to turn it off, 0 to leave it
+    levels: Tensor  # how far: 0 is the decision boundary, and 1 a typical image beyond it
+    style: Tensor  # (rows, STYLES), standard normal
+    grain: Tensor  # (rows, 1, height, width), standard normal
+
+
+class Layers(NamedTuple):
+    """An edit, at the photo's size. A tint keeps the texture under it, and paint replaces it."""
+
+    gain: Tensor
+    offset: Tensor
+    paint: Tensor
+    opacity: Tensor
+
+    def over(self, x: Tensor) -> Tensor:
+        tinted = torch.addcmul(x + self.offset, self.gain, x + 1)
+        return tinted + self.opacity * (self.paint - tinted)
+
+
+class _Level(nn.Module):
+    """One resolution of a U-Net, with every coarser one inside it."""
+
+    def __init__(self, depth: int, cells: Sequence[int]) -> None:
+        super().__init__()
+        width = _WIDTHS[depth]
+        self.position = nn.Parameter(torch.zeros(1, width, *cells))
+        self.inner = _Level(depth - 1, [side // 2 for side in cells]) if depth else None
+        if depth:
+            self.down = nn.Conv2d(width, _WIDTHS[depth - 1], 3, stride=2, padding=1)
+            self.up = nn.Conv2d(_WIDTHS[depth - 1], width, 1)
+        else:
+            self.places = nn.Linear(EMBEDDING, _PLACES * math.prod(cells))
+            self.placed = nn.Conv2d(_PLACES, width, 1)
+        self.before = Block(width, attend=not depth) if depth < 2 else None
+        self.after = Block(width, attend=False)
+
+    def forward(self, h: Tensor, target: Tensor) -> Tensor:
+        h = h + self.position
+        if self.inner is None:
+            places = self.places(target).view(len(h), *h.shape[2:], -1).permute(0, 3, 1, 2)
+            h = h + self.placed(places)
+        if self.before is not None:
+            h = self.before(h, target)
+        if self.inner is not None:
+            inner = self.inner(self.down(F.silu(h)), target)
+            h = h + F.interpolate(self.up(inner), scale_factor=2)
+        return self.after(h, target)
+
+
+class Editor(nn.Module):
+    """A U-Net on cells of 4x4 pixels, under a thin layer that draws single pixels."""
+
+    def __init__(self, size: Sequence[int], channels: int, labels: int) -> None:
+        super().__init__()
+        self.size, self.channels = (size[0], size[1]), channels
+        depth = max(0, math.ceil(math.log2(max(size) / 4 / _COARSEST)))
+        self.padded = [-(-side // (4 << depth)) * (4 << depth) for side in size]
+        width, thin = _WIDTHS[depth], max(16, _WIDTHS[depth] // 2)
+        self.targets = nn.Parameter(torch.randn(4 * labels, EMBEDDING))
+        self.styles = nn.Linear(STYLES, EMBEDDING, bias=False)
+        self.embed = nn.Sequential(nn.SiLU(), nn.Linear(EMBEDDING, EMBEDDING), nn.SiLU())
+        self.stem = nn.Conv2d(channels, width, 6, stride=4, padding=1)
+        self.body = _Level(depth, [side // 4 for side in self.padded])
+        self.modulation = zeroed(nn.Linear(EMBEDDING, width + thin))
+        self.tint = zeroed(nn.Conv2d(width, 2 * channels, 1))
+        self.up = nn.Conv2d(width, thin, 1)
+        self.pixels = nn.Conv2d(channels + 1, thin, 4, stride=2, padding=1)
+        self.position = nn.Parameter(torch.zeros(1, thin, *(side // 2 for side in self.padded)))
+        self.fine = nn.Conv2d(thin, thin + 8, 3, padding=1)
+        # What a cell's four pixels share is drawn apart from how they differ. The difference
+        # starts at zero, or a grid pattern would be there from the start.
+        self.shared = zeroed(nn.Conv2d(thin + 8, channels + 1, 1))
+        self.apart = zeroed(nn.Linear(thin + 8, 4 * (2 * channels + 1)))
+        self.encoder = nn.Sequential(
+            nn.Conv2d(channels, 16, 4, stride=4),
+            nn.SiLU(),
+            nn.Flatten(),
+            nn.Linear(16 * 4 * 4, STYLES),
+            nn.Tanh(),
+        )
+
+    def forward(self, x: Tensor, ask: Ask, toward: Tensor | None = None) -> Layers:
+        """In training, an edit may be told a little of the image that it should give.
+
+        That gives the styles a meaning, as in a conditional VAE, so seeds give different edits.
+        """
+        style = ask.style
+        if toward is not None:
+            style = self.encoder(8 * stretch(toward - x, (16, 16))) + _STYLE_NOISE * style
+        sides = torch.cat([ask.signs > 0, ask.signs < 0], dim=1).float()
+        wanted = torch.cat([sides, sides * (ask.levels.repeat(1, 2) - 1)], dim=1)
+        target = self.embed(wanted @ self.targets + self.styles(style))
+        (height, width), (rows, columns) = self.size, self.padded
+        given = F.pad(
+            torch.cat([2 * x, 0.3 * ask.grain], 1), (0, columns - width, 0, rows - height)
+        )
+        given = given.contiguous(memory_format=torch.channels_last)
+        scales = 1 + self.modulation(target)[..., None, None]
+        coarse, fine = scales.split([self.up.in_channels, self.up.out_channels], dim=1)
+        h = normalise(self.body(self.stem(given[:, :-1]), target)) * coarse
+        gain, offset = stretch(0.2 * self.tint(h).float(), (rows, columns)).chunk(2, dim=1)
+        h = F.interpolate(self.up(h), scale_factor=2) + self.pixels(given) * fine
+        h = h + _QUICKER * self.position
+        h = F.leaky_relu(self.fine(F.leaky_relu(h, 0.2)), 0.2)
+        # A pixel shuffle, in one copy.
+        apart = self.apart(h.permute(0, 2, 3, 1)).float().unflatten(3, (-1, 2, 2))
+        apart = apart.permute(0, 3, 1, 4, 2, 5).reshape(len(x), -1, rows, columns)
+        detail, drawn = apart.split([self.channels, self.channels + 1], dim=1)
+        drawn = drawn + stretch(self.shared(h).float(), (rows, columns))
+        paint, opacity = drawn.split([self.channels, 1], dim=1)
+        layers = gain, offset + 0.2 * detail, paint, (4 * opacity - 3).sigmoid()
+        return Layers(*(layer[..., :height, :width] for layer in layers))
+
+
+@dataclass(frozen=True)
+class FittedEditor:
+    network: Editor
+    columns: list[int]  # the classifier's labels that it has learned
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.network.size
+
+    def edited(self, x: Tensor, ask: Ask) -> Tensor:
+        """Images of another size keep their own detail wherever the layers let it through."""
+        layers = self.network(resample(x, self.size), ask)
+        return Layers(*(stretch(layer, x.shape[2:]) for layer in layers)).over(x).clamp(-1, 1)

@@ -1,0 +1,155 @@
+"""What a classifier says about a folder, and drawing pairs of images that it tells apart."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from xaidiff._errors import InputError
+from xaidiff._images.blur import blur
+from xaidiff._images.pixels import from_bytes, luma
+from xaidiff._images.resizing import stretch
+from xaidiff._models.classifier import TorchClassifier
+
+FEWEST = 8  # images with an answer, from which it can be learned
+HIGHEST_LEVEL = 1.5
+_CANDIDATES, _LAYOUT = 400, 24  # for a partner
+_OTHER_LABELS = 0.03  # the weight of their levels in finding a partner, against that of the pixels
+_ALSO = 0.25  # the chance that a second label on which a pair differs is asked for too
+
+
+def leads(margins: Tensor, multilabel: bool) -> Tensor:
+    """Positive where a label is given. A class is measured against its strongest rival."""
+    if multilabel:
+        return margins
+    first, second = margins.topk(2).values.split(1, dim=1)
+    return (margins - torch.where(margins == first, second, first)) / 2
+
+
+@torch.no_grad()
+def ask_classifier(classifier: TorchClassifier, pixels: Tensor) -> Tensor:
+    parts = tqdm(pixels.split(32), "Asking the classifier", leave=False, disable=None)
+    margins = [classifier.guiding_margins(from_bytes(p.to(classifier.device))) for p in parts]
+    return leads(torch.cat(margins), classifier.multilabel).cpu()
+
+
+def learnable(
+    classifier: TorchClassifier, said: Tensor, earlier: list[int] | None
+) -> tuple[list[int], list[str]]:
+    """The labels to learn, and how often each one that is too rare or too common is given.
+
+    An editor that goes on keeps the `earlier` labels, even those that cannot be learned here.
+    """
+    given, shown, causes = (said > 0).sum(0).tolist(), [], []
+    for column, (label, count) in enumerate(zip(classifier.labels, given, strict=True)):
+        if min(count, len(said) - count) < FEWEST:
+            share = {0: "none", len(said): "all"}.get(count, f"{count:,}")
+            causes.append((-count, f"“{label}” to {share} of the {len(said):,} images"))
+        elif earlier is None or column in earlier:
+            shown.append(column)
+        else:
+            causes.append((-count, f"“{label}” here, but this editor was begun without it"))
+    words = [cause for _, cause in sorted(causes)]
+    if len(shown) < (1 if classifier.multilabel else 2):
+        raise InputError(
+            f"There is nothing to learn an edit from: the classifier gives {listed(words)}. "
+            f"Add images, so that at least {FEWEST} get each of two answers."
+        )
+    return shown, words
+
+
+def listed(causes: list[str]) -> str:
+    more = f", and likewise {len(causes) - 3:,} more labels" * (len(causes) > 3)
+    return ", ".join(causes[:3]) + more
+
+
+class Pairs(NamedTuple):
+    """Row i and the row half a batch further on are partners."""
+
+    x: Tensor
+    levels: Tensor  # their own
+    named: Tensor  # 1 for the labels on which each should take its partner's answer
+
+
+def partners(rows: Tensor) -> Tensor:
+    return rows.roll(len(rows) // 2, 0)
+
+
+def _layout(x: Tensor) -> Tensor:
+    """Unit vectors that are alike where the middles of two images have their edges alike."""
+    small, line = stretch(luma(x), (_LAYOUT, _LAYOUT)), torch.linspace(-1, 1, _LAYOUT)
+    middle = (-2 * (line**2 + line[:, None] ** 2)).exp()
+    edges = small - blur(small, 2)
+    edges = edges / (blur(edges.square(), 3) + 1e-3).sqrt()
+    return F.normalize((middle * edges).flatten(1))
+
+
+class Answers:
+    """A level is a label's log-odds over those of a typical image with the same answer."""
+
+    def __init__(
+        self,
+        pixels: Tensor,
+        said: Tensor,
+        columns: list[int],
+        shown: list[int],
+        multilabel: bool,
+        mirror: bool,
+    ) -> None:
+        """`columns` are the editor's labels, and `shown` those of them that are drawn."""
+        self._shown = [columns.index(column) for column in shown]
+        self.pixels, self.columns, self.multilabel, self.mirror = (
+            pixels,
+            columns,
+            multilabel,
+            mirror,
+        )
+        sides = [[own > 0, own <= 0] for own in said[:, columns].T]
+        self._pools = [[side.nonzero()[:, 0] for side in both] for both in sides]
+        pairs = zip(said[:, columns].T.abs(), sides, strict=True)
+        typical = [[float(own[side].median()) for side in both] for own, both in pairs]
+        self._typical = torch.tensor(typical).T.nan_to_num(1).clamp(min=1e-3)
+        self.levels = self.levels_of(said).clamp(-HIGHEST_LEVEL, HIGHEST_LEVEL)
+        self._layouts = torch.cat([_layout(from_bytes(part)) for part in pixels.split(256)])
+
+    def levels_of(self, said: Tensor) -> Tensor:
+        own, (given, withheld) = said[:, self.columns], self._typical.to(said.device)
+        return own / torch.where(own > 0, given, withheld)
+
+    def _sure(self, pool: Tensor, label: int, count: int, generator: torch.Generator) -> Tensor:
+        """Of two images, the one with the surer answer: a doubtful one may not show its cue."""
+        two = pool[torch.randint(len(pool), (count, 2), generator=generator)]
+        return two.gather(1, self.levels[two, label].abs().argmax(1, keepdim=True))[:, 0]
+
+    def _pair(self, turn: int, generator: torch.Generator) -> tuple[Tensor, Tensor, Tensor]:
+        """An image with the label whose turn it is, and a like one without it."""
+        label = self._shown[turn % len(self._shown)]
+        named, (given, withheld) = torch.zeros(len(self.columns)), self._pools[label]
+        named[rival := label] = 1
+        if not self.multilabel:
+            step = 1 + int(torch.randint(len(self._shown) - 1, (), generator=generator))
+            named[rival := self._shown[(turn + step) % len(self._shown)]] = 1
+            withheld = self._pools[rival][0]
+        # The rarer answer is drawn first, so that all of its images are seen.
+        sides = sorted([(given, label), (withheld, rival)], key=lambda side: len(side[0]))
+        one = self._sure(*sides[0], 1, generator)[0]
+        others = self._sure(*sides[1], _CANDIDATES, generator)
+        gaps = 1 - self._layouts[others] @ self._layouts[one]
+        gaps += _OTHER_LABELS * ((self.levels[others] - self.levels[one]).abs() @ (1 - named))
+        other = others[gaps.argmin()]
+        if self.multilabel and torch.rand((), generator=generator) < _ALSO:
+            named = named.maximum((self.levels[one] * self.levels[other] < -0.1).float())
+        return one, other, named
+
+    def draw(self, count: int, generator: torch.Generator) -> Pairs:
+        first = int(torch.randint(len(self._shown), (), generator=generator))
+        drawn = (self._pair(first + i, generator) for i in range(count // 2))
+        ones, others, named = map(torch.stack, zip(*drawn, strict=True))
+        chosen = torch.cat([ones, others])
+        x = from_bytes(self.pixels[chosen])
+        if self.mirror:
+            flipped = torch.rand(len(ones), 1, 1, 1, generator=generator) < 0.5
+            x = x.flip(3).where(torch.cat([flipped, flipped]), x)
+        return Pairs(x, self.levels[chosen], named.repeat(2, 1))

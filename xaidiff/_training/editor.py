@@ -1,0 +1,246 @@
+"""Teaching an editor from a classifier's answers: equation 11, solved once for all photos."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.func import functional_call
+
+from xaidiff._data.dataset import Dataset
+from xaidiff._device import fast_precision
+from xaidiff._images.blur import blur
+from xaidiff._images.pixels import GREY_LEVEL, from_bytes, quantise
+from xaidiff._images.resizing import stretch
+from xaidiff._methods.batches import per_image
+from xaidiff._models.classifier import TorchClassifier
+from xaidiff._models.critic import Backbone, Critic, imitated
+from xaidiff._models.editor import LOWEST_LEVEL, STYLES, Ask
+from xaidiff._models.fitted import signature
+from xaidiff._training.answers import (
+    HIGHEST_LEVEL,
+    Answers,
+    ask_classifier,
+    leads,
+    learnable,
+    partners,
+)
+from xaidiff._training.loop import Task
+from xaidiff._training.places import Window, core, pasted, shared_change
+
+# The weights of the loss's terms, beside the critic's 1.
+_VALID, _HELD = 0.16, 0.05
+_CLOSE, _CLOSE_DETAIL, _OPAQUE, _IN_RANGE = 1.5, 5.0, 0.6, 3.0
+_PARTNER_PIXELS, _PARTNER_FEATURES = 32.0, 8.0
+_BACK_PIXELS, _BACK_FEATURES = 24.0, 5.0
+# Of the critic's scores. On the backbone, that of a whole window has a very noisy gradient.
+_HEADS = (1, 0.25) * 3 + (2, 2)
+_PARTWAY = 0.2  # the share of edits that stop short of their partner's answer, for the lower λs
+_PASTED = 0.6  # the share of ways back that start from a partner's pixels
+_SURE = 0.8  # the level up to which the classifier's gradient pushes
+_UNNAMED = 0.3  # how much the critic is told of the other labels
+_VIEW_NOISE, _BACK_NOISE = 0.05, 0.01
+_SHOWN_LABELS, _SHOWN = 8, 6
+
+
+class _Seen(NamedTuple):
+    """What the critic is shown."""
+
+    features: Sequence[Tensor]
+    images: Tensor
+    answers: Tensor
+
+
+def _frozen(network: nn.Module) -> Callable[..., Any]:
+    """The network as a function through which a gradient passes without training it."""
+    weights = {name: weight.detach() for name, weight in network.named_parameters()}
+    return lambda *arguments: functional_call(network, weights, arguments)
+
+
+def _adversarial(scores: Sequence[Tensor], places: Sequence[Tensor], real: bool) -> Tensor:
+    """Each score's logistic loss for calling images real, or not. Patches count where edited."""
+    losses = []
+    for score, place in zip(scores, places, strict=True):
+        weights = stretch(place, score.shape[2:]) + GREY_LEVEL
+        weights = weights / weights.mean((2, 3), keepdim=True)
+        losses.append((weights * F.softplus(-score if real else score)).mean())
+    return torch.stack(losses)
+
+
+def _distance(
+    ours: Sequence[Tensor], theirs: Sequence[Tensor], place: Tensor | None = None
+) -> Tensor:
+    """The mean absolute difference of features, within a place."""
+    gaps = [(a.float() - b).abs().mean(1, keepdim=True) for a, b in zip(ours, theirs, strict=True)]
+    if place is not None:
+        gaps = [gap * stretch(place, gap.shape[2:]) for gap in gaps]
+    return torch.stack([gap.mean() for gap in gaps]).mean()
+
+
+def _closeness(x: Tensor, z: Tensor, opacity: Tensor) -> Tensor:
+    """New detail and paint cost more than a tint, which keeps the photo's own texture."""
+    change = z - x
+    detail = change - blur(change, max(x.shape[2:]) / 32)
+    cost = _CLOSE * change.abs() + _CLOSE_DETAIL * detail.abs() + _IN_RANGE * (z.abs() - 1).relu()
+    return cost.mean() + _OPAQUE * opacity.mean()
+
+
+class EditorTask(Task):
+    momentum = 0.7  # more would keep pushing after the critic has moved on
+
+    def __init__(
+        self, classifier: TorchClassifier, data: Dataset, val: Dataset, columns: list[int] | None
+    ) -> None:
+        """`columns` are the labels of an editor that goes on from an earlier run."""
+        self.data, self._val = data, val.pixels
+        self._classifier, self._backbone = classifier, Backbone()
+        said = ask_classifier(classifier, data.pixels)
+        shown, self.left_out = learnable(classifier, said, columns)
+        columns = columns or shown
+        mirror = classifier.mirror and data.mirror
+        self._answers = Answers(data.pixels, said, columns, shown, classifier.multilabel, mirror)
+        self._val_levels = self._answers.levels_of(ask_classifier(classifier, self._val))
+        _, channels, *size = data.pixels.shape
+        self._shape: dict[str, Any] = {"size": size, "channels": channels, "labels": len(columns)}
+        self._signature = signature(classifier, channels, (size[0], size[1]))
+
+    @property
+    def header(self) -> dict[str, Any]:
+        return {
+            "network": {"architecture": "editor", **self._shape},
+            "columns": self._answers.columns,
+        }
+
+    @property
+    def notes(self) -> dict[str, Any]:
+        return {"fitted_to": self._signature}
+
+    def adversary(self, device: torch.device) -> nn.Module:
+        self._classifier, self._backbone = self._classifier.to(device), self._backbone.to(device)
+        critic: Any = Critic(**self._shape, student=not self._classifier.differentiable)
+        self._critic = critic.to(device, memory_format=torch.channels_last)
+        return self._critic
+
+    def _levels(self, x: Tensor) -> Tensor:
+        said = leads(self._classifier.guiding_margins(x), self._classifier.multilabel)
+        return self._answers.levels_of(said)
+
+    def _ask(self, x: Tensor, signs: Tensor, levels: Tensor, generator: torch.Generator) -> Ask:
+        shapes = (len(x), STYLES), (len(x), 1, *x.shape[2:])
+        noise = (torch.randn(shape, generator=generator).to(x.device) for shape in shapes)
+        # Among classes, asking for one says it all.
+        return Ask(signs if self._classifier.multilabel else signs.clamp(min=0), levels, *noise)
+
+    def _judged(self, z: Tensor, others: Tensor) -> tuple[Tensor, Tensor | float]:
+        """The edits' levels, with a gradient. And the loss of the student that may lend it."""
+        if (student := self._critic.student) is None:
+            return self._levels(z), 0.0
+        seen = torch.cat([z.detach(), others]).clamp(-1, 1)
+        truth, guess = self._levels(seen), imitated(_frozen(student), z)
+        error = F.smooth_l1_loss(imitated(student, seen), truth.clamp(-2, 2), beta=0.5)
+        return guess + (truth[: len(z)] - guess).detach(), error
+
+    def _validity(self, got: Tensor, own: Tensor, signs: Tensor, levels: Tensor) -> Tensor:
+        """An edit may go further than a sure level, but should stop at a lower one."""
+        short = levels.clamp(max=_SURE) - signs * got
+        short = short.where(levels < -LOWEST_LEVEL, short.relu())
+        missed = F.smooth_l1_loss(short, 0 * short, reduction="none")
+        moved = F.smooth_l1_loss(
+            got.clamp(-HIGHEST_LEVEL, HIGHEST_LEVEL), own, reduction="none", beta=0.3
+        )
+        held = _HELD * self._classifier.multilabel * moved
+        return torch.where(signs != 0, _VALID * missed, held).sum(1).mean()
+
+    def _contest(self, real: _Seen, edited: _Seen, places: Sequence[Tensor]) -> Tensor:
+        """The editor's loss for being found out, and the critic's for being wrong."""
+        with fast_precision(real.images.device):
+            fooling = _frozen(self._critic)(*edited)
+            features = zip(real.features, edited.features, strict=True)
+            scores = self._critic(
+                [torch.cat([a, b.detach()]) for a, b in features],
+                torch.cat([real.images, edited.images.detach()]),
+                torch.cat([real.answers, edited.answers]),
+            )
+        of_real, of_edited = zip(*(each.chunk(2) for each in scores), strict=True)
+        wrong = _adversarial(of_real, places, True) + _adversarial(of_edited, places, False)
+        return (wrong.new_tensor(_HEADS) * _adversarial(fooling, places, True) + wrong).mean()
+
+    def loss(
+        self, network: nn.Module, batch: int, generator: torch.Generator, device: torch.device
+    ) -> Tensor:
+        """The editor's loss and the critic's, each of which reaches only its own weights."""
+
+        def random() -> Tensor:
+            return torch.rand(batch, 1, generator=generator).to(device)
+
+        x, own, named = (each.to(device) for each in self._answers.draw(batch, generator))
+        noise = torch.randn(x.shape, generator=generator).to(device)
+        signs, partway = partners(own).sign() * named, random() < _PARTWAY
+        levels = torch.where(partway, LOWEST_LEVEL * (2 * random() - 1), partners(own).abs())
+        levels = levels.maximum(signs * own)
+
+        # The way there: close, and given the label.
+        with fast_precision(device):
+            layers = network(x, self._ask(x, signs, levels, generator))
+        z = layers.over(x)
+        painted = shared_change(layers.opacity * (layers.paint - x))
+        mixed, compact = pasted(x, painted)
+        got, total = self._judged(z + _VIEW_NOISE * noise, torch.cat([x, mixed]))
+        total = total + _closeness(x, z, layers.opacity) + self._validity(got, own, signs, levels)
+
+        # The way back has a real photo for its answer, which teaches true shapes.
+        is_pasted = compact & (per_image(random()) < _PASTED)
+        far = mixed.where(is_pasted, z.detach() + _BACK_NOISE * noise).clamp(-1, 1)
+        with fast_precision(device):
+            home = network(far, self._ask(x, -signs, own.abs(), generator), x).over(far)
+        window = Window.around(changed := shared_change(z - x), generator)
+        views = [window(each) for each in (x, z, home)]
+        with fast_precision(device):
+            of_x, of_z, of_home = map(self._backbone, views)
+        total = (
+            total + _BACK_PIXELS * F.l1_loss(home, x) + _BACK_FEATURES * _distance(of_home, of_x)
+        )
+
+        # Paint should be like the partner's real pixels. That is steady, but gives a soft mean.
+        place = core(painted) * compact * ~per_image(partway)
+        total = total + _PARTNER_PIXELS * _distance([z], [mixed], place)
+        theirs = [partners(each) for each in of_x]
+        total = total + _PARTNER_FEATURES * _distance(of_z, theirs, window(place))
+
+        # The critic adds the detail.
+        told = _UNNAMED + (1 - _UNNAMED) * named
+        wanted = torch.where(named > 0, signs * levels, own)
+        real = _Seen(of_x, x, told * own.clamp(-1, 1))
+        edited = _Seen(of_z, z, told * wanted.clamp(-1, 1))
+        return total + self._contest(real, edited, [window(changed)] * 6 + [changed] * 2)
+
+    def _trials(self, network: nn.Module, device: torch.device) -> list[tuple[Tensor, ...]]:
+        """For a few labels: held-out images that have it and lack it, their edits, and flips."""
+        trials: list[tuple[Tensor, ...]] = []
+        generator = torch.Generator().manual_seed(0)
+        for label, levels in enumerate(self._val_levels.T[:_SHOWN_LABELS]):
+            sides = (levels <= 0, levels > 0)[: 1 + self._classifier.multilabel]
+            chosen = torch.cat(
+                [side.nonzero()[:, 0].roll(-_SHOWN * label)[:_SHOWN] for side in sides]
+            )
+            if not len(chosen):
+                continue
+            x = from_bytes(self._val[chosen]).to(device)
+            signs = x.new_zeros(len(x), self._shape["labels"])
+            signs[:, label] = torch.where(levels[chosen] > 0, -1.0, 1.0).to(device)
+            z = quantise(network(x, self._ask(x, signs, signs.abs(), generator)).over(x))
+            trials.append((x.cpu(), z.cpu(), (signs * self._levels(z)).sum(1).cpu() > 0))
+        return trials
+
+    def validate(self, network: nn.Module, device: torch.device) -> dict[str, float]:
+        """The share of bare edits that flip, and their mean size in grey levels."""
+        x, z, flipped = map(torch.cat, zip(*self._trials(network, device), strict=True))
+        closeness = float((z - x).abs().mean()) / GREY_LEVEL
+        return {"flipped": float(flipped.float().mean()), "closeness": closeness}
+
+    def sheet(self, network: nn.Module, device: torch.device) -> Tensor:
+        rows = [row for x, z, _ in self._trials(network, device) for row in (x, z)]
+        strips = [torch.cat(list(row), dim=2) for row in rows]
+        width = max(strip.shape[2] for strip in strips)
+        return torch.cat([F.pad(each, (0, width - each.shape[2])) for each in strips], dim=1)
