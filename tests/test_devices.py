@@ -155,6 +155,7 @@ def test_the_automatic_device_is_named_as_its_tensors_name_it(monkeypatch):
     assert pick_device() == torch.zeros(1).device != torch.device("cpu:0")
 
 
+@pytest.mark.skipif(not hasattr(torch.backends.cudnn, "conv"), reason="new in torch 2.9")
 def test_the_callers_cudnn_precision_is_left_alone(monkeypatch):
     cudnn = torch.backends.cudnn
     monkeypatch.setattr(cudnn, "benchmark", True)
@@ -203,5 +204,5 @@ def test_batch_norm_never_gets_channels_last_on_such_a_device(cli, shades, train
 def test_a_step_of_fit_needs_nothing_that_mps_lacks(shades, trains_there, toy, capfd):
     with fake_device(MPS_LACKS) as seen:
         editor = fitted(toy._engine.bundle, str(shades), None, fit_schedule(None, 14))
-    assert "convolution_backward" in seen and editor.header["images"] == 14
     assert "The CPU was used" not in capfd.readouterr().err
+    assert "convolution_backward" in seen and editor.header["images"] == 14

@@ -69,8 +69,8 @@ def explainer_of(classifier, **options):
 def test_a_fit_resumes_and_draws_the_cue_of_a_function(cli, unlabelled, tmp_path):
     line = ["fit", unlabelled, "--prior=digits", "--no-align", "--out=fitted"]
     assert "editor.png" in cli(*line, "--classifier=patchy:build", "--images=14")
-    assert "--prior fitted" in cli(*line, "--classifier=patchy:build", "--images=700")
-    assert read_tensors(tmp_path / "fitted" / "editor.safetensors")[1]["images"] == 700
+    assert "--prior fitted" in cli(*line, "--classifier=patchy:build", "--images=840")
+    assert read_tensors(tmp_path / "fitted" / "editor.safetensors")[1]["images"] == 840
     assert Image.open(tmp_path / "fitted" / ".training" / "editor.png").height == 32
     assert "fitted to other models" in cli(*line, "--classifier=patchy:opposite", status=2)
 
@@ -153,7 +153,7 @@ def test_of_hundreds_of_classes_pairs_are_drawn_from_those_that_the_folder_shows
     columns, left_out = learnable(classifier, said, None)
     assert columns == [7, 120, 299] and left_out[0] == "“5” to 2 of the 41 images"
     images = classes.clamp(max=255).to(torch.uint8).view(-1, 1, 1, 1).expand(-1, 1, 4, 4)
-    pairs = Answers(images, said, columns, columns, False, False).draw(60, torch.manual_seed(0))
+    pairs = Answers(images, said, columns, columns, False).draw(60, torch.manual_seed(0))
     own, wanted = pairs.levels.argmax(1), partners(pairs.levels).argmax(1)
     assert (own != wanted).all() and len(set(zip(own.tolist(), wanted.tolist(), strict=True))) == 6
     assert (pairs.named.gather(1, wanted[:, None]) == 1).all()

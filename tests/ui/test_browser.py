@@ -268,6 +268,7 @@ def test_a_drawn_digit_with_ablations(visit):
     page.get_by_label("Align the picture").uncheck()
     expect(page.locator(".xd-says").first).to_contain_text(re.compile(r"^\s*7"))
     assert pixels(seen(page))[0, 0] == 0
+    page.get_by_label("Align the picture").check()
     page.get_by_label("Add the two ablations").check()
     explain(page)
     finished(page)
@@ -289,7 +290,7 @@ def test_choosing_a_face_keeps_the_target(visit, tmp_path):
     expect(page.get_by_label("blond: yes")).to_be_checked()
     switch(page, "Faces")
     expect(
-        page.get_by_role("radiogroup", name="Which face?").get_by_label("Face 2")
+        page.get_by_role("radiogroup", name="Which face?").locator("[value='2']")
     ).to_be_checked()
 
 

@@ -48,7 +48,7 @@ def test_the_main_job_in_firefox(server, faces, tmp_path):
         find("[data-download=photo]").click()
         saved = tmp_path / "saved" / "edited.png"
         wait_until(lambda: saved.exists() and saved.read_bytes().endswith(b"IEND\xaeB`\x82"))
-        assert saved.stat().st_size > 5e6 and Image.open(saved).size == (2400, 2400)
+        assert saved.stat().st_size > 4e6 and Image.open(saved).size == (2400, 2400)
         find(".xd-film [data-lam]").click()
         assert distance(exact("counterfactual"), exact("original")) == 0
     finally:

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -173,6 +174,7 @@ class Evaluation:
             row["strangeness"] = self.strangeness(after, before)
         if self.source.kind == "sportballs" and task.target == {"soccerball": False}:
             row["change_on_soccer_balls"] = _on_soccer_balls(self.split, indices, before, after)
+        row["found_by"] = dict(Counter(each["counterfactual"].found_by for each in explanations))
         verdicts = (each["counterfactual"].verdict for each in explanations[: self.on_sheet])
         return row | {"sheet": sheet.name, "verdicts": [v and v.reason for v in verdicts]}
 

@@ -13,7 +13,6 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
-from torch.nn.utils.parametrizations import spectral_norm
 
 from xaidiff._errors import InputError, first_line
 from xaidiff._images.resizing import stretch
@@ -66,7 +65,8 @@ class Backbone(nn.Module):
 
 def _convolution(before: int, after: int, kernel: int, stride: int = 1) -> nn.Module:
     layer = nn.Conv2d(before, after, kernel, stride, padding=(kernel - 1) // 2)
-    return nn.Sequential(spectral_norm(layer), nn.LeakyReLU(0.2))
+    # The newer `parametrizations.spectral_norm` needs vdot, which MPS lacks.
+    return nn.Sequential(nn.utils.spectral_norm(layer), nn.LeakyReLU(0.2))
 
 
 def _pixel_stem(channels: int) -> nn.Module:

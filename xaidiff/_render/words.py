@@ -107,7 +107,7 @@ def caption(result: Explanation, region: str = "only a region may change") -> st
         f"Target: {describe(settings.target, result.multilabel)}",
         f"λ = {settings.lam:g}",
         f"seed {settings.seed}",
-        f"{settings.method} method",
+        f"{settings.method} sampler",
         # The editor takes no steps.
         *[f"{settings.steps} steps"] * (result.counterfactual.found_by not in ("editor", None)),
         *["L2 distance"] * (settings.distance == "l2"),

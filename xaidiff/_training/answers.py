@@ -96,16 +96,10 @@ class Answers:
         columns: list[int],
         shown: list[int],
         multilabel: bool,
-        mirror: bool,
     ) -> None:
         """`columns` are the editor's labels, and `shown` those of them that are drawn."""
         self._shown = [columns.index(column) for column in shown]
-        self.pixels, self.columns, self.multilabel, self.mirror = (
-            pixels,
-            columns,
-            multilabel,
-            mirror,
-        )
+        self.pixels, self.columns, self.multilabel = pixels, columns, multilabel
         sides = [[own > 0, own <= 0] for own in said[:, columns].T]
         self._pools = [[side.nonzero()[:, 0] for side in both] for both in sides]
         pairs = zip(said[:, columns].T.abs(), sides, strict=True)
@@ -148,8 +142,6 @@ class Answers:
         drawn = (self._pair(first + i, generator) for i in range(count // 2))
         ones, others, named = map(torch.stack, zip(*drawn, strict=True))
         chosen = torch.cat([ones, others])
+        # Never mirrored: the editor would learn to write a watermark backwards.
         x = from_bytes(self.pixels[chosen])
-        if self.mirror:
-            flipped = torch.rand(len(ones), 1, 1, 1, generator=generator) < 0.5
-            x = x.flip(3).where(torch.cat([flipped, flipped]), x)
         return Pairs(x, self.levels[chosen], named.repeat(2, 1))

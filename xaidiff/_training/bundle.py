@@ -1,6 +1,5 @@
 """Training one part of a bundle: what `xaidiff train` does."""
 
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from xaidiff._data.sources import Source
 from xaidiff._device import launched_accelerator
 from xaidiff._errors import InputError
 from xaidiff._files import check_folder
+from xaidiff._models.freezing import moved
 from xaidiff._models.manifest import MANIFEST, Manifest, is_built_in, read_manifest, write_manifest
 from xaidiff._models.networks import read_network
 from xaidiff._training.classifier import ClassifierTask, accuracy
@@ -97,17 +97,19 @@ def _manifest(job: Job) -> Manifest:
     return manifest
 
 
+def _found(data: Dataset) -> str:
+    counts = zip(data.labels, data.targets.sum(0).tolist(), strict=True)
+    listed = ", ".join(f"{label} ({count:,})" for label, count in counts)
+    kind = "Yes/no labels" if data.multilabel else "Classes"
+    return f"{kind} in {len(data):,} training images: {listed}."
+
+
 def run_job(job: Job) -> dict[str, float]:
     """Train, and return a classifier's accuracy on the test split (else nothing)."""
     accelerator: Accelerator = launched_accelerator()
     check_folder(job.out)
     manifest = _manifest(job)
     data = _split(job, "train")
-    if job.part in _WITH_LABELS and accelerator.is_main_process:
-        counts = zip(data.labels, data.targets.sum(0).tolist(), strict=True)
-        found = ", ".join(f"{label} ({count:,})" for label, count in counts)
-        kind = "Yes/no labels" if data.multilabel else "Classes"
-        print(f"{kind} in {len(data):,} training images: {found}.", file=sys.stderr)
     task = _task(job, data, _split(job, "val"))
     schedule = job.schedule
     if not schedule.images and not schedule.minutes:
@@ -121,9 +123,11 @@ def run_job(job: Job) -> dict[str, float]:
     def start() -> None:
         if accelerator.is_main_process:
             write_manifest(job.out, manifest)
+            if job.part in _WITH_LABELS:
+                print(_found(data), flush=True)
 
     check_memory(task, schedule.batch, accelerator.device)
     device = train_somewhere(task, path, schedule, accelerator, start)
     if job.part not in _WITH_LABELS or not accelerator.is_main_process:
         return {}
-    return accuracy(read_network(path)[0].to(device), _split(job, "test"), device)
+    return accuracy(moved(read_network(path)[0], device), _split(job, "test"), device)

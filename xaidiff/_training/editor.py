@@ -98,8 +98,7 @@ class EditorTask(Task):
         said = ask_classifier(classifier, data.pixels)
         shown, self.left_out = learnable(classifier, said, columns)
         columns = columns or shown
-        mirror = classifier.mirror and data.mirror
-        self._answers = Answers(data.pixels, said, columns, shown, classifier.multilabel, mirror)
+        self._answers = Answers(data.pixels, said, columns, shown, classifier.multilabel)
         self._val_levels = self._answers.levels_of(ask_classifier(classifier, self._val))
         _, channels, *size = data.pixels.shape
         self._shape: dict[str, Any] = {"size": size, "channels": channels, "labels": len(columns)}

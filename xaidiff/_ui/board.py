@@ -136,7 +136,7 @@ class Board:
         self.alternatives.append(result)
         choices = [self.results[result.settings.lam], *self.alternatives]
         frame = self._frame(result) | {"choice": len(self.alternatives)}
-        return {"alternative": frame, "choices": self._render("alternatives", results=choices)}
+        return {"alternative": frame, "choices": self._render("choices", results=choices)}
 
     def finish(self) -> Message:
         return {"done": True, "tradeoff": self._tradeoff() if len(self.results) > 1 else ""}

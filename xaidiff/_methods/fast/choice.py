@@ -165,13 +165,13 @@ def search(scene: Scene, draft: Tensor | None = None) -> Choice:
         return _diffused(scene)
     walks = []
     for walk in editing.attempts(scene, draft):
-        if walk.valid and walk.robust and walk.holds(scene.problem.held):
+        if walk.sound and walk.holds(scene.problem.held):
             return Choice(walk)
         walks.append(walk)
     best = max(walks, key=lambda walk: walk.log_odds)
-    if not any(walk.robust for walk in walks) and best.log_odds > scene.start / 2:
+    if not any(walk.sound for walk in walks) and best.log_odds > scene.start / 2:
         walks += _gone_on(_unheld(scene), best)
-    if good := [walk for walk in walks if walk.valid and walk.robust]:
+    if good := [walk for walk in walks if walk.sound]:
         return _held(scene, Choice(good[0]), walks)
     return _diffused(scene, [best] * best.valid)
 

@@ -123,6 +123,13 @@ class Walk:
         firm = self.log_odds >= min(_FIRM, self.scene.settings.log_odds / 2)
         return firm and (self.candidate.solid or bool(in_views))
 
+    @functools.cached_property
+    def sound(self) -> bool:
+        """Enough for a learned edit. A classifier may want its true cue in one exact place."""
+        return self.valid and (
+            self.robust or float(self.scene.log_odds(softened(self.image, 0.5))) >= _FIRM
+        )
+
     def holds(self, held: Tensor) -> bool:
         return bool((held * self.margins[:1] >= 0).all())
 
