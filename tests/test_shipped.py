@@ -47,12 +47,11 @@ def test_hair_changes_colour_more_than_the_face(faces, number, blond):
     assert hair > max(15, 2 * change(result)[FACE].mean())
 
 
-@pytest.mark.parametrize(("method", "elsewhere"), [("diffusion", 0.1), ("fast", 0.5)])
-def test_a_smile_goes_and_the_eyes_stay(faces, method, elsewhere):
-    result = faces.explain(PORTRAITS[0], target={"smiling": False}, method=method)
+def test_a_smile_goes_and_the_eyes_stay(faces):
+    result = faces.explain(PORTRAITS[0], target={"smiling": False})
     assert result.counterfactual.valid and result.affirmative.valid
     assert change(result)[44:54, 24:40].mean() > 12
-    assert change(result)[:28].mean() < elsewhere
+    assert change(result)[:28].mean() < 0.1
 
 
 def test_three_labels_go_on_together_and_come_off_again(faces):
@@ -73,7 +72,7 @@ def test_a_sweep_that_dyes_or_erases_grows_and_matches_explain(faces, target):
 @pytest.mark.parametrize("model", ["faces-128", "faces", "faces-shortcut"])
 def test_each_face_model_has_an_editor_whose_seeds_differ(model):
     explainer = xaidiff.load(model, device="cpu")
-    target = {"smiling": explainer.predict(PORTRAITS[3])["smiling"] < 0.5}
+    target = {(label := explainer.labels[0]): explainer.predict(PORTRAITS[3])[label] < 0.5}
     first, second = explainer.generations(PORTRAITS[3], target=target, seeds=[0, 1])
     assert first.counterfactual.found_by == second.counterfactual.found_by == "editor"
     assert distance(first.counterfactual.image, second.counterfactual.image) > 0.05

@@ -27,7 +27,8 @@ class Editor:
 
     size = (32, 32)
 
-    def __init__(self, columns=(0, 1), strength=0.7, also=MARK):
+    def __init__(self, columns=(0, 1), strength=0.7, also=MARK, declined=()):
+        self.declined = declined
         self.columns, self.strength, self.also, self.batches = list(columns), strength, also, []
 
     def edited(self, x, ask):
@@ -95,9 +96,10 @@ def test_a_locked_region_keeps_its_pixels():
         (Editor(strength=0.2), "fast", {"editor and gradient"}),
         (Editor(strength=0), "fast", {"gradient", "recolour"}),
         (Editor(columns=[1]), "fast", {"gradient", "recolour"}),
+        (Editor(declined=[[0, 1]]), "fast", {"gradient", "recolour"}),
         (Editor(), "diffusion", {"gradient", "recolour"}),
     ],
-    ids=["falls short", "fails", "never learned the label", "left out"],
+    ids=["falls short", "fails", "never learned the label", "declines", "left out"],
 )
 def test_guided_diffusion_finishes_or_replaces_it(editor, method, found_by):
     (found,) = sample(editor, problem_for(X, [1, 0]), method)

@@ -95,7 +95,10 @@ class Placement:
             torch.device("cpu"),
             bundle.steering.network if bundle.steering else None,
             bundle.enlarger,
-            FittedEditor(editor.network, editor.header["columns"]) if editor else None,
+            editor
+            and FittedEditor(
+                editor.network, editor.header["columns"], editor.header.get("declined", ())
+            ),
         )
         self.asked_for, self._automatic, self.note = device, is_automatic(device), ""
         try:

@@ -8,6 +8,7 @@ from PIL import Image
 from torch import Tensor
 
 GREY_LEVEL = 2 / 255
+VISIBLE = 32  # grey levels by which a pixel must change, for a small edit to be seen
 _LUMA = (0.299, 0.587, 0.114)
 
 

@@ -13,7 +13,7 @@ from PIL import Image
 from torch import Tensor
 
 from xaidiff._images.blur import blur
-from xaidiff._images.pixels import to_image, to_tensor
+from xaidiff._images.pixels import VISIBLE, to_image, to_tensor
 from xaidiff._images.resizing import resample
 from xaidiff._methods.problem import Denoise
 from xaidiff._methods.samplers import DEFAULT_LAM
@@ -29,7 +29,6 @@ _FRAGILE = 2  # from here to that, it may be a true but thin cue, such as wire f
 _LARGEST_RISE = 1.0  # bits/dim
 _RISE_A_LEVEL = 0.1  # a large edit may cost more: one real digit takes more bits than another
 _FAINT = 1.0  # grey levels; a fainter edit gets only that allowance, or pixel patterns would pass
-_VISIBLE = 32  # grey levels, that some pixel of so faint an edit must have changed by
 _REDRAWN = 7.5  # grey levels of `face_change`
 _BLURRED = 0.6  # of the detail
 
@@ -122,7 +121,7 @@ def judge_example(facts: Facts) -> Verdict:
     if rise > max(_LARGEST_RISE * (moved >= _FAINT), _RISE_A_LEVEL * moved):
         cost = f"it is {rise:.2f} bits/dim less realistic than the original"
         faults.append(cost if moved >= _FAINT else f"{cost} for a barely visible change")
-    elif moved < _FAINT and facts.boldest < _VISIBLE and facts.kind != "affirmative":
+    elif moved < _FAINT and facts.boldest < VISIBLE and facts.kind != "affirmative":
         faults.append("the change is too faint to see")
     elif _FRAGILE <= sum(survived) < _FEWEST_SURVIVED:
         return Verdict(False, f"Judge it by eye: its label survives only {count}.")

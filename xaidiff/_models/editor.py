@@ -143,6 +143,7 @@ class Editor(nn.Module):
 class FittedEditor:
     network: Editor
     columns: list[int]  # the classifier's labels that it has learned
+    declined: Sequence[Sequence[int]] = ()  # (column, sign): guided diffusion does these better
 
     @property
     def size(self) -> tuple[int, int]:

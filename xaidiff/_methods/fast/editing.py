@@ -20,7 +20,7 @@ _ATTEMPTS = 3
 
 
 def _signs(scene: Scene) -> Tensor | None:
-    """What to ask the editor for, by label. None if it has not learned that."""
+    """What to ask the editor for, by label. None if it has not learned that well."""
     if (editor := scene.context.editor) is None:
         return None
     goal, margins = scene.problem.goal, scene.margins
@@ -28,7 +28,10 @@ def _signs(scene: Scene) -> Tensor | None:
     known = known.to(margins.device) > 0
     if goal.multilabel or (goal.signs > 0).any():
         signs = goal.signs * (goal.signs * margins <= 0 if goal.multilabel else goal.signs > 0)
-        return signs if (known | (signs == 0)).all() else None
+        # Undoing a counterfactual is easier than the same target on a real photo.
+        declined = editor.declined if scene.problem.anchors is None else ()
+        is_declined = any(signs[0, column] == sign for column, sign in declined)
+        return signs if (known | (signs == 0)).all() and not is_declined else None
     allowed = known & ~goal.named  # any other class will do, so the likeliest is asked for
     best = margins.masked_fill(~allowed, -torch.inf).argmax(1, keepdim=True)
     return torch.zeros_like(margins).scatter(1, best, 1) if allowed.any() else None
@@ -44,21 +47,33 @@ def _ask(scene: Scene, signs: Tensor, attempt: int) -> Ask:
     return Ask(signs, signs.abs(), noise.normal(STYLES), noise.normal(1, *editor.size))
 
 
+def _edited(scenes: Sequence[Scene], photos: Tensor, ask: Ask) -> Tensor:
+    """A target of several labels gets a pass for each: together they are too rare to learn."""
+    editor = scenes[0].context.editor
+    assert editor is not None
+    if all(len(scene.unmet) < 2 for scene in scenes):
+        return editor.edited(photos, ask)
+    for column in ask.signs.any(0).nonzero()[:, 0].tolist():
+        signs = ask.signs * (torch.arange(len(editor.columns), device=photos.device) == column)
+        edited = editor.edited(photos, ask._replace(signs=signs))
+        photos = edited.where(per_image(signs.any(1)), photos)
+    return photos
+
+
 def drafts(scenes: Sequence[Scene]) -> list[Tensor | None]:
     """The first pass for each scene that the editor can serve, in one batch."""
     asks = {i: _ask(s, signs, 0) for i, s in enumerate(scenes) if (signs := _signs(s)) is not None}
-    if not asks or (editor := scenes[0].context.editor) is None:
+    if not asks:
         return [None] * len(scenes)
     photos = torch.cat([scenes[index].zoom.large for index in asks])
-    edited = editor.edited(photos, Ask(*map(torch.cat, zip(*asks.values(), strict=True))))
+    edited = _edited(scenes, photos, Ask(*map(torch.cat, zip(*asks.values(), strict=True))))
     found = dict(zip(asks, edited.split(1), strict=True))
     return [found.get(index) for index in range(len(scenes))]
 
 
 def _walk(scene: Scene, ask: Ask, draft: Tensor) -> Walk:
     """Every point of the path is an edit of its own: a blend would show two mouths."""
-    editor, photo, confine = scene.context.editor, scene.zoom.large, scene.zoom.confine
-    assert editor is not None
+    photo, confine = scene.zoom.large, scene.zoom.confine
     kept = earning_mask(scene, confine(draft))
 
     def path(strengths: Tensor) -> Tensor:
@@ -66,7 +81,9 @@ def _walk(scene: Scene, ask: Ask, draft: Tensor) -> Walk:
             return confine(photo.lerp(draft, kept))
         many = Ask(*(each.expand(len(strengths), *each.shape[1:]) for each in ask))
         levels = (1 - (1 - strengths) * (1 - LOWEST_LEVEL))[:, None].expand_as(many.levels)
-        edited = editor.edited(photo.expand(len(levels), -1, -1, -1), many._replace(levels=levels))
+        edited = _edited(
+            [scene], photo.expand(len(levels), -1, -1, -1), many._replace(levels=levels)
+        )
         return confine(photo.lerp(edited, kept * per_image(strengths / _FADE).clamp(max=1)))
 
     return Walk(scene, Candidate(NAME, path, _LONGEST, whole=True))
@@ -74,12 +91,12 @@ def _walk(scene: Scene, ask: Ask, draft: Tensor) -> Walk:
 
 def attempts(scene: Scene, draft: Tensor) -> Iterator[Walk]:
     """The draft, and then other styles, each told to bring back the labels that the last moved."""
-    editor, signs, problem = scene.context.editor, _signs(scene), scene.problem
-    assert editor is not None and signs is not None
+    signs, problem = _signs(scene), scene.problem
+    assert signs is not None
     wanted = problem.held + problem.goal.signs * problem.goal.multilabel
     for attempt in range(_ATTEMPTS):
         ask = _ask(scene, signs, attempt)
-        edited = editor.edited(scene.zoom.large, ask) if attempt else draft
+        edited = _edited([scene], scene.zoom.large, ask) if attempt else draft
         yield (
             walk := _walk(replace(scene, settings=replace(scene.settings, soften=0)), ask, edited)
         )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from xaidiff._images.pixels import GREY_LEVEL, quantise
+from xaidiff._images.pixels import GREY_LEVEL, VISIBLE, quantise
 from xaidiff._images.zoom import shrink
 from xaidiff._methods.fast.aims import aim_of
 from xaidiff._methods.fast.scene import Candidate, Scene
@@ -123,12 +123,14 @@ class Walk:
         firm = self.log_odds >= min(_FIRM, self.scene.settings.log_odds / 2)
         return firm and (self.candidate.solid or bool(in_views))
 
-    @functools.cached_property
+    @property
     def sound(self) -> bool:
-        """Enough for a learned edit. A classifier may want its true cue in one exact place."""
-        return self.valid and (
-            self.robust or float(self.scene.log_odds(softened(self.image, 0.5))) >= _FIRM
-        )
+        """Enough for a learned edit: robust, or well past the boundary and plain to see.
+
+        A classifier may want its cue in one exact place. Then real images fail shifted views too.
+        """
+        bold = self.log_odds >= _FIRM and float(self.change.abs().max()) >= VISIBLE * GREY_LEVEL
+        return self.valid and (self.robust or bold)
 
     def holds(self, held: Tensor) -> bool:
         return bool((held * self.margins[:1] >= 0).all())
