@@ -9,23 +9,20 @@ import argparse
 import json
 import tempfile
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import torch
-from PIL import Image, ImageDraw
 from torch import Tensor
 
 from xaidiff._data.celeba import load_celeba
 from xaidiff._engine.batch import Case
 from xaidiff._engine.engine import Engine
-from xaidiff._evaluation.faithfulness import share_on
+from xaidiff._evaluation.faithfulness import against_truth, share_on
 from xaidiff._evaluation.rule_models import label_classifier, rule_classifier
-from xaidiff._evaluation.rules import RULES, Rule, box
-from xaidiff._images.blur import blur
+from xaidiff._evaluation.rules import REAL, RULES
 from xaidiff._images.pixels import from_bytes, quantise, to_image, to_tensor
 from xaidiff._models.bundle import read_bundle, read_prior
 from xaidiff._models.classifier import TorchClassifier
@@ -34,33 +31,11 @@ from xaidiff._settings import Settings
 from xaidiff._training.fit import fit_into, fit_schedule
 
 FOLDER, COUNT, KINDS = 2000, 24, ("original", "counterfactual")
-Cue = Callable[[Tensor], Tensor]
-
-
-def colour(*values: float) -> Tensor:
-    return torch.tensor(values).float().view(1, 3, 1, 1)
-
-
-def text(words: str, left: int, top: int) -> Tensor:
-    ImageDraw.Draw(canvas := Image.new("L", (64, 64))).text((left, top), words, 255)
-    return (to_tensor(canvas)[None] + 1) / 2
-
-
-LINE = torch.linspace(-1, 1, 64)
-MARK = text("photobank", 8, 1)
-TICKS = sum(box(row, 0, 1, 5 if row % 12 == 2 else 3) for row in range(2, 64, 4))
-CUES: dict[str, Cue] = {
-    "watermark": lambda x: x.lerp(colour(1, 1, 1), 0.6 * MARK),
-    "vignette": lambda x: (x + 1) * (1 - 0.35 * (LINE**2 + LINE[:, None] ** 2)) - 1,
-    "white balance": lambda x: (x + 1) * colour(0.75, 0.95, 1.25) - 1,
-    "letterbox": lambda x: x.lerp(colour(-1, -1, -1), box(0, 0, 4, 64) + box(60, 0, 4, 64)),
-    # Nothing was tuned on these four.
-    "date stamp": lambda x: x.lerp(colour(1, 0.1, -0.8), text("'98 7 4", 30, 52)),
-    "ruler": lambda x: x.lerp(0.8 - 1.6 * torch.as_tensor(TICKS), box(0, 0, 64, 6)),
-    "haze": lambda x: x.lerp(colour(0.5, 0.5, 0.5), 0.4),
-    "defocus": lambda x: blur(x, 1.0),
-}
 PATCHES, HONEST = ("either patch", "chin bar"), "honest smile"
+
+
+def planted(name: str, x: Tensor) -> Tensor:
+    return quantise(RULES[name].plant(x, torch.Generator().manual_seed(0)))
 
 
 class Benchmark:
@@ -80,12 +55,11 @@ class Benchmark:
                 fit_into(bundle, folder, None, fit_schedule(self.minutes), out)
         return Engine(read_bundle(out), "cpu")
 
-    def reading(self, name: str, rule: Rule) -> Engine:
-        assert rule.plant is not None
+    def reading(self, name: str) -> Engine:
         path = self.out / f"{name}.safetensors"
-        classifier = rule_classifier(rule, lambda: self.train, lambda x: x, path)
-        planted = rule.plant(self.photos[::2], torch.Generator().manual_seed(0))[0]
-        return self.fitted(name, classifier, torch.cat([planted, self.photos[1::2]]))
+        classifier = rule_classifier(RULES[name], lambda: self.train, path)
+        photos = torch.cat([planted(name, self.photos[::2]), self.photos[1::2]])
+        return self.fitted(name, classifier, photos)
 
     def changes(
         self, name: str, engine: Engine, starts: Tensor, on: bool
@@ -100,35 +74,29 @@ class Benchmark:
         return rows, torch.stack([to_tensor(e.image) for e in edits]) - starts[rows], how
 
     def cue(self, name: str) -> dict[str, Any]:
-        rule = Rule(name, True, plant=lambda x, _: (CUES[name](x), x[:, :1]))
-        engine, marked, scores = self.reading(name, rule), quantise(CUES[name](self.x)), {}
+        engine, marked, scores = self.reading(name), planted(name, self.x), {}
         for way, starts, ends in (("goes", marked, self.x), ("comes", self.x, marked)):
             rows, change, how = self.changes(name, engine, starts, way == "comes")
-            ours, true = change.flatten(1), (ends - starts)[rows].flatten(1)
-            scores[way] = {
-                "cosine": round(float(torch.cosine_similarity(ours, true).mean()), 2),
-                "size": round(float((ours.abs().sum(1) / true.abs().sum(1)).mean()), 2),
-                **how,
-            }
+            each = list(map(against_truth, change, (ends - starts)[rows]))
+            scores[way] = {key: round(fmean(e[key] for e in each), 2) for key in each[0]} | how
         return scores
 
     def patch(self, name: str) -> dict[str, Any]:
-        _, change, how = self.changes(name, self.reading(name, RULES[name]), self.x, True)
-        place = torch.stack(RULES[name].places).amax(0)
+        _, change, how = self.changes(name, self.reading(name), self.x, True)
+        place = (planted(name, self.x) != self.x).any(0).any(0).float()
         return {"on the cue": round(fmean(share_on(place, each) for each in change), 2), **how}
 
     def honest(self, name: str) -> dict[str, Any]:
         """The classifier never saw the watermark, but the editor sees it on the smiling faces."""
         path = self.out / f"{name}.safetensors"
         classifier = label_classifier(["smiling"], lambda: self.train, path)
-        smiles, mark = self.train.targets[:FOLDER].view(-1, 1, 1, 1), CUES["watermark"]
-        engine, scores = (
-            self.fitted(name, classifier, mark(self.photos).where(smiles, self.photos)),
-            {},
-        )
-        for way, starts in (("goes", mark(self.x)), ("comes", self.x)):
+        smiles = self.train.targets[:FOLDER].view(-1, 1, 1, 1)
+        photos = planted("watermark", self.photos).where(smiles, self.photos)
+        engine, marked = self.fitted(name, classifier, photos), planted("watermark", self.x)
+        scores = {}
+        for way, starts in (("goes", marked), ("comes", self.x)):
             rows, change, how = self.changes(name, engine, starts, way == "comes")
-            true = (mark(self.x) - self.x)[rows].flatten(1)
+            true = (marked - self.x)[rows].flatten(1)
             moved = ((change.flatten(1) * true).sum(1) / true.square().sum(1)).abs()
             scores[way] = {
                 "watermark moved": round(float(moved.mean()), 3),
@@ -142,20 +110,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("celeba", type=Path)
     parser.add_argument("out", type=Path, help="fitted bundles that it holds are used again")
-    parser.add_argument("names", nargs="*", default=[*CUES, *PATCHES, HONEST])
+    parser.add_argument("names", nargs="*", default=[*REAL, *PATCHES, HONEST])
     parser.add_argument("--minutes", type=float, default=5)
     parser.add_argument("--split", default="test")
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
     benchmark = Benchmark(args.celeba, args.out, args.split, args.minutes)
+    special = dict.fromkeys(PATCHES, benchmark.patch) | {HONEST: benchmark.honest}
     for name in args.names:
-        score = (
-            benchmark.cue
-            if name in CUES
-            else benchmark.patch
-            if name in PATCHES
-            else benchmark.honest
-        )
+        score = special.get(name, benchmark.cue)
         print(name, json.dumps(score(name)), flush=True)
 
 

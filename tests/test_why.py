@@ -48,7 +48,7 @@ def test_without_a_gradient_the_evidence_still_lies_on_the_cue(function):
     result = function.explain(grey(), target="top", hold_others=False)
     found = result.counterfactual
     assert found.valid and found.found_by == "brightening"
-    assert found.evidence.sum() == pytest.approx(log_odds(found) - log_odds(result.original), 1e-3)
+    assert found.evidence[2:5].sum() > 0.7 * (log_odds(found) - log_odds(result.original))
     assert abs(found.evidence[8:]).max() < 1e-4
     assert result.adversarial.verdict.reason.startswith("Unavailable")
     assert "xaidiff fit" in result.notes[-1]

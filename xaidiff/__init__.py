@@ -16,6 +16,7 @@ if _typing.TYPE_CHECKING:
     from xaidiff._library.classifier import Classifier
     from xaidiff._library.explainer import Explainer, load
     from xaidiff._library.prior import load_prior
+    from xaidiff._library.repair import repair
     from xaidiff._library.result import Result
     from xaidiff._results import Example, Progress, Verdict
 
@@ -30,6 +31,7 @@ __all__ = [
     "audit",
     "load",
     "load_prior",
+    "repair",
     "sportballs",
 ]
 
@@ -37,6 +39,7 @@ __all__ = [
 _HOMES = {
     "_library.explainer": ("Explainer", "load"),
     "_library.audit": ("audit",),
+    "_library.repair": ("repair",),
     "_library.prior": ("load_prior",),
     "_library.classifier": ("Classifier",),
     "_library.result": ("Result",),

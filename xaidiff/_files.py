@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -50,6 +51,19 @@ def replacing(path: Path) -> Iterator[Path]:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def staged_folder(folder: Path) -> Iterator[Path]:
+    """A folder to fill, which then takes the place of a missing or empty one."""
+    with tempfile.TemporaryDirectory(".tmp", f".{folder.name}", make_folder(folder.parent)) as name:
+        try:
+            yield (stage := make_folder(Path(name, "new")))
+            if folder.exists():
+                folder.rmdir()
+            os.replace(stage, folder)
+        except OSError as error:
+            raise InputError(f"Cannot write to {folder}: {error.strerror}.") from error
 
 
 def write_bytes(path: Path, data: bytes) -> None:

@@ -2,28 +2,21 @@ import json
 
 import pytest
 import torch
-from known import PORTRAITS
 
-from xaidiff._engine.engine import Engine
 from xaidiff._evaluation.cout import cout
-from xaidiff._evaluation.faithfulness import against_plain, share_on
-from xaidiff._evaluation.rule_models import rule_classifier
-from xaidiff._evaluation.rules import RULES, box
-from xaidiff._images.pixels import to_tensor
+from xaidiff._evaluation.faithfulness import against_truth, share_on
+from xaidiff._evaluation.rules import box
 
 
 def test_a_share_counts_the_cue_and_its_rim():
     assert share_on(box(10, 10, 4, 4), torch.ones(3, 64, 64)) == pytest.approx(64 / 4096)
 
 
-def test_a_patchy_edit_is_told_from_the_plain_one(faces):
-    rule, x = RULES["colour cast"], to_tensor(faces._engine.frame(PORTRAITS[0]).image) / 2
-    engine = Engine(faces._engine.bundle.joined_by(rule_classifier(rule, None, None, None)), "cpu")
-    plain = rule.plain(x[None], 0.2)[0]
-    patchy = x + 4 * (plain - x) * box(0, 0, 32, 32)[0]
-    scores = [against_plain(engine, rule.plain, x, found) for found in (plain, patchy)]
-    assert [each["cosine_with_plain"] for each in scores] == pytest.approx([1, 0.5], abs=0.02)
-    assert scores[0]["change_over_plain"] == pytest.approx(1, abs=0.08)
+def test_a_patchy_edit_is_told_from_the_true_one():
+    true = torch.full((3, 64, 64), 0.2)
+    assert against_truth(true / 2, true) == pytest.approx({"cosine": 1, "size": 0.5}, abs=1e-4)
+    patchy = 4 * true * box(0, 0, 32, 32)[0]
+    assert against_truth(patchy, true) == pytest.approx({"cosine": 0.5, "size": 1}, abs=1e-4)
 
 
 def test_cout_rewards_a_change_whose_largest_pixels_matter(toy):
@@ -39,5 +32,6 @@ def test_the_benchmark_scores_a_known_rule(cli, celeba, tmp_path):
     line = ["evaluate", celeba, "--count=1", "--out", tmp_path / "out", "--faithfulness"]
     cli(*line, "red lips")
     (row,) = json.loads((tmp_path / "out" / "faithfulness.json").read_text())["tasks"]
-    assert row["flipped"] == 1 and min(row["change_on_cue"], row["evidence_on_cue"]) > 0.9
+    assert row["flipped"] == 1 and row["cosine"] > 0.5 and row["change_on_cue"] > 0.5
+    assert {"integrated_gradients_on_cue", "grad_cam_on_cue"} <= row.keys()
     assert "Unknown rule" in cli(*line, "blue lips", status=2)

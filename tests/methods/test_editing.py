@@ -7,7 +7,7 @@ import torch
 from known import SIZE, GaussianDenoiser, distance, grey, ignore_steps, problem_for
 
 from xaidiff._images.pixels import quantise
-from xaidiff._methods.fast import choice
+from xaidiff._methods.fast import search
 from xaidiff._methods.goal import Goal
 from xaidiff._methods.problem import Context
 from xaidiff._methods.samplers import find_sampler
@@ -47,7 +47,7 @@ def sample(editor, problem, method="fast"):
 
 @pytest.fixture
 def no_diffusion(monkeypatch):
-    monkeypatch.setattr(choice, "_proposed", lambda scene: pytest.fail("a diffusion ran"))
+    monkeypatch.setattr(search, "diffuse", lambda *_: pytest.fail("a diffusion ran"))
 
 
 def test_what_merely_goes_with_the_label_is_undone(no_diffusion):
@@ -93,17 +93,17 @@ def test_a_locked_region_keeps_its_pixels():
 @pytest.mark.parametrize(
     ("editor", "method", "found_by"),
     [
-        (Editor(strength=0.2), "fast", {"editor and gradient"}),
-        (Editor(strength=0), "fast", {"gradient", "recolour"}),
-        (Editor(columns=[1]), "fast", {"gradient", "recolour"}),
-        (Editor(declined=[[0, 1]]), "fast", {"gradient", "recolour"}),
-        (Editor(), "diffusion", {"gradient", "recolour"}),
+        (Editor(strength=0.17), "fast", "editor and gradient"),
+        (Editor(strength=0), "fast", "gradient"),
+        (Editor(columns=[1]), "fast", "gradient"),
+        (Editor(declined=[[0, 1]]), "fast", "gradient"),
+        (Editor(), "diffusion", "gradient"),
     ],
     ids=["falls short", "fails", "never learned the label", "declines", "left out"],
 )
 def test_guided_diffusion_finishes_or_replaces_it(editor, method, found_by):
     (found,) = sample(editor, problem_for(X, [1, 0]), method)
-    assert found.found_by in found_by and margins(found.image)[0, 0] > 0
+    assert found.found_by == found_by and margins(found.image)[0, 0] > 0
 
 
 def test_guided_diffusion_gives_the_alternative():

@@ -7,15 +7,13 @@ import torch
 from known import GaussianDenoiser, ignore_steps, problem_for, scene_for
 
 from xaidiff._images.blur import blur
-from xaidiff._methods.fast import choice, sampler
-from xaidiff._methods.fast.aims import aim_of, share_of_aim
-from xaidiff._methods.fast.choice import choose
-from xaidiff._methods.fast.diffusion import Start
-from xaidiff._methods.fast.proposals import gradient, spot
-from xaidiff._methods.fast.walk import Walk
+from xaidiff._methods.fast import sampler
+from xaidiff._methods.fast.diffusion import Start, diffuse
+from xaidiff._methods.fast.scene import Candidate
+from xaidiff._methods.fast.settings import RETIRED, FastSettings
+from xaidiff._methods.fast.walk import Walk, target_log_odds
 from xaidiff._methods.noise import Noise
 from xaidiff._methods.problem import Context
-from xaidiff._methods.realism import Realism
 from xaidiff._methods.views import random_views
 
 X = torch.full((1, 3, 32, 32), -0.2)
@@ -43,7 +41,7 @@ def sample(problem, **settings):
 def test_without_a_push_the_twin_cancels_every_error_of_the_prior():
     x = torch.rand(1, 3, 32, 32) * 2 - 1
     scene = scene_for(problem_for(x, [1, 0], distance="l2"), lambda images: 0 * corner(images) - 1)
-    torch.testing.assert_close(gradient.follow(scene, Start(x)), x)
+    torch.testing.assert_close(diffuse(scene, [Start("", x)]), x)
 
 
 @pytest.mark.parametrize("distance", ["l1", "l2"])
@@ -60,23 +58,30 @@ def test_lambda_passes_through_the_boundary_on_one_search(monkeypatch):
     x = X.expand(6, -1, -1, -1)
     found = sample(problem_for(x, [1, 0], lam=[0, 0.1, 0.2, 0.3, 0.6, 1], mirror=False))
     odds = corner(found)[:, 0]
-    assert ((found - x).abs().mean((1, 2, 3)).diff() > 0).all() and (odds.diff() > 0).all()
+    # An edit stays whole from the default λ up, so it may already reach the next λ's log-odds.
+    for values in ((found - x).abs().mean((1, 2, 3)), odds):
+        assert (values.diff() >= 0).all() and (values[[0, 1, 2, 3, 5]].diff() > 0).all()
     assert -2.4 < odds[1] < 0 < odds[2] < 3.9
     assert searches == [1]
 
 
-def test_the_aims():
-    assert [aim_of(lam, -8, 4) for lam in (0, 0.15, 0.3, 1)] == pytest.approx([-8, 0, 4, 8])
-    assert aim_of(0.1, -1, 4) == -0.5  # it never asks for a step back
-    edits = torch.tensor([0.01, 1, 50]).view(3, 1, 1, 1) * 2 / 255
-    assert share_of_aim(edits, start=-2).tolist() == pytest.approx([1.5, 1, 0.6])
+def test_the_log_odds_that_each_lambda_asks_for():
+    wanted = [target_log_odds(lam, -8, 4) for lam in (0, 0.15, 0.3, 1)]
+    assert wanted == pytest.approx([-8, 0, 4, 8])
+    assert target_log_odds(0.1, -1, 4) == -0.5  # it never asks for a step back
+
+
+def test_stored_settings_still_load():
+    stored = dict.fromkeys(RETIRED, 1) | {"steps": 14}
+    assert FastSettings.with_overrides(stored) == FastSettings(steps=14)
+    assert set(stored) <= set(sampler.SAMPLER.keys)
 
 
 def test_a_held_label_stays_where_a_free_one_flips():
     problem = problem_for(X / 2, [1, 0], mirror=False)
     assert corner(sample(problem))[0, 1] > 0
     holding = replace(problem, held=torch.tensor([[0.0, -1.0]]))
-    target, other = corner(sample(holding, realism=1))[0]
+    target, other = corner(sample(holding))[0]
     assert other < 0 < target
 
 
@@ -114,56 +119,44 @@ def test_a_cue_in_the_whole_image_is_named(rule, cause):
     assert found.found_by == cause and rule(found.image) > 2
 
 
-@pytest.mark.parametrize(("strain", "winner"), [(1.0, "small"), (0.5, "large")])
-def test_a_larger_candidate_wins_only_for_realism_and_says_so(strain, winner):
+@pytest.mark.parametrize(("unrealism", "winner"), [(0.05, "small"), (0.3, "large")])
+def test_one_score_weighs_distance_against_realism(unrealism, winner):
     scene, walks = scene_for(problem_for(X, [1, 0]), corner), []
-    for name, rows, realism in (("small", 9, 1.0), ("large", 14, strain)):
+    for name, rows, stated in (("small", 9, unrealism), ("large", 14, 0.0)):
         edited = X.clone()
         edited[..., :rows, :10] = 0.6
-        walks.append(Walk(scene, scene.straight(name, edited)))
-        vars(walks[-1])["realism"] = Realism(realism, 0.1, 0.1, plausible=True)
-    choice = choose(walks)
-    assert choice.winner.candidate.name == winner
-    assert (
-        (choice.closer is walks[0])
-        == ("less like real ones" in "".join(choice.notes))
-        == (winner == "large")
-    )
+        walks.append(
+            Walk(scene, Candidate(name, scene.straight(name, edited).path, (1, 1), stated))
+        )
+    assert min(walks, key=lambda walk: walk.score).candidate.name == winner
 
 
-@pytest.mark.parametrize(("disturbance", "winner"), [(0.1, "smear"), (0.5, "colour")])
-def test_a_new_colour_wins_over_an_implausible_edit_whatever_its_strain(disturbance, winner):
-    scene, walks = scene_for(problem_for(X, [1, 0]), corner), []
-    realisms = Realism(1, disturbance, 0.1, disturbance < 0.36), Realism(2, 0.6, 0.1, False)
-    for name, rows, realism in zip(("smear", "colour"), (9, 14), realisms, strict=True):
-        edited = X.clone()
-        edited[..., :rows, :10] = 0.6
-        walks.append(Walk(scene, replace(scene.straight(name, edited), gentle=name == "colour")))
-        vars(walks[-1])["realism"] = realism
-    assert choose(walks).winner.candidate.name == winner
+def test_blurring_does_not_answer_for_a_local_cue():
+    x = X + 0.3 * blur(torch.randn(1, 3, 32, 32), 0.5)
+    x[..., 4:8, 4:8] = 1
+
+    def has_no_mark(images):
+        return (8 - 12 * images[..., 4:8, 4:8].mean((1, 2, 3)))[:, None]
+
+    (found,) = samples(problem_for(x, [1], mirror=False), has_no_mark)
+    assert has_no_mark(blur(x, 1.3)) > 0 < has_no_mark(found.image)
+    assert (found.image - x)[..., 16:, :].abs().max() < 0.01
 
 
-@pytest.mark.parametrize(("plausible", "winner"), [(True, "drawn"), (False, "sticker")])
-def test_a_sticker_wins_only_if_nothing_drawn_is_plausible(plausible, winner):
-    scene, walks = scene_for(problem_for(X, [1, 0]), corner, farthest=1), []
-    for name, rows in (("sticker", 9), ("drawn", 14)):
-        edited = X.clone()
-        edited[..., :rows, :10] = 0.6
-        walks.append(Walk(scene, replace(scene.straight(name, edited), solid=name == "sticker")))
-        vars(walks[-1])["realism"] = Realism(1, 0.3, 0.1, plausible)
-    assert choose(walks).winner.candidate.name == winner
+def test_where_no_gradient_leads_there_is_no_sticker():
+    def blue_corner(x):
+        blue = (x[:, 2] - x[:, 0])[:, 23:28, 5:10].mean((1, 2))
+        return (12 * (blue - 1.2).relu() - 4)[:, None]
+
+    (found,) = samples(problem_for(X, [1]), blue_corner)
+    assert found.found_by is None and torch.equal(found.image, X)
 
 
-def test_softening_makes_a_hairline_bolder_from_the_default_lambda_up():
-    def line(x):
-        return 16 * x[..., 8, :].mean((1, 2))[:, None]
-
-    drawn = X.clone()
-    drawn[..., 8, :] = 1
-    scenes = (scene_for(problem_for(X, [1]), line, soften=share) for share in (0, 0.25))
-    plain, softened = (Walk(scene, scene.straight("any", drawn)) for scene in scenes)
-    assert softened.distance == pytest.approx(plain.distance / 0.75, rel=0.15)
-    assert torch.equal(softened.at(0.2), plain.at(0.2))
+def test_a_note_describes_the_lambda_that_is_shown():
+    problem = problem_for(X.expand(2, -1, -1, -1), [1, 0], [0.1, 0.3], mirror=False)
+    holding = replace(problem, held=torch.tensor([[0.0, -1.0]] * 2))
+    early, late = samples(holding, lambda x: corner(x)[:, [0, 0]])
+    assert early.notes == () and "could not all be held" in late.notes[-1]
 
 
 def test_a_drawing_keeps_its_edit_whole():
@@ -186,27 +179,16 @@ def test_views_are_mirrored_only_when_allowed(mirror):
     assert (views[..., 0].mean((1, 2)) > 0).sum() == (4 if mirror else 0)
 
 
-def test_a_search_that_falls_short_goes_on(monkeypatch):
-    monkeypatch.setattr(spot, "propose", lambda scene: [])
+def test_a_search_that_falls_short_goes_on():
     problem = problem_for(2 * X, [1, 0], mirror=False)
-    scene = scene_for(problem, corner, gain=9)
-    assert Walk(scene, gradient.propose(scene)[0]).log_odds < 0
+    assert corner(diffuse(scene_for(problem, corner, gain=9), [Start("", 2 * X)]))[0, 0] < 0
     (found,) = samples(problem, gain=9)
-    assert found.found_by == "gradient" and corner(found.image)[0, 0] > 0
+    assert found.found_by.endswith("gradient") and corner(found.image)[0, 0] > 0
 
 
 def test_more_steps_do_not_weaken_the_edit():
     scenes = (
         scene_for(problem_for(X, [1, 0], mirror=False), corner, gain=20, steps=n) for n in (16, 96)
     )
-    usual, careful = (corner(gradient.follow(scene, Start(X)))[0, 0] for scene in scenes)
+    usual, careful = (corner(diffuse(scene, [Start("", X)]))[0, 0] for scene in scenes)
     assert careful > 0.5 * usual > 0
-
-
-def test_an_erasure_that_falls_short_is_finished():
-    scene, half = scene_for(problem_for(X, [1, 0], mirror=False), corner), X.clone()
-    half[..., 20:, :] = 0.3  # earns nothing, but must stay
-    half[..., 3:9, 3:9] = -0.05
-    (walk,) = choice._finished(scene, [Walk(scene, scene.straight("repaint", half, whole=True))])
-    assert walk.candidate.name == "repaint and gradient" and walk.robust
-    assert walk.change[..., 22:, :].min() > 0.4

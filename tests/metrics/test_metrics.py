@@ -9,7 +9,6 @@ from xaidiff._images.pixels import GREY_LEVEL, from_bytes, quantise
 from xaidiff._methods.goal import Goal
 from xaidiff._metrics.closeness import closeness
 from xaidiff._metrics.fidelity import fidelity
-from xaidiff._metrics.likeness import face_change
 from xaidiff._metrics.verdict import Facts, judge_example
 from xaidiff._models.outputs import class_margins
 
@@ -61,20 +60,11 @@ def test_class_margins_stay_finite_on_a_certain_model():
     assert torch.autograd.grad(margins.sum(), logits)[0].isfinite().all()
 
 
-@pytest.mark.parametrize("side", [32, 64])
-def test_face_change_is_in_grey_levels_and_ignores_the_hair(side):
-    x = torch.zeros(1, 3, side, side)
-    assert face_change(x + 9 * GREY_LEVEL, x) == pytest.approx(9, abs=0.01)
-    dyed = x.clone()
-    dyed[..., : side // 6, :] = 1
-    assert face_change(dyed, x) == pytest.approx(0, abs=0.01)
-
-
 def judged(**changes):
     usual = {"kind": "counterfactual", "aim": "a: yes", "lam": 0.3, "rise": 0, "moved": 3}
     usual |= {"valid": True, "unchanged": False, "possible": True, "survived": lambda: [True] * 5}
-    usual |= {"in_domain": lambda: True, "plausible": lambda: True, "by_texture": lambda: False}
-    usual |= {"face_change": 0, "detail": 1, "boldest": 60}
+    usual |= {"in_domain": lambda: True, "by_texture": lambda: False}
+    usual |= {"damage": -2, "boldest": 60}
     return judge_example(Facts(**usual | changes))
 
 
@@ -104,9 +94,7 @@ def test_the_verdict_names_its_reason(valid, survived, rise, moved, genuine, rea
 @pytest.mark.parametrize(
     ("facts", "reason"),
     [
-        ({"plausible": lambda: False}, "Judge it by eye: .* unlike real images"),
-        ({"face_change": 9}, "Judge it by eye: .* much of the face has changed"),
-        ({"detail": 0.4}, "Judge it by eye: .* lost much of the photo's detail"),
+        ({"damage": 5}, "Judge it by eye: .* looks spoiled"),
         ({"in_domain": lambda: False}, "Judge it by eye: .* unlike the prior's data"),
         ({"by_texture": lambda: True}, "Judge it by eye: .* finer than the prior can edit"),
         ({"survived": lambda: [True] * 2 + [False] * 3}, "Judge it by eye: .* only 2 of 5"),
@@ -115,7 +103,6 @@ def test_the_verdict_names_its_reason(valid, survived, rise, moved, genuine, rea
             {"moved": 0.2, "boldest": 9, "by_texture": lambda: True},
             "It only fools the classifier: the change is too faint to see",
         ),
-        ({"kind": "without_closeness"}, "Judge it by eye"),
         ({"kind": "affirmative", "unchanged": True}, "Nothing changed"),
         ({"kind": "without_validity", "valid": False}, "As expected"),
         ({"lam": 0.1, "valid": False}, "Not yet"),
@@ -126,3 +113,9 @@ def test_the_verdict_claims_no_more_than_was_checked(facts, reason):
     verdict = judged(**facts)
     assert re.match(reason, verdict.reason)
     assert not verdict.genuine and "realistic" not in verdict.reason
+
+
+def test_without_a_judge_the_verdict_says_robust_and_not_realistic():
+    verdict = judged(damage=None)
+    assert verdict.reason.startswith("A robust change") and "realistic" not in verdict.reason
+    assert "it is realistic" in judged().reason

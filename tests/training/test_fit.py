@@ -172,3 +172,15 @@ def test_a_bundle_with_an_adapter_keeps_it_and_still_steers(tmp_path):
     scene = ROOT / "assets" / "sportballs" / "5-none.png"
     found = explainer.explain(scene, target="soccerball", method="diffusion").counterfactual
     assert (found.valid, found.found_by) == (True, "steered")
+
+
+def test_with_no_prior_a_fit_makes_one_and_trains_it_on(unlabelled, tmp_path):
+    explainer = xaidiff.Explainer(classifier=linear([-12.0])).fit(unlabelled, minutes=0.01)
+    first = explainer._engine.bundle
+    saved = xaidiff.load(explainer.fit(unlabelled, minutes=0.01).save(tmp_path / "bundle"))
+    second = saved._engine.bundle
+    assert second.prior.images > first.prior.images > 0
+    assert second.realism.header["images"] > first.realism.header["images"]
+    result = saved.explain(picture(0, False), target="a")
+    assert "trained too briefly" in " ".join(result.notes)
+    assert "is realistic" not in result.counterfactual.verdict.reason

@@ -10,7 +10,6 @@ import spaces.zero.torch
 
 from xaidiff._cli import main
 from xaidiff._engine import cautions, engine
-from xaidiff._methods.fast.saliency import MeanSaliency
 from xaidiff._models import classifier
 
 
@@ -28,7 +27,6 @@ def log_calls(owner, name):
 spaces.zero.torch.init = spaces.zero.torch.move = lambda *_, **__: None
 log_calls(engine.Engine, "__init__")
 log_calls(cautions, "check_gradient")
-log_calls(MeanSaliency, "_measure")
 log_calls(classifier, "folded")
 log_calls(classifier, "find_squash")
 sys.exit(main(["app", "--no-browser", *sys.argv[1:]]))

@@ -9,12 +9,17 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
+import torch
 from PIL import Image
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from xaidiff._audit.reasons.edits import sample
+from xaidiff._audit.reasons.finding import find_reasons, on_real_images
+from xaidiff._audit.reasons.record import Reason, write_reasons
 from xaidiff._audit.report import write_report
 from xaidiff._audit.store import AuditStore, Item, name_key
+from xaidiff._audit.truth import Truth, true_labels
 from xaidiff._data.folder import list_files
 from xaidiff._device import launched_accelerator
 from xaidiff._engine.batch import Case
@@ -68,18 +73,29 @@ class _Auditor:
                 replace(item, detail=str(error).replace(str(self.folder / name), name)), {}
             )
             return
-        x, target = to_tensor(framed.image), self.settings.target
+        x, seed = to_tensor(framed.image), image_seed(self.settings.seed, name)
+        target = self.settings.target or self._other_way(x, seed)
         differs = self.engine.changes_with_size(framed, target)
-        item = replace(item, changes_with_size=differs, notes=" ".join(framed.notes))
+        item = replace(item, changes_with_size=differs, target=target, notes=" ".join(framed.notes))
         if self.engine.meets(x, target):
-            self.store.put(replace(self._cautioned(item, x, x), status="already_target"), {})
+            item = replace(self._cautioned(item, x, x), status="already_target")
+            self.store.put(item, {"original": framed.image})
             return
-        settings = replace(self.settings, seed=image_seed(self.settings.seed, name))
+        settings = replace(self.settings, target=target, seed=seed)
         # Beside an editor's edit, an alternative would take many times as long as the edit.
         edits = self.engine.bundle.editor and settings.method == "fast"
         self.waiting.append((item, Case(x, settings, alternatives=not edits)))
         if len(self.waiting) == self.engine.batch_size:
             self.flush()
+
+    def _other_way(self, x: Tensor, seed: int) -> dict[str, bool]:
+        """Any other class. Of several yes/no labels, each image gets one."""
+        labels, margins = self.engine.classifier.labels, self.engine.margins(x[None])[0]
+        if self.engine.classifier.multilabel:
+            column = seed % len(labels)
+            return {labels[column]: bool(margins[column] <= 0)}
+        now = int(margins.argmax())
+        return {labels[1 - now]: True} if len(labels) == 2 else {labels[now]: False}
 
     def _cautioned(self, item: Item, x: Tensor, counterfactual: Tensor) -> Item:
         cautions = self.engine.model_notes(x, counterfactual[None])
@@ -119,6 +135,7 @@ class _Auditor:
     def complete(self, name: str) -> Item | None:
         """The row. What one of release 0.2 lacks is worked out, and its file stays as it is."""
         item = self.store.get(name)
+        item = item and replace(item, target=item.target or self.settings.target)
         if not item or item.validity is None or item.whole_image is not None:
             return item
         before, after = (to_tensor(self.store.images(name)[kind]) for kind in _KINDS)
@@ -156,11 +173,28 @@ def _is_done(store: AuditStore, folder: Path, name: str, upgraded: bool) -> bool
     return item.digest == _digest(folder / name)
 
 
-def _validity(engine: Engine, settings: Settings, image: Image.Image) -> float:
+def _validity(engine: Engine, settings: Settings, item: Item, image: Image.Image) -> float:
     x = to_tensor(image)
     if x.shape != (engine.prior.channels, *engine.bundle.size):
         return math.nan
-    return float(engine.goal(settings.target).validity(engine.margins(x[None])))
+    return float(engine.goal(item.target or settings.target).validity(engine.margins(x[None])))
+
+
+def _reasons(
+    engine: Engine, store: AuditStore, items: Sequence[Item], truth: Truth
+) -> list[Reason]:
+    sampled = sample(engine, [item for item in items if item.validity is not None])
+    if reasons := find_reasons(engine, store, sampled):
+        # Images at the target count too: they have the other answer.
+        read = sample(engine, [item for item in items if item.status != "error"], times=4)
+        stored = {item.file: store.images(item.file).get("original") for item in read}
+        real = {file: to_tensor(image) for file, image in stored.items() if image}
+        unknown = torch.zeros(len(engine.classifier.labels))
+        signs = torch.stack([truth.signs.get(f, unknown) for f in real]) if truth.signs else None
+        x = torch.stack(list(real.values()))
+        reasons = [on_real_images(engine, reason, x, signs) for reason in reasons]
+    write_reasons(store.folder, reasons, [item.file for item in sampled], engine.classifier)
+    return reasons
 
 
 def audit(
@@ -170,10 +204,13 @@ def audit(
     align: bool | None,
     out: Path,
     objects: Path | None = None,
-) -> Sequence[Item] | None:
+    labels: Path | None = None,
+    count: int | None = None,
+) -> tuple[Sequence[Item], Sequence[Reason]] | None:
     """Explain what `out` does not hold yet, and write the report. Other processes return None.
 
-    The other labels are never held: that would hide how they move with the target.
+    An empty target means both ways. The other labels are never held: that would hide how they
+    move with the target.
     """
     if out.resolve() == folder.resolve():
         raise InputError("--out must not be the folder of images itself.")
@@ -188,6 +225,8 @@ def audit(
             f"{objects} has no mask for {names[0]} or any other image. Give each mask its "
             "image's name, or end that in .png."
         )
+    truth = true_labels(engine.classifier, folder, names, labels)
+    names = sorted(sorted(names, key=name_key)[:count])
     accelerator = launched_accelerator()
     if accelerator.num_processes > 1:
         engine = engine.on(str(accelerator.device))
@@ -217,5 +256,6 @@ def audit(
         raise InputError(f"Some results did not arrive. Every machine must share the folder {out}.")
     if objects:
         items = [auditor.with_background(item, objects) for item in items]
-    write_report(store, items, settings, engine.bundle)
-    return items
+    reasons = _reasons(engine, store, items, truth)
+    write_report(store, items, settings, engine.bundle, reasons, truth.missing)
+    return items, reasons

@@ -17,6 +17,7 @@ from xaidiff._engine.placement import Models
 from xaidiff._errors import InputError
 from xaidiff._images.pixels import to_tensor
 from xaidiff._images.resizing import resample
+from xaidiff._models.classifier import probes
 
 _SAMPLES = 16
 _MISMATCHED = 0.1  # the share of images
@@ -44,7 +45,9 @@ def _size(size: int, changed: list[str], total: int) -> Finding:
 
 def check(engine: Engine, files: Sequence[Path], align: bool | None = None) -> Iterator[Finding]:
     """Check the model on the files, and on the prior's own samples."""
-    classifier, samples = engine.classifier, resample(engine.samples(_SAMPLES), engine.bundle.size)
+    classifier, size, unproven = engine.classifier, engine.bundle.size, engine.prior.is_brief
+    samples = probes(engine.prior.channels, size) if unproven else engine.samples(_SAMPLES)
+    samples = resample(samples, size)
     try:
         engine.margins(samples[:1])
     except InputError as error:
@@ -66,12 +69,13 @@ def check(engine: Engine, files: Sequence[Path], align: bool | None = None) -> I
         raise InputError("None of the images could be read.")
 
     def examine(models: Models) -> list[Finding]:
-        x = torch.stack([*images, *samples]).to(models.device)
+        x = torch.stack(images if unproven and len(images) > 1 else [*images, *samples])
+        x, realistic = x.to(models.device), len(images) > 1 or not unproven
         return [
             check_logits(models.classifier),
             _gradient(models, x),
-            check_variation(models.margins(x), classifier.multilabel, realistic=True),
-            *([check_domain(models.prior, x[: len(images)])] if images else []),
+            check_variation(models.margins(x), classifier.multilabel, realistic),
+            *([check_domain(models.prior, x[: len(images)])] if images and not unproven else []),
         ]
 
     yield from engine.placement.run(examine)

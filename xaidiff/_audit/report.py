@@ -10,6 +10,8 @@ from statistics import fmean
 from typing import Any
 
 from xaidiff._audit.charts import chart
+from xaidiff._audit.reasons.pictures import pictures
+from xaidiff._audit.reasons.record import Reason
 from xaidiff._audit.store import REPORT, TABLE, AuditStore, Item
 from xaidiff._files import write_bytes
 from xaidiff._models.bundle import Bundle
@@ -79,7 +81,12 @@ def common_notes(items: Sequence[Item]) -> str:
 
 
 def write_report(
-    store: AuditStore, items: Sequence[Item], settings: Settings, bundle: Bundle
+    store: AuditStore,
+    items: Sequence[Item],
+    settings: Settings,
+    bundle: Bundle,
+    reasons: Sequence[Reason],
+    no_truth: str,
 ) -> None:
     by_status = {
         status: [item for item in items if item.status == status]
@@ -101,6 +108,9 @@ def write_report(
         model=bundle.name,
         target=describe(settings.target, bundle.classifier.multilabel),
         settings=settings,
+        reasons=[(reason, pictures(reason)) for reason in reasons],
+        no_truth=no_truth,
+        fitted=bool(bundle.editor),
         total=len(items),
         **by_status,
         genuine=sum(bool(item.genuine) for item in flipped),

@@ -26,9 +26,8 @@ from xaidiff._version import __version__
 
 FORMAT = 1
 REPORT, TABLE = "report.html", "results.csv"
+REASONS, EXPORTS = "reasons.json", "reasons"
 _RESCORED, _TOLERANCE = 32, 1e-3
-
-Rescore = Callable[[Image.Image], float]  # a counterfactual's validity under today's classifier
 
 
 @dataclass(frozen=True)
@@ -53,6 +52,10 @@ class Item:
     # The whole-image adjustments that flip it alone, each with its change in grey levels.
     whole_image: dict[str, float] | None = None
     on_background: float | None = None  # the share of its evidence outside the object's mask
+    target: dict[str, bool] = field(default_factory=dict)  # empty on a row from before release 0.4
+
+
+Rescore = Callable[[Item, Image.Image], float]  # a counterfactual's validity today
 
 
 def name_key(name: str) -> str:
@@ -69,6 +72,8 @@ class AuditStore:
         names, ours = [self._manifest.name, "items", TABLE, REPORT], []
         if our_record(self._manifest, "settings"):
             ours = names if is_our_report(self.folder / REPORT, "Audit of ") else names[:-1]
+        names += [REASONS, EXPORTS]
+        ours = [*ours, REASONS, EXPORTS] if our_record(self.folder / REASONS, "reasons") else ours
         claim(self.folder, names, ours, "audit")
         return [self.folder / name for name in names]
 
@@ -112,12 +117,10 @@ class AuditStore:
 
     def _scores_repeat(self, rescore: Rescore) -> bool:
         records = (self._read(path) for path in sorted((self.folder / "items").glob("*.json")))
-        scored = (
-            (item.file, item.validity) for item in records if item and item.validity is not None
-        )
+        scored = ((item, item.validity) for item in records if item and item.validity is not None)
         return all(
-            abs(rescore(self.images(name)["counterfactual"]) - validity) < _TOLERANCE
-            for name, validity in itertools.islice(scored, _RESCORED)
+            abs(rescore(item, self.images(item.file)["counterfactual"]) - validity) < _TOLERANCE
+            for item, validity in itertools.islice(scored, _RESCORED)
         )
 
     def write_settings(self, settings: Mapping[str, Any], inherited_steps: bool) -> None:

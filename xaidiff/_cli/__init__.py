@@ -1,10 +1,11 @@
 """The command line. Each command imports what it needs when it runs, so `--help` is quick."""
 
+import argparse
 import io
 import sys
 from collections.abc import Sequence
 
-from xaidiff._cli import app, explain, figures, fit, own_model, train
+from xaidiff._cli import app, assess, explain, figures, fit, own_model, train
 from xaidiff._cli.options import Parser
 from xaidiff._errors import InputError
 from xaidiff._memory import is_out_of_memory, keep_freed_memory
@@ -14,13 +15,15 @@ from xaidiff._version import __version__
 def build_parser() -> Parser:
     parser = Parser(
         prog="xaidiff",
-        description="Explain an image classifier with counterfactual, affirmative and "
+        description="Explain an image classifier with counterfactual, affirmative and\n"
         "adversarial examples.",
+        epilog=figures.listing(),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"xaidiff {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (explain, app, train, fit, own_model, figures):
+    for module in (explain, assess, app, fit, own_model, train, figures):
         module.register(commands)
     return parser
 

@@ -29,6 +29,13 @@ def register(commands: Commands) -> None:
     parser.add_argument("--host", help="default: 127.0.0.1; 0.0.0.0 lets other machines in")
     parser.add_argument("--port", type=port, help="default: the first free one from 7860")
     parser.add_argument("--no-browser", action="store_true", help="do not open the page")
+    parser.add_argument(
+        "--work",
+        type=Path,
+        default=Path("xaidiff-work"),
+        metavar="DIR",
+        help="where the “Your model” tab keeps its work (default: xaidiff-work)",
+    )
     explaining.add_device(parser)
 
     parser = command(commands, "gallery", run_gallery, "me.jpg --target smiling=yes --out site")
@@ -97,9 +104,10 @@ def run_app(args: argparse.Namespace) -> None:
     if zero_gpu:
         importlib.import_module("spaces")  # it must come before torch
     from xaidiff._ui.page import serve
+    from xaidiff._ui.workshop.routes import Workshop
 
     engines = _engines(args, BUILT_IN, "cpu" if zero_gpu else args.device)
-    serve(engines, args.host, args.port, browser=not args.no_browser)
+    serve(engines, args.host, args.port, not args.no_browser, workshop=Workshop(args.work))
 
 
 def run_deploy(args: argparse.Namespace) -> None:

@@ -1,14 +1,13 @@
 """The options for choosing a model and a search, shared by the commands that explain."""
 
 import argparse
-import contextlib
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from xaidiff._cli.options import Parser, count, whole
+from xaidiff._cli.options import Parser, count, names, numbers, sides, whole
 from xaidiff._errors import InputError
 from xaidiff._methods.samplers import DEFAULT_LAM, SAMPLERS
 
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
     from xaidiff._models.classifier import TorchClassifier
 
 MODEL_HELP = "faces, faces-128, faces-shortcut, sportballs, digits, or a bundle's folder or hub id"
-_LOOKED_AT = 16
 
 
 def add_device(parser: Any) -> None:
@@ -36,9 +34,16 @@ def add_model(parser: Parser, device: bool = True) -> None:
 def add_parts(group: Any) -> None:
     group.add_argument(
         "--classifier",
-        help="explain this in place of the model's own: a timm or transformers folder or hub id, "
-        "torchvision/NAME, or module:function returning an xaidiff.Classifier",
+        help="explain this in place of the model's own: a TorchScript, .pt2 or ONNX file, a timm "
+        "or transformers folder or hub id, torchvision/NAME, or module:function returning an "
+        "xaidiff.Classifier",
     )
+    add = group.add_argument
+    add("--classes", type=names, metavar="A,B", help="a model file's outputs, in its order")
+    add("--multilabel", action="store_true", help="each of them is a yes/no decision")
+    add("--size", type=sides, metavar="N|HxW", help="of its images, if the file does not say")
+    add("--mean", type=numbers, metavar="M[,M,M]", help="taken from pixels in 0-1 (default: 0)")
+    add("--std", type=numbers, metavar="S[,S,S]", help="by which they are divided (default: 1)")
     group.add_argument("--prior", help="use this prior: a bundle or a diffusers DDPM")
     group.add_argument("--no-mirror", action="store_true", help="mirroring changes the labels")
     group.add_argument(
@@ -84,32 +89,49 @@ def search_options(args: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(args, name) for name in ("method", "steps", "distance")}
 
 
-def _confirm_faces(photos: Sequence[Path]) -> None:
+def _wants_faces(photos: Sequence[Path], can_make_one: bool) -> bool:
     """The face prior is only the default. With it, anything else would become a face."""
-    from xaidiff._images.faces import find_faces
-    from xaidiff._images.loading import load_image
+    from xaidiff._data.folder import FACES, face_share
 
-    looked = False
-    for path in photos[:: max(1, len(photos) // _LOOKED_AT)]:
-        with contextlib.suppress(InputError):  # the command itself reports a bad file
-            if find_faces(load_image(path)):
-                break
-            looked = True
-    else:
-        if looked:
-            raise InputError(
-                "No face was found, and without --prior the prior is that of faces. Name a prior "
-                "for such images ('xaidiff train prior' makes one), or insist with --prior faces."
-            )
+    share = face_share(photos)
+    if can_make_one and share is not None and share < FACES:
+        return False
+    if share == 0:
+        raise InputError(
+            "No face was found, and without --prior the prior is that of faces. Run 'xaidiff fit' "
+            "on such images first, name a prior for them ('xaidiff train prior' makes one), or "
+            "insist with --prior faces."
+        )
     print("No --prior was given, so the prior is that of faces.", file=sys.stderr)
+    return True
 
 
-def _named_classifier(name: str) -> "TorchClassifier":
+def _is_file(name: str | None) -> bool:
+    from xaidiff._models.model_file import SUFFIXES
+
+    path = Path(name or "").expanduser()
+    return path.is_file() or (path.suffix.lower() in SUFFIXES and not path.is_dir())
+
+
+def _file_options(args: argparse.Namespace) -> dict[str, Any]:
+    given = {name: getattr(args, name) for name in ("classes", "multilabel", "size", "mean", "std")}
+    given = {name: value for name, value in given.items() if value}
+    if given and not _is_file(args.classifier):
+        raise InputError(f"--{min(given)} describes a model file. Name one with --classifier.")
+    return {"labels" if name == "classes" else name: value for name, value in given.items()}
+
+
+def _named_classifier(name: str, options: dict[str, Any]) -> "TorchClassifier":
     from xaidiff._library.classifier import Classifier
     from xaidiff._models.pretrained import call_factory
 
-    is_function = ":" in name and name.rpartition(":")[2].isidentifier()
-    classifier = call_factory(name) if is_function else Classifier.from_pretrained(name)
+    classifier: object
+    if _is_file(name):
+        classifier = Classifier.from_file(name, **options)
+    elif ":" in name and name.rpartition(":")[2].isidentifier():
+        classifier = call_factory(name)
+    else:
+        classifier = Classifier.from_pretrained(name)
     if not isinstance(classifier, Classifier):
         raise InputError(
             f"{name} returned a {type(classifier).__name__}. Return "
@@ -118,7 +140,9 @@ def _named_classifier(name: str) -> "TorchClassifier":
     return classifier._model  # noqa: SLF001
 
 
-def open_bundle(args: argparse.Namespace, photos: Sequence[Path]) -> "Bundle":
+def open_bundle(
+    args: argparse.Namespace, photos: Sequence[Path], needs_prior: bool = True
+) -> "Bundle":
     """`photos` are those that it will be used on."""
     from xaidiff._models.bundle import (
         CLASSIFIER,
@@ -126,15 +150,20 @@ def open_bundle(args: argparse.Namespace, photos: Sequence[Path]) -> "Bundle":
         read_bundle,
         read_classifier,
         read_prior,
+        without_prior,
     )
     from xaidiff._models.manifest import read_manifest
 
-    model = args.model or "faces"
+    model, options = args.model or "faces", _file_options(args)
     if args.classifier:
-        classifier = _named_classifier(args.classifier)
-        if not args.prior and not args.model:
-            _confirm_faces(photos)
-        bundle = read_prior(args.prior or model).joined_by(classifier)
+        classifier = _named_classifier(args.classifier, options)
+        if args.prior or args.model or _wants_faces(photos, not needs_prior):
+            prior = read_prior(args.prior or model)
+            bundle = prior.joined_by(classifier, _is_file(args.classifier) or prior.prior.from_fit)
+        else:
+            bundle = without_prior(classifier)
+    elif _is_file(args.model):
+        raise InputError(f"--model names a bundle. Name the file {model} with --classifier.")
     elif args.prior:
         classifier = read_classifier(bundle_folder(model) / CLASSIFIER)
         full_size = read_manifest(bundle_folder(model)).full_size
@@ -145,7 +174,9 @@ def open_bundle(args: argparse.Namespace, photos: Sequence[Path]) -> "Bundle":
     return replace(bundle, full_size=True) if args.full_size else bundle
 
 
-def open_engine(args: argparse.Namespace, photos: Sequence[Path] = ()) -> "Engine":
+def open_engine(
+    args: argparse.Namespace, photos: Sequence[Path] = (), needs_prior: bool = True
+) -> "Engine":
     from xaidiff._engine.engine import Engine
 
-    return Engine(open_bundle(args, photos), args.device)
+    return Engine(open_bundle(args, photos, needs_prior), args.device)

@@ -14,9 +14,20 @@ _PAPER_METHODS = ("fast", "paper")
 _PAPER_MODELS = ("sportballs", "faces", "digits")
 
 
+def listing() -> str:
+    """For `--help`, where these stand apart from the commands that users need."""
+    runs = {"evaluate": run_evaluate, "reproduce": run_reproduce, "bench": run_bench}
+    lines = (f"    {name:<10}{(run.__doc__ or '').splitlines()[0]}" for name, run in runs.items())
+    return "\n".join(["for maintainers:", *lines])
+
+
 def register(commands: Commands) -> None:
     parser = command(
-        commands, "evaluate", run_evaluate, "celeba/ --target eyeglasses=yes --out scores"
+        commands,
+        "evaluate",
+        run_evaluate,
+        "celeba/ --target eyeglasses=yes --out scores",
+        listed=False,
     )
     add = parser.add_argument
     add("data", help="a folder of images, of CelebA or of MNIST, or the word sportballs")
@@ -43,7 +54,11 @@ def register(commands: Commands) -> None:
     )
 
     parser = command(
-        commands, "reproduce", run_reproduce, "--celeba celeba/ --mnist mnist/ --out paper"
+        commands,
+        "reproduce",
+        run_reproduce,
+        "--celeba celeba/ --mnist mnist/ --out paper",
+        listed=False,
     )
     add = parser.add_argument
     add("--celeba", type=Path, metavar="FOLDER", help="CelebA, for the face tables")
@@ -54,7 +69,7 @@ def register(commands: Commands) -> None:
     add("--quick", action="store_true", help="two images and few steps, to see that it works")
     explaining.add_device(parser)
 
-    parser = command(commands, "bench", run_bench, "--audit --model digits")
+    parser = command(commands, "bench", run_bench, "--audit --model digits", listed=False)
     parser.add_argument(
         "--model", default="faces", help=f"{explaining.MODEL_HELP} (default: faces)"
     )

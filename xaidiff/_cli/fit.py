@@ -10,7 +10,7 @@ _MINUTES, _DECAY = 5, 0.3
 
 
 def register(commands: Commands) -> None:
-    parser = command(commands, "fit", run, "photos/ --classifier mine:build --prior faces --out b")
+    parser = command(commands, "fit", run, "photos/ --classifier model.pt2 --classes a,b --out b")
     add = parser.add_argument
     add("folder", help="images like those you will explain; they need no labels")
     add("--out", type=Path, required=True, metavar="BUNDLE", help="the fitted bundle's folder")
@@ -34,7 +34,8 @@ def register(commands: Commands) -> None:
 def run(args: argparse.Namespace) -> None:
     """Train an editor on what the classifier says about images.
 
-    Counterfactuals then take one pass, and need no gradient. Each minute, the
+    Counterfactuals then take one pass, and need no gradient. A judge of realism,
+    and a prior if there is none, get a share of the minutes. Each minute, the
     current edits are drawn to BUNDLE/.training/editor.png. Run the same command
     again to go on. Ctrl-C saves first. Under
     `accelerate launch -m xaidiff fit ...` the work spreads over processes.
@@ -44,12 +45,12 @@ def run(args: argparse.Namespace) -> None:
 
     folder = Path(args.folder)
     photos = [folder / name for name in list_files(folder)] if folder.is_dir() else []
-    bundle = explaining.open_bundle(args, photos)
+    bundle = explaining.open_bundle(args, photos, needs_prior=False)
     schedule = fit_schedule(
         args.minutes or (None if args.images else _MINUTES), args.images, args.seed, args.decay
     )
     fit_into(bundle, args.folder, args.align, schedule, args.out)
-    if bundle.classifier.differentiable:
+    if bundle.classifier.storable:
         print(f"Use it with --model {args.out}")
     else:
         print(f"Use it with --classifier {args.classifier} --prior {args.out}")

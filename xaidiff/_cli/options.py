@@ -16,12 +16,12 @@ class Parser(argparse.ArgumentParser):
         raise InputError(f"{message} (see '{self.prog} --help')")
 
 
-def command(commands: Commands, name: str, run: Run, example: str) -> Parser:
+def command(commands: Commands, name: str, run: Run, example: str, listed: bool = True) -> Parser:
     """Add a command whose help is its function's docstring."""
     text = "\n".join(line.strip() for line in (run.__doc__ or name).splitlines())
     parser = commands.add_parser(
         name,
-        help=text.splitlines()[0],
+        **({"help": text.splitlines()[0]} if listed else {}),
         description=text,
         epilog=f"example:\n  xaidiff {name} {example}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -48,3 +48,17 @@ whole = _number(int, lambda value: 0 <= value < 2**63, "a whole number from 0")
 port = _number(int, lambda value: 0 < value < 65536, "a port from 1 to 65535")
 positive = _number(float, lambda value: value > 0, "a number above 0")
 share = _number(float, lambda value: 0 <= value <= 1, "a number from 0 to 1")
+finite = _number(float, lambda _: True, "a number")
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def numbers(text: str) -> list[float]:
+    return [finite(name) for name in names(text)]
+
+
+def sides(text: str) -> int | list[int]:
+    found = [count(side) for side in text.lower().split("x")]
+    return found[0] if len(found) == 1 else found

@@ -1,9 +1,10 @@
 """A folder of anyone's images as a data set."""
 
+import contextlib
 import hashlib
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import torch
@@ -12,11 +13,13 @@ from tqdm.auto import tqdm
 from xaidiff._data.dataset import Dataset, require_room
 from xaidiff._data.labels_csv import LabelTable, read_labels
 from xaidiff._errors import InputError
+from xaidiff._images.faces import find_faces
 from xaidiff._images.framing import frame
 from xaidiff._images.loading import SUFFIXES, load_photo
 from xaidiff._images.pixels import image_bytes
 
 _HELD_OUT, _MOST_HELD_OUT = 0.1, 1000  # for val, and again for test
+_LOOKED_AT, FACES = 16, 0.25
 _SPLIT_NAMES = ("train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing")
 _CLUTTER = frozenset(("__macosx", "thumbs.db", "desktop.ini"))
 
@@ -59,6 +62,21 @@ def list_images(folder: Path) -> list[str]:
     return names
 
 
+def face_share(photos: Sequence[Path]) -> float | None:
+    """The share with a face, among a few of the files. None if none of those can be read."""
+    found = []
+    for path in photos[:: max(1, len(photos) // _LOOKED_AT)]:
+        with contextlib.suppress(InputError):  # whoever reads them all reports a bad file
+            found.append(bool(find_faces(load_photo(path).image)))
+    return sum(found) / len(found) if found else None
+
+
+def shows_faces(folder: Path) -> bool:
+    """The detector sees a face in a few of any images, so those few do not count."""
+    names = list_files(folder) if folder.is_dir() else []
+    return (face_share([folder / name for name in names]) or 0) >= FACES
+
+
 def _by_subfolder(names: list[str]) -> LabelTable:
     """Classes from the first level of subfolders. Other layouts, and train/val, give none."""
     classes = tuple(sorted({name.partition("/")[0] for name in names if "/" in name}))
@@ -69,7 +87,11 @@ def _by_subfolder(names: list[str]) -> LabelTable:
     return LabelTable(classes, False, values)
 
 
-def _split(names: list[str], split: str) -> list[str]:
+def label_table(names: list[str], labels: Path | None) -> LabelTable:
+    return read_labels(labels, names) if labels else _by_subfolder(names)
+
+
+def split_names(names: list[str], split: str) -> list[str]:
     """Shuffled by a hash of the name, so that the splits are the same on every machine."""
     shuffled = sorted(names, key=lambda name: hashlib.sha256(os.fsencode(name)).digest())
     held = min(_MOST_HELD_OUT, max(1, round(_HELD_OUT * len(names))))
@@ -87,13 +109,13 @@ def load_folder(
     limit: int | None,
 ) -> Dataset:
     names = list_images(folder)
-    table = read_labels(labels, names) if labels else _by_subfolder(names)
+    table = label_table(names, labels)
     if split == "train" and table.ignored:
         tqdm.write(f"Not used as labels: {', '.join(table.ignored)}.", file=sys.stderr)
     if split == "train" and (unlisted := len(names) - len(table.values)):
         tqdm.write(f"Left out {unlisted} images that {labels} does not list.", file=sys.stderr)
     pixels, targets = [], []
-    chosen = _split(list(table.values), split)[:limit]
+    chosen = split_names(list(table.values), split)[:limit]
     require_room(len(chosen), channels, size)
     noted: dict[str, str] = {}
     for name in tqdm(chosen, desc=f"Reading {split}", unit="img", leave=False, disable=None):

@@ -102,4 +102,4 @@ def generate(
 
 def on_cpu(sample: Sample) -> Sample:
     others = tuple(map(on_cpu, sample.alternatives))
-    return replace(sample, image=sample.image.cpu(), alternatives=others, anchor=None)
+    return replace(sample, image=sample.image.cpu(), alternatives=others)

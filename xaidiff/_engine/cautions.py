@@ -1,11 +1,18 @@
 """What a result says in its notes: all that `xaidiff check` would object to."""
 
+import hashlib
 from collections.abc import Mapping
 
 import torch
 from torch import Tensor
 
-from xaidiff._engine.checks import check_domain, check_gradient, check_logits, check_variation
+from xaidiff._engine.checks import (
+    Finding,
+    check_domain,
+    check_gradient,
+    check_logits,
+    check_variation,
+)
 from xaidiff._engine.placement import Models
 from xaidiff._images.framing import Framed
 from xaidiff._images.pixels import to_tensor
@@ -13,6 +20,12 @@ from xaidiff._images.region import cut
 from xaidiff._methods.goal import Goal, decide
 from xaidiff._methods.problem import Cache
 from xaidiff._models.classifier import probes
+
+_REMEMBERED = 64
+_BRIEF = (
+    "The prior was trained too briefly to trust, so read fidelity as a rough guide. Each further "
+    "'xaidiff fit' trains it on."
+)
 
 
 def first_use(models: Models, cache: Cache) -> tuple[list[str], list[list[float]]]:
@@ -25,6 +38,18 @@ def first_use(models: Models, cache: Cache) -> tuple[list[str], list[list[float]
     return cache["checks"]
 
 
+def domain(models: Models, cache: Cache, x: Tensor) -> Finding:
+    """Whether one image suits the prior. The latest answers are kept, since several ask."""
+    if models.prior.is_brief:
+        return Finding("images suit the prior", True, "It was fitted to such images.")
+    known, key = cache.setdefault("domain", {}), hashlib.sha256(x.cpu().numpy().tobytes()).digest()
+    if (finding := known.get(key)) is None:
+        if len(known) >= _REMEMBERED:
+            known.clear()
+        known[key] = finding = check_domain(models.prior, x[None].to(models.device))
+    return finding
+
+
 def objections(models: Models, cache: Cache, x: Tensor, examples: Tensor) -> list[str]:
     """For one image and its counterfactuals."""
     general, probed = first_use(models, cache)
@@ -32,9 +57,13 @@ def objections(models: Models, cache: Cache, x: Tensor, examples: Tensor) -> lis
     margins = torch.cat([torch.tensor(probed), seen])
     findings = (
         check_variation(margins, models.classifier.multilabel, realistic=False),
-        check_domain(models.prior, x[None].to(models.device)),
+        domain(models, cache, x),
     )
-    return general + [finding.detail for finding in findings if not finding.passed]
+    return (
+        general
+        + [_BRIEF] * models.prior.is_brief
+        + [finding.detail for finding in findings if not finding.passed]
+    )
 
 
 def changes_with_size(models: Models, framed: Framed, target: Mapping[str, bool] | None) -> bool:

@@ -37,7 +37,7 @@ def check_logits(classifier: TorchClassifier) -> Finding:
 def check_gradient(classifier: TorchClassifier, x: Tensor) -> Finding:
     """A backward pass that cannot run is an error. One that gives only zeros is a finding."""
     if not classifier.differentiable:
-        return Finding("gradient", True, "A function has none, and needs 'xaidiff fit' instead.")
+        return Finding("gradient", True, "This model has none, and needs 'xaidiff fit' instead.")
     with torch.enable_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the message below says what PyTorch would warn of
         x = x.clone().requires_grad_()

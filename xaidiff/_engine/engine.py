@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from xaidiff._engine import batch, cautions
@@ -24,7 +25,6 @@ from xaidiff._images.pixels import to_tensor
 from xaidiff._lazy import amended, later
 from xaidiff._memory import memory_limit
 from xaidiff._methods.fast.sampler import sufficient_adjustments
-from xaidiff._methods.fast.settings import FastSettings
 from xaidiff._methods.goal import Goal
 from xaidiff._methods.problem import Cache, Context, Sample
 from xaidiff._methods.samplers import DEFAULT_LAM, check_settings, find_sampler
@@ -34,12 +34,24 @@ from xaidiff._metrics.meter import Meter
 from xaidiff._metrics.saliency import saliency_maps
 from xaidiff._models.bundle import Bundle
 from xaidiff._models.classifier import probes
-from xaidiff._results import ABLATIONS, MAIN_KINDS, Example, Explanation, OnProgress, Progress
+from xaidiff._results import (
+    ABLATIONS,
+    MAIN_KINDS,
+    Example,
+    Explanation,
+    OnProgress,
+    Progress,
+    Verdict,
+)
 from xaidiff._settings import Settings
 from xaidiff._target import TargetLike, describe, parse_target
 
 _BATCH_PIXELS = 12 * 64 * 64  # larger batches take more memory and are no faster on a CPU
 _NONE_IN_REGION = "No counterfactual was found within the region that may change."
+_NOT_FOUND = (
+    "No counterfactual was found. Run 'xaidiff fit' or Explainer.fit on a folder of such images: "
+    "an editor learns cues that the prior has never seen."
+)
 _UNFITTED = (
     "This classifier has no gradient and no editor is fitted to it, so only adjustments of "
     "the whole image were tried. Run 'xaidiff fit' or Explainer.fit first."
@@ -177,7 +189,6 @@ class Engine:
             models.prior.denoise,
             models.classifier.guiding_margins,
             self.bundle.settings,
-            self.cache,
             models.steered,
             self.classifier.differentiable,
             self.prior.size,
@@ -218,7 +229,7 @@ class Engine:
             return
         if find_sampler(settings.method).needs_gradient:
             raise InputError(
-                f"The {settings.method} method needs the classifier's gradient, and a function "
+                f"The {settings.method} method needs the classifier's gradient, and this one "
                 "has none. Use the fast method."
             )
 
@@ -245,12 +256,17 @@ class Engine:
 
     def _measurer(self) -> Measure:
         """A function that measures one case's samples, and remembers the images it has seen."""
-        limit, meters = FastSettings.with_overrides(self.bundle.settings).realism, {}
-        faces = self.bundle.framing == "face"
+        meters: dict[torch.device, Meter] = {}
 
         def measure(case: Case, samples: Mapping[str, Sample], on: Models) -> dict[str, Example]:
             if on.device not in meters:
-                meters[on.device] = Meter(on.classifier, on.prior, on.device, limit, faces)
+                meters[on.device] = Meter(
+                    on.classifier,
+                    on.prior,
+                    on.device,
+                    on.realism,
+                    lambda x: cautions.domain(on, self.cache, x).passed,
+                )
             goal = Goal.of([case.settings.target], on.classifier, on.device)
             return meters[on.device].examples(samples, goal, case.settings)
 
@@ -357,15 +373,31 @@ class Engine:
             if notes is None:
                 notes = self.photo_notes(framed, target)
                 notes += self.model_notes(x, to_tensor(found.image)[None])
-            locked_out = region is not None and not found.valid and case.settings.lam >= DEFAULT_LAM
+            failed = not found.valid and case.settings.lam >= DEFAULT_LAM
+            fit_helps = quick and self.classifier.differentiable and not self.bundle.editor
+            advice = _NONE_IN_REGION if region is not None else _NOT_FOUND * fit_helps
             yield Explanation(
                 **{kind: sharp(example) for kind, example in examples.items()},
                 settings=case.settings,
                 model=self.bundle.name,
                 multilabel=self.classifier.multilabel,
-                notes=(*notes, *found.notes, *[_NONE_IN_REGION] * locked_out),
+                notes=(*notes, *found.notes, *[advice] * bool(failed and advice)),
                 mask=region,
             )
+
+    def assess(self, original: Image.Image, edited: Image.Image, settings: Settings) -> Example:
+        """Measure anyone's edit. Both images are framed already."""
+        x = to_tensor(original)
+        self._require_a_change(x, settings.target)
+        self._own_margins(z := to_tensor(edited))
+        samples = {"original": Sample(x[None]), "counterfactual": Sample(z[None])}
+        examples = self._measurer()(Case(x, settings), samples)
+        found = self._with_evidence(examples, settings.target)["counterfactual"]
+        if not found.valid:  # there was no search that could have failed
+            aim = describe(settings.target, self.classifier.multilabel)
+            verdict = Verdict(False, f"Not valid: the classifier does not say “{aim}”.")
+            found = amended(found, verdict=verdict)
+        return amended(found, notes=self.model_notes(x, z[None]))
 
     def explain(self, *arguments: Any, **options: Any) -> list[Explanation]:
         """All of `explain_each`."""

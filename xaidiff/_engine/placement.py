@@ -60,6 +60,7 @@ class Models:
     adapter: nn.Module | None = None
     enlarger: Enlarger | None = None
     editor: FittedEditor | None = None
+    realism: nn.Module | None = None  # if the bundle has a judge that can be trusted
 
     @property
     def doubler(self) -> Doubler | None:
@@ -77,7 +78,8 @@ class Models:
         network: Any = self.editor and on_device(self.editor.network, device)
         editor = self.editor and replace(self.editor, network=network)
         classifier, prior = self.classifier.to(device), self.prior.to(device)
-        return Models(classifier, prior, device, adapter, enlarger, editor)
+        realism = self.realism and on_device(self.realism, device)
+        return Models(classifier, prior, device, adapter, enlarger, editor, realism)
 
     def margins(self, x: Tensor) -> Tensor:
         """Each image alone, since a batch can change the last digits and so a close decision."""
@@ -99,6 +101,7 @@ class Placement:
             and FittedEditor(
                 editor.network, editor.header["columns"], editor.header.get("declined", ())
             ),
+            bundle.realism.network if bundle.realism and bundle.realism.trusted else None,
         )
         self.asked_for, self._automatic, self.note = device, is_automatic(device), ""
         try:

@@ -17,7 +17,7 @@ from xaidiff._data.celeba import load_celeba
 from xaidiff._engine.batch import Case
 from xaidiff._engine.engine import Engine
 from xaidiff._evaluation.rule_models import label_classifier, rule_classifier
-from xaidiff._evaluation.rules import RULES, Edit, Rule
+from xaidiff._evaluation.rules import RULES, Rule
 from xaidiff._files import write_bytes, write_json
 from xaidiff._images.pixels import from_bytes, png_bytes, quantise, to_tensor
 from xaidiff._models.bundle import read_bundle
@@ -26,14 +26,14 @@ from xaidiff._render.sheet import contact_sheet
 from xaidiff._results import Example
 from xaidiff._settings import Settings
 
-FORMAT, RECORD = 1, "faithfulness.json"
-# CelebA labels on which no part of the sampler was tuned.
-UNTUNED = ("lipstick", "black hair", "mouth slightly open", "bushy eyebrows", "goatee")
-NAMES = (*RULES, *UNTUNED)
+FORMAT, RECORD = 2, "faithfulness.json"
+# CelebA labels that the built-in 64-pixel model lacks. They are judged by eye.
+LABELS = ("lipstick", "black hair", "mouth slightly open", "bushy eyebrows", "goatee")
+NAMES = (*RULES, *LABELS)
 _KINDS = ("original", "counterfactual")
 _RIM = 2  # pixels around a cue that count as on it
 _SHOWN = 0.25  # the share of a change that must lie on a cue, to show it
-_STRENGTHS = torch.linspace(0, 1, 81).tolist()
+_LOCAL = 0.25  # the largest share of the image that a cue with a place covers
 
 
 def share_on(mask: Tensor, values: Tensor) -> float:
@@ -42,16 +42,11 @@ def share_on(mask: Tensor, values: Tensor) -> float:
     return float((values.abs() * grown).sum() / values.abs().sum().clamp(min=1e-12))
 
 
-def against_plain(engine: Engine, plain: Edit, x: Tensor, found: Tensor) -> dict[str, float]:
-    """The change over the plain edit that reaches the same log-odds, and their cosine."""
-    edits = quantise(torch.cat([plain(x[None], strength) for strength in _STRENGTHS]))
-    odds = engine.classifier.margins(torch.cat([found[None], edits]))[:, 0]
-    reached = ((odds[1:] - odds[0]) * (odds[0] - odds[1]).sign() >= 0).nonzero()
-    plain_change = (edits[int(reached[0]) if len(reached) else -1] - x).flatten()
-    change = (found - x).flatten()
+def against_truth(change: Tensor, true: Tensor) -> dict[str, float]:
+    """How far a change points the way of the true one, and how many times as large it is."""
     return {
-        "change_over_plain": float(change.abs().sum() / plain_change.abs().sum().clamp(min=1e-6)),
-        "cosine_with_plain": float(torch.cosine_similarity(change, plain_change, dim=0)),
+        "cosine": float(torch.cosine_similarity(change.flatten(), true.flatten(), dim=0)),
+        "size": float(change.abs().sum() / true.abs().sum().clamp(min=1e-6)),
     }
 
 
@@ -59,24 +54,19 @@ def _log_odds(engine: Engine, example: Example, target: dict[str, bool]) -> floa
     return float(engine.goal(target).weakest(engine.margins(to_tensor(example.image)[None])))
 
 
-def _rule_scores(
-    engine: Engine, rule: Rule, x: Tensor, cue: Tensor, found: Example
-) -> dict[str, float]:
-    change = to_tensor(found.image) - x
-    if rule.plain:
-        return against_plain(engine, rule.plain, x, x + change)
-    scores = {"change_on_cue": share_on(cue, change)}
-    if found.evidence is not None:
-        scores["evidence_on_cue"] = share_on(cue, torch.tensor(found.evidence))
-    # Saliency explains a cue that is there, so where one was added it gets the counterfactual.
-    marked = x + change if rule.target else x
-    for name, values in engine.saliency(marked, {"cue": False}).items():
-        scores[f"{name}_on_cue"] = share_on(cue, torch.tensor(values))
-    if len(rule.places) > 1:
-        changes = [change, *(to_tensor(other.image) - x for other in found.alternatives)]
-        shown = (any(share_on(p, each) >= _SHOWN for each in changes) for p in rule.places)
-        scores["both_shown"] = all(shown)
-    return scores
+def _rule_scores(engine: Engine, x: Tensor, clean: Tensor, found: Example) -> dict[str, float]:
+    """A search that found nothing scores 0."""
+    change, cue = to_tensor(found.image) - x, (x != clean).any(0).float()
+    scores = against_truth(change, clean - x)
+    if cue.mean() > _LOCAL:
+        return scores
+    maps = {"change": change, "evidence": found.evidence, **engine.saliency(x, {"cue": False})}
+    return scores | {f"{k}_on_cue": share_on(cue, torch.as_tensor(v)) for k, v in maps.items()}
+
+
+def _both_shown(rule: Rule, x: Tensor, found: Example) -> bool:
+    changes = [to_tensor(each.image) - x for each in (found, *found.alternatives)]
+    return all(any(share_on(place, each) >= _SHOWN for each in changes) for place in rule.places)
 
 
 class Benchmark:
@@ -84,53 +74,43 @@ class Benchmark:
         self.faces, self.out, self.device = read_bundle("faces"), out, device
         self.split, self.x = split, from_bytes(load_celeba(celeba, split).pixels)
         self._train = functools.cache(lambda: load_celeba(celeba, "train", limit=4000))
-        self._labelled = functools.cache(lambda: load_celeba(celeba, "train", labels=UNTUNED))
+        self._labelled = functools.cache(lambda: load_celeba(celeba, "train", labels=LABELS))
 
     def _engine(self, name: str) -> Engine:
-        if name in UNTUNED:
+        if name in LABELS:
             path = self.out / "networks" / "labels.safetensors"
-            classifier = label_classifier(list(UNTUNED), self._labelled, path)
+            classifier = label_classifier(list(LABELS), self._labelled, path)
         else:
-            smile, column = self.faces.classifier, self.faces.classifier.labels.index("smiling")
-            path = self.out / "networks" / f"{name}.safetensors"
-            classifier = rule_classifier(
-                RULES[name],
-                self._train,
-                lambda x: smile.to(x.device).guiding_margins(x)[:, column],
-                path,
-            )
+            path = self.out / "networks" / f"{name}-2.safetensors"  # format 1 has other networks
+            classifier = rule_classifier(RULES[name], self._train, path)
         return Engine(self.faces.joined_by(classifier), self.device)
 
-    def _starts(
-        self, engine: Engine, name: str
-    ) -> Iterator[tuple[Tensor, dict[str, bool], Tensor]]:
-        """Each image that the classifier gives the other label, the target, and the cue's mask."""
-        rule, generator = RULES.get(name), torch.Generator().manual_seed(0)
+    def _starts(self, name: str) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each image to explain, and the clean photo."""
+        generator = torch.Generator().manual_seed(0)
         for x in self.x.split(1):
-            cue = torch.stack(rule.places).amax(0) if rule and rule.places else x[:, :1]
-            if rule and rule.plant and not rule.target:
-                x, cue = rule.plant(x, generator)
-            target = {"cue": rule.target} if rule else {name: True}
-            if not engine.meets(x := quantise(x[0]), target):
-                yield x, target, cue
+            yield (quantise(RULES[name].plant(x, generator)) if name in RULES else x)[0], x[0]
 
     def score(self, name: str, settings: Settings, count: int) -> dict[str, Any]:
-        engine = self._engine(name)
-        starts = list(itertools.islice(self._starts(engine, name), count))
+        engine, target = self._engine(name), {"cue": False} if name in RULES else {name: True}
+        lacking = (pair for pair in self._starts(name) if not engine.meets(pair[0], target))
+        starts = list(itertools.islice(lacking, count))
         cases = [
-            Case(x, replace(settings, target=target, seed=settings.seed + index), name in RULES)
-            for index, (x, target, _) in enumerate(starts)
+            Case(x, replace(settings, target=target, seed=settings.seed + index))
+            for index, (x, _) in enumerate(starts)
         ]
         explanations, scores = engine.examples(cases, _KINDS), []
-        for (x, target, cue), examples in zip(starts, explanations, strict=True):
+        for (x, clean), case, examples in zip(starts, cases, explanations, strict=True):
             found = examples["counterfactual"]
-            before, after = (_log_odds(engine, examples[kind], target) for kind in _KINDS)
+            after = _log_odds(engine, found, target)
             mine = {"flipped": found.valid, "closeness": found.closeness, "log_odds": after}
-            if found.evidence is not None and after != before:
-                mine["evidence_sum_error"] = abs(found.evidence.sum() / (after - before) - 1)
-            scores.append(
-                mine | (_rule_scores(engine, RULES[name], x, cue, found) if name in RULES else {})
-            )
+            if name in RULES:
+                mine |= _rule_scores(engine, x, clean, found)
+            if name in RULES and RULES[name].places and not engine.meets(clean, {"cue": True}):
+                adding = Case(clean, replace(case.settings, target={"cue": True}), True)
+                added = engine.examples([adding], _KINDS)[0]["counterfactual"]
+                mine["both_shown"] = _both_shown(RULES[name], clean, added)
+            scores.append(mine)
         write_bytes(self.out / f"{name}.png", png_bytes(contact_sheet(explanations, _KINDS)))
         row: dict[str, Any] = {"task": name, "images": len(scores)}
         for key in dict.fromkeys(key for mine in scores for key in mine):

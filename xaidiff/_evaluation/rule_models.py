@@ -11,7 +11,6 @@ from tqdm.auto import trange
 from xaidiff._data.dataset import Dataset
 from xaidiff._evaluation.rules import Rule
 from xaidiff._images.pixels import from_bytes, quantise
-from xaidiff._methods.problem import Margins
 from xaidiff._models.classifier import TorchClassifier
 from xaidiff._models.networks import build_network, read_network
 from xaidiff._models.weights import write_tensors
@@ -22,20 +21,13 @@ _BATCH, _RULE_STEPS, _LABEL_STEPS = 32, 200, 800
 _SMOOTHING = 0.002  # or planted data would drive the log-odds up without end
 
 
-class _Formula(nn.Module):
-    def __init__(self, function: Callable[[Tensor], Tensor]) -> None:
-        super().__init__()
-        self.function = function
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.function(x)
-
-
-def _trained(path: Path, widths: list[int], outputs: int, draw: Draw, steps: int) -> nn.Module:
+def trained(
+    path: Path, widths: list[int], outputs: int, draw: Draw, steps: int, seed: int = 0
+) -> nn.Module:
     if not path.exists():
         recipe = {"architecture": "cnn", "channels": 3, "outputs": outputs, "widths": widths}
         with torch.random.fork_rng(devices=[]):
-            generator = torch.manual_seed(0)
+            generator = torch.manual_seed(seed)
             network = build_network(recipe)
             optimiser = torch.optim.AdamW(network.parameters())
             rates = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-2, steps)
@@ -50,27 +42,24 @@ def _trained(path: Path, widths: list[int], outputs: int, draw: Draw, steps: int
     return read_network(path)[0]
 
 
-def _wrapped(network: nn.Module, labels: list[str]) -> TorchClassifier:
-    return TorchClassifier(network, labels=labels, multilabel=True, size=64, mean=0.5, std=0.5)
+def _wrapped(network: nn.Module, labels: list[str], mirror: bool = True) -> TorchClassifier:
+    return TorchClassifier(
+        network, labels=labels, multilabel=True, size=64, mean=0.5, std=0.5, mirror=mirror
+    )
 
 
-def rule_classifier(
-    rule: Rule, train: Callable[[], Dataset], smile: Margins, path: Path
-) -> TorchClassifier:
+def rule_classifier(rule: Rule, train: Callable[[], Dataset], path: Path) -> TorchClassifier:
     """Its one label is "cue"."""
-    if (formula := rule.formula) is not None:
-        return _wrapped(_Formula(lambda x: formula(x, smile)), ["cue"])
 
     def draw(generator: torch.Generator) -> tuple[Tensor, Tensor]:
-        assert rule.plant is not None
         pixels, labels = train().draw(_BATCH, generator)
         x, planted = from_bytes(pixels), torch.rand(_BATCH, generator=generator) < 0.5
         if rule.with_smiles:
             planted = labels[:, train().labels.index("smiling")]
-        marked = quantise(rule.plant(x, generator)[0])
+        marked = quantise(rule.plant(x, generator))
         return marked.where(planted.view(-1, 1, 1, 1), x), planted[:, None]
 
-    return _wrapped(_trained(path, [16, 32], 1, draw, _RULE_STEPS), ["cue"])
+    return _wrapped(trained(path, [16, 32], 1, draw, _RULE_STEPS), ["cue"], mirror=False)
 
 
 def label_classifier(
@@ -82,4 +71,4 @@ def label_classifier(
         pixels, truth = train().draw(_BATCH, generator, weights)
         return from_bytes(pixels), truth
 
-    return _wrapped(_trained(path, [16, 32, 48, 64], len(labels), draw, _LABEL_STEPS), labels)
+    return _wrapped(trained(path, [16, 32, 48, 64], len(labels), draw, _LABEL_STEPS), labels)

@@ -1,16 +1,25 @@
-"""Classifiers of 64-pixel faces whose rule is known: formulas, and networks on planted data."""
+"""Cues to plant in 64-pixel faces. The right edit is known: it gives the clean photo."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import torch
+from PIL import Image, ImageDraw
 from torch import Tensor
 
 from xaidiff._images.blur import blur
-from xaidiff._methods.problem import Margins
+from xaidiff._images.pixels import to_tensor
 
-Edit = Callable[[Tensor, float], Tensor]  # (images, strength) -> the plain edit of a rule
-Plant = Callable[[Tensor, torch.Generator], tuple[Tensor, Tensor]]  # -> with the cue, and its mask
+Plant = Callable[[Tensor, torch.Generator], Tensor]  # images -> the same with the cue
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A network learns to tell planted from plain images."""
+
+    plant: Plant
+    places: tuple[Tensor, ...] = ()  # if the cue has several, each of which is enough
+    with_smiles: bool = False  # whether the network sees the cue on exactly the smiling faces
 
 
 def box(top: int, left: int, height: int, width: int) -> Tensor:
@@ -19,132 +28,71 @@ def box(top: int, left: int, height: int, width: int) -> Tensor:
     return mask
 
 
-_LIPS, _CORNER, _TAG = box(45, 25, 8, 14), box(2, 2, 8, 8), box(54, 53, 8, 8)
+def _text(words: str, left: int, top: int) -> Tensor:
+    ImageDraw.Draw(canvas := Image.new("L", (64, 64))).text((left, top), words, 255)
+    return (to_tensor(canvas)[None] + 1) / 2
+
+
+def _colour(*values: float) -> Tensor:
+    return torch.tensor(values).float().view(1, 3, 1, 1)
+
+
+WATERMARK = _text("photobank", 8, 1)
+_LINE = torch.linspace(-1, 1, 64)
+_TICKS = torch.stack([box(row, 0, 1, 5 if row % 12 == 2 else 3) for row in range(2, 64, 4)]).sum(0)
 _BROW, _CHEEK = box(17, 27, 7, 10), box(37, 18, 8, 7)
-_NOSE, _CHIN = box(34, 28, 8, 8), box(56, 26, 4, 12)
-_YELLOW, _GREEN, _BLUE, _RED = (
-    torch.tensor(colour).view(1, 3, 1, 1)
-    for colour in ((0.9, 0.9, -0.9), (-0.8, 0.8, -0.6), (-0.8, -0.5, 0.9), (0.9, -0.7, -0.7))
-)
-_WARM = torch.tensor((1.0, 0.0, -1.0)).view(1, 3, 1, 1)
+_YELLOW, _GREEN = _colour(0.9, 0.9, -0.9), _colour(-0.8, 0.8, -0.6)
+_BLUE, _RED = _colour(-0.8, -0.5, 0.9), _colour(0.9, -0.7, -0.7)
 
 
-@dataclass(frozen=True)
-class Rule:
-    """A `formula` gives the log-odds. Without one, a network learns planted from plain images."""
-
-    cue: str
-    target: bool
-    formula: Callable[[Tensor, Margins], Tensor] | None = None  # it may ask the smile classifier
-    plant: Plant | None = None
-    places: tuple[Tensor, ...] = field(default=())  # each is enough; by default the planted one
-    plain: Edit | None = None  # for a whole-image cue
-    with_smiles: bool = False  # whether the network sees the cue on exactly the smiling faces
-    held_out: bool = False  # from all tuning of the sampler
+def _laid(colour: Tensor, mask: Tensor) -> Plant:
+    return lambda x, _: x.lerp(colour, mask)
 
 
-def _inside(mask: Tensor, x: Tensor) -> Tensor:
-    return (x * mask.to(x.device)).sum((2, 3)) / mask.sum().item()
+def _wandering(colour: Tensor, shape: Callable[[Tensor, Tensor], Tensor], margin: int) -> Plant:
+    def plant(x: Tensor, generator: torch.Generator) -> Tensor:
+        rows, columns = torch.randint(
+            margin, 64 - margin, (2, len(x), 1, 1, 1), generator=generator
+        )
+        line = torch.arange(64)
+        return x.lerp(colour, shape(line[:, None] - rows, line - columns).float())
+
+    return plant
 
 
-def _redness(x: Tensor, mask: Tensor) -> Tensor:
-    red, green, blue = _inside(mask, x).unbind(1)
-    return red - (green + blue) / 2
+def _either(brow: Tensor, cheek: Tensor) -> Rule:
+    def plant(x: Tensor, generator: torch.Generator) -> Tensor:
+        first = torch.rand(len(x), 1, 1, 1, generator=generator) < 0.5
+        return x.lerp(brow, _BROW).where(first, x.lerp(cheek, _CHEEK))
+
+    return Rule(plant, (_BROW, _CHEEK))
 
 
-def _yellowness(x: Tensor, mask: Tensor) -> Tensor:
-    red, green, blue = _inside(mask, x).unbind(1)
-    return (red + green) / 2 - blue
-
-
-def _sticker(mask: Tensor, colour: Tensor) -> Plant:
-    return lambda x, _: (x.lerp(colour, mask), mask.expand(len(x), -1, -1, -1))
-
-
-def _dot(x: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-    rows, columns = torch.randint(6, 58, (2, len(x), 1, 1, 1), generator=generator)
-    line = torch.arange(64)
-    mask = ((line[:, None] - rows) ** 2 + (line - columns) ** 2 <= 16).float()
-    return x.lerp(_GREEN, mask), mask
-
-
-def _line(x: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-    rows, columns = torch.randint(10, 54, (2, len(x), 1, 1, 1), generator=generator)
-    line = torch.arange(64)
-    mask = (((line[:, None] - rows).abs() <= 8) & ((line - columns).abs() <= 1)).float()
-    return x.lerp(_YELLOW, mask), mask
-
-
-def _either(x: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-    first = torch.rand(len(x), 1, 1, 1, generator=generator) < 0.5
-    mask = torch.where(first, _BROW, _CHEEK)
-    return x.lerp(torch.where(first, _BLUE, _GREEN), mask), mask
-
-
-def _everywhere(edit: Edit, strength: float) -> Plant:
-    return lambda x, _: (edit(x, strength).clamp(-1, 1), torch.ones_like(x[:, :1]))
-
-
-def _grain(x: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-    noise = 0.08 * torch.randn(x.shape, generator=generator)
-    return (x + noise).clamp(-1, 1), torch.ones_like(x[:, :1])
-
-
-def _blurred(x: Tensor, strength: float) -> Tensor:
-    return blur(x, 1e-3 + 2 * strength)
-
-
-def _darkened(x: Tensor, strength: float) -> Tensor:
-    return x - strength * (x + 1)
-
-
-def _greyed(x: Tensor, strength: float) -> Tensor:
-    return x.lerp(x.mean(1, keepdim=True), strength)
-
-
-def _flattened(x: Tensor, strength: float) -> Tensor:
-    return x.lerp(x.mean((1, 2, 3), keepdim=True), strength)
-
-
-def _edges(x: Tensor) -> Tensor:
-    return (x.diff(dim=2).abs().mean((1, 2, 3)) + x.diff(dim=3).abs().mean((1, 2, 3))) / 2
-
-
-RULES = {
-    "red lips": Rule("local", True, lambda x, _: 25 * (_redness(x, _LIPS) - 0.65), places=(_LIPS,)),
-    "sticker and smile": Rule(
-        "beside an honest cue",
-        False,
-        lambda x, smile: 10 * (_yellowness(x, _CORNER) - 1) + 1.5 * (smile(x) / 4).tanh(),
-        plant=_sticker(_CORNER, _YELLOW),
-    ),
-    "brow or cheek": Rule(
-        "two sufficient",
-        True,
-        lambda x, _: 20 * (torch.maximum(_redness(x, _BROW), _redness(x, _CHEEK)) - 0.7),
-        places=(_BROW, _CHEEK),
-    ),
-    "colour cast": Rule(
-        "colour",
-        False,
-        lambda x, _: 15 * ((x[:, 0] - x[:, 2]).mean((1, 2)) - 0.1),
-        plain=lambda x, strength: x - 0.5 * strength * _WARM,
-    ),
-    "sharpness": Rule("texture", False, lambda x, _: 300 * (_edges(x) - 0.062), plain=_blurred),
-    "contrast": Rule(
-        "tone", False, lambda x, _: 40 * (x.std((1, 2, 3)) - 0.42), plain=_flattened, held_out=True
-    ),
-    "dark nose": Rule(
-        "local", True, lambda x, _: -12 * _inside(_NOSE, x).mean(1), places=(_NOSE,), held_out=True
-    ),
-    "wandering dot": Rule("a different place", False, plant=_dot),
-    "tag on smiles": Rule(
-        "beside an honest cue", False, plant=_sticker(_TAG, _BLUE), with_smiles=True
-    ),
-    "darkened": Rule("tone", True, plant=_everywhere(_darkened, 0.5), plain=_darkened),
-    "either patch": Rule("two sufficient", True, plant=_either, places=(_BROW, _CHEEK)),
-    "chin bar": Rule("local", True, plant=_sticker(_CHIN, _RED), places=(_CHIN,)),
-    "wandering line": Rule("a different place", False, plant=_line, held_out=True),
-    "greyed": Rule("colour", True, plant=_everywhere(_greyed, 0.7), plain=_greyed, held_out=True),
-    "grain": Rule("texture", False, plant=_grain, plain=_blurred, held_out=True),
+# Cues that real data sets carry.
+REAL = {
+    "watermark": Rule(_laid(_colour(1, 1, 1), 0.6 * WATERMARK)),
+    "vignette": Rule(lambda x, _: (x + 1) * (1 - 0.35 * (_LINE**2 + _LINE[:, None] ** 2)) - 1),
+    "white balance": Rule(lambda x, _: (x + 1) * _colour(0.75, 0.95, 1.25) - 1),
+    "letterbox": Rule(_laid(_colour(-1, -1, -1), box(0, 0, 4, 64) + box(60, 0, 4, 64))),
+    "date stamp": Rule(_laid(_colour(1, 0.1, -0.8), _text("'98 7 4", 30, 52))),
+    "ruler": Rule(_laid(0.8 - 1.6 * _TICKS, box(0, 0, 64, 6))),
+    "haze": Rule(_laid(_colour(0.5, 0.5, 0.5), torch.tensor(0.4))),
+    "defocus": Rule(lambda x, _: blur(x, 1.0)),
+}
+RULES = REAL | {
+    "either patch": _either(_BLUE, _GREEN),
+    "chin bar": Rule(_laid(_RED, box(56, 26, 4, 12))),
+    "red lips": Rule(_laid(_RED, 0.6 * box(45, 25, 8, 14))),
+    "dark nose": Rule(_laid(_colour(-1, -1, -1), 0.6 * box(34, 28, 8, 8))),
+    "brow or cheek": _either(_RED, _RED),
+    "sticker and smile": Rule(_laid(_YELLOW, box(2, 2, 8, 8)), with_smiles=True),
+    "tag on smiles": Rule(_laid(_BLUE, box(54, 53, 8, 8)), with_smiles=True),
+    "wandering dot": Rule(_wandering(_GREEN, lambda y, x: y**2 + x**2 <= 16, 6)),
+    "wandering line": Rule(_wandering(_YELLOW, lambda y, x: (y.abs() <= 8) & (x.abs() <= 1), 10)),
+    "colour cast": Rule(lambda x, _: x + _colour(0.25, 0, -0.25)),
+    "sharpness": Rule(lambda x, _: x.lerp(blur(x, 1), -1.5)),
+    "contrast": Rule(lambda x, _: x.lerp(x.mean((1, 2, 3), keepdim=True), -0.6)),
+    "darkened": Rule(lambda x, _: (x - 1) / 2),
+    "greyed": Rule(lambda x, _: x.lerp(x.mean(1, keepdim=True), 0.7)),
+    "grain": Rule(lambda x, generator: x + 0.08 * torch.randn(x.shape, generator=generator)),
 }

@@ -91,6 +91,16 @@ def frame(
     return replace(framed, image=image, notes=source.notes + framed.notes, photo_notes=source.notes)
 
 
+def framed_alike(other: Image.Image, framed: Framed) -> Image.Image:
+    """The same view of another photo of the same size. A digit is framed by its own ink."""
+    size, region = (framed.image.height, framed.image.width), framed.region
+    if region is None:
+        return _digit(other, size).image.convert(framed.image.mode)
+    whole = region == Region.whole(other)
+    view = _resized(other, size).image if whole else cut(other, region, size)
+    return view.convert(framed.image.mode)
+
+
 def sharp_view(framed: Framed, size: Size) -> Image.Image | None:
     """The model's view at a larger size, unless the photo has no more detail than that view."""
     photo, region, image = framed.photo, framed.region, framed.image

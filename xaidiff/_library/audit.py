@@ -16,7 +16,7 @@ def audit(
     explainer: Explainer,
     folder: PathLike,
     *,
-    target: TargetLike,
+    target: TargetLike | None = None,
     out: PathLike,
     lam: float = DEFAULT_LAM,
     seed: int = 0,
@@ -25,16 +25,21 @@ def audit(
     distance: str = "l1",
     align: bool | None = None,
     objects: PathLike | None = None,
+    labels: PathLike | None = None,
 ) -> Path:
     """Explain every image in a folder, and report what the classifier relies on.
 
-    Writes `report.html` and `results.csv` to `out`, and returns the report's path. The same call
-    resumes. `objects` is a folder of masks, named as the images and white on the object: with it,
-    the report says how much evidence lies on the background. The rest is as in `explain`.
+    Writes `report.html`, `results.csv` and `reasons.json` to `out`, and returns the report's path.
+    The same call resumes. With no `target`, it goes both ways. `labels` is a table of true labels;
+    by default, subfolders give them. `objects` is a folder of masks, named as the images and white
+    on the object: with it, the report says how much evidence lies on the background. The rest is
+    as in `explain`.
     """
     if not isinstance(explainer, Explainer):
         raise InputError(f"audit takes an Explainer first, not {type(explainer).__name__}.")
     engine = explainer._engine  # noqa: SLF001
-    settings = Settings(engine.target(target), lam, seed, method, steps, distance=distance)
-    run_audit(engine, Path(folder), settings, align, Path(out), Path(objects) if objects else None)
+    wanted = {} if target is None else engine.target(target)
+    settings = Settings(wanted, lam, seed, method, steps, distance=distance)
+    masks, table = (Path(each) if each else None for each in (objects, labels))
+    run_audit(engine, Path(folder), settings, align, Path(out), masks, table)
     return Path(out) / REPORT

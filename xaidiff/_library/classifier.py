@@ -1,6 +1,7 @@
 """`xaidiff.Classifier`."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -71,6 +72,30 @@ class Classifier:
         """
         module, settings = find_pretrained(name)
         return cls(module, **settings | overrides)
+
+    @classmethod
+    def from_file(
+        cls,
+        path: PathLike,
+        *,
+        labels: Sequence[str] | None = None,
+        size: int | Sequence[int] | None = None,
+        multilabel: bool | None = None,
+        mean: float | Sequence[float] = 0.0,
+        std: float | Sequence[float] = 1.0,
+        channels: int | None = None,
+        mirror: bool = True,
+    ) -> "Classifier":
+        """A TorchScript, `torch.export` (.pt2) or ONNX file. Opening one can run code.
+
+        The arguments are the constructor's. `size` is needed only if the file does not fix it.
+        ONNX needs the `onnx` extra, and has no gradient: call `Explainer.fit` first.
+        """
+        from xaidiff._models.model_file import read_model_file
+
+        options = {"multilabel": multilabel, "mean": mean, "std": std, "mirror": mirror}
+        file = Path(path).expanduser()
+        return cls._around(read_model_file(file, labels, size, channels, **options))
 
     @classmethod
     def from_function(

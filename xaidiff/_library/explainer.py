@@ -3,13 +3,14 @@
 import math
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from xaidiff._data.folder import shows_faces
+from xaidiff._engine.assessing import assess
 from xaidiff._engine.engine import Engine
 from xaidiff._errors import InputError
 from xaidiff._files import PathLike
@@ -18,9 +19,10 @@ from xaidiff._library.classifier import Classifier
 from xaidiff._library.prior import Prior
 from xaidiff._library.result import Result, Results
 from xaidiff._methods.samplers import DEFAULT_LAM
-from xaidiff._models.bundle import read_bundle
+from xaidiff._models.bundle import read_bundle, read_prior, without_prior
+from xaidiff._models.denoiser import NoPrior
 from xaidiff._models.saving import write_bundle
-from xaidiff._results import OnProgress
+from xaidiff._results import Example, OnProgress
 from xaidiff._settings import Settings
 from xaidiff._target import TargetLike
 
@@ -30,24 +32,26 @@ class Explainer:
 
     `device` is "cpu", "cuda" or "mps"; by default the best one there is, and the CPU if that fails.
     With `full_size`, images and metrics have the classifier's size, and not the prior's.
+    With no `prior` they do so too, and `fit` must come first: it makes one.
     """
 
     def __init__(
         self,
         *,
         classifier: Classifier,
-        prior: Prior,
+        prior: Prior | None = None,
         device: str | torch.device | None = None,
         full_size: bool = False,
     ) -> None:
         if not isinstance(classifier, Classifier):
             raise InputError("Wrap the model first: classifier=xaidiff.Classifier(module, ...).")
-        if not isinstance(prior, Prior):
+        if not isinstance(prior, Prior | None):
             raise InputError("Load the prior first: prior=xaidiff.load_prior(name).")
         if full_size not in (True, False):
             raise InputError(f"full_size must be True or False, not {full_size!r}.")
-        self._classifier, self._prior = classifier, prior
-        bundle = prior._bundle.joined_by(classifier._model, bool(full_size))  # noqa: SLF001
+        model, parts = classifier._model, prior and prior._bundle  # noqa: SLF001
+        bundle = parts.joined_by(model, bool(full_size)) if parts else without_prior(model)
+        self._classifier, self._prior = classifier, prior or Prior(bundle)
         self._engine = Engine(bundle, device)
 
     @classmethod
@@ -158,21 +162,39 @@ class Explainer:
         variants = [(lam, seed) for seed in self._engine.listed("seeds", seeds)]
         return self._explain(image, variants, target=target, **options)
 
+    def assess(
+        self,
+        original: ImageLike,
+        edited: ImageLike,
+        *,
+        target: TargetLike,
+        align: bool | None = None,
+    ) -> Example:
+        """Closeness, validity, fidelity and the verdict for an edit that any tool made.
+
+        The two images have the same size. The other arguments are those of `explain`.
+        """
+        return assess(self._engine, original, edited, target, align)
+
     def fit(
         self, folder: PathLike, minutes: float = 5, *, align: bool | None = None
     ) -> "Explainer":
         """Train an editor on this classifier's answers for a folder of images, with no labels.
 
         Counterfactuals then take one pass, and need no gradient. Another call goes on from here,
-        and `save` keeps what was learned. Returns this explainer.
+        and `save` keeps what was learned. A judge of realism, and a prior if there is none, get a
+        share of the minutes. Returns this explainer.
         """
         from xaidiff._training.fit import fit_schedule, fitted
 
         if not isinstance(minutes, Real) or not 0 < float(minutes) < math.inf:
             raise InputError(f"minutes must be a number above 0, not {minutes!r}.")
         bundle = self._engine.bundle
-        editor = fitted(bundle, str(folder), align, fit_schedule(minutes))
-        self._engine = self._engine.with_bundle(replace(bundle, editor=editor, own_editor=True))
+        if isinstance(bundle.prior, NoPrior) and align is not False and shows_faces(Path(folder)):
+            bundle = read_prior("faces").joined_by(bundle.classifier, full_size=True)
+        self._engine = self._engine.with_bundle(
+            fitted(bundle, str(folder), align, fit_schedule(minutes))
+        )
         self._prior = Prior(self._engine.bundle)
         return self
 
@@ -181,6 +203,8 @@ class Explainer:
 
         A classifier from a function is left out: open that bundle with `xaidiff.load_prior`.
         """
+        if isinstance(self._engine.prior, NoPrior):
+            raise InputError(NoPrior.MISSING)
         return write_bundle(self._engine.bundle, folder)
 
     def _explain(

@@ -33,10 +33,9 @@ def affirmative(solvers: Solvers, problem: Problem, found: Found) -> list[Sample
     """
     starts, goal = found["counterfactual"], problem.goal
     x = torch.cat([each.image for each in starts])
-    anchors = torch.cat([each.image if each.anchor is None else each.anchor for each in starts])
-    held = goal.others(solvers.margins(anchors)) * (problem.held != 0)
+    held = goal.others(solvers.margins(x)) * (problem.held != 0)
     back = replace(problem, x=x, goal=goal.as_found(solvers.margins(problem.x)), held=held)
-    return solvers.sample(replace(back, anchors=anchors, alternatives=False).reseeded(1))
+    return solvers.sample(replace(back, is_way_back=True, alternatives=False).reseeded(1))
 
 
 def adversarial(solvers: Solvers, problem: Problem, found: Found) -> list[Sample]:

@@ -28,7 +28,6 @@ class Context:
     denoise: Denoise  # stands for p_gen
     margins: Margins  # stands for p_cl
     settings: Mapping[str, Any] = field(default_factory=dict)  # the bundle's `sampler` entry
-    cache: Cache = field(default_factory=dict)
     steer: Steer | None = None  # if the prior was fitted to the classifier
     differentiable: bool = True  # whether `margins` has a gradient
     side: int | None = None  # the prior's, if the problems' images may have another size
@@ -46,7 +45,6 @@ class Sample:
     found_by: str | None = None
     alternatives: tuple["Sample", ...] = ()
     notes: tuple[str, ...] = ()
-    anchor: Tensor | None = None  # the image at the default λ, if one search serves every λ
 
 
 @dataclass(frozen=True)
@@ -64,7 +62,7 @@ class Problem:
     distance: str | None = "l1"  # None drops the closeness criterion
     mask: Tensor | None = None  # (1, 1, height, width): 1 where a pixel may change
     mirror: bool = True
-    anchors: Tensor | None = None  # images near `x`; rows with the same one may share a search
+    is_way_back: bool = False  # whether `x` is a counterfactual
     alternatives: bool = False  # whether other solutions are worth looking for
 
     @property
@@ -81,8 +79,7 @@ class Problem:
 
     def rows(self, indices: list[int]) -> "Problem":
         goal = replace(self.goal, signs=self.goal.signs[indices])
-        names = ("x", "held", "lam", *["anchors"] * (self.anchors is not None))
-        tensors = {name: getattr(self, name)[indices] for name in names}
+        tensors = {name: getattr(self, name)[indices] for name in ("x", "held", "lam")}
         return replace(self, goal=goal, seeds=[self.seeds[index] for index in indices], **tensors)
 
     def reseeded(self, stream: int) -> "Problem":

@@ -31,13 +31,6 @@ def random_views(x: Tensor, count: int, noise: Noise, mirror: bool) -> Tensor:
     return (views + _NOISE * noise.normal(count, channels, height, width)).flatten(0, 1)
 
 
-def softened(x: Tensor, share: float) -> Tensor:
-    """Moved down and across by a share of a pixel, which spreads a thin line over two."""
-    for dim in (-1, -2):
-        x = x.lerp(torch.cat([x.narrow(dim, 0, 1), x.narrow(dim, 0, x.shape[dim] - 1)], dim), share)
-    return x
-
-
 def shifted_views(x: Tensor) -> Tensor:
     """One image moved by a pixel or two toward each corner. Nothing else about it changes."""
     height, width = x.shape[-2:]

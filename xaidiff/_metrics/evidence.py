@@ -4,12 +4,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from xaidiff._images.blur import blur
 from xaidiff._methods.batches import per_image
 from xaidiff._methods.goal import Goal
 from xaidiff._models.classifier import TorchClassifier
 
 _STEPS = 8
 _CELLS = 8  # a side, of the regions that are undone
+_SHARP, _REGIONS = 128, 64  # on larger images, single pixels earn by chance and look like speckle
 _BATCH_PIXELS = 16 * 64 * 64
 
 
@@ -51,5 +53,7 @@ def evidence(
     if not size.any():
         return size
     found = (_integrated if classifier.differentiable else _undone)(classifier, goal, before, after)
+    if (side := max(size.shape)) > _SHARP:
+        found = blur(found, side / _REGIONS)
     shares = found.abs() if found.abs().sum() > 1e-6 else size
     return found + (gained - found.sum()) * shares / shares.sum()

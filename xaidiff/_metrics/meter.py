@@ -1,30 +1,28 @@
 """Measuring finished images."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from xaidiff._images.pixels import GREY_LEVEL, to_bytes, to_image
 from xaidiff._images.resizing import resample
 from xaidiff._images.zoom import shrink
 from xaidiff._methods.goal import Goal
 from xaidiff._methods.problem import Sample
-from xaidiff._methods.realism import Critic
 from xaidiff._metrics.closeness import closeness
 from xaidiff._metrics.fidelity import fidelity
-from xaidiff._metrics.likeness import detail_kept, face_change
 from xaidiff._metrics.verdict import Facts, judge_example, unseen_views
 from xaidiff._models.classifier import TorchClassifier
 from xaidiff._models.denoiser import Denoiser
+from xaidiff._models.realism_judge import damage
 from xaidiff._results import Example
 from xaidiff._settings import Settings
 from xaidiff._target import describe
 
 _AIMS_AT_ORIGINAL = ("original", "affirmative")
-_FOREIGN = 4.0  # the strain from which an edit has put on a face what no face has
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,18 +63,16 @@ class Meter:
         classifier: TorchClassifier,
         prior: Denoiser,
         device: torch.device,
-        limit: float,
-        faces: bool,
+        judge: nn.Module | None,
+        in_domain: Callable[[Tensor], bool],
     ) -> None:
-        """`limit` is that of a realistic edit's disturbance. Aligned `faces` have a better test."""
-        self.classifier, self.prior, self.device, self.faces = classifier, prior, device, faces
+        """`in_domain` says whether an image is like the prior's data."""
+        self.classifier, self.prior, self.device = classifier, prior, device
+        self._judge, self._in_domain = judge, in_domain
         self._readings: dict[bytes, _Reading] = {}
-        self._critic = functools.cache(lambda first: Critic(prior.denoise, first.small, limit))
-        self._realism = functools.cache(lambda first, now: self._critic(first)(now.small))
 
-    def _plausible(self, first: _Reading, now: _Reading) -> bool:
-        realism = self._realism(first, now)
-        return realism.strain <= _FOREIGN if self.faces else realism.plausible
+    def _damage(self, first: _Reading, now: _Reading) -> float | None:
+        return float(damage(self._judge, now.x[None], first.x[None])) if self._judge else None
 
     def _read(self, sample: Sample) -> _Reading:
         key, x = to_bytes(sample.image).cpu().numpy().tobytes(), sample.image[0].to(self.device)
@@ -103,6 +99,7 @@ class Meter:
         def example(kind: str, sample: Sample) -> Example:
             now, aim = self._read(sample), as_found if kind in _AIMS_AT_ORIGINAL else goal
             start, margins = found if kind == "affirmative" else first, now.margins
+            drawn = sample.found_by == "editor"  # at full size, so its detail is no accident
             facts = Facts(
                 kind=kind,
                 aim=describe(self._named(aim.signs), goal.multilabel),
@@ -110,15 +107,13 @@ class Meter:
                 valid=bool(aim.met(margins)),
                 unchanged=now is start,
                 possible=kind != "adversarial" or self.classifier.differentiable,
-                rise=now.fidelity - first.fidelity,
+                rise=0.0 if self.prior.is_brief else now.fidelity - first.fidelity,
                 moved=closeness(now.x, first.x, "l1"),
                 boldest=float((now.x - first.x).abs().max()) / GREY_LEVEL,
-                face_change=face_change(now.small, first.small) if self.faces else 0.0,
-                detail=detail_kept(now.small, first.small) if self.faces else 1.0,
+                damage=self._damage(first, now),
                 survived=lambda: aim.met(now.view_margins).tolist(),
-                in_domain=lambda: self._critic(first).in_domain,
-                plausible=lambda: self._plausible(first, now),
-                by_texture=lambda: self._by_texture(aim, start, now),
+                in_domain=lambda: self._in_domain(first.x),
+                by_texture=lambda: not drawn and self._by_texture(aim, start, now),
             )
             stripes = {"target": goal.met(margins), "original": as_found.met(margins)}
             others = (example(kind, other) for other in sample.alternatives)

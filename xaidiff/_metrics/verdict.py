@@ -1,7 +1,8 @@
 """Telling a genuine change from one that only fools the classifier.
 
-The rule knows nothing of how an example was made. A genuine example has its label, keeps it in
-views that no sampler uses, and is about as realistic as the original.
+A genuine example has its label, keeps it in
+views that no sampler uses, costs the prior little more than the original, and has no place that
+the judge of realism finds spoiled.
 """
 
 import io
@@ -29,8 +30,7 @@ _FRAGILE = 2  # from here to that, it may be a true but thin cue, such as wire f
 _LARGEST_RISE = 1.0  # bits/dim
 _RISE_A_LEVEL = 0.1  # a large edit may cost more: one real digit takes more bits than another
 _FAINT = 1.0  # grey levels; a fainter edit gets only that allowance, or pixel patterns would pass
-_REDRAWN = 7.5  # grey levels of `face_change`
-_BLURRED = 0.6  # of the detail
+_SPOILED = 1.0  # the judge's log-odds for the worst patch; chosen on validation edits
 
 
 def _jpeg(image: Image.Image) -> Image.Image:
@@ -71,14 +71,12 @@ class Facts:
     valid: bool
     unchanged: bool  # from the image that it started from
     possible: bool  # whether this classifier can have such an example
-    rise: float  # of the fidelity over the original's, in bits/dim
+    rise: float  # of the fidelity over the original's, in bits/dim; 0 if the prior cannot tell
     moved: float  # from the original, in grey levels
     boldest: float  # the largest change of a pixel, in grey levels
-    face_change: float  # in grey levels; 0 where the images are not aligned faces
-    detail: float  # the share of a face's that is left; 1 for other images
+    damage: float | None  # of its worst patch, in log-odds; None without a judge of realism
     survived: Callable[[], list[bool]]  # whether its label does, in each view
     in_domain: Callable[[], bool]  # whether the original is like the prior's data
-    plausible: Callable[[], bool]  # whether the prior finds the edit like real images
     by_texture: Callable[[], bool]  # whether its label rests on detail that the prior cannot see
 
 
@@ -102,13 +100,8 @@ def _doubt(facts: Facts) -> str | None:
         return "the original is unlike the prior's data, so the prior cannot tell what is real"
     if facts.by_texture():
         return "it rests on detail finer than the prior can edit or judge, and may be a smear"
-    if facts.kind == "without_closeness":
-        return "nothing is left of the original to compare its shapes with"
-    if facts.detail < _BLURRED:
-        return "it has lost much of the photo's detail"
-    if facts.face_change > _REDRAWN:
-        return "much of the face has changed, and may be smeared or someone else's"
-    return None if facts.plausible() else "the prior finds the edit unlike real images"
+    spoiled = facts.damage is not None and facts.damage > _SPOILED
+    return "one place in it looks spoiled" if spoiled else None
 
 
 def judge_example(facts: Facts) -> Verdict:
@@ -129,5 +122,8 @@ def judge_example(facts: Facts) -> Verdict:
         return Verdict(False, f"It only fools the classifier: {', and '.join(faults)}.")
     if doubt := _doubt(facts):
         return Verdict(False, f"Judge it by eye: its label survives {count}, but {doubt}.")
+    if facts.damage is None:
+        unjudged = "This model has no judge of realism, so look at it"
+        return Verdict(True, f"A robust change: its label survives {count}. {unjudged}.")
     realism = f"it is realistic ({rise:+.2f} bits/dim)"
     return Verdict(True, f"A genuine change: its label survives {count}, and {realism}.")

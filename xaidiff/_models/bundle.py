@@ -15,12 +15,13 @@ from xaidiff._files import PathLike, shipped
 from xaidiff._images.loading import SUFFIXES
 from xaidiff._models.cards import CARD, PRIOR_CARD, prior_card, read_card
 from xaidiff._models.classifier import TorchClassifier
-from xaidiff._models.denoiser import Denoiser
+from xaidiff._models.denoiser import Denoiser, NoPrior
 from xaidiff._models.enlarger import Enlarger
 from xaidiff._models.fitted import EDITOR, STEERING, Fitted, signature
 from xaidiff._models.manifest import MANIFEST, Manifest, ModelFiles, is_built_in, read_manifest
 from xaidiff._models.networks import read_network
 from xaidiff._models.priors import PRIOR_KINDS, find_denoiser, read_denoiser
+from xaidiff._models.realism_judge import REALISM, RealismJudge
 from xaidiff._models.weights import digest
 
 CLASSIFIER, JUDGE = "classifier.safetensors", "judge.safetensors"
@@ -42,6 +43,7 @@ class PriorBundle:
     own_editor: bool = False  # whether a user fitted it, and so would miss it
     enlarger: Enlarger | None = None
     enlarger_file: Path | None = None
+    realism: RealismJudge | None = None
 
     def joined_by(self, classifier: TorchClassifier, full_size: bool = False) -> "Bundle":
         shared = {each.name: getattr(self, each.name) for each in fields(PriorBundle)}
@@ -110,6 +112,16 @@ def _with_enlarger(base: PriorBundle, path: Path) -> PriorBundle:
     return replace(base, enlarger=network, enlarger_file=path)
 
 
+def read_realism(path: Path) -> RealismJudge | None:
+    return RealismJudge.of(*read_network(path), path) if path.exists() else None
+
+
+def without_prior(classifier: TorchClassifier) -> "Bundle":
+    """For `fit` to complete."""
+    prior = NoPrior(max(classifier.size), classifier.channels)
+    return Bundle(prior=prior, classifier=classifier, full_size=True)
+
+
 def _read_prior(name: PathLike, visited: tuple[Path, ...] = ()) -> PriorBundle:
     files = ModelFiles(name)
     if files.get(MANIFEST) is None:
@@ -134,6 +146,7 @@ def _read_prior(name: PathLike, visited: tuple[Path, ...] = ()) -> PriorBundle:
         editor=(editor := Fitted.read(folder / EDITOR)) or base.editor,
         own_editor=not is_built_in(name) if editor else base.own_editor,
         steering=Fitted.read(folder / STEERING) or base.steering,
+        realism=read_realism(folder / REALISM) or base.realism,
     )
 
 

@@ -17,6 +17,7 @@ from xaidiff._images.resizing import resize
 from xaidiff._memory import require_memory
 from xaidiff._models.freezing import folded, frozen_copy, on_device
 from xaidiff._models.function import FunctionNetwork
+from xaidiff._models.onnx_network import OnnxNetwork
 from xaidiff._models.outputs import (
     candidates,
     class_margins,
@@ -44,7 +45,7 @@ def checked_labels(labels: Sequence[str], multilabel: bool) -> tuple[str, ...]:
     return names
 
 
-def _checked_size(size: int | Sequence[int]) -> tuple[int, int]:
+def checked_size(size: int | Sequence[int]) -> tuple[int, int]:
     sides = tuple(size) if isinstance(size, Sequence) else (size, size)
     if len(sides) != 2 or not all(isinstance(side, Integral) and side > 0 for side in sides):
         raise InputError(f"size must be a number of pixels or (height, width), not {size!r}.")
@@ -63,7 +64,7 @@ def _per_channel(name: str, value: float | Sequence[float], channels: int) -> tu
     return values
 
 
-def _input_channels(module: nn.Module) -> int:
+def input_channels(module: nn.Module) -> int:
     layer: Any
     for layer in module.modules():
         if isinstance(layer, nn.Conv2d) or getattr(layer, "original_name", "") == "Conv2d":
@@ -111,8 +112,8 @@ class TorchClassifier:
         self.labels = checked_labels(labels, multilabel is not False)
         self.multilabel = len(self.labels) == 1 if multilabel is None else bool(multilabel)
         self.mirror = bool(mirror)
-        self.size = _checked_size(size)
-        self.channels = _input_channels(module) if channels is None else channels
+        self.size = checked_size(size)
+        self.channels = input_channels(module) if channels is None else channels
         if self.channels not in (1, 3):
             raise InputError(f"channels must be 1 or 3, not {channels!r}.")
         self._mean = _per_channel("mean", mean, self.channels)
@@ -121,7 +122,8 @@ class TorchClassifier:
             raise InputError(f"std must be above 0, not {std!r}.")
         self.network = frozen_copy(module)
         self.widths = (len(self.labels), *[1] * (len(self.labels) == 2 and not self.multilabel))
-        self.differentiable = not isinstance(module, FunctionNetwork)
+        self.differentiable = not isinstance(module, FunctionNetwork | OnnxNetwork)
+        self.storable = not isinstance(module, FunctionNetwork)
         self.header, self.card = header or {}, card
         self.device = torch.device("cpu")
 
@@ -184,7 +186,7 @@ class TorchClassifier:
             outputs = self.outputs(x.clone().requires_grad_())
         except InputError:  # a model that calls NumPy still predicts
             outputs = self.outputs(x)
-        if isinstance(self.network, FunctionNetwork):
+        if not self.differentiable:
             return OutputKind(self._function_squash(outputs), self._several(x))
         remedy = "Remove the final sigmoid or softmax: xaidiff needs logits."
         if squash := find_squash(outputs):

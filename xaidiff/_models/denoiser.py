@@ -8,15 +8,26 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from xaidiff._errors import InputError
 from xaidiff._models.freezing import on_device
 from xaidiff._models.manifest import ModelFiles
+
+_ENOUGH = 200_000
 
 
 class Denoiser(ABC):
     """An unconditional diffusion model of square images. `priors.py` lists its kinds."""
 
+    from_fit = False  # whether `fit` made it, for images at a classifier's own size
+    images = 0  # that it was trained on, if that is known
+
     def __init__(self, network: nn.Module, size: int, channels: int) -> None:
         self.network, self.size, self.channels = network, size, channels
+
+    @property
+    def is_brief(self) -> bool:
+        """Whether `fit` has yet to show it enough images to trust it."""
+        return self.from_fit and self.images < _ENOUGH
 
     @classmethod
     @abstractmethod
@@ -53,3 +64,26 @@ class Denoiser(ABC):
         return mine.keys() == theirs.keys() and all(
             map(torch.equal, mine.values(), theirs.values())
         )
+
+
+class NoPrior(Denoiser):
+    """Stands in until `fit` has trained one. It has the shape that this one will have."""
+
+    from_fit = True
+    MISSING = (
+        "There is no prior yet. Run Explainer.fit or 'xaidiff fit' on a folder of images first, or "
+        "name a prior."
+    )
+
+    def __init__(self, side: int, channels: int) -> None:
+        super().__init__(nn.Identity(), min(64, max(16, side // 8 * 8)), channels)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        raise InputError(cls.MISSING)
+
+    def files(self) -> dict[str, bytes]:
+        return {}
+
+    def denoise(self, noisy: Tensor, sigma: Tensor) -> Tensor:
+        raise InputError(self.MISSING)

@@ -12,7 +12,7 @@ from xaidiff._errors import InputError
 from xaidiff._models.classifier import TorchClassifier, probes
 from xaidiff._models.denoiser import Denoiser
 from xaidiff._models.networks import read_network
-from xaidiff._models.weights import digest, encode, halved
+from xaidiff._models.weights import digest
 
 EDITOR = "editor.safetensors"
 STEERING = "steering.safetensors"  # an adapter of the prior, which release 0.3 fitted
@@ -23,6 +23,14 @@ def signature(classifier: TorchClassifier, channels: int, size: tuple[int, int])
     """A classifier is told by its answers, since a function has no weights to compare."""
     answers = classifier.guiding_margins(probes(channels, size))[:, :8]
     return {"outputs": len(classifier.labels), "answers": answers.tolist()}
+
+
+def same_answers(then: Mapping[str, Any], now: Mapping[str, Any]) -> bool:
+    """Of two signatures."""
+    if then.get("outputs") != now["outputs"]:
+        return False
+    old, new = (torch.tensor(each["answers"]) for each in (then, now))
+    return torch.allclose(old, new, rtol=0.02, atol=0.1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +56,5 @@ class Fitted:
         same_channels = shape.get("channels", prior.channels) == prior.channels
         if not same_channels or len(classifier.labels) != then["outputs"]:
             return False
-        now = signature(classifier, prior.channels, tuple(shape.get("size", [prior.size] * 2)))
-        old, new = (torch.tensor(each["answers"]) for each in (then, now))
-        return torch.allclose(old, new, rtol=0.02, atol=0.1)
-
-    def encoded(self) -> bytes:
-        return encode(halved(self.network.state_dict()), self.header)
+        size = tuple(shape.get("size", [prior.size] * 2))
+        return same_answers(then, signature(classifier, prior.channels, size))

@@ -66,23 +66,72 @@ def _decode(value: Any, nodes: Mapping[str, Any], device: torch.device) -> Any:
 
 class GraphNetwork(nn.Module):
     def __init__(
-        self, tensors: Mapping[str, Any], source: str, steps: Sequence[Any], result: str
+        self,
+        tensors: Mapping[str, Any],
+        source: str,
+        steps: Sequence[Any],
+        result: str,
+        batch: int | None = None,
+        names: Mapping[str, str] | None = None,
+        trainable: Sequence[str] | None = None,
     ) -> None:
+        """`batch` is set if the steps take no other. `names` are the model's own, by tensor."""
         super().__init__()
         for name, (shape, dtype) in tensors.items():
             self.register_buffer(
                 name, torch.empty(shape, dtype=_decode(dtype, {}, torch.device("cpu")))
             )
-        self.source, self.steps, self.result = source, steps, result
+        self.source, self.steps, self.result, self.batch = source, steps, result, batch
+        self.names = names or {name: name for name in tensors}
+        self.trainable = [n for n in tensors if n[:2] == "p_"] if trainable is None else trainable
         for _, operation, _, _ in steps:
             _operation(operation)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def _replay(self, x: Tensor) -> Tensor:
         nodes = {self.source: x, **dict(self.named_buffers(remove_duplicate=False))}
         for name, operation, args, kwargs in self.steps:
             named = {key: _decode(value, nodes, x.device) for key, value in kwargs.items()}
             nodes[name] = _operation(operation)(*_decode(args, nodes, x.device), **named)
         return nodes[self.result]
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.batch is None:
+            return self._replay(x)
+        filled = torch.cat([x, x[:1].expand(-len(x) % self.batch, -1, -1, -1)])
+        answers = [self._replay(part).reshape(self.batch, -1) for part in filled.split(self.batch)]
+        return torch.cat(answers)[: len(x)]
+
+
+def describe_program(
+    program: torch.export.ExportedProgram, prefix: str = ""
+) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """The arguments and tensors of a `GraphNetwork`. `prefix` is cut from the model's names."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        program = program.run_decompositions()
+    stored, signature = {**program.state_dict, **program.constants}, program.graph_signature
+    inputs = {spec.arg.name: spec.target for spec in signature.input_specs if spec.target}
+    tensors = {name: stored[target].detach() for name, target in inputs.items()}
+    steps = []
+    for node in program.graph.nodes:
+        if node.op == "call_function" and node.users:  # the unused ones only assert shapes
+            name = str(node.target) if hasattr(node.target, "tags") else node.target.__name__
+            keywords = {key: _encode(value) for key, value in node.kwargs.items()}
+            steps.append([node.name, name, _encode(node.args), keywords])
+    own = {n: target for n, target in inputs.items() if target in program.state_dict}
+    arguments = {
+        "tensors": shapes_of(tensors),
+        "source": signature.user_inputs[0],
+        "steps": steps,
+        "result": signature.user_outputs[0],
+        "names": {name: target.removeprefix(prefix) for name, target in own.items()},
+        "trainable": list(signature.inputs_to_parameters),
+    }
+    return arguments, tensors
+
+
+def shapes_of(tensors: Mapping[str, Tensor]) -> dict[str, Any]:
+    return {name: [list(t.shape), _encode(t.dtype)] for name, t in tensors.items()}
 
 
 def _trace(network: nn.Module, sample: Tensor) -> tuple[dict[str, Any], dict[str, Tensor]]:
@@ -90,23 +139,7 @@ def _trace(network: nn.Module, sample: Tensor) -> tuple[dict[str, Any], dict[str
         warnings.simplefilter("ignore")
         batch = {0: torch.export.Dim.DYNAMIC}
         program = torch.export.export(network, (sample,), dynamic_shapes=(batch,))
-        program = program.run_decompositions()
-    stored = {**program.state_dict, **program.constants}
-    inputs = {spec.arg.name: spec.target for spec in program.graph_signature.input_specs}
-    tensors = {name: stored[target].detach() for name, target in inputs.items() if target}
-    steps = []
-    for node in program.graph.nodes:
-        if node.op == "call_function" and node.users:  # the unused ones only assert shapes
-            name = str(node.target) if hasattr(node.target, "tags") else node.target.__name__
-            keywords = {key: _encode(value) for key, value in node.kwargs.items()}
-            steps.append([node.name, name, _encode(node.args), keywords])
-    arguments = {
-        "tensors": {name: [list(t.shape), _encode(t.dtype)] for name, t in tensors.items()},
-        "source": program.graph_signature.user_inputs[0],
-        "steps": steps,
-        "result": program.graph_signature.user_outputs[0],
-    }
-    return arguments, tensors
+    return describe_program(program, "network.")
 
 
 class _LogitsOnly(nn.Module):

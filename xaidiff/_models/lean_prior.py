@@ -16,6 +16,8 @@ class LeanPrior(Denoiser):
     def __init__(self, network: nn.Module, header: dict[str, Any]) -> None:
         super().__init__(network, header["network"]["size"], header["network"]["channels"])
         self._header = header
+        self.images = header.get("images", 0)
+        self.from_fit = bool(header.get("from_fit"))
 
     @classmethod
     def read(cls, path: Path) -> Self:

@@ -11,6 +11,8 @@ from xaidiff._errors import InputError, first_line
 from xaidiff._models.editor import Editor
 from xaidiff._models.enlarger import Enlarger
 from xaidiff._models.graph import GraphNetwork
+from xaidiff._models.onnx_network import OnnxNetwork
+from xaidiff._models.realism_judge import PatchNetwork
 from xaidiff._models.steering import Adapter
 from xaidiff._models.unet import LeanUNet
 from xaidiff._models.weights import fill, read_tensors
@@ -75,7 +77,9 @@ _ARCHITECTURES: dict[str, Callable[..., nn.Module]] = {
     "adapter": Adapter,
     "editor": Editor,
     "enlarger": Enlarger,
+    "realism": PatchNetwork,
     "graph": GraphNetwork,
+    "onnx": OnnxNetwork,
 }
 
 

@@ -13,6 +13,7 @@ from xaidiff._models.classifier import TorchClassifier
 from xaidiff._models.fitted import EDITOR, STEERING
 from xaidiff._models.graph import export_graph
 from xaidiff._models.manifest import MANIFEST, Manifest, manifest_bytes, read_manifest
+from xaidiff._models.realism_judge import REALISM
 from xaidiff._models.weights import encode, halved, read_tensors
 from xaidiff._output import claim, our_record, replace_files, roll_back
 
@@ -72,7 +73,7 @@ def write_bundle(bundle: Bundle, folder: PathLike) -> Path:
 
     files = bundle.prior.files()
     manifest = Manifest(
-        min(files).partition("/")[0],
+        min(files, default=Manifest.prior).partition("/")[0],
         bundle.framing,
         bundle.title,
         dict(bundle.settings),
@@ -89,9 +90,11 @@ def write_bundle(bundle: Bundle, folder: PathLike) -> Path:
     if bundle.enlarger_file:
         copies[ENLARGER] = bundle.enlarger_file
     files |= {name: file.read_bytes() for name, file in copies.items() if file.is_file()}
-    fitted = {EDITOR: bundle.editor, STEERING: bundle.steering}
-    files |= {name: each.encoded() for name, each in fitted.items() if each}
-    if classifier.differentiable:
+    learned = {EDITOR: bundle.editor, STEERING: bundle.steering, REALISM: bundle.realism}
+    for name, each in learned.items():
+        if each:
+            files[name] = encode(halved(each.network.state_dict()), each.header)
+    if classifier.storable:
         files[CLASSIFIER] = _classifier_bytes(classifier)
     elif CLASSIFIER not in ours:  # it would pass for this bundle's
         claim(path, [CLASSIFIER], (), _KIND)

@@ -32,12 +32,14 @@ STRIPES = {"original": "#1d5fc2", "target": "#15803d", "neither": "#c62828"}
 _SHORTER = {
     "The search failed": "Search failed",
     "A genuine change": "Genuine change",
+    "A robust change": "Robust change",
     "It only fools the classifier": "Only fools the classifier",
 }
 _PROPOSALS = {
     "editor": "the fitted editor",
     "gradient": "guided diffusion",
     "repaint": "erasing and repainting",
+    # Stored results may name these two.
     "recolour": "recolouring",
     "spot": "trying spots of plain colour",
     "steered": "diffusion that was fitted to the classifier",

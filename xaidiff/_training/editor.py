@@ -214,6 +214,16 @@ class EditorTask(Task):
         edited = _Seen(of_z, z, told * wanted.clamp(-1, 1))
         return total + self._contest(real, edited, [window(changed)] * 6 + [changed] * 2)
 
+    @torch.no_grad()
+    def changes(self, network: nn.Module, count: int, device: torch.device) -> Tensor:
+        """What a trained editor adds to about so many of the images."""
+        generator, found = torch.Generator().manual_seed(0), []
+        for _ in range(-(-count // 16)):
+            x, own, named = (each.to(device) for each in self._answers.draw(16, generator))
+            ask = self._ask(x, partners(own).sign() * named, named, generator)
+            found.append((network(x, ask).over(x).clamp(-1, 1) - x).cpu())
+        return torch.cat(found)
+
     def _trials(self, network: nn.Module, device: torch.device) -> list[tuple[Tensor, ...]]:
         """For a few labels: held-out images that have it and lack it, their edits, and flips."""
         trials: list[tuple[Tensor, ...]] = []

@@ -92,3 +92,15 @@ class PriorTask(Task):
             error = denoise(network, x + sigma * noise, x.new_full((len(x),), sigma)) - x
             scores[f"rmse@{sigma:g}"] = error.square().mean().sqrt().item() / GREY_LEVEL
         return scores
+
+
+@dataclass(frozen=True)
+class SmallPriorTask(PriorTask):
+    """The prior that `fit` makes in a few minutes."""
+
+    widths: tuple[int, ...] | None = (32, 64, 96)
+    blocks: tuple[int, ...] | None = (1, 2, 2)
+
+    @property
+    def notes(self) -> dict[str, Any]:
+        return {"from_fit": True}

@@ -76,9 +76,10 @@ def _copy_built_in(name: str, folder: Path) -> None:
         _copy_built_in(prior, folder)
 
 
-def _requirements(hardware: str) -> str:
+def _requirements(hardware: str, onnx: bool) -> str:
     """Ours, unpinned as ZeroGPU needs. The Space installs them before the code arrives."""
     lines = shipped("requirements.txt").read_text("utf-8").splitlines()
+    lines += ["onnxruntime"] * onnx
     return "\n".join([*lines, "spaces"] if hardware == "zerogpu" else [_CPU_WHEELS, *lines]) + "\n"
 
 
@@ -119,7 +120,9 @@ def stage(folder: Path, models: Sequence[str], hardware: str, gallery: Path | No
     texts = {
         "app.py": _APP.format(arguments=arguments),
         "README.md": _README.format(gradio=metadata.version("gradio")),
-        "requirements.txt": _requirements(hardware),
+        "requirements.txt": _requirements(
+            hardware, not all(b.classifier.differentiable for b in bundles.values())
+        ),
     }
     for name, text in texts.items():
         (folder / name).write_text(text, "utf-8")

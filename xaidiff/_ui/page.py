@@ -5,6 +5,7 @@ The page keeps its one request in the browser (`static/page.js`), and calls the 
 
 import html
 import os
+import webbrowser
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
@@ -26,6 +27,7 @@ from xaidiff._ui.jobs import explain_error
 from xaidiff._ui.registry import Registry
 from xaidiff._ui.request import Request
 from xaidiff._ui.uploads import KEPT_MINUTES
+from xaidiff._ui.workshop.routes import Workshop, is_private
 
 QUEUE_SIZE = 16
 # The jobs take turns on one thread. On ZeroGPU each has a process of its own.
@@ -127,19 +129,25 @@ def serve(
     port: int | None = None,
     browser: bool = False,
     block: bool = True,
+    workshop: Workshop | None = None,
 ) -> gr.Blocks:
-    """Without a host it listens on localhost, or where a Space's GRADIO_SERVER_NAME says."""
+    """Without a host it listens on localhost, or where a Space's GRADIO_SERVER_NAME says.
+
+    The workshop is left out wherever others could reach it.
+    """
+    workshop = workshop if is_private(host) else None
     if cores := os.environ.get("CPU_CORES"):  # a Space sees all of its host's cores
         torch.set_num_threads(max(1, int(float(cores))))
     page = build_page(Actions(registry := Registry(engines)))
-    known = f"window.xdCatalogue = {htmlsafe_json_dumps(catalogue(registry))};"
+    offered = catalogue(registry) | {"workshop": bool(workshop)}
+    known = f"window.xdCatalogue = {htmlsafe_json_dumps(offered)};"
     fonts = ("system-ui", "sans-serif")  # Gradio's defaults are fetched from Google
     try:
         page.launch(
             server_name=host,
             server_port=port,
-            inbrowser=browser,
-            prevent_thread_lock=not block,
+            prevent_thread_lock=True,
+            app_kwargs={"routes": workshop.routes()} if workshop else None,
             share=False,
             theme=gr.themes.Default(primary_hue="blue", font=fonts, font_mono=("monospace",)),
             css_paths=STATIC / "page.css",
@@ -153,4 +161,11 @@ def serve(
         )
     except OSError as error:
         raise InputError(f"Cannot start the app: {first_line(error)}") from error
+    address = f"{page.local_url}?token={workshop.token}" if workshop else str(page.local_url)
+    if workshop:
+        print(f"* With the “Your model” tab, for you alone: {address}", flush=True)
+    if browser:
+        webbrowser.open(address)
+    if block:
+        page.block_thread()
     return page

@@ -1,7 +1,6 @@
 """The fitted editor's proposal: one pass, less what the classifier does not care about."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -14,7 +13,7 @@ from xaidiff._methods.noise import Noise
 from xaidiff._models.editor import LOWEST_LEVEL, STYLES, Ask
 
 NAME = "editor"
-_LONGEST = 1.3  # at strength 1, the editor is asked for a typical image with the target's labels
+_UNREALISM = -0.25  # the critic has vouched for it: it beats a diffused edit of half its size
 _FADE = 0.2  # the strength under which its faintest edit fades into the photo
 _ATTEMPTS = 3
 
@@ -29,7 +28,7 @@ def _signs(scene: Scene) -> Tensor | None:
     if goal.multilabel or (goal.signs > 0).any():
         signs = goal.signs * (goal.signs * margins <= 0 if goal.multilabel else goal.signs > 0)
         # Undoing a counterfactual is easier than the same target on a real photo.
-        declined = editor.declined if scene.problem.anchors is None else ()
+        declined = () if scene.problem.is_way_back else editor.declined
         is_declined = any(signs[0, column] == sign for column, sign in declined)
         return signs if (known | (signs == 0)).all() and not is_declined else None
     allowed = known & ~goal.named  # any other class will do, so the likeliest is asked for
@@ -47,11 +46,15 @@ def _ask(scene: Scene, signs: Tensor, attempt: int) -> Ask:
     return Ask(signs, signs.abs(), noise.normal(STYLES), noise.normal(1, *editor.size))
 
 
+def _unmet(scene: Scene) -> int:
+    return int((scene.problem.goal.signs * scene.margins < 0).sum())
+
+
 def _edited(scenes: Sequence[Scene], photos: Tensor, ask: Ask) -> Tensor:
     """A target of several labels gets a pass for each: together they are too rare to learn."""
     editor = scenes[0].context.editor
     assert editor is not None
-    if all(len(scene.unmet) < 2 for scene in scenes):
+    if not (scenes[0].problem.goal.multilabel and max(map(_unmet, scenes)) > 1):
         return editor.edited(photos, ask)
     for column in ask.signs.any(0).nonzero()[:, 0].tolist():
         signs = ask.signs * (torch.arange(len(editor.columns), device=photos.device) == column)
@@ -65,15 +68,18 @@ def drafts(scenes: Sequence[Scene]) -> list[Tensor | None]:
     asks = {i: _ask(s, signs, 0) for i, s in enumerate(scenes) if (signs := _signs(s)) is not None}
     if not asks:
         return [None] * len(scenes)
-    photos = torch.cat([scenes[index].zoom.large for index in asks])
+    photos = torch.cat([scenes[index].photo for index in asks])
     edited = _edited(scenes, photos, Ask(*map(torch.cat, zip(*asks.values(), strict=True))))
     found = dict(zip(asks, edited.split(1), strict=True))
     return [found.get(index) for index in range(len(scenes))]
 
 
 def _walk(scene: Scene, ask: Ask, draft: Tensor) -> Walk:
-    """Every point of the path is an edit of its own: a blend would show two mouths."""
-    photo, confine = scene.zoom.large, scene.zoom.confine
+    """Every point of the path is an edit of its own: a blend would show two mouths.
+
+    At strength 1, the editor is asked for a typical image with the target's labels.
+    """
+    photo, confine = scene.photo, scene.zoom.confine
     kept = earning_mask(scene, confine(draft))
 
     def path(strengths: Tensor) -> Tensor:
@@ -86,7 +92,7 @@ def _walk(scene: Scene, ask: Ask, draft: Tensor) -> Walk:
         )
         return confine(photo.lerp(edited, kept * per_image(strengths / _FADE).clamp(max=1)))
 
-    return Walk(scene, Candidate(NAME, path, _LONGEST, whole=True))
+    return Walk(scene, Candidate(NAME, path, unrealism=_UNREALISM))
 
 
 def attempts(scene: Scene, draft: Tensor) -> Iterator[Walk]:
@@ -96,8 +102,6 @@ def attempts(scene: Scene, draft: Tensor) -> Iterator[Walk]:
     wanted = problem.held + problem.goal.signs * problem.goal.multilabel
     for attempt in range(_ATTEMPTS):
         ask = _ask(scene, signs, attempt)
-        edited = _edited([scene], scene.zoom.large, ask) if attempt else draft
-        yield (
-            walk := _walk(replace(scene, settings=replace(scene.settings, soften=0)), ask, edited)
-        )
-        signs = wanted.where(wanted * walk.margins[:1] < 0, signs)
+        edited = _edited([scene], scene.photo, ask) if attempt else draft
+        yield (walk := _walk(scene, ask, edited))
+        signs = wanted.where(wanted * walk.margins < 0, signs)

@@ -7,16 +7,11 @@ from typing import Any
 
 from xaidiff._methods.samplers import unusable_setting
 
-_MAY_BE_ZERO = (
-    "soften",
-    "momentum",
-    "colour",
-    "focus",
-    "shrink",
-    "survey",
-    "erase_log_odds",
-    "erase_share",
-    "erase_noise",
+_MAY_BE_ZERO = ("momentum", "colour", "shrink")
+# Stored bundles may hold these. They have no effect.
+RETIRED = (
+    *("sigma_min", "unguided_below", "views", "soften", "focus", "faint", "survey"),
+    *("erase_reach", "erase_log_odds", "erase_share", "erase_noise", "farthest", "realism"),
 )
 
 
@@ -25,28 +20,15 @@ class FastSettings:
     """Pixel values and noise levels are on the -1..1 scale. A bundle can override each field."""
 
     steps: int = 9
+    draws: int = 1  # diffusions from the photo, each on its own noise
     sigma_max: float = 4.0  # shapes too large for this noise to hide stay as they are
-    sigma_min: float = 0.1
-    unguided_below: float = 0.2  # under this noise, guidance would only paint pixel patterns
-    gain: float = 60.0  # the push over all steps, from the default λ upward
+    gain: float = 60.0  # the guidance's weight over all steps
+    momentum: float = 0.0  # of the guidance; it helps to grow a whole object from nothing
+    colour: float = 0.25  # the weight of the gradient's hue, beside its brightness
     log_odds: float = 4.5  # how far past the decision boundary to go, at the default λ
-    views: int = 4
-    soften: float = 0.0  # pixels; the label must outlast this shift, which fades thin lines
-    momentum: float = 0.0  # of the push; it helps to grow a whole object from nothing
-    colour: float = 0.25  # the weight of the gradient's hue; at 1, dark hair turns green
     reach: float = 2.0  # pixels over which the size of a change is averaged
-    focus: float = 0.15  # changes go where the gradient has had less than this share of its peak
-    faint: float = 0.05  # smaller changes go
     repaint: float = 0.4  # under larger changes, the photo's own detail is let go
     shrink: float = 2.4  # the pull back to the photo over all steps, once the label is safe
-    survey: int = 16  # the prior's guesses from which a label's usual place is found; 0 skips it
-    erase_reach: float = 4.0  # pixels by which the erased place exceeds the evidence
-    erase_log_odds: float = 0.0  # erasing stops here
-    erase_share: float = 0.3  # the most of the image to erase; 0 never erases
-    erase_noise: float = 0.5  # the share of the coarse noise under which it is painted anew
-    draws: int = 1  # of the steered proposal, each on noise of its own
-    farthest: float = 3.0  # times the closest candidate's distance: none can win from beyond
-    realism: float = 0.36  # the most that a realistic edit disturbs the prior's errors
 
     @classmethod
     def with_overrides(cls, overrides: Mapping[str, Any]) -> "FastSettings":

@@ -1,39 +1,36 @@
-"""Walking a candidate back to the log-odds that λ asks for."""
+"""Walking a candidate's path to the log-odds that λ asks for, and scoring what is there."""
 
 import functools
+import math
 from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from xaidiff._images.pixels import GREY_LEVEL, VISIBLE, quantise
 from xaidiff._images.zoom import shrink
-from xaidiff._methods.fast.aims import aim_of
 from xaidiff._methods.fast.scene import Candidate, Scene
-from xaidiff._methods.realism import Realism
+from xaidiff._methods.realism import denoising_errors
 from xaidiff._methods.samplers import DEFAULT_LAM
-from xaidiff._methods.views import shifted_views, softened
+from xaidiff._methods.views import shifted_views
 
+# The log-odds that λ asks for, as multiples of the default λ's.
+_LAMS, _MULTIPLES = (0.1, 0.2, DEFAULT_LAM, 1.0), (-0.35, 0.35, 1.0, 2.0)
 _FIRM = 1.5  # log-odds; under them, small changes of view often undo a label
-_FADING = 0.5  # the log-odds that softening may cost
-_GRID = 6  # strengths, and as many again within the one in which the aim is passed
+_GRID = 6  # strengths, and as many again within the one in which the log-odds are passed
+_STICKER = 0.5  # the unrealism from which the prior undoes most of an edit
+_BETA = 3  # the weight of unrealism, against the logarithm of the distance
+# Times the distance: the price of a fragile label, a held one that moves, or an edit that is not
+# local. That is one which changes this share of the pixels by so many grey levels.
+_FLAW, _LOCAL, _CHANGED = 3, 0.4, 4
 
 
-@dataclass(frozen=True)
-class _Stretch:
-    """Evenly spaced points of a path."""
-
-    strengths: list[float]
-    images: Tensor
-    odds: Tensor
-    lasting: Tensor  # the odds, or less where softening the image costs much of them
-    shares: Tensor  # of the aim, that each must reach
-
-    def first(self, aim: float, lasting: bool) -> int | None:
-        reached = (self.lasting if lasting else self.odds) >= (
-            aim * self.shares if aim > 0 else aim
-        )
-        return next((index for index, yes in enumerate(reached.tolist()) if yes), None)
+def target_log_odds(lam: float, start: float, default: float) -> float:
+    """From the image's own at λ = 0, through the decision boundary near λ = 0.15."""
+    wanted = [start, *(default * each for each in _MULTIPLES)]
+    wanted[1] = max(wanted[1], start / 2)
+    return float(np.interp(lam, (0, *_LAMS), wanted))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,103 +39,95 @@ class Walk:
 
     scene: Scene
     candidate: Candidate
-    _stretches: dict[tuple[float, float], _Stretch] = field(default_factory=dict)
+    _grids: dict[tuple[float, float], tuple[Tensor, Tensor, Tensor]] = field(default_factory=dict)
 
-    def _along(self, low: float, high: float, count: int = _GRID) -> _Stretch:
-        if (low, high) not in self._stretches:
-            scene, strengths = self.scene, torch.linspace(low, high, count + 1)[1:]
-            images = quantise(self.candidate.path(strengths.to(scene.x.device)))
-            may_be_thin = scene.context.differentiable and not self.candidate.everywhere
-            if scene.settings.soften and may_be_thin:
-                both = torch.cat([images, softened(images, scene.settings.soften)])
-                odds, soft = scene.log_odds(both).split(count)
-            else:
-                odds = soft = scene.log_odds(images)
-            self._stretches[low, high] = _Stretch(
-                strengths.tolist(), images, odds, odds.minimum(soft + _FADING), scene.share(images)
-            )
-        return self._stretches[low, high]
+    def _grid(self, low: float, high: float) -> tuple[Tensor, Tensor, Tensor]:
+        """Strengths above `low` and up to `high`, their images and their log-odds."""
+        if (low, high) not in self._grids:
+            strengths = torch.linspace(low, high, 1 + (_GRID if high > low else 1))[1:]
+            images = quantise(self.candidate.path(strengths.to(self.scene.photo.device)))
+            self._grids[low, high] = strengths, images, self.scene.log_odds(images)
+        return self._grids[low, high]
+
+    def _first(self, low: float, high: float, wanted: float) -> int | None:
+        _, images, odds = self._grid(low, high)
+        reached = odds >= (wanted * self.scene.share(images) if wanted > 0 else wanted)
+        return next((index for index, yes in enumerate(reached.tolist()) if yes), None)
 
     def at(self, lam: float) -> Tensor:
-        """The first point that reaches λ's aim, or else the one that comes nearest."""
-        scene, candidate = self.scene, self.candidate
-        aim = aim_of(lam, scene.start, scene.settings.log_odds)
-        if lam == 0 or aim <= scene.start:
-            return scene.zoom.large
-        low, plain = 0.0, lam >= DEFAULT_LAM  # from there up, the change must be plain to see
-        if candidate.whole and plain:
-            full = self._along(0, 1, count=1)
-            if full.odds >= _FIRM:
-                if full.first(aim, plain) is not None or lam == DEFAULT_LAM:
-                    return full.images
-                more = self._along(1, candidate.longest)
-                if (index := more.first(aim, plain)) is None:
-                    index = int(more.odds.argmax())
-                return more.images[index][None] if more.odds[index] > full.odds else full.images
-        coarse = self._along(low, candidate.longest)
-        if (index := coarse.first(aim, plain)) is not None:
-            fine = self._along([low, *coarse.strengths][index], coarse.strengths[index])
-            return fine.images[-1 if (index := fine.first(aim, plain)) is None else index][None]
-        best = int(coarse.odds.argmax())
-        is_better = lam <= DEFAULT_LAM or coarse.odds[best] > self.log_odds
-        return coarse.images[best][None] if is_better else self.image
+        """The first point that reaches λ's log-odds, or else the one that comes nearest."""
+        scene, (least, most) = self.scene, self.candidate.strengths
+        wanted = target_log_odds(lam, scene.start, scene.settings.log_odds)
+        if lam == 0 or wanted <= scene.start:
+            return scene.photo
+        low = least * (lam >= DEFAULT_LAM)  # from there up, a part of an edit would be a ghost
+        _, whole, own = self._grid(low, low) if low else (None, scene.photo, scene.start)
+        enough = own >= _FIRM and (lam == DEFAULT_LAM or self._first(low, low, wanted) is not None)
+        if low and enough:
+            return whole
+        strengths, images, odds = self._grid(low, most)
+        if (index := self._first(low, most, wanted)) is None:
+            return images[odds.argmax()][None] if odds.max() > own else whole
+        within = [low, *strengths.tolist()][index], float(strengths[index])
+        finer = self._first(*within, wanted)
+        return self._grid(*within)[1][-1 if finer is None else finer][None]
 
     @functools.cached_property
     def image(self) -> Tensor:
         return self.at(DEFAULT_LAM)
 
-    @property
-    def change(self) -> Tensor:
-        return self.image - self.scene.zoom.large
-
-    @functools.cached_property
-    def distance(self) -> float:
-        change, squared = self.change / GREY_LEVEL, self.scene.problem.distance == "l2"
-        return float(change.square().mean().sqrt() if squared else change.abs().mean())
+    def distance(self, image: Tensor) -> float:
+        change, squared = (image - self.scene.photo) / GREY_LEVEL, self.scene.problem.distance
+        return float(change.square().mean().sqrt() if squared == "l2" else change.abs().mean())
 
     @functools.cached_property
     def margins(self) -> Tensor:
-        """Of the image, and then of its shifted views."""
-        return self.scene.context.margins(torch.cat([self.image, shifted_views(self.image)]))
+        return self.scene.context.margins(self.image)
 
     @property
     def log_odds(self) -> float:
-        return float(self.scene.problem.goal.weakest(self.margins[:1]))
-
-    @property
-    def valid(self) -> bool:
-        return bool(self.scene.problem.goal.met(self.margins[:1]))
-
-    @property
-    def decisive(self) -> bool:
-        """Whether its path goes on to the whole aim, with no allowance for its size."""
-        return bool(
-            self._along(0, self.candidate.longest).odds.max() >= self.scene.settings.log_odds
-        )
-
-    @property
-    def robust(self) -> bool:
-        """Whether it is well past the boundary, and stays past it when the view shifts."""
-        in_views = self.scene.problem.goal.met(self.margins[1:].mean(0, keepdim=True))
-        firm = self.log_odds >= min(_FIRM, self.scene.settings.log_odds / 2)
-        return firm and (self.candidate.solid or bool(in_views))
-
-    @property
-    def sound(self) -> bool:
-        """Enough for a learned edit: robust, or well past the boundary and plain to see.
-
-        A classifier may want its cue in one exact place. Then real images fail shifted views too.
-        """
-        bold = self.log_odds >= _FIRM and float(self.change.abs().max()) >= VISIBLE * GREY_LEVEL
-        return self.valid and (self.robust or bold)
-
-    def holds(self, held: Tensor) -> bool:
-        return bool((held * self.margins[:1] >= 0).all())
-
-    @property
-    def small(self) -> Tensor:
-        return shrink(self.image, self.scene.x.shape[-1])
+        return float(self.scene.problem.goal.weakest(self.margins))
 
     @functools.cached_property
-    def realism(self) -> Realism:
-        return self.scene.critic(self.small)
+    def unrealism(self) -> float:
+        """The denoising error that the edit adds, over its own squared size.
+
+        It is near 1 where the prior undoes all of it, and near -1 where it removes such a thing.
+        """
+        if self.candidate.unrealism is not None:
+            return self.candidate.unrealism
+        scene, x = self.scene, self.scene.problem.x
+        small = shrink(self.image, x.shape[-1])
+        added = denoising_errors(scene.context.denoise, small) - scene.errors
+        return float((added / (small - x).square().mean().clamp(min=1e-12)).clamp(-1, 1))
+
+    @property
+    def usable(self) -> bool:
+        """Valid, and no sticker."""
+        return bool(self.scene.problem.goal.met(self.margins)) and self.unrealism < _STICKER
+
+    @functools.cached_property
+    def robust(self) -> bool:
+        """Well past the boundary, and either plain to see or still past it in shifted views.
+
+        A classifier may want its cue in one exact place. Then real images fail those views too.
+        """
+        scene = self.scene
+        if self.log_odds < min(_FIRM, scene.settings.log_odds / 2) or not self.usable:
+            return False
+        if (self.image - scene.photo).abs().max() >= VISIBLE * GREY_LEVEL:
+            return True
+        in_views = scene.context.margins(shifted_views(self.image)).mean(0, keepdim=True)
+        return bool(scene.problem.goal.met(in_views))
+
+    @property
+    def holds(self) -> bool:
+        return bool((self.scene.problem.held * self.margins >= 0).all())
+
+    @property
+    def score(self) -> float:
+        """Equation 11, with the prior's part made explicit. Lower is better."""
+        changed = (self.image - self.scene.photo).abs().mean(1) > _CHANGED * GREY_LEVEL
+        wide = float(changed.float().mean()) / _LOCAL if self.candidate.unrealism is None else 0
+        flaws = (not self.robust) + (not self.holds) + min(1, wide) ** 2
+        return math.log(self.distance(self.image) * _FLAW**flaws + 1e-9) + _BETA * self.unrealism

@@ -226,6 +226,8 @@ window.xdPage = (catalogue, server) => {
   }
 
   function start() {
+    const token = catalogue.workshop && new URLSearchParams(location.search).get("token");
+    if (token) Object.assign(one("#xd-workshop"), { hidden: false, href: `your-model?${new URLSearchParams({ token })}` });
     // The address of a page that embeds this one is that page's own.
     const { lostUpload, ...linked } = server.isEmbedded ? { target: [] } : xdAddress.read(defaults);
     const model = modelOf(linked.model) ?? catalogue.models[0];

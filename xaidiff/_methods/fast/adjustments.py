@@ -9,6 +9,7 @@ from torch import Tensor
 from xaidiff._images.blur import blur
 from xaidiff._methods.batches import per_image
 from xaidiff._methods.fast.scene import Candidate, Scene
+from xaidiff._methods.fast.walk import Walk
 from xaidiff._methods.noise import Noise
 
 Adjustment = Callable[[Tensor, Tensor], Tensor]  # (one image, strengths from 0 to 1) -> images
@@ -16,6 +17,8 @@ Adjustment = Callable[[Tensor, Tensor], Tensor]  # (one image, strengths from 0 
 _WIDEST_BLUR = 1 / 24  # of the side
 _STRONGEST_CAST = _STRONGEST_NOISE = 0.4
 _TRIALS = (0.35, 1.0)
+# Blurring hides any cue. So an adjustment pays as much as any edit that is not local.
+_UNREALISM = 0.35
 
 
 def _blurred(x: Tensor, strengths: Tensor) -> Tensor:
@@ -51,24 +54,31 @@ NAMES = (*ADJUSTMENTS, "colour cast")
 
 def _colour_cast(scene: Scene) -> Adjustment:
     """Toward the hue that helps most, by finite differences."""
-    hues = (torch.eye(3) - 1 / 3).view(3, 3, 1, 1).to(scene.x.device)
-    up, down = scene.log_odds(
-        scene.zoom.large + _STRONGEST_CAST / 2 * torch.cat([hues, -hues])
-    ).split(3)
+    hues = (torch.eye(3) - 1 / 3).view(3, 3, 1, 1).to(scene.photo.device)
+    up, down = scene.log_odds(scene.photo + _STRONGEST_CAST / 2 * torch.cat([hues, -hues])).split(3)
     hue = (per_image(up - down) * hues).sum(0)
     return _toward(lambda x: x + hue / hue.abs().max().clamp(min=1e-12), _STRONGEST_CAST)
 
 
-def propose(scene: Scene) -> list[Candidate]:
-    def path(adjust: Adjustment, strengths: Tensor) -> Tensor:
-        return scene.zoom.confine(adjust(scene.zoom.large, strengths))
+def adjusted(scene: Scene) -> list[Walk]:
+    """Those that reach the target."""
+    if (key := (scene.key, "adjusted")) not in scene.context.searches:
+        scene.context.searches[key] = [Walk(scene, each) for each in _candidates(scene)]
+    return list(scene.context.searches[key])
 
-    adjustments = ADJUSTMENTS | ({NAMES[-1]: _colour_cast(scene)} if scene.x.shape[1] == 3 else {})
+
+def _candidates(scene: Scene) -> list[Candidate]:
+    def path(adjust: Adjustment, strengths: Tensor) -> Tensor:
+        return scene.zoom.confine(adjust(scene.photo, strengths))
+
+    adjustments = ADJUSTMENTS | (
+        {NAMES[-1]: _colour_cast(scene)} if scene.photo.shape[1] == 3 else {}
+    )
     paths = {name: functools.partial(path, adjust) for name, adjust in adjustments.items()}
-    trials = torch.cat([each(scene.x.new_tensor(_TRIALS)) for each in paths.values()])
+    trials = torch.cat([each(scene.photo.new_tensor(_TRIALS)) for each in paths.values()])
     flips = (scene.log_odds(trials.clamp(-1, 1)).view(len(paths), -1) > 0).any(1).tolist()
     return [
-        Candidate(name, paths[name], everywhere=True)
+        Candidate(name, paths[name], (0, 1), _UNREALISM)
         for name, flipped in zip(paths, flips, strict=True)
         if flipped
     ]

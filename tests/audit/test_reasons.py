@@ -1,0 +1,120 @@
+"""Reasons, from edits whose cause is known."""
+
+import pytest
+import torch
+from known import gaussian_prior
+from torch import nn
+
+import xaidiff
+from xaidiff._audit.reasons import finding, trials
+from xaidiff._audit.reasons.edits import Edits
+from xaidiff._audit.reasons.wording import sentence
+from xaidiff._images.blur import blur
+from xaidiff._images.pixels import quantise
+from xaidiff._repair.comparing import Scores, summary
+
+COUNT = 48
+
+
+class Rule(nn.Module):
+    def __init__(self, rule):
+        super().__init__()
+        self.rule = rule
+
+    def forward(self, x):
+        return self.rule(2 * x - 1)[:, None]
+
+
+def photos():
+    x = 0.3 * blur(torch.randn(COUNT, 3, 32, 32), 1.5) + 0.1 * torch.randn(COUNT, 1, 1, 1)
+    x[:, 1, 8:24, 8:24] += 0.5
+    return x
+
+
+def stamped(x):
+    x = x.clone()
+    x[..., 2:6, 10:22:2] = 1
+    return x
+
+
+def dotted(x):
+    x = x.clone()
+    for image, (row, column) in zip(x, torch.randint(28, (len(x), 2)).tolist(), strict=True):
+        image[:, row : row + 4, column : column + 4] = torch.tensor([-0.6, -0.3, 0.7])[
+            :, None, None
+        ]
+    return x
+
+
+def grounded(x):
+    lighter = x + 0.6
+    lighter[..., 8:24, 8:24] = x[..., 8:24, 8:24]
+    return lighter
+
+
+def blueness(x):
+    return x[:, 2] - x[:, 0]
+
+
+CASES = {
+    "Toward “cue”, the same light pattern appears at the top of the image.": (
+        stamped,
+        lambda x: x[..., 2:6, 10:22:2].mean((1, 2, 3)) - 0.5,
+    ),
+    "A small blue mark, in a place that varies from image to image, speaks for “cue”.": (
+        dotted,
+        lambda x: blueness(x).amax((1, 2)) - 0.8,
+    ),
+    "Toward “cue”, the background gets lighter.": (
+        grounded,
+        lambda x: x[..., :6, :].mean((1, 2, 3)) - 0.3,
+    ),
+    "Toward “cue”, the whole image gets bluer": (
+        lambda x: x + torch.tensor([-0.2, 0, 0.2]).view(3, 1, 1),
+        lambda x: blueness(x)[:, 8:24].mean((1, 2)) - 0.2,
+    ),
+    "Toward “cue”, the whole image gets sharper.": (
+        lambda x: x + 0.2 * (-1) ** torch.arange(32),
+        lambda x: (x.diff() * (-1) ** torch.arange(1, 32)).mean((1, 2, 3)) - 0.3,
+    ),
+}
+
+
+def reasons_of(plant, rule, also=lambda x: x):
+    classifier = xaidiff.Classifier(Rule(rule), labels=["cue"], size=32)
+    engine = xaidiff.Explainer(classifier=classifier, prior=gaussian_prior(size=32))._engine
+    clean, signs = quantise(photos()), torch.tensor([1.0, 1, -1, -1]).repeat(COUNT // 4)
+    marked, comes = quantise(also(plant(clean))), signs.view(-1, 1, 1, 1) > 0
+    x, z = clean.where(comes, marked), marked.where(comes, clean)
+    edits = Edits(0, [""] * COUNT, x, z - x, (z - x).abs().mean(1, keepdim=True), signs)
+    found = sorted(finding._tested(engine, edits), key=lambda reason: -reason.flips_alone)
+    return engine, found, x, -signs
+
+
+@pytest.mark.parametrize("words", CASES)
+def test_each_kind_is_named_and_told_apart_in_real_images(words):
+    engine, found, x, has = reasons_of(*CASES[words])
+    assert sentence(found[0].cause, engine.bundle).startswith(words)
+    assert found[0].flips.low > 0.6 > found[0].control.high
+    presence = found[0].cause.presence(x)
+    assert ((presence > trials.threshold(presence)) == (has > 0)).float().mean() > 0.9
+
+
+def test_what_the_edits_draw_but_the_model_ignores_is_no_reason():
+    plant, rule = next(iter(CASES.values()))
+    _, found, _, _ = reasons_of(plant, rule, also=lambda x: stamped(x.flip(2)).flip(2))
+    assert [(r.cause.kind, int(r.cause.region[0, 0, 3, 16])) for r in found] == [("place", 1)]
+
+
+def test_the_interval_is_wilsons():
+    share = trials.Share.among(torch.arange(100) < 20)
+    assert share == pytest.approx((0.2, 0.1334, 0.2888, 100), abs=1e-4)
+
+
+def test_a_repair_that_did_not_help_says_so_first():
+    def scores(right):
+        share = trials.Share.among(torch.arange(100) < right)
+        return Scores(share, share, [], None, "")
+
+    assert summary(scores(40), scores(30)).startswith("The model got no better")
+    assert summary(scores(10), scores(80)).startswith("The model got better")

@@ -1,0 +1,114 @@
+"""Model files, as people export them."""
+
+import pytest
+import torch
+from known import PORTRAITS
+from torch import nn
+
+import xaidiff
+from xaidiff._repair.tuning import own_weights, trainable
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+LABELS, SHAPE = ["a", "b", "c"], (1, 1, 12, 20)
+
+
+def network():
+    layers = nn.Conv2d(1, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.AdaptiveAvgPool2d(2), nn.Flatten()
+    model = nn.Sequential(*layers, nn.Dropout(), nn.Linear(16, 3))
+    model[-1].weight.data *= 20
+    return model.eval()
+
+
+class Wrapped(nn.Module):
+    def __init__(self, model, before=lambda x: x, after=lambda y: y):
+        super().__init__()
+        self.model, self.before, self.after = model, before, after
+
+    def forward(self, x):
+        return self.after(self.model(self.before(x)))
+
+
+def exported(model, path, shape=SHAPE, **options):
+    with path.open("wb") as file:
+        torch.export.save(torch.export.export(model, (torch.zeros(shape),), **options), file)
+
+
+def onnx(model, path, shape=SHAPE):
+    torch.onnx.export(model.eval(), (torch.zeros(shape),), path, dynamo=False)
+
+
+WRITERS = {
+    "scripted.pt": lambda m, p: torch.jit.script(m.train()).save(p),
+    "traced.pth": lambda m, p: torch.jit.trace(m, torch.zeros(SHAPE)).save(p),
+    "fixed.pt2": exported,
+    "dynamic.pt": lambda m, p: exported(
+        m, p, (2, *SHAPE[1:]), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},)
+    ),
+    "two heads.pt2": lambda m, p: exported(Wrapped(m, after=lambda y: (y[:, :2], y)), p),
+    "batch in the graph.pt2": lambda m, p: exported(
+        Wrapped(m, after=lambda y: y.reshape(3, 1).T), p
+    ),
+    "plain.onnx": onnx,
+    "last, softmax, batch of 4.onnx": lambda m, p: onnx(
+        Wrapped(m, lambda x: x.permute(0, 3, 1, 2), lambda y: y.softmax(1)), p, (4, 12, 20, 1)
+    ),
+}
+
+
+def explainer_of(classifier, digits):
+    return xaidiff.Explainer(classifier=classifier, prior=digits.prior, full_size=True)
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_each_format_predicts_like_the_module_and_is_saved(name, tmp_path, digits, capfd):
+    model, options = network(), {"labels": LABELS, "mean": 0.4, "std": 0.3}
+    plain = xaidiff.Classifier(model, size=(12, 20), **options)
+    WRITERS[name](model, tmp_path / name)
+    size = (12, 20) if name.startswith(("scripted", "traced")) else None
+    opened = xaidiff.Classifier.from_file(tmp_path / name, size=size, **options)
+    assert "can run code" in capfd.readouterr().err
+    x = torch.rand(5, 1, 12, 20)
+    torch.testing.assert_close(opened._model.margins(x), plain._model.margins(x), atol=1e-3, rtol=0)
+    saved = xaidiff.load(explainer_of(opened, digits).save(tmp_path / "bundle"))
+    expected = explainer_of(plain, digits).predict(PORTRAITS[0], align=False)
+    assert saved.predict(PORTRAITS[0], align=False) == pytest.approx(expected, abs=1e-4)
+    if name in ("scripted.pt", "fixed.pt2"):
+        network().load_state_dict(own_weights(saved.classifier._network))
+        assert len(trainable(saved.classifier._network)) == len(list(model.parameters()))
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "options", "cause"),
+    [
+        ("m.pt", lambda m, p: torch.save(m.state_dict(), p), {}, "bare weights.*\n.*\n.*export"),
+        ("m.pt", torch.save, {}, "pickled module"),
+        ("m.pt2", lambda m, p: p.write_text("version https://git-lfs"), {}, "cannot be read"),
+        ("m.onnx", lambda m, p: p.write_bytes(b"\xff" * 40), {}, "cannot be read"),
+        ("m.pt2", lambda m, p: None, {}, "no model file"),
+        ("m.pt2", exported, {"size": 32}, "12 high and 20 wide, not 32 and 32"),
+        ("m.pt2", exported, {"labels": ["a", "b"]}, "3 outputs but 2 labels"),
+        ("m.pt2", exported, {"labels": None}, "does not name its outputs"),
+        ("m.pt2", lambda m, p: exported(m.train(), p), {}, "training mode"),
+        ("m.pt", WRITERS["scripted.pt"], {}, "does not say its images' size"),
+        ("m.pt", WRITERS["scripted.pt"], {"size": 2}, "Check the size"),
+    ],
+)
+def test_a_file_that_will_not_do_gets_its_cause(name, write, options, cause, tmp_path):
+    write(network(), tmp_path / name)
+    with pytest.raises(xaidiff.InputError, match=cause):
+        xaidiff.Classifier.from_file(tmp_path / name, **{"labels": LABELS} | options)
+
+
+def test_the_flags_go_with_a_file(cli, tmp_path):
+    assert "--size describes a model file" in cli("check", "--size=8", status=2)
+    exported(network(), path := tmp_path / "model.pt2")
+    assert "with --classifier" in cli("check", "--model", path, status=2)
+
+
+def test_with_no_prior_it_predicts_and_says_to_fit(tmp_path):
+    explainer = xaidiff.Explainer(classifier=xaidiff.Classifier(network(), labels=LABELS, size=12))
+    says = explainer.predict(PORTRAITS[0])
+    with pytest.raises(xaidiff.InputError, match=r"no prior yet.*fit"):
+        explainer.explain(PORTRAITS[0], target=min(says, key=says.get))
+    with pytest.raises(xaidiff.InputError, match="no prior yet"):
+        explainer.save(tmp_path)

@@ -1,0 +1,186 @@
+"""The kinds of reason: a fixed place, a thing that moves, the background, a tone and a texture.
+
+Each cuts its own part out of an edit, and says how much of it a real image has.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from xaidiff._audit.reasons.edits import COMPACT, Edits, widened
+from xaidiff._audit.reasons.properties import SHARPNESS, TEXTURES, TONES, WHOLE_TONES
+from xaidiff._images.blur import blur
+from xaidiff._images.parts import connected_parts
+from xaidiff._images.resizing import stretch
+from xaidiff._methods.batches import mean_under, per_image
+
+_OFTEN, _USUALLY = 0.25, 0.45  # the share of edits that are hot in a place, and at its peak
+_COARSE = 1 / 16  # of the side: the blur that parts a tone from a texture
+_NAMED = 0.25  # a property's shift, in standard deviations among the real images
+_BOLD = 2.5  # times an edit's mean change, from which a part of it is a thing
+_PATCH = 1 / 10  # of the side: half of the picture that a thing is recognised by
+
+
+def fine(x: Tensor) -> Tensor:
+    return x - blur(x, _COARSE * max(x.shape[2:]))
+
+
+@dataclass
+class Cause:
+    """`taken` is 1 on the fixed places that earlier causes have."""
+
+    edits: Edits  # that it was found in
+    taken: Tensor
+    kind = ""
+    properties = TONES | SHARPNESS
+
+    def mask(self, edits: Edits) -> Tensor:
+        return (1 - self.taken).expand_as(edits.evidence)
+
+    def part(self, edits: Edits) -> Tensor:
+        return self.mask(edits) * edits.change
+
+    def where(self, x: Tensor) -> Tensor:
+        """Where its properties are measured in a real image."""
+        return 1 - self.taken
+
+    def shifts(self) -> dict[str, float]:
+        """The properties that it moves toward the label, the clearest first."""
+        edits, found = self.edits, {}
+        before, mask = edits.x, self.where(edits.x)
+        after = (before + self.part(edits)).clamp(-1, 1)
+        for name, (measure, _, _) in self.properties.items():
+            own = measure(before, mask)
+            shift = edits.signs * (measure(after, mask) - own)
+            steady = (shift.sign() == shift.mean().sign()).float().mean() > 0.7
+            found[name] = float(steady * shift.mean() / own.std().clamp(min=1e-3))
+        ranked = sorted(found.items(), key=lambda pair: -abs(pair[1]))
+        least = max(_NAMED, abs(ranked[0][1]) / 2)
+        return {name: shift for name, shift in ranked[:2] if abs(shift) >= least}
+
+    def presence(self, x: Tensor) -> Tensor:
+        """Higher where an image has more of what its sentence names. No classifier is asked."""
+        for name, shift in self.shifts().items():
+            return shift * self.properties[name].measure(x, self.where(x))
+        return (x * self.pattern()).sum((1, 2, 3))
+
+    def pattern(self) -> Tensor:
+        """Its mean change toward the label."""
+        return (per_image(self.edits.signs) * self.part(self.edits)).mean(0, keepdim=True)
+
+
+@dataclass
+class Place(Cause):
+    region: Tensor
+    kind = "place"
+
+    def mask(self, edits: Edits) -> Tensor:
+        return self.region.expand_as(edits.evidence)
+
+    def where(self, x: Tensor) -> Tensor:
+        return self.region
+
+    def is_stamp(self) -> bool:
+        """Whether most edits draw or remove the very same fine pattern."""
+        details = per_image(self.edits.signs) * fine(self.part(self.edits))
+        alike = torch.cosine_similarity(details.flatten(1), fine(self.pattern()).flatten(1))
+        return float(alike.median()) > 0.7
+
+    def presence(self, x: Tensor) -> Tensor:
+        return (fine(x) * fine(self.pattern())).sum((1, 2, 3))
+
+
+@dataclass
+class Thing(Cause):
+    kind = "thing"
+
+    def mask(self, edits: Edits) -> Tensor:
+        size = edits.change.abs().mean(1, keepdim=True)
+        bold = mean_under(edits.hot, size) > _BOLD * size.mean((2, 3), keepdim=True)
+        return widened(edits.hot) * bold * (1 - self.taken)
+
+    def side(self) -> int:
+        """+1 if the thing goes with the label, and -1 if it goes with its absence."""
+        edits, mask = self.edits, self.mask(self.edits)
+        before, after = (fine(edits.x + each).abs() * mask for each in (0, self.part(edits)))
+        return 1 if (per_image(edits.signs) * (after - before)).sum() >= 0 else -1
+
+    def removed(self) -> tuple[Tensor, Tensor]:
+        """Images and their part of the edit: those that really show the thing, if there are any."""
+        edits, part = self.edits, self.part(self.edits)
+        rows = (edits.signs != self.side()) & part.flatten(1).any(1)
+        return (edits.x[rows], part[rows]) if rows.any() else (edits.x + part, -part)
+
+    def presence(self, x: Tensor) -> Tensor:
+        """How well the image's best places match the mean of what the edits removed."""
+        reach, patches = max(1, round(_PATCH * self.edits.side)), []
+        for part in self.removed()[1]:
+            size = blur(part.abs().mean(0), reach / 2)
+            row, column = divmod(int(size.argmax()), size.shape[1])
+            padded = F.pad(-part, (reach,) * 4)
+            patches.append(padded[:, row : row + 2 * reach + 1, column : column + 2 * reach + 1])
+        template = torch.stack(patches).mean(0, keepdim=True)
+        template = template - template.mean((2, 3), keepdim=True) - template.mean(1) / 2
+        scale = min(1, 64 / self.edits.side)
+        x, template = (
+            stretch(each, [max(1, round(scale * side)) for side in each.shape[2:]])
+            for each in (fine(x), template)
+        )
+        matches = F.conv2d(x, template, padding=template.shape[-1] // 2).flatten(1)
+        return matches.topk(1 + matches.shape[1] // 300).values.mean(1)
+
+
+def background(x: Tensor) -> Tensor:
+    """1 where an image is nearer in colour to its border than to its middle."""
+    small = blur(stretch(x, (32, 32)), 0.7)
+    border = torch.cat([small[..., 0], small[..., -1], small[..., 0, :], small[..., -1, :]], 2)
+    ends = (border, small[..., 10:22, 10:22].flatten(2))
+    outer, inner = ((small - e.median(2).values[..., None, None]).norm(dim=1) for e in ends)
+    return stretch((outer < inner).float()[:, None], x.shape[2:])
+
+
+@dataclass
+class Background(Cause):
+    kind = "background"
+
+    def mask(self, edits: Edits) -> Tensor:
+        return self.where(edits.x)
+
+    def where(self, x: Tensor) -> Tensor:
+        return background(x) * (1 - self.taken)
+
+
+@dataclass
+class Tone(Cause):
+    rest: Cause | None = None  # an earlier cause that moves, whose part is left out
+    kind = "tone"
+    properties = WHOLE_TONES
+
+    def mask(self, edits: Edits) -> Tensor:
+        return super().mask(edits) * (1 - self.rest.mask(edits) if self.rest else 1)
+
+    def part(self, edits: Edits) -> Tensor:
+        return (whole := super().part(edits)) - fine(whole)
+
+
+@dataclass
+class Texture(Tone):
+    kind = "texture"
+    properties = TEXTURES
+
+    def part(self, edits: Edits) -> Tensor:
+        return fine(Cause.part(self, edits))
+
+
+def places(edits: Edits) -> Iterator[Place]:
+    """Where the edits have their evidence time and again, in both directions."""
+    ways = [edits.hot[edits.signs == sign] for sign in (-1, 1)]
+    often = torch.stack([way.mean(0) for way in ways if len(way) >= len(edits) / 5]).amin(0)[None]
+    coarse = stretch(often, [min(side, 64) for side in often.shape[2:]])
+    for region in connected_parts(coarse > _OFTEN)[:, None]:
+        if (region * coarse).max() >= _USUALLY and region.mean() <= COMPACT:
+            whole = widened(stretch(region, often.shape[2:]))
+            yield Place(edits, torch.zeros_like(often), whole)

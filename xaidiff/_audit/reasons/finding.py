@@ -1,0 +1,75 @@
+"""From an audit's edits to its reasons. Half of the edits suggest them, and half test them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from xaidiff._audit.reasons import causes, trials
+from xaidiff._audit.reasons.causes import Background, Cause, Place, Texture, Thing, Tone
+from xaidiff._audit.reasons.edits import Edits, by_label, decisions
+from xaidiff._audit.reasons.record import Reason
+from xaidiff._audit.reasons.wording import sentence
+from xaidiff._audit.store import AuditStore, Item
+from xaidiff._engine.engine import Engine
+from xaidiff._images.pixels import to_image
+
+_MOST, _SHOWN = 5, 6
+_LEAST = 0.1  # the share of decisions that a reason must flip
+_APART = 2  # times as many as the rest of the image flips, for the background to be one
+
+
+def _tested(engine: Engine, edits: Edits) -> Iterator[Reason]:
+    """Narrow causes come first, and each later one gets only what they have left."""
+    found, test = edits.rows(slice(0, None, 2)), edits.rows(slice(1, None, 2))
+    taken, label = torch.zeros_like(edits.evidence[:1]), engine.classifier.labels[edits.label]
+
+    def trial(cause: Cause) -> list[Reason]:
+        part = cause.part(test)
+        flips, control = (trials.flips(engine, test, each) for each in (part, trials.control(part)))
+        passes = flips.value >= _LEAST and flips.low > control.high
+        return [Reason(0, "", label, cause, edits, flips, control)] * passes
+
+    for place in causes.places(found):
+        for reason in trial(place):
+            taken = taken.maximum(place.region)
+            yield reason
+    moving = trial(Thing(found, taken))
+    if ground := trial(Background(found, taken)):
+        rest = trials.flips(engine, test, (1 - taken) * test.change - ground[0].cause.part(test))
+        moving = ground if ground[0].flips_alone >= _APART * rest.value else moving
+    yield from moving
+    for kind in (Tone, Texture):
+        yield from trial(kind(found, taken, moving[0].cause if moving else None))
+
+
+def find_reasons(engine: Engine, store: AuditStore, items: Sequence[Item]) -> list[Reason]:
+    """Strongest first."""
+    passed = [each for edits in by_label(engine, store, items) for each in _tested(engine, edits)]
+    ranked = sorted(passed, key=lambda reason: -reason.flips_alone)[:_MOST]
+    return [
+        replace(reason, number=number, words=sentence(reason.cause, engine.bundle))
+        for number, reason in enumerate(ranked, 1)
+    ]
+
+
+def on_real_images(engine: Engine, reason: Reason, x: Tensor, truth: Tensor | None) -> Reason:
+    """Add what the folder's own images say. `truth` has their signs, one row an image."""
+    cause, label = reason.cause, reason.edits.label
+    said, presence = decisions(engine, x)[:, label], cause.presence(x)
+    order = presence.argsort(descending=True, stable=True).tolist()
+    shown = min(_SHOWN, len(x) // 2)
+    most, least = ([to_image(x[i]) for i in rows] for rows in (order[:shown], order[-shown:]))
+    reason = replace(reason, most=most, least=least)
+    if truth is not None:
+        has = presence > trials.threshold(presence)
+        accuracy = trials.groups(said == truth[:, label], truth[:, label], has)
+        reason = replace(reason, accuracy=accuracy)
+    if isinstance(cause, Place):
+        test = reason.edits.rows(slice(1, None, 2))
+        change = trials.swapped(test, x, said, cause.region)
+        reason = replace(
+            reason, swapped=None if change is None else trials.flips(engine, test, change)
+        )
+    return reason

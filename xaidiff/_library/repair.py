@@ -1,0 +1,36 @@
+"""`xaidiff.repair`."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from xaidiff._errors import InputError
+from xaidiff._files import PathLike
+from xaidiff._library.explainer import Explainer
+from xaidiff._repair.repair import repair as run_repair
+
+
+def repair(
+    explainer: Explainer,
+    folder: PathLike,
+    *,
+    audit: PathLike,
+    unwanted: Sequence[int],
+    labels: PathLike | None = None,
+    out: PathLike | None = None,
+    seed: int = 0,
+) -> Explainer:
+    """Fine-tune a copy of the model to ignore some of its reasons, and return that copy.
+
+    `audit` is an audit's folder or report, and `unwanted` lists numbers of its reasons. `folder`
+    holds training images, with true labels as subfolders or in the table `labels`. A new or empty
+    `out` gets the bundle, `weights.safetensors` under the model's own names, and `repair.html`.
+    """
+    if not isinstance(explainer, Explainer):
+        raise InputError(f"repair takes an Explainer first, not {type(explainer).__name__}.")
+    audited = Path(audit).parent if Path(audit).is_file() else Path(audit)
+    table, target = (Path(each) if each else None for each in (labels, out))
+    engine = explainer._engine  # noqa: SLF001
+    done = run_repair(engine, Path(folder), audited, unwanted, table, target, seed)
+    print(done.summary, file=sys.stderr)
+    return Explainer._around(done.engine)  # noqa: SLF001
