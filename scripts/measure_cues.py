@@ -1,6 +1,6 @@
 """Fit editors to classifiers that read one planted cue, and compare their edits with the true one.
 
-python scripts/measure_cues.py CELEBA OUT [CUE ...] [--minutes 5] [--split test]
+python scripts/measure_cues.py CELEBA OUT [CUE ...] [--images 7000] [--split test]
 
 Each classifier is a small CNN, and each folder holds 2,000 training faces, half with the cue.
 """
@@ -39,8 +39,8 @@ def planted(name: str, x: Tensor) -> Tensor:
 
 
 class Benchmark:
-    def __init__(self, celeba: Path, out: Path, split: str, minutes: float) -> None:
-        self.out, self.minutes = out, minutes
+    def __init__(self, celeba: Path, out: Path, split: str, images: int) -> None:
+        self.out, self.images = out, images
         self.train = load_celeba(celeba, "train", limit=4000, labels=["smiling"])
         self.x = from_bytes(load_celeba(celeba, split, limit=200).pixels)
         self.photos = from_bytes(self.train.pixels[:FOLDER])
@@ -52,7 +52,7 @@ class Benchmark:
             with tempfile.TemporaryDirectory() as folder:
                 for index, x in enumerate(photos):
                     to_image(x).save(Path(folder) / f"{index}.png")
-                fit_into(bundle, folder, None, fit_schedule(self.minutes), out)
+                fit_into(bundle, folder, None, fit_schedule(None, self.images), out)
         return Engine(read_bundle(out), "cpu")
 
     def reading(self, name: str) -> Engine:
@@ -111,11 +111,11 @@ def main() -> None:
     parser.add_argument("celeba", type=Path)
     parser.add_argument("out", type=Path, help="fitted bundles that it holds are used again")
     parser.add_argument("names", nargs="*", default=[*REAL, *PATCHES, HONEST])
-    parser.add_argument("--minutes", type=float, default=5)
+    parser.add_argument("--images", type=int, default=7000, help="that each editor is fitted on")
     parser.add_argument("--split", default="test")
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
-    benchmark = Benchmark(args.celeba, args.out, args.split, args.minutes)
+    benchmark = Benchmark(args.celeba, args.out, args.split, args.images)
     special = dict.fromkeys(PATCHES, benchmark.patch) | {HONEST: benchmark.honest}
     for name in args.names:
         score = special.get(name, benchmark.cue)

@@ -1,5 +1,8 @@
 """A folder in which a mark goes with the label, and a model that reads only the mark."""
 
+import re
+import shlex
+
 import numpy as np
 import torch
 from PIL import Image
@@ -18,12 +21,12 @@ def picture(seed, light, marked):
     return Image.fromarray(values.astype(np.uint8))
 
 
-def write_folder(folder, count=80):
+def write_folder(folder, count=80, classes=CLASSES):
     for index in range(count):
         light = index % 2
-        (folder / CLASSES[light]).mkdir(parents=True, exist_ok=True)
+        (folder / classes[light]).mkdir(parents=True, exist_ok=True)
         picture(index, light, light != (index % 9 == 0)).save(
-            folder / CLASSES[light] / f"{index}.png"
+            folder / classes[light] / f"{index}.png"
         )
     return folder
 
@@ -38,3 +41,12 @@ def model():
 def write_model(path):
     torch.export.save(torch.export.export(model(), (torch.zeros(1, 1, *SHAPE),)), path)
     return path
+
+
+def documented_commands(section, folder):
+    """The commands in a part of the docs, with a short fit, and the files that they name."""
+    write_folder(folder / "photos", classes=["neutral", "smiling"])
+    write_model(folder / "model.pt2")
+    lines = "".join(re.findall(r"```sh\n(.*?)```", section, re.S)).splitlines()
+    commands = (shlex.split(line, comments=True)[1:] for line in lines)
+    return [each + ["--images=700"] * (each[0] == "fit") for each in commands]

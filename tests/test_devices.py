@@ -203,6 +203,6 @@ def test_batch_norm_never_gets_channels_last_on_such_a_device(cli, shades, train
 @pytest.mark.hub
 def test_a_step_of_fit_needs_nothing_that_mps_lacks(shades, trains_there, toy, capfd):
     with fake_device(MPS_LACKS) as seen:
-        editor = fitted(toy._engine.bundle, str(shades), None, fit_schedule(None, 14))
+        editor = fitted(toy._engine.bundle, str(shades), None, fit_schedule(None, 14)).editor
     assert "The CPU was used" not in capfd.readouterr().err
     assert "convolution_backward" in seen and editor.header["images"] == 14

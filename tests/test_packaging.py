@@ -5,6 +5,7 @@ import sys
 import tomllib
 
 import pytest
+import shortcut
 from known import ROOT
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
@@ -30,9 +31,10 @@ def test_the_library_works_without_gradio():
     assert run(sys.executable, "-c", code, cwd=ROOT).strip() == "False"
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_an_installed_copy_explains_a_portrait(tmp_path, origin):
+@pytest.fixture(scope="module")
+def site(request, tmp_path_factory):
     """Dependencies come from this environment; only xaidiff is installed anew."""
+    tmp_path, origin = tmp_path_factory.mktemp("installed"), request.param
     if origin == "wheel":
         run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT)
         (source,) = tmp_path.glob("*.whl")
@@ -52,6 +54,11 @@ def test_an_installed_copy_explains_a_portrait(tmp_path, origin):
         site,
         source,
     )
+    return site
+
+
+@pytest.mark.parametrize("site", ["wheel", "git"], indirect=True)
+def test_an_installed_copy_explains_a_portrait(tmp_path, site):
     outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
     where = run(
         sys.executable,
@@ -71,3 +78,13 @@ def test_an_installed_copy_explains_a_portrait(tmp_path, origin):
         **outside,
     )
     assert json.loads((tmp_path / "out" / "result.json").read_text())["counterfactual"]["valid"]
+
+
+@pytest.mark.hub
+@pytest.mark.parametrize("site", ["wheel"], indirect=True)
+def test_the_readmes_own_model_commands_work_from_a_wheel(tmp_path, site):
+    section = (ROOT / "README.md").read_text("utf-8").split("\n## ")[1]
+    outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
+    commands = shortcut.documented_commands(section, tmp_path)
+    _, audited = (run(site / "bin" / "xaidiff", *each, **outside) for each in commands)
+    assert "top left" in audited

@@ -217,7 +217,7 @@ def test_the_shortcut_shows_on_the_borders_and_the_honest_model_on_the_mouth(tmp
         explainer, change = xaidiff.load(model, device="cpu"), 0
         for smiling in (True, False):
             out = tmp_path / f"{model}-{smiling}"
-            items = audit(
+            items, _ = audit(
                 explainer._engine, tmp_path / "faces", Settings({"smiling": smiling}), None, out
             )
             if flipped := [item for item in items if item.status == "flipped"]:

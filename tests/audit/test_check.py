@@ -81,7 +81,7 @@ def test_a_decision_that_needs_finer_pixels_is_flagged_here_and_in_an_audit(digi
     Image.fromarray(np.tile(np.uint8([0, 255]), (64, 32))).save(tmp_path / "fine.png")
     found = {f.name: f for f in check(explainer._engine, [tmp_path / "fine.png"], align=False)}
     assert not found["same decision at the prior's size"].passed
-    (item,) = audit(
+    (item,), _ = audit(
         explainer._engine, tmp_path, Settings({"striped": True}, steps=2), False, tmp_path / "out"
     )
     assert item.changes_with_size

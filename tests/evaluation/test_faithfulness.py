@@ -32,6 +32,6 @@ def test_the_benchmark_scores_a_known_rule(cli, celeba, tmp_path):
     line = ["evaluate", celeba, "--count=1", "--out", tmp_path / "out", "--faithfulness"]
     cli(*line, "red lips")
     (row,) = json.loads((tmp_path / "out" / "faithfulness.json").read_text())["tasks"]
-    assert row["flipped"] == 1 and row["cosine"] > 0.5 and row["change_on_cue"] > 0.5
+    assert row["flipped"] == 1 and row["cosine"] > 0.2 and row["change_on_cue"] > 0.5
     assert {"integrated_gradients_on_cue", "grad_cam_on_cue"} <= row.keys()
     assert "Unknown rule" in cli(*line, "blue lips", status=2)

@@ -93,17 +93,23 @@ def test_a_locked_region_keeps_its_pixels():
 @pytest.mark.parametrize(
     ("editor", "method", "found_by"),
     [
-        (Editor(strength=0.17), "fast", "editor and gradient"),
         (Editor(strength=0), "fast", "gradient"),
         (Editor(columns=[1]), "fast", "gradient"),
         (Editor(declined=[[0, 1]]), "fast", "gradient"),
         (Editor(), "diffusion", "gradient"),
     ],
-    ids=["falls short", "fails", "never learned the label", "declines", "left out"],
+    ids=["fails", "never learned the label", "declines", "left out"],
 )
-def test_guided_diffusion_finishes_or_replaces_it(editor, method, found_by):
+def test_guided_diffusion_replaces_it(editor, method, found_by):
     (found,) = sample(editor, problem_for(X, [1, 0]), method)
     assert found.found_by == found_by and margins(found.image)[0, 0] > 0
+
+
+def test_guided_diffusion_finishes_an_edit_that_falls_short():
+    context = Context(GaussianDenoiser().denoise, margins, editor=Editor(strength=0.17))
+    find_sampler("fast").sample(context, problem_for(X, [1, 0]), 6, ignore_steps)
+    walks = next(iter(reversed(context.searches.values())))
+    assert "editor and gradient" in [walk.candidate.name for walk in walks if walk.robust]
 
 
 def test_guided_diffusion_gives_the_alternative():

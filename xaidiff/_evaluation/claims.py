@@ -48,12 +48,9 @@ def check_claims(measured: Measured) -> list[Claim]:
         ]
     if "without_closeness" in measured:
         far = mean("without_closeness", "closeness")
-        claims += [
-            Claim(
-                "Dropping closeness moves far away",
-                far >= FAR * near,
-                f"{far:.2f} against {near:.2f}",
-            ),
-            labelled("Dropping validity leaves the label", "without_validity", False),
-        ]
+        evidence = f"{far:.2f} against {near:.2f}"
+        claims.append(Claim("Dropping closeness moves far away", far >= FAR * near, evidence))
+    if "without_validity" in measured and mean("without_validity", "closeness") > 0:
+        # A sampler that returns the photo itself would meet this by construction.
+        claims.append(labelled("Dropping validity leaves the label", "without_validity", False))
     return claims

@@ -135,6 +135,8 @@ def _rows(experiment: Experiment, runs: dict[str, Any]) -> list[list[str]]:
                 [factor * each[metric] for each in measured[kind]] for kind in experiment.kinds
             ]
             cells = [f"{fmean(values):.2f} ({pstdev(values):.2f})" for values in columns]
+            if method == "fast" and "without_validity" in experiment.kinds:
+                cells[experiment.kinds.index("without_validity")] = "the photo"
             rows.append([title, f"{method} sampler", *cells])
     return rows
 

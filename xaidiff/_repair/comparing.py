@@ -50,7 +50,7 @@ def scores(
         has, right = presence > trials.threshold(presence), said[:, label] == truth[:, label]
         found = trials.groups(right, truth[:, label], has)
         groups += [found[name] for name in filter(None, [trials.worst_group(found)])]
-    tests = [(reason, reason.edits.rows(slice(1, None, 2))) for reason in reasons]
+    tests = [(reason, reason.edits.tested) for reason in reasons]
     label = unwanted[0].edits.label
     heat = engine.placement.run(lambda on: _sensitivity(on, x[:_LOOKED_AT], label))
     return Scores(

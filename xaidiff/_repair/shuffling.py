@@ -33,7 +33,7 @@ def _edits(engine: Engine, x: Tensor, label: int) -> Edits:
     z = torch.cat([each.image for each in engine.generate(cases, _KINDS)["counterfactual"]])
     goals = (engine.goal(case.settings.target) for case in cases)
     maps = [torch.tensor(engine.evidence(*row)) for row in zip(goals, x, z, strict=True)]
-    return Edits(label, (), x, z - x, torch.stack(maps)[:, None], signs)
+    return Edits(label, [""] * len(x), x, z - x, torch.stack(maps)[:, None], signs)
 
 
 def _compressed(x: Tensor, quality: int) -> Tensor:
@@ -46,10 +46,12 @@ class Shuffler:
         self._cause, self._pixels, self._stored = cause, pixels, pixels[:0]
         self._recompress = "blockiness" in cause.shifts()
         if not isinstance(cause, Place | Background):
-            cut = cause.mask if isinstance(cause, Thing) else cause.part
+            cut = cause.real_masks if isinstance(cause, Thing) else cause.part
             batches = tqdm(pixels.split(engine.batch_size), "Editing", leave=False, disable=None)
             edits = (_edits(engine, from_bytes(x), cause.edits.label) for x in batches)
             self._stored = torch.cat([cut(each).half() for each in edits])
+            marked = self._stored.flatten(1).any(1)
+            self._marked = (marked | ~marked.any()).nonzero()[:, 0]
 
     def __call__(self, x: Tensor, rows: Tensor, generator: torch.Generator) -> Tensor:
         """`x` are the images of these rows, perhaps after another reason's shuffling."""
@@ -70,8 +72,10 @@ class Shuffler:
             return x.lerp(mean.expand_as(x).lerp(theirs, given), mine)
         own, given = self._stored[rows].float(), self._stored[donors].float()
         if isinstance(cause, Thing):
+            # An image without the thing gets a patch too, or patches would give the class away.
+            spare = self._stored[self._marked[others() % len(self._marked)]].float()
+            own = own.where(per_image(own.flatten(1).any(1)), spare)
             x = x.lerp(from_bytes(self._pixels[others()]), own)
-            x = x.lerp(from_bytes(self._pixels[others()]), self._stored[others()].float())
             return x.lerp(theirs, given)
         x = (x + chance(0.5) * own - chance(0.5) * given).clamp(-1, 1)
         if self._recompress:

@@ -18,6 +18,7 @@ from xaidiff._images.resizing import stretch
 from xaidiff._methods.batches import mean_under, per_image
 
 _OFTEN, _USUALLY = 0.25, 0.45  # the share of edits that are hot in a place, and at its peak
+_STEADY = 0.3  # of a place's largest mean change
 _COARSE = 1 / 16  # of the side: the blur that parts a tone from a texture
 _NAMED = 0.25  # a property's shift, in standard deviations among the real images
 _BOLD = 2.5  # times an edit's mean change, from which a part of it is a thing
@@ -100,7 +101,8 @@ class Thing(Cause):
     def mask(self, edits: Edits) -> Tensor:
         size = edits.change.abs().mean(1, keepdim=True)
         bold = mean_under(edits.hot, size) > _BOLD * size.mean((2, 3), keepdim=True)
-        return widened(edits.hot) * bold * (1 - self.taken)
+        free = edits.hot * (self.taken < 0.5)
+        return widened(widened(free)) * bold * (1 - self.taken)
 
     def side(self) -> int:
         """+1 if the thing goes with the label, and -1 if it goes with its absence."""
@@ -113,6 +115,10 @@ class Thing(Cause):
         edits, part = self.edits, self.part(self.edits)
         rows = (edits.signs != self.side()) & part.flatten(1).any(1)
         return (edits.x[rows], part[rows]) if rows.any() else (edits.x + part, -part)
+
+    def real_masks(self, edits: Edits) -> Tensor:
+        """Empty where the thing is only our drawing."""
+        return self.mask(edits) * per_image(edits.signs != self.side())
 
     def presence(self, x: Tensor) -> Tensor:
         """How well the image's best places match the mean of what the edits removed."""
@@ -175,12 +181,23 @@ class Texture(Tone):
         return fine(Cause.part(self, edits))
 
 
+def _completed(region: Tensor, steady: Tensor) -> Tensor:
+    """With all of the steady change that it touches: a model may read just half of a watermark."""
+    parts = connected_parts(steady > _STEADY * (region * steady).max())
+    whole = region.maximum(parts[(parts * region).flatten(1).any(1)].sum(0, keepdim=True))
+    return whole if whole.mean() <= COMPACT else region
+
+
 def places(edits: Edits) -> Iterator[Place]:
-    """Where the edits have their evidence time and again, in both directions."""
+    """Where the edits of either direction have their evidence time and again."""
     ways = [edits.hot[edits.signs == sign] for sign in (-1, 1)]
-    often = torch.stack([way.mean(0) for way in ways if len(way) >= len(edits) / 5]).amin(0)[None]
-    coarse = stretch(often, [min(side, 64) for side in often.shape[2:]])
-    for region in connected_parts(coarse > _OFTEN)[:, None]:
+    often = torch.stack([way.mean(0) for way in ways if len(way) >= len(edits) / 5]).amax(0)[None]
+    size, nothing = [min(side, 64) for side in often.shape[2:]], torch.zeros_like(often)
+    mean = Cause(edits, nothing).pattern().abs().mean(1, keepdim=True)
+    coarse, steady = stretch(often, size), blur(stretch(mean, size), max(size) / 48)
+    regions = connected_parts(coarse > _OFTEN)[:, None]
+    for region in sorted(regions, key=lambda each: -float((each * coarse).sum())):
         if (region * coarse).max() >= _USUALLY and region.mean() <= COMPACT:
-            whole = widened(stretch(region, often.shape[2:]))
-            yield Place(edits, torch.zeros_like(often), whole)
+            whole = _completed(region, steady)
+            coarse = coarse * (1 - whole)
+            yield Place(edits, nothing, widened(stretch(whole, often.shape[2:])))

@@ -32,9 +32,15 @@ class Edits:
     def __len__(self) -> int:
         return len(self.x)
 
-    def rows(self, chosen: slice) -> "Edits":
-        parts = self.files, self.x, self.change, self.evidence, self.signs
-        return Edits(self.label, *(part[chosen] for part in parts))  # type: ignore[arg-type]
+    def rows(self, chosen: slice | Tensor) -> "Edits":
+        files = [self.files[row] for row in torch.arange(len(self))[chosen].tolist()]
+        parts = self.x, self.change, self.evidence, self.signs
+        return Edits(self.label, files, *(part[chosen] for part in parts))
+
+    @property
+    def tested(self) -> "Edits":
+        """The half in which no reason was looked for."""
+        return self.rows(slice(1, None, 2))
 
     @property
     def side(self) -> int:

@@ -22,7 +22,7 @@ _APART = 2  # times as many as the rest of the image flips, for the background t
 
 def _tested(engine: Engine, edits: Edits) -> Iterator[Reason]:
     """Narrow causes come first, and each later one gets only what they have left."""
-    found, test = edits.rows(slice(0, None, 2)), edits.rows(slice(1, None, 2))
+    found, test = edits.rows(slice(0, None, 2)), edits.tested
     taken, label = torch.zeros_like(edits.evidence[:1]), engine.classifier.labels[edits.label]
 
     def trial(cause: Cause) -> list[Reason]:
@@ -38,7 +38,8 @@ def _tested(engine: Engine, edits: Edits) -> Iterator[Reason]:
     moving = trial(Thing(found, taken))
     if ground := trial(Background(found, taken)):
         rest = trials.flips(engine, test, (1 - taken) * test.change - ground[0].cause.part(test))
-        moving = ground if ground[0].flips_alone >= _APART * rest.value else moving
+        rivals = [_APART * rest.value, *(thing.flips_alone for thing in moving)]
+        moving = ground if ground[0].flips_alone >= max(rivals) else moving
     yield from moving
     for kind in (Tone, Texture):
         yield from trial(kind(found, taken, moving[0].cause if moving else None))
@@ -66,10 +67,9 @@ def on_real_images(engine: Engine, reason: Reason, x: Tensor, truth: Tensor | No
         has = presence > trials.threshold(presence)
         accuracy = trials.groups(said == truth[:, label], truth[:, label], has)
         reason = replace(reason, accuracy=accuracy)
+    test, moved = reason.edits.tested, None
     if isinstance(cause, Place):
-        test = reason.edits.rows(slice(1, None, 2))
-        change = trials.swapped(test, x, said, cause.region)
-        reason = replace(
-            reason, swapped=None if change is None else trials.flips(engine, test, change)
-        )
-    return reason
+        moved = trials.swapped(test, x, said, cause.region)
+    elif isinstance(cause, Thing):
+        moved = trials.transplanted(test, cause.real_masks(test), cause.side())
+    return replace(reason, swapped=moved and trials.flips(engine, *moved))

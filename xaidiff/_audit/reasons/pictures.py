@@ -13,10 +13,11 @@ _PAIRS = 3  # each way
 
 
 def pictures(reason: Reason) -> dict[str, Any]:
-    """The pairs are the first that it changes at all, and are not picked for their looks."""
+    """The pairs are the first that it changes noticeably, and are not picked for their looks."""
     edits, pattern = reason.edits, reason.cause.pattern()[0]
     part = reason.cause.part(edits)
-    changed = part.flatten(1).any(1)
+    sizes = part.abs().sum((1, 2, 3))
+    changed = sizes > sizes.mean() / 4
     rows = torch.cat([(changed & (edits.signs == s)).nonzero()[:_PAIRS, 0] for s in (-1, 1)])
     pairs: list[tuple[Image.Image, Image.Image]] = [
         (to_image(edits.x[row]), to_image((edits.x + part)[row].clamp(-1, 1))) for row in rows

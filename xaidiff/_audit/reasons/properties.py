@@ -31,6 +31,12 @@ def _contrast(x: Tensor, mask: Tensor) -> Tensor:
     return mean_under(mask, (x - mean_under(mask, x)).abs()).mean((1, 2, 3))
 
 
+def _sharpness(x: Tensor, mask: Tensor) -> Tensor:
+    """Away from the mask's rim, where any change of tone makes an edge."""
+    inside = mask * (blur(mask, 2) > 0.95)
+    return mean_under(inside, (x - blur(x, 1)).abs()).mean((1, 2, 3))
+
+
 def _blockiness(x: Tensor, mask: Tensor) -> Tensor:
     """How much larger the steps across the blocks' borders are than the others."""
     total = x.new_zeros(len(x))
@@ -55,7 +61,7 @@ TONES = {
     ),
     "contrast": Property(_contrast, "richer in contrast", "flatter"),
 }
-SHARPNESS = {"sharpness": Property(_mean(lambda x: (x - blur(x, 1)).abs()), "sharper", "smoother")}
+SHARPNESS = {"sharpness": Property(_sharpness, "sharper", "smoother")}
 WHOLE_TONES = TONES | {
     "corners": Property(_corners, "lighter toward the corners", "darker toward the corners")
 }

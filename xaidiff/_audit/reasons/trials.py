@@ -45,13 +45,24 @@ def control(change: Tensor) -> Tensor:
     return change * F.interpolate(torch.where(cells < 0.5, -1.0, 1.0), change.shape[2:])
 
 
-def swapped(edits: Edits, others: Tensor, sides: Tensor, region: Tensor) -> Tensor | None:
+def swapped(
+    edits: Edits, others: Tensor, sides: Tensor, region: Tensor
+) -> tuple[Edits, Tensor] | None:
     """The change that fills a place from real images with the other answer, if there are any."""
     pools = {sign: others[sides == sign] for sign in edits.signs.unique().tolist()}
     if not all(map(len, pools.values())):
         return None
     donors = [pools[sign][i % len(pools[sign])] for i, sign in enumerate(edits.signs.tolist())]
-    return region * (torch.stack(donors) - edits.x)
+    return edits, region * (torch.stack(donors) - edits.x)
+
+
+def transplanted(edits: Edits, masks: Tensor, side: int) -> tuple[Edits, Tensor] | None:
+    """The images that lack a thing, and the change that pastes a real one into each."""
+    lacking, donors = (edits.signs == side).nonzero()[:, 0], masks.flatten(1).any(1).nonzero()[:, 0]
+    if not (len(lacking) and len(donors)):
+        return None
+    donors = donors[torch.arange(len(lacking)) % len(donors)]
+    return edits.rows(lacking), masks[donors] * (edits.x[donors] - edits.x[lacking])
 
 
 def threshold(presence: Tensor) -> float:
