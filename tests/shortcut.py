@@ -43,10 +43,14 @@ def write_model(path):
     return path
 
 
-def documented_commands(section, folder):
-    """The commands in a part of the docs, with a short fit, and the files that they name."""
+def lay_out(folder):
+    """The files that the docs' commands name."""
     write_folder(folder / "photos", classes=["neutral", "smiling"])
     write_model(folder / "model.pt2")
+
+
+def documented_commands(section):
+    """The commands in a part of the docs, with a short fit."""
     lines = "".join(re.findall(r"```sh\n(.*?)```", section, re.S)).splitlines()
     commands = (shlex.split(line, comments=True)[1:] for line in lines)
     return [each + ["--images=700"] * (each[0] == "fit") for each in commands]

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 import tomllib
@@ -82,9 +83,13 @@ def test_an_installed_copy_explains_a_portrait(tmp_path, site):
 
 @pytest.mark.hub
 @pytest.mark.parametrize("site", ["wheel"], indirect=True)
-def test_the_readmes_own_model_commands_work_from_a_wheel(tmp_path, site):
-    section = (ROOT / "README.md").read_text("utf-8").split("\n## ")[1]
+def test_the_readmes_and_the_guides_commands_lead_to_a_repair_from_a_wheel(tmp_path, site):
+    readme, guide = (
+        shortcut.documented_commands((ROOT / name).read_text("utf-8").split("\n## ")[1])
+        for name in ("README.md", "docs/own-models.md")
+    )
+    assert readme == guide[:2]
+    shortcut.lay_out(tmp_path)
     outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
-    commands = shortcut.documented_commands(section, tmp_path)
-    _, audited = (run(site / "bin" / "xaidiff", *each, **outside) for each in commands)
-    assert "top left" in audited
+    _, audited, repaired = (run(site / "bin" / "xaidiff", *each, **outside) for each in guide)
+    assert re.search(r"1\. .*top left", audited) and "The model got better" in repaired

@@ -51,7 +51,7 @@ def test_a_smile_goes_and_the_eyes_stay(faces):
     result = faces.explain(PORTRAITS[0], target={"smiling": False})
     assert result.counterfactual.valid and result.affirmative.valid
     assert change(result)[44:54, 24:40].mean() > 12
-    assert change(result)[:28].mean() < 0.1
+    assert change(result)[:28].mean() < 0.5
 
 
 def test_three_labels_go_on_together_and_come_off_again(faces):

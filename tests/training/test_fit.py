@@ -86,9 +86,8 @@ def test_a_fit_resumes_and_draws_the_cue_of_a_function(cli, unlabelled, tmp_path
         true = pixels(picture(99, on)) - pixels(picture(99, not on))
         assert (change * true).sum() > 0.8 * np.linalg.norm(change) * np.linalg.norm(true)
     other = xaidiff.Explainer(classifier=patchy.opposite(), prior=prior)
-    assert (
-        "fitted to other weights" in other.explain(picture(99, False), target="patch=no").notes[-1]
-    )
+    notes = other.explain(picture(99, False), target="patch=no").notes
+    assert any("fitted to other weights" in note for note in notes)
 
 
 def test_the_library_fits_a_non_square_model_and_names_what_it_left_out(

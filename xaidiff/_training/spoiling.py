@@ -80,8 +80,10 @@ class Spoiler:
         """One way for the whole batch."""
         ways: list[Callable[[Tensor], Tensor]] = [self._smear, self._pasted, self._ghost]
         ways += [self._blotch, self._blotch, self._sticker, self._warp, self._warp, self._speckle]
-        way = self._whole(0, len(ways) - 1 + 4 * bool(len(self._edits)))
-        if way >= len(ways):
+        way = self._whole(0, len(ways) + 4 * bool(len(self._edits)))
+        if way == len(ways):
+            return self._smear(x)  # all over, so that no sharp part gives it away
+        if way > len(ways):
             return self._misplaced(x).clamp(-1, 1)
         return x.lerp(ways[way](x), self.place(x)).clamp(-1, 1)
 
