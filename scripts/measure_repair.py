@@ -125,6 +125,7 @@ def repair(args: argparse.Namespace, out: Path, name: str) -> None:
         start, options = time.monotonic(), {"unwanted": args.unwanted, "seed": seed}
         after = xaidiff.repair(before, out / "train", audit=out / "audit", **options)
         print(f"{name}: a repair took {time.monotonic() - start:.0f} s")
+        after.save(out / f"repaired-{seed}")
         models["repaired"].append(after.classifier._model)  # noqa: SLF001
     for title, each in models.items():
         print(name, title, [worst_group(one, args.celeba, args.split, name) for one in each])

@@ -7,7 +7,7 @@ from torch import nn
 
 import xaidiff
 from xaidiff._audit.check import check
-from xaidiff._engine.checks import check_domain
+from xaidiff._engine.checks import check_domain, check_gradient
 from xaidiff._images.pixels import to_tensor
 from xaidiff._methods.realism import error_against_blur
 
@@ -92,3 +92,10 @@ def test_a_few_fitting_images_do_not_vouch_for_the_others(faces):
     prior, mixed = faces._engine.prior, torch.cat([portraits[:4], 0.3 * portraits[4:].flip(2)])
     assert check_domain(prior, portraits).passed and error_against_blur(prior.denoise, mixed) < 1
     assert not check_domain(prior, mixed).passed
+
+
+@pytest.mark.parametrize("weights", [(0.0, 1.0), (-1.0, 1.0)])
+def test_a_constant_output_or_sum_is_no_lack_of_gradient(weights):
+    model = Then(lambda x: x.mean((1, 2, 3))[:, None] * torch.tensor(weights))
+    classifier = xaidiff.Classifier(model, labels=["a", "b"], size=16, channels=1)
+    assert check_gradient(classifier._model, torch.zeros(2, 1, 16, 16)).passed

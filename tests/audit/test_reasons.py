@@ -1,5 +1,7 @@
 """Reasons, from edits whose cause is known."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from known import gaussian_prior
@@ -104,6 +106,13 @@ def test_what_the_edits_draw_but_the_model_ignores_is_no_reason():
     plant, rule = next(iter(CASES.values()))
     _, found, _, _ = reasons_of(plant, rule, also=lambda x: stamped(x.flip(2)).flip(2))
     assert [(r.cause.kind, int(r.cause.region[0, 0, 3, 16])) for r in found] == [("place", 1)]
+
+
+def test_a_pattern_that_only_the_edits_draw_is_not_said_to_be_in_the_images():
+    plant, rule = next(iter(CASES.values()))
+    cause = reasons_of(plant, rule)[1][0].cause
+    drawn = cause.edits.rows(cause.edits.signs > 0)
+    assert cause.is_stamp() and not replace(cause, edits=drawn).is_stamp()
 
 
 def test_the_interval_is_wilsons():

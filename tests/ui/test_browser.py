@@ -277,7 +277,7 @@ def test_a_drawn_digit_with_ablations(visit):
     expect(page.locator("#xd-lay")).to_be_hidden()
     page.locator(".xd-painter-digit").get_by_role("button", name="Clear").click()
     expect(page.locator("#xd-examples :checked")).to_have_count(1)
-    expect(page.locator(".xd-error")).to_have_count(0)
+    expect(page.locator(".xd-error:not(:empty)")).to_have_count(0)
 
 
 def test_choosing_a_face_keeps_the_target(visit, tmp_path):

@@ -81,7 +81,7 @@ def test_from_a_model_file_to_a_downloaded_repair(digits, open_site, tmp_path):
         box = page.locator(f'[data-step="{step}"]')
         box.locator(".start").click()
         expect(box).to_have_attribute("data-state", "running")
-        expect(box).to_have_attribute("data-state", until, timeout=180_000)
+        expect(box).to_have_attribute("data-state", until, timeout=120_000)
         return box
 
     with app(digits, tmp_path / "work") as started:

@@ -113,7 +113,9 @@ def run_audit(args: argparse.Namespace) -> None:
         counts = Counter(item.status for item in items).most_common()
         print(", ".join(f"{number} {status}" for status, number in counts))
         for reason in reasons:
-            print(f"{reason.number}. {reason.words} Alone, it flips {reason.flips_alone:.0%}.")
+            real = f" ({reason.swapped.value:.0%} with real pixels)" if reason.swapped else ""
+            flips = f"Alone, it flips {reason.flips_alone:.0%}{real}."
+            print(f"{reason.number}. {reason.words} {flips}")
         for sentence in findings(items):
             print(sentence)
         print(f"Report: {args.out / 'report.html'}")

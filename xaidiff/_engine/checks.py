@@ -44,7 +44,9 @@ def check_gradient(classifier: TorchClassifier, x: Tensor) -> Finding:
         outputs, gradient = classifier.outputs(x), None
         try:
             if outputs.requires_grad:
-                (gradient,) = torch.autograd.grad(outputs[:, 0].sum(), x, allow_unused=True)
+                # Any one output may be constant, and so may their plain sum.
+                total = (outputs * torch.arange(1, outputs.shape[1] + 1).to(outputs)).sum()
+                (gradient,) = torch.autograd.grad(total, x, allow_unused=True)
         except Exception as error:  # whatever the model's own code raises
             raise InputError(
                 f"The classifier's backward pass fails: {first_line(error).rstrip('.')}. xaidiff "

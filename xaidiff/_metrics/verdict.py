@@ -1,8 +1,7 @@
 """Telling a genuine change from one that only fools the classifier.
 
-A genuine example has its label, keeps it in
-views that no sampler uses, costs the prior little more than the original, and has no place that
-the judge of realism finds spoiled.
+A genuine example has its label, keeps it in views that no sampler uses, costs the prior little more
+than the original, and has no place that the judge of realism finds spoiled.
 """
 
 import io
@@ -30,7 +29,6 @@ _FRAGILE = 2  # from here to that, it may be a true but thin cue, such as wire f
 _LARGEST_RISE = 1.0  # bits/dim
 _RISE_A_LEVEL = 0.1  # a large edit may cost more: one real digit takes more bits than another
 _FAINT = 1.0  # grey levels; a fainter edit gets only that allowance, or pixel patterns would pass
-_SPOILED = 1.0  # the judge's log-odds for the worst patch; chosen on validation edits
 
 
 def _jpeg(image: Image.Image) -> Image.Image:
@@ -100,7 +98,7 @@ def _doubt(facts: Facts) -> str | None:
         return "the original is unlike the prior's data, so the prior cannot tell what is real"
     if facts.by_texture():
         return "it rests on detail finer than the prior can edit or judge, and may be a smear"
-    spoiled = facts.damage is not None and facts.damage > _SPOILED
+    spoiled = facts.damage is not None and facts.damage > 0
     return "one place in it looks spoiled" if spoiled else None
 
 

@@ -19,6 +19,7 @@ from xaidiff._images.resizing import resample
 REALISM = "realism.safetensors"
 CELLS = 8  # patches a side
 _CHANGED = 3 * GREY_LEVEL  # the mean change from which a patch counts as edited
+_RISE = 1.0  # log-odds; by less, an odd patch of the original would count against any edit
 _TRUSTED = 0.75  # the share of held-out spoiled images to catch, and of real ones to pass
 
 
@@ -52,8 +53,8 @@ def damage(network: Any, edited: Tensor, original: Tensor) -> Tensor:
     """For each edit, its worst patch's log-odds, less what the original had there already."""
     edited, original = (resample(each, (network.size,) * 2) for each in (edited, original))
     now, before = network(torch.cat([edited, original])).chunk(2)
-    added = (now - before.relu()).masked_fill(patch_changes(edited, original) < _CHANGED, -9)
-    return added.amax((1, 2, 3))
+    added = now - (before + _RISE).relu()
+    return added.masked_fill(patch_changes(edited, original) < _CHANGED, -9).amax((1, 2, 3))
 
 
 @dataclass(frozen=True, eq=False)

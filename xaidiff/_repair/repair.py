@@ -12,10 +12,10 @@ from safetensors.torch import save
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from xaidiff._audit.reasons.causes import Background, Place
 from xaidiff._audit.reasons.edits import decisions
 from xaidiff._audit.reasons.finding import find_reasons
 from xaidiff._audit.reasons.record import FORMAT, Reason, model_record
+from xaidiff._audit.reasons.trials import threshold
 from xaidiff._audit.store import REASONS, AuditStore
 from xaidiff._audit.truth import Truth, true_labels
 from xaidiff._data.folder import list_images, split_names
@@ -27,7 +27,7 @@ from xaidiff._models.fitted import same_answers
 from xaidiff._models.saving import write_bundle
 from xaidiff._render.html import render
 from xaidiff._repair.comparing import scores, summary
-from xaidiff._repair.shuffling import Shuffler
+from xaidiff._repair.shuffling import Shuffler, needs_edits
 from xaidiff._repair.tuning import own_weights, require_trainable, tuned
 from xaidiff._settings import Settings
 
@@ -104,6 +104,16 @@ def _require_labels(truth: Truth, folder: Path, chosen: Sequence[Reason]) -> Non
             raise InputError(f"A repair needs true labels with and without “{reason.label}”.")
 
 
+def _weights(chosen: Sequence[Reason], pixels: Tensor, signs: Tensor) -> Tensor:
+    """Images that go against a reason are drawn more often, but not so as to be learned by heart."""
+    groups = torch.zeros(len(pixels), dtype=torch.long)
+    for reason in chosen:
+        presence = torch.cat([reason.cause.presence(from_bytes(x)) for x in pixels.split(256)])
+        has, label = presence > threshold(presence), signs[:, reason.edits.label] > 0
+        groups = 4 * groups + 2 * has + label
+    return groups.bincount()[groups].rsqrt()
+
+
 def repair(
     engine: Engine,
     folder: Path,
@@ -124,16 +134,16 @@ def repair(
     chosen = _chosen(reasons := _reasons(engine, audit), unwanted, audit)
     _require_labels(truth, folder, chosen)
     names, align = list(truth.signs), read_json(audit / "audit.json")["settings"].get("align")
-    needs_edits = not all(isinstance(reason.cause, Place | Background) for reason in chosen)
-    most = _UNFITTED if needs_edits and not engine.bundle.editor else _scaled(engine, _TRAINED_ON)
+    is_slow = not engine.bundle.editor and any(needs_edits(reason.cause) for reason in chosen)
+    most = _UNFITTED if is_slow else _scaled(engine, _TRAINED_ON)
     pixels, signs = _read(engine, folder, split_names(names, "train")[:most], truth, align)
     held = (split_names(names, "val") + split_names(names, "test"))[: _scaled(engine, _HELD_OUT)]
     held_pixels, held_signs = _read(engine, folder, held, truth, align)
     shufflers = [Shuffler(engine, reason.cause, pixels) for reason in chosen]
-    batch = _scaled(engine, _BATCH)
+    batch, weights = _scaled(engine, _BATCH), _weights(chosen, pixels, signs)
 
     def draw(generator: torch.Generator) -> tuple[Tensor, Tensor]:
-        rows = torch.randint(len(pixels), (batch,), generator=generator)
+        rows = torch.multinomial(weights, batch, True, generator=generator)
         x = from_bytes(pixels[rows])
         for shuffle in shufflers:
             x = shuffle(x, rows, generator)

@@ -7,20 +7,38 @@ pixels are moved wherever a reason has a place, and every trace of ours lands on
 import io
 
 import torch
+import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from xaidiff._audit.reasons.causes import Background, Cause, Place, Thing
+from xaidiff._audit.reasons.causes import Background, Cause, Place, Texture, Thing
 from xaidiff._audit.reasons.edits import Edits, decisions
 from xaidiff._engine.batch import Case
 from xaidiff._engine.engine import Engine
-from xaidiff._images.pixels import from_bytes, to_image, to_tensor
+from xaidiff._engine.placement import Models
+from xaidiff._images.pixels import from_bytes, quantise, to_image, to_tensor
 from xaidiff._methods.batches import per_image
+from xaidiff._methods.noise import Noise
+from xaidiff._models.editor import STYLES, Ask
 from xaidiff._settings import Settings
 
 _KINDS = ("original", "counterfactual")
-_QUALITIES = (15, 95)
+_QUALITIES, _SHIFT = (10, 40), 2
+
+
+def _one_pass(models: Models, x: Tensor, label: int, signs: Tensor) -> Tensor | None:
+    """The editor's bare edits, if it has the label. A search for each would take minutes."""
+    if (editor := models.editor) is None or label not in editor.columns:
+        return None
+    x, named = x.to(models.device), torch.tensor(editor.columns) == label
+    asked = signs[:, None] * named
+    if not models.classifier.multilabel:
+        others = models.classifier.margins(x).cpu()[:, editor.columns].where(~named, -torch.inf)
+        asked = asked.where(signs[:, None] > 0, F.one_hot(others.argmax(1), len(named)).float())
+    noise, asked = Noise(range(len(x)), models.device), asked.to(models.device)
+    ask = Ask(asked, asked.abs(), noise.normal(STYLES), noise.normal(1, *editor.size))
+    return quantise(editor.edited(x, ask)).cpu()
 
 
 def _edits(engine: Engine, x: Tensor, label: int) -> Edits:
@@ -30,7 +48,8 @@ def _edits(engine: Engine, x: Tensor, label: int) -> Edits:
         Case(one, Settings({name: sign > 0}, seed=seed, hold_others=False))
         for seed, (one, sign) in enumerate(zip(x, signs.tolist(), strict=True))
     ]
-    z = torch.cat([each.image for each in engine.generate(cases, _KINDS)["counterfactual"]])
+    if (z := engine.placement.run(lambda on: _one_pass(on, x, label, signs))) is None:
+        z = torch.cat([each.image for each in engine.generate(cases, _KINDS)["counterfactual"]])
     goals = (engine.goal(case.settings.target) for case in cases)
     maps = [torch.tensor(engine.evidence(*row)) for row in zip(goals, x, z, strict=True)]
     return Edits(label, [""] * len(x), x, z - x, torch.stack(maps)[:, None], signs)
@@ -41,11 +60,26 @@ def _compressed(x: Tensor, quality: int) -> Tensor:
     return to_tensor(Image.open(buffer))
 
 
+def _recompressed(x: Tensor, generator: torch.Generator) -> Tensor:
+    """Every image, and hard: blocks cannot be taken out, so one without would give its class away."""
+    shift = torch.randint(-_SHIFT, _SHIFT + 1, (2,), generator=generator).tolist()
+    qualities = torch.randint(*_QUALITIES, (len(x),), generator=generator).tolist()
+    return torch.stack([*map(_compressed, x.roll(shift, (2, 3)), qualities)])
+
+
+def _is_compression(cause: Cause) -> bool:
+    return isinstance(cause, Texture) and "blockiness" in cause.shifts()
+
+
+def needs_edits(cause: Cause) -> bool:
+    return not (isinstance(cause, Place | Background) or _is_compression(cause))
+
+
 class Shuffler:
     def __init__(self, engine: Engine, cause: Cause, pixels: Tensor) -> None:
         self._cause, self._pixels, self._stored = cause, pixels, pixels[:0]
-        self._recompress = "blockiness" in cause.shifts()
-        if not isinstance(cause, Place | Background):
+        self._recompress = _is_compression(cause)
+        if needs_edits(cause):
             cut = cause.real_masks if isinstance(cause, Thing) else cause.part
             batches = tqdm(pixels.split(engine.batch_size), "Editing", leave=False, disable=None)
             edits = (_edits(engine, from_bytes(x), cause.edits.label) for x in batches)
@@ -62,6 +96,8 @@ class Shuffler:
         def chance(share: float) -> Tensor:
             return per_image(torch.rand(len(x), generator=generator) < share).float()
 
+        if self._recompress:
+            return _recompressed(x, generator)
         cause, donors = self._cause, others()
         theirs = from_bytes(self._pixels[donors])
         if isinstance(cause, Place):
@@ -77,8 +113,4 @@ class Shuffler:
             own = own.where(per_image(own.flatten(1).any(1)), spare)
             x = x.lerp(from_bytes(self._pixels[others()]), own)
             return x.lerp(theirs, given)
-        x = (x + chance(0.5) * own - chance(0.5) * given).clamp(-1, 1)
-        if self._recompress:
-            qualities = torch.randint(*_QUALITIES, (len(x),), generator=generator).tolist()
-            x = x.lerp(torch.stack([*map(_compressed, x, qualities)]), chance(0.5))
-        return x
+        return (x + chance(0.5) * own - chance(0.5) * given).clamp(-1, 1)

@@ -22,6 +22,7 @@ _STEADY = 0.3  # of a place's largest mean change
 _COARSE = 1 / 16  # of the side: the blur that parts a tone from a texture
 _NAMED = 0.25  # a property's shift, in standard deviations among the real images
 _BOLD = 2.5  # times an edit's mean change, from which a part of it is a thing
+_STAMP = 0.45  # the cosine of a real image's detail with a pattern; a mouth reaches half of it
 _PATCH = 1 / 10  # of the side: half of the picture that a thing is recognised by
 
 
@@ -85,10 +86,11 @@ class Place(Cause):
         return self.region
 
     def is_stamp(self) -> bool:
-        """Whether most edits draw or remove the very same fine pattern."""
-        details = per_image(self.edits.signs) * fine(self.part(self.edits))
-        alike = torch.cosine_similarity(details.flatten(1), fine(self.pattern()).flatten(1))
-        return float(alike.median()) > 0.7
+        """Whether the real images with one answer show the very same fine pattern."""
+        edits, pattern = self.edits, fine(self.pattern()).flatten(1)
+        alike = torch.cosine_similarity((fine(edits.x) * self.region).flatten(1), pattern)
+        ways = (-sign * alike[edits.signs == sign] for sign in edits.signs.unique())
+        return any(way.median() > _STAMP for way in ways)
 
     def presence(self, x: Tensor) -> Tensor:
         return (fine(x) * fine(self.pattern())).sum((1, 2, 3))

@@ -10,6 +10,7 @@ from xaidiff._audit.reasons import causes, trials
 from xaidiff._audit.reasons.causes import Background, Cause, Place, Texture, Thing, Tone
 from xaidiff._audit.reasons.edits import Edits, by_label, decisions
 from xaidiff._audit.reasons.record import Reason
+from xaidiff._audit.reasons.trials import Share
 from xaidiff._audit.reasons.wording import sentence
 from xaidiff._audit.store import AuditStore, Item
 from xaidiff._engine.engine import Engine
@@ -20,6 +21,16 @@ _LEAST = 0.1  # the share of decisions that a reason must flip
 _APART = 2  # times as many as the rest of the image flips, for the background to be one
 
 
+def _swapped(engine: Engine, cause: Cause, test: Edits, x: Tensor, said: Tensor) -> Share | None:
+    """What real pixels of it flip, where it has a place. `said` are the decisions on `x`."""
+    moved = None
+    if isinstance(cause, Place):
+        moved = trials.swapped(test, x, said, cause.region)
+    elif isinstance(cause, Thing):
+        moved = trials.transplanted(test, cause.real_masks(test), cause.side())
+    return moved and trials.flips(engine, *moved)
+
+
 def _tested(engine: Engine, edits: Edits) -> Iterator[Reason]:
     """Narrow causes come first, and each later one gets only what they have left."""
     found, test = edits.rows(slice(0, None, 2)), edits.tested
@@ -28,8 +39,10 @@ def _tested(engine: Engine, edits: Edits) -> Iterator[Reason]:
     def trial(cause: Cause) -> list[Reason]:
         part = cause.part(test)
         flips, control = (trials.flips(engine, test, each) for each in (part, trials.control(part)))
-        passes = flips.value >= _LEAST and flips.low > control.high
-        return [Reason(0, "", label, cause, edits, flips, control)] * passes
+        if flips.value < _LEAST or flips.low <= control.high:
+            return []
+        swapped = _swapped(engine, cause, test, edits.x, -edits.signs)
+        return [Reason(0, "", label, cause, edits, flips, control, swapped)]
 
     for place in causes.places(found):
         for reason in trial(place):
@@ -46,9 +59,9 @@ def _tested(engine: Engine, edits: Edits) -> Iterator[Reason]:
 
 
 def find_reasons(engine: Engine, store: AuditStore, items: Sequence[Item]) -> list[Reason]:
-    """Strongest first."""
+    """Strongest first: by real pixels where there are any, since those cannot be adversarial."""
     passed = [each for edits in by_label(engine, store, items) for each in _tested(engine, edits)]
-    ranked = sorted(passed, key=lambda reason: -reason.flips_alone)[:_MOST]
+    ranked = sorted(passed, key=lambda reason: -(reason.swapped or reason.flips).value)[:_MOST]
     return [
         replace(reason, number=number, words=sentence(reason.cause, engine.bundle))
         for number, reason in enumerate(ranked, 1)
@@ -67,9 +80,6 @@ def on_real_images(engine: Engine, reason: Reason, x: Tensor, truth: Tensor | No
         has = presence > trials.threshold(presence)
         accuracy = trials.groups(said == truth[:, label], truth[:, label], has)
         reason = replace(reason, accuracy=accuracy)
-    test, moved = reason.edits.tested, None
-    if isinstance(cause, Place):
-        moved = trials.swapped(test, x, said, cause.region)
-    elif isinstance(cause, Thing):
-        moved = trials.transplanted(test, cause.real_masks(test), cause.side())
-    return replace(reason, swapped=moved and trials.flips(engine, *moved))
+    # The edits of one direction had no image with the other answer among them.
+    swapped = reason.swapped or _swapped(engine, cause, reason.edits.tested, x, said)
+    return replace(reason, swapped=swapped)

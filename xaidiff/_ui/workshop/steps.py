@@ -31,7 +31,7 @@ _AUDITED, _LOG_LENGTH = 200, 4000
 
 def _alive(status: Mapping[str, Any]) -> psutil.Process | None:
     """Also one that an earlier start of the app left running."""
-    with contextlib.suppress(psutil.Error):
+    with contextlib.suppress(psutil.Error, KeyError):  # a step that never ran has no status
         process = psutil.Process(status["pid"])
         is_ours = abs(process.create_time() - status["started"]) < 2
         return process if is_ours and process.status() != psutil.STATUS_ZOMBIE else None
