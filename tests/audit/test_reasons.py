@@ -9,6 +9,7 @@ from torch import nn
 
 import xaidiff
 from xaidiff._audit.reasons import finding, trials
+from xaidiff._audit.reasons.causes import Thing
 from xaidiff._audit.reasons.edits import Edits
 from xaidiff._audit.reasons.wording import sentence
 from xaidiff._images.blur import blur
@@ -113,6 +114,13 @@ def test_a_pattern_that_only_the_edits_draw_is_not_said_to_be_in_the_images():
     cause = reasons_of(plant, rule)[1][0].cause
     drawn = cause.edits.rows(cause.edits.signs > 0)
     assert cause.is_stamp() and not replace(cause, edits=drawn).is_stamp()
+
+
+def test_a_thing_that_never_moves_is_a_place():
+    plant, rule = next(iter(CASES.values()))
+    cause = reasons_of(plant, rule)[1][0].cause
+    settled = Thing(cause.edits, cause.taken).settled()
+    assert settled.kind == "place" and settled.region[0, 0, 3, 16] == 1
 
 
 def test_the_interval_is_wilsons():

@@ -105,7 +105,7 @@ def _require_labels(truth: Truth, folder: Path, chosen: Sequence[Reason]) -> Non
 
 
 def _weights(chosen: Sequence[Reason], pixels: Tensor, signs: Tensor) -> Tensor:
-    """Images that go against a reason are drawn more often, but not so as to be learned by heart."""
+    """Images that go against a reason are drawn more often, short of being learned by heart."""
     groups = torch.zeros(len(pixels), dtype=torch.long)
     for reason in chosen:
         presence = torch.cat([reason.cause.presence(from_bytes(x)) for x in pixels.split(256)])

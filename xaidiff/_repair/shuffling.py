@@ -61,7 +61,7 @@ def _compressed(x: Tensor, quality: int) -> Tensor:
 
 
 def _recompressed(x: Tensor, generator: torch.Generator) -> Tensor:
-    """Every image, and hard: blocks cannot be taken out, so one without would give its class away."""
+    """Every image, and hard: blocks cannot be taken out, so their lack would tell the class."""
     shift = torch.randint(-_SHIFT, _SHIFT + 1, (2,), generator=generator).tolist()
     qualities = torch.randint(*_QUALITIES, (len(x),), generator=generator).tolist()
     return torch.stack([*map(_compressed, x.roll(shift, (2, 3)), qualities)])

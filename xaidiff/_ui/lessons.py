@@ -22,9 +22,9 @@ LESSONS = {
     ),
     "adversarial": Lesson(
         "Adversarial or counterfactual?",
-        "Both win the target label. The counterfactual shows what the classifier looks for. The "
-        "adversarial example is far closer and shows nothing: compare their verdicts and changes.",
-        Request("faces-128", "portrait_01", target=("eyeglasses=yes",)),
+        "Both win the target label, but only the counterfactual shows why. The adversarial change "
+        "is so faint that it keeps the photo's Fidelity, so it takes the verdict to expose it.",
+        Request("faces-128", "portrait_03", target=("eyeglasses=yes",)),
     ),
     "boundary": Lesson(
         "Cross the boundary",

@@ -18,11 +18,12 @@ from xaidiff._images.resizing import stretch
 from xaidiff._methods.batches import mean_under, per_image
 
 _OFTEN, _USUALLY = 0.25, 0.45  # the share of edits that are hot in a place, and at its peak
+_STAYS, _FEWEST = 0.7, 8  # the share of a thing's masks, of at least so many, on one pixel
 _STEADY = 0.3  # of a place's largest mean change
 _COARSE = 1 / 16  # of the side: the blur that parts a tone from a texture
 _NAMED = 0.25  # a property's shift, in standard deviations among the real images
 _BOLD = 2.5  # times an edit's mean change, from which a part of it is a thing
-_STAMP = 0.45  # the cosine of a real image's detail with a pattern; a mouth reaches half of it
+_STAMP = 0.55  # the cosine of a real image's detail with a pattern; a mouth reaches half of it
 _PATCH = 1 / 10  # of the side: half of the picture that a thing is recognised by
 
 
@@ -89,8 +90,8 @@ class Place(Cause):
         """Whether the real images with one answer show the very same fine pattern."""
         edits, pattern = self.edits, fine(self.pattern()).flatten(1)
         alike = torch.cosine_similarity((fine(edits.x) * self.region).flatten(1), pattern)
-        ways = (-sign * alike[edits.signs == sign] for sign in edits.signs.unique())
-        return any(way.median() > _STAMP for way in ways)
+        ways = [float(-sign * alike[edits.signs == sign].median()) for sign in edits.signs.unique()]
+        return max(ways) + min(0, *ways) > _STAMP  # less what all images have, such as eyes
 
     def presence(self, x: Tensor) -> Tensor:
         return (fine(x) * fine(self.pattern())).sum((1, 2, 3))
@@ -121,6 +122,14 @@ class Thing(Cause):
     def real_masks(self, edits: Edits) -> Tensor:
         """Empty where the thing is only our drawing."""
         return self.mask(edits) * per_image(edits.signs != self.side())
+
+    def settled(self) -> "Thing | Place":
+        """A thing that hardly moves is a place after all, perhaps of several parts."""
+        masks = self.real_masks(self.edits)
+        usual = masks.sum(0, keepdim=True) / masks.flatten(1).any(1).sum().clamp(min=1)
+        if usual.max() < _STAYS or len(masks[masks.flatten(1).any(1)]) < _FEWEST:
+            return self
+        return Place(self.edits, self.taken, (usual / _STAYS).clamp(max=1) * (usual > _OFTEN))
 
     def presence(self, x: Tensor) -> Tensor:
         """How well the image's best places match the mean of what the edits removed."""

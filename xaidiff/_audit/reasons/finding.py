@@ -48,7 +48,7 @@ def _tested(engine: Engine, edits: Edits) -> Iterator[Reason]:
         for reason in trial(place):
             taken = taken.maximum(place.region)
             yield reason
-    moving = trial(Thing(found, taken))
+    moving = trial(Thing(found, taken).settled())
     if ground := trial(Background(found, taken)):
         rest = trials.flips(engine, test, (1 - taken) * test.change - ground[0].cause.part(test))
         rivals = [_APART * rest.value, *(thing.flips_alone for thing in moving)]
