@@ -16,7 +16,13 @@ from xaidiff._models.bundle import read_bundle
 from xaidiff._render.drawing import enlarge, write
 
 OUT = Path(__file__).resolve().parents[1] / "docs" / "images" / "repair.png"
-SIDE, GAP, TITLE, CAPTION, SHOWN = 128, 6, 30, 24, 6
+SIDE, GAP, TITLE, CAPTION, SHOWN = 192, 6, 34, 28, 6
+
+
+def unsmiling(explainer: xaidiff.Explainer, image: Image.Image) -> Image.Image:
+    if explainer.predict(image, align=False)["neutral"] > 0.5:
+        return image
+    return explainer.explain(image, target="neutral", align=False).counterfactual.image
 
 
 def main(folder: Path) -> None:
@@ -26,7 +32,7 @@ def main(folder: Path) -> None:
     paths = [p for p in read_bundle("faces").examples if honest.predict(p)["smiling"] < 0.5]
     faces = (before._engine.frame(path).image for path in paths[:SHOWN])  # noqa: SLF001
     marked = [to_image(quantise(PLANTED["watermark"](to_tensor(face)[None]))[0]) for face in faces]
-    edits = [before.explain(x, target="neutral", align=False).counterfactual.image for x in marked]
+    edits = [unsmiling(before, image) for image in marked]
     reason = json.loads((folder / "audit" / "reasons.json").read_text("utf-8"))["reasons"][0]
     rows = {
         "The model, on faces that do not smile": (before, marked),
@@ -36,13 +42,13 @@ def main(folder: Path) -> None:
     width, height = len(marked) * (SIDE + GAP) + GAP, TITLE + SIDE + CAPTION
     sheet = Image.new("RGB", (width, len(rows) * height), "white")
     for row, (title, (explainer, images)) in enumerate(rows.items()):
-        write(sheet, (GAP, row * height + 8), title, width, 14, bold=True)
+        write(sheet, (GAP, row * height + 8), title, width, 16, bold=True)
         for column, image in enumerate(images):
             left, top = GAP + column * (SIDE + GAP), row * height + TITLE
             sheet.paste(enlarge(image, SIDE), (left, top))
             says = explainer.predict(image, align=False)
             label = max(says, key=says.__getitem__)
-            write(sheet, (left, top + SIDE + 3), f"{label}, {says[label]:.0%}", SIDE, 13)
+            write(sheet, (left, top + SIDE + 3), f"{label}, {says[label]:.0%}", SIDE, 15)
     sheet.save(OUT, optimize=True)
 
 
