@@ -17,6 +17,7 @@ from xaidiff._methods.fast.scene import Scene
 from xaidiff._methods.fast.walk import Walk
 
 _ROUNDS, _ALTERNATIVES = 3, 2
+_FAINTER, _BOLD = (0.4, 1.3), 2  # strengths; and the boldest edit to fade, times `repaint`
 _ALIKE = 0.5  # the cosine of two edits' sizes, from which they change the same thing
 _FARTHEST = 1.8  # an alternative's score above the winner's
 
@@ -28,9 +29,14 @@ def _guide(scene: Scene) -> str:
 def _diffused(scene: Scene, starts: Sequence[Start], attempt: int, hold: bool) -> list[Walk]:
     problem = replace(scene.problem.reseeded(attempt), held=scene.problem.held * hold)
     images = diffuse(replace(scene, problem=problem), starts).split(1)
-    pruned = (scene.photo.lerp(image, earning_mask(scene, image)) for image in images)
-    pairs = zip(starts, pruned, strict=True)
-    return [Walk(scene, scene.straight(start.name, image)) for start, image in pairs]
+    walks = []
+    for start, image in zip(starts, images, strict=True):
+        edit = scene.straight(start.name, scene.photo.lerp(image, earning_mask(scene, image)))
+        walks.append(whole := Walk(scene, edit))
+        # Guidance overshoots, so less of an edit competes too. But less of a new shape is a ghost.
+        if start.photo is scene.photo and _size(whole).max() < _BOLD * scene.settings.repaint:
+            walks.append(Walk(scene, replace(edit, strengths=_FAINTER)))
+    return walks
 
 
 def _rounds(scene: Scene, draft: Tensor | None, walks: list[Walk]) -> Iterator[list[Walk]]:

@@ -22,7 +22,7 @@ class FastSettings:
     steps: int = 9
     draws: int = 1  # diffusions from the photo, each on its own noise
     sigma_max: float = 4.0  # shapes too large for this noise to hide stay as they are
-    gain: float = 60.0  # the guidance's weight over all steps
+    gain: float = 35.0  # the guidance's weight over all steps
     momentum: float = 0.0  # of the guidance; it helps to grow a whole object from nothing
     colour: float = 0.25  # the weight of the gradient's hue, beside its brightness
     log_odds: float = 4.5  # how far past the decision boundary to go, at the default λ
