@@ -57,8 +57,10 @@ class _Literals(TorchFunctionMode):
             return func(*args, **kwargs | {"device": "cpu"}).to(DEVICE)
         if func is torch.Tensor.quantile:  # a sort; PyTorch spares MPS its float64 ranks
             return func(args[0].cpu(), *args[1:]).to(args[0].device)
-        if func is torch.Tensor.__getitem__ and isinstance(args[1], list):
-            return args[0][torch.tensor(args[1], dtype=torch.long)]
+        if func is torch.Tensor.__getitem__:
+            index = args[1] if isinstance(args[1], tuple) else (args[1],)
+            lists = (torch.tensor(i, dtype=torch.long) if type(i) is list else i for i in index)
+            return args[0][tuple(lists)]
         return func(*args, **kwargs)
 
 

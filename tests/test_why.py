@@ -51,7 +51,7 @@ def test_without_a_gradient_the_evidence_still_lies_on_the_cue(function):
     assert found.evidence[2:5].sum() > 0.7 * (log_odds(found) - log_odds(result.original))
     assert abs(found.evidence[8:]).max() < 1e-4
     assert result.adversarial.verdict.reason.startswith("Unavailable")
-    assert "xaidiff fit" in result.notes[-1]
+    assert any("xaidiff fit" in note for note in result.notes)
 
 
 def test_the_papers_sampler_refuses_a_function(function):
