@@ -93,7 +93,8 @@ def main(task: str = "", *arguments: str) -> int:
         module("playwright", "install", "chromium")
     # The tests' models are too small to keep two threads busy, so two processes take one each.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
-    return module("pytest", "--numprocesses=2", "--dist=loadfile", *arguments)
+    shared = "--numprocesses=2", "--dist=loadfile", "--no-loadscope-reorder"
+    return module("pytest", *shared, *arguments)
 
 
 if __name__ == "__main__":

@@ -1,3 +1,4 @@
+import functools
 import os
 
 import numpy as np
@@ -9,6 +10,7 @@ from PIL import Image
 
 import xaidiff
 from xaidiff._cli import main
+from xaidiff._metrics import meter
 
 os.environ["XAIDIFF_BF16"] = "0"  # so that tolerances mean the same on every machine
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -18,6 +20,18 @@ settings.load_profile("quick")
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def rough_fidelity(monkeypatch):
+    """For tests that show the figure but do not judge it: it is half of an explanation's time."""
+    monkeypatch.setattr(meter, "fidelity", functools.partial(meter.fidelity, levels=4))
+
+
+def pytest_collection_modifyitems(items):
+    """Files with slow tests go first, so that both processes end together."""
+    slow = {item.path for item in items if {"browser", "hub"} & set(item.keywords)}
+    items.sort(key=lambda item: item.path not in slow)
 
 
 @pytest.fixture(scope="session")

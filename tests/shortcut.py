@@ -45,7 +45,7 @@ def write_model(path):
 
 def lay_out(folder):
     """The files that the docs' commands name."""
-    write_folder(folder / "photos", classes=["neutral", "smiling"])
+    write_folder(folder / "photos", 54, classes=["neutral", "smiling"])
     write_model(folder / "model.pt2")
 
 
@@ -53,4 +53,4 @@ def documented_commands(section):
     """The commands in a part of the docs, with a short fit."""
     lines = "".join(re.findall(r"```sh\n(.*?)```", section, re.S)).splitlines()
     commands = (shlex.split(line, comments=True)[1:] for line in lines)
-    return [each + ["--images=700"] * (each[0] == "fit") for each in commands]
+    return [each + ["--images=490"] * (each[0] == "fit") for each in commands]

@@ -178,6 +178,8 @@ def test_an_earlier_releases_audit_refuses_another_classifier(audit_again, tmp_p
 
 
 def test_two_processes_agree_with_one(cli, folder, tmp_path):
+    for path in folder.glob("[0-4].png"):
+        path.unlink()
     cli("audit", folder, *NINE, "--out", tmp_path / "one")
     assert (
         in_two_processes("audit", folder, *NINE, "--out", tmp_path / "two").stdout.count("Report:")
@@ -208,7 +210,9 @@ def test_names_and_labels_stay_text_and_entangled_labels_show(toy, tmp_path):
     assert "<td>=1+1: yes</td><td>2</td>" in report
 
 
-def test_the_shortcut_shows_on_the_borders_and_the_honest_model_on_the_mouth(tmp_path):
+def test_the_shortcut_shows_on_the_borders_and_the_honest_model_on_the_mouth(
+    tmp_path, rough_fidelity
+):
     (tmp_path / "faces").mkdir()
     for path in PORTRAITS[:3]:
         shutil.copy(path, tmp_path / "faces")

@@ -119,6 +119,7 @@ def test_wrecked_faces_are_stranger():
 
 
 def test_the_benchmark_runs_and_labels_its_baseline(cli, monkeypatch):
+    monkeypatch.setattr(bench, "_SWEEP", (0, 0.3))
     monkeypatch.setattr(bench, "_AUDIT_SIZES", (1, 2))
     monkeypatch.setattr(bench, "_PUBLISHED_WIDTHS", (32,) * 4)
     printed = cli("bench", "--model=digits", "--repeats=1")

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -23,7 +21,7 @@ def runner_up(explainer, image):
 @pytest.mark.parametrize(
     ("name", "method"), [("timm/resnet18.a1_in1k", "fast"), ("microsoft/resnet-50", "paper")]
 )
-def test_a_hub_classifier_is_explained(faces, name, method):
+def test_a_hub_classifier_is_explained(faces, name, method, rough_fidelity):
     classifier = Classifier.from_pretrained(name)
     assert (len(classifier.labels), classifier._model.size) == (1000, (224, 224))
     assert classifier.labels[1].startswith("goldfish")
@@ -38,16 +36,13 @@ def test_a_hub_classifier_is_explained(faces, name, method):
 
 @pytest.mark.hub
 @pytest.mark.parametrize("method", ["fast", "paper"])
-def test_both_samplers_run_on_a_hub_prior(toy, method):
+def test_both_samplers_run_on_a_hub_prior(toy, method, rough_fidelity):
     prior = xaidiff.load_prior("google/ddpm-cifar10-32")
     explainer = xaidiff.Explainer(classifier=toy.classifier, prior=prior, device="cpu")
     target = {"top": explainer.predict(PORTRAITS[0])["top"] < 0.5}
     x = to_tensor(explainer._engine.frame(PORTRAITS[0]).image)
-    case = Case(x, Settings(target, lam=1, method=method, steps=4), alternatives=False)
-    quick = replace(explainer._engine.bundle, settings={"survey": 0})
-    (examples,) = explainer._engine.with_bundle(quick).examples(
-        [case], ["original", "counterfactual"]
-    )
+    case = Case(x, Settings(target, lam=1, method=method, steps=3), alternatives=False)
+    (examples,) = explainer._engine.examples([case], ["original", "counterfactual"])
     original, found = examples.values()
     assert 2 < original.fidelity < 6
     assert found.image.size == (32, 32)

@@ -34,6 +34,12 @@ def server(faces, digits):
 
 
 @pytest.fixture(autouse=True)
+def quick_sweeps(request):
+    if {"server", "actions"} & set(request.fixturenames):
+        request.getfixturevalue("rough_fidelity")
+
+
+@pytest.fixture(autouse=True)
 def no_server_errors(capfd):
     yield
     out, err = capfd.readouterr()
