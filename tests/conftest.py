@@ -1,5 +1,6 @@
 import functools
 import os
+import tempfile
 
 import numpy as np
 import pytest
@@ -26,6 +27,13 @@ def seeded():
 def rough_fidelity(monkeypatch):
     """For tests that show the figure but do not judge it: it is half of an explanation's time."""
     monkeypatch.setattr(meter, "fidelity", functools.partial(meter.fidelity, levels=4))
+
+
+def pytest_configure(config):
+    """Each process has its own uploads, since tests delete them and equal files share a path."""
+    uploads = tempfile.TemporaryDirectory(prefix="uploads-", ignore_cleanup_errors=True)
+    os.environ["GRADIO_TEMP_DIR"] = uploads.name
+    config.add_cleanup(uploads.cleanup)
 
 
 def pytest_collection_modifyitems(items):

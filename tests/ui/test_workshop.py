@@ -68,7 +68,7 @@ def test_only_loopback_is_private(monkeypatch):
 @pytest.mark.browser
 @pytest.mark.hub
 def test_from_a_model_file_to_a_downloaded_repair(digits, open_site, tmp_path):
-    photos = shortcut.write_folder(tmp_path / "my <b>photos", 54)
+    photos = shortcut.write_folder(tmp_path / "my <b>photos")
     model = shortcut.write_model(tmp_path / "model.pt2")
 
     def open_tab(url, workshop):
