@@ -25,7 +25,7 @@ def margins(x):
 class Editor:
     """It draws the cue by its level, and beside it a mark that goes with the label."""
 
-    size = (32, 32)
+    size, typical = (32, 32), 8
 
     def __init__(self, columns=(0, 1), strength=0.7, also=MARK, declined=()):
         self.declined = declined
@@ -110,6 +110,15 @@ def test_guided_diffusion_finishes_an_edit_that_falls_short():
     find_sampler("fast").sample(context, problem_for(X, [1, 0]), 6, ignore_steps)
     walks = next(iter(reversed(context.searches.values())))
     assert "editor and gradient" in [walk.candidate.name for walk in walks if walk.robust]
+
+
+@pytest.mark.parametrize(("typical", "enough"), [(2, True), (8, False)])
+def test_a_hesitant_classifier_need_not_be_sure_of_an_edit(typical, enough):
+    context = Context(GaussianDenoiser().denoise, margins, editor=Editor(strength=0.27))
+    context.editor.typical = typical
+    find_sampler("fast").sample(context, problem_for(X, [1, 0]), 6, ignore_steps)
+    walks = next(iter(reversed(context.searches.values())))
+    assert ([walk.candidate.name for walk in walks] == ["editor"]) == enough
 
 
 def test_guided_diffusion_gives_the_alternative():

@@ -152,7 +152,9 @@ def test_of_hundreds_of_classes_pairs_are_drawn_from_those_that_the_folder_shows
     columns, left_out = learnable(classifier, said, None)
     assert columns == [7, 120, 299] and left_out[0] == "“5” to 2 of the 41 images"
     images = classes.clamp(max=255).to(torch.uint8).view(-1, 1, 1, 1).expand(-1, 1, 4, 4)
-    pairs = Answers(images, said, columns, columns, False).draw(60, torch.manual_seed(0))
+    answers = Answers(images, said, columns, columns, False)
+    assert answers.typical == 1.5
+    pairs = answers.draw(60, torch.manual_seed(0))
     own, wanted = pairs.levels.argmax(1), partners(pairs.levels).argmax(1)
     assert (own != wanted).all() and len(set(zip(own.tolist(), wanted.tolist(), strict=True))) == 6
     assert (pairs.named.gather(1, wanted[:, None]) == 1).all()

@@ -97,10 +97,7 @@ class Placement:
             torch.device("cpu"),
             bundle.steering.network if bundle.steering else None,
             bundle.enlarger,
-            editor
-            and FittedEditor(
-                editor.network, editor.header["columns"], editor.header.get("declined", ())
-            ),
+            editor and FittedEditor.of(editor.network, editor.header),
             bundle.realism.network if bundle.realism and bundle.realism.trusted else None,
         )
         self.asked_for, self._automatic, self.note = device, is_automatic(device), ""

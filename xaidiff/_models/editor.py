@@ -1,9 +1,9 @@
 """The editor: one pass from a photo and a target to an edit. docs/method.md describes it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
 import torch.nn.functional as F
@@ -144,6 +144,12 @@ class FittedEditor:
     network: Editor
     columns: list[int]  # the classifier's labels that it has learned
     declined: Sequence[Sequence[int]] = ()  # (column, sign): guided diffusion does these better
+    typical: float = math.inf  # the median log-odds of the answer that is given least surely
+
+    @classmethod
+    def of(cls, network: Editor, header: Mapping[str, Any]) -> Self:
+        stated = {key: header[key] for key in ("declined", "typical") if key in header}
+        return cls(network, header["columns"], **stated)
 
     @property
     def size(self) -> tuple[int, int]:

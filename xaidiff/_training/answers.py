@@ -108,6 +108,11 @@ class Answers:
         self.levels = self.levels_of(said).clamp(-HIGHEST_LEVEL, HIGHEST_LEVEL)
         self._layouts = torch.cat([_layout(from_bytes(part)) for part in pixels.split(256)])
 
+    @property
+    def typical(self) -> float:
+        """The median log-odds of the answer that is given least surely."""
+        return float(self._typical[: 1 + self.multilabel, self._shown].min())
+
     def levels_of(self, said: Tensor) -> Tensor:
         own, (given, withheld) = said[:, self.columns], self._typical.to(said.device)
         return own / torch.where(own > 0, given, withheld)

@@ -113,7 +113,7 @@ class EditorTask(Task):
 
     @property
     def notes(self) -> dict[str, Any]:
-        return {"fitted_to": self._signature}
+        return {"fitted_to": self._signature, "typical": self._answers.typical}
 
     def adversary(self, device: torch.device) -> nn.Module:
         self._classifier, self._backbone = self._classifier.to(device), self._backbone.to(device)

@@ -16,6 +16,7 @@ from xaidiff._methods.realism import denoising_errors
 
 _SURE, _SUREST = 6.0, 8.0  # log-odds against the target, between which more is asked for
 _SHARES = (0.6, 1.5)
+_FIRM = 1.5  # log-odds; under them, small changes of view often undo a label
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,11 @@ class Scene:
     @functools.cached_property
     def start(self) -> float:
         return float(self.problem.goal.weakest(self.margins))
+
+    @property
+    def firm(self) -> float:
+        """Log-odds that will do. A hesitant classifier gives even real images few."""
+        return min(_FIRM, editor.typical / 4) if (editor := self.context.editor) else _FIRM
 
     @functools.cached_property
     def errors(self) -> Tensor:

@@ -17,7 +17,6 @@ from xaidiff._methods.views import shifted_views
 
 # The log-odds that λ asks for, as multiples of the default λ's.
 _LAMS, _MULTIPLES = (0.1, 0.2, DEFAULT_LAM, 1.0), (-0.35, 0.35, 1.0, 2.0)
-_FIRM = 1.5  # log-odds; under them, small changes of view often undo a label
 _GRID = 6  # strengths, and as many again within the one in which the log-odds are passed
 _STICKER = 0.5  # the unrealism from which the prior undoes most of an edit
 _BETA = 3  # the weight of unrealism, against the logarithm of the distance
@@ -62,7 +61,9 @@ class Walk:
             return scene.photo
         low = least * (lam >= DEFAULT_LAM)  # from there up, a part of an edit would be a ghost
         _, whole, own = self._grid(low, low) if low else (None, scene.photo, scene.start)
-        enough = own >= _FIRM and (lam == DEFAULT_LAM or self._first(low, low, wanted) is not None)
+        enough = own >= scene.firm and (
+            lam == DEFAULT_LAM or self._first(low, low, wanted) is not None
+        )
         if low and enough:
             return whole
         strengths, images, odds = self._grid(low, most)
@@ -113,7 +114,7 @@ class Walk:
         A classifier may want its cue in one exact place. Then real images fail those views too.
         """
         scene = self.scene
-        if self.log_odds < min(_FIRM, scene.settings.log_odds / 2) or not self.usable:
+        if self.log_odds < min(scene.firm, scene.settings.log_odds / 2) or not self.usable:
             return False
         if (self.image - scene.photo).abs().max() >= VISIBLE * GREY_LEVEL:
             return True
