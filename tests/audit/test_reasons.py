@@ -11,12 +11,14 @@ import xaidiff
 from xaidiff._audit.reasons import finding, trials
 from xaidiff._audit.reasons.causes import Thing
 from xaidiff._audit.reasons.edits import Edits
+from xaidiff._audit.reasons.properties import SPOTS
 from xaidiff._audit.reasons.wording import sentence
 from xaidiff._images.blur import blur
 from xaidiff._images.pixels import quantise
 from xaidiff._repair.comparing import Scores, summary
 
 COUNT = 48
+CHECKS = (-1.0) ** (torch.arange(18) // 3 + torch.arange(18)[:, None] // 3)
 
 
 class Rule(nn.Module):
@@ -55,6 +57,13 @@ def grounded(x):
     return lighter
 
 
+def speckled(x):
+    x = x.clone()
+    x[:, :, 7:25, 7:25] += torch.tensor([0.15, -0.15, 0]).view(3, 1, 1) * CHECKS
+    x[:, :, 7:25, 7:25] += 0.1
+    return x
+
+
 def blueness(x):
     return x[:, 2] - x[:, 0]
 
@@ -71,6 +80,16 @@ CASES = {
     "Toward “cue”, the background gets lighter.": (
         grounded,
         lambda x: x[..., :6, :].mean((1, 2, 3)) - 0.3,
+    ),
+    "Toward “cue”, the foreground gets": (
+        speckled,  # it takes both the tone and the pattern to convince this one
+        lambda x: (
+            9
+            * torch.minimum(
+                ((x[:, 0] - x[:, 1])[:, 7:25, 7:25] * CHECKS).mean((1, 2)) - 0.27,
+                (x[..., 7:25, 7:25].mean((1, 2, 3)) - x[..., :6, :].mean((1, 2, 3))) - 0.22,
+            )
+        ),
     ),
     "Toward “cue”, the whole image gets more colourful and bluer.": (
         lambda x: x + torch.tensor([-0.2, 0, 0.2]).view(3, 1, 1),
@@ -121,6 +140,13 @@ def test_a_thing_that_never_moves_is_a_place():
     cause = reasons_of(plant, rule)[1][0].cause
     settled = Thing(cause.edits, cause.taken).settled()
     assert settled.kind == "place" and settled.region[0, 0, 3, 16] == 1
+
+
+def test_spots_are_of_another_hue_and_not_of_shade():
+    green = torch.tensor([-0.3, 0.3, -0.3]).view(1, 3, 1, 1).expand(1, 3, 18, 18)
+    spotted, shaded = green * CHECKS, green + 0.3 * CHECKS
+    spots = SPOTS["spots"].measure(torch.cat([green, shaded, spotted]), torch.ones(1, 1, 18, 18))
+    assert spots[:2].max() < 1e-5 and spots[2] > 0.05
 
 
 def test_the_interval_is_wilsons():

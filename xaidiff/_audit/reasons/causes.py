@@ -1,4 +1,4 @@
-"""The kinds of reason: a fixed place, a thing that moves, the background, a tone and a texture.
+"""The kinds of reason: a place, a thing that moves, the back- or foreground, a tone, a texture.
 
 Each cuts its own part out of an edit, and says how much of it a real image has.
 """
@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from xaidiff._audit.reasons.edits import COMPACT, Edits, widened
-from xaidiff._audit.reasons.properties import SHARPNESS, TEXTURES, TONES, WHOLE_TONES
+from xaidiff._audit.reasons.properties import SHARPNESS, SPOTS, TEXTURES, TONES, WHOLE_TONES
 from xaidiff._images.blur import blur
 from xaidiff._images.parts import connected_parts
 from xaidiff._images.resizing import stretch
@@ -168,6 +168,18 @@ class Background(Cause):
 
     def where(self, x: Tensor) -> Tensor:
         return background(x) * (1 - self.taken)
+
+
+@dataclass
+class Foreground(Cause):
+    kind = "foreground"
+    properties = TONES | SHARPNESS | SPOTS
+
+    def mask(self, edits: Edits) -> Tensor:
+        return self.where(edits.x)
+
+    def where(self, x: Tensor) -> Tensor:
+        return (1 - background(x)) * (1 - self.taken)
 
 
 @dataclass

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from xaidiff._audit.reasons import causes, trials
-from xaidiff._audit.reasons.causes import Background, Cause, Place, Texture, Thing, Tone
+from xaidiff._audit.reasons.causes import Background, Cause, Foreground, Place, Texture, Thing, Tone
 from xaidiff._audit.reasons.edits import Edits, by_label, decisions
 from xaidiff._audit.reasons.record import Reason
 from xaidiff._audit.reasons.trials import Share
@@ -53,6 +53,9 @@ def _tested(engine: Engine, edits: Edits) -> Iterator[Reason]:
         rest = trials.flips(engine, test, (1 - taken) * test.change - ground[0].cause.part(test))
         rivals = [_APART * rest.value, *(thing.flips_alone for thing in moving)]
         moving = ground if ground[0].flips_alone >= max(rivals) else moving
+    if not (moving or taken.any()) and (front := trial(Foreground(found, taken))):
+        whole = (trials.flips(engine, test, k(found, taken).part(test)) for k in (Tone, Texture))
+        moving = front if all(front[0].flips_alone > each.value for each in whole) else []
     yield from moving
     for kind in (Tone, Texture):
         yield from trial(kind(found, taken, moving[0].cause if moving else None))

@@ -37,6 +37,12 @@ def _sharpness(x: Tensor, mask: Tensor) -> Tensor:
     return mean_under(inside, (x - blur(x, 1)).abs()).mean((1, 2, 3))
 
 
+def _spots(x: Tensor, mask: Tensor) -> Tensor:
+    """How much the hue varies. Light and shade change it little."""
+    hue = blur(x - x.mean(1, keepdim=True) * (x.shape[1] > 1), 1)
+    return _contrast(hue, mask * (blur(mask, 2) > 0.95))
+
+
 def _blockiness(x: Tensor, mask: Tensor) -> Tensor:
     """How much larger the steps across the blocks' borders are than the others."""
     total = x.new_zeros(len(x))
@@ -62,6 +68,7 @@ TONES = {
     "contrast": Property(_contrast, "richer in contrast", "flatter"),
 }
 SHARPNESS = {"sharpness": Property(_sharpness, "sharper", "smoother")}
+SPOTS = {"spots": Property(_spots, "more spotted", "less spotted")}
 WHOLE_TONES = TONES | {
     "corners": Property(_corners, "lighter toward the corners", "darker toward the corners")
 }

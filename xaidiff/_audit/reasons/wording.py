@@ -5,7 +5,7 @@ import functools
 import torch
 from torch import Tensor
 
-from xaidiff._audit.reasons.causes import Background, Cause, Place, Thing
+from xaidiff._audit.reasons.causes import Background, Cause, Foreground, Place, Thing
 from xaidiff._images.parts import connected_parts
 from xaidiff._images.resizing import stretch
 from xaidiff._methods.batches import mean_under
@@ -110,8 +110,8 @@ def sentence(cause: Cause, bundle: Bundle) -> str:
             if cause.is_stamp():
                 tone = "light" if cause.pattern().sum() > 0 else "dark"
                 what = f"the same {tone} pattern appears {where}"
-        elif isinstance(cause, Background):
-            what = f"the background {does}"
+        elif isinstance(cause, Background | Foreground):
+            what = f"the {cause.kind} {does}"
         else:
             what = f"the whole image {does}" + f" in {cause.kind}" * (not moves)
         said = f"Toward {label}, {what}"
