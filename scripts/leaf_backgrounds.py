@@ -18,7 +18,7 @@ from xaidiff._engine.engine import Engine
 from xaidiff._images.pixels import from_bytes, to_image, to_tensor
 from xaidiff._models.bundle import read_bundle
 
-SIZE, COUNT = 224, 50
+SIZE, COUNT = 224, 150
 
 
 def leaf_mask(image: Image.Image) -> Image.Image:

@@ -56,6 +56,15 @@ def test_what_merely_goes_with_the_label_is_undone(no_diffusion):
     assert torch.equal(found.image[MARK], X[MARK])
 
 
+def test_a_faint_change_between_them_does_not_save_it(no_diffusion):
+    class Tinting(Editor):
+        def edited(self, x, ask):
+            return super().edited(x, ask) + 0.07
+
+    (found,) = sample(Tinting(), problem_for(X, [1, 0]))
+    assert found.image[CUE].min() > 0.6 and torch.equal(found.image[MARK], X[MARK])
+
+
 def test_each_lambda_is_an_edit_of_its_own_level_and_seeds_differ(no_diffusion):
     lams = [0.1, 0.2, 0.3, 1]
     found = sample(Editor(), problem_for(X.expand(4, -1, -1, -1), [1, 0], lams))

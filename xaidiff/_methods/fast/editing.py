@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from xaidiff._methods.batches import per_image
-from xaidiff._methods.fast.pruning import earning_mask
+from xaidiff._methods.fast.pruning import earning_mask, idle_cores
 from xaidiff._methods.fast.scene import Candidate, Scene
 from xaidiff._methods.fast.walk import Walk
 from xaidiff._methods.noise import Noise
@@ -80,7 +80,8 @@ def _walk(scene: Scene, ask: Ask, draft: Tensor) -> Walk:
     At strength 1, the editor is asked for a typical image with the target's labels.
     """
     photo, confine = scene.photo, scene.zoom.confine
-    kept = earning_mask(scene, confine(draft))
+    kept = 1 - idle_cores(scene, confine(draft))
+    kept = kept * earning_mask(scene, confine(photo.lerp(draft, kept)))
 
     def path(strengths: Tensor) -> Tensor:
         if strengths.tolist() == [1]:
