@@ -12,7 +12,7 @@ from xaidiff._audit.reasons import finding, trials
 from xaidiff._audit.reasons.causes import Thing
 from xaidiff._audit.reasons.edits import Edits
 from xaidiff._audit.reasons.properties import SPOTS
-from xaidiff._audit.reasons.wording import sentence
+from xaidiff._audit.reasons.wording import place_name, sentence
 from xaidiff._images.blur import blur
 from xaidiff._images.pixels import quantise
 from xaidiff._repair.comparing import Scores, summary
@@ -140,6 +140,24 @@ def test_a_thing_that_never_moves_is_a_place():
     cause = reasons_of(plant, rule)[1][0].cause
     settled = Thing(cause.edits, cause.taken).settled()
     assert settled.kind == "place" and settled.region[0, 0, 3, 16] == 1
+
+
+@pytest.mark.parametrize(
+    "picture, name",
+    [
+        ("#...# ..... ..... ..... #...#", "in the corners of"),
+        ("##### ..... ..... ..... #####", "at the top and the bottom of"),
+        ("#...# #...# #...# #...# #...#", "at the left and the right of"),
+        ("##### #...# #...# #...# #####", "along the edges of"),
+        ("..... ..... ..... ..... #####", "at the bottom of"),
+        ("#.... .#... ..#.. ...#. ....#", "across"),
+        ("....# ..... ..... ..... .....", "at the top right of"),
+    ],
+)
+@pytest.mark.parametrize("faces", [False, True])
+def test_a_place_is_named_by_where_it_lies_and_not_by_its_centre(picture, name, faces):
+    cells = torch.tensor([[float(cell == "#") for cell in row] for row in picture.split()])
+    assert place_name(cells.kron(torch.ones(6, 9))[None, None], faces) == f"{name} the image"
 
 
 def test_spots_are_of_another_hue_and_not_of_shade():

@@ -3,6 +3,7 @@
 import functools
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from xaidiff._audit.reasons.causes import Background, Cause, Foreground, Place, Thing
@@ -16,6 +17,19 @@ _ROWS, _COLUMNS = ("top", "", "bottom"), ("left", "", "right")
 # In an aligned face: the row and the column, in sides.
 _FACE = {"the mouth": (0.75, 0.5), "the nose": (0.58, 0.5), "the eyes": (0.44, 0.5)}
 _NEAR = 0.13
+_TOGETHER = 0.25  # in sides: the mean distance from a place's centre, up to which that names it
+_MOSTLY = 0.85
+# For a place that is spread out: the ninths of the image that hold it, counted along the rows.
+_SPREADS = {
+    "at the top of": [0, 1, 2],
+    "at the bottom of": [6, 7, 8],
+    "at the left of": [0, 3, 6],
+    "at the right of": [2, 5, 8],
+    "in the corners of": [0, 2, 6, 8],
+    "at the top and the bottom of": [0, 1, 2, 6, 7, 8],
+    "at the left and the right of": [0, 3, 6, 2, 5, 8],
+    "along the edges of": [0, 1, 2, 3, 5, 6, 7, 8],
+}
 _FACE_WORDS = {
     "eyeglasses": ("glasses show", "glasses fade"),
     "smiling": ("a smile grows", "a smile fades"),
@@ -47,11 +61,15 @@ _COLOURS = {
 
 
 def place_name(region: Tensor, faces: bool) -> str:
+    """The centre of a frame, or of several parts, lies outside them. It must not name them."""
     weights = region[0, 0] / region.sum().clamp(min=1e-9)
-    row, column = (
-        float(weights.sum(1 - dim) @ (torch.arange(side) + 0.5)) / side
-        for dim, side in enumerate(weights.shape)
-    )
+    axes = ((torch.arange(side) + 0.5) / side for side in weights.shape)
+    rows, columns = torch.meshgrid(*axes, indexing="ij")
+    row, column = float((weights * rows).sum()), float((weights * columns).sum())
+    if (weights * (rows - row).hypot(columns - column)).sum() > _TOGETHER:
+        ninths = F.adaptive_avg_pool2d(region, 3).flatten()
+        holding = (n for n, each in _SPREADS.items() if ninths[each].sum() > _MOSTLY * ninths.sum())
+        return f"{next(holding, 'across')} the image"
     gaps = {name: abs(complex(row - r, (column - c) / 2)) for name, (r, c) in _FACE.items()}
     if faces and min(gaps.values()) < _NEAR:
         return f"around {min(gaps, key=gaps.__getitem__)}"
