@@ -41,7 +41,7 @@ class Cause:
     properties = TONES | SHARPNESS
 
     def mask(self, edits: Edits) -> Tensor:
-        return (1 - self.taken).expand_as(edits.evidence)
+        return self.where(edits.x).expand_as(edits.evidence)
 
     def part(self, edits: Edits) -> Tensor:
         return self.mask(edits) * edits.change
@@ -79,9 +79,6 @@ class Cause:
 class Place(Cause):
     region: Tensor
     kind = "place"
-
-    def mask(self, edits: Edits) -> Tensor:
-        return self.region.expand_as(edits.evidence)
 
     def where(self, x: Tensor) -> Tensor:
         return self.region
@@ -163,9 +160,6 @@ def background(x: Tensor) -> Tensor:
 class Background(Cause):
     kind = "background"
 
-    def mask(self, edits: Edits) -> Tensor:
-        return self.where(edits.x)
-
     def where(self, x: Tensor) -> Tensor:
         return background(x) * (1 - self.taken)
 
@@ -174,9 +168,6 @@ class Background(Cause):
 class Foreground(Cause):
     kind = "foreground"
     properties = TONES | SHARPNESS | SPOTS
-
-    def mask(self, edits: Edits) -> Tensor:
-        return self.where(edits.x)
 
     def where(self, x: Tensor) -> Tensor:
         return (1 - background(x)) * (1 - self.taken)
