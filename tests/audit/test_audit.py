@@ -57,6 +57,29 @@ def test_every_file_gets_a_row_and_a_status(cli, folder):
     assert report.count("src=") == report.count('src="data:') > 1
 
 
+def test_rating_fewer_rows_changes_no_edit_and_can_be_made_up_for(cli, faces, tmp_path):
+    photos, few = tmp_path / "photos", tmp_path / "few"
+    photos.mkdir()
+    for path in PORTRAITS[:3]:
+        shutil.copy(path, photos)
+    options = {"target": "eyeglasses=yes", "out": tmp_path / "all"}
+    xaidiff.audit(faces, photos, **options)
+    command = ("audit", photos, "--target=eyeglasses=yes", "--out", few)
+    cli(*command, "--rated=0")
+    assert "flip was rated" in (few / "report.html").read_text("utf-8")
+    for name, row in table(few).items():
+        rated = table(options["out"])[name]
+        assert row["fidelity"] == row["genuine"] == "" != rated["fidelity"]
+        for column in ("status", "seed", "closeness", "validity", "also_changed", "found_by"):
+            assert row[column] == rated[column]
+    cli(*command, "--rated=2")
+    assert "of the 2 rated flips" in (few / "report.html").read_text("utf-8")
+    cli(*command)
+    assert all(row["genuine"] for row in table(few).values())
+    with pytest.raises(xaidiff.InputError, match="rated must be a whole number"):
+        xaidiff.audit(faces, photos, rated=-1, **options)
+
+
 def test_images_in_the_audits_own_folder_get_their_rows(cli, folder):
     shutil.copytree(ROOT / "assets" / "digits", folder / "more")
     for _ in range(2):

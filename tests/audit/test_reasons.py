@@ -102,14 +102,16 @@ CASES = {
 }
 
 
-def reasons_of(plant, rule, also=lambda x: x):
+def reasons_of(plant, rule, also=lambda x: x, ways=(1.0, 1, -1, -1), **options):
     classifier = xaidiff.Classifier(Rule(rule), labels=["cue"], size=32)
     engine = xaidiff.Explainer(classifier=classifier, prior=gaussian_prior(size=32))._engine
-    clean, signs = quantise(photos()), torch.tensor([1.0, 1, -1, -1]).repeat(COUNT // 4)
+    clean, signs = quantise(photos()), torch.tensor(ways).repeat(COUNT // 4)
     marked, comes = quantise(also(plant(clean))), signs.view(-1, 1, 1, 1) > 0
     x, z = clean.where(comes, marked), marked.where(comes, clean)
     edits = Edits(0, [""] * COUNT, x, z - x, (z - x).abs().mean(1, keepdim=True), signs)
-    found = sorted(finding._tested(engine, edits), key=lambda reason: -reason.flips_alone)
+    found = sorted(
+        finding._tested(engine, edits, **options), key=lambda reason: -reason.flips_alone
+    )
     return engine, found, x, -signs
 
 
@@ -126,6 +128,25 @@ def test_what_the_edits_draw_but_the_model_ignores_is_no_reason():
     plant, rule = next(iter(CASES.values()))
     _, found, _, _ = reasons_of(plant, rule, also=lambda x: stamped(x.flip(2)).flip(2))
     assert [(r.cause.kind, int(r.cause.region[0, 0, 3, 16])) for r in found] == [("place", 1)]
+
+
+def test_a_background_is_named_though_scrambling_it_upsets_the_model_too():
+    def rule(x):  # any light patch beside the middle will do
+        return torch.cat([x[..., :6, :], x[..., 26:, :]], 2).mean(1).amax((1, 2)) - 0.5
+
+    def kinds(**options):
+        found = reasons_of(grounded, rule, ways=[1.0] * 4, **options)[1]
+        return [each.cause.kind for each in found]
+
+    assert kinds()[0] == "background"
+    assert "background" not in kinds(method=1)  # as a stored audit of release 0.4.0 has it
+
+
+def test_a_moved_control_edit_is_as_large_and_leaves_the_mask_alone():
+    mask = (grounded(torch.zeros(4, 1, 32, 32)) > 0).float()
+    moved = trials.elsewhere(change := mask * torch.randn(4, 3, 32, 32), mask)
+    assert not (moved * mask).any()
+    assert torch.allclose(*(each.abs().sum((1, 2, 3)) for each in (moved, change)))
 
 
 def test_a_pattern_that_only_the_edits_draw_is_not_said_to_be_in_the_images():

@@ -48,7 +48,7 @@ def _table(items: Sequence[Item]) -> str:
 
 def findings(items: Sequence[Item]) -> list[str]:
     """What a map cannot show, in words: causes in the whole image, and the background's share."""
-    tried = [item for item in items if item.validity is not None]
+    tried = [item for item in items if item.validity is not None and not item.is_unrated]
     flips = Counter(name for item in tried for name in item.whole_image or {})
     comparable = Counter(
         name
@@ -75,6 +75,7 @@ def findings(items: Sequence[Item]) -> list[str]:
 def common_notes(items: Sequence[Item]) -> str:
     """The notes' sentences that apply to most of the images, and so to the audit as a whole."""
     read = [item for item in items if item.status != "error"]
+    read = [item for item in read if not item.is_unrated] or read
     sentences = (dict.fromkeys(re.split(r"(?<=\.) (?=[A-Z])", item.notes)) for item in read)
     counts = Counter(sentence for each in sentences for sentence in each)
     return " ".join(sentence for sentence, count in counts.items() if count > len(read) / 2).strip()
@@ -113,7 +114,7 @@ def write_report(
         fitted=bool(bundle.editor),
         total=len(items),
         **by_status,
-        genuine=sum(bool(item.genuine) for item in flipped),
+        verdicts=[bool(item.genuine) for item in flipped if not item.is_unrated],
         closeness=fmean(item.closeness or 0 for item in flipped) if flipped else None,
         maps=chart(store, flipped or tried) if tried else None,
         findings=findings(items),

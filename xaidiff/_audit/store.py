@@ -54,6 +54,11 @@ class Item:
     on_background: float | None = None  # the share of its evidence outside the object's mask
     target: dict[str, bool] = field(default_factory=dict)  # empty on a row from before release 0.4
 
+    @property
+    def is_unrated(self) -> bool:
+        """It has an edit, but no fidelity, verdict or trials of the whole image."""
+        return self.validity is not None and self.fidelity is None
+
 
 Rescore = Callable[[Item, Image.Image], float]  # a counterfactual's validity today
 

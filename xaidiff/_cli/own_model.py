@@ -28,6 +28,12 @@ def register(commands: Commands) -> None:
     parser.add_argument("folder", type=Path, help="the images, in any subfolders")
     explaining.add_target(parser, required=False)
     parser.add_argument("--count", type=count, metavar="N", help="only N files, spread at random")
+    parser.add_argument(
+        "--rated",
+        type=whole,
+        metavar="N",
+        help="faster: only N files get a verdict",
+    )
     _add_labels(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the audit's folder")
     parser.add_argument(
@@ -104,9 +110,8 @@ def run_audit(args: argparse.Namespace) -> None:
     engine = explaining.open_engine(args, [args.folder / n for n in list_files(args.folder)])
     target = engine.target(args.target) if args.target else {}
     settings = Settings(target, args.lam, args.seed, **explaining.search_options(args))
-    if done := audit(
-        engine, args.folder, settings, args.align, args.out, args.objects, args.labels, args.count
-    ):
+    options = {name: getattr(args, name) for name in ("objects", "labels", "count", "rated")}
+    if done := audit(engine, args.folder, settings, args.align, args.out, **options):
         items, reasons = done
         if notes := common_notes(items):
             print(f"For most of the images: {notes}", file=sys.stderr)

@@ -50,14 +50,16 @@ def domain(models: Models, cache: Cache, x: Tensor) -> Finding:
     return finding
 
 
-def objections(models: Models, cache: Cache, x: Tensor, examples: Tensor) -> list[str]:
+def objections(
+    models: Models, cache: Cache, x: Tensor, examples: Tensor, ask_prior: bool
+) -> list[str]:
     """For one image and its counterfactuals."""
     general, probed = first_use(models, cache)
     seen = models.margins(torch.cat([x[None], examples])).cpu()
     margins = torch.cat([torch.tensor(probed), seen])
     findings = (
         check_variation(margins, models.classifier.multilabel, realistic=False),
-        domain(models, cache, x),
+        *([domain(models, cache, x)] if ask_prior else []),
     )
     return (
         general

@@ -174,10 +174,12 @@ class Engine:
         blurred = max(self.classifier.size) > max(self.bundle.size)
         return framed.notes + (f"{sizes}. Turn on full_size (--full-size).",) * blurred
 
-    def model_notes(self, x: Tensor, counterfactuals: Tensor) -> tuple[str, ...]:
+    def model_notes(
+        self, x: Tensor, counterfactuals: Tensor, ask_prior: bool = True
+    ) -> tuple[str, ...]:
         """On how well the models suit each other, one image and the device."""
         notes = self.placement.run(
-            lambda on: cautions.objections(on, self.cache, x, counterfactuals)
+            lambda on: cautions.objections(on, self.cache, x, counterfactuals, ask_prior)
         )
         bundle = self.bundle
         unfitted = not (self.classifier.differentiable or bundle.editor or bundle.steering)

@@ -26,14 +26,16 @@ def audit(
     align: bool | None = None,
     objects: PathLike | None = None,
     labels: PathLike | None = None,
+    rated: int | None = None,
 ) -> Path:
     """Explain every image in a folder, and report what the classifier relies on.
 
     Writes `report.html`, `results.csv` and `reasons.json` to `out`, and returns the report's path.
     The same call resumes. With no `target`, it goes both ways. `labels` is a table of true labels;
     by default, subfolders give them. `objects` is a folder of masks, named as the images and white
-    on the object: with it, the report says how much evidence lies on the background. The rest is
-    as in `explain`.
+    on the object: with it, the report says how much evidence lies on the background. With `rated`,
+    only so many images get a fidelity and a verdict, which is most of a fitted model's time. The
+    rest is as in `explain`.
     """
     if not isinstance(explainer, Explainer):
         raise InputError(f"audit takes an Explainer first, not {type(explainer).__name__}.")
@@ -41,5 +43,5 @@ def audit(
     wanted = {} if target is None else engine.target(target)
     settings = Settings(wanted, lam, seed, method, steps, distance=distance)
     masks, table = (Path(each) if each else None for each in (objects, labels))
-    run_audit(engine, Path(folder), settings, align, Path(out), masks, table)
+    run_audit(engine, Path(folder), settings, align, Path(out), masks, table, rated=rated)
     return Path(out) / REPORT

@@ -53,7 +53,8 @@ def _reasons(engine: Engine, audit: Path) -> list[Reason]:
     store = AuditStore(audit)
     items = [item for name in record["sampled"] if (item := store.get(name))]
     target = read_json(audit / "audit.json")["settings"]["target"]
-    reasons = find_reasons(engine, store, [replace(i, target=i.target or target) for i in items])
+    items = [replace(item, target=item.target or target) for item in items]
+    reasons = find_reasons(engine, store, items, record.get("method", 1))
     if [r.words for r in reasons] != [r["words"] for r in record["reasons"]]:
         raise InputError(f"The reasons in {audit} are out of date. Run that audit again.")
     return reasons

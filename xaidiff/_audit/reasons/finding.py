@@ -9,7 +9,7 @@ from torch import Tensor
 from xaidiff._audit.reasons import causes, trials
 from xaidiff._audit.reasons.causes import Background, Cause, Foreground, Place, Texture, Thing, Tone
 from xaidiff._audit.reasons.edits import Edits, by_label, decisions
-from xaidiff._audit.reasons.record import Reason
+from xaidiff._audit.reasons.record import METHOD, Reason
 from xaidiff._audit.reasons.trials import Share
 from xaidiff._audit.reasons.wording import sentence
 from xaidiff._audit.store import AuditStore, Item
@@ -31,14 +31,17 @@ def _swapped(engine: Engine, cause: Cause, test: Edits, x: Tensor, said: Tensor)
     return moved and trials.flips(engine, *moved)
 
 
-def _tested(engine: Engine, edits: Edits) -> Iterator[Reason]:
+def _tested(engine: Engine, edits: Edits, method: int = METHOD) -> Iterator[Reason]:
     """Narrow causes come first, and each later one gets only what they have left."""
     found, test = edits.rows(slice(0, None, 2)), edits.tested
     taken, label = torch.zeros_like(edits.evidence[:1]), engine.classifier.labels[edits.label]
 
     def trial(cause: Cause) -> list[Reason]:
-        part = cause.part(test)
-        flips, control = (trials.flips(engine, test, each) for each in (part, trials.control(part)))
+        other = trials.control(part := cause.part(test))
+        # A model that reads the background is upset by a scrambled one too.
+        if isinstance(cause, Background) and method > 1:
+            other = trials.elsewhere(other, cause.mask(test))
+        flips, control = (trials.flips(engine, test, each) for each in (part, other))
         if flips.value < _LEAST or flips.low <= control.high:
             return []
         swapped = _swapped(engine, cause, test, edits.x, -edits.signs)
@@ -61,9 +64,15 @@ def _tested(engine: Engine, edits: Edits) -> Iterator[Reason]:
         yield from trial(kind(found, taken, moving[0].cause if moving else None))
 
 
-def find_reasons(engine: Engine, store: AuditStore, items: Sequence[Item]) -> list[Reason]:
-    """Strongest first: by real pixels where there are any, since those cannot be adversarial."""
-    passed = [each for edits in by_label(engine, store, items) for each in _tested(engine, edits)]
+def find_reasons(
+    engine: Engine, store: AuditStore, items: Sequence[Item], method: int = METHOD
+) -> list[Reason]:
+    """Strongest first: by real pixels where there are any, since those cannot be adversarial.
+
+    A stored audit names its `method`, so that its reasons come out as they did then.
+    """
+    labels = by_label(engine, store, items)
+    passed = [each for edits in labels for each in _tested(engine, edits, method)]
     ranked = sorted(passed, key=lambda reason: -(reason.swapped or reason.flips).value)[:_MOST]
     return [
         replace(reason, number=number, words=sentence(reason.cause, engine.bundle))

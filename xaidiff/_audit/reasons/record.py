@@ -18,6 +18,7 @@ from xaidiff._models.fitted import signature
 from xaidiff._output import our_record, replace_files
 
 FORMAT = 1
+METHOD = 2  # of testing reasons. In 1, a background's control edit stays on the background.
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,8 @@ def write_reasons(
         for reason in reasons
         for name, image in reason.exports()
     }
-    record = {"format": FORMAT, "reasons": [reason.as_json() for reason in reasons]}
+    record: dict[str, Any] = {"format": FORMAT, "reasons": [reason.as_json() for reason in reasons]}
+    record["method"] = METHOD
     record |= {"model": model_record(classifier), "sampled": list(sampled), "exported": [*files]}
     inside, earlier = (folder / EXPORTS).resolve(), our_record(folder / REASONS).get("exported", ())
     outdated = [name for name in earlier if (folder / name).resolve().is_relative_to(inside)]

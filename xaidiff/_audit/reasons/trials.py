@@ -45,6 +45,13 @@ def control(change: Tensor) -> Tensor:
     return change * F.interpolate(torch.where(cells < 0.5, -1.0, 1.0), change.shape[2:])
 
 
+def elsewhere(change: Tensor, mask: Tensor) -> Tensor:
+    """As large in sum, but moved out of its mask."""
+    moved = change.roll([side // 2 for side in change.shape[2:]], (2, 3)) * (1 - mask)
+    before, after = (each.abs().sum((1, 2, 3), keepdim=True) for each in (change, moved))
+    return moved * before / after.clamp(min=1e-6)
+
+
 def swapped(
     edits: Edits, others: Tensor, sides: Tensor, region: Tensor
 ) -> tuple[Edits, Tensor] | None:
