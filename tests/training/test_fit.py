@@ -11,6 +11,7 @@ from PIL import Image
 from torch import nn
 
 import xaidiff
+from xaidiff._models.editor import STYLES, Ask, Editor
 from xaidiff._models.weights import read_tensors
 from xaidiff._training.answers import Answers, leads, learnable, partners
 
@@ -102,6 +103,25 @@ def test_the_library_fits_a_non_square_model_and_names_what_it_left_out(
     more = explainer.fit(unlabelled, minutes=0.002)._engine.bundle.editor
     assert more.header["images"] > editor.header["images"]
     assert explainer.explain(picture(0, False), target="a").counterfactual.valid
+
+
+def test_only_the_way_back_teaches_the_editors_fixed_pattern():
+    editor, x, ones = Editor((16, 16), 1, 1), torch.rand(2, 1, 16, 16), torch.ones(2, 1)
+    nn.init.normal_(editor.shared.weight)
+    ask = Ask(ones, ones, torch.randn(2, STYLES), torch.randn_like(x))
+    editor(x, ask).over(x).sum().backward()
+    assert editor.position.grad is None and editor.pixels.weight.grad.any()
+    editor(x, ask, toward=-x).over(x).sum().backward()
+    assert editor.position.grad.any()
+
+
+def test_the_labels_take_turns_and_each_pair_differs_in_its_own():
+    said = torch.randn(200, 3) + torch.tensor([0, 1.2, -1.2])
+    images = torch.randint(256, (200, 1, 4, 4), dtype=torch.uint8)
+    pairs = Answers(images, said, [0, 1, 2], [0, 2], True).draw(80, torch.manual_seed(0))
+    assert (pairs.levels * partners(pairs.levels) < 0)[pairs.named > 0].all()
+    first, unshown, last = pairs.named.sum(0).tolist()
+    assert min(first, last) >= 40 > unshown and pairs.named.any(1).all()
 
 
 def test_two_processes_fit_one_editor(unlabelled, tmp_path, digits):

@@ -127,7 +127,8 @@ class Editor(nn.Module):
         h = normalise(self.body(self.stem(given[:, :-1]), target)) * coarse
         gain, offset = stretch(0.2 * self.tint(h).float(), (rows, columns)).chunk(2, dim=1)
         h = F.interpolate(self.up(h), scale_factor=2) + self.pixels(given) * fine
-        h = h + _QUICKER * self.position
+        # Only real photos teach the fixed pattern: a critic would stamp a texture there.
+        h = h + _QUICKER * (self.position.detach() if toward is None else self.position)
         h = F.leaky_relu(self.fine(F.leaky_relu(h, 0.2)), 0.2)
         # A pixel shuffle, in one copy.
         apart = self.apart(h.permute(0, 2, 3, 1)).float().unflatten(3, (-1, 2, 2))

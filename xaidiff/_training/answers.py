@@ -98,13 +98,14 @@ class Answers:
         multilabel: bool,
     ) -> None:
         """`columns` are the editor's labels, and `shown` those of them that are drawn."""
-        self._shown = [columns.index(column) for column in shown]
+        self._shown = torch.tensor([columns.index(column) for column in shown])
         self.pixels, self.columns, self.multilabel = pixels, columns, multilabel
-        sides = [[own > 0, own <= 0] for own in said[:, columns].T]
-        self._pools = [[side.nonzero()[:, 0] for side in both] for both in sides]
-        pairs = zip(said[:, columns].T.abs(), sides, strict=True)
-        typical = [[float(own[side].median()) for side in both] for own, both in pairs]
-        self._typical = torch.tensor(typical).T.nan_to_num(1).clamp(min=1e-3)
+        own = said[:, columns].T
+        # For each label: the images that are given it, and then the others.
+        self._order, self._given = own.argsort(descending=True), (own > 0).sum(1)
+        sides = [own.abs().where(side, torch.nan) for side in (own > 0, own <= 0)]
+        medians = torch.stack([side.nanmedian(1).values for side in sides])
+        self._typical = medians.nan_to_num(1).clamp(min=1e-3)
         self.levels = self.levels_of(said).clamp(-HIGHEST_LEVEL, HIGHEST_LEVEL)
         self._layouts = torch.cat([_layout(from_bytes(part)) for part in pixels.split(256)])
 
@@ -117,36 +118,38 @@ class Answers:
         own, (given, withheld) = said[:, self.columns], self._typical.to(said.device)
         return own / torch.where(own > 0, given, withheld)
 
-    def _sure(self, pool: Tensor, label: int, count: int, generator: torch.Generator) -> Tensor:
-        """Of two images, the one with the surer answer: a doubtful one may not show its cue."""
-        two = pool[torch.randint(len(pool), (count, 2), generator=generator)]
-        return two.gather(1, self.levels[two, label].abs().argmax(1, keepdim=True))[:, 0]
+    def _sure(self, answers: Tensor, chances: Tensor) -> Tensor:
+        """Of each two images, the one with the surer answer: a doubtful one may not show its cue.
 
-    def _pair(self, turn: int, generator: torch.Generator) -> tuple[Tensor, Tensor, Tensor]:
-        """An image with the label whose turn it is, and a like one without it."""
-        label = self._shown[turn % len(self._shown)]
-        named, (given, withheld) = torch.zeros(len(self.columns)), self._pools[label]
-        named[rival := label] = 1
-        if not self.multilabel:
-            step = 1 + int(torch.randint(len(self._shown) - 1, (), generator=generator))
-            named[rival := self._shown[(turn + step) % len(self._shown)]] = 1
-            withheld = self._pools[rival][0]
-        # The rarer answer is drawn first, so that all of its images are seen.
-        sides = sorted([(given, label), (withheld, rival)], key=lambda side: len(side[0]))
-        one = self._sure(*sides[0], 1, generator)[0]
-        others = self._sure(*sides[1], _CANDIDATES, generator)
-        gaps = 1 - self._layouts[others] @ self._layouts[one]
-        gaps += _OTHER_LABELS * ((self.levels[others] - self.levels[one]).abs() @ (1 - named))
-        other = others[gaps.argmin()]
-        if self.multilabel and torch.rand((), generator=generator) < _ALSO:
-            named = named.maximum((self.levels[one] * self.levels[other] < -0.1).float())
-        return one, other, named
+        An answer is a label, and the start and the number of its images in that label's order.
+        """
+        label, start, count = answers[..., None, None]
+        two = self._order[label, start + (chances * count).long().minimum(count - 1)]
+        return two.gather(2, self.levels[two, label].abs().argmax(2, keepdim=True))[..., 0]
 
     def draw(self, count: int, generator: torch.Generator) -> Pairs:
-        first = int(torch.randint(len(self._shown), (), generator=generator))
-        drawn = (self._pair(first + i, generator) for i in range(count // 2))
-        ones, others, named = map(torch.stack, zip(*drawn, strict=True))
-        chosen = torch.cat([ones, others])
+        """The labels take turns. Each pair is an image with that label, and a like one without."""
+        pairs, shown = count // 2, len(self._shown)
+
+        def random(*shape: int) -> Tensor:
+            return torch.rand(shape, generator=generator)
+
+        turns = (shown * random(1)).long() + torch.arange(pairs)
+        steps = (1 + ((shown - 1) * random(pairs)).long()) * (not self.multilabel)
+        label, rival = self._shown[turns % shown], self._shown[(turns + steps) % shown]
+        named = F.one_hot(torch.stack([label, rival]), len(self.columns)).amax(0).float()
+        given, rivals = self._given[label], self._given[rival]
+        rest = (given, len(self.pixels) - given) if self.multilabel else (0 * rivals, rivals)
+        yes, no = torch.stack([label, 0 * given, given]), torch.stack([rival, *rest])
+        # The rarer answer is drawn first, so that all of its images are seen.
+        yes_first = yes[2] <= no[2]
+        ones = self._sure(yes.where(yes_first, no), random(pairs, 1, 2))
+        others = self._sure(no.where(yes_first, yes), random(pairs, _CANDIDATES, 2))
+        apart = (self.levels[others] - self.levels[ones]).abs() @ (1 - named)[..., None]
+        gaps = _OTHER_LABELS * apart - self._layouts[others] @ self._layouts[ones].mT
+        chosen = torch.cat([ones, others.gather(1, gaps.argmin(1))])[:, 0]
+        levels = self.levels[chosen]
+        differ = (levels * partners(levels))[:pairs] < -0.1
+        named = named.maximum((differ & (random(pairs, 1) < _ALSO * self.multilabel)).float())
         # Never mirrored: the editor would learn to write a watermark backwards.
-        x = from_bytes(self.pixels[chosen])
-        return Pairs(x, self.levels[chosen], named.repeat(2, 1))
+        return Pairs(from_bytes(self.pixels[chosen]), levels, named.repeat(2, 1))

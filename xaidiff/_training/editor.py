@@ -1,5 +1,6 @@
 """Teaching an editor from a classifier's answers: equation 11, solved once for all photos."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -40,6 +41,7 @@ _PARTWAY = 0.2  # the share of edits that stop short of their partner's answer, 
 _PASTED = 0.6  # the share of ways back that start from a partner's pixels
 _SURE = 0.8  # the level up to which the classifier's gradient pushes
 _UNNAMED = 0.3  # how much the critic is told of the other labels
+_ALL_ASKED = 128  # pixels a side; above, the classifier would take most of a step, and sees a share
 _VIEW_NOISE, _BACK_NOISE = 0.05, 0.01
 _SHOWN_LABELS, _SHOWN = 8, 6
 
@@ -185,8 +187,11 @@ class EditorTask(Task):
         z = layers.over(x)
         painted = shared_change(layers.opacity * (layers.paint - x))
         mixed, compact = pasted(x, painted)
-        got, total = self._judged(z + _VIEW_NOISE * noise, torch.cat([x, mixed]))
-        total = total + _closeness(x, z, layers.opacity) + self._validity(got, own, signs, levels)
+        asked = slice(None, None, math.ceil(x[0, 0].numel() / _ALL_ASKED**2))
+        seen = z[asked] + _VIEW_NOISE * noise[asked]
+        got, total = self._judged(seen, torch.cat([x[asked], mixed[asked]]))
+        total = total + _closeness(x, z, layers.opacity)
+        total = total + self._validity(got, own[asked], signs[asked], levels[asked])
 
         # The way back has a real photo for its answer, which teaches true shapes.
         is_pasted = compact & (per_image(random()) < _PASTED)

@@ -44,11 +44,11 @@ class Window(NamedTuple):
             for each, line, mean in zip(profiles, lines, means, strict=True)
         ]
         wanted = (_EXTENT * torch.maximum(*spreads)).clamp(min=WINDOW)
-        matrices = []
-        for line, mean in zip(lines, means, strict=True):
+        matrices, shifts = [], torch.rand(len(size), 2, generator=generator).T - 0.5
+        for line, mean, shift in zip(lines, means, shifts, strict=True):
             side = wanted.clamp(max=len(line))
             start = (mean - side / 2).clamp(min=0).minimum(len(line) - side)
-            start = start + _JITTER * side * (torch.rand(len(side), generator=generator) - 0.5)
+            start = start + _JITTER * side * shift
             step = side[:, None] / WINDOW
             at = (start[:, None].round() + step * (torch.arange(WINDOW) + 0.5)).clamp(
                 0.5, len(line) - 0.5
