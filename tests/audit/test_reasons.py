@@ -9,9 +9,9 @@ from torch import nn
 
 import xaidiff
 from xaidiff._audit.reasons import finding, trials
-from xaidiff._audit.reasons.causes import Thing
+from xaidiff._audit.reasons.causes import Foreground, Thing
 from xaidiff._audit.reasons.edits import Edits
-from xaidiff._audit.reasons.properties import SPOTS
+from xaidiff._audit.reasons.properties import SPOTS, TONES, Property
 from xaidiff._audit.reasons.wording import place_name, sentence
 from xaidiff._images.blur import blur
 from xaidiff._images.pixels import quantise
@@ -140,6 +140,16 @@ def test_a_background_is_named_though_scrambling_it_upsets_the_model_too():
 
     assert kinds()[0] == "background"
     assert "background" not in kinds(method=1)  # as a stored audit of release 0.4.0 has it
+
+
+def test_two_words_for_a_foregrounds_colour_leave_room_for_a_third():
+    engine, found, _, _ = reasons_of(grounded, lambda x: x.mean((1, 2, 3)) - 0.25)
+    edits = found[0].edits
+    browner = torch.tensor([0.1, 0, -0.1]).view(3, 1, 1) * edits.signs.view(-1, 1, 1, 1)
+    cause = Foreground(replace(edits, change=browner), torch.zeros(1, 1, 32, 32))
+    cause.properties = {n: Property(TONES["warmth"].measure, n, "") for n in ("a", "b", "c")}
+    assert sentence(cause, engine.bundle).endswith("gets a, b and c.")
+    assert sentence(cause, engine.bundle, method=1).endswith("gets a and b.")
 
 
 def test_a_moved_control_edit_is_as_large_and_leaves_the_mask_alone():

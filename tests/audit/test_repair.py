@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from unittest.mock import Mock
 
 import pytest
 import shortcut
@@ -11,6 +12,7 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import xaidiff
+from xaidiff._repair import repair
 
 
 def explainer_of(model):
@@ -51,6 +53,18 @@ def test_the_repaired_copy_reads_the_true_cue(case, tmp_path):
     (model := shortcut.model()).load_state_dict(load_file(tmp_path / "new" / "weights.safetensors"))
     assert explainer_of(model).predict(odd[0]) == pytest.approx(repaired.predict(odd[0]))
     assert "The model got better" in (tmp_path / "new" / "repair.html").read_text("utf-8")
+
+
+def test_an_audit_of_release_0_4_0_is_read_by_its_own_method(case, tmp_path, monkeypatch):
+    explainer, _, audit = case
+    path = shutil.copytree(audit, tmp_path / "old") / "reasons.json"
+    record = json.loads(path.read_text("utf-8"))
+    del record["method"]
+    path.write_text(json.dumps(record))
+    monkeypatch.setattr(repair, "find_reasons", spy := Mock(wraps=repair.find_reasons))
+    for folder in (path.parent, audit):
+        assert "top left" in repair._reasons(explainer._engine, folder)[0].words
+    assert [call.args[-1] for call in spy.call_args_list] == [1, 2]
 
 
 def test_bad_input_names_its_cause(case, tmp_path):

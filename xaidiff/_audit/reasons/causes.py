@@ -50,7 +50,7 @@ class Cause:
         """Where its properties are measured in a real image."""
         return 1 - self.taken
 
-    def shifts(self) -> dict[str, float]:
+    def shifts(self, most: int = 2) -> dict[str, float]:
         """The properties that it moves toward the label, the clearest first."""
         edits, found = self.edits, {}
         before, mask = edits.x, self.where(edits.x)
@@ -62,7 +62,7 @@ class Cause:
             found[name] = float(steady * shift.mean() / own.std().clamp(min=1e-3))
         ranked = sorted(found.items(), key=lambda pair: -abs(pair[1]))
         least = max(_NAMED, abs(ranked[0][1]) / 2)
-        return {name: shift for name, shift in ranked[:2] if abs(shift) >= least}
+        return {name: shift for name, shift in ranked[:most] if abs(shift) >= least}
 
     def presence(self, x: Tensor) -> Tensor:
         """Higher where an image has more of what its sentence names. No classifier is asked."""

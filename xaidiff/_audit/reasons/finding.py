@@ -75,7 +75,7 @@ def find_reasons(
     passed = [each for edits in labels for each in _tested(engine, edits, method)]
     ranked = sorted(passed, key=lambda reason: -(reason.swapped or reason.flips).value)[:_MOST]
     return [
-        replace(reason, number=number, words=sentence(reason.cause, engine.bundle))
+        replace(reason, number=number, words=sentence(reason.cause, engine.bundle, method))
         for number, reason in enumerate(ranked, 1)
     ]
 

@@ -18,7 +18,7 @@ from xaidiff._models.fitted import signature
 from xaidiff._output import our_record, replace_files
 
 FORMAT = 1
-METHOD = 2  # of testing reasons. In 1, a background's control edit stays on the background.
+METHOD = 2  # of testing and wording reasons; docs/formats.md says how 1 differs
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from xaidiff._audit.reasons.causes import Background, Cause, Foreground, Place, Thing
+from xaidiff._audit.reasons.record import METHOD
 from xaidiff._images.parts import connected_parts
 from xaidiff._images.resizing import stretch
 from xaidiff._methods.batches import mean_under
@@ -110,7 +111,7 @@ def _listed(words: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
-def sentence(cause: Cause, bundle: Bundle) -> str:
+def sentence(cause: Cause, bundle: Bundle, method: int = METHOD) -> str:
     classifier, faces = bundle.classifier, bundle.framing == "face"
     label = f"“{classifier.labels[cause.edits.label]}”"
     if isinstance(cause, Thing):
@@ -118,7 +119,8 @@ def sentence(cause: Cause, bundle: Bundle) -> str:
         verb = f"{'speak' if several else 'speaks'} {'for' if side > 0 else 'against'}"
         said = f"{name.capitalize()}, in a place that varies from image to image, {verb} {label}"
     else:
-        shifts = cause.shifts().items()
+        # A foreground is a tone and a texture at once, and a colour alone can take two words.
+        shifts = cause.shifts(3 if isinstance(cause, Foreground) and method > 1 else 2).items()
         named = ((cause.properties[name], shift) for name, shift in shifts)
         moves = [each.more if shift > 0 else each.less for each, shift in named]
         does = f"gets {_listed(moves)}" if moves else "changes"
