@@ -48,7 +48,7 @@ def _table(items: Sequence[Item]) -> str:
 
 def findings(items: Sequence[Item]) -> list[str]:
     """What a map cannot show, in words: causes in the whole image, and the background's share."""
-    tried = [item for item in items if item.validity is not None and not item.is_unrated]
+    tried = [item for item in items if item.whole_image is not None]
     flips = Counter(name for item in tried for name in item.whole_image or {})
     comparable = Counter(
         name
