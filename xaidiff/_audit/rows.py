@@ -77,7 +77,8 @@ class Auditor:
         settings = replace(self.settings, target=target, seed=seed)
         # Beside an editor's edit, an alternative would take many times as long as the edit.
         edits = self.engine.bundle.editor and settings.method == "fast"
-        self.waiting.append((item, Case(x, settings, alternatives=not edits)))
+        alternatives = name in self.to_rate and not edits
+        self.waiting.append((item, Case(x, settings, alternatives)))
         if len(self.waiting) == self.engine.batch_size:
             self.flush()
 
@@ -103,7 +104,7 @@ class Auditor:
     def _only_edit(self, items: Sequence[Item], cases: Sequence[Case]) -> None:
         """All that the reasons need. No pass of the prior measures it."""
         engine = self.engine
-        edits = engine.generate([replace(case, alternatives=False) for case in cases], _KINDS)
+        edits = engine.generate(cases, _KINDS)
         for item, case, found in zip(items, cases, edits["counterfactual"], strict=True):
             goal, z = engine.goal(item.target), found.image[0]
             before, after = engine.margins(torch.stack([case.x, z])).split(1)
