@@ -10,6 +10,8 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from xaidiff._device import memory_format
 from xaidiff._errors import InputError, first_line
+from xaidiff._models.graph import GraphNetwork
+from xaidiff._models.graph_folding import folded_graph
 
 
 @torch.inference_mode(False)
@@ -63,6 +65,8 @@ def _plain(layer: nn.Module, kind: type) -> bool:
 @torch.no_grad()
 def folded(network: nn.Module) -> nn.Module:
     """The same function with each BatchNorm merged into the convolution before it."""
+    if isinstance(network, GraphNetwork):
+        return folded_graph(network)
     result = copy.deepcopy(network, {id(weight): weight for weight in network.parameters()})
     for chain in result.modules():
         if isinstance(chain, nn.Sequential) and type(chain).forward is nn.Sequential.forward:

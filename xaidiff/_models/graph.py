@@ -5,17 +5,20 @@ and replayed by `GraphNetwork`, which calls nothing else, so opening a stranger'
 none of the stranger's code.
 """
 
+import functools
 import operator
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, fx, nn
 
 from xaidiff._errors import InputError, first_line
-from xaidiff._models.classifier import TorchClassifier
 from xaidiff._models.outputs import logits_in
+
+if TYPE_CHECKING:
+    from xaidiff._models.classifier import TorchClassifier
 
 _ARITHMETIC = {
     name: getattr(operator, name) for name in ("getitem", "add", "sub", "mul", "floordiv", "mod")
@@ -24,9 +27,12 @@ _ENUMS = (torch.dtype, torch.memory_format, torch.layout)
 _TOLERANCE = 1e-3
 
 
+@functools.cache
 def _operation(name: str) -> Callable[..., Any]:
     if name in _ARITHMETIC:
         return _ARITHMETIC[name]
+    if name == "aten.view.default":  # no step writes to a tensor, so a copy will do in any layout
+        return torch.ops.aten.reshape.default
     space, packet, overload = name.split(".")
     found = getattr(getattr(torch.ops.aten, packet, None), overload, None)
     # Every operation that reaches a file, or anything else but tensors, lacks these tags.
@@ -64,6 +70,15 @@ def _decode(value: Any, nodes: Mapping[str, Any], device: torch.device) -> Any:
     return constant
 
 
+def inputs_of(value: Any) -> Iterator[str]:
+    """The names of the steps and tensors that stored arguments refer to."""
+    if isinstance(value, dict) and "node" in value:
+        yield value["node"]
+    elif isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from inputs_of(item)
+
+
 class GraphNetwork(nn.Module):
     def __init__(
         self,
@@ -84,14 +99,20 @@ class GraphNetwork(nn.Module):
         self.source, self.steps, self.result, self.batch = source, steps, result, batch
         self.names = names or {name: name for name in tensors}
         self.trainable = [n for n in tensors if n[:2] == "p_"] if trainable is None else trainable
-        for _, operation, _, _ in steps:
+        self._last_use: dict[str, str | None] = {}
+        for name, operation, *arguments in steps:
             _operation(operation)
+            self._last_use |= dict.fromkeys(inputs_of(arguments), name)
+        self._last_use[result] = None
 
     def _replay(self, x: Tensor) -> Tensor:
         nodes = {self.source: x, **dict(self.named_buffers(remove_duplicate=False))}
         for name, operation, args, kwargs in self.steps:
             named = {key: _decode(value, nodes, x.device) for key, value in kwargs.items()}
             nodes[name] = _operation(operation)(*_decode(args, nodes, x.device), **named)
+            for used in set(inputs_of([args, kwargs])):
+                if self._last_use[used] == name:
+                    del nodes[used]
         return nodes[self.result]
 
     def forward(self, x: Tensor) -> Tensor:
@@ -100,6 +121,18 @@ class GraphNetwork(nn.Module):
         filled = torch.cat([x, x[:1].expand(-len(x) % self.batch, -1, -1, -1)])
         answers = [self._replay(part).reshape(self.batch, -1) for part in filled.split(self.batch)]
         return torch.cat(answers)[: len(x)]
+
+
+def _changes_nothing(node: fx.Node) -> bool:
+    """Pooling with channels last ends in a step that only names strides, and the batch."""
+    if node.target is not torch.ops.aten.as_strided.default:
+        return False
+    before, after = node.all_input_nodes[0].meta["val"], node.meta["val"]
+    # As text, since a dynamic batch is a symbol.
+    same = str((before.shape, before.storage_offset())) == str(
+        (after.shape, after.storage_offset())
+    )
+    return same and before.is_contiguous() and after.is_contiguous()
 
 
 def describe_program(
@@ -117,7 +150,9 @@ def describe_program(
         if node.op == "call_function" and node.users:  # the unused ones only assert shapes
             name = str(node.target) if hasattr(node.target, "tags") else node.target.__name__
             keywords = {key: _encode(value) for key, value in node.kwargs.items()}
-            steps.append([node.name, name, _encode(node.args), keywords])
+            step = [name, _encode(node.args), keywords]
+            alias = ["aten.alias.default", _encode(node.args[:1]), {}]
+            steps.append([node.name, *(alias if _changes_nothing(node) else step)])
     own = {n: target for n, target in inputs.items() if target in program.state_dict}
     arguments = {
         "tensors": shapes_of(tensors),
@@ -151,7 +186,7 @@ class _LogitsOnly(nn.Module):
         return logits_in(self.network(x), self.widths)
 
 
-def export_graph(classifier: TorchClassifier) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def export_graph(classifier: "TorchClassifier") -> tuple[dict[str, Any], dict[str, Tensor]]:
     """A recipe and tensors for the classifier's network, checked against the network itself."""
     classifier = classifier.to(torch.device("cpu"))
     shape = (3, classifier.channels, *classifier.size)
