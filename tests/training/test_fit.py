@@ -12,8 +12,9 @@ from torch import nn
 
 import xaidiff
 from xaidiff._models.editor import STYLES, Ask, Editor
-from xaidiff._models.weights import read_tensors
+from xaidiff._models.weights import read_tensors, write_tensors
 from xaidiff._training.answers import Answers, leads, learnable, partners
+from xaidiff._training.stages import stage_at
 
 pytestmark = pytest.mark.hub  # the critic's backbone
 
@@ -103,6 +104,20 @@ def test_the_library_fits_a_non_square_model_and_names_what_it_left_out(
     more = explainer.fit(unlabelled, minutes=0.002)._engine.bundle.editor
     assert more.header["images"] > editor.header["images"]
     assert explainer.explain(picture(0, False), target="a").counterfactual.valid
+
+
+def test_a_long_run_moves_evenly_to_its_late_stage_and_trains_there(cli, unlabelled, tmp_path):
+    first, firm, between, late, last = map(stage_at, (0, 20_000, 40_000, 60_000, 10**7))
+    assert first.short == 0 < firm.short and late == last
+    assert between.held == pytest.approx((firm.held + late.held) / 2)
+
+    line = ["fit", unlabelled, "--prior=digits", "--no-align", "--classifier=patchy:build"]
+    cli(*line, "--out=fitted", "--images=14")
+    before, header = read_tensors(path := tmp_path / "fitted" / "editor.safetensors")
+    write_tensors(path, before, header | {"images": 60_000})
+    cli(*line, "--out=fitted", "--images=60028")
+    after, header = read_tensors(path)
+    assert header["images"] == 60_028 and not torch.equal(after["apart.bias"], before["apart.bias"])
 
 
 def test_only_the_way_back_teaches_the_editors_fixed_pattern():

@@ -114,6 +114,11 @@ class Answers:
         """The median log-odds of the answer that is given least surely."""
         return float(self._typical[: 1 + self.multilabel, self._shown].min())
 
+    @property
+    def typicals(self) -> list[list[float]]:
+        """The median log-odds of each label's yes, and of its no."""
+        return self._typical.tolist()
+
     def levels_of(self, said: Tensor) -> Tensor:
         own, (given, withheld) = said[:, self.columns], self._typical.to(said.device)
         return own / torch.where(own > 0, given, withheld)
@@ -127,7 +132,7 @@ class Answers:
         two = self._order[label, start + (chances * count).long().minimum(count - 1)]
         return two.gather(2, self.levels[two, label].abs().argmax(2, keepdim=True))[..., 0]
 
-    def draw(self, count: int, generator: torch.Generator) -> Pairs:
+    def draw(self, count: int, generator: torch.Generator, common_first: float = 0) -> Pairs:
         """The labels take turns. Each pair is an image with that label, and a like one without."""
         pairs, shown = count // 2, len(self._shown)
 
@@ -143,6 +148,8 @@ class Answers:
         yes, no = torch.stack([label, 0 * given, given]), torch.stack([rival, *rest])
         # The rarer answer is drawn first, so that all of its images are seen.
         yes_first = yes[2] <= no[2]
+        if common_first:  # or only the commoner answer's images that resemble those are ever edited
+            yes_first ^= random(pairs) < common_first
         ones = self._sure(yes.where(yes_first, no), random(pairs, 1, 2))
         others = self._sure(no.where(yes_first, yes), random(pairs, _CANDIDATES, 2))
         apart = (self.levels[others] - self.levels[ones]).abs() @ (1 - named)[..., None]

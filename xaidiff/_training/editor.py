@@ -29,18 +29,15 @@ from xaidiff._training.answers import (
 )
 from xaidiff._training.loop import Task
 from xaidiff._training.places import Window, core, pasted, shared_change
+from xaidiff._training.stages import Stage, stage_at
 
-# The weights of the loss's terms, beside the critic's 1.
-_VALID, _HELD = 0.16, 0.05
+# The weights of the loss's terms, beside the critic's 1. Those that change are a `Stage`'s.
 _CLOSE, _CLOSE_DETAIL, _OPAQUE, _IN_RANGE = 1.5, 5.0, 0.6, 3.0
 _PARTNER_PIXELS, _PARTNER_FEATURES = 32.0, 8.0
 _BACK_PIXELS, _BACK_FEATURES = 24.0, 5.0
-# Of the critic's scores. On the backbone, that of a whole window has a very noisy gradient.
-_HEADS = (1, 0.25) * 3 + (2, 2)
+_PIXEL_HEAD = 2.0
 _PARTWAY = 0.2  # the share of edits that stop short of their partner's answer, for the lower λs
-_PASTED = 0.6  # the share of ways back that start from a partner's pixels
-_SURE = 0.8  # the level up to which the classifier's gradient pushes
-_UNNAMED = 0.3  # how much the critic is told of the other labels
+_FIRM, _SURE = 0.5, 0.8  # the levels up to which the classifier's gradient pushes hard, and at all
 _ALL_ASKED = 128  # pixels a side; above, the classifier would take most of a step, and sees a share
 _VIEW_NOISE, _BACK_NOISE = 0.05, 0.01
 _SHOWN_LABELS, _SHOWN = 8, 6
@@ -90,6 +87,7 @@ def _closeness(x: Tensor, z: Tensor, opacity: Tensor) -> Tensor:
 
 class EditorTask(Task):
     momentum = 0.7  # more would keep pushing after the critic has moved on
+    _stage = Stage()
 
     def __init__(
         self, classifier: TorchClassifier, data: Dataset, val: Dataset, columns: list[int] | None
@@ -115,7 +113,12 @@ class EditorTask(Task):
 
     @property
     def notes(self) -> dict[str, Any]:
-        return {"fitted_to": self._signature, "typical": self._answers.typical}
+        typical, typicals = self._answers.typical, self._answers.typicals
+        return {"fitted_to": self._signature, "typical": typical, "typicals": typicals}
+
+    def reach(self, images: int) -> float:
+        self._stage = stage_at(images)
+        return self._stage.pace
 
     def adversary(self, device: torch.device) -> nn.Module:
         self._classifier, self._backbone = self._classifier.to(device), self._backbone.to(device)
@@ -146,12 +149,15 @@ class EditorTask(Task):
         """An edit may go further than a sure level, but should stop at a lower one."""
         short = levels.clamp(max=_SURE) - signs * got
         short = short.where(levels < -LOWEST_LEVEL, short.relu())
-        missed = F.smooth_l1_loss(short, 0 * short, reduction="none")
+        missed = self._stage.valid * F.smooth_l1_loss(short, 0 * short, reduction="none")
+        missed = (
+            missed + self._stage.short * (levels >= -LOWEST_LEVEL) * (_FIRM - signs * got).relu()
+        )
         moved = F.smooth_l1_loss(
             got.clamp(-HIGHEST_LEVEL, HIGHEST_LEVEL), own, reduction="none", beta=0.3
         )
-        held = _HELD * self._classifier.multilabel * moved
-        return torch.where(signs != 0, _VALID * missed, held).sum(1).mean()
+        held = self._stage.held * self._classifier.multilabel * moved
+        return torch.where(signs != 0, missed, held).sum(1).mean()
 
     def _contest(self, real: _Seen, edited: _Seen, places: Sequence[Tensor]) -> Tensor:
         """The editor's loss for being found out, and the critic's for being wrong."""
@@ -165,7 +171,8 @@ class EditorTask(Task):
             )
         of_real, of_edited = zip(*(each.chunk(2) for each in scores), strict=True)
         wrong = _adversarial(of_real, places, True) + _adversarial(of_edited, places, False)
-        return (wrong.new_tensor(_HEADS) * _adversarial(fooling, places, True) + wrong).mean()
+        heads = wrong.new_tensor((1, self._stage.whole) * 3 + (_PIXEL_HEAD,) * 2)
+        return (heads * _adversarial(fooling, places, True) + wrong).mean()
 
     def loss(
         self, network: nn.Module, batch: int, generator: torch.Generator, device: torch.device
@@ -175,7 +182,9 @@ class EditorTask(Task):
         def random() -> Tensor:
             return torch.rand(batch, 1, generator=generator).to(device)
 
-        x, own, named = (each.to(device) for each in self._answers.draw(batch, generator))
+        stage = self._stage
+        pairs = self._answers.draw(batch, generator, stage.common_first)
+        x, own, named = (each.to(device) for each in pairs)
         noise = torch.randn(x.shape, generator=generator).to(device)
         signs, partway = partners(own).sign() * named, random() < _PARTWAY
         levels = torch.where(partway, LOWEST_LEVEL * (2 * random() - 1), partners(own).abs())
@@ -194,26 +203,27 @@ class EditorTask(Task):
         total = total + self._validity(got, own[asked], signs[asked], levels[asked])
 
         # The way back has a real photo for its answer, which teaches true shapes.
-        is_pasted = compact & (per_image(random()) < _PASTED)
+        is_pasted = compact & (per_image(random()) < stage.pasted)
         far = mixed.where(is_pasted, z.detach() + _BACK_NOISE * noise).clamp(-1, 1)
+        some = torch.linspace(0, batch - 1, round(stage.back * batch)).round().long().to(device)
+        ask = Ask(*(each[some] for each in self._ask(x, -signs, own.abs(), generator)))
         with fast_precision(device):
-            home = network(far, self._ask(x, -signs, own.abs(), generator), x).over(far)
+            home = network(far[some], ask, x[some]).over(far[some])
         window = Window.around(changed := shared_change(z - x), generator)
-        views = [window(each) for each in (x, z, home)]
+        views = window(x), window(z), Window(*(each[some] for each in window))(home)
         with fast_precision(device):
             of_x, of_z, of_home = map(self._backbone, views)
-        total = (
-            total + _BACK_PIXELS * F.l1_loss(home, x) + _BACK_FEATURES * _distance(of_home, of_x)
-        )
+        total = total + _BACK_PIXELS * F.l1_loss(home, x[some])
+        total = total + _BACK_FEATURES * _distance(of_home, [each[some] for each in of_x])
 
         # Paint should be like the partner's real pixels. That is steady, but gives a soft mean.
-        place = core(painted) * compact * ~per_image(partway)
+        place = stage.partner * core(painted) * compact * ~per_image(partway)
         total = total + _PARTNER_PIXELS * _distance([z], [mixed], place)
         theirs = [partners(each) for each in of_x]
         total = total + _PARTNER_FEATURES * _distance(of_z, theirs, window(place))
 
         # The critic adds the detail.
-        told = _UNNAMED + (1 - _UNNAMED) * named
+        told = stage.unnamed + (1 - stage.unnamed) * named
         wanted = torch.where(named > 0, signs * levels, own)
         real = _Seen(of_x, x, told * own.clamp(-1, 1))
         edited = _Seen(of_z, z, told * wanted.clamp(-1, 1))

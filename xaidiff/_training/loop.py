@@ -74,6 +74,10 @@ class Task(Protocol):
         """Give a new run other weights than random ones."""
         return
 
+    def reach(self, images: int) -> float:
+        """Learn how far the run has come. Returns the share of the rate that the network gets."""
+        return 1.0
+
     def adversary(self, device: torch.device) -> nn.Module | None:
         """A new network that `loss` trains too, and that is of no use afterwards."""
         return None
@@ -181,6 +185,7 @@ def train(
             if state.images and state.steps % _REVIVAL_STEPS == 0:
                 revive(network, state.average, lambda: task.validate(network, device))
             generator = _batch_generator(schedule.seed, state.images, accelerator.process_index)
+            pace, rate = task.reach(state.images), schedule.rate(state.steps, spent)
             loss = task.loss(parallel, schedule.batch, generator, device)
             loss.backward()
             for weight in adversary.parameters() if adversary else ():
@@ -188,7 +193,7 @@ def train(
             if not math.isfinite(nn.utils.clip_grad_norm_(network.parameters(), 1.0)):
                 raise InputError("Training diverged. The last save is intact; lower --lr.")
             for optimiser in state.optimisers:
-                optimiser.param_groups[0]["lr"] = schedule.rate(state.steps, spent)
+                optimiser.param_groups[0]["lr"] = rate * (pace if optimiser in state.own else 1)
                 optimiser.step()
                 optimiser.zero_grad()
             state.advance(batch)

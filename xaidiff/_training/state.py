@@ -43,7 +43,8 @@ class TrainingState:
     ) -> None:
         self.network = network
         self.average = copy.deepcopy(network).eval().requires_grad_(False)
-        self.optimisers = make_optimisers(network, lr, momentum)
+        self.own = make_optimisers(network, lr, momentum)
+        self.optimisers = list(self.own)
         self._networks = {"network": network, "average": self.average}
         if adversary is not None:
             self._networks["adversary"] = adversary
