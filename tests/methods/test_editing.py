@@ -7,10 +7,11 @@ import torch
 from known import SIZE, GaussianDenoiser, distance, grey, ignore_steps, problem_for
 
 from xaidiff._images.pixels import quantise
-from xaidiff._methods.fast import search
+from xaidiff._methods.fast import editing, search
 from xaidiff._methods.goal import Goal
 from xaidiff._methods.problem import Context
 from xaidiff._methods.samplers import find_sampler
+from xaidiff._models.editor import FittedEditor
 
 X = quantise(torch.zeros(1, 3, 32, 32))
 CUE, MARK, OTHER = (
@@ -30,6 +31,9 @@ class Editor:
     def __init__(self, columns=(0, 1), strength=0.7, also=MARK, declined=()):
         self.declined = declined
         self.columns, self.strength, self.also, self.batches = list(columns), strength, also, []
+
+    def typical_for(self, signs, multilabel):
+        return self.typical
 
     def edited(self, x, ask):
         self.batches.append(len(x))
@@ -118,7 +122,35 @@ def test_guided_diffusion_finishes_an_edit_that_falls_short():
     context = Context(GaussianDenoiser().denoise, margins, editor=Editor(strength=0.17))
     find_sampler("fast").sample(context, problem_for(X, [1, 0]), 6, ignore_steps)
     walks = next(iter(reversed(context.searches.values())))
-    assert "editor and gradient" in [walk.candidate.name for walk in walks if walk.robust]
+    assert [walk.candidate.name for walk in walks if walk.robust] == ["editor and gradient"]
+
+
+def test_a_wide_edit_that_is_valid_stands_though_its_label_is_fragile(no_diffusion):
+    class Brightening(Editor):
+        def edited(self, x, ask):
+            return x + 0.3
+
+    (found,) = sample(Brightening(), problem_for(X, [1, 0]))
+    assert found.found_by == "editor" and 0 < margins(found.image)[0, 0] < 1
+
+
+def test_another_style_that_does_no_better_is_not_walked(monkeypatch):
+    class Monotonous(Editor):
+        def edited(self, x, ask):
+            return super().edited(x, ask._replace(style=0 * ask.style, levels=ask.levels * 0 + 1))
+
+    pruned, earning_mask = [], editing.earning_mask
+    monkeypatch.setattr(editing, "earning_mask", lambda *a: pruned.append(1) or earning_mask(*a))
+    sample(Monotonous(strength=0.17), problem_for(X, [1, 0]))
+    assert len(pruned) == 1
+
+
+def test_each_yes_and_no_has_its_own_typical_log_odds():
+    header = {"columns": [0, 2], "typical": 1.0, "typicals": [[5.0, 1.0], [6.0, 3.0]]}
+    context = Context(None, None, editor=FittedEditor.of(None, header))
+    signs = torch.tensor([[1, 0, 0], [-1, 0, 0], [1, 0, -1], [0, 1, 0]])
+    assert context.typical(Goal(signs, multilabel=True)) == [5, 6, 3, torch.inf]
+    assert context.typical(Goal(signs[:1], multilabel=False)) == [1]
 
 
 @pytest.mark.parametrize(("typical", "enough"), [(2, True), (8, False)])

@@ -85,9 +85,8 @@ def generate(
         if not context.differentiable:
             return problem.x
         if (key := ("attack", *problem.key)) not in context.searches:
-            context.searches[key] = attack(
-                models.classifier.margins, replace(problem, x=problem.x[:, :1]) if grey else problem
-            )
+            seen = replace(problem, x=problem.x[:, :1]) if grey else problem
+            context.searches[key] = attack(context.margins, seen, context.typical(problem.goal))
         return context.searches[key]
 
     found = {"original": [Sample(x) for x in problem.x.split(1)]}

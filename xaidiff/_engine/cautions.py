@@ -33,7 +33,9 @@ def first_use(models: Models, cache: Cache) -> tuple[list[str], list[list[float]
     if "checks" not in cache:
         x = probes(models.prior.channels, (models.prior.size,) * 2).to(models.device)
         margins = models.classifier.margins(x).tolist()
-        findings = check_logits(models.classifier), check_gradient(models.classifier, x)
+        gradient = check_gradient(models.classifier, x[-1:])  # one image with a gradient will do
+        gradient = gradient if gradient.passed else check_gradient(models.classifier, x)
+        findings = check_logits(models.classifier), gradient
         cache["checks"] = [finding.detail for finding in findings if not finding.passed], margins
     return cache["checks"]
 

@@ -268,6 +268,7 @@ class Engine:
                     on.device,
                     on.realism,
                     lambda x: cautions.domain(on, self.cache, x).passed,
+                    on.margins,
                 )
             goal = Goal.of([case.settings.target], on.classifier, on.device)
             return meters[on.device].examples(samples, goal, case.settings)

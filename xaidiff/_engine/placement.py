@@ -2,8 +2,9 @@
 
 import contextlib
 import functools
+import hashlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import torch
@@ -23,6 +24,7 @@ from xaidiff._models.steering import SteeredPrior
 from xaidiff._results import OnProgress, Progress
 
 T = TypeVar("T")
+_REMEMBERED = 16
 
 
 @contextlib.contextmanager
@@ -61,6 +63,7 @@ class Models:
     enlarger: Enlarger | None = None
     editor: FittedEditor | None = None
     realism: nn.Module | None = None  # if the bundle has a judge that can be trusted
+    _answers: dict[object, Tensor] = field(default_factory=dict, init=False, compare=False)
 
     @property
     def doubler(self) -> Doubler | None:
@@ -83,7 +86,16 @@ class Models:
 
     def margins(self, x: Tensor) -> Tensor:
         """Each image alone, since a batch can change the last digits and so a close decision."""
-        return torch.cat([self.classifier.margins(one) for one in x.to(self.device).split(1)])
+        return torch.cat([self._margins_of_one(one) for one in x.split(1)])
+
+    def _margins_of_one(self, x: Tensor) -> Tensor:
+        """The latest are kept: the checks, the search and the metrics all ask about one photo."""
+        key = x.shape, hashlib.sha256(x.cpu().numpy().tobytes()).digest()
+        if (answer := self._answers.get(key)) is None:
+            if len(self._answers) >= _REMEMBERED:
+                self._answers.clear()
+            self._answers[key] = answer = self.classifier.margins(x.to(self.device))
+        return answer
 
 
 class Placement:

@@ -1,5 +1,6 @@
 """What a sampler is given: the problem of equation 11 for a batch, and the models."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -35,6 +36,12 @@ class Context:
     editor: FittedEditor | None = None
     # What a sampler has found for one photo, so that other λs and the alternatives can use it.
     searches: dict[Any, Any] = field(default_factory=dict)
+
+    def typical(self, goal: Goal) -> list[float]:
+        """The log-odds of real images that meet each row's goal, as far as `fit` has seen any."""
+        if (editor := self.editor) is None:
+            return [math.inf] * len(goal.signs)
+        return [editor.typical_for(signs, goal.multilabel) for signs in goal.signs]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from xaidiff._images.pixels import GREY_LEVEL, to_bytes, to_image
 from xaidiff._images.resizing import resample
 from xaidiff._images.zoom import shrink
 from xaidiff._methods.goal import Goal
-from xaidiff._methods.problem import Sample
+from xaidiff._methods.problem import Margins, Sample
 from xaidiff._metrics.closeness import closeness
 from xaidiff._metrics.fidelity import fidelity
 from xaidiff._metrics.verdict import Facts, judge_example, unseen_views
@@ -32,6 +32,7 @@ class _Reading:
     classifier: TorchClassifier
     prior: Denoiser
     x: Tensor
+    margins_of: Margins
 
     @functools.cached_property
     def small(self) -> Tensor:
@@ -39,7 +40,7 @@ class _Reading:
 
     @functools.cached_property
     def margins(self) -> Tensor:
-        return self.classifier.margins(self.x[None])
+        return self.margins_of(self.x[None])
 
     @functools.cached_property
     def view_margins(self) -> Tensor:
@@ -65,10 +66,11 @@ class Meter:
         device: torch.device,
         judge: nn.Module | None,
         in_domain: Callable[[Tensor], bool],
+        margins: Margins,
     ) -> None:
         """`in_domain` says whether an image is like the prior's data."""
         self.classifier, self.prior, self.device = classifier, prior, device
-        self._judge, self._in_domain = judge, in_domain
+        self._judge, self._in_domain, self._margins = judge, in_domain, margins
         self._readings: dict[bytes, _Reading] = {}
 
     def _damage(self, first: _Reading, now: _Reading) -> float | None:
@@ -76,7 +78,9 @@ class Meter:
 
     def _read(self, sample: Sample) -> _Reading:
         key, x = to_bytes(sample.image).cpu().numpy().tobytes(), sample.image[0].to(self.device)
-        return self._readings.setdefault(key, _Reading(self.classifier, self.prior, x))
+        return self._readings.setdefault(
+            key, _Reading(self.classifier, self.prior, x, self._margins)
+        )
 
     def _named(self, signs: Tensor) -> dict[str, bool]:
         pairs = zip(self.classifier.labels, signs[0].tolist(), strict=True)

@@ -130,9 +130,11 @@ class Editor(nn.Module):
         # Only real photos teach the fixed pattern: a critic would stamp a texture there.
         h = h + _QUICKER * (self.position.detach() if toward is None else self.position)
         h = F.leaky_relu(self.fine(F.leaky_relu(h, 0.2)), 0.2)
-        # A pixel shuffle, in one copy.
-        apart = self.apart(h.permute(0, 2, 3, 1)).float().unflatten(3, (-1, 2, 2))
-        apart = apart.permute(0, 3, 1, 4, 2, 5).reshape(len(x), -1, rows, columns)
+        # This product has its channels first, from where a pixel shuffle is quickest.
+        apart = torch.baddbmm(
+            self.apart.bias[:, None], self.apart.weight.expand(len(x), -1, -1), h.flatten(2)
+        )
+        apart = F.pixel_shuffle(apart.float().unflatten(2, h.shape[2:]), 2)
         detail, drawn = apart.split([self.channels, self.channels + 1], dim=1)
         drawn = drawn + stretch(self.shared(h).float(), (rows, columns))
         paint, opacity = drawn.split([self.channels, 1], dim=1)
@@ -146,15 +148,23 @@ class FittedEditor:
     columns: list[int]  # the classifier's labels that it has learned
     declined: Sequence[Sequence[int]] = ()  # (column, sign): guided diffusion does these better
     typical: float = math.inf  # the median log-odds of the answer that is given least surely
+    typicals: Sequence[Sequence[float]] = ()  # of each column's yes, and of its no
 
     @classmethod
     def of(cls, network: Editor, header: Mapping[str, Any]) -> Self:
-        stated = {key: header[key] for key in ("declined", "typical") if key in header}
+        stated = {key: header[key] for key in ("declined", "typical", "typicals") if key in header}
         return cls(network, header["columns"], **stated)
 
     @property
     def size(self) -> tuple[int, int]:
         return self.network.size
+
+    def typical_for(self, signs: Tensor, multilabel: bool) -> float:
+        """The lowest among the answers that `signs` name. Classes share one figure."""
+        if not (multilabel and self.typicals):
+            return self.typical
+        named = torch.stack([signs > 0, signs < 0])[:, self.columns].cpu()
+        return min(torch.tensor(self.typicals)[named].tolist(), default=math.inf)
 
     def edited(self, x: Tensor, ask: Ask) -> Tensor:
         """Images of another size keep their own detail wherever the layers let it through."""

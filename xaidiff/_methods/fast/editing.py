@@ -16,6 +16,7 @@ NAME = "editor"
 _UNREALISM = -0.25  # the critic has vouched for it: it beats a diffused edit of half its size
 _FADE = 0.2  # the strength under which its faintest edit fades into the photo
 _ATTEMPTS = 3
+_HALVINGS = (2,) * 5  # each point of its path costs a pass
 
 
 def _signs(scene: Scene) -> Tensor | None:
@@ -93,7 +94,7 @@ def _walk(scene: Scene, ask: Ask, draft: Tensor) -> Walk:
         )
         return confine(photo.lerp(edited, kept * per_image(strengths / _FADE).clamp(max=1)))
 
-    return Walk(scene, Candidate(NAME, path, unrealism=_UNREALISM))
+    return Walk(scene, Candidate(NAME, path, unrealism=_UNREALISM, splits=_HALVINGS))
 
 
 def attempts(scene: Scene, draft: Tensor) -> Iterator[Walk]:
@@ -101,8 +102,12 @@ def attempts(scene: Scene, draft: Tensor) -> Iterator[Walk]:
     signs, problem = _signs(scene), scene.problem
     assert signs is not None
     wanted = problem.held + problem.goal.signs * problem.goal.multilabel
+    to_beat = None
     for attempt in range(_ATTEMPTS):
         ask = _ask(scene, signs, attempt)
         edited = _edited([scene], scene.photo, ask) if attempt else draft
+        if to_beat is not None and scene.log_odds(scene.zoom.confine(edited)) <= to_beat:
+            continue
         yield (walk := _walk(scene, ask, edited))
+        to_beat = walk.log_odds if walk.holds else None
         signs = wanted.where(wanted * walk.margins < 0, signs)

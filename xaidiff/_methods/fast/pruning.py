@@ -30,12 +30,19 @@ def _parts(edit: Tensor, bolder: float = 1) -> Tensor:
     return torch.cat([masks, (1 - masks.sum(0, keepdim=True)).clamp(min=0)])
 
 
-def _needed(scene: Scene, edited: Tensor, parts: Tensor, least: float) -> Tensor:
-    """The parts that earn this share of the log-odds, alone or as the last, or hold a label."""
+def _needed(
+    scene: Scene, edited: Tensor, parts: Tensor, least: float, halves: bool = False
+) -> Tensor:
+    """The parts that earn this share of the log-odds, alone or as the last, or hold a label.
+
+    Of two `halves`, one alone is the edit without the other.
+    """
     x, problem, edit = scene.photo, scene.problem, edited - scene.photo
     signs = problem.goal.signs + problem.held
-    odds = signs * scene.margins_of(torch.cat([edited, x + parts * edit, edited - parts * edit]))
-    before, full, (alone, without) = signs * scene.margins, odds[:1], odds[1:].chunk(2)
+    trials = [edited, x + parts * edit, *[edited - parts * edit] * (not halves)]
+    odds = signs * scene.margins_of(torch.cat(trials))
+    before, full, alone = signs * scene.margins, odds[:1], odds[1 : 1 + len(parts)]
+    without = alone.flip(0) if halves else odds[1 + len(parts) :]
     earned, wanted = (alone - before).maximum(full - without), problem.goal.named & (before <= 0)
     holds = (problem.held != 0) & (full > 0) & (without < 0)
     return ((wanted & (earned >= least * (full - before))) | holds).any(1)
@@ -46,7 +53,7 @@ def earning_mask(scene: Scene, edited: Tensor) -> Tensor:
     everything = torch.ones_like(edited[:, :1])
     if not (edit := edited - scene.photo).any():
         return everything
-    needed = _needed(scene, edited, parts := _parts(edit), _NOTHING)
+    needed = _needed(scene, edited, parts := _parts(edit), _NOTHING, halves=len(parts) == 2)
     return parts[needed].sum(0, keepdim=True).clamp(max=1) if needed.any() else everything
 
 

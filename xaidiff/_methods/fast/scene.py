@@ -27,6 +27,7 @@ class Candidate:
     path: Callable[[Tensor], Tensor]  # strengths -> images
     strengths: tuple[float, float] = (1.0, 1.3)  # the least from the default λ up, and the most
     unrealism: float | None = None  # stated, where the prior cannot tell
+    splits: tuple[int, ...] = (6, 6)  # of the strengths, and of the part in which λ's aim is passed
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Scene:
     @property
     def firm(self) -> float:
         """Log-odds that will do. A hesitant classifier gives even real images few."""
-        return min(_FIRM, editor.typical / 4) if (editor := self.context.editor) else _FIRM
+        return min(_FIRM, self.context.typical(self.problem.goal)[0] / 4)
 
     @functools.cached_property
     def errors(self) -> Tensor:

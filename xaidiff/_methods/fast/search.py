@@ -39,17 +39,28 @@ def _diffused(scene: Scene, starts: Sequence[Start], attempt: int, hold: bool) -
     return walks
 
 
+def _stands(walk: Walk) -> bool:
+    """Finished, a wide edit of the editor's would pay for its width what it pays as fragile."""
+    return walk.candidate.name == editing.NAME and walk.usable and walk.holds and walk.width == 1
+
+
 def _rounds(scene: Scene, draft: Tensor | None, walks: list[Walk]) -> Iterator[list[Walk]]:
     """Each round sees the `walks` so far. Other labels are held once that proves necessary."""
     if draft is not None:
         yield from ([walk] for walk in editing.attempts(scene, draft))
-    edited, guide = any(walk.robust for walk in walks), _guide(scene)
+        if any(map(_stands, walks)):
+            return
+    edited, guide, erasing_tried = any(walk.robust for walk in walks), _guide(scene), False
     for attempt in range(_ROUNDS if scene.context.differentiable or scene.context.steer else 0):
         hold = any(walk.robust for walk in walks)
-        starts = [Start(guide, scene.photo)] * scene.settings.draws * (not edited)
-        starts += [] if edited or attempt else erased(scene)
         best = max(walks, key=lambda walk: (walk.robust, walk.log_odds), default=None)
-        if best and (attempt or best.log_odds > scene.start / 2):
+        near = best is not None and best.log_odds > scene.start / 2
+        # An editor's edit that has gone half of the way is finished before any is begun anew.
+        anew = not edited and (attempt > 0 or not near)
+        starts = [Start(guide, scene.photo)] * scene.settings.draws * anew
+        if anew and not erasing_tried:
+            starts, erasing_tried = starts + erased(scene), True
+        if best and (attempt or near):
             name = " and ".join(dict.fromkeys([*best.candidate.name.split(" and "), guide]))
             starts.append(Start(name, best.image))
         yield _diffused(scene, starts, attempt, hold)
@@ -64,7 +75,8 @@ def search(scene: Scene, draft: Tensor | None = None) -> list[Walk]:
         walks += more
         if any(walk.robust and walk.holds for walk in more):
             break
-    if not any(walk.robust and walk.candidate.name == editing.NAME for walk in walks):
+    edits = [walk for walk in walks if walk.candidate.name.startswith(editing.NAME)]
+    if not any(walk.robust or _stands(walk) for walk in edits):
         walks += adjusted(scene)
     return sorted((walk for walk in walks if walk.usable), key=lambda walk: walk.score)
 

@@ -17,7 +17,6 @@ from xaidiff._methods.views import shifted_views
 
 # The log-odds that λ asks for, as multiples of the default λ's.
 _LAMS, _MULTIPLES = (0.1, 0.2, DEFAULT_LAM, 1.0), (-0.35, 0.35, 1.0, 2.0)
-_GRID = 6  # strengths, and as many again within the one in which the log-odds are passed
 _STICKER = 0.5  # the unrealism from which the prior undoes most of an edit
 _BETA = 3  # the weight of unrealism, against the logarithm of the distance
 # Times the distance: the price of a fragile label, a held one that moves, or an edit that is not
@@ -38,43 +37,47 @@ class Walk:
 
     scene: Scene
     candidate: Candidate
-    _grids: dict[tuple[float, float], tuple[Tensor, Tensor, Tensor]] = field(default_factory=dict)
+    _points: dict[float, tuple[Tensor, Tensor]] = field(default_factory=dict)
 
-    def _grid(self, low: float, high: float) -> tuple[Tensor, Tensor, Tensor]:
-        """Strengths above `low` and up to `high`, their images and their log-odds."""
-        if (low, high) not in self._grids:
-            strengths = torch.linspace(low, high, 1 + (_GRID if high > low else 1))[1:]
-            images = quantise(self.candidate.path(strengths.to(self.scene.photo.device)))
-            self._grids[low, high] = strengths, images, self.scene.log_odds(images)
-        return self._grids[low, high]
+    def _along(self, strengths: list[float]) -> tuple[Tensor, Tensor]:
+        """The images at these strengths, and their log-odds."""
+        if new := [each for each in strengths if each not in self._points]:
+            images = quantise(self.candidate.path(self.scene.photo.new_tensor(new)))
+            points = zip(images, self.scene.log_odds(images), strict=True)
+            self._points.update(zip(new, points, strict=True))
+        images, odds = map(torch.stack, zip(*map(self._points.__getitem__, strengths), strict=True))
+        return images, odds
 
-    def _first(self, low: float, high: float, wanted: float) -> int | None:
-        _, images, odds = self._grid(low, high)
+    def _first(self, strengths: list[float], wanted: float) -> int | None:
+        images, odds = self._along(strengths)
         reached = odds >= (wanted * self.scene.share(images) if wanted > 0 else wanted)
         return next((index for index, yes in enumerate(reached.tolist()) if yes), None)
 
     def at(self, lam: float) -> Tensor:
         """The first point that reaches λ's log-odds, or else the one that comes nearest."""
-        scene, (least, most) = self.scene, self.candidate.strengths
+        scene, (least, high) = self.scene, self.candidate.strengths
         wanted = target_log_odds(lam, scene.start, scene.settings.log_odds)
         if lam == 0 or wanted <= scene.start:
             return scene.photo
         low = least * (lam >= DEFAULT_LAM)  # from there up, a part of an edit would be a ghost
-        _, whole, own = self._grid(low, low) if low else (None, scene.photo, scene.start)
-        enough = own >= scene.firm and (
-            lam == DEFAULT_LAM or self._first(low, low, wanted) is not None
-        )
-        if low and enough:
+        whole, own = self._along([low]) if low else (scene.photo, scene.start)
+        if low and own >= scene.firm and self._first([low], wanted) is not None:
             return whole
-        strengths, images, odds = self._grid(low, most)
-        if (index := self._first(low, most, wanted)) is None:
-            return images[odds.argmax()][None] if odds.max() > own else whole
-        within = [low, *strengths.tolist()][index], float(strengths[index])
-        finer = self._first(*within, wanted)
-        return self._grid(*within)[1][-1 if finer is None else finer][None]
+        for count in self.candidate.splits:
+            strengths = np.linspace(low, high, 1 + count).tolist()
+            if (index := self._first(strengths[1:], wanted)) is None:
+                images, odds = self._along(strengths[1:])
+                return images[odds.argmax()][None] if odds.max() > own else whole
+            low, high = strengths[index : index + 2]
+        return self._along([high])[0]
 
     @functools.cached_property
     def image(self) -> Tensor:
+        """What is scored: the least of the edit if that will do, or else the default λ's point."""
+        if least := self.candidate.strengths[0]:
+            whole, own = self._along([least])
+            if own >= self.scene.firm:
+                return whole
         return self.at(DEFAULT_LAM)
 
     def distance(self, image: Tensor) -> float:
@@ -126,9 +129,14 @@ class Walk:
         return bool((self.scene.problem.held * self.margins >= 0).all())
 
     @property
+    def width(self) -> float:
+        """From 0 to 1, where the edit is no longer local."""
+        changed = (self.image - self.scene.photo).abs().mean(1) > _CHANGED * GREY_LEVEL
+        return min(1, float(changed.float().mean()) / _LOCAL)
+
+    @property
     def score(self) -> float:
         """Equation 11, with the prior's part made explicit. Lower is better."""
-        changed = (self.image - self.scene.photo).abs().mean(1) > _CHANGED * GREY_LEVEL
-        wide = float(changed.float().mean()) / _LOCAL if self.candidate.unrealism is None else 0
-        flaws = (not self.robust) + (not self.holds) + min(1, wide) ** 2
+        width = self.width if self.candidate.unrealism is None else 0
+        flaws = (not self.robust) + (not self.holds) + width**2
         return math.log(self.distance(self.image) * _FLAW**flaws + 1e-9) + _BETA * self.unrealism
