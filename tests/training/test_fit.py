@@ -107,9 +107,9 @@ def test_the_library_fits_a_non_square_model_and_names_what_it_left_out(
 
 
 def test_a_long_run_moves_evenly_to_its_late_stage_and_trains_there(cli, unlabelled, tmp_path):
-    first, firm, between, late, last = map(stage_at, (0, 20_000, 40_000, 60_000, 10**7))
-    assert first.short == 0 < firm.short and late == last
-    assert between.held == pytest.approx((firm.held + late.held) / 2)
+    early, between, late, last = (stage_at(n, False) for n in (5000, 40_000, 60_000, 10**7))
+    assert early.short == stage_at(0, True).short == 0 < stage_at(5000, True).short
+    assert late == last and between.held == pytest.approx((early.held + late.held) / 2)
 
     line = ["fit", unlabelled, "--prior=digits", "--no-align", "--classifier=patchy:build"]
     cli(*line, "--out=fitted", "--images=14")

@@ -118,11 +118,15 @@ class Critic(nn.Module):
         self.student = _pixel_head(size, channels, labels) if student else None
 
     def forward(self, features: Sequence[Tensor], x: Tensor, answers: Tensor) -> list[Tensor]:
-        """Maps of the log-odds of being real. The last two are of `x`, the others of its window."""
+        """Maps of the log-odds of being real. The last two are of `x`, the others of its window.
+
+        Each has two channels: with the answers, and without.
+        """
         weights, scores = F.pad(answers, (1, 0), value=1.0)[..., None, None], []
         for head, given in zip(self.heads, [*features, 3 * x], strict=True):
             patches, whole = head(given)
-            scores += [(each * weights).sum(1, True) for each in (patches, whole[..., None, None])]
+            for each in patches, whole[..., None, None]:
+                scores.append(torch.cat([(each * weights).sum(1, True), each[:, :1]], dim=1))
         return scores
 
 

@@ -131,9 +131,8 @@ class Editor(nn.Module):
         h = h + _QUICKER * (self.position.detach() if toward is None else self.position)
         h = F.leaky_relu(self.fine(F.leaky_relu(h, 0.2)), 0.2)
         # This product has its channels first, from where a pixel shuffle is quickest.
-        apart = torch.baddbmm(
-            self.apart.bias[:, None], self.apart.weight.expand(len(x), -1, -1), h.flatten(2)
-        )
+        weight, bias = self.apart.parameters()
+        apart = torch.baddbmm(bias[:, None], weight.expand(len(x), -1, -1), h.flatten(2))
         apart = F.pixel_shuffle(apart.float().unflatten(2, h.shape[2:]), 2)
         detail, drawn = apart.split([self.channels, self.channels + 1], dim=1)
         drawn = drawn + stretch(self.shared(h).float(), (rows, columns))

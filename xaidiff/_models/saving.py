@@ -11,7 +11,7 @@ from xaidiff._models.bundle import CLASSIFIER, ENLARGER, JUDGE, Bundle
 from xaidiff._models.cards import CARD, PRIOR_CARD, join_cards
 from xaidiff._models.classifier import TorchClassifier
 from xaidiff._models.fitted import EDITOR, STEERING
-from xaidiff._models.graph import export_graph
+from xaidiff._models.graph_export import export_graph
 from xaidiff._models.manifest import MANIFEST, Manifest, manifest_bytes, read_manifest
 from xaidiff._models.realism_judge import REALISM
 from xaidiff._models.weights import encode, halved, read_tensors

@@ -58,12 +58,12 @@ def _frozen(network: nn.Module) -> Callable[..., Any]:
 
 
 def _adversarial(scores: Sequence[Tensor], places: Sequence[Tensor], real: bool) -> Tensor:
-    """Each score's logistic loss for calling images real, or not. Patches count where edited."""
+    """Each score's logistic losses for calling images real, or not. Patches count where edited."""
     losses = []
     for score, place in zip(scores, places, strict=True):
         weights = stretch(place, score.shape[2:]) + GREY_LEVEL
         weights = weights / weights.mean((2, 3), keepdim=True)
-        losses.append((weights * F.softplus(-score if real else score)).mean())
+        losses.append((weights * F.softplus(-score if real else score)).mean((0, 2, 3)))
     return torch.stack(losses)
 
 
@@ -77,10 +77,14 @@ def _distance(
     return torch.stack([gap.mean() for gap in gaps]).mean()
 
 
+def _detail(change: Tensor) -> Tensor:
+    return change - blur(change, max(change.shape[2:]) / 32)
+
+
 def _closeness(x: Tensor, z: Tensor, opacity: Tensor) -> Tensor:
     """New detail and paint cost more than a tint, which keeps the photo's own texture."""
     change = z - x
-    detail = change - blur(change, max(x.shape[2:]) / 32)
+    detail = _detail(change)
     cost = _CLOSE * change.abs() + _CLOSE_DETAIL * detail.abs() + _IN_RANGE * (z.abs() - 1).relu()
     return cost.mean() + _OPAQUE * opacity.mean()
 
@@ -102,6 +106,7 @@ class EditorTask(Task):
         self._val_levels = self._answers.levels_of(ask_classifier(classifier, self._val))
         _, channels, *size = data.pixels.shape
         self._shape: dict[str, Any] = {"size": size, "channels": channels, "labels": len(columns)}
+        self._every = math.ceil(math.prod(size) / _ALL_ASKED**2)
         self._signature = signature(classifier, channels, (size[0], size[1]))
 
     @property
@@ -117,7 +122,7 @@ class EditorTask(Task):
         return {"fitted_to": self._signature, "typical": typical, "typicals": typicals}
 
     def reach(self, images: int) -> float:
-        self._stage = stage_at(images)
+        self._stage = stage_at(images, self._every > 1)
         return self._stage.pace
 
     def adversary(self, device: torch.device) -> nn.Module:
@@ -171,8 +176,9 @@ class EditorTask(Task):
             )
         of_real, of_edited = zip(*(each.chunk(2) for each in scores), strict=True)
         wrong = _adversarial(of_real, places, True) + _adversarial(of_edited, places, False)
-        heads = wrong.new_tensor((1, self._stage.whole) * 3 + (_PIXEL_HEAD,) * 2)
-        return (heads * _adversarial(fooling, places, True) + wrong).mean()
+        heads = wrong.new_tensor((1, self._stage.whole) * 3 + (_PIXEL_HEAD,) * 2)[:, None]
+        told, blind = (heads * _adversarial(fooling, places, True) + wrong).mean(0)
+        return told + self._stage.blind * blind
 
     def loss(
         self, network: nn.Module, batch: int, generator: torch.Generator, device: torch.device
@@ -195,8 +201,9 @@ class EditorTask(Task):
             layers = network(x, self._ask(x, signs, levels, generator))
         z = layers.over(x)
         painted = shared_change(layers.opacity * (layers.paint - x))
+        painted = painted + stage.drawn * shared_change(_detail(z - x))
         mixed, compact = pasted(x, painted)
-        asked = slice(None, None, math.ceil(x[0, 0].numel() / _ALL_ASKED**2))
+        asked = slice(None, None, self._every)
         seen = z[asked] + _VIEW_NOISE * noise[asked]
         got, total = self._judged(seen, torch.cat([x[asked], mixed[asked]]))
         total = total + _closeness(x, z, layers.opacity)
