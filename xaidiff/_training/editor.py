@@ -11,14 +11,13 @@ from torch.func import functional_call
 
 from xaidiff._data.dataset import Dataset
 from xaidiff._device import fast_precision
-from xaidiff._images.blur import blur
 from xaidiff._images.pixels import GREY_LEVEL, from_bytes, quantise
-from xaidiff._images.resizing import stretch
 from xaidiff._methods.batches import per_image
 from xaidiff._models.classifier import TorchClassifier
 from xaidiff._models.critic import Backbone, Critic, imitated
 from xaidiff._models.editor import LOWEST_LEVEL, STYLES, Ask
 from xaidiff._models.fitted import signature
+from xaidiff._training import terms
 from xaidiff._training.answers import (
     HIGHEST_LEVEL,
     Answers,
@@ -32,11 +31,11 @@ from xaidiff._training.places import Window, core, pasted, shared_change
 from xaidiff._training.stages import Stage, stage_at
 
 # The weights of the loss's terms, beside the critic's 1. Those that change are a `Stage`'s.
-_CLOSE, _CLOSE_DETAIL, _OPAQUE, _IN_RANGE = 1.5, 5.0, 0.6, 3.0
 _PARTNER_PIXELS, _PARTNER_FEATURES = 32.0, 8.0
-_BACK_PIXELS, _BACK_FEATURES = 24.0, 5.0
+_BACK_PIXELS, _BACK_FEATURES, _BACK_PAINT = 24.0, 5.0, 12.0
 _PIXEL_HEAD = 2.0
 _PARTWAY = 0.2  # the share of edits that stop short of their partner's answer, for the lower λs
+_PASTED = 0.6  # the share of ways back that start from a partner's pixels
 _FIRM, _SURE = 0.5, 0.8  # the levels up to which the classifier's gradient pushes hard, and at all
 _ALL_ASKED = 128  # pixels a side; above, the classifier would take most of a step, and sees a share
 _VIEW_NOISE, _BACK_NOISE = 0.05, 0.01
@@ -55,38 +54,6 @@ def _frozen(network: nn.Module) -> Callable[..., Any]:
     """The network as a function through which a gradient passes without training it."""
     weights = {name: weight.detach() for name, weight in network.named_parameters()}
     return lambda *arguments: functional_call(network, weights, arguments)
-
-
-def _adversarial(scores: Sequence[Tensor], places: Sequence[Tensor], real: bool) -> Tensor:
-    """Each score's logistic losses for calling images real, or not. Patches count where edited."""
-    losses = []
-    for score, place in zip(scores, places, strict=True):
-        weights = stretch(place, score.shape[2:]) + GREY_LEVEL
-        weights = weights / weights.mean((2, 3), keepdim=True)
-        losses.append((weights * F.softplus(-score if real else score)).mean((0, 2, 3)))
-    return torch.stack(losses)
-
-
-def _distance(
-    ours: Sequence[Tensor], theirs: Sequence[Tensor], place: Tensor | None = None
-) -> Tensor:
-    """The mean absolute difference of features, within a place."""
-    gaps = [(a.float() - b).abs().mean(1, keepdim=True) for a, b in zip(ours, theirs, strict=True)]
-    if place is not None:
-        gaps = [gap * stretch(place, gap.shape[2:]) for gap in gaps]
-    return torch.stack([gap.mean() for gap in gaps]).mean()
-
-
-def _detail(change: Tensor) -> Tensor:
-    return change - blur(change, max(change.shape[2:]) / 32)
-
-
-def _closeness(x: Tensor, z: Tensor, opacity: Tensor) -> Tensor:
-    """New detail and paint cost more than a tint, which keeps the photo's own texture."""
-    change = z - x
-    detail = _detail(change)
-    cost = _CLOSE * change.abs() + _CLOSE_DETAIL * detail.abs() + _IN_RANGE * (z.abs() - 1).relu()
-    return cost.mean() + _OPAQUE * opacity.mean()
 
 
 class EditorTask(Task):
@@ -175,9 +142,11 @@ class EditorTask(Task):
                 torch.cat([real.answers, edited.answers]),
             )
         of_real, of_edited = zip(*(each.chunk(2) for each in scores), strict=True)
-        wrong = _adversarial(of_real, places, True) + _adversarial(of_edited, places, False)
+        wrong = terms.adversarial(of_real, places, True) + terms.adversarial(
+            of_edited, places, False
+        )
         heads = wrong.new_tensor((1, self._stage.whole) * 3 + (_PIXEL_HEAD,) * 2)[:, None]
-        told, blind = (heads * _adversarial(fooling, places, True) + wrong).mean(0)
+        told, blind = (heads * terms.adversarial(fooling, places, True) + wrong).mean(0)
         return told + self._stage.blind * blind
 
     def loss(
@@ -201,33 +170,36 @@ class EditorTask(Task):
             layers = network(x, self._ask(x, signs, levels, generator))
         z = layers.over(x)
         painted = shared_change(layers.opacity * (layers.paint - x))
-        painted = painted + stage.drawn * shared_change(_detail(z - x))
+        painted = painted + stage.drawn * shared_change(terms.detail_of(z - x))
         mixed, compact = pasted(x, painted)
         asked = slice(None, None, self._every)
         seen = z[asked] + _VIEW_NOISE * noise[asked]
         got, total = self._judged(seen, torch.cat([x[asked], mixed[asked]]))
-        total = total + _closeness(x, z, layers.opacity)
+        total = total + terms.closeness(x, z, (1 - stage.layers / 2) * layers.opacity)
         total = total + self._validity(got, own[asked], signs[asked], levels[asked])
 
         # The way back has a real photo for its answer, which teaches true shapes.
-        is_pasted = compact & (per_image(random()) < stage.pasted)
+        is_pasted = compact & (per_image(random()) < _PASTED)
         far = mixed.where(is_pasted, z.detach() + _BACK_NOISE * noise).clamp(-1, 1)
         some = torch.linspace(0, batch - 1, round(stage.back * batch)).round().long().to(device)
         ask = Ask(*(each[some] for each in self._ask(x, -signs, own.abs(), generator)))
         with fast_precision(device):
-            home = network(far[some], ask, x[some]).over(far[some])
+            back = network(far[some], ask, x[some])
+        home, gone = back.over(far[some]), core((far - x)[some].abs().mean(1, keepdim=True))
+        own_paint = _BACK_PAINT * terms.distance([back.paint], [x[some]], gone)
+        total = total + stage.layers * (terms.misuse(layers) + terms.misuse(back) + own_paint)
         window = Window.around(changed := shared_change(z - x), generator)
         views = window(x), window(z), Window(*(each[some] for each in window))(home)
         with fast_precision(device):
             of_x, of_z, of_home = map(self._backbone, views)
         total = total + _BACK_PIXELS * F.l1_loss(home, x[some])
-        total = total + _BACK_FEATURES * _distance(of_home, [each[some] for each in of_x])
+        total = total + _BACK_FEATURES * terms.distance(of_home, [each[some] for each in of_x])
 
         # Paint should be like the partner's real pixels. That is steady, but gives a soft mean.
-        place = stage.partner * core(painted) * compact * ~per_image(partway)
-        total = total + _PARTNER_PIXELS * _distance([z], [mixed], place)
+        place = core(painted) * compact * ~per_image(partway)
+        total = total + _PARTNER_PIXELS * terms.distance([z], [mixed], place)
         theirs = [partners(each) for each in of_x]
-        total = total + _PARTNER_FEATURES * _distance(of_z, theirs, window(place))
+        total = total + _PARTNER_FEATURES * terms.distance(of_z, theirs, window(place))
 
         # The critic adds the detail.
         told = stage.unnamed + (1 - stage.unnamed) * named

@@ -11,30 +11,28 @@ class Stage(NamedTuple):
     valid: float = 0.16
     short: float = 0.0  # of what an edit lacks to be well past the boundary
     held: float = 0.05
-    partner: float = 1.0
     blind: float = 0.0  # of the critic's scores without the answers, which ask only for realism
+    layers: float = 0.0  # of keeping each layer to its job
     whole: float = 0.25  # the backbone's score of a whole window has a very noisy gradient
     unnamed: float = 0.3  # how much the critic is told of the other labels
     drawn: float = 0.0  # how much a tint's fine detail counts as paint, where partners are compared
-    pasted: float = 0.6  # the share of ways back that start from a partner's pixels
     common_first: float = 0.0  # the share of pairs that start from the commoner answer
     back: float = 1.0  # the share of edits that get a way back
     pace: float = 1.0  # of the editor's learning, beside the critic's
 
 
-# Partners teach shapes quickly, but at length they draw someone else.
 _LATE = Stage(
-    valid=0.2,
-    short=0.4,
-    held=0.15,
-    partner=0.4,
-    blind=1.0,
+    valid=0.1,
+    short=0.5,
+    held=0.12,
+    blind=0.3,
+    layers=1.0,
     whole=0.5,
-    unnamed=1.0,
-    pasted=0.35,
+    unnamed=0.6,
+    drawn=1.0,
     common_first=0.35,
-    back=0.5,
-    pace=0.6,
+    back=0.72,
+    pace=0.8,
 )
 _STAGES = {20_000: Stage(), 60_000: _LATE}
 # Where the classifier sees only some edits, too many stay short. But pushed hard from the start,

@@ -1,0 +1,60 @@
+"""The terms of an editor's loss that need no model."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from xaidiff._images.blur import blur
+from xaidiff._images.pixels import GREY_LEVEL
+from xaidiff._images.resizing import stretch
+from xaidiff._models.editor import Layers
+
+_CLOSE, _CLOSE_DETAIL, _OPAQUE, _IN_RANGE = 1.5, 5.0, 0.6, 3.0
+_ERASED, _WILD, _SUNK = 6.0, 0.5, 0.03
+_FADING = 0.25  # so far a tint may flatten the photo, as it must to lighten what is dark
+_LOWEST_OPACITY = -7.0  # as a logarithm
+
+
+def adversarial(scores: Sequence[Tensor], places: Sequence[Tensor], real: bool) -> Tensor:
+    """Each score's logistic losses for calling images real, or not. Patches count where edited."""
+    losses = []
+    for score, place in zip(scores, places, strict=True):
+        weights = stretch(place, score.shape[2:]) + GREY_LEVEL
+        weights = weights / weights.mean((2, 3), keepdim=True)
+        losses.append((weights * F.softplus(-score if real else score)).mean((0, 2, 3)))
+    return torch.stack(losses)
+
+
+def distance(
+    ours: Sequence[Tensor], theirs: Sequence[Tensor], place: Tensor | None = None
+) -> Tensor:
+    """The mean absolute difference of features, within a place."""
+    gaps = [(a.float() - b).abs().mean(1, keepdim=True) for a, b in zip(ours, theirs, strict=True)]
+    if place is not None:
+        gaps = [gap * stretch(place, gap.shape[2:]) for gap in gaps]
+    return torch.stack([gap.mean() for gap in gaps]).mean()
+
+
+def detail_of(change: Tensor) -> Tensor:
+    return change - blur(change, max(change.shape[2:]) / 32)
+
+
+def closeness(x: Tensor, z: Tensor, opacity: Tensor) -> Tensor:
+    """New detail and paint cost more than a tint, which keeps the photo's own texture."""
+    change = z - x
+    detail = detail_of(change)
+    cost = _CLOSE * change.abs() + _CLOSE_DETAIL * detail.abs() + _IN_RANGE * (z.abs() - 1).relu()
+    return cost.mean() + _OPAQUE * opacity.mean()
+
+
+def misuse(layers: Layers) -> Tensor:
+    """Left alone, an editor erases with its coarse tint and draws with faint paint of wild colours.
+
+    That leaves ghosts. And an opacity that has sunk very low no longer learns.
+    """
+    erased = (torch.minimum(-layers.gain, layers.offset) - _FADING).relu()
+    wild = (layers.paint.abs() - 1).relu()
+    sunk = (_LOWEST_OPACITY - (layers.opacity + 1e-12).log()).relu()
+    return (_ERASED * erased + _WILD * wild + _SUNK * sunk).mean()
