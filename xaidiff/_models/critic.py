@@ -55,7 +55,7 @@ class Backbone(nn.Module):
     def forward(self, x: Tensor) -> list[Tensor]:
         """Each stage's features, with a mean square of 1 in each image."""
         mean, std = (x.new_tensor(values).view(3, 1, 1) for values in (_MEAN, _STD))
-        h = (((x + 1) / 2 - mean) / std).contiguous(memory_format=torch.channels_last)
+        h = (((x.float() + 1) / 2 - mean) / std).contiguous(memory_format=torch.channels_last)
         features = []
         for stage in self.stages:
             h = stage(h)

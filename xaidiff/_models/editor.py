@@ -130,10 +130,11 @@ class Editor(nn.Module):
         # Only real photos teach the fixed pattern: a critic would stamp a texture there.
         h = h + _QUICKER * (self.position.detach() if toward is None else self.position)
         h = F.leaky_relu(self.fine(F.leaky_relu(h, 0.2)), 0.2)
-        # This product has its channels first, from where a pixel shuffle is quickest.
+        # This product has its channels first, and the copy is much quicker than `pixel_shuffle`.
         weight, bias = self.apart.parameters()
         apart = torch.baddbmm(bias[:, None], weight.expand(len(x), -1, -1), h.flatten(2))
-        apart = F.pixel_shuffle(apart.float().unflatten(2, h.shape[2:]), 2)
+        apart = apart.view(len(x), -1, 2, 2, *h.shape[2:]).permute(0, 1, 4, 2, 5, 3)
+        apart = apart.reshape(len(x), -1, rows, columns).float()
         detail, drawn = apart.split([self.channels, self.channels + 1], dim=1)
         drawn = drawn + stretch(self.shared(h).float(), (rows, columns))
         paint, opacity = drawn.split([self.channels, 1], dim=1)

@@ -34,7 +34,11 @@ class _Attention(nn.Module):
         n, c, h, w = x.shape
         tokens = normalise(x).permute(0, 2, 3, 1).reshape(n, h * w, c)
         q, k, v = self.qkv(tokens).view(n, h * w, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
-        mixed = F.scaled_dot_product_attention(q, k, v).transpose(1, 2).reshape(n, h, w, c)
+        if self.training and x.is_cpu:  # where the fused kernel's backward pass is slow
+            mixed = (q @ k.mT * q.shape[-1] ** -0.5).softmax(-1) @ v
+        else:
+            mixed = F.scaled_dot_product_attention(q, k, v)
+        mixed = mixed.transpose(1, 2).reshape(n, h, w, c)
         return x + self.out(mixed).permute(0, 3, 1, 2)
 
 

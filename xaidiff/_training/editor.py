@@ -169,13 +169,15 @@ class EditorTask(Task):
         with fast_precision(device):
             layers = network(x, self._ask(x, signs, levels, generator))
         z = layers.over(x)
-        painted = shared_change(layers.opacity * (layers.paint - x))
-        painted = painted + stage.drawn * shared_change(terms.detail_of(z - x))
+        detail = terms.detail_of(change := z - x)
+        with torch.no_grad():
+            painted = shared_change(layers.opacity * (layers.paint - x))
+        painted = painted + stage.drawn * shared_change(detail)
         mixed, compact = pasted(x, painted)
         asked = slice(None, None, self._every)
         seen = z[asked] + _VIEW_NOISE * noise[asked]
         got, total = self._judged(seen, torch.cat([x[asked], mixed[asked]]))
-        total = total + terms.closeness(x, z, (1 - stage.layers / 2) * layers.opacity)
+        total = total + terms.closeness(z, change, detail, (1 - stage.layers / 2) * layers.opacity)
         total = total + self._validity(got, own[asked], signs[asked], levels[asked])
 
         # The way back has a real photo for its answer, which teaches true shapes.
@@ -188,9 +190,9 @@ class EditorTask(Task):
         home, gone = back.over(far[some]), core((far - x)[some].abs().mean(1, keepdim=True))
         own_paint = _BACK_PAINT * terms.distance([back.paint], [x[some]], gone)
         total = total + stage.layers * (terms.misuse(layers) + terms.misuse(back) + own_paint)
-        window = Window.around(changed := shared_change(z - x), generator)
-        views = window(x), window(z), Window(*(each[some] for each in window))(home)
+        window = Window.around(changed := shared_change(change), generator)
         with fast_precision(device):
+            views = window(x), window(z), Window(*(each[some] for each in window))(home)
             of_x, of_z, of_home = map(self._backbone, views)
         total = total + _BACK_PIXELS * F.l1_loss(home, x[some])
         total = total + _BACK_FEATURES * terms.distance(of_home, [each[some] for each in of_x])

@@ -112,6 +112,14 @@ def _batch_generator(*key: int) -> torch.Generator:
     return torch.Generator().manual_seed(int(np.random.SeedSequence(key).generate_state(1)[0]))
 
 
+def _average_gradients(network: nn.Module, accelerator: Accelerator) -> None:
+    """Over all processes, in one exchange."""
+    gradients = [weight.grad for weight in network.parameters() if weight.grad is not None]
+    means = accelerator.reduce(torch.cat([each.flatten() for each in gradients]), "mean")
+    for each, mean in zip(gradients, means.split([g.numel() for g in gradients]), strict=True):
+        each.copy_(mean.view(each.shape))
+
+
 def _save(state: TrainingState, task: Task, device: torch.device) -> None:
     with torch.no_grad():
         scores, sheet = task.validate(state.average, device), task.sheet(state.average, device)
@@ -188,8 +196,8 @@ def train(
             pace, rate = task.reach(state.images), schedule.rate(state.steps, spent)
             loss = task.loss(parallel, schedule.batch, generator, device)
             loss.backward()
-            for weight in adversary.parameters() if adversary else ():
-                weight.grad = accelerator.reduce(weight.grad, "mean")
+            if adversary and accelerator.num_processes > 1:
+                _average_gradients(adversary, accelerator)
             if not math.isfinite(nn.utils.clip_grad_norm_(network.parameters(), 1.0)):
                 raise InputError("Training diverged. The last save is intact; lower --lr.")
             for optimiser in state.optimisers:

@@ -28,10 +28,10 @@ _LATE = Stage(
     blind=0.3,
     layers=1.0,
     whole=0.5,
-    unnamed=0.6,
+    unnamed=1.0,
     drawn=1.0,
     common_first=0.35,
-    back=0.72,
+    back=0.5,
     pace=0.8,
 )
 _STAGES = {20_000: Stage(), 60_000: _LATE}

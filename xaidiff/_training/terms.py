@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from xaidiff._device import fast_precision
 from xaidiff._images.blur import blur
 from xaidiff._images.pixels import GREY_LEVEL
 from xaidiff._images.resizing import stretch
@@ -38,15 +39,18 @@ def distance(
 
 
 def detail_of(change: Tensor) -> Tensor:
-    return change - blur(change, max(change.shape[2:]) / 32)
+    with fast_precision(change.device):
+        return change - blur(change, max(change.shape[2:]) / 32)
 
 
-def closeness(x: Tensor, z: Tensor, opacity: Tensor) -> Tensor:
+def _excess(colours: Tensor) -> Tensor:
+    return F.softshrink(colours, 1).abs()
+
+
+def closeness(z: Tensor, change: Tensor, detail: Tensor, opacity: Tensor) -> Tensor:
     """New detail and paint cost more than a tint, which keeps the photo's own texture."""
-    change = z - x
-    detail = detail_of(change)
-    cost = _CLOSE * change.abs() + _CLOSE_DETAIL * detail.abs() + _IN_RANGE * (z.abs() - 1).relu()
-    return cost.mean() + _OPAQUE * opacity.mean()
+    cost = _CLOSE * change.abs().mean() + _CLOSE_DETAIL * detail.abs().mean()
+    return cost + _IN_RANGE * _excess(z).mean() + _OPAQUE * opacity.mean()
 
 
 def misuse(layers: Layers) -> Tensor:
@@ -54,7 +58,7 @@ def misuse(layers: Layers) -> Tensor:
 
     That leaves ghosts. And an opacity that has sunk very low no longer learns.
     """
-    erased = (torch.minimum(-layers.gain, layers.offset) - _FADING).relu()
-    wild = (layers.paint.abs() - 1).relu()
+    lesser = layers.offset - (layers.offset + layers.gain).relu()  # of the offset and the fading
+    erased = (lesser - _FADING).relu()
     sunk = (_LOWEST_OPACITY - (layers.opacity + 1e-12).log()).relu()
-    return (_ERASED * erased + _WILD * wild + _SUNK * sunk).mean()
+    return _ERASED * erased.mean() + _WILD * _excess(layers.paint).mean() + _SUNK * sunk.mean()
