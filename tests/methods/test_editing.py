@@ -69,6 +69,21 @@ def test_a_faint_change_between_them_does_not_save_it(no_diffusion):
     assert found.image[CUE].min() > 0.6 and torch.equal(found.image[MARK], X[MARK])
 
 
+@pytest.mark.parametrize("weight", [0, 30])
+def test_a_faint_change_all_around_the_cue_stays_only_if_the_classifier_reads_it(weight):
+    class Tinting(Editor):
+        def edited(self, x, ask):
+            return super().edited(x, ask) + 0.07
+
+    def reading(x):
+        return margins(x) + weight * x[..., 16:, :].mean((1, 2, 3))[:, None]
+
+    context = Context(GaussianDenoiser().denoise, reading, editor=Tinting(also=slice(0)))
+    (found,) = find_sampler("fast").sample(context, problem_for(X, [1, 0]), 6, ignore_steps)
+    assert found.found_by == "editor" and found.image[CUE].min() > 0.5
+    assert torch.equal(found.image[MARK], X[MARK]) == (weight == 0)
+
+
 def test_each_lambda_is_an_edit_of_its_own_level_and_seeds_differ(no_diffusion):
     lams = [0.1, 0.2, 0.3, 1]
     found = sample(Editor(), problem_for(X.expand(4, -1, -1, -1), [1, 0], lams))

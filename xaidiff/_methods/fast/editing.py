@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from xaidiff._methods.batches import per_image
-from xaidiff._methods.fast.pruning import earning_mask, idle_cores
+from xaidiff._methods.fast.pruning import earning_mask, idle_cores, idle_rest
 from xaidiff._methods.fast.scene import Candidate, Scene
 from xaidiff._methods.fast.walk import Walk
 from xaidiff._methods.noise import Noise
@@ -82,6 +82,7 @@ def _walk(scene: Scene, ask: Ask, draft: Tensor) -> Walk:
     """
     photo, confine = scene.photo, scene.zoom.confine
     kept = 1 - idle_cores(scene, confine(draft))
+    kept = kept * (1 - idle_rest(scene, confine(photo.lerp(draft, kept))))
     kept = kept * earning_mask(scene, confine(photo.lerp(draft, kept)))
 
     def path(strengths: Tensor) -> Tensor:

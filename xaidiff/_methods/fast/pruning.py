@@ -16,14 +16,15 @@ _BOLD = 0.15  # of the largest change; what lies under it is one faint part
 _ALWAYS_BOLD = 0.05  # in pixel values
 _NOTHING = 0.1  # of the log-odds gained
 _CORE, _HEAVY = 2, 0.15  # times as bold as a part; and the share of the squared change that is much
+_SPREAD_OUT = 0.3  # the share of the absolute change, from which a faint rest is no mere edge
 
 
-def _parts(edit: Tensor, bolder: float = 1) -> Tensor:
+def _parts(edit: Tensor, bolder: float = 1, always: float = _ALWAYS_BOLD) -> Tensor:
     """A soft mask for each of the edit's largest connected regions, and one for the rest."""
     coarse = stretch(edit.abs().mean(1, keepdim=True), [min(n, _SIDE) for n in edit.shape[2:]])
     spread = max(coarse.shape[2:]) / _SIDE
     size = blur(coarse, spread).cpu()
-    regions = connected_parts(size > bolder * min(_ALWAYS_BOLD, _BOLD * float(size.max())))
+    regions = connected_parts(size > bolder * min(always, _BOLD * float(size.max())))
     regions = regions[(regions * size).sum((1, 2, 3)).argsort(descending=True)[:_MOST_PARTS]]
     masks = regions.maximum((3 * blur(regions, spread)).clamp(max=1))
     masks = stretch((masks / masks.sum(0).clamp(min=1)).to(edit.device), edit.shape[2:])
@@ -55,6 +56,19 @@ def earning_mask(scene: Scene, edited: Tensor) -> Tensor:
         return everything
     needed = _needed(scene, edited, parts := _parts(edit), _NOTHING, halves=len(parts) == 2)
     return parts[needed].sum(0, keepdim=True).clamp(max=1) if needed.any() else everything
+
+
+def idle_rest(scene: Scene, edited: Tensor) -> Tensor:
+    """1 around an edit's boldest parts, if much has changed there to no effect.
+
+    A long fit on a small folder drifts toward such a change all over the image.
+    """
+    size = (edited - scene.photo).abs()
+    rest = _parts(size, always=torch.inf)[-1:]
+    if (rest * size).sum() <= _SPREAD_OUT * size.sum():
+        return 0 * rest
+    bold, faint = _needed(scene, edited, torch.cat([1 - rest, rest]), _NOTHING, halves=True)
+    return rest * (bold & ~faint)
 
 
 def idle_cores(scene: Scene, edited: Tensor) -> Tensor:
