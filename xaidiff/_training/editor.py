@@ -179,6 +179,8 @@ class EditorTask(Task):
         got, total = self._judged(seen, torch.cat([x[asked], mixed[asked]]))
         total = total + terms.closeness(z, change, detail, (1 - stage.layers / 2) * layers.opacity)
         total = total + self._validity(got, own[asked], signs[asked], levels[asked])
+        if self._every > 1:  # in a small image, true detail is often that fine
+            total = total + terms.grid(x, z)
 
         # The way back has a real photo for its answer, which teaches true shapes.
         is_pasted = compact & (per_image(random()) < _PASTED)

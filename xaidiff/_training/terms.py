@@ -14,6 +14,7 @@ from xaidiff._models.editor import Layers
 
 _CLOSE, _CLOSE_DETAIL, _OPAQUE, _IN_RANGE = 1.5, 5.0, 0.6, 3.0
 _ERASED, _WILD, _SUNK = 6.0, 0.5, 0.03
+_GRID, _BLOCK = 60.0, 8  # a weight, and pixels a side
 _FADING = 0.25  # so far a tint may flatten the photo, as it must to lighten what is dark
 _LOWEST_OPACITY = -7.0  # as a logarithm
 
@@ -51,6 +52,18 @@ def closeness(z: Tensor, change: Tensor, detail: Tensor, opacity: Tensor) -> Ten
     """New detail and paint cost more than a tint, which keeps the photo's own texture."""
     cost = _CLOSE * change.abs().mean() + _CLOSE_DETAIL * detail.abs().mean()
     return cost + _IN_RANGE * _excess(z).mean() + _OPAQUE * opacity.mean()
+
+
+def _alternation(x: Tensor) -> Tensor:
+    """How far each block's even rows, even columns and black squares differ from the others."""
+    rows, columns = (1 - 2 * (torch.arange(n, device=x.device) % 2) for n in x.shape[2:])
+    signs = rows[:, None], columns, rows[:, None] * columns
+    return torch.cat([F.avg_pool2d(x * each, _BLOCK) for each in signs], dim=1).abs()
+
+
+def grid(x: Tensor, z: Tensor) -> Tensor:
+    """A pattern that repeats every second pixel, as the editor's last layer tends to draw."""
+    return _GRID * (_alternation(z) - _alternation(x)).relu().mean()
 
 
 def misuse(layers: Layers) -> Tensor:
