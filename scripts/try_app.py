@@ -5,6 +5,7 @@ python scripts/try_app.py PID
 
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -16,10 +17,11 @@ PORTRAIT = Path(__file__).resolve().parents[1] / "assets" / "faces" / "portrait_
 def port_of(process: psutil.Process) -> int:
     for _ in range(240):
         for child in process.children(recursive=True):
-            for connection in child.net_connections():
-                if connection.status == psutil.CONN_LISTEN:
-                    time.sleep(2)  # the port opens a moment before the queue starts
-                    return connection.laddr.port
+            with suppress(psutil.NoSuchProcess):  # some children of the set-up are brief
+                for connection in child.net_connections():
+                    if connection.status == psutil.CONN_LISTEN:
+                        time.sleep(2)  # the port opens a moment before the queue starts
+                        return connection.laddr.port
         time.sleep(0.5)
     sys.exit("The app did not start.")
 
