@@ -107,7 +107,7 @@ def test_the_library_fits_a_non_square_model_and_names_what_it_left_out(
 
 
 def test_a_long_run_moves_evenly_to_its_late_stage_and_trains_there(cli, unlabelled, tmp_path):
-    early, between, late, last = (stage_at(n, False) for n in (5000, 40_000, 60_000, 10**7))
+    early, between, late, last = (stage_at(n, False) for n in (5000, 40_000, 60_000, 250_000))
     assert early.short == stage_at(0, True).short == 0 < stage_at(5000, True).short
     assert late == last and between.held == pytest.approx((early.held + late.held) / 2)
 
@@ -118,6 +118,22 @@ def test_a_long_run_moves_evenly_to_its_late_stage_and_trains_there(cli, unlabel
     cli(*line, "--out=fitted", "--images=60028")
     after, header = read_tensors(path)
     assert header["images"] == 60_028 and not torch.equal(after["apart.bias"], before["apart.bias"])
+
+
+def test_the_critics_deep_head_joins_a_very_long_run_whose_state_lacks_it(cli, unlabelled):
+    line = ["fit", unlabelled, "--prior=digits", "--no-align", "--classifier=patchy:build"]
+    cli(*line, "--out=fitted", "--images=14")
+    folder, last = unlabelled.parent / "fitted", "adversary/deep.outputs.1.bias"
+    paths = folder / "editor.safetensors", folder / ".training" / "editor.safetensors"
+    untrained = read_tensors(paths[1])[0][last]
+    for path in paths:
+        tensors, header = read_tensors(path)
+        kept = {name: each for name, each in tensors.items() if "/deep." not in name}
+        write_tensors(path, kept, header | {"images": 280_000})
+    cli(*line, "--out=fitted", "--images=280028")
+    tensors, header = read_tensors(paths[1])
+    assert header == {"images": 280_028, "steps": 3}
+    assert 0 < (tensors[last] - untrained).abs().max() < 0.01
 
 
 def test_only_the_way_back_teaches_the_editors_fixed_pattern():

@@ -17,12 +17,13 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from xaidiff._errors import InputError, first_line
 from xaidiff._images.resizing import stretch
 from xaidiff._models.manifest import ModelFiles
+from xaidiff._models.unet import EMBEDDING, Block, normalise
 
 BACKBONE = "timm/resnet18.a1_in1k"
 BACKBONE_FOLDER = "XAIDIFF_BACKBONE"  # this environment variable names a downloaded copy
 WINDOW = 64  # the side of what the backbone sees
 _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-_WIDTH, _GRID = 64, 8
+_WIDTH, _DEEP_WIDTH, _GRID = 64, 96, 8
 
 
 class Backbone(nn.Module):
@@ -54,8 +55,9 @@ class Backbone(nn.Module):
 
     def forward(self, x: Tensor) -> list[Tensor]:
         """Each stage's features, with a mean square of 1 in each image."""
+        x = x.float()
         mean, std = (x.new_tensor(values).view(3, 1, 1) for values in (_MEAN, _STD))
-        h = (((x.float() + 1) / 2 - mean) / std).contiguous(memory_format=torch.channels_last)
+        h = (((x + 1) / 2 - mean) / std).contiguous(memory_format=torch.channels_last)
         features = []
         for stage in self.stages:
             h = stage(h)
@@ -102,6 +104,40 @@ def _pixel_head(size: Sequence[int], channels: int, labels: int) -> _Head:
     return _Head(nn.Sequential(*layers, _Gridded()), _GRID, labels)
 
 
+def _scored(outputs: Tensor, answers: Tensor) -> Tensor:
+    """The log-odds of being real, in two channels: with the answers, and without."""
+    weights = F.pad(answers, (1, 0), value=1.0)[..., None, None]
+    return torch.cat([(outputs * weights).sum(1, True), outputs[:, :1]], dim=1)
+
+
+class _DeepHead(nn.Module):
+    """It joins the backbone's stages, and its layers are told which labels were `named`.
+
+    In a long fit, the editor fools the small heads with edits that are plainly misshapen.
+    """
+
+    def __init__(self, labels: int) -> None:
+        super().__init__()
+        self.labels = nn.Parameter(torch.randn(labels, EMBEDDING))
+        self.stems = nn.ModuleList(
+            nn.Conv2d(width, _DEEP_WIDTH, side, side)
+            for width, side in ((64, 2), (128, 1), (256, 1))
+        )
+        self.position = nn.Parameter(0.1 * torch.randn(1, _DEEP_WIDTH, _GRID, _GRID))
+        self.down = nn.Conv2d(_DEEP_WIDTH, _DEEP_WIDTH, 2, 2)
+        self.blocks = nn.ModuleList(Block(_DEEP_WIDTH, attend=coarse) for coarse in (False, True))
+        self.outputs = nn.ModuleList(nn.Conv2d(_DEEP_WIDTH, 1 + labels, 1) for _ in self.blocks)
+
+    def forward(self, features: Sequence[Tensor], named: Tensor, answers: Tensor) -> list[Tensor]:
+        """A fine and a coarse map of scores."""
+        first, second, third = (stem(each) for stem, each in zip(self.stems, features, strict=True))
+        fine = first + second + F.interpolate(third, scale_factor=2) + self.position
+        fine = self.blocks[0](fine, asked := named @ self.labels)
+        coarse = self.blocks[1](self.down(fine) + third, asked)
+        pairs = zip(self.outputs, (fine, coarse), strict=True)
+        return [_scored(2 * output(F.silu(normalise(h))).float(), answers) for output, h in pairs]
+
+
 class Critic(nn.Module):
     """With a `student`, it also imitates a classifier that has no gradient of its own."""
 
@@ -116,17 +152,14 @@ class Critic(nn.Module):
             ]
         )
         self.student = _pixel_head(size, channels, labels) if student else None
+        self.deep = _DeepHead(labels)
 
     def forward(self, features: Sequence[Tensor], x: Tensor, answers: Tensor) -> list[Tensor]:
-        """Maps of the log-odds of being real. The last two are of `x`, the others of its window.
-
-        Each has two channels: with the answers, and without.
-        """
-        weights, scores = F.pad(answers, (1, 0), value=1.0)[..., None, None], []
+        """Maps of scores. The last two are of `x`, the others of its window."""
+        scores = []
         for head, given in zip(self.heads, [*features, 3 * x], strict=True):
             patches, whole = head(given)
-            for each in patches, whole[..., None, None]:
-                scores.append(torch.cat([(each * weights).sum(1, True), each[:, :1]], dim=1))
+            scores += [_scored(each, answers) for each in (patches, whole[..., None, None])]
         return scores
 
 

@@ -50,6 +50,14 @@ class _Seen(NamedTuple):
     answers: Tensor
 
 
+def _joined(real: _Seen, edited: _Seen) -> _Seen:
+    """One batch, through which no gradient reaches the editor."""
+    pairs = zip(real.features, edited.features, strict=True)
+    features = [torch.cat([ours, theirs.detach()]) for ours, theirs in pairs]
+    images = torch.cat([real.images, edited.images.detach()])
+    return _Seen(features, images, torch.cat([real.answers, edited.answers]))
+
+
 def _frozen(network: nn.Module) -> Callable[..., Any]:
     """The network as a function through which a gradient passes without training it."""
     weights = {name: weight.detach() for name, weight in network.named_parameters()}
@@ -128,26 +136,33 @@ class EditorTask(Task):
         moved = F.smooth_l1_loss(
             got.clamp(-HIGHEST_LEVEL, HIGHEST_LEVEL), own, reduction="none", beta=0.3
         )
-        held = self._stage.held * self._classifier.multilabel * moved
+        doubted = (own.abs().clamp(max=_FIRM) - own.sign() * got).relu()
+        held = (
+            self._stage.held * moved + self._stage.margin * doubted
+        ) * self._classifier.multilabel
         return torch.where(signs != 0, missed, held).sum(1).mean()
 
     def _contest(self, real: _Seen, edited: _Seen, places: Sequence[Tensor]) -> Tensor:
         """The editor's loss for being found out, and the critic's for being wrong."""
         with fast_precision(real.images.device):
             fooling = _frozen(self._critic)(*edited)
-            features = zip(real.features, edited.features, strict=True)
-            scores = self._critic(
-                [torch.cat([a, b.detach()]) for a, b in features],
-                torch.cat([real.images, edited.images.detach()]),
-                torch.cat([real.answers, edited.answers]),
-            )
-        of_real, of_edited = zip(*(each.chunk(2) for each in scores), strict=True)
-        wrong = terms.adversarial(of_real, places, True) + terms.adversarial(
-            of_edited, places, False
-        )
+            scores = self._critic(*_joined(real, edited))
+        wrong = terms.mistaken(scores, places)
         heads = wrong.new_tensor((1, self._stage.whole) * 3 + (_PIXEL_HEAD,) * 2)[:, None]
         told, blind = (heads * terms.adversarial(fooling, places, True) + wrong).mean(0)
         return told + self._stage.blind * blind
+
+    def _deep_contest(self, real: _Seen, edited: _Seen, named: Tensor, place: Tensor) -> Tensor:
+        """The same for the deep head, which is told only the answers for the `named` labels."""
+        both = _joined(real, edited)
+        with fast_precision(named.device):
+            fooling = _frozen(self._critic.deep)(edited.features, named, named * edited.answers)
+            named = named.repeat(2, 1)
+            scores = self._critic.deep(both.features, named, named * both.answers)
+        places = [place] * len(scores)
+        found_out = terms.adversarial(fooling, places, True).mean(0)
+        weights = found_out.new_tensor([self._stage.deep, self._stage.deep_blind])
+        return weights @ found_out + terms.mistaken(scores, places).sum(1).mean()
 
     def loss(
         self, network: nn.Module, batch: int, generator: torch.Generator, device: torch.device
@@ -210,6 +225,8 @@ class EditorTask(Task):
         wanted = torch.where(named > 0, signs * levels, own)
         real = _Seen(of_x, x, told * own.clamp(-1, 1))
         edited = _Seen(of_z, z, told * wanted.clamp(-1, 1))
+        if stage.deep:
+            total = total + self._deep_contest(real, edited, named, window(changed))
         return total + self._contest(real, edited, [window(changed)] * 6 + [changed] * 2)
 
     @torch.no_grad()

@@ -6,12 +6,15 @@ import numpy as np
 
 
 class Stage(NamedTuple):
-    """The first six are weights of the loss's terms, beside the critic's 1."""
+    """The first nine are weights of the loss's terms, beside the critic's 1."""
 
     valid: float = 0.16
     short: float = 0.0  # of what an edit lacks to be well past the boundary
     held: float = 0.05
     blind: float = 0.0  # of the critic's scores without the answers, which ask only for realism
+    deep: float = 0.0  # of the critic's deep head, which costs no time while this is 0
+    deep_blind: float = 0.0  # of its scores without the answers
+    margin: float = 0.0  # of how far a held label has moved into doubt
     layers: float = 0.0  # of keeping each layer to its job
     whole: float = 0.25  # the backbone's score of a whole window has a very noisy gradient
     unnamed: float = 0.3  # how much the critic is told of the other labels
@@ -34,10 +37,12 @@ _LATE = Stage(
     back=0.5,
     pace=0.8,
 )
-_STAGES = {20_000: Stage(), 60_000: _LATE}
+_LAST = _LATE._replace(short=0.8, deep=0.5, deep_blind=0.7, margin=0.3, common_first=0.5, pace=0.5)
+_LONG = {60_000: _LATE, 250_000: _LATE, 280_000: _LAST}
+_STAGES = {20_000: Stage(), **_LONG}
 # Where the classifier sees only some edits, too many stay short. But pushed hard from the start,
 # an editor would find an adversarial edit before the true one.
-_SELDOM_ASKED = {1000: Stage(), 2500: Stage(short=0.4), 20_000: Stage(short=0.4), 60_000: _LATE}
+_SELDOM_ASKED = {1000: Stage(), 2500: Stage(short=0.4), 20_000: Stage(short=0.4), **_LONG}
 
 
 def stage_at(images: int, seldom_asked: bool) -> Stage:

@@ -78,7 +78,9 @@ class TrainingState:
 
     def _restore(self, tensors: Mapping[str, Tensor]) -> None:
         for name, network in self._networks.items():
-            fill(network, _under(name, tensors), self.state_path)
+            # An earlier release's adversary may lack a part, which then starts anew.
+            fresh = network.state_dict() if name == "adversary" else {}
+            fill(network, fresh | _under(name, tensors), self.state_path)
         for number, optimiser in enumerate(self.optimisers):
             content = optimiser.state_dict()
             for index in content["param_groups"][0]["params"]:

@@ -29,6 +29,12 @@ def adversarial(scores: Sequence[Tensor], places: Sequence[Tensor], real: bool) 
     return torch.stack(losses)
 
 
+def mistaken(scores: Sequence[Tensor], places: Sequence[Tensor]) -> Tensor:
+    """The critic's losses, on real images that are followed by as many edited ones."""
+    of_real, of_edited = zip(*(each.chunk(2) for each in scores), strict=True)
+    return adversarial(of_real, places, True) + adversarial(of_edited, places, False)
+
+
 def distance(
     ours: Sequence[Tensor], theirs: Sequence[Tensor], place: Tensor | None = None
 ) -> Tensor:
