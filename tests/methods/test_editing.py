@@ -111,6 +111,18 @@ def test_a_held_label_that_moves_is_asked_back(no_diffusion):
         assert found.found_by == "editor" and side * linked(found.image)[0, 1] > 0
 
 
+def test_a_label_that_a_later_pass_weakens_gets_one_more(no_diffusion):
+    class Overlapping(Editor):
+        def edited(self, x, ask):
+            edited, (first, second) = x.clone(), (ask.signs * ask.levels).T[..., None, None, None]
+            edited[CUE] += 0.6 * first - 0.5 * second
+            edited[OTHER] += 0.7 * second
+            return edited
+
+    (found,) = sample(Overlapping(), problem_for(X, [1, 1]))
+    assert found.found_by == "editor" and margins(found.image).min() > 1.5
+
+
 def test_a_locked_region_keeps_its_pixels():
     mask = torch.ones(1, 1, 32, 32)
     mask[..., :5, :] = 0

@@ -51,13 +51,16 @@ def _unmet(scene: Scene) -> int:
     return int((scene.problem.goal.signs * scene.margins < 0).sum())
 
 
-def _edited(scenes: Sequence[Scene], photos: Tensor, ask: Ask) -> Tensor:
-    """A target of several labels gets a pass for each: together they are too rare to learn."""
+def _edited(scenes: Sequence[Scene], photos: Tensor, ask: Ask, again: Sequence[int] = ()) -> Tensor:
+    """A target of several labels gets a pass for each: together they are too rare to learn.
+
+    One pass can weaken another's label, so those in `again` get one more.
+    """
     editor = scenes[0].context.editor
     assert editor is not None
     if not (scenes[0].problem.goal.multilabel and max(map(_unmet, scenes)) > 1):
         return editor.edited(photos, ask)
-    for column in ask.signs.any(0).nonzero()[:, 0].tolist():
+    for column in [*ask.signs.any(0).nonzero()[:, 0].tolist(), *again]:
         signs = ask.signs * (torch.arange(len(editor.columns), device=photos.device) == column)
         edited = editor.edited(photos, ask._replace(signs=signs))
         photos = edited.where(per_image(signs.any(1)), photos)
@@ -75,7 +78,7 @@ def drafts(scenes: Sequence[Scene]) -> list[Tensor | None]:
     return [found.get(index) for index in range(len(scenes))]
 
 
-def _walk(scene: Scene, ask: Ask, draft: Tensor) -> Walk:
+def _walk(scene: Scene, ask: Ask, draft: Tensor, again: Sequence[int]) -> Walk:
     """Every point of the path is an edit of its own: a blend would show two mouths.
 
     At strength 1, the editor is asked for a typical image with the target's labels.
@@ -91,7 +94,7 @@ def _walk(scene: Scene, ask: Ask, draft: Tensor) -> Walk:
         many = Ask(*(each.expand(len(strengths), *each.shape[1:]) for each in ask))
         levels = (1 - (1 - strengths) * (1 - LOWEST_LEVEL))[:, None].expand_as(many.levels)
         edited = _edited(
-            [scene], photo.expand(len(levels), -1, -1, -1), many._replace(levels=levels)
+            [scene], photo.expand(len(levels), -1, -1, -1), many._replace(levels=levels), again
         )
         return confine(photo.lerp(edited, kept * per_image(strengths / _FADE).clamp(max=1)))
 
@@ -100,15 +103,17 @@ def _walk(scene: Scene, ask: Ask, draft: Tensor) -> Walk:
 
 def attempts(scene: Scene, draft: Tensor) -> Iterator[Walk]:
     """The draft, and then other styles, each told to bring back the labels that the last moved."""
-    signs, problem = _signs(scene), scene.problem
-    assert signs is not None
+    signs, problem, editor = _signs(scene), scene.problem, scene.context.editor
+    assert signs is not None and editor is not None
     wanted = problem.held + problem.goal.signs * problem.goal.multilabel
-    to_beat = None
+    to_beat, again = None, list[int]()
     for attempt in range(_ATTEMPTS):
         ask = _ask(scene, signs, attempt)
-        edited = _edited([scene], scene.photo, ask) if attempt else draft
+        edited = _edited([scene], scene.photo, ask, again) if attempt else draft
         if to_beat is not None and scene.log_odds(scene.zoom.confine(edited)) <= to_beat:
             continue
-        yield (walk := _walk(scene, ask, edited))
+        yield (walk := _walk(scene, ask, edited, again))
         to_beat = walk.log_odds if walk.holds else None
         signs = wanted.where(wanted * walk.margins < 0, signs)
+        short = problem.goal.named & (wanted * walk.margins < scene.firm)
+        again = again + short[0, editor.columns].nonzero()[:, 0].tolist()
