@@ -35,7 +35,6 @@ _PARTNER_PIXELS, _PARTNER_FEATURES = 32.0, 8.0
 _BACK_PIXELS, _BACK_FEATURES, _BACK_PAINT = 24.0, 5.0, 12.0
 _PIXEL_HEAD = 2.0
 _PARTWAY = 0.2  # the share of edits that stop short of their partner's answer, for the lower λs
-_PASTED = 0.6  # the share of ways back that start from a partner's pixels
 _FIRM, _SURE = 0.5, 0.8  # the levels up to which the classifier's gradient pushes hard, and at all
 _ALL_ASKED = 128  # pixels a side; above, the classifier would take most of a step, and sees a share
 _VIEW_NOISE, _BACK_NOISE = 0.05, 0.01
@@ -198,7 +197,7 @@ class EditorTask(Task):
             total = total + terms.grid(x, z)
 
         # The way back has a real photo for its answer, which teaches true shapes.
-        is_pasted = compact & (per_image(random()) < _PASTED)
+        is_pasted = compact & (per_image(random()) < stage.pasted)
         far = mixed.where(is_pasted, z.detach() + _BACK_NOISE * noise).clamp(-1, 1)
         some = torch.linspace(0, batch - 1, round(stage.back * batch)).round().long().to(device)
         ask = Ask(*(each[some] for each in self._ask(x, -signs, own.abs(), generator)))
@@ -215,8 +214,10 @@ class EditorTask(Task):
         total = total + _BACK_FEATURES * terms.distance(of_home, [each[some] for each in of_x])
 
         # Paint should be like the partner's real pixels. That is steady, but gives a soft mean.
-        place = core(painted) * compact * ~per_image(partway)
+        place = stage.partner * core(painted) * compact * ~per_image(partway)
         total = total + _PARTNER_PIXELS * terms.distance([z], [mixed], place)
+        if stage.hidden:  # or paint that is hidden stays too bad to be shown
+            total = total + stage.hidden * terms.distance([layers.paint], [mixed], place)
         theirs = [partners(each) for each in of_x]
         total = total + _PARTNER_FEATURES * terms.distance(of_z, theirs, window(place))
 

@@ -6,8 +6,9 @@ import numpy as np
 
 
 class Stage(NamedTuple):
-    """The first nine are weights of the loss's terms, beside the critic's 1."""
+    """The first eleven are weights of the loss's terms, beside the critic's 1."""
 
+    partner: float = 1.0
     valid: float = 0.16
     short: float = 0.0  # of what an edit lacks to be well past the boundary
     held: float = 0.05
@@ -16,11 +17,13 @@ class Stage(NamedTuple):
     deep_blind: float = 0.0  # of its scores without the answers
     margin: float = 0.0  # of how far a held label has moved into doubt
     layers: float = 0.0  # of keeping each layer to its job
+    hidden: float = 0.0  # of paint that is unlike the partner, even where it does not show
     whole: float = 0.25  # the backbone's score of a whole window has a very noisy gradient
     unnamed: float = 0.3  # how much the critic is told of the other labels
     drawn: float = 0.0  # how much a tint's fine detail counts as paint, where partners are compared
     common_first: float = 0.0  # the share of pairs that start from the commoner answer
     back: float = 1.0  # the share of edits that get a way back
+    pasted: float = 0.6  # the share of ways back that start from a partner's pixels
     pace: float = 1.0  # of the editor's learning, beside the critic's
 
 
@@ -37,7 +40,18 @@ _LATE = Stage(
     back=0.5,
     pace=0.8,
 )
-_LAST = _LATE._replace(short=0.8, deep=0.5, deep_blind=0.7, margin=0.3, common_first=0.5, pace=0.5)
+_LAST = _LATE._replace(
+    partner=2.0,
+    short=0.8,
+    held=0.2,
+    blind=0.5,
+    deep=0.15,  # at three times as much, the editor learned to pinch noses
+    deep_blind=0.1,
+    margin=0.3,
+    hidden=16.0,
+    common_first=0.5,
+    pasted=0.9,
+)
 _LONG = {60_000: _LATE, 250_000: _LATE, 280_000: _LAST}
 _STAGES = {20_000: Stage(), **_LONG}
 # Where the classifier sees only some edits, too many stay short. But pushed hard from the start,
