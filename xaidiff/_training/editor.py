@@ -191,7 +191,8 @@ class EditorTask(Task):
         asked = slice(None, None, self._every)
         seen = z[asked] + _VIEW_NOISE * noise[asked]
         got, total = self._judged(seen, torch.cat([x[asked], mixed[asked]]))
-        total = total + terms.closeness(z, change, detail, (1 - stage.layers / 2) * layers.opacity)
+        opacity = (1 - stage.layers / 2) * layers.opacity
+        total = total + stage.close * terms.closeness(z, change, detail, opacity)
         total = total + self._validity(got, own[asked], signs[asked], levels[asked])
         if self._every > 1:  # in a small image, true detail is often that fine
             total = total + terms.grid(x, z)
@@ -214,7 +215,7 @@ class EditorTask(Task):
         total = total + _BACK_FEATURES * terms.distance(of_home, [each[some] for each in of_x])
 
         # Paint should be like the partner's real pixels. That is steady, but gives a soft mean.
-        place = stage.partner * core(painted) * compact * ~per_image(partway)
+        place = core(painted) * compact * ~per_image(partway)
         total = total + _PARTNER_PIXELS * terms.distance([z], [mixed], place)
         if stage.hidden:  # or paint that is hidden stays too bad to be shown
             total = total + stage.hidden * terms.distance([layers.paint], [mixed], place)

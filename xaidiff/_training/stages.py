@@ -8,7 +8,7 @@ import numpy as np
 class Stage(NamedTuple):
     """The first eleven are weights of the loss's terms, beside the critic's 1."""
 
-    partner: float = 1.0
+    close: float = 1.0
     valid: float = 0.16
     short: float = 0.0  # of what an edit lacks to be well past the boundary
     held: float = 0.05
@@ -41,14 +41,15 @@ _LATE = Stage(
     pace=0.8,
 )
 _LAST = _LATE._replace(
-    partner=2.0,
-    short=0.8,
+    close=0.8,
+    valid=0.13,
+    short=1.2,
     held=0.2,
     blind=0.5,
-    deep=0.15,  # at three times as much, the editor learned to pinch noses
-    deep_blind=0.1,
+    deep=0.35,
+    deep_blind=0.1,  # at 0.7, the editor learns to pinch noses
     margin=0.3,
-    hidden=16.0,
+    hidden=32.0,
     common_first=0.5,
     pasted=0.9,
 )
