@@ -228,3 +228,14 @@ def test_evidence_enlarging_and_alternatives_wait_until_they_are_read(toy, monke
     assert done == ["evidence", "_zoom", "alternatives"]
     fresh = pickle.loads(pickle.dumps(toy.explain(grey(), target="top")))
     assert fresh == result and distance(fresh.counterfactual.enlarged, found.enlarged) == 0
+
+
+def test_a_steep_path_stops_short_of_the_boundary_at_the_lowest_lambda(no_diffusion):
+    class Steep(Editor):
+        def edited(self, x, ask):
+            edited = x.clone()
+            edited[CUE] += (15 * (ask.levels[:, :1, None, None] - 0.2)).clamp(0, 0.9)
+            return edited
+
+    (found,) = sample(Steep(), problem_for(X, [1, 0], lam=0.1))
+    assert -1.5 <= margins(found.image)[0, 0] < 0

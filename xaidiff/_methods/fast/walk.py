@@ -17,6 +17,7 @@ from xaidiff._methods.views import shifted_views
 
 # The log-odds that λ asks for, as multiples of the default λ's.
 _LAMS, _MULTIPLES = (0.1, 0.2, DEFAULT_LAM, 1.0), (-0.35, 0.35, 1.0, 2.0)
+_FINER = 5  # more halvings, where a steep path jumps the boundary that λ should stop short of
 _STICKER = 0.5  # the unrealism from which the prior undoes most of an edit
 _BETA = 3  # the weight of unrealism, against the logarithm of the distance
 # Times the distance: the price of a fragile label, a held one that moves, or an edit that is not
@@ -69,6 +70,11 @@ class Walk:
                 images, odds = self._along(strengths[1:])
                 return images[odds.argmax()][None] if odds.max() > own else whole
             low, high = strengths[index : index + 2]
+        for _ in range(_FINER):
+            if not wanted < 0 < self._along([high])[1]:
+                break
+            middle = (low + high) / 2
+            low, high = (middle, high) if self._first([middle], wanted) is None else (low, middle)
         return self._along([high])[0]
 
     @functools.cached_property
