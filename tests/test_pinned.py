@@ -4,7 +4,7 @@ import inspect
 import json
 
 import pytest
-from known import FILES, ROOT, gaussian_prior, grey, halves
+from known import FILES, PORTRAITS, ROOT, WITH_GLASSES, gaussian_prior, grey, halves, pixels
 
 import xaidiff
 from xaidiff._cli import build_parser
@@ -17,6 +17,9 @@ CASES = {
     "fast, l2": ("linear", grey(), {"target": "top", "distance": "l2", "lam": 0.7, "seed": 5}),
     "fast, off": ("linear", grey(170), {"target": ["top=no", "bottom=no"]}),
     "paper": ("digits", FOUR, {"target": "9", "ablations": True, "method": "paper", "steps": 20}),
+    "editor, on": ("faces-128", PORTRAITS[0], {"target": "eyeglasses=yes", "seed": 3}),
+    "editor, off": ("faces-128", WITH_GLASSES, {"target": "eyeglasses=no", "lam": 0.7}),
+    "editor, two labels": ("faces", PORTRAITS[0], {"target": ["eyeglasses=yes", "blond=yes"]}),
 }
 KINDS = ("counterfactual", "affirmative", "adversarial", "without_closeness", "without_validity")
 
@@ -31,12 +34,23 @@ def measured(case):
     )
     result = explainer.explain(photo, **options)
     examples = {kind: getattr(result, kind) for kind in KINDS}
-    return {
+    figures = {
         f"{kind} {metric}": round(getattr(example, metric), 3)
         for kind, example in examples.items()
         for metric in ("closeness", "validity", "fidelity")
         if example
     }
+    if case.startswith("editor"):
+        assert result.counterfactual.found_by == "editor"
+        figures |= change_by_cell(result)
+    return figures
+
+
+def change_by_cell(result):
+    """The counterfactual's mean change in each cell of a 4 by 4 grid, in tens of grey levels."""
+    change = pixels(result.counterfactual.image) - pixels(result.original.image)
+    cells = change.reshape(4, len(change) // 4, 4, -1).mean((1, 3)).flatten()
+    return {f"cell {index}": round(value / 10, 3) for index, value in enumerate(cells.tolist())}
 
 
 def interface():

@@ -19,11 +19,16 @@ from xaidiff._audit.store import AuditStore
 from xaidiff._models.networks.weights import digest, read_tensors
 from xaidiff._ui.workshop.steps import Work
 
-RELEASES = ("0.3.0", "0.4.3")
+RELEASES = ("0.3.0", "0.4.3", "0.5.0")
 MARKED = FILES / "marked"
 WORK = FILES / "0.4.3" / "work"
 (FITTED,), (AUDIT,), (REPAIRED,) = (
     WORK.glob(f"*/{name}") for name in ("bundle", "audit-*", "repaired-*")
+)
+RUNS = {path.stem.partition("-")[0]: path for path in FILES.glob("0.5.0/work/runs/*/")}
+AUDITS = {"0.3.0": FILES / "0.3.0" / "audit", "0.4.3": AUDIT, "0.5.0": RUNS["audit"]}
+FITTED_AND_AUDITED = pytest.mark.parametrize(
+    ("bundle", "audit"), [(FITTED, AUDIT), (RUNS["fit"], RUNS["audit"])], ids=RELEASES[1:]
 )
 
 
@@ -49,13 +54,16 @@ def test_a_bundle_answers_and_denoises_as_it_did(release, name, tmp_path):
         assert explainer.labels == ("dark", "light")
         answers = {file: explainer.predict(MARKED / file)["light"] for file in expected["light"]}
         assert answers == pytest.approx(expected["light"], abs=tolerance)
+        if "denoised" not in expected:  # it has no prior
+            continue
         prior = explainer._engine.prior
         denoised = prior.denoise(torch.full((1, 1, prior.size, prior.size), 0.3), torch.ones(1))
         assert denoised.mean().item() == pytest.approx(expected["denoised"], abs=1e-3)
 
 
-def test_a_fitted_editor_still_draws_the_mark():
-    explainer = xaidiff.load(FITTED, device="cpu")
+@pytest.mark.parametrize("bundle", [FITTED, RUNS["fit"]], ids=RELEASES[1:])
+def test_a_fitted_editor_still_draws_the_mark(bundle):
+    explainer = xaidiff.load(bundle, device="cpu")
     result = explainer.explain(MARKED / "photos/dark/2.png", target="light")
     found = result.counterfactual
     change = np.asarray(found.image, float) - np.asarray(result.original.image)
@@ -79,7 +87,8 @@ def test_a_result_keeps_every_picture_and_figure(release, tmp_path):
         kinds = ("original", "counterfactual", "affirmative", "adversarial")
         kinds += ("without_closeness", "without_validity")
         examples = {kind: getattr(result, kind) for kind in kinds}
-        (examples["alternative_1"],) = result.alternatives
+        examples |= {f"alternative_{n}": each for n, each in enumerate(result.alternatives, 1)}
+        assert ("alternative_1" in examples) == ("alternative_1" in record)
         for name, example in examples.items():
             then = record[name]
             assert distance(example.image, Image.open(folder / f"{name}.png")) == 0
@@ -94,7 +103,7 @@ def test_a_result_keeps_every_picture_and_figure(release, tmp_path):
         assert list(result.notes) == record["notes"] and np.asarray(result.mask).mean() == 127.5
 
 
-@pytest.mark.parametrize("audit", [FILES / "0.3.0" / "audit", AUDIT], ids=RELEASES)
+@pytest.mark.parametrize("audit", AUDITS.values(), ids=AUDITS)
 def test_an_audit_keeps_every_row_with_its_pictures(audit):
     store, rows = AuditStore(audit), rows_of(audit)
     assert len(rows) == len(list((audit / "items").iterdir())) > 0
@@ -109,19 +118,21 @@ def test_an_audit_keeps_every_row_with_its_pictures(audit):
             assert store.evidence(name).sum() > 5
 
 
-def test_an_audit_goes_on_with_its_rows_and_its_reason(tmp_path, no_parts):
-    copy = shutil.copytree(AUDIT, tmp_path / "audit")
-    xaidiff.audit(xaidiff.load(FITTED, device="cpu"), MARKED / "photos", out=copy)
-    then, now = rows_of(AUDIT), rows_of(copy)
+@FITTED_AND_AUDITED
+def test_an_audit_goes_on_with_its_rows_and_its_reason(bundle, audit, tmp_path, no_parts):
+    copy = shutil.copytree(audit, tmp_path / "audit")
+    xaidiff.audit(xaidiff.load(bundle, device="cpu"), MARKED / "photos", out=copy)
+    then, now = rows_of(audit), rows_of(copy)
     for key in ("status", "detail", "closeness", "validity", "fidelity", "target"):
         assert [row[key] for row in now.values()] == [row[key] for row in then.values()]
     (reason,) = read(copy / "reasons.json")["reasons"]
     assert "top left" in reason["words"] and reason["flips"]["value"] == 1
 
 
-def test_an_audits_reason_can_be_repaired():
-    explainer, unmarked = xaidiff.load(FITTED, device="cpu"), shortcut.picture(500, True, False)
-    repaired = xaidiff.repair(explainer, MARKED / "photos", audit=AUDIT, unwanted=[1])
+@FITTED_AND_AUDITED
+def test_an_audits_reason_can_be_repaired(bundle, audit, no_parts):
+    explainer, unmarked = xaidiff.load(bundle, device="cpu"), shortcut.picture(500, True, False)
+    repaired = xaidiff.repair(explainer, MARKED / "photos", audit=audit, unwanted=[1])
     assert explainer.predict(unmarked)["light"] < 0.5 < repaired.predict(unmarked)["light"]
 
 
@@ -171,3 +182,11 @@ def test_the_tabs_work_shows_every_run_even_one_that_it_had_hidden(tmp_path):
     work = Work(root)
     assert work.path(work.run(repair["name"])).name == REPAIRED.name
     assert work._model(work.run(audit["name"])) == [f"--model={root / FITTED.relative_to(WORK)}"]
+
+
+def test_the_tabs_work_of_format_2_shows_each_runs_report(tmp_path):
+    work = Work(shutil.copytree(FILES / "0.5.0" / "work", tmp_path / "work"))
+    runs = {run["step"]: run for run in work.state()["runs"]}
+    assert list(runs) == ["repair", "audit", "fit", "check"]
+    assert all(run["state"] == "done" for run in runs.values()) and runs["fit"]["fitted"]
+    assert [step for step, run in runs.items() if run["shown"]] == ["repair", "audit", "fit"]
