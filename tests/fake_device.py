@@ -80,7 +80,10 @@ class _Operations(TorchDispatchMode):
         self.seen.add(name)
         if name in self.lacking:
             raise NotImplementedError(f"The operator {name} is not implemented for this device.")
-        strays = [t for t in tensors if not isinstance(t, OnDevice) and t.ndim]
+        takes_scalars = func.overloadpacket not in (aten.addcmul, aten.addcmul_)
+        strays = [
+            t for t in tensors if not isinstance(t, OnDevice) and (t.ndim or not takes_scalars)
+        ]
         if here and strays and func.overloadpacket not in TAKE_CPU_TENSORS:
             raise RuntimeError(f"{name} got tensors on two devices.")
         real_args, real_kwargs = tree_map_only(OnDevice, lambda t: t.real_values, (args, kwargs))

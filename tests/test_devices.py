@@ -40,8 +40,9 @@ def test_the_list_is_that_of_the_oldest_supported_torch():
         lambda x: nn.functional.interpolate(x, 2, mode="bilinear", antialias=True).sum().backward(),
         lambda x: x.double(),
         lambda x: x + torch.ones(4),
+        lambda x: x.addcmul(x, torch.ones(())),
     ],
-    ids=["logspace", "antialiasing", "float64", "two devices"],
+    ids=["logspace", "antialiasing", "float64", "two devices", "a scalar on the CPU"],
 )
 def test_the_stand_in_refuses_what_mps_does(mistake):
     with fake_device(MPS_LACKS), pytest.raises((RuntimeError, TypeError), match="device"):

@@ -1,3 +1,4 @@
+import io
 import json
 import pickle
 import shutil
@@ -10,6 +11,7 @@ from PIL import Image
 
 import xaidiff
 from xaidiff import InputError, Result
+from xaidiff._render.animation import animation
 from xaidiff._results import examples_of
 from xaidiff._words import for_visitors
 
@@ -26,7 +28,7 @@ def test_predict_is_the_linear_models_probability(toy):
 def test_every_metric_describes_the_saved_png(toy, tmp_path, options):
     result = toy.explain(grey(), target=TOP, **options)
     record = json.loads((result.save(tmp_path) / "result.json").read_text())
-    assert record["format"] == 2
+    assert record["format"] == 3
     for kind in KINDS:
         path, aims_at_target = tmp_path / f"{kind}.png", kind in ("counterfactual", "adversarial")
         p = toy.predict(path)["top"]
@@ -222,3 +224,21 @@ def test_a_grey_classifier_leaves_a_grey_photo_grey(faces):
         assert (
             np.ptp(pixels(example.image), 2).max() == np.ptp(pixels(example.enlarged), 2).max() == 0
         )
+
+
+def test_an_option_of_the_wrong_call_is_named(toy):
+    with pytest.raises(InputError, match=r"sweep takes a list, such as lams=\[0\.5\]"):
+        toy.sweep(grey(), lam=0.5)
+    with pytest.raises(InputError, match=r"seeds=\[3\]"):
+        toy.generations(grey(), seed=3)
+    with pytest.raises(InputError, match="no option 'step'"):
+        toy.sweep(grey(), step=3)
+
+
+def test_a_picture_that_is_not_square_keeps_its_proportions():
+    result = Result.load(FILES / "0.5.0" / "result")  # 24 pixels wide and 16 high
+    frame = np.asarray(Image.open(io.BytesIO(animation([result]))).convert("L"))[-256:]
+    assert (frame < 255).any(1).sum() == 171 and (frame < 255).any(0).all()
+    (figure := result.figure()).draw_without_rendering()
+    for box in (axes.get_window_extent() for axes in figure.axes):
+        assert box.width / box.height == pytest.approx(1.5, abs=0.01)

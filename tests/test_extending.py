@@ -58,7 +58,7 @@ def test_a_data_set(add, cli, tmp_path):
     printed = cli(
         "train", "classifier", "shades", "--images=1600", "--batch=16", "--out", tmp_path / "b"
     )
-    assert float(re.search(r"test light: (.*)%", printed)[1]) > 85
+    assert float(re.search(r"Test split: It gets (\d+)%", printed)[1]) > 85
 
 
 def test_every_sampler_key_that_bundles_have_stored_is_accepted(digits, tmp_path):

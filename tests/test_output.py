@@ -1,7 +1,9 @@
 """We replace only what we wrote, for the same kind of thing, and a folder changes as a whole."""
 
 import itertools
+import json
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -215,3 +217,37 @@ def test_a_save_that_stops_at_any_point_leaves_the_old_result(
         assert Result.load(tmp_path) == old
         assert killed or contents(tmp_path) == before
     assert allowed > 15 and Result.load(tmp_path) == new
+
+
+@pytest.mark.parametrize("plan", ["with checksums", "without"])
+@pytest.mark.parametrize("last_move", ["old/original.png", "figure.png"])
+def test_a_file_put_there_after_a_killed_save_is_kept(
+    two_results, tmp_path, monkeypatch, last_move, plan
+):
+    def move(source, target, real=os.replace):
+        real(source, target)
+        if target in (tmp_path / last_move, tmp_path / ".xaidiff-saving" / last_move):
+            raise KeyboardInterrupt
+
+    old, new = two_results
+    old.save(tmp_path)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(os, "replace", move)
+        patch.setattr(_output, "_roll_back", lambda folder: None)
+        new.save(tmp_path)
+    if plan == "without":  # as release 0.5.0 left it
+        record = json.loads((path := tmp_path / ".xaidiff-saving/plan.json").read_text())
+        path.write_text(json.dumps(record | {"new": list(record["new"])}))
+    (mine := tmp_path / "figure.png").write_text("mine")
+    os.utime(mine, (time.time() + 60,) * 2)
+    with pytest.raises(InputError, match=r"figure\.png has been put there since"):
+        Result.load(tmp_path)
+    assert mine.rename(tmp_path / "mine.png").read_text() == "mine" and Result.load(tmp_path) == old
+
+
+def test_a_name_that_is_too_long_gets_one_line(cli, commands, two_results, tmp_path):
+    long = tmp_path / (300 * "x")
+    assert "too long" in cli(*commands["explain"], long, status=2)
+    assert "too long" in cli("audit", long, "--model=digits", "--out", tmp_path / "a", status=2)
+    with pytest.raises(InputError, match="too long"):
+        two_results[0].save(long)

@@ -84,4 +84,4 @@ def test_the_readmes_and_the_guides_commands_lead_to_a_repair_from_a_wheel(site,
     shortcut.lay_out(tmp_path)
     outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
     audited, repaired = (run(site / "bin" / "xaidiff", *each, **outside).stdout for each in readme)
-    assert re.search(r"1\. .*top left", audited) and "relies less" in repaired
+    assert re.search(r"1\. .*top left", audited) and "is unverified" in repaired

@@ -1,16 +1,25 @@
 """What a site is made from, without a browser."""
 
+import base64
 import gzip
+import hashlib
+import io
+import os
+import shlex
+import tarfile
 from dataclasses import replace
+from http.server import SimpleHTTPRequestHandler
+from pathlib import Path
 
 import pytest
 import torch
 from browsing import file_server
+from known import grey
 from torch import nn
 
 import xaidiff
 from xaidiff._models.classifiers.onnx_network import _library
-from xaidiff._site import graphs, runtime
+from xaidiff._site import cache, files, graphs, runtime
 
 
 @pytest.fixture(autouse=True)
@@ -32,7 +41,7 @@ def wrapped(step):
 
 
 def test_a_runtime_that_is_missing_or_altered_is_refused(tmp_path, monkeypatch):
-    package = tmp_path / f"onnxruntime-web/-/onnxruntime-web-{runtime.VERSION}.tgz"
+    package = tmp_path / f"onnxruntime-web/-/onnxruntime-web-{cache.RUNTIME_VERSION}.tgz"
     with file_server(tmp_path) as registry:
         monkeypatch.setenv("npm_config_registry", registry)
         with pytest.raises(xaidiff.InputError, match=f"Cannot download .* from {registry}"):
@@ -41,7 +50,7 @@ def test_a_runtime_that_is_missing_or_altered_is_refused(tmp_path, monkeypatch):
         package.write_bytes(gzip.compress(b"another"))
         with pytest.raises(xaidiff.InputError, match="hash differs"):
             runtime.fetch_runtime()
-    assert not runtime.cache().exists()
+    assert not cache.cache_folder().exists()
 
 
 def test_a_classifier_that_branches_on_its_picture_is_refused(faces):
@@ -56,8 +65,117 @@ def test_the_gradient_through_strides_and_pools_is_pytorchs():
     layers = nn.Conv2d(3, 3, 3, 2, 1), nn.BatchNorm2d(3), nn.SiLU(), nn.MaxPool2d(3, 2, 1)
     classifier = wrapped(nn.Sequential(*layers, nn.AdaptiveAvgPool2d(3)))
     x, weights = torch.rand(1, 3, 16, 16), torch.tensor([[0.0, 1, -2]])
-    path = runtime.cache() / graphs._classifier_graphs(classifier, -x)["gradient"]
+    path = cache.cache_folder() / graphs._classifier_graphs(classifier, -x)["gradient"]
     session = _library("onnxruntime").InferenceSession(gzip.decompress(path.read_bytes()))
     (got,) = session.run(None, {"x": x.numpy(), "weights": weights.numpy()})
     (expected,) = torch.autograd.grad((weights * classifier.margins(x.requires_grad_())).sum(), x)
     torch.testing.assert_close(torch.from_numpy(got), expected, rtol=1e-3, atol=1e-6)
+
+
+@pytest.fixture
+def package(monkeypatch):
+    """A small stand-in for the runtime's package."""
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w:gz") as archive:
+        for source in runtime.FILES.values():
+            member = tarfile.TarInfo(f"package/dist/{source}")
+            member.size = len(source)
+            archive.addfile(member, io.BytesIO(source.encode()))
+    digest = base64.b64encode(hashlib.sha512(file.getvalue()).digest()).decode()
+    monkeypatch.setattr(runtime, "_SHA512", digest)
+    return file.getvalue()
+
+
+def registry_of(package, login=None, sent_share=1):
+    class Registry(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            wanted = login and f"Basic {base64.b64encode(login).decode()}"
+            self.send_response(200 if self.headers["Authorization"] == wanted else 401)
+            self.send_header("Content-Length", str(len(package)))
+            self.end_headers()
+            self.wfile.write(package[: int(sent_share * len(package))])
+
+    return file_server(".", Registry)
+
+
+def failure_with(registry, monkeypatch):
+    monkeypatch.setenv("npm_config_registry", registry)
+    with pytest.raises(xaidiff.InputError) as failure:
+        runtime.fetch_runtime()
+    return str(failure.value)
+
+
+def test_a_cut_download_is_called_that(package, monkeypatch):
+    with registry_of(package, sent_share=0.5) as registry:
+        assert "the download was cut off" in failure_with(registry, monkeypatch)
+
+
+def test_a_registrys_password_is_sent_and_never_shown(package, monkeypatch):
+    with registry_of(package, b"ada:s3cret@") as registry:
+        for wrong in ("s3cret", "s3cret/more"):
+            message = failure_with(registry.replace("//", f"//ada:{wrong}@"), monkeypatch)
+            assert "s3cret" not in message
+        monkeypatch.setenv("npm_config_registry", registry.replace("//", "//ada:s3cret%40@"))
+        runtime.fetch_runtime()
+    assert all(map(cache.is_cached, runtime.FILES))
+
+
+def test_the_manual_step_for_a_registry_with_a_login_works(package, monkeypatch):
+    with registry_of(package, b"ada:s3cret") as registry:
+        command = shlex.split(failure_with(registry, monkeypatch).partition("try again: ")[2])
+        assert command[:3] == ["npm", "pack", f"onnxruntime-web@{cache.RUNTIME_VERSION}"]
+        folder = Path(command[3].removeprefix("--pack-destination="))
+        (folder / f"onnxruntime-web-{cache.RUNTIME_VERSION}.tgz").write_bytes(package)
+        runtime.fetch_runtime()
+    assert all(map(cache.is_cached, runtime.FILES))
+
+
+def test_whatever_is_damaged_in_the_cache_is_not_offered_and_is_made_again(
+    package, faces, monkeypatch
+):
+    def export_model(bundle):
+        graph = graphs.exported(torch.neg, x=torch.ones(2))
+        return {"name": bundle.name, "graphs": {"edit": [graph, 1]}}
+
+    monkeypatch.setattr(graphs, "export_model", export_model)
+    monkeypatch.setattr(runtime, "_download", lambda: package)
+    bundles = [faces._engine.bundle]
+    files.exported_offer(bundles)
+    stored = [p for p in cache.cache_folder().rglob("*") if p.suffix in (".bin", ".js", ".json")]
+    assert len(stored) == len(runtime.FILES) + 2
+    for index, path in enumerate(stored):
+        whole = path.read_bytes()
+        os.truncate(path, 10) if index % 2 else path.unlink()
+        assert files.cached_offer(bundles) is None
+        files.exported_offer(bundles)
+        assert path.read_bytes() == whole and files.cached_offer(bundles)
+
+
+def test_a_gradient_that_cannot_be_exported_is_named_and_a_full_disk_is_an_error(
+    monkeypatch, capsys
+):
+    def failing_with(error):
+        def exported(function, *_, **__):
+            if function.__name__ == "gradient":
+                raise error
+            return "a graph"
+
+        monkeypatch.setattr(graphs, "exported", exported)
+        return graphs._classifier_graphs(wrapped(torch.neg), torch.rand(1, 3, 16, 16))
+
+    assert failing_with(RuntimeError("no rule for fft")).keys() == {"margins"}
+    printed = capsys.readouterr().err
+    assert "no adversarial example" in printed and "no rule for fft" in printed
+    with pytest.raises(OSError, match="No space"):
+        failing_with(OSError(28, "No space left on device"))
+
+
+def test_an_onnx_files_paths_and_source_lines_reach_no_site_and_no_bundle(tmp_path):
+    example, file = (torch.zeros(1, 3, 16, 16),), tmp_path / "m.onnx"
+    torch.onnx.export(Head(torch.neg).eval(), example, file, dynamo=True, verbose=False)
+    explainer = xaidiff.Explainer(classifier=xaidiff.Classifier.from_file(file, labels=list("abc")))
+    graph = graphs._classifier_graphs(explainer.classifier._model, example[0])["network"]
+    in_site = gzip.decompress((cache.cache_folder() / graph).read_bytes())
+    in_bundle = (explainer.save(tmp_path / "b") / "classifier.safetensors").read_bytes()
+    for secret in (b"test_site_export.py", b"self.linear(self.step"):
+        assert secret in file.read_bytes() and secret not in in_site + in_bundle
+    assert xaidiff.load(tmp_path / "b").predict(grey()) == explainer.predict(grey())

@@ -161,7 +161,8 @@ def test_a_gallery_is_deployed_whole_and_can_be_replaced(release, cli, tmp_path)
 
     gallery, site = FILES / release / "gallery", tmp_path / "site"
     cli("deploy", "ada/site", "--hardware=static", "--gallery", gallery, "--dry-run", site)
-    (site / "README.md").unlink()
+    for added in ("README.md", "xaidiff-space.json"):
+        (site / added).unlink()
     assert contents(site) == contents(gallery)
     cli("gallery", MARKED / "photos/light/1.png", "--model", FITTED, "--target=dark", "--out", site)
     listed = read(site / "gallery.json")["images"]

@@ -58,7 +58,7 @@ def test_a_function_with_no_editor_is_refused_at_once(function, method):
         function.explain(grey(), target="top", method=method, on_progress=pytest.fail)
 
 
-def test_a_prior_that_does_not_suit_the_images_is_refused_at_once(faces):
+def test_a_prior_that_is_too_small_for_the_images_is_refused_at_once():
     def explain(side, prior, image):
         network = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(SIZE), halves())
         classifier = xaidiff.Classifier(network, **LABELS | {"size": side})
@@ -68,8 +68,15 @@ def test_a_prior_that_does_not_suit_the_images_is_refused_at_once(faces):
 
     with pytest.raises(xaidiff.InputError, match=r"32 pixels cannot draw .* 224.*'xaidiff fit'"):
         explain(224, gaussian_prior(size=32), grey())
-    with pytest.raises(xaidiff.InputError, match=r"unlike its prior's data.*'xaidiff fit'"):
-        explain(64, faces.prior, grey())
+
+
+def test_one_image_that_the_prior_finds_odd_is_still_explained(toy, monkeypatch):
+    """One ordinary face in twenty is above 1."""
+    for ratio, has_note in ((1.1, False), (2, True)):
+        monkeypatch.setattr(toy._engine.prior, "error_against_blur", lambda _, ratio=ratio: ratio)
+        result = toy.explain(grey(), target="top")
+        assert result.counterfactual.valid
+        assert any("unlike the prior's data" in note for note in result.notes) == has_note
 
 
 def test_evidence_and_enlarging_wait_until_they_are_read(toy, monkeypatch):

@@ -1,9 +1,9 @@
 """Where shipped files are, and how files get written without being left half done."""
 
+import errno
 import json
 import os
-import tempfile
-import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,6 +22,11 @@ def shipped(name: str) -> Path:
 
 def check_folder(path: Path) -> None:
     """Fail before the work, not after it, if results cannot go to this folder. Creates nothing."""
+    try:
+        path.lstat()
+    except OSError as error:
+        if error.errno == errno.ENAMETOOLONG:
+            raise InputError(f"Cannot use {path} as a folder: its name is too long.") from error
     nearest = next(each for each in (path, *path.absolute().parents) if os.path.exists(each))
     if not nearest.is_dir():
         raise InputError(f"Cannot use {path} as a folder: {nearest} is a file.")
@@ -38,10 +43,19 @@ def make_folder(folder: PathLike) -> Path:
     return path
 
 
+def hidden_name(path: Path, suffix: str) -> str:
+    """A short name for a helper file beside a path, however long the path's own name is."""
+    return f".xaidiff-{zlib.crc32(os.fsencode(path.name)):08x}.{suffix}"
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Give a scratch path that takes the place of `path` once the block has succeeded."""
-    scratch = make_folder(path.parent) / f".{uuid.uuid4().hex}{path.suffix}"
+    """Give a scratch path that takes the place of `path` once the block has succeeded.
+
+    A path always has the same scratch file, so the next write clears what a killed one left.
+    That means that only one writer may work on a path at a time.
+    """
+    scratch = make_folder(path.parent) / hidden_name(path, "tmp")
     try:
         yield scratch
         with scratch.open("r+b") as file:
@@ -51,19 +65,6 @@ def replacing(path: Path) -> Iterator[Path]:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:
         scratch.unlink(missing_ok=True)
-
-
-@contextmanager
-def staged_folder(folder: Path) -> Iterator[Path]:
-    """A folder to fill, which then takes the place of a missing or empty one."""
-    with tempfile.TemporaryDirectory(".tmp", f".{folder.name}", make_folder(folder.parent)) as name:
-        try:
-            yield (stage := make_folder(Path(name, "new")))
-            if folder.exists():
-                folder.rmdir()
-            os.replace(stage, folder)
-        except OSError as error:
-            raise InputError(f"Cannot write to {folder}: {error.strerror}.") from error
 
 
 def write_bytes(path: Path, data: bytes) -> None:

@@ -5,11 +5,10 @@ A folder has one writer at a time, who first brings back what a killed one left.
 """
 
 import contextlib
-import json
+import hashlib
 import os
 import shutil
 import threading
-import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -17,9 +16,19 @@ from typing import Any
 import filelock
 
 from xaidiff._errors import InputError
-from xaidiff._files import check_folder, make_folder, read_json, write_bytes
+from xaidiff._files import (
+    check_folder,
+    hidden_name,
+    make_folder,
+    read_json,
+    write_bytes,
+    write_json,
+)
+from xaidiff.migrate import save_plan
 
 _STAGE = ".xaidiff-saving"
+# These show the user's images. They lie beside a bundle's folder, since the folder gets shared.
+FIT_PREVIEW, REPAIR_REPORT = ".editor.png", ".repair.html"
 _held: set[tuple[int, Path]] = set()  # threads, and the folders that they have locked
 
 
@@ -31,11 +40,16 @@ def our_record(path: Path, *keys: str) -> dict[str, Any]:
     return {}
 
 
+def starts_with_mark(path: Path, mark: str) -> bool:
+    """Whether this text stands in the first bytes of a file."""
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return mark.encode() in file.read(400)
+    return False
+
+
 def is_our_report(path: Path, title: str) -> bool:
     """Whether a file is one of our HTML reports, with a title that starts like this."""
-    with contextlib.suppress(OSError), path.open("rb") as file:
-        return f"<title>{title}".encode() in file.read(400)
-    return False
+    return starts_with_mark(path, f"<title>{title}")
 
 
 def claim(folder: Path, names: Iterable[str], ours: Collection[str], kind: str) -> None:
@@ -49,29 +63,56 @@ def claim(folder: Path, names: Iterable[str], ours: Collection[str], kind: str) 
             )
 
 
+def beside(folder: Path, suffix: str) -> Path:
+    """The path next to a folder that has the folder's name and this suffix."""
+    named = Path(os.path.abspath(folder)) if folder.name in ("", "..") else folder
+    return named.parent / (named.name + suffix)
+
+
 def _move(source: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     os.replace(source, target)
+
+
+def _has_checksum(path: Path, checksum: str) -> bool:
+    return path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == checksum
+
+
+def _undo(folder: Path, stage: Path) -> None:
+    """Take out the new files that the stage's plan had moved in, and put the old ones back."""
+    plan, inside = read_json(stage / "plan.json"), folder.resolve()
+    # The plan may have come with a stranger's folder.
+    if not all((folder / name).resolve().is_relative_to(inside) for name in plan["old"]):
+        raise InputError(f"{stage} is damaged. Remove it.")
+    plan = save_plan(plan, folder, stage / "plan.json")
+    moved_out = [name for name in plan["old"] if os.path.lexists(stage / "old" / name)]
+    moved_in = [
+        name
+        for name in plan["old"]
+        if name in plan["new"]
+        and not (stage / "new" / name).exists()
+        and _has_checksum(folder / name, plan["new"][name])
+    ]
+    for name in moved_out:
+        if name not in moved_in and os.path.lexists(folder / name):
+            raise InputError(
+                f"A save to {folder} was interrupted, and {folder / name} has been put there "
+                "since. Move that file away, so that the earlier one can be brought back."
+            )
+    for name in reversed(moved_in):
+        _move(folder / name, stage / "new" / name)
+    for name in moved_out:
+        _move(stage / "old" / name, folder / name)
+    for name in plan["new"]:
+        with contextlib.suppress(OSError):  # unless it is empty
+            os.removedirs((folder / name).parent)
 
 
 def _roll_back(folder: Path) -> None:
     """Put back what an unfinished `replace_files` had moved, even one that was killed."""
     stage = folder / _STAGE
     if (stage / "plan.json").is_file():
-        plan = read_json(stage / "plan.json")
-        # The plan may have come with a stranger's folder.
-        inside = folder.resolve()
-        if not all((folder / name).resolve().is_relative_to(inside) for name in plan["old"]):
-            raise InputError(f"{stage} is damaged. Remove it.")
-        for name in reversed(plan["old"]):
-            if name in plan["new"] and not (stage / "new" / name).exists():
-                _move(folder / name, stage / "new" / name)
-        for name in plan["old"]:
-            if os.path.lexists(stage / "old" / name):
-                _move(stage / "old" / name, folder / name)
-        for name in plan["new"]:
-            with contextlib.suppress(OSError):  # unless it is empty
-                os.removedirs((folder / name).parent)
+        _undo(folder, stage)
         (stage / "plan.json").unlink()
     shutil.rmtree(stage, ignore_errors=True)
 
@@ -87,9 +128,9 @@ def locked(folder: Path) -> Iterator[None]:
         yield
         return
     check_folder(folder)
-    beside = real.name and os.access(make_folder(real.parent), os.W_OK)
-    name = f".xaidiff-{zlib.crc32(os.fsencode(real.name)):08x}.lock"
-    lock = filelock.FileLock(path := (real.parent if beside else real) / name)
+    parent_is_writable = real.name and os.access(make_folder(real.parent), os.W_OK)
+    path = (real.parent if parent_is_writable else real) / hidden_name(real, "lock")
+    lock = filelock.FileLock(path)
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout as error:
@@ -132,7 +173,8 @@ def _replace(folder: Path, files: Mapping[str, bytes], outdated: Iterable[str]) 
     try:
         for name, data in files.items():
             write_bytes(stage / "new" / name, data)
-        write_bytes(stage / "plan.json", json.dumps({"old": old, "new": list(files)}).encode())
+        checksums = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+        write_json(stage / "plan.json", {"old": old, "new": checksums})
         for name in reversed(old):
             if os.path.lexists(folder / name):
                 _move(folder / name, stage / "old" / name)
@@ -144,3 +186,21 @@ def _replace(folder: Path, files: Mapping[str, bytes], outdated: Iterable[str]) 
         raise InputError(f"Cannot write to {folder}: {cause}. Nothing was changed.") from error
     finally:
         _roll_back(folder)
+
+
+@contextlib.contextmanager
+def trial_folder(folder: Path) -> Iterator[Path]:
+    """A scratch folder in which to try a save before long work. `folder` stays as it is.
+
+    Only a real write shows a full disk, a quota, or a limit on a file's size.
+    """
+    with locked(folder):
+        is_new, scratch = not folder.exists(), make_folder(folder) / _STAGE / "trial"
+        try:
+            yield scratch
+        except InputError as error:
+            raise InputError(str(error).replace(str(scratch), str(folder))) from error
+        finally:
+            shutil.rmtree(folder / _STAGE, ignore_errors=True)
+            if is_new:
+                folder.rmdir()

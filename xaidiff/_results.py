@@ -17,11 +17,11 @@ CHECKS = 5  # altered views of an example, in which its label should survive
 
 @dataclass(frozen=True)
 class Verdict:
-    """Whether an example is a genuine change or only fools the classifier, and why."""
+    """Whether an example is a robust change that stays close, and why. It does not judge looks."""
 
     genuine: bool
     reason: str
-    kind: str  # "genuine", "fragile" or "fools", or why there is no change of label
+    kind: str  # "genuine", "fragile", "fools" or "too_far", or why the label has not changed
     survived: int | None = None  # of the checks, if there is a change of label to check
 
 

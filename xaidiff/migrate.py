@@ -3,10 +3,12 @@
 A step takes a record of one format and returns that of the next. No other module knows an old one.
 """
 
+import ast
+import hashlib
 import json
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -74,12 +76,26 @@ def _reasons_2(record: Record) -> Record:
     return record | {"reasons": [reason(each) for each in record["reasons"]]}
 
 
+def _gallery_3(record: Record) -> Record:
+    """It says whether it holds a user's own weights. Any weights of an earlier site may be."""
+    has_weights = any(str(name).startswith("models/") for name in record["files"])
+    return record | {"own_weights": has_weights}
+
+
+def _run_3(record: Record) -> Record:
+    """A run names its report or picture, which used to lie inside the run's folder."""
+    inside = {"audit": "report.html", "repair": "repair.html", "fit": ".training/editor.png"}
+    name = inside.get(record["step"])
+    return record | {"shown": name and f"{record['out']}/{name}"}
+
+
 _STEPS: dict[str, list[Callable[[Record], Record]]] = {
     "audit": [_audit_2],
     "bundle": [_bundle_2],
-    "gallery": [lambda record: record | {"files": []}],  # a site's, beside its images
+    "gallery": [lambda record: record | {"files": []}, _gallery_3],  # `files` are a site's
     "reasons": [_reasons_2],
-    "result": [_result_2],
+    "result": [_result_2, dict],  # format 3 only adds the verdict "too_far"
+    "run": [dict, _run_3],  # `work_runs` makes the records of format 1
     "work": [dict],  # the form is as it was, and `work_runs` finds the runs
 }
 
@@ -146,6 +162,44 @@ def work_runs(root: Path) -> dict[str, Record]:
                     "log": f"{home.name}/{log}",
                 }
     return runs
+
+
+def save_plan(plan: Record, folder: Path, path: Path) -> Record:
+    """The plan of an interrupted save, which was read from `path`. It has no version.
+
+    An old one lists its new files without checksums. They were all written before the plan was.
+    """
+    if isinstance(plan["new"], dict):
+        return plan
+
+    def checksum(file: Path) -> str:
+        is_ours = file.is_file() and file.stat().st_mtime <= path.stat().st_mtime
+        return hashlib.sha256(file.read_bytes()).hexdigest() if is_ours else ""
+
+    return plan | {"new": {name: checksum(folder / name) for name in plan["new"]}}
+
+
+def unlisted_space(names: Collection[str], read: Callable[[str], bytes]) -> Record | None:
+    """The list of files for a Space that was deployed without one, or None if it is not ours.
+
+    `names` are the Space's files. Those that we recognise may be replaced, but never deleted.
+    """
+    if "app.py" in names and b"written by `xaidiff deploy`" in (app := read("app.py")):
+        sdk, files = "gradio", ["app.py", "requirements.txt", "LICENSE"]
+        arguments = re.search(rb"main\((\[.*\])\)", app)
+        words = ast.literal_eval(arguments[1].decode()) if arguments else []
+        bundles = [f"{word.removeprefix('--model=')}/" for word in words if "=bundles/" in word]
+        folders = ("xaidiff/", "checkpoints/", "assets/", *bundles)
+        files += [name for name in names if name.startswith(folders)]
+    elif {"gallery.json", "results.js"} <= set(names):
+        if not read("results.js").startswith(b"window.xdStored = "):
+            return None
+        gallery = upgraded("gallery", Path("gallery.json"), json.loads(read("gallery.json")))
+        sdk, files = "static", ["gallery.json", "index.html", "page.css", "page.js", "results.js"]
+        files += [*(f"images/{name}" for name in gallery["images"]), *gallery["files"]]
+    else:
+        return None
+    return {"format": 1, "sdk": sdk, "files": [], "recognised": sorted(set(files) & set(names))}
 
 
 def checkpoint_header(header: Record) -> Record:

@@ -4,7 +4,9 @@ import os
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
+import torch
 from known import (
     FILES,
     PORTRAITS,
@@ -17,6 +19,7 @@ from known import (
     pixels,
     wait_until,
 )
+from PIL import Image
 
 import xaidiff
 from xaidiff._audit.audit import audit
@@ -270,3 +273,41 @@ def test_a_stored_audit_of_format_1_opens_whole(cli, tmp_path):
     for name, row in rows.items():
         del row["changes_with_size"]
         assert row.items() <= now[name].items()
+
+
+def test_only_images_count_and_a_table_is_no_image(cli, shades, tmp_path, no_parts):
+    for path in list(shades.glob("*/*.png")):
+        path.with_suffix(".txt").write_text("a caption")
+    (shades / "dark" / "broken.png").write_text("no picture")
+    rows = [f"{path.name},{path.parent.name == 'light'}" for path in shades.glob("*/*[0-9].png")]
+    (shades / "truth.csv").write_text("\n".join(["file,top", *rows]))
+    classifier = xaidiff.Classifier(halves(), labels=["top", "bottom"], multilabel=True, size=16)
+    explainer, options = xaidiff.Explainer(classifier=classifier), {"labels": shades / "truth.csv"}
+    xaidiff.audit(explainer, shades, out=tmp_path / "some", count=10, **options)
+    assert [row["status"] for row in table(tmp_path / "some").values()] == 10 * ["read"]
+    xaidiff.audit(explainer, shades, out=tmp_path / "all", **options)
+    assert len(table(tmp_path / "all")) == 61 and "truth.csv" not in table(tmp_path / "all")
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_many_classes_still_get_their_reasons(tmp_path, no_parts, monkeypatch, labelled):
+    """Spread evenly, the sample would hold four images of each class."""
+    monkeypatch.setattr("xaidiff._audit.sample._LARGEST", 120)
+    rng, labels = np.random.default_rng(0), [f"c{number}" for number in range(30)]
+    marks, layer = rng.integers(0, 2, (30, 3, 4, 4)), torch.nn.Linear(768, 30)
+    (weight := torch.zeros(30, 3, 16, 16))[:, :, :4, :4] = torch.tensor(2.0 * marks - 1)
+    layer.weight.data, layer.bias.data = weight.flatten(1), -weight.sum((1, 2, 3)) / 2
+    for label, mark in zip(labels, marks, strict=True):
+        (folder := tmp_path / "photos" / (label if labelled else "")).mkdir(
+            parents=True, exist_ok=True
+        )
+        for number in range(20):
+            values = rng.integers(40, 160, (16, 16, 3), dtype=np.uint8)
+            values[:4, :4] = 255 * mark.transpose(1, 2, 0)
+            Image.fromarray(values).save(folder / f"{label}-{number}.png")
+    classifier = xaidiff.Classifier(
+        torch.nn.Sequential(torch.nn.Flatten(), layer), labels=labels, size=16
+    )
+    xaidiff.audit(xaidiff.Explainer(classifier=classifier), tmp_path / "photos", out=tmp_path / "a")
+    reason, *_ = json.loads((tmp_path / "a" / "reasons.json").read_text("utf-8"))["reasons"]
+    assert "top left" in reason["words"] and reason["flips"]["value"] > 0.9

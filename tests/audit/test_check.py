@@ -79,3 +79,8 @@ def test_a_constant_output_or_sum_is_no_lack_of_gradient(weights):
     model = Then(lambda x: x.mean((1, 2, 3))[:, None] * torch.tensor(weights))
     classifier = xaidiff.Classifier(model, labels=["a", "b"], size=16, channels=1, outputs="logits")
     assert check_gradient(classifier._model, torch.zeros(2, 1, 16, 16)).passed
+
+
+def test_one_odd_image_does_not_fail_the_prior(faces):
+    odd = 0.3 * to_tensor(faces._engine.frame(PORTRAITS[4]).image).flip(1)[None]
+    assert check_domain(faces._engine.prior, odd).status == "warn"

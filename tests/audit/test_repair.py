@@ -1,13 +1,19 @@
 """From an audit to a repair, for a model that reads a mark in place of the true cue."""
 
 import json
+import os
 import re
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 import shortcut
 import torch
+from bs4 import BeautifulSoup
+from known import ROOT
+from markdown_it import MarkdownIt
+from PIL import Image
 from safetensors.torch import load_file
 from torch import nn
 
@@ -17,8 +23,9 @@ from xaidiff._audit.reasons.images import Images
 from xaidiff._audit.reasons.properties import properties
 from xaidiff._audit.reasons.regions import Place
 from xaidiff._images.pixels import to_bytes
+from xaidiff._models.networks.weights import read_tensors, write_tensors
 from xaidiff._repair import repair
-from xaidiff._repair.comparing import Comparison, Outcome
+from xaidiff._repair.comparing import compare
 from xaidiff._repair.shuffling import property_shuffle
 from xaidiff._repair.tuning import tuned
 
@@ -52,7 +59,9 @@ def test_the_repaired_copy_reads_the_true_cue_in_each_of_its_files(case, cli, tm
     repaired = xaidiff.repair(explainer, photos, audit=audit, unwanted=[1], out=out)
     assert before[0] < 0.5 < before[1] and [explainer.predict(e)["light"] for e in ODD] == before
     assert repaired.predict(ODD[0])["light"] > 0.5 > repaired.predict(ODD[1])["light"]
-    assert "relies less on the unwanted" in (out / "repair.html").read_text("utf-8")
+    assert "data:image" in (tmp_path / "new.repair.html").read_text("utf-8")
+    for shared in (path.read_bytes() for path in out.iterdir()):
+        assert b"data:image" not in shared and os.fsencode(ROOT) not in shared
     (model := shortcut.model()).load_state_dict(load_file(out / "weights.safetensors"))
     file = xaidiff.Classifier.from_file(out / "model.pt2", labels=shortcut.CLASSES)
     for copy in (explainer_of(model), xaidiff.load(out), xaidiff.Explainer(classifier=file)):
@@ -64,33 +73,118 @@ def test_the_repaired_copy_reads_the_true_cue_in_each_of_its_files(case, cli, tm
     readme = (out / "README.md").read_text("utf-8")
     flags = shlex.split(re.search(r"--classifier model.pt2 (.*)`", readme)[1])
     again = cli("audit", photos, "--classifier", out / "model.pt2", *flags, "--out", tmp_path / "a")
-    assert "top left" in readme and "top left" not in again and "1. A fixed area" in again
+    unwanted, now = readme.split("now relies on")
+    assert "top left" in unwanted and "top left" not in now + again
+    assert "1. A fixed area" in now and "1. A fixed area" in again
+
+
+def repaired(case, **options):
+    explainer, photos, audit = case
+    return xaidiff.repair(
+        explainer, options.pop("folder", photos), audit=audit, unwanted=[1], **options
+    )
 
 
 @pytest.mark.parametrize(
     ("is_light", "is_marked", "headline"),
     [
-        (bool, lambda light: not light, "got better on your test images. .* from 0% to 100%"),
-        (lambda _: False, bool, "did harm on your test images. .* from 100% to 50%"),
+        (bool, lambda light: not light, "got better on your test images. [^.]* 0% to (9.|100)%"),
+        (lambda _: False, bool, "did harm on your test images. [^.]* 100% to 50%"),
     ],
 )
 def test_a_test_folder_heads_the_report(case, tmp_path, capsys, is_light, is_marked, headline):
-    explainer, photos, audit = case
-    test = write_test(tmp_path, is_light, is_marked)
-    xaidiff.repair(explainer, photos, audit=audit, unwanted=[1], test=test)
+    repaired(case, test=write_test(tmp_path, is_light, is_marked))
     assert re.search(headline, capsys.readouterr().err)
 
 
-def test_the_headline_goes_by_the_swapped_images_and_their_worst_group():
-    def verdict(*groups):
-        outcomes = [Outcome(*(torch.arange(100) < right for right in each)) for each in groups]
-        swapped = Outcome(*map(torch.cat, zip(*outcomes[:2], strict=True)))
-        return Comparison(swapped, outcomes[2], outcomes, None).verdict
+def test_without_test_images_it_is_unverified_and_says_what_is_left(tmp_path, no_parts, capsys):
+    """The reason's mask covers half of the mark, and the labels go with nothing but the mark."""
+    for index in range(80):
+        (tmp_path / "photos" / shortcut.CLASSES[index % 2]).mkdir(parents=True, exist_ok=True)
+        picture = shortcut.picture(index, False, index % 2)
+        picture.save(tmp_path / "photos" / shortcut.CLASSES[index % 2] / f"{index}.png")
+    case = explainer_of(shortcut.model()), tmp_path / "photos", tmp_path / "audit"
+    xaidiff.audit(*case[:2], out=case[2])
+    tensors, _ = read_tensors(path := tmp_path / "audit/reasons/1/cue.safetensors")
+    tensors["where"][..., 3:] = 0
+    write_tensors(path, tensors, {})
+    repaired(case, out=tmp_path / "new")
+    report = (tmp_path / "new.repair.html").read_text("utf-8")
+    for text in (capsys.readouterr().err, report, (tmp_path / "new/README.md").read_text("utf-8")):
+        assert "This repair is unverified" in text and "relies less" not in text
+        assert "top left" in re.split("relies on now|now relies on", text)[1]
 
-    assert verdict((23, 88), (23, 88), (98, 88)).startswith("The model relies less")
-    assert verdict((2, 100), (2, 0), (98, 50)) == "The model got no better"  # one answer to all
-    assert verdict((80, 60), (80, 60), (98, 98)) == "The model got no better"
-    assert "cannot tell" in verdict((80, 81), (80, 80), (98, 98))
+
+def verdict(*classes, has=None):
+    """Each class is its number of images, and how many are found before and after."""
+    truth = torch.cat([torch.full((count,), index) for index, (count, *_) in enumerate(classes)])
+    found = [torch.cat([torch.arange(each[0]) < each[side] for each in classes]) for side in (1, 2)]
+    names = list("abcdef")[: len(classes) + 1]  # a mistake is the last class
+
+    def signs(indices):
+        return 2.0 * nn.functional.one_hot(indices, len(names)) - 1
+
+    said = tuple(signs(truth.where(each, len(classes))) for each in found)
+    return compare(said, signs(truth), names, False, {} if has is None else {1: has}).verdict
+
+
+def test_the_verdict_goes_by_class():
+    assert "got better" in verdict((100, 100, 88), (100, 2, 88))
+    assert "did harm" in verdict((180, 120, 180), (20, 16, 0))  # plain accuracy rises
+    assert "did harm" in verdict((100, 2, 100), (100, 98, 0))  # one answer to all
+    assert "harmed some" in verdict(*3 * [(100, 30, 95)], (10, 8, 0))
+    assert "cannot tell" in verdict((100, 80, 81), (100, 80, 80))
+
+
+def test_a_gain_is_not_plain_if_the_worst_group_with_the_reason_got_worse():
+    rows = torch.arange(200)
+    classes = (100, 40, 100), (100, 94, 91)  # the last nine images fall from 33% to 0%
+    assert "got better" in verdict(*classes)
+    assert "harmed some" in verdict(*classes, has=rows >= 191)
+
+
+@pytest.mark.parametrize("how", ["inside", "renamed", "saved again"])
+def test_it_does_not_train_on_its_test_images_or_on_copies(case, tmp_path, monkeypatch, how):
+    data = shutil.copytree(case[1], tmp_path / "data" / "train").parent
+    test = (data if how == "inside" else tmp_path) / "test"
+    for index in range(10):
+        label, blocks = shortcut.CLASSES[index % 2], torch.randint(200, (4, 6), dtype=torch.uint8)
+        picture = Image.fromarray(blocks.numpy()).resize((96, 64), Image.Resampling.BICUBIC)
+        (test / label).mkdir(parents=True, exist_ok=True)
+        picture.save(test / label / f"{index}.png")
+        if how != "inside":
+            picture.save(
+                data / "train" / label / f"c{index}.{'png' if how == 'renamed' else 'jpg'}"
+            )
+    trained_on, draw = [], repair._draw
+    monkeypatch.setattr(repair, "_draw", lambda *a: trained_on.append(a[1].pixels) or draw(*a))
+    repaired(case, folder=data, test=test, check=False)
+    spreads = trained_on[0][:, 0, 6:8].flatten(1).float().std(1)  # the folder's own are flat there
+    assert len(spreads) > 55 and spreads.max() < 6
+
+
+def test_a_test_folder_that_is_the_training_folder_is_refused(case):
+    with pytest.raises(xaidiff.InputError, match="64 of the 64 training images are also test"):
+        repaired(case, test=case[1])
+
+
+def test_a_test_folder_is_never_labelled_from_the_training_table_by_name(case, tmp_path, capsys):
+    tables = {}
+    for name, source in (("train", case[1]), ("test", write_test(tmp_path / "t", bool, bool))):
+        (tmp_path / name).mkdir()
+        paths = sorted(source.glob("*/*"), reverse=name == "test")[:80]
+        rows = [
+            f"{shutil.copy(p, tmp_path / name / f'{i}.png').name},{p.parent.name}"
+            for i, p in enumerate(paths)
+        ]
+        tables[name] = "\n".join(["file_name,label", *rows])
+    (table := tmp_path / "labels.csv").write_text(tables["train"])
+    options = {"folder": tmp_path / "train", "labels": table, "test": tmp_path / "test"}
+    with pytest.raises(xaidiff.InputError, match=r"needs true labels.*metadata\.csv"):
+        repaired(case, **options)
+    (tmp_path / "test" / "metadata.csv").write_text(tables["test"])
+    repaired(case, **options)
+    assert "On the test images, balanced accuracy went from 100% to 100%" in capsys.readouterr().err
 
 
 def test_a_shuffled_property_no_longer_tells_the_class():
@@ -150,15 +244,79 @@ def test_bad_input_names_its_cause(case, tmp_path):
             xaidiff.repair(who, folder, **{"audit": audit, "unwanted": [1]} | options)
 
 
-def test_a_repair_that_is_stopped_while_it_saves_leaves_nothing(case, tmp_path, monkeypatch):
-    def stop(*_):
-        raise KeyboardInterrupt
+def raising(error):
+    def fail(*_):
+        raise error
 
-    explainer, photos, audit = case
-    monkeypatch.setattr(repair, "export", stop)
+    return fail
+
+
+def test_a_save_that_cannot_work_fails_before_the_training(case, tmp_path, monkeypatch):
+    monkeypatch.setattr(repair, "tuned", pytest.fail)
+    (tmp_path / "taken.repair.html").write_text("mine")
+    with pytest.raises(xaidiff.InputError, match=r"would overwrite .*taken\.repair\.html"):
+        repaired(case, out=tmp_path / "taken")
+    monkeypatch.setattr(os, "fsync", raising(OSError(28, "No space left on device")))
+    with pytest.raises(xaidiff.InputError, match=r"new: No space left"):
+        repaired(case, out=tmp_path / "new")
+    assert [path.name for path in tmp_path.iterdir()] == ["taken.repair.html"]
+
+
+def test_a_disk_that_fills_up_during_the_training_does_not_cost_the_model(
+    case, tmp_path, monkeypatch
+):
+    def replace(source, target, real=os.replace):
+        if "full" in Path(target).parts and "trial" not in Path(target).parts:
+            raise OSError(28, "No space left on device")
+        real(source, target)
+
+    monkeypatch.setattr(os, "replace", replace)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    with pytest.raises(xaidiff.InputError, match="No space left") as failure:
+        repaired(case, out=tmp_path / "full")
+    rescued = re.search("model is in (.*) instead", str(failure.value))[1]
+    assert xaidiff.load(rescued).predict(ODD[0])["light"] > 0.5
+
+
+def test_ctrl_c_after_the_training_does_not_cost_the_model(case, tmp_path, monkeypatch):
+    monkeypatch.setattr(repair, "judge", raising(KeyboardInterrupt))
     with pytest.raises(KeyboardInterrupt):
-        xaidiff.repair(explainer, photos, audit=audit, unwanted=[1], out=tmp_path / "new")
-    assert list(tmp_path.iterdir()) == []
+        repaired(case, out=tmp_path / "new")
+    assert xaidiff.load(tmp_path / "new").predict(ODD[0])["light"] > 0.5
+    assert "unverified" in (tmp_path / "new" / "README.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize("out", [".", "../link"])
+def test_it_writes_into_the_current_folder_and_through_a_link(case, tmp_path, monkeypatch, out):
+    (tmp_path / "here").mkdir()
+    (tmp_path / "link").symlink_to("here")
+    monkeypatch.chdir(tmp_path / "here")
+    repaired(case, out=out)
+    assert Path("model.pt2").is_file() and (tmp_path / "link").is_symlink()
+    assert len(list(tmp_path.glob("*.repair.html"))) == 1 and not list(tmp_path.rglob(".*"))
+
+
+def test_the_card_keeps_the_licence_and_odd_names_stay_text(tmp_path, no_parts, cli, monkeypatch):
+    monkeypatch.setattr(repair, "_STEPS", (5, 5))
+    labels = ["<unk> *a*, `b`", "[c](d) _e_"]
+    photos = shortcut.write_folder(tmp_path / "photos", classes=labels)
+    classifier = xaidiff.Classifier(
+        shortcut.model(), labels=labels, size=shortcut.SHAPE, channels=1
+    )
+    bundle = xaidiff.Explainer(classifier=classifier).save(tmp_path / "b")
+    (bundle / "README.md").write_text("---\nlicense: cc-by-nc-4.0\n---\nNo commercial use.")
+    explainer = xaidiff.load(bundle)
+    object.__setattr__(explainer._engine.bundle, "name", os.fsdecode(b"mod\xe8le.pt2"))
+    xaidiff.audit(explainer, photos, out=tmp_path / "audit")
+    returned = repaired((explainer, photos, tmp_path / "audit"), out=tmp_path / "new")
+    for folder in (tmp_path / "new", returned.save(tmp_path / "again")):
+        card = (folder / "README.md").read_text("utf-8")
+        assert card.startswith("---\nlicense: cc-by-nc-4.0\n---\n") and "No commercial use." in card
+    page = BeautifulSoup(MarkdownIt().render(card), "html.parser")
+    assert not page.select("unk, em, a") and f"speaks for “{labels[1]}”" in page.text
+    command = shlex.split(page.find("code", string=re.compile("^xaidiff audit")).text)
+    options = "--classifier", tmp_path / "new" / "model.pt2", *command[7:]
+    assert labels[0] in cli("predict", next(photos.glob("*/*")), *options)
 
 
 def test_a_table_gives_the_true_labels_and_opposite_ones_are_caught(case, tmp_path):

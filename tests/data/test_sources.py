@@ -6,13 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from known import PORTRAITS, distance, pixels
+from known import FILES, PORTRAITS, distance, pixels
 from PIL import Image
 from stand_ins import write_celeba, write_mnist
 
 import xaidiff
 from xaidiff._data.dataset import Dataset
-from xaidiff._data.folder import label_table, list_files
+from xaidiff._data.folder import label_table
+from xaidiff._data.listing import list_files
 from xaidiff._data.shortcut import border_brightness, plant_shortcut
 from xaidiff._data.sources import Source
 from xaidiff._data.sportballs import KINDS, paper_cases, soccer_mask
@@ -149,3 +150,72 @@ def test_a_large_jpeg_is_decoded_at_a_fraction_with_the_same_result(tmp_path):
     small, whole = load_image(path, detail=Framing((64, 64)).detail), load_image(path)
     assert small.size == (300, 300)
     assert distance(small.resize((64, 64)), whole.resize((64, 64))) < 0.5
+
+
+@pytest.mark.parametrize(
+    ("outer", "expected"), [(("fold_0", "fold_1"), ()), (("north", "south"), ("cat", "dog"))]
+)
+def test_folds_and_other_outer_folders_are_not_taken_for_the_classes(outer, expected):
+    names = [f"{each}/{label}/1.png" for each in outer for label in ("cat", "dog")]
+    table = label_table(names, None, expected=expected)
+    assert table.labels == ("cat", "dog") and list(table.values.values()) == 2 * [(0,), (1,)]
+
+
+@pytest.fixture
+def imagefolder(tmp_path):
+    """As the hub lays it out. The splits have the same file names, with other labels."""
+    for split, labels in (("train", ["cat", "dog", "owl"]), ("test", ["dog", "cat"])):
+        (tmp_path / split).mkdir()
+        rows = [f"{index}.png,{label}" for index, label in enumerate(labels)]
+        (tmp_path / split / "metadata.csv").write_text("\n".join(["file_name,label", *rows]))
+    return ["test/0.png", "test/1.png", "train/0.png", "train/1.png", "train/2.png"]
+
+
+def test_a_tables_names_are_looked_up_beside_it(imagefolder, tmp_path):
+    def classes(table):
+        found = label_table(imagefolder, table, tmp_path)
+        return {name: found.labels[index] for name, (index,) in found.values.items()}
+
+    test = {"test/0.png": "dog", "test/1.png": "cat"}
+    assert classes(tmp_path / "test/metadata.csv") == test
+    assert classes(None) == test | {
+        "train/0.png": "cat",
+        "train/1.png": "dog",
+        "train/2.png": "owl",
+    }
+    (table := tmp_path / "train/all.csv").write_text("file,label\ntest/0.png,a\n0.png,b\n")
+    assert classes(table) == {"test/0.png": "a", "train/0.png": "b"}
+    with pytest.raises(xaidiff.InputError, match="could mean several images"):
+        label_table([*imagefolder, "0.png"], table, tmp_path)
+
+
+def test_captions_and_json_give_no_labels_and_say_why(tmp_path):
+    names, json_lines = ["0.png", "1.png"], tmp_path / "metadata.jsonl"
+    json_lines.write_text('{"file_name": "0.png", "label": "cat"}')
+    assert "is JSON" in label_table(names, None, tmp_path).problem
+    with pytest.raises(xaidiff.InputError, match=r"is JSON.*Save it as CSV"):
+        label_table(names, json_lines, tmp_path)
+    (tmp_path / "metadata.csv").write_text("file_name,text\n0.png,A cat\n1.png,A dog")
+    table = label_table(names, None, tmp_path)
+    assert table.labels == () and "no column 'label'" in table.problem
+
+
+def test_an_archive_is_named_as_one(tmp_path):
+    archive = shutil.make_archive(tmp_path / "photos", "zip", FILES / "marked")
+    for read in (lambda: list_files(Path(archive)), lambda: Source(archive).load("train")):
+        with pytest.raises(xaidiff.InputError, match=r"is an archive.*Unpack it"):
+            read()
+    with pytest.raises(xaidiff.InputError, match="Unpack them"):
+        Source(str(tmp_path)).load("train")
+
+
+def test_our_own_output_among_the_photos_is_not_read_as_photos(tmp_path):
+    photos = shutil.copytree(FILES / "marked" / "photos", tmp_path / "photos")
+    (photos / "dark" / "audit.json").write_text('{"mine": true}')
+    before, stored = list_files(photos), FILES / "0.5.0"
+    for name in ("result", "gallery", "scores", "work"):
+        shutil.copytree(stored / name, photos / name)
+    shutil.copytree(next(stored.glob("work/runs/audit-*/")), photos / "light", dirs_exist_ok=True)
+    xaidiff.load("digits").save(photos / "bundle")
+    shutil.copy(photos / "dark/0.png", photos / "bundle.editor.png")
+    assert list_files(photos) == before

@@ -1,5 +1,8 @@
 """The check before any long work."""
 
+import re
+import shlex
+
 import numpy as np
 import pytest
 import torch
@@ -7,7 +10,8 @@ from PIL import Image
 from torch import nn
 
 import xaidiff
-from xaidiff._data.folder import list_images
+from xaidiff._audit.check import check
+from xaidiff._data.listing import list_images
 from xaidiff._data.vetting import vet
 
 COLOURS = {"red": (180, 90, 70), "green": (80, 170, 90), "blue": (70, 90, 180)}
@@ -77,3 +81,86 @@ def test_fit_stops_before_it_writes_anything(cli, tmp_path):
     assert "--classes red,green" in cli("fit", *options, "--out", tmp_path / "b", status=2)
     assert "--classes red,green" in cli("check", *options, "--save", tmp_path / "b", status=1)
     assert not (tmp_path / "b").exists()
+
+
+def checked(folder, module, labels, **options):
+    """The status and the text of each of `check`'s findings, by its name."""
+    explainer = xaidiff.Explainer(
+        classifier=xaidiff.Classifier(module, labels=labels, size=8, **options)
+    )
+    findings = check(explainer._engine, folder, list_images(folder))
+    return {each.name: f"{each.status} {each.detail}" for each in findings}
+
+
+@pytest.mark.parametrize(
+    ("model", "expected"),
+    [
+        (["red", "green", "blue"], "ok It gets 100% .* “red” 100% of 16"),
+        (["red", "green", "yellow"], "FAIL It gets 67% .* “blue” 0% of 16"),
+        (["yellow", "yellow", "yellow"], "FAIL It gets 33%"),
+    ],
+)
+def test_check_calls_only_a_good_accuracy_ok(tmp_path, model, expected):
+    labels = ["red", "green", "blue"]
+    found = checked(write_folder(tmp_path, labels), nearest_colour(model), labels)
+    assert re.match(expected, found["accuracy"])
+
+
+def test_check_does_not_count_absent_labels_as_right(tmp_path):
+    labels, module = ["red", "green", *"abcdefgh"], nearest_colour(10 * ["red"])
+    module[2].bias.data -= 99  # it says no to everything
+    folder = write_folder(tmp_path, labels[:2])
+    rows = [
+        f"{name},{int('red' in name)},{int('green' in name)}{8 * ',0'}"
+        for name in list_images(folder)
+    ]
+    (table := tmp_path / "t.csv").write_text("\n".join([",".join(["file", *labels]), *rows]))
+    classifier = xaidiff.Classifier(module, labels=labels, size=8, multilabel=True)
+    findings = check(
+        xaidiff.Explainer(classifier=classifier)._engine, folder, list_images(folder), table
+    )
+    (found,) = (each for each in findings if each.name == "accuracy")
+    assert not found.passed and re.match("It gets 50% .* Not scored.*: a, b, c", found.detail)
+
+
+def test_check_fails_class_names_that_match_no_folder(tmp_path):
+    found = checked(
+        write_folder(tmp_path, ["red", "green"]), nearest_colour(["red", "green"]), ["a", "b"]
+    )
+    assert re.match("FAIL .*green, red, and the model's labels are a, b", found["accuracy"])
+    assert found["normalisation"].startswith("note Assumed --mean 0 --std 1.")
+
+
+def test_a_wrong_normalisation_is_caught_though_the_accuracy_is_high(tmp_path):
+    """The model says "light" above mid grey. Fed 0 to 1, it also does for dark images above 70."""
+    for label, levels in (("dark", range(0, 80, 2)), ("light", range(175, 255, 2))):
+        (tmp_path / label).mkdir()
+        for level in levels:
+            Image.new("RGB", (8, 8), (level,) * 3).save(tmp_path / label / f"{level}.png")
+    layer = nn.Linear(3, 2)
+    layer.weight.data, layer.bias.data = (
+        torch.tensor([[0.0] * 3, [4.0] * 3]),
+        torch.tensor([0, -3.2]),
+    )
+    module, labels = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), layer), ["dark", "light"]
+    wrong = checked(tmp_path, module, labels)
+    assert re.match(r"FAIL .* gets 9\d% .* 100% with --mean 0.5 --std 0.5", wrong["options"])
+    right = checked(tmp_path, module, labels, mean=0.5, std=0.5)
+    assert (
+        "options" not in right and "Assumed --mean 0.5 --std 0.5, which" in right["normalisation"]
+    )
+
+
+def test_the_advice_can_be_pasted_whatever_the_classes_are_called(cli, tmp_path):
+    folder, names = (
+        write_folder(tmp_path / "photos", ["red", "green"]),
+        ["-red, or so", "it's green"],
+    )
+    for old, new in zip(("red", "green"), names, strict=True):
+        (folder / old).rename(folder / new)
+    program = torch.export.export(nearest_colour(["red", "green"]), (torch.zeros(1, 3, 8, 8),))
+    torch.export.save(program, model := tmp_path / "m.pt2")
+    command = "check", folder, "--classifier", model
+    printed = cli(*command, '--classes=it\'s green, "-red, or so"', status=1)
+    advice = shlex.split(re.search(r"100% with (.*?)\. The order", printed)[1])
+    assert "“-red, or so” 100%" in cli(*command, *advice)

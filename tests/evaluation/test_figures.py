@@ -2,12 +2,14 @@ import json
 
 import pytest
 import torch
-from known import PORTRAITS
+from known import PORTRAITS, gaussian_prior, halves, wide_photo
 from stand_ins import write_celeba, write_mnist
 
+import xaidiff
+from xaidiff._data.sources import Source
 from xaidiff._evaluation import bench
 from xaidiff._evaluation.claims import check_claims
-from xaidiff._evaluation.evaluate import all_tasks
+from xaidiff._evaluation.evaluate import Evaluation, all_tasks
 from xaidiff._evaluation.memorisation import memorisation
 from xaidiff._evaluation.paper_tables import EXPERIMENTS
 from xaidiff._evaluation.strangeness import Strangeness
@@ -124,3 +126,13 @@ def test_the_benchmark_runs_and_labels_its_baseline(cli, monkeypatch, quick_digi
     assert "untrained" in printed and "Ours in fp32, all eleven values" in printed
     monkeypatch.setattr(bench, "_command", lambda *line: (len(cli(*line)), 1))  # in this process
     assert "Growth" in cli("bench", "--model", quick_digits, "--audit")
+
+
+def test_evaluate_shows_a_classifier_its_own_crop(tmp_path):
+    for index in range(10):
+        (tmp_path / "ab"[index % 2]).mkdir(exist_ok=True)
+        wide_photo().save(tmp_path / "ab"[index % 2] / f"{index}.png")
+    classifier = xaidiff.Classifier(halves(), labels=["a", "b"], size=16, resize=24)
+    engine = xaidiff.Explainer(classifier=classifier, prior=gaussian_prior())._engine
+    data = Evaluation(engine, Source(str(tmp_path)), "test", False, 1).data
+    assert data.pixels[0].equal(image_bytes(engine.frame(wide_photo()).image))

@@ -7,11 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from known import PORTRAITS, distance, pixels
-from PIL import Image, ImageCms
+from known import PORTRAITS, ROOT, distance, halves, pixels
+from photos import cut_out, with_swapped_profile, write_hdr
+from PIL import Image, ImageCms, ImageOps
 
+import xaidiff
 from xaidiff import InputError
 from xaidiff._images.loading import image_from_bytes, load_image
+from xaidiff._images.pixels import contained
 
 CLEAN = Image.open(PORTRAITS[0]).convert("RGB").resize((96, 80), Image.Resampling.LANCZOS)
 GREY = CLEAN.convert("L")
@@ -146,3 +149,36 @@ def test_a_damaged_file_gives_a_picture_or_a_message(kind, damage):
         assert image_from_bytes(bytes(data), "broken").mode == "RGB"
     except InputError as error:
         assert str(error).startswith("broken is ")
+
+
+@pytest.mark.parametrize("suffix", ["png", "heic", "avif"])
+def test_an_hdr_photo_is_refused_as_that(tmp_path, suffix):
+    for curve in (16, 18):
+        with pytest.raises(InputError, match=r"is an HDR photo.*Export it"):
+            load_image(write_hdr(tmp_path / f"a.{suffix}", curve))
+    assert load_image(write_hdr(tmp_path / f"a.{suffix}", 13)).size == (32, 32)
+
+
+def test_a_users_classifier_sees_what_pillow_gives_its_own_code(tmp_path):
+    classifier = xaidiff.Classifier(halves(), labels=["a", "b"], size=16)
+    frame, exif = xaidiff.Explainer(classifier=classifier)._engine.frame, Image.Exif()
+    exif[274] = 6
+    cut_out().save(tmp_path / "turned.png", exif=exif)
+    cut_out().convert("LA").save(tmp_path / "grey.png")
+    PALETTE.save(tmp_path / "palette.png", transparency=0)
+    with_swapped_profile(tmp_path / "profile.png")
+    for path in tmp_path.iterdir():
+        own = ImageOps.exif_transpose(Image.open(path)).convert("RGB")
+        assert distance(frame(path).photo, own) == 0
+
+
+def test_a_built_in_model_still_reads_ink_on_a_transparent_sheet(digits):
+    ink = Image.open(ROOT / "assets/digits/4.png").convert("L").resize((64, 64))
+    assert digits.predict(Image.merge("LA", (Image.new("L", ink.size), ink)))["4"] > 0.9
+
+
+@pytest.mark.parametrize("size", [(1000, 1), (1, 1000)])
+def test_a_very_thin_image_gets_an_answer_or_its_cause(digits, size):
+    with pytest.raises(InputError, match="blank"):
+        digits.predict(Image.new("L", size))
+    assert contained(Image.new("L", size), 100).size == tuple(min(side, 100) for side in size)

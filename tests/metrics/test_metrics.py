@@ -1,14 +1,19 @@
+import itertools
 import math
 
 import pytest
 import torch
-from known import GaussianDenoiser, models_for
+from known import PORTRAITS, ROOT, GaussianDenoiser, models_for
 
-from xaidiff._images.pixels import GREY_LEVEL, from_bytes, quantise
+import xaidiff
+from xaidiff._images.pixels import GREY_LEVEL, from_bytes, quantise, to_tensor
 from xaidiff._methods.goal import Goal
+from xaidiff._metrics.accuracy import score
+from xaidiff._metrics.change import is_too_far, is_visible_shape
 from xaidiff._metrics.closeness import closeness
+from xaidiff._metrics.evidence import rim_share
 from xaidiff._metrics.fidelity import fidelity, fidelity_noise
-from xaidiff._metrics.verdict import verdict_on_change
+from xaidiff._metrics.verdict import Change, verdict_on_change
 from xaidiff._models.classifiers.outputs import class_margins
 
 
@@ -90,6 +95,58 @@ def test_class_margins_stay_finite_on_a_certain_model():
     ],
 )
 def test_the_verdict_names_what_it_measured(survived, rise, moved, boldest, kind, words):
-    verdict = verdict_on_change(survived, rise, moved, boldest)
+    verdict = verdict_on_change(Change(survived, rise, moved, boldest))
     assert (verdict.kind, verdict.genuine, verdict.survived) == (kind, kind == "genuine", survived)
     assert words in verdict.reason and "realistic" not in verdict.reason
+
+
+def test_another_person_is_too_far_and_another_light_is_not(faces):
+    portraits = [to_tensor(faces._engine.frame(path).image)[None] for path in PORTRAITS]
+    for x, other in itertools.pairwise(portraits):
+        assert is_too_far(x, other)
+        assert not any(is_too_far(x, each) for each in (x, (x + 1) / 2 - 1, 0.6 * x + 0.35))
+    verdict = faces.assess(PORTRAITS[0], PORTRAITS[5], target="eyeglasses=yes").verdict
+    assert (verdict.kind, verdict.genuine) == ("too_far", False)
+    assert verdict.reason.startswith("Too far: ")
+
+
+def test_the_ablation_without_closeness_is_too_far_and_the_counterfactual_robust(faces):
+    result = faces.explain(PORTRAITS[0], target="eyeglasses=yes", ablations=True)
+    assert result.without_closeness.verdict.kind == "too_far"
+    assert result.counterfactual.verdict.reason.startswith("Robust change: ")
+
+
+@pytest.mark.parametrize("grain", [0, 0.03])
+def test_a_mark_that_comes_or_goes_on_a_plain_ground_is_close_and_visible(grain):
+    plain = grain * torch.randn(1, 1, 32, 32)
+    (marked := plain.clone())[..., 4:14, 4:14] = 1
+    for pair in ((plain, marked), (marked, plain)):
+        assert not is_too_far(*pair) and is_visible_shape(*pair)
+    assert not is_visible_shape(plain, plain + torch.randn_like(plain))
+    assert not is_visible_shape(plain, plain + 10 * GREY_LEVEL)
+
+
+def test_a_ball_that_visibly_comes_does_not_only_fool_the_classifier():
+    scene = min((ROOT / "assets" / "sportballs").glob("*.png"))
+    result = xaidiff.load("sportballs", device="cpu").explain(scene, lam=0.2)
+    found, before = result.affirmative, result.counterfactual
+    assert found.fidelity - before.fidelity > 0.05 + 0.25 * found.closeness_to_counterfactual
+    assert (found.verdict.kind, result.adversarial.verdict.kind) == ("genuine", "fools")
+
+
+def test_a_chin_is_not_the_background():
+    found = xaidiff.load(device="cpu").explain(PORTRAITS[11], target="smiling=yes").counterfactual
+    assert rim_share(found.evidence) < 0.1
+    sides = torch.zeros(64, 64).index_fill(1, torch.tensor([0, 5, 60]), 1)
+    assert rim_share(sides.numpy()) == 1
+
+
+def test_each_class_counts_alike_and_an_absent_one_not_at_all():
+    truth, said = (
+        2.0 * torch.nn.functional.one_hot(torch.tensor(each), 3) - 1
+        for each in (9 * [0] + [1], 6 * [0] + 4 * [2])
+    )
+    found = score(said, truth, "abc", multilabel=False)
+    assert [(each.name, each.images) for each in found.recalls] == [("a", 9), ("b", 1)]
+    assert found.balanced == pytest.approx(1 / 3) and found.worst.name == "b"
+    assert float((found.weights(truth) * (said == truth)).sum()) == pytest.approx(1 / 3)

@@ -166,7 +166,8 @@ def test_a_stored_bundle_keeps_its_framing_and_its_filter(tmp_path):
     manifest = json.loads((stored / "bundle.json").read_text()) | {"framing": "face"}
     (stored / "bundle.json").write_text(json.dumps(manifest))
     for folder in (stored, xaidiff.load(stored).save(tmp_path / "new")):
-        assert xaidiff.load(folder).classifier._model.framing == Framing((16, 24), "face")
+        framing = xaidiff.load(folder).classifier._model.framing
+        assert framing == Framing((16, 24), "face", as_stored=True)
 
 
 def test_a_trained_bundle_names_its_prior_by_a_relative_path(cli, bundle, shades, tmp_path):

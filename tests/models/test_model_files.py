@@ -105,7 +105,7 @@ def test_each_format_predicts_like_the_module_and_is_saved(name, tmp_path, digit
 @pytest.mark.parametrize(
     ("name", "write", "options", "cause"),
     [
-        ("m.pt", lambda m, p: torch.save(m.state_dict(), p), {}, "bare weights.*\n.*\n.*export"),
+        ("m.pt", lambda m, p: torch.save(m.state_dict(), p), {}, "bare weights.*export"),
         ("m.pt", torch.save, {}, "pickled module"),
         ("m.pt2", lambda m, p: p.write_text("version https://git-lfs"), {}, "cannot be read"),
         ("m.onnx", lambda m, p: p.write_bytes(b"\xff" * 40), {}, "cannot be read"),

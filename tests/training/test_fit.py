@@ -1,6 +1,7 @@
 """`xaidiff fit`, on small images whose cue is known."""
 
 import re
+import shlex
 import sys
 import types
 
@@ -10,17 +11,13 @@ import torch
 from known import gaussian_prior, in_two_processes, pixels
 from PIL import Image
 from torch import nn
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import xaidiff
-from xaidiff._data.dataset import Dataset
-from xaidiff._images.pixels import image_bytes
 from xaidiff._models.networks.editor import STYLES, Ask, Editor
-from xaidiff._models.networks.recipes import build_network
 from xaidiff._models.networks.weights import read_tensors, write_tensors
 from xaidiff._training import loop
 from xaidiff._training.answers import Answers, leads, learnable, partners
-from xaidiff._training.editor import EditorTask
+from xaidiff._training.fit import _Fit, fit_schedule
 from xaidiff._training.validity import Validity
 
 pytestmark = pytest.mark.hub  # the critic's backbone
@@ -82,7 +79,9 @@ def test_a_fit_resumes_and_draws_the_cue_of_a_function(cli, unlabelled, tmp_path
     said = cli(*line, "--classifier=patchy:build", "--images=840")
     assert "--prior fitted" in said and "The editor is ready" in said
     assert read_tensors(tmp_path / "fitted" / "editor.safetensors")[1]["images"] == 840
-    assert Image.open(tmp_path / "fitted" / ".training" / "editor.png").height == 32
+    assert Image.open(tmp_path / "fitted.editor.png").height == 32
+    names = {path.name for path in (tmp_path / "fitted").rglob("*.png")}
+    assert names == {f"{digit}.png" for digit in range(10)}  # the prior's own examples
     assert "fitted to other models" in cli(*line, "--classifier=patchy:opposite", status=2)
 
     import patchy
@@ -148,30 +147,21 @@ def test_a_multiplier_rises_only_for_the_answer_whose_edits_fall_short():
     assert not validity.multipliers.any()
 
 
-class HostReads(TorchDispatchMode):
-    """Notes the operations that would make a GPU wait for the CPU."""
-
-    def __init__(self):
-        super().__init__()
-        self.seen = set()
-
-    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        if re.search("scalar_dense|nonzero|lift_fresh|masked_select", str(operation)):
-            self.seen.add(str(operation))
-        return operation(*args, **(kwargs or {}))
+def test_the_picture_beside_the_bundle_replaces_only_an_earlier_one(cli, unlabelled, tmp_path):
+    line = ["fit", unlabelled, "--prior=digits", "--classifier=patchy:build", "--images=14"]
+    picture(0, False).save(mine := tmp_path / "my bundle.editor.png")
+    assert f"would overwrite {mine.name}" in cli(*line, "--out=my bundle", status=2)
+    mine.unlink()
+    usage = cli(*line, "--out=my bundle").partition("Use it with ")[2].splitlines()[0]
+    assert shlex.split(usage) == ["--classifier", "patchy:build", "--prior", "my bundle"]
 
 
-def test_a_step_never_waits_for_the_host_so_that_a_gpu_can_record_it():
-    images = torch.stack([image_bytes(picture(index, index % 2)) for index in range(20)])
-    data = Dataset(images, torch.zeros(20, 0, dtype=torch.bool), (), True, True)
-    task = EditorTask(linear([-12.0])._model, data, data, None, width=2)
-    network, cpu = build_network(task.header["network"]), torch.device("cpu")
-    task.adversary(cpu)
-    task.loss(network, 2, torch.Generator(), cpu)  # which makes the filters
-    with HostReads() as reads:
-        task.loss(network, 2, torch.Generator(), cpu).backward()
-    assert task.recordable and not reads.seen
-    assert all(weight.grad is not None for weight in network.parameters())
+@pytest.mark.parametrize("mirror", [True, False])
+def test_the_priors_see_mirror_images_only_if_the_classifier_allows_them(unlabelled, mirror):
+    (classifier := linear([-12.0])).mirror = mirror
+    run = _Fit(explainer_of(classifier)._engine.bundle, str(unlabelled), fit_schedule(1))
+    drawn = run.train.draw(50, torch.Generator())[0]
+    assert (drawn[..., 3:7, 9:13] == 220).any() == mirror
 
 
 def test_only_the_cycle_teaches_the_editors_fixed_pattern():

@@ -13,9 +13,11 @@ import xaidiff
 from xaidiff._data.dataset import Dataset
 from xaidiff._files import replacing
 from xaidiff._models.networks.weights import read_tensors, write_tensors
+from xaidiff._training.classifier import accuracy
 from xaidiff._training.loop import Schedule
 from xaidiff._training.muon import orthogonalise
 from xaidiff._training.prior import PriorTask
+from xaidiff._training.state import TrainingState
 
 TINY = ("--size", 16, "--widths", 16, 32, "--blocks", 1, 1, "--batch", 8, "--decay", 0)
 
@@ -33,7 +35,7 @@ def test_a_folder_becomes_a_bundle_that_explains(cli, shades, tmp_path):
     printed = cli(
         "train", "classifier", shades, "--out", out, "--size=16", "--images=800", "--batch=8"
     )
-    assert "test accuracy: 100.00%" in printed
+    assert "Test split: It gets 100% of the true labels right" in printed
     found = xaidiff.load(out).explain(grey(70), target="light").counterfactual
     assert found.valid and found.closeness > 20
 
@@ -213,3 +215,28 @@ def test_the_classes_are_named_and_splits_are_none(cli, shades, tmp_path):
         shutil.copytree(shades, tmp_path / "data" / split)
     printed = cli("train", "judge", tmp_path / "data", *options)
     assert re.search(r"Classes in 48 training images: dark \(\d+\), light \(\d+\)\.", printed)
+
+
+def test_a_label_that_is_never_predicted_scores_no_better_than_a_guess():
+    targets = torch.stack([torch.arange(100) < 5, torch.zeros(100, dtype=torch.bool)], 1)
+    data = Dataset(torch.zeros(100, 1, 4, 4).byte(), targets, ("rare", "absent"), True, True)
+    found = accuracy(lambda x: -torch.ones(len(x), 2), data, torch.device("cpu"))
+    assert (found.balanced, found.unscored) == (0.5, ("absent",))
+    assert "“rare: yes” 0% of 5, “rare: no” 100% of 95" in str(found)
+
+
+def test_ctrl_c_during_the_last_save_is_not_dropped(cli, shades, tmp_path, monkeypatch):
+    def save(state, scores, real=TrainingState.save):
+        signal.raise_signal(signal.SIGINT)
+        real(state, scores)
+
+    monkeypatch.setattr(TrainingState, "save", save)
+    cli("train", "prior", shades, "--out", tmp_path / "b", "--images", 8, *TINY, status=130)
+    assert header(tmp_path / "b")["images"] == 8
+
+
+def test_the_next_write_clears_the_scratch_file_of_a_killed_one(tmp_path):
+    killed = replacing(tmp_path / "weights")
+    killed.__enter__().write_text("half")
+    write_tensors(tmp_path / "weights", {}, {})
+    assert [path.name for path in tmp_path.iterdir()] == ["weights"]

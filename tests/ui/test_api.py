@@ -41,6 +41,7 @@ def test_the_route_gives_the_librarys_exact_result(client, quick_digits):
     [
         ({"lam": 3}, "from 0 to 1"),
         ({"seed": 0.5}, "seed"),
+        ({"seed": 10**20}, "seed must be at most"),
         ({"target": "4"}, "already meets"),
         ({"target": "<i>"}, "Unknown label '&lt;i&gt;'"),
         ({"method": "slow"}, "Unknown method"),

@@ -1,18 +1,24 @@
 import base64
 import contextlib
+import hashlib
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
 from urllib.request import urlopen
 
 import pytest
 from gradio_client import Client, handle_file
-from known import ROOT, command, free_port, wait_until
+from huggingface_hub import HfApi, hf_hub_url
+from known import FILES, ROOT, free_port, wait_until
 
 import xaidiff
+from xaidiff._ui import publishing
 
 
 def files_in(folder):
@@ -22,112 +28,179 @@ def files_in(folder):
 
 
 class Hub(BaseHTTPRequestHandler):
-    """Just enough of the hub's API to receive a Space."""
+    """Just enough of the hub's API to hold one Space, whose files are `server.files`."""
 
     def do_GET(self):
-        if "/resolve/" in self.path:
-            self.do_HEAD()
-            self.wfile.write(self.server.files["app.py"])
+        path, files = unquote(urlsplit(self.path).path), self.server.files
+        if "/resolve/" in path:
+            content = files[path.partition("/resolve/main/")[2]]
+            tag = hashlib.sha1(content).hexdigest()
+            self.answer(content, ("ETag", tag), ("X-Repo-Commit", tag))
+        elif "/tree/" in path:
+            self.answer([{"type": "file", "path": name, "size": 1, "oid": "0"} for name in files])
         else:
-            files = [{"type": "file", "path": p, "size": 1, "oid": "0"} for p in self.server.files]
-            self.answer(files if "/tree/" in self.path else {"id": "ada/demo", "private": False})
+            visibility = self.server.visibility
+            private = visibility != "public"
+            self.answer({"id": "ada/demo", "private": private, "visibility": visibility})
 
-    def do_HEAD(self):
-        self.send_response(200)
-        self.send_header("X-Repo-Commit", "0" * 40)
-        self.send_header("ETag", "app")
-        self.send_header("Content-Length", str(len(self.server.files["app.py"])))
-        self.end_headers()
+    do_HEAD = do_GET
 
     def do_POST(self):
-        body, url = (
-            self.rfile.read(int(self.headers["Content-Length"])),
-            f"{self.server.url}/spaces/ada/demo",
-        )
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        url = f"{self.server.url}/spaces/ada/demo"
         if self.path.endswith("/repos/create"):
             self.server.created = json.loads(body)
-            self.answer({"url": url})
         elif "/preupload/" in self.path:
-            files = json.loads(body)["files"]
-            self.answer(
-                {
-                    "files": [
-                        {"path": f["path"], "uploadMode": "regular", "shouldIgnore": False}
-                        for f in files
-                    ]
-                }
-            )
-        elif "/commit/" in self.path:
-            self.server.commit += [json.loads(line) for line in body.splitlines()]
-            self.answer({"commitUrl": f"{url}/commit/{'0' * 40}", "commitOid": "0" * 40})
-        else:
-            self.answer({})
+            modes = {"uploadMode": "regular", "shouldIgnore": False}
+            files = [{"path": each["path"], **modes} for each in json.loads(body)["files"]]
+            return self.answer({"files": files})
+        for step in map(json.loads, body.splitlines() if "/commit/" in self.path else ()):
+            value = step["value"]
+            if step["key"] == "file":
+                self.server.files[value["path"]] = base64.b64decode(value["content"])
+            elif step["key"] != "header":
+                del self.server.files[value["path"]]
+        commit = {"commitUrl": f"{url}/commit/{'0' * 40}", "commitOid": "0" * 40}
+        return self.answer({"url": url, **commit})
 
-    def answer(self, content):
+    def answer(self, content, *headers):
+        body = content if isinstance(content, bytes) else json.dumps(content).encode()
         self.send_response(200)
+        for header in (("Content-Length", str(len(body))), *headers):
+            self.send_header(*header)
         self.end_headers()
-        self.wfile.write(json.dumps(content).encode())
+        if self.command != "HEAD":
+            self.wfile.write(body)
 
     def log_message(self, *_):
         pass
 
 
+NEW_README = b"---\ntitle: Demo\n---\n\nCheck out the configuration reference at the hub."
+DEPLOY = ("deploy", "ada/demo")
+APP = (*DEPLOY, "--model=digits", "--hardware=cpu")
+OLD = FILES / "0.5.0"
+
+
+def static(gallery):
+    return *DEPLOY, "--hardware=static", "--gallery", gallery
+
+
 @pytest.fixture
-def hub():
+def hub(tmp_path, monkeypatch):
+    """A new, public Space, to which the hub's own client talks."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.url, server.commit = f"http://127.0.0.1:{server.server_port}", []
+        server.url, server.created = f"http://127.0.0.1:{server.server_port}", None
+        server.files, server.visibility = {"README.md": NEW_README}, "public"
+        monkeypatch.setenv("HF_TOKEN", "stand-in")
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_XET", True)
+        monkeypatch.setattr(publishing, "HfApi", lambda: HfApi(endpoint=server.url))
+        assert hf_hub_url("ada/demo", "app.py", endpoint=server.url).startswith(server.url)
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
 
 
-OPTIONS = ("deploy", "ada/demo", "--model=digits", "--hardware=cpu")
+@pytest.mark.parametrize(
+    ("command", "files", "cause"),
+    [
+        (APP, {"app.py": b"import gradio"}, "ada/demo holds app.py"),
+        (APP, {"README.md": b"# Our lab\nWho we are."}, "ada/demo holds README.md"),
+        (APP, {"xaidiff-space.json": b"[]"}, "list of our files in ada/demo is damaged"),
+        (static(OLD / "gallery"), {"gallery.json": b'["beach.jpg"]'}, "holds gallery.json"),
+        (
+            static(OLD / "gallery"),
+            {"gallery.json": b'{"format": 1, "images": []}', "results.js": b"", "images/a": b""},
+            "holds gallery.json",
+        ),
+        (APP, files_in(OLD / "gallery"), "was deployed as a static Space"),
+    ],
+)
+def test_someone_elses_space_stays_as_it_is(cli, hub, command, files, cause):
+    hub.files |= files
+    before = dict(hub.files)
+    assert cause in cli(*command, status=2) and hub.files == before
 
 
-def publish(hub, files, home, *more):
-    hub.files = files
-    stand_in = {
-        "HF_ENDPOINT": hub.url,
-        "HF_TOKEN": "stand-in",
-        "HF_HOME": str(home),
-        "HF_HUB_DISABLE_XET": "1",
-    }
-    return subprocess.run(
-        command(*OPTIONS, *more),
-        cwd=ROOT,
-        env=os.environ | stand_in,
-        capture_output=True,
-        text=True,
-    )
+@pytest.mark.parametrize("visibility", ["public", "protected"])
+def test_nothing_private_goes_to_a_space_that_anyone_can_open(cli, hub, visibility):
+    hub.visibility = visibility
+    assert f"exists and is {visibility}" in cli(*APP, "--private", status=2)
+    assert hub.files == {"README.md": NEW_README}
 
 
-def test_someones_own_space_is_not_replaced(hub, tmp_path):
-    done = publish(hub, {"README.md": b"", "app.py": b"import gradio"}, tmp_path)
-    assert (done.returncode, hub.commit) == (2, [])
-    assert "ada/demo holds app.py" in done.stderr
+@pytest.mark.parametrize("visibility", ["public", "private"])
+def test_own_weights_go_up_only_once_the_user_has_chosen(cli, hub, digits, tmp_path, visibility):
+    command = *DEPLOY, "--model", digits.save(tmp_path / "mine")
+    assert re.search("--private .* --public", cli(*command, status=2)) and hub.created is None
+    hub.visibility = visibility
+    cli(*command, f"--{visibility}")
+    assert "bundles/mine/classifier.safetensors" in hub.files
+    assert hub.created["visibility"] == visibility
 
 
-def test_nothing_private_goes_to_a_public_space(hub, tmp_path):
-    done = publish(hub, {"README.md": b""}, tmp_path, "--private")
-    assert (done.returncode, hub.commit) == (2, []) and "is public" in done.stderr
+def test_a_static_space_asks_too_unless_it_gets_only_pictures(cli, hub, tmp_path):
+    site = shutil.copytree(OLD / "gallery", tmp_path / "site")
+    record = json.loads((site / "gallery.json").read_text()) | {"files": ["models/a.bin"]}
+    (site / "gallery.json").write_text(json.dumps(record))
+    (fitted,) = OLD.glob("work/runs/fit-*/")
+    for command in (static(site), (*DEPLOY, "--hardware=static", "--model", fitted)):
+        assert "your own model's weights" in cli(*command, status=2)
+    cli(*static(OLD / "gallery"))
+    assert "results.js" in hub.files
 
 
 def test_what_goes_up_is_the_dry_run(cli, hub, tmp_path):
-    cli(*OPTIONS, "--dry-run", tmp_path / "dry")
-    earlier = {"app.py": (tmp_path / "dry/app.py").read_bytes(), "bundles/old/bundle.json": b""}
-    done = publish(hub, earlier, tmp_path)
-    assert done.returncode == 0, done.stderr
-    sent = {
-        e["value"]["path"]: base64.b64decode(e["value"]["content"])
-        for e in hub.commit
-        if e["key"] == "file"
-    }
-    assert sent == files_in(tmp_path / "dry")
-    assert [e["value"]["path"] for e in hub.commit if e["key"] == "deletedFile"] == [
-        "bundles/old/bundle.json"
-    ]
+    cli(*APP, "--dry-run", tmp_path / "dry")
+    cli(*APP)
+    assert hub.files == files_in(tmp_path / "dry")
     assert (hub.created["sdk"], hub.created["hardware"]) == ("gradio", "cpu-basic")
     assert not {"private", "visibility"} & hub.created.keys()  # an organisation's default holds
+
+
+def test_deploying_again_deletes_only_what_it_uploaded(cli, hub):
+    cli(*static(FILES / "0.4.3" / "gallery"))
+    added = {"images/me.png": b"1", "models/mine.bin": b"2", "README.md": b"My own words"}
+    hub.files |= added
+    assert "README.md has your own text" in cli(*static(OLD / "gallery"))
+    del hub.files["xaidiff-space.json"]
+    assert hub.files == files_in(OLD / "gallery") | added
+
+
+def test_a_file_that_the_owner_added_is_never_overwritten(cli, hub):
+    cli(*static(FILES / "0.4.3" / "gallery"))
+    name = min(files_in(OLD / "gallery").keys() - hub.files.keys())
+    hub.files[name] = b"mine"
+    before = dict(hub.files)
+    assert f"would overwrite {name}" in cli(*static(OLD / "gallery"), status=2)
+    assert hub.files == before
+
+
+@pytest.mark.parametrize("release", ["0.3.0", "0.4.3"])
+def test_an_earlier_releases_static_space_is_replaced_and_loses_no_file(cli, hub, release):
+    earlier = files_in(FILES / release / "gallery") | {"images/me.png": b"1"}
+    hub.files = earlier | {"README.md": (OLD / "space/README-static.md").read_bytes()}
+    for _ in range(2):
+        assert "of an earlier deployment are still there" in cli(*static(OLD / "gallery"))
+        assert hub.files.items() >= (earlier | files_in(OLD / "gallery")).items()
+    assert b"credentialless" in hub.files["README.md"]
+    cli(*static(FILES / release / "gallery"))  # the files that were left are still known as ours
+    assert hub.files.items() >= earlier.items()
+
+
+def test_an_earlier_releases_app_is_replaced_and_loses_no_file(cli, hub, digits, tmp_path):
+    kept = {"xaidiff/gone.py": b"1", "assets/logo.png": b"2", "bundles/mine/bundle.json": b"3"}
+    hub.files = kept | {
+        "xaidiff/_version.py": b"",
+        "app.py": (OLD / "space/app.py.txt").read_bytes(),
+    }
+    hub.files["README.md"] = (OLD / "space/README.md").read_bytes()
+    cli(*APP)
+    assert hub.files.items() >= kept.items() and b"--model=digits" in hub.files["app.py"]
+    assert xaidiff.__version__.encode() in hub.files["xaidiff/_version.py"]
+    mine = "--model", digits.save(tmp_path / "mine"), "--public"  # the owner has added that name
+    assert "would overwrite bundles/mine/bundle.json" in cli(*DEPLOY, *mine, status=2)
 
 
 def test_the_dry_run_of_a_users_bundle_starts_and_explains(cli, digits, tmp_path):

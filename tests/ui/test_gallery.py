@@ -65,7 +65,7 @@ def test_a_static_space_holds_the_gallery_and_nothing_else(cli, site, tmp_path):
     cli("deploy", "ada/demo", "--hardware=static", "--gallery", site, "--dry-run", tmp_path)
     assert "sdk: static" in (tmp_path / "README.md").read_text("utf-8")
     names = [{path.name for path in folder.rglob("*")} for folder in (site, tmp_path)]
-    assert names[0] ^ names[1] == {"private.txt", "README.md"}
+    assert names[0] ^ names[1] == {"private.txt", "README.md", "xaidiff-space.json"}
 
 
 def test_a_target_may_be_any_other_class(cli, quick_digits, tmp_path):

@@ -2,9 +2,11 @@
 
 import base64
 import gzip
+import json
 import re
 import shutil
 import zipfile
+from http.server import SimpleHTTPRequestHandler
 from unittest import mock
 
 import numpy as np
@@ -28,14 +30,18 @@ from browsing import (
     upload,
 )
 from known import PORTRAITS, WITH_GLASSES, distance, free_port, pixels
-from PIL import Image
+from photos import cut_out, with_swapped_profile, write_hdr
+from PIL import Image, PngImagePlugin
 from playwright.sync_api import expect
 
 import xaidiff
 from xaidiff._cli import main
+from xaidiff._images.loading import load_image
 from xaidiff._methods.noise import derive_seed
-from xaidiff._site.files import _Handler
+from xaidiff._metrics.evidence import rim_share
+from xaidiff._site.graphs import constants
 from xaidiff._ui import jobs
+from xaidiff._ui.deploy import SPACE_HEADERS
 from xaidiff._ui.lessons import LESSONS
 from xaidiff._ui.page import serve
 
@@ -182,16 +188,14 @@ def test_the_app_has_the_mirror_once_a_site_was_written(open_site, site, library
         app.close()
 
 
-def test_its_noise_is_pytorchs(browser, url):
-    (page := browser.new_page()).goto(f"{url}gallery.json")  # which starts no model
-    drawn = page.evaluate(
+def test_its_noise_is_pytorchs(blank_page):
+    drawn = blank_page.evaluate(
         """async () => {
           const { normals, derivedSeed } = await import("./runtime/noise.js");
           const normal = normals(derivedSeed(2 ** 40 + 5, 2));
           return [4, 1001, 3].map((count) => [...normal(count)]);
         }"""
     )
-    page.close()
     generator = torch.Generator().manual_seed(derive_seed(2**40 + 5, 2))
     for values in drawn:
         expected = torch.randn(len(values), generator=generator)
@@ -225,12 +229,35 @@ def test_it_runs_in_firefox(url, unstored, tmp_path):
     assert distance(got, unstored.image) < 0.5
 
 
+class Space(SimpleHTTPRequestHandler):
+    def end_headers(self):
+        for header in SPACE_HEADERS.items():
+            self.send_header(*header)
+        super().end_headers()
+
+
+def test_a_spaces_pictures_show_when_another_host_serves_them(open_site, url, site):
+    class Redirecting(Space):
+        def do_GET(self):
+            if not self.path.startswith("/images/"):
+                return super().do_GET()
+            self.send_response(302)
+            self.send_header("Location", url + self.path[1:])
+            return self.end_headers()
+
+    with file_server(site, Redirecting) as address:
+        page = open_site(address, also=url)
+        image = card(page, "counterfactual").locator("img").first
+        assert image.evaluate("image => image.decode().then(() => image.naturalWidth)") == 256
+        assert page.evaluate("crossOriginIsolated")
+
+
 def test_with_a_spaces_headers_it_runs_on_threads(open_site, site, unstored, tmp_path):
     """It stands for a machine of four cores, on which the runtime starts one more thread."""
     script = shutil.copytree(site, tmp_path / "site") / "runtime/runtime.js"
     cores = 'Object.defineProperty(navigator, "hardwareConcurrency", { value: 4 });\n'
     script.write_text(cores + script.read_text("utf-8"), "utf-8")
-    with file_server(tmp_path / "site", _Handler) as address:
+    with file_server(tmp_path / "site", Space) as address:
         page = open_site(address + UNSTORED)
         assert distance(shown(page, "counterfactual"), unstored.image) < 0.5
         bits = re.search(r"([\d.]+) bits", card(page, "counterfactual").text_content())[1]
@@ -242,8 +269,105 @@ def test_with_a_spaces_headers_it_runs_on_threads(open_site, site, unstored, tmp
 def test_a_space_gets_the_whole_site_with_its_terms_and_no_path_of_ours(cli, site, tmp_path):
     cli("deploy", "ada/demo", "--hardware=static", "--gallery", site, "--dry-run", tmp_path)
     names = [{path.name for path in folder.rglob("*")} for folder in (site, tmp_path)]
-    assert names[0] == names[1]
-    assert "embedder-policy: require-corp" in (tmp_path / "README.md").read_text("utf-8")
+    assert names[0] | {"xaidiff-space.json"} == names[1]
+    assert json.loads((site / "gallery.json").read_text())["own_weights"] is False
+    assert "embedder-policy: credentialless" in (tmp_path / "README.md").read_text("utf-8")
     assert "non-commercial" in (tmp_path / "models/README.md").read_text("utf-8")
     for path in tmp_path.glob("models/*.bin"):
         assert b"site-packages" not in gzip.decompress(path.read_bytes())
+
+
+@pytest.fixture
+def blank_page(browser, url):
+    """It can import the site's scripts, and starts no model."""
+    (page := browser.new_page()).goto(f"{url}gallery.json")
+    yield page
+    page.close()
+
+
+DECODE = """async ([content, asStored, constants]) => {
+  (await import("./runtime/runtime.js")).configure(constants);
+  const { decoded } = await import("./runtime/loading.js");
+  const file = new File([Uint8Array.from(content)], "photo");
+  return decoded(file, file.name, asStored).then(({ data }) => [...data], (error) => error.message);
+}"""
+
+
+@pytest.mark.parametrize("as_stored", [False, True])
+def test_it_reads_and_refuses_the_photos_that_python_does(blank_page, tmp_path, as_stored):
+    ramp, (linear, turned) = np.indices((32, 32)).sum(0), (PngImagePlugin.PngInfo(), Image.Exif())
+    linear.add(b"gAMA", (100_000).to_bytes(4))
+    turned[0x0112] = 6
+    Image.fromarray(ramp.astype("u1") * 4).convert("RGB").save(
+        tmp_path / "gamma.png", pnginfo=linear
+    )
+    Image.fromarray(ramp.astype("u2") * 64 + 7).save(tmp_path / "12 bits.png")
+    Image.fromarray(ramp.astype("u2") * 1000).save(tmp_path / "16 bits.png")
+    cut_out().save(tmp_path / "cut out.png")
+    cut_out().save(tmp_path / "cut out and turned.png", exif=turned)
+    with_swapped_profile(tmp_path / "profile.png")
+    for suffix in ("png", "avif"):
+        write_hdr(tmp_path / f"hdr.{suffix}")
+    for path in tmp_path.iterdir():
+        got = blank_page.evaluate(DECODE, [list(path.read_bytes()), as_stored, constants()])
+        if path.stem in ("12 bits", "hdr"):
+            with pytest.raises(xaidiff.InputError, match=got.removeprefix("photo")[:16]):
+                load_image(path)
+        else:
+            expected = pixels(load_image(path, None if as_stored else "white"))
+            assert abs(np.reshape(got, (32, 32, 4))[..., :3] - expected).max() <= 2, path.name
+
+
+def test_its_share_of_evidence_at_the_edge_is_pythons(blank_page):
+    values = np.random.default_rng(0).normal(size=(30, 45))
+    script = """async ([values, constants]) => {
+      (await import("./runtime/runtime.js")).configure(constants);
+      return (await import("./runtime/maps.js")).rimShare(values, [30, 45]);
+    }"""
+    got = blank_page.evaluate(script, [values.flatten().tolist(), constants()])
+    assert got == pytest.approx(rim_share(values))
+
+
+# A runtime whose one graph copies its input. On the "GPU" it is quicker, until the device is lost.
+STAND_IN_RUNTIME = """
+let isLost = false;
+const lost = new Promise((resolve) => addEventListener("lost", resolve));
+lost.then(() => (isLost = true));
+export const env = { wasm: {}, webgpu: { device: { lost } } };
+export class Tensor { constructor(data) { this.data = data; } }
+export const InferenceSession = {
+  create: async (_, { executionProviders: [provider] }) => ({
+    inputMetadata: [{ name: "x", shape: [1] }],
+    async run({ x }) {
+      self.lastProvider = provider;
+      if (provider === "wasm") await new Promise((resolve) => setTimeout(resolve, 100));
+      else if (isLost) await new Promise(() => {});
+      return { y: x };
+    },
+  }),
+};"""
+TRY_GPU = """async (userAgent) => {
+  Object.defineProperty(navigator, "userAgent", { value: userAgent });
+  Object.defineProperty(navigator, "gpu", { value: { requestAdapter: async () => ({}) } });
+  const { configure, run, startRuntime, tryGpu } = await import("./runtime/runtime.js");
+  const graph = ["models/copy.bin", 1], used = [];
+  configure({}, () => {});
+  startRuntime(1);
+  await tryGpu(graph, [[1]]);
+  for (const value of [2, 3, 4]) {
+    used.push([(await run(graph, [value]))[0], lastProvider]);
+    dispatchEvent(new Event("lost"));
+  }
+  return used;
+}"""
+
+
+@pytest.mark.parametrize(
+    ("agent", "first"),
+    [("AppleWebKit/537 Chrome/150", "webgpu"), ("AppleWebKit/605 Safari", "wasm")],
+)
+def test_safari_gets_no_webgpu_and_a_lost_device_gives_way_to_the_cpu(blank_page, agent, first):
+    script = {"body": STAND_IN_RUNTIME, "content_type": "text/javascript"}
+    blank_page.route(re.compile("[cg]pu.js"), lambda route: route.fulfill(**script))
+    blank_page.route("**/*.bin", lambda route: route.fulfill(body=gzip.compress(b"0")))
+    assert blank_page.evaluate(TRY_GPU, agent) == [[2, first], [3, "wasm"], [4, "wasm"]]

@@ -5,12 +5,14 @@ import os
 import zipfile
 
 import httpx
+import psutil
 import pytest
 import shortcut
 from known import free_port, wait_until
 from playwright.sync_api import expect
 
 import xaidiff
+from xaidiff._models.networks.weights import read_tensors
 from xaidiff._ui.page import serve
 from xaidiff._ui.workshop.routes import Workshop, is_private
 from xaidiff._ui.workshop.steps import Work
@@ -82,6 +84,23 @@ def test_errors_name_fields_and_a_run_that_ends_after_a_restart_is_known(tmp_pat
     assert run["state"] == "failed" and "“Size”: expected" in run["log"] and "--" not in run["log"]
 
 
+@pytest.mark.hub
+def test_cancel_lets_a_fit_save_and_needs_no_signal(tmp_path, monkeypatch):
+    """On Windows, a signal would end the process at once."""
+    monkeypatch.setattr("psutil.Process.terminate", pytest.fail)
+    model, work = shortcut.write_model(tmp_path / "model.pt2"), Work(tmp_path / "work")
+    photos = shortcut.write_folder(tmp_path / "photos", 40)
+    work.start("fit", {"model": model, "folder": photos, "classes": "dark,light", "minutes": 50})
+    (run,) = work.runs().values()
+    wait_until(lambda: (work.path(run) / "bundle.json").exists())
+    process = psutil.Process(run["pid"])
+    trained_until = process.cpu_times().user + 4
+    wait_until(lambda: process.cpu_times().user > trained_until)
+    work.cancel()
+    wait_until(lambda: work.state()["runs"][0]["state"] == "stopped")
+    assert read_tensors(work.path(run) / "prior.safetensors")[1]["images"] > 0
+
+
 @pytest.mark.browser
 @pytest.mark.hub
 def test_from_a_model_file_to_a_downloaded_repair_and_a_fit(digits, open_site, tmp_path):
@@ -125,7 +144,7 @@ def test_from_a_model_file_to_a_downloaded_repair_and_a_fit(digits, open_site, t
         repairs.get_by_role("button", name="Delete").click()
         expect(repairs).to_have_count(0)
         page.get_by_label("top left").check()
-        expect(run("repair").locator(".log")).to_contain_text("relies less")
+        expect(run("repair").locator(".log")).to_contain_text("This repair is unverified")
         page.get_by_label("Mean").fill("0")
         page.get_by_label("Minutes").fill("0.1")
         expect(run("fit").locator("img")).to_be_visible()

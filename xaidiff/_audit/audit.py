@@ -1,6 +1,7 @@
 """An audit: the model's reasons in a folder, and a counterfactual for each image if it can."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from numbers import Integral
@@ -10,26 +11,27 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from xaidiff._audit.folder import answers, decisions, read_images
+from xaidiff._audit.folder import decisions
 from xaidiff._audit.reasons.describing import Describer
-from xaidiff._audit.reasons.finding import FEWEST, Search
+from xaidiff._audit.reasons.finding import FEWEST, MOST_ANSWERS, Evidence, Search
 from xaidiff._audit.reasons.images import part_centres
 from xaidiff._audit.reasons.record import write_reasons
 from xaidiff._audit.report import Findings, write_report
 from xaidiff._audit.rows import Auditor, mask_of
+from xaidiff._audit.sample import Sample, draw_sample
 from xaidiff._audit.store import AuditStore, Item
-from xaidiff._data.folder import list_files
+from xaidiff._data.folder import TABLE_NAMES
+from xaidiff._data.listing import is_image, list_files
 from xaidiff._data.truth import Truth, balanced
 from xaidiff._data.vetting import vet
 from xaidiff._device import launched_accelerator
 from xaidiff._engine.engine import Engine
 from xaidiff._errors import InputError
+from xaidiff._images.loading import is_image_file
 from xaidiff._models.bundles.fitted import signature
 from xaidiff._output import locked
 from xaidiff._progress import progress
 from xaidiff._settings import Settings
-
-_SAMPLE, _SAMPLE_PIXELS, _SMALLEST_SAMPLE = 500, 500 * 256**2, 120
 
 
 def _evidence(
@@ -45,21 +47,15 @@ def _evidence(
 
 def find_reasons(
     engine: Engine,
-    folder: Path,
-    names: Sequence[str],
+    sample: Sample,
     truth: Truth,
-    store: AuditStore,
-    settings: Settings,
-    align: bool | None,
-) -> tuple[Findings, list[Item]]:
-    """Store the reasons in the first of the files. Also give a row for each file that was read."""
-    classifier, (height, width) = engine.classifier, engine.classifier.size
-    most = min(_SAMPLE, max(_SMALLEST_SAMPLE, _SAMPLE_PIXELS // (height * width)))
-    files, images, errors = read_images(engine, folder, names[:most], align)
-    ask = functools.partial(decisions, engine)
-    search = Search(images, ask, answers(engine, images), classifier.multilabel)
-    named = settings.target if classifier.multilabel and settings.target else classifier.labels
-    sides, centres, notes = search.sides([*map(classifier.labels.index, named)]), None, []
+    labels: Sequence[str],
+    evidence: Evidence = lambda label, rows: None,
+) -> tuple[Findings, dict[str, bytes]]:
+    """The reasons for these labels in a sample, and the files in which they can be stored."""
+    classifier, (files, images, said) = engine.classifier, sample
+    search = Search(images, functools.partial(decisions, engine), said, classifier.multilabel)
+    sides, centres, notes = search.sides([*map(classifier.labels.index, labels)]), None, []
     if not sides:
         notes.append(
             f"No reason was tested: {FEWEST} images must get one answer, and as many another."
@@ -69,7 +65,9 @@ def find_reasons(
             centres = part_centres(images.pixels[search.half(0)])
         except InputError as error:
             notes.append(f"The images' parts were not tested, only places and properties. {error}")
-    trials = search.reasons(sides, centres, functools.partial(_evidence, engine, store, files))
+    if len(sides) == MOST_ANSWERS < len(labels) * (2 if classifier.multilabel else 1):
+        notes.append(f"Reasons were sought for only {MOST_ANSWERS} of the model's answers.")
+    trials = search.reasons(sides, centres, evidence)
     if sides and not trials:
         notes.append("No candidate passed its test. The test is surer with 200 images or more.")
     unknown = torch.zeros(len(classifier.labels))
@@ -81,18 +79,37 @@ def find_reasons(
         reason, its_files = describer.reason(number, trial)
         reasons.append(reason)
         exports |= its_files
-    model = signature(classifier, classifier.channels, classifier.size)
-    write_reasons(store.folder, reasons, exports, model=model, notes=notes)
-    rows = [Item(file, "", "read") for file in files]
-    rows += [Item(file, "", "error", cause) for file, cause in errors.items()]
     pictures = [describer.pictures(trial) for trial in trials]
-    return Findings(reasons, pictures, notes, len(files), truth.missing), rows
+    return Findings(reasons, pictures, notes, len(files), truth.missing), exports
 
 
-def _files(folder: Path, store: AuditStore, objects: Path | None) -> list[str]:
+def _store_reasons(
+    engine: Engine, sample: Sample, truth: Truth, store: AuditStore, settings: Settings
+) -> Findings:
+    classifier = engine.classifier
+    labels = settings.target if classifier.multilabel and settings.target else classifier.labels
+    evidence = functools.partial(_evidence, engine, store, sample.files)
+    found, exports = find_reasons(engine, sample, truth, list(labels), evidence)
+    model = signature(classifier, classifier.channels, classifier.size)
+    write_reasons(store.folder, found.reasons, exports, model=model, notes=found.notes)
+    return found
+
+
+def _in_order(folder: Path, names: Sequence[str], truth: Truth, count: int | None) -> list[str]:
+    """The images with their true classes in turn, and then the other files. Only images count."""
+    ordered = balanced(names, truth)
+    if count is not None:
+        images = (name for name in ordered if is_image_file(folder / name))
+        if chosen := list(itertools.islice(images, count)):
+            return chosen
+    return sorted(ordered, key=lambda name: not (is_image(name) or is_image_file(folder / name)))
+
+
+def _files(folder: Path, store: AuditStore, objects: Path | None, table: Path | None) -> list[str]:
     if store.folder.resolve() == folder.resolve():
         raise InputError("--out must not be the folder of images itself.")
-    if not (names := list_files(folder, skip=store.claim())):
+    names = list_files(folder, skip=filter(None, [*store.claim(), table]))
+    if not (names := [name for name in names if name.rpartition("/")[2] not in TABLE_NAMES]):
         raise InputError(f"{folder} holds no files.")
     if objects and not objects.is_dir():
         raise InputError(f"{objects} is not a folder of masks.")
@@ -130,9 +147,9 @@ def audit(
     if accelerator.num_processes > 1:
         engine = engine.on(str(accelerator.device))
     with locked(out):
-        names = _files(folder, store := AuditStore(out), objects)
+        names = _files(folder, store := AuditStore(out), objects, labels)
         truth = vet(engine.classifier, folder, names, labels, align, check)
-        names = balanced(names, truth)[:count]
+        names = _in_order(folder, names, truth, count)
         settings = engine.completed(replace(settings, hold_others=False))
         record: dict[str, Any] = {**asdict(settings), "align": align}
         record["fingerprint"] = engine.bundle.fingerprint()
@@ -153,7 +170,10 @@ def audit(
             raise InputError(f"Some results did not arrive. Every machine must share {out}.")
         if objects:
             items = {name: auditor.with_background(item, objects) for name, item in items.items()}
-        findings, read = find_reasons(engine, folder, names, truth, store, settings, align)
+        sample, errors = draw_sample(engine, folder, names, truth, align)
+        findings = _store_reasons(engine, sample, truth, store, settings)
+        read = [Item(file, "", "read") for file in sample.files]
+        read += [Item(file, "", "error", cause) for file, cause in errors.items()]
         rows = [item for _, item in sorted(({item.file: item for item in read} | items).items())]
         write_report(store, rows, settings, engine.bundle, findings)
     return rows, findings

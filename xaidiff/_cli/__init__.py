@@ -44,6 +44,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except InputError as error:
         print("xaidiff: error:", " ".join(str(error).splitlines()), file=sys.stderr)
         return 2
+    except OSError as error:  # such as a name that is too long, or a folder that may not be read
+        where = f": {error.filename}" if error.filename else ""
+        print(f"xaidiff: error: {error.strerror or error}{where}", file=sys.stderr)
+        return 2
     except (MemoryError, RuntimeError) as error:
         if not is_out_of_memory(error):
             raise

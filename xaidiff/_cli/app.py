@@ -72,9 +72,11 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--gallery", type=Path, metavar="DIR", help="for static: this gallery or site instead"
     )
-    parser.add_argument(
-        "--private", action="store_true", help="make a new Space private; refuse a public one"
-    )
+    visibility = parser.add_mutually_exclusive_group().add_argument
+    text = "make a new Space private; refuse one whose page is open to all"
+    visibility("--private", action="store_true", help=text)
+    text = "make a new Space public; your own weights need this or --private"
+    visibility("--public", action="store_true", help=text)
     parser.add_argument("--dry-run", type=Path, metavar="DIR", help="only write the files to DIR")
 
 
@@ -140,9 +142,9 @@ def run_deploy(args: argparse.Namespace) -> None:
 
     Log in first, with `hf auth login`.
     """
-    from xaidiff._ui import deploy
+    from xaidiff._ui import deploy, publishing
 
-    deploy.check_space_id(args.space)
+    publishing.check_space_id(args.space)
     if args.gallery and (args.hardware != "static" or args.model):
         raise InputError("--gallery goes with --hardware static, and brings its own models.")
     chosen = args.model or BUILT_IN
@@ -150,5 +152,6 @@ def run_deploy(args: argparse.Namespace) -> None:
         deploy.stage(args.dry_run, chosen, args.hardware, args.gallery)
         print(f"Wrote the files for {args.space} to {args.dry_run}")
     else:
-        url = deploy.publish(args.space, chosen, args.hardware, args.private, args.gallery)
+        private = args.private if args.private or args.public else None
+        url = publishing.publish(args.space, chosen, args.hardware, private, args.gallery)
         print(f"Published {url}")

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from xaidiff._cli import explaining, models
 from xaidiff._cli.check import add_labels
-from xaidiff._cli.options import Commands, command, count, names, whole
+from xaidiff._cli.options import Commands, command, count, whole
+from xaidiff._shell import split_names
 
 if TYPE_CHECKING:
     from xaidiff._engine.engine import Engine
@@ -21,7 +22,7 @@ def register(commands: Commands) -> None:
     add = parser.add_argument
     add("folder", type=Path, help="the images, in any subfolders")
     add("--out", type=Path, required=True, metavar="DIR", help="the audit's folder")
-    add("--count", type=count, metavar="N", help="only N files, evenly from the true classes")
+    add("--count", type=count, metavar="N", help="only N images, evenly from the true classes")
     add("--rated", type=whole, metavar="N", help="faster: only N counterfactuals get a verdict")
     text = "masks named as the images, white on the object: adds the background's share"
     add("--objects", type=Path, metavar="FOLDER", help=text)
@@ -38,14 +39,14 @@ def register(commands: Commands) -> None:
     add("--audit", type=Path, required=True, metavar="DIR", help="an audit of this model")
     add(
         "--unwanted",
-        type=lambda text: [count(each) for each in names(text)],
+        type=lambda text: [count(each) for each in split_names(text)],
         nargs="+",
         action="extend",
         required=True,
         metavar="N",
         help="the numbers of the reasons to ignore",
     )
-    add("--test", type=Path, metavar="FOLDER", help="labelled images to compare the models on")
+    add("--test", type=Path, metavar="FOLDER", help="labelled images without the shortcut")
     add("--out", type=Path, required=True, metavar="DIR", help="the repaired model's folder")
     add("--seed", type=whole, default=0, help="default: 0")
     add_labels(parser)
@@ -104,11 +105,11 @@ def run_repair(args: argparse.Namespace) -> None:
     """Fine-tune a copy of the model to ignore some of an audit's reasons.
 
     Writes model.pt2 for --classifier, weights.safetensors under the model's own
-    parameter names, a bundle, and repair.html: the model before and after.
+    parameter names, and a bundle. DIR.repair.html, beside that folder, compares
+    the model before and after. Without --test, the repair is unverified.
     """
-    from xaidiff._repair.repair import REPORT, repair
+    from xaidiff._repair.repair import repair
 
     unwanted = [number for each in args.unwanted for number in each]
     options = {key: getattr(args, key) for key in ("labels", "out", "seed", "test", "check")}
-    _, summary = repair(_engine(args), args.folder, args.audit, unwanted, **options)
-    print(f"{summary}\nReport: {args.out / REPORT}")
+    print(repair(_engine(args), args.folder, args.audit, unwanted, **options)[1])

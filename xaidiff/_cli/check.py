@@ -26,13 +26,13 @@ def run_check(args: argparse.Namespace) -> int:
     The exit status is 1 if a check fails.
     """
     from xaidiff._audit.check import check
-    from xaidiff._data.folder import list_images
+    from xaidiff._data.listing import list_images
     from xaidiff._models.bundles.saving import write_bundle
 
     images = list_images(args.folder) if args.folder else []
     engine, failed = models.open_engine(args), False
     for finding in check(engine, args.folder, images, args.labels):
-        print(f"{'ok  ' if finding.passed else 'FAIL'}  {finding.name}: {finding.detail}")
+        print(f"{finding.status:<4}  {finding.name}: {finding.detail}")
         failed |= not finding.passed
     if not images:
         print("Name a folder of images to check its answers to them too.")

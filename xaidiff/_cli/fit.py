@@ -5,6 +5,8 @@ from pathlib import Path
 
 from xaidiff._cli import models
 from xaidiff._cli.options import Commands, command, count, positive, share, whole
+from xaidiff._models.manifest import is_built_in
+from xaidiff._shell import option
 
 _MINUTES, _DECAY = 5, 0.3
 
@@ -38,8 +40,8 @@ def run(args: argparse.Namespace) -> None:
 
     Counterfactuals then take one pass, and need no gradient. A fine prior,
     and a prior if there is none, get a share of the minutes. Each minute, the
-    current edits are drawn to BUNDLE/.training/editor.png. Run the same command
-    again to go on. Ctrl-C saves first. Under
+    current edits are drawn to BUNDLE.editor.png, beside the bundle. Run the same
+    command again to go on. Ctrl-C saves first. Under
     `accelerate launch -m xaidiff fit ...` the work spreads over processes.
     """
     from xaidiff._data.sources import Source
@@ -57,8 +59,11 @@ def run(args: argparse.Namespace) -> None:
     except CannotStore:  # it is raised before any training
         bundle.classifier.storable = False
         fit_into(bundle, args.folder, schedule, args.out, args.wide)
+    # A built-in model would win over a folder of the same name.
+    folder = f"./{args.out}" if is_built_in(str(args.out)) else args.out
     if bundle.classifier.storable:
-        print(f"Use it with --model {args.out}")
+        print("Use it with", option("--model", folder))
     else:
-        align = " --align" if args.align else ""
-        print(f"Use it with --classifier {args.classifier}{align} --prior {args.out}")
+        align = ["--align"] if args.align else []
+        classifier, prior = option("--classifier", args.classifier), option("--prior", folder)
+        print("Use it with", classifier, *align, prior)

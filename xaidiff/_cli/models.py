@@ -4,8 +4,9 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from xaidiff._cli.options import Parser, names, numbers, sides
+from xaidiff._cli.options import Parser, numbers, sides
 from xaidiff._errors import InputError
+from xaidiff._shell import split_names
 
 if TYPE_CHECKING:
     from xaidiff._engine.engine import Engine
@@ -56,7 +57,8 @@ def add_parts(parser: Parser) -> None:
         "torchvision/NAME, or module:function returning an xaidiff.Classifier",
     )
     switch: dict[str, Any] = {"action": "store_const", "const": True}
-    add("--classes", type=names, metavar="A,B", help="its outputs, in its order")
+    text = """its outputs, in its order; quote a name that has a comma: '"tench, Tinca",pike'"""
+    add("--classes", type=split_names, metavar="A,B", help=text)
     add("--multilabel", **switch, help="each of them is a yes/no decision")
     add("--outputs", choices=("logits", "probabilities"), help="if that cannot be told")
     add("--size", type=sides, metavar="N|HxW", help="of its images")
@@ -73,7 +75,7 @@ def add_parts(parser: Parser) -> None:
 
 
 def _is_file(name: str | None) -> bool:
-    from xaidiff._models.classifiers.model_file import SUFFIXES
+    from xaidiff._models.classifiers.unreadable import SUFFIXES
 
     path = Path(name or "").expanduser()
     return path.is_file() or (path.suffix.lower() in SUFFIXES and not path.is_dir())
@@ -111,7 +113,7 @@ def open_classifier(args: argparse.Namespace) -> "TorchClassifier":
         raise InputError(
             f"--{min(given)} describes a model file or a hub model. Name one with --classifier."
         )
-    if _is_file(args.model):
+    if _is_file(args.model) and not args.model.lower().endswith(".zip"):
         raise InputError(f"--model names a bundle. Name the file {args.model} with --classifier.")
     if args.classifier:
         given["labels"] = given.pop("classes", None)

@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import Any, NoReturn
 
 from xaidiff._errors import InputError
+from xaidiff._shell import split_names
 
 Commands = Any  # argparse does not publish the type of `add_subparsers()`
 Run = Callable[[argparse.Namespace], int | None]
@@ -54,12 +55,8 @@ share = _number(float, lambda value: 0 <= value <= 1, "a number from 0 to 1")
 finite = _number(lambda text: float(Fraction(text)), lambda _: True, "a number")
 
 
-def names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",")]
-
-
 def numbers(text: str) -> list[float]:
-    return [finite(name) for name in names(text)]
+    return [finite(name) for name in split_names(text)]
 
 
 def sides(text: str) -> int | list[int]:

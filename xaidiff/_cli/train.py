@@ -127,5 +127,5 @@ def run(args: argparse.Namespace) -> None:
         shift=args.shift,
         shortcut=args.plant_shortcut,
     )
-    for name, value in run_job(job).items():
-        print(f"test {name}: {value:.2%}")
+    if accuracy := run_job(job):
+        print(f"Test split: {accuracy}")

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 from xaidiff._errors import InputError
+from xaidiff._images.pixels import from_bytes, to_bytes
+from xaidiff._images.resizing import resample
 from xaidiff._memory import require_memory
 
 
@@ -37,6 +39,12 @@ class Dataset:
 
     def subset(self, keep: Tensor | slice) -> "Dataset":
         return replace(self, pixels=self.pixels[keep], targets=self.targets[keep])
+
+    def resized(self, size: tuple[int, int]) -> "Dataset":
+        if self.pixels.shape[2:] == size:
+            return self
+        parts = (to_bytes(resample(from_bytes(part), size)) for part in self.pixels.split(64))
+        return replace(self, pixels=torch.cat(list(parts)))
 
     def draw(
         self, count: int, generator: torch.Generator, weights: Tensor | None = None

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,109 +16,100 @@ from PIL import Image
 from tqdm.auto import tqdm
 
 from xaidiff._data.dataset import Dataset, require_room
-from xaidiff._data.labels_csv import LabelTable, read_labels
+from xaidiff._data.labels_csv import CLASS_COLUMNS, LabelTable, read_labels
+from xaidiff._data.listing import list_images
 from xaidiff._errors import InputError
 from xaidiff._images.framing import Framing, frame
-from xaidiff._images.loading import DICOM, SUFFIXES, load_image
 from xaidiff._images.pixels import image_bytes
+from xaidiff._target import plain
 
 _HELD_OUT, _MOST_HELD_OUT = 0.1, 1000  # for val, and again for test
 _SPLIT = re.compile(
     r"(seg[ _-])?(train(ing)?|val(id(ation)?)?|dev|eval|test(ing)?|pred)([ _-]?set)?"
+    r"|(fold|split|cv)[ _-]?\d+"
 )
-_CLUTTER = frozenset(("__macosx", "thumbs.db", "desktop.ini", "icon\r"))
-_ROBOFLOW = "_classes.csv"  # its table of yes/no labels, in each split's folder
-
-
-def list_files(folder: Path, skip: Iterable[Path] = ()) -> list[str]:
-    """Every file below the folder as a sorted relative path, less hidden files and `skip`.
-
-    A subfolder that cannot be read stands for its files, with a slash at its end.
-    """
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder.")
-    skipped = {os.path.realpath(path) for path in skip}
-    found, seen, waiting = [], set(), collections.deque([("", os.path.realpath(folder))])
-    while waiting:
-        prefix, real = waiting.popleft()
-        if real in seen:  # a link led here again
-            continue
-        seen.add(real)
-        try:
-            entries = sorted(os.scandir(real), key=lambda entry: entry.name)
-        except OSError as error:
-            if not prefix:
-                raise InputError(f"Cannot read {folder}: {error.strerror}.") from error
-            found.append(prefix)
-            continue
-        for entry in entries:
-            path = os.path.realpath(entry) if entry.is_symlink() else entry.path
-            if entry.name.startswith(".") or entry.name.lower() in _CLUTTER or path in skipped:
-                continue
-            if os.path.isdir(path):
-                waiting.append((f"{prefix}{entry.name}/", path))
-            else:
-                found.append(prefix + entry.name)
-    return sorted(found)
-
-
-def is_image(name: str) -> bool:
-    return os.path.splitext(name)[1].lower() in SUFFIXES
-
-
-def list_images(folder: Path) -> list[str]:
-    files = list_files(folder)
-    for name in files:
-        if name.endswith("/"):
-            tqdm.write(f"Skipped {name}: the folder cannot be read.", file=sys.stderr)
-    if names := list(filter(is_image, files)):
-        return names
-    suffixes = {os.path.splitext(name)[1].lower() for name in files}
-    if suffixes & {".dcm", ".dicom"}:
-        raise InputError(f"{folder} holds DICOM files, which are not read. {DICOM}")
-    others = f", only {', '.join(sorted(suffixes - {''})[:5])} files" if any(suffixes) else ""
-    raise InputError(f"{folder} holds no images such as JPEG, PNG or TIFF{others}.")
+# Tables of labels that lie in each split's folder.
+_ROBOFLOW = "_classes.csv"
+_HUB = "metadata.csv"
+_HUB_JSON = "metadata.jsonl"
+TABLE_NAMES = (_ROBOFLOW, _HUB, _HUB_JSON)
 
 
 def _unlabelled(names: list[str]) -> LabelTable:
     return LabelTable((), True, dict.fromkeys(names, ()))
 
 
-def _by_subfolder(names: list[str]) -> LabelTable:
-    """A class is the first level of subfolders at which the images part, splits aside.
+def _class_level(levels: list[list[str]], expected: Collection[str]) -> int | None:
+    """Of the levels of subfolders, the first at which the images part, splits and folds aside.
 
-    Images outside those subfolders have no label.
+    A later one wins if it has the `expected` names, as in `site_a/cat/` and `site_b/cat/`.
     """
+    parting = [
+        level
+        for level, folders in enumerate(levels)
+        if len(folders) > 1 and sum(bool(_SPLIT.fullmatch(plain(each))) for each in folders) < 2
+    ]
+    named = [level for level in parting if set(map(plain, levels[level])) <= set(expected)]
+    return next(iter(named + parting), None)
+
+
+def _by_subfolder(names: list[str], expected: Collection[str]) -> LabelTable:
+    """Images outside the classes' subfolders have no label."""
     paths = {name: unicodedata.normalize("NFC", name).split("/")[:-1] for name in names}
-    for level in itertools.count():
-        folders = sorted({parts[level] for parts in paths.values() if len(parts) > level})
-        are_splits = sum(bool(_SPLIT.fullmatch(each.casefold())) for each in folders) > 1
-        if not folders:
-            return _unlabelled(names)
-        if len(folders) > 1 and not are_splits:
-            break
-    places = {folder: (index,) for index, folder in enumerate(folders)}
+    levels = [sorted(set(each) - {None}) for each in itertools.zip_longest(*paths.values())]
+    if (level := _class_level(levels, expected)) is None:
+        return _unlabelled(names)
+    places = {folder: (index,) for index, folder in enumerate(levels[level])}
     values = {name: places[parts[level]] for name, parts in paths.items() if len(parts) > level}
-    return LabelTable(tuple(folders), False, values)
+    return LabelTable(tuple(places), False, values)
 
 
-def _by_roboflow(names: list[str], folder: Path) -> LabelTable | None:
-    """The tables beside the images, if each folder of them has one with the same labels."""
+def _by_tables_named(table_name: str, names: list[str], folder: Path) -> LabelTable | None:
+    """The tables beside the images, joined, if each folder of images has one."""
     inside = collections.defaultdict(list)
     for name in names:
         inside[name.rpartition("/")[0]].append(name)
-    if not names or not all((folder / each / _ROBOFLOW).is_file() for each in inside):
+    if not names or not all((folder / each / table_name).is_file() for each in inside):
         return None
-    tables = [read_labels(folder / each / _ROBOFLOW, files) for each, files in inside.items()]
-    if len({table.labels for table in tables}) > 1:
-        raise InputError(f"The files {_ROBOFLOW} in {folder} differ in their labels.")
-    return replace(tables[0], values={k: v for table in tables for k, v in table.values.items()})
+    tables = [read_labels(folder / each / table_name, files) for each, files in inside.items()]
+    if len({(t.multilabel, t.multilabel and t.labels, t.class_column) for t in tables}) > 1:
+        raise InputError(f"The files {table_name} in {folder} differ in their labels.")
+    first = tables[0]
+    # A small split may lack one of the classes.
+    labels = first.labels if first.multilabel else sorted({n for t in tables for n in t.labels})
+    places = {label: index for index, label in enumerate(labels)}
+    values = {
+        file: tuple(places[table.labels[index]] for index in held)
+        for table in tables
+        for file, held in table.values.items()
+    }
+    return replace(first, labels=tuple(labels), values=values)
 
 
-def label_table(names: list[str], labels: Path | None, folder: Path = Path()) -> LabelTable:
+def _by_hub_tables(names: list[str], folder: Path) -> LabelTable:
+    """Such a table may hold captions or boxes instead, so one that does not fit is no error."""
+    try:
+        table = _by_tables_named(_HUB, names, folder)
+        table = table or _by_tables_named(_HUB_JSON, names, folder)
+    except InputError as error:
+        return replace(_unlabelled(names), problem=str(error).rstrip("."))
+    if table and not table.multilabel and table.class_column.casefold() not in CLASS_COLUMNS:
+        problem = f"{_HUB} has no column 'label'. If it holds labels, name it with --labels"
+        return replace(_unlabelled(names), problem=problem)
+    return table or _unlabelled(names)
+
+
+def label_table(
+    names: list[str], labels: Path | None, folder: Path = Path(), expected: Collection[str] = ()
+) -> LabelTable:
+    """The labels in a given table, or else those that the folder's own layout gives.
+
+    `expected` are a classifier's labels, as `plain` writes them.
+    """
     if labels:
-        return read_labels(labels, names)
-    return _by_roboflow(names, folder) or _by_subfolder(names)
+        return read_labels(labels, names, folder)
+    table = _by_tables_named(_ROBOFLOW, names, folder) or _by_subfolder(names, expected)
+    return table if table.labels else _by_hub_tables(names, folder)
 
 
 def shuffled(names: Iterable[str]) -> list[str]:
@@ -146,6 +137,8 @@ def load_folder(
     names = list_images(folder)
     table = label_table(names, labels, folder) if labelled or labels else _unlabelled(names)
     height, width = (max(1, round(size * side / max(framing.size))) for side in framing.size)
+    if split == "train" and table.problem:
+        tqdm.write(f"No labels were read: {table.problem}.", file=sys.stderr)
     if split == "train" and table.ignored:
         tqdm.write(f"Not used as labels: {', '.join(table.ignored)}.", file=sys.stderr)
     if split == "train" and (unlisted := sorted(set(names) - set(table.values))):
@@ -156,7 +149,7 @@ def load_folder(
     noted: dict[str, str] = {}
     for name in tqdm(chosen, desc=f"Reading {split}", unit="img", leave=False, disable=None):
         try:
-            framed = frame(load_image(folder / name, detail=framing.detail), framing, channels)
+            framed = frame(framing.load(folder / name, quickly=True), framing, channels)
         except InputError as error:
             tqdm.write(f"Skipped {name}: {error}", file=sys.stderr)
             continue

@@ -18,7 +18,7 @@ from xaidiff._target import plain
 _FLAGS = dict.fromkeys(("y", "yes", "t", "true", "wahr", "vrai", "verdadero"), True)
 _FLAGS |= dict.fromkeys(("n", "no", "f", "false", "falsch", "faux", "falso"), False)
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\0\ufeff\u200b]")
-_CLASS_COLUMNS = frozenset(["label", "labels", "class", "classes", "category", "target"])
+CLASS_COLUMNS = frozenset(["label", "labels", "class", "classes", "category", "target"])
 _SPLIT_COLUMN = re.compile(r"(is[ _]?)(train|val|valid|test)|split|fold")
 _MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null")  # as R, sheets and pandas save it
 _FILE_COLUMN = re.compile(r"(image|img)?[ _-]?(file|path)[ _-]?(name|path)?|image|img|photo|name")
@@ -37,6 +37,8 @@ class LabelTable:
     multilabel: bool
     values: Mapping[str, tuple[int, ...]]  # each file's labels, by its path in the folder
     ignored: tuple[str, ...] = ()  # columns that hold no labels
+    class_column: str = ""  # the column that the classes came from, if there is one
+    problem: str = ""  # why a table that lies beside the images gave no labels
 
 
 def _text(path: Path) -> str:
@@ -47,6 +49,11 @@ def _text(path: Path) -> str:
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path} is a workbook. Save it as CSV.")
     text = UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup
+    if re.match(r'\s*\[?\s*\{\s*"', text or ""):
+        raise InputError(
+            f"{path} is JSON, which is not read. Save it as CSV, with a column of file names and "
+            "one of labels."
+        )
     return (text or "").rstrip("\x1a\0")
 
 
@@ -63,11 +70,17 @@ def _rows(text: str, delimiter: str) -> list[Row]:
 class _Files:
     """Finds the file that a cell means: with any slashes or case, its folder or suffix left out."""
 
-    def __init__(self, files: Sequence[str]) -> None:
+    def __init__(self, files: Sequence[str], home: str = "") -> None:
+        """`home` is the subfolder that holds the table, whose names may start from there."""
         self.exact = {_clean(file): file for file in files}
         self.suffixes = tuple({PurePosixPath(file).suffix.lower() for file in files})
         self.loose: dict[str, set[str]] = {}
+        self.beside: dict[str, set[str]] = {}
         for file in files:
+            if home and file.startswith(f"{home}/"):
+                near = PurePosixPath(_clean(file.removeprefix(f"{home}/")).casefold())
+                for key in (str(near), str(near.with_suffix(""))):
+                    self.beside.setdefault(key, set()).add(file)
             path = PurePosixPath(_clean(file).casefold())
             for key in (str(path), path.name, str(path.with_suffix("")), path.stem):
                 self.loose.setdefault(key, set()).add(file)
@@ -76,9 +89,12 @@ class _Files:
         return cell.lower().endswith(self.suffixes)
 
     def matches(self, cell: str) -> set[str]:
+        parts = cell.replace("\\", "/").casefold().removeprefix("./").split("/")
+        beside = self.beside.get("/".join(parts), set())
         if cell in self.exact:
-            return {self.exact[cell]}
-        parts = cell.replace("\\", "/").casefold().split("/")
+            return {self.exact[cell]} | beside
+        if beside:
+            return beside
         tails = ("/".join(parts[start:]) for start in range(len(parts)))
         return next((self.loose[tail] for tail in tails if tail in self.loose), set())
 
@@ -139,7 +155,7 @@ def _file_column(path: Path, rows: list[Row], files: _Files) -> int:
         or (spelled_out(column) and (column in named or is_titled(column) or is_index(most)))
     ]
     for prefer in (
-        lambda column: title(column) not in _CLASS_COLUMNS,
+        lambda column: title(column) not in CLASS_COLUMNS,
         lambda column: not all(_is_flag(_cell(cells, column)) for cells in body),
         spelled_out,
         is_titled,
@@ -175,11 +191,11 @@ def _columns(
         counts = len(body) > 2 and values in (
             [str(n + s) for n in range(len(body))] for s in (0, 1)
         )
-        is_row_number = counts and name.casefold() not in _CLASS_COLUMNS
+        is_row_number = counts and name.casefold() not in CLASS_COLUMNS
         # Sorted or sampled by pandas, the index is any whole numbers, each once.
         is_index = _INDEX_COLUMN.fullmatch(name.casefold()) and all(map(str.isdecimal, values))
         is_index = is_index and len(set(values)) == len(values) and not all(map(_is_flag, values))
-        is_empty = not any(values) and name.casefold() not in _CLASS_COLUMNS
+        is_empty = not any(values) and name.casefold() not in CLASS_COLUMNS
         if index == file_column or is_row_number or is_index or is_empty:
             continue
         if not name or name in columns:
@@ -232,7 +248,7 @@ def _yes_no(path: Path, name: str, values: list[str], lines: list[int]) -> list[
 
 def _label_columns(path: Path, columns: dict[str, list[str]]) -> tuple[list[str], bool]:
     """The columns to learn, and whether they are yes/no labels and not one column of classes."""
-    named = [name for name in columns if name.casefold() in _CLASS_COLUMNS]
+    named = [name for name in columns if name.casefold() in CLASS_COLUMNS]
     if len(named) == 1:
         return named, False
     columns = {k: v for k, v in columns.items() if not _SPLIT_COLUMN.fullmatch(k.casefold())}
@@ -274,9 +290,14 @@ def _refuse_lists(path: Path, classes: Set[str], values: list[str], lines: list[
             )
 
 
-def read_labels(path: Path, names: Sequence[str]) -> LabelTable:
-    """One column names files; the others are yes/no labels, or a single one holds classes."""
-    files = _Files(names)
+def read_labels(path: Path, names: Sequence[str], folder: Path | None = None) -> LabelTable:
+    """One column names files; the others are yes/no labels, or a single one holds classes.
+
+    `names` are the images' paths in `folder`.
+    """
+    home, root = path.parent.resolve(), folder and folder.resolve()
+    is_below = root is not None and root in home.parents
+    files = _Files(names, home.relative_to(root).as_posix() if root and is_below else "")
     try:
         rows = _split(_text(path), files)
     except csv.Error as error:
@@ -315,4 +336,4 @@ def read_labels(path: Path, names: Sequence[str]) -> LabelTable:
         if values.setdefault(file, row) != row:
             raise InputError(f"{path}, line {line}: {file} is listed before with other labels.")
     ignored = (name for i, name in enumerate(header) if name and i != column and name not in used)
-    return LabelTable(labels, multilabel, values, tuple(ignored))
+    return LabelTable(labels, multilabel, values, tuple(ignored), "" if multilabel else used[0])

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from xaidiff._data.dataset import Dataset, KnownData
-from xaidiff._data.folder import list_images, load_folder
+from xaidiff._data.folder import load_folder
+from xaidiff._data.listing import list_images, require_folder
 from xaidiff._data.vetting import vet
 from xaidiff._errors import InputError
 from xaidiff._images.framing import Framing
@@ -41,8 +42,7 @@ class Source:
         for name in DATA_SETS:
             if _data_set(name).recognises(self.location):
                 return name
-        if not Path(self.location).is_dir():
-            raise InputError(f"{Path(self.location)} is not a folder.")
+        require_folder(Path(self.location))
         return "folder"
 
     @property

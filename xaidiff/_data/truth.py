@@ -10,7 +10,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from xaidiff._data.folder import is_image, label_table, shuffled
+from xaidiff._data.folder import label_table, shuffled
+from xaidiff._data.listing import is_image
 from xaidiff._errors import InputError
 from xaidiff._models.classifiers.classifier import TorchClassifier
 from xaidiff._target import plain
@@ -22,6 +23,7 @@ class Truth:
 
     signs: dict[str, Tensor]
     missing: str = ""  # why there are none, if there are none
+    has_other_names: bool = False  # whether the folder has labels, but none of the classifier's
 
 
 def balanced(names: Iterable[str], truth: Truth) -> list[str]:
@@ -38,7 +40,8 @@ def true_labels(
     classifier: TorchClassifier, folder: Path, files: Sequence[str], table: Path | None
 ) -> Truth:
     """A table that does not fit is an error. Subfolders may have any other purpose."""
-    found, ours = label_table(list(filter(is_image, files)), table, folder), classifier.labels
+    ours = classifier.labels
+    found = label_table(list(filter(is_image, files)), table, folder, set(map(plain, ours)))
     theirs = {plain(name): index for index, name in enumerate(found.labels)}
     columns = [theirs.get(plain(name)) for name in ours]
     known = [column for column in columns if column is not None]
@@ -46,14 +49,14 @@ def true_labels(
     pair = len(ours) == 2 and not classifier.multilabel and len(known) == 1
     pair = pair and (found.multilabel or len(theirs) == 2)
     if not (known and (classifier.multilabel or pair or len(known) == len(theirs))):
-        where = f"{table} has" if table else f"the subfolders of {folder} are"
+        where = f"{table} has" if table else f"the subfolders or tables of {folder} give"
         cause = f"{where} {', '.join(found.labels[:10])}"
         if not theirs:
-            cause = f"the images in {folder} are not in one subfolder a class"
+            cause = found.problem or f"the images in {folder} are not in one subfolder a class"
         missing = f"{cause}, and the model's labels are {', '.join(ours[:10])}"
         if table:
             raise InputError(f"The true labels do not fit: {missing}.")
-        return Truth({}, missing)
+        return Truth({}, missing, has_other_names=bool(theirs))
 
     @functools.cache
     def signs(held: tuple[int, ...]) -> Tensor:

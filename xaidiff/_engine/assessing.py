@@ -3,7 +3,7 @@
 from xaidiff._engine.engine import Engine
 from xaidiff._errors import InputError
 from xaidiff._images.framing import framed_alike
-from xaidiff._images.loading import ImageLike, load_image
+from xaidiff._images.loading import ImageLike
 from xaidiff._images.pixels import to_tensor
 from xaidiff._lazy import amended
 from xaidiff._metrics.meter import Meter, Picture
@@ -18,7 +18,7 @@ def assess(
 ) -> Example:
     """The edit is cut where the original is, so that a face's alignment is no part of it."""
     settings, framed = Settings(engine.target(target)), engine.frame(original, align)
-    other = load_image(edited)
+    other = engine.classifier.framing.load(edited)
     if other.size != framed.photo.size:
         sizes = ("{}x{}".format(*each.size) for each in (framed.photo, other))
         raise InputError(

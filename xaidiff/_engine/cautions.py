@@ -3,14 +3,13 @@
 import torch
 from torch import Tensor
 
-from xaidiff._engine.checks import check_gradient, check_variation
+from xaidiff._engine.checks import FAR_UNLIKE, check_gradient, check_variation
 from xaidiff._errors import InputError
 from xaidiff._methods.editing import asked_signs
 from xaidiff._methods.goal import Goal
 from xaidiff._models.bundles.bundle import Bundle
 from xaidiff._models.bundles.on_device import Models
 from xaidiff._models.classifiers.classifier import probes
-from xaidiff._models.manifest import BUILT_IN
 from xaidiff._models.networks.denoiser import NoPrior
 from xaidiff._settings import Settings
 from xaidiff._words import note
@@ -30,7 +29,7 @@ def against_diffusion(bundle: Bundle) -> str:
 
 
 def require_a_way(models: Models, bundle: Bundle, x: Tensor, settings: Settings) -> None:
-    """Refuse at once what no method could do. Whoever names a diffusion may try any images."""
+    """Refuse at once what no method could do."""
     cause, x = against_diffusion(bundle), x[None].to(models.device)
     if settings.method != "fast":
         if cause:
@@ -42,8 +41,6 @@ def require_a_way(models: Models, bundle: Bundle, x: Tensor, settings: Settings)
     goal = Goal.of([settings.target], models.classifier).to(models.device)
     if asked_signs(models, goal, x) is not None:
         return
-    if not cause and bundle.name not in BUILT_IN and models.prior.error_against_blur(x) > 1:
-        cause = "this image is unlike its prior's data"
     if cause:
         stale = " (its editor was fitted to other weights)" * bundle.own_editor
         lacking = "for this target" if bundle.editor else f"yet{stale}"
@@ -71,6 +68,6 @@ def objections(
         notes.append(varied.detail)
     if models.prior.is_brief:
         notes.append(note("brief_prior"))
-    elif ask_prior and models.prior.error_against_blur(images[:1].to(models.device)) > 1:
+    elif ask_prior and models.prior.error_against_blur(images[:1].to(models.device)) > FAR_UNLIKE:
         notes.append(note("unlike_prior"))
     return notes

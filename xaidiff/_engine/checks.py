@@ -5,12 +5,12 @@ those that fail in its notes.
 """
 
 import warnings
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from xaidiff._errors import InputError, first_line
+from xaidiff._findings import Finding
 from xaidiff._methods.goal import decide
 from xaidiff._models.classifiers.classifier import TorchClassifier
 from xaidiff._models.networks.denoiser import Denoiser
@@ -18,19 +18,16 @@ from xaidiff._models.networks.denoiser import Denoiser
 _FLAT = 0.1  # a spread of the logits below which the input hardly matters
 _SATURATED = 30.0
 _UNLIKE = 0.25  # the share of images that may be unlike the prior's data
-
-
-@dataclass(frozen=True)
-class Finding:
-    name: str
-    passed: bool
-    detail: str  # for a failure, its cause and its remedy
+_FEWEST_UNLIKE = 2
+# The prior's error over a blur's, from which a single image gets a note. One ordinary face in
+# twenty is above 1, and none of 600 validation faces is above this.
+FAR_UNLIKE = 1.3
 
 
 def check_gradient(classifier: TorchClassifier, x: Tensor) -> Finding:
     """A backward pass that cannot run is an error. One that gives only zeros is a finding."""
     if not classifier.differentiable:
-        return Finding("gradient", True, "This model has none, and needs 'xaidiff fit' instead.")
+        return Finding("gradient", "note", "This model has none, and needs 'xaidiff fit' instead.")
     with torch.enable_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the message below says what PyTorch would warn of
         x = x.clone().requires_grad_()
@@ -55,8 +52,8 @@ def check_gradient(classifier: TorchClassifier, x: Tensor) -> Finding:
             "No usable gradient reaches the image. Remove rounding, thresholds or argmax from the "
             "model's forward pass."
         )
-        return Finding("gradient", False, detail)
-    return Finding("gradient", True, "The gradient reaches the image.")
+        return Finding("gradient", "FAIL", detail)
+    return Finding("gradient", "ok", "The gradient reaches the image.")
 
 
 def check_variation(margins: Tensor, multilabel: bool, realistic: bool) -> Finding:
@@ -67,26 +64,25 @@ def check_variation(margins: Tensor, multilabel: bool, realistic: bool) -> Findi
     if stuck or spread < _FLAT or (realistic and nearest > _SATURATED):
         return Finding(
             "varied predictions",
-            False,
+            "FAIL",
             f"The model's answer is constant or saturated over {len(margins)} different images. "
             "The normalisation is probably wrong: mean and std apply to pixels in 0-1, so a "
             "model trained on 0-255 needs std=1/255.",
         )
-    return Finding("varied predictions", True, f"{answers} different answers.")
+    return Finding("varied predictions", "ok", f"{answers} different answers.")
 
 
 def check_domain(prior: Denoiser, x: Tensor) -> Finding:
-    """Each image on its own, as when it is explained."""
-    ratios = [prior.error_against_blur(one) for one in x.split(1)]
-    unlike = sum(ratio > 1 for ratio in ratios)
-    passed, them = unlike <= _UNLIKE * len(x), "They are" if len(x) > 1 else "It is"
-    detail = (
-        f"The prior denoises {unlike} of {len(x)} images worse than a plain blur does."
-        if len(x) > 1
-        else f"The prior's error in denoising this image is {ratios[0]:.2f} times a plain blur's."
-    )
+    """Each image on its own, as when it is explained. A single odd one proves nothing."""
+    unlike = sum(prior.error_against_blur(one) > 1 for one in x.split(1))
+    name = "images suit the prior"
+    detail = f"The prior denoises {unlike} of {len(x)} images worse than a plain blur does."
+    if unlike <= _UNLIKE * len(x):
+        return Finding(name, "ok", detail)
+    if unlike < _FEWEST_UNLIKE:
+        return Finding(name, "warn", f"{detail} That may be chance: name more images.")
     remedy = (
-        f" {them} unlike the prior's data, so the prior may misjudge what is realistic here. "
+        "They are unlike the prior's data, so the prior may misjudge what is realistic here. "
         "Crop like that data, or run 'xaidiff train prior' on such images."
     )
-    return Finding("images suit the prior", passed, detail + remedy * (not passed))
+    return Finding(name, "FAIL", f"{detail} {remedy}")

@@ -23,8 +23,7 @@ from xaidiff._evaluation.cout import cout
 from xaidiff._evaluation.memorisation import memorisation
 from xaidiff._evaluation.strangeness import Strangeness
 from xaidiff._files import write_bytes, write_json
-from xaidiff._images.pixels import from_bytes, png_bytes, to_bytes, to_tensor
-from xaidiff._images.resizing import resample
+from xaidiff._images.pixels import from_bytes, png_bytes, to_tensor
 from xaidiff._models.bundles.bundle import read_classifier
 from xaidiff._output import claim, our_record
 from xaidiff._render.sheet import contact_sheet
@@ -131,11 +130,13 @@ class Evaluation:
         self.kinds = kinds
         bundle, device = engine.bundle, engine.placement.device
         self.engine, self.split, self.on_sheet = engine, split, on_sheet
-        self.source = replace(source, size=max(bundle.size), channels=bundle.prior.channels)
-        data = self.source.load(split)
-        if data.pixels.shape[2:] != bundle.size:
-            data = replace(data, pixels=to_bytes(resample(from_bytes(data.pixels), bundle.size)))
-        self.data = data
+        self.source = replace(
+            source,
+            size=max(bundle.size),
+            channels=bundle.prior.channels,
+            own_framing=bundle.classifier.framing,
+        )
+        self.data = self.source.load(split).resized(bundle.size)
         self.judge = bundle.judge and Engine(
             bundle.joined_by(read_classifier(bundle.judge)), device
         )
@@ -198,6 +199,7 @@ class Evaluation:
 
     def memorisation(self) -> dict[str, float]:
         samples = self.engine.samples(_MEMORISATION_SAMPLES)
-        source = replace(self.source, size=self.engine.prior.size)
-        unseen = from_bytes(source.load(self.split).pixels[:_MEMORISATION_SAMPLES])
-        return memorisation(samples, unseen, source.load("train").pixels)
+        side = self.engine.prior.size
+        source = replace(self.source, size=side)
+        unseen, seen = (source.load(each).resized((side, side)) for each in (self.split, "train"))
+        return memorisation(samples, from_bytes(unseen.pixels[:_MEMORISATION_SAMPLES]), seen.pixels)

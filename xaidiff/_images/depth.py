@@ -10,6 +10,11 @@ from PIL.TiffImagePlugin import BITSPERSAMPLE, PHOTOMETRIC_INTERPRETATION, SAMPL
 from xaidiff._errors import InputError
 
 _OVERSHOOT = 0.1  # by which filtering may take a float image beyond 0-1
+# Scans of 10 to 14 bits are stored in 16, and may have a few brighter marks. An image is taken for
+# one if this quantile of its values is darker than the figures below.
+_BRIGHT_QUANTILE = 0.98
+_DARKEST_GREY = 2**14
+_DARKEST_COLOUR = 16  # in the upper 8 bits
 _MAX_SAMPLE_VALUE, _WHITE_IS_ZERO, _SIGNED = 281, 0, (2,)
 
 
@@ -35,8 +40,11 @@ class Depth:
             bits = self._tags.get(BITSPERSAMPLE, [16])[0]
             white = self._tags.get(_MAX_SAMPLE_VALUE, [2**bits - 1])[0]
             is_widened = high > 0 and not (values % 257).any()  # from 8 bits, however dark it is
-            # Scans of 10 to 14 bits are stored in 16, and may have a few brighter marks.
-            if white < 65535 or is_widened or np.quantile(values, 0.98) >= 2**14:
+            if (
+                white < 65535
+                or is_widened
+                or np.quantile(values, _BRIGHT_QUANTILE) >= _DARKEST_GREY
+            ):
                 return white
         if np.isin(values, (0, high)).all():  # a mask
             return high or 1
@@ -56,7 +64,8 @@ class Depth:
                 grey.putalpha(Image.fromarray(values != image.info["transparency"]).convert("L"))
             return grey
         if self._narrowed:  # of 16-bit colour, Pillow keeps the upper 8 bits
-            if (brightest := int(np.quantile(np.asarray(image)[..., :3], 0.98))) < 16:
+            brightest = int(np.quantile(np.asarray(image)[..., :3], _BRIGHT_QUANTILE))
+            if brightest < _DARKEST_COLOUR:
                 raise self._unknown(0, 256 * brightest + 255)
             if "transparency" in image.info:
                 image.info["transparency"] = tuple(v >> 8 for v in image.info["transparency"])

@@ -9,6 +9,8 @@ from PIL import Image, ImageOps
 
 from xaidiff._errors import InputError
 from xaidiff._images.faces import find_faces
+from xaidiff._images.loading import ImageLike, load_image
+from xaidiff._images.pixels import contained
 from xaidiff._images.region import Region, cut
 
 Size = tuple[int, int]  # height and width
@@ -28,6 +30,7 @@ class Framing:
     resize: int | Size | None = None  # before the crop: the shorter side, or both
     interpolation: str = "lanczos"
     floor: bool = False  # an odd margin is halved downward, as in transformers, or else rounded
+    as_stored: bool = False  # whether transparency and colour profiles are ignored, as in Pillow
 
     def __post_init__(self) -> None:
         if self.kind not in ("resize", "face", "digit"):
@@ -41,6 +44,11 @@ class Framing:
     def detail(self) -> int | None:
         """The side beyond which a photo adds next to nothing. A face may be any part of it."""
         return 4 * max(self.size) if self.kind == "resize" else None
+
+    def load(self, source: ImageLike, quickly: bool = False) -> Image.Image:
+        """Read a photo. With `quickly`, a large JPEG is decoded at a fraction of its size."""
+        ground = None if self.as_stored else "white"
+        return load_image(source, ground, self.detail if quickly else None)
 
     def kind_for(self, align: bool | None) -> str:
         if align not in (None, True, False):
@@ -99,7 +107,7 @@ def _face(photo: Image.Image, size: Size, number: int | None) -> Framed:
 
 def _digit(photo: Image.Image, size: Size) -> Framed:
     """White ink on black, scaled to MNIST's box and centred on its centre of mass."""
-    grey = np.asarray(ImageOps.contain(photo.convert("L"), (224, 224)), dtype=np.float32)
+    grey = np.asarray(contained(photo.convert("L"), 224), dtype=np.float32)
     paper = np.median(np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]]))
     ink = paper - grey if paper - grey.min() > grey.max() - paper else grey - paper
     if ink.max() < _FAINTEST_INK:

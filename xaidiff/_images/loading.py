@@ -12,6 +12,7 @@ from PIL import Image, ImageCms, ImageOps, TiffImagePlugin, UnidentifiedImageErr
 from xaidiff._errors import InputError, first_line
 from xaidiff._files import PathLike
 from xaidiff._images.depth import Depth
+from xaidiff._images.hdr import refuse_hdr
 
 ImageLike = PathLike | Image.Image | np.ndarray
 
@@ -39,9 +40,12 @@ pillow_heif.register_heif_opener()
 
 
 def load_image(
-    source: ImageLike | None, ground: str = "white", detail: int | None = None
+    source: ImageLike | None, ground: str | None = "white", detail: int | None = None
 ) -> Image.Image:
     """The picture as a viewer would show it: upright, 8-bit sRGB, and on `ground` if transparent.
+
+    With no `ground`, it is the picture as Pillow's `convert("RGB")` gives it to a model's own
+    code: the alpha channel and the colour profile are dropped. It is still turned upright.
 
     A JPEG may be decoded at a fraction of its size, with no side below `detail`.
     """
@@ -50,6 +54,7 @@ def load_image(
     if isinstance(source, np.ndarray):
         return _decode(_from_array(source), "The array", ground)
     if isinstance(source, Image.Image):
+        refuse_hdr(source, "The image")
         return _decode(source, "The image", ground)
     if not isinstance(source, str | os.PathLike):
         raise InputError(
@@ -58,10 +63,22 @@ def load_image(
     if not os.fspath(source):
         raise InputError("No image was given.")
     path = Path(source).expanduser()
-    image = _opened(_contents(path), path.name)
+    image = _opened(data := _contents(path), path.name)
+    refuse_hdr(image, path.name, data)
     if detail:
         image.draft(None, (detail, detail))
     return _decode(image, path.name, ground)
+
+
+def is_image_file(path: Path) -> bool:
+    """Whether a file starts like an image, whatever its name. Only its header is read."""
+    if not os.path.isfile(path):  # opening a pipe would wait for ever
+        return False
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS):
+            return True
+    except Exception:  # decoders raise many types for a broken header
+        return False
 
 
 def _from_array(array: np.ndarray) -> Image.Image:
@@ -139,7 +156,7 @@ def _opened(data: bytes, name: str) -> Image.Image:
         ) from error
 
 
-def _decode(image: Image.Image, name: str, ground: str) -> Image.Image:
+def _decode(image: Image.Image, name: str, ground: str | None) -> Image.Image:
     megapixels = image.width * image.height / 1e6
     if megapixels > MAX_MEGAPIXELS:
         raise InputError(
@@ -157,7 +174,7 @@ def _decode(image: Image.Image, name: str, ground: str) -> Image.Image:
         raise InputError(
             f"{name} is cut off or damaged, {_OR_RARE}: {first_line(error)}."
         ) from error
-    profile = upright.info.get("icc_profile")
+    profile = upright.info.get("icc_profile") if ground else None
     upright = depth.to_eight_bits(upright)
     alpha = None
     if upright.has_transparency_data:
@@ -165,7 +182,7 @@ def _decode(image: Image.Image, name: str, ground: str) -> Image.Image:
         alpha = upright.getchannel("A")
         upright = upright.convert(upright.mode[:-1])
     result = _srgb(upright, profile)
-    if alpha is not None:
+    if alpha is not None and ground:
         result = Image.composite(result, Image.new("RGB", result.size, ground), alpha)
     result.info = {}  # the location and the camera do not follow the pixels into results
     return result

@@ -28,7 +28,7 @@ def quantise(x: Tensor) -> Tensor:
 
 
 def per_channel(x: Tensor, values: Sequence[float]) -> Tensor:
-    """One value a channel, made on the device of `x`: a CUDA graph cannot copy from the CPU."""
+    """One value a channel, in the type of `x` and on its device."""
     return torch.stack([x.new_full((1, 1), value) for value in values])
 
 
@@ -57,6 +57,14 @@ def to_tensor(image: Image.Image) -> Tensor:
 
 def to_image(x: Tensor) -> Image.Image:
     return Image.fromarray(to_bytes(x).permute(1, 2, 0).squeeze(2).cpu().numpy())
+
+
+def contained(
+    image: Image.Image, side: int, resample: Image.Resampling = Image.Resampling.BICUBIC
+) -> Image.Image:
+    """The image with its longer side scaled to `side`. The other keeps at least one pixel."""
+    width, height = (max(1, round(each * side / max(image.size))) for each in image.size)
+    return image.resize((width, height), resample)
 
 
 def png_bytes(image: Image.Image) -> bytes:

@@ -25,7 +25,7 @@ def _matrix(before: int, after: int, device: torch.device) -> Tensor:
 
 
 def constants_device(x: Tensor) -> torch.device:
-    """Where a filter for `x` is kept. A CUDA graph cannot copy one from the CPU."""
+    """Where a filter for `x` is kept: on a CUDA device, that spares a copy for each use."""
     return x.device if x.is_cuda else torch.device("cpu")
 
 

@@ -1,7 +1,8 @@
 """`xaidiff.Explainer` and `xaidiff.load`."""
 
+import inspect
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
@@ -127,6 +128,7 @@ class Explainer:
         **options: Any,
     ) -> list[Result]:
         """One result for each λ, all on the same noise. The options are those of `explain`."""
+        _check_options("sweep", options)
         variants = [(lam, seed) for lam in self._engine.listed("lams", lams)]
         return self._explain(image, variants, target=target, **options)
 
@@ -140,6 +142,7 @@ class Explainer:
         **options: Any,
     ) -> list[Result]:
         """One result for each seed. The options are those of `explain`."""
+        _check_options("generations", options)
         variants = [(lam, seed) for seed in self._engine.listed("seeds", seeds)]
         return self._explain(image, variants, target=target, **options)
 
@@ -206,6 +209,15 @@ class Explainer:
         settings = [Settings(wanted, *variant, **choices) for variant in variants]
         found = engine.explain(framed, settings, ablations, mask, on_progress)
         return Results(Result(**vars(explanation)) for explanation in found)
+
+
+def _check_options(call: str, options: Mapping[str, Any]) -> None:
+    """Refuse the further options of `sweep` or `generations` that `explain` does not share."""
+    for name, value in options.items():
+        if name in ("lam", "seed"):
+            raise InputError(f"{call} takes a list, such as {name}s=[{value!r}], and no {name}.")
+        if name not in inspect.signature(Explainer.explain).parameters:
+            raise InputError(f"{call} has no option {name!r}.")
 
 
 def load(name: PathLike = "faces-128", *, device: str | torch.device | None = None) -> Explainer:

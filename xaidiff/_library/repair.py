@@ -26,8 +26,9 @@ def repair(
 
     `audit` is an audit's folder or report, and `unwanted` lists numbers of its reasons. `folder`
     holds training images, with true labels as subfolders or in the table `labels`. `test` is a
-    folder of labelled images to compare both models on. A new or empty `out` gets `model.pt2`,
-    `weights.safetensors` under the model's own names, the bundle and `repair.html`.
+    folder of labelled images to compare both models on; without it, the repair is unverified.
+    A new or empty `out` gets `model.pt2`, `weights.safetensors` under the model's own names, and
+    the bundle. The report shows your images, so it lies beside that folder, as `OUT.repair.html`.
     """
     if not isinstance(explainer, Explainer):
         raise InputError(f"repair takes an Explainer first, not {type(explainer).__name__}.")

@@ -64,7 +64,13 @@ def evidence(
 
 
 def rim_share(values: np.ndarray) -> float:
-    """How much of a map lies at the picture's edge."""
-    size = abs(values)
-    rows, columns = (round(_RIM * side) for side in size.shape)
-    return float(1 - size[rows:-rows, columns:-columns].sum() / size.sum()) if size.any() else 0.0
+    """How much of a map lies at the picture's edge.
+
+    The middle half of the lower edge does not count: a portrait has its chin and neck there.
+    """
+    size, (height, width) = abs(values), values.shape
+    rows, columns = round(_RIM * height), round(_RIM * width)
+    is_rim = np.ones(size.shape, bool)
+    is_rim[rows : height - rows, columns : width - columns] = False
+    is_rim[height - rows :, width // 4 : width - width // 4] = False
+    return float(size[is_rim].sum() / size.sum()) if size.any() else 0.0

@@ -10,9 +10,10 @@ from xaidiff._images.pixels import GREY_LEVEL, pixel_key, to_image
 from xaidiff._methods.goal import Goal
 from xaidiff._methods.noise import Noise
 from xaidiff._methods.samplers import DEFAULT_LAM
+from xaidiff._metrics.change import is_too_far, is_visible_shape
 from xaidiff._metrics.closeness import closeness
 from xaidiff._metrics.fidelity import fidelity, fidelity_noise
-from xaidiff._metrics.verdict import checked_views, compressed, verdict, verdict_on_change
+from xaidiff._metrics.verdict import Change, checked_views, compressed, verdict, verdict_on_change
 from xaidiff._models.bundles.on_device import Models
 from xaidiff._results import Example, Verdict
 from xaidiff._settings import Settings
@@ -63,8 +64,15 @@ class Meter:
             return verdict("unchanged")
         can_tell = models.fine or not models.prior.is_brief
         rise = self._fidelity(image) - max(map(self._fidelity, (start, self.x))) if can_tell else 0
-        boldest = float((image - start).abs().max()) / GREY_LEVEL
-        return verdict_on_change(self._survived(image, aim), rise, closeness(image, start), boldest)
+        change = Change(
+            survived=self._survived(image, aim),
+            rise=rise,
+            moved=closeness(image, start),
+            boldest=float((image - start).abs().max()) / GREY_LEVEL,
+            is_too_far=bool(is_too_far(start, image)),
+            is_visible_shape=bool(is_visible_shape(start, image)),
+        )
+        return verdict_on_change(change)
 
     def examples(self, pictures: Mapping[str, Picture], settings: Settings) -> dict[str, Example]:
         """By kind. The second picture is the counterfactual."""

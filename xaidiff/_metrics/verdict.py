@@ -1,6 +1,10 @@
-"""Telling a genuine change from one that only fools the classifier. It says nothing of looks."""
+"""Telling a robust change from one that is too far, or only fools the classifier.
+
+It says nothing of looks.
+"""
 
 import io
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -45,15 +49,25 @@ def verdict(kind: str, why: str = "why", survived: int | None = None, **values: 
     return Verdict(kind == "genuine", f"{words['title']}: {reason}", kind, survived)
 
 
-def verdict_on_change(survived: int, rise: float, moved: float, boldest: float) -> Verdict:
-    """For a change that has won its label.
+class Change(NamedTuple):
+    """What was measured of a change that has won its label."""
 
-    It raised the fidelity by `rise` bits/dim, and moved the pixels by `moved` grey levels in the
-    mean and by `boldest` at most.
-    """
+    survived: int  # of the checks
+    rise: float  # of the fidelity, in bits/dim
+    moved: float  # the pixels' mean change, in grey levels
+    boldest: float  # their largest change
+    is_too_far: bool = False
+    is_visible_shape: bool = False
+
+
+def verdict_on_change(change: Change) -> Verdict:
+    survived, rise, moved, boldest = change.survived, change.rise, change.moved, change.boldest
+    if change.is_too_far:
+        return verdict("too_far", "why", survived)
     if survived < FRAGILE_FROM:
         return verdict("fools", "why", survived)
-    if rise > FREE_RISE + RISE_A_LEVEL * moved:
+    # A thing that the prior has never seen, such as a half-faded ball, is unlikely but no noise.
+    if rise > FREE_RISE + RISE_A_LEVEL * moved and not change.is_visible_shape:
         return verdict("fools", "why_rise", survived, rise=f"{rise:.2f}", moved=f"{moved:.1f}")
     if moved < FAINT and boldest < VISIBLE:
         return verdict("fools", "why_faint", survived, boldest=f"{boldest:.0f}")

@@ -61,6 +61,8 @@ def find_local(name: PathLike) -> Path | None:
         if not (Path(name).expanduser() / MANIFEST).exists():
             roll_back(Path(name).expanduser())
         return Path(name).expanduser()
+    if str(name).lower().endswith(".zip") and Path(name).expanduser().is_file():
+        raise InputError(f"{name} is a zip archive. Unpack it, and name the folder.")
     if isinstance(name, str) and _HUB_ID.fullmatch(name):
         return None
     raise InputError(
@@ -100,6 +102,13 @@ class ModelFiles:
         if getattr(getattr(error.__cause__, "response", None), "status_code", None) == 404:
             return True
         return try_to_load_from_cache(self.name, file) is not None  # offline, and noted as absent
+
+    def optional(self, file: str) -> Path | None:
+        """For a file that a cached model must open without, when the hub cannot be reached."""
+        try:
+            return self.get(file)
+        except InputError:
+            return None
 
     def require(self, file: str) -> Path:
         if (path := self.get(file)) is None:

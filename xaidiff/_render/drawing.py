@@ -9,7 +9,7 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 
 from xaidiff._images.blur import blur
-from xaidiff._images.pixels import png_bytes
+from xaidiff._images.pixels import contained, png_bytes
 from xaidiff._render.fonts import font_for
 
 INK, FAINT = "#1f2430", "#5b6372"
@@ -39,8 +39,14 @@ def write(
 
 
 def enlarge(image: Image.Image, side: int) -> Image.Image:
-    """Every pixel stays visible: smoothing would hide an adversarial pattern."""
-    return image.convert("RGB").resize((side, side), Image.Resampling.NEAREST)
+    """The image in its own proportions, in the middle of a white square.
+
+    Every pixel stays visible: smoothing would hide an adversarial pattern.
+    """
+    large = contained(image.convert("RGB"), side, Image.Resampling.NEAREST)
+    square = Image.new("RGB", (side, side), "white")
+    square.paste(large, ((side - large.width) // 2, (side - large.height) // 2))
+    return square
 
 
 def difference_map(image: Image.Image, reference: Image.Image) -> tuple[Image.Image, int]:

@@ -1,104 +1,104 @@
-"""A model before and after its repair, on images that the repair never saw."""
+"""A model before and after its repair, on images that the repair did not train on."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
-from xaidiff._audit.reasons.finding import Cue, Side
-from xaidiff._audit.reasons.images import Images
-from xaidiff._audit.reasons.properties import Property
-from xaidiff._audit.reasons.regions import SMALL
+from xaidiff._audit.reasons.finding import FEWEST
 from xaidiff._audit.shares import Share
-from xaidiff._images.pixels import to_bytes
+from xaidiff._metrics.accuracy import Accuracy, score
 
 _SURE = 1.96  # standard deviations in McNemar's test
 
 
-class Outcome(NamedTuple):
-    """Which of some images each model gets right."""
+def _direction(gains: Tensor) -> int:
+    """+1 if the images' gains sum to more than chance gives, -1 if to less, and else 0."""
+    total, spread = float(gains.sum()), float(gains.square().sum().sqrt())
+    if abs(total) <= _SURE * spread:
+        return 0
+    return 1 if total > 0 else -1
 
+
+class Group(NamedTuple):
+    """A class's images, or those of them with or without a reason, and which are found."""
+
+    name: str
     before: Tensor
     after: Tensor
-
-    def among(self, rows: Tensor) -> "Outcome":
-        return Outcome(self.before[rows], self.after[rows])
 
     @property
     def shares(self) -> tuple[Share, Share]:
         return Share.among(self.before), Share.among(self.after)
 
     @property
-    def direction(self) -> int:
-        """+1 for a gain and -1 for a loss, or 0 if chance could explain it."""
-        won, lost = int((self.after > self.before).sum()), int((self.after < self.before).sum())
-        if abs(won - lost) <= _SURE * math.sqrt(won + lost):
-            return 0
-        return 1 if won > lost else -1
-
-    def __str__(self) -> str:
-        before, after = self.shares
-        return f"from {before.value:.0%} to {after.value:.0%}"
+    def recalls(self) -> tuple[float, float]:
+        return float(self.before.mean()), float(self.after.mean())
 
 
-def swapped(images: Images, truth: Tensor, cues: Sequence[tuple[Cue, Side]]) -> Images:
-    """Each image gets the reasons as they are in an image with another true label.
-
-    A small one is also taken from the images that have it. A scene's hole would fill with the
-    other image's subject, and a property has an operation for one way only.
-    """
-    pixels = images.pixels.clone()
-    for cue, side in cues:
-        on_side, has = side.of(truth), cue.has(images)
-        for wanted, pool in ((~on_side, on_side & has), (on_side, ~on_side)):
-            if not (wanted.any() and pool.any()):
-                continue
-            donors = pool.nonzero()[torch.arange(len(images)) % pool.sum(), 0]
-            for rows in wanted.nonzero()[:, 0].split(64):
-                x, theirs = Images(pixels)[rows], images[donors[rows]]
-                if isinstance(cue, Property):
-                    pixels[rows] = to_bytes(cue.moved(x, theirs))
-                    continue
-                mask, own = cue.mask(images, donors[rows]), cue.mask(images, rows)
-                if own.mean() <= SMALL:
-                    mask = mask.maximum(own)
-                pixels[rows] = to_bytes(x.lerp(theirs, mask))
-    return Images(pixels)
-
-
-class Comparison(NamedTuple):
-    swapped: Outcome  # on the held-out images that a swap changed
-    plain: Outcome  # on the held-out images as they are
-    groups: Sequence[Outcome]  # those two, split by their true labels
-    test: Outcome | None  # on the user's own folder
+@dataclass(frozen=True)
+class Comparison:
+    before: Accuracy
+    after: Accuracy
+    direction: int  # of the balanced accuracy; 0 if chance could explain the difference
+    classes: Sequence[Group]
+    subgroups: Sequence[Group]
 
     @property
-    def worst(self) -> list[Share]:
-        """The worst group before, and the worst after."""
-        return [min(shares) for shares in zip(*(g.shares for g in self.groups), strict=True)]
+    def harmed(self) -> list[Group]:
+        """The groups that lost half of their recall, or fell below the worst one before.
+
+        Other losses are expected: a model loses where it could use the shortcut.
+        """
+        groups = [*self.classes, *self.subgroups]
+        worst = min((group.recalls[0] for group in groups), default=0)
+        return [group for group in groups if group.recalls[1] < max(worst, group.recalls[0] / 2)]
 
     @property
     def verdict(self) -> str:
-        """A model that has stopped deciding gains on swapped images too, but not in each group."""
-        if self.test and self.test.direction < 0:
-            return "The repair did harm on your test images"
-        if self.test and self.test.direction > 0:
+        """For test images."""
+        if self.direction > 0:
+            if self.harmed:
+                return "The repair helped on average on your test images, but harmed some groups"
             return "The model got better on your test images"
-        if self.swapped.direction > 0 and self.worst[1].value > self.worst[0].value:
-            return "The model relies less on the unwanted reasons"
-        if self.swapped.direction or self.plain.direction < 0:
-            return "The model got no better"
-        return "These images cannot tell whether the model got better"
+        is_surely_harmed = any(_direction(each.after - each.before) < 0 for each in self.harmed)
+        if self.direction < 0 or is_surely_harmed:
+            return "The repair did harm on your test images"
+        return "Your test images cannot tell whether the model got better"
 
-    @property
-    def summary(self) -> str:
-        said = [f"{self.verdict}."]
-        if self.test:
-            doubt = "" if self.test.direction else ", which may be chance"
-            said.append(f"On the test images, accuracy went {self.test}{doubt}.")
-        if len(self.swapped.before):
-            said.append(f"With those reasons swapped between classes, it went {self.swapped}.")
-        said.append(f"On held-out images that still have them, it went {self.plain}.")
-        return " ".join(said)
+    def figures(self, where: str) -> str:
+        """In a sentence or two. `where` names the images."""
+        if not self.classes:
+            return f"No accuracy is known on {where}: no label has both answers there."
+        doubt = "" if self.direction else ", which may be chance"
+        change = f"from {self.before.balanced:.0%} to {self.after.balanced:.0%}{doubt}"
+        group = min(self.harmed or self.classes, key=lambda group: group.recalls[1])
+        before, after = group.recalls
+        detail = f"The lowest recall there is {after:.0%}, for {group.name}."
+        if self.harmed:
+            detail = f"The recall of {group.name} fell from {before:.0%} to {after:.0%}."
+        return f"On {where}, balanced accuracy went {change}. {detail}"
+
+
+def compare(
+    said: tuple[Tensor, Tensor],
+    truth: Tensor,
+    labels: Sequence[str],
+    multilabel: bool,
+    reasons: Mapping[int, Tensor],
+) -> Comparison:
+    """`said` are the two models' decisions. `reasons` tells, by number, which images have each."""
+    before, after = (score(each, truth, labels, multilabel) for each in said)
+    was_right, is_right = ((each == truth).float() for each in said)
+    classes, subgroups = [], []
+    for recall in before.recalls:
+        members, name = recall.members(truth), f"“{recall.name}”"
+        was, now = was_right[:, recall.label], is_right[:, recall.label]
+        classes.append(Group(name, was[members], now[members]))
+        for number, has in reasons.items():
+            for word, rows in (("with", members & has), ("without", members & ~has)):
+                if FEWEST <= rows.sum() < members.sum():
+                    subgroups.append(Group(f"{name} {word} reason {number}", was[rows], now[rows]))
+    gains = (before.weights(truth) * (is_right - was_right)).sum(1)
+    return Comparison(before, after, _direction(gains), classes, subgroups)

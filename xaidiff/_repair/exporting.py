@@ -1,7 +1,7 @@
 """A repaired network in files that need nothing of xaidiff's."""
 
+import io
 import warnings
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -46,7 +46,8 @@ class _Named(nn.Module):
 
 
 @torch.inference_mode(False)
-def export(classifier: TorchClassifier, path: Path) -> None:
+def export(classifier: TorchClassifier) -> bytes:
+    """A .pt2 file. It is made in memory, since PyTorch aborts the process if a write fails."""
     graph: Any = classifier.network
     if not isinstance(graph, GraphNetwork):
         recipe, tensors = export_graph(classifier)
@@ -54,4 +55,8 @@ def export(classifier: TorchClassifier, path: Path) -> None:
     x = torch.zeros(graph.batch or 2, classifier.channels, *classifier.size)
     shapes = None if graph.batch else ({0: torch.export.Dim.AUTO},)
     with warnings.catch_warnings(action="ignore"):
-        torch.export.save(torch.export.export(_Named(graph), (x,), dynamic_shapes=shapes), path)
+        program = torch.export.export(_Named(graph), (x,), dynamic_shapes=shapes)
+        for node in program.graph.nodes:
+            node.meta.pop("stack_trace", None)  # it holds local paths
+        torch.export.save(program, file := io.BytesIO())
+    return file.getvalue()

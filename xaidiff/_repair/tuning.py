@@ -44,8 +44,9 @@ def tuned(
 
     def around(network: nn.Module) -> TorchClassifier:
         header = {key: value for key, value in classifier.header.items() if key == "network"}
-        header["repaired"] = True
-        return TorchClassifier(network, **classifier.arguments(), header=header)
+        header |= {"repaired": True, "trained_here": classifier.trained_here}
+        arguments = classifier.arguments()
+        return TorchClassifier(network, **arguments, header=header, card=classifier.card)
 
     learner = around(copy.deepcopy(classifier.network)).to(device)
     weights = [weight.requires_grad_() for weight in trainable(learner.network)]

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from xaidiff._errors import InputError
-from xaidiff._files import read_json, shipped, write_json
+from xaidiff._files import json_bytes, read_json, shipped
 from xaidiff._models.bundles.bundle import Bundle
-from xaidiff._models.bundles.cards import join_cards
-from xaidiff._site.runtime import FILES, cache, fetch_runtime
+from xaidiff._models.cards import join_cards
+from xaidiff._site.cache import cache_folder, is_cached, store
+from xaidiff._site.runtime import FILES, fetch_runtime
 from xaidiff._version import __version__
 
 _PACKAGE = Path(__file__).parents[1]
@@ -25,15 +26,20 @@ HEADERS = {
 Offer = tuple[dict[str, Any], dict[str, Path]]  # what the worker is told, and its files by path
 
 
-def _remembered(bundle: Bundle) -> Path:
+def _description_name(bundle: Bundle) -> str:
+    """The file in the cache that describes this bundle's export."""
     scripts = b"".join(path.read_bytes() for path in _SCRIPTS)
     key = hashlib.sha256(scripts + f"{__version__} {bundle.fingerprint()}".encode())
-    return cache() / f"{key.hexdigest()[:16]}.json"
+    return f"{key.hexdigest()[:16]}.json"
+
+
+def _graphs(model: dict[str, Any]) -> list[str]:
+    return [name for name, _ in model["graphs"].values()]
 
 
 def _offer(models: Sequence[dict[str, Any]]) -> Offer:
-    graphs = [path for model in models for path, _ in model["graphs"].values()]
-    files = {name: cache() / name for name in (*FILES, *graphs)}
+    graphs = [name for model in models for name in _graphs(model)]
+    files = {name: cache_folder() / name for name in (*FILES, *graphs)}
     told = {
         "runtime": files["runtime/cpu.bin"].stat().st_size,
         "constants": models[0]["constants"],
@@ -48,15 +54,18 @@ def exported_offer(bundles: Sequence[Bundle]) -> Offer:
     fetch_runtime()
     models = [export_model(bundle) | {"constants": constants()} for bundle in bundles]
     for bundle, model in zip(bundles, models, strict=True):
-        write_json(_remembered(bundle), model)
+        store(_description_name(bundle), json_bytes(model))
     return _offer(models)
 
 
 def cached_offer(bundles: Sequence[Bundle]) -> Offer | None:
     """Of those that a site was written with. A user's own weights are never offered unasked."""
-    public = [bundle for bundle in bundles if bundle.editor and not bundle.own_editor]
-    found = {bundle.name: path for bundle in public if (path := _remembered(bundle)).is_file()}
-    return _offer([read_json(found[name]) | {"name": name} for name in found]) if found else None
+    models = []
+    for bundle in bundles:
+        if bundle.editor and not bundle.own_editor and is_cached(name := _description_name(bundle)):
+            models.append(read_json(cache_folder() / name) | {"name": bundle.name})
+    whole = [model for model in models if all(map(is_cached, _graphs(model)))]
+    return _offer(whole) if whole and all(map(is_cached, FILES)) else None
 
 
 def terms(bundles: Sequence[Bundle]) -> bytes:

@@ -1,8 +1,8 @@
 """A model as the browser gets it: a graph of each step's Python, and the loops' constants."""
 
-import contextlib
 import hashlib
 import importlib
+import sys
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -11,14 +11,15 @@ from torch import Tensor
 
 from xaidiff._engine.enlarging import SIDE
 from xaidiff._errors import InputError, first_line
-from xaidiff._files import write_bytes
 from xaidiff._images import blazeface, faces, pasting
 from xaidiff._images.zoom import Zoom, texture_kept
+from xaidiff._memory import is_out_of_memory
 from xaidiff._methods import pruning
 from xaidiff._methods.adversarial import ascended
 from xaidiff._methods.goal import Goal
 from xaidiff._methods.problem import Problem
 from xaidiff._metrics import saliency
+from xaidiff._metrics.change import is_too_far, is_visible_shape
 from xaidiff._metrics.evidence import balanced
 from xaidiff._metrics.fidelity import fidelity, fidelity_noise
 from xaidiff._metrics.verdict import checked_views
@@ -29,7 +30,8 @@ from xaidiff._models.classifiers.onnx_network import OnnxNetwork
 from xaidiff._models.classifiers.outputs import log_odds
 from xaidiff._models.networks.editor import STYLES, Ask
 from xaidiff._render.drawing import smoothed
-from xaidiff._site.runtime import cache, packed
+from xaidiff._site.cache import cache_folder, store
+from xaidiff._site.runtime import packed
 from xaidiff._site.tracing import exported
 
 # The modules whose loops the scripts repeat.
@@ -37,7 +39,7 @@ _REPEATED = """
     _engine.search _images.blazeface _images.faces _images.framing _images.loading _images.pasting
     _images.region _methods.adversarial _methods.editing _methods.problem _methods.pruning
     _metrics.evidence _metrics.fidelity _metrics.saliency _metrics.verdict _models.networks.editor
-    _render.folder
+    _render.folder _images.depth
 """
 
 
@@ -80,16 +82,25 @@ def _classifier_graphs(classifier: TorchClassifier, x: Tensor) -> dict[str, str]
         return saliency.grad_cam(lambda x: weights * classifier.guiding_margins(x), x)
 
     if isinstance(network, OnnxNetwork):
-        data = network.model.numpy().tobytes()
+        data = network.without_notes()
         name = f"models/{hashlib.sha256(data).hexdigest()[:16]}.bin"
-        write_bytes(cache() / name, packed(data))
+        store(name, packed(data))
         scores = exported(read, scores=classifier.outputs(x))
         return {"prepare": exported(prepare, x=x), "network": name, "read": scores}
     graphs = {"margins": exported(lambda x: read(classifier.outputs(x)), x=x)}
-    with contextlib.suppress(Exception):  # the site goes without what cannot be exported
+    try:
         graphs["gradient"] = exported(gradient, x=x, weights=weights)
-        clear = next(each for each in (weights, -weights) if grad_cam(x, each) is not None)
-        graphs["gradCam"] = exported(grad_cam, True, x=x, weights=clear)
+        clear = [each for each in (weights, -weights) if grad_cam(x, each) is not None]
+        if clear:
+            graphs["gradCam"] = exported(grad_cam, True, x=x, weights=clear[0])
+    except Exception as error:  # whatever the model's own operations raise
+        if isinstance(error.__cause__ or error, OSError) or is_out_of_memory(error):
+            raise  # the machine failed, and not the model
+        lost = "Grad-CAM" if "gradient" in graphs else "adversarial example and no saliency maps"
+        cause = first_line(error.__cause__ or error)
+        print(
+            f"The site will have no {lost}. The gradient's export failed: {cause}", file=sys.stderr
+        )
     return graphs
 
 
@@ -123,8 +134,12 @@ def _measuring_graphs(models: Models, x: Tensor, z: Tensor) -> dict[str, str]:
     def measure(x: Tensor, noise: Tensor) -> Tensor:
         return fidelity(models, x, noise)
 
+    def change(x: Tensor, z: Tensor) -> Tensor:
+        return torch.stack([is_too_far(x, z), is_visible_shape(x, z)]).float()
+
     return {
         "fidelity": exported(measure, x=x, noise=fidelity_noise(x)),
+        "change": exported(change, x=x, z=z),
         "views": exported(lambda x, noise: checked_views(models, x, noise), x=x, noise=z),
         "balance": exported(balanced, found=x[0, 0], size=x[0, 0], gained=torch.ones(1)),
         "smooth": exported(smoothed, values=x[0, 0]),
@@ -180,7 +195,7 @@ def export_model(bundle: Bundle) -> dict[str, Any]:
         graphs["detect"] = exported(_detect, x=probes(3, (blazeface.SIZE,) * 2)[-1:])
     sides = torch.cat([eye := torch.eye(len(classifier.labels)), -eye])
     return {
-        "graphs": {k: [path, (cache() / path).stat().st_size] for k, path in graphs.items()},
+        "graphs": {k: [path, (cache_folder() / path).stat().st_size] for k, path in graphs.items()},
         "name": bundle.name,
         "labels": classifier.labels,
         "multilabel": classifier.multilabel,

@@ -20,8 +20,9 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from xaidiff._device import BF16_SWITCH
-from xaidiff._files import write_bytes
-from xaidiff._site.runtime import cache, packed
+from xaidiff._models.classifiers.onnx_network import clear_notes
+from xaidiff._site.cache import is_cached, store
+from xaidiff._site.runtime import packed
 
 aten = torch.ops.aten
 _FEWEST_HALVED = 256  # numbers in a tensor that is worth storing in 16 bits
@@ -103,8 +104,7 @@ def _shrunk(model: onnx.ModelProto) -> bytes:
             cast = onnx.helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT)
             graph.node.insert(0, cast)
     graph.ClearField("value_info")
-    for each in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
-        each.ClearField("metadata_props")
+    clear_notes(model)
     return packed(model.SerializeToString())
 
 
@@ -116,9 +116,9 @@ def exported(function: Callable[..., Any], branches: bool = False, **inputs: Ten
     examples = tuple(each.clone() for each in inputs.values())
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
         module = _traced(function, examples, branches)
-        if not (cache() / (name := f"models/{_digest(module, inputs)}.bin")).is_file():
+        if not is_cached(name := f"models/{_digest(module, inputs)}.bin"):
             program: Any = torch.onnx.export(
                 module, examples, input_names=[*inputs], dynamo=True, optimize=False, verbose=False
             )
-            write_bytes(cache() / name, _shrunk(program.model_proto))
+            store(name, _shrunk(program.model_proto))
     return name

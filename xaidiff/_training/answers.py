@@ -110,11 +110,6 @@ class Answers:
         self.levels = self.levels_of(said).clamp(-HIGHEST_LEVEL, HIGHEST_LEVEL)
         self._layouts = torch.cat([_layout(from_bytes(part)) for part in pixels.split(256)])
 
-    def move(self, device: torch.device) -> None:
-        """From now on, draw on this device, with a generator of its own."""
-        tensors = {name: each for name, each in vars(self).items() if isinstance(each, Tensor)}
-        vars(self).update({name: each.to(device) for name, each in tensors.items()})
-
     @property
     def typical(self) -> float:
         """The median log-odds of the answer that is given least surely."""
@@ -143,12 +138,12 @@ class Answers:
         pairs, shown = count // 2, len(self._shown)
 
         def random(*shape: int) -> Tensor:
-            return torch.rand(shape, generator=generator, device=generator.device)
+            return torch.rand(shape, generator=generator)
 
-        turns = (shown * random(1)).long() + torch.arange(pairs, device=generator.device)
+        turns = (shown * random(1)).long() + torch.arange(pairs)
         steps = (1 + ((shown - 1) * random(pairs)).long()) * (not self.multilabel)
         label, rival = self._shown[turns % shown], self._shown[(turns + steps) % shown]
-        columns = torch.arange(len(self.columns), device=generator.device)
+        columns = torch.arange(len(self.columns))
         named = ((columns == label[:, None]) | (columns == rival[:, None])).float()
         given, rivals = self._given[label], self._given[rival]
         rest = (given, len(self.pixels) - given) if self.multilabel else (0 * rivals, rivals)

@@ -15,6 +15,7 @@ from xaidiff._data.sources import Source
 from xaidiff._device import launched_accelerator
 from xaidiff._errors import InputError
 from xaidiff._files import check_folder
+from xaidiff._metrics.accuracy import Accuracy
 from xaidiff._models.classifiers.freezing import moved
 from xaidiff._models.manifest import MANIFEST, Manifest, is_built_in, read_manifest, write_manifest
 from xaidiff._models.networks.recipes import read_network
@@ -106,7 +107,7 @@ def _found(data: Dataset) -> str:
     return f"{kind} in {len(data):,} training images: {listed}."
 
 
-def run_job(job: Job) -> dict[str, float]:
+def run_job(job: Job) -> Accuracy | None:
     """Train, and return a classifier's accuracy on the test split (else nothing)."""
     accelerator: Accelerator = launched_accelerator()
     check_folder(job.out)
@@ -131,5 +132,5 @@ def run_job(job: Job) -> dict[str, float]:
     check_memory(task, schedule.batch, accelerator.device)
     device = train_somewhere(task, path, schedule, accelerator, start)
     if job.part not in _WITH_LABELS or not accelerator.is_main_process:
-        return {}
+        return None
     return accuracy(moved(read_network(path)[0], device), _split(job, "test"), device)

@@ -11,19 +11,17 @@ from xaidiff._data.dataset import Dataset
 from xaidiff._device import fast_precision, memory_format
 from xaidiff._errors import InputError, first_line
 from xaidiff._images.pixels import from_bytes
+from xaidiff._methods.goal import decide
+from xaidiff._metrics.accuracy import Accuracy, score
 from xaidiff._models.networks.recipes import TimmNetwork
 from xaidiff._training.loop import Task
 
 
 @torch.no_grad()
-def accuracy(network: nn.Module, data: Dataset, device: torch.device) -> dict[str, float]:
-    """The share of right answers: for each label, or over all classes."""
+def accuracy(network: nn.Module, data: Dataset, device: torch.device) -> Accuracy:
     logits = torch.cat([network(from_bytes(p).to(device)).cpu() for p in data.pixels.split(100)])
-    if not data.multilabel:
-        right = logits.argmax(1) == data.targets.int().argmax(1)
-        return {"accuracy": right.double().mean().item()}
-    shares = ((logits > 0) == data.targets).double().mean(0)
-    return dict(zip(data.labels, shares.tolist(), strict=True))
+    truth = torch.where(data.targets, 1, -1)
+    return score(decide(logits, data.multilabel), truth, data.labels, data.multilabel)
 
 
 def _shifted(x: Tensor, reach: int, generator: torch.Generator) -> Tensor:
@@ -95,4 +93,7 @@ class ClassifierTask(Task):
         return criterion(logits.float(), targets.float().to(device))
 
     def validate(self, network: nn.Module, device: torch.device) -> dict[str, float]:
-        return accuracy(network, self.val, device)
+        found = accuracy(network, self.val, device)
+        if not found.recalls:
+            return {}
+        return {"balanced accuracy": found.balanced, "lowest recall": found.worst.value}

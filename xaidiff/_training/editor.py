@@ -1,7 +1,8 @@
 """Teaching an editor from a classifier's answers: equation 11, solved once for all photos."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -12,7 +13,7 @@ from xaidiff._data.dataset import Dataset
 from xaidiff._device import fast_precision
 from xaidiff._images.batches import per_image
 from xaidiff._images.blur import blur
-from xaidiff._images.pixels import GREY_LEVEL, from_bytes, quantise
+from xaidiff._images.pixels import GREY_LEVEL, from_bytes, quantise, to_image
 from xaidiff._models.bundles.fitted import signature
 from xaidiff._models.classifiers.classifier import TorchClassifier
 from xaidiff._models.networks.critic import WINDOW, Backbone, Critic, Student, frozen, iterate_norms
@@ -21,6 +22,7 @@ from xaidiff._training import terms
 from xaidiff._training.answers import Answers, ask_classifier, leads, learnable, partners
 from xaidiff._training.loop import Task
 from xaidiff._training.places import Window, core, pasted, shared_change
+from xaidiff._training.preview import write_preview
 from xaidiff._training.validity import Validity
 
 # The weights of the loss's terms, beside the critic's 1.
@@ -63,9 +65,10 @@ class EditorTask(Task):
         val: Dataset,
         earlier: Mapping[str, Any] | None,
         width: int,
+        preview_path: Path | None = None,
     ) -> None:
         """`earlier` is the header of an editor that goes on. It keeps its labels and its width."""
-        self.data, self._val = data, val.pixels
+        self.data, self._val, self._preview_path = data, val.pixels, preview_path
         self._classifier, self._backbone = classifier, Backbone()
         said = ask_classifier(classifier, data.pixels)
         columns = earlier["columns"] if earlier else None
@@ -80,7 +83,6 @@ class EditorTask(Task):
         )
         self.width: int = self._recipe.get("width", 1)
         self._shape: dict[str, Any] = new | {"width": self.width}
-        self.recordable = self.width > 1
         self._every = math.ceil(math.prod(size) / _ALL_ASKED**2)
         self._signature = signature(
             classifier.to(torch.device("cpu")), channels, (size[0], size[1])
@@ -115,17 +117,13 @@ class EditorTask(Task):
         self._adversary = together.to(device, memory_format=torch.channels_last)
         return self._adversary
 
-    def settle(self, device: torch.device, compiled: Callable[[Any], Any]) -> None:
-        self._answers.move(device)
-        self._backbone, self._critic = compiled(self._backbone), compiled(self._critic)
-
     def _levels(self, x: Tensor) -> Tensor:
         said = leads(self._classifier.guiding_margins(x), self._classifier.multilabel)
         return self._answers.levels_of(said)
 
     def _ask(self, x: Tensor, signs: Tensor, levels: Tensor, generator: torch.Generator) -> Ask:
         shapes = (len(x), STYLES), (len(x), 1, *x.shape[2:])
-        noise = (torch.randn(s, generator=generator, device=generator.device) for s in shapes)
+        noise = (torch.randn(s, generator=generator) for s in shapes)
         # Among classes, asking for one says it all.
         signs = signs if self._classifier.multilabel else signs.clamp(min=0)
         return Ask(signs, levels, *(each.to(x.device) for each in noise))
@@ -162,11 +160,11 @@ class EditorTask(Task):
         """The editor's loss and the critic's, each of which reaches only its own weights."""
 
         def random() -> Tensor:
-            return torch.rand(batch, 1, generator=generator, device=generator.device).to(device)
+            return torch.rand(batch, 1, generator=generator).to(device)
 
         iterate_norms(self._adversary)
         x, own, named = (each.to(device) for each in self._answers.draw(batch, generator))
-        noise = torch.randn(x.shape, generator=generator, device=generator.device).to(device)
+        noise = torch.randn(x.shape, generator=generator).to(device)
         signs, partway = partners(own).sign() * named, random() < _PARTWAY
         levels = torch.where(partway, LOWEST_LEVEL * (2 * random() - 1), partners(own).abs())
         levels = levels.maximum(signs * own)
@@ -241,8 +239,11 @@ class EditorTask(Task):
         closeness = float((z - x).abs().mean()) / GREY_LEVEL
         return {"flipped": float(flipped.float().mean()), "closeness": closeness}
 
-    def sheet(self, network: nn.Module, device: torch.device) -> Tensor:
+    def preview(self, network: nn.Module, device: torch.device) -> Path | None:
+        if self._preview_path is None:
+            return None
         rows = [row for x, z, _ in self._trials(network, device) for row in (x, z)]
         strips = [torch.cat(list(row[:: -(-len(row) // _SHOWN)]), dim=2) for row in rows]
         width = max(strip.shape[2] for strip in strips)
-        return torch.cat([F.pad(each, (0, width - each.shape[2])) for each in strips], dim=1)
+        sheet = torch.cat([F.pad(each, (0, width - each.shape[2])) for each in strips], dim=1)
+        return write_preview(self._preview_path, to_image(sheet))

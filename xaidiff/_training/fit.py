@@ -20,8 +20,6 @@ from xaidiff._data.sources import Source
 from xaidiff._device import launched_accelerator
 from xaidiff._errors import InputError
 from xaidiff._files import write_bytes
-from xaidiff._images.pixels import from_bytes, to_bytes
-from xaidiff._images.resizing import resample
 from xaidiff._models.bundles.bundle import Bundle
 from xaidiff._models.bundles.fitted import EDITOR, Fitted
 from xaidiff._models.bundles.saving import write_bundle
@@ -34,6 +32,7 @@ from xaidiff._training.answers import FEWEST, listed
 from xaidiff._training.editor import EditorTask
 from xaidiff._training.fine_prior import FinePriorTask
 from xaidiff._training.loop import Schedule, Task, train_somewhere
+from xaidiff._training.preview import claim_preview
 from xaidiff._training.prior import SmallPriorTask
 
 _BATCH, _RATE, _WARM_UP = 14, 2e-3, 20
@@ -62,13 +61,6 @@ def _size(bundle: Bundle) -> tuple[int, int]:
     return height, width
 
 
-def _resized(data: Dataset, size: tuple[int, int]) -> Dataset:
-    if data.pixels.shape[2:] == size:
-        return data
-    parts = (to_bytes(resample(from_bytes(part), size)) for part in data.pixels.split(64))
-    return replace(data, pixels=torch.cat(list(parts)))
-
-
 def _with_mirror_images(data: Dataset) -> Dataset:
     pixels = torch.cat([data.pixels, data.pixels.flip(3)])
     return replace(data, pixels=pixels, targets=data.targets.repeat(2, 1))
@@ -77,7 +69,14 @@ def _with_mirror_images(data: Dataset) -> Dataset:
 class _Fit:
     """Making one reads the images, and fails on all that speaks against the run."""
 
-    def __init__(self, bundle: Bundle, data: str, schedule: Schedule, wide: bool = False) -> None:
+    def __init__(
+        self,
+        bundle: Bundle,
+        data: str,
+        schedule: Schedule,
+        wide: bool = False,
+        preview: Path | None = None,
+    ) -> None:
         self.bundle, self.schedule, self.started = bundle, schedule, time.monotonic()
         size, framing = _size(bundle), bundle.classifier.framing
         earlier = bundle.editor.header if bundle.editor else None
@@ -92,13 +91,14 @@ class _Fit:
         source = Source(
             data, max(size), bundle.prior.channels, own_framing=framing, limit=most, labelled=False
         )
-        self.train = _resized(source.load("train"), size)
+        train = source.load("train").resized(size)
+        self.train = replace(train, mirror=train.mirror and bundle.classifier.mirror)
         if len(self.train) < 2 * FEWEST:
             raise InputError(
                 f"{data} has too few images: {len(self.train)} are left to learn from once a fifth "
                 f"is held out, and fitting needs {2 * FEWEST}. It does well from a few hundred."
             )
-        self.val = _resized(replace(source, limit=_MOST_VAL).load("val"), size)
+        self.val = replace(source, limit=_MOST_VAL).load("val").resized(size)
         data_set = self.train
         # Never a user's folder: the editor would learn to write a watermark backwards.
         if wide and data_set.mirror and source.kind != "folder":
@@ -106,7 +106,7 @@ class _Fit:
         classifier = bundle.classifier
         if wide:
             classifier = classifier.to(launched_accelerator().device)
-        self.task = EditorTask(classifier, data_set, self.val, earlier, width=2 if wide else 1)
+        self.task = EditorTask(classifier, data_set, self.val, earlier, 2 if wide else 1, preview)
         if left_out := self.task.left_out:
             print(f"Not fitted: the classifier gives {listed(left_out)}.", file=sys.stderr)
 
@@ -138,7 +138,7 @@ class _Fit:
         """The folder holds the parts that the bundle has, and they are trained on there."""
         bundle, prior = self.bundle, self.bundle.prior
         if prior.is_brief:
-            train, val = (_resized(each, (prior.size,) * 2) for each in (self.train, self.val))
+            train, val = (each.resized((prior.size, prior.size)) for each in (self.train, self.val))
             self._other(
                 SmallPriorTask(train, val), folder / Manifest.prior, _PRIOR_SHARE, prior.images
             )
@@ -182,7 +182,7 @@ def fit_into(bundle: Bundle, data: str, schedule: Schedule, out: Path, wide: boo
             f"{path} was fitted to other models: this classifier answers differently. Remove "
             "that file, or choose another --out."
         )
-    fit = _Fit(_with_parts_in(out, bundle), data, schedule, wide)
+    fit = _Fit(_with_parts_in(out, bundle), data, schedule, wide, claim_preview(out))
     accelerator.wait_for_everyone()  # all must have found the same parts there
     if accelerator.is_main_process:
         write_bundle(fit.bundle, out)

@@ -20,13 +20,10 @@ from tqdm.auto import tqdm
 from xaidiff._data.dataset import Dataset
 from xaidiff._device import fallback_note
 from xaidiff._errors import InputError
-from xaidiff._files import write_bytes
-from xaidiff._images.pixels import png_bytes, to_image
 from xaidiff._memory import is_out_of_memory, require_memory
 from xaidiff._models.classifiers.freezing import moved
 from xaidiff._models.networks.recipes import build_network
 from xaidiff._training.muon import MOMENTUM
-from xaidiff._training.recording import compiled, recorded
 from xaidiff._training.revival import revive
 from xaidiff._training.state import TrainingState
 
@@ -61,7 +58,6 @@ class Task(Protocol):
 
     data: Dataset
     momentum: float = MOMENTUM
-    recordable: bool = False  # whether a GPU should compile its step, and replay it as a graph
 
     @property
     def header(self) -> dict[str, Any]:
@@ -80,16 +76,12 @@ class Task(Protocol):
         """Learn how far the run has come."""
         return
 
-    def settle(self, device: torch.device, compiled: Callable[[Any], Any]) -> None:
-        """Before a step is recorded: move the data to the device, and compile own networks."""
-        return
-
     def adversary(self, device: torch.device) -> nn.Module | None:
         """A new network that `loss` trains too, and that is of no use afterwards."""
         return None
 
-    def sheet(self, network: nn.Module, device: torch.device) -> Tensor | None:
-        """A picture of what the network does by now."""
+    def preview(self, network: nn.Module, device: torch.device) -> Path | None:
+        """Draw what the network does by now, and return the picture's path."""
         return None
 
     def loss(
@@ -128,11 +120,10 @@ def _average_gradients(network: nn.Module, accelerator: Accelerator) -> None:
 
 def _save(state: TrainingState, task: Task, device: torch.device) -> None:
     with torch.no_grad():
-        scores, sheet = task.validate(state.average, device), task.sheet(state.average, device)
+        scores, picture = task.validate(state.average, device), task.preview(state.average, device)
     state.save(scores)
     summary = ", ".join(f"{name} {value:.4g}" for name, value in scores.items())
-    if sheet is not None:
-        write_bytes(picture := state.state_path.with_suffix(".png"), png_bytes(to_image(sheet)))
+    if picture:
         summary += f"; see {picture}"
     tqdm.write(f"{state.path.stem}: {state.images:,} images; val {summary}", file=sys.stderr)
 
@@ -178,8 +169,7 @@ def train(
     on_start()
     parallel = accelerator.prepare_model(network).train()
     batch = schedule.batch * accelerator.num_processes
-    records = task.recordable and device.type == "cuda" and accelerator.num_processes == 1
-    generator = torch.Generator(device if records else "cpu")
+    generator = torch.Generator()
 
     def step() -> Tensor:
         """Returns the loss, and the length of its gradient."""
@@ -193,10 +183,6 @@ def train(
             optimiser.zero_grad()
         return torch.stack([loss.detach(), length])
 
-    if records:
-        task.settle(device, compiled)
-        parallel = compiled(parallel)
-    run = recorded(step, generator) if records else step
     start = saved_at = time.monotonic()
     saved_images = state.images
     bar = tqdm(
@@ -219,8 +205,8 @@ def train(
             generator.manual_seed(_seed(schedule.seed, state.images, accelerator.process_index))
             task.reach(state.images)
             for optimiser in state.optimisers:
-                optimiser.param_groups[0]["lr"].fill_(schedule.rate(state.steps, spent))
-            loss, length = run().tolist()
+                optimiser.param_groups[0]["lr"] = schedule.rate(state.steps, spent)
+            loss, length = step().tolist()
             if not math.isfinite(length):
                 raise InputError("Training diverged. The last save is intact; lower --lr.")
             state.advance(batch)
@@ -231,8 +217,8 @@ def train(
                 saved_at, saved_images = time.monotonic(), state.images
         if main and state.images > saved_images:
             _save(state, task, device)
-    accelerator.wait_for_everyone()
-    if stopping:
+        accelerator.wait_for_everyone()
+    if stopping or stop.is_set():  # the request may have come during the last save
         raise KeyboardInterrupt
 
 

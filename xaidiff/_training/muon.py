@@ -1,7 +1,7 @@
 """Muon (Jordan et al., 2024) for hidden matrices, AdamW for everything else.
 
 `torch.optim.Muon` takes no convolution kernels and always iterates in bf16, which most CPUs
-emulate slowly. The learning rate is a tensor, so that it can change under a CUDA graph.
+emulate slowly.
 """
 
 from collections.abc import Iterable, Sequence
@@ -9,8 +9,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-
-from xaidiff._images.resizing import constants_device
 
 MOMENTUM = 0.95
 _UPDATE_RMS = 0.2  # AdamW's typical update, so that both can share a learning rate
@@ -38,7 +36,7 @@ def orthogonalise(matrices: Sequence[Tensor]) -> list[Tensor]:
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, parameters: Iterable[Tensor], lr: Tensor, momentum: float) -> None:
+    def __init__(self, parameters: Iterable[Tensor], lr: float, momentum: float) -> None:
         super().__init__(parameters, {"lr": lr, "momentum": momentum})
 
     def _ahead(self, weight: Tensor, gradient: Tensor) -> Tensor:
@@ -61,7 +59,7 @@ class Muon(torch.optim.Optimizer):
         for batch in alike.values():
             for weight, update in zip(batch, orthogonalise(list(batch.values())), strict=True):
                 size = _UPDATE_RMS * max(update.shape) ** 0.5
-                weight.mul_(kept).addcmul_(update.view(weight.shape), group["lr"], value=-size)
+                weight.mul_(kept).add_(update.view(weight.shape), alpha=-size * group["lr"])
 
 
 def make_optimisers(network: nn.Module, momentum: float) -> list[torch.optim.Optimizer]:
@@ -71,6 +69,5 @@ def make_optimisers(network: nn.Module, momentum: float) -> list[torch.optim.Opt
     for weight in network.parameters():
         is_hidden = weight.ndim > 1 and min(weight.shape[:2]) >= _NARROWEST
         (hidden if is_hidden else other).append(weight)
-    lr, betas = torch.zeros((), device=constants_device(other[0])), (min(0.9, momentum), 0.99)
-    adam = torch.optim.AdamW(other, lr, betas, weight_decay=_WEIGHT_DECAY, capturable=lr.is_cuda)
-    return [adam, Muon(hidden, lr, momentum)] if hidden else [adam]
+    adam = torch.optim.AdamW(other, 0.0, (min(0.9, momentum), 0.99), weight_decay=_WEIGHT_DECAY)
+    return [adam, Muon(hidden, 0.0, momentum)] if hidden else [adam]

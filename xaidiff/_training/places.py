@@ -76,7 +76,7 @@ class Window(NamedTuple):
 
 def _shifts(x: Tensor, generator: torch.Generator) -> Tensor:
     """From -0.5 to 0.5, for each image's rows and for its columns."""
-    return torch.rand(2, len(x), generator=generator, device=generator.device).to(x.device) - 0.5
+    return torch.rand(2, len(x), generator=generator).to(x.device) - 0.5
 
 
 def core(size: Tensor) -> Tensor:

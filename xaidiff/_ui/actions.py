@@ -6,11 +6,10 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from PIL import ImageOps
-
 from xaidiff._engine.enlarging import reduced
 from xaidiff._errors import InputError
 from xaidiff._images.framing import Framed
+from xaidiff._images.pixels import contained
 from xaidiff._images.region import cut
 from xaidiff._methods.samplers import METHODS
 from xaidiff._render.drawing import data_url
@@ -26,7 +25,8 @@ from xaidiff._ui.uploads import find_upload
 from xaidiff._words import note
 
 _PHOTOS_AT_ONCE = 2  # a large one takes a gigabyte to read
-_PREVIEW = (440, 440)
+_PREVIEW = 440
+_LARGEST_SEED = 2**63 - 1  # Gradio cannot put a larger number into its answer
 
 
 def _make_runner(registry: Registry) -> Callable[[Job], Generator[Update, None, None]]:
@@ -63,7 +63,7 @@ class Actions:
         engine, framed = self.registry.entry(request.model).engine, self.framed(request)
         faces = [cut(framed.photo, region, 64) for region in framed.faces]
         return {
-            "photo": address(self._store, ImageOps.contain(framed.photo, _PREVIEW), True),
+            "photo": address(self._store, contained(framed.photo, _PREVIEW), True),
             "image": address(self._store, framed.image),
             "probabilities": engine.predict(framed),
             "faces": [address(self._store, face, True) for face in faces],
@@ -82,6 +82,8 @@ class Actions:
             "distance": request.distance,
         }
         settings = engine.completed(Settings(engine.target(request.target), request.lam, **choices))
+        if settings.seed > _LARGEST_SEED:
+            raise InputError(f"The seed must be at most {_LARGEST_SEED}.")
         quick = METHODS[settings.method].quick
         settings = replace(settings, hold_others=bool(request.hold and settings.hold_others))
         phases = ("first", "maps", *["sweep", "alternatives"] * quick)

@@ -1,33 +1,32 @@
-"""Publishing the app as a Hugging Face Space."""
+"""The files of a Hugging Face Space. `publishing.py` uploads them."""
 
-import re
 import shutil
-import tempfile
 from collections.abc import Iterable, Sequence
 from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
-from xaidiff._errors import InputError, first_line
-from xaidiff._files import make_folder, shipped
+from xaidiff._errors import InputError
+from xaidiff._files import make_folder, shipped, write_json
 from xaidiff._models.bundles.bundle import Bundle, read_bundle
 from xaidiff._models.bundles.sampler_settings import SamplerSettings
 from xaidiff._models.bundles.saving import write_bundle
 from xaidiff._models.manifest import is_built_in, read_manifest
+from xaidiff._site.files import HEADERS
+from xaidiff._ui.gallery import copy_gallery, gallery_record, write_site
+from xaidiff.migrate import newest
 
-if TYPE_CHECKING:
-    from huggingface_hub import HfApi
-
-HARDWARE = {"zerogpu": "zero-a10g", "cpu": "cpu-basic"}
+RECORD = "xaidiff-space.json"  # it lists the files that we uploaded
+SPACE_HEADERS = HEADERS | {
+    # The hub serves large files from another host, whose pictures "require-corp" would block.
+    "cross-origin-embedder-policy": "credentialless",
+    "cross-origin-resource-policy": "cross-origin",  # the hub frames the page
+}
 _PACKAGE = Path(__file__).resolve().parents[1]
 _CPU_WHEELS = "--extra-index-url https://download.pytorch.org/whl/cpu"
-_OURS = ("xaidiff", "checkpoints", "assets", "bundles", "images", "models", "runtime")  # folders
 
 _PACKAGES = {"onnx": "onnxruntime", "timm": "timm"}  # that a kind of classifier needs
 _NOT_FOR_THE_PAGE = ("judge.safetensors",)
-_SIGNATURE = b"written by `xaidiff deploy`"
-_NEW_STATIC_PAGE = b"Welcome to your static Space"  # what the hub puts into one
-_IN_A_NEW_SPACE = {".gitattributes", "README.md"}
 
 _APP = '''"""The entry point of this Space, written by `xaidiff deploy`."""
 
@@ -88,24 +87,15 @@ def _requirements(hardware: str, bundles: Iterable[Bundle]) -> str:
 
 
 def _stage_static(folder: Path, models: Sequence[str], gallery: Path | None) -> None:
-    from xaidiff._site.files import HEADERS
-    from xaidiff._ui.gallery import copy_gallery, write_site
-
     if gallery:
         copy_gallery(gallery, folder)
     else:
         write_site(models, folder)
-    headers = HEADERS | {"cross-origin-resource-policy": "cross-origin"}  # the hub frames the page
-    lines = "".join(f"  {name}: {value}\n" for name, value in headers.items())
+    lines = "".join(f"  {name}: {value}\n" for name, value in SPACE_HEADERS.items())
     (folder / "README.md").write_text(_STATIC_README.format(headers=lines), "utf-8")
 
 
-def stage(folder: Path, models: Sequence[str], hardware: str, gallery: Path | None = None) -> None:
-    """Write exactly the files that go up. A static Space gets `gallery`, or a new site."""
-    if folder.is_dir() and any(folder.iterdir()):
-        raise InputError(f"{folder} is not empty. Choose a new folder.")
-    if hardware == "static":
-        return _stage_static(folder, models, gallery)
+def _stage_app(folder: Path, models: Sequence[str], hardware: str) -> None:
     bundles = {model: read_bundle(model) for model in models}
     for bundle in bundles.values():
         SamplerSettings.of(bundle.settings, bundle.prior.size)
@@ -130,70 +120,37 @@ def stage(folder: Path, models: Sequence[str], hardware: str, gallery: Path | No
     }
     for name, text in texts.items():
         (folder / name).write_text(text, "utf-8")
-    return None
 
 
-def check_space_id(space: str) -> None:
-    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", space, re.ASCII):
-        raise InputError(f"A Space is named USER/SPACE, not {space!r}.")
+def stage(
+    folder: Path, models: Sequence[str], hardware: str, gallery: Path | None = None
+) -> dict[str, Any]:
+    """Write exactly the files that go up, and return the record that lists them.
+
+    A static Space gets `gallery`, or a new site.
+    """
+    if folder.is_dir() and any(folder.iterdir()):
+        raise InputError(f"{folder} is not empty. Choose a new folder.")
+    if hardware == "static":
+        _stage_static(folder, models, gallery)
+    else:
+        _stage_app(folder, models, hardware)
+    paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    record = {
+        "format": newest("space"),
+        "sdk": "static" if hardware == "static" else "gradio",
+        "files": sorted(path.as_posix() for path in paths),
+        "recognised": [],
+    }
+    write_json(folder / RECORD, record)
+    return record
 
 
-def _claim_space(api: "HfApi", space: str, static: bool) -> None:
-    """Fail unless the Space is new, or an earlier deployment of this kind."""
-    files = set(api.list_repo_files(space, repo_type="space")) - _IN_A_NEW_SPACE
-    if static and files == {"index.html", "style.css"}:
-        page = Path(api.hf_hub_download(space, "index.html", repo_type="space"))
-        if _NEW_STATIC_PAGE in page.read_bytes():
-            return
-    if static and "gallery.json" in files:
-        return
-    if not static and "app.py" in files:
-        app = Path(api.hf_hub_download(space, "app.py", repo_type="space"))
-        if _SIGNATURE in app.read_bytes():
-            return
-    if files:
-        raise InputError(
-            f"{space} holds {'app.py' if 'app.py' in files else min(files)}, and was not written "
-            f"by xaidiff deploy{' as a static site' * static}. Choose another name."
-        )
-
-
-def publish(
-    space: str, models: Sequence[str], hardware: str, private: bool, gallery: Path | None = None
-) -> str:
-    """Create or update the Space, and return its address."""
-    from huggingface_hub import HfApi, get_token
-
-    if get_token() is None:
-        raise InputError("You are not logged in to Hugging Face. Run 'hf auth login' first.")
-    api = HfApi()
-    with tempfile.TemporaryDirectory() as scratch:
-        stage(Path(scratch), models, hardware, gallery)
-        try:
-            url = api.create_repo(
-                space,
-                repo_type="space",
-                space_sdk="static" if hardware == "static" else "gradio",
-                space_hardware=HARDWARE.get(hardware),  # type: ignore[arg-type]
-                private=private or None,  # None leaves it to the organisation's default
-                exist_ok=True,
-            )
-            if private and not api.space_info(space).private:
-                raise InputError(
-                    f"{space} exists and is public, so nothing was uploaded. Make it private in "
-                    "its settings, or choose another name."
-                )
-            _claim_space(api, space, hardware == "static")
-            api.upload_folder(
-                repo_id=space,
-                repo_type="space",
-                folder_path=scratch,
-                commit_message="Deploy xaidiff",
-                delete_patterns=[f"{folder}/**" for folder in _OURS],
-            )
-        except InputError:
-            raise
-        except Exception as error:  # the hub's client also lets its HTTP library's errors through
-            reason = getattr(error, "server_message", None) or first_line(error)
-            raise InputError(f"The hub did not take {space}: {reason}") from error
-    return str(url)
+def has_own_weights(models: Sequence[str], hardware: str, gallery: Path | None) -> bool:
+    """Whether weights other than the built-in ones would go up."""
+    if gallery:
+        return bool(gallery_record(gallery).get("own_weights"))
+    own = [model for model in models if not is_built_in(model)]
+    if hardware == "static":  # a model with no editor shows stored results only
+        return any(read_bundle(model).editor for model in own)
+    return bool(own)

@@ -7,12 +7,12 @@ import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from PIL import Image, ImageOps
+from PIL import Image
 
 from xaidiff._errors import InputError
 from xaidiff._images.framing import Framed
 from xaidiff._images.pasting import paste_edit
-from xaidiff._images.pixels import png_bytes
+from xaidiff._images.pixels import contained, png_bytes
 from xaidiff._lazy import amended
 from xaidiff._models.networks.enlarger import Enlarger
 from xaidiff._render.animation import animation
@@ -25,7 +25,7 @@ from xaidiff._ui.uploads import KEPT_MINUTES
 from xaidiff._words import note
 
 _MOST_KEPT = 24  # sweeps, of about 10 MB each
-_PREVIEW = (1200, 1200)
+_PREVIEW = 1200
 
 Results = Mapping[float, Explanation]  # by λ
 
@@ -101,5 +101,5 @@ class Downloads:
         edited = _on_photo(photo := framed(), result, enlarger)
         if kind == "photo":
             return data_url(png_bytes(edited))
-        previews = (ImageOps.contain(each, _PREVIEW) for each in (photo.photo, edited))
+        previews = (contained(each, _PREVIEW) for each in (photo.photo, edited))
         return [data_url(photo_bytes(each), "image/webp") for each in previews]

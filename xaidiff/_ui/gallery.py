@@ -14,6 +14,7 @@ from xaidiff._engine.engine import Engine
 from xaidiff._errors import InputError
 from xaidiff._files import json_bytes
 from xaidiff._models.bundles.bundle import read_bundle
+from xaidiff._models.manifest import is_built_in
 from xaidiff._output import claim, our_record, replace_files, roll_back
 from xaidiff._render.html import render
 from xaidiff._site.files import exported_offer, terms
@@ -31,11 +32,16 @@ _EXAMPLES, _TARGETS = (3, 1), 2  # by default: of the first model and of the oth
 _MOST_PHOTOS = 12
 
 
+def gallery_record(folder: Path) -> dict[str, Any]:
+    """It is empty if the folder holds no gallery or site of ours."""
+    record = our_record(folder / RECORD, "images")
+    return record and upgraded("gallery", folder / RECORD, record)
+
+
 def _earlier_files(out: Path) -> list[str]:
     """Only names of our own kind count, since the record may be a stranger's."""
-    if not (record := our_record(out / RECORD, "images")):
+    if not (record := gallery_record(out)):
         return []
-    record = upgraded("gallery", out / RECORD, record)
     listed = {*(f"images/{name}" for name in record["images"]), *map(str, record["files"])}
     folders = ("images", "models", "runtime")
     present = {f"{name}/{path.name}" for name in folders for path in (out / name).glob("*")}
@@ -104,7 +110,7 @@ class _Pages:
             raise InputError(failed["error"])
         return asdict(request) | {"messages": messages}
 
-    def write(self, site: dict[str, Any] | None = None) -> Path:
+    def write(self, site: dict[str, Any] | None = None, own_weights: bool = False) -> Path:
         pictures = dict.fromkeys((each.model, each.example) for each in self._requests)
         looks = [
             {"model": model, "example": name, "answer": self._actions.look(Request(model, name))}
@@ -128,6 +134,7 @@ class _Pages:
         images = sorted(name.removeprefix("images/") for name in self.files if "images/" in name)
         others = sorted(name for name in self.files if "images/" not in name)
         record = {"format": newest("gallery"), "images": images, "files": others}
+        record["own_weights"] = own_weights
         files = self.files | {name: text.encode() for name, text in zip(_FIXED, texts, strict=True)}
         claim(self._out, files, self._ours, "gallery")
         replace_files(self._out, files | {RECORD: json_bytes(record)}, self._ours)
@@ -178,4 +185,5 @@ def write_site(models: Sequence[str], out: Path) -> Path:
         model["examples"] = {p.stem: _example(pages, entry.engine, p) for p in entry.examples}
     pages.files |= {name: path.read_bytes() for name, path in files.items()}
     pages.files["models/README.md"] = terms(running)
-    return pages.write(site)
+    named = zip(models, engines, strict=True)
+    return pages.write(site, any(e.bundle.editor and not is_built_in(name) for name, e in named))

@@ -14,15 +14,15 @@ from xaidiff._audit.reasons.regions import Place, Region
 from xaidiff._audit.reasons.wording import sentence
 from xaidiff._audit.shares import Share
 from xaidiff._audit.store import EXPORTS, name_key
-from xaidiff._images.pixels import png_bytes, to_image
+from xaidiff._images.pixels import contained, png_bytes, to_image
 from xaidiff._render.drawing import evidence_map
 
-_LIT, _SWAPS, _SHOWN = 6, 3, (160, 160)
+_LIT, _SWAPS, _SHOWN = 6, 3, 160
 _LONGEST_NAME = 250  # bytes that leave room for ".png"
 
 
 def shown(x: Tensor) -> Image.Image:
-    return ImageOps.contain(to_image(x).convert("RGB"), _SHOWN)
+    return contained(to_image(x).convert("RGB"), _SHOWN)
 
 
 def _lit(x: Tensor, mask: Tensor) -> Image.Image:

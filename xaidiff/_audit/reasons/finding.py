@@ -19,7 +19,8 @@ Cue = Region | Property
 Evidence = Callable[[int, Sequence[int]], Tensor | None]  # a label and rows -> their edits' map
 
 FEWEST = 8  # images with an answer, and as many with another
-_SIDES, _COMPARED = 14, 96  # answers that are looked at, and the images that describe each
+MOST_ANSWERS = 14  # that are looked at
+_COMPARED = 96  # images that describe each
 _SWAPS = (16, 60)  # of a candidate, in each half
 _TESTS, _REASONS = 14, 6
 _COMMON = 0.2  # the share of a side's images that must show a candidate
@@ -122,7 +123,9 @@ class Search:
         every = [Side(label, sign) for label in labels for sign in signs]
         counts = {side: int(side.of(self.said).sum()) for side in every}
         rarer = {side: min(count, len(self.said) - count) for side, count in counts.items()}
-        return sorted((s for s in every if rarer[s] >= FEWEST), key=lambda s: -rarer[s])[:_SIDES]
+        return sorted((s for s in every if rarer[s] >= FEWEST), key=lambda s: -rarer[s])[
+            :MOST_ANSWERS
+        ]
 
     def candidates(self, side: Side, evidence: Evidence) -> Iterator[Cue]:
         """Those that come from comparing a side with the other images."""

@@ -13,18 +13,25 @@ from torch import nn
 from xaidiff._errors import InputError, first_line
 from xaidiff._files import PathLike, shipped
 from xaidiff._images.framing import Framed, frame
-from xaidiff._images.loading import SUFFIXES, ImageLike, load_image
+from xaidiff._images.loading import SUFFIXES, ImageLike
 from xaidiff._images.pixels import has_colour
-from xaidiff._models.bundles.cards import CARD, PRIOR_CARD, prior_card, read_card
 from xaidiff._models.bundles.fitted import EDITOR, Fitted, signature
+from xaidiff._models.cards import CARD, PRIOR_CARD, join_cards, read_card
 from xaidiff._models.classifiers.classifier import TorchClassifier
-from xaidiff._models.manifest import MANIFEST, Manifest, ModelFiles, is_built_in, read_manifest
+from xaidiff._models.manifest import (
+    BUILT_IN,
+    MANIFEST,
+    Manifest,
+    ModelFiles,
+    is_built_in,
+    read_manifest,
+)
 from xaidiff._models.networks.denoiser import Denoiser, NoPrior
 from xaidiff._models.networks.enlarger import Enlarger
 from xaidiff._models.networks.fine_prior import FINE
 from xaidiff._models.networks.priors import PRIOR_KINDS, find_denoiser, read_denoiser
 from xaidiff._models.networks.recipes import read_network
-from xaidiff._models.networks.weights import digest
+from xaidiff._models.networks.weights import digest, stated_checksum
 from xaidiff.migrate import UNEXAMINED
 
 CLASSIFIER, JUDGE = "classifier.safetensors", "judge.safetensors"
@@ -70,9 +77,8 @@ class Bundle(PriorBundle):
 
     def frame(self, image: ImageLike, align: bool | None = None, face: int | None = None) -> Framed:
         """The classifier's own picture. Its mode is the prior's, where that changes no pixel."""
-        framed = frame(
-            load_image(image), self.classifier.framing, self.classifier.channels, align, face
-        )
+        framing = self.classifier.framing
+        framed = frame(framing.load(image), framing, self.classifier.channels, align, face)
         if self.prior.channels == 1 and has_colour(framed.image):
             raise InputError(
                 "The classifier sees this image in colour, and the prior is of grey images. Use a "
@@ -102,7 +108,10 @@ def bundle_folder(name: PathLike) -> Path:
     """The folder of a bundle, downloaded first if it is on the hub."""
     files = ModelFiles(name)
     if files.get(MANIFEST) is None:
-        raise InputError(f"{files.name} is not a bundle: it has no {MANIFEST}.")
+        raise InputError(
+            f"{files.name} is not a bundle: it has no {MANIFEST}. Name a classifier of your own "
+            "with --classifier, or wrap it in xaidiff.Classifier."
+        )
     if files.folder is not None:
         return files.folder
     from huggingface_hub import snapshot_download
@@ -116,6 +125,16 @@ def bundle_folder(name: PathLike) -> Path:
 
 def _images_in(folder: Path) -> tuple[Path, ...]:
     return tuple(sorted(path for path in folder.glob("*") if path.suffix.lower() in SUFFIXES))
+
+
+def _prior_card(weights: Path) -> str:
+    """The card of the prior inside a bundle. A copy of a built-in prior may have lost its own."""
+    card = read_card(weights.with_name(PRIOR_CARD)) or read_card(weights.with_name(CARD))
+    for name in BUILT_IN:
+        original = shipped("checkpoints") / name / weights.name
+        if original.is_file() and stated_checksum(original) == stated_checksum(weights):
+            return join_cards(card, read_card(original.with_name(CARD)))
+    return card
 
 
 def _with_enlarger(base: PriorBundle, path: Path) -> PriorBundle:
@@ -148,7 +167,7 @@ def _read_prior(name: PathLike, visited: tuple[Path, ...] = ()) -> PriorBundle:
     manifest = read_manifest(folder)
     inside = folder / manifest.prior
     if manifest.prior in PRIOR_KINDS:
-        base = PriorBundle(prior=read_denoiser(inside), prior_card=prior_card(inside))
+        base = PriorBundle(prior=read_denoiser(inside), prior_card=_prior_card(inside))
     elif is_built_in(manifest.prior):
         base = read_prior(manifest.prior)
     else:

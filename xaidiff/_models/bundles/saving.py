@@ -5,13 +5,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+
 from xaidiff._errors import InputError
 from xaidiff._files import PathLike, shipped
 from xaidiff._models.bundles.bundle import CLASSIFIER, ENLARGER, JUDGE, Bundle
-from xaidiff._models.bundles.cards import CARD, PRIOR_CARD, join_cards
 from xaidiff._models.bundles.fitted import EDITOR, same_answers
+from xaidiff._models.cards import CARD, PRIOR_CARD, join_cards
 from xaidiff._models.classifiers.classifier import TorchClassifier
 from xaidiff._models.classifiers.graph_export import export_graph
+from xaidiff._models.classifiers.onnx_network import OnnxNetwork
 from xaidiff._models.manifest import MANIFEST, Manifest, manifest_bytes, read_manifest
 from xaidiff._models.networks.fine_prior import FINE
 from xaidiff._models.networks.weights import encode, halved, header_in, stated_checksum
@@ -25,6 +28,10 @@ def _classifier_bytes(classifier: TorchClassifier) -> bytes:
     if "network" not in header:
         recipe, tensors = export_graph(classifier)
         header = {**header, "network": recipe}
+    elif isinstance(classifier.network, OnnxNetwork):
+        content = bytearray(classifier.network.without_notes())
+        tensors = {"model": torch.frombuffer(content, dtype=torch.uint8)}
+        header = {**header, "network": {**header["network"], "length": len(content)}}
     elif "images" in header:  # trained here, so fp16 holds it exactly
         tensors = halved(tensors)
     return encode(tensors, {**header, "classifier": classifier.arguments()})
@@ -70,17 +77,18 @@ def _is_precious(path: Path, new: bytes | None) -> bool:
     return "fitted_to" in old and not same_answers(old["fitted_to"], later["fitted_to"])
 
 
-def write_bundle(bundle: Bundle, folder: PathLike) -> Path:
+def write_bundle(bundle: Bundle, folder: PathLike, more: Mapping[str, bytes] | None = None) -> Path:
     """Write a bundle, and return its folder.
 
     A file is replaced only if an earlier save wrote it and it has not changed since, or if it
     has the new content already. So an edited model card is safe, and trained weights always are.
+    `more` are files that arrive with the bundle, but are no part of it: later saves leave them.
     """
     with locked(Path(folder)):
-        return _write(bundle, Path(folder))
+        return _write(bundle, Path(folder), more or {})
 
 
-def _write(bundle: Bundle, path: Path) -> Path:
+def _write(bundle: Bundle, path: Path, more: Mapping[str, bytes]) -> Path:
     classifier, is_bundle = bundle.classifier, bool(our_record(path / MANIFEST))
     ours = _unchanged(path, read_manifest(path).saved) if is_bundle else set()
     files = bundle.prior.files()
@@ -123,8 +131,9 @@ def _write(bundle: Bundle, path: Path) -> Path:
             )
     checksums = {name: _checksum(name, data) for name, data in files.items()}
     borrowed = _unchanged(path, checksums) - ours  # they stay whoever's they are
-    claim(path, [*files, MANIFEST], ours | borrowed | ({MANIFEST} if is_bundle else set()), _KIND)
+    replaceable = ours | borrowed | ({MANIFEST} if is_bundle else set())
+    claim(path, [*files, *more, MANIFEST], replaceable, _KIND)
     saved = {name: checksum for name, checksum in checksums.items() if name not in borrowed}
     record = {MANIFEST: manifest_bytes(replace(manifest, saved=saved))}
-    replace_files(path, files | record, outdated=ours)
+    replace_files(path, {**files, **more, **record}, outdated=ours)
     return path

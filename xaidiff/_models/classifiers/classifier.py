@@ -27,6 +27,7 @@ from xaidiff._models.classifiers.outputs import (
     scores_name,
     tensors_in,
 )
+from xaidiff._shell import join_names
 
 _PROBES = 6
 _CERTAIN = 1e4  # stands for an infinite logit
@@ -107,12 +108,15 @@ class TorchClassifier:
             sides = checked_size(resize, "resize")
             resize = sides if isinstance(resize, Sequence) else sides[0]
         kind = align if isinstance(align, str) else "face" if align else "resize"
-        self.framing = Framing(self.size, kind, bool(crop or resize), resize, interpolation, floor)
+        self.header, self.card = header or {}, card
+        # What `xaidiff train` made has only seen photos as our own loader reads them.
+        self.trained_here = "images" in self.header or bool(self.header.get("trained_here"))
+        crop, as_stored = bool(crop or resize), not self.trained_here
+        self.framing = Framing(self.size, kind, crop, resize, interpolation, floor, as_stored)
         self.mirror, self.bgr = bool(mirror), bool(bgr)
         self.network, self.device = frozen_copy(module), torch.device("cpu")
         self.differentiable = not isinstance(module, FunctionNetwork | OnnxNetwork)
         self.storable = not isinstance(module, FunctionNetwork)
-        self.header, self.card = header or {}, card
         self.output, self.alone = output, bool(alone)
         self.output_kind, self.multilabel = outputs or "logits", bool(multilabel)
         if alone is None:
@@ -173,7 +177,7 @@ class TorchClassifier:
         """The options with which the command line opens an exported copy of the network."""
         resize = self.framing.resize
         values = {
-            "classes": ",".join(self.labels),
+            "classes": join_names(self.labels),
             "mean": ",".join(f"{value:.8g}" for value in self.mean),
             "std": ",".join(f"{value:.8g}" for value in self.std),
             "resize": "x".join(map(str, resize)) if isinstance(resize, tuple) else resize,

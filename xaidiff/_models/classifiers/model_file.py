@@ -22,22 +22,29 @@ from xaidiff._models.classifiers.description import (
 )
 from xaidiff._models.classifiers.graph import GraphNetwork
 from xaidiff._models.classifiers.onnx_network import OnnxNetwork, read_onnx
+from xaidiff._models.classifiers.unreadable import refuse_other_file, refuse_other_folder
 
-SUFFIXES = (".pt", ".pt2", ".pth", ".ts", ".torchscript", ".onnx", ".ckpt", ".safetensors", ".pkl")
 CAN_RUN_CODE = "A model file can run code when it is opened. Open only files that you trust."
 _GPU = re.compile(rb'"(cuda|mps)[":]')
 _EXPORT = (
     "holds bare weights or a pickled module, which need the model's own code. Build the model in "
-    "Python, load this file into it, and export it, with your model's input shape:\n"
-    "  example = (torch.zeros(1, 3, 224, 224),)\n"
-    '  torch.export.save(torch.export.export(model.eval(), example), "model.pt2")'
+    "Python, load this file into it, and export it, with your model's input shape: "
+    "torch.export.save(torch.export.export(model.eval(), (torch.zeros(1, 3, 224, 224),)), "
+    '"model.pt2")'
 )
 
 
 def _kind(path: Path) -> str:
     """By its content, since people end all of PyTorch's formats in .pt."""
+    if path.is_dir():
+        refuse_other_folder(path)
+        raise InputError(
+            f"{path} is a folder, not a model file. For a timm or transformers folder, use "
+            "Classifier.from_pretrained."
+        )
     if not path.is_file():
         raise InputError(f"There is no model file {path}.")
+    refuse_other_file(path)
     require_room_for(path)
     if path.suffix.lower() == ".onnx":
         return "onnx"

@@ -22,6 +22,19 @@ def _library(name: str) -> Any:
         raise InputError("ONNX models need one more package: pip install onnxruntime") from error
 
 
+def clear_notes(message: Any) -> None:
+    """Remove the comments and metadata from an ONNX model, or from any part of one.
+
+    Exporters put local paths and lines of source code there.
+    """
+    for field, value in message.ListFields():
+        if field.name in ("doc_string", "metadata_props"):
+            message.ClearField(field.name)
+        elif field.message_type:
+            for part in [value] if hasattr(value, "ListFields") else value:
+                clear_notes(part)
+
+
 class OnnxNetwork(nn.Module):
     """The model's file is a tensor of bytes, so a bundle stores it like any weights."""
 
@@ -44,6 +57,12 @@ class OnnxNetwork(nn.Module):
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         content = self.model.cpu().numpy().tobytes()
         return runtime.InferenceSession(content, options, ["CPUExecutionProvider"])
+
+    def without_notes(self) -> bytes:
+        """The model's file as it may be shared."""
+        model = _library("onnx").load_from_string(self.model.cpu().numpy().tobytes())
+        clear_notes(model)
+        return model.SerializeToString()
 
     def endings(self, output: str) -> set[str]:
         """The kinds of step in which an output ends."""

@@ -16,9 +16,11 @@ from torch import nn
 
 from xaidiff._errors import InputError, first_line
 from xaidiff._files import PathLike, read_json
+from xaidiff._models.cards import CARD, read_card
 from xaidiff._models.classifiers.classifier import TorchClassifier
 from xaidiff._models.classifiers.description import checked_size, described, listed_labels
 from xaidiff._models.classifiers.processors import follow_processor
+from xaidiff._models.classifiers.unreadable import refuse_other_folder
 from xaidiff._models.manifest import ModelFiles
 
 Found = tuple[nn.Module, dict[str, Any]]  # a network, and `Classifier`'s arguments for it
@@ -72,10 +74,32 @@ def _timm_input(network: nn.Module) -> dict[str, Any]:
     return follow_processor(data.create_transform(**preset), preset["input_size"][0])
 
 
-def _transformers(files: ModelFiles) -> Found:
-    transformers, source = _library("transformers"), files.folder or files.name
-    network, report = transformers.AutoModelForImageClassification.from_pretrained(
-        source, use_safetensors=True, trust_remote_code=False, output_loading_info=True
+def _processor_input(files: ModelFiles, config: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+    """How a transformers model is fed. A Trainer's checkpoint may lack its processor."""
+    channels = getattr(config, "num_channels", 3)
+    if files.get("preprocessor_config.json"):
+        processor = _library("transformers").AutoImageProcessor.from_pretrained(
+            files.folder or files.name, trust_remote_code=False
+        )
+        return follow_processor(
+            lambda image: processor(image, return_tensors="pt")["pixel_values"][0], channels
+        )
+    size = given.get("size") or getattr(config, "image_size", None)
+    if size is None or given.get("mean") is None or given.get("std") is None:
+        raise InputError(
+            f"{files.name} was saved without its image processor, as a Trainer's checkpoint often "
+            "is. Add it with processor.save_pretrained(folder), or give the --size, --mean and "
+            "--std that it was trained with."
+        )
+    return {"size": checked_size(size), "channels": channels, "resize": None}
+
+
+def _transformers(files: ModelFiles, given: Mapping[str, Any]) -> Found:
+    network, report = _library("transformers").AutoModelForImageClassification.from_pretrained(
+        files.folder or files.name,
+        use_safetensors=True,
+        trust_remote_code=False,
+        output_loading_info=True,
     )
     if missing := [key for key in report["missing_keys"] if "num_batches_tracked" not in key]:
         raise InputError(f"{files.name} is not a trained classifier: it has no {min(missing)}.")
@@ -83,32 +107,55 @@ def _transformers(files: ModelFiles) -> Found:
     if hasattr(network, "timm_model"):
         settings = _timm_input(network.timm_model)
     else:
-        files.require("preprocessor_config.json")
-        processor = transformers.AutoImageProcessor.from_pretrained(source, trust_remote_code=False)
-        settings = follow_processor(
-            lambda image: processor(image, return_tensors="pt")["pixel_values"][0],
-            getattr(config, "num_channels", 3),
-        )
+        settings = _processor_input(files, config, given)
     if config.problem_type in _MULTILABEL and config.num_labels > 1:
         settings["multilabel"] = _MULTILABEL[config.problem_type]
     return network, {"labels": listed_labels(config.id2label), **settings}
 
 
-def _find(name: PathLike) -> Found:
+def _checked_config(files: ModelFiles) -> dict[str, Any]:
+    """The model's config, unless its files show that it is no classifier that we can read."""
+    if files.optional("adapter_config.json"):
+        raise InputError(
+            f"{files.name} holds a PEFT adapter, such as LoRA, which is not read. Merge it into "
+            "its base model, and save that: model.merge_and_unload().save_pretrained(folder)"
+        )
+    if files.folder and not (files.get("config.json") and any(map(files.get, _WEIGHTS))):
+        refuse_other_folder(files.folder)
+    if not files.get("config.json"):
+        raise InputError(
+            f"{files.name} has no config.json, so it is no timm or transformers model. Name a "
+            "TorchScript, .pt2 or ONNX file instead."
+        )
+    config = read_json(files.require("config.json"))
+    if config.get("problem_type") == "regression":
+        raise InputError(
+            f"{files.name} is a regression model: its outputs are quantities, and not labels. To "
+            "explain a decision such as 'over 40', wrap a module that returns its output less "
+            "that threshold in xaidiff.Classifier."
+        )
+    if not any(map(files.get, _WEIGHTS)):
+        raise InputError(
+            f"{files.name} has no {_WEIGHTS[0]}, and pickled weights are not loaded. Load it in "
+            "its own library and save it again as safetensors, or convert it to ONNX."
+        )
+    return config
+
+
+def _find(name: PathLike, given: Mapping[str, Any]) -> Found:
     if isinstance(name, str) and name.startswith("torchvision/") and not Path(name).is_dir():
         return _torchvision(name.removeprefix("torchvision/"))
-    files = ModelFiles(name)
-    config = read_json(files.require("config.json"))
-    if not any(map(files.get, _WEIGHTS)):
-        raise InputError(f"{name} has no {_WEIGHTS[0]}, and pickled weights are not loaded.")
+    config = _checked_config(files := ModelFiles(name))
     is_timm = "architecture" in config and "model_type" not in config
-    return _timm(files, config) if is_timm else _transformers(files)
+    network, stated = _timm(files, config) if is_timm else _transformers(files, given)
+    card = files.optional(CARD)  # it has the model's licence, which goes wherever the weights go
+    return network, stated | {"card": read_card(card) if card else ""}
 
 
 def read_pretrained(name: PathLike, given: Mapping[str, Any]) -> TorchClassifier:
     try:
         with torch.random.fork_rng(devices=[]):
-            network, stated = _find(name)
+            network, stated = _find(name, given)
     except InputError:
         raise
     except Exception as error:  # three libraries, their downloads, and no common error type

@@ -45,11 +45,13 @@ export async function saliency(model, { signs }, x) {
   return cam?.some(Boolean) ? { ...maps, grad_cam: cam } : maps;
 }
 
-// The share of the evidence that lies at the picture's edge.
+// The share of the evidence that lies at the picture's edge, less the middle half of the lower one.
 export function rimShare(values, [height, width]) {
   const [rows, columns] = [height, width].map((side) => Math.round(C.evidence.RIM * side));
   const atRim = (i) => Math.min(i / width, height - Math.floor(i / width) - 1) < rows || Math.min(i % width, width - (i % width) - 1) < columns;
-  return sum(values.map((value, i) => Math.abs(value) * atRim(i))) / (sum(values.map(Math.abs)) || 1);
+  const quarter = Math.floor(width / 4);
+  const atChin = (i) => i / width >= height - rows && i % width >= quarter && i % width < width - quarter;
+  return sum(values.map((value, i) => Math.abs(value) * (atRim(i) && !atChin(i)))) / (sum(values.map(Math.abs)) || 1);
 }
 
 export async function evidenceMap(model, values, x) {

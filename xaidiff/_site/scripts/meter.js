@@ -1,9 +1,10 @@
 // `_metrics/meter.py` and `verdict.py`. An example is its entry in result.json.
 import { C } from "./runtime.js";
 import { sigmoid } from "./goal.js";
+import { decoded } from "./loading.js";
 import { rows } from "./model.js";
 import { normals } from "./noise.js";
-import { decoded, encoded, level, same, toImage, toTensor } from "./pixels.js";
+import { encoded, level, same, toImage, toTensor } from "./pixels.js";
 
 const noises = new Map();
 function noise(seed, count) {
@@ -48,8 +49,10 @@ export class Meter {
     const boldest = image.reduce((most, value, i) => Math.max(most, Math.abs(level(value) - level(start[i]))), 0);
     const survived = (await this.#views(image)).filter(aim.met).length;
     const values = { survived, checks: CHECKS, boldest, rise: rise.toFixed(2), moved: moved.toFixed(1) };
+    const [isTooFar, isVisibleShape] = await model.run("change", start, image);
+    if (isTooFar) return verdict("too_far", "why", values);
     if (survived < FRAGILE_FROM) return verdict("fools", "why", values);
-    if (rise > FREE_RISE + RISE_A_LEVEL * moved) return verdict("fools", "why_rise", values);
+    if (rise > FREE_RISE + RISE_A_LEVEL * moved && !isVisibleShape) return verdict("fools", "why_rise", values);
     if (moved < FAINT && boldest < VISIBLE) return verdict("fools", "why_faint", values);
     return verdict(survived >= GENUINE_FROM ? "genuine" : "fragile", "why", values);
   }

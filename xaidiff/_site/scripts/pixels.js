@@ -1,7 +1,4 @@
 // Pictures are ImageData. They are resized as Pillow does it, since a canvas has filters of its own.
-import { C, fail } from "./runtime.js";
-
-const LARGEST = 2 ** 24; // pixels; a phone has no larger canvas
 const VALUES = Float32Array.from({ length: 256 }, (_, level) => Math.fround(level / 127.5) - 1);
 const sinc = (t) => (t ? Math.sin(Math.PI * t) / (Math.PI * t) : 1);
 const cubic = (a) => (t) => (t < 1 ? ((a + 2) * t - (a + 3)) * t * t + 1 : t < 2 ? a * (((t - 5) * t + 8) * t - 4) : 0);
@@ -23,26 +20,6 @@ export const luma = (data, at) => (19595 * data[at] + 38470 * data[at + 1] + 747
 export function canvas(width, height) {
   const context = new OffscreenCanvas(width, height).getContext("2d", { willReadFrequently: true });
   return Object.assign(context, { imageSmoothingQuality: "high" });
-}
-
-// Upright, in sRGB, and on white.
-export async function decoded(file, name = file.name) {
-  const { MAX_MEGABYTES, MAX_MEGAPIXELS } = C.loading;
-  if (file.size > MAX_MEGABYTES * 1e6) fail(`${name} is larger than ${MAX_MEGABYTES} MB.`);
-  const bitmap = await createImageBitmap(file).catch(() =>
-    fail(`${name} is damaged, too large, or in a format that this browser cannot read. Save it as JPEG or PNG.`),
-  );
-  try {
-    const count = bitmap.width * bitmap.height, scale = Math.min(1, Math.sqrt(LARGEST / count));
-    if (count > MAX_MEGAPIXELS * 1e6) fail(`${name} is too large: ${Math.round(count / 1e6)} megapixels, over ${MAX_MEGAPIXELS}.`);
-    const size = [bitmap.width, bitmap.height].map((side) => Math.max(1, Math.floor(side * scale)));
-    const context = Object.assign(canvas(...size), { fillStyle: "#fff" });
-    context.fillRect(0, 0, ...size);
-    context.drawImage(bitmap, 0, 0, ...size);
-    return context.getImageData(0, 0, ...size);
-  } finally {
-    bitmap.close();
-  }
 }
 
 export function encoded(image, type, quality) {

@@ -64,7 +64,23 @@ export async function opened(runtime, download, provider = "wasm") {
   const session = await inTurn(() => ort.InferenceSession.create(bytes, options)).catch((error) =>
     fail(`This browser cannot run the model: ${error.message ?? error}`),
   );
-  return { session, run: (inputs) => through(ort, session, inputs) };
+  const runOnce = provider === "webgpu" ? untilLost(await ort.env.webgpu.device, session) : (feeds) => session.run(feeds);
+  return { session, run: (inputs) => inTurn(() => runOnce(feedsOf(ort, session, inputs))) };
+}
+
+// A run on a lost device may never end, and would hold up all others. This makes it fail instead.
+function untilLost(device, session) {
+  let isLost = false, stopWaiting = () => {};
+  device.lost.then(() => {
+    isLost = true;
+    stopWaiting();
+  });
+  return (feeds) =>
+    new Promise((resolve, reject) => {
+      stopWaiting = () => reject(new Error("The GPU was lost."));
+      if (isLost) stopWaiting();
+      else session.run(feeds).then(resolve, reject);
+    });
 }
 
 // Resolves to a function that sends `helper.js` a message, and returns its answer.
@@ -109,12 +125,12 @@ function breath() {
   });
 }
 
-async function through(ort, session, inputs) {
+function feedsOf(ort, session, inputs) {
   const feeds = session.inputMetadata.map(({ name, shape }, index) => {
     const { data, dims } = inputs[index].dims ? inputs[index] : { data: inputs[index], dims: shape };
     return [name, new ort.Tensor(data instanceof Float32Array ? data : Float32Array.from(data), dims)];
   });
-  return inTurn(() => session.run(Object.fromEntries(feeds)));
+  return Object.fromEntries(feeds);
 }
 
 // The outputs by name, each with its `data` and `dims`. The inputs are in Python's order.
@@ -125,9 +141,23 @@ export async function outputs(graph, ...inputs) {
 
 export const run = async (graph, ...inputs) => Object.values(await outputs(graph, ...inputs))[0].data;
 
+// The GPU's session, which gives way to the CPU's for good once it fails or its device is lost.
+function withFallback(gpu, cpu) {
+  let active = gpu;
+  const run = (inputs) =>
+    active.run(inputs).catch((error) => {
+      if (active === cpu) throw error;
+      active = cpu;
+      return cpu.run(inputs);
+    });
+  return { run };
+}
+
 // Moves a graph to WebGPU, if that gives the same picture in less time.
 export async function tryGpu(graph, inputs) {
-  const adapter = await navigator.gpu?.requestAdapter();
+  // In Safari, and so in any browser on an iPhone, the runtime's WebGPU build can kill the tab.
+  const isWebKit = /AppleWebKit/.test(navigator.userAgent) && !/Chrome\//.test(navigator.userAgent);
+  const adapter = !isWebKit && (await navigator.gpu?.requestAdapter());
   if (!adapter || adapter.info?.isFallbackAdapter) return;
   tryGpu.runtime ??= started("gpu", unpacked(["runtime/gpu.bin"], false));
   const both = [await load(graph), await opened(tryGpu.runtime, unpacked(graph, false), "webgpu")];
@@ -139,7 +169,7 @@ export async function tryGpu(graph, inputs) {
     times[side] = Math.min(times[side], performance.now() - start);
   }
   const agree = results[0].every((value, index) => Math.abs(value - results[1][index]) < 1 / 255);
-  if (agree && times[1] < times[0]) sessions.set(graph[0], Promise.resolve(both[1]));
+  if (agree && times[1] < times[0]) sessions.set(graph[0], Promise.resolve(withFallback(both[1], both[0])));
   else await both[1].session.release();
   return { agree, times };
 }

@@ -3,12 +3,13 @@ import "./words.js";
 import { C, configure, fail, fetched, load, startRuntime } from "./runtime.js";
 import { frame, inputOf } from "./framing.js";
 import { Goal } from "./goal.js";
+import { decoded } from "./loading.js";
 import { evidenceMap, saliency } from "./maps.js";
 import { probabilities } from "./meter.js";
 import { Mirror } from "./mirror.js";
 import { Model } from "./model.js";
 import { pasted } from "./pasting.js";
-import { address, contained, decoded, encoded, resized, toImage, toTensor } from "./pixels.js";
+import { address, contained, encoded, resized, toImage, toTensor } from "./pixels.js";
 import { cut } from "./region.js";
 import { Search, goalOf } from "./search.js";
 
@@ -25,8 +26,9 @@ function kept(kind, key, work) {
 
 function framedFor({ model, example, photo, file, align, face }) {
   const { path, faces } = file ? { path: photo } : site.models[model].examples[example];
-  const read = async () => Object.assign(await decoded(file ?? (await (await fetched(path)).blob())), faces?.length && { faces });
-  return kept("framed", JSON.stringify([model, path, align, face]), async () => frame(modelOf(model), await kept("photo", path, read), align, align ? face : 0));
+  const asStored = site.models[model].framing.as_stored;
+  const read = async () => Object.assign(await decoded(file ?? (await (await fetched(path)).blob()), file?.name, asStored), faces?.length && { faces });
+  return kept("framed", JSON.stringify([model, path, align, face]), async () => frame(modelOf(model), await kept("photo", `${asStored} ${path}`, read), align, align ? face : 0));
 }
 
 async function maskFor({ painted, locked }) {

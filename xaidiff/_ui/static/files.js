@@ -27,12 +27,19 @@ window.xdFiles = (() => {
     return top + lines.length * LINE;
   }
 
+  // In its own proportions, in the middle of a square.
+  async function drawPicture(context, url, left, top) {
+    const bitmap = await bitmapOf(url), scale = SIDE / Math.max(bitmap.width, bitmap.height);
+    const [width, height] = [bitmap.width, bitmap.height].map((side) => Math.max(1, Math.round(side * scale)));
+    context.drawImage(bitmap, left + ((SIDE - width) >> 1), top + ((SIDE - height) >> 1), width, height);
+  }
+
   async function striped(context, left, top, height, title, { record, pictures }, kind) {
     context.fillStyle = words.stripes[record[kind].labelled_as].colour;
     context.fillRect(left, top, SIDE, height);
     write(context, title, left + 8, top + 5, SIDE - 16, "#fff", "bold 13px");
     write(context, words.says(record, record[kind]), left + 8, top + 5 + LINE, SIDE - 16, "#fff");
-    context.drawImage(await bitmapOf(pictures[kind].enlarged), left, top + height, SIDE, SIDE);
+    await drawPicture(context, pictures[kind].enlarged, left, top + height);
   }
 
   function stripeHeight(columns) {
@@ -64,7 +71,7 @@ window.xdFiles = (() => {
     write(context, words.phrases.evidence, GAP, write(context, "Evidence", GAP, bottom, SIDE, INK, "bold 16px") + 8, SIDE);
     for (const [index, { frame, kind }] of columns.entries()) {
       const { evidence } = frame.pictures[kind];
-      if (evidence) context.drawImage(await bitmapOf(evidence), lefts[index], bottom, SIDE, SIDE);
+      if (evidence) await drawPicture(context, evidence, lefts[index], bottom);
     }
     bottom += SIDE + GAP;
     for (const note of [...shown.frame.notes, ...notes]) bottom = write(context, note, GAP, bottom, width - 2 * GAP, FAINT);

@@ -15,7 +15,7 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, Response
 from starlette.routing import Route
 
-from xaidiff._data.folder import is_image
+from xaidiff._data.listing import is_image
 from xaidiff._errors import InputError
 from xaidiff._render.html import render
 from xaidiff._ui import on_zero_gpu
@@ -23,7 +23,7 @@ from xaidiff._ui.catalogue import STATIC
 from xaidiff._ui.jobs import explain_error
 from xaidiff._ui.workshop import trying
 from xaidiff._ui.workshop.form import FIELDS
-from xaidiff._ui.workshop.steps import SHOWN, Work
+from xaidiff._ui.workshop.steps import STEPS, Work
 
 PATH = "/your-model"
 _LISTED = 500
@@ -77,8 +77,8 @@ class Workshop:
         self.token, self._work = secrets.token_urlsafe(24), Work(folder)
 
     def _start(self, sent: Sent) -> Sent:
-        if (step := str(sent.get("step"))) not in SHOWN:
-            raise InputError(f"step must be one of {', '.join(SHOWN)}.")
+        if (step := str(sent.get("step"))) not in STEPS:
+            raise InputError(f"step must be one of {', '.join(STEPS)}.")
         self._work.start(step, sent)
         return self._work.state()
 
@@ -89,7 +89,7 @@ class Workshop:
         return Path(self._work.run(sent.get("run"))["images"][0])
 
     def _file(self, sent: Sent) -> Response:
-        if not (path := self._out(sent) / SHOWN[self._work.run(sent["run"])["step"]]).is_file():
+        if not (path := self._work.shown(self._work.run(sent.get("run")))):
             raise InputError("That has not been made yet.")
         return FileResponse(path)
 

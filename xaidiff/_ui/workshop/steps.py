@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 import secrets
-import shlex
 import shutil
 import subprocess
 import sys
@@ -16,27 +15,21 @@ from typing import Any
 
 import psutil
 
-from xaidiff._audit.store import REASONS
+from xaidiff._audit.store import REASONS, REPORT
 from xaidiff._errors import InputError
 from xaidiff._files import write_json
 from xaidiff._models.bundles.fitted import EDITOR
-from xaidiff._output import claim, our_record
+from xaidiff._output import FIT_PREVIEW, REPAIR_REPORT, claim, our_record
+from xaidiff._shell import shell_line
 from xaidiff._ui.workshop import form as forms
 from xaidiff.migrate import newest, upgraded, work_runs
 
 RECORD = "work.json"
-SHOWN = {
-    "check": "",
-    "audit": "report.html",
-    "repair": "repair.html",
-    "fit": ".training/editor.png",
-}
+STEPS = ("check", "audit", "repair", "fit")
+# What a step shows: its path is that of the run's folder, followed by this.
+_SHOWN = {"audit": f"/{REPORT}", "repair": REPAIR_REPORT, "fit": FIT_PREVIEW}
 _LOG_LENGTH = 4000
-# The command stores its own exit status, since the app may have been restarted by then.
-_COMMAND = (
-    "import pathlib, sys; from xaidiff._cli import main; "
-    "pathlib.Path(sys.argv[1]).write_text(str(main(sys.argv[2:])))"
-)
+_LAUNCHER = (sys.executable, "-X", "utf8", "-u", "-m", "xaidiff._cli.supervised")
 
 Run = dict[str, Any]  # docs/formats.md describes the keys
 
@@ -50,8 +43,8 @@ def _alive(run: Run) -> psutil.Process | None:
     return None
 
 
-def stamp(path: Path) -> int:
-    return path.stat().st_mtime_ns // 10**6 if path.is_file() else 0
+def stamp(path: Path | None) -> int:
+    return path.stat().st_mtime_ns // 10**6 if path and path.is_file() else 0
 
 
 class Work:
@@ -81,7 +74,7 @@ class Work:
                 self._store(stored["form"])
             found = {p.stem: our_record(p, "step") for p in self._root.glob("runs/*.json")}
         names = sorted(filter(found.get, found), key=lambda name: -found[name]["started"])
-        return {name: found[name] for name in names}
+        return {name: upgraded("run", self._record(name), found[name]) for name in names}
 
     def run(self, name: Any) -> Run:
         if not (run := self.runs().get(str(name))):
@@ -92,6 +85,11 @@ class Work:
         if self._root.resolve() not in (path := self._root / run[key]).resolve().parents:
             raise InputError(f"A run's record is damaged: {run[key]} is outside the work folder.")
         return path
+
+    def shown(self, run: Run) -> Path | None:
+        """The run's report or picture, if it has made one."""
+        path = self.path(run, "shown") if run["shown"] else None
+        return path if path and path.is_file() else None
 
     def _model(self, run: Run) -> list[str]:
         """The options that open the model which a run made, or else the one that it was given."""
@@ -116,9 +114,10 @@ class Work:
                     options.append(f"--audit={self.path(source)}")
             else:
                 source, run = {}, forms.inputs(form)
-            run |= {"format": newest("work"), "step": step, "out": f"runs/{name}"}
+            run |= {"format": newest("run"), "step": step, "out": f"runs/{name}"}
             if step == source.get("step") == "fit":
                 name, run["out"] = sent["source"], source["out"]
+            run["shown"] = run["out"] + _SHOWN[step] if step in _SHOWN else None
             if step != "check":
                 options.append(f"--out={self.path(run)}")
             self._store(form)
@@ -126,20 +125,26 @@ class Work:
 
     def _launch(self, name: str, run: Run, arguments: list[str]) -> None:
         (status := self._record(name, "status")).parent.mkdir(exist_ok=True)
-        status.unlink(missing_ok=True)
+        cancel = self._record(name, "cancel")
+        for earlier in (status, cancel):
+            earlier.unlink(missing_ok=True)
         with self._record(name, "log").open("wb") as log:
-            line = [sys.executable, "-X", "utf8", "-u", "-c", _COMMAND, str(status), *arguments]
+            line = [*_LAUNCHER, str(status), str(cancel), *arguments]
             process = subprocess.Popen(line, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         run |= {"pid": process.pid, "started": psutil.Process(process.pid).create_time()}
-        run |= {"log": f"runs/{name}.log", "command": shlex.join(["xaidiff", *arguments])}
+        run |= {"log": f"runs/{name}.log", "command": shell_line("xaidiff", *arguments)}
         write_json(self._record(name), run)
         threading.Thread(target=process.wait, daemon=True).start()
 
     def cancel(self) -> None:
-        """A fit saves first."""
-        for process in filter(None, map(_alive, self.runs().values())):
-            with contextlib.suppress(psutil.Error):
-                process.terminate()
+        """Ask the running step to stop, so that a fit saves first. A second call ends it."""
+        for name, run in self.runs().items():
+            process, request = _alive(run), self._record(name, "cancel")
+            if process and request.exists():
+                with contextlib.suppress(psutil.Error):
+                    process.terminate()
+            elif process:
+                request.touch()
 
     def delete(self, name: Any) -> None:
         with self._lock:
@@ -147,7 +152,8 @@ class Work:
             if any(map(_alive, self.runs().values())):
                 raise InputError("A step is still running, and may need it. Wait, or cancel that.")
             shutil.rmtree(self.path(run), ignore_errors=True)
-            for file in (self.path(run, "log"), self._record(name, "status"), self._record(name)):
+            records = [self._record(name, suffix) for suffix in ("status", "cancel", "json")]
+            for file in filter(None, [self.shown(run), self.path(run, "log"), *records]):
                 file.unlink(missing_ok=True)
 
     def _described(self, name: str, run: Run) -> dict[str, Any]:
@@ -167,7 +173,7 @@ class Work:
             "state": "running" if is_alive else ended,
             "command": run["command"],
             "log": forms.with_fields(log.strip())[-_LOG_LENGTH:],
-            "shown": stamp(out / SHOWN[run["step"]]),
+            "shown": stamp(self.shown(run)),
             "fitted": stamp(out / EDITOR),
             "reasons": [{key: each[key] for key in ("number", "words")} for each in reasons],
         }

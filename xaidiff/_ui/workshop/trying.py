@@ -1,13 +1,13 @@
 """Explaining single pictures with a bundle that the tab has fitted."""
 
 import functools
-import shlex
 import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from xaidiff._data.folder import list_images, shuffled
+from xaidiff._data.folder import shuffled
+from xaidiff._data.listing import list_images
 from xaidiff._engine.engine import Engine
 from xaidiff._errors import InputError
 from xaidiff._models.bundles.bundle import read_bundle
@@ -16,6 +16,7 @@ from xaidiff._render.drawing import data_url
 from xaidiff._render.html import render
 from xaidiff._results import MAIN_KINDS
 from xaidiff._settings import Settings
+from xaidiff._shell import shell_line
 from xaidiff._ui.workshop.steps import stamp
 
 _PAGE, _CLASSES = 16, 12
@@ -46,4 +47,4 @@ def explained(bundle: Path, photo: Path, target: str, lam: Any) -> dict[str, str
         (result,) = engine.explain(engine.frame(photo), [Settings(engine.target(target), lam)])
         cards = render("trial", result=result, kinds=MAIN_KINDS)
     flags = f"--model={bundle}", f"--target={target}", f"--lam={lam}", "--out=result"
-    return {"cards": cards, "command": shlex.join(["xaidiff", "explain", str(photo), *flags])}
+    return {"cards": cards, "command": shell_line("xaidiff", "explain", photo, *flags)}

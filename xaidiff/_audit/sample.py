@@ -1,0 +1,81 @@
+"""Choosing the images in which an audit looks for reasons."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from torch import Tensor
+
+from xaidiff._audit.folder import answers, read_images
+from xaidiff._audit.reasons.finding import FEWEST, MOST_ANSWERS
+from xaidiff._audit.reasons.images import Images
+from xaidiff._data.truth import Truth
+from xaidiff._engine.engine import Engine
+from xaidiff._errors import InputError
+
+_LARGEST = 500  # images, up to 256 pixels a side
+_SMALLEST = 120  # larger images are fewer, down to this
+_SCANNED_SAMPLES = 10  # how far a folder is searched for enough images with the same answer
+
+
+class Sample(NamedTuple):
+    files: Sequence[str]
+    images: Images
+    said: Tensor  # the classifier's decisions
+
+
+def sample_size(engine: Engine) -> int:
+    height, width = engine.classifier.size
+    return min(_LARGEST, max(_SMALLEST, _LARGEST * 256**2 // (height * width)))
+
+
+def _from_largest_groups(groups: Mapping[str, Hashable], count: int) -> list[str]:
+    """`count` of the files, taken in turn from as many groups as an audit has room for."""
+    members = defaultdict(list)
+    for name, group in groups.items():
+        members[group].append(name)
+    largest = sorted(members.values(), key=len, reverse=True)
+    room = min(MOST_ANSWERS, max(2, count // (2 * FEWEST)))
+    return [name for turn in itertools.zip_longest(*largest[:room]) for name in turn if name][
+        :count
+    ]
+
+
+def _has_two_sides(said: Tensor) -> bool:
+    """Whether enough images get some answer, and enough do not."""
+    given = (said > 0).sum(0)
+    return bool((given.minimum(len(said) - given) >= FEWEST).any())
+
+
+def draw_sample(
+    engine: Engine, folder: Path, names: Sequence[str], truth: Truth, align: bool | None
+) -> tuple[Sample, dict[str, str]]:
+    """The first of the files, and why any could not be read.
+
+    Spread over many classes, those would leave too few images with any one answer. The sample
+    then comes from the largest true classes, or else from the classifier's commonest answers.
+    """
+    size, errors = sample_size(engine), dict[str, str]()
+
+    def read(chosen: Sequence[str]) -> Sample:
+        files, images, failed = read_images(engine, folder, chosen, align)
+        errors.update(failed)
+        return Sample(files, images, answers(engine, images))
+
+    if len(names) <= size:
+        return read(names), errors
+    classes = {name: int(truth.signs[name].argmax()) for name in names if name in truth.signs}
+    has_many = not engine.classifier.multilabel and len(set(classes.values())) > MOST_ANSWERS
+    sample = read(_from_largest_groups(classes, size) if has_many else names[:size])
+    if _has_two_sides(sample.said):
+        return sample, errors
+    answered: dict[str, bytes] = {}
+    for start in range(0, min(len(names), _SCANNED_SAMPLES * size), size):
+        try:
+            part = read(names[start : start + size])
+        except InputError:  # only files that are no images are left
+            break
+        answered |= {n: row.numpy().tobytes() for n, row in zip(part.files, part.said, strict=True)}
+    return read(_from_largest_groups(answered, size)), errors

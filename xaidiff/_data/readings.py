@@ -1,0 +1,167 @@
+"""Other ways to feed or read a classifier, and whether one of them fits the true labels better.
+
+A reading is an order of the classes, an order of the channels, or a normalisation.
+"""
+
+import contextlib
+import copy
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from xaidiff._errors import InputError
+from xaidiff._methods.goal import decide
+from xaidiff._metrics.accuracy import Accuracy, score
+from xaidiff._models.classifiers.classifier import TorchClassifier
+from xaidiff._shell import join_names, option
+
+BATCH = 8
+_SCREENED_IMAGES = 16  # each other input is tried on so many, and the best few on all
+_FINALISTS = 3
+_CHANCE = 0.005  # the p-value under which a difference counts
+_GAIN = 0.15  # in balanced accuracy
+_MOST_LOG_ODDS = 10.0  # so that one very confident mistake does not decide a log loss
+_SOFTENINGS = (1, 2, 4, 8, 16, 32, 64)  # by which log-odds may be divided
+_NORMALISATIONS = {
+    "--mean 0 --std 1": ((0.0,), (1.0,)),
+    "--mean 0.5 --std 0.5": ((0.5,), (0.5,)),
+    "--mean 0 --std 1/255": ((0.0,), (1 / 255,)),
+    "--mean 0.485,0.456,0.406 --std 0.229,0.224,0.225": (
+        (0.485, 0.456, 0.406),
+        (0.229, 0.224, 0.225),
+    ),
+    "--mean 104/255,117/255,124/255 --std 1/255": ((104 / 255, 117 / 255, 124 / 255), (1 / 255,)),
+}
+
+
+def batched_margins(classifier: TorchClassifier, x: Tensor) -> Tensor:
+    return torch.cat([classifier.margins(part) for part in x.split(BATCH)])
+
+
+def input_options(classifier: TorchClassifier) -> str:
+    """The options that say how this classifier is fed."""
+    mean, std = (",".join(f"{v:.4g}" for v in each) for each in (classifier.mean, classifier.std))
+    return f"{option('--mean', mean)} {option('--std', std)}" + " --bgr" * classifier.bgr
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One way to feed and read the classifier, and how it does on a sample."""
+
+    cause: str  # what is wrong, if this reading is the right one
+    options: str
+    accuracy: Accuracy
+    hits: Tensor  # each image's part of the balanced accuracy
+    losses: Tensor  # and of the log loss, in which the classes also count alike
+
+    @property
+    def log_loss(self) -> float:
+        return float(self.losses.sum())
+
+    @property
+    def rank(self) -> tuple[float, bool, float]:
+        """Lowest for the likeliest: by accuracy, then one mistake before two, then by loss."""
+        return -round(self.accuracy.balanced, 6), " and " in self.cause, self.log_loss
+
+    def has_lower_loss(self, other: "Reading") -> bool:
+        """Whether it halves the other's log loss, by more than chance."""
+        from scipy.stats import wilcoxon
+
+        if not self.log_loss < other.log_loss / 2:
+            return False
+        return wilcoxon((self.losses - other.losses).numpy(), alternative="less").pvalue < _CHANCE
+
+    def has_far_fewer_errors(self, other: "Reading") -> bool:
+        """By a sign test over the images, and by enough to halve the errors."""
+        wins, losses = int((self.hits > other.hits).sum()), int((self.hits < other.hits).sum())
+        chance = sum(math.comb(wins + losses, k) for k in range(losses + 1)) / 2 ** (wins + losses)
+        gain = self.accuracy.balanced - other.accuracy.balanced
+        return chance < _CHANCE and gain >= max(_GAIN, (1 - other.accuracy.balanced) / 2)
+
+    def beats(self, other: "Reading") -> bool:
+        """Any stronger input lowers the loss of a model that is right already: that is no proof."""
+        is_more_accurate = self.accuracy.balanced > other.accuracy.balanced
+        return self.has_far_fewer_errors(other) or (is_more_accurate and self.has_lower_loss(other))
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some images with their true labels, on which readings are compared."""
+
+    classifier: TorchClassifier
+    x: Tensor
+    truth: Tensor
+
+    def reading(self, cause: str, options: str, margins: Tensor) -> Reading:
+        """`margins` may be those of the first images only.
+
+        Overconfidence is no sign of a wrong input, so the log-odds are softened where that helps.
+        """
+        labels, multilabel = self.classifier.labels, self.classifier.multilabel
+        truth, said = self.truth[: len(margins)], decide(margins, multilabel)
+        accuracy = score(said, truth, labels, multilabel)
+        weights, toward_truth = (
+            accuracy.weights(truth),
+            (truth * margins).clamp(min=-_MOST_LOG_ODDS),
+        )
+        softened = [(weights * F.softplus(-toward_truth / by)).sum(1) for by in _SOFTENINGS]
+        hits = (weights * (said == truth)).sum(1)
+        return Reading(cause, options, accuracy, hits, min(softened, key=lambda each: each.sum()))
+
+    def other_orders(self, margins: Tensor) -> list[Reading]:
+        labels, said = self.classifier.labels, decide(margins, self.classifier.multilabel).relu()
+        readings = []
+        for order in _orders(labels, said, self.truth):
+            if len(set(order)) == len(labels):
+                classes = option("--classes", join_names(labels[index] for index in order))
+                reordered = margins[:, torch.tensor(order).argsort()]
+                readings.append(self.reading("order of the classes", classes, reordered))
+        return readings
+
+    def other_inputs(self) -> list[Reading]:
+        """The likeliest few of the usual inputs."""
+        first, rest = self.x[:_SCREENED_IMAGES], self.x[_SCREENED_IMAGES:]
+        screened, readings = [], []
+        for cause, options, other in _fed_otherwise(self.classifier):
+            with contextlib.suppress(InputError):  # it may overflow
+                margins = batched_margins(other, first)
+                screened.append((self.reading(cause, options, margins), other, margins))
+        screened.sort(key=lambda each: each[0].rank)
+        for reading, other, margins in screened[:_FINALISTS]:
+            with contextlib.suppress(InputError):
+                whole = torch.cat([margins, batched_margins(other, rest)]) if len(rest) else margins
+                readings.append(self.reading(reading.cause, reading.options, whole))
+        return readings
+
+
+def _orders(labels: Sequence[str], said: Tensor, truth: Tensor) -> Iterator[list[int]]:
+    """Orders in which the outputs may really be: for each output, its label."""
+    if len(labels) <= 4:
+        yield from map(list, itertools.permutations(range(len(labels))))
+        return
+    yield sorted(range(len(labels)), key=labels.__getitem__)
+    if (truth > 0).sum(0).min() >= 4:  # with fewer, any model would fit some order
+        agreement = (said - said.float().mean(0)).T @ truth
+        yield agreement.argmax(1).tolist()
+
+
+def _fed_otherwise(classifier: TorchClassifier) -> Iterator[tuple[str, str, TorchClassifier]]:
+    """Copies with another normalisation or channel order, each with its cause and options."""
+    own = classifier.mean, classifier.std
+    inputs = {"": own} | {name: each for name, each in _NORMALISATIONS.items() if each != own}
+    swaps = (False, True) if classifier.channels == 3 else (False,)
+    for swapped, options in itertools.product(swaps, inputs):
+        other = copy.copy(classifier)
+        other.bgr, (other.mean, other.std) = classifier.bgr != swapped, inputs[options]
+        if len(other.mean) > classifier.channels or not (swapped or options):
+            continue
+        causes = ["normalisation"] if options else []
+        if swapped:
+            causes.append("order of the channels")
+            options += " and no --bgr" if classifier.bgr else " --bgr"
+        yield " and ".join(causes), options.strip().removeprefix("and "), other

@@ -1,0 +1,93 @@
+"""What became of a repair: the two models side by side, and what the new one relies on."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import torch
+
+from xaidiff._audit.audit import find_reasons
+from xaidiff._audit.folder import answers
+from xaidiff._audit.reasons.finding import Cue
+from xaidiff._audit.reasons.images import Images
+from xaidiff._audit.report import Findings
+from xaidiff._audit.sample import Sample, sample_size
+from xaidiff._data.truth import Truth
+from xaidiff._engine.engine import Engine
+from xaidiff._repair.comparing import Comparison, compare
+from xaidiff._repair.data import Folder, Labelled
+
+UNVERIFIED = "This repair is unverified"
+_ENOUGH_TO_AUDIT = 200  # images
+
+
+@dataclass(frozen=True)
+class Outcome:
+    held_out: Comparison
+    test: Comparison | None
+    audit: Findings  # of the repaired copy
+    audited_training_images: int
+
+    @property
+    def headline(self) -> str:
+        """Held-out images have the shortcut too, so only test images can show a gain."""
+        if self.test:
+            return f"{self.test.verdict}."
+        return f"{UNVERIFIED}: only test images without the shortcut can show whether it helped."
+
+    @property
+    def figures(self) -> str:
+        on_test = [self.test.figures("the test images")] if self.test else []
+        on_held_out = self.held_out.figures("held-out images, which still have the shortcut")
+        return " ".join([*on_test, on_held_out])
+
+    @property
+    def summary(self) -> list[str]:
+        """Its paragraphs, as plain text."""
+        reasons = [f"{reason.number}. {reason.words}" for reason in self.audit.reasons]
+        title = "The repaired copy now relies on:"
+        if not reasons:
+            title = "An audit of the repaired copy could not say what it relies on now."
+        return [f"{self.headline} {self.figures}", title, *reasons, *self.audit.notes]
+
+
+def _compared(
+    engines: tuple[Engine, Engine], batches: Iterable[Labelled], cues: Mapping[int, Cue]
+) -> Comparison:
+    before, after, truth, has = [], [], [], defaultdict(list)
+    for batch in batches:
+        before.append(answers(engines[0], batch.images))
+        after.append(answers(engines[1], batch.images))
+        truth.append(batch.truth)
+        for number, cue in cues.items():
+            has[number].append(cue.has(batch.images))
+    said, classifier = (torch.cat(before), torch.cat(after)), engines[0].classifier
+    reasons = {number: torch.cat(parts) for number, parts in has.items()}
+    return compare(said, torch.cat(truth), classifier.labels, classifier.multilabel, reasons)
+
+
+def _audited(engine: Engine, held_out: Labelled, training: Labelled) -> tuple[Findings, int]:
+    """The copy's reasons, and how many training images had to make up for too few held-out ones."""
+    size = sample_size(engine)
+    added = min(len(training.files), max(0, min(size, _ENOUGH_TO_AUDIT) - len(held_out.files)))
+    files = held_out.files[:size] + training.files[:added]
+    images = Images(torch.cat([held_out.images.pixels[:size], training.images.pixels[:added]]))
+    signs = torch.cat([held_out.truth[:size], training.truth[:added]])
+    sample, truth = (
+        Sample(files, images, answers(engine, images)),
+        dict(zip(files, signs, strict=True)),
+    )
+    return find_reasons(engine, sample, Truth(truth), engine.classifier.labels)[0], added
+
+
+def judge(
+    engines: tuple[Engine, Engine],
+    cues: Mapping[int, Cue],
+    training: Labelled,
+    held_out: Labelled,
+    test: Folder | None,
+) -> Outcome:
+    """`engines` are the model before and after. `cues` are the unwanted reasons, by number."""
+    on_test = _compared(engines, test.batches(quietly=True), cues) if test else None
+    on_held_out = _compared(engines, [held_out], cues)
+    return Outcome(on_held_out, on_test, *_audited(engines[1], held_out, training))
