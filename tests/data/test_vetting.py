@@ -131,24 +131,31 @@ def test_check_fails_class_names_that_match_no_folder(tmp_path):
     assert found["normalisation"].startswith("note Assumed --mean 0 --std 1.")
 
 
-def test_a_wrong_normalisation_is_caught_though_the_accuracy_is_high(tmp_path):
-    """The model says "light" above mid grey. Fed 0 to 1, it also does for dark images above 70."""
-    for label, levels in (("dark", range(0, 80, 2)), ("light", range(175, 255, 2))):
-        (tmp_path / label).mkdir()
-        for level in levels:
-            Image.new("RGB", (8, 8), (level,) * 3).save(tmp_path / label / f"{level}.png")
+def light_or_dark(folder, dark_levels):
+    """A model that says "light" above grey level 68, or above 161 if it is fed -1 to 1."""
+    for label, levels in (("dark", dark_levels), ("light", range(170, 256))):
+        (folder / label).mkdir()
+        for index, level in enumerate(levels):
+            Image.new("RGB", (8, 8), (level,) * 3).save(folder / label / f"{index}.png")
     layer = nn.Linear(3, 2)
-    layer.weight.data, layer.bias.data = (
-        torch.tensor([[0.0] * 3, [4.0] * 3]),
-        torch.tensor([0, -3.2]),
-    )
-    module, labels = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), layer), ["dark", "light"]
-    wrong = checked(tmp_path, module, labels)
-    assert re.match(r"FAIL .* gets 9\d% .* 100% with --mean 0.5 --std 0.5", wrong["options"])
-    right = checked(tmp_path, module, labels, mean=0.5, std=0.5)
-    assert (
-        "options" not in right and "Assumed --mean 0.5 --std 0.5, which" in right["normalisation"]
-    )
+    layer.weight.data = torch.tensor([[0.0] * 3, [4.0] * 3])
+    layer.bias.data = torch.tensor([0, -3.2])
+    return nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), layer), ["dark", "light"]
+
+
+def test_a_wrong_normalisation_is_caught_though_the_accuracy_is_high(tmp_path):
+    model = light_or_dark(tmp_path, range(78))
+    wrong = checked(tmp_path, *model)
+    assert re.match(r"FAIL .* gets 94% .* 100% with --mean 0.5 --std 0.5", wrong["options"])
+    with pytest.raises(xaidiff.InputError, match=r"--mean 0\.5 --std 0\.5"):
+        run(tmp_path, *model)  # its first 48 images leave it in doubt
+    right = checked(tmp_path, *model, mean=0.5, std=0.5)
+    assert "options" not in right and "Assumed --mean 0.5 --std 0.5," in right["normalisation"]
+
+
+def test_one_mistake_that_another_normalisation_mends_stops_nothing(tmp_path):
+    found = checked(tmp_path, *light_or_dark(tmp_path, [*range(60), 70]))
+    assert "options" not in found and found["normalisation"].startswith("warn Assumed --mean 0 ")
 
 
 def test_the_advice_can_be_pasted_whatever_the_classes_are_called(cli, tmp_path):

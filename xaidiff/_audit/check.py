@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from xaidiff._data.truth import true_labels
-from xaidiff._data.vetting import examine
+from xaidiff._data.vetting import THOROUGH_IMAGES, examine
 from xaidiff._engine.checks import check_domain, check_gradient, check_variation
 from xaidiff._engine.engine import Engine
 from xaidiff._errors import InputError
@@ -15,7 +15,6 @@ from xaidiff._images.pixels import to_tensor
 from xaidiff._models.classifiers.classifier import probes
 
 _IMAGES = 16
-_SCORED_IMAGES = 200
 
 
 def _answers(
@@ -23,7 +22,7 @@ def _answers(
 ) -> Iterator[Finding]:
     truth = true_labels(engine.classifier, folder, names, table)
     try:
-        yield from examine(engine.classifier, folder, names, truth, None, _SCORED_IMAGES)
+        yield from examine(engine.classifier, folder, names, truth, None, THOROUGH_IMAGES)
     except InputError as error:
         yield Finding("options", "FAIL", str(error))
 

@@ -43,6 +43,14 @@ def _from_largest_groups(groups: Mapping[str, Hashable], count: int) -> list[str
     ]
 
 
+def first_files(names: Sequence[str], truth: Truth, count: int, multilabel: bool) -> Sequence[str]:
+    """Spread over many classes, they would hold too few of each. Then the largest classes serve."""
+    classes = {name: int(truth.signs[name].argmax()) for name in names if name in truth.signs}
+    if len(names) > count and not multilabel and len(set(classes.values())) > MOST_ANSWERS:
+        return _from_largest_groups(classes, count)
+    return names[:count]
+
+
 def _has_two_sides(said: Tensor) -> bool:
     """Whether enough images get some answer, and enough do not."""
     given = (said > 0).sum(0)
@@ -54,8 +62,8 @@ def draw_sample(
 ) -> tuple[Sample, dict[str, str]]:
     """The first of the files, and why any could not be read.
 
-    Spread over many classes, those would leave too few images with any one answer. The sample
-    then comes from the largest true classes, or else from the classifier's commonest answers.
+    If no answer is common enough among those, the classifier is asked about more of the folder,
+    and the sample comes from its commonest answers.
     """
     size, errors = sample_size(engine), dict[str, str]()
 
@@ -64,12 +72,8 @@ def draw_sample(
         errors.update(failed)
         return Sample(files, images, answers(engine, images))
 
-    if len(names) <= size:
-        return read(names), errors
-    classes = {name: int(truth.signs[name].argmax()) for name in names if name in truth.signs}
-    has_many = not engine.classifier.multilabel and len(set(classes.values())) > MOST_ANSWERS
-    sample = read(_from_largest_groups(classes, size) if has_many else names[:size])
-    if _has_two_sides(sample.said):
+    sample = read(first_files(names, truth, size, engine.classifier.multilabel))
+    if len(names) <= size or _has_two_sides(sample.said):
         return sample, errors
     answered: dict[str, bytes] = {}
     for start in range(0, min(len(names), _SCANNED_SAMPLES * size), size):

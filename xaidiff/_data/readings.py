@@ -24,6 +24,7 @@ BATCH = 8
 _SCREENED_IMAGES = 16  # each other input is tried on so many, and the best few on all
 _FINALISTS = 3
 _CHANCE = 0.005  # the p-value under which a difference counts
+_CHANCE_WITH_LOWER_LOSS = 0.02  # it is enough if the log loss has halved too
 _GAIN = 0.15  # in balanced accuracy
 _MOST_LOG_ODDS = 10.0  # so that one very confident mistake does not decide a log loss
 _SOFTENINGS = (1, 2, 4, 8, 16, 32, 64)  # by which log-odds may be divided
@@ -76,17 +77,25 @@ class Reading:
             return False
         return wilcoxon((self.losses - other.losses).numpy(), alternative="less").pvalue < _CHANCE
 
-    def has_far_fewer_errors(self, other: "Reading") -> bool:
-        """By a sign test over the images, and by enough to halve the errors."""
+    def _chance_of_its_wins(self, other: "Reading") -> float:
+        """The p-value of a sign test, over the images on which only one of the two is right."""
         wins, losses = int((self.hits > other.hits).sum()), int((self.hits < other.hits).sum())
-        chance = sum(math.comb(wins + losses, k) for k in range(losses + 1)) / 2 ** (wins + losses)
-        gain = self.accuracy.balanced - other.accuracy.balanced
-        return chance < _CHANCE and gain >= max(_GAIN, (1 - other.accuracy.balanced) / 2)
+        return sum(math.comb(wins + losses, k) for k in range(losses + 1)) / 2 ** (wins + losses)
+
+    def looks_better(self, other: "Reading") -> bool:
+        return self.accuracy.balanced > other.accuracy.balanced and self.has_lower_loss(other)
 
     def beats(self, other: "Reading") -> bool:
-        """Any stronger input lowers the loss of a model that is right already: that is no proof."""
-        is_more_accurate = self.accuracy.balanced > other.accuracy.balanced
-        return self.has_far_fewer_errors(other) or (is_more_accurate and self.has_lower_loss(other))
+        """Whether it is surely the better one.
+
+        A lower loss alone proves nothing: any stronger input makes a right model surer of itself.
+        """
+        chance = self._chance_of_its_wins(other)
+        gain = self.accuracy.balanced - other.accuracy.balanced
+        halves_errors = gain >= max(_GAIN, (1 - other.accuracy.balanced) / 2)
+        if halves_errors and chance < _CHANCE:
+            return True
+        return self.looks_better(other) and chance < _CHANCE_WITH_LOWER_LOSS
 
 
 @dataclass(frozen=True)

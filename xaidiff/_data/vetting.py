@@ -2,7 +2,7 @@
 
 import itertools
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import torch
@@ -21,6 +21,7 @@ from xaidiff._models.classifiers.classifier import BY_CHANCE, TorchClassifier, a
 from xaidiff._target import top_answers
 
 _IMAGES = 48
+THOROUGH_IMAGES = 200  # for `check`, and to settle a doubt about the normalisation
 _SHOWN = 3
 _GOOD_ACCURACY = 0.8  # balanced
 _GOOD_RECALL = 0.5
@@ -77,16 +78,24 @@ def _on_input(assumed: Reading, others: Sequence[Reading]) -> Finding:
     return Finding("normalisation", "ok", detail)
 
 
-def _against_truth(sample: Sample, margins: Tensor) -> Iterator[Finding]:
+def _against_truth(
+    sample: Sample, margins: Tensor, enlarged: Callable[[], Sample]
+) -> Iterator[Finding]:
+    """`enlarged` gives the sample with more images, if the folder has them."""
     assumed = sample.reading("", input_options(sample.classifier), margins)
     if not assumed.accuracy.recalls:
         yield Finding("accuracy", "note", str(assumed.accuracy))
         return
     yield _on_accuracy(assumed.accuracy)
-    if not sample.classifier.trained_here:  # or else we know how it is fed
-        _require_none_better(assumed, sample.other_orders(margins))
-        _require_none_better(assumed, inputs := sample.other_inputs())
-        yield _on_input(assumed, inputs)
+    if sample.classifier.trained_here:  # so we know how it is fed
+        return
+    _require_none_better(assumed, sample.other_orders(margins))
+    _require_none_better(assumed, inputs := sample.other_inputs())
+    is_in_doubt = any(each.looks_better(assumed) for each in inputs)
+    if is_in_doubt and len((larger := enlarged()).x) > len(sample.x):
+        assumed = larger.reading("", assumed.options, batched_margins(larger.classifier, larger.x))
+        _require_none_better(assumed, inputs := larger.other_inputs())
+    yield _on_input(assumed, inputs)
 
 
 def _without_truth(classifier: TorchClassifier, truth: Truth) -> Iterator[Finding]:
@@ -111,10 +120,17 @@ def examine(
     most: int = _IMAGES,
 ) -> Iterator[Finding]:
     """What the classifier answers to `most` of the images. A mistake in its options is an error."""
-    sample = balanced(truth.signs or filter(is_image, names), truth)
-    images = dict(itertools.islice(_read(classifier, folder, sample, align), most))
-    if not images:
+    unread = _read(
+        classifier, folder, balanced(truth.signs or filter(is_image, names), truth), align
+    )
+    if not (images := dict(itertools.islice(unread, most))):
         return
+
+    def labelled(count: int) -> Sample:
+        images.update(itertools.islice(unread, max(0, count - len(images))))
+        signs = torch.stack([truth.signs[name] for name in images])
+        return Sample(classifier, torch.stack(list(images.values())), signs)
+
     x = torch.stack(list(images.values()))
     margins = batched_margins(classifier, x)
     for name, row in list(zip(images, margins, strict=True))[:_SHOWN]:
@@ -131,8 +147,7 @@ def examine(
         )
         yield Finding("answers", "warn", detail)
     if truth.signs:
-        signs = torch.stack([truth.signs[name] for name in images])
-        yield from _against_truth(Sample(classifier, x, signs), margins)
+        yield from _against_truth(labelled(most), margins, lambda: labelled(THOROUGH_IMAGES))
     else:
         yield from _without_truth(classifier, truth)
 

@@ -99,6 +99,8 @@ def compare(
         for number, has in reasons.items():
             for word, rows in (("with", members & has), ("without", members & ~has)):
                 if FEWEST <= rows.sum() < members.sum():
-                    subgroups.append(Group(f"{name} {word} reason {number}", was[rows], now[rows]))
+                    subgroups.append(
+                        Group(f"{name} {word} unwanted reason {number}", was[rows], now[rows])
+                    )
     gains = (before.weights(truth) * (is_right - was_right)).sum(1)
     return Comparison(before, after, _direction(gains), classes, subgroups)

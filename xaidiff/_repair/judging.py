@@ -5,20 +5,21 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import torch
+from torch import Tensor
 
 from xaidiff._audit.audit import find_reasons
 from xaidiff._audit.folder import answers
 from xaidiff._audit.reasons.finding import Cue
 from xaidiff._audit.reasons.images import Images
 from xaidiff._audit.report import Findings
-from xaidiff._audit.sample import Sample, sample_size
+from xaidiff._audit.sample import Sample, first_files, sample_size
 from xaidiff._data.truth import Truth
 from xaidiff._engine.engine import Engine
 from xaidiff._repair.comparing import Comparison, compare
 from xaidiff._repair.data import Folder, Labelled
 
 UNVERIFIED = "This repair is unverified"
-_ENOUGH_TO_AUDIT = 200  # images
+_AUDITED = 200  # images, which are usually enough
 
 
 @dataclass(frozen=True)
@@ -68,16 +69,17 @@ def _compared(
 
 def _audited(engine: Engine, held_out: Labelled, training: Labelled) -> tuple[Findings, int]:
     """The copy's reasons, and how many training images had to make up for too few held-out ones."""
-    size = sample_size(engine)
-    added = min(len(training.files), max(0, min(size, _ENOUGH_TO_AUDIT) - len(held_out.files)))
-    files = held_out.files[:size] + training.files[:added]
-    images = Images(torch.cat([held_out.images.pixels[:size], training.images.pixels[:added]]))
-    signs = torch.cat([held_out.truth[:size], training.truth[:added]])
-    sample, truth = (
-        Sample(files, images, answers(engine, images)),
-        dict(zip(files, signs, strict=True)),
-    )
-    return find_reasons(engine, sample, Truth(truth), engine.classifier.labels)[0], added
+    classifier, images, signs = engine.classifier, dict[str, Tensor](), dict[str, Tensor]()
+    for part in (held_out, training):
+        images |= dict(zip(part.files, part.images.pixels, strict=True))
+        signs |= dict(zip(part.files, part.truth, strict=True))
+    count = min(sample_size(engine), _AUDITED)
+    files = first_files(list(images), Truth(signs), count, classifier.multilabel)
+    pixels = Images(torch.stack([images[file] for file in files]))
+    sample = Sample(files, pixels, answers(engine, pixels))
+    truth = Truth({file: signs[file] for file in held_out.files})  # only these count for accuracies
+    found, _ = find_reasons(engine, sample, truth, classifier.labels)
+    return found, len(set(files) - set(held_out.files))
 
 
 def judge(
