@@ -25,6 +25,7 @@ _SCREENED_IMAGES = 16  # each other input is tried on so many, and the best few 
 _FINALISTS = 3
 _CHANCE = 0.005  # the p-value under which a difference counts
 _CHANCE_WITH_LOWER_LOSS = 0.02  # it is enough if the log loss has halved too
+_LOUDER = 1.5  # times the size of the log-odds
 _GAIN = 0.15  # in balanced accuracy
 _MOST_LOG_ODDS = 10.0  # so that one very confident mistake does not decide a log loss
 _SOFTENINGS = (1, 2, 4, 8, 16, 32, 64)  # by which log-odds may be divided
@@ -59,6 +60,7 @@ class Reading:
     accuracy: Accuracy
     hits: Tensor  # each image's part of the balanced accuracy
     losses: Tensor  # and of the log loss, in which the classes also count alike
+    confidence: float  # the mean size of the true labels' log-odds
 
     @property
     def log_loss(self) -> float:
@@ -82,20 +84,31 @@ class Reading:
         wins, losses = int((self.hits > other.hits).sum()), int((self.hits < other.hits).sum())
         return sum(math.comb(wins + losses, k) for k in range(losses + 1)) / 2 ** (wins + losses)
 
-    def looks_better(self, other: "Reading") -> bool:
-        return self.accuracy.balanced > other.accuracy.balanced and self.has_lower_loss(other)
-
-    def beats(self, other: "Reading") -> bool:
-        """Whether it is surely the better one.
-
-        A lower loss alone proves nothing: any stronger input makes a right model surer of itself.
-        """
-        chance = self._chance_of_its_wins(other)
+    def has_far_fewer_errors(self, other: "Reading") -> bool:
         gain = self.accuracy.balanced - other.accuracy.balanced
         halves_errors = gain >= max(_GAIN, (1 - other.accuracy.balanced) / 2)
-        if halves_errors and chance < _CHANCE:
+        return halves_errors and self._chance_of_its_wins(other) < _CHANCE
+
+    def _is_merely_louder(self, other: "Reading") -> bool:
+        """Any stronger input makes a model surer of itself, and so lowers a good model's loss."""
+        return self.confidence > _LOUDER * other.confidence
+
+    def casts_doubt_on(self, other: "Reading") -> bool:
+        """Whether more images might show that this is the better one."""
+        is_more_accurate = self.accuracy.balanced > other.accuracy.balanced
+        return self.has_lower_loss(other) and (
+            is_more_accurate or not self._is_merely_louder(other)
+        )
+
+    def beats(self, other: "Reading") -> bool:
+        """A shortcut keeps the accuracy high under a wrong input, so the log loss decides."""
+        if self.has_far_fewer_errors(other):
             return True
-        return self.looks_better(other) and chance < _CHANCE_WITH_LOWER_LOSS
+        if self.accuracy.balanced <= other.accuracy.balanced or not self.has_lower_loss(other):
+            return False
+        if self._is_merely_louder(other):
+            return self._chance_of_its_wins(other) < _CHANCE_WITH_LOWER_LOSS
+        return True
 
 
 @dataclass(frozen=True)
@@ -120,7 +133,9 @@ class Sample:
         )
         softened = [(weights * F.softplus(-toward_truth / by)).sum(1) for by in _SOFTENINGS]
         hits = (weights * (said == truth)).sum(1)
-        return Reading(cause, options, accuracy, hits, min(softened, key=lambda each: each.sum()))
+        losses = min(softened, key=lambda each: each.sum())
+        confidence = float((weights * margins.abs()).sum())
+        return Reading(cause, options, accuracy, hits, losses, confidence)
 
     def other_orders(self, margins: Tensor) -> list[Reading]:
         labels, said = self.classifier.labels, decide(margins, self.classifier.multilabel).relu()

@@ -90,11 +90,13 @@ def _against_truth(
     if sample.classifier.trained_here:  # so we know how it is fed
         return
     _require_none_better(assumed, sample.other_orders(margins))
-    _require_none_better(assumed, inputs := sample.other_inputs())
-    is_in_doubt = any(each.looks_better(assumed) for each in inputs)
+    inputs = sample.other_inputs()
+    is_settled = any(each.has_far_fewer_errors(assumed) for each in inputs)
+    is_in_doubt = not is_settled and any(each.casts_doubt_on(assumed) for each in inputs)
     if is_in_doubt and len((larger := enlarged()).x) > len(sample.x):
         assumed = larger.reading("", assumed.options, batched_margins(larger.classifier, larger.x))
-        _require_none_better(assumed, inputs := larger.other_inputs())
+        inputs = larger.other_inputs()
+    _require_none_better(assumed, inputs)
     yield _on_input(assumed, inputs)
 
 
