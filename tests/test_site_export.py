@@ -14,10 +14,12 @@ from pathlib import Path
 import pytest
 import torch
 from browsing import file_server
-from known import grey
+from known import PORTRAITS, grey
+from PIL import Image
 from torch import nn
 
 import xaidiff
+from xaidiff._images.pixels import to_tensor
 from xaidiff._models.classifiers.onnx_network import _library
 from xaidiff._site import cache, files, graphs, runtime
 
@@ -179,3 +181,15 @@ def test_an_onnx_files_paths_and_source_lines_reach_no_site_and_no_bundle(tmp_pa
     for secret in (b"test_site_export.py", b"self.linear(self.step"):
         assert secret in file.read_bytes() and secret not in in_site + in_bundle
     assert xaidiff.load(tmp_path / "b").predict(grey()) == explainer.predict(grey())
+
+
+def test_the_verdicts_graph_tells_the_kinds_of_change_apart():
+    x, other = (to_tensor(Image.open(path).resize((64, 64)))[None] for path in PORTRAITS[:2])
+    path = cache.cache_folder() / graphs.exported(graphs._kind_of_change, x=x, z=-x)
+    session = _library("onnxruntime").InferenceSession(gzip.decompress(path.read_bytes()))
+    for z, expected in (
+        (other, [1, 1]),
+        (x + 0.5, [0, 1]),
+        (x + 0.01 * torch.randn_like(x), [0, 0]),
+    ):
+        assert session.run(None, {"x": x.numpy(), "z": z.numpy()})[0].tolist() == expected

@@ -154,8 +154,10 @@ def test_a_damaged_file_gives_a_picture_or_a_message(kind, damage):
 @pytest.mark.parametrize("suffix", ["png", "heic", "avif"])
 def test_an_hdr_photo_is_refused_as_that(tmp_path, suffix):
     for curve in (16, 18):
-        with pytest.raises(InputError, match=r"is an HDR photo.*Export it"):
-            load_image(write_hdr(tmp_path / f"a.{suffix}", curve))
+        path = write_hdr(tmp_path / f"a.{suffix}", curve)
+        for source in (path, Image.open(path)):
+            with pytest.raises(InputError, match=r"is an HDR photo.*Export it"):
+                load_image(source)
     assert load_image(write_hdr(tmp_path / f"a.{suffix}", 13)).size == (32, 32)
 
 

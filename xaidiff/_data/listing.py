@@ -13,10 +13,12 @@ from tqdm.auto import tqdm
 from xaidiff._errors import InputError
 from xaidiff._images.loading import DICOM, SUFFIXES
 from xaidiff._output import FIT_PREVIEW, REPAIR_REPORT, our_record
+from xaidiff._results import ABLATIONS, MAIN_KINDS
 
 _CLUTTER = frozenset(("__macosx", "thumbs.db", "desktop.ini", "icon\r"))
 _ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".7z", ".rar")
-_EXAMPLES = ("original", "counterfactual", "affirmative", "adversarial", "without_", "alternative_")
+_EXAMPLES = (*MAIN_KINDS, *ABLATIONS, "alternative_[0-9]")
+_RESULT_PICTURES = [f"{name}{ending}.png" for name in _EXAMPLES for ending in ("", "_enlarged")]
 # Our own output may lie among the photos. For each kind's record: a key that tells it from a
 # stranger's file of that name, and the files and folders that belong to it.
 _OUTPUTS = {
@@ -25,7 +27,7 @@ _OUTPUTS = {
     "gallery.json": ("images", ["images", "models", "runtime", "index.html", "page.*", "*.js"]),
     "result.json": (
         "counterfactual",
-        [*(f"{name}*.png" for name in _EXAMPLES), "figure.png", "mask.png", "*.safetensors"],
+        [*_RESULT_PICTURES, "figure.png", "mask.png", "*.safetensors"],
     ),
     "scores.json": ("tasks", ["[0-9][0-9]-*.png", "memorisation.json"]),
     "work.json": ("form", ["runs"]),

@@ -1,5 +1,6 @@
 """The one image loader behind the page, the library and the command line."""
 
+import contextlib
 import io
 import os
 import warnings
@@ -54,7 +55,10 @@ def load_image(
     if isinstance(source, np.ndarray):
         return _decode(_from_array(source), "The array", ground)
     if isinstance(source, Image.Image):
-        refuse_hdr(source, "The image")
+        opened_from = getattr(source, "filename", "")
+        refuse_hdr(
+            source, "The image", _header(Path(os.fsdecode(opened_from))) if opened_from else b""
+        )
         return _decode(source, "The image", ground)
     if not isinstance(source, str | os.PathLike):
         raise InputError(
@@ -68,6 +72,13 @@ def load_image(
     if detail:
         image.draft(None, (detail, detail))
     return _decode(image, path.name, ground)
+
+
+def _header(path: Path) -> bytes:
+    """The start of a file that may have been deleted since it was opened."""
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return file.read(2**16)
+    return b""
 
 
 def is_image_file(path: Path) -> bool:

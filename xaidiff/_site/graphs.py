@@ -130,16 +130,17 @@ def _method_graphs(models: Models, x: Tensor, z: Tensor) -> dict[str, str]:
     }
 
 
+def _kind_of_change(x: Tensor, z: Tensor) -> Tensor:
+    return torch.stack([is_too_far(x, z), is_visible_shape(x, z)]).float()
+
+
 def _measuring_graphs(models: Models, x: Tensor, z: Tensor) -> dict[str, str]:
     def measure(x: Tensor, noise: Tensor) -> Tensor:
         return fidelity(models, x, noise)
 
-    def change(x: Tensor, z: Tensor) -> Tensor:
-        return torch.stack([is_too_far(x, z), is_visible_shape(x, z)]).float()
-
     return {
         "fidelity": exported(measure, x=x, noise=fidelity_noise(x)),
-        "change": exported(change, x=x, z=z),
+        "change": exported(_kind_of_change, x=x, z=z),
         "views": exported(lambda x, noise: checked_views(models, x, noise), x=x, noise=z),
         "balance": exported(balanced, found=x[0, 0], size=x[0, 0], gained=torch.ones(1)),
         "smooth": exported(smoothed, values=x[0, 0]),
