@@ -12,7 +12,7 @@ from torch import nn
 import xaidiff
 from xaidiff._audit.check import check
 from xaidiff._data.listing import list_images
-from xaidiff._data.readings import Sample
+from xaidiff._data.readings import LabelledSample
 from xaidiff._data.vetting import vet
 
 COLOURS = {"red": (180, 90, 70), "green": (80, 170, 90), "blue": (70, 90, 180)}
@@ -178,7 +178,10 @@ def test_a_halved_log_loss_is_enough_unless_the_answers_are_merely_louder():
     """The assumed input leaves a tenth of the images in doubt, and two of them wrong."""
     classifier = xaidiff.Classifier(nearest_colour(["red", "green"]), labels=["a", "b"], size=8)
     truth = torch.tensor(100 * [[1.0, -1], [-1, 1]])
-    sample, sureness = Sample(classifier._model, torch.zeros(0), truth), torch.full((200, 1), 4.0)
+    sample, sureness = (
+        LabelledSample(classifier._model, torch.zeros(0), truth),
+        torch.full((200, 1), 4.0),
+    )
     sureness[:20], sureness[:2] = 1, -1
     assumed = sample.reading("", "", sureness * truth)
     assert sample.reading("", "", 5 * truth).beats(assumed)

@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+import io
 import json
 import re
 import shutil
@@ -39,6 +40,7 @@ from xaidiff._cli import main
 from xaidiff._images.loading import load_image
 from xaidiff._methods.noise import derive_seed
 from xaidiff._metrics.evidence import rim_share
+from xaidiff._render.drawing import data_url
 from xaidiff._site.graphs import constants
 from xaidiff._ui import jobs
 from xaidiff._ui.deploy import SPACE_HEADERS
@@ -371,3 +373,14 @@ def test_safari_gets_no_webgpu_and_a_lost_device_gives_way_to_the_cpu(blank_page
     blank_page.route(re.compile("[cg]pu.js"), lambda route: route.fulfill(**script))
     blank_page.route("**/*.bin", lambda route: route.fulfill(body=gzip.compress(b"0")))
     assert blank_page.evaluate(TRY_GPU, agent) == [[2, first], [3, "wasm"], [4, "wasm"]]
+
+
+def test_its_animation_keeps_a_wide_pictures_proportions(open_site, url):
+    script = """async (enlarged) => {
+      const { record } = xdStored.runs[0].messages.find(({ frame }) => frame).frame;
+      const frames = [{ record, pictures: { counterfactual: { enlarged } } }];
+      return [...new Uint8Array(await (await xdFiles.animation({ frames })).arrayBuffer())];
+    }"""
+    gif = open_site(url).evaluate(script, data_url(Image.new("RGB", (64, 16))))
+    is_black = pixels(Image.open(io.BytesIO(bytes(gif))).convert("L"))[-256:] < 30
+    assert is_black.all(1).sum() == is_black.any(1).sum() == 64

@@ -38,9 +38,8 @@ def _from_largest_groups(groups: Mapping[str, Hashable], count: int) -> list[str
         members[group].append(name)
     largest = sorted(members.values(), key=len, reverse=True)
     room = min(MOST_ANSWERS, max(2, count // (2 * FEWEST)))
-    return [name for turn in itertools.zip_longest(*largest[:room]) for name in turn if name][
-        :count
-    ]
+    in_turn = [name for turn in itertools.zip_longest(*largest[:room]) for name in turn if name]
+    return in_turn[:count]
 
 
 def first_files(names: Sequence[str], truth: Truth, count: int, multilabel: bool) -> Sequence[str]:

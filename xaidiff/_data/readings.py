@@ -96,9 +96,8 @@ class Reading:
     def casts_doubt_on(self, other: "Reading") -> bool:
         """Whether more images might show that this is the better one."""
         is_more_accurate = self.accuracy.balanced > other.accuracy.balanced
-        return self.has_lower_loss(other) and (
-            is_more_accurate or not self._is_merely_louder(other)
-        )
+        is_plausible = is_more_accurate or not self._is_merely_louder(other)
+        return is_plausible and self.has_lower_loss(other)
 
     def beats(self, other: "Reading") -> bool:
         """A shortcut keeps the accuracy high under a wrong input, so the log loss decides."""
@@ -112,7 +111,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Sample:
+class LabelledSample:
     """Some images with their true labels, on which readings are compared."""
 
     classifier: TorchClassifier
@@ -127,10 +126,8 @@ class Sample:
         labels, multilabel = self.classifier.labels, self.classifier.multilabel
         truth, said = self.truth[: len(margins)], decide(margins, multilabel)
         accuracy = score(said, truth, labels, multilabel)
-        weights, toward_truth = (
-            accuracy.weights(truth),
-            (truth * margins).clamp(min=-_MOST_LOG_ODDS),
-        )
+        weights = accuracy.weights(truth)
+        toward_truth = (truth * margins).clamp(min=-_MOST_LOG_ODDS)
         softened = [(weights * F.softplus(-toward_truth / by)).sum(1) for by in _SOFTENINGS]
         hits = (weights * (said == truth)).sum(1)
         losses = min(softened, key=lambda each: each.sum())

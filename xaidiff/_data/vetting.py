@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from xaidiff._data.listing import is_image
-from xaidiff._data.readings import BATCH, Reading, Sample, batched_margins, input_options
+from xaidiff._data.readings import BATCH, LabelledSample, Reading, batched_margins, input_options
 from xaidiff._data.truth import Truth, balanced, true_labels
 from xaidiff._errors import InputError
 from xaidiff._findings import Finding, Status
@@ -79,7 +79,7 @@ def _on_input(assumed: Reading, others: Sequence[Reading]) -> Finding:
 
 
 def _against_truth(
-    sample: Sample, margins: Tensor, enlarged: Callable[[], Sample]
+    sample: LabelledSample, margins: Tensor, enlarged: Callable[[], LabelledSample]
 ) -> Iterator[Finding]:
     """`enlarged` gives the sample with more images, if the folder has them."""
     assumed = sample.reading("", input_options(sample.classifier), margins)
@@ -122,16 +122,15 @@ def examine(
     most: int = _IMAGES,
 ) -> Iterator[Finding]:
     """What the classifier answers to `most` of the images. A mistake in its options is an error."""
-    unread = _read(
-        classifier, folder, balanced(truth.signs or filter(is_image, names), truth), align
-    )
+    candidates = balanced(truth.signs or filter(is_image, names), truth)
+    unread = _read(classifier, folder, candidates, align)
     if not (images := dict(itertools.islice(unread, most))):
         return
 
-    def labelled(count: int) -> Sample:
+    def labelled(count: int) -> LabelledSample:
         images.update(itertools.islice(unread, max(0, count - len(images))))
         signs = torch.stack([truth.signs[name] for name in images])
-        return Sample(classifier, torch.stack(list(images.values())), signs)
+        return LabelledSample(classifier, torch.stack(list(images.values())), signs)
 
     x = torch.stack(list(images.values()))
     margins = batched_margins(classifier, x)
