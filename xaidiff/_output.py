@@ -74,8 +74,12 @@ def _move(source: Path, target: Path) -> None:
     os.replace(source, target)
 
 
+def _checksum(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
 def _has_checksum(path: Path, checksum: str) -> bool:
-    return path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == checksum
+    return path.is_file() and _checksum(path.read_bytes()) == checksum
 
 
 def _undo(folder: Path, stage: Path) -> None:
@@ -173,7 +177,7 @@ def _replace(folder: Path, files: Mapping[str, bytes], outdated: Iterable[str]) 
     try:
         for name, data in files.items():
             write_bytes(stage / "new" / name, data)
-        checksums = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+        checksums = {name: _checksum(data) for name, data in files.items()}
         write_json(stage / "plan.json", {"old": old, "new": checksums})
         for name in reversed(old):
             if os.path.lexists(folder / name):

@@ -26,7 +26,7 @@ def join_names(names: Iterable[str]) -> str:
     return row.getvalue().removesuffix("\r\n")
 
 
-def split_names(text: str) -> list[str]:
+def parse_names(text: str) -> list[str]:
     """The reverse of `join_names`. Spaces around a name do not count."""
     rows = csv.reader(io.StringIO(text), skipinitialspace=True)
     return [name.strip() for row in rows for name in row] or [""]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from xaidiff._cli import explaining, models
 from xaidiff._cli.check import add_labels
 from xaidiff._cli.options import Commands, command, count, whole
-from xaidiff._shell import split_names
+from xaidiff._shell import parse_names
 
 if TYPE_CHECKING:
     from xaidiff._engine.engine import Engine
@@ -39,7 +39,7 @@ def register(commands: Commands) -> None:
     add("--audit", type=Path, required=True, metavar="DIR", help="an audit of this model")
     add(
         "--unwanted",
-        type=lambda text: [count(each) for each in split_names(text)],
+        type=lambda text: [count(each) for each in parse_names(text)],
         nargs="+",
         action="extend",
         required=True,

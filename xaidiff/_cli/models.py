@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from xaidiff._cli.options import Parser, numbers, sides
 from xaidiff._errors import InputError
-from xaidiff._shell import split_names
+from xaidiff._shell import parse_names
 
 if TYPE_CHECKING:
     from xaidiff._engine.engine import Engine
@@ -58,7 +58,7 @@ def add_parts(parser: Parser) -> None:
     )
     switch: dict[str, Any] = {"action": "store_const", "const": True}
     text = """its outputs, in its order; quote a name that has a comma: '"tench, Tinca",pike'"""
-    add("--classes", type=split_names, metavar="A,B", help=text)
+    add("--classes", type=parse_names, metavar="A,B", help=text)
     add("--multilabel", **switch, help="each of them is a yes/no decision")
     add("--outputs", choices=("logits", "probabilities"), help="if that cannot be told")
     add("--size", type=sides, metavar="N|HxW", help="of its images")

@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import Any, NoReturn
 
 from xaidiff._errors import InputError
-from xaidiff._shell import split_names
+from xaidiff._shell import parse_names
 
 Commands = Any  # argparse does not publish the type of `add_subparsers()`
 Run = Callable[[argparse.Namespace], int | None]
@@ -56,7 +56,7 @@ finite = _number(lambda text: float(Fraction(text)), lambda _: True, "a number")
 
 
 def numbers(text: str) -> list[float]:
-    return [finite(name) for name in split_names(text)]
+    return [finite(name) for name in parse_names(text)]
 
 
 def sides(text: str) -> int | list[int]:

@@ -295,9 +295,10 @@ def read_labels(path: Path, names: Sequence[str], folder: Path | None = None) ->
 
     `names` are the images' paths in `folder`.
     """
-    home, root = path.parent.resolve(), folder and folder.resolve()
-    is_below = root is not None and root in home.parents
-    files = _Files(names, home.relative_to(root).as_posix() if root and is_below else "")
+    home = ""
+    if folder and folder.resolve() in path.parent.resolve().parents:
+        home = path.parent.resolve().relative_to(folder.resolve()).as_posix()
+    files = _Files(names, home)
     try:
         rows = _split(_text(path), files)
     except csv.Error as error:

@@ -6,7 +6,6 @@ A reading is an order of the classes, an order of the channels, or a normalisati
 import contextlib
 import copy
 import itertools
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -81,8 +80,10 @@ class Reading:
 
     def _chance_of_its_wins(self, other: "Reading") -> float:
         """The p-value of a sign test, over the images on which only one of the two is right."""
+        from scipy.stats import binom
+
         wins, losses = int((self.hits > other.hits).sum()), int((self.hits < other.hits).sum())
-        return sum(math.comb(wins + losses, k) for k in range(losses + 1)) / 2 ** (wins + losses)
+        return float(binom.cdf(losses, wins + losses, 0.5))
 
     def has_far_fewer_errors(self, other: "Reading") -> bool:
         gain = self.accuracy.balanced - other.accuracy.balanced

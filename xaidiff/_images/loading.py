@@ -56,9 +56,8 @@ def load_image(
         return _decode(_from_array(source), "The array", ground)
     if isinstance(source, Image.Image):
         opened_from = getattr(source, "filename", "")
-        refuse_hdr(
-            source, "The image", _header(Path(os.fsdecode(opened_from))) if opened_from else b""
-        )
+        header = _header(Path(os.fsdecode(opened_from))) if opened_from else b""
+        refuse_hdr(source, "The image", header)
         return _decode(source, "The image", ground)
     if not isinstance(source, str | os.PathLike):
         raise InputError(

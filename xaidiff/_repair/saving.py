@@ -71,9 +71,8 @@ def claim_output(out: Path) -> None:
             f"The report goes beside {out}, and {report.parent} is not writable. Name a folder "
             f"inside it, as with {option('--out', out / 'repaired')}"
         )
-    claim(
-        report.parent, [report.name], [report.name] * is_our_report(report, "Repair of "), "repair"
-    )
+    if not is_our_report(report, "Repair of "):
+        claim(report.parent, [report.name], (), "repair")
 
 
 def try_saving(bundle: Bundle, out: Path) -> None:

@@ -123,9 +123,8 @@ class Search:
         every = [Side(label, sign) for label in labels for sign in signs]
         counts = {side: int(side.of(self.said).sum()) for side in every}
         rarer = {side: min(count, len(self.said) - count) for side, count in counts.items()}
-        return sorted((s for s in every if rarer[s] >= FEWEST), key=lambda s: -rarer[s])[
-            :MOST_ANSWERS
-        ]
+        testable = [side for side in every if rarer[side] >= FEWEST]
+        return sorted(testable, key=lambda side: -rarer[side])[:MOST_ANSWERS]
 
     def candidates(self, side: Side, evidence: Evidence) -> Iterator[Cue]:
         """Those that come from comparing a side with the other images."""
