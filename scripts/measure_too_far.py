@@ -18,7 +18,7 @@ from xaidiff._data.listing import list_images
 from xaidiff._data.mnist import load_mnist
 from xaidiff._data.sources import Source
 from xaidiff._images.pixels import from_bytes, quantise, to_tensor
-from xaidiff._metrics.change import is_too_far
+from xaidiff._metrics.extent import is_too_far
 from xaidiff._models.bundles.bundle import read_bundle
 
 PAIRS = 200

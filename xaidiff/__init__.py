@@ -1,7 +1,7 @@
 """Explain an image classifier with counterfactual, affirmative and adversarial examples.
 
-The names in `__all__` are the public interface. Everything that starts with an underscore is
-private and may change.
+The names in `__all__` are the public interface. Every module inside the package is private, and
+may change.
 """
 
 import importlib as _importlib
@@ -14,13 +14,17 @@ if _typing.TYPE_CHECKING:
     from xaidiff._data.sportballs import sportballs
     from xaidiff._library.audit import audit
     from xaidiff._library.classifier import Classifier
+    from xaidiff._library.editing import edit_face
     from xaidiff._library.explainer import Explainer, load
     from xaidiff._library.prior import load_prior
     from xaidiff._library.repair import repair
     from xaidiff._library.result import Result
-    from xaidiff._results import Example, Progress, Verdict
+    from xaidiff._results import Change, Example, Progress, Verdict
+    from xaidiff.faces.features import FACE_FEATURES
 
 __all__ = [
+    "FACE_FEATURES",
+    "Change",
     "Classifier",
     "Example",
     "Explainer",
@@ -29,6 +33,7 @@ __all__ = [
     "Result",
     "Verdict",
     "audit",
+    "edit_face",
     "load",
     "load_prior",
     "repair",
@@ -43,7 +48,9 @@ _HOMES = {
     "_library.prior": ("load_prior",),
     "_library.classifier": ("Classifier",),
     "_library.result": ("Result",),
-    "_results": ("Example", "Progress", "Verdict"),
+    "_library.editing": ("edit_face",),
+    "faces.features": ("FACE_FEATURES",),
+    "_results": ("Change", "Example", "Progress", "Verdict"),
     "_data.sportballs": ("sportballs",),
 }
 

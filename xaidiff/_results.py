@@ -25,12 +25,21 @@ class Verdict:
     survived: int | None = None  # of the checks, if there is a change of label to check
 
 
-@lazy_fields("evidence", "alternatives", "enlarged")
+@dataclass(frozen=True)
+class Change:
+    """One feature of a face that an example has changed."""
+
+    feature: str  # one of `xaidiff.FACE_FEATURES`
+    amount: float  # how far, and which way; 1 is a plain change
+    log_odds: float  # what the example's aim loses if this change alone is undone
+
+
+@lazy_fields("evidence", "alternatives", "enlarged", "on_photo")
 @dataclass(frozen=True, kw_only=True)
 class Example:
     """An 8-bit image and the measurements of exactly that image.
 
-    `evidence`, `alternatives` and `enlarged` are worked out when they are first read.
+    `evidence`, `alternatives`, `enlarged` and `on_photo` are worked out when they are first read.
     """
 
     image: Image.Image = field(repr=False)
@@ -44,13 +53,19 @@ class Example:
     labelled_as: str  # "original", "target" or "neither": the paper's stripe
     probabilities: dict[str, float]
     also_changed: tuple[str, ...]  # labels outside the target that differ from the original's
-    found_by: str | None = None  # how it was made, such as "editor" or "gradient"
+    found_by: str | None = None  # how it was made, such as "features" or "editor"
+    # With the method "features", largest effect first. An affirmative's are its own steps.
+    changes: tuple[Change, ...] = ()
+    summary: str = ""  # the changes, as one sentence
+    style: int = 0  # of what they draw, such as frames: the seed that `edit_face` would need
     # Height x width: the log-odds toward its aim that each pixel of its change earned.
     evidence: np.ndarray | None = field(default=None, repr=False, compare=False)
     alternatives: tuple["Example", ...] = field(default=(), repr=False)  # closest first
     notes: tuple[str, ...] = ()  # on how it was chosen
     # A sharp picture to show, 256 pixels wide. It shrinks back to the measured `image`.
     enlarged: Image.Image | None = field(default=None, repr=False)
+    # The whole photo with the edit, at its own size. It may show bystanders, so it is never saved.
+    on_photo: Image.Image | None = field(default=None, repr=False, compare=False)
 
     def _repr_html_(self) -> str:
         """For notebooks. The lookup is late, since drawing stands above these values."""
@@ -87,7 +102,7 @@ class Explanation:
 
     @property
     def alternatives(self) -> tuple[Example, ...]:
-        """Other valid counterfactuals in the editor's other styles, closest first."""
+        """Other valid counterfactuals, with other features or in other styles, closest first."""
         return self.counterfactual.alternatives
 
 

@@ -62,6 +62,11 @@ def _audit_2(record: Record) -> Record:
     return {"settings": kept}
 
 
+def _audit_3(record: Record) -> Record:
+    """It says whether the method `fast` tries a face's features. An earlier audit's did not."""
+    return record | {"features": False}
+
+
 def _reasons_2(record: Record) -> Record:
     """A reason is stored whole. Of the earlier ones only a place was, as its mask."""
 
@@ -90,11 +95,11 @@ def _run_3(record: Record) -> Record:
 
 
 _STEPS: dict[str, list[Callable[[Record], Record]]] = {
-    "audit": [_audit_2],
+    "audit": [_audit_2, _audit_3],
     "bundle": [_bundle_2],
     "gallery": [lambda record: record | {"files": []}, _gallery_3],  # `files` are a site's
     "reasons": [_reasons_2],
-    "result": [_result_2, dict],  # format 3 only adds the verdict "too_far"
+    "result": [_result_2, dict, dict],  # 3 adds the verdict "too_far", and 4 a face's changes
     "run": [dict, _run_3],  # `work_runs` makes the records of format 1
     "work": [dict],  # the form is as it was, and `work_runs` finds the runs
 }

@@ -9,9 +9,9 @@ import xaidiff
 from xaidiff._images.pixels import GREY_LEVEL, from_bytes, quantise, to_tensor
 from xaidiff._methods.goal import Goal
 from xaidiff._metrics.accuracy import score
-from xaidiff._metrics.change import is_too_far, is_visible_shape
 from xaidiff._metrics.closeness import closeness
 from xaidiff._metrics.evidence import rim_share
+from xaidiff._metrics.extent import is_too_far, is_visible_shape
 from xaidiff._metrics.fidelity import fidelity, fidelity_noise
 from xaidiff._metrics.verdict import Change, verdict_on_change
 from xaidiff._models.classifiers.outputs import class_margins

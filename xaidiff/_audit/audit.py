@@ -148,6 +148,8 @@ def audit(
         engine = engine.on(str(accelerator.device))
     with locked(out):
         names = _files(folder, store := AuditStore(out), objects, labels)
+        if store.began_without_features():
+            engine = engine.without_features()
         truth = vet(engine.classifier, folder, names, labels, align, check)
         names = _in_order(folder, names, truth, count)
         settings = engine.completed(replace(settings, hold_others=False))
@@ -158,7 +160,7 @@ def audit(
         pending = [name for name in names if engine.can_explain and not auditor.is_done(name)]
         accelerator.wait_for_everyone()  # all must see the same pending files before any is written
         if accelerator.is_main_process:
-            store.write_settings(record)
+            store.write_settings(record, engine.prefers_features)
         mine = pending[accelerator.process_index :: accelerator.num_processes]
         for name in progress(mine, "Counterfactuals"):
             auditor.add(name)

@@ -76,6 +76,12 @@ class AuditStore:
     def settings(self) -> dict[str, Any]:
         return upgraded("audit", self._manifest, read_json(self._manifest)).get("settings", {})
 
+    def began_without_features(self) -> bool:
+        """Whether it has rows from a `fast` that did not try a face's features."""
+        if not (self._manifest.exists() and any((self.folder / "items").glob("*.json"))):
+            return False
+        return not upgraded("audit", self._manifest, read_json(self._manifest))["features"]
+
     def check_settings(self, settings: Mapping[str, Any], repeats: Callable[[Item], bool]) -> None:
         """Refuse to mix this run's rows with those of other settings.
 
@@ -102,8 +108,9 @@ class AuditStore:
                 "Repeat its settings to continue it, or choose another --out."
             )
 
-    def write_settings(self, settings: Mapping[str, Any]) -> None:
-        write_json(self._manifest, {"format": newest("audit"), "settings": dict(settings)})
+    def write_settings(self, settings: Mapping[str, Any], features: bool) -> None:
+        record = {"format": newest("audit"), "settings": dict(settings), "features": features}
+        write_json(self._manifest, record)
 
     def _path(self, name: str) -> Path:
         return self.folder / "items" / f"{name_key(name)}.json"

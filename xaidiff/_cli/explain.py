@@ -101,6 +101,9 @@ def run(args: argparse.Namespace) -> None:
                 f"{words.outcome(example)}  {words.origin(example)}  {words.side_effects(example)}"
             )
             print(f"{words.TITLES[kind]:<18}{numbers}  {remarks}".rstrip())
+            if example.summary:
+                print(f"{'':<18}{example.summary}  {words.earnings(example)}")
         for other in result.alternatives:
-            print(f"{'Alternative':<18}closeness {other.closeness:6.1f}  {words.origin(other)}")
+            how = other.summary or words.origin(other)
+            print(f"{'Alternative':<18}closeness {other.closeness:6.1f}  {how}")
         print(f"Saved to {folder}")

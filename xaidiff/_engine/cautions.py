@@ -29,9 +29,11 @@ def against_diffusion(bundle: Bundle) -> str:
 
 
 def require_a_way(models: Models, bundle: Bundle, x: Tensor, settings: Settings) -> None:
-    """Refuse at once what no method could do."""
+    """Refuse at once what no method could do, for a picture whose features are not used."""
     cause, x = against_diffusion(bundle), x[None].to(models.device)
-    if settings.method != "fast":
+    if settings.method == "features":
+        raise InputError("The features method needs a face, and none was found in this picture.")
+    if settings.method not in ("fast", "editor"):
         if cause:
             raise InputError(
                 f"The {settings.method} method cannot explain this model: {cause}. Use the fast "
@@ -41,12 +43,12 @@ def require_a_way(models: Models, bundle: Bundle, x: Tensor, settings: Settings)
     goal = Goal.of([settings.target], models.classifier).to(models.device)
     if asked_signs(models, goal, x) is not None:
         return
-    if cause:
+    if cause or settings.method == "editor":
         stale = " (its editor was fitted to other weights)" * bundle.own_editor
         lacking = "for this target" if bundle.editor else f"yet{stale}"
         raise InputError(
-            f"This model has no editor {lacking}, and {cause}. Run 'xaidiff fit' or Explainer.fit "
-            "on a folder of such images first."
+            f"This model has no editor {lacking}{cause and f', and {cause}'}. Run 'xaidiff fit' or "
+            "Explainer.fit on a folder of such images first."
         )
 
 
@@ -66,6 +68,8 @@ def objections(
     notes, margins = list(probed[0]), torch.cat([probed[1], models.margins(images).cpu()])
     if not (varied := check_variation(margins, models.classifier.multilabel, False)).passed:
         notes.append(varied.detail)
+    if isinstance(models.prior, NoPrior):  # a face was explained, and the face priors measured it
+        return notes
     if models.prior.is_brief:
         notes.append(note("brief_prior"))
     elif ask_prior and models.prior.error_against_blur(images[:1].to(models.device)) > FAR_UNLIKE:

@@ -4,7 +4,7 @@ import copy
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,19 +13,20 @@ import torch
 from torch import Tensor
 
 from xaidiff._engine import cautions
-from xaidiff._engine.enlarging import SIDE, Enlargements
+from xaidiff._engine.enlarging import SIDE, Enlargements, face_cuts
 from xaidiff._engine.placement import Placement, plain_torch
 from xaidiff._engine.search import Reporter, Search
 from xaidiff._engine.unguided import sample_prior
 from xaidiff._errors import InputError
-from xaidiff._images.framing import Framed
+from xaidiff._images.framing import Framed, Framing
 from xaidiff._images.loading import ImageLike
 from xaidiff._images.masks import load_mask
-from xaidiff._images.pixels import to_tensor
+from xaidiff._images.pixels import to_image, to_tensor
+from xaidiff._images.region import Region
 from xaidiff._lazy import amended, later
 from xaidiff._memory import memory_limit
 from xaidiff._methods.goal import Goal
-from xaidiff._methods.samplers import DEFAULT_LAM, METHODS
+from xaidiff._methods.samplers import METHODS
 from xaidiff._metrics.evidence import evidence
 from xaidiff._metrics.meter import Picture
 from xaidiff._metrics.saliency import saliency_maps
@@ -36,6 +37,9 @@ from xaidiff._results import ABLATIONS, MAIN_KINDS, Example, Explanation, OnProg
 from xaidiff._settings import Settings
 from xaidiff._target import TargetLike, describe, parse_target
 from xaidiff._words import note
+from xaidiff.faces.features import Edit
+from xaidiff.faces.renderer import load_face_model
+from xaidiff.faces.view import FaceView
 
 _BATCH = 16
 
@@ -46,6 +50,12 @@ class Engine:
     def __init__(self, bundle: Bundle, device: str | torch.device | None = None) -> None:
         self.bundle, self.classifier, self.prior = bundle, bundle.classifier, bundle.prior
         self.placement = Placement(bundle, device)
+        self.prefers_features = bundle.prefers_features  # for the method `fast`
+
+    def without_features(self) -> "Engine":
+        changed = copy.copy(self)
+        changed.prefers_features = False
+        return changed
 
     def on(self, device: str | torch.device | None) -> "Engine":
         moved = copy.copy(self)
@@ -59,6 +69,8 @@ class Engine:
         """Do now what would wait for the first use, as far as it needs no backward pass."""
         with plain_torch(torch.device("cpu")):
             self.classifier.guiding_margins(probes(self.prior.channels, self.classifier.size)[:1])
+            if self.prefers_features and self.bundle.framing == "face":
+                load_face_model()
 
     def frame(self, image: ImageLike, align: bool | None = None, face: int | None = None) -> Framed:
         return self.bundle.frame(image, align, face)
@@ -148,9 +160,48 @@ class Engine:
         """Whether it has an editor, or a prior that could draw on its images."""
         return bool(self.bundle.editor) or not cautions.against_diffusion(self.bundle)
 
-    def _require_a_way(self, x: Tensor, settings: Settings) -> None:
+    def tries_features(self, method: str) -> bool:
+        return method == "features" or (method == "fast" and self.prefers_features)
+
+    def face_view(self, framed: Framed, method: str, mask: Tensor | None = None) -> FaceView | None:
+        """The face whose features this method will change, if there is one."""
+        if not self.tries_features(method):
+            return None
+        with plain_torch(torch.device("cpu")):
+            if (cuts := face_cuts(framed)) is None:
+                return None
+            is_lanczos = (framed.framing or Framing((1, 1))).interpolation in ("lanczos", "bicubic")
+            view = FaceView(cuts, to_tensor(framed.image)[None], is_lanczos, mask)
+        return view if view.renderer.has_mesh else None
+
+    def backs_up_features(self, method: str) -> bool:
+        """Whether guided diffusion follows if the features find nothing: only on a named prior."""
+        bundle = self.bundle
+        is_named = not (bundle.editor or bundle.is_prior_implied)
+        return method == "fast" and is_named and not cautions.against_diffusion(bundle)
+
+    def searcher(
+        self, framed: Framed, settings: Settings, mask: Tensor | None = None
+    ) -> tuple[FaceView | None, Callable[[Models, int], Search]]:
+        """Return the face in use, and what makes a search for a seed. Refuses if none can work."""
         self._probed  # noqa: B018  # it refuses a classifier whose backward pass fails
-        self.placement.run(lambda on: cautions.require_a_way(on, self.bundle, x, settings))
+        x, face = to_tensor(framed.image), self.face_view(framed, settings.method, mask)
+        if face is None:
+            self.placement.run(lambda on: cautions.require_a_way(on, self.bundle, x, settings))
+        may_diffuse = self.backs_up_features(settings.method)
+
+        def search(models: Models, seed: int) -> Search:
+            return Search(models, x, replace(settings, seed=seed), mask, face, may_diffuse)
+
+        return face, search
+
+    def as_framed(self, x: Tensor) -> Framed:
+        """Treat an image that is framed already as its own photo."""
+        image = to_image(x)
+        whole = Region.whole(image)
+        if self.bundle.framing == "face":
+            return Framed(image.convert("RGB"), image, whole, faces=(whole,))
+        return Framed(image.convert("RGB"), image, whole, framing=Framing(self.bundle.size))
 
     def evidence(self, goal: Goal, before: Tensor, after: Tensor) -> np.ndarray:
         def work(on: Models) -> np.ndarray:
@@ -187,9 +238,9 @@ class Engine:
 
     def counterfactual(self, x: Tensor, settings: Settings) -> Picture:
         """Of an image that is framed already, with nothing measured. It has the shape of `x`."""
-        self._require_a_way(x, settings := self.completed(settings))
+        _, search = self.searcher(self.as_framed(x), settings := self.completed(settings))
         found = self.placement.run(
-            lambda on: Search(on, x, settings).pictures(settings.lam, MAIN_KINDS[:2])
+            lambda on: search(on, settings.seed).pictures(settings.lam, MAIN_KINDS[:2])
         )["counterfactual"]
         return found._replace(image=found.image[0].cpu())
 
@@ -197,10 +248,10 @@ class Engine:
         self, x: Tensor, settings: Settings, kinds: Sequence[str] = MAIN_KINDS
     ) -> dict[str, Example]:
         """The measured examples of an image that is framed already."""
-        self._require_a_way(x, settings := self.completed(settings))
+        _, new_search = self.searcher(self.as_framed(x), settings := self.completed(settings))
 
         def work(models: Models) -> dict[str, Example]:
-            search = Search(models, x, settings)
+            search = new_search(models, settings.seed)
             return search.meter.examples(search.pictures(settings.lam, kinds), settings)
 
         return self.with_evidence(self.placement.run(work), settings.target)
@@ -220,23 +271,30 @@ class Engine:
         """
         x, first = to_tensor(framed.image), self.completed(variants[0])
         self.require_a_change(x, first.target)
-        self._require_a_way(x, first)
         region = None if mask is None else load_mask(mask, framed)
         free = None if region is None else (to_tensor(region)[None] + 1) / 2
-        chosen = Picture(to_tensor(given.image)[None], given.found_by) if given else None
+        face, new_search = self.searcher(framed, first, free)
+        if ablations and face and (cause := cautions.against_diffusion(self.bundle)):
+            raise InputError(f"The ablations need guided diffusion, but {cause}.")
+        chosen = _as_picture(given, face) if given else None
         kinds, notes = MAIN_KINDS + ABLATIONS * bool(ablations), None
-        report, sharp = Reporter(on_progress, len(variants)), Enlargements(framed, self.placement)
+        report = Reporter(on_progress, len(variants))
+        sharp = Enlargements(framed, self.bundle, self.placement, face)
         searches: dict[tuple[torch.device, int], Search] = {}
 
         def search(models: Models, seed: int) -> Search:
             if (key := (models.device, seed)) not in searches:
                 searches.clear()
-                searches[key] = Search(models, x, replace(first, seed=seed), free)
+                searches[key] = new_search(models, seed)
             return searches[key]
 
         def shown(examples: Mapping[str, Example]) -> dict[str, Example]:
             return {
-                kind: amended(each, enlarged=later(functools.partial(sharp.of, each.image)))
+                kind: amended(
+                    each,
+                    enlarged=later(functools.partial(sharp.of, each.image)),
+                    on_photo=later(functools.partial(sharp.on_photo, each.image)),
+                )
                 for kind, each in self.with_evidence(examples, first.target).items()
             }
 
@@ -250,6 +308,7 @@ class Engine:
                     current = search(models, settings.seed)
                     pictures = current.pictures(settings.lam, kinds, report, chosen)
                     measured = current.meter.examples(pictures, settings)
+                    remarks = current.remarks(measured["counterfactual"], settings.lam)
             report("measuring", 1)
             report.finished += 1
             found = (examples := shown(measured))["counterfactual"]
@@ -257,7 +316,6 @@ class Engine:
                 notes = framed.notes
                 notes += self.model_notes(x, to_tensor(found.image)[None], not self.bundle.editor)
             others = later(functools.partial(alternatives, measured["original"], settings))
-            remarks = _remarks(found, settings, masked=region is not None)
             examples["counterfactual"] = amended(
                 found, alternatives=() if given else others, notes=remarks
             )
@@ -271,9 +329,10 @@ class Engine:
             )
 
 
-def _remarks(counterfactual: Example, settings: Settings, masked: bool) -> tuple[str, ...]:
-    if not METHODS[settings.method].quick:
-        return ()
-    if not counterfactual.valid and settings.lam >= DEFAULT_LAM:
-        return (note("none_in_region" if masked else "not_found"),)
-    return (note("labels_moved"),) if settings.hold_others and counterfactual.also_changed else ()
+def _as_picture(example: Example, face: FaceView | None) -> Picture:
+    """An example with changes is drawn again, so that the face knows which edit it shows."""
+    if face is None or not example.changes:
+        return Picture(to_tensor(example.image)[None], example.found_by)
+    edit = Edit.of({change.feature: change.amount for change in example.changes}, example.style)
+    with plain_torch(torch.device("cpu")):
+        return Picture(face.picture(edit), example.found_by)

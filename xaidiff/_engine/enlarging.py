@@ -1,17 +1,21 @@
-"""Each example as a sharp picture: the photo itself, with the edit enlarged onto it."""
+"""Each example as a sharp picture, and on the whole photo."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import torch
 from PIL import Image
 
-from xaidiff._engine.placement import Placement
+from xaidiff._engine.placement import Placement, plain_torch
 from xaidiff._images.framing import Framed, sharp_view
+from xaidiff._images.pasting import paste_edit
 from xaidiff._images.pixels import luma, to_image, to_tensor
 from xaidiff._images.region import Region
 from xaidiff._images.resizing import resample
 from xaidiff._images.zoom import Zoom
+from xaidiff._models.bundles.bundle import Bundle
 from xaidiff._models.bundles.on_device import Models
+from xaidiff.faces.photo import FaceCuts, cut_face, drawn_on_photo, face_in
+from xaidiff.faces.view import FaceView
 
 SIDE = 256
 
@@ -21,10 +25,26 @@ def _size(framed: Framed) -> tuple[int, int]:
     return round(scale * framed.image.height), round(scale * framed.image.width)
 
 
-def reduced(framed: Framed) -> Framed:
+@dataclass(frozen=True)
+class Reduced(Framed):
+    """A framed photo of which only the classifier's view is left, and the cuts of its face."""
+
+    cuts: FaceCuts | None = None
+
+
+def face_cuts(framed: Framed) -> FaceCuts | None:
+    """Return what the method `features` needs of the photo, if it shows a face."""
+    if isinstance(framed, Reduced):
+        return framed.cuts
+    face = face_in(framed)
+    return cut_face(framed, face, _size(framed)) if face else None
+
+
+def reduced(framed: Framed, with_face: bool) -> Framed:
     """With no more of the photo than an explanation uses."""
     photo = (sharp_view(framed, _size(framed)) or framed.image).convert("RGB")
-    return replace(framed, photo=photo, region=Region.whole(photo))
+    small = replace(framed, photo=photo, region=Region.whole(photo))
+    return Reduced(**vars(small), cuts=face_cuts(framed) if with_face else None)
 
 
 def _zoom(models: Models, framed: Framed) -> Zoom:
@@ -41,8 +61,10 @@ def _zoom(models: Models, framed: Framed) -> Zoom:
 class Enlargements:
     """Of one photo's examples. It remembers them, since a sweep repeats many."""
 
-    def __init__(self, framed: Framed, placement: Placement) -> None:
-        self._framed, self._placement = framed, placement
+    def __init__(
+        self, framed: Framed, bundle: Bundle, placement: Placement, face: FaceView | None
+    ) -> None:
+        self._framed, self._bundle, self._placement, self._face = framed, bundle, placement, face
         self._zooms: dict[torch.device, Zoom] = {}
         self._pictures: dict[bytes, Image.Image] = {}
 
@@ -50,10 +72,29 @@ class Enlargements:
         if models.device not in self._zooms:
             self._zooms[models.device] = _zoom(models, self._framed)
         zoom, z = self._zooms[models.device], to_tensor(image)[None].to(models.device)
-        large = zoom.large if torch.equal(z, zoom.small) else zoom.fine(z)
-        return to_image((luma(large).expand_as(large) if (z == z[:, :1]).all() else large)[0])
+        if torch.equal(z, zoom.small):
+            large = zoom.large
+        elif self._face and (edit := self._face.edit_of(z)):
+            large = self._face.sharp(edit, zoom.large.cpu())
+        else:
+            large = zoom.fine(z)
+        is_grey = (z == z[:, :1]).all()
+        return to_image((luma(large).expand_as(zoom.large) if is_grey else large)[0])
 
     def of(self, image: Image.Image) -> Image.Image:
         if (key := image.tobytes()) not in self._pictures:
             self._pictures[key] = self._placement.run(lambda on: self._picture(on, image))
         return self._pictures[key]
+
+    def on_photo(self, image: Image.Image) -> Image.Image | None:
+        """None if the classifier's picture is no plain cut of the photo, as with a digit."""
+        framed, view, enlarger = self._framed, self._face, self._bundle.enlarger
+        if framed.region is None or isinstance(framed, Reduced):
+            return None
+        if image == framed.image:
+            return framed.photo.convert("RGB")
+        with plain_torch(torch.device("cpu")):
+            if view and (edit := view.edit_of(to_tensor(image)[None])):
+                return drawn_on_photo(framed.photo, view.cuts.face, view.renderer, edit, view.lock)
+            doubler = enlarger and enlarger.doubled
+            return paste_edit(framed.photo, framed.region, framed.image, image, doubler)

@@ -11,17 +11,23 @@ from torch import Tensor
 from xaidiff._errors import InputError
 from xaidiff._images.pixels import pixel_key, to_image
 from xaidiff._methods.adversarial import attack_path
+from xaidiff._methods.diffusion import diffusion_path
 from xaidiff._methods.editing import asked_signs
+from xaidiff._methods.features import features_path
 from xaidiff._methods.goal import Goal
 from xaidiff._methods.problem import OnStep, Path, Problem
-from xaidiff._methods.samplers import METHODS
+from xaidiff._methods.samplers import DEFAULT_LAM, METHODS
+from xaidiff._metrics.changes import rests_on_surroundings
 from xaidiff._metrics.closeness import closeness
 from xaidiff._metrics.meter import Meter, Picture
 from xaidiff._models.bundles.on_device import Models
 from xaidiff._results import MAIN_KINDS, Example, OnProgress, Progress
 from xaidiff._settings import Settings
+from xaidiff._words import note
+from xaidiff.faces.renderer import STYLES
+from xaidiff.faces.view import FaceView
 
-_STYLES = 3  # of the editor, in which it looks for alternatives
+_TRIES = 3  # the counterfactual, and two tries at an alternative
 _UNLIKE = 0.3  # of the edit's size: how far an alternative lies from the others, at least
 _DRAWING = 0.9  # of the progress bar
 
@@ -49,16 +55,24 @@ class Search:
     """For one image and one seed. It keeps the paths that it finds, since they serve every λ."""
 
     def __init__(
-        self, models: Models, x: Tensor, settings: Settings, mask: Tensor | None = None
+        self,
+        models: Models,
+        x: Tensor,
+        settings: Settings,
+        mask: Tensor | None = None,
+        face: FaceView | None = None,
+        may_diffuse: bool = False,
     ) -> None:
+        """With a `face`, the method is `features`. With `may_diffuse`, diffusion backs that up."""
         assert settings.steps is not None
         x, goal = x[None].to(models.device), Goal.of([settings.target], models.classifier)
         goal, mask = goal.to(models.device), None if mask is None else mask.to(models.device)
         held = goal.others(models.margins(x)) * bool(settings.hold_others)
-        self.models, self.settings, self.meter = models, settings, Meter(models, x, goal)
+        self.models, self.settings, self.meter = models, settings, Meter(models, x, goal, face)
         self.problem = Problem(
-            x, goal, held, settings.seed, settings.steps, settings.distance, mask
+            x, goal, held, settings.seed, settings.steps, settings.distance, mask, face
         )
+        self._may_diffuse = may_diffuse
         self._paths: dict[tuple[object, ...], Path] = {}
 
     def _posed(self, kind: str, counterfactual: Tensor, style: int) -> Problem:
@@ -68,7 +82,18 @@ class Search:
             held = problem.goal.others(self.models.margins(counterfactual)) * (problem.held != 0)
             return replace(problem, x=counterfactual, goal=self.meter.back, held=held).reseeded(1)
         distance = None if kind == "without_closeness" else problem.distance
-        return replace(problem, distance=distance).reseeded(2 * style)
+        problem = replace(problem, distance=distance, style=self.settings.seed % STYLES)
+        if problem.face and style:
+            problem = self._unlike_the_first(problem, style)
+        return problem.reseeded(2 * style)
+
+    def _unlike_the_first(self, problem: Problem, number: int) -> Problem:
+        """The first alternative does without the main feature. The second has another style."""
+        if number > 1:
+            return replace(problem, style=(problem.style + 1) % STYLES)
+        first = self.pictures(DEFAULT_LAM, MAIN_KINDS[:2])["counterfactual"]
+        changes = self.meter.in_words(first, problem.x, problem.goal).get("changes", ())
+        return replace(problem, banned=frozenset(change.feature for change in changes[:1]))
 
     def _method(self, kind: str, problem: Problem, lam: float) -> Callable[..., Path]:
         name, models = self.settings.method, self.models
@@ -77,9 +102,15 @@ class Search:
         nothing_to_do = lam == 0 or problem.goal.met(models.margins(problem.x))
         if nothing_to_do and problem.distance and METHODS[name].quick:
             return _no_path
-        edits = problem.distance and asked_signs(models, problem.goal, problem.x) is not None
-        method = METHODS["diffusion" if name == "fast" and not edits else name]
-        return pkgutil.resolve_name(method.function)
+        if name in ("fast", "features", "editor"):
+            if not problem.distance:
+                name = "diffusion"  # only a prior can let go of the photo
+            elif problem.face and problem.face.edit_of(problem.x):
+                return _features_then_diffusion if self._may_diffuse else features_path
+            else:
+                can_edit = asked_signs(models, problem.goal, problem.x) is not None
+                name = "editor" if can_edit else "diffusion"
+        return pkgutil.resolve_name(METHODS[name].function)
 
     def pictures(
         self,
@@ -108,20 +139,53 @@ class Search:
             on_step(1, image)
         return found
 
+    def remarks(self, counterfactual: Example, lam: float) -> tuple[str, ...]:
+        """The notes on how the search went."""
+        problem, codes = self.problem, []
+        if not METHODS[self.settings.method].quick:
+            return ()
+        if not counterfactual.valid and lam >= DEFAULT_LAM:
+            cause = "no_features" if problem.face else "not_found"
+            codes.append(cause if problem.mask is None else "none_in_region")
+        elif self.settings.hold_others and counterfactual.also_changed:
+            codes.append("labels_moved")
+        if counterfactual.found_by == "features" and self._rests_on_surroundings:
+            codes.append("surroundings")
+        return tuple(map(note, codes))
+
+    @functools.cached_property
+    def _rests_on_surroundings(self) -> bool:
+        """It is judged at the default λ, so that the note stays as the slider moves."""
+        problem, edited = self.problem, self.pictures(DEFAULT_LAM, MAIN_KINDS[:2])["counterfactual"]
+        assert problem.face is not None
+        return rests_on_surroundings(self.models, problem.face, problem.goal, edited.image)
+
     def alternatives(self, lam: float) -> list[Example]:
-        """The editor's valid edits in other styles, if they are unlike each other."""
+        """Valid edits with other features or in other styles, if they are unlike each other."""
         kinds, kept = MAIN_KINDS[:2], dict[str, Picture]()
         pictures = self.pictures(lam, kinds)
-        if (first := pictures["counterfactual"]).found_by != "editor":
+        if (first := pictures["counterfactual"]).found_by not in ("features", "editor"):
             return []
         least = _UNLIKE * closeness(first.image, self.problem.x)
-        for style in range(1, _STYLES):
+        for style in range(1, _TRIES):
             other = self.pictures(lam, kinds, style=style)["counterfactual"]
             apart = min(closeness(other.image, each.image) for each in (first, *kept.values()))
-            if apart > least and self.problem.goal.met(self.models.margins(other.image)):
+            is_alike_in_kind = other.found_by == first.found_by
+            if (
+                is_alike_in_kind
+                and apart > least
+                and self.problem.goal.met(self.models.margins(other.image))
+            ):
                 kept[f"alternative_{style}"] = other
         measured = self.meter.examples(pictures | kept, replace(self.settings, lam=lam))
         return sorted((measured[name] for name in kept), key=lambda example: example.closeness)
+
+
+def _features_then_diffusion(models: Models, problem: Problem, on_step: OnStep) -> Path:
+    path = features_path(models, problem, on_step)
+    if path.found_by or problem.banned:
+        return path
+    return diffusion_path(models, problem, on_step)
 
 
 def _no_path(models: Models, problem: Problem, on_step: OnStep) -> Path:

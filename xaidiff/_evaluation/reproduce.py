@@ -127,10 +127,16 @@ def _rows(experiment: Experiment, runs: dict[str, Any]) -> list[list[str]]:
                 [factor * each[metric] for each in measured[kind]] for kind in experiment.kinds
             ]
             cells = [f"{fmean(values):.2f} ({pstdev(values):.2f})" for values in columns]
-            if method == "fast" and "without_validity" in experiment.kinds:
+            if method != "paper" and "without_validity" in experiment.kinds:
                 cells[experiment.kinds.index("without_validity")] = "the photo"
             rows.append([title, f"{method} method", *cells])
     return rows
+
+
+def _methods(plan: Plan, experiment: Experiment) -> list[str]:
+    """Name each method in full: "fast" stands for all the quick ones that suit the model."""
+    quick = ["editor", "features"] if experiment.model == "faces" else ["diffusion"]
+    return [name for method in plan.methods for name in (quick if method == "fast" else [method])]
 
 
 def _claim(out: Path, stems: Sequence[str]) -> None:
@@ -153,9 +159,9 @@ def reproduce(plan: Plan) -> list[dict[str, Any]]:
             raise InputError(f"The {model} tables need {flag} FOLDER. --only chooses other tables.")
     runner, sections = _Runner(plan), []
     chosen = [experiment for experiment in EXPERIMENTS if experiment.model in plan.models]
-    _claim(plan.out, [f"experiments/{e.name}-{m}" for e in chosen for m in plan.methods])
+    _claim(plan.out, [f"experiments/{e.name}-{m}" for e in chosen for m in _methods(plan, e)])
     for experiment in tqdm(chosen, desc="Experiments", disable=None):
-        runs = {method: runner.run(experiment, method) for method in plan.methods}
+        runs = {method: runner.run(experiment, method) for method in _methods(plan, experiment)}
         stem = plan.out / "experiments" / experiment.name
         sections.append(
             {

@@ -24,7 +24,10 @@ _TEMPLATE = torch.tensor([0.3677 + 0.493j, 0.6323 + 0.493j, 0.5 + 0.788j])
 _CANDIDATE, _CONFIRMED = 0.35, 0.7  # the detector's scores in a first look, and in a close one
 _CLOSE_LOOK = 1.2  # times the crop's side
 _LOOKS = 2
-_MOST_CANDIDATES = 24
+_SURELY_UPRIGHT = 0.83  # of 60 faces, upright ones scored from 0.85 and turned ones up to 0.79
+MOST_FACES = 60
+_USUAL_LEVELS, _MOST_LEVELS = 3, 5  # of windows, each half as wide as the last
+_FINEST_WINDOW = 400  # pixels; in a window of this side, a face of 100 pixels is found
 _SEARCH_SIDE = 1024
 _SMALLEST_WINDOW = 100  # pixels; a face in a smaller window has too few for the models
 
@@ -41,7 +44,8 @@ def _detector() -> BlazeFace:
 
 
 def _detect(images: list[Image.Image]) -> Iterator[tuple[Tensor, Tensor]]:
-    for batch in torch.stack([to_tensor(image) for image in images]).split(8):
+    for start in range(0, len(images), 8):
+        batch = torch.stack([to_tensor(image) for image in images[start : start + 8]])
         yield from zip(*_detector()(batch), strict=True)
 
 
@@ -63,14 +67,10 @@ def _crop_for(landmarks: Tensor, window: Region) -> Region:
     return Region(window.point(corner), side * window.right, side * window.right * 1j)
 
 
-def _windows(photo: Image.Image) -> Iterator[Region]:
-    """The whole photo, then overlapping halves and quarters: the detector needs large faces."""
-    for level in range(3):
-        side = max(photo.size) / 2**level
-        if level and side < _SMALLEST_WINDOW:
-            return
-        xs, ys = (_centres(length, side) for length in photo.size)
-        yield from (Region.square(complex(x, y), side) for y in ys for x in xs)
+def _windows(photo: Image.Image, side: float) -> list[Region]:
+    """Overlapping squares of this side that cover the photo."""
+    xs, ys = (_centres(length, side) for length in photo.size)
+    return [Region.square(complex(x, y), side) for y in ys for x in xs]
 
 
 def _centres(length: int, side: float) -> list[float]:
@@ -80,21 +80,40 @@ def _centres(length: int, side: float) -> list[float]:
     return [side / 2 + (length - side) * index / gaps for index in range(gaps + 1)]
 
 
-def _candidates(photo: Image.Image) -> list[Region]:
-    scale = min(1.0, _SEARCH_SIDE / max(photo.size))
-    size = (max(1, round(photo.width * scale)), max(1, round(photo.height * scale)))
-    small = photo.resize(size, Image.Resampling.BILINEAR, reducing_gap=2)
-    windows, views = list(_windows(photo)), []
+def _seen_in(photo: Image.Image, small: Image.Image, side: float) -> list[tuple[float, Region]]:
+    """What the detector sees in windows of this side, cut from a smaller copy of the photo."""
+    windows, scale, views = _windows(photo, side), max(small.size) / max(photo.size), []
     for window in windows:
         near, far = window.corner * scale, window.point(1 + 1j) * scale
         box = (round(near.real), round(near.imag), round(far.real), round(far.imag))
         views.append(small.crop(box).resize((SIZE, SIZE), Image.Resampling.BILINEAR))
-    found = [
+    return [
         (score, _crop_for(points[_LANDMARKS], window))
         for window, anchors in zip(windows, _detect(views), strict=True)
         for score, points in _groups(*anchors)
     ]
-    return _distinct(found)[:_MOST_CANDIDATES]
+
+
+def _candidates(photo: Image.Image, smallest: float) -> list[Region]:
+    """Search the whole photo, then its halves, its quarters and so on: faces must be large."""
+
+    @functools.cache
+    def copy_of(side: int) -> Image.Image:
+        scale = min(1.0, side / max(photo.size))
+        size = (max(1, round(photo.width * scale)), max(1, round(photo.height * scale)))
+        return photo.resize(size, Image.Resampling.BILINEAR, reducing_gap=2)
+
+    found: list[tuple[float, Region]] = []
+    for level in range(_MOST_LEVELS):
+        side = max(photo.size) / 2**level
+        if level and side < max(_SMALLEST_WINDOW, 4 * smallest):
+            break
+        # The finest levels are slow. They are for photos with no face so far, or with small ones.
+        sizes = [abs(region.right) for score, region in found if score >= _CONFIRMED]
+        if level >= _USUAL_LEVELS and (side < _FINEST_WINDOW or min(sizes, default=0) > side / 2):
+            break
+        found += _seen_in(photo, copy_of(max(_SEARCH_SIDE, SIZE * 2**level)), side)
+    return _distinct(found)[: 2 * MOST_FACES]
 
 
 def _distinct(found: list[tuple[float, Region]]) -> list[Region]:
@@ -131,8 +150,17 @@ def _look_closely(photo: Image.Image, crop: Region) -> tuple[float, Region]:
     return score, crop
 
 
-def find_faces(photo: Image.Image) -> list[Region]:
-    """The faces in an RGB photo, largest first."""
-    looks = [_look_closely(photo, crop) for crop in _candidates(photo)]
-    faces = _distinct([look for look in looks if look[0] >= _CONFIRMED])
+def _confirmed(photo: Image.Image, crop: Region) -> tuple[float, Region]:
+    """The detector takes a face that is upside down for an upright one, but with less certainty."""
+    look = score, region = _look_closely(photo, crop)
+    if not 0 < score < _SURELY_UPRIGHT:
+        return look
+    turned = _look_closely(photo, Region.square(region.point(0.5 + 0.7j), -region.right))
+    return turned if turned[0] > _SURELY_UPRIGHT else look
+
+
+def find_faces(photo: Image.Image, smallest: float = 0) -> list[Region]:
+    """The faces in an RGB photo, largest first. Those under `smallest` pixels may be missed."""
+    looks = [_confirmed(photo, crop) for crop in _candidates(photo, smallest)]
+    faces = _distinct([look for look in looks if look[0] >= _CONFIRMED])[:MOST_FACES]
     return sorted(faces, key=lambda region: -abs(region.right))

@@ -8,16 +8,19 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from xaidiff._errors import InputError
-from xaidiff._images.faces import find_faces
+from xaidiff._images.faces import MOST_FACES, find_faces
 from xaidiff._images.loading import ImageLike, load_image
 from xaidiff._images.pixels import contained
 from xaidiff._images.region import Region, cut
+from xaidiff._words import note
 
 Size = tuple[int, int]  # height and width
 
 INTERPOLATIONS = ("bilinear", "bicubic", "lanczos", "nearest")
 _DIGIT_BOX = 20 / 28  # MNIST fits the ink into 20 of its 28 pixels
 _FAINTEST_INK = 24
+_MOST_OUTSIDE = 0.25  # the share of a face's square that may lie beyond the photo, with no note
+_SAMPLES = 20  # a side of that square, at which this is checked
 
 
 @dataclass(frozen=True)
@@ -91,18 +94,29 @@ def resized(photo: Image.Image, framing: Framing) -> tuple[Image.Image, Region]:
     return image, Region(complex(xs[0], ys[0]), xs[1] - xs[0], (ys[1] - ys[0]) * 1j)
 
 
+def _share_outside(photo: Image.Image, region: Region) -> float:
+    steps = (np.arange(_SAMPLES) + 0.5) / _SAMPLES
+    places = region.corner + steps * region.right + steps[:, None] * region.down
+    across, down = abs(places.real / photo.width - 0.5), abs(places.imag / photo.height - 0.5)
+    return float((np.maximum(across, down) > 0.5).mean())
+
+
 def _face(photo: Image.Image, size: Size, number: int | None) -> Framed:
     faces = tuple(find_faces(photo))
     if number is not None and number > len(faces):
+        if len(faces) == MOST_FACES:
+            raise InputError(f"At most {MOST_FACES} faces of a photo can be chosen. Crop it first.")
         raise InputError(f"There is no face {number}: the photo has {len(faces)}.")
     if not faces:
         centre = Region.square(complex(*photo.size) / 2, min(photo.size))
-        note = "No face was found, so the centre of the photo is used."
-        return Framed(photo, cut(photo, centre, size), centre, (note,))
+        remark = "No face was found, so the centre of the photo is used."
+        return Framed(photo, cut(photo, centre, size), centre, (remark,))
     region = faces[(number or 1) - 1]
     which = "the largest" if number in (None, 1) else f"face {number}, counting from the largest,"
-    notes = (f"{len(faces)} faces were found, and {which} is used.",) if len(faces) > 1 else ()
-    return Framed(photo, cut(photo, region, size), region, notes, faces)
+    notes = [f"{len(faces)} faces were found, and {which} is used."] if len(faces) > 1 else []
+    if (share := _share_outside(photo, region)) > _MOST_OUTSIDE:
+        notes.append(note("cut_off", share=f"{share:.0%}"))
+    return Framed(photo, cut(photo, region, size), region, tuple(notes), faces)
 
 
 def _digit(photo: Image.Image, size: Size) -> Framed:

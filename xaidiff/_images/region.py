@@ -42,11 +42,16 @@ class Region:
         return left, top, right, max(min(math.ceil(max(ys) + margin), photo.height), top + 1)
 
 
-def cut(photo: Image.Image, region: Region, size: int | tuple[int, int]) -> Image.Image:
-    """The region at a side, or a (height, width). Beyond the photo, its edge goes on."""
+def cut(
+    photo: Image.Image, region: Region, size: int | tuple[int, int], quickly: bool = False
+) -> Image.Image:
+    """The region at a side, or a (height, width). Beyond the photo, its edge goes on.
+
+    With `quickly`, it is turned at that size and not at twice that size, and is a little softer.
+    """
     height, width = (size, size) if isinstance(size, int) else size
     side = max(height, width)
-    fine = side * _OVERSAMPLING
+    fine = side if quickly else side * _OVERSAMPLING
     left, top, right, bottom = box = region.bounds(photo, margin=2 + abs(region.right) / side)
     scale = min(1.0, fine / abs(region.right))
     reduced = (max(1, round((right - left) * scale)), max(1, round((bottom - top) * scale)))

@@ -32,7 +32,7 @@ class Explainer:
     """Explains a classifier's decisions with examples that a diffusion prior finds realistic.
 
     `device` is "cpu", "cuda" or "mps"; by default the best one there is, and the CPU if that fails.
-    With no `prior`, `fit` must come first and makes one. Aligned faces have theirs built in.
+    Photos of faces need no `prior` and no `fit`. For other images, `fit` makes a prior.
     """
 
     def __init__(
@@ -101,7 +101,8 @@ class Explainer:
                 runner-up class, or the opposite of the least certain yes/no label.
             lam: from 0 (stay close) to 1 (convince the classifier).
             seed: the same seed repeats a result, within one release and on one CPU.
-            method: "fast"; "diffusion", which leaves the editor out; or "paper", equation 13.
+            method: "features" changes named features of a face, "editor" uses the fitted editor,
+                "diffusion" the prior, and "paper" equation 13. "fast" picks among the first three.
             steps: of a diffusion; more are slower and more careful.
             hold_others: keep the labels outside the target as they are. On by default, except
                 with the paper's method.

@@ -12,6 +12,7 @@ from xaidiff._methods.goal import Goal
 from xaidiff._methods.noise import Noise, derive_seed
 from xaidiff._methods.samplers import DEFAULT_LAM
 from xaidiff._models.bundles.on_device import Models
+from xaidiff.faces.view import FaceView
 
 OnStep = Callable[[float, Tensor], None]  # (share done, the image as it stands)
 
@@ -40,6 +41,9 @@ class Problem:
     steps: int  # of a diffusion
     distance: str | None = "l1"  # None drops the closeness criterion
     mask: Tensor | None = None  # 1 where a pixel may change
+    face: FaceView | None = None  # for the method `features`, like the next two
+    style: int = 0
+    banned: frozenset[str] = frozenset()  # features that it may not use
 
     @property
     def unchanged(self) -> Path:

@@ -12,7 +12,9 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    "fast": Method("The editor, if there is one", "xaidiff._methods.editing:editor_path"),
+    "fast": Method("The best for the model and the picture", ""),  # `Search` picks one of these
+    "features": Method("A face's features", "xaidiff._methods.features:features_path"),
+    "editor": Method("The fitted editor", "xaidiff._methods.editing:editor_path"),
     "diffusion": Method("Guided diffusion", "xaidiff._methods.diffusion:diffusion_path"),
     "paper": Method("The paper's", "xaidiff._methods.paper:paper_path", quick=False),
 }

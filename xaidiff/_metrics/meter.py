@@ -1,23 +1,29 @@
 """Measuring finished images."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from xaidiff._images.pixels import GREY_LEVEL, pixel_key, to_image
+from xaidiff._images.pixels import GREY_LEVEL, luma, pixel_key, to_image
 from xaidiff._methods.goal import Goal
 from xaidiff._methods.noise import Noise
 from xaidiff._methods.samplers import DEFAULT_LAM
-from xaidiff._metrics.change import is_too_far, is_visible_shape
+from xaidiff._metrics.changes import changes_between
 from xaidiff._metrics.closeness import closeness
+from xaidiff._metrics.extent import is_too_far, is_visible_shape
 from xaidiff._metrics.fidelity import fidelity, fidelity_noise
 from xaidiff._metrics.verdict import Change, checked_views, compressed, verdict, verdict_on_change
 from xaidiff._models.bundles.on_device import Models
+from xaidiff._models.networks.denoiser import NoPrior
 from xaidiff._results import Example, Verdict
 from xaidiff._settings import Settings
 from xaidiff._target import describe
+from xaidiff._words import WORDS
+from xaidiff.faces.redrawing import face_networks
+from xaidiff.faces.view import FaceView, aligned_face
+from xaidiff.faces.words import phrase, sentence
 
 
 class Picture(NamedTuple):
@@ -28,22 +34,35 @@ class Picture(NamedTuple):
 class Meter:
     """Of one original's examples. It remembers, since a sweep repeats many of its images."""
 
-    def __init__(self, models: Models, x: Tensor, goal: Goal) -> None:
-        self.models, self.x, self.goal = models, x, goal
+    def __init__(self, models: Models, x: Tensor, goal: Goal, face: FaceView | None = None) -> None:
+        """A classifier with no prior needs the `face`, which the face priors then judge."""
+        self.models, self.x, self.goal, self.face = models, x, goal, face
         self.back = goal.as_found(models.margins(x))
-        self._noise = fidelity_noise(x)
+        self._borrows_priors = face is not None and isinstance(models.prior, NoPrior)
+        self._priors = face_networks() if self._borrows_priors else models
+        self._noise = fidelity_noise(self._as_priors_see(x))
         self._fidelities: dict[bytes, float] = {}
         self._views: dict[bytes, Tensor] = {}
 
+    def _as_priors_see(self, image: Tensor) -> Tensor:
+        if self.face is None or not self._borrows_priors:
+            return image
+        return aligned_face(image.cpu(), self.face.cuts.to_frame)
+
     def _fidelity(self, image: Tensor) -> float:
         if (key := pixel_key(image)) not in self._fidelities:
-            self._fidelities[key] = float(fidelity(self.models, image, self._noise))
+            self._fidelities[key] = float(
+                fidelity(self._priors, self._as_priors_see(image), self._noise)
+            )
         return self._fidelities[key]
 
     def _survived(self, image: Tensor, aim: Goal) -> int:
         if (key := pixel_key(image)) not in self._views:
-            noise = Noise([1], image.device).normal(*image.shape[1:])
-            views = torch.cat([checked_views(self.models, image, noise), compressed(image)])
+            shown = image.to(self._priors.device).expand(-1, self._priors.prior.channels, -1, -1)
+            noise = Noise([1], shown.device).normal(*shown.shape[1:])
+            altered = checked_views(self._priors, shown, noise).to(image.device)
+            altered = luma(altered) if image.shape[1] == 1 else altered
+            views = torch.cat([altered, compressed(image)])
             self._views[key] = self.models.classifier.margins(views)
         return int(aim.met(self._views[key]).sum())
 
@@ -62,7 +81,7 @@ class Meter:
             return verdict(outcome, aim=describe(self._named(aim.signs), aim.multilabel))
         if torch.equal(image, start):
             return verdict("unchanged")
-        can_tell = models.fine or not models.prior.is_brief
+        can_tell = self._priors.fine or not self._priors.prior.is_brief
         rise = self._fidelity(image) - max(map(self._fidelity, (start, self.x))) if can_tell else 0
         change = Change(
             survived=self._survived(image, aim),
@@ -74,10 +93,28 @@ class Meter:
         )
         return verdict_on_change(change)
 
+    def in_words(
+        self, picture: Picture, start: Tensor, aim: Goal, holds: bool = False
+    ) -> dict[str, Any]:
+        """The fields of an example that only the method `features` fills."""
+        view = self.face
+        if view is None or picture.found_by != "features":
+            return {}
+        before, after = view.edit_of(start), view.edit_of(picture.image)
+        assert before is not None and after is not None
+        changes = changes_between(self.models, view, aim, before, after)
+        summary = sentence(
+            [phrase(c.feature, c.amount, holds and c.log_odds <= 0) for c in changes]
+        )
+        if not any(after.amounts):
+            summary = WORDS["phrases"]["photo_again"].format(summary=summary)
+        return {"changes": changes, "summary": summary, "style": after.style}
+
     def examples(self, pictures: Mapping[str, Picture], settings: Settings) -> dict[str, Example]:
         """By kind. The second picture is the counterfactual."""
         x, goal, found = self.x, self.goal, list(pictures.values())[1].image
         others = goal.others(self.models.margins(x))
+        holds = bool(settings.hold_others and others.any())
 
         def example(kind: str, image: Tensor, found_by: str | None) -> Example:
             aim = self.back if kind in ("original", "affirmative") else goal
@@ -99,6 +136,7 @@ class Meter:
                 probabilities=self.models.classifier.probabilities(margins),
                 also_changed=tuple(self._named(goal.others(margins) - others)),
                 found_by=found_by,
+                **self.in_words(Picture(image, found_by), start, aim, holds),
             )
 
         return {kind: example(kind, *picture) for kind, picture in pictures.items()}

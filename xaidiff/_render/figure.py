@@ -18,6 +18,7 @@ from xaidiff._results import Example, Explanation, examples_of
 # In pixels of the PNG.
 _DPI, _SIDE, _GAP, _STRIPE_TOP, _LINE = 100, 256, 16, 72, 19
 _VERDICT_ROW = 4  # under the metrics
+_ROWS = 7  # of text under every picture; a face's changes follow them
 _LETTERS = 36  # of a line under a picture
 
 
@@ -71,6 +72,13 @@ def _column(
     if example.verdict:
         style = {"weight": "bold", "color": words.VERDICTS[example.verdict.kind]["colour"]}
         page.write(left, top + _VERDICT_ROW * _LINE, words.outcome(example), **style)
+    for row, line in enumerate(_changes_in_lines(example), _ROWS):
+        page.write(left, top + row * _LINE, line)
+
+
+def _changes_in_lines(example: Example) -> list[str]:
+    earned = [f"  {c.feature} {c.amount:+.2f}: {c.log_odds:+.1f} log-odds" for c in example.changes]
+    return textwrap.wrap(example.summary, _LETTERS) + earned
 
 
 def figure(result: Explanation) -> Figure:
@@ -78,7 +86,8 @@ def figure(result: Explanation) -> Figure:
     columns |= {f"Alternative {n}": other for n, other in enumerate(result.alternatives, 1)}
     lines = max(len(words.says_in_lines(result, example)) for example in columns.values())
     top = _STRIPE_TOP + 4 + (1 + lines) * _LINE
-    width, maps_top = _GAP + len(columns) * (_SIDE + _GAP), top + _SIDE + 8 * _LINE
+    rows = _ROWS + 1 + max(len(_changes_in_lines(example)) for example in columns.values())
+    width, maps_top = _GAP + len(columns) * (_SIDE + _GAP), top + _SIDE + rows * _LINE
     has_maps = any(example.evidence is not None for example in columns.values())
     notes_top = maps_top + (_SIDE + _GAP) * has_maps
     notes = [line for note in result.notes for line in textwrap.wrap(note, width * 2 // 15)]

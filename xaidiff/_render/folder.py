@@ -14,14 +14,26 @@ from xaidiff._images.loading import load_image
 from xaidiff._images.pixels import png_bytes
 from xaidiff._output import claim, locked, our_record, replace_files, roll_back
 from xaidiff._render.figure import figure, png_of
-from xaidiff._results import ABLATIONS, MAIN_KINDS, Example, Explanation, Verdict, examples_of
+from xaidiff._results import (
+    ABLATIONS,
+    MAIN_KINDS,
+    Change,
+    Example,
+    Explanation,
+    Verdict,
+    examples_of,
+)
 from xaidiff._settings import Settings
 from xaidiff._words import Note, coded
 from xaidiff.migrate import checked_format, newest, upgraded
 
 FORMAT = newest("result")
 RECORD, _EVIDENCE = "result.json", "evidence.safetensors"
-_ADDED = ("found_by", "evidence", "alternatives", "notes", "enlarged")  # kept under "why"
+# These fields are no measurements. They are kept under "why" or in files, or not at all.
+_ADDED = (
+    *("found_by", "changes", "summary", "style", "notes"),
+    *("evidence", "alternatives", "enlarged", "on_photo"),
+)
 
 
 def _named(result: Explanation) -> dict[str, Example]:
@@ -37,6 +49,9 @@ def result_record(result: Explanation) -> dict[str, Any]:
         examples[name] = measures | {"image": f"{name}.png", "verdict": verdict}
         added = {
             "found_by": example.found_by,
+            "changes": [asdict(change) for change in example.changes],
+            "summary": example.summary,
+            "style": example.style,
             "notes": example.notes,
             "evidence": example.evidence is not None and _EVIDENCE,
             "enlarged": example.enlarged and f"{name}_enlarged.png",
@@ -131,6 +146,9 @@ def read_result(folder: Path) -> Explanation:
                 "verdict": stored["verdict"] and Verdict(**stored["verdict"]),
                 "also_changed": tuple(stored["also_changed"]),
                 "found_by": added.get("found_by"),
+                "changes": tuple(Change(**change) for change in added.get("changes", ())),
+                "summary": added.get("summary", ""),
+                "style": added.get("style", 0),
                 "notes": notes(added.get("notes", ())),
                 "evidence": maps[name] if "evidence" in added else None,
                 "enlarged": image(f"{name}_enlarged") if "enlarged" in added else None,

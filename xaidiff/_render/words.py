@@ -12,6 +12,7 @@ TITLES = {kind: entry["title"] for kind, entry in WORDS["kinds"].items()}
 MEANINGS = {kind: entry["meaning"] for kind, entry in WORDS["kinds"].items()}
 STRIPES = {name: entry["colour"] for name, entry in WORDS["stripes"].items()}
 VERDICTS, EVIDENCE = WORDS["verdicts"], WORDS["phrases"]["evidence"]
+_WITHOUT_STEPS = ("features", "editor", None)  # the ways of finding that are no diffusion
 
 
 class Metric(NamedTuple):
@@ -48,6 +49,16 @@ def origin(example: Example) -> str:
     """How it was found, as a sentence."""
     way = WORDS["found_by"].get(example.found_by, example.found_by)
     return WORDS["phrases"]["found_by"].format(way=way) if way else ""
+
+
+def earnings(example: Example) -> str:
+    """Each changed feature with its amount and its log-odds, in one line."""
+    each = WORDS["phrases"]["change"]
+    listed = [
+        each.format(feature=c.feature, amount=f"{c.amount:+.2f}", log_odds=f"{c.log_odds:+.1f}")
+        for c in example.changes
+    ]
+    return ", ".join(listed)
 
 
 def side_effects(example: Example) -> str:
@@ -91,8 +102,7 @@ def caption(result: Explanation, region: str = "only a region may change") -> st
         f"λ = {settings.lam:g}",
         f"seed {settings.seed}",
         f"{settings.method} method",
-        # The editor takes no steps.
-        *[f"{settings.steps} steps"] * (result.counterfactual.found_by not in ("editor", None)),
+        *[f"{settings.steps} steps"] * (result.counterfactual.found_by not in _WITHOUT_STEPS),
         *["L2 distance"] * (settings.distance == "l2"),
     ]
     if result.multilabel and len(result.original.probabilities) > len(settings.target):

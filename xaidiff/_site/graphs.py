@@ -19,8 +19,8 @@ from xaidiff._methods.adversarial import ascended
 from xaidiff._methods.goal import Goal
 from xaidiff._methods.problem import Problem
 from xaidiff._metrics import saliency
-from xaidiff._metrics.change import is_too_far, is_visible_shape
 from xaidiff._metrics.evidence import balanced
+from xaidiff._metrics.extent import is_too_far, is_visible_shape
 from xaidiff._metrics.fidelity import fidelity, fidelity_noise
 from xaidiff._metrics.verdict import checked_views
 from xaidiff._models.bundles.bundle import Bundle

@@ -6,7 +6,10 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
+import torch
+
 from xaidiff._engine.enlarging import reduced
+from xaidiff._engine.placement import plain_torch
 from xaidiff._errors import InputError
 from xaidiff._images.framing import Framed
 from xaidiff._images.pixels import contained
@@ -73,8 +76,12 @@ class Actions:
         }
 
     def _job(self, request: Request) -> Job:
-        entry, framed = self.registry.entry(request.model), reduced(self.framed(request))
+        entry = self.registry.entry(request.model)
         engine, seed = entry.engine, request.seed
+        engines = filter(None, [engine, entry.companion if request.compare else None])
+        with_face = any(each.tries_features(request.method) for each in engines)
+        with plain_torch(torch.device("cpu")):
+            framed = reduced(self.framed(request), with_face)
         seed = int(seed) if isinstance(seed, float) and seed.is_integer() else seed
         choices: dict[str, Any] = {
             "seed": seed,

@@ -12,7 +12,7 @@ from PIL import Image
 from xaidiff._errors import InputError
 from xaidiff._images.framing import Framed
 from xaidiff._images.pasting import paste_edit
-from xaidiff._images.pixels import contained, png_bytes
+from xaidiff._images.pixels import contained, png_bytes, to_tensor
 from xaidiff._lazy import amended
 from xaidiff._models.networks.enlarger import Enlarger
 from xaidiff._render.animation import animation
@@ -23,6 +23,10 @@ from xaidiff._results import Explanation
 from xaidiff._ui.request import Request
 from xaidiff._ui.uploads import KEPT_MINUTES
 from xaidiff._words import note
+from xaidiff.faces.canvas import placement
+from xaidiff.faces.features import Edit
+from xaidiff.faces.photo import drawn_on_photo, face_in, lock_of
+from xaidiff.faces.renderer import FaceRenderer
 
 _MOST_KEPT = 24  # sweeps, of about 10 MB each
 _PREVIEW = 1200
@@ -42,6 +46,11 @@ def _on_photo(framed: Framed, result: Explanation, enlarger: Enlarger | None) ->
     before, after = result.original.image, result.counterfactual.image
     if framed.region is None:
         raise InputError("This edit cannot be laid back onto the picture.")
+    if (found := result.counterfactual).changes and (face := face_in(framed)):
+        edit = Edit.of({change.feature: change.amount for change in found.changes}, found.style)
+        mask = None if result.mask is None else to_tensor(result.mask)[None] / 2 + 0.5
+        lock = lock_of(mask, placement(framed.region, face))
+        return drawn_on_photo(framed.photo, face, FaceRenderer.of(framed.photo, face), edit, lock)
     return paste_edit(framed.photo, framed.region, before, after, enlarger and enlarger.doubled)
 
 

@@ -53,7 +53,8 @@ class Update:
 def _settled(result: Explanation) -> Explanation:
     """With all that the page shows worked out here, and not on the thread that draws it."""
     result = replace(result, counterfactual=amended(result.counterfactual, alternatives=()))
-    return amended(result, **{kind: replace(each) for kind, each in examples_of(result).items()})
+    shown = {kind: amended(each, on_photo=None) for kind, each in examples_of(result).items()}
+    return amended(result, **{kind: replace(each) for kind, each in shown.items()})
 
 
 def _opposed(engine: Engine, job: Job) -> Job:

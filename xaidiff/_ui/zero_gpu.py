@@ -66,7 +66,7 @@ def _forked(runner: Runner, job: Job) -> Generator[Update, None, None]:
 
 class ZeroGpuRunner:
     def __init__(self, registry: Registry) -> None:
-        self._on_cpu = Runner(registry)
+        self._registry, self._on_cpu = registry, Runner(registry)
         for engine in registry.engines.values():
             engine.prepare()
         on_gpu = Runner(registry, functools.cache(lambda engine: engine.on("auto")))
@@ -76,7 +76,17 @@ class ZeroGpuRunner:
 
         self._on_gpu = spaces.GPU(duration=seconds_needed)(work)
 
+    def _uses_only_features(self, job: Job) -> bool:
+        """They run on the CPU, so a GPU would only spend the visitor's quota."""
+        engine, method = self._registry.entry(job.model).engine, job.settings.method
+        if job.ablations or engine.backs_up_features(method):
+            return False
+        return engine.face_view(job.framed, method) is not None
+
     def __call__(self, job: Job) -> Generator[Update, None, None]:
+        if self._uses_only_features(job):
+            yield from _forked(self._on_cpu, job)
+            return
         try:
             with closing(self._on_gpu(job)) as updates:
                 for update in updates:

@@ -51,6 +51,7 @@ class PriorBundle:
     enlarger: Enlarger | None = None
     enlarger_file: Path | None = None
     fine: Fitted | None = None  # the fine prior
+    is_prior_implied: bool = False  # whether it came with aligning faces, and nobody named it
 
     def joined_by(self, classifier: TorchClassifier) -> "Bundle":
         shared = {each.name: getattr(self, each.name) for each in fields(PriorBundle)}
@@ -70,6 +71,11 @@ class Bundle(PriorBundle):
     def size(self) -> tuple[int, int]:
         """The height and width of the images that are explained and measured."""
         return self.classifier.size
+
+    @property
+    def prefers_features(self) -> bool:
+        """Whether `fast` tries a face's features first. A user's editor can draw any cue."""
+        return self.editor is None or self.editor.checksum in _general_face_editors()
 
     @property
     def framing(self) -> str:
@@ -102,6 +108,13 @@ class Bundle(PriorBundle):
         for fitted in filter(None, (self.fine, self.editor)):
             weights += digest(fitted.network.state_dict())
         return hashlib.sha256((weights + wrapping).encode()).hexdigest()[:16]
+
+
+@functools.cache
+def _general_face_editors() -> set[str | None]:
+    """The checksums of the built-in editors that the face's features improve on."""
+    folders = (shipped("checkpoints") / name for name in ("faces-128", "faces"))
+    return {stated_checksum(folder / EDITOR) for folder in folders} - {None}
 
 
 def bundle_folder(name: PathLike) -> Path:
@@ -149,7 +162,7 @@ def _with_enlarger(base: PriorBundle, path: Path) -> PriorBundle:
 def bundle_for(classifier: TorchClassifier) -> "Bundle":
     """Only aligned faces have a prior that suits them. For other images, `fit` makes one."""
     if classifier.framing.kind == "face":
-        return read_prior("faces").joined_by(classifier)
+        return replace(read_prior("faces"), is_prior_implied=True).joined_by(classifier)
     return without_prior(classifier)
 
 

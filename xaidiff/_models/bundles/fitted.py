@@ -13,6 +13,7 @@ from xaidiff._models.classifiers.classifier import TorchClassifier, probes
 from xaidiff._models.networks.denoiser import Denoiser
 from xaidiff._models.networks.fine_prior import FinePrior
 from xaidiff._models.networks.recipes import read_network
+from xaidiff._models.networks.weights import stated_checksum
 
 EDITOR = "editor.safetensors"
 
@@ -39,6 +40,7 @@ def same_answers(then: Mapping[str, Any], now: Mapping[str, Any]) -> bool:
 class Fitted:
     network: nn.Module
     header: Mapping[str, Any]
+    checksum: str | None = None  # of the weights, if they were read from a file
 
     @classmethod
     def read(cls, path: Path) -> "Fitted | None":
@@ -48,7 +50,7 @@ class Fitted:
         is_editor = "fitted_to" in header and header["network"]["architecture"] == "editor"
         if not (is_editor if path.name == EDITOR else isinstance(network, FinePrior)):
             raise InputError(f"The checkpoint {path} was not made by 'xaidiff fit'.")
-        return cls(network, header)
+        return cls(network, header, stated_checksum(path))
 
     def suits(self, classifier: TorchClassifier, prior: Denoiser) -> bool:
         """An editor serves any with its channels."""

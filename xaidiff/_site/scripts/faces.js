@@ -27,16 +27,12 @@ export function cropFor(landmarks, window) {
   return { corner: point(window, plus(mean(landmarks), times(side, middle), -1)), right, down: times(right, [0, 1]) };
 }
 
-function* windows({ width, height }) {
-  for (let level = 0; level < 3; level++) {
-    const side = Math.max(width, height) / 2 ** level;
-    if (level && side < C.faces.SMALLEST_WINDOW) return;
-    const [xs, ys] = [width, height].map((whole) => {
-      const gaps = Math.ceil((whole - side) / (0.7 * side));
-      return gaps < 1 ? [whole / 2] : Array.from({ length: gaps + 1 }, (_, index) => side / 2 + ((whole - side) * index) / gaps);
-    });
-    for (const y of ys) for (const x of xs) yield square([x, y], [side, 0]);
-  }
+function windows({ width, height }, side) {
+  const [xs, ys] = [width, height].map((whole) => {
+    const gaps = Math.ceil((whole - side) / (0.7 * side));
+    return gaps < 1 ? [whole / 2] : Array.from({ length: gaps + 1 }, (_, index) => side / 2 + ((whole - side) * index) / gaps);
+  });
+  return ys.flatMap((y) => xs.map((x) => square([x, y], [side, 0])));
 }
 
 function distinct(found) {
@@ -48,15 +44,24 @@ function distinct(found) {
   return kept;
 }
 
-export async function candidates(graph, photo, most = Infinity) {
-  const scale = Math.min(1, C.faces.SEARCH_SIDE / Math.max(photo.width, photo.height)), found = [], { SIZE } = C.blazeface;
-  const small = resized(photo, ...[photo.width, photo.height].map((n) => Math.max(1, round(n * scale))), "bilinear", undefined, 2);
-  for (const window of [...windows(photo)].slice(0, most)) {
-    const box = [...window.corner, ...point(window, [1, 1])].map((each) => round(each * scale));
-    const groups = await detected(graph, resized(cropped(small, box), SIZE, SIZE, "bilinear"));
-    found.push(...groups.map(({ score, landmarks }) => ({ score, region: cropFor(landmarks, window) })));
+export async function candidates(graph, photo, levels = C.faces.MOST_LEVELS) {
+  const { SIZE } = C.blazeface, { SEARCH_SIDE, SMALLEST_WINDOW, FINEST_WINDOW, USUAL_LEVELS, CONFIRMED } = C.faces;
+  const longer = Math.max(photo.width, photo.height), found = [], copies = {};
+  for (let level = 0; level < levels; level++) {
+    const side = longer / 2 ** level;
+    if (level && side < SMALLEST_WINDOW) break;
+    const sizes = found.filter(({ score }) => score >= CONFIRMED).map(({ region }) => length(region.right));
+    const hasOnlyLargeFaces = sizes.length > 0 && Math.min(...sizes) > side / 2;
+    if (level >= USUAL_LEVELS && (side < FINEST_WINDOW || hasOnlyLargeFaces)) break;
+    const scale = Math.min(1, Math.max(SEARCH_SIDE, SIZE * 2 ** level) / longer);
+    copies[scale] ??= resized(photo, ...[photo.width, photo.height].map((n) => Math.max(1, round(n * scale))), "bilinear", undefined, 2);
+    for (const window of windows(photo, side)) {
+      const box = [...window.corner, ...point(window, [1, 1])].map((each) => round(each * scale));
+      const groups = await detected(graph, resized(cropped(copies[scale], box), SIZE, SIZE, "bilinear"));
+      found.push(...groups.map(({ score, landmarks }) => ({ score, region: cropFor(landmarks, window) })));
+    }
   }
-  return distinct(found).slice(0, C.faces.MOST_CANDIDATES);
+  return distinct(found).slice(0, 2 * C.faces.MOST_FACES);
 }
 
 export const closeWindow = (crop) => square(point(crop, [0.5, 0.55]), times(crop.right, [C.faces.CLOSE_LOOK, 0]));
@@ -78,8 +83,15 @@ async function lookClosely(graph, photo, region) {
   return { score, region };
 }
 
+async function confirmed(graph, photo, crop) {
+  const look = await lookClosely(graph, photo, crop), { SURELY_UPRIGHT } = C.faces;
+  if (look.score === 0 || look.score >= SURELY_UPRIGHT) return look;
+  const turned = await lookClosely(graph, photo, square(point(look.region, [0.5, 0.7]), times(look.region.right, [-1, 0])));
+  return turned.score > SURELY_UPRIGHT ? turned : look;
+}
+
 export async function findFaces(graph, photo) {
   const looks = [];
-  for (const crop of await candidates(graph, photo)) looks.push(await lookClosely(graph, photo, crop));
-  return distinct(looks.filter(({ score }) => score >= C.faces.CONFIRMED)).sort((a, b) => length(b.right) - length(a.right));
+  for (const crop of await candidates(graph, photo)) looks.push(await confirmed(graph, photo, crop));
+  return distinct(looks.filter(({ score }) => score >= C.faces.CONFIRMED)).slice(0, C.faces.MOST_FACES).sort((a, b) => length(b.right) - length(a.right));
 }

@@ -2,7 +2,7 @@
 import { C, fail } from "./runtime.js";
 import { findFaces } from "./faces.js";
 import { clamp, contained, cropped, luma, painted, resized, round, sum, toTensor } from "./pixels.js";
-import { cut, square, upright } from "./region.js";
+import { cut, point, square, upright } from "./region.js";
 
 // The part of a photo that a classifier's own resize and centre crop keep.
 export function centreBox(photo, { size, crop, resize, floor }) {
@@ -18,13 +18,23 @@ export function centreBox(photo, { size, crop, resize, floor }) {
 
 export const centreSquare = ({ width, height }) => square([width / 2, height / 2], [Math.min(width, height), 0]);
 
+function shareOutside({ width, height }, region) {
+  const { SAMPLES } = C.framing, steps = Array.from({ length: SAMPLES }, (_, index) => (index + 0.5) / SAMPLES);
+  const places = steps.flatMap((v) => steps.map((u) => point(region, [u, v])));
+  return places.filter(([x, y]) => x < 0 || y < 0 || x > width || y > height).length / places.length;
+}
+
 async function face(model, photo, number) {
   const faces = (photo.faces ??= await findFaces(model.graphs.detect, photo));
+  const { MOST_FACES } = C.faces;
+  if (number > MOST_FACES && faces.length === MOST_FACES) fail(`At most ${MOST_FACES} faces of a photo can be chosen. Crop it first.`);
   if (number > faces.length) fail(`There is no face ${number}: the photo has ${faces.length}.`);
   const which = number > 1 ? `face ${number}, counting from the largest,` : "the largest";
   const note = faces.length ? `${faces.length} faces were found, and ${which} is used.` : "No face was found, so the centre of the photo is used.";
   const region = faces[(number || 1) - 1] ?? centreSquare(photo);
-  return { image: cut(photo, region, model.framing.size), region, faces, notes: faces.length === 1 ? [] : [note] };
+  const notes = faces.length === 1 ? [] : [note], share = shareOutside(photo, region);
+  if (share > C.framing.MOST_OUTSIDE) notes.push(xdWords.note("cut_off", { share: `${Math.round(100 * share)}%` }));
+  return { image: cut(photo, region, model.framing.size), region, faces, notes };
 }
 
 function digit(photo, size) {

@@ -12,7 +12,7 @@ import { goalOf } from "./search.js";
 
 const STILL = 0.015, FOLLOWING = 8; // the crop ignores so much of its side, and follows the rest so fast
 const WEIGHED = 60; // frames between two weighings of the edit's parts
-const NEAR_WINDOWS = 7; // the whole picture and its halves
+const NEAR_LEVELS = 2; // the whole picture and its halves
 
 // A quick, bilinear cut. A worker's canvas would keep every frame that it has drawn.
 function view({ data, width, height }, { corner, right, down }, [rows, columns]) {
@@ -38,7 +38,7 @@ export class Mirror {
 
   async #follow(photo) {
     const graph = this.model.graphs.detect, { SIZE } = C.blazeface;
-    const known = this.face ?? (await candidates(graph, photo, NEAR_WINDOWS)).sort((a, b) => length(b.right) - length(a.right))[0];
+    const known = this.face ?? (await candidates(graph, photo, NEAR_LEVELS)).sort((a, b) => length(b.right) - length(a.right))[0];
     const window = known && closeWindow(known), seen = known && (await centralFace(graph, view(photo, window, [SIZE, SIZE])));
     if (!seen || (!this.face && seen.score < C.faces.CONFIRMED)) return null;
     const found = cropFor(seen.landmarks, window), moved = Math.max(apart(found.corner, known.corner), apart(found.right, known.right));

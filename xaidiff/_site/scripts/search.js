@@ -60,7 +60,7 @@ export class Search {
 
   async alternatives(lam) {
     const { model, problem } = this, kept = [await this.counterfactual(lam)], distance = ({ image }) => closeness(image, problem.x);
-    for (let style = 1; style < C.search.STYLES && kept[0].foundBy; style++) {
+    for (let style = 1; style < C.search.TRIES && kept[0].foundBy; style++) {
       const other = await this.counterfactual(lam, style);
       const unlike = kept.every(({ image }) => closeness(image, other.image) > C.search.UNLIKE * distance(kept[0]));
       if (unlike && problem.goal.met(await model.margins(other.image))) kept.push(other);

@@ -44,6 +44,8 @@ window.xdViews = (() => {
     return make("p.xd-verdict", { "data-verdict": outcome, style: `--verdict: ${colour}` }, make("b", {}, `${title}:`), text);
   }
 
+  const summary = (why) => why?.summary && make("p.xd-summary", {}, make("b", {}, why.summary), " ", make("small", {}, words.earnings(why.changes)));
+
   function card(frame, kind) {
     const { title, meaning: text } = words.kinds[kind], figure = (...parts) => make("figure.xd-card", { "data-kind": kind }, make("h3", {}, title), ...parts);
     if (!frame) return figure(make("div.xd-stripe"), make("div.xd-blank"), make("figcaption", {}, meaning(text)));
@@ -51,7 +53,7 @@ window.xdViews = (() => {
     return figure(
       make("div.xd-stripe", { style: `background: ${stripe.colour}` }, make("b", {}, stripe.title), make("span", {}, says)),
       picture(pictures[kind], `${title}: ${says}`),
-      make("figcaption", {}, make("dl", {}, words.measures(record, example).map(measure)), meaning(text), example.verdict && verdict(record, kind)),
+      make("figcaption", {}, summary(record.why?.[kind]), make("dl", {}, words.measures(record, example).map(measure)), meaning(text), example.verdict && verdict(record, kind)),
     );
   }
 
@@ -150,11 +152,11 @@ window.xdViews = (() => {
       const choice = ({ record, pictures }, value) => {
         const name = value ? `Alternative ${value}` : "The first result", { title, value: distance, unit } = words.measures(record, record.counterfactual)[0];
         const input = make("input", { type: "radio", name: "choice", value, "aria-label": name });
-        return make("label.xd-card.xd-choice", {}, make("span.xd-small", {}, input, ` ${name}`), picture(pictures.counterfactual, name), make("span.xd-meaning", {}, `${title} ${distance} ${unit}.`));
+        return make("label.xd-card.xd-choice", {}, make("span.xd-small", {}, input, ` ${name}`), picture(pictures.counterfactual, name), make("span.xd-meaning", {}, `${record.why?.counterfactual?.summary ?? ""} ${title} ${distance} ${unit}.`.trim()));
       };
       return [
         make("h2", {}, "Other ways to the target"),
-        meaning(`An alternative is the editor's change in another style, at λ = ${frames[0].record.settings.lam}. Choose one, and it takes the counterfactual's place on this page and in the downloads.`),
+        meaning(`An alternative changes other features, or draws the change in another style, at λ = ${frames[0].record.settings.lam}. Choose one, and it takes the counterfactual's place on this page and in the downloads.`),
         make("div.xd-cards", { role: "radiogroup", "aria-label": "Which counterfactual?" }, frames.map(choice)),
       ];
     },

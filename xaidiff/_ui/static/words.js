@@ -31,6 +31,13 @@ globalThis.xdWords = (() => {
       const also = also_changed.length && filled(words.phrases.also_changed, { labels: words.answers(also_changed, probabilities) });
       return [also, way && filled(words.phrases.found_by, { way: words.found_by[way] ?? way })].filter(Boolean);
     },
+    // Each changed feature of a face, with its amount and its log-odds.
+    earnings(changes) {
+      const signed = (value, digits) => `${value < 0 ? "" : "+"}${value.toFixed(digits)}`;
+      const each = ({ feature, amount, log_odds }) => filled(words.phrases.change, { feature, amount: signed(amount, 2), log_odds: signed(log_odds, 1) });
+      return changes.map(each).join(", ");
+    },
+    phrase: (name, values) => filled(words.phrases[name], values),
     measures({ settings }, { closeness, validity, fidelity, fidelity_rise, verdict }) {
       const labels = Object.keys(settings.target).length, hundredths = Math.round(100 * fidelity_rise);
       const rise = `${hundredths < 0 ? "-" : "+"}${(Math.abs(hundredths) / 100).toFixed(2)}`, survived = verdict?.survived ?? null;
@@ -50,7 +57,7 @@ globalThis.xdWords = (() => {
         `λ = ${lam}`,
         `seed ${seed}`,
         `${method} method`,
-        (why?.counterfactual?.found_by ?? "editor") !== "editor" && `${steps} steps`,
+        !["features", "editor", undefined].includes(why?.counterfactual?.found_by) && `${steps} steps`,
         distance === "l2" && "L2 distance",
         hasOthers && `other labels ${hold_others ? "held" : "free"}`,
         mask && (locked ? "painted region locked" : "only the painted region may change"),

@@ -1,0 +1,59 @@
+"""`xaidiff.edit_face`."""
+
+from collections.abc import Mapping
+from numbers import Real
+
+import torch
+from PIL import Image
+
+from xaidiff._engine.placement import plain_torch
+from xaidiff._errors import InputError
+from xaidiff._images.framing import Framing, frame
+from xaidiff._images.loading import ImageLike, load_image
+from xaidiff._settings import Settings
+from xaidiff.faces.features import FEATURES, Edit
+from xaidiff.faces.photo import drawn_on_photo, face_in
+from xaidiff.faces.renderer import STYLES, FaceRenderer
+
+
+def _checked(changes: Mapping[str, float]) -> dict[str, float]:
+    if not isinstance(changes, Mapping):
+        raise InputError('The changes map features to amounts, such as {"smile": 1.0}.')
+    for name, amount in changes.items():
+        if name not in FEATURES:
+            raise InputError(f"Unknown feature {name!r}. The features are: {', '.join(FEATURES)}.")
+        lowest, highest = FEATURES[name].lowest, FEATURES[name].highest
+        if not isinstance(amount, Real) or not lowest <= float(amount) <= highest:
+            raise InputError(f"{name} takes an amount from {lowest} to {highest}, not {amount!r}.")
+    return {name: float(amount) for name, amount in changes.items()}
+
+
+def edit_face(
+    image: ImageLike, changes: Mapping[str, float], *, seed: int = 0, face: int | None = None
+) -> Image.Image:
+    """Change named features of a face. No classifier is involved.
+
+    Args:
+        image: a path, a PIL image or a uint8 array.
+        changes: an amount for each of some `FACE_FEATURES`. 1 is a plain change, and most
+            features also take negative amounts.
+        seed: chooses the style of frames, lipstick, wrinkles and beards.
+        face: which face to change, counting from 1, the largest.
+
+    Returns:
+        The whole photo with the edit, at its own size.
+
+    Raises:
+        InputError: if there is no face, or a feature or an amount is unknown or out of range.
+
+    Example:
+        >>> xaidiff.edit_face("me.jpg", {"smile": 1.0, "eyeglasses": 1}).save("edited.png")
+    """
+    edit = Edit.of(_checked(changes), Settings({}, seed=seed).seed % STYLES)
+    with plain_torch(torch.device("cpu")):
+        photo = load_image(image, "white")
+        region = face_in(frame(photo, Framing((128, 128), "face"), 3, True, face))
+        renderer = region and FaceRenderer.of(photo, region)
+        if not (region and renderer and renderer.has_mesh):
+            raise InputError("No face was found in this picture.")
+        return drawn_on_photo(photo, region, renderer, edit)

@@ -1,0 +1,40 @@
+"""What each changed feature earned, and whether the answer rests on something else as well."""
+
+import torch
+from torch import Tensor
+
+from xaidiff._methods.goal import Goal
+from xaidiff._models.bundles.on_device import Models
+from xaidiff._results import Change
+from xaidiff.faces.features import NAMES, Edit
+from xaidiff.faces.view import FaceView
+
+_BACKDROPS = (-0.5, 0.0, 0.5)  # plain greys, on the -1..1 scale
+_COMPARABLE = 0.6  # the share of an edit's gain, from which the surroundings count as much
+_LEAST_SWING = 2.0  # log-odds; an honest classifier moves this much on an unfamiliar backdrop
+
+
+def _log_odds(models: Models, goal: Goal, picture: Tensor) -> float:
+    return float((goal.signs * models.margins(picture)).sum())
+
+
+def changes_between(
+    models: Models, view: FaceView, goal: Goal, start: Edit, end: Edit
+) -> tuple[Change, ...]:
+    """List the features that differ, with the log-odds that are lost when one alone is undone."""
+    whole, changes = _log_odds(models, goal, view.picture(end)), []
+    for feature, (before, after) in enumerate(zip(start.amounts, end.amounts, strict=True)):
+        if before != after:
+            undone = _log_odds(models, goal, view.picture(end.moved(feature, before)))
+            changes.append(Change(NAMES[feature], after - before, whole - undone))
+    return tuple(sorted(changes, key=lambda change: -change.log_odds))
+
+
+def rests_on_surroundings(models: Models, view: FaceView, goal: Goal, edited: Tensor) -> bool:
+    """Tell whether replacing all but the face and hair moves the answer as the edit does."""
+    x = view.x
+    own = _log_odds(models, goal, x)
+    gain = _log_odds(models, goal, edited) - own
+    replaced = (x.lerp(torch.tensor(grey), view.outside) for grey in _BACKDROPS)
+    swing = max(abs(_log_odds(models, goal, each) - own) for each in replaced)
+    return swing >= max(_LEAST_SWING, _COMPARABLE * gain)

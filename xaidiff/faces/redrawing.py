@@ -1,0 +1,115 @@
+"""The features that the editor of `faces-128` draws: shaving, and taking bangs or eyeglasses off.
+
+The editor works at 128 pixels. Its edit is enlarged, confined to a part of the person, and becomes
+a retouch like any other.
+"""
+
+import functools
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from xaidiff._images.blur import blur
+from xaidiff._images.resizing import resample, stretch
+from xaidiff._images.zoom import Zoom, texture_kept
+from xaidiff._models.bundles.bundle import read_bundle
+from xaidiff._models.bundles.on_device import Models
+from xaidiff._models.networks.editor import LOWEST_LEVEL, STYLES, Ask
+from xaidiff.faces.face import Face, Surroundings, guided_matte
+from xaidiff.faces.features import INDEX, NAMES
+from xaidiff.faces.fields import grid, ramp, read
+from xaidiff.faces.mesh import WIDE_SPAN
+
+FEATURES = ("eyeglasses", "bangs", "beard")  # each is also a label of `faces-128`
+_MARGIN = 32  # pixels of the portrait around the square that the editor knows
+_SIDE = 128
+_TOP_LEVEL = 2.0
+_FADE = 0.2  # the amount under which the faintest edit fades into the photo
+_STYLE_SPREAD = 0.5
+_STUBBLE = -1.5  # log-odds of a beard, from which there is something to shave
+_DARK_HAIR = 0.21  # the brightness under which hair cannot get darker
+# The shares of the wide view that hair must cover, to be dyed and to be combed into bangs.
+_LEAST_HAIR, _HAIR_FOR_BANGS = 0.006, 0.022
+
+
+@functools.cache
+def face_networks() -> Models:
+    """Return the editor, the enlarger and the priors that the face model borrows, on the CPU."""
+    with torch.inference_mode(False):
+        return Models.of(read_bundle("faces-128"))
+
+
+def square_of(portrait: Tensor) -> Tensor:
+    return portrait[..., _MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
+
+
+def aligned(portrait: Tensor) -> Tensor:
+    """Return the face as `faces-128` sees faces."""
+    return resample(square_of(portrait), (_SIDE, _SIDE)).clamp(-1, 1)
+
+
+def possible(limits: Tensor, small: Tensor, around: Surroundings) -> Tensor:
+    """Narrow the limits by what the face wears. Nobody gets a second pair of eyeglasses."""
+    classifier = face_networks().classifier
+    odds = dict(zip(classifier.labels, classifier.guiding_margins(small)[0], strict=True))
+    hair, yes = around.hair_cover.mean(), torch.tensor(True)
+    has_hair = hair > _LEAST_HAIR
+    brightness = around.hair_level.exp().sum()
+    allowed = {
+        "eyeglasses": (odds["eyeglasses"] > 0, odds["eyeglasses"] <= 0),
+        "bangs": (odds["bangs"] > -1, (hair > _HAIR_FOR_BANGS) & (odds["bangs"] < 2)),
+        "beard": (odds["beard"] > _STUBBLE, yes),
+        "blond_hair": (yes, has_hair),
+        "grey_hair": (yes, has_hair),
+        "dark_hair": (yes, has_hair & (brightness > _DARK_HAIR)),
+    }
+    return limits * torch.stack([torch.stack(allowed.get(name, (yes, yes))) for name in NAMES], 1)
+
+
+def asked(amounts: Tensor) -> Tensor:
+    """Return the amount of each of `FEATURES` that falls to the editor."""
+    return amounts[[INDEX[name] for name in FEATURES]].clamp(max=0)
+
+
+def _editor_noise(style: Tensor) -> tuple[Tensor, Tensor]:
+    generator = torch.Generator().manual_seed(0)
+    styles = _STYLE_SPREAD * torch.randn(8, STYLES, generator=generator)
+    grain = torch.randn(1, 1, _SIDE, _SIDE, generator=generator)
+    return styles.index_select(0, style.long()), grain
+
+
+def redrawn(small: Tensor, ask: Tensor, style: Tensor) -> Tensor:
+    """Return the editor's picture. `ask` is as `asked` gives it, with one amount that is not 0."""
+    models = face_networks()
+    assert models.editor is not None
+    labels = [models.classifier.labels[column] for column in models.editor.columns]
+    columns = torch.tensor([[float(label == name) for label in labels] for name in FEATURES])
+    signs, amount = ask.sign()[None] @ columns, ask.abs().sum()
+    # Half a pair of eyeglasses would be a ghost, so the least amount takes them off.
+    amount = torch.where(ask[0] < 0, 0.85 + 0.45 * amount, amount)
+    level = (LOWEST_LEVEL + (1 - LOWEST_LEVEL) * amount).clamp(max=_TOP_LEVEL)
+    edited = models.editor.edited(small, Ask(signs, level * signs.abs(), *_editor_noise(style)))
+    return small + (amount / _FADE).clamp(max=1) * (edited - small)
+
+
+def zoom_of(face: Face, small: Tensor) -> Zoom:
+    return Zoom(square_of(face.portrait), small, face_networks().doubler)
+
+
+def as_retouch(
+    large: Tensor, edited: Tensor, small: Tensor, ask: Tensor, face: Face, around: Surroundings
+) -> Tensor:
+    """Confine an enlarged edit to the part that its feature is about."""
+    square, masks = square_of(face.portrait), face.masks
+    lost = stretch(1 - texture_kept(small, edited).clamp(max=1), square.shape[2:])
+    retouch = F.pad(torch.cat([large - square, lost], 1), (_MARGIN,) * 4)
+    places = grid(masks.face.shape[2])
+    x, y = places[:, None].unbind(-1)
+    head = read(around.hair_cover, places, WIDE_SPAN).maximum(masks.face)
+    forehead = ramp(y, 0.25, 0.0) * ramp(blur(head, 5), 0.1, 0.5).maximum(ramp(x.abs(), 0.6, 0.45))
+    parts = torch.cat([blur(masks.eye_band, 2), forehead, masks.jaw], 1)
+    part = (parts * ask.sign().abs().view(1, 3, 1, 1)).sum(1, keepdim=True)
+    person = guided_matte(around.person, stretch(face.portrait, part.shape[2:]), places)
+    inside = ramp(x.abs().maximum(y.abs()), 1, 0.94)
+    return retouch * stretch(part * person * inside, retouch.shape[2:])

@@ -1,0 +1,126 @@
+"""A face as one classifier sees it: the pictures that a search asks about, and what they show."""
+
+import functools
+
+import torch
+from torch import Tensor
+
+from xaidiff._images.pixels import luma, pixel_key, quantise
+from xaidiff._images.resizing import resample, stretch
+from xaidiff.faces import landmarks
+from xaidiff.faces.canvas import Canvas, Maps, canvas_of, inverse, transformed
+from xaidiff.faces.features import INDEX, Edit
+from xaidiff.faces.fields import grid, ramp, read
+from xaidiff.faces.photo import FaceCuts, lock_of
+from xaidiff.faces.renderer import FaceRenderer
+
+
+def reduced_change(x: Tensor, before: Tensor, after: Tensor, is_lanczos: bool) -> Tensor:
+    """Return what a classifier's resizing makes of a sharp picture's edit.
+
+    Resizing is linear, so only the change is resized. Pixels far from it stay exactly as in `x`.
+    """
+    change = (resample if is_lanczos else stretch)(after - before, x.shape[2:])
+    return quantise(x + (change if x.shape[1] == 3 else luma(change)))
+
+
+def outside_head(canvas: Canvas, maps: Maps, parts: Tensor) -> Tensor:
+    """Return the mask of everything but the face, the ears and the hair."""
+    x, y = canvas.places[:, None].unbind(-1)
+    near_face = ramp(((x / 0.85) ** 2 + ((y - 0.05) / 1.05) ** 2).sqrt(), 1.05, 0.95)
+    head = (maps.person * near_face).maximum(maps.hair).maximum(read(parts[:, :1], canvas.places))
+    return 1 - head
+
+
+def aligned_face(picture: Tensor, to_frame: Tensor) -> Tensor:
+    """Cut the face out of a classifier's picture as `faces-128` would see it."""
+    places = transformed(grid(256, 1), inverse(to_frame))
+    sharp = read(picture.expand(-1, 3, -1, -1), places, 1, "bicubic")
+    return quantise(resample(sharp, (128, 128)))
+
+
+class FaceView:
+    """Draws edits of one face for one classifier. It works on the CPU.
+
+    It remembers each picture's edit. So an example's changes and its sharp picture can be looked
+    up from its pixels alone.
+    """
+
+    def __init__(
+        self, cuts: FaceCuts, x: Tensor, is_lanczos: bool, mask: Tensor | None = None
+    ) -> None:
+        """`x` is the classifier's picture, and `mask` is 1 where that may change."""
+        self.cuts, self.x, self._is_lanczos, self._mask = cuts, x, is_lanczos, mask
+        self.renderer = FaceRenderer(cuts.portrait, cuts.wide)
+        self.lock = lock_of(mask, cuts.to_frame)
+        # What the search has learned, by style and feature: amounts, and their effects.
+        self.effects: dict[int, dict[int, list[tuple[float, Tensor]]]] = {}
+        self._edits = {pixel_key(x): Edit()}
+        self._pictures: dict[Edit, Tensor] = {}
+        self._sharp: dict[Edit, Tensor] = {}
+        self._drafts: dict[Edit, Tensor] = {}
+        self._prepared: dict[tuple[torch.Size, int], tuple[Canvas, Maps]] = {}
+
+    def _canvas(self, picture: Tensor, style: int) -> tuple[Canvas, Maps]:
+        if (key := (picture.shape, style)) not in self._prepared:
+            everywhere, cuts = torch.ones_like(picture[:, :1]), self.cuts
+            colour = picture.expand(-1, 3, -1, -1)
+            canvas = canvas_of(colour, cuts.to_frame, cuts.photo_pixel, everywhere)
+            if self.lock:
+                canvas = canvas._replace(free=self.lock.at(canvas.places))
+            textures = self.renderer.textures(style, canvas.pixel)
+            self._prepared[key] = canvas, self.renderer.maps(canvas, textures)
+        return self._prepared[key]
+
+    def draw_on(self, picture: Tensor, edit: Edit, is_draft: bool = False) -> Tensor:
+        """Draw on the classifier's picture at some size. The result has three channels."""
+        plan = self.renderer.plan(edit, is_draft)
+        return self.renderer.draw(plan, *self._canvas(picture, edit.style))
+
+    @functools.cached_property
+    def limits(self) -> Tensor:
+        """Each feature's lowest and highest amount. A mask must leave room for whole eyeglasses."""
+        limits = self.renderer.limits.clone()
+        if self.lock:
+            around_eyes = [*landmarks.LEFT_EYE, *landmarks.RIGHT_EYE, landmarks.NOSE_BRIDGE]
+            places = self.renderer.face.points[None, None, around_eyes, :2]
+            limits[:, INDEX["eyeglasses"]] *= self.lock.at(places).min() > 0.9
+        return limits
+
+    def draft(self, edit: Edit) -> Tensor:
+        """Draw an edit quickly, at the classifier's own size."""
+        if not any(edit.amounts):
+            return self.x
+        if edit not in self._drafts:
+            drawn = self.draw_on(self.x, edit, is_draft=True)
+            self._drafts[edit] = drawn if self.x.shape[1] == 3 else luma(drawn)
+        return self._drafts[edit]
+
+    def picture(self, edit: Edit) -> Tensor:
+        """Return the 8-bit picture that the classifier gets of the edited photo."""
+        if not any(edit.amounts):
+            return self.x
+        if edit not in self._pictures:
+            sharp = self.x.expand(-1, 3, -1, -1) if self.cuts.sharp is None else self.cuts.sharp
+            self._sharp[edit] = self.draw_on(sharp, edit)
+            picture = reduced_change(self.x, sharp, self._sharp[edit], self._is_lanczos)
+            if self._mask is not None:
+                picture = torch.where(self._mask > 0, picture, self.x)
+            self._pictures[edit] = picture
+            self._edits.setdefault(pixel_key(picture), edit)
+        return self._pictures[edit]
+
+    def edit_of(self, picture: Tensor) -> Edit | None:
+        """Return the edit that `picture` gave these pixels for, if any."""
+        return self._edits.get(pixel_key(picture))
+
+    def sharp(self, edit: Edit, original: Tensor) -> Tensor:
+        """Return the edit on `original`, which is the classifier's picture at a larger size."""
+        if self.cuts.sharp is not None and edit in self._sharp:
+            return self._sharp[edit]
+        return self.draw_on(original, edit)
+
+    @functools.cached_property
+    def outside(self) -> Tensor:
+        canvas, maps = next(iter(self._prepared.values()), None) or self._canvas(self.x, 0)
+        return stretch(outside_head(canvas, maps, self.renderer.face.parts), self.x.shape[2:])
