@@ -25,7 +25,7 @@ from xaidiff._images.region import Region
 from xaidiff._images.resizing import resample, stretch
 from xaidiff._methods.noise import Noise, noise_levels
 from xaidiff.faces import hair, mesh_space
-from xaidiff.faces.canvas import canvas_of, placement
+from xaidiff.faces.canvas import Canvas, Maps, canvas_of, placement
 from xaidiff.faces.face import Face, Parts, read_face
 from xaidiff.faces.features import Edit
 from xaidiff.faces.fields import grid, masked_blur, masked_mean, ramp, read
@@ -39,7 +39,8 @@ SIDE = 384
 STEPS, TEMPERATURE, COARSE_SIGMA = 24, 0.96, 0.5
 COMPONENTS = 60  # of the linear model; far fewer than its faces, so it cannot hold any of them
 TEXTURE_SIDE = 256
-BACKDROPS = ((0.5, 0.56, 0.62), (0.62, 0.56, 0.46), (0.3, 0.42, 0.4), (0.58, 0.58, 0.58))
+SKIN_HUE = (0.36, -0.11, -0.33)  # of skin in neutral light: its tones, less their luma
+BACKDROPS = ((-0.45, -0.33, -0.2), (-0.22, -0.3, -0.4), (-0.48, -0.37, -0.4), (-0.33, -0.33, -0.33))
 
 
 class Portrait(NamedTuple):
@@ -47,7 +48,23 @@ class Portrait(NamedTuple):
     changes: dict[str, float]
 
 
-PORTRAITS = [Portrait(75, {})]
+# CelebA's women wear much make-up, which most visitors do not.
+PLAIN = {"make_up": -0.9, "lipstick": -0.9, "masculine": 0.3}
+OLD = {"age": 1.5, "wrinkles": 1.4, "thick_brows": -0.5, "fuller_face": 0.6, "grey_hair": 0.55}
+PORTRAITS = [
+    Portrait(476, PLAIN | {"smile": -0.2, "lipstick": -1.3}),
+    Portrait(385, {"wrinkles": 0.3}),
+    Portrait(182, {"exposure": 0.2}),
+    Portrait(295, PLAIN),
+    Portrait(103, {"beard": 0.6, "exposure": 0.2}),
+    Portrait(411, {"eyeglasses": 0.7, "smile": 0.3}),
+    Portrait(255, PLAIN | OLD | {"exposure": 0.3}),
+    Portrait(403, {"exposure": 0.2}),
+    Portrait(75, PLAIN | {"blond_hair": 0.8, "smile": -0.3}),
+    Portrait(85, {"exposure": 0.3}),
+    Portrait(153, OLD),
+    Portrait(112, PLAIN | {"bangs": 0.8, "age": 0.7, "wrinkles": 0.5, "masculine": 0.6}),
+]
 
 
 def sample(seeds: list[int]) -> Tensor:
@@ -102,32 +119,61 @@ class LinearModel:
         return predicted.view(1, 3, TEXTURE_SIDE, TEXTURE_SIDE)
 
 
+def surface_of(picture: Tensor) -> tuple[Face, Canvas, Maps]:
+    whole = Region.whole(photo := to_image(picture[0]))
+    renderer, everywhere = FaceRenderer.of(photo, whole), torch.ones(1, 1, SIDE, SIDE)
+    canvas = canvas_of(picture, placement(whole, whole), torch.tensor(2 / SIDE), everywhere)
+    return renderer.face, canvas, renderer.maps(canvas, renderer.textures(0, canvas.pixel))
+
+
 def redrawn(small: Tensor, model: LinearModel, seed: int) -> Tensor:
-    """Turn a sample of 64 pixels into a portrait before a plain backdrop."""
+    """Turn a sample of 64 pixels into a sharp portrait."""
     enlarger = face_networks().enlarger
     assert enlarger is not None
     soft = resample(enlarger(small).clamp(-1, 1), (SIDE, SIDE)).clamp(-1, 1)
-    whole = Region.whole(photo := to_image(soft[0]))
-    renderer = FaceRenderer.of(photo, whole)
-    face, everywhere = renderer.face, torch.ones(1, 1, SIDE, SIDE)
-    canvas = canvas_of(soft, placement(whole, whole), torch.tensor(2 / SIDE), everywhere)
-    maps = renderer.maps(canvas, renderer.textures(0, canvas.pixel))
-    masks = Parts(*read(face.parts, canvas.places).split(1, dim=1))
+    face, canvas, maps = surface_of(soft)
 
     # The sample keeps its broad light and colour, and the linear model gives all the detail.
     own, drawn = mesh_space.to_tones(soft), read(model.tones(face), maps.coordinates, 1, "bicubic")
-    inside = ramp(masks.inner_face, 0.3, 1) * (1 - maps.hair)
-    drawn = drawn + masked_blur(own - drawn, inside + 1e-6, 14) + 1.1 * (drawn - blur(drawn, 1.8))
+    masks = Parts(*read(face.parts, canvas.places).split(1, dim=1))
+    inner = ramp(masks.inner_face, 0.3, 1) * (1 - maps.hair)
+    drawn = drawn + masked_blur(own - drawn, inner + 1e-6, 14) + 1.1 * (drawn - blur(drawn, 1.8))
+    # The samples' jaws and necks are ragged, so the linear model draws those too.
+    x, y = maps.coordinates[:, None].unbind(-1)
+    lower_face = ramp(blur(masks.face, 8), 0.03, 0.3) * ramp(y, -0.1, 0.3)
+    neck = ramp(x.abs(), 0.6, 0.4) * ramp(y, 0.3, 0.6)
+    inside = inner.maximum(lower_face.maximum(neck) * (1 - blur(maps.hair, 3)))
     noise = torch.randn(2, 1, SIDE, SIDE, generator=torch.Generator().manual_seed(seed))
     pores = 0.04 * blur(noise[:1], 0.7) + 0.06 * blur(noise[1:], 2.5)
-    strands = 0.085 * read(hair.strands(face), canvas.places, mode="bicubic")
-    tones = own.lerp(drawn, inside) + (1 - maps.hair) * pores + maps.hair * strands
-    person = mesh_space.from_tones(tones)
+    strands = 0.055 * read(hair.strands(face), canvas.places, mode="bicubic").clamp(-2, 2)
+    tones = own.lerp(drawn, inside) + (1 - maps.hair) * pores + 0.6 * maps.hair * strands
+    person = mesh_space.from_tones(tones + (1 - 0.8 * maps.hair) * cast_removal(tones, masks.skin))
+    return backdrop_for(seed).lerp(person, outline_mask(maps, masks.face, strands))
 
+
+def cast_removal(tones: Tensor, skin: Tensor) -> Tensor:
+    """Return the change that takes most of a colour cast away, and keeps the skin's brightness."""
+    colour = masked_mean(tones, skin)
+    return 0.6 * (per_channel(tones, SKIN_HUE) - (colour - luma(colour)))
+
+
+def outline_mask(maps: Maps, face: Tensor, strands: Tensor) -> Tensor:
+    """Return the person's matte without its lumps, and frayed where there is hair."""
+    x, y = maps.coordinates[:, None].unbind(-1)
+    beside_jaw = ramp(y, 0.15, 0.3) * ramp(x.abs() - 0.6 * (y - 0.8).clamp(min=0), 0.48, 0.52)
+    person = maps.person * (1 - beside_jaw * (1 - ramp(blur(maps.hair, 8), 0.05, 0.4)))
+    across, down = grid(SIDE, 1)[:, None].unbind(-1)
+    round_head = ramp((across / 0.9).hypot((down - 0.15).clamp(max=0) / 1.14), 1.03, 0.97)
+    softness = ramp(blur(maps.hair, 10), 0.05, 0.4)
+    person = (person * round_head).maximum(face)
+    person = blur(person, 5).lerp(blur(person, 12), softness)
+    person = person.minimum(person.flip(3) + 0.2) + 0.9 * softness * strands
+    return ramp(person, 0.52, 0.82).maximum(ramp(face, 0.2, 0.8))
+
+
+def backdrop_for(seed: int) -> Tensor:
     x, y = grid(SIDE, 1)[:, None].unbind(-1)
-    backdrop = per_channel(soft, BACKDROPS[seed % len(BACKDROPS)]) - 0.12 * (x**2 + y + 0.3 * x)
-    edge = blur(maps.person, 2) + 1.3 * blur(maps.hair, 4) * strands * luma(everywhere)
-    return backdrop.lerp(person, ramp(edge, 0.55, 0.85))
+    return per_channel(x, BACKDROPS[seed % len(BACKDROPS)]) - 0.14 * (x**2 + y + 0.3 * x)
 
 
 def finished(picture: Tensor, changes: dict[str, float], seed: int) -> Image.Image:

@@ -96,9 +96,9 @@ def visiting(site: Path, portrait: Path) -> Iterator[Page]:
 
 def explanations(page: Page, portraits: tuple[Path, ...], upload: bool) -> dict[str, bool]:
     library, rows = xaidiff.load(MODEL, device="cpu"), []
-    warming = {"model": MODEL, "example": portraits[-1].stem, "target": ["bangs=yes"]}
+    warming = {"model": MODEL, "example": portraits[-1].stem, "target": ["eyeglasses=yes"]}
     page.evaluate(FIRST_FRAME, warming)
-    library.explain(portraits[-1], target="bangs=yes")
+    library.explain(portraits[-1], target="eyeglasses=yes")
     for portrait in portraits:
         now = library.predict(portrait)
         for label in LABELS:
@@ -136,7 +136,7 @@ def explanations(page: Page, portraits: tuple[Path, ...], upload: bool) -> dict[
     }
 
 
-def mirror(page: Page, minutes: float) -> dict[str, bool]:
+def mirror(page: Page, minutes: float, target: str) -> dict[str, bool]:
     def frames() -> int:
         return int(page.get_attribute("#xd-mirror", "data-frames") or 0)
 
@@ -147,12 +147,16 @@ def mirror(page: Page, minutes: float) -> dict[str, bool]:
     page.reload()
     bare = [page.evaluate(BARE_PASS, MODEL)]
     page.click("#xd-reflect")
-    page.wait_for_function("document.getElementById('xd-mirror').dataset.frames > 60")
+    page.wait_for_function("document.getElementById('xd-mirror').dataset.frames > 30")
+    for box in page.locator("#xd-target input").all():
+        box.set_checked(box.get_attribute("value") == target)
+    page.wait_for_function("document.getElementById('xd-mirror').dataset.frames > 150")
     first, start, clicks, sizes = frames(), time.perf_counter(), [], []
     while time.perf_counter() - start < 60 * minutes:
         page.wait_for_timeout(3000)
         clicks.append(page.evaluate(CLICK))
         sizes.append(memory())
+    is_edited = target.replace("=", ": ") in page.locator("#xd-mirror figure").last.inner_text()
     frame = 1000 * (time.perf_counter() - start) / (frames() - first)
     page.click("#xd-unmirror")
     editor = statistics.mean([*bare, page.evaluate(BARE_PASS, MODEL)])
@@ -160,6 +164,7 @@ def mirror(page: Page, minutes: float) -> dict[str, bool]:
     return {
         f"A mirror frame takes {frame / editor:.1f} times a bare pass "
         f"({frame:.0f} ms and {editor:.0f} ms)": frame <= 3 * editor,
+        f"The mirror shows {target}": is_edited,
         f"A click is answered within {max(clicks):.0f} ms": max(clicks) <= 200,
         f"Memory: {early:.0f} MB in the first fifth, {late:.0f} MB in the last": late < 1.1 * early,
     }
@@ -171,6 +176,7 @@ if __name__ == "__main__":
     parser.add_argument("--portraits", type=int, default=12)
     parser.add_argument("--upload", action="store_true", help="the browser finds the faces")
     parser.add_argument("--minutes", type=float, default=5, help="of the mirror")
+    parser.add_argument("--target", default="eyeglasses=yes", help="of the mirror")
     args = parser.parse_args()
     os.environ["XAIDIFF_BF16"] = "0"  # a browser has none
     portraits = read_bundle(MODEL).examples
@@ -178,7 +184,7 @@ if __name__ == "__main__":
         found = (
             explanations(page, portraits[: args.portraits], args.upload) if args.portraits else {}
         )
-        found |= mirror(page, args.minutes) if args.minutes else {}
+        found |= mirror(page, args.minutes, args.target) if args.minutes else {}
     for text, passed in found.items():
         print(text + ("" if passed else "  MISSED"))
     sys.exit(not all(found.values()))

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from xaidiff._data.celeba import load_celeba
 from xaidiff._engine.engine import Engine
-from xaidiff._engine.search import Search
 from xaidiff._evaluation.evaluate import all_tasks, starting_images
 from xaidiff._images.pixels import from_bytes, pixel_key
 from xaidiff._metrics.closeness import closeness
@@ -20,7 +19,8 @@ FACES_A_TASK = 5
 
 
 def sweep(engine: Engine, x: Tensor, settings: Settings) -> dict[str, bool]:
-    search = engine.placement.run(lambda on: Search(on, x, engine.completed(settings)))
+    _, new_search = engine.searcher(engine.as_framed(x), engine.completed(settings))
+    search = engine.placement.run(lambda on: new_search(on, settings.seed))
     found = engine.placement.run(
         lambda _: [search.pictures(tenths / 10, ["counterfactual"]) for tenths in range(11)]
     )

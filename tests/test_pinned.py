@@ -4,12 +4,13 @@ import inspect
 import json
 
 import pytest
-from known import FILES, PORTRAITS, ROOT, WITH_GLASSES, gaussian_prior, grey, halves, pixels
+from known import FILES, ROOT, gaussian_prior, grey, halves, pixels
 
 import xaidiff
 from xaidiff._cli import build_parser
 
 PINS = FILES / "pinned.json"
+PLAIN, WITH_GLASSES = (FILES / "pinned" / f"{name}_glasses.jpg" for name in ("without", "with"))
 FOUR = ROOT / "assets" / "digits" / "4.png"
 # The fast sampler's thresholds amplify a real network's rounding, which differs between CPUs.
 CASES = {
@@ -17,9 +18,9 @@ CASES = {
     "fast, l2": ("linear", grey(), {"target": "top", "distance": "l2", "lam": 0.7, "seed": 5}),
     "fast, off": ("linear", grey(170), {"target": ["top=no", "bottom=no"]}),
     "paper": ("digits", FOUR, {"target": "9", "ablations": True, "method": "paper", "steps": 20}),
-    "editor, on": ("faces-128", PORTRAITS[0], {"target": "eyeglasses=yes", "seed": 3}),
+    "editor, on": ("faces-128", PLAIN, {"target": "eyeglasses=yes", "seed": 3}),
     "editor, off": ("faces-128", WITH_GLASSES, {"target": "eyeglasses=no", "lam": 0.7}),
-    "editor, two labels": ("faces", PORTRAITS[0], {"target": ["eyeglasses=yes", "blond=yes"]}),
+    "editor, two labels": ("faces", PLAIN, {"target": ["eyeglasses=yes", "blond=yes"]}),
 }
 KINDS = ("counterfactual", "affirmative", "adversarial", "without_closeness", "without_validity")
 
@@ -32,6 +33,7 @@ def measured(case):
         if model == "linear"
         else xaidiff.load(model, device="cpu")
     )
+    options = options | {"method": "editor"} if case.startswith("editor") else options
     result = explainer.explain(photo, **options)
     examples = {kind: getattr(result, kind) for kind in KINDS}
     figures = {

@@ -42,6 +42,11 @@ def register(commands: Commands) -> None:
     parser = command(commands, "site", run_site, "--model my-bundle --out site --serve")
     _add_models(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for index.html")
+    parser.add_argument(
+        "--live",
+        action="store_true",
+        help="also run your face classifiers that have no editor, which publishes their weights",
+    )
     parser.add_argument("--serve", action="store_true", help="then open it, on this machine only")
     parser.add_argument("--port", type=port, default=0, help="for --serve (default: a free one)")
 
@@ -104,7 +109,7 @@ def run_site(args: argparse.Namespace) -> None:
     from xaidiff._site.files import file_server
     from xaidiff._ui.gallery import write_site
 
-    print(f"Site: {write_site(args.model or BUILT_IN, args.out)}")
+    print(f"Site: {write_site(args.model or BUILT_IN, args.out, args.live)}")
     if args.serve:
         with file_server(args.out, args.port) as server:
             print(f"Serving it at {(url := f'http://127.0.0.1:{server.server_port}/')}", flush=True)

@@ -39,7 +39,7 @@ from xaidiff._target import TargetLike, describe, parse_target
 from xaidiff._words import note
 from xaidiff.faces.features import Edit
 from xaidiff.faces.renderer import load_face_model
-from xaidiff.faces.view import FaceView
+from xaidiff.faces.view import SHARP_FILTERS, FaceView
 
 _BATCH = 16
 
@@ -170,7 +170,7 @@ class Engine:
         with plain_torch(torch.device("cpu")):
             if (cuts := face_cuts(framed)) is None:
                 return None
-            is_lanczos = (framed.framing or Framing((1, 1))).interpolation in ("lanczos", "bicubic")
+            is_lanczos = (framed.framing or Framing((1, 1))).interpolation in SHARP_FILTERS
             view = FaceView(cuts, to_tensor(framed.image)[None], is_lanczos, mask)
         return view if view.renderer.has_mesh else None
 

@@ -18,6 +18,7 @@ from PIL import Image
 from xaidiff._device import BF16_SWITCH, bf16_is_faster
 from xaidiff._engine.engine import Engine
 from xaidiff._errors import InputError
+from xaidiff._images.framing import Framed
 from xaidiff._images.loading import load_image
 from xaidiff._images.pixels import to_image, to_tensor
 from xaidiff._images.zoom import shrink
@@ -95,6 +96,29 @@ def _opposite(engine: Engine, image: Image.Image) -> dict[str, bool]:
     return {sorted(now, key=now.__getitem__)[-2]: True}
 
 
+def _against_the_editor(engine: Engine, framed: Framed, repeats: int) -> Iterator[Line]:
+    """The method `features` does more for some targets than for others, so three are averaged."""
+    now = engine.predict(framed)
+    targets = [{label: now[label] <= 0.5} for label in engine.classifier.labels[:3]]
+
+    def explaining(method: str, *lams: float, field: str = "image") -> Callable[[], object]:
+        variants = [[Settings(target, lam, method=method) for lam in lams] for target in targets]
+        return lambda: [
+            getattr(example, field)
+            for each in variants
+            for result in engine.explain(framed, each)
+            for example in examples_of(result).values()
+        ]
+
+    for title, field in (("whole explanation", "image"), ("with sharp pictures", "enlarged")):
+        both = (explaining(method, DEFAULT_LAM, field=field) for method in ("features", "editor"))
+        ratio = _ratio(next(both), next(both), repeats)
+        yield f"Features over three targets, {title}", f"{ratio:.2f} times the editor's"
+    sweep, one = explaining("features", *_SWEEP), explaining("features", DEFAULT_LAM)
+    ratio = _ratio(sweep, one, max(1, repeats // 2))
+    yield "Features over three targets, all eleven values of λ", f"{ratio:.2f} explanations"
+
+
 def bench_speed(model: str, device: str | None, repeats: int) -> Iterator[Line]:
     engine = Engine(read_bundle(model), device)
     examples = engine.bundle.examples
@@ -140,6 +164,9 @@ def bench_speed(model: str, device: str | None, repeats: int) -> Iterator[Line]:
             f"Ours in {precision}, all eleven values of λ",
             f"{sweep:.2f} s, {sweep / whole:.2f} explanations",
         )
+
+    if engine.bundle.editor and engine.face_view(framed, "fast"):
+        yield from _against_the_editor(engine, framed, repeats)
 
     def usual() -> object:
         return explain(DEFAULT_LAM)

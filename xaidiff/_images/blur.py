@@ -12,7 +12,8 @@ from xaidiff._images.resizing import constants_device
 def _matrix(size: int, sigma: float, device: torch.device) -> Tensor:
     with torch.inference_mode(False):
         offsets = torch.arange(size) - torch.arange(size)[:, None]
-        return (-(offsets**2) / (2 * sigma**2)).clamp(min=-50).softmax(1).to(device)
+        # The floor keeps products clear of subnormal numbers, which are slow.
+        return (-(offsets**2) / (2 * sigma**2)).clamp(min=-30).softmax(1).to(device)
 
 
 def blur(x: Tensor, sigma: float) -> Tensor:

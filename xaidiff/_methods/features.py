@@ -5,7 +5,7 @@ classifier only for its answers, and never reads a label's name.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -21,17 +21,21 @@ from xaidiff.faces.view import FaceView
 @dataclass(frozen=True)
 class FeatureSettings:
     wanted: float = 2.0  # log-odds that the goal should reach; under them, a blur often undoes it
-    held_margin: float = 0.2  # log-odds that a held label should keep
-    held_weight: float = 1.5  # what a held label's shortfall counts, against the goal's
+    held_margin: float = 0.5  # log-odds that a held label should keep
+    boundary: float = 0.25  # log-odds on either side of 0, within which a held label is being lost
+    crossing: float = 4.0  # how much more a log-odd counts there
+    # What the held labels count against the goal. Each is tried only if those before it failed.
+    held_weights: tuple[float, ...] = (1.0, 0.3, 0.0)
     room: float = 0.82  # the share of each limit that the search uses; λ = 1 uses all of it
     smallest_step: float = 0.15
-    most_features: int = 5  # for a goal of one label; each further label adds one
+    most_features: int = 6  # for a goal of one label; each further label adds one
     shortlist: int = 4  # steps that are tried on the edit so far, before one is chosen
     fixed_price: float = 1.0  # of using a feature at all, as an amount
     undoing_price: float = 0.6  # of an amount of 1, for taking back a change that is there
+    surplus_weight: float = 0.5  # of the log-odds that a whole step would give beyond the need
     price_noise: float = 0.06  # by which a seed breaks near ties
-    least_gain: float = 0.15  # log-odds for which a feature is added
-    least_gain_once_won: float = 0.8
+    least_gain: float = 0.1  # log-odds for which a feature is added, over the square of its price
+    least_gain_once_won: float = 0.8  # the same, when a change only makes the result firmer
     least_amount: float = 0.5  # of the main change, so that people can see it
     grid: float = 0.05  # amounts are eased to multiples of this
     easings: int = 3  # tries for each feature
@@ -52,7 +56,10 @@ class Step(NamedTuple):
 class _Search:
     """A greedy search from one edit. Candidates are drafts, and only the result is exact."""
 
-    def __init__(self, models: Models, problem: Problem, view: FaceView, start: Edit) -> None:
+    def __init__(
+        self, models: Models, problem: Problem, view: FaceView, start: Edit, held_weight: float
+    ) -> None:
+        self.held_weight = held_weight
         self.models, self.problem, self.view, self.start = models, problem, view, start
         self.signs, self.held = problem.goal.signs[0].cpu(), problem.held[0].cpu()
         self.before = models.margins(problem.x)[0].cpu()
@@ -60,14 +67,14 @@ class _Search:
         if any(start.amounts):  # on the way back, the photo itself must be good enough
             self.wanted = min(self.wanted, problem.log_odds(models, view.x))
         self.draft = view.draft
+        first_tries = torch.tensor([feature.first_try for feature in FEATURES.values()])
         self.ends = [
             [round(end, 2) for end in ends if abs(end) >= SETTINGS.smallest_step]
-            for ends in (SETTINGS.room * view.limits).T.tolist()
+            for ends in (SETTINGS.room * view.limits).minimum(first_tries).T.tolist()
         ]
         self._answers = {start: self.before}
         noise = problem.noise().normal(len(NAMES))[0].cpu()
-        prices = torch.tensor([feature.price for feature in FEATURES.values()])
-        self.prices = (prices * (1 + SETTINGS.price_noise * noise)).tolist()
+        self.prices = (view.renderer.prices * (1 + SETTINGS.price_noise * noise)).tolist()
 
     def answers(self, pictures: list[Tensor]) -> Tensor:
         batches = torch.cat(pictures).clamp(-1, 1).split(SETTINGS.batch)
@@ -85,9 +92,14 @@ class _Search:
 
     def shortfall(self, margins: Tensor) -> Tensor:
         """Return what the search brings to 0: the goal's needs, and those of the held labels."""
-        kept = self.before.abs().clamp(max=SETTINGS.held_margin)
-        strayed = (kept - self.held * margins).clamp(min=0) * self.held.abs()
-        return self.needs(margins).sum(-1) + SETTINGS.held_weight * strayed.sum(-1)
+
+        def under(margin: float) -> Tensor:
+            kept = self.before.abs().clamp(max=margin)
+            return (kept - self.held * margins).clamp(min=0) * self.held.abs()
+
+        crossed = under(SETTINGS.boundary).clamp(max=2 * SETTINGS.boundary)
+        strayed = under(SETTINGS.held_margin) + SETTINGS.crossing * crossed
+        return (self.needs(margins) + self.held_weight * strayed).sum(-1)
 
     def is_won(self, margins: Tensor) -> bool:
         return bool(self.problem.goal.to(margins.device).met(margins[None]))
@@ -133,8 +145,11 @@ class _Search:
         amount, effect = min(tried, key=lambda pair: abs(pair[0] - step.end))
         return effect * step.end / amount
 
-    def merits(self, steps: list[Step], now: Tensor, effects: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the gain for the price, and the gain, of as much of each step as is needed."""
+    def merits(self, steps: list[Step], now: Tensor, effects: Tensor) -> Tensor:
+        """Return the gain for the price, of as much of each step as is needed.
+
+        It is -1 for a step whose gain is not worth a further change.
+        """
         needs, gains = self.needs(now), self.signs * effects
         need, helped = (needs * (gains > 0)).max(1, keepdim=True)
         shares = torch.where(need > 0, need / gains.gather(1, helped), 1).clamp(max=1)
@@ -144,46 +159,55 @@ class _Search:
             length = share * abs(step.end - self.start.amounts[step.feature])
             price = self.prices[step.feature] * (SETTINGS.fixed_price + length)
             prices.append(price if step.end else SETTINGS.undoing_price * length + 1e-3)
-        return gain / torch.tensor(prices), gain
+        # Near the boundary many features would do. The one that the classifier reads most is meant.
+        surplus = ((gains.gather(1, helped) - need) * (need > 0)).clamp(min=0).flatten()
+        merits = (gain + SETTINGS.surplus_weight * surplus) / torch.tensor(prices)
+        return torch.where(gain >= self.least_gains(steps, now), merits, -1)
 
-    def choose(self, on_step: OnStep) -> list[Step]:
-        """Take the best whole step, and again, until the goal is won or no step helps."""
+    def choose(self, on_step: OnStep) -> tuple[list[Step], Edit]:
+        """Take the best step, and again, until the goal is won or no step helps."""
         effects = {step: self.guessed_effect(step) for step in self.steps()}
         chosen, edit, now = list[Step](), self.start, self.before
         most = SETTINGS.most_features - 1 + int(self.signs.abs().sum())
         most += sum(map(bool, self.start.amounts))
         while effects and len(chosen) < most and self.shortfall(now) > 0:
             steps = list(effects)
-            guesses, _ = self.merits(steps, now, torch.stack(list(effects.values())))
+            guesses = self.merits(steps, now, torch.stack(list(effects.values())))
             order = guesses.argsort(descending=True, stable=True)[: SETTINGS.shortlist]
             shortlist = [steps[index] for index in order.tolist()]
             tried = self.answers([self.draft(edit) + self.change_of(s) for s in shortlist]) - now
             effects.update(zip(shortlist, tried, strict=True))
-            merits, gains = self.merits(shortlist, now, tried)
-            best, gain = shortlist[merits.argmax()], gains[merits.argmax()]
-            if best.end and gain < self.least_gain(best, now):
+            merits = self.merits(shortlist, now, tried)
+            if merits.max() < 0:
                 break
-            chosen.append(best)
-            now = self.answer(edit := edit.moved(*best))
+            chosen.append(best := shortlist[merits.argmax()])
+            edit = edit.moved(*best)
+            # An overshoot disturbs the held labels, and further changes would come for their sake.
+            if self.needs(now).any() and not self.needs(self.answer(edit)).any():
+                edit = self.eased(edit, best, is_main=len(chosen) == 1)
+            now = self.answer(edit)
             effects = {step: each for step, each in effects.items() if step.feature != best.feature}
             on_step(len(chosen) / (most + 1), self.draft(edit))
-        return chosen
+        return chosen, edit
 
-    def least_gain(self, step: Step, now: Tensor) -> float:
-        """Return the gain for which a further feature is worth its place in the sentence."""
-        if self.is_won(now) and (self.held * now >= 0).all():
-            return SETTINGS.least_gain_once_won
-        least = SETTINGS.least_gain * self.prices[step.feature] ** 2
-        return min(least, 0.9 * float(self.shortfall(now)))
+    def least_gains(self, steps: list[Step], now: Tensor) -> Tensor:
+        """Return the gain for which each step is worth its place in the sentence."""
+        squares = torch.tensor([self.prices[step.feature] for step in steps]) ** 2
+        if self.is_won(now):
+            least = SETTINGS.least_gain_once_won * squares
+        else:
+            least = (SETTINGS.least_gain * squares).clamp(max=0.9 * float(self.shortfall(now)))
+        return least * torch.tensor([bool(step.end) for step in steps])  # undoing adds nothing
 
     def release_lost_labels(self, edit: Edit) -> None:
         """Stop holding the labels that could not be held, so no change stays for their sake."""
         self.held = self.held * (self.held * self.answer(edit) > 0)
 
-    def eased(self, edit: Edit, step: Step, least: float) -> Edit:
+    def eased(self, edit: Edit, step: Step, is_main: bool) -> Edit:
         """Take back as much of a step as the goal can spare, by a secant search."""
         allowed = self.shortfall(high := self.answer(edit)) + 0.02
-        near, far = self.start.amounts[step.feature], step.end
+        least = SETTINGS.least_amount if is_main else SETTINGS.smallest_step
+        near, far = self.start.amounts[step.feature], edit.amounts[step.feature]
         if self.shortfall(low := self.answer(edit.moved(step.feature, near))) <= allowed:
             return edit.moved(step.feature, near)
         for _ in range(SETTINGS.easings):
@@ -229,17 +253,18 @@ def _boldest(start: Edit, found: Edit, limits: Tensor) -> Edit:
 def _smallest_edit(search: _Search, on_step: OnStep) -> Edit | None:
     start = whole = search.start
     view = search.view
-    for step in (chosen := search.choose(on_step)):
+    chosen, found = search.choose(on_step)
+    search.release_lost_labels(found)
+    for step in reversed(chosen):
         whole = whole.moved(*step)
-    search.release_lost_labels(found := whole)
-    for number, step in reversed(list(enumerate(chosen))):
-        found = search.eased(
-            found, step, SETTINGS.smallest_step if number else SETTINGS.least_amount
-        )
+        found = search.eased(found, step, is_main=step == chosen[0])
     # The drafts are a little off, so the exact picture may need some of what was eased off.
+    lacking = {}
     for edit in (found, between(found, whole, 0.4), whole):
-        if search.needs(search.exact(edit)).max() < search.wanted / 2:
+        lacking[edit] = float(search.needs(search.exact(edit)).max())
+        if lacking[edit] < search.wanted / 2:
             break
+    edit = min(lacking, key=lacking.__getitem__)
     # Only a goal that is still lost may use the room that is kept for λ.
     tries = (between(edit, _boldest(start, edit, view.limits), share) for share in (0, 0.5, 1))
     return next((each for each in tries if search.is_won(search.exact(each))), None)
@@ -251,10 +276,9 @@ def features_path(models: Models, problem: Problem, on_step: OnStep) -> Path:
     start = view.edit_of(problem.x) if view else None
     assert view is not None and start is not None
     start = start if any(start.amounts) else start._replace(style=problem.style)
-    found = _smallest_edit(_Search(models, problem, view, start), on_step)
-    if found is None and problem.held.any():  # the goal comes before the other labels
-        free = replace(problem, held=0 * problem.held)
-        found = _smallest_edit(_Search(models, free, view, start), on_step)
+    weights = SETTINGS.held_weights if problem.held.any() else (0.0,)
+    searches = (_Search(models, problem, view, start, weight) for weight in weights)
+    found = next(filter(None, (_smallest_edit(search, on_step) for search in searches)), None)
     if found is None:
         return problem.unchanged
     boldest = _boldest(start, found, view.limits)

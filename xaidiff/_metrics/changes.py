@@ -1,6 +1,5 @@
 """What each changed feature earned, and whether the answer rests on something else as well."""
 
-import torch
 from torch import Tensor
 
 from xaidiff._methods.goal import Goal
@@ -9,9 +8,8 @@ from xaidiff._results import Change
 from xaidiff.faces.features import NAMES, Edit
 from xaidiff.faces.view import FaceView
 
-_BACKDROPS = (-0.5, 0.0, 0.5)  # plain greys, on the -1..1 scale
-_COMPARABLE = 0.6  # the share of an edit's gain, from which the surroundings count as much
-_LEAST_SWING = 2.0  # log-odds; an honest classifier moves this much on an unfamiliar backdrop
+_COMPARABLE = 0.3  # the share of an edit's gain, from which the surroundings are worth a note
+_LEAST_SWING = 3.0  # log-odds; an honest classifier moves this much on an unfamiliar backdrop
 
 
 def _log_odds(models: Models, goal: Goal, picture: Tensor) -> float:
@@ -31,10 +29,10 @@ def changes_between(
 
 
 def rests_on_surroundings(models: Models, view: FaceView, goal: Goal, edited: Tensor) -> bool:
-    """Tell whether replacing all but the face and hair moves the answer as the edit does."""
-    x = view.x
-    own = _log_odds(models, goal, x)
+    """Tell whether other surroundings move the answer by a good share of what the edit does."""
+    own, edit = _log_odds(models, goal, view.x), view.edit_of(edited)
+    assert edit is not None
     gain = _log_odds(models, goal, edited) - own
-    replaced = (x.lerp(torch.tensor(grey), view.outside) for grey in _BACKDROPS)
+    replaced = view.in_other_surroundings(edit.style).split(1)
     swing = max(abs(_log_odds(models, goal, each) - own) for each in replaced)
     return swing >= max(_LEAST_SWING, _COMPARABLE * gain)

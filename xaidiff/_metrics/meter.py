@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from xaidiff._images.pixels import GREY_LEVEL, luma, pixel_key, to_image
+from xaidiff._images.pixels import GREY_LEVEL, pixel_key, to_image
 from xaidiff._methods.goal import Goal
 from xaidiff._methods.noise import Noise
 from xaidiff._methods.samplers import DEFAULT_LAM
@@ -14,7 +14,13 @@ from xaidiff._metrics.changes import changes_between
 from xaidiff._metrics.closeness import closeness
 from xaidiff._metrics.extent import is_too_far, is_visible_shape
 from xaidiff._metrics.fidelity import fidelity, fidelity_noise
-from xaidiff._metrics.verdict import Change, checked_views, compressed, verdict, verdict_on_change
+from xaidiff._metrics.verdict import (
+    Change,
+    compressed,
+    verdict,
+    verdict_on_change,
+    views_in_any_colour,
+)
 from xaidiff._models.bundles.on_device import Models
 from xaidiff._models.networks.denoiser import NoPrior
 from xaidiff._results import Example, Verdict
@@ -58,11 +64,10 @@ class Meter:
 
     def _survived(self, image: Tensor, aim: Goal) -> int:
         if (key := pixel_key(image)) not in self._views:
-            shown = image.to(self._priors.device).expand(-1, self._priors.prior.channels, -1, -1)
-            noise = Noise([1], shown.device).normal(*shown.shape[1:])
-            altered = checked_views(self._priors, shown, noise).to(image.device)
-            altered = luma(altered) if image.shape[1] == 1 else altered
-            views = torch.cat([altered, compressed(image)])
+            priors = self._priors
+            noise = Noise([1], priors.device).normal(priors.prior.channels, *image.shape[2:])
+            altered = views_in_any_colour(priors, image.to(priors.device), noise)
+            views = torch.cat([altered.to(image.device), compressed(image)])
             self._views[key] = self.models.classifier.margins(views)
         return int(aim.met(self._views[key]).sum())
 

@@ -12,7 +12,7 @@ from PIL import Image
 from torch import Tensor
 
 from xaidiff._images.blur import blur
-from xaidiff._images.pixels import VISIBLE, to_image, to_tensor
+from xaidiff._images.pixels import VISIBLE, luma, to_image, to_tensor
 from xaidiff._models.bundles.on_device import Models
 from xaidiff._results import CHECKS, Verdict
 from xaidiff._words import WORDS
@@ -35,6 +35,12 @@ def checked_views(models: Models, x: Tensor, noise: Tensor) -> Tensor:
     cleaned = models.denoise_fine(x + _CLEANING_SIGMA * noise, x.new_full((1,), _CLEANING_SIGMA))
     blurred = blur(x, _BLUR * min(1, x.shape[-1] / _BLUR_SIDE) ** 0.5)
     return torch.cat([blurred, turned, cleaned]).clamp(-1, 1)
+
+
+def views_in_any_colour(models: Models, x: Tensor, noise: Tensor) -> Tensor:
+    """`checked_views`, also of a grey image under a prior of colour images."""
+    views = checked_views(models, x.expand(-1, models.prior.channels, -1, -1), noise)
+    return luma(views) if x.shape[1] == 1 else views
 
 
 def compressed(x: Tensor) -> Tensor:

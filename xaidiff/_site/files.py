@@ -71,7 +71,10 @@ def cached_offer(bundles: Sequence[Bundle]) -> Offer | None:
 def terms(bundles: Sequence[Bundle]) -> bytes:
     """The cards and licences of all the weights that a site holds."""
     cards = [join_cards(bundle.classifier.card, bundle.prior_card) for bundle in bundles]
-    if any(bundle.framing == "face" for bundle in bundles):
+    has_features = any(bundle.prefers_features for bundle in bundles)
+    if has_features:
+        cards.append((shipped("checkpoints") / "face-model" / "README.md").read_text("utf-8"))
+    if has_features or any(bundle.framing == "face" for bundle in bundles):
         detector = shipped("checkpoints") / "face-detector"
         cards += [(detector / name).read_text("utf-8") for name in ("README.md", "LICENSE")]
     return "\n\n".join(cards).encode()

@@ -22,24 +22,28 @@ from xaidiff._metrics import saliency
 from xaidiff._metrics.evidence import balanced
 from xaidiff._metrics.extent import is_too_far, is_visible_shape
 from xaidiff._metrics.fidelity import fidelity, fidelity_noise
-from xaidiff._metrics.verdict import checked_views
-from xaidiff._models.bundles.bundle import Bundle
+from xaidiff._metrics.verdict import views_in_any_colour
+from xaidiff._models.bundles.bundle import Bundle, read_bundle
 from xaidiff._models.bundles.on_device import Models
 from xaidiff._models.classifiers.classifier import TorchClassifier, probes
 from xaidiff._models.classifiers.onnx_network import OnnxNetwork
 from xaidiff._models.classifiers.outputs import log_odds
-from xaidiff._models.networks.editor import STYLES, Ask
+from xaidiff._models.networks.denoiser import NoPrior
+from xaidiff._models.networks.editor import STYLES, Ask, FittedEditor
 from xaidiff._render.drawing import smoothed
 from xaidiff._site.cache import cache_folder, store
+from xaidiff._site.face_graphs import face_graphs, feature_constants
 from xaidiff._site.runtime import packed
 from xaidiff._site.tracing import exported
+from xaidiff.faces.redrawing import BORROWED, face_networks
 
 # The modules whose loops the scripts repeat.
 _REPEATED = """
     _engine.search _images.blazeface _images.faces _images.framing _images.loading _images.pasting
     _images.region _methods.adversarial _methods.editing _methods.problem _methods.pruning
     _metrics.evidence _metrics.fidelity _metrics.saliency _metrics.verdict _models.networks.editor
-    _render.folder _images.depth
+    _render.folder _images.depth _metrics.changes faces.mesh faces.fields faces.photo faces.renderer
+    faces.words
 """
 
 
@@ -56,18 +60,29 @@ def constants() -> dict[str, dict[str, Any]]:
 
     table = {module.rpartition(".")[2]: numbers(module) for module in _REPEATED.split()}
     table["faces"]["TEMPLATE"] = torch.view_as_real(vars(faces)["_TEMPLATE"]).tolist()
-    return table
+    return table | {"features": feature_constants()}
+
+
+def _contiguous(classifier: TorchClassifier) -> TorchClassifier:
+    """Return a copy for exporting, since ONNX cannot follow a pool's channels last."""
+    classifier = TorchClassifier(classifier.network, **classifier.arguments())
+    for tensor in classifier.network.parameters():
+        tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
+    return classifier
+
+
+def _read(classifier: TorchClassifier, scores: Tensor) -> Tensor:
+    return log_odds(scores, classifier.labels, classifier.output_kind, classifier.multilabel)
+
+
+def _margins_graph(classifier: TorchClassifier, x: Tensor) -> str:
+    return exported(lambda x: _read(classifier, classifier.outputs(x)), x=x)
 
 
 def _classifier_graphs(classifier: TorchClassifier, x: Tensor) -> dict[str, str]:
     """An ONNX model goes as it is, between a graph for its input and one for its scores."""
-    classifier = TorchClassifier(classifier.network, **classifier.arguments())
-    for tensor in classifier.network.parameters():  # ONNX cannot follow a pool's channels last
-        tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
+    classifier = _contiguous(classifier)
     network, weights = classifier.network, torch.eye(1, len(classifier.labels))
-
-    def read(scores: Tensor) -> Tensor:
-        return log_odds(scores, classifier.labels, classifier.output_kind, classifier.multilabel)
 
     def prepare(x: Tensor) -> Tensor:
         batch = classifier.prepare(x).repeat(network.batch or 1, 1, 1, 1)  # type: ignore[arg-type]
@@ -85,9 +100,9 @@ def _classifier_graphs(classifier: TorchClassifier, x: Tensor) -> dict[str, str]
         data = network.without_notes()
         name = f"models/{hashlib.sha256(data).hexdigest()[:16]}.bin"
         store(name, packed(data))
-        scores = exported(read, scores=classifier.outputs(x))
+        scores = exported(lambda scores: _read(classifier, scores), scores=classifier.outputs(x))
         return {"prepare": exported(prepare, x=x), "network": name, "read": scores}
-    graphs = {"margins": exported(lambda x: read(classifier.outputs(x)), x=x)}
+    graphs = {"margins": _margins_graph(classifier, x)}
     try:
         graphs["gradient"] = exported(gradient, x=x, weights=weights)
         clear = [each for each in (weights, -weights) if grad_cam(x, each) is not None]
@@ -104,10 +119,16 @@ def _classifier_graphs(classifier: TorchClassifier, x: Tensor) -> dict[str, str]
     return graphs
 
 
-def _method_graphs(models: Models, x: Tensor, z: Tensor) -> dict[str, str]:
+def _edit_graph(editor: FittedEditor, x: Tensor) -> str:
+    asks = torch.ones(1, len(editor.columns))
+    ask = Ask(asks, asks, torch.ones(1, STYLES), torch.ones(1, 1, *editor.size))
+    return exported(lambda x, *ask: editor.edited(x, Ask(*ask)), False, x=x, **ask._asdict())
+
+
+def _editor_graphs(models: Models, x: Tensor, z: Tensor) -> dict[str, str]:
     editor, multilabel = models.editor, models.classifier.multilabel
     assert editor is not None
-    signs, asks = torch.ones(1, len(models.classifier.labels)), torch.ones(1, len(editor.columns))
+    signs = torch.ones(1, len(models.classifier.labels))
     seeds = pruning.change_map(x, z).repeat(constants()["pruning"]["MOST_PARTS"], 1, 1, 1)
     margins = signs.repeat(1 + len(pruning.trials(x, z, seeds)), 1)
 
@@ -119,14 +140,12 @@ def _method_graphs(models: Models, x: Tensor, z: Tensor) -> dict[str, str]:
         weighed = {"edited": z, "seeds": seeds, "margins": margins, "image": z}
         return exported(prune, False, x=x, signs=signs, held=signs, mask=x[:, :1], **weighed)
 
-    ask = Ask(asks, asks, torch.ones(1, STYLES), torch.ones(1, 1, *editor.size))
     return {
-        "edit": exported(lambda x, *ask: editor.edited(x, Ask(*ask)), False, x=x, **ask._asdict()),
+        "edit": _edit_graph(editor, x),
         "changeMap": exported(pruning.change_map, x=x, edited=z),
         "trials": exported(pruning.trials, x=x, edited=z, seeds=seeds),
         "prune": pruning_with(models),
         "pruneQuickly": pruning_with(replace(models, fine=None)),
-        "ascend": exported(ascended, x=x, gradient=z, length=torch.ones(1)),
     }
 
 
@@ -135,13 +154,19 @@ def _kind_of_change(x: Tensor, z: Tensor) -> Tensor:
 
 
 def _measuring_graphs(models: Models, x: Tensor, z: Tensor) -> dict[str, str]:
+    """A model with no prior borrows the face priors, which measure the aligned face."""
+    priors = face_networks() if isinstance(models.prior, NoPrior) else models
+    measured = x if priors is models else _example_pair(read_bundle(BORROWED))[0]
+    noise = z.expand(-1, priors.prior.channels, -1, -1)
+
     def measure(x: Tensor, noise: Tensor) -> Tensor:
-        return fidelity(models, x, noise)
+        return fidelity(priors, x, noise)
 
     return {
-        "fidelity": exported(measure, x=x, noise=fidelity_noise(x)),
+        "ascend": exported(ascended, x=x, gradient=z, length=torch.ones(1)),
+        "fidelity": exported(measure, x=measured, noise=fidelity_noise(measured)),
         "change": exported(_kind_of_change, x=x, z=z),
-        "views": exported(lambda x, noise: checked_views(models, x, noise), x=x, noise=z),
+        "views": exported(lambda x, noise: views_in_any_colour(priors, x, noise), x=x, noise=noise),
         "balance": exported(balanced, found=x[0, 0], size=x[0, 0], gained=torch.ones(1)),
         "smooth": exported(smoothed, values=x[0, 0]),
     }
@@ -177,22 +202,46 @@ def _detect(x: Tensor) -> tuple[Tensor, Tensor]:
     return scores, torch.view_as_real(points)
 
 
+def _example_pair(bundle: Bundle) -> tuple[Tensor, Tensor]:
+    """Return two pictures that differ everywhere, so that no shortcut is traced."""
+    x = probes(bundle.prior.channels, bundle.size)[-2:-1]
+    return x, torch.where(x > 0, x - 1, x + 1)
+
+
+def _large_example(bundle: Bundle) -> Tensor:
+    height, width = (round(side * max(1, SIDE / max(bundle.size))) for side in bundle.size)
+    return probes(bundle.prior.channels, (height, width))[-1:]
+
+
+def _borrowed_graphs() -> dict[str, str]:
+    """Return what the face model uses of `faces-128`. A site with that model shares the files."""
+    bundle, models = read_bundle(BORROWED), face_networks()
+    assert models.editor is not None
+    x, z = _example_pair(bundle)
+    graphs = _enlarging_graphs(models, x, z, _large_example(bundle))
+    graphs = {name: graphs[name] for name in ("guess", "sharpen", "rough")}
+    graphs["margins"] = _margins_graph(_contiguous(bundle.classifier), x)
+    graphs["edit"] = _edit_graph(models.editor, x)
+    return {f"borrowed.{name}": path for name, path in graphs.items()}
+
+
 def export_model(bundle: Bundle) -> dict[str, Any]:
     """What the scripts need to know of a model. Its graphs are then in the cache."""
     models, classifier = Models.of(bundle), bundle.classifier
-    editor = models.editor
-    assert editor is not None
-    x = probes(bundle.prior.channels, bundle.size)[-2:-1]
-    z = torch.where(x > 0, x - 1, x + 1)  # it differs everywhere, so that no shortcut is traced
-    large = [round(side * max(1, SIDE / max(bundle.size))) for side in bundle.size]
+    editor, borrows_priors = models.editor, isinstance(models.prior, NoPrior)
+    (x, z), large = _example_pair(bundle), _large_example(bundle)
     try:
         graphs = _classifier_graphs(classifier, x)
     except Exception as error:  # whatever the model's own operations raise
         cause = first_line(error.__cause__ or error)
         raise InputError(f"The classifier of {bundle.name} cannot be exported: {cause}") from error
-    graphs |= _method_graphs(models, x, z) | _measuring_graphs(models, x, z)
-    graphs |= _enlarging_graphs(models, x, z, probes(x.shape[1], (large[0], large[1]))[-1:])
-    if bundle.framing == "face":
+    graphs |= _measuring_graphs(models, x, z) | _enlarging_graphs(models, x, z, large)
+    if editor:
+        graphs |= _editor_graphs(models, x, z)
+    if bundle.prefers_features:
+        steps = face_graphs(x, large, borrows_priors)
+        graphs |= _borrowed_graphs() | {f"face.{name}": path for name, path in steps.items()}
+    if bundle.framing == "face" or bundle.prefers_features:
         graphs["detect"] = exported(_detect, x=probes(3, (blazeface.SIZE,) * 2)[-1:])
     sides = torch.cat([eye := torch.eye(len(classifier.labels)), -eye])
     return {
@@ -204,11 +253,13 @@ def export_model(bundle: Bundle) -> dict[str, Any]:
         "framing": asdict(classifier.framing),
         "channels": x.shape[1],
         "seesColour": classifier.channels == 3,
-        "large": large,
-        "columns": editor.columns,
-        "grain": editor.size,
+        "large": large.shape[2:],
+        "columns": editor.columns if editor else [],
+        "grain": editor and editor.size,
+        "usesFeatures": bundle.prefers_features,
+        "borrowsPriors": borrows_priors,
         "typical": [min(models.typical(each[None]), 1e9) for each in sides],  # yes, and then no
         "steps": models.settings.steps,
-        "hasFine": bool(models.fine),
-        "isBrief": models.prior.is_brief,
+        "hasFine": borrows_priors or bool(models.fine),
+        "isBrief": not borrows_priors and models.prior.is_brief,
     }

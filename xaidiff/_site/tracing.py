@@ -18,6 +18,7 @@ from torch import Tensor, fx
 from torch._decomp import decomposition_table
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils import _pytree as pytree
 
 from xaidiff._device import BF16_SWITCH
 from xaidiff._models.classifiers.onnx_network import clear_notes
@@ -25,6 +26,7 @@ from xaidiff._site.cache import is_cached, store
 from xaidiff._site.runtime import packed
 
 aten = torch.ops.aten
+_BILINEAR, _ZEROS, _BORDER = 0, 0, 1  # as `grid_sampler_2d` numbers its modes
 _FEWEST_HALVED = 256  # numbers in a tensor that is worth storing in 16 bits
 
 
@@ -57,6 +59,18 @@ def _log_ndtr(x: Tensor) -> Tensor:
     return torch.where(x < -4, series.log() - tail**2 / 2, middle.log())
 
 
+def _grid_sample(x: Tensor, at: Tensor, mode: int, padding: int, align_corners: bool) -> Any:
+    """Repeat the border by clamping the places. The runtime is much quicker with zero padding."""
+    if (mode, padding, align_corners) != (_BILINEAR, _BORDER, False):
+        return NotImplemented
+    across, down = (1 - 1 / side for side in (x.shape[3], x.shape[2]))
+    if across == down:
+        inside = at.clamp(-across, across)
+    else:
+        inside = torch.stack([at[..., 0].clamp(-across, across), at[..., 1].clamp(-down, down)], 3)
+    return aten.grid_sampler_2d(x, inside, _BILINEAR, _ZEROS, False)
+
+
 # ONNX has no backward operations, so they are written as forward ones.
 _REWRITTEN: dict[Any, Any] = {
     **{op: rule for op, rule in decomposition_table.items() if "backward" in str(op)},
@@ -64,6 +78,7 @@ _REWRITTEN: dict[Any, Any] = {
     aten._adaptive_avg_pool2d_backward.default: _adaptive_pool_backward,  # noqa: SLF001
     aten.max_pool2d_with_indices_backward.default: _max_pool_backward,
     aten.special_log_ndtr.default: _log_ndtr,
+    aten.grid_sampler_2d.default: _grid_sample,
 }
 
 
@@ -84,13 +99,19 @@ def _traced(function: Callable[..., Any], inputs: Sequence[Tensor], branches: bo
     return module.eval()
 
 
-def _digest(module: fx.GraphModule, inputs: Mapping[str, Tensor]) -> str:
+def _digest(module: fx.GraphModule, inputs: Mapping[str, Tensor], outputs: object) -> str:
     shapes = {name: each.shape for name, each in inputs.items()}
-    found = hashlib.sha256(f"{torch.__version__} {shapes} {module.code}".encode())
+    found = hashlib.sha256(f"{torch.__version__} {shapes} {outputs} {module.code}".encode())
     for node in module.graph.find_nodes(op="get_attr"):
         tensor = getattr(module, str(node.target))
         found.update(str(tensor.shape).encode() + tensor.detach().numpy().tobytes())
     return found.hexdigest()[:16]
+
+
+def _drop_unread_inputs(graph: onnx.GraphProto) -> None:
+    read = {name for node in graph.node for name in node.input}
+    for unread in [each for each in graph.input if each.name not in read]:
+        graph.input.remove(unread)
 
 
 def _shrunk(model: onnx.ModelProto) -> bytes:
@@ -113,12 +134,50 @@ def exported(function: Callable[..., Any], branches: bool = False, **inputs: Ten
 
     With `branches`, the function may look at values, and the graph goes the way that these go.
     """
+    return _stored(function, inputs, branches)
+
+
+def _leaves(value: Any, name: str) -> dict[str, Tensor]:
+    """Return the tensors in nested dicts and named tuples, under names such as "face.points"."""
+    if isinstance(value, Tensor):
+        return {name: value}
+    parts = value if isinstance(value, dict) else value._asdict()
+    found = (_leaves(part, f"{name}.{key}".lstrip(".")) for key, part in parts.items())
+    return {path: tensor for each in found for path, tensor in each.items()}
+
+
+def exported_step(function: Callable[..., Any], **inputs: Any) -> str:
+    """Like `exported`, for a function that takes and returns named tuples of tensors.
+
+    The scripts pass and get objects with the same fields. Fields that are not read are no inputs.
+    """
+    layout = pytree.tree_structure(inputs)
+
+    def on_leaves(*leaves: Tensor) -> tuple[Tensor, ...]:
+        result = function(**pytree.tree_unflatten(leaves, layout))
+        # An input that is also an output would lose its name, so each output is a copy.
+        return tuple(each.clone() for each in pytree.tree_leaves(result))
+
+    outputs = list(_leaves(function(**inputs), "result"))
+    return _stored(on_leaves, _leaves(inputs, ""), False, outputs)
+
+
+def _stored(
+    function: Callable[..., Any],
+    inputs: Mapping[str, Tensor],
+    branches: bool,
+    outputs: Sequence[str] | None = None,
+) -> str:
     examples = tuple(each.clone() for each in inputs.values())
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
         module = _traced(function, examples, branches)
-        if not is_cached(name := f"models/{_digest(module, inputs)}.bin"):
+        if not is_cached(name := f"models/{_digest(module, inputs, outputs)}.bin"):
+            names: Any = {"input_names": [*inputs], "output_names": outputs}
             program: Any = torch.onnx.export(
-                module, examples, input_names=[*inputs], dynamo=True, optimize=False, verbose=False
+                module, examples, **names, dynamo=True, optimize=False, verbose=False
             )
-            store(name, _shrunk(program.model_proto))
+            model = program.model_proto
+            if outputs:  # a step's inputs go by name, and not by their place
+                _drop_unread_inputs(model.graph)
+            store(name, _shrunk(model))
     return name

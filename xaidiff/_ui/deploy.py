@@ -14,6 +14,7 @@ from xaidiff._models.bundles.saving import write_bundle
 from xaidiff._models.manifest import is_built_in, read_manifest
 from xaidiff._site.files import HEADERS
 from xaidiff._ui.gallery import copy_gallery, gallery_record, write_site
+from xaidiff.faces.redrawing import BORROWED
 from xaidiff.migrate import newest
 
 RECORD = "xaidiff-space.json"  # it lists the files that we uploaded
@@ -105,6 +106,9 @@ def _stage_app(folder: Path, models: Sequence[str], hardware: str) -> None:
     make_folder(folder)
     _copy(_PACKAGE, folder / "xaidiff", "checkpoints", "assets", "requirements.txt", "LICENSE")
     _copy(shipped("checkpoints") / "face-detector", folder / "checkpoints" / "face-detector")
+    if any(bundle.prefers_features for bundle in bundles.values()):
+        _copy(shipped("checkpoints") / "face-model", folder / "checkpoints" / "face-model")
+        _copy_built_in(BORROWED, folder)
     shutil.copyfile(shipped("LICENSE"), folder / "LICENSE")
     arguments = ["app", "--no-browser"]
     for model, bundle in bundles.items():

@@ -118,8 +118,12 @@ class _Pages:
         ]
         offered: dict[str, Any] = catalogue(self.registry) | {"site": site}
         running = site["models"] if site else {}
-        for model in (each for each in offered["models"] if each["name"] not in running):
-            model["examples"] = [e for e in model["examples"] if (model["name"], e[0]) in pictures]
+        for model in offered["models"]:
+            name = model["name"]
+            if name not in running:
+                model["examples"] = [e for e in model["examples"] if (name, e[0]) in pictures]
+            elif not model["learned"]:  # it has no editor, and the features serve any label
+                model["learned"] = model["labels"]
         offered["models"] = [e for e in offered["models"] if e["examples"] or e["name"] in running]
         if not offered["models"]:
             raise InputError("There is nothing to show: name photos that do not meet the targets.")
@@ -167,14 +171,25 @@ def _example(pages: _Pages, engine: Engine, path: Path) -> dict[str, Any]:
     return {"path": address(pages.store, framed.photo), "faces": faces}
 
 
-def write_site(models: Sequence[str], out: Path) -> Path:
-    """A model with no editor needs a diffusion, so it shows stored results only."""
+def write_site(models: Sequence[str], out: Path, live: bool = False) -> Path:
+    """A model with no editor shows stored results only, which keeps its weights out of the site.
+
+    With `live`, a user's model with no editor runs too, and explains faces by their features.
+    """
     pages = _Pages(engines := [Engine(read_bundle(model)) for model in models], out)
-    running = [engine.bundle for engine in engines if engine.bundle.editor]
-    for model, entry in pages.registry.entries.items():
-        if not entry.engine.bundle.editor:
-            print(f"{model} has no editor, so it shows stored results only.", file=sys.stderr)
-        pages.add(model, 1, (), 1 if entry.engine.bundle.editor else _TARGETS)
+    running, has_own_weights = [], False
+    for name, engine in zip(models, engines, strict=True):
+        bundle, is_own = engine.bundle, not is_built_in(name)
+        runs = bool(bundle.editor) or (live and is_own)
+        if runs:
+            running.append(bundle)
+            has_own_weights |= is_own
+        else:
+            advice = " If it reads faces, --live runs it, and publishes its weights." * is_own
+            message = f"{bundle.name} has no editor, so it shows stored results only.{advice}"
+            print(message, file=sys.stderr)
+        if bundle.name in pages.registry.entries:  # a companion has no page of its own
+            pages.add(bundle.name, 1, (), 1 if runs else _TARGETS)
     if not running:
         return pages.write()
     names = ", ".join(bundle.name for bundle in running)
@@ -185,5 +200,4 @@ def write_site(models: Sequence[str], out: Path) -> Path:
         model["examples"] = {p.stem: _example(pages, entry.engine, p) for p in entry.examples}
     pages.files |= {name: path.read_bytes() for name, path in files.items()}
     pages.files["models/README.md"] = terms(running)
-    named = zip(models, engines, strict=True)
-    return pages.write(site, any(e.bundle.editor and not is_built_in(name) for name, e in named))
+    return pages.write(site, has_own_weights)

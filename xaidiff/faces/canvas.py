@@ -49,14 +49,24 @@ def inverse(affine: Tensor) -> Tensor:
 
 
 def transformed(places: Tensor, affine: Tensor) -> Tensor:
-    return places @ affine[:2] + affine[2]
+    if places.ndim < 4:
+        return places @ affine[:2] + affine[2]
+    # In a browser, so thin a matrix product would be slow.
+    return torch.stack(transformed_planes(places, affine), 4)[:, 0]
+
+
+def transformed_planes(places: Tensor, affine: Tensor) -> tuple[Tensor, Tensor]:
+    """Like `transformed`, with x and y as two pictures of one channel."""
+    x, y = places[:, None].unbind(-1)
+    across, down = (x * affine[0, axis] + y * affine[1, axis] + affine[2, axis] for axis in (0, 1))
+    return across, down
 
 
 def texture_layers(style: Tensor, pixel: Tensor) -> Tensor:
     """Return one style's textures, blurred so that they are as sharp as the picture is."""
     chosen = weights().textures.index_select(0, style.long())
     sigma = (_OWN_SOFTNESS * pixel / _TEXTURE_PIXEL).clamp(min=0.1)
-    kernel = (-((torch.arange(-6.0, 7) / sigma) ** 2) / 2).clamp(min=-20).softmax(0).repeat(3, 1)
+    kernel = (-((torch.arange(-6.0, 7.0) / sigma) ** 2) / 2).clamp(min=-20).softmax(0).repeat(3, 1)
     chosen = chosen.contiguous(memory_format=torch.channels_last)
     across = F.conv2d(chosen, kernel.view(3, 1, 1, -1), padding=(0, 6), groups=3)
     return F.conv2d(across, kernel.view(3, 1, -1, 1), padding=(6, 0), groups=3)

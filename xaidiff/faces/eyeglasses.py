@@ -8,7 +8,7 @@ from torch import Tensor
 
 from xaidiff._images.pixels import luma
 from xaidiff.faces import landmarks
-from xaidiff.faces.canvas import Canvas, Maps, inverse, transformed
+from xaidiff.faces.canvas import Canvas, Maps, inverse, transformed, transformed_planes
 from xaidiff.faces.face import Face
 from xaidiff.faces.features import INDEX
 from xaidiff.faces.fields import ramp
@@ -37,10 +37,10 @@ def _plane(points: Tensor) -> Tensor:
     return torch.cat([span * turn[:2], centre[None]])
 
 
-def _segment_distance(places: Tensor, start: Tensor, end: Tensor) -> Tensor:
-    along, offsets = end - start, places - start
-    share = (offsets @ along[:, None] / (along.square().sum() + 1e-9)).clamp(0, 1)
-    return ((offsets - share * along).square() @ torch.ones(2)).sqrt()
+def _segment_distance(u: Tensor, v: Tensor, start: Tensor, end: Tensor) -> Tensor:
+    (run, rise), across, down = (end - start).unbind(), u - start[0], v - start[1]
+    share = ((across * run + down * rise) / (run**2 + rise**2 + 1e-9)).clamp(0, 1)
+    return ((across - share * run).square() + (down - share * rise).square()).sqrt()
 
 
 def _outline(u: Tensor, v: Tensor, shape: Tensor, rim: Tensor) -> tuple[Tensor, Tensor]:
@@ -67,8 +67,7 @@ def with_eyeglasses(
     amount, plane = amounts[INDEX["eyeglasses"]], _plane(face.points)
     chosen = torch.tensor(_STYLES).index_select(0, style.long())[0]
     rim = _THINNEST + _BOLDER * chosen[2] * amount.clamp(min=0)
-    on_plane = transformed(canvas.places, inverse(plane))
-    u, v = on_plane[:, None].unbind(-1)
+    u, v = transformed_planes(canvas.places, inverse(plane))
     pixel = (canvas.pixel / plane[0].square().sum().sqrt()).clamp(min=0.012)
     front, lens = _outline(u, v, chosen, rim)
 
@@ -78,10 +77,9 @@ def with_eyeglasses(
     arms = torch.zeros_like(front)
     for side, temple in ((-1, landmarks.LEFT_TEMPLE), (1, landmarks.RIGHT_TEMPLE)):
         hinge = torch.tensor([1.3 * side, -0.15])
-        ear = transformed(face.points[temple, :2], inverse(plane)) + torch.tensor(
-            [0.1 * side, -0.1]
-        )
-        arm = _segment_distance(on_plane, hinge, ear)[:, None] - 1.2 * rim
+        ear = transformed(face.points[temple, :2], inverse(plane))
+        ear = ear + torch.tensor([0.1 * side, -0.1])
+        arm = _segment_distance(u, v, hinge, ear) - 1.2 * rim
         # On the far side of a turned head, the arm is hidden. So is its end, under the hair.
         is_near_side = ramp(side * (ear[0] - hinge[0]), -0.05, 0.05)
         arms = arms + covered(arm) * is_near_side * (1 - maps.hair * ramp(u.abs(), 1.35, 1.55))
@@ -100,4 +98,4 @@ def with_eyeglasses(
     black = (face.black + 1) / 2
     colour = 0.55 * black + exposure * (0.7 * chosen[3:].view(1, 3, 1, 1) + shine) + 0.06 * light
     opacity = covered(front).maximum(arms)
-    return picture + (amount > 0) * (2 * light.lerp(colour, opacity) - 1 - picture)
+    return picture + (amount > 0) * (2 * (light + opacity * (colour - light)) - 1 - picture)

@@ -13,13 +13,15 @@ from xaidiff._images.blur import blur
 from xaidiff._images.pixels import GREY_LEVEL, luma
 from xaidiff._images.resizing import stretch
 from xaidiff.faces import mesh_space
-from xaidiff.faces.features import FEATURES
+from xaidiff.faces.features import FEATURES, INDEX
 from xaidiff.faces.fields import SPAN, grid, masked_blur, masked_mean, ramp, read
+from xaidiff.faces.matte_network import hair_log_odds
 from xaidiff.faces.mesh import HAIR_SIDE, WIDE_SPAN, find_mesh, matte_network
 from xaidiff.faces.weights import hair_network, weights
 
 _PARTS_SIDE = 160
 _SLACK = 0.45  # how far an edit may pass the range that the probe sees, which shrinks to the mean
+_RARE_PRICE = 3.0
 _BRIGHTNESS_FLOOR = 0.05
 _LEAST_HAIR_SPREAD = 0.27  # or flat hair would get the contrast of its noise
 _GUIDE_SIDE = 128  # of the guided filter's coefficients
@@ -63,6 +65,7 @@ class Surroundings(NamedTuple):
     hair: Tensor
     hair_cover: Tensor  # the hair network's own answer
     local_hair: Tensor  # the colour of the nearest hair, and how deep inside the hair a place is
+    hair_shadow: Tensor  # the person near the hair, less the face
     hair_colour: Tensor  # above the forehead
     hair_level: Tensor  # the mean of the hair's `log_brightness`
     hair_spread: Tensor  # its standard deviation
@@ -94,17 +97,36 @@ def read_face(portrait: Tensor) -> Face:
     )
 
 
-def limits(face: Face) -> Tensor:
-    """Return each feature's lowest and highest amount that keeps this face among real ones."""
+def standing_of(face: Face) -> Tensor:
+    """Return where a face already stands on each feature, by the linear probe."""
     fitted = weights()
     inner = stretch(Parts(*fitted.parts.split(1, dim=1)).inner_face, (mesh_space.SIDE,) * 2)
     unwrapped = mesh_space.unwrap(face.portrait, face.points, fitted.mean)
     tones = mesh_space.relative_tones(unwrapped, inner)
-    standing = (mesh_space.summary(tones, inner, face.points[None]) @ fitted.probe.T)[0]
+    return (mesh_space.summary(tones, inner, face.points[None]) @ fitted.probe.T)[0]
+
+
+def limits(standing: Tensor) -> Tensor:
+    """Return each feature's lowest and highest amount that keeps a face among real ones."""
+    fitted = weights()
     lowest, highest = torch.tensor([[each.lowest, each.highest] for each in FEATURES.values()]).T
     room_below = (fitted.real_lowest - _SLACK - standing).clamp(max=0)
     room_above = (fitted.real_highest + _SLACK - standing).clamp(min=0)
     return torch.stack([room_below.maximum(lowest), room_above.minimum(highest)])
+
+
+def prices(standing: Tensor) -> Tensor:
+    """Return what each feature costs in a search. A change costs more where it would be rare.
+
+    Few real faces have facial hair and are not masculine. A classifier has seen none like them,
+    and may give such a picture any answer.
+    """
+    fitted, index = weights(), INDEX["masculine"]
+    lowest, highest = fitted.real_lowest[index], fitted.real_highest[index]
+    rarity = ramp((standing[index] - lowest) / (highest - lowest), 0.66, 0.54)
+    is_facial_hair = torch.tensor([float(name in ("beard", "moustache")) for name in FEATURES])
+    usual = torch.tensor([each.price for each in FEATURES.values()])
+    return usual + _RARE_PRICE * rarity * is_facial_hair
 
 
 def _guided(picture: Tensor, mask: Tensor) -> Tensor:
@@ -135,10 +157,11 @@ def guided_matte(coefficients: Tensor, picture: Tensor, places: Tensor) -> Tenso
 def read_surroundings(wide: Tensor, parts: Tensor) -> Surroundings:
     """`wide` is the photo over the wide span, and `parts` are the face's."""
     places, small = grid(_GUIDE_SIDE, WIDE_SPAN), stretch(wide, (_GUIDE_SIDE,) * 2)
-    hair = stretch(hair_network()(stretch(wide, (HAIR_SIDE,) * 2)), small.shape[2:])
+    hair = hair_log_odds(hair_network(), stretch(wide, (HAIR_SIDE,) * 2)).sigmoid()
+    hair = stretch(hair, small.shape[2:])
     # A bystander's hair is left alone, and the dye fades out where the wide view ends.
     x, y = places[:, None].unbind(-1)
-    hair = ramp(hair, 0.2, 0.8) * ramp(x.abs(), 1.7, 1.3) * ramp(y.abs(), WIDE_SPAN, 1.7)
+    hair = ramp(hair, 0.12, 0.65) * ramp(x.abs(), 1.7, 1.3) * ramp(y.abs(), WIDE_SPAN, 1.7)
     face = F.grid_sample(parts[:, :1], places / SPAN, align_corners=False)
     person = stretch(matte_network()(wide), small.shape[2:]).maximum(face)
     hair = hair * ramp(blur(person, 0.7), 0.05, 0.6)
@@ -156,11 +179,13 @@ def read_surroundings(wide: Tensor, parts: Tensor) -> Surroundings:
     hair = hair * is_like_hair.maximum(ramp(blur(core, 3), 0.75, 0.9))
     local_colour = masked_blur(small, core * (depth + 0.05), 2.5)
     local_colour = torch.cat([local_colour, depth], 1)
+    bare_face = blur(face * ramp(y, -0.55, -0.15), 1.5)
     return Surroundings(
         _guided(small, person),
         _guided(small, hair),
         hair,
         local_colour,
+        ramp(blur(hair, 4.5), 0.03, 0.55) * ramp(person, 0.4, 1) * (1 - ramp(bare_face, 0.1, 0.9)),
         masked_mean(small, core * (ramp(y, -0.2, -0.5) + 0.01)),
         level,
         spread,

@@ -12,6 +12,7 @@ class Feature(NamedTuple):
     lowest: float  # beyond these amounts, the picture stops looking like a photo
     highest: float
     price: float = 1.0  # of an amount of 1, in the search: larger where more of the picture changes
+    first_try: float = 2.0  # the most that the search tries; less for a thing that is there or not
 
 
 # fmt: off
@@ -24,9 +25,9 @@ FEATURES = {
     "raised_brows": Feature("lower eyebrows", "raised eyebrows", -1.0, 1.0),
     "open_eyes": Feature("narrower eyes", "wider eyes", -1.0, 1.0),
     # Skin
-    "wrinkles": Feature("smoother skin", "more wrinkles", -1.2, 1.6),
-    "make_up": Feature("less make-up", "more make-up", -1.3, 1.7),
-    "lipstick": Feature("paler lips", "lipstick", -1.2, 1.3),
+    "wrinkles": Feature("smoother skin", "more wrinkles", -1.2, 1.6, 1.3),
+    "make_up": Feature("less make-up", "more make-up", -1.5, 1.7),
+    "lipstick": Feature("paler lips", "lipstick", -1.4, 1.3),
     "beard": Feature("less of a beard", "a fuller beard", -1.2, 1.6, 1.2),
     "moustache": Feature("less of a moustache", "a moustache", 0, 1.3, 1.2),
     "thick_brows": Feature("thinner eyebrows", "thicker eyebrows", -0.8, 1.3),
@@ -38,21 +39,21 @@ FEATURES = {
     "fuller_lips": Feature("thinner lips", "fuller lips", -1.0, 1.0),
     "larger_nose": Feature("a smaller nose", "a larger nose", -1.5, 1.5),
     # Things
-    "eyeglasses": Feature("no eyeglasses", "eyeglasses", -1.2, 1.6, 2.0),
-    "bangs": Feature("shorter bangs", "bangs", -1.4, 1.2, 2.0),
+    "eyeglasses": Feature("no eyeglasses", "eyeglasses", -1.2, 1.6, 3.5, first_try=0.7),
+    "bangs": Feature("shorter bangs", "bangs", -1.4, 1.2, 3.0),
     "blond_hair": Feature("less blond hair", "blonder hair", 0, 1.6, 2.0),
-    "dark_hair": Feature("less dark hair", "darker hair", 0, 1.3, 2.0),
+    "dark_hair": Feature("less dark hair", "darker hair", 0, 1.9, 2.0),
     "grey_hair": Feature("less grey hair", "greyer hair", 0, 1.4, 2.0),
     # The scene
     "background": Feature("a darker background", "a lighter background", -1.0, 1.0, 2.0),
     "exposure": Feature("a darker photo", "a brighter photo", -1.0, 1.0, 2.0),
     "warmth": Feature("cooler light", "warmer light", -1.0, 1.0, 2.0),
-    "sharpness": Feature("a softer photo", "a sharper photo", -1.0, 1.0, 2.0),
+    "sharpness": Feature("a softer photo", "a sharper photo", -0.8, 1.0, 3.0),
 }
 # fmt: on
 NAMES = FACE_FEATURES = tuple(FEATURES)  # the second name is the public one
 # The features whose two directions are no opposites in the pixels, such as drawing and shaving.
-UNEVEN = ("smile", "open_mouth", "wrinkles", "beard", "eyeglasses", "bangs")
+UNEVEN = ("smile", "open_mouth", "wrinkles", "lipstick", "beard", "eyeglasses", "bangs")
 INDEX = {name: index for index, name in enumerate(NAMES)}
 
 

@@ -5,6 +5,7 @@ eyes level at about (-0.26, 0) and (0.26, 0). A *field* is a small image that co
 a margin. An edit is described by fields, so it can be drawn on a picture of any size.
 """
 
+import functools
 from collections.abc import Sequence
 
 import torch
@@ -26,6 +27,13 @@ def steps(count: int, span: float = SPAN) -> Tensor:
 def grid(side: int, span: float = SPAN) -> Tensor:
     """Return the (x, y) of a square's pixels, with the shape (1, side, side, 2)."""
     return torch.stack(torch.meshgrid(steps(side, span), steps(side, span), indexing="xy"), 2)[None]
+
+
+@functools.cache
+def fixed_noise(*shape: int) -> Tensor:
+    """Return the same normal noise every time. It has few digits, so that it exports small."""
+    with torch.inference_mode(False):
+        return (16 * torch.randn(shape, generator=torch.Generator().manual_seed(0))).round() / 16
 
 
 def read(field: Tensor, at: Tensor, span: float = SPAN, mode: str = "bilinear") -> Tensor:

@@ -14,18 +14,17 @@ from xaidiff.faces import landmarks
 from xaidiff.faces.canvas import Canvas, Maps, inverse, transformed
 from xaidiff.faces.face import Face, Surroundings, log_brightness
 from xaidiff.faces.features import INDEX
-from xaidiff.faces.fields import SPAN, grid, ramp, read
+from xaidiff.faces.fields import SPAN, fixed_noise, grid, ramp, read
 from xaidiff.faces.mesh import PORTRAIT_SIDE, WIDE_SPAN
 
-_SHADE_RANGE = 3.0  # standard deviations, beyond which the hair's light and shade level off
-_ROOTS = 0.55  # standard deviations by which the hair is darker at its edge
-_STRANDS = 0.33  # the contrast of the drawn strands, in those standard deviations
+_SHADE_RANGE = 2.6  # standard deviations, beyond which the hair's light and shade level off
+_ROOTS = 0.8  # standard deviations by which the hair is darker at its edge
+_STRANDS = 0.3  # the contrast of the drawn strands, in those standard deviations
 _FULL_COVER = 0.8  # the amount from which nothing of the hair's old colour is left
+_HAIR_SHADOW = (0.42, 0.48, 0.5)  # the share of each colour that it takes
 _CROWN = 0.42  # how far above the mesh's top the bangs begin, in the face's frame
-_BANGS_WIDTH, _BANGS_LENGTH = (
-    0.56,
-    0.585,
-)  # of half a texture, over the temples' and brows' distance
+_BANGS_WIDTH = 0.56  # of half a texture, over the distance between the temples
+_BANGS_LENGTH = 0.585  # of half a texture, over the distance from the crown to the eyebrows
 _SHORTEST = 0.58  # the length of bangs at an amount of 0
 _CHEEKS = [50, 101, 205, 280, 330, 425]  # three points on the left, and three on the right
 _FLOW_SIDE = 80
@@ -40,9 +39,9 @@ class Dye(NamedTuple):
 
 
 _DYES = {
-    "blond_hair": Dye(0.56, 0.8, 0.6, (1.32, 0.945, 0.53)),
+    "blond_hair": Dye(0.6, 0.8, 0.68, (1.27, 0.955, 0.59)),
     "grey_hair": Dye(0.45, 0.9, 0.72, (1.08, 0.99, 0.91)),
-    "dark_hair": Dye(0.15, -1.0, 0.6, (1.25, 0.93, 0.76)),
+    "dark_hair": Dye(0.16, -1.3, 0.7, (1.28, 0.92, 0.72)),
 }
 
 
@@ -65,25 +64,28 @@ def strands(face: Face) -> Tensor:
 
     Dark hair has too little texture to stay convincing once it is bleached.
     """
-    generator = torch.Generator().manual_seed(0)
-    noise = torch.randn(1, 1, PORTRAIT_SIDE, PORTRAIT_SIDE, generator=generator)
+    noise = fixed_noise(1, 1, PORTRAIT_SIDE, PORTRAIT_SIDE)
     places = grid(PORTRAIT_SIDE)
     along = _STRAND_STEP * read(_flow(face), places, mode="nearest").permute(0, 2, 3, 1)
-    offsets = torch.arange(-1.5, 2).view(-1, 1, 1, 1)
+    offsets = torch.arange(-1.5, 2.0).view(-1, 1, 1, 1)
     for spacing in (1, 4):  # two passes of four taps make one of sixteen
         taps = (places + spacing * offsets * along).flatten(0, 1)[None]
         noise = read(noise, taps).view(1, -1, PORTRAIT_SIDE, PORTRAIT_SIDE).mean(1, keepdim=True)
     return noise / noise.square().mean().sqrt() * ramp(places.abs().amax(3), SPAN, 1.1)
 
 
-def _dyed(hair: Tensor, shade: Tensor, amounts: Tensor) -> Tensor:
+def _dyed(hair: Tensor, shade: Tensor, face: Face, amounts: Tensor) -> Tensor:
     """Return the new colour of hair whose light and shade is given, in standard deviations."""
     result = hair / 2 + 0.5
+    # The hair is about as colourful as the photo's light makes the skin.
+    red, _, blue = (face.skin_colour + 1).unbind(1)
+    vividness = (0.45 + 2.0 * (red - blue) / (red + 1e-3)).clamp(0.8, 1.35)
     for name, dye in _DYES.items():
         amount = amounts[INDEX[name]].clamp(min=0)
         level = math.log(dye.level / (1 - dye.level)) + dye.boldness * (amount - 1)
         brightness = (level + dye.contrast * shade).sigmoid()
-        colour = brightness * (1 + (per_channel(hair, dye.shadow) - 1) * (1 - brightness**1.6))
+        hue = vividness * (per_channel(hair, dye.shadow) - 1)
+        colour = brightness * (1 + hue * (1 - brightness**1.6))
         # Bleach darkens nothing, and dark dye lightens nothing.
         gain = (luma(result) + 1e-3) / (luma(colour) + 1e-3)
         limited = colour * (gain.clamp(min=1) if dye.boldness > 0 else gain.clamp(max=1))
@@ -95,6 +97,7 @@ def dyed(
     picture: Tensor,
     canvas: Canvas,
     maps: Maps,
+    face: Face,
     around: Surroundings,
     strands: Tensor,
     amounts: Tensor,
@@ -106,11 +109,18 @@ def dyed(
     shade = (log_brightness(hair) - around.hair_level) / around.hair_spread
     # There, a bright pixel is no highlight: it is the skin or the background showing through.
     shade = shade - (1 - depth) * (0.6 * shade.clamp(min=0) + _ROOTS)
-    shade = _SHADE_RANGE * (shade / _SHADE_RANGE).tanh() + _STRANDS * read(strands, canvas.places)
+    shade = _SHADE_RANGE * (shade / _SHADE_RANGE).tanh()
+    # The edge has the least texture of its own, so it gets the most of the drawn strands.
+    shade = shade + _STRANDS * (1.9 - 0.9 * depth) * read(strands, canvas.places)
     showing_through = ramp(log_brightness(picture) - log_brightness(nearby), 0.2, 1.3)
     cover = maps.hair * (1 - 0.85 * (1 - depth) * showing_through)
+    result = picture + cover * (_dyed(hair, shade, face, amounts) - hair)
 
-    return picture + cover * (_dyed(hair, shade, amounts) - hair)
+    # Blond strands beside the face look like skin, and the matte misses them. Dark hair would shade
+    # whatever lies there, and that shadow also darkens them.
+    darkness = (amounts[INDEX["dark_hair"]] / _FULL_COVER).clamp(0, 1)
+    shadow = darkness * (1 - cover) * read(around.hair_shadow, canvas.places, WIDE_SPAN)
+    return (result + 1) * (1 - shadow * per_channel(picture, _HAIR_SHADOW)) - 1
 
 
 def with_bangs(
@@ -143,4 +153,4 @@ def with_bangs(
     shade = 0.55 * shade + sheen + 1.2 * from_the_right * x
     colour = ((nearby + around.hair_colour) / 2 + 1) * (0.5 * shade).exp() - 1
     shaded = (picture + 1) * (1 - 0.42 * shadow * visible * (1 - maps.hair)) - 1
-    return shaded + cover * visible * (_dyed(colour.clamp(max=1), shade, amounts) - shaded)
+    return shaded + cover * visible * (_dyed(colour.clamp(max=1), shade, face, amounts) - shaded)

@@ -102,3 +102,8 @@ class MatteNetwork(nn.Module):
         for up, skipped in zip(self.decoder, (eighth, quarter, half), strict=True):
             h = up(h, skipped)
         return self.head(h)
+
+
+def hair_log_odds(network: MatteNetwork, x: Tensor) -> Tensor:
+    """The hair network is trained at half the size. Its single pixels would show a checkerboard."""
+    return F.avg_pool2d(network.log_odds(x), 2)

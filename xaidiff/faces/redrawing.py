@@ -18,9 +18,10 @@ from xaidiff._models.bundles.on_device import Models
 from xaidiff._models.networks.editor import LOWEST_LEVEL, STYLES, Ask
 from xaidiff.faces.face import Face, Surroundings, guided_matte
 from xaidiff.faces.features import INDEX, NAMES
-from xaidiff.faces.fields import grid, ramp, read
+from xaidiff.faces.fields import fixed_noise, grid, ramp, read
 from xaidiff.faces.mesh import WIDE_SPAN
 
+BORROWED = "faces-128"  # the built-in model whose networks the face model uses
 FEATURES = ("eyeglasses", "bangs", "beard")  # each is also a label of `faces-128`
 _MARGIN = 32  # pixels of the portrait around the square that the editor knows
 _SIDE = 128
@@ -28,7 +29,7 @@ _TOP_LEVEL = 2.0
 _FADE = 0.2  # the amount under which the faintest edit fades into the photo
 _STYLE_SPREAD = 0.5
 _STUBBLE = -1.5  # log-odds of a beard, from which there is something to shave
-_DARK_HAIR = 0.21  # the brightness under which hair cannot get darker
+_DARK_HAIR = 0.12  # the brightness under which hair cannot get darker
 # The shares of the wide view that hair must cover, to be dyed and to be combed into bangs.
 _LEAST_HAIR, _HAIR_FOR_BANGS = 0.006, 0.022
 
@@ -37,7 +38,7 @@ _LEAST_HAIR, _HAIR_FOR_BANGS = 0.006, 0.022
 def face_networks() -> Models:
     """Return the editor, the enlarger and the priors that the face model borrows, on the CPU."""
     with torch.inference_mode(False):
-        return Models.of(read_bundle("faces-128"))
+        return Models.of(read_bundle(BORROWED))
 
 
 def square_of(portrait: Tensor) -> Tensor:
@@ -49,10 +50,12 @@ def aligned(portrait: Tensor) -> Tensor:
     return resample(square_of(portrait), (_SIDE, _SIDE)).clamp(-1, 1)
 
 
-def possible(limits: Tensor, small: Tensor, around: Surroundings) -> Tensor:
-    """Narrow the limits by what the face wears. Nobody gets a second pair of eyeglasses."""
-    classifier = face_networks().classifier
-    odds = dict(zip(classifier.labels, classifier.guiding_margins(small)[0], strict=True))
+def possible(limits: Tensor, margins: Tensor, around: Surroundings) -> Tensor:
+    """Narrow the limits by what the face wears. Nobody gets a second pair of eyeglasses.
+
+    `margins` are the log-odds that `faces-128` gives the aligned face.
+    """
+    odds = dict(zip(face_networks().classifier.labels, margins[0], strict=True))
     hair, yes = around.hair_cover.mean(), torch.tensor(True)
     has_hair = hair > _LEAST_HAIR
     brightness = around.hair_level.exp().sum()
@@ -72,15 +75,11 @@ def asked(amounts: Tensor) -> Tensor:
     return amounts[[INDEX[name] for name in FEATURES]].clamp(max=0)
 
 
-def _editor_noise(style: Tensor) -> tuple[Tensor, Tensor]:
-    generator = torch.Generator().manual_seed(0)
-    styles = _STYLE_SPREAD * torch.randn(8, STYLES, generator=generator)
-    grain = torch.randn(1, 1, _SIDE, _SIDE, generator=generator)
-    return styles.index_select(0, style.long()), grain
+def editor_request(ask: Tensor, style: Tensor) -> tuple[Ask, Tensor]:
+    """Return what the editor is asked for, and the share of its change that is used.
 
-
-def redrawn(small: Tensor, ask: Tensor, style: Tensor) -> Tensor:
-    """Return the editor's picture. `ask` is as `asked` gives it, with one amount that is not 0."""
+    `ask` is as `asked` gives it, with one amount that is not 0.
+    """
     models = face_networks()
     assert models.editor is not None
     labels = [models.classifier.labels[column] for column in models.editor.columns]
@@ -89,8 +88,15 @@ def redrawn(small: Tensor, ask: Tensor, style: Tensor) -> Tensor:
     # Half a pair of eyeglasses would be a ghost, so the least amount takes them off.
     amount = torch.where(ask[0] < 0, 0.85 + 0.45 * amount, amount)
     level = (LOWEST_LEVEL + (1 - LOWEST_LEVEL) * amount).clamp(max=_TOP_LEVEL)
-    edited = models.editor.edited(small, Ask(signs, level * signs.abs(), *_editor_noise(style)))
-    return small + (amount / _FADE).clamp(max=1) * (edited - small)
+    styles = _STYLE_SPREAD * fixed_noise(8, STYLES).index_select(0, style.long())
+    request = Ask(signs, level * signs.abs(), styles, fixed_noise(1, 1, _SIDE, _SIDE))
+    return request, (amount / _FADE).clamp(max=1)
+
+
+def redrawn(small: Tensor, ask: Tensor, style: Tensor) -> Tensor:
+    editor, (request, share) = face_networks().editor, editor_request(ask, style)
+    assert editor is not None
+    return small.lerp(editor.edited(small, request), share)
 
 
 def zoom_of(face: Face, small: Tensor) -> Zoom:

@@ -17,7 +17,15 @@ from xaidiff._images.region import Region
 from xaidiff.faces import colours, hair, redrawing, retouching, shape, teeth
 from xaidiff.faces.canvas import Canvas, Maps, fringe_layers, maps_on, texture_layers
 from xaidiff.faces.eyeglasses import with_eyeglasses
-from xaidiff.faces.face import Face, Surroundings, limits, read_face, read_surroundings
+from xaidiff.faces.face import (
+    Face,
+    Surroundings,
+    limits,
+    prices,
+    read_face,
+    read_surroundings,
+    standing_of,
+)
 from xaidiff.faces.features import NAMES, STAGES, Edit
 from xaidiff.faces.mesh import (
     WIDE_SIDE,
@@ -90,9 +98,18 @@ class FaceRenderer:
         return redrawing.aligned(self.face.portrait)
 
     @functools.cached_property
+    def _standing(self) -> Tensor:
+        return standing_of(self.face)
+
+    @functools.cached_property
     def limits(self) -> Tensor:
         """Each feature's lowest amount for this face, and in a second row its highest."""
-        return redrawing.possible(limits(self.face), self.aligned, self.around)
+        margins = redrawing.face_networks().classifier.guiding_margins(self.aligned)
+        return redrawing.possible(limits(self._standing), margins, self.around)
+
+    @property
+    def prices(self) -> Tensor:
+        return prices(self._standing)
 
     @functools.cached_property
     def _skin(self) -> retouching.SkinRetouches:
@@ -130,7 +147,7 @@ class FaceRenderer:
             warp = shape.warp_field(face.points, target)
             if (opacities := teeth.mouth_opacities(face.points, target)).any():
                 mouth = teeth.mouth_profile(target), opacities
-        tint = colours.tint_layer(amounts, styles) if "tint" in stages else None
+        tint = colours.tint_layer(amounts) if "tint" in stages else None
         retouch = functools.reduce(torch.add, retouches) if retouches else None
         return Plan(amounts, styles, stages, retouch, tint, warp, mouth)
 
@@ -146,11 +163,13 @@ class FaceRenderer:
         if plan.retouch is not None:
             picture = retouching.retouched(picture, canvas, self.face, plan.retouch)
         if plan.tint is not None:
-            picture = colours.tinted(picture, maps, plan.tint, amounts)
+            picture = colours.tinted(picture, maps, self.face, plan.tint, amounts, plan.style)
         if "facial_hair" in plan.stages:
             picture = colours.with_facial_hair(picture, maps, self.face, amounts)
         if "dye" in plan.stages:
-            picture = hair.dyed(picture, canvas, maps, self.around, self._strands, amounts)
+            picture = hair.dyed(
+                picture, canvas, maps, self.face, self.around, self._strands, amounts
+            )
         if "bangs" in plan.stages:
             fringe = fringe_layers(plan.style)
             picture = hair.with_bangs(

@@ -12,14 +12,14 @@ from torch import Tensor
 
 from xaidiff._images.blur import blur
 from xaidiff._images.pixels import luma
-from xaidiff._images.resizing import resize, stretch
+from xaidiff._images.resizing import stretch
 from xaidiff.faces.canvas import Canvas
 from xaidiff.faces.face import Face, Surroundings
 from xaidiff.faces.features import INDEX
 from xaidiff.faces.fields import SPAN, grid, masked_blur, ramp, read
 from xaidiff.faces.mesh import PORTRAIT_SIDE, WIDE_SPAN
 
-_PORES = 0.022  # the contrast up to which detail counts as the skin's texture, and is kept
+_PORES = 0.032  # the contrast up to which detail counts as the skin's texture, and is kept
 
 
 class SkinRetouches(NamedTuple):
@@ -38,23 +38,23 @@ def skin_retouches(face: Face, around: Surroundings) -> SkinRetouches:
     bare = 1 - read(around.hair_cover, places, WIDE_SPAN)
     # Frames of eyeglasses and strands of hair are far darker than any fold, and are spared.
     usual = masked_blur(small, masks.skin + 1e-4, 8)
-    is_skin = ramp((luma(small) + 1.1) / (luma(usual) + 1.1), 0.4, 0.62) * bare
+    is_skin = ramp((luma(small) + 1.1) / (luma(usual) + 1.1), 0.33, 0.52) * bare
 
-    without_pores = portrait - _PORES * ((portrait - resize(small, size)) / _PORES).tanh()
+    without_pores = portrait - _PORES * ((portrait - stretch(small, size)) / _PORES).tanh()
 
     def without(mask: Tensor, sigma: float) -> Tensor:
         """The change that leaves only the pores of the detail under this width."""
-        smooth = resize(masked_blur(small, mask + 1e-4, sigma), size)
-        return resize(mask, size) * (smooth - without_pores)
+        smooth = stretch(masked_blur(small, mask + 1e-4, sigma), size)
+        return stretch(mask, size) * (smooth - without_pores)
 
     skin = masks.skin * is_skin
-    smoothed = without(skin, 2.2)
-    soft = resize(blur(small, 0.7), size)
-    inside = resize(ramp(places.abs().amax(3), SPAN, 1)[:, None], size)
+    smoothed = without(skin, 3.0)
+    soft = stretch(blur(small, 0.7), size)
+    inside = stretch(ramp(places.abs().amax(3), SPAN, 1)[:, None], size)
     return SkinRetouches(
         unfolded=without(masks.cheeks * is_skin, 4.5),
         smoothed=smoothed,
-        lined=-luma(smoothed).clamp(0, 0.06).expand_as(portrait),
+        lined=-luma(smoothed).clamp(0, 0.05).expand_as(portrait),
         sharpened=inside * (portrait - soft),
     )
 
@@ -63,9 +63,11 @@ def skin_retouch(retouches: SkinRetouches, amounts: Tensor) -> Tensor:
     smile, wrinkles, make_up, age, sharpness = (
         amounts[INDEX[name]] for name in ("smile", "wrinkles", "make_up", "age", "sharpness")
     )
-    unfolding = 0.8 * ramp(smile, 0, -1.2)
-    smoothing = (-0.65 * wrinkles).clamp(min=0) + (0.2 * make_up).clamp(min=0)
-    smoothing = (smoothing + (-0.2 * age).clamp(min=0)).clamp(max=0.85) * (1 - 0.8 * unfolding)
+    unfolding = (0.8 * ramp(smile, 0, -1.2)).maximum(0.6 * ramp(age, 0, -1.4))
+    smoothing = (-0.8 * wrinkles).clamp(min=0) + (0.2 * make_up).clamp(min=0)
+    smoothing = (smoothing + (-0.35 * age).clamp(min=0)).clamp(max=0.9)
+    # On the cheeks both act, and together they may not remove more than there is.
+    unfolding = unfolding * (1 - 0.9 * smoothing)
     change = (
         unfolding * retouches.unfolded
         + smoothing * retouches.smoothed

@@ -7,6 +7,7 @@ follows the upper lip and one that follows the lower lip. Away from the mouth th
 import functools
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from xaidiff.faces import landmarks
@@ -22,6 +23,7 @@ _WIDTHS = (0.15, 0.065, 0.04)
 _CLOSED = 0.006  # the gap that the mesh leaves between closed lips, in the face's frame
 _TEETH_FROM, _TEETH_AT = 0.6, 1.2  # the amounts of smile at which lips part, and are wide open
 _SMILING_GAP = 0.078
+_WIDEST_GAP = 0.095  # beyond it, the drawn mouth would need a tongue
 _SHUT_AT = -0.7  # the amount of smile at which an open mouth has closed
 
 
@@ -44,6 +46,7 @@ def with_mouth_following(points: Tensor, amounts: Tensor) -> Tensor:
     wanted = wanted - (own - _CLOSED).clamp(min=0) * ramp(smile, 0, _SHUT_AT)
     opening = widenings[INDEX["open_mouth"]]
     wanted = (wanted + amounts[INDEX["open_mouth"]] * opening).maximum(own.clamp(max=_CLOSED))
+    wanted = wanted.minimum(own.clamp(min=_WIDEST_GAP))
     is_opening = torch.tensor([name == "open_mouth" for name in NAMES]).float()
     return amounts + is_opening * (wanted - own - (amounts * widenings).sum()) / opening
 
@@ -94,7 +97,13 @@ def source_offsets(warp: Tensor, places: Tensor) -> Tensor:
     return (lower + (above / blend).clamp(0, 1) * (upper - lower)).permute(0, 2, 3, 1)
 
 
-def warped(whole: Tensor, canvas: Canvas, warp: Tensor) -> Tensor:
-    """Return the canvas's pixels, read from the whole picture. They are resampled only once."""
+def sources(canvas: Canvas, warp: Tensor) -> Tensor:
+    """Return where each of the canvas's pixels comes from, in -1..1 across the whole picture."""
     offsets = source_offsets(warp, canvas.places) * canvas.free[:, 0, :, :, None]
-    return read(whole, transformed(canvas.places + offsets, canvas.to_picture), 1, "bicubic")
+    return transformed(canvas.places + offsets, canvas.to_picture)
+
+
+def warped(picture: Tensor, canvas: Canvas, warp: Tensor) -> Tensor:
+    """Return the canvas's pixels, read from the whole picture. They are resampled only once."""
+    # A chin that rises pulls in what lies below the picture. A repeated border would streak.
+    return F.grid_sample(picture, sources(canvas, warp), "bicubic", "reflection", False)

@@ -5,14 +5,19 @@ import functools
 import torch
 from torch import Tensor
 
+from xaidiff._images.blur import blur
 from xaidiff._images.pixels import luma, pixel_key, quantise
 from xaidiff._images.resizing import resample, stretch
 from xaidiff.faces import landmarks
 from xaidiff.faces.canvas import Canvas, Maps, canvas_of, inverse, transformed
-from xaidiff.faces.features import INDEX, Edit
+from xaidiff.faces.features import NAMES, Edit
 from xaidiff.faces.fields import grid, ramp, read
-from xaidiff.faces.photo import FaceCuts, lock_of
+from xaidiff.faces.photo import FaceCuts, Lock, lock_of
 from xaidiff.faces.renderer import FaceRenderer
+
+# Dark, light, blue, red and green, on the -1..1 scale.
+_BACKDROPS = ((-0.5,) * 3, (0.5,) * 3, (-0.4, 0.0, 0.6), (0.6, -0.1, -0.5), (-0.3, 0.4, -0.3))
+SHARP_FILTERS = ("lanczos", "bicubic")  # of a classifier's resizing; Lanczos stands for both
 
 
 def reduced_change(x: Tensor, before: Tensor, after: Tensor, is_lanczos: bool) -> Tensor:
@@ -24,12 +29,20 @@ def reduced_change(x: Tensor, before: Tensor, after: Tensor, is_lanczos: bool) -
     return quantise(x + (change if x.shape[1] == 3 else luma(change)))
 
 
-def outside_head(canvas: Canvas, maps: Maps, parts: Tensor) -> Tensor:
-    """Return the mask of everything but the face, the ears and the hair."""
+def in_other_surroundings(canvas: Canvas, maps: Maps, parts: Tensor) -> Tensor:
+    """Return a batch of pictures with the same face, to tell whether a classifier reads only that.
+
+    Most have a plain backdrop around the head. In the last, all but the face is blurred, since a
+    watermark can lie on the hair.
+    """
+    picture, face = canvas.picture, read(parts[:, :1], canvas.places)
     x, y = canvas.places[:, None].unbind(-1)
     near_face = ramp(((x / 0.85) ** 2 + ((y - 0.05) / 1.05) ** 2).sqrt(), 1.05, 0.95)
-    head = (maps.person * near_face).maximum(maps.hair).maximum(read(parts[:, :1], canvas.places))
-    return 1 - head
+    head = (maps.person * near_face).maximum(maps.hair).maximum(face)
+    replaced = head * picture + (1 - head) * torch.tensor(_BACKDROPS)[:, :, None, None]
+    side = max(picture.shape[2:])
+    kept = ramp(blur(face, side / 32), 0.02, 0.5)
+    return torch.cat([replaced, kept * picture + (1 - kept) * blur(picture, side / 24)])
 
 
 def aligned_face(picture: Tensor, to_frame: Tensor) -> Tensor:
@@ -37,6 +50,13 @@ def aligned_face(picture: Tensor, to_frame: Tensor) -> Tensor:
     places = transformed(grid(256, 1), inverse(to_frame))
     sharp = read(picture.expand(-1, 3, -1, -1), places, 1, "bicubic")
     return quantise(resample(sharp, (128, 128)))
+
+
+def limits_under(lock: Lock, limits: Tensor, points: Tensor) -> Tensor:
+    """A mask must leave room for whole eyeglasses, or they stay as they are."""
+    around_eyes = [*landmarks.LEFT_EYE, *landmarks.RIGHT_EYE, landmarks.NOSE_BRIDGE]
+    has_room = lock.at(points[None, None, around_eyes, :2]).min() > 0.9
+    return limits * (has_room | torch.tensor([name != "eyeglasses" for name in NAMES]))
 
 
 class FaceView:
@@ -79,13 +99,9 @@ class FaceView:
 
     @functools.cached_property
     def limits(self) -> Tensor:
-        """Each feature's lowest and highest amount. A mask must leave room for whole eyeglasses."""
-        limits = self.renderer.limits.clone()
-        if self.lock:
-            around_eyes = [*landmarks.LEFT_EYE, *landmarks.RIGHT_EYE, landmarks.NOSE_BRIDGE]
-            places = self.renderer.face.points[None, None, around_eyes, :2]
-            limits[:, INDEX["eyeglasses"]] *= self.lock.at(places).min() > 0.9
-        return limits
+        """Each feature's lowest and highest amount."""
+        limits, points = self.renderer.limits, self.renderer.face.points
+        return limits_under(self.lock, limits, points) if self.lock else limits
 
     def draft(self, edit: Edit) -> Tensor:
         """Draw an edit quickly, at the classifier's own size."""
@@ -120,7 +136,6 @@ class FaceView:
             return self._sharp[edit]
         return self.draw_on(original, edit)
 
-    @functools.cached_property
-    def outside(self) -> Tensor:
-        canvas, maps = next(iter(self._prepared.values()), None) or self._canvas(self.x, 0)
-        return stretch(outside_head(canvas, maps, self.renderer.face.parts), self.x.shape[2:])
+    def in_other_surroundings(self, style: int) -> Tensor:
+        found = in_other_surroundings(*self._canvas(self.x, style), self.renderer.face.parts)
+        return found if self.x.shape[1] == 3 else luma(found)

@@ -63,7 +63,7 @@ function hasColour({ data }) {
   return total > data.length / 4;
 }
 
-// Returns { photo, x, large, region, faces, notes }. There is a region if an edit can be laid back.
+// Returns { photo, x, large, region, faces, notes, kind, filter }. There is a region if an edit can be laid back.
 export async function frame(model, photo, align, number) {
   let { framing } = model, kind = align ? framing.kind : "resize", framed;
   const [height, width] = framing.size;
@@ -78,5 +78,6 @@ export async function frame(model, photo, align, number) {
   }
   if (model.channels === 1 && model.seesColour && hasColour(framed.image)) fail("This model explains only grey pictures.");
   const large = framed.region ? cut(photo, framed.region, model.large) : resized(framed.image, ...model.large.toReversed());
-  return { photo, faces: [], notes: [], ...framed, x: inputOf(model, framed.image), large: inputOf(model, large) };
+  const filter = kind === "face" ? "lanczos" : framing.interpolation;
+  return { photo, faces: [], notes: [], kind, filter, ...framed, x: inputOf(model, framed.image), large: inputOf(model, large) };
 }

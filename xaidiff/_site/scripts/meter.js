@@ -23,15 +23,19 @@ export function remembering(work) {
 }
 
 export class Meter {
-  constructor(model, x, goal, before) {
-    Object.assign(this, { model, x, goal, before, back: goal.asFound(before) });
+  constructor(model, { x, goal, face }, before) {
+    Object.assign(this, { model, x, goal, face, before, back: goal.asFound(before) });
   }
 
-  fidelity = remembering(async (image) => (await this.model.run("fidelity", image, noise(0, (1 + 2 * C.fidelity.LEVELS) * image.length)))[0]);
+  fidelity = remembering(async (image) => {
+    const seen = this.model.borrowsPriors ? await this.face.aligned(image) : image;
+    return (await this.model.run("fidelity", seen, noise(0, (1 + 2 * C.fidelity.LEVELS) * seen.length)))[0];
+  });
 
   #views = remembering(async (image) => {
     const { model } = this, jpeg = await encoded(toImage(image, model.size), "image/jpeg", C.verdict.JPEG_QUALITY / 100);
-    const views = rows(await model.run("views", image, noise(1, image.length)), image.length);
+    const values = model.borrowsPriors ? (3 * image.length) / model.channels : image.length;
+    const views = rows(await model.run("views", image, noise(1, values)), image.length);
     return Promise.all([...views, toTensor(await decoded(jpeg), model.channels)].map((view) => model.margins(view)));
   });
 

@@ -6,7 +6,7 @@ import { lerp, quantised, same } from "./pixels.js";
 import { pruner } from "./pruning.js";
 
 export const unchanged = ({ x }) => ({ foundBy: null, at: async () => x });
-const confined = ({ x, mask }, image) => (mask ? image.map((value, i) => (mask[i % mask.length] ? value : x[i])) : image);
+export const confined = ({ x, mask }, image) => (mask ? image.map((value, i) => (mask[i % mask.length] ? value : x[i])) : image);
 
 // What to ask the editor for, by label; null if it has not learned that.
 export function askedSigns(model, goal, margins) {
@@ -36,7 +36,7 @@ export async function drawn(model, problem, style, signs, levels) {
   return confined(problem, image);
 }
 
-async function partWay(model, { x, goal }, draw, lam) {
+export async function partWay(model, { x, goal }, draw, lam) {
   if (lam === 0) return x;
   const logOdds = async (image) => goal.weakest(await model.margins(image));
   const ends = [0, 1], images = [x, await draw(1)], progress = (2 * lam) / C.editing.DEFAULT_LAM - 1;
@@ -52,8 +52,9 @@ export const firm = (model, goal) => Math.min(C.problem.FIRM, model.typicalFor(g
 
 export async function editorPath(model, problem, onStep) {
   const { x, goal, held } = problem, { STEPS, TOP_LEVEL, FADE, LOWEST_LEVEL, DEFAULT_LAM } = C.editing;
-  const asked = askedSigns(model, goal, await model.margins(x)), style = styleOf(model, problem.seed), enough = firm(model, goal);
+  const asked = askedSigns(model, goal, await model.margins(x));
   if (!asked) return unchanged(problem);
+  const style = styleOf(model, problem.seed), enough = firm(model, goal);
   const wanted = goal.multilabel ? goal.signs.map((sign, label) => sign + held[label]) : asked;
   let next = asked.map(Math.abs), best;
   for (const step of STEPS) {

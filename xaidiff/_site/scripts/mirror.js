@@ -1,5 +1,7 @@
-// The live mirror: one pass of the editor for each target, on a crop that follows the face.
+// The live mirror, on a crop that follows the face. It draws a face's features, or else makes one
+// pass of the editor for each target.
 import { C, fail, tryGpu } from "./runtime.js";
+import { FaceMirror } from "./face_mirror.js";
 import { candidates, centralFace, closeWindow, cropFor } from "./faces.js";
 import { centreBox, centreSquare, inputOf } from "./framing.js";
 import { probabilities } from "./meter.js";
@@ -7,39 +9,27 @@ import { askedSigns, drawn, firm, styleOf } from "./methods.js";
 import { derivedSeed } from "./noise.js";
 import { clamp, lerp, resized, toImage } from "./pixels.js";
 import { pruner } from "./pruning.js";
-import { apart, length, upright } from "./region.js";
+import { apart, length, quickCut, upright } from "./region.js";
 import { goalOf } from "./search.js";
 
 const STILL = 0.015, FOLLOWING = 8; // the crop ignores so much of its side, and follows the rest so fast
 const WEIGHED = 60; // frames between two weighings of the edit's parts
+const FEATURE_TURNS = 4; // frames between two looks for the face
 const NEAR_LEVELS = 2; // the whole picture and its halves
-
-// A quick, bilinear cut. A worker's canvas would keep every frame that it has drawn.
-function view({ data, width, height }, { corner, right, down }, [rows, columns]) {
-  const result = new ImageData(columns, rows), out = result.data.fill(255);
-  for (let i = 0; i < rows * columns; i++) {
-    const u = ((i % columns) + 0.5) / columns, v = (Math.floor(i / columns) + 0.5) / rows;
-    const x = clamp(corner[0] + u * right[0] + v * down[0] - 0.5, 0, width - 1.001), across = x - (x | 0);
-    const y = clamp(corner[1] + u * right[1] + v * down[1] - 0.5, 0, height - 1.001);
-    for (let c = 0, at = 4 * ((y | 0) * width + (x | 0)); c < 3; c++, at++) {
-      const upper = data[at] + across * (data[at + 4] - data[at]), below = at + 4 * width;
-      out[4 * i + c] = upper + (y - (y | 0)) * (data[below] + across * (data[below + 4] - data[below]) - upper);
-    }
-  }
-  return result;
-}
 
 export class Mirror {
   #count = 0;
+  #next = null; // the scene of the latest frame
 
   constructor(model) {
     this.model = model;
+    this.features = model.usesFeatures && new FaceMirror(model);
   }
 
   async #follow(photo) {
     const graph = this.model.graphs.detect, { SIZE } = C.blazeface;
     const known = this.face ?? (await candidates(graph, photo, NEAR_LEVELS)).sort((a, b) => length(b.right) - length(a.right))[0];
-    const window = known && closeWindow(known), seen = known && (await centralFace(graph, view(photo, window, [SIZE, SIZE])));
+    const window = known && closeWindow(known), seen = known && (await centralFace(graph, quickCut(photo, window, [SIZE, SIZE])));
     if (!seen || (!this.face && seen.score < C.faces.CONFIRMED)) return null;
     const found = cropFor(seen.landmarks, window), moved = Math.max(apart(found.corner, known.corner), apart(found.right, known.right));
     const share = this.face ? clamp(FOLLOWING * (moved / length(known.right) - STILL), 0, 1) : 1;
@@ -73,23 +63,56 @@ export class Mirror {
     Object.assign(plan, { level: plan.level + STEPS[0], age: WEIGHED });
   }
 
-  // One frame looks for the face, and the next asks the classifier.
-  async frame(photo, request) {
-    const { model } = this, { graphs, framing, size, columns } = model, isLooking = graphs.detect && this.#count++ % 2 === 0;
-    if (isLooking) this.face = await this.#follow(photo);
-    const region = graphs.detect ? (this.face ?? centreSquare(photo)) : upright(centreBox(photo, framing));
-    const before = view(photo, region, model.large), isLost = Boolean(graphs.detect && !this.face);
-    const x = inputOf(model, resized(before, size[1], size[0], "bilinear"));
-    if (!isLooking || !this.answers) this.margins = await model.margins(x);
-    const z = isLost || !request.target.length || !request.lam ? x : await this.#edited(x, this.margins, request);
-    if (!isLooking || !this.answers) {
-      const margins = await model.margins(z);
-      this.answers = [this.margins, margins].map((each) => probabilities(model, each));
-      if (z !== x) this.#review(margins, request);
-    }
+  async #byEditor({ x, large, margins }, request) {
+    const { model } = this, z = await this.#edited(x, margins, request);
     // If WebGPU fails, WebAssembly simply goes on.
-    this.gpu ??= tryGpu(graphs.edit, [x, columns.map((_, index) => Number(!index)), columns.map(() => 1), ...styleOf(model, 0)]).catch(() => {});
-    const after = z === x ? before : toImage(await model.run("rough", inputOf(model, before), x, z), model.large);
-    return { images: [before, after], answers: this.answers, isLost };
+    const asks = [model.columns.map((_, index) => Number(!index)), model.columns.map(() => 1)];
+    this.gpu ??= tryGpu(model.graphs.edit, [x, ...asks, ...styleOf(model, 0)]).catch(() => {});
+    if (z === x) return null;
+    const after = toImage(await model.run("rough", large, x, z), model.large);
+    return { after, input: () => z, review: (margins) => this.#review(margins, request) };
+  }
+
+  async #byFeatures(scene, request) {
+    const { model, features } = this, goal = goalOf(model, request.target), drawn = await features.edited(scene, goal, request);
+    if (!drawn) return null;
+    const after = toImage(drawn, model.large);
+    return { after, input: () => this.#inputOf(after), review: (margins) => features.review(request.lam < C.editing.DEFAULT_LAM || goal.met(margins)) };
+  }
+
+  #inputOf(image) {
+    return inputOf(this.model, resized(image, ...this.model.size.toReversed(), "bilinear"));
+  }
+
+  // What is known of a camera's frame. Its face is read meanwhile, by the second worker.
+  async #sceneOf(photo, isLooking) {
+    const { model, features } = this, { graphs, framing } = model;
+    if (graphs.detect && (isLooking || (features && !this.face))) this.face = await this.#follow(photo);
+    const region = framing.kind === "face" ? (this.face ?? centreSquare(photo)) : upright(centreBox(photo, framing));
+    const scene = { photo, region, face: this.face, isLost: Boolean(graphs.detect && !this.face) };
+    if (features && this.face) (scene.renderer = features.read(scene)).catch(() => {}); // `edited` gets its error
+    scene.before = quickCut(photo, region, model.large);
+    return Object.assign(scene, { large: inputOf(model, scene.before) });
+  }
+
+  // The frames take turns: one looks for the face, and another asks the classifier. The mesh follows
+  // a face within its crop, so with features the turns can be rarer.
+  async frame(photo, request) {
+    const { model, features } = this, turns = features ? FEATURE_TURNS : 2, turn = this.#count++ % turns;
+    const latest = await this.#sceneOf(photo, turn === 0);
+    // With features, the frame before is drawn, so that both workers are busy.
+    const scene = features ? (this.#next ?? latest) : latest, { before, isLost } = scene;
+    this.#next = latest;
+    const isAsking = !model.graphs.detect || turn === turns / 2 || !this.answers;
+    if (isAsking || !features) scene.x = this.#inputOf(before);
+    scene.margins = this.margins = isAsking ? await model.margins(scene.x) : this.margins;
+    const isIdle = isLost || !request.target.length || !request.lam;
+    const edit = isIdle ? null : await (features ? this.#byFeatures(scene, request) : this.#byEditor(scene, request));
+    if (isAsking) {
+      const margins = edit ? await model.margins(edit.input()) : this.margins;
+      this.answers = [this.margins, margins].map((each) => probabilities(model, each));
+      edit?.review(margins);
+    }
+    return { images: [before, edit?.after ?? before], answers: this.answers, isLost };
   }
 }

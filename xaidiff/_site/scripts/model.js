@@ -1,5 +1,5 @@
 // One model at work on one request. Once the signal aborts, its next graph throws.
-import { fail, outputs, run, setAside } from "./runtime.js";
+import { fail, outputs, run, setAside, step } from "./runtime.js";
 
 export class Model {
   #margins = new WeakMap();
@@ -7,11 +7,19 @@ export class Model {
   constructor(description, signal) {
     Object.assign(this, description, { signal, size: description.framing.size });
     setAside(this.graphs.fidelity); // nothing else waits for it
+    // The mirror reads the next frame's face while it draws this one's.
+    if (this.usesFeatures) for (const name of ["face.readFace", "face.surroundings"]) setAside(this.graphs[name]);
   }
 
   run(name, ...inputs) {
     this.signal?.throwIfAborted();
     return run(this.graphs[name], ...inputs);
+  }
+
+  // A step of the face model.
+  step(name, inputs) {
+    this.signal?.throwIfAborted();
+    return step(this.graphs[`face.${name}`], inputs);
   }
 
   async #classify(x) {

@@ -21,8 +21,8 @@ export function bounds(region, { width, height }, margin = 0) {
   return [left, top, right, bottom];
 }
 
-export function cut(photo, region, [height, width]) {
-  const side = Math.max(height, width), fine = side * C.region.OVERSAMPLING;
+export function cut(photo, region, [height, width], quickly = false) {
+  const side = Math.max(height, width), fine = quickly ? side : side * C.region.OVERSAMPLING;
   const box = bounds(region, photo, 2 + length(region.right) / side), [left, top, right, bottom] = box;
   const scale = Math.min(1, fine / length(region.right));
   const part = resized(photo, ...[right - left, bottom - top].map((n) => Math.max(1, round(n * scale))), "lanczos", box, 3);
@@ -30,5 +30,20 @@ export function cut(photo, region, [height, width]) {
     const [x, y] = point(region, [(column + 0.5) / fine, (row + 0.5) / fine]);
     return [((x - left) * part.width) / (right - left), ((y - top) * part.height) / (bottom - top)];
   });
-  return resized(turned, width, height);
+  return fine === width && fine === height ? turned : resized(turned, width, height);
+}
+
+// A quick, bilinear cut. A worker's canvas would keep every frame that it has drawn.
+export function quickCut({ data, width, height }, { corner, right, down }, [rows, columns]) {
+  const result = new ImageData(columns, rows), out = result.data.fill(255);
+  for (let i = 0; i < rows * columns; i++) {
+    const u = ((i % columns) + 0.5) / columns, v = (Math.floor(i / columns) + 0.5) / rows;
+    const x = clamp(corner[0] + u * right[0] + v * down[0] - 0.5, 0, width - 1.001), across = x - (x | 0);
+    const y = clamp(corner[1] + u * right[1] + v * down[1] - 0.5, 0, height - 1.001);
+    for (let c = 0, at = 4 * ((y | 0) * width + (x | 0)); c < 3; c++, at++) {
+      const upper = data[at] + across * (data[at + 4] - data[at]), below = at + 4 * width;
+      out[4 * i + c] = upper + (y - (y | 0)) * (data[below] + across * (data[below + 4] - data[below]) - upper);
+    }
+  }
+  return result;
 }

@@ -125,18 +125,34 @@ function breath() {
   });
 }
 
+// The field of an object that a name such as "face.points" stands for.
+function fieldOf(object, name) {
+  const value = name.split(".").reduce((part, key) => part?.[key], object) ?? fail(`A graph lacks its input ${name}.`);
+  return typeof value === "number" || typeof value === "boolean" ? [value] : value;
+}
+
 function feedsOf(ort, session, inputs) {
   const feeds = session.inputMetadata.map(({ name, shape }, index) => {
-    const { data, dims } = inputs[index].dims ? inputs[index] : { data: inputs[index], dims: shape };
+    const given = Array.isArray(inputs) ? inputs[index] : fieldOf(inputs, name);
+    const { data, dims } = given.dims ? given : { data: given, dims: shape };
     return [name, new ort.Tensor(data instanceof Float32Array ? data : Float32Array.from(data), dims)];
   });
   return Object.fromEntries(feeds);
 }
 
 // The outputs by name, each with its `data` and `dims`. The inputs are in Python's order.
-export async function outputs(graph, ...inputs) {
+export const outputs = (graph, ...inputs) => outputsFor(graph, inputs);
+
+async function outputsFor(graph, inputs) {
   if (performance.now() - breathed > BREATH) await breath();
   return (await load(graph)).run(inputs);
+}
+
+// Runs a graph of `exported_step`. It takes and gives objects with the fields that Python has.
+export async function step(graph, inputs) {
+  const found = Object.entries(await outputsFor(graph, inputs));
+  const fields = found.map(([name, { data }]) => [name.split(".")[1], data]);
+  return fields[0][0] ? Object.fromEntries(fields) : fields[0][1];
 }
 
 export const run = async (graph, ...inputs) => Object.values(await outputs(graph, ...inputs))[0].data;

@@ -1,5 +1,7 @@
 // `_engine/search.py`, and the frames that `_ui/board.py` sends: one picture, target and seed.
 import { C, fail } from "./runtime.js";
+import { FaceView } from "./face_view.js";
+import { featuresPath } from "./features.js";
 import { Goal } from "./goal.js";
 import { differenceMap, evidence, evidenceMap, rimShare } from "./maps.js";
 import { Meter, closeness, namesOf, remembering } from "./meter.js";
@@ -19,11 +21,14 @@ export class Search {
   #paths = new Map();
   #attack;
 
-  static async of(model, framed, goal, request, mask) {
+  // `source` is the view whose photo shows the face, if that is another model's.
+  static async of(model, framed, goal, request, mask, source) {
     const { x } = framed, margins = await model.margins(x);
     if (goal.met(margins)) fail("The picture already meets the target. Ask for something that the classifier does not say.");
-    const problem = { x, goal, mask, held: goal.others(margins).map((side) => side * request.hold) };
-    return Object.assign(new Search(), { model, framed, request, problem, meter: new Meter(model, x, goal, margins) });
+    const face = await FaceView.of(model, framed, mask, source);
+    if (!face && !model.graphs.edit) fail("This model is explained by a face's features, and no face was found in this picture.");
+    const problem = { x, goal, mask, face, style: request.seed % C.renderer.STYLES, held: goal.others(margins).map((side) => side * request.hold) };
+    return Object.assign(new Search(), { model, framed, request, problem, meter: new Meter(model, problem, margins) });
   }
 
   #once(image) {
@@ -36,13 +41,35 @@ export class Search {
     const idle = kind !== "adversarial" && (lam === 0 || problem.goal.met(await model.margins(problem.x)));
     if (!idle && !this.#paths.has(key)) {
       const seeded = { ...problem, seed: derivedSeed(this.request.seed, stream) };
-      this.#paths.set(key, await (kind === "adversarial" ? attackPath : editorPath)(model, seeded, (image) => onStep(kind, image)));
+      const method = kind === "adversarial" ? attackPath : problem.face ? featuresPath : editorPath;
+      this.#paths.set(key, await method(model, seeded, (image) => onStep(kind, image)));
     }
     const path = idle ? unchanged(problem) : this.#paths.get(key), image = this.#once(await path.at(lam));
     return { image, foundBy: image === problem.x ? null : path.foundBy };
   }
 
-  counterfactual = (lam, style = 0, onStep) => this.#draw("counterfactual", this.problem, 2 * style, lam, onStep);
+  async counterfactual(lam, style = 0, onStep) {
+    const problem = this.problem.face && style ? await this.#unlikeTheFirst(style) : this.problem;
+    return this.#draw("counterfactual", problem, 2 * style, lam, onStep);
+  }
+
+  // The first alternative does without the main feature. The second has another style.
+  async #unlikeTheFirst(number) {
+    const { problem } = this, { face, goal, x, style } = problem;
+    if (number > 1) return { ...problem, style: (style + 1) % C.renderer.STYLES };
+    const { changes } = await face.inWords(goal, x, (await this.counterfactual(C.editing.DEFAULT_LAM)).image);
+    return { ...problem, banned: changes[0].feature };
+  }
+
+  // The codes of the notes on how the search went.
+  async #remarks({ foundBy }, { valid, also_changed }, lam) {
+    const { face, goal, mask } = this.problem, { DEFAULT_LAM } = C.editing, codes = [];
+    if (!valid && lam >= DEFAULT_LAM) codes.push(mask ? "none_in_region" : face ? "no_features" : "not_found");
+    else if (this.request.hold && also_changed.length) codes.push("labels_moved");
+    if (foundBy !== "features") return codes;
+    this.restsOnSurroundings ??= await face.restsOnSurroundings(goal, (await this.counterfactual(DEFAULT_LAM)).image);
+    return this.restsOnSurroundings ? [...codes, "surroundings"] : codes;
+  }
 
   // Its fidelity is begun at once. `record` reads it, or its error.
   #measuring(picture) {
@@ -74,10 +101,12 @@ export class Search {
     for (const [kind, { image, foundBy }] of Object.entries(pictures)) {
       examples[kind] = await this.meter.example(kind, image, pictures.counterfactual.image, lam);
       why[kind] = foundBy ? { found_by: foundBy } : {};
+      if (foundBy !== "features") continue;
+      const [aim, start] = kind === "affirmative" ? [this.meter.back, pictures.counterfactual.image] : [problem.goal, problem.x];
+      Object.assign(why[kind], await problem.face.inWords(aim, start, image, problem.held.some(Boolean)));
     }
-    const { valid, also_changed } = examples.counterfactual, missed = !valid && lam >= C.editing.DEFAULT_LAM;
-    const remark = missed ? (problem.mask ? "none_in_region" : "not_found") : request.hold && also_changed.length && "labels_moved";
-    const codes = [!request.align && "not_aligned", model.isBrief && "brief_prior", remark].filter(Boolean);
+    const remarks = await this.#remarks(pictures.counterfactual, examples.counterfactual, lam);
+    const codes = [!request.align && "not_aligned", model.isBrief && "brief_prior", ...remarks].filter(Boolean);
     const note_codes = Object.fromEntries(codes.map((code) => [xdWords.note(code), code]));
     const target = namesOf(model, problem.goal.signs);
     const settings = { target, lam, seed: request.seed, method: "fast", steps: model.steps, hold_others: request.hold, distance: "l1" };
@@ -86,10 +115,16 @@ export class Search {
   }
 
   #addresses = remembering(async (image) => {
-    // An attack is too faint for the enlarger to draw anything.
-    const { model, framed } = this, large = await (image === this.#attack ? model.run("rough", framed.large, framed.x, image) : sharpened(model, framed, image));
+    const { model } = this, large = await this.#enlarged(image);
     return { image: await address(toImage(image, model.size)), enlarged: await address(toImage(large, model.large)) };
   });
+
+  #enlarged(image) {
+    const { model, framed, problem } = this, edit = image !== framed.x && problem.face?.editOf(image);
+    if (edit) return problem.face.sharp(edit);
+    // An attack is too faint for the enlarger to draw anything.
+    return image === this.#attack ? model.run("rough", framed.large, framed.x, image) : sharpened(model, framed, image);
+  }
 
   async frame(lam, onStep, given) {
     const { model, problem, meter } = this, found = await this.pictures(lam, onStep, given), pictures = {};

@@ -1,6 +1,8 @@
 // The worker's side of `_ui/static/local.js`: what `_ui/actions.py` and `jobs.py` do on a server.
 import "./words.js";
 import { C, configure, fail, fetched, load, startRuntime } from "./runtime.js";
+import { drawnOnPhoto, faceIn, lockOf, placed, rendererOf } from "./face_photo.js";
+import { editOf } from "./face_renderer.js";
 import { frame, inputOf } from "./framing.js";
 import { Goal } from "./goal.js";
 import { decoded } from "./loading.js";
@@ -10,9 +12,10 @@ import { Mirror } from "./mirror.js";
 import { Model } from "./model.js";
 import { pasted } from "./pasting.js";
 import { address, contained, encoded, resized, toImage, toTensor } from "./pixels.js";
-import { cut } from "./region.js";
+import { cut, times } from "./region.js";
 import { Search, goalOf } from "./search.js";
 
+const PREVIEW = 1200; // pixels a side, at most
 const running = new Map();
 let site, mirror, slider, latest = {};
 
@@ -47,7 +50,17 @@ async function opposed(name, { model, framed, request, problem }, signal) {
   view.large = inputOf(other, resized(sharp, ...other.large.toReversed()));
   const margins = await other.margins(view.x), signs = other.labels.map((label, index) => (Object.hasOwn(wanted, label) ? (margins[index] > 0 ? -1 : 1) : 0));
   const mask = problem.mask && toTensor(resized(toImage(problem.mask.map((free) => 2 * free - 1), model.size), width, height, "bilinear"), 1).map((value) => value > 0);
-  return Search.of(other, view, new Goal(signs, true), request, mask);
+  return Search.of(other, view, new Goal(signs, true), request, mask, framed);
+}
+
+const previewOf = (photo) => (Math.max(photo.width, photo.height) > PREVIEW ? contained(photo, PREVIEW) : photo);
+
+// Draws an edit on `shown`, which is the framed photo or a smaller copy of it.
+async function withFeatures(model, framed, shown, edit, mask) {
+  const face = await faceIn(model, framed), renderer = await rendererOf(model, framed.photo, face);
+  const locking = await lockOf(model, mask, placed(framed.region, face).to_frame), scale = [shown.width / framed.photo.width, 0];
+  const scaled = Object.fromEntries(Object.entries(face).map(([key, value]) => [key, times(value, scale)]));
+  return drawnOnPhoto(renderer, shown, scaled, edit, locking);
 }
 
 const actions = {
@@ -58,8 +71,10 @@ const actions = {
   },
 
   async prepare(name) {
-    const { gradCam, spread, texture, ...graphs } = modelOf(name).graphs;
-    await Promise.all(Object.values(graphs).map(load));
+    // The editor's own graphs wait for a picture with no face, if the model can use features.
+    const { graphs, usesFeatures } = modelOf(name), later = ["gradCam", "spread", "texture", "face.sources"];
+    if (usesFeatures) later.push("edit", "changeMap", "trials", "prune", "pruneQuickly", "guess", "sharpen");
+    await Promise.all(Object.keys(graphs).filter((each) => !later.includes(each)).map((each) => load(graphs[each])));
   },
 
   async slide(lam) {
@@ -101,12 +116,13 @@ const actions = {
     send({ done: true });
   },
 
-  // `edited` is the file of the counterfactual on show.
-  async lay({ edited, whole, ...request }, signal) {
+  // `edited` is the file of the counterfactual on show, and `why` says how it was found.
+  async lay({ edited, why, whole, ...request }, signal) {
     const model = modelOf(request.model, signal), framed = await framedFor(request), z = toTensor(await decoded(edited), model.channels);
-    const result = await pasted(model, framed, z);
+    const shown = whole ? framed.photo : previewOf(framed.photo);
+    const result = why?.changes ? await withFeatures(model, framed, shown, editOf(why), await maskFor(request)) : await pasted(model, framed, z);
     if (whole) return encoded(result, "image/png");
-    return Promise.all([framed.photo, result].map((each) => address(contained(each, Math.min(1200, Math.max(each.width, each.height))), "image/jpeg")));
+    return Promise.all([shown, previewOf(result)].map((each) => address(each, "image/jpeg")));
   },
 
   mirror({ photo, isFirst, ...request }) {

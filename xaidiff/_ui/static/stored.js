@@ -42,7 +42,7 @@ addEventListener("DOMContentLoaded", () => {
     async download(request, shown, kind, signal) {
       if (xdFiles[kind]) return xdFiles[kind](shown, request.locked, catalogue.models.find(({ name }) => name === request.model));
       const edited = await (await fetch(shown.frame.pictures.counterfactual.image)).blob();
-      return local("lay", { ...withFile(request), edited, whole: kind === "photo" }, signal);
+      return local("lay", { ...withFile(request), edited, why: shown.frame.record.why?.counterfactual, whole: kind === "photo" }, signal);
     },
   });
 });

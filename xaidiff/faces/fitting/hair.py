@@ -16,6 +16,7 @@ from torchvision.transforms import v2
 from xaidiff._images.blur import blur
 from xaidiff._images.resizing import stretch
 from xaidiff.faces.fields import grid, read
+from xaidiff.faces.matte_network import hair_log_odds
 from xaidiff.faces.mesh import HAIR_SIDE, WIDE_SPAN, matte_network
 
 LABELS = ("Bald", "Wearing_Hat", "Male", "Bangs", "Receding_Hairline")
@@ -108,7 +109,7 @@ def train_hair_network(views: Tensor, labels: Tensor, config: HairTraining) -> I
             x, wanted = x.flip(-1), wanted.flip(-1)
         # CelebA is soft, and the network must not count on that.
         x = x + 2 * torch.rand(config.batch, 1, 1, 1) * (x - blur(x, 1))
-        odds = F.avg_pool2d(network.log_odds(x.clamp(-1, 1)), 2)[:, 0]
+        odds = hair_log_odds(network, x.clamp(-1, 1))[:, 0]
         is_known = wanted != UNKNOWN
         optimiser.zero_grad()
         F.binary_cross_entropy_with_logits(odds[is_known], wanted[is_known]).backward()

@@ -79,7 +79,7 @@ def part_masks(mean: Tensor) -> dict[str, Tensor]:
         "face": face,
         "inner_face": inner_face,
         "skin": inner_face * beside_lips * beside_eyes,
-        "lips": on.lips(0, 0.012),
+        "lips": on.lips(0.002, 0.01) * (1 - on.mouth(0, 0.004)),
         "brows": on.brows(0, 0.01),
         "cheeks": on.polygon(_CHEEKS, -0.01, 0.03) * beside_lips,
         "jaw": on.face(0.16, 0.04) * ramp(on.y, eye_level + 0.1, nose_level),
