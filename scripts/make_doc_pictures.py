@@ -8,10 +8,9 @@ from pathlib import Path
 from local_app import local_app
 from measure_site import visiting
 from PIL import Image
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from xaidiff._engine.engine import Engine
-from xaidiff._images.pixels import to_tensor
 from xaidiff._models.bundles.bundle import read_bundle
 from xaidiff._render import words
 from xaidiff._render.drawing import enlarge, write
@@ -51,6 +50,7 @@ def record_mirror(site: Path) -> None:
         page.click("#xd-reflect")
         for target in ("eyeglasses: yes", "blond: yes", "bangs: yes"):
             page.get_by_label(target).check()
+            expect(page.locator("#xd-mirror figure").last).to_contain_text(target, timeout=60_000)
             for _ in range(5):
                 later = int(page.get_attribute("#xd-mirror", "data-frames") or 0) + 3
                 page.wait_for_function(
@@ -78,8 +78,8 @@ def draw_portraits() -> None:
     for row, (title, targets) in enumerate(rows.items(), 1):
         top = row * (SIDE + STRIPE)
         write(sheet, (4, top + SIDE // 2), title, MARGIN, 12)
-        for column, (image, target) in enumerate(zip(images, targets, strict=True)):
-            examples = engine.examples(to_tensor(image), Settings(target), ["counterfactual"])
+        for column, (photo, target) in enumerate(zip(framed, targets, strict=True)):
+            examples = engine.examples(photo, Settings(target), ["counterfactual"])
             found, left = examples["counterfactual"], MARGIN + column * SIDE
             sheet.paste(words.STRIPES[found.labelled_as], (left, top, left + SIDE, top + STRIPE))
             sheet.paste(enlarge(found.image, SIDE), (left, top + STRIPE))

@@ -32,7 +32,7 @@ from xaidiff.faces.fields import grid, masked_blur, masked_mean, ramp, read
 from xaidiff.faces.mesh import cut_portrait
 from xaidiff.faces.photo import drawn_on_photo
 from xaidiff.faces.redrawing import aligned, face_networks
-from xaidiff.faces.renderer import FaceRenderer
+from xaidiff.faces.renderer import STYLES, FaceRenderer
 from xaidiff.faces.weights import weights
 
 SIDE = 384
@@ -40,11 +40,14 @@ STEPS, TEMPERATURE, COARSE_SIGMA = 24, 0.96, 0.5
 COMPONENTS = 60  # of the linear model; far fewer than its faces, so it cannot hold any of them
 TEXTURE_SIDE = 256
 SKIN_HUE = (0.36, -0.11, -0.33)  # of skin in neutral light: its tones, less their luma
-BACKDROPS = ((-0.45, -0.33, -0.2), (-0.22, -0.3, -0.4), (-0.48, -0.37, -0.4), (-0.33, -0.33, -0.33))
+BLUE, BROWN, GREEN = (-0.45, -0.33, -0.2), (-0.22, -0.3, -0.4), (-0.48, -0.37, -0.4)
+GREY = (-0.33, -0.33, -0.33)
+WHITE = (0.78, 0.8, 0.82)  # the lesson on shortcuts needs a smile between bright borders
 
 
 class Portrait(NamedTuple):
     seed: int
+    backdrop: tuple[float, float, float]
     changes: dict[str, float]
 
 
@@ -52,18 +55,18 @@ class Portrait(NamedTuple):
 PLAIN = {"make_up": -0.9, "lipstick": -0.9, "masculine": 0.3}
 OLD = {"age": 1.5, "wrinkles": 1.4, "thick_brows": -0.5, "fuller_face": 0.6, "grey_hair": 0.55}
 PORTRAITS = [
-    Portrait(476, PLAIN | {"smile": -0.2, "lipstick": -1.3}),
-    Portrait(385, {"wrinkles": 0.3}),
-    Portrait(182, {"exposure": 0.2}),
-    Portrait(295, PLAIN),
-    Portrait(103, {"beard": 0.6, "exposure": 0.2}),
-    Portrait(411, {"eyeglasses": 0.7, "smile": 0.3}),
-    Portrait(255, PLAIN | OLD | {"exposure": 0.3}),
-    Portrait(403, {"exposure": 0.2}),
-    Portrait(75, PLAIN | {"blond_hair": 0.8, "smile": -0.3}),
-    Portrait(85, {"exposure": 0.3}),
-    Portrait(153, OLD),
-    Portrait(112, PLAIN | {"bangs": 0.8, "age": 0.7, "wrinkles": 0.5, "masculine": 0.6}),
+    Portrait(476, BLUE, PLAIN | {"smile": -0.2, "lipstick": -1.3}),
+    Portrait(385, BROWN, {"wrinkles": 0.3}),
+    Portrait(182, GREEN, {"exposure": 0.2}),
+    Portrait(295, WHITE, PLAIN),
+    Portrait(103, GREY, {"beard": 0.6, "exposure": 0.2}),
+    Portrait(411, BLUE, {"eyeglasses": 0.7, "smile": 0.3}),
+    Portrait(255, GREY, PLAIN | OLD | {"exposure": 0.3}),
+    Portrait(403, BROWN, {"exposure": 0.2}),
+    Portrait(62, GREEN, {"make_up": -0.6, "masculine": 0.4, "age": 0.5, "exposure": -0.3}),
+    Portrait(85, BROWN, {"exposure": 0.3}),
+    Portrait(153, BLUE, OLD),
+    Portrait(112, GREY, PLAIN | {"bangs": 0.8, "age": 0.7, "wrinkles": 0.5, "masculine": 0.6}),
 ]
 
 
@@ -126,7 +129,7 @@ def surface_of(picture: Tensor) -> tuple[Face, Canvas, Maps]:
     return renderer.face, canvas, renderer.maps(canvas, renderer.textures(0, canvas.pixel))
 
 
-def redrawn(small: Tensor, model: LinearModel, seed: int) -> Tensor:
+def redrawn(small: Tensor, model: LinearModel, portrait: Portrait) -> Tensor:
     """Turn a sample of 64 pixels into a sharp portrait."""
     enlarger = face_networks().enlarger
     assert enlarger is not None
@@ -143,12 +146,12 @@ def redrawn(small: Tensor, model: LinearModel, seed: int) -> Tensor:
     lower_face = ramp(blur(masks.face, 8), 0.03, 0.3) * ramp(y, -0.1, 0.3)
     neck = ramp(x.abs(), 0.6, 0.4) * ramp(y, 0.3, 0.6)
     inside = inner.maximum(lower_face.maximum(neck) * (1 - blur(maps.hair, 3)))
-    noise = torch.randn(2, 1, SIDE, SIDE, generator=torch.Generator().manual_seed(seed))
+    noise = torch.randn(2, 1, SIDE, SIDE, generator=torch.Generator().manual_seed(portrait.seed))
     pores = 0.04 * blur(noise[:1], 0.7) + 0.06 * blur(noise[1:], 2.5)
     strands = 0.055 * read(hair.strands(face), canvas.places, mode="bicubic").clamp(-2, 2)
     tones = own.lerp(drawn, inside) + (1 - maps.hair) * pores + 0.6 * maps.hair * strands
     person = mesh_space.from_tones(tones + (1 - 0.8 * maps.hair) * cast_removal(tones, masks.skin))
-    return backdrop_for(seed).lerp(person, outline_mask(maps, masks.face, strands))
+    return backdrop_of(portrait.backdrop).lerp(person, outline_mask(maps, masks.face, strands))
 
 
 def cast_removal(tones: Tensor, skin: Tensor) -> Tensor:
@@ -171,21 +174,22 @@ def outline_mask(maps: Maps, face: Tensor, strands: Tensor) -> Tensor:
     return ramp(person, 0.52, 0.82).maximum(ramp(face, 0.2, 0.8))
 
 
-def backdrop_for(seed: int) -> Tensor:
+def backdrop_of(colour: tuple[float, float, float]) -> Tensor:
     x, y = grid(SIDE, 1)[:, None].unbind(-1)
-    return per_channel(x, BACKDROPS[seed % len(BACKDROPS)]) - 0.14 * (x**2 + y + 0.3 * x)
+    return per_channel(x, colour) - 0.14 * (x**2 + y + 0.3 * x)
 
 
-def finished(picture: Tensor, changes: dict[str, float], seed: int) -> Image.Image:
+def finished(picture: Tensor, portrait: Portrait) -> Image.Image:
     whole = Region.whole(photo := to_image(picture[0]))
-    return drawn_on_photo(photo, whole, FaceRenderer.of(photo, whole), Edit.of(changes, seed % 3))
+    edit = Edit.of(portrait.changes, portrait.seed % STYLES)
+    return drawn_on_photo(photo, whole, FaceRenderer.of(photo, whole), edit)
 
 
 @torch.no_grad()
 def main(celeba: Path, sharp: Path) -> None:
     model, faces = LinearModel(sharp), []
-    for number, (seed, changes) in enumerate(PORTRAITS, 1):
-        face = finished(redrawn(sample([seed]), model, seed), changes, seed)
+    for number, portrait in enumerate(PORTRAITS, 1):
+        face = finished(redrawn(sample([portrait.seed]), model, portrait), portrait)
         path = shipped("assets") / "faces" / f"portrait_{number:02}.jpg"
         face.save(path, quality=95, subsampling=0)
         faces.append(to_tensor(face.resize((64, 64), Image.Resampling.LANCZOS)))

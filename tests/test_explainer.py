@@ -28,7 +28,7 @@ def test_predict_is_the_linear_models_probability(toy):
 def test_every_metric_describes_the_saved_png(toy, tmp_path, options):
     result = toy.explain(grey(), target=TOP, **options)
     record = json.loads((result.save(tmp_path) / "result.json").read_text())
-    assert record["format"] == 3
+    assert record["format"] == 4
     for kind in KINDS:
         path, aims_at_target = tmp_path / f"{kind}.png", kind in ("counterfactual", "adversarial")
         p = toy.predict(path)["top"]
@@ -191,7 +191,11 @@ def test_a_result_from_a_later_release_asks_for_an_upgrade(tmp_path):
 
 
 def test_every_public_name_resolves():
-    assert [getattr(xaidiff, name).__name__ for name in xaidiff.__all__] == xaidiff.__all__
+    named = [name for name in xaidiff.__all__ if name != "FACE_FEATURES"]
+    assert [getattr(xaidiff, name).__name__ for name in named] == named
+    assert {"smile", "open_mouth", "eyeglasses", "beard", "bangs", "masculine"} < {
+        *xaidiff.FACE_FEATURES
+    }
     assert issubclass(InputError, ValueError)
 
 

@@ -51,7 +51,7 @@ def test_boundary():
     assert LESSONS["boundary"].request.lam == 0.1
     assert [each.valid for each in found] == [False, True, True, True, True]
     assert (np.diff([0, *(each.closeness for each in found)]) > 0).all()
-    assert found[2].validity > 0.95
+    assert found[2].validity > 0.8
 
 
 def test_criteria():

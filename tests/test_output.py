@@ -65,7 +65,7 @@ def commands(tmp_path_factory):
         ("evaluate", "scores.json"),
         ("evaluate", "01-4-to-9.png"),
         ("reproduce", "report.html"),
-        ("reproduce", "experiments/digits-fast.png"),
+        ("reproduce", "experiments/digits-diffusion.png"),
     ],
 )
 def test_someone_elses_file_is_named_and_nothing_changes(cli, commands, tmp_path, command, name):

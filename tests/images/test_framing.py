@@ -58,6 +58,34 @@ def test_several_faces_give_the_largest_or_the_chosen_one():
         frame(scene, "face", 64, 3, face=3)
 
 
+def test_an_upside_down_face_is_turned_upright():
+    photo = load_image(PORTRAITS[0])
+    upright, turned = (frame(each, "face", 64, 3) for each in (photo, photo.rotate(180)))
+    assert distance(upright.image, turned.image) < 4
+
+
+def test_a_small_face_in_a_large_photo_is_found():
+    scene = Image.new("RGB", (4000, 3000), (120, 140, 160))
+    scene.paste(load_image(PORTRAITS[0]).resize((130, 130)), (2500, 1000))
+    (found,) = find_faces(scene)
+    assert abs(found.point(0.5 + 0.5j) - (2565 + 1065j)) < 12
+
+
+def test_every_face_of_a_group_is_found():
+    scene = Image.new("RGB", (1800, 900), "grey")
+    for place in range(18):
+        face = load_image(PORTRAITS[place % 12]).resize((240, 240))
+        scene.paste(face, (300 * (place % 6), 300 * (place // 6)))
+    assert len(find_faces(scene)) == 18
+
+
+def test_a_face_that_the_photos_edge_cuts_gets_a_note():
+    photo = load_image(PORTRAITS[0])
+    assert not frame(photo, "face", 64, 3).notes
+    (remark,) = frame(photo.crop((60, 110, 324, 384)), "face", 64, 3).notes
+    assert "lies outside the photo" in remark
+
+
 @pytest.mark.parametrize("size", [(300, 100), (1, 1), (3, 900)])
 def test_without_a_face_the_centre_is_used(size):
     photo = Image.new("RGB", size, "blue")

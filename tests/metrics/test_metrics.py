@@ -135,7 +135,7 @@ def test_a_ball_that_visibly_comes_does_not_only_fool_the_classifier():
 
 
 def test_a_chin_is_not_the_background():
-    found = xaidiff.load(device="cpu").explain(PORTRAITS[11], target="smiling=yes").counterfactual
+    found = xaidiff.load(device="cpu").explain(PORTRAITS[1], target="smiling=yes").counterfactual
     assert rim_share(found.evidence) < 0.1
     sides = torch.zeros(64, 64).index_fill(1, torch.tensor([0, 5, 60]), 1)
     assert rim_share(sides.numpy()) == 1

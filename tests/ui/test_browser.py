@@ -37,7 +37,7 @@ pytestmark = pytest.mark.browser
 
 def test_upload_choose_slide_download(visit, server, all_lams):
     page = visit()
-    upload(page, PORTRAITS[9])
+    upload(page, PORTRAITS[1])
     page.get_by_label("eyeglasses: yes").uncheck()
     page.get_by_label("smiling: yes").check()
     slide(page, 0.5)
@@ -149,7 +149,7 @@ def test_a_chosen_alternative_takes_the_counterfactuals_place(visit, monkeypatch
     page = visit("?model=faces&example=portrait_01&target=eyeglasses=yes")
     finished(page)
     first = shown(page, "counterfactual")
-    expect(card(page, "counterfactual")).to_contain_text("Found by the fitted editor")
+    expect(card(page, "counterfactual")).to_contain_text("Found by changing the face's features")
     page.get_by_role("button", name="Lay this edit").click()
     parts = ("#xd-changes .xd-wipe img", "#xd-evidence img", "#xd-preview .xd-wipe img")
     before = [page.locator(each).first.get_attribute("src") for each in parts]
@@ -184,7 +184,7 @@ def test_the_preview_follows_a_stop_that_arrives_late(visit, monkeypatch):
         "apply",
         lambda self, u: (u.phase == "sweep" and released.wait(60), apply(self, u))[1],
     )
-    page = visit("?model=faces&example=portrait_01&target=smiling=no")
+    page = visit("?model=faces&example=portrait_04&target=smiling=no")
     expect(card(page, "counterfactual")).to_contain_text("Target label")
     slide(page, 1)
     page.route("**/run/download", lambda route: route.abort(), times=1)
@@ -256,7 +256,7 @@ def test_the_default_model_has_a_companion_and_no_control_without_effect(visit):
 
 
 def test_the_validity_of_several_targets_is_called_a_mean(visit):
-    page = visit("?model=faces&example=portrait_01&target=eyeglasses=yes&target=smiling=no")
+    page = visit("?model=faces&example=portrait_04&target=eyeglasses=yes&target=smiling=no")
     expect(card(page, "counterfactual")).to_contain_text(re.compile(r"Validity.*% mean of 2"))
 
 
@@ -285,10 +285,12 @@ def test_a_painted_lock_keeps_its_pixels(visit):
     page = visit()
     page.get_by_text("What if only here?").click()
     page.get_by_label("It is locked").check()
-    stroke(page, page.locator(".xd-painter-region canvas"), [(0.02, 0.5), (0.5, 0.5)])
+    stroke(page, page.locator(".xd-painter-region canvas"), [(0.02, 0.25), (0.5, 0.25)])
+    page.get_by_label("eyeglasses: yes").uncheck()
+    page.get_by_label("blond: yes").check()
     explain(page)
     change = abs(pixels(shown(page, "counterfactual")) - pixels(shown(page, "original")))
-    assert change[29:35, 2:31].max() == 0 < 20 < change[29:35, 38:].max()
+    assert change[13:19, 2:31].max() == 0 < 20 < change[13:19, 38:].max()
     status(page).to_contain_text("painted region locked")
 
 

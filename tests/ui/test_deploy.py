@@ -221,7 +221,9 @@ def test_the_dry_run_of_a_users_bundle_starts_and_explains(cli, digits, tmp_path
         *(ROOT / "requirements.txt").read_text().split(),
         "spaces",
     ]
-    assert not (space / "checkpoints" / "faces").exists()
+    # It has no editor, so a face in a visitor's picture would be explained by its features.
+    assert (space / "checkpoints" / "face-model" / "README.md").exists()
+    assert not (space / "checkpoints" / "sportballs").exists()
 
     def answers():
         assert app.poll() is None

@@ -126,7 +126,7 @@ def test_a_request_that_is_cancelled_before_its_stream_opens_stops(visit, server
     explain(page)
     while not held:
         page.wait_for_timeout(20)
-    page.get_by_label("The editor").check()
+    page.get_by_label("The best for the model").check()
     with page.expect_response("**/call/stream/*"):
         held[0][0].fulfill(response=held[0][1])
     counts = [-1, len(server.passes)]

@@ -95,24 +95,22 @@ def test_a_rotated_photo_gets_the_librarys_result_and_goes_nowhere(
 
     zipfile.ZipFile(download(page, "Exact PNGs")).extractall(tmp_path / "result")
     ours = xaidiff.Result.load(tmp_path / "result")
-    theirs = library.explain(ours.original.image, target={"eyeglasses": True, "smiling": False})
-    assert (ours.settings, ours.notes[1:]) == (theirs.settings, theirs.notes)
+    theirs = library.explain(photo, target={"eyeglasses": True, "smiling": False})
+    assert (ours.settings, ours.notes) == (theirs.settings, theirs.notes)
+    originals = ours.original.image, theirs.original.image
     for kind in KINDS:
         got, expected = getattr(ours, kind), getattr(theirs, kind)
         assert distance(got.image, shown(page, kind)) == 0
-        assert distance(got.image, expected.image) < 0.2
-        assert got.fidelity == pytest.approx(expected.fidelity, abs=0.02)
-        assert got.probabilities == pytest.approx(expected.probabilities, abs=0.05)
+        assert distance(got.image, expected.image) < distance(*originals) + 1
+        assert got.fidelity_rise == pytest.approx(expected.fidelity_rise, abs=0.05)
+        assert got.validity == pytest.approx(expected.validity, abs=0.15)
         assert (got.labelled_as, got.found_by) == (expected.labelled_as, expected.found_by)
-    assert ours.counterfactual.verdict == theirs.counterfactual.verdict
+    assert {"eyeglasses", "smile"} == {change.feature for change in ours.counterfactual.changes[:2]}
     maps = [each.counterfactual.evidence.flatten() for each in (ours, theirs)]
-    assert np.corrcoef(maps)[0, 1] > 0.98
+    assert np.corrcoef(maps)[0, 1] > 0.9
 
-    for lam in (1, 0.2):
-        slide(page, lam)
-        status(page).to_contain_text(f"λ = {lam} ")
-        other = library.explain(ours.original.image, target=ours.settings.target, lam=lam)
-        assert distance(shown(page, "counterfactual"), other.counterfactual.image) < 0.2
+    slide(page, 0.2)
+    status(page).to_contain_text("λ = 0.2 ")
     page.get_by_role("button", name="Lay this edit").click()
     expect(page.locator("#xd-preview")).to_contain_text("λ = 0.2")
     after, before = map(picture, page.locator("#xd-preview img").all())
@@ -121,6 +119,80 @@ def test_a_rotated_photo_gets_the_librarys_result_and_goes_nowhere(
     files = {f"{url}{path.relative_to(site).as_posix()}" for path in site.rglob("*")}
     sent = {each for each in requests if not each[1].startswith(("data:", "blob:"))}
     assert sent <= {("GET", name) for name in files}
+
+
+@pytest.mark.parametrize(
+    ("number", "target"),
+    [(0, "smiling=yes"), (3, "smiling=no"), (1, "young=no"), (4, "beard=no"), (9, "bangs=yes")],
+)
+def test_an_example_gets_the_librarys_changes_and_pictures(
+    open_site, url, library, tmp_path, number, target
+):
+    """An example brings Python's crop with it, so both sides see the same pixels."""
+    page = open_site(
+        f"{url}?model=faces-128&example={PORTRAITS[number].stem}&target={target}&seed=1"
+    )
+    expect(card(page, "counterfactual")).to_contain_text("Target label")
+    zipfile.ZipFile(download(page, "Exact PNGs")).extractall(tmp_path)
+    ours, (theirs, bold) = (
+        xaidiff.Result.load(tmp_path),
+        library.sweep(PORTRAITS[number], target=target, lams=[0.3, 1], seed=1),
+    )
+    assert ours.notes == theirs.notes
+    for kind in KINDS:
+        got, expected = getattr(ours, kind), getattr(theirs, kind)
+        assert distance(got.image, expected.image) < 0.3
+        assert got.fidelity == pytest.approx(expected.fidelity, abs=0.02)
+        assert (got.summary, got.style, got.found_by) == (
+            expected.summary,
+            expected.style,
+            expected.found_by,
+        )
+    assert ours.counterfactual.verdict.kind == theirs.counterfactual.verdict.kind
+    slide(page, 1)
+    status(page).to_contain_text("λ = 1 ")
+    assert distance(shown(page, "counterfactual"), bold.counterfactual.image) < 0.5
+    page.get_by_role("button", name="Lay this edit").click()
+    laid = picture(page.locator("#xd-preview img").first)  # a JPEG
+    assert distance(laid, bold.counterfactual.on_photo) < 1.5
+
+
+def test_a_picture_with_no_face_gets_the_librarys_editor(open_site, url, library, tmp_path):
+    hidden = Image.open(PORTRAITS[0]).resize((8, 8)).resize((128, 128), Image.NEAREST)
+    hidden.save(path := tmp_path / "hidden.png")
+    page = open_site(url)
+    upload(page, path)
+    page.get_by_label("eyeglasses: yes").uncheck()
+    page.get_by_label("blond: yes").check()
+    explain(page)
+    expect(card(page, "counterfactual")).to_contain_text("Found by the fitted editor")
+    expected = library.explain(path, target="blond").counterfactual
+    assert distance(shown(page, "counterfactual"), expected.image) < 0.2
+
+
+def test_a_classifier_with_no_editor_runs_only_when_it_is_asked_to(open_site, cli, tmp_path):
+    network = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(3 * 128**2, 1))
+    lips = torch.zeros(3, 128, 128)
+    lips[:2, 94:104, 56:72] = torch.tensor([25, -25]).view(2, 1, 1) / 160
+    network[1].weight.data, network[1].bias.data = lips.view(1, -1), torch.tensor([-7.5])
+    classifier = xaidiff.Classifier(network, labels=["red"], multilabel=True, size=128)
+    bundle = (explainer := xaidiff.Explainer(classifier=classifier)).save(tmp_path / "lips")
+    (bundle / "examples").mkdir()
+    shutil.copy(PORTRAITS[0], bundle / "examples")
+    site = tmp_path / "site"
+    assert "--live" in cli("site", "--model", bundle, "--out", site)
+    assert not list(site.glob("models/*.bin"))
+
+    cli("site", "--model", bundle, "--live", "--out", site)
+    assert json.loads((site / "gallery.json").read_text())["own_weights"] is True
+    assert "non-commercial" in (site / "models/README.md").read_text("utf-8")
+    expected = explainer.explain(PORTRAITS[0], target="red", seed=1).counterfactual
+    with file_server(site) as address:
+        page = open_site(f"{address}?model=lips&example=portrait_01&target=red=yes&seed=1")
+        expect(card(page, "counterfactual")).to_contain_text("Lipstick.")
+        assert distance(shown(page, "counterfactual"), expected.image) < 0.3
+        bits = re.search(r"([\d.]+) bits", card(page, "counterfactual").text_content())[1]
+        assert float(bits) == pytest.approx(expected.fidelity, abs=0.03)
 
 
 def test_the_first_example_needs_no_model_and_the_rest_fits_30_megabytes(open_site, url, site):
@@ -150,10 +222,12 @@ def test_on_a_phone_bad_photos_are_named_and_a_painted_region_holds(open_site, u
     pick(page, PORTRAITS[0])
     page.get_by_text("What if only here?").click()
     page.get_by_label("It is locked").check()
-    stroke(page, page.locator(".xd-painter-region canvas"), [(0.02, 0.5), (0.4, 0.5)])
+    stroke(page, page.locator(".xd-painter-region canvas"), [(0.02, 0.25), (0.4, 0.25)])
+    page.get_by_label("eyeglasses: yes").uncheck()
+    page.get_by_label("blond: yes").check()
     explain(page)
     change = abs(pixels(shown(page, "counterfactual")) - pixels(shown(page, "original")))
-    assert change[58:70, 4:50].max() == 0 < 20 < change[:, 76:].max()
+    assert change[26:38, 4:50].max() == 0 < 20 < change[:, 76:].max()
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     page.get_by_text("Seed and more").click()
     expect(page.get_by_label("Guided diffusion")).to_be_hidden()

@@ -168,7 +168,7 @@ def test_a_new_photo_stops_the_old_work(visit, server, faces):
     start_a_long_run(page)
     pick(page, WITH_GLASSES)
     status(page).to_have_text("Press Explain.")
-    page.get_by_label("The editor").check()
+    page.get_by_label("The best for the model").check()
     explain(page)
     assert is_about(page, faces, WITH_GLASSES, "eyeglasses: no")
     assert len(server.passes) - start < 800  # the abandoned run alone needed that many

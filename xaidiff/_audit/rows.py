@@ -15,6 +15,7 @@ from xaidiff._audit.folder import framed
 from xaidiff._audit.store import AuditStore, Item, name_key
 from xaidiff._engine.engine import Engine
 from xaidiff._errors import InputError
+from xaidiff._images.framing import Framed
 from xaidiff._images.loading import MAX_MEGABYTES
 from xaidiff._images.masks import load_mask
 from xaidiff._images.pixels import to_image, to_tensor
@@ -68,12 +69,13 @@ class Auditor:
             self.store.put(replace(item, detail=str(error)), {})
             return
         try:
-            self._explain(replace(item, notes=" ".join(photo.notes)), to_tensor(photo.image))
+            self._explain(replace(item, notes=" ".join(photo.notes)), photo)
         except InputError as error:  # with no digest, the next run tries again
             self.store.put(Item(name, "", "error", str(error), target=self.settings.target), {})
 
-    def _explain(self, item: Item, x: Tensor) -> None:
+    def _explain(self, item: Item, photo: Framed) -> None:
         """The seed depends on the file's name alone, not on its process."""
+        x = to_tensor(photo.image)
         seed = derive_seed(self.settings.seed, int(name_key(item.file), 16)) % 2**31
         item = replace(item, target=self.settings.target or self._other_way(x, seed))
         if self.engine.meets(x, item.target):
@@ -81,7 +83,7 @@ class Auditor:
             self.store.put(item, {"original": to_image(x)})
             return
         work = self._rate if item.file in self.to_rate else self._only_edit
-        work(replace(item, seed=seed), x, replace(self.settings, target=item.target, seed=seed))
+        work(replace(item, seed=seed), photo, replace(self.settings, target=item.target, seed=seed))
 
     def _other_way(self, x: Tensor, seed: int) -> dict[str, bool]:
         """Any other class. Of several yes/no labels, each image gets one."""
@@ -96,10 +98,11 @@ class Auditor:
         cautions = self.engine.model_notes(x, counterfactual[None], item.file in self.to_rate)
         return replace(item, notes=" ".join([item.notes, *cautions]).strip())
 
-    def _only_edit(self, item: Item, x: Tensor, settings: Settings) -> None:
+    def _only_edit(self, item: Item, photo: Framed, settings: Settings) -> None:
         """No pass of the prior measures it."""
         engine = self.engine
-        goal, (z, found_by) = engine.goal(item.target), engine.counterfactual(x, settings)
+        x = to_tensor(photo.image)
+        goal, (z, found_by) = engine.goal(item.target), engine.counterfactual(photo, settings)
         before, after = engine.margins(torch.stack([x, z])).split(1)
         moved = (goal.others(after) - goal.others(before))[0].tolist()
         sides = zip(engine.classifier.labels, moved, strict=True)
@@ -115,8 +118,8 @@ class Auditor:
         images = dict(zip(_KINDS, map(to_image, (x, z)), strict=True))
         self.store.put(done, images, engine.evidence(goal, x, z))
 
-    def _rate(self, item: Item, x: Tensor, settings: Settings) -> None:
-        examples = self.engine.examples(x, settings, _KINDS)
+    def _rate(self, item: Item, photo: Framed, settings: Settings) -> None:
+        x, examples = to_tensor(photo.image), self.engine.examples(photo, settings, _KINDS)
         found = examples["counterfactual"]
         assert found.verdict is not None
         done = replace(

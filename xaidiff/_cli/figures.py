@@ -137,7 +137,7 @@ def run_reproduce(args: argparse.Namespace) -> None:
         for method, claims in section["claims"].items():
             failed = [f"\n  FAILS: {c.text} ({c.evidence})" for c in claims if not c.holds]
             held = f"{len(claims) - len(failed)} of {len(claims)} claims hold"
-            print(f"{section['experiment'].title}, {method} sampler: {held}{''.join(failed)}")
+            print(f"{section['experiment'].title}, {method} method: {held}{''.join(failed)}")
     print(f"Report: {args.out / 'report.html'}")
 
 

@@ -195,8 +195,10 @@ class Engine:
 
         return face, search
 
-    def as_framed(self, x: Tensor) -> Framed:
-        """Treat an image that is framed already as its own photo."""
+    def as_framed(self, x: Tensor | Framed) -> Framed:
+        """Treat an image that is framed already, and has no photo, as its own photo."""
+        if isinstance(x, Framed):
+            return x
         image = to_image(x)
         whole = Region.whole(image)
         if self.bundle.framing == "face":
@@ -236,8 +238,8 @@ class Engine:
         maps = {kind: later(functools.partial(made, kind)) for kind in list(examples)[1:]}
         return {kind: replace(each, evidence=maps.get(kind)) for kind, each in examples.items()}
 
-    def counterfactual(self, x: Tensor, settings: Settings) -> Picture:
-        """Of an image that is framed already, with nothing measured. It has the shape of `x`."""
+    def counterfactual(self, x: Tensor | Framed, settings: Settings) -> Picture:
+        """Of an image that is framed already, with nothing measured. It is no batch."""
         _, search = self.searcher(self.as_framed(x), settings := self.completed(settings))
         found = self.placement.run(
             lambda on: search(on, settings.seed).pictures(settings.lam, MAIN_KINDS[:2])
@@ -245,7 +247,7 @@ class Engine:
         return found._replace(image=found.image[0].cpu())
 
     def examples(
-        self, x: Tensor, settings: Settings, kinds: Sequence[str] = MAIN_KINDS
+        self, x: Tensor | Framed, settings: Settings, kinds: Sequence[str] = MAIN_KINDS
     ) -> dict[str, Example]:
         """The measured examples of an image that is framed already."""
         _, new_search = self.searcher(self.as_framed(x), settings := self.completed(settings))

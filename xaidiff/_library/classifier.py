@@ -95,7 +95,8 @@ class Classifier:
         """A TorchScript, `torch.export` (.pt2) or ONNX file. Opening one can run code.
 
         The constructor's keyword arguments fill in what the file does not state.
-        ONNX needs the `onnx` extra, and has no gradient: call `Explainer.fit` first.
+        ONNX needs the `onnx` extra, and has no gradient. For images other than faces, call
+        `Explainer.fit` first.
         """
         return cls._around(read_model_file(Path(path).expanduser(), options))
 
@@ -106,8 +107,8 @@ class Classifier:
         """A classifier with no gradient, such as an ONNX, scikit-learn or quantised model.
 
         `function` maps a uint8 array (images, height, width, channels) to scores. The other
-        arguments are the constructor's, less `mean` and `std`. Call `Explainer.fit` before
-        explaining it. It gets no adversarial example.
+        arguments are the constructor's, less `mean` and `std`. For images other than faces, call
+        `Explainer.fit` before explaining it. It gets no adversarial example.
         """
         if not callable(function):
             raise InputError(f"from_function needs a function, not {type(function).__name__}.")

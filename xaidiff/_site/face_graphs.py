@@ -30,7 +30,13 @@ from xaidiff.faces.features import FEATURES, NAMES, STAGES, UNEVEN
 from xaidiff.faces.mesh import PORTRAIT_SIDE, WIDE_SIDE
 from xaidiff.faces.photo import Lock, lock_of
 from xaidiff.faces.renderer import finished
-from xaidiff.faces.view import aligned_face, in_other_surroundings, limits_under, reduced_change
+from xaidiff.faces.view import (
+    aligned_face,
+    in_other_surroundings,
+    limits_under,
+    reduced_change,
+    rounded,
+)
 
 
 def feature_constants() -> dict[str, Any]:
@@ -147,20 +153,18 @@ def _drawing(step: _Steps, size: str, picture: Tensor, known: dict[str, Any]) ->
     known["maps"] = step(f"{size}.maps", maps_on, **taken("canvas face around textures"))
     for name, (function, others) in _PAINTERS.items():
         step(f"{size}.{name}", function, picture=picture, **taken(others))
-
-    def reduced(x: Tensor, before: Tensor, after: Tensor, is_lanczos: Tensor) -> Tensor:
-        sharp, soft = (reduced_change(x, before, after, each) for each in (True, False))
-        return torch.where(is_lanczos > 0, sharp, soft)
-
-    change = {"before": picture, "after": picture, "is_lanczos": torch.tensor(1.0)}
-    step(f"{size}.reduced", reduced, x=known["x"], **change)
     return known
+
+
+def _reduced(x: Tensor, before: Tensor, after: Tensor, is_lanczos: Tensor, face: Face) -> Tensor:
+    sharp, soft = (reduced_change(x, before, after, each) for each in (True, False))
+    return rounded(x, torch.where(is_lanczos > 0, sharp, soft), face.colourfulness)
 
 
 def face_graphs(x: Tensor, large: Tensor, borrows_priors: bool) -> dict[str, str]:
     """Return the graphs by name. `x` and `large` are a model's picture at its two sizes."""
     step, to_frame = _Steps(), torch.eye(3, 2)
-    known: dict[str, Any] = _planning(step) | {"x": x, "to_frame": to_frame}
+    known: dict[str, Any] = _planning(step) | {"to_frame": to_frame}
     known["lock"] = lock = step("lock", lock_of, mask=x[:, :1], to_frame=to_frame)
     known["photo_pixel"], known["is_locked"] = torch.tensor(0.01), torch.tensor(1.0)
     step(
@@ -176,4 +180,6 @@ def face_graphs(x: Tensor, large: Tensor, borrows_priors: bool) -> dict[str, str
         step("alignedFace", aligned_face, picture=x, to_frame=to_frame)
     canvas = _drawing(step, "large", large.expand(-1, 3, -1, -1), known)["canvas"]
     step("sources", shape.sources, canvas=canvas, warp=known["warp"])
+    change = {"before": canvas.picture, "after": canvas.picture}
+    step("reduced", _reduced, x=x, **change, is_lanczos=torch.tensor(1.0), face=known["face"])
     return step.graphs

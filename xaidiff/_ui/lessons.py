@@ -24,12 +24,12 @@ LESSONS = {
         "Adversarial or counterfactual?",
         "Both win the target label, and the adversarial example is the closer. But it has the "
         "worse Fidelity, and its label fails the checks. Only the counterfactual shows why.",
-        Request("faces-128", "portrait_10", target=("eyeglasses=yes",)),
+        Request("faces-128", "portrait_05", target=("eyeglasses=yes",)),
     ),
     "boundary": Lesson(
         "Cross the boundary",
         "At λ = 0.1 the change has begun, but the label stays. Slide λ up: the label flips at 0.2, "
-        "and is sure by 0.3. From there on, the change only grows.",
+        "and is firm by 0.3. From there on, the change only grows.",
         Request("faces-128", "portrait_01", target=("bangs=yes",), lam=0.1),
     ),
     "criteria": Lesson(

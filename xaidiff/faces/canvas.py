@@ -12,7 +12,7 @@ from xaidiff.faces.fields import ramp, read, steps
 from xaidiff.faces.weights import weights
 
 _TEXTURE_PIXEL = 1.76 / 512  # of the stored textures, in the face's frame
-_OWN_SOFTNESS = 0.3  # of a texture, in pixels of the canvas or the photo, whichever are larger
+_OWN_SOFTNESS = 0.55  # of a texture, in pixels of the canvas or the photo, whichever are larger
 
 
 class Canvas(NamedTuple):

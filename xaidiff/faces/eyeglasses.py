@@ -68,7 +68,7 @@ def with_eyeglasses(
     chosen = torch.tensor(_STYLES).index_select(0, style.long())[0]
     rim = _THINNEST + _BOLDER * chosen[2] * amount.clamp(min=0)
     u, v = transformed_planes(canvas.places, inverse(plane))
-    pixel = (canvas.pixel / plane[0].square().sum().sqrt()).clamp(min=0.012)
+    pixel = (canvas.pixel.maximum(face.softness) / plane[0].square().sum().sqrt()).clamp(min=0.012)
     front, lens = _outline(u, v, chosen, rim)
 
     def covered(distance: Tensor) -> Tensor:

@@ -21,6 +21,9 @@ from xaidiff.faces.weights import hair_network, weights
 
 _PARTS_SIDE = 160
 _SLACK = 0.45  # how far an edit may pass the range that the probe sees, which shrinks to the mean
+# Of a face's fine detail to its coarse detail: in a sharp photo, and in a soft one.
+_SHARP_RATIO, _SOFT_RATIO = 0.36, 0.22
+_SOFTEST = 0.016  # the width of an edge in such a soft photo, in the face's frame
 _RARE_PRICE = 3.0
 _BRIGHTNESS_FLOOR = 0.05
 _LEAST_HAIR_SPREAD = 0.27  # or flat hair would get the contrast of its noise
@@ -51,6 +54,7 @@ class Face(NamedTuple):
     skin_colour: Tensor
     brow_colour: Tensor
     black: Tensor  # the colour of the darkest places
+    softness: Tensor  # the width of the photo's edges, in the face's frame; 0 for a sharp one
     colourfulness: Tensor  # 0 for a black-and-white photo, and otherwise 1
 
     @property
@@ -84,6 +88,10 @@ def read_face(portrait: Tensor) -> Face:
     masks, small = Parts(*parts.split(1, dim=1)), stretch(portrait, (_PARTS_SIDE,) * 2)
     darkness = (-12 * (luma(small) + 1)).exp()
     chroma = masked_mean(small.amax(1, keepdim=True) - small.amin(1, keepdim=True), masks.face)
+    fine, coarse = (
+        masked_mean((luma(small) - blur(luma(small), sigma)).abs(), masks.inner_face)
+        for sigma in (0.7, 2)
+    )
     return Face(
         portrait,
         points[0],
@@ -93,6 +101,7 @@ def read_face(portrait: Tensor) -> Face:
         skin_colour=masked_mean(small, masks.skin),
         brow_colour=masked_mean(small, masks.brows * darkness.sqrt() + 1e-9),
         black=masked_mean(small, masks.face * darkness + 1e-12),
+        softness=_SOFTEST * ramp(fine / (coarse + 1e-6), _SHARP_RATIO, _SOFT_RATIO),
         colourfulness=ramp(chroma, 1.5 * GREY_LEVEL, 6 * GREY_LEVEL),
     )
 

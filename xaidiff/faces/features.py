@@ -48,7 +48,7 @@ FEATURES = {
     "background": Feature("a darker background", "a lighter background", -1.0, 1.0, 2.0),
     "exposure": Feature("a darker photo", "a brighter photo", -1.0, 1.0, 2.0),
     "warmth": Feature("cooler light", "warmer light", -1.0, 1.0, 2.0),
-    "sharpness": Feature("a softer photo", "a sharper photo", -0.8, 1.0, 3.0),
+    "sharpness": Feature("a softer photo", "a sharper photo", -0.8, 0.5, 3.0),
 }
 # fmt: on
 NAMES = FACE_FEATURES = tuple(FEATURES)  # the second name is the public one

@@ -31,7 +31,8 @@ class FaceCuts:
     wide: Tensor
     to_frame: Tensor  # from -1..1 across the classifier's picture to the face's frame
     photo_pixel: Tensor  # the size of the photo's pixels, in the face's frame
-    sharp: Tensor | None  # the classifier's picture at a larger size, if the photo has the detail
+    large: Tensor  # the classifier's picture at a larger size
+    is_sharp: bool  # whether the photo has more detail than the classifier's picture
 
 
 class Lock(NamedTuple):
@@ -71,13 +72,16 @@ def photo_pixel(face: Region) -> Tensor:
 def cut_face(framed: Framed, face: Region, large: tuple[int, int]) -> FaceCuts:
     assert framed.region is not None
     sharp = sharp_view(framed, large)
+    # Thin strokes alias on a small picture, so even a small photo is drawn on at the larger size.
+    view = sharp or framed.image.resize(large[::-1], Image.Resampling.LANCZOS)
     return FaceCuts(
         face,
         cut_portrait(framed.photo, face),
         cut_around(framed.photo, face, WIDE_SPAN, WIDE_SIDE),
         placement(framed.region, face),
         photo_pixel(face),
-        None if sharp is None else to_tensor(sharp.convert("RGB"))[None],
+        to_tensor(view.convert("RGB"))[None],
+        sharp is not None,
     )
 
 

@@ -6,13 +6,15 @@ import torch
 from torch import Tensor
 
 from xaidiff._images.blur import blur
-from xaidiff._images.pixels import luma, pixel_key, quantise
+from xaidiff._images.pixels import GREY_LEVEL, luma, pixel_key, quantise
 from xaidiff._images.resizing import resample, stretch
+from xaidiff._models.networks.fine_prior import LOWEST_SIGMA
 from xaidiff.faces import landmarks
 from xaidiff.faces.canvas import Canvas, Maps, canvas_of, inverse, transformed
 from xaidiff.faces.features import NAMES, Edit
 from xaidiff.faces.fields import grid, ramp, read
 from xaidiff.faces.photo import FaceCuts, Lock, lock_of
+from xaidiff.faces.redrawing import face_networks
 from xaidiff.faces.renderer import FaceRenderer
 
 # Dark, light, blue, red and green, on the -1..1 scale.
@@ -21,12 +23,25 @@ SHARP_FILTERS = ("lanczos", "bicubic")  # of a classifier's resizing; Lanczos st
 
 
 def reduced_change(x: Tensor, before: Tensor, after: Tensor, is_lanczos: bool) -> Tensor:
-    """Return what a classifier's resizing makes of a sharp picture's edit.
+    """Return what a classifier's resizing makes of a large picture's change.
 
     Resizing is linear, so only the change is resized. Pixels far from it stay exactly as in `x`.
     """
-    change = (resample if is_lanczos else stretch)(after - before, x.shape[2:])
-    return quantise(x + (change if x.shape[1] == 3 else luma(change)))
+    return (resample if is_lanczos else stretch)(after - before, x.shape[2:])
+
+
+def rounded(x: Tensor, change: Tensor, colourfulness: Tensor) -> Tensor:
+    """Return the 8-bit picture with the change.
+
+    `x` was rounded once already, and rounding it again would add noise that costs about 0.1
+    bits/dim. So the fine prior first takes that much noise out, wherever the picture has changed.
+    """
+    fine, edited = face_networks().fine, (x + change).clamp(-1, 1)
+    assert fine is not None
+    noise = edited - fine.denoise(edited, torch.full((1,), LOWEST_SIGMA))
+    is_changed = ramp(change.abs().amax(1, keepdim=True), 0, GREY_LEVEL)
+    edited = edited - is_changed * luma(noise).lerp(noise, colourfulness)
+    return quantise(edited if x.shape[1] == 3 else luma(edited))
 
 
 def in_other_surroundings(canvas: Canvas, maps: Maps, parts: Tensor) -> Tensor:
@@ -117,9 +132,10 @@ class FaceView:
         if not any(edit.amounts):
             return self.x
         if edit not in self._pictures:
-            sharp = self.x.expand(-1, 3, -1, -1) if self.cuts.sharp is None else self.cuts.sharp
-            self._sharp[edit] = self.draw_on(sharp, edit)
-            picture = reduced_change(self.x, sharp, self._sharp[edit], self._is_lanczos)
+            large = self.cuts.large
+            self._sharp[edit] = self.draw_on(large, edit)
+            change = reduced_change(self.x, large, self._sharp[edit], self._is_lanczos)
+            picture = rounded(self.x, change, self.renderer.face.colourfulness)
             if self._mask is not None:
                 picture = torch.where(self._mask > 0, picture, self.x)
             self._pictures[edit] = picture
@@ -132,7 +148,7 @@ class FaceView:
 
     def sharp(self, edit: Edit, original: Tensor) -> Tensor:
         """Return the edit on `original`, which is the classifier's picture at a larger size."""
-        if self.cuts.sharp is not None and edit in self._sharp:
+        if self.cuts.is_sharp and edit in self._sharp:
             return self._sharp[edit]
         return self.draw_on(original, edit)
 

@@ -38,7 +38,11 @@ export class FaceMirror {
     const margins = await model.margins(x);
     const renderer = await rendererOf(model, photo, face, quickCut);
     if (!renderer || goal.met(margins)) return null;
-    const view = await FaceView.with(renderer, { x, large, isSharp: false }, placed(region, face));
+    const view = await FaceView.with(
+      renderer,
+      { x, large, filter: "lanczos" },
+      placed(region, face),
+    );
     const held = goal.others(margins).map((side) => side * hold);
     const style = seed % C.renderer.STYLES;
     return findEdits(model, { x, goal, held, style, face: view, seed: derivedSeed(seed, 0) });
@@ -62,14 +66,20 @@ export class FaceMirror {
   async read({ photo, face: region }) {
     const { model } = this;
     const { PORTRAIT_SIDE, WIDE_SIDE, WIDE_SPAN } = C.mesh;
-    const cutAround = (span, side) => toTensor(quickCut(photo, regionAround(region, span), [side, side]));
-    const face = await model.step("readFace", { portrait: cutAround(C.fields.SPAN, PORTRAIT_SIDE) });
+    const cutAround = (span, side) =>
+      toTensor(quickCut(photo, regionAround(region, span), [side, side]));
+    const face = await model.step("readFace", {
+      portrait: cutAround(C.fields.SPAN, PORTRAIT_SIDE),
+    });
     if (face.presence[0] <= C.renderer.LEAST_PRESENCE) return null;
     const stages = stagesFor(this.#edits?.found.amounts ?? []);
     const drawsOnThem = ["dye", "bangs", "light"].some((stage) => stages.has(stage));
     if (!this.#around || ++this.#aroundAge >= (drawsOnThem ? HAIR_FRAMES : OTHER_FRAMES)) {
       this.#aroundAge = 0;
-      this.#around = await model.step("surroundings", { wide: cutAround(WIDE_SPAN, WIDE_SIDE), parts: face.parts });
+      this.#around = await model.step("surroundings", {
+        wide: cutAround(WIDE_SPAN, WIDE_SIDE),
+        parts: face.parts,
+      });
     }
     return new FaceRenderer(model, face, this.#around, this.#lasting);
   }
@@ -100,7 +110,12 @@ export class FaceMirror {
     const { model } = this;
     const make = async () => {
       const locking = await this.#lasting("lock", () => lockOf(model, null, to_frame));
-      return model.step("large.canvas", { picture, to_frame, photo_pixel: 2 / C.mesh.WIDE_SIDE, ...locking });
+      return model.step("large.canvas", {
+        picture,
+        to_frame,
+        photo_pixel: 2 / C.mesh.WIDE_SIDE,
+        ...locking,
+      });
     };
     return model.framing.kind === "face" ? this.#lasting("canvas", make) : make();
   }

@@ -18,7 +18,8 @@ export async function faceIn(model, { kind, photo, region, faces }) {
 }
 
 /** Returns the face's frame from -span to span, as a region of the photo. */
-export const regionAround = (face, span) => square(point(face, [0.5, 0.5]), times(face.right, [span, 0]));
+export const regionAround = (face, span) =>
+  square(point(face, [0.5, 0.5]), times(face.right, [span, 0]));
 
 /** Returns where a view lies in the face's frame, as `placement` and `photo_pixel` do. */
 export function placed(view, face) {
@@ -32,14 +33,18 @@ export function placed(view, face) {
 /** Resolves to null if the mesh finds no face there. `cutter` is like `cut`. */
 export function rendererOf(model, photo, face, cutter = cut) {
   const { PORTRAIT_SIDE, WIDE_SIDE, WIDE_SPAN } = C.mesh;
-  const around = (span, side) => toTensor(cutter(photo, regionAround(face, span), [side, side], true));
+  const around = (span, side) =>
+    toTensor(cutter(photo, regionAround(face, span), [side, side], true));
   return FaceRenderer.of(model, around(C.fields.SPAN, PORTRAIT_SIDE), around(WIDE_SPAN, WIDE_SIDE));
 }
 
 /** Returns the inputs of the step `canvas` that say where a picture may change. */
 export async function lockOf(model, mask, to_frame) {
   const [height, width] = model.size;
-  const lock = await model.step("lock", { mask: mask ?? new Float32Array(height * width), to_frame });
+  const lock = await model.step("lock", {
+    mask: mask ?? new Float32Array(height * width),
+    to_frame,
+  });
   return { lock, is_locked: Boolean(mask) };
 }
 
@@ -47,7 +52,10 @@ function paste(photo, tile, [left, top]) {
   const width = Math.min(tile.width, photo.width - left);
   for (let row = 0; row < Math.min(tile.height, photo.height - top); row++) {
     const start = 4 * row * tile.width;
-    photo.data.set(tile.data.subarray(start, start + 4 * width), 4 * ((top + row) * photo.width + left));
+    photo.data.set(
+      tile.data.subarray(start, start + 4 * width),
+      4 * ((top + row) * photo.width + left),
+    );
   }
 }
 
@@ -57,7 +65,9 @@ export async function drawnOnPhoto(renderer, photo, face, edit, locking) {
   const [height, width] = model.large;
   const plan = await renderer.plan(edit);
   const reach = bounds(regionAround(face, C.mesh.WIDE_SPAN), photo);
-  const [left, top, right, bottom] = plan.stages.has("light") ? [0, 0, photo.width, photo.height] : reach;
+  const [left, top, right, bottom] = plan.stages.has("light")
+    ? [0, 0, photo.width, photo.height]
+    : reach;
   const copy = () => new ImageData(photo.data.slice(), photo.width, photo.height);
 
   async function eachTile(result, draw) {
@@ -65,7 +75,11 @@ export async function drawnOnPhoto(renderer, photo, face, edit, locking) {
       for (let x = left; x < right; x += width) {
         const box = [x, y, x + width, y + height];
         const picture = toTensor(cropped(photo, box));
-        const canvas = await model.step("large.canvas", { picture, ...placed(upright(box), face), ...locking });
+        const canvas = await model.step("large.canvas", {
+          picture,
+          ...placed(upright(box), face),
+          ...locking,
+        });
         const maps = await renderer.maps("large", canvas, edit.style);
         paste(result, toImage(await draw({ ...plan, canvas, maps }, box), model.large), box);
       }

@@ -93,7 +93,9 @@ export class FaceRenderer {
       parts.push(await this.#once(key, () => this.#redrawn(ask, style, isDraft)));
     }
     if (stages.has("skin")) {
-      const retouches = await this.#once("skin", () => model.step("skinRetouches", { face, around }));
+      const retouches = await this.#once("skin", () =>
+        model.step("skinRetouches", { face, around }),
+      );
       parts.push(await model.step("skinRetouch", { retouches, amounts }));
     }
     return parts.length ? parts.reduce((a, b) => a.map((value, i) => value + b[i])) : null;
@@ -109,7 +111,8 @@ export class FaceRenderer {
       Object.assign(plan, await model.step("reshaping", { ...edit, points: face.points }));
     }
     if (stages.has("tint")) plan.tint = await model.step("tint", plan);
-    if (stages.has("dye")) plan.strands = await lasting("strands", () => model.step("strands", plan));
+    if (stages.has("dye"))
+      plan.strands = await lasting("strands", () => model.step("strands", plan));
     if (stages.has("bangs")) {
       plan.fringe = await lasting(`fringe ${edit.style}`, () => model.step("fringe", plan));
     }
@@ -159,6 +162,10 @@ export class FaceRenderer {
 
   async draw(size, scene) {
     const coloured = await this.coloured(size, scene);
-    return this.completed(size, scene, await this.#painted(size, { warped: scene.warp }, scene, coloured));
+    return this.completed(
+      size,
+      scene,
+      await this.#painted(size, { warped: scene.warp }, scene, coloured),
+    );
   }
 }

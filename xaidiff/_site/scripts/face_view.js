@@ -5,7 +5,6 @@ import { isEmpty, keyOf, memory, moved, noEdit } from "./face_renderer.js";
 import { confined } from "./methods.js";
 import { rows } from "./model.js";
 import { same, sum } from "./pixels.js";
-import { length } from "./region.js";
 
 /** Repeats a grey picture's one channel. */
 export const inColour = ({ channels }, picture) =>
@@ -23,17 +22,15 @@ export class FaceView {
     const face = model.usesFeatures && (await faceIn(model, source));
     const renderer = face && (await rendererOf(model, source.photo, face));
     if (!renderer) return null;
-    const { right, down } = source.region;
-    const isSharp = length(right) > model.size[1] || length(down) > model.size[0];
-    return FaceView.with(renderer, { ...framed, isSharp }, placed(source.region, face), mask);
+    return FaceView.with(renderer, framed, placed(source.region, face), mask);
   }
 
-  static async with(renderer, { x, large, isSharp, filter }, placement, mask) {
+  static async with(renderer, { x, large, filter }, placement, mask) {
     const { model } = renderer;
     const locking = await lockOf(model, mask, placement.to_frame);
     const pictures = { small: inColour(model, x), large: inColour(model, large) };
     const is_lanczos = ["lanczos", "bicubic"].includes(filter);
-    const known = { model, renderer, x, mask, pictures, isSharp, is_lanczos, placement, locking };
+    const known = { model, renderer, x, mask, pictures, is_lanczos, placement, locking };
     return Object.assign(new FaceView(), known);
   }
 
@@ -56,9 +53,13 @@ export class FaceView {
   async limits() {
     const { model, renderer, locking } = this;
     let { limits } = await renderer.reach();
-    if (locking.is_locked) limits = await model.step("limitsUnder", { ...locking, limits, ...renderer.face });
+    if (locking.is_locked)
+      limits = await model.step("limitsUnder", { ...locking, limits, ...renderer.face });
     const count = limits.length / 2;
-    return Array.from({ length: count }, (_, feature) => [limits[feature], limits[count + feature]]);
+    return Array.from({ length: count }, (_, feature) => [
+      limits[feature],
+      limits[count + feature],
+    ]);
   }
 
   async draft(edit) {
@@ -75,16 +76,20 @@ export class FaceView {
     const { model, x, pictures, is_lanczos } = this;
     if (isEmpty(edit)) return x;
     return this.#once(keyOf(edit), async () => {
-      const size = this.isSharp ? "large" : "small";
-      const change = { before: pictures[size], after: await this.#drawn(size, edit) };
-      const picture = confined(this, await model.step(`${size}.reduced`, { x, ...change, is_lanczos }));
+      const change = { before: pictures.large, after: await this.sharp(edit) };
+      const picture = confined(
+        this,
+        await model.step("reduced", { x, ...change, is_lanczos, face: this.renderer.face }),
+      );
       this.#edits.push([picture, edit]);
       return picture;
     });
   }
 
   editOf(picture) {
-    return same(picture, this.x) ? noEdit() : this.#edits.find(([known]) => same(known, picture))?.[1];
+    return same(picture, this.x)
+      ? noEdit()
+      : this.#edits.find(([known]) => same(known, picture))?.[1];
   }
 
   sharp(edit) {
@@ -121,7 +126,10 @@ export class FaceView {
     const { model, x, renderer } = this;
     const { COMPARABLE, LEAST_SWING } = C.changes;
     const surface = await this.#surface("small", this.editOf(edited).style);
-    const others = await model.step("inOtherSurroundings", { ...surface, parts: renderer.face.parts });
+    const others = await model.step("inOtherSurroundings", {
+      ...surface,
+      parts: renderer.face.parts,
+    });
     const own = await this.#logOdds(goal, x);
     const least = Math.max(LEAST_SWING, COMPARABLE * ((await this.#logOdds(goal, edited)) - own));
     for (const picture of rows(others, this.pictures.small.length)) {

@@ -21,11 +21,31 @@ class FeatureSearch {
     if (!isEmpty(start)) wanted = Math.min(wanted, goal.weakest(await model.margins(view.x)));
     const limits = await view.limits();
     const isStep = (end) => Math.abs(end) >= settings.smallest_step;
-    const ends = limits.map((pair, feature) => pair.map((end) => Math.min(settings.room * end, settings.FIRST_TRIES[feature])).filter(isStep).map(hundredths));
+    const ends = limits.map((pair, feature) =>
+      pair
+        .map((end) => Math.min(settings.room * end, settings.FIRST_TRIES[feature]))
+        .filter(isStep)
+        .map(hundredths),
+    );
     const noise = normals(seed)(ends.length);
     const { prices: usual } = await view.renderer.reach();
-    const prices = usual.map((price, feature) => price * (1 + settings.price_noise * noise[feature]));
-    const known = { model, problem, view, goal, start, held, heldWeight, before, wanted, limits, ends, prices };
+    const prices = usual.map(
+      (price, feature) => price * (1 + settings.price_noise * noise[feature]),
+    );
+    const known = {
+      model,
+      problem,
+      view,
+      goal,
+      start,
+      held,
+      heldWeight,
+      before,
+      wanted,
+      limits,
+      ends,
+      prices,
+    };
     const search = Object.assign(new FeatureSearch(), known);
     search.#answers.set(keyOf(start), before);
     return search;
@@ -37,12 +57,15 @@ class FeatureSearch {
 
   async answer(edit) {
     const key = keyOf(edit);
-    if (!this.#answers.has(key)) this.#answers.set(key, await this.model.margins(await this.view.draft(edit)));
+    if (!this.#answers.has(key))
+      this.#answers.set(key, await this.model.margins(await this.view.draft(edit)));
     return this.#answers.get(key);
   }
 
   needs(margins) {
-    return this.goal.signs.map((sign, label) => Math.abs(sign) * Math.max(0, this.wanted - sign * margins[label]));
+    return this.goal.signs.map(
+      (sign, label) => Math.abs(sign) * Math.max(0, this.wanted - sign * margins[label]),
+    );
   }
 
   shortfall(margins) {
@@ -58,7 +81,9 @@ class FeatureSearch {
   #steps() {
     return this.ends.flatMap((ends, feature) => {
       if (this.start.amounts[feature]) return [{ feature, end: 0 }];
-      return C.features.NAMES[feature] === this.problem.banned ? [] : ends.map((end) => ({ feature, end }));
+      return C.features.NAMES[feature] === this.problem.banned
+        ? []
+        : ends.map((end) => ({ feature, end }));
     });
   }
 
@@ -98,7 +123,9 @@ class FeatureSearch {
     const share = needs[helped] > 0 ? Math.min(1, needs[helped] / gains[helped]) : 1;
     const gain = this.shortfall(now) - this.shortfall(added(now, step.effect, share));
     const length = share * Math.abs(step.end - this.start.amounts[step.feature]);
-    const price = step.end ? this.prices[step.feature] * (fixed_price + length) : undoing_price * length + 1e-3;
+    const price = step.end
+      ? this.prices[step.feature] * (fixed_price + length)
+      : undoing_price * length + 1e-3;
     const surplus = needs[helped] > 0 ? Math.max(0, gains[helped] - needs[helped]) : 0;
     return gain >= this.#leastGain(step, now) ? (gain + surplus_weight * surplus) / price : -1;
   }
@@ -112,7 +139,8 @@ class FeatureSearch {
 
   async choose(onStep) {
     const { view, goal, start } = this;
-    const most = C.features.most_features - 1 + goal.named.length + start.amounts.filter(Boolean).length;
+    const most =
+      C.features.most_features - 1 + goal.named.length + start.amounts.filter(Boolean).length;
     const chosen = [];
     let steps = this.#steps();
     let edit = start;
@@ -120,7 +148,9 @@ class FeatureSearch {
     for (const step of steps) step.effect = await this.#guessedEffect(step);
     while (steps.length && chosen.length < most && this.shortfall(now) > 0) {
       const merit = (step) => this.#merit(step, now);
-      const shortlist = steps.toSorted((a, b) => merit(b) - merit(a)).slice(0, C.features.shortlist);
+      const shortlist = steps
+        .toSorted((a, b) => merit(b) - merit(a))
+        .slice(0, C.features.shortlist);
       for (const step of shortlist) {
         const picture = added(await view.draft(edit), await this.#changeOf(step));
         step.effect = added(await this.#answerFor(picture), now, -1);
@@ -130,7 +160,8 @@ class FeatureSearch {
       chosen.push(step);
       edit = moved(edit, step.feature, step.end);
       const isNeedy = (margins) => this.needs(margins).some(Boolean);
-      if (isNeedy(now) && !isNeedy(await this.answer(edit))) edit = await this.eased(edit, step, chosen.length === 1);
+      if (isNeedy(now) && !isNeedy(await this.answer(edit)))
+        edit = await this.eased(edit, step, chosen.length === 1);
       now = await this.answer(edit);
       steps = steps.filter(({ feature }) => feature !== step.feature);
       await onStep(await view.draft(edit));
@@ -170,7 +201,10 @@ class FeatureSearch {
   }
 }
 
-export const between = (start, end, share) => ({ amounts: lerp(start.amounts, end.amounts, share), style: end.style });
+export const between = (start, end, share) => ({
+  amounts: lerp(start.amounts, end.amounts, share),
+  style: end.style,
+});
 
 function boldestOf(start, found, limits) {
   const amounts = start.amounts.map((first, feature) => {
@@ -185,7 +219,8 @@ async function smallestEdit(search, onStep) {
   let [chosen, found] = await search.choose(onStep);
   const whole = chosen.reduce((edit, { feature, end }) => moved(edit, feature, end), start);
   await search.releaseLostLabels(found);
-  for (const step of chosen.toReversed()) found = await search.eased(found, step, step === chosen[0]);
+  for (const step of chosen.toReversed())
+    found = await search.eased(found, step, step === chosen[0]);
   const checked = [];
   for (const edit of [found, between(found, whole, 0.4), whole]) {
     checked.push({ edit, lacking: Math.max(...search.needs(await search.exact(edit))) });
@@ -222,6 +257,9 @@ export async function featuresPath(model, problem, onStep) {
   const edits = await findEdits(model, problem, onStep);
   if (!edits) return unchanged(problem);
   const begun = (share) => problem.face.picture(between(edits.start, edits.found, share));
-  const at = (lam) => (lam < C.editing.DEFAULT_LAM ? partWay(model, problem, begun, lam) : problem.face.picture(bolder(edits, lam)));
+  const at = (lam) =>
+    lam < C.editing.DEFAULT_LAM
+      ? partWay(model, problem, begun, lam)
+      : problem.face.picture(bolder(edits, lam));
   return { foundBy: "features", at };
 }
