@@ -83,7 +83,7 @@ def test_the_mesh_sees_a_smile_widen_the_mouth_and_part_the_lips():
 
 
 def test_thin_eyeglasses_are_as_opaque_as_bold_ones():
-    thin, bold = (change_of({"eyeglasses": amount}) for amount in (0.2, 1.4))
+    thin, bold = (change_of({"eyeglasses": amount}) for amount in (0.4, 1.6))
     assert thin.max() > 0.85 * bold.max() and (bold > 60).sum() > 2 * (thin > 60).sum()
 
 

@@ -35,7 +35,7 @@ class FeatureSettings:
     surplus_weight: float = 0.5  # of the log-odds that a whole step would give beyond the need
     price_noise: float = 0.06  # by which a seed breaks near ties
     least_gain: float = 0.1  # log-odds for which a feature is added, over the square of its price
-    least_gain_once_won: float = 0.8  # the same, when a change only makes the result firmer
+    least_gain_once_won: float = 0.8  # over the cube, so that no dye comes only to hold a label
     least_amount: float = 0.5  # of the main change, so that people can see it
     grid: float = 0.05  # amounts are eased to multiples of this
     easings: int = 3  # tries for each feature
@@ -192,11 +192,11 @@ class _Search:
 
     def least_gains(self, steps: list[Step], now: Tensor) -> Tensor:
         """Return the gain for which each step is worth its place in the sentence."""
-        squares = torch.tensor([self.prices[step.feature] for step in steps]) ** 2
+        prices = torch.tensor([self.prices[step.feature] for step in steps])
         if self.is_won(now):
-            least = SETTINGS.least_gain_once_won * squares
+            least = SETTINGS.least_gain_once_won * prices**3
         else:
-            least = (SETTINGS.least_gain * squares).clamp(max=0.9 * float(self.shortfall(now)))
+            least = (SETTINGS.least_gain * prices**2).clamp(max=0.9 * float(self.shortfall(now)))
         return least * torch.tensor([bool(step.end) for step in steps])  # undoing adds nothing
 
     def release_lost_labels(self, edit: Edit) -> None:

@@ -40,7 +40,7 @@ FEATURES = {
     "larger_nose": Feature("a smaller nose", "a larger nose", -1.5, 1.5),
     # Things
     "eyeglasses": Feature("no eyeglasses", "eyeglasses", -1.2, 1.6, 3.5, first_try=0.7),
-    "bangs": Feature("shorter bangs", "bangs", -1.4, 1.2, 3.0),
+    "bangs": Feature("shorter bangs", "bangs", -1.4, 1.2, 5.0),
     "blond_hair": Feature("less blond hair", "blonder hair", 0, 1.6, 2.0),
     "dark_hair": Feature("less dark hair", "darker hair", 0, 1.9, 2.0),
     "grey_hair": Feature("less grey hair", "greyer hair", 0, 1.4, 2.0),

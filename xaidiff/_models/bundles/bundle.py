@@ -227,8 +227,13 @@ def read_bundle(name: PathLike, classifier: TorchClassifier | None = None) -> Bu
     manifest, classifier = read_manifest(folder), classifier or read_classifier(folder / CLASSIFIER)
     has_parts = any((folder / file).exists() for file in (Manifest.prior, EDITOR))
     is_bare = manifest.saved and manifest.prior == Manifest.prior and not has_parts
+    if is_bare:
+        bundle = bundle_for(classifier)
+        bundle = replace(bundle, examples=_images_in(folder / "examples") or bundle.examples)
+    else:
+        bundle = read_prior(name).joined_by(classifier)
     return replace(
-        bundle_for(classifier) if is_bare else read_prior(name).joined_by(classifier),
+        bundle,
         name=Path(name).resolve().name,
         title=manifest.title,
         judge=folder / JUDGE if (folder / JUDGE).is_file() else None,

@@ -132,9 +132,9 @@ class FeatureSearch {
 
   #leastGain({ feature, end }, now) {
     if (!end) return 0;
-    const square = this.prices[feature] ** 2;
-    if (this.goal.met(now)) return C.features.least_gain_once_won * square;
-    return Math.min(C.features.least_gain * square, 0.9 * this.shortfall(now));
+    const price = this.prices[feature];
+    if (this.goal.met(now)) return C.features.least_gain_once_won * price ** 3;
+    return Math.min(C.features.least_gain * price ** 2, 0.9 * this.shortfall(now));
   }
 
   async choose(onStep) {
