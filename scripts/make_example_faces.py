@@ -12,6 +12,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from PIL import Image, ImageOps
 from torch import Tensor
@@ -20,6 +21,7 @@ from xaidiff._data.celeba import load_celeba
 from xaidiff._evaluation.memorisation import memorisation
 from xaidiff._files import shipped
 from xaidiff._images.blur import blur
+from xaidiff._images.faces import find_faces
 from xaidiff._images.pixels import from_bytes, luma, per_channel, to_image, to_tensor
 from xaidiff._images.region import Region
 from xaidiff._images.resizing import resample, stretch
@@ -182,7 +184,16 @@ def backdrop_of(colour: tuple[float, float, float]) -> Tensor:
 def finished(picture: Tensor, portrait: Portrait) -> Image.Image:
     whole = Region.whole(photo := to_image(picture[0]))
     edit = Edit.of(portrait.changes, portrait.seed % STYLES)
-    return drawn_on_photo(photo, whole, FaceRenderer.of(photo, whole), edit)
+    return with_room_below(drawn_on_photo(photo, whole, FaceRenderer.of(photo, whole), edit))
+
+
+def with_room_below(photo: Image.Image) -> Image.Image:
+    """Move a face up if its crop would reach below the picture, where it would show streaks."""
+    lacking = round(find_faces(photo)[0].point(0.5 + 1j).imag) - SIDE
+    if lacking < SIDE / 50:
+        return photo
+    longer = np.pad(np.asarray(photo), ((0, lacking), (0, 0), (0, 0)), "reflect")
+    return Image.fromarray(longer[lacking:])
 
 
 @torch.no_grad()

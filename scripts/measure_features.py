@@ -100,8 +100,8 @@ def spill(sharp: Path, half: int) -> None:
         framed = engine.frame(sharp / "faces" / f"{mask.stem}.jpg")
         if len(shares) == 40 or not lacks(engine, framed, {"blond": True}):
             continue
-        found = counterfactual(engine, framed, Settings({"blond": True}, method="features"))
-        if found.valid and framed.region:
+        found = counterfactual(engine, framed, Settings({"blond": True}))
+        if found.found_by == "features" and framed.region:
             is_background = Image.open(mask).point(lambda part: 255 * (part == 0)).convert("RGB")
             background = np.asarray(cut(is_background, framed.region, framed.image.size)) > 127
             change = abs(np.asarray(found.image, float) - np.asarray(framed.image))

@@ -123,7 +123,7 @@ def test_a_rotated_photo_gets_the_librarys_result_and_goes_nowhere(
 
 @pytest.mark.parametrize(
     ("number", "target"),
-    [(0, "smiling=yes"), (3, "smiling=no"), (1, "young=no"), (4, "beard=no"), (9, "bangs=yes")],
+    [(0, "smiling=yes"), (3, "smiling=no"), (1, "young=no"), (8, "blond=no"), (9, "bangs=yes")],
 )
 def test_an_example_gets_the_librarys_changes_and_pictures(
     open_site, url, library, tmp_path, number, target

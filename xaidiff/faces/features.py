@@ -12,23 +12,23 @@ class Feature(NamedTuple):
     lowest: float  # beyond these amounts, the picture stops looking like a photo
     highest: float
     price: float = 1.0  # of an amount of 1, in the search: larger where more of the picture changes
-    first_try: float = 2.0  # the most that the search tries; less for a thing that is there or not
+    first_try: float = 2.0  # the most that the search tries, so that λ has room beyond it
 
 
 # fmt: off
 FEATURES = {
     # Expression
-    "smile": Feature("less of a smile", "a wider smile", -1.4, 1.5),
+    "smile": Feature("less of a smile", "a wider smile", -1.4, 1.75, first_try=1.23),
     "open_mouth": Feature("a more closed mouth", "a more open mouth", -1.5, 0.9, 1.7),
     "mouth_corners": Feature("lower mouth corners", "higher mouth corners", -1.0, 1.0),
     "frown": Feature("less of a frown", "a frown", -0.8, 1.2),
     "raised_brows": Feature("lower eyebrows", "raised eyebrows", -1.0, 1.0),
     "open_eyes": Feature("narrower eyes", "wider eyes", -1.0, 1.0),
     # Skin
-    "wrinkles": Feature("smoother skin", "more wrinkles", -1.2, 1.6, 1.3),
+    "wrinkles": Feature("smoother skin", "more wrinkles", -1.2, 1.8, 1.3, first_try=1.31),
     "make_up": Feature("less make-up", "more make-up", -1.5, 1.7),
     "lipstick": Feature("paler lips", "lipstick", -1.4, 1.3),
-    "beard": Feature("less of a beard", "a fuller beard", -1.2, 1.6, 1.2),
+    "beard": Feature("less of a beard", "a fuller beard", -1.2, 1.9, 1.2, first_try=1.31),
     "moustache": Feature("less of a moustache", "a moustache", 0, 1.3, 1.2),
     "thick_brows": Feature("thinner eyebrows", "thicker eyebrows", -0.8, 1.3),
     "rosy_cheeks": Feature("paler cheeks", "rosier cheeks", -1.0, 1.5),
@@ -41,7 +41,7 @@ FEATURES = {
     # Things
     "eyeglasses": Feature("no eyeglasses", "eyeglasses", -1.2, 1.6, 3.5, first_try=0.7),
     "bangs": Feature("shorter bangs", "bangs", -1.4, 1.2, 5.0),
-    "blond_hair": Feature("less blond hair", "blonder hair", 0, 1.6, 2.0),
+    "blond_hair": Feature("less blond hair", "blonder hair", -1.5, 1.9, 2.0, first_try=1.31),
     "dark_hair": Feature("less dark hair", "darker hair", 0, 1.9, 2.0),
     "grey_hair": Feature("less grey hair", "greyer hair", 0, 1.4, 2.0),
     # The scene
@@ -53,7 +53,16 @@ FEATURES = {
 # fmt: on
 NAMES = FACE_FEATURES = tuple(FEATURES)  # the second name is the public one
 # The features whose two directions are no opposites in the pixels, such as drawing and shaving.
-UNEVEN = ("smile", "open_mouth", "wrinkles", "lipstick", "beard", "eyeglasses", "bangs")
+UNEVEN = (
+    "smile",
+    "open_mouth",
+    "wrinkles",
+    "lipstick",
+    "beard",
+    "eyeglasses",
+    "bangs",
+    "blond_hair",
+)
 INDEX = {name: index for index, name in enumerate(NAMES)}
 
 
@@ -93,7 +102,7 @@ STAGES = {
     "skin": _signed("smile-", "wrinkles", "make_up+", "age", "sharpness"),
     "tint": _signed(*_TINTING),
     "facial_hair": _signed("beard+", "moustache+"),
-    "dye": _signed("blond_hair+", "dark_hair+", "grey_hair+"),
+    "dye": _signed("blond_hair", "dark_hair+", "grey_hair+"),
     "bangs": _signed("bangs+"),
     "warp": _signed(*_MOVING),
     "eyeglasses": _signed("eyeglasses+"),

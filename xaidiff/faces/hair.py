@@ -13,15 +13,17 @@ from xaidiff._images.resizing import stretch
 from xaidiff.faces import landmarks
 from xaidiff.faces.canvas import Canvas, Maps, inverse, transformed
 from xaidiff.faces.face import Face, Surroundings, log_brightness
-from xaidiff.faces.features import INDEX
+from xaidiff.faces.features import INDEX, NAMES
 from xaidiff.faces.fields import SPAN, fixed_noise, grid, ramp, read
 from xaidiff.faces.mesh import PORTRAIT_SIDE, WIDE_SPAN
+from xaidiff.faces.redrawing import near_face
 
 _SHADE_RANGE = 2.6  # standard deviations, beyond which the hair's light and shade level off
 _ROOTS = 0.8  # standard deviations by which the hair is darker at its edge
 _STRANDS = 0.3  # the contrast of the drawn strands, in those standard deviations
 _FULL_COVER = 0.8  # the amount from which nothing of the hair's old colour is left
 _HAIR_SHADOW = (0.42, 0.48, 0.5)  # the share of each colour that it takes
+_AS_DARK_DYE = 0.75  # the amount of it that matches an amount of -1 of blond hair
 _CROWN = 0.42  # how far above the mesh's top the bangs begin, in the face's frame
 _BANGS_WIDTH = 0.56  # of half a texture, over the distance between the temples
 _BANGS_LENGTH = 0.585  # of half a texture, over the distance from the crown to the eyebrows
@@ -114,7 +116,10 @@ def dyed(
     shade = shade + _STRANDS * (1.9 - 0.9 * depth) * read(strands, canvas.places)
     showing_through = ramp(log_brightness(picture) - log_brightness(nearby), 0.2, 1.3)
     cover = maps.hair * (1 - 0.85 * (1 - depth) * showing_through)
-    result = picture + cover * (_dyed(hair, shade, face, amounts) - hair)
+    less_blond = -_AS_DARK_DYE * amounts[INDEX["blond_hair"]].clamp(max=0)
+    cover = cover * (1 - less_blond.sign() * near_face(canvas.places))
+    is_dark_dye = torch.tensor([float(name == "dark_hair") for name in NAMES])
+    result = picture + cover * (_dyed(hair, shade, face, amounts + less_blond * is_dark_dye) - hair)
 
     # Blond strands beside the face look like skin, and the matte misses them. Dark hair would shade
     # whatever lies there, and that shadow also darkens them.

@@ -1,4 +1,5 @@
-"""The features that the editor of `faces-128` draws: shaving, and taking bangs or eyeglasses off.
+"""The features that the editor of `faces-128` draws: shaving, less blond hair, and taking bangs or
+eyeglasses off.
 
 The editor works at 128 pixels. Its edit is enlarged, confined to a part of the person, and becomes
 a retouch like any other.
@@ -22,13 +23,15 @@ from xaidiff.faces.fields import fixed_noise, grid, ramp, read
 from xaidiff.faces.mesh import WIDE_SPAN
 
 BORROWED = "faces-128"  # the built-in model whose networks the face model uses
-FEATURES = ("eyeglasses", "bangs", "beard")  # each is also a label of `faces-128`
+FEATURES = ("eyeglasses", "bangs", "beard", "blond_hair")
+_LABELS = ("eyeglasses", "bangs", "beard", "blond")  # of `faces-128`, one for each of those
 _MARGIN = 32  # pixels of the portrait around the square that the editor knows
 _SIDE = 128
 _TOP_LEVEL = 2.0
 _FADE = 0.2  # the amount under which the faintest edit fades into the photo
 _STYLE_SPREAD = 0.5
 _STUBBLE = -1.5  # log-odds of a beard, from which there is something to shave
+_FAIR = -0.5  # log-odds of blond hair, from which the editor darkens it better than the dye
 _DARK_HAIR = 0.12  # the brightness under which hair cannot get darker
 # The shares of the wide view that hair must cover, to be dyed and to be combed into bangs.
 _LEAST_HAIR, _HAIR_FOR_BANGS = 0.006, 0.022
@@ -45,6 +48,15 @@ def square_of(portrait: Tensor) -> Tensor:
     return portrait[..., _MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
 
 
+def near_face(places: Tensor) -> Tensor:
+    """Return the editor's share in making hair less blond. Further out, the dark dye takes over.
+
+    The editor knows only its square. But it tells blond strands from skin, and the dye does not.
+    """
+    x, y = places[:, None].unbind(-1)
+    return ramp((x**2 + y**2).sqrt(), 1.12, 0.7)
+
+
 def aligned(portrait: Tensor) -> Tensor:
     """Return the face as `faces-128` sees faces."""
     return resample(square_of(portrait), (_SIDE, _SIDE)).clamp(-1, 1)
@@ -58,14 +70,15 @@ def possible(limits: Tensor, margins: Tensor, around: Surroundings) -> Tensor:
     odds = dict(zip(face_networks().classifier.labels, margins[0], strict=True))
     hair, yes = around.hair_cover.mean(), torch.tensor(True)
     has_hair = hair > _LEAST_HAIR
+    is_blond = odds["blond"] > _FAIR
     brightness = around.hair_level.exp().sum()
     allowed = {
         "eyeglasses": (odds["eyeglasses"] > 0, odds["eyeglasses"] <= 0),
         "bangs": (odds["bangs"] > -1, (hair > _HAIR_FOR_BANGS) & (odds["bangs"] < 2)),
         "beard": (odds["beard"] > _STUBBLE, yes),
-        "blond_hair": (yes, has_hair),
+        "blond_hair": (is_blond, has_hair),
         "grey_hair": (yes, has_hair),
-        "dark_hair": (yes, has_hair & (brightness > _DARK_HAIR)),
+        "dark_hair": (yes, has_hair & ~is_blond & (brightness > _DARK_HAIR)),
     }
     return limits * torch.stack([torch.stack(allowed.get(name, (yes, yes))) for name in NAMES], 1)
 
@@ -83,7 +96,7 @@ def editor_request(ask: Tensor, style: Tensor) -> tuple[Ask, Tensor]:
     models = face_networks()
     assert models.editor is not None
     labels = [models.classifier.labels[column] for column in models.editor.columns]
-    columns = torch.tensor([[float(label == name) for label in labels] for name in FEATURES])
+    columns = torch.tensor([[float(label == name) for label in labels] for name in _LABELS])
     signs, amount = ask.sign()[None] @ columns, ask.abs().sum()
     # Half a pair of eyeglasses would be a ghost, so the least amount takes them off.
     amount = torch.where(ask[0] < 0, 0.85 + 0.45 * amount, amount)
@@ -114,8 +127,11 @@ def as_retouch(
     x, y = places[:, None].unbind(-1)
     head = read(around.hair_cover, places, WIDE_SPAN).maximum(masks.face)
     forehead = ramp(y, 0.25, 0.0) * ramp(blur(head, 5), 0.1, 0.5).maximum(ramp(x.abs(), 0.6, 0.45))
-    parts = torch.cat([blur(masks.eye_band, 2), forehead, masks.jaw], 1)
-    part = (parts * ask.sign().abs().view(1, 3, 1, 1)).sum(1, keepdim=True)
+    middle = masks.inner_face * ramp(x.abs(), 0.5, 0.3) * ramp(y, -0.2, 0.0)
+    parts = torch.cat(
+        [blur(masks.eye_band, 2), forehead, masks.jaw, (1 - middle) * near_face(places)], 1
+    )
+    part = (parts * ask.sign().abs().view(1, -1, 1, 1)).sum(1, keepdim=True)
     person = guided_matte(around.person, stretch(face.portrait, part.shape[2:]), places)
     inside = ramp(x.abs().maximum(y.abs()), 1, 0.94)
     return retouch * stretch(part * person * inside, retouch.shape[2:])
