@@ -12,8 +12,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import torch
+import torch.nn.functional as F
 from PIL import Image, ImageOps
 from torch import Tensor
 
@@ -188,12 +188,13 @@ def finished(picture: Tensor, portrait: Portrait) -> Image.Image:
 
 
 def with_room_below(photo: Image.Image) -> Image.Image:
-    """Move a face up if its crop would reach below the picture, where it would show streaks."""
+    """Lengthen a picture softly if the face's crop reaches below it, where streaks would show."""
     lacking = round(find_faces(photo)[0].point(0.5 + 1j).imag) - SIDE
     if lacking < SIDE / 50:
         return photo
-    longer = np.pad(np.asarray(photo), ((0, lacking), (0, 0), (0, 0)), "reflect")
-    return Image.fromarray(longer[lacking:])
+    longer = F.pad(to_tensor(photo), (0, 0, 0, lacking), "replicate")
+    is_below = ramp(torch.arange(SIDE + lacking)[:, None], SIDE - 14, SIDE + 4)
+    return to_image(longer.lerp(blur(longer, 7), is_below))
 
 
 @torch.no_grad()

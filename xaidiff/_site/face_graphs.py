@@ -133,7 +133,7 @@ _PAINTERS: dict[str, tuple[Callable[..., Tensor], str]] = {
     "withFacialHair": (colours.with_facial_hair, "maps face amounts"),
     "dyed": (hair.dyed, "canvas maps face around strands amounts"),
     "withBangs": (hair.with_bangs, "canvas maps face around fringe amounts"),
-    "warped": (shape.warped, "canvas warp"),
+    "warped": (shape.warped, "canvas face warp"),
     "withMouth": (teeth.with_mouth, "canvas face profile opacities"),
     "withEyeglasses": (with_eyeglasses, "canvas maps face amounts style"),
     "relit": (colours.relit, "maps amounts"),

@@ -184,7 +184,7 @@ class FaceRenderer:
         if plan.warp is None:
             picture = coloured[:, :, rows]
         else:
-            picture = shape.warped(coloured, canvas, plan.warp)
+            picture = shape.warped(coloured, canvas, self.face, plan.warp)
         if plan.mouth is not None:
             picture = teeth.with_mouth(picture, canvas, self.face, *plan.mouth)
         if "eyeglasses" in plan.stages:

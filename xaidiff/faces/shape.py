@@ -7,11 +7,11 @@ follows the upper lip and one that follows the lower lip. Away from the mouth th
 import functools
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from xaidiff.faces import landmarks
 from xaidiff.faces.canvas import Canvas, transformed
+from xaidiff.faces.face import Face
 from xaidiff.faces.features import INDEX, NAMES
 from xaidiff.faces.fields import SPAN, grid, interpolate, polyline, ramp, read, steps
 from xaidiff.faces.teeth import gap, lip_edges
@@ -97,13 +97,21 @@ def source_offsets(warp: Tensor, places: Tensor) -> Tensor:
     return (lower + (above / blend).clamp(0, 1) * (upper - lower)).permute(0, 2, 3, 1)
 
 
+def _source_places(canvas: Canvas, warp: Tensor) -> Tensor:
+    return canvas.places + source_offsets(warp, canvas.places) * canvas.free[:, 0, :, :, None]
+
+
 def sources(canvas: Canvas, warp: Tensor) -> Tensor:
     """Return where each of the canvas's pixels comes from, in -1..1 across the whole picture."""
-    offsets = source_offsets(warp, canvas.places) * canvas.free[:, 0, :, :, None]
-    return transformed(canvas.places + offsets, canvas.to_picture)
+    return transformed(_source_places(canvas, warp), canvas.to_picture)
 
 
-def warped(picture: Tensor, canvas: Canvas, warp: Tensor) -> Tensor:
+def warped(picture: Tensor, canvas: Canvas, face: Face, warp: Tensor) -> Tensor:
     """Return the canvas's pixels, read from the whole picture. They are resampled only once."""
-    # A chin that rises pulls in what lies below the picture. A repeated border would streak.
-    return F.grid_sample(picture, sources(canvas, warp), "bicubic", "reflection", False)
+    places = _source_places(canvas, warp)
+    within = transformed(places, canvas.to_picture)
+    inside = read(picture, within, 1, "bicubic")
+    # A chin that rises pulls in what lies below the picture, and the portrait has that.
+    x, y = within[:, None].unbind(-1)
+    is_beyond = ramp(x.abs().maximum(y.abs()), 1, 1.02)
+    return inside + is_beyond * (read(face.portrait, places) - inside)
