@@ -96,9 +96,10 @@ def visiting(site: Path, portrait: Path) -> Iterator[Page]:
 
 def explanations(page: Page, portraits: tuple[Path, ...], upload: bool) -> dict[str, bool]:
     library, rows = xaidiff.load(MODEL, device="cpu"), []
-    warming = {"model": MODEL, "example": portraits[-1].stem, "target": ["eyeglasses=yes"]}
+    first = f"bangs={'no' if library.predict(portraits[-1])['bangs'] > 0.5 else 'yes'}"
+    warming = {"model": MODEL, "example": portraits[-1].stem, "target": [first]}
     page.evaluate(FIRST_FRAME, warming)
-    library.explain(portraits[-1], target="eyeglasses=yes")
+    library.explain(portraits[-1], target=first)
     for portrait in portraits:
         now = library.predict(portrait)
         for label in LABELS:

@@ -149,7 +149,7 @@ def test_a_chosen_alternative_takes_the_counterfactuals_place(visit, monkeypatch
     page = visit("?model=faces&example=portrait_01&target=eyeglasses=yes")
     finished(page)
     first = shown(page, "counterfactual")
-    expect(card(page, "counterfactual")).to_contain_text("Found by changing the face's features")
+    expect(card(page, "counterfactual")).to_contain_text("Found by the face's features")
     page.get_by_role("button", name="Lay this edit").click()
     parts = ("#xd-changes .xd-wipe img", "#xd-evidence img", "#xd-preview .xd-wipe img")
     before = [page.locator(each).first.get_attribute("src") for each in parts]

@@ -113,10 +113,10 @@ def _against_the_editor(engine: Engine, framed: Framed, repeats: int) -> Iterato
     for title, field in (("whole explanation", "image"), ("with sharp pictures", "enlarged")):
         both = (explaining(method, DEFAULT_LAM, field=field) for method in ("features", "editor"))
         ratio = _ratio(next(both), next(both), repeats)
-        yield f"Features over three targets, {title}", f"{ratio:.2f} times the editor's"
+        yield f"Three targets, {title}", f"{ratio:.2f} times the editor's"
     sweep, one = explaining("features", *_SWEEP), explaining("features", DEFAULT_LAM)
     ratio = _ratio(sweep, one, max(1, repeats // 2))
-    yield "Features over three targets, all eleven values of λ", f"{ratio:.2f} explanations"
+    yield "Three targets, all eleven values of λ", f"{ratio:.2f} explanations"
 
 
 def bench_speed(model: str, device: str | None, repeats: int) -> Iterator[Line]:

@@ -53,7 +53,7 @@ window.xdViews = (() => {
     return figure(
       make("div.xd-stripe", { style: `background: ${stripe.colour}` }, make("b", {}, stripe.title), make("span", {}, says)),
       picture(pictures[kind], `${title}: ${says}`),
-      make("figcaption", {}, summary(record.why?.[kind]), make("dl", {}, words.measures(record, example).map(measure)), meaning(text), example.verdict && verdict(record, kind)),
+      make("figcaption", {}, make("dl", {}, words.measures(record, example).map(measure)), summary(record.why?.[kind]), meaning(text), example.verdict && verdict(record, kind)),
     );
   }
 
