@@ -36,7 +36,7 @@ def main(process: psutil.Process) -> None:
             child.terminate()
     found = result["counterfactual"]["valid"], result["why"]["counterfactual"]["found_by"]
     print("The app's counterfactual: valid is {}, found by {}.".format(*found))
-    if found != (True, "editor"):
+    if found != (True, "features"):
         sys.exit(1)
 
 
