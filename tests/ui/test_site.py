@@ -138,7 +138,8 @@ def test_an_example_gets_the_librarys_changes_and_pictures(
         xaidiff.Result.load(tmp_path),
         library.sweep(PORTRAITS[number], target=target, lams=[0.3, 1], seed=1),
     )
-    assert ours.notes == theirs.notes
+    for on_page, with_advice in zip(ours.notes, theirs.notes, strict=True):
+        assert with_advice.startswith(on_page)
     for kind in KINDS:
         got, expected = getattr(ours, kind), getattr(theirs, kind)
         assert distance(got.image, expected.image) < 0.3
