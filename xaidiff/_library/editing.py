@@ -1,7 +1,6 @@
 """`xaidiff.edit_face`."""
 
 from collections.abc import Mapping
-from numbers import Real
 
 import torch
 from PIL import Image
@@ -11,21 +10,9 @@ from xaidiff._errors import InputError
 from xaidiff._images.framing import Framing, frame
 from xaidiff._images.loading import ImageLike, load_image
 from xaidiff._settings import Settings
-from xaidiff.faces.features import FEATURES, Edit
+from xaidiff.faces.features import Edit, checked_amounts
 from xaidiff.faces.photo import drawn_on_photo, face_in
 from xaidiff.faces.renderer import STYLES, FaceRenderer
-
-
-def _checked(changes: Mapping[str, float]) -> dict[str, float]:
-    if not isinstance(changes, Mapping):
-        raise InputError('The changes map features to amounts, such as {"smile": 1.0}.')
-    for name, amount in changes.items():
-        if name not in FEATURES:
-            raise InputError(f"Unknown feature {name!r}. The features are: {', '.join(FEATURES)}.")
-        lowest, highest = FEATURES[name].lowest, FEATURES[name].highest
-        if not isinstance(amount, Real) or not lowest <= float(amount) <= highest:
-            raise InputError(f"{name} takes an amount from {lowest} to {highest}, not {amount!r}.")
-    return {name: float(amount) for name, amount in changes.items()}
 
 
 def edit_face(
@@ -49,7 +36,7 @@ def edit_face(
     Example:
         >>> xaidiff.edit_face("me.jpg", {"smile": 1.0, "eyeglasses": 1}).save("edited.png")
     """
-    edit = Edit.of(_checked(changes), Settings({}, seed=seed).seed % STYLES)
+    edit = Edit.of(checked_amounts(changes), Settings({}, seed=seed).seed % STYLES)
     with plain_torch(torch.device("cpu")):
         photo = load_image(image, "white")
         region = face_in(frame(photo, Framing((128, 128), "face"), 3, True, face))

@@ -1,8 +1,7 @@
 """The files that run models in a browser, for a site or for the app's mirror."""
 
 import functools
-import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
@@ -11,12 +10,12 @@ from xaidiff._errors import InputError
 from xaidiff._files import json_bytes, read_json, shipped
 from xaidiff._models.bundles.bundle import Bundle
 from xaidiff._models.cards import join_cards
-from xaidiff._site.cache import cache_folder, is_cached, store
-from xaidiff._site.runtime import FILES, fetch_runtime
-from xaidiff._version import __version__
+from xaidiff._progress import counting
+from xaidiff._site.cache import cache_folder, is_cached, name_for, store
+from xaidiff._site.packages import RUNTIME, fetch
 
 _PACKAGE = Path(__file__).parents[1]
-_SCRIPTS = (*sorted(_PACKAGE.glob("_site/scripts/*.js")), _PACKAGE / "_ui/static/words.js")
+_SCRIPTS = (*sorted(_PACKAGE.glob("_site/scripts/*.js")), _PACKAGE / "_ui/static/modules/words.js")
 # With these, a browser lends its threads.
 HEADERS = {
     "cross-origin-opener-policy": "same-origin",
@@ -28,9 +27,7 @@ Offer = tuple[dict[str, Any], dict[str, Path]]  # what the worker is told, and i
 
 def _description_name(bundle: Bundle) -> str:
     """The file in the cache that describes this bundle's export."""
-    scripts = b"".join(path.read_bytes() for path in _SCRIPTS)
-    key = hashlib.sha256(scripts + f"{__version__} {bundle.fingerprint()}".encode())
-    return f"{key.hexdigest()[:16]}.json"
+    return f"{name_for(bundle.name, bundle.fingerprint())}.json"
 
 
 def _graphs(model: dict[str, Any]) -> list[str]:
@@ -39,7 +36,7 @@ def _graphs(model: dict[str, Any]) -> list[str]:
 
 def _offer(models: Sequence[dict[str, Any]]) -> Offer:
     graphs = [name for model in models for name in _graphs(model)]
-    files = {name: cache_folder() / name for name in (*FILES, *graphs)}
+    files = {name: cache_folder() / name for name in (*RUNTIME.files, *graphs)}
     told = {
         "runtime": files["runtime/cpu.bin"].stat().st_size,
         "constants": models[0]["constants"],
@@ -48,24 +45,40 @@ def _offer(models: Sequence[dict[str, Any]]) -> Offer:
     return told, files | {f"runtime/{path.name}": path for path in _SCRIPTS}
 
 
-def exported_offer(bundles: Sequence[Bundle]) -> Offer:
-    from xaidiff._site.graphs import constants, export_model
+def _cached(bundle: Bundle) -> dict[str, Any] | None:
+    """Return the description of a bundle's export, if that and all of its graphs are cached."""
+    if not is_cached(name := _description_name(bundle)):
+        return None
+    model = read_json(cache_folder() / name)
+    return model if all(map(is_cached, _graphs(model))) else None
 
-    fetch_runtime()
-    models = [export_model(bundle) | {"constants": constants()} for bundle in bundles]
-    for bundle, model in zip(bundles, models, strict=True):
-        store(_description_name(bundle), json_bytes(model))
-    return _offer(models)
+
+def _exported(bundle: Bundle) -> dict[str, Any]:
+    from xaidiff._site.graphs import constants, export_model
+    from xaidiff._site.tracing import reporting_to
+
+    with counting(f"Exporting {bundle.name}", "graphs") as on_graph, reporting_to(on_graph):
+        model = export_model(bundle) | {"constants": constants()}
+    store(_description_name(bundle), json_bytes(model))
+    return model
+
+
+def exported_offer(bundles: Sequence[Bundle], built_in: Collection[str] = ()) -> Offer:
+    """Export the bundles. Of those named `built_in`, an earlier export is used.
+
+    A user's model is always traced again, since its code can change while its weights do not.
+    """
+    fetch(RUNTIME)
+    return _offer([(b.name in built_in and _cached(b)) or _exported(b) for b in bundles])
 
 
 def cached_offer(bundles: Sequence[Bundle]) -> Offer | None:
     """Of those that a site was written with. A user's own weights are never offered unasked."""
-    models = []
-    for bundle in bundles:
-        if bundle.editor and not bundle.own_editor and is_cached(name := _description_name(bundle)):
-            models.append(read_json(cache_folder() / name) | {"name": bundle.name})
-    whole = [model for model in models if all(map(is_cached, _graphs(model)))]
-    return _offer(whole) if whole and all(map(is_cached, FILES)) else None
+    if not all(map(is_cached, RUNTIME.files)):
+        return None
+    ours = [bundle for bundle in bundles if bundle.editor and not bundle.own_editor]
+    models = list(filter(None, map(_cached, ours)))
+    return _offer(models) if models else None
 
 
 def terms(bundles: Sequence[Bundle]) -> bytes:

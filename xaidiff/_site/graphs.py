@@ -33,7 +33,7 @@ from xaidiff._models.networks.editor import STYLES, Ask, FittedEditor
 from xaidiff._render.drawing import smoothed
 from xaidiff._site.cache import cache_folder, store
 from xaidiff._site.face_graphs import face_graphs, feature_constants
-from xaidiff._site.runtime import packed
+from xaidiff._site.packages import packed
 from xaidiff._site.tracing import exported
 from xaidiff.faces.redrawing import BORROWED, face_networks
 

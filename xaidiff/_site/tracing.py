@@ -6,7 +6,8 @@ import io
 import math
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any
 from unittest import mock
 
@@ -23,11 +24,22 @@ from torch.utils import _pytree as pytree
 from xaidiff._device import BF16_SWITCH
 from xaidiff._models.classifiers.onnx_network import clear_notes
 from xaidiff._site.cache import is_cached, store
-from xaidiff._site.runtime import packed
+from xaidiff._site.packages import packed
 
 aten = torch.ops.aten
 _BILINEAR, _ZEROS, _BORDER = 0, 0, 1  # as `grid_sampler_2d` numbers its modes
 _FEWEST_HALVED = 256  # numbers in a tensor that is worth storing in 16 bits
+_on_graph: ContextVar[Callable[[], object]] = ContextVar("on_graph", default=lambda: None)
+
+
+@contextlib.contextmanager
+def reporting_to(on_graph: Callable[[], object]) -> Iterator[None]:
+    """Within this block, `on_graph` is called after each graph."""
+    token = _on_graph.set(on_graph)
+    try:
+        yield
+    finally:
+        _on_graph.reset(token)
 
 
 def _convolution_backward(gradient: Tensor, x: Tensor, weight: Tensor, *rest: Any) -> Any:
@@ -180,4 +192,5 @@ def _stored(
             if outputs:  # a step's inputs go by name, and not by their place
                 _drop_unread_inputs(model.graph)
             store(name, _shrunk(model))
+    _on_graph.get()()
     return name

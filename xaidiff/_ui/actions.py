@@ -13,7 +13,7 @@ from xaidiff._engine.placement import plain_torch
 from xaidiff._errors import InputError
 from xaidiff._images.framing import Framed
 from xaidiff._images.pixels import contained
-from xaidiff._images.region import cut
+from xaidiff._images.region import Region, cut
 from xaidiff._methods.samplers import METHODS
 from xaidiff._render.drawing import data_url
 from xaidiff._results import Explanation
@@ -22,6 +22,8 @@ from xaidiff._ui import on_zero_gpu
 from xaidiff._ui.board import Board, Message, Store, address
 from xaidiff._ui.downloads import Downloads
 from xaidiff._ui.jobs import Job, Runner, Update
+from xaidiff._ui.paper_results import as_frame, paper_results
+from xaidiff._ui.playground import Playground
 from xaidiff._ui.registry import Entry, Registry
 from xaidiff._ui.request import Request
 from xaidiff._ui.uploads import find_upload
@@ -48,10 +50,18 @@ def _why_not_compared(entry: Entry, job: Job) -> str:
     return ""
 
 
+def _centre(region: Region) -> tuple[float, float]:
+    centre = region.corner + (region.right + region.down) / 2
+    return centre.real, centre.imag
+
+
 class Actions:
-    def __init__(self, registry: Registry, store: Store = data_url) -> None:
-        self.registry, self._run, self._store = registry, _make_runner(registry), store
+    def __init__(self, registry: Registry, store: Store | None = None) -> None:
+        """A static site passes the `store` that takes its files. The app sends them inline."""
+        self.registry, self._run = registry, _make_runner(registry)
+        self._store, self._is_static = store or data_url, store is not None
         self.downloads = Downloads()
+        self.playground = Playground(registry, self.framed)
         self._reading = threading.Semaphore(_PHOTOS_AT_ONCE)
 
     def framed(self, request: Request) -> Framed:
@@ -70,10 +80,18 @@ class Actions:
             "image": address(self._store, framed.image),
             "probabilities": engine.predict(framed),
             "faces": [address(self._store, face, True) for face in faces],
+            "centres": [_centre(region) for region in framed.faces],
             "size": framed.image.size,
             "isPhoto": framed.region is not None,
             "notes": framed.notes,
         }
+
+    def paper_result(self, request: Request) -> Message:
+        """The paper's counterfactual as a `frame`, or None if it was not computed beforehand."""
+        for result in paper_results(self.registry.entry(request.model).engine):
+            if (result["example"], (result["target"],)) == (request.example, request.target):
+                return {"frame": as_frame(result, self._store)}
+        return {"frame": None}
 
     def _job(self, request: Request) -> Job:
         entry = self.registry.entry(request.model)
@@ -104,11 +122,16 @@ class Actions:
 
     def explain(self, request: Request) -> Generator[Message, None, None]:
         """Messages for the board. Closing the iterator stops the work."""
-        board = Board(job := self._job(request), self._store)
+        board = Board(job := self._job(request), self._store, self._is_static)
         yield {"token": self.downloads.keep(board.results, board.alternatives)}
         with closing(self._run(job)) as updates:
             yield from map(board.apply, updates)
         yield {"done": True}
+
+    def download(self, request: Request, token: str, kind: str) -> Message:
+        enlarger = self.registry.entry(request.model).engine.bundle.enlarger
+        made = self.downloads.make(token, request, kind, lambda: self.framed(request), enlarger)
+        return {"content": made}
 
     def explain_once(self, request: Request) -> Explanation:
         *_, last = self._run(replace(self._job(request), phases=("first",)))

@@ -1,6 +1,7 @@
-"""What the browser is sent while an explanation forms. `static/board.js` draws it."""
+"""What the browser is sent while an explanation forms. `static/run.js` collects it."""
 
 import functools
+import gzip
 from collections.abc import Callable
 from typing import Any
 
@@ -32,10 +33,12 @@ def address(store: Store, image: Image.Image, lossy: bool = False) -> str:
 class Board:
     """Turns one job's updates into messages. Each adds to the state that the browser has."""
 
-    def __init__(self, job: Job, store: Store = data_url) -> None:
+    def __init__(self, job: Job, store: Store = data_url, with_values: bool = False) -> None:
+        """`with_values` adds the evidence as numbers, for a page that makes its own downloads."""
         self.results: dict[float, Explanation] = {}
         self.alternatives: list[Explanation] = []  # each with one in the counterfactual's place
         self._job, self._address = job, functools.partial(address, store)
+        self._store, self._with_values = store, with_values
 
     def _pictures(self, result: Explanation, kind: str) -> Message:
         example, image = getattr(result, kind), getattr(result, kind).image
@@ -48,6 +51,9 @@ class Board:
         if kind in ("counterfactual", "affirmative"):
             shown = self._address(evidence_map(example.evidence, image), True)
             pictures |= {"evidence": shown, "rim": rim_share(example.evidence)}
+            if self._with_values:
+                packed = gzip.compress(example.evidence.astype("<f4").tobytes(), 6, mtime=0)
+                pictures["values"] = self._store(packed, "application/bin")
         return pictures
 
     def _frame(self, result: Explanation) -> Message:

@@ -13,6 +13,7 @@ from xaidiff._models.bundles.sampler_settings import SamplerSettings
 from xaidiff._models.bundles.saving import write_bundle
 from xaidiff._models.manifest import is_built_in, read_manifest
 from xaidiff._site.files import HEADERS
+from xaidiff._ui import paper_results
 from xaidiff._ui.gallery import copy_gallery, gallery_record, write_site
 from xaidiff.faces.redrawing import BORROWED
 from xaidiff.migrate import newest
@@ -75,6 +76,8 @@ def _copy_built_in(name: str, folder: Path) -> None:
     _copy(shipped("checkpoints") / name, folder / "checkpoints" / name, *_NOT_FOR_THE_PAGE)
     if (shipped("assets") / name).is_dir():
         _copy(shipped("assets") / name, folder / "assets" / name)
+    if name == paper_results.MODEL:
+        _copy(shipped("assets") / paper_results.FOLDER, folder / "assets" / paper_results.FOLDER)
     if is_built_in(prior := read_manifest(shipped("checkpoints") / name).prior):
         _copy_built_in(prior, folder)
 

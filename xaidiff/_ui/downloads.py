@@ -2,7 +2,6 @@
 
 import io
 import secrets
-import threading
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -20,8 +19,8 @@ from xaidiff._render.drawing import data_url, photo_bytes
 from xaidiff._render.figure import figure, png_of
 from xaidiff._render.folder import result_files
 from xaidiff._results import Explanation
+from xaidiff._ui.kept import Kept
 from xaidiff._ui.request import Request
-from xaidiff._ui.uploads import KEPT_MINUTES
 from xaidiff._words import note
 from xaidiff.faces.canvas import placement
 from xaidiff.faces.features import Edit
@@ -56,29 +55,17 @@ def _on_photo(framed: Framed, result: Explanation, enlarger: Enlarger | None) ->
 
 class Downloads:
     def __init__(self) -> None:
-        self._kept: dict[str, tuple[Results, Sequence[Explanation], threading.Timer]] = {}
-        self._lock = threading.RLock()
-
-    def _drop(self, token: str) -> None:
-        with self._lock:
-            if token in self._kept:
-                self._kept.pop(token)[2].cancel()
+        self._kept = Kept[tuple[Results, Sequence[Explanation]]](_MOST_KEPT)
 
     def keep(self, results: Results, alternatives: Sequence[Explanation]) -> str:
         """Returns the token that only this visitor gets."""
         token = secrets.token_hex(16)
-        timer = threading.Timer(60 * KEPT_MINUTES, self._drop, [token])
-        timer.daemon = True
-        with self._lock:
-            self._kept[token] = results, alternatives, timer
-            for oldest in list(self._kept)[:-_MOST_KEPT]:
-                self._drop(oldest)
-        timer.start()
+        self._kept.put(token, (results, alternatives))
         return token
 
     def _result(self, token: str, request: Request) -> tuple[Results, Explanation] | None:
         """The sweep, and the result on show. A chosen alternative stands alone, and says so."""
-        results, alternatives, *_ = self._kept.get(token, ({}, ()))
+        results, alternatives = self._kept.get(token) or ({}, ())
         others = [each for each in alternatives if each.settings.lam == request.lam]
         if request.lam not in results or not 0 <= request.choice <= len(others):
             return None

@@ -1,14 +1,10 @@
 """The page as a static site. A gallery has stored results only; a site also has the models."""
 
-import hashlib
-import json
 import sys
-from collections.abc import Sequence
-from dataclasses import asdict, replace
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
-from tqdm.auto import tqdm
 
 from xaidiff._engine.engine import Engine
 from xaidiff._errors import InputError
@@ -16,14 +12,19 @@ from xaidiff._files import json_bytes
 from xaidiff._models.bundles.bundle import read_bundle
 from xaidiff._models.manifest import is_built_in
 from xaidiff._output import claim, our_record, replace_files, roll_back
+from xaidiff._progress import counting
 from xaidiff._render.html import render
+from xaidiff._site.cache import cache_folder
 from xaidiff._site.files import exported_offer, terms
-from xaidiff._ui.actions import Actions
+from xaidiff._site.packages import ENCODERS, fetch
+from xaidiff._ui.assets import as_script, markup, scripts, styles
 from xaidiff._ui.board import address
-from xaidiff._ui.catalogue import STATIC, catalogue, markup, scripts
-from xaidiff._ui.lessons import lessons_of
+from xaidiff._ui.catalogue import catalogue
+from xaidiff._ui.paper_results import as_frame, paper_results
 from xaidiff._ui.registry import Registry
 from xaidiff._ui.request import Request
+from xaidiff._ui.stored_runs import StoredRuns
+from xaidiff._ui.tour import steps_of
 from xaidiff.migrate import newest, upgraded
 
 RECORD = "gallery.json"
@@ -67,8 +68,9 @@ def _known(engine: Engine, targets: Sequence[str]) -> list[dict[str, bool] | Inp
 
 def _lacking(engine: Engine, now: dict[str, float], targets: Sequence[str]) -> list[str]:
     """The targets that a picture lacks, as the page writes them: all, or those of `targets`."""
-    if engine.classifier.multilabel:
-        values = [f"{name}={'no' if p > 0.5 else 'yes'}" for name, p in now.items()]
+    if engine.classifier.multilabel:  # the least certain comes first, as the page chooses it
+        labels = sorted(now, key=lambda name: abs(now[name] - 0.5))
+        values = [f"{name}={'no' if now[name] > 0.5 else 'yes'}" for name in labels]
     else:
         own, *values = sorted(now, key=lambda name: -now[name])
         values += [f"{own}=no"] if targets else []
@@ -79,21 +81,14 @@ def _lacking(engine: Engine, now: dict[str, float], targets: Sequence[str]) -> l
 class _Pages:
     """The files of one static site, as they are made."""
 
-    def __init__(self, engines: Sequence[Engine], out: Path) -> None:
+    def __init__(self, engines: Sequence[Engine], out: Path, built_in: Collection[str] = ()) -> None:
         roll_back(out)
         self._out, self._ours = out, _earlier_files(out)
         claim(out, [*_FIXED, RECORD], self._ours, "gallery")
         self.registry = registry = Registry(engines)
-        self._actions = Actions(registry, self.store)
-        self.files: dict[str, bytes] = {}
-        self._requests = [
-            replace(e.request, lam=Request.lam) for e in lessons_of(registry).values()
-        ]
-
-    def store(self, data: bytes, kind: str) -> str:
-        name = f"images/{hashlib.sha256(data).hexdigest()[:16]}.{kind.partition('/')[2]}"
-        self.files[name] = data
-        return name
+        self.runs = StoredRuns(registry, built_in)
+        self._steps = steps_of(registry).values()
+        self._requests = [replace(step.request, lam=Request.lam) for step in self._steps]
 
     def add(self, model: str, count: int, targets: Sequence[str], most: int | None) -> None:
         """Results for a model's first `count` examples, for `most` of the targets each."""
@@ -104,42 +99,80 @@ class _Pages:
             values = [v for v in _lacking(entry.engine, now, targets)[:most] if (v,) not in known]
             self._requests += [Request(model, path.stem, target=(value,)) for value in values]
 
-    def _run(self, request: Request) -> dict[str, Any]:
-        messages = [m for m in self._actions.explain(request) if not {"fraction", "token"} & {*m}]
-        if failed := next((each for each in messages if "error" in each), None):
-            raise InputError(failed["error"])
-        return asdict(request) | {"messages": messages}
+    def _looks(self) -> list[dict[str, Any]]:
+        """What the classifiers say of each picture that has a result, or is part of a guess."""
+        pictures = [(each.model, each.example) for each in self._requests]
+        for step in self._steps:
+            companion = self.registry.entry(step.request.model).companion
+            if step.guess and companion:
+                models = step.request.model, companion.bundle.name
+                pictures += [(model, name) for model in models for name in step.guess.examples]
+        return [self.runs.look(*picture) for picture in dict.fromkeys(pictures)]
 
-    def write(self, site: dict[str, Any] | None = None, own_weights: bool = False) -> Path:
-        pictures = dict.fromkeys((each.model, each.example) for each in self._requests)
-        looks = [
-            {"model": model, "example": name, "answer": self._actions.look(Request(model, name))}
-            for model, name in pictures
-        ]
-        offered: dict[str, Any] = catalogue(self.registry) | {"site": site}
-        running = site["models"] if site else {}
-        for model in offered["models"]:
+    def _paper_results(self, running: Collection[str]) -> list[dict[str, Any]]:
+        """Those that the page can set beside a result of its own."""
+        stored = {(each.model, each.example, each.target) for each in self._requests}
+        found = []
+        for model, entry in self.registry.entries.items():
+            for result in paper_results(entry.engine):
+                example, target = result["example"], (result["target"],)
+                if model in running or (model, example, target) in stored:
+                    frame = as_frame(result, self.runs.store)
+                    found.append({"model": model, "example": example, "target": target, "frame": frame})
+        return found
+
+    def _models_on_offer(self, models: list[Any], running: Collection[str]) -> list[Any]:
+        """A model that does not run offers only the examples that have results."""
+        stored = {(each.model, each.example) for each in self._requests}
+        for model in models:
             name = model["name"]
             if name not in running:
-                model["examples"] = [e for e in model["examples"] if (name, e[0]) in pictures]
+                model["examples"] = [e for e in model["examples"] if (name, e[0]) in stored]
             elif not model["learned"]:  # it has no editor, and the features serve any label
                 model["learned"] = model["labels"]
-        offered["models"] = [e for e in offered["models"] if e["examples"] or e["name"] in running]
+        return [each for each in models if each["examples"] or each["name"] in running]
+
+    def _encoders(self) -> dict[str, str] | None:
+        """Add the libraries that make the downloads, and return each one's script.
+
+        A gallery needs no network, so the page goes without them if they cannot be fetched.
+        """
+        try:
+            for package in ENCODERS.values():
+                fetch(package)
+        except InputError as error:
+            print(f"The page will offer no ZIP and no GIF. {error}", file=sys.stderr)
+            return None
+        for package in ENCODERS.values():
+            self.runs.files |= {n: (cache_folder() / n).read_bytes() for n in package.files}
+        return {name: next(iter(package.files)) for name, package in ENCODERS.items()}
+
+    def write(self, site: dict[str, Any] | None = None, own_weights: bool = False) -> Path:
+        running = site["models"] if site else {}
+        offered: dict[str, Any] = catalogue(self.registry) | {"site": site}
+        offered["models"] = self._models_on_offer(offered["models"], running)
         if not offered["models"]:
             raise InputError("There is nothing to show: name photos that do not meet the targets.")
-        runs = [self._run(each) for each in tqdm(self._requests, "Stored results", disable=None)]
-        stored = {"catalogue": offered, "looks": looks, "runs": runs}
-        texts = (
-            render("gallery", page=markup(static=True)),
-            (STATIC / "page.css").read_text("utf-8"),
-            scripts("stored"),
-            f"window.xdStored = {json.dumps(stored)};\n",
-        )
-        images = sorted(name.removeprefix("images/") for name in self.files if "images/" in name)
-        others = sorted(name for name in self.files if "images/" not in name)
+        runs = []
+        with counting("Storing results", f"of {len(self._requests)}") as on_result:
+            for request in self._requests:
+                runs.append(self.runs.run(request))
+                on_result()
+        stored = {
+            "catalogue": offered,
+            "looks": self._looks(),
+            "runs": runs,
+            "paperResults": self._paper_results(running),
+            "encoders": self._encoders(),
+        }
+        index = render("gallery", page=markup(static=True))
+        texts = index, styles(), scripts(), as_script("xdStored", stored)
+        files = self.runs.files
+        images = sorted(name.removeprefix("images/") for name in files if "images/" in name)
+        others = sorted(name for name in files if "images/" not in name)
         record = {"format": newest("gallery"), "images": images, "files": others}
         record["own_weights"] = own_weights
-        files = self.files | {name: text.encode() for name, text in zip(_FIXED, texts, strict=True)}
+        files = files | {name: text.encode() for name, text in zip(_FIXED, texts, strict=True)}
         claim(self._out, files, self._ours, "gallery")
         replace_files(self._out, files | {RECORD: json_bytes(record)}, self._ours)
         return self._out / "index.html"
@@ -168,7 +201,7 @@ def _example(pages: _Pages, engine: Engine, path: Path) -> dict[str, Any]:
     """Without its metadata. Its faces come along, so that its crop is that of stored results."""
     framed = engine.frame(path)
     faces = [{key: (at.real, at.imag) for key, at in vars(face).items()} for face in framed.faces]
-    return {"path": address(pages.store, framed.photo), "faces": faces}
+    return {"path": address(pages.runs.store, framed.photo), "faces": faces}
 
 
 def write_site(models: Sequence[str], out: Path, live: bool = False) -> Path:
@@ -176,7 +209,9 @@ def write_site(models: Sequence[str], out: Path, live: bool = False) -> Path:
 
     With `live`, a user's model with no editor runs too, and explains faces by their features.
     """
-    pages = _Pages(engines := [Engine(read_bundle(model)) for model in models], out)
+    engines = [Engine(read_bundle(model)) for model in models]
+    built_in = [name for name in models if is_built_in(name)]
+    pages = _Pages(engines, out, built_in)
     running, has_own_weights = [], False
     for name, engine in zip(models, engines, strict=True):
         bundle, is_own = engine.bundle, not is_built_in(name)
@@ -194,10 +229,10 @@ def write_site(models: Sequence[str], out: Path, live: bool = False) -> Path:
         return pages.write()
     names = ", ".join(bundle.name for bundle in running)
     print(f"Whoever can open this site can take the weights of: {names}.", file=sys.stderr)
-    site, files = exported_offer(running)
+    site, files = exported_offer(running, built_in)
     for name, model in site["models"].items():
         entry = pages.registry.entry(name)
         model["examples"] = {p.stem: _example(pages, entry.engine, p) for p in entry.examples}
-    pages.files |= {name: path.read_bytes() for name, path in files.items()}
-    pages.files["models/README.md"] = terms(running)
+    pages.runs.files |= {name: path.read_bytes() for name, path in files.items()}
+    pages.runs.files["models/README.md"] = terms(running)
     return pages.write(site, has_own_weights)

@@ -1,18 +1,17 @@
 """Serving the page. Gradio takes the uploads, queues the work and carries the API.
 
-The page keeps its one request in the browser (`static/page.js`), and calls the routes here.
+The page keeps its one request in the browser (`static/modules/session.js`), and calls the routes here.
 """
 
 import html
 import os
 import webbrowser
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
 import gradio as gr
 import torch
-from jinja2.utils import htmlsafe_json_dumps
 from starlette.responses import FileResponse
 from starlette.routing import Route
 
@@ -25,7 +24,8 @@ from xaidiff._results import MAIN_KINDS
 from xaidiff._site.files import cached_offer
 from xaidiff._ui import on_zero_gpu
 from xaidiff._ui.actions import Actions
-from xaidiff._ui.catalogue import STATIC, catalogue, markup, scripts
+from xaidiff._ui.assets import as_script, markup, scripts, styles
+from xaidiff._ui.catalogue import catalogue
 from xaidiff._ui.jobs import explain_error
 from xaidiff._ui.registry import Registry
 from xaidiff._ui.request import Request
@@ -51,14 +51,29 @@ def _told_to_visitor() -> Iterator[None]:
         raise gr.Error(message, print_exception=False) from error
 
 
-def _add_routes(actions: Actions) -> None:
+def _answer(action: Callable[[Request], dict], sent: dict) -> dict:
     """Errors are answers too, so that the page can tell them from a lost connection."""
+    try:
+        return action(Request.read(sent))
+    except Exception as error:
+        return {"error": explain_error(error)}
 
+
+def _add_routes(actions: Actions) -> None:
     def look(sent: dict) -> dict:
-        try:
-            return actions.look(Request.read(sent))
-        except Exception as error:
-            return {"error": explain_error(error)}
+        return _answer(actions.look, sent)
+
+    def paper_result(sent: dict) -> dict:
+        return _answer(actions.paper_result, sent)
+
+    def limits(sent: dict) -> dict:
+        return _answer(actions.playground.limits, sent)
+
+    def draw(sent: dict, edits: list, style: int) -> dict:
+        return _answer(lambda request: actions.playground.draw(request, edits, style), sent)
+
+    def download(sent: dict, token: str, kind: str) -> dict:
+        return _answer(lambda request: actions.download(request, str(token), kind), sent)
 
     def stream(sent: dict) -> dict:  # type: ignore[misc]  # Gradio reads the type of one message
         try:
@@ -67,19 +82,8 @@ def _add_routes(actions: Actions) -> None:
         except Exception as error:
             yield {"error": explain_error(error), "done": True}
 
-    def download(sent: dict, token: str, kind: str) -> dict:
-        try:
-            request = Request.read(sent)
-            enlarger = actions.registry.entry(request.model).engine.bundle.enlarger
-            made = actions.downloads.make(
-                str(token), request, kind, lambda: actions.framed(request), enlarger
-            )
-        except Exception as error:
-            return {"error": explain_error(error)}
-        return {"content": made}
-
     # Outside the queue, whose limit counts every event: waiting explanations must not block these.
-    for light in (look, download):
+    for light in (look, paper_result, limits, draw, download):
         gr.api(light, queue=False, **_OWN)
     gr.api(stream, **_HEAVY, **_OWN)
 
@@ -115,7 +119,7 @@ def build_page(actions: Actions) -> gr.Blocks:
     with gr.Blocks(
         title="xaidiff", analytics_enabled=False, delete_cache=(60, 60 * KEPT_MINUTES)
     ) as page:
-        start = "xdPage(xdCatalogue, xdServer());"
+        start = "xdImport('app.js').then(({ start }) => start(xdCatalogue));"
         gr.HTML(markup(), js_on_load=start, apply_default_css=False, padding=False)
         _add_routes(actions)
         _add_api(actions, actions.registry.first)
@@ -144,7 +148,7 @@ def serve(
         Route(f"/mirror/{name}", lambda _, path=path: FileResponse(path))
         for name, path in files.items()
     ]
-    known = f"window.xdCatalogue = {htmlsafe_json_dumps(offered)};"
+    script = as_script("xdCatalogue", offered) + scripts()
     fonts = ("system-ui", "sans-serif")  # Gradio's defaults are fetched from Google
     try:
         page.launch(
@@ -155,8 +159,7 @@ def serve(
             share=False,
             quiet=bool(workshop),  # Gradio would print an address without the token
             theme=gr.themes.Default(primary_hue="blue", font=fonts, font_mono=("monospace",)),
-            css_paths=STATIC / "page.css",
-            head=f"<script>{known}{scripts('server')}</script>",
+            head=f"<style>{styles()}</style><script>{script}</script>",
             max_file_size=MAX_MEGABYTES * 10**6,
             footer_links=["api"],
             run_history=False,

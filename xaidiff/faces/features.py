@@ -1,7 +1,10 @@
 """The named features of a face, and the words for a change in each."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import NamedTuple
+
+from xaidiff._errors import InputError
 
 
 class Feature(NamedTuple):
@@ -78,6 +81,19 @@ class Edit(NamedTuple):
 
     def moved(self, feature: int, amount: float) -> "Edit":
         return Edit((*self.amounts[:feature], amount, *self.amounts[feature + 1 :]), self.style)
+
+
+def checked_amounts(changes: Mapping[str, float]) -> dict[str, float]:
+    """Return a user's amounts as floats. An unknown feature or an amount out of range raises."""
+    if not isinstance(changes, Mapping):
+        raise InputError('The changes map features to amounts, such as {"smile": 1.0}.')
+    for name, amount in changes.items():
+        if name not in FEATURES:
+            raise InputError(f"Unknown feature {name!r}. The features are: {', '.join(FEATURES)}.")
+        lowest, highest = FEATURES[name].lowest, FEATURES[name].highest
+        if not isinstance(amount, Real) or not lowest <= float(amount) <= highest:
+            raise InputError(f"{name} takes an amount from {lowest} to {highest}, not {amount!r}.")
+    return {name: float(amount) for name, amount in changes.items()}
 
 
 def _signed(*names: str) -> frozenset[str]:

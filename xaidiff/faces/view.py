@@ -127,19 +127,25 @@ class FaceView:
             self._drafts[edit] = drawn if self.x.shape[1] == 3 else luma(drawn)
         return self._drafts[edit]
 
+    def render(self, edit: Edit) -> tuple[Tensor, Tensor]:
+        """Return the sharp picture of an edit, and the 8-bit one that the classifier gets."""
+        large = self.cuts.large
+        if not any(edit.amounts):
+            return large, self.x
+        sharp = self.draw_on(large, edit)
+        change = reduced_change(self.x, large, sharp, self._is_lanczos)
+        picture = rounded(self.x, change, self.renderer.face.colourfulness)
+        if self._mask is not None:
+            picture = torch.where(self._mask > 0, picture, self.x)
+        return sharp, picture
+
     def picture(self, edit: Edit) -> Tensor:
-        """Return the 8-bit picture that the classifier gets of the edited photo."""
+        """Return the classifier's picture of an edit, and remember both."""
         if not any(edit.amounts):
             return self.x
         if edit not in self._pictures:
-            large = self.cuts.large
-            self._sharp[edit] = self.draw_on(large, edit)
-            change = reduced_change(self.x, large, self._sharp[edit], self._is_lanczos)
-            picture = rounded(self.x, change, self.renderer.face.colourfulness)
-            if self._mask is not None:
-                picture = torch.where(self._mask > 0, picture, self.x)
-            self._pictures[edit] = picture
-            self._edits.setdefault(pixel_key(picture), edit)
+            self._sharp[edit], self._pictures[edit] = self.render(edit)
+            self._edits.setdefault(pixel_key(self._pictures[edit]), edit)
         return self._pictures[edit]
 
     def edit_of(self, picture: Tensor) -> Edit | None:

@@ -19,7 +19,7 @@ from xaidiff._data.listing import is_image
 from xaidiff._errors import InputError
 from xaidiff._render.html import render
 from xaidiff._ui import on_zero_gpu
-from xaidiff._ui.catalogue import STATIC
+from xaidiff._ui.assets import STATIC
 from xaidiff._ui.jobs import explain_error
 from xaidiff._ui.workshop import trying
 from xaidiff._ui.workshop.form import FIELDS

@@ -1,0 +1,35 @@
+"""The page's markup, styles and scripts, as texts. The app and a static site use the same."""
+
+from pathlib import Path
+from typing import Any
+
+from jinja2.utils import htmlsafe_json_dumps
+
+from xaidiff._methods.samplers import METHODS
+from xaidiff._render.html import render
+from xaidiff._ui.uploads import KEPT_MINUTES
+
+STATIC = Path(__file__).with_name("static")
+
+
+def markup(static: bool = False) -> str:
+    """It holds no text of a model's or a user's: the scripts fill that in."""
+    methods = {name: method.title for name, method in METHODS.items()}
+    return render("page", static=static, methods=methods, kept=KEPT_MINUTES)
+
+
+def styles() -> str:
+    paths = sorted((STATIC / "styles").glob("*.css"))
+    return "\n".join(path.read_text("utf-8") for path in paths)
+
+
+def as_script(name: str, value: Any) -> str:
+    """Return a script that sets a global. It is safe inside a `<script>` element."""
+    return f"window.{name} = {htmlsafe_json_dumps(value)};\n"
+
+
+def scripts() -> str:
+    """Return one script with all of the page's modules. It defines `xdImport`."""
+    paths = sorted((STATIC / "modules").glob("*.js"))
+    sources = {path.name: path.read_text("utf-8") for path in paths}
+    return as_script("xdSources", sources) + (STATIC / "loader.js").read_text("utf-8")
