@@ -127,6 +127,17 @@ def test_a_mask_is_obeyed_at_every_size(large):
     assert abs(pixels(found.on_photo) - pixels(Image.open(SMILING)))[:220].max() == 0
 
 
+def test_a_masks_edge_leaves_no_line():
+    mask = np.zeros((64, 64), bool)
+    mask[:, :32] = True
+    is_bright = reading({CHEEK: (15.0, 15, 15), CORNER: (15.0, 15, 15)}, start=4)
+    result = is_bright.explain(PLAIN, target="it", mask=mask)
+    assert result.counterfactual.valid and "exposure" in features_of(result.counterfactual)
+    change = pixels(result.counterfactual.enlarged) - pixels(result.original.enlarged)
+    across = change[60:200].mean((0, 2))[96:]  # from the left cheek on, at 256 pixels
+    assert not across[32:].any() and abs(np.diff(across)).max() < 0.1 * across.max()
+
+
 @pytest.mark.parametrize("label", ["smiling", "eyeglasses", "lipstick"])
 def test_the_answers_choose_the_feature_and_never_the_labels_name(label):
     found = reading(RED_LIPS, label).explain(PLAIN, target=label).counterfactual

@@ -126,6 +126,17 @@ def test_a_locked_region_keeps_its_pixels():
     assert (image - X)[..., :5, :].abs().max() == 0 < margins(image)[0, 0]
 
 
+def test_an_edit_fades_out_towards_a_locked_region():
+    class Brightening(Editor):
+        def edited(self, x, ask):
+            return x + 0.6
+
+    mask = torch.ones(1, 1, 32, 32)
+    mask[..., 20:] = 0
+    across = (path(Brightening(), mask=mask).at(0.3) - X)[0, 0, 6]
+    assert across[10] > 0.5 and not across[20:].any() and across.diff().abs().max() < 0.35
+
+
 def test_a_steep_path_stops_short_of_the_boundary_at_the_lowest_lambda():
     class Steep(Editor):
         def edited(self, x, ask):

@@ -73,7 +73,8 @@ def diffusion_path(models: Models, problem: Problem, on_step: OnStep) -> Path:
     for attempt in range(_ROUNDS):
         posed = replace(problem.reseeded(attempt), held=problem.held * hold)
         for start, draft in zip(starts, diffuse(models, posed, starts, on_step), strict=True):
-            image = (prune := pruner(models, problem, draft[None]))(draft[None])
+            prune = pruner(models, problem, draft[None], feathers=False)
+            image = prune(draft[None])
             rank = _rank(models, problem, image, counted)
             found.append((rank, start.name, image, draft[None], prune))
         (usable, firmness, holds, _), name, whole, draft, prune = max(found, key=lambda f: f[0])

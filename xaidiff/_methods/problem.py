@@ -1,5 +1,6 @@
 """What a method is given, and what it returns."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from xaidiff._images.feathering import feathered
 from xaidiff._images.zoom import Zoom, shrink
 from xaidiff._methods.goal import Goal
 from xaidiff._methods.noise import Noise, derive_seed
@@ -55,6 +57,11 @@ class Problem:
 
     def noise(self, rows: int = 1) -> Noise:
         return Noise(range(self.seed, self.seed + rows), self.x.device)
+
+    @functools.cached_property
+    def feathered_mask(self) -> Tensor | None:
+        """The mask, faded out inside its own edge."""
+        return None if self.mask is None else feathered(self.mask)
 
     def confine(self, images: Tensor) -> Tensor:
         return images if self.mask is None else torch.where(self.mask > 0, images, self.x)

@@ -85,7 +85,14 @@ def finished(models: Models, problem: Problem, image: Tensor) -> Tensor:
 
 
 def pruned(
-    models: Models, problem: Problem, edited: Tensor, seeds: Tensor, margins: Tensor, image: Tensor
+    models: Models,
+    problem: Problem,
+    edited: Tensor,
+    seeds: Tensor,
+    margins: Tensor,
+    image: Tensor,
+    *,
+    feathers: bool = True,
 ) -> Tensor:
     """`image` is `edited` at any strength. `margins` are the photo's, and then its `trials`'."""
     x, size, parts = problem.x, _size(edited - problem.x), _parts(seeds, edited)
@@ -93,16 +100,24 @@ def pruned(
     needed = _needed(problem, margins, changes[:, None] / changes.sum())
     kept_parts = (per_image(needed[:-1]) * parts).sum(0, keepdim=True)
     rest = 1 - ramp(_size(image - x).maximum(size) / (_FAINT * size.max()))
-    return finished(models, problem, x.lerp(image, (1 - rest) * kept_parts + rest * needed[-1]))
+    kept = (1 - rest) * kept_parts + rest * needed[-1]
+    if feathers and problem.feathered_mask is not None:
+        kept = kept * problem.feathered_mask
+    return finished(models, problem, x.lerp(image, kept))
 
 
-def pruner(models: Models, problem: Problem, edited: Tensor) -> Callable[[Tensor], Tensor]:
+def pruner(
+    models: Models, problem: Problem, edited: Tensor, *, feathers: bool = True
+) -> Callable[[Tensor], Tensor]:
     """Weigh the parts of an edit, and its faint rest, by the classifier's evidence.
 
     The function that it returns prunes and finishes this edit, or a weaker or stronger one.
+    With `feathers`, the edit fades out towards a mask's edge. An editor needs that, since it draws
+    without seeing the mask. A diffusion draws within the mask, and fading would leave a ghost.
     """
     if torch.equal(x := problem.x, edited):
         return functools.partial(finished, models, problem)
     seeds = seeds_of(change_map(x, edited).cpu()).to(x.device)
     margins = [models.margins(x), models.classifier.guiding_margins(trials(x, edited, seeds))]
-    return functools.partial(pruned, models, problem, edited, seeds, torch.cat(margins))
+    weighed = edited, seeds, torch.cat(margins)
+    return functools.partial(pruned, models, problem, *weighed, feathers=feathers)

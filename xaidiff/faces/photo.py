@@ -7,14 +7,14 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from xaidiff._images.blur import blur
 from xaidiff._images.faces import find_faces
+from xaidiff._images.feathering import feathered
 from xaidiff._images.framing import Framed, sharp_view
 from xaidiff._images.pixels import to_image, to_tensor
 from xaidiff._images.region import Region
 from xaidiff.faces.canvas import Canvas, canvas_of, inverse, placement, transformed
 from xaidiff.faces.features import Edit
-from xaidiff.faces.fields import ramp, read
+from xaidiff.faces.fields import read
 from xaidiff.faces.mesh import WIDE_SIDE, WIDE_SPAN, cut_around, cut_portrait
 from xaidiff.faces.renderer import FaceRenderer
 
@@ -119,8 +119,5 @@ def drawn_on_photo(
 
 
 def lock_of(mask: Tensor | None, to_frame: Tensor) -> Lock | None:
-    """Fade a mask out inside its own edge, so that an edit leaves no seam along that edge."""
-    if mask is None:
-        return None
-    inside = 1 - torch.max_pool2d(1 - mask, 3, 1, 1)
-    return Lock(inside * ramp(blur(inside, max(mask.shape) / 80), 0.5, 0.95), inverse(to_frame))
+    """Return the lock for a mask over the classifier's picture, which `to_frame` places."""
+    return None if mask is None else Lock(feathered(mask), inverse(to_frame))
