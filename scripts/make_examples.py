@@ -1,15 +1,20 @@
 """Draw the example images of the sportballs and digits bundles into assets/."""
 
-from xaidiff._data.sportballs import paper_cases
+from xaidiff._data.sportballs import paper_cases, sportballs
 from xaidiff._engine.engine import Engine
 from xaidiff._files import make_folder, shipped
 from xaidiff._images.pixels import to_image
 from xaidiff._models.bundles.bundle import read_bundle
 
+# The second test scene with no soccer ball and no overlap. The first, which `xaidiff reproduce`
+# uses, leaves so little room that a new ball is often clipped.
+_SCENE_WITH_ROOM = 12
+
 
 def main() -> None:
     folder = make_folder(shipped("assets") / "sportballs")
-    for number, (case, scene) in enumerate(paper_cases().items(), 1):
+    scenes = paper_cases() | {"none": sportballs(_SCENE_WITH_ROOM)}
+    for number, (case, scene) in enumerate(scenes.items(), 1):
         scene.image.save(folder / f"{number}-{case.replace('_', '-')}.png")
 
     # For each digit, the prior's sample that the classifier is surest of. None is from MNIST.

@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 import torch
 from known import PORTRAITS, ROOT, WITH_GLASSES, distance, pixels
+from scipy import ndimage
 
 import xaidiff
-from xaidiff._images.pixels import to_tensor
+from xaidiff._images.pixels import to_image, to_tensor
 from xaidiff._metrics.verdict import checked_views
 from xaidiff._models.bundles.on_device import Models
 from xaidiff._models.networks.editor import Editor
+from xaidiff._settings import Settings
 
 EYE_BAND = slice(44, 84)  # at 128 pixels
 FACE = slice(28, 52), slice(24, 40)
@@ -153,6 +155,18 @@ def test_the_soccer_ball_goes_and_comes_back_beside_the_others():
     assert change(result, "affirmative")[others].mean() == pytest.approx(
         change(result)[others].mean(), abs=1
     )
+
+
+def test_the_scene_with_no_soccer_ball_gets_a_whole_one():
+    engine = xaidiff.load("sportballs", device="cpu")._engine
+    framed = engine.frame(ROOT / "assets/sportballs/5-none.png")
+    found = engine.counterfactual(framed, Settings({"soccerball": True})).image
+    added = abs(pixels(to_image(found)) - pixels(framed.image)).max(2) > 60
+    ball = np.argwhere(ndimage.binary_fill_holes(ndimage.binary_dilation(added)))
+    height, width = np.ptp(ball, axis=0) + 1
+    assert engine.meets(found, {"soccerball": True})
+    assert min(height, width) >= 24 and abs(height - width) <= 3
+    assert len(ball) == pytest.approx(np.pi / 4 * height * width, rel=0.08)  # a disc
 
 
 def test_bf16_gives_nearly_the_same_explanation(digits, monkeypatch):
