@@ -39,7 +39,7 @@ class Playground:
         if view := self._views.get(key):
             return view
         framed, painted = self._framed(request), request.mask()
-        mask = painted and (to_tensor(load_mask(painted, framed))[None] + 1) / 2
+        mask = None if painted is None else (to_tensor(load_mask(painted, framed))[None] + 1) / 2
         view = self._registry.entry(request.model).engine.face_view(framed, "features", mask)
         if view is None:
             raise InputError("No face was found in this picture, so it has no features to drag.")

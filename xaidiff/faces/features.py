@@ -91,7 +91,8 @@ def checked_amounts(changes: Mapping[str, float]) -> dict[str, float]:
         if name not in FEATURES:
             raise InputError(f"Unknown feature {name!r}. The features are: {', '.join(FEATURES)}.")
         lowest, highest = FEATURES[name].lowest, FEATURES[name].highest
-        if not isinstance(amount, Real) or not lowest <= float(amount) <= highest:
+        # A result's amounts and a face's limits are float32, in which -0.8 is -0.80000001.
+        if not isinstance(amount, Real) or not lowest <= round(float(amount), 6) <= highest:
             raise InputError(f"{name} takes an amount from {lowest} to {highest}, not {amount!r}.")
     return {name: float(amount) for name, amount in changes.items()}
 
