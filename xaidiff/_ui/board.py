@@ -1,4 +1,4 @@
-"""What the browser is sent while an explanation forms. `static/run.js` collects it."""
+"""What the browser is sent while an explanation forms. The page collects it."""
 
 import functools
 import gzip

@@ -81,7 +81,9 @@ def _lacking(engine: Engine, now: dict[str, float], targets: Sequence[str]) -> l
 class _Pages:
     """The files of one static site, as they are made."""
 
-    def __init__(self, engines: Sequence[Engine], out: Path, built_in: Collection[str] = ()) -> None:
+    def __init__(
+        self, engines: Sequence[Engine], out: Path, built_in: Collection[str] = ()
+    ) -> None:
         roll_back(out)
         self._out, self._ours = out, _earlier_files(out)
         claim(out, [*_FIXED, RECORD], self._ours, "gallery")
@@ -117,8 +119,8 @@ class _Pages:
             for result in paper_results(entry.engine):
                 example, target = result["example"], (result["target"],)
                 if model in running or (model, example, target) in stored:
-                    frame = as_frame(result, self.runs.store)
-                    found.append({"model": model, "example": example, "target": target, "frame": frame})
+                    asked = {"model": model, "example": example, "target": target}
+                    found.append(asked | {"frame": as_frame(result, self.runs.store)})
         return found
 
     def _models_on_offer(self, models: list[Any], running: Collection[str]) -> list[Any]:

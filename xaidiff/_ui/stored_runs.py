@@ -8,6 +8,7 @@ from collections.abc import Collection
 from dataclasses import asdict
 from typing import Any
 
+from xaidiff._device import bf16_is_faster
 from xaidiff._errors import InputError
 from xaidiff._site import cache
 from xaidiff._ui import jobs
@@ -52,7 +53,8 @@ class StoredRuns:
         return messages
 
     def _cached(self, request: Request) -> list[dict[str, Any]]:
-        name = f"runs/{cache.name_for(request, jobs.LAMS)}.zip"
+        device = self.actions.registry.entry(request.model).engine.placement.device
+        name = f"runs/{cache.name_for(request, jobs.LAMS, device, bf16_is_faster(device))}.zip"
         if not cache.is_cached(name):
             text = json.dumps(self._computed(request))
             with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
