@@ -19,9 +19,11 @@ from PIL import Image
 from torch import nn
 
 import xaidiff
+from xaidiff._files import json_bytes
 from xaidiff._images.pixels import to_tensor
 from xaidiff._models.classifiers.onnx_network import _library
-from xaidiff._site import cache, files, graphs, runtime
+from xaidiff._site import cache, files, graphs, packages
+from xaidiff.faces.photo import lock_of
 
 
 @pytest.fixture(autouse=True)
@@ -47,11 +49,11 @@ def test_a_runtime_that_is_missing_or_altered_is_refused(tmp_path, monkeypatch):
     with file_server(tmp_path) as registry:
         monkeypatch.setenv("npm_config_registry", registry)
         with pytest.raises(xaidiff.InputError, match=f"Cannot download .* from {registry}"):
-            runtime.fetch_runtime()
+            packages.fetch(packages.RUNTIME)
         package.parent.mkdir(parents=True)
         package.write_bytes(gzip.compress(b"another"))
         with pytest.raises(xaidiff.InputError, match="hash differs"):
-            runtime.fetch_runtime()
+            packages.fetch(packages.RUNTIME)
     assert not cache.cache_folder().exists()
 
 
@@ -78,12 +80,14 @@ def test_the_gradient_through_strides_and_pools_is_pytorchs():
 def package(monkeypatch):
     """A small stand-in for the runtime's package."""
     with tarfile.open(fileobj=(file := io.BytesIO()), mode="w:gz") as archive:
-        for source in runtime.FILES.values():
-            member = tarfile.TarInfo(f"package/dist/{source}")
+        for source in packages.RUNTIME.files.values():
+            member = tarfile.TarInfo(f"package/{source}")
             member.size = len(source)
             archive.addfile(member, io.BytesIO(source.encode()))
     digest = base64.b64encode(hashlib.sha512(file.getvalue()).digest()).decode()
-    monkeypatch.setattr(runtime, "_SHA512", digest)
+    stand_in = replace(packages.RUNTIME, sha512=digest)
+    for module in (packages, files):
+        monkeypatch.setattr(module, "RUNTIME", stand_in)
     return file.getvalue()
 
 
@@ -102,7 +106,7 @@ def registry_of(package, login=None, sent_share=1):
 def failure_with(registry, monkeypatch):
     monkeypatch.setenv("npm_config_registry", registry)
     with pytest.raises(xaidiff.InputError) as failure:
-        runtime.fetch_runtime()
+        packages.fetch(packages.RUNTIME)
     return str(failure.value)
 
 
@@ -117,18 +121,19 @@ def test_a_registrys_password_is_sent_and_never_shown(package, monkeypatch):
             message = failure_with(registry.replace("//", f"//ada:{wrong}@"), monkeypatch)
             assert "s3cret" not in message
         monkeypatch.setenv("npm_config_registry", registry.replace("//", "//ada:s3cret%40@"))
-        runtime.fetch_runtime()
-    assert all(map(cache.is_cached, runtime.FILES))
+        packages.fetch(packages.RUNTIME)
+    assert all(map(cache.is_cached, packages.RUNTIME.files))
 
 
 def test_the_manual_step_for_a_registry_with_a_login_works(package, monkeypatch):
     with registry_of(package, b"ada:s3cret") as registry:
         command = shlex.split(failure_with(registry, monkeypatch).partition("try again: ")[2])
         assert command[:3] == ["npm", "pack", f"onnxruntime-web@{cache.RUNTIME_VERSION}"]
-        folder = Path(command[3].removeprefix("--pack-destination="))
+        assert len(command[3:-1]) == len(packages.ENCODERS)
+        folder = Path(command[-1].removeprefix("--pack-destination="))
         (folder / f"onnxruntime-web-{cache.RUNTIME_VERSION}.tgz").write_bytes(package)
-        runtime.fetch_runtime()
-    assert all(map(cache.is_cached, runtime.FILES))
+        packages.fetch(packages.RUNTIME)
+    assert all(map(cache.is_cached, packages.RUNTIME.files))
 
 
 def test_whatever_is_damaged_in_the_cache_is_not_offered_and_is_made_again(
@@ -139,17 +144,45 @@ def test_whatever_is_damaged_in_the_cache_is_not_offered_and_is_made_again(
         return {"name": bundle.name, "graphs": {"edit": [graph, 1]}}
 
     monkeypatch.setattr(graphs, "export_model", export_model)
-    monkeypatch.setattr(runtime, "_download", lambda: package)
+    monkeypatch.setattr(packages, "_download", lambda _: package)
     bundles = [faces._engine.bundle]
     files.exported_offer(bundles)
     stored = [p for p in cache.cache_folder().rglob("*") if p.suffix in (".bin", ".js", ".json")]
-    assert len(stored) == len(runtime.FILES) + 2
+    assert len(stored) == len(packages.RUNTIME.files) + 2
     for index, path in enumerate(stored):
         whole = path.read_bytes()
         os.truncate(path, 10) if index % 2 else path.unlink()
         assert files.cached_offer(bundles) is None
         files.exported_offer(bundles)
         assert path.read_bytes() == whole and files.cached_offer(bundles)
+
+
+@pytest.mark.parametrize(("built_in", "exports"), [(["faces"], 1), ([], 2)])
+def test_a_built_in_model_is_exported_once_and_a_users_every_time(
+    package, faces, monkeypatch, capsys, built_in, exports
+):
+    asked = []
+
+    def export_model(bundle):
+        asked.append(bundle.name)
+        names = [graphs.exported(each, x=torch.ones(2)) for each in (torch.neg, torch.abs)]
+        return {"name": bundle.name, "graphs": {"edit": names}}
+
+    monkeypatch.setattr(graphs, "export_model", export_model)
+    monkeypatch.setattr(packages, "_download", lambda _: package)
+    first, second = (files.exported_offer([faces._engine.bundle], built_in) for _ in range(2))
+    assert asked == ["faces"] * exports
+    assert json_bytes(first[0]) == json_bytes(second[0]) and first[1] == second[1]
+    assert "Exporting faces: 2 graphs" in capsys.readouterr().err
+
+
+def test_the_locks_graph_fades_a_mask_as_the_library_does():
+    mask, to_frame = torch.ones(1, 1, 64, 64), torch.eye(3, 2)
+    name = graphs.exported(lambda mask: lock_of(mask, to_frame).free, mask=mask.clone())
+    graph = gzip.decompress((cache.cache_folder() / name).read_bytes())
+    mask[..., 10:30, 24:40] = 0
+    (got,) = _library("onnxruntime").InferenceSession(graph).run(None, {"mask": mask.numpy()})
+    torch.testing.assert_close(torch.from_numpy(got), lock_of(mask, to_frame).free)
 
 
 def test_a_gradient_that_cannot_be_exported_is_named_and_a_full_disk_is_an_error(

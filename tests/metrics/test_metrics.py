@@ -89,7 +89,7 @@ def test_class_margins_stay_finite_on_a_certain_model():
         (5, 0.02, 0.6, 60, "genuine", "survives 5 of 5"),
         (3, 0.0, 3, 60, "fragile", "survives only 3 of 5"),
         (1, -0.5, 3, 60, "fools", "survives 1 of 5"),
-        (5, 10.0, 25, 200, "fools", "raises its fidelity by 10.00"),
+        (5, 10.0, 25, 200, "fools", "worsens its fidelity by 10.00"),
         (5, 0.2, 0.3, 60, "fools", "only 0.3 grey levels"),
         (5, 0.0, 0.2, 9, "fools", "more than 9 of 255"),
     ],
