@@ -1,101 +1,163 @@
 // `faces/photo.py`: finding the face that a classifier looks at, and drawing on the whole photo.
-import { C } from "./runtime.js";
+import { C } from "./constants.js";
+import { fail } from "./errors.js";
 import { FaceRenderer } from "./face_renderer.js";
 import { findFaces } from "./faces.js";
-import { cropped, sampled, toImage, toTensor } from "./pixels.js";
-import { bounds, cut, length, plus, point, square, times, upright } from "./region.js";
+import { copyOf, cropped, toImage, toTensor } from "./pixels.js";
+import {
+  bounds,
+  centreOf,
+  cut,
+  length,
+  minus,
+  point,
+  scaled,
+  square,
+  times,
+  upright,
+} from "./region.js";
+import { sampled } from "./resizing.js";
 
-/** Returns the face that was aligned, or else the largest in the classifier's picture. */
+/** @import { Model } from "./model.js" */
+
+/**
+ * Resolves to the face that was aligned, or else to the largest in the classifier's picture.
+ * @param {Model} model
+ * @param {Framed} framed
+ */
 export async function faceIn(model, { kind, photo, region, faces }) {
-  if (kind !== "resize") return faces.length ? region : null;
+  if (!region) return undefined;
+  if (kind !== "resize") return faces.length ? region : undefined;
   const smallest = (C.photo.SMALLEST_FACE * length(region.right)) / model.size[1];
   const [left, top, right, bottom] = bounds(region, photo);
-  photo.faces ??= await findFaces(model.graphs.detect, photo);
-  return photo.faces.find((face) => {
+  return (await findFaces(model.graphs.detect, photo)).find((face) => {
     const [x, y] = point(face, [0.5, 0.6]);
     return length(face.right) >= smallest && left < x && x < right && top < y && y < bottom;
   });
 }
 
-/** Returns the face's frame from -span to span, as a region of the photo. */
-export const regionAround = (face, span) =>
-  square(point(face, [0.5, 0.5]), times(face.right, [span, 0]));
+/**
+ * Returns the face's frame from -span to span, as a region of the photo. Its crop has a span of 1.
+ * @param {Region} face
+ * @param {number} span
+ */
+export const regionAround = (face, span) => square(centreOf(face), scaled(face.right, span));
 
-/** Returns where a view lies in the face's frame, as `placement` and `photo_pixel` do. */
+/**
+ * Returns where a view lies in the face's frame.
+ * @param {Region} view
+ * @param {Region} face
+ * @returns {Placement}
+ */
 export function placed(view, face) {
   const side = length(face.right);
   const inverse = [face.right[0] / side ** 2, -face.right[1] / side ** 2];
-  const shift = plus(point(view, [0.5, 0.5]), point(face, [0.5, 0.5]), -1);
-  const rows = [view.right, view.down, times(shift, [2, 0])];
+  const shift = minus(centreOf(view), centreOf(face));
+  const rows = [view.right, view.down, scaled(shift, 2)];
   return { to_frame: rows.flatMap((row) => times(row, inverse)), photo_pixel: 2 / side };
 }
 
-/** Resolves to null if the mesh finds no face there. `cutter` is like `cut`. */
-export function rendererOf(model, photo, face, cutter = cut) {
+/**
+ * Resolves to null if the mesh finds no face there.
+ * @param {Model} model
+ * @param {ImageData} photo
+ * @param {Region} face
+ */
+export function rendererOf(model, photo, face) {
   const { PORTRAIT_SIDE, WIDE_SIDE, WIDE_SPAN } = C.mesh;
-  const around = (span, side) =>
-    toTensor(cutter(photo, regionAround(face, span), [side, side], true));
+  /** @param {number} span @param {number} side */
+  const around = (span, side) => toTensor(cut(photo, regionAround(face, span), [side, side], true));
   return FaceRenderer.of(model, around(C.fields.SPAN, PORTRAIT_SIDE), around(WIDE_SPAN, WIDE_SIDE));
 }
 
-/** Returns the inputs of the step `canvas` that say where a picture may change. */
+/**
+ * Resolves to the inputs of the step `canvas` that say where a picture may change.
+ * @param {Model} model
+ * @param {Tensor | null} mask
+ * @param {number[]} to_frame Of the classifier's picture.
+ * @returns {Promise<Locking>}
+ */
 export async function lockOf(model, mask, to_frame) {
   const [height, width] = model.size;
-  const lock = await model.step("lock", {
-    mask: mask ?? new Float32Array(height * width),
-    to_frame,
-  });
-  return { lock, is_locked: Boolean(mask) };
+  const inputs = { mask: mask ?? new Float32Array(height * width), to_frame };
+  return { lock: await model.step("lock", inputs), is_locked: Boolean(mask) };
 }
 
-function paste(photo, tile, [left, top]) {
+/** @param {ImageData} photo @param {ImageData} tile @param {Box} box */
+function pasteTile(photo, tile, [left, top]) {
   const width = Math.min(tile.width, photo.width - left);
-  for (let row = 0; row < Math.min(tile.height, photo.height - top); row++) {
+  const height = Math.min(tile.height, photo.height - top);
+  for (let row = 0; row < height; row++) {
     const start = 4 * row * tile.width;
-    photo.data.set(
-      tile.data.subarray(start, start + 4 * width),
-      4 * ((top + row) * photo.width + left),
-    );
+    const pixels = tile.data.subarray(start, start + 4 * width);
+    photo.data.set(pixels, 4 * ((top + row) * photo.width + left));
   }
 }
 
-/** Returns a copy of the photo with the edit. A graph has one size, so it is drawn in tiles. */
-export async function drawnOnPhoto(renderer, photo, face, edit, locking) {
+/**
+ * Resolves to a copy of the photo with the edit. A graph has one size, so it is drawn in tiles.
+ * @param {FaceRenderer} renderer
+ * @param {ImageData} photo
+ * @param {Region} face
+ * @param {Edit} edit
+ * @param {Locking} locking
+ */
+async function drawnInTiles(renderer, photo, face, edit, locking) {
   const { model } = renderer;
   const [height, width] = model.large;
   const plan = await renderer.plan(edit);
-  const reach = bounds(regionAround(face, C.mesh.WIDE_SPAN), photo);
   const [left, top, right, bottom] = plan.stages.has("light")
     ? [0, 0, photo.width, photo.height]
-    : reach;
-  const copy = () => new ImageData(photo.data.slice(), photo.width, photo.height);
+    : bounds(regionAround(face, C.mesh.WIDE_SPAN), photo);
 
-  async function eachTile(result, draw) {
+  /** @param {(scene: Scene, box: Box) => Promise<Tensor>} drawTile */
+  async function withEachTile(drawTile) {
+    const result = copyOf(photo);
     for (let y = top; y < bottom; y += height) {
       for (let x = left; x < right; x += width) {
         const box = [x, y, x + width, y + height];
         const picture = toTensor(cropped(photo, box));
-        const canvas = await model.step("large.canvas", {
-          picture,
-          ...placed(upright(box), face),
-          ...locking,
-        });
+        const placement = placed(upright(box), face);
+        const canvas = await model.step("large.canvas", { picture, ...placement, ...locking });
         const maps = await renderer.maps("large", canvas, edit.style);
-        paste(result, toImage(await draw({ ...plan, canvas, maps }, box), model.large), box);
+        const tile = await drawTile({ ...plan, canvas, maps }, box);
+        pasteTile(result, toImage(tile, model.large), box);
       }
     }
     return result;
   }
 
-  if (!plan.warp) return eachTile(copy(), (scene) => renderer.draw("large", scene));
+  if (!plan.warp) return withEachTile((scene) => renderer.draw("large", scene));
   // The warp reads across tiles, so all of them are coloured before any is warped.
-  const coloured = await eachTile(copy(), (scene) => renderer.coloured("large", scene));
-  return eachTile(copy(), async (scene, [x, y]) => {
+  const coloured = await withEachTile((scene) => renderer.coloured("large", scene));
+  return withEachTile(async (scene, [x, y]) => {
     const sources = await model.step("sources", scene);
-    const warped = sampled(coloured, width, height, (column, row) => {
+    const warped = sampled(coloured, model.large, (column, row) => {
       const at = 2 * (row * width + column);
       return [x + ((sources[at] + 1) * width) / 2, y + ((sources[at + 1] + 1) * height) / 2];
     });
     return renderer.completed("large", scene, toTensor(warped));
   });
+}
+
+/**
+ * Resolves to `shown` with an edit of the framed face.
+ * @param {Model} model
+ * @param {Framed} framed
+ * @param {ImageData} shown The framed photo, or a smaller copy of it.
+ * @param {Edit} edit
+ * @param {Tensor | null} mask
+ */
+export async function photoWithEdit(model, framed, shown, edit, mask) {
+  const face = await faceIn(model, framed);
+  const renderer = face && (await rendererOf(model, framed.photo, face));
+  if (!renderer || !framed.region) return fail("No face was found in this picture.");
+  const locking = await lockOf(model, mask, placed(framed.region, face).to_frame);
+  const scale = shown.width / framed.photo.width;
+  const shownFace = {
+    corner: scaled(face.corner, scale),
+    right: scaled(face.right, scale),
+    down: scaled(face.down, scale),
+  };
+  return drawnInTiles(renderer, shown, shownFace, edit, locking);
 }

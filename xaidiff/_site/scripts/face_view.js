@@ -1,154 +1,187 @@
-// `faces/view.py`, `faces/words.py` and `_metrics/changes.py`: a face as one classifier sees it.
-import { C } from "./runtime.js";
+// `faces/view.py`: a face as one classifier sees it.
 import { faceIn, lockOf, placed, rendererOf } from "./face_photo.js";
-import { isEmpty, keyOf, memory, moved, noEdit } from "./face_renderer.js";
-import { confined } from "./methods.js";
+import { isEmpty, keyOf, noEdit } from "./face_renderer.js";
+import { memory } from "./memory.js";
 import { rows } from "./model.js";
-import { same, sum } from "./pixels.js";
+import { same } from "./numbers.js";
+import { confined, inColour } from "./pixels.js";
 
-/** Repeats a grey picture's one channel. */
-export const inColour = ({ channels }, picture) =>
-  channels === 3 ? picture : Float32Array.from([...picture, ...picture, ...picture]);
+/** @import { FaceRenderer } from "./face_renderer.js" */
+/** @import { Model } from "./model.js" */
 
+/** @typedef {Pick<Framed, "x" | "large" | "filter">} Views */
+
+const SHARP_FILTERS = ["lanczos", "bicubic"]; // of a classifier's resizing; Lanczos stands for both
+
+/** Draws edits of one face. It remembers each picture's edit, so pixels are enough to find that. */
 export class FaceView {
-  #once = memory();
-  #edits = [];
-
   /** What the search has learned, by style. */
   effects = memory();
 
-  /** Resolves to null if the photo shows no face. `source` is the view whose photo is cut. */
+  #once = memory();
+  /** @type {{picture: Tensor, edit: Edit}[]} */
+  #known = [];
+  #isLanczos;
+  #placement;
+  #locking;
+
+  /**
+   * @param {FaceRenderer} renderer
+   * @param {Views} views
+   * @param {Placement} placement
+   * @param {Locking} locking
+   * @param {Tensor | null} mask
+   */
+  constructor(renderer, { x, large, filter }, placement, locking, mask) {
+    const { model } = renderer;
+    this.model = model;
+    this.renderer = renderer;
+    this.x = x;
+    this.mask = mask;
+    this.pictures = { small: inColour(x, model.channels), large: inColour(large, model.channels) };
+    this.#isLanczos = SHARP_FILTERS.includes(filter ?? "");
+    this.#placement = placement;
+    this.#locking = locking;
+  }
+
+  /**
+   * @param {FaceRenderer} renderer
+   * @param {Views} views
+   * @param {Placement} placement
+   * @param {Tensor | null} mask
+   */
+  static async with(renderer, views, placement, mask = null) {
+    const locking = await lockOf(renderer.model, mask, placement.to_frame);
+    return new FaceView(renderer, views, placement, locking, mask);
+  }
+
+  /**
+   * Resolves to null if the model uses no features, or if the photo shows no face.
+   * @param {Model} model
+   * @param {Framed} framed
+   * @param {Tensor | null} mask
+   * @param {Framed} source The view whose photo shows the face, if that is another model's.
+   */
   static async of(model, framed, mask, source = framed) {
-    const face = model.usesFeatures && (await faceIn(model, source));
+    if (!model.usesFeatures || !source.region) return null;
+    const face = await faceIn(model, source);
     const renderer = face && (await rendererOf(model, source.photo, face));
     if (!renderer) return null;
     return FaceView.with(renderer, framed, placed(source.region, face), mask);
   }
 
-  static async with(renderer, { x, large, filter }, placement, mask) {
-    const { model } = renderer;
-    const locking = await lockOf(model, mask, placement.to_frame);
-    const pictures = { small: inColour(model, x), large: inColour(model, large) };
-    const is_lanczos = ["lanczos", "bicubic"].includes(filter);
-    const known = { model, renderer, x, mask, pictures, is_lanczos, placement, locking };
-    return Object.assign(new FaceView(), known);
-  }
-
+  /** @param {CanvasSize} size @param {number} style */
   async #surface(size, style) {
-    const { model, renderer, pictures, placement, locking } = this;
-    const inputs = { picture: pictures[size], ...placement, ...locking };
-    const canvas = await this.#once(size, () => model.step(`${size}.canvas`, inputs));
-    const maps = await this.#once(`${size} ${style}`, () => renderer.maps(size, canvas, style));
+    const inputs = { picture: this.pictures[size], ...this.#placement, ...this.#locking };
+    const canvas = await this.#once(size, () => this.model.step(`${size}.canvas`, inputs));
+    const maps = await this.#once(`${size} ${style}`, () =>
+      this.renderer.maps(size, canvas, style),
+    );
     return { canvas, maps };
   }
 
-  #drawn(size, edit, isDraft = false) {
-    return this.#once(`${size} ${isDraft} ${keyOf(edit)}`, async () => {
-      const plan = await this.renderer.plan(edit, isDraft);
-      return this.renderer.draw(size, { ...plan, ...(await this.#surface(size, edit.style)) });
+  /** @param {CanvasSize} size @param {Edit} edit */
+  async #draw(size, edit, isDraft = false) {
+    const plan = await this.renderer.plan(edit, isDraft);
+    const surface = await this.#surface(size, edit.style);
+    return this.renderer.draw(size, { ...plan, ...surface });
+  }
+
+  /** @param {Tensor} picture Of three channels. */
+  async #asInput(picture) {
+    return this.model.channels === 3 ? picture : this.model.step("grey", { picture });
+  }
+
+  /**
+   * Resolves to the 8-bit picture that the classifier gets of a sharp one.
+   * @param {Tensor} sharp
+   */
+  async #reduce(sharp) {
+    const reduced = await this.model.step("reduced", {
+      x: this.x,
+      before: this.pictures.large,
+      after: sharp,
+      is_lanczos: this.#isLanczos,
+      face: this.renderer.face,
     });
+    return confined(this, reduced);
   }
 
   /** Resolves to each feature's lowest and highest amount. */
   async limits() {
-    const { model, renderer, locking } = this;
-    let { limits } = await renderer.reach();
-    if (locking.is_locked)
-      limits = await model.step("limitsUnder", { ...locking, limits, ...renderer.face });
-    const count = limits.length / 2;
-    return Array.from({ length: count }, (_, feature) => [
-      limits[feature],
-      limits[count + feature],
-    ]);
+    let { limits } = await this.renderer.reach();
+    if (this.#locking.is_locked) {
+      const { points } = this.renderer.face;
+      limits = await this.model.step("limitsUnder", { ...this.#locking, limits, points });
+    }
+    const [lowest, highest] = rows(limits, limits.length / 2);
+    return Array.from(lowest, (low, feature) => [low, highest[feature]]);
   }
 
+  /**
+   * Draws an edit quickly, at the classifier's own size.
+   * @param {Edit} edit
+   */
   async draft(edit) {
     if (isEmpty(edit)) return this.x;
-    return this.#asInput(await this.#drawn("small", edit, true));
+    const drawn = await this.#once(`draft ${keyOf(edit)}`, () => this.#draw("small", edit, true));
+    return this.#asInput(drawn);
   }
 
-  #asInput(picture) {
-    return this.model.channels === 3 ? picture : this.model.step("grey", { picture });
+  /**
+   * Resolves to an edit's `sharp` picture and the classifier's `picture`, and remembers neither.
+   * @param {Edit} edit
+   */
+  async render(edit) {
+    if (isEmpty(edit)) return { sharp: this.pictures.large, picture: this.x };
+    const sharp = await this.#draw("large", edit);
+    return { sharp, picture: await this.#reduce(sharp) };
   }
 
-  /** Resolves to the 8-bit picture that the classifier gets of the edited photo. */
+  /** @param {Edit} edit */
+  sharp(edit) {
+    return this.#once(`sharp ${keyOf(edit)}`, () => this.#draw("large", edit));
+  }
+
+  /**
+   * Resolves to the 8-bit picture that the classifier gets of the edited photo.
+   * @param {Edit} edit
+   */
   async picture(edit) {
-    const { model, x, pictures, is_lanczos } = this;
-    if (isEmpty(edit)) return x;
-    return this.#once(keyOf(edit), async () => {
-      const change = { before: pictures.large, after: await this.sharp(edit) };
-      const picture = confined(
-        this,
-        await model.step("reduced", { x, ...change, is_lanczos, face: this.renderer.face }),
-      );
-      this.#edits.push([picture, edit]);
+    if (isEmpty(edit)) return this.x;
+    return this.#once(`picture ${keyOf(edit)}`, async () => {
+      const picture = await this.#reduce(await this.sharp(edit));
+      this.#known.push({ picture, edit });
       return picture;
     });
   }
 
+  /**
+   * Returns the edit for which the method `picture` gave these pixels, if any.
+   * @param {Tensor} picture
+   */
   editOf(picture) {
-    return same(picture, this.x)
-      ? noEdit()
-      : this.#edits.find(([known]) => same(known, picture))?.[1];
+    if (same(picture, this.x)) return noEdit();
+    return this.#known.find((known) => same(known.picture, picture))?.edit;
   }
 
-  sharp(edit) {
-    return this.#drawn("large", edit);
-  }
-
-  /** Resolves to the face as the face priors see faces. */
+  /**
+   * Resolves to the face as the face priors see faces.
+   * @param {Tensor} picture
+   */
   aligned(picture) {
-    return this.model.step("alignedFace", { picture, ...this.placement });
+    return this.model.step("alignedFace", { picture, ...this.#placement });
   }
 
-  async #logOdds(goal, picture) {
-    return sum(goal.odds(await this.model.margins(picture)));
+  /**
+   * Resolves to pictures of the same face before other backgrounds.
+   * @param {number} style
+   */
+  async inOtherSurroundings(style) {
+    const surface = await this.#surface("small", style);
+    const { parts } = this.renderer.face;
+    const batch = await this.model.step("inOtherSurroundings", { ...surface, parts });
+    const pictures = rows(batch, this.pictures.small.length);
+    return Promise.all(pictures.map((picture) => this.#asInput(picture)));
   }
-
-  /** Resolves to the `changes`, the `summary` and the `style` of an example. */
-  async inWords(goal, startPicture, picture, holds) {
-    const [start, end] = [this.editOf(startPicture), this.editOf(picture)];
-    const whole = await this.#logOdds(goal, picture);
-    const changes = [];
-    for (const [index, feature] of C.features.NAMES.entries()) {
-      const amount = end.amounts[index] - start.amounts[index];
-      if (!amount) continue;
-      const undone = await this.picture(moved(end, index, start.amounts[index]));
-      changes.push({ feature, amount, log_odds: whole - (await this.#logOdds(goal, undone)) });
-    }
-    changes.sort((a, b) => b.log_odds - a.log_odds);
-    const text = sentence(changes.map((change) => phrase(change, holds)));
-    const summary = isEmpty(end) ? xdWords.phrase("photo_again", { summary: text }) : text;
-    return { changes, summary, style: end.style };
-  }
-
-  async restsOnSurroundings(goal, edited) {
-    const { model, x, renderer } = this;
-    const { COMPARABLE, LEAST_SWING } = C.changes;
-    const surface = await this.#surface("small", this.editOf(edited).style);
-    const others = await model.step("inOtherSurroundings", {
-      ...surface,
-      parts: renderer.face.parts,
-    });
-    const own = await this.#logOdds(goal, x);
-    const least = Math.max(LEAST_SWING, COMPARABLE * ((await this.#logOdds(goal, edited)) - own));
-    for (const picture of rows(others, this.pictures.small.length)) {
-      const replaced = await this.#asInput(picture);
-      if (Math.abs((await this.#logOdds(goal, replaced)) - own) >= least) return true;
-    }
-    return false;
-  }
-}
-
-function phrase({ feature, amount, log_odds }, holds) {
-  const { NAMES, WORDS } = C.features;
-  const change = WORDS[NAMES.indexOf(feature)][Number(amount > 0)];
-  if (holds && log_odds <= 0) return xdWords.phrase("holding", { change });
-  const isSlight = Math.abs(amount) < C.words.SLIGHT && feature !== "eyeglasses";
-  return isSlight ? xdWords.phrase("slight", { change }) : change;
-}
-
-function sentence(phrases) {
-  const text = [phrases.slice(0, -1).join(", "), phrases.at(-1)].filter(Boolean).join(" and ");
-  return text && `${text[0].toUpperCase()}${text.slice(1)}.`;
 }

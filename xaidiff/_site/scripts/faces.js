@@ -1,97 +1,259 @@
-// The loops of `_images/faces.py`. A face that was seen is { score, region }.
-import { C, outputs } from "./runtime.js";
-import { cropped, painted, resized, round, sum, toTensor } from "./pixels.js";
-import { apart, cut, length, mean, plus, point, square, times } from "./region.js";
+// The loops of `_images/faces.py`: finding the faces of a photo with the detector's graph.
+import { C } from "./constants.js";
+import { round, sum } from "./numbers.js";
+import { cropped, imageFrom, toTensor } from "./pixels.js";
+import {
+  cut,
+  distance,
+  length,
+  mean,
+  minus,
+  plus,
+  point,
+  scaled,
+  square,
+  times,
+} from "./region.js";
+import { resized, scaledSize } from "./resizing.js";
+import { outputs } from "./runtime.js";
 
-// The faces in one view, best first. The anchors that see one face are merged.
-async function detected(graph, view) {
-  const [scores, points] = Object.values(await outputs(graph, toTensor(view))).map(({ data }) => data);
-  const count = points.length / scores.length / 2, groups = [];
-  const pointOf = (anchor, index) => points.subarray(2 * (anchor * count + index), 2 * (anchor * count + index + 1));
-  let left = [...scores.keys()].filter((anchor) => scores[anchor] > C.faces.CANDIDATE).sort((a, b) => scores[b] - scores[a]);
-  while (left.length) {
-    const [best] = left, same = left.filter((anchor) => apart(pointOf(anchor, 0), pointOf(best, 0)) <= 0.3 * Math.abs(pointOf(best, 1)[0]));
-    const total = sum(same.map((anchor) => scores[anchor]));
-    const merged = (index) => same.reduce((at, anchor) => plus(at, pointOf(anchor, index), scores[anchor] / total), [0, 0]);
-    groups.push({ score: scores[best], centre: merged(0), landmarks: C.faces.LANDMARKS.map(merged) });
-    left = left.filter((anchor) => !same.includes(anchor));
+/**
+ * A face in a view. Its points are in shares of the view's side.
+ * @typedef {{score: number, centre: Point, landmarks: Point[]}} Detection
+ */
+
+/**
+ * A face in a photo, with the crop that aligns it.
+ * @typedef {{score: number, region: Region}} Sighting
+ */
+
+// The indices of the first two points that the detector gives for each anchor.
+const CENTRE = 0;
+const EXTENT = 1;
+
+const SAME_FACE = 0.3; // of a face's width: anchors whose centres are nearer see the same face
+const WINDOW_STEP = 0.7; // of a window's side, at most
+const SMALLEST_CROP = 8; // pixels
+
+/** @param {Region} region */
+const sideOf = (region) => length(region.right);
+
+/**
+ * Resolves to the faces in one view, best first. The anchors that see one face are merged.
+ * @param {Graph} graph
+ * @param {ImageData} view
+ * @returns {Promise<Detection[]>}
+ */
+async function detect(graph, view) {
+  const all = await outputs(graph, [toTensor(view)]);
+  const [scores, points] = Object.values(all).map(({ data }) => data);
+  const perAnchor = points.length / scores.length;
+
+  /** @param {number} anchor @param {number} index */
+  function pointOf(anchor, index) {
+    const at = anchor * perAnchor + 2 * index;
+    return [points[at], points[at + 1]];
   }
-  return groups;
+
+  const detections = [];
+  let anchors = [...scores.keys()].filter((anchor) => scores[anchor] > C.faces.CANDIDATE);
+  anchors.sort((a, b) => scores[b] - scores[a]);
+  while (anchors.length) {
+    const [best] = anchors;
+    const reach = SAME_FACE * Math.abs(pointOf(best, EXTENT)[0]);
+    const group = anchors.filter(
+      (anchor) => distance(pointOf(anchor, CENTRE), pointOf(best, CENTRE)) <= reach,
+    );
+    const total = sum(group.map((anchor) => scores[anchor]));
+    /** @param {number} index */
+    const merged = (index) =>
+      group.reduce(
+        (at, anchor) => plus(at, pointOf(anchor, index), scores[anchor] / total),
+        [0, 0],
+      );
+    const landmarks = C.faces.LANDMARKS.map(merged);
+    detections.push({ score: scores[best], centre: merged(CENTRE), landmarks });
+    anchors = anchors.filter((anchor) => !group.includes(anchor));
+  }
+  return detections;
 }
 
+/**
+ * Returns the crop that puts the landmarks nearest to the template's, by least squares.
+ * @param {Point[]} landmarks
+ * @param {Region} window The view in which they were seen.
+ * @returns {Region}
+ */
 export function cropFor(landmarks, window) {
-  const middle = mean(C.faces.TEMPLATE), centred = C.faces.TEMPLATE.map((each) => plus(each, middle, -1));
+  const middle = mean(C.faces.TEMPLATE);
+  const centred = C.faces.TEMPLATE.map((each) => minus(each, middle));
   const spread = sum(centred.map((each) => length(each) ** 2));
-  const side = centred.reduce((total, [x, y], index) => plus(total, times([x, -y], landmarks[index]), 1 / spread), [0, 0]);
+  let side = [0, 0];
+  for (const [index, [x, y]] of centred.entries()) {
+    side = plus(side, times([x, -y], landmarks[index]), 1 / spread);
+  }
+  const corner = point(window, minus(mean(landmarks), times(side, middle)));
   const right = times(side, window.right);
-  return { corner: point(window, plus(mean(landmarks), times(side, middle), -1)), right, down: times(right, [0, 1]) };
+  return { corner, right, down: times(right, [0, 1]) };
 }
 
+/**
+ * Returns overlapping squares that cover the photo.
+ * @param {ImageData} photo
+ * @param {number} side
+ */
 function windows({ width, height }, side) {
   const [xs, ys] = [width, height].map((whole) => {
-    const gaps = Math.ceil((whole - side) / (0.7 * side));
-    return gaps < 1 ? [whole / 2] : Array.from({ length: gaps + 1 }, (_, index) => side / 2 + ((whole - side) * index) / gaps);
+    const gaps = Math.ceil((whole - side) / (WINDOW_STEP * side));
+    if (gaps < 1) return [whole / 2];
+    return Array.from({ length: gaps + 1 }, (_, i) => side / 2 + ((whole - side) * i) / gaps);
   });
   return ys.flatMap((y) => xs.map((x) => square([x, y], [side, 0])));
 }
 
-function distinct(found) {
-  const kept = [], mouth = (region) => point(region, [0.5, 0.6]);
-  for (const { region } of found.sort((a, b) => b.score - a.score)) {
-    const far = (other) => apart(mouth(region), mouth(other)) > 0.25 * Math.max(length(region.right), length(other.right));
-    if (kept.every(far)) kept.push(region);
+/**
+ * Returns one crop for each face, best first.
+ * @param {Sighting[]} sightings
+ */
+function distinct(sightings) {
+  /** @param {Region} a @param {Region} b */
+  function areApart(a, b) {
+    const gap = distance(point(a, [0.5, 0.6]), point(b, [0.5, 0.6]));
+    return gap > 0.25 * Math.max(sideOf(a), sideOf(b));
+  }
+
+  /** @type {Region[]} */
+  const kept = [];
+  for (const { region } of sightings.toSorted((a, b) => b.score - a.score)) {
+    if (kept.every((other) => areApart(region, other))) kept.push(region);
   }
   return kept;
 }
 
+/**
+ * Whether the search can end before it looks through windows of this side.
+ * @param {number} level
+ * @param {number} side
+ * @param {Sighting[]} found
+ */
+function isFineEnough(level, side, found) {
+  const { SMALLEST_WINDOW, FINEST_WINDOW, USUAL_LEVELS, CONFIRMED } = C.faces;
+  if (level > 0 && side < SMALLEST_WINDOW) return true;
+  const sure = found.filter(({ score }) => score >= CONFIRMED);
+  const hasOnlyLargeFaces =
+    sure.length > 0 && sure.every(({ region }) => sideOf(region) > side / 2);
+  return level >= USUAL_LEVELS && (side < FINEST_WINDOW || hasOnlyLargeFaces);
+}
+
+/**
+ * Resolves to the crops of what may be faces. Each level looks through windows half as large.
+ * @param {Graph} graph
+ * @param {ImageData} photo
+ */
 export async function candidates(graph, photo, levels = C.faces.MOST_LEVELS) {
-  const { SIZE } = C.blazeface, { SEARCH_SIDE, SMALLEST_WINDOW, FINEST_WINDOW, USUAL_LEVELS, CONFIRMED } = C.faces;
-  const longer = Math.max(photo.width, photo.height), found = [], copies = {};
+  const { SIZE } = C.blazeface;
+  const longer = Math.max(photo.width, photo.height);
+  /** @type {Sighting[]} */
+  const found = [];
+  /** @type {Record<number, ImageData>} */
+  const copies = {};
   for (let level = 0; level < levels; level++) {
     const side = longer / 2 ** level;
-    if (level && side < SMALLEST_WINDOW) break;
-    const sizes = found.filter(({ score }) => score >= CONFIRMED).map(({ region }) => length(region.right));
-    const hasOnlyLargeFaces = sizes.length > 0 && Math.min(...sizes) > side / 2;
-    if (level >= USUAL_LEVELS && (side < FINEST_WINDOW || hasOnlyLargeFaces)) break;
-    const scale = Math.min(1, Math.max(SEARCH_SIDE, SIZE * 2 ** level) / longer);
-    copies[scale] ??= resized(photo, ...[photo.width, photo.height].map((n) => Math.max(1, round(n * scale))), "bilinear", undefined, 2);
+    if (isFineEnough(level, side, found)) break;
+    const scale = Math.min(1, Math.max(C.faces.SEARCH_SIDE, SIZE * 2 ** level) / longer);
+    copies[scale] ??= resized(photo, scaledSize(photo, scale), "bilinear", { gap: 2 });
     for (const window of windows(photo, side)) {
       const box = [...window.corner, ...point(window, [1, 1])].map((each) => round(each * scale));
-      const groups = await detected(graph, resized(cropped(copies[scale], box), SIZE, SIZE, "bilinear"));
-      found.push(...groups.map(({ score, landmarks }) => ({ score, region: cropFor(landmarks, window) })));
+      const view = resized(cropped(copies[scale], box), [SIZE, SIZE], "bilinear");
+      for (const { score, landmarks } of await detect(graph, view)) {
+        found.push({ score, region: cropFor(landmarks, window) });
+      }
     }
   }
   return distinct(found).slice(0, 2 * C.faces.MOST_FACES);
 }
 
-export const closeWindow = (crop) => square(point(crop, [0.5, 0.55]), times(crop.right, [C.faces.CLOSE_LOOK, 0]));
-export const centralFace = async (graph, view) => (await detected(graph, view)).find(({ centre }) => apart(centre, [0.5, 0.5]) < 0.25);
+/**
+ * Returns the window in which the detector sees a known face best.
+ * @param {Region} crop
+ */
+export function closeWindow(crop) {
+  return square(point(crop, [0.5, 0.55]), scaled(crop.right, C.faces.CLOSE_LOOK));
+}
 
+/** @param {Graph} graph @param {ImageData} view */
+export async function centralFace(graph, view) {
+  return (await detect(graph, view)).find(({ centre }) => distance(centre, [0.5, 0.5]) < 0.25);
+}
+
+/**
+ * Like `centralFace`, on the horizontal flip of the view. The landmarks are flipped back.
+ * @param {Graph} graph
+ * @param {ImageData} view
+ */
+async function centralFaceInFlip(graph, { data, width, height }) {
+  const flipped = imageFrom(width, height, (pixel, channel) => {
+    const opposite = pixel + width - 1 - 2 * (pixel % width);
+    return data[4 * opposite + channel];
+  });
+  const face = await centralFace(graph, flipped);
+  if (!face) return undefined;
+  const [oneEye, otherEye, mouth] = face.landmarks.map(([x, y]) => [1 - x, y]);
+  return { ...face, landmarks: [otherEye, oneEye, mouth] };
+}
+
+/**
+ * Refines a crop. The score is 0 if there is no face in it.
+ * @param {Graph} graph
+ * @param {ImageData} photo
+ * @param {Region} region
+ * @returns {Promise<Sighting>}
+ */
 async function lookClosely(graph, photo, region) {
   const { SIZE } = C.blazeface;
   let score = 0;
   for (let look = 0; look < C.faces.LOOKS; look++) {
-    if (length(region.right) < 8) return { score: 0 };
-    const window = closeWindow(region), view = cut(photo, window, [SIZE, SIZE]);
-    const mirrored = await centralFace(graph, painted(SIZE, SIZE, (i, c) => view.data[4 * (i + SIZE - 1 - 2 * (i % SIZE)) + c]));
-    if (mirrored) mirrored.landmarks = [1, 0, 2].map((index) => mirrored.landmarks[index]).map(([x, y]) => [1 - x, y]);
-    const seen = [await centralFace(graph, view), mirrored].filter(Boolean);
-    if (!seen.length) return { score: 0 };
-    score = sum(seen.map((each) => each.score)) / 2;
-    region = cropFor([0, 1, 2].map((index) => mean(seen.map((each) => each.landmarks[index]))), window);
+    if (sideOf(region) < SMALLEST_CROP) return { score: 0, region };
+    const window = closeWindow(region);
+    const view = cut(photo, window, [SIZE, SIZE]);
+    const both = [await centralFace(graph, view), await centralFaceInFlip(graph, view)];
+    const seen = both.filter((face) => face !== undefined);
+    if (!seen.length) return { score: 0, region };
+    score = sum(seen.map((face) => face.score)) / 2;
+    const landmarks = [0, 1, 2].map((index) => mean(seen.map((face) => face.landmarks[index])));
+    region = cropFor(landmarks, window);
   }
   return { score, region };
 }
 
-async function confirmed(graph, photo, crop) {
-  const look = await lookClosely(graph, photo, crop), { SURELY_UPRIGHT } = C.faces;
+/**
+ * Looks closely at a candidate, and also upside down if it is doubtful.
+ * @param {Graph} graph
+ * @param {ImageData} photo
+ * @param {Region} crop
+ */
+async function confirm(graph, photo, crop) {
+  const { SURELY_UPRIGHT } = C.faces;
+  const look = await lookClosely(graph, photo, crop);
   if (look.score === 0 || look.score >= SURELY_UPRIGHT) return look;
-  const turned = await lookClosely(graph, photo, square(point(look.region, [0.5, 0.7]), times(look.region.right, [-1, 0])));
+  const upsideDown = square(point(look.region, [0.5, 0.7]), scaled(look.region.right, -1));
+  const turned = await lookClosely(graph, photo, upsideDown);
   return turned.score > SURELY_UPRIGHT ? turned : look;
 }
 
+/**
+ * Resolves to the aligned crop of each face, largest first. The photo keeps them.
+ * @param {Graph} graph
+ * @param {Photo} photo
+ */
 export async function findFaces(graph, photo) {
-  const looks = [];
-  for (const crop of await candidates(graph, photo)) looks.push(await confirmed(graph, photo, crop));
-  return distinct(looks.filter(({ score }) => score >= C.faces.CONFIRMED)).slice(0, C.faces.MOST_FACES).sort((a, b) => length(b.right) - length(a.right));
+  if (photo.faces) return photo.faces;
+  const sure = [];
+  for (const crop of await candidates(graph, photo)) {
+    const look = await confirm(graph, photo, crop);
+    if (look.score >= C.faces.CONFIRMED) sure.push(look);
+  }
+  const faces = distinct(sure).slice(0, C.faces.MOST_FACES);
+  photo.faces = faces.toSorted((a, b) => sideOf(b) - sideOf(a));
+  return photo.faces;
 }

@@ -1,20 +1,36 @@
 // The second worker of `runtime.js`. It is sent the runtime, then graphs, and then their inputs.
-import { opened, started } from "./runtime.js";
+import { fail, messageOf } from "./errors.js";
+import { importRuntime, openSession } from "./sessions.js";
 
-const graphs = new Map();
+/** @type {Map<string, Session>} */
+const sessions = new Map();
+
+/** @type {Ort} */
 let runtime;
 
-async function answer({ binary, path, bytes, inputs }) {
-  if (binary) runtime = await started("cpu", binary);
-  else if (bytes) graphs.set(path, await opened(runtime, bytes));
-  else {
-    const outputs = Object.entries(await graphs.get(path).run(inputs));
-    return Object.fromEntries(outputs.map(([name, { data, dims }]) => [name, { data, dims }]));
+/**
+ * @param {HelperMessage} message
+ * @returns {Promise<Outputs>}
+ */
+async function answer(message) {
+  if ("binary" in message) {
+    runtime = await importRuntime("cpu", message.binary);
+    return {};
   }
+  if ("bytes" in message) {
+    sessions.set(message.path, await openSession(runtime, message.bytes));
+    return {};
+  }
+  const session = sessions.get(message.path) ?? fail(`${message.path} has not been sent.`);
+  const outputs = Object.entries(await session.run(message.inputs));
+  // The runtime's own tensors cannot be sent to another worker.
+  return Object.fromEntries(outputs.map(([name, { data, dims }]) => [name, { data, dims }]));
 }
 
-onmessage = ({ data, ports: [port] }) =>
-  answer(data).then(
-    (result) => port.postMessage({ result }),
-    (error) => port.postMessage({ error: error.message ?? `${error}` }),
-  );
+onmessage = async ({ data, ports: [port] }) => {
+  try {
+    port.postMessage({ result: await answer(data) });
+  } catch (error) {
+    port.postMessage({ error: messageOf(error) });
+  }
+};

@@ -1,70 +1,175 @@
-// `_metrics/meter.py` and `verdict.py`. An example is its entry in result.json.
-import { C } from "./runtime.js";
-import { sigmoid } from "./goal.js";
+// `_metrics/meter.py` and `verdict.py`: the metrics of each example, as result.json has them.
+import * as words from "./words.js";
+import { C } from "./constants.js";
 import { decoded } from "./loading.js";
+import { perPicture } from "./memory.js";
 import { rows } from "./model.js";
 import { normals } from "./noise.js";
-import { encoded, level, same, toImage, toTensor } from "./pixels.js";
+import { same, sigmoid, sum } from "./numbers.js";
+import { encoded, level, toImage, toTensor } from "./pixels.js";
 
+/** @import { Goal } from "./goal.js" */
+/** @import { Model } from "./model.js" */
+
+const FIDELITY_SEED = 0;
+const CHECKS_SEED = 1;
+
+/** @type {Map<string, Tensor>} */
 const noises = new Map();
-function noise(seed, count) {
-  if (!noises.has(`${seed} ${count}`)) noises.set(`${seed} ${count}`, normals(seed)(count));
-  return noises.get(`${seed} ${count}`);
+
+/** @param {number} seed @param {number} count */
+function fixedNoise(seed, count) {
+  const key = `${seed} ${count}`;
+  const noise = noises.get(key) ?? normals(seed)(count);
+  noises.set(key, noise);
+  return noise;
 }
 
-export const closeness = (a, b) => a.reduce((total, value, i) => total + Math.abs(level(value) - level(b[i])), 0) / a.length;
-export const probabilities = ({ labels }, margins) => Object.fromEntries(labels.map((name, label) => [name, sigmoid(margins[label])]));
-export const namesOf = ({ labels }, signs) => Object.fromEntries(labels.map((name, label) => [name, signs[label] > 0]).filter((_, label) => signs[label]));
+/**
+ * Returns how many levels apart two pictures are, at each value.
+ * @param {Tensor} a
+ * @param {Tensor} b
+ */
+const levelsApart = (a, b) => a.map((value, i) => Math.abs(level(value) - level(b[i])));
 
-// Remembers a function of an image.
-export function remembering(work) {
-  const known = new WeakMap();
-  return (image) => (known.has(image) ? known : known.set(image, work(image))).get(image);
+/** @param {Tensor} a @param {Tensor} b */
+export const closeness = (a, b) => sum(levelsApart(a, b)) / a.length;
+
+/**
+ * @param {Model} model
+ * @param {Tensor} margins
+ * @returns {Probabilities}
+ */
+export function probabilities({ labels }, margins) {
+  return Object.fromEntries(labels.map((name, label) => [name, sigmoid(margins[label])]));
 }
 
+/**
+ * @param {Model} model
+ * @param {Goal} goal
+ * @returns {Target}
+ */
+export function targetOf({ labels }, { named, signs }) {
+  return Object.fromEntries(named.map((label) => [labels[label], signs[label] > 0]));
+}
+
+/** Measures the examples of one problem. */
 export class Meter {
+  /**
+   * @param {Model} model
+   * @param {Problem} problem
+   * @param {Tensor} before The classifier's answer for the original.
+   */
   constructor(model, { x, goal, face }, before) {
-    Object.assign(this, { model, x, goal, face, before, back: goal.asFound(before) });
+    this.model = model;
+    this.x = x;
+    this.goal = goal;
+    this.face = face;
+    this.before = before;
+    /** The affirmative's goal. */
+    this.back = goal.fromPrediction(before);
   }
 
-  fidelity = remembering(async (image) => {
-    const seen = this.model.borrowsPriors ? await this.face.aligned(image) : image;
-    return (await this.model.run("fidelity", seen, noise(0, (1 + 2 * C.fidelity.LEVELS) * seen.length)))[0];
-  });
+  /** Resolves to a picture's bits per dimension under the prior. */
+  fidelity = perPicture((image) => this.#measureFidelity(image));
 
-  #views = remembering(async (image) => {
-    const { model } = this, jpeg = await encoded(toImage(image, model.size), "image/jpeg", C.verdict.JPEG_QUALITY / 100);
-    const values = model.borrowsPriors ? (3 * image.length) / model.channels : image.length;
-    const views = rows(await model.run("views", image, noise(1, values)), image.length);
-    return Promise.all([...views, toTensor(await decoded(jpeg), model.channels)].map((view) => model.margins(view)));
-  });
+  /** Resolves to the classifier's answers under each of the robustness checks. */
+  #checks = perPicture((image) => this.#runChecks(image));
 
+  /** @param {Tensor} image */
+  async #measureFidelity(image) {
+    const { model, face } = this;
+    const seen = model.borrowsPriors && face ? await face.aligned(image) : image;
+    const noise = fixedNoise(FIDELITY_SEED, (1 + 2 * C.fidelity.LEVELS) * seen.length);
+    const [bits] = await model.run("fidelity", seen, noise);
+    return bits;
+  }
+
+  /** @param {Tensor} image */
+  async #runChecks(image) {
+    const { model } = this;
+    const priorChannels = model.borrowsPriors ? 3 : model.channels;
+    const noise = fixedNoise(CHECKS_SEED, (priorChannels * image.length) / model.channels);
+    const views = rows(await model.run("views", image, noise), image.length);
+    const quality = C.verdict.JPEG_QUALITY / 100;
+    const jpeg = await encoded(toImage(image, model.size), "image/jpeg", quality);
+    views.push(toTensor(await decoded(jpeg, "The example"), model.channels));
+    return Promise.all(views.map((view) => model.margins(view)));
+  }
+
+  /**
+   * @param {Kind} kind
+   * @param {Tensor} image
+   * @param {Tensor} start The picture that it was made from.
+   * @param {Goal} aim
+   * @param {number} lam
+   */
   async #verdict(kind, image, start, aim, lam) {
-    const { model } = this, { verdict, describe } = xdWords;
-    if (kind === "adversarial" && !model.graphs.gradient) return verdict("unavailable");
+    const { model } = this;
+    if (kind === "adversarial" && !model.graphs.gradient) return words.verdict("unavailable");
     if (!aim.met(await model.margins(image))) {
-      const outcome = lam < C.editing.DEFAULT_LAM && kind !== "adversarial" ? "not_yet" : "failed";
-      return verdict(outcome, "why", { aim: describe(namesOf(model, aim.signs), aim.multilabel) });
+      const isOnItsWay = lam < C.editing.DEFAULT_LAM && kind !== "adversarial";
+      const values = { aim: words.describe(targetOf(model, aim), aim.multilabel) };
+      return words.verdict(isOnItsWay ? "not_yet" : "failed", "why", values);
     }
-    if (same(image, start)) return verdict("unchanged");
-    const { FRAGILE_FROM, GENUINE_FROM, FREE_RISE, RISE_A_LEVEL, FAINT, VISIBLE, CHECKS } = C.verdict;
-    const [own, ...earlier] = await Promise.all([image, start, this.x].map(this.fidelity));
-    const rise = model.hasFine || !model.isBrief ? own - Math.max(...earlier) : 0, moved = closeness(image, start);
-    const boldest = image.reduce((most, value, i) => Math.max(most, Math.abs(level(value) - level(start[i]))), 0);
-    const survived = (await this.#views(image)).filter(aim.met).length;
-    const values = { survived, checks: CHECKS, boldest, rise: rise.toFixed(2), moved: moved.toFixed(1) };
-    const [isTooFar, isVisibleShape] = await model.run("change", start, image);
-    if (isTooFar) return verdict("too_far", "why", values);
-    if (survived < FRAGILE_FROM) return verdict("fools", "why", values);
-    if (rise > FREE_RISE + RISE_A_LEVEL * moved && !isVisibleShape) return verdict("fools", "why_rise", values);
-    if (moved < FAINT && boldest < VISIBLE) return verdict("fools", "why_faint", values);
-    return verdict(survived >= GENUINE_FROM ? "genuine" : "fragile", "why", values);
+    if (same(image, start)) return words.verdict("unchanged");
+    return this.#verdictOnChange(image, start, aim);
   }
 
+  /**
+   * Judges whether a change that wins its goal is genuine, or only fools the classifier.
+   * @param {Tensor} image
+   * @param {Tensor} start
+   * @param {Goal} aim
+   */
+  async #verdictOnChange(image, start, aim) {
+    const { FRAGILE_FROM, GENUINE_FROM, FREE_RISE, RISE_A_LEVEL, FAINT, VISIBLE } = C.verdict;
+    const { model } = this;
+    const [own, ...earlier] = await Promise.all([image, start, this.x].map(this.fidelity));
+    const trustsPrior = model.hasFine || !model.isBrief;
+    const rise = trustsPrior ? own - Math.max(...earlier) : 0;
+    const moved = closeness(image, start);
+    const boldest = levelsApart(image, start).reduce((a, b) => Math.max(a, b));
+    const survived = (await this.#checks(image)).filter((margins) => aim.met(margins)).length;
+    const [isTooFar, isVisibleShape] = await model.run("change", start, image);
+
+    const values = {
+      survived,
+      checks: C.verdict.CHECKS,
+      boldest,
+      rise: rise.toFixed(2),
+      moved: moved.toFixed(1),
+    };
+    if (isTooFar) return words.verdict("too_far", "why", values);
+    if (survived < FRAGILE_FROM) return words.verdict("fools", "why", values);
+    if (rise > FREE_RISE + RISE_A_LEVEL * moved && !isVisibleShape) {
+      return words.verdict("fools", "why_rise", values);
+    }
+    if (moved < FAINT && boldest < VISIBLE) return words.verdict("fools", "why_faint", values);
+    return words.verdict(survived >= GENUINE_FROM ? "genuine" : "fragile", "why", values);
+  }
+
+  /** @param {Tensor} margins */
+  #labelledAs(margins) {
+    if (this.goal.met(margins)) return "target";
+    return this.back.met(margins) ? "original" : "neither";
+  }
+
+  /**
+   * Resolves to an example's entry in result.json.
+   * @param {Kind} kind
+   * @param {Tensor} image
+   * @param {Tensor} counterfactual
+   * @param {number} lam
+   */
   async example(kind, image, counterfactual, lam) {
-    const { model, x, goal, back } = this, margins = await model.margins(image), fidelity = await this.fidelity(image);
-    const aim = ["original", "affirmative"].includes(kind) ? back : goal;
-    const [then, now] = [this.before, margins].map(goal.others);
+    const { model, x, goal } = this;
+    const margins = await model.margins(image);
+    const fidelity = await this.fidelity(image);
+    const aim = kind === "original" || kind === "affirmative" ? this.back : goal;
+    const start = kind === "affirmative" ? counterfactual : x;
+    const othersBefore = goal.others(this.before);
+    const othersNow = goal.others(margins);
     return {
       image: `${kind}.png`,
       closeness: closeness(image, x),
@@ -72,11 +177,11 @@ export class Meter {
       valid: aim.met(margins),
       fidelity,
       fidelity_rise: fidelity - (await this.fidelity(x)),
-      verdict: kind === "original" ? null : await this.#verdict(kind, image, kind === "affirmative" ? counterfactual : x, aim, lam),
+      verdict: kind === "original" ? null : await this.#verdict(kind, image, start, aim, lam),
       closeness_to_counterfactual: closeness(image, counterfactual),
-      labelled_as: goal.met(margins) ? "target" : back.met(margins) ? "original" : "neither",
+      labelled_as: this.#labelledAs(margins),
       probabilities: probabilities(model, margins),
-      also_changed: model.labels.filter((_, label) => then[label] !== now[label]),
+      also_changed: model.labels.filter((_, label) => othersBefore[label] !== othersNow[label]),
     };
   }
 }

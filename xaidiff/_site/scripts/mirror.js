@@ -1,118 +1,186 @@
-// The live mirror, on a crop that follows the face. It draws a face's features, or else makes one
-// pass of the editor for each target.
-import { C, fail, tryGpu } from "./runtime.js";
-import { FaceMirror } from "./face_mirror.js";
-import { candidates, centralFace, closeWindow, cropFor } from "./faces.js";
+// The live mirror: each frame of the camera, and the same frame with the edit on it.
+import { C } from "./constants.js";
 import { centreBox, centreSquare, inputOf } from "./framing.js";
+import { goalOf } from "./goal.js";
 import { probabilities } from "./meter.js";
-import { askedSigns, drawn, firm, styleOf } from "./methods.js";
-import { derivedSeed } from "./noise.js";
-import { clamp, lerp, resized, toImage } from "./pixels.js";
-import { pruner } from "./pruning.js";
-import { apart, length, quickCut, upright } from "./region.js";
-import { goalOf } from "./search.js";
+import { EditorEdit, tryEditorOnGpu } from "./mirror_editor.js";
+import { FacePainter } from "./mirror_face.js";
+import { FeatureEdit } from "./mirror_features.js";
+import { EditSwitch } from "./mirror_switch.js";
+import { FaceTracker } from "./mirror_tracker.js";
+import { clamp } from "./numbers.js";
+import { centreOf, quickCut, upright } from "./region.js";
+import { resized } from "./resizing.js";
 
-const STILL = 0.015, FOLLOWING = 8; // the crop ignores so much of its side, and follows the rest so fast
-const WEIGHED = 60; // frames between two weighings of the edit's parts
-const FEATURE_TURNS = 4; // frames between two looks for the face
-const NEAR_LEVELS = 2; // the whole picture and its halves
+/** @import { Goal } from "./goal.js" */
+/** @import { Model } from "./model.js" */
+
+/**
+ * All that belongs to one target. Another target, seed or `hold` starts anew.
+ * @typedef {object} Aim
+ * @property {string} key
+ * @property {Goal} goal
+ * @property {EditSwitch} editSwitch
+ * @property {FeatureEdit | EditorEdit} edit
+ * @property {number} opacity Of the edit on the latest frame.
+ */
+
+// The frames take turns: in each cycle, one looks for the face and another asks the classifier.
+// The mesh follows a face within its crop, so with features the cycle can be longer.
+const EDITOR_CYCLE = 2;
+const FEATURE_CYCLE = 4;
+
+const FADE_STEP = 0.25; // of the edit's opacity, in one frame
+const FORGETTING_FRAMES = 30; // with no face, after which the next is taken to be someone else's
+
+/**
+ * Returns the log-odds of the goal's weakest label. They are positive exactly if the goal is met,
+ * though among many classes the likeliest can have less than even odds.
+ * @param {Goal} goal
+ * @param {Tensor} margins
+ */
+function oddsOf(goal, margins) {
+  const weakest = goal.weakest(margins);
+  return goal.met(margins) ? Math.max(weakest, 1e-3) : Math.min(weakest, -1e-3);
+}
 
 export class Mirror {
+  #tracker;
+  #painter;
   #count = 0;
-  #next = null; // the scene of the latest frame
+  #framesLost = 0;
+  #hasTriedGpu = false;
+  /** @type {CameraFrame | null} */
+  #waiting = null;
+  /** @type {Aim | null} */
+  #aim = null;
+  /** The classifier's latest answers for the face in view. @type {{before: Tensor, after: Tensor} | null} */
+  #margins = null;
 
+  /** @param {Model} model */
   constructor(model) {
     this.model = model;
-    this.features = model.usesFeatures && new FaceMirror(model);
+    this.#tracker = model.graphs.detect ? new FaceTracker(model.graphs.detect) : null;
+    this.#painter = model.usesFeatures ? new FacePainter(model) : null;
   }
 
-  async #follow(photo) {
-    const graph = this.model.graphs.detect, { SIZE } = C.blazeface;
-    const known = this.face ?? (await candidates(graph, photo, NEAR_LEVELS)).sort((a, b) => length(b.right) - length(a.right))[0];
-    const window = known && closeWindow(known), seen = known && (await centralFace(graph, quickCut(photo, window, [SIZE, SIZE])));
-    if (!seen || (!this.face && seen.score < C.faces.CONFIRMED)) return null;
-    const found = cropFor(seen.landmarks, window), moved = Math.max(apart(found.corner, known.corner), apart(found.right, known.right));
-    const share = this.face ? clamp(FOLLOWING * (moved / length(known.right) - STILL), 0, 1) : 1;
-    return Object.fromEntries(Object.keys(found).map((key) => [key, lerp(known[key], found[key], share)]));
+  /**
+   * Finds the face of a frame. Its mesh is then read by the second worker, while this one goes on.
+   * @param {ImageData} photo
+   * @param {boolean} isTimeToLook
+   * @returns {Promise<CameraFrame>}
+   */
+  async #take(photo, isTimeToLook) {
+    const { framing } = this.model;
+    const tracker = this.#tracker;
+    if (tracker && (isTimeToLook || !tracker.isSeen)) await tracker.look(photo);
+    const face = tracker?.face ?? null;
+    const region =
+      framing.kind === "face" ? (face ?? centreSquare(photo)) : upright(centreBox(photo, framing));
+    if (!face) this.#painter?.forgetFace();
+    const renderer = face ? this.#painter?.read(photo, face) : undefined;
+    renderer?.catch(() => {}); // whoever draws with it gets the error
+    return { photo, region, face, isGuessed: Boolean(face) && !tracker?.isSeen, renderer };
   }
 
-  // The levels are those of `editorPath`, whose rounds are spread over the frames.
-  async #edited(x, margins, { target, lam, seed, hold }) {
-    const { model } = this, { DEFAULT_LAM, LOWEST_LEVEL, TOP_LEVEL, STEPS, FADE } = C.editing;
-    const goal = goalOf(model, target), key = JSON.stringify([target, seed, hold]);
-    if (this.plan?.key !== key) this.plan = { key, style: styleOf(model, derivedSeed(seed, 0)), level: 1, age: WEIGHED };
-    const { plan } = this, asked = askedSigns(model, goal, margins) ?? fail("The editor has not learned this target.");
-    if (goal.met(margins)) return x;
-    const problem = { x, goal, held: goal.others(margins).map((side) => side * hold) };
-    const draw = (level) => drawn(model, problem, plan.style, asked, asked.map(() => level));
-    if (plan.age++ >= WEIGHED || plan.asked !== `${asked}`) {
-      const draft = await draw(plan.level), prune = await pruner(model, problem, draft);
-      const isShort = goal.weakest(await model.margins(await prune(draft, x))) < firm(model, goal) && plan.level < TOP_LEVEL;
-      Object.assign(plan, { prune, asked: `${asked}`, age: isShort ? WEIGHED : 0, level: plan.level + STEPS[0] * isShort });
+  /** @param {ImageData} frame @param {Region} region */
+  #classify(frame, region) {
+    const { model } = this;
+    const image = resized(quickCut(frame, region, model.large), model.size, "bilinear");
+    const x = inputOf(model, image);
+    if (!model.usesFeatures && !this.#hasTriedGpu) {
+      this.#hasTriedGpu = true;
+      tryEditorOnGpu(model, x);
     }
-    const share = lam / DEFAULT_LAM, top = Math.max(plan.level + STEPS[0], TOP_LEVEL);
-    const further = Math.max(0, (lam - DEFAULT_LAM) / (1 - DEFAULT_LAM));
-    const [level] = share < 1 ? lerp([LOWEST_LEVEL], [plan.level], share) : lerp([plan.level], [top], further);
-    return plan.prune(lerp(x, await draw(level), Math.min(1, share / FADE) + C.editing.BOLDER * further), x);
+    return model.margins(x);
   }
 
-  // An edit that won when it was weighed can fall short once the face has moved.
-  #review(margins, { target, lam }) {
-    const { plan } = this, { DEFAULT_LAM, TOP_LEVEL, STEPS } = C.editing;
-    if (lam < DEFAULT_LAM || plan.level >= TOP_LEVEL || goalOf(this.model, target).met(margins)) return;
-    Object.assign(plan, { level: plan.level + STEPS[0], age: WEIGHED });
+  /** @param {MirrorRequest} request */
+  #aimFor({ target, seed, hold }) {
+    const { model } = this;
+    const key = JSON.stringify([target, seed, hold]);
+    if (!target.length) {
+      this.#aim = null;
+    } else if (this.#aim?.key !== key) {
+      const goal = goalOf(model, target);
+      const editSwitch = new EditSwitch(model.typicalFor(goal));
+      const painter = this.#painter;
+      const edit = painter ? new FeatureEdit(model, painter) : new EditorEdit(model, seed);
+      this.#aim = { key, goal, editSwitch, edit, opacity: 0 };
+    }
+    return this.#aim;
   }
 
-  async #byEditor({ x, large, margins }, request) {
-    const { model } = this, z = await this.#edited(x, margins, request);
-    // If WebGPU fails, WebAssembly simply goes on.
-    const asks = [model.columns.map((_, index) => Number(!index)), model.columns.map(() => 1)];
-    this.gpu ??= tryGpu(model.graphs.edit, [x, ...asks, ...styleOf(model, 0)]).catch(() => {});
-    if (z === x) return null;
-    const after = toImage(await model.run("rough", large, x, z), model.large);
-    return { after, input: () => z, review: (margins) => this.#review(margins, request) };
+  /**
+   * Resolves to the frame with the edit, or to null if none is on show.
+   * @param {Aim} aim
+   * @param {CameraFrame} camera
+   * @param {MirrorRequest} request
+   * @param {Tensor} margins
+   */
+  async #edited(aim, camera, request, margins) {
+    const isWanted = aim.editSwitch.isOn && request.lam > 0;
+    const opacity = clamp(aim.opacity + (isWanted ? FADE_STEP : -FADE_STEP), 0, 1);
+    const wish = { ...request, goal: aim.goal, margins, opacity };
+    const edited = opacity > 0 && request.lam > 0 ? await aim.edit.draw(camera, wish) : null;
+    aim.opacity = edited ? opacity : 0;
+    return edited;
   }
 
-  async #byFeatures(scene, request) {
-    const { model, features } = this, goal = goalOf(model, request.target), drawn = await features.edited(scene, goal, request);
-    if (!drawn) return null;
-    const after = toImage(drawn, model.large);
-    return { after, input: () => this.#inputOf(after), review: (margins) => features.review(request.lam < C.editing.DEFAULT_LAM || goal.met(margins)) };
+  /** @param {ImageData} photo */
+  #withNoFace(photo) {
+    this.#margins = null;
+    if (this.#aim) this.#aim.opacity = 0;
+    if (++this.#framesLost >= FORGETTING_FRAMES) this.#aim = null;
+    const images = [photo, photo];
+    return { images, answers: null, isLost: true, isEdited: false, centre: null, odds: null };
   }
 
-  #inputOf(image) {
-    return inputOf(this.model, resized(image, ...this.model.size.toReversed(), "bilinear"));
-  }
-
-  // What is known of a camera's frame. Its face is read meanwhile, by the second worker.
-  async #sceneOf(photo, isLooking) {
-    const { model, features } = this, { graphs, framing } = model;
-    if (graphs.detect && (isLooking || (features && !this.face))) this.face = await this.#follow(photo);
-    const region = framing.kind === "face" ? (this.face ?? centreSquare(photo)) : upright(centreBox(photo, framing));
-    const scene = { photo, region, face: this.face, isLost: Boolean(graphs.detect && !this.face) };
-    if (features && this.face) (scene.renderer = features.read(scene)).catch(() => {}); // `edited` gets its error
-    scene.before = quickCut(photo, region, model.large);
-    return Object.assign(scene, { large: inputOf(model, scene.before) });
-  }
-
-  // The frames take turns: one looks for the face, and another asks the classifier. The mesh follows
-  // a face within its crop, so with features the turns can be rarer.
+  /**
+   * Resolves to:
+   * - `images`: a frame of the camera, and the same with the edit. It can be the previous call's.
+   * - `answers`: the latest probabilities for both, or null while no face is in view (`isLost`).
+   * - `isEdited`: whether an edit is on show.
+   * - `centre`: of the face that is followed, in the frame's pixels, or null.
+   * - `odds`: the target's weakest log-odds on `images[0]`, which are positive if it is met already,
+   *   or null if the classifier was not asked about this frame.
+   * @param {ImageData} photo
+   * @param {MirrorRequest} request
+   */
   async frame(photo, request) {
-    const { model, features } = this, turns = features ? FEATURE_TURNS : 2, turn = this.#count++ % turns;
-    const latest = await this.#sceneOf(photo, turn === 0);
-    // With features, the frame before is drawn, so that both workers are busy.
-    const scene = features ? (this.#next ?? latest) : latest, { before, isLost } = scene;
-    this.#next = latest;
-    const isAsking = !model.graphs.detect || turn === turns / 2 || !this.answers;
-    if (isAsking || !features) scene.x = this.#inputOf(before);
-    scene.margins = this.margins = isAsking ? await model.margins(scene.x) : this.margins;
-    const isIdle = isLost || !request.target.length || !request.lam;
-    const edit = isIdle ? null : await (features ? this.#byFeatures(scene, request) : this.#byEditor(scene, request));
-    if (isAsking) {
-      const margins = edit ? await model.margins(edit.input()) : this.margins;
-      this.answers = [this.margins, margins].map((each) => probabilities(model, each));
-      edit?.review(margins);
-    }
-    return { images: [before, edit?.after ?? before], answers: this.answers, isLost };
+    const { model } = this;
+    const cycle = model.usesFeatures ? FEATURE_CYCLE : EDITOR_CYCLE;
+    const turn = this.#count++ % cycle;
+    const latest = await this.#take(photo, turn === 0);
+    // With features, the previous frame is drawn while this one is read, so both workers are busy.
+    const camera = model.usesFeatures ? (this.#waiting ?? latest) : latest;
+    this.#waiting = latest;
+    if (this.#tracker && !camera.face) return this.#withNoFace(camera.photo);
+    this.#framesLost = 0;
+
+    const isTimeToAsk = !this.#tracker || turn === cycle / 2;
+    const known = isTimeToAsk && !camera.isGuessed ? null : this.#margins;
+    const isAsking = !known;
+    const before = known?.before ?? (await this.#classify(camera.photo, camera.region));
+
+    const aim = this.#aimFor(request);
+    const odds = aim && oddsOf(aim.goal, before);
+    aim?.editSwitch.update(oddsOf(aim.goal, before), isAsking);
+    const edited = aim && (await this.#edited(aim, camera, request, before));
+
+    let after = before;
+    if (edited) after = known?.after ?? (await this.#classify(edited, camera.region));
+    this.#margins = { before, after };
+    const showsWholeEdit = aim?.opacity === 1 && request.lam >= C.editing.DEFAULT_LAM;
+    if (isAsking && showsWholeEdit) aim.edit.review(oddsOf(aim.goal, after));
+
+    return {
+      images: [camera.photo, edited ?? camera.photo],
+      answers: [probabilities(model, before), probabilities(model, after)],
+      isLost: false,
+      isEdited: Boolean(edited),
+      centre: camera.face && centreOf(camera.face),
+      odds: isAsking ? odds : null,
+    };
   }
 }

@@ -1,57 +1,121 @@
 // PyTorch's seeded noise, number for number, so that a link gives the same result in the app.
 const { imul } = Math;
 
-// MT19937 (Matsumoto and Nishimura, 1998).
-function twister(seed) {
-  const state = new Uint32Array(624).fill(seed);
-  for (let i = 1; i < 624; i++) state[i] = imul(1812433253, state[i - 1] ^ (state[i - 1] >>> 30)) + i;
+const STATE_WORDS = 624;
+const BLOCK = 16; // PyTorch draws this many normal numbers at a time
+
+/**
+ * Returns a generator of 32-bit words: MT19937 (Matsumoto and Nishimura, 1998).
+ * @param {number} seed
+ */
+function mersenneTwister(seed) {
+  const state = new Uint32Array(STATE_WORDS).fill(seed);
+  for (let i = 1; i < STATE_WORDS; i++) {
+    state[i] = imul(1812433253, state[i - 1] ^ (state[i - 1] >>> 30)) + i;
+  }
   let at = 0;
   return () => {
-    const next = (at + 1) % 624, joined = (state[at] & 0x80000000) | (state[next] & 0x7fffffff);
-    let y = (state[at] = state[(at + 397) % 624] ^ (joined >>> 1) ^ (joined & 1 ? 0x9908b0df : 0));
+    const next = (at + 1) % STATE_WORDS;
+    const joined = (state[at] & 0x80000000) | (state[next] & 0x7fffffff);
+    state[at] = state[(at + 397) % STATE_WORDS] ^ (joined >>> 1) ^ (joined & 1 ? 0x9908b0df : 0);
+    let word = state[at];
     at = next;
-    y ^= y >>> 11;
-    y ^= (y << 7) & 0x9d2c5680;
-    y ^= (y << 15) & 0xefc60000;
-    return (y ^ (y >>> 18)) >>> 0;
+    word ^= word >>> 11;
+    word ^= (word << 7) & 0x9d2c5680;
+    word ^= (word << 15) & 0xefc60000;
+    return (word ^ (word >>> 18)) >>> 0;
   };
 }
 
-// Returns `torch.randn` on one generator. It draws fewer than 16 numbers in pairs, and more in blocks.
+/**
+ * Returns two normal numbers for two uniform ones.
+ * @param {number} u
+ * @param {number} v
+ */
+function boxMuller(u, v) {
+  const radius = Math.sqrt(-2 * Math.log(1 - u));
+  const angle = 2 * Math.PI * v;
+  return [radius * Math.cos(angle), radius * Math.sin(angle)];
+}
+
+/**
+ * Returns `torch.randn` on one generator. It draws a few numbers in pairs, and more in blocks.
+ * @param {number} seed
+ * @returns {(count: number) => Tensor}
+ */
 export function normals(seed) {
-  const next = twister(seed);
-  const double = () => ((next() & 0x1fffff) * 2 ** 32 + next()) / 2 ** 53;
-  const boxMuller = (u, v) => [Math.cos, Math.sin].map((f) => Math.sqrt(-2 * Math.log(1 - u)) * f(2 * Math.PI * v));
-  let spare = [];
-  function one() {
-    if (!spare.length) spare = boxMuller(...[double(), double()].reverse());
-    return spare.shift();
+  const nextWord = mersenneTwister(seed);
+  const uniformDouble = () => ((nextWord() & 0x1fffff) * 2 ** 32 + nextWord()) / 2 ** 53;
+  const uniformFloat = () => (nextWord() & 0xffffff) / 2 ** 24;
+
+  /** @type {number | null} */
+  let spare = null;
+  function nextOfPair() {
+    if (spare !== null) {
+      const second = spare;
+      spare = null;
+      return second;
+    }
+    const v = uniformDouble();
+    const u = uniformDouble();
+    const pair = boxMuller(u, v);
+    spare = pair[1];
+    return pair[0];
   }
-  return (count) => {
-    if (count < 16) return Float32Array.from({ length: count }, one);
-    const values = new Float32Array(count);
-    function fill(start) {
-      for (let i = start; i < count; i++) values[i] = (next() & 0xffffff) / 2 ** 24;
-      for (let block = start; block + 16 <= count; block += 16) {
-        for (let i = block; i < block + 8; i++) [values[i], values[i + 8]] = boxMuller(values[i], values[i + 8]);
+
+  /** @param {Tensor} values */
+  function fillInBlocks(values) {
+    for (let i = 0; i < values.length; i++) values[i] = uniformFloat();
+    const half = BLOCK / 2;
+    for (let start = 0; start + BLOCK <= values.length; start += BLOCK) {
+      for (let i = start; i < start + half; i++) {
+        [values[i], values[i + half]] = boxMuller(values[i], values[i + half]);
       }
     }
-    fill(0);
-    if (count % 16) fill(count - 16);
+  }
+
+  return (count) => {
+    if (count < BLOCK) return Float32Array.from({ length: count }, nextOfPair);
+    const values = new Float32Array(count);
+    fillInBlocks(values);
+    if (count % BLOCK) fillInBlocks(values.subarray(count - BLOCK));
     return values;
   };
 }
 
-// The first word of NumPy's `SeedSequence((seed, stream))`, which is all that PyTorch reads of it.
+/** @param {number} word */
+const xorShifted = (word) => word ^ (word >>> 16);
+
+/**
+ * Returns NumPy's `hashmix`, whose constant changes with every call.
+ * @param {number} constant
+ * @param {number} factor
+ * @returns {(word: number) => number}
+ */
+function hasher(constant, factor) {
+  return (word) => {
+    const mixed = word ^ constant;
+    constant = imul(constant, factor);
+    return xorShifted(imul(mixed, constant));
+  };
+}
+
+/**
+ * Returns the first word of NumPy's `SeedSequence((seed, stream))`. PyTorch reads no more of it.
+ * @param {number} seed
+ * @param {number} stream
+ */
 export function derivedSeed(seed, stream) {
-  const folded = (value) => value ^ (value >>> 16);
-  const hasher = (constant, factor) => (value) => folded(imul(value ^ constant, (constant = imul(constant, factor))));
+  const isOneWord = seed < 2 ** 32;
+  const entropy = isOneWord
+    ? [seed, stream, 0, 0]
+    : [seed % 2 ** 32, Math.floor(seed / 2 ** 32), stream, 0];
   const hash = hasher(0x43b0d7e5, 0x931e8875);
-  const words = seed < 2 ** 32 ? [seed, stream, 0, 0] : [seed % 2 ** 32, Math.floor(seed / 2 ** 32), stream, 0];
-  const pool = words.map(hash);
+  const pool = entropy.map(hash);
   for (const from of pool.keys()) {
     for (const to of pool.keys()) {
-      if (from !== to) pool[to] = folded(imul(0xca01f9dd, pool[to]) - imul(0x4973f715, hash(pool[from])));
+      if (from === to) continue;
+      pool[to] = xorShifted(imul(0xca01f9dd, pool[to]) - imul(0x4973f715, hash(pool[from])));
     }
   }
   return hasher(0x8b51f9dd, 0x58f38ded)(pool[0]) >>> 0;

@@ -1,50 +1,157 @@
-// `_images/pasting.py`: laying an edit on the whole photo. A graph has one size, so the edit is
-// drawn at that of the cards, and the photo's finer detail stays as far as its texture does.
-import { C } from "./runtime.js";
-import { clamp, toImage, toTensor } from "./pixels.js";
-import { bounds, cut, point, times } from "./region.js";
+// `_images/pasting.py`: laying the editor's change on the whole photo. A graph has one size, so the
+// change is drawn at the model's large size. The photo's finer detail stays where its texture does.
+import { C } from "./constants.js";
+import { fail } from "./errors.js";
+import { clamp, mix, smoothstep } from "./numbers.js";
+import { copyOf, toImage, toTensor } from "./pixels.js";
+import { bounds, cut, point, scaled, shareAlong } from "./region.js";
 
-const faded = (depth) => (depth = clamp(depth, 0, 1)) * depth * (3 - 2 * depth);
+/** @import { Model } from "./model.js" */
 
-// Returns the bilinear reading of a channel, at a place in shares of the sides.
-const reader = (values, [height, width]) => (channel, u, v) => {
-  const x = clamp(u * width - 0.5, 0, width - 1.001), y = clamp(v * height - 0.5, 0, height - 1.001), across = x - Math.floor(x);
-  const at = ((channel * height * width) % values.length) + Math.floor(y) * width + Math.floor(x), below = at + width;
-  const upper = values[at] + across * (values[at + 1] - values[at]);
-  return upper + (y - Math.floor(y)) * (values[below] + across * (values[below + 1] - values[below]) - upper);
-};
+/**
+ * A weight from 0 to 1, at a place in shares of a region's sides.
+ * @typedef {(u: number, v: number) => number} Weight
+ */
 
-// `Zoom.fine`, at the size of the cards.
-export async function sharpened(model, framed, z) {
-  const { large, x } = framed;
-  return z === x ? large : model.run("sharpen", large, x, (framed.guessed ??= await model.run("guess", large, x)), z);
+/**
+ * Returns a function that reads a channel bilinearly, at a place in shares of the sides.
+ * @param {Tensor} values
+ * @param {Size} size
+ * @returns {(channel: number, u: number, v: number) => number}
+ */
+function readerOf(values, [height, width]) {
+  return (channel, u, v) => {
+    const x = clamp(u * width - 0.5, 0, width - 1.001);
+    const y = clamp(v * height - 0.5, 0, height - 1.001);
+    const column = Math.floor(x);
+    const row = Math.floor(y);
+    const above = ((channel * height * width) % values.length) + row * width + column;
+    const below = above + width;
+    const upper = mix(values[above], values[above + 1], x - column);
+    const lower = mix(values[below], values[below + 1], x - column);
+    return mix(upper, lower, y - row);
+  };
 }
 
-export async function pasted(model, framed, z) {
-  const { photo, region, x, large } = framed;
-  const { AROUND: side, BEYOND, BLACK, FEATHER, SWEEPS, SWEEPS_A_RUN } = C.pasting, span = 1 + 2 * BEYOND;
-  const wide = { corner: point(region, [-BEYOND, -BEYOND]), right: times(region.right, [span, 0]), down: times(region.down, [span, 0]) };
-  const around = toTensor(cut(photo, wide, [side, side])), ends = [x, z].map((each) => toTensor(toImage(each, model.size)));
+/**
+ * Resolves to an edited picture at the model's large size: `Zoom.fine` in Python.
+ * @param {Model} model
+ * @param {Framed} framed
+ * @param {Tensor} z
+ */
+export async function sharpened(model, framed, z) {
+  const { large, x } = framed;
+  if (z === x) return large;
+  framed.guessed ??= await model.run("guess", large, x);
+  return model.run("sharpen", large, x, framed.guessed, z);
+}
+
+/**
+ * Returns the wider region over which an edit's tint can spread, as hair goes on beyond a crop.
+ * @param {Region} region
+ * @returns {Region}
+ */
+export function surroundingsOf(region) {
+  const { BEYOND } = C.pasting;
+  const span = 1 + 2 * BEYOND;
+  return {
+    corner: point(region, [-BEYOND, -BEYOND]),
+    right: scaled(region.right, span),
+    down: scaled(region.down, span),
+  };
+}
+
+/**
+ * Returns the weight of an edit. It fades toward each side of the region where the photo goes on.
+ * @param {ImageData} photo
+ * @param {Region} region
+ * @returns {Weight}
+ */
+export function feathered(photo, region) {
+  const { FEATHER } = C.pasting;
+  /**
+   * @param {Point} middle Of a side.
+   * @returns {(depth: number) => number}
+   */
+  function fadeAt(middle) {
+    const [x, y] = point(region, middle);
+    const photoGoesOn = x > 1 && x < photo.width - 1 && y > 1 && y < photo.height - 1;
+    return (depth) => (photoGoesOn ? smoothstep(depth / FEATHER) : 1);
+  }
+  const left = fadeAt([0, 0.5]);
+  const top = fadeAt([0.5, 0]);
+  const right = fadeAt([1, 0.5]);
+  const bottom = fadeAt([0.5, 1]);
+  return (u, v) => left(u) * top(v) * right(1 - u) * bottom(1 - v);
+}
+
+/**
+ * The weight of an edit's tint. It fades over the outer half of the region's surroundings.
+ * @type {Weight}
+ */
+export function tintWeight(u, v) {
+  const { BEYOND } = C.pasting;
+  /** @param {number} depth */
+  const fade = (depth) => smoothstep(2 + (2 * depth) / BEYOND);
+  return fade(u) * fade(v) * fade(1 - u) * fade(1 - v);
+}
+
+/**
+ * Resolves to the logarithm of the edit's gain, continued over the region's surroundings.
+ * @param {Model} model
+ * @param {Tensor} around The surroundings.
+ * @param {Tensor} x
+ * @param {Tensor} z
+ */
+async function spreadTint(model, around, x, z) {
+  const [before, after] = [x, z].map((each) => toTensor(toImage(each, model.size)));
   let spread = new Float32Array(around.length);
-  for (let done = 0; done < SWEEPS; done += SWEEPS_A_RUN) spread = await model.run("spread", around, ...ends, spread);
-  const [before, after] = [large, await sharpened(model, framed, z)].map((each) => reader(each, model.large));
-  const kept = reader(await model.run("texture", x, z), model.size), gain = reader(spread.map(Math.expm1), [side, side]);
-  const cutOff = [[0, 0.5], [0.5, 0], [1, 0.5], [0.5, 1]].map((middle) => {
-    const [left, top] = point(region, middle);
-    return left > 1 && left < photo.width - 1 && top > 1 && top < photo.height - 1;
-  });
-  const share = (along, column, row) => ((column + 0.5 - region.corner[0]) * along[0] + (row + 0.5 - region.corner[1]) * along[1]) / (along[0] ** 2 + along[1] ** 2);
-  const inner = (depth, edge) => (cutOff[edge] ? faded(depth / FEATHER) : 1), outer = (depth) => faded(2 + (2 * depth) / BEYOND);
-  const result = new ImageData(photo.data.slice(), photo.width, photo.height), [left, top, right, bottom] = bounds(wide, photo);
+  for (let done = 0; done < C.pasting.SWEEPS; done += C.pasting.SWEEPS_A_RUN) {
+    spread = await model.run("spread", around, before, after, spread);
+  }
+  return spread;
+}
+
+/**
+ * Resolves to a copy of the framed photo with the change from its `x` to `z`.
+ * @param {Model} model
+ * @param {Framed} framed
+ * @param {Tensor} z
+ */
+export async function pasted(model, framed, z) {
+  const { AROUND, BEYOND, BLACK } = C.pasting;
+  const { photo, x, large } = framed;
+  const region = framed.region ?? fail("This picture's edit cannot be laid on its photo.");
+  const wide = surroundingsOf(region);
+  const span = 1 + 2 * BEYOND;
+  const spread = await spreadTint(model, toTensor(cut(photo, wide, [AROUND, AROUND])), x, z);
+
+  const gainAt = readerOf(spread.map(Math.expm1), [AROUND, AROUND]);
+  const beforeAt = readerOf(large, model.large);
+  const afterAt = readerOf(await sharpened(model, framed, z), model.large);
+  const textureKeptAt = readerOf(await model.run("texture", x, z), model.size);
+  const editWeight = feathered(photo, region);
+
+  const result = copyOf(photo);
+  const [left, top, right, bottom] = bounds(wide, photo);
   for (let row = top; row < bottom; row++) {
     for (let column = left; column < right; column++) {
-      const u = share(region.right, column, row), v = share(region.down, column, row);
-      const inside = inner(u, 0) * inner(v, 1) * inner(1 - u, 2) * inner(1 - v, 3), near = outer(u) * outer(v) * outer(1 - u) * outer(1 - v);
-      for (let c = 0, lost = inside && 1 - kept(0, u, v); c < 3; c++) {
-        const at = 4 * (row * photo.width + column) + c, value = photo.data[at] / 127.5 - 1, old = inside && before(c, u, v);
-        const tint = (value + BLACK) * near * gain(c, (u + BEYOND) / span, (v + BEYOND) / span);
-        const edit = inside && after(c, u, v) - old - lost * (value - old);
-        result.data[at] += 127.5 * (tint + inside * (edit - tint));
+      const u = shareAlong(region, region.right, column, row);
+      const v = shareAlong(region, region.down, column, row);
+      const inside = editWeight(u, v);
+      const near = tintWeight(u, v);
+      const textureLost = inside ? 1 - textureKeptAt(0, u, v) : 0;
+      for (let channel = 0; channel < 3; channel++) {
+        const at = 4 * (row * photo.width + column) + channel;
+        const value = photo.data[at] / 127.5 - 1;
+        const gain = gainAt(channel, (u + BEYOND) / span, (v + BEYOND) / span);
+        let change = (value + BLACK) * near * gain;
+        if (inside) {
+          const before = beforeAt(channel, u, v);
+          const edit = afterAt(channel, u, v) - before - textureLost * (value - before);
+          change = mix(change, edit, inside);
+        }
+        result.data[at] += 127.5 * change;
       }
     }
   }

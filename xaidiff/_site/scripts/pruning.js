@@ -1,19 +1,37 @@
-// The loops of `_methods/pruning.py`. A problem is { x, goal, held, seed, mask }.
-import { C } from "./runtime.js";
+// The loops of `_methods/pruning.py`: dropping the parts of an edit that the classifier ignores.
+import { C } from "./constants.js";
 import { rows } from "./model.js";
-import { same, sum } from "./pixels.js";
+import { same, sum } from "./numbers.js";
 
-// Lists of places. A gap of a pixel is bridged.
-function connectedParts(inside, width) {
-  const left = new Set([...inside.keys()].filter((place) => inside[place])), parts = [];
-  for (const first of left) {
+/** @import { Model } from "./model.js" */
+
+/**
+ * Prunes and finishes an edit, at any strength. The mirror keeps one such function while the
+ * picture moves a little, and passes it the `present` picture. It then skips the fine prior.
+ * @typedef {(image: Tensor, present?: Tensor) => Promise<Tensor>} Prune
+ */
+
+const REACH = 2; // pixels between neighbours of one part, so that a gap of one pixel is bridged
+
+/**
+ * Returns the connected parts in which a map exceeds a threshold, each as a list of pixels.
+ * @param {Tensor} map
+ * @param {number} width
+ * @param {number} threshold
+ */
+function partsAbove(map, width, threshold) {
+  const unvisited = new Set([...map.keys()].filter((pixel) => map[pixel] > threshold));
+  const parts = [];
+  for (const first of unvisited) {
+    unvisited.delete(first);
     const part = [first];
-    left.delete(first);
-    for (const place of part) {
-      for (let down = -2; down <= 2; down++) {
-        for (let right = -2; right <= 2; right++) {
-          const column = (place % width) + right, other = place + down * width + right;
-          if (column >= 0 && column < width && left.delete(other)) part.push(other);
+    // The loop also reaches the pixels that it adds.
+    for (const pixel of part) {
+      for (let down = -REACH; down <= REACH; down++) {
+        for (let right = -REACH; right <= REACH; right++) {
+          const column = (pixel % width) + right;
+          const neighbour = pixel + down * width + right;
+          if (column >= 0 && column < width && unvisited.delete(neighbour)) part.push(neighbour);
         }
       }
     }
@@ -22,29 +40,62 @@ function connectedParts(inside, width) {
   return parts;
 }
 
-function seedsOf(small, width) {
-  const { BOLD, FAINT, HEAVY, MOST_PARTS } = C.pruning, energy = sum(small.map((size) => size ** 2));
-  const above = (least) => connectedParts(small.map((size) => size > least), width);
-  const weight = (part, power) => sum(part.map((place) => small[place] ** power));
-  const cores = above(BOLD).filter((part) => weight(part, 2) > HEAVY * energy), inCore = new Set(cores.flat());
-  const seeds = [...cores, ...above(1.5 * FAINT).filter((part) => !part.some((place) => inCore.has(place)))];
-  return seeds.sort((a, b) => weight(b, 1) - weight(a, 1)).slice(0, MOST_PARTS);
+/**
+ * Returns the parts of an edit, largest first: its bold cores, and the faint parts with no core.
+ * @param {Tensor} change The size of the change at each pixel.
+ * @param {number} width
+ */
+function partsOf(change, width) {
+  const { BOLD, FAINT, HEAVY, MOST_PARTS } = C.pruning;
+  /** @param {number[]} part */
+  const weightOf = (part) => sum(part.map((pixel) => change[pixel]));
+  /** @param {number[]} part */
+  const energyOf = (part) => sum(part.map((pixel) => change[pixel] ** 2));
+
+  const energy = sum(change.map((size) => size ** 2));
+  const cores = partsAbove(change, width, BOLD).filter((part) => energyOf(part) > HEAVY * energy);
+  const inCore = new Set(cores.flat());
+  const faint = partsAbove(change, width, 1.5 * FAINT).filter(
+    (part) => !part.some((pixel) => inCore.has(pixel)),
+  );
+  return [...cores, ...faint].sort((a, b) => weightOf(b) - weightOf(a)).slice(0, MOST_PARTS);
 }
 
-// Returns the function that prunes and finishes this edit at any strength.
-// The mirror keeps one while the picture moves a little, and passes the present `x` to it. It has
-// no time for the fine prior.
+/**
+ * Weighs the parts of an edit by the classifier's answers.
+ * @param {Model} model
+ * @param {Pick<Problem, "x" | "goal" | "held" | "mask">} problem
+ * @param {Tensor} edited
+ * @returns {Promise<Prune>}
+ */
 export async function pruner(model, { x, goal, held, mask }, edited) {
   if (same(x, edited)) return async (image) => image;
-  const small = await model.run("changeMap", x, edited), { MOST_PARTS, SIDE } = C.pruning;
-  const parts = seedsOf(small, Math.min(model.size[1], SIDE)), seeds = new Float32Array(MOST_PARTS * small.length);
-  parts.forEach((part, index) => part.forEach((place) => (seeds[index * small.length + place] = 1)));
-  const [whole, ...trials] = rows(await model.run("trials", x, edited, seeds), x.length);
-  const margins = [await model.margins(x), await model.margins(whole)];
-  for (const [index, trial] of trials.entries()) {
-    const part = index % (MOST_PARTS + 1), isEmpty = part >= parts.length && part < MOST_PARTS;
-    margins.push(isEmpty ? margins[Number(index > MOST_PARTS)] : await model.margins(trial));
+  const { MOST_PARTS, SIDE } = C.pruning;
+  const change = await model.run("changeMap", x, edited);
+  const parts = partsOf(change, Math.min(model.size[1], SIDE));
+  const seeds = new Float32Array(MOST_PARTS * change.length);
+  for (const [index, part] of parts.entries()) {
+    for (const pixel of part) seeds[index * change.length + pixel] = 1;
   }
-  const table = margins.flatMap((row) => [...row]), free = mask ?? new Float32Array(x.length / model.channels).fill(1);
-  return (image, now) => model.run(now ? "pruneQuickly" : "prune", now ?? x, goal.signs, held, free, now ? image : edited, seeds, table, image);
+
+  // After the whole edit come two groups of trials: each part alone, and the edit without it. A
+  // group has a place for `MOST_PARTS` parts, and one for the faint rest.
+  const [whole, ...trials] = rows(await model.run("trials", x, edited, seeds), x.length);
+  const ofPhoto = await model.margins(x);
+  const ofWhole = await model.margins(whole);
+  const margins = [...ofPhoto, ...ofWhole];
+  for (const [index, trial] of trials.entries()) {
+    const place = index % (MOST_PARTS + 1);
+    const hasNoPart = place >= parts.length && place < MOST_PARTS;
+    const isAlone = index <= MOST_PARTS;
+    if (hasNoPart) margins.push(...(isAlone ? ofPhoto : ofWhole));
+    else margins.push(...(await model.margins(trial)));
+  }
+
+  const free = mask ?? new Float32Array(x.length / model.channels).fill(1);
+  const aims = [goal.signs, held, free];
+  return (image, present) => {
+    if (present) return model.run("pruneQuickly", present, ...aims, image, seeds, margins, image);
+    return model.run("prune", x, ...aims, edited, seeds, margins, image);
+  };
 }

@@ -1,191 +1,208 @@
-// Running a site's graphs. Tensors are plain Float32Arrays: each graph knows its own shapes.
-const ROOT = new URL("..", import.meta.url);
-const BREATH = 30; // milliseconds of work, after which the worker reads its messages
-const sessions = new Map(), aside = new Set();
-const loading = { done: 0, total: 0 };
-let cpu, helper, onLoading, queue = Promise.resolve(), breathed = 0;
+// Runs a site's graphs: in this worker, in a second one, or on the GPU.
+// Tensors are plain Float32Arrays, since each graph knows its own shapes.
+import { useConstants } from "./constants.js";
+import { downloadPacked, listenToDownloads, unlessStalled, urlOf } from "./downloading.js";
+import { memory } from "./memory.js";
+import { importRuntime, inTurn, openSession } from "./sessions.js";
 
-// Python's numbers, as `C.module.NAME`. One that Python has dropped is an error, and never NaN.
-export const C = {};
-export function configure(constants, listener) {
-  const strict = { get: (numbers, name) => numbers[name] ?? fail(`Python has no constant ${name}.`) };
-  for (const [module, numbers] of Object.entries(constants)) C[module] = new Proxy(numbers, strict);
-  onLoading = listener;
+const LONGEST_BURST = 30; // milliseconds of work, after which the worker reads its messages
+
+const once = memory();
+
+/** The paths of the graphs that the second worker runs. @type {Set<string>} */
+const forHelper = new Set();
+
+/** The sessions that have replaced the CPU's, by path. @type {Map<string, Session>} */
+const onGpu = new Map();
+
+let runtimeSize = 0;
+let burstStart = 0;
+
+/**
+ * @param {Partial<Constants>} constants
+ * @param {(progress: Progress) => void} [onProgress] It is told how the downloads go.
+ */
+export function configure(constants, onProgress) {
+  useConstants(constants);
+  listenToDownloads(onProgress);
 }
 
-export function fail(message) {
-  throw new Error(message);
+function cpuRuntime() {
+  return once("cpu", () => importRuntime("cpu", downloadPacked("runtime/cpu.bin", runtimeSize)));
 }
 
-export async function fetched(path) {
-  const response = await fetch(new URL(path, ROOT)).catch(() => null);
-  return response?.ok ? response : fail(`${path} could not be loaded. Check the connection, and try again.`);
-}
-
-async function unpacked([path, size], counted = true) {
-  let left = size;
-  const count = (bytes, more = 0) => {
-    if (!counted) return;
-    [left, loading.done, loading.total] = [left - bytes, loading.done + bytes, loading.total + more];
-    onLoading({ ...loading });
-    if (loading.done === loading.total) loading.done = loading.total = 0;
-  };
-  const counter = new TransformStream({ transform: (chunk, out) => (count(Math.min(left, chunk.length)), out.enqueue(chunk)) });
-  count(0, size);
-  try {
-    const stream = (await fetched(path)).body.pipeThrough(counter).pipeThrough(new DecompressionStream("gzip"));
-    return new Uint8Array(await new Response(stream).arrayBuffer());
-  } finally {
-    count(left);
-  }
-}
-
-// It uses threads by itself, where the server's headers allow them.
-export async function started(kind, download) {
-  const [ort, binary] = await Promise.all([import(new URL(`runtime/${kind}.js`, ROOT)), download]);
-  ort.env.wasm.wasmBinary = binary;
-  return ort;
-}
-
+/**
+ * Begins to download the runtime.
+ * @param {number} size Its bytes, for the progress.
+ */
 export function startRuntime(size) {
-  cpu ??= started("cpu", unpacked(["runtime/cpu.bin", size])).catch((error) => ((cpu = null), Promise.reject(error)));
+  runtimeSize = size;
+  cpuRuntime().catch(() => {}); // the first graph that needs it tries again, and gets the error
 }
 
-// The runtime does one thing at a time.
-function inTurn(work) {
-  const result = queue.then(work);
-  queue = result.catch(() => {});
-  return result;
-}
+/** Resolves to a function that sends `helper.js` a message, and resolves to its answer. */
+async function startHelper() {
+  const binary = (await cpuRuntime()).env.wasm.wasmBinary;
+  const path = "runtime/helper.js";
+  const worker = new Worker(urlOf(path), { type: "module" });
 
-export async function opened(runtime, download, provider = "wasm") {
-  const [ort, bytes] = await Promise.all([runtime, download]);
-  const options = { executionProviders: [provider], logSeverityLevel: 4 };
-  const session = await inTurn(() => ort.InferenceSession.create(bytes, options)).catch((error) =>
-    fail(`This browser cannot run the model: ${error.message ?? error}`),
-  );
-  const runOnce = provider === "webgpu" ? untilLost(await ort.env.webgpu.device, session) : (feeds) => session.run(feeds);
-  return { session, run: (inputs) => inTurn(() => runOnce(feedsOf(ort, session, inputs))) };
-}
-
-// A run on a lost device may never end, and would hold up all others. This makes it fail instead.
-function untilLost(device, session) {
-  let isLost = false, stopWaiting = () => {};
-  device.lost.then(() => {
-    isLost = true;
-    stopWaiting();
-  });
-  return (feeds) =>
-    new Promise((resolve, reject) => {
-      stopWaiting = () => reject(new Error("The GPU was lost."));
-      if (isLost) stopWaiting();
-      else session.run(feeds).then(resolve, reject);
-    });
-}
-
-// Resolves to a function that sends `helper.js` a message, and returns its answer.
-async function startedHelper() {
-  const worker = new Worker(new URL("runtime/helper.js", ROOT), { type: "module" });
+  /** @type {(message: HelperMessage) => Promise<Outputs>} */
   const ask = (message) =>
     new Promise((resolve, reject) => {
       const { port1, port2 } = new MessageChannel();
-      port1.onmessage = ({ data: { result, error } }) => (port1.close(), error ? reject(new Error(error)) : resolve(result));
-      worker.onerror = reject;
+      port1.onmessage = ({ data: { result, error } }) => {
+        port1.close();
+        if (error) reject(new Error(error));
+        else resolve(result);
+      };
+      worker.onerror = (event) => {
+        event.preventDefault(); // the page would take it for a failure of this worker
+        reject(new Error("The second worker failed."));
+      };
       worker.postMessage(message, [port2]);
     });
-  await ask({ binary: (await cpu).env.wasm.wasmBinary });
+
+  try {
+    await unlessStalled(path, ask({ binary }));
+  } catch (error) {
+    worker.terminate();
+    throw error;
+  }
   return ask;
 }
 
-async function openedAside(path, download) {
-  const [ask, bytes] = await Promise.all([(helper ??= startedHelper()), download]);
+/**
+ * @param {string} path
+ * @param {Promise<Uint8Array>} download
+ * @returns {Promise<Session>}
+ */
+async function openInHelper(path, download) {
+  const [ask, bytes] = await Promise.all([once("helper", startHelper), download]);
   await ask({ path, bytes });
   return { run: (inputs) => ask({ path, inputs }) };
 }
 
-// A second worker will run this graph, if it can be started. Unlike threads, that needs no headers.
-export function setAside([path]) {
-  if (navigator.hardwareConcurrency > 1) aside.add(path);
+/**
+ * Lets a second worker run this graph, if one can be started. Unlike threads, it needs no headers.
+ * @param {Graph} graph
+ */
+export function preferHelper([path]) {
+  if (navigator.hardwareConcurrency > 1) forHelper.add(path);
 }
 
-export function load(graph) {
-  const [path] = graph;
-  if (!sessions.has(path)) {
-    const runtime = cpu, download = unpacked(graph), here = () => opened(runtime, download);
-    sessions.set(path, aside.has(path) ? openedAside(path, download).catch(here) : here());
+/**
+ * Resolves to a graph's session. The graph is downloaded at its first use.
+ * @param {Graph} graph
+ * @returns {Promise<Session>}
+ */
+export async function load([path, size]) {
+  function open() {
+    const runtime = cpuRuntime();
+    const download = downloadPacked(path, size);
+    const openHere = () => openSession(runtime, download);
+    if (!forHelper.has(path)) return openHere();
+    return Promise.all([runtime, openInHelper(path, download)]).then(
+      ([, session]) => session,
+      openHere,
+    );
   }
-  return sessions.get(path).catch((error) => (sessions.delete(path), Promise.reject(error)));
+  return onGpu.get(path) ?? once(path, open);
 }
 
-function breath() {
+/** Lets the worker read its messages, which a chain of promises alone never does. */
+async function readMessages() {
   const { port1, port2 } = new MessageChannel();
-  return new Promise((resolve) => ((port1.onmessage = resolve), port2.postMessage(0))).then(() => {
-    port1.close();
-    breathed = performance.now();
+  await new Promise((resolve) => {
+    port1.onmessage = resolve;
+    port2.postMessage(0);
   });
+  port1.close();
+  burstStart = performance.now();
 }
 
-// The field of an object that a name such as "face.points" stands for.
-function fieldOf(object, name) {
-  const value = name.split(".").reduce((part, key) => part?.[key], object) ?? fail(`A graph lacks its input ${name}.`);
-  return typeof value === "number" || typeof value === "boolean" ? [value] : value;
-}
-
-function feedsOf(ort, session, inputs) {
-  const feeds = session.inputMetadata.map(({ name, shape }, index) => {
-    const given = Array.isArray(inputs) ? inputs[index] : fieldOf(inputs, name);
-    const { data, dims } = given.dims ? given : { data: given, dims: shape };
-    return [name, new ort.Tensor(data instanceof Float32Array ? data : Float32Array.from(data), dims)];
-  });
-  return Object.fromEntries(feeds);
-}
-
-// The outputs by name, each with its `data` and `dims`. The inputs are in Python's order.
-export const outputs = (graph, ...inputs) => outputsFor(graph, inputs);
-
-async function outputsFor(graph, inputs) {
-  if (performance.now() - breathed > BREATH) await breath();
+/**
+ * Resolves to all of a graph's outputs.
+ * @param {Graph} graph
+ * @param {GraphInputs} inputs
+ */
+export async function outputs(graph, inputs) {
+  if (performance.now() - burstStart > LONGEST_BURST) await readMessages();
   return (await load(graph)).run(inputs);
 }
 
-// Runs a graph of `exported_step`. It takes and gives objects with the fields that Python has.
+/** @param {Outputs} all */
+const firstOf = (all) => Object.values(all)[0].data;
+
+/**
+ * Resolves to a graph's first output. The inputs are in Python's order.
+ * @param {Graph} graph
+ * @param {GraphInput[]} inputs
+ */
+export const run = async (graph, ...inputs) => firstOf(await outputs(graph, inputs));
+
+/**
+ * Runs a graph of `exported_step`. It takes an object with the fields that Python's function has.
+ * @param {Graph} graph
+ * @param {object} inputs
+ * @returns {Promise<Tensor | Fields>} One tensor, or an object of them, as in Python.
+ */
 export async function step(graph, inputs) {
-  const found = Object.entries(await outputsFor(graph, inputs));
-  const fields = found.map(([name, { data }]) => [name.split(".")[1], data]);
-  return fields[0][0] ? Object.fromEntries(fields) : fields[0][1];
+  const all = await outputs(graph, inputs);
+  const fields = Object.entries(all).map(([name, { data }]) => [name.split(".")[1], data]);
+  const hasFields = Boolean(fields[0][0]);
+  return hasFields ? Object.fromEntries(fields) : firstOf(all);
 }
 
-export const run = async (graph, ...inputs) => Object.values(await outputs(graph, ...inputs))[0].data;
-
-// The GPU's session, which gives way to the CPU's for good once it fails or its device is lost.
+/**
+ * Returns the GPU's session, which gives way to the CPU's for good once it fails.
+ * @param {Session} gpu
+ * @param {Session} cpu
+ * @returns {Session}
+ */
 function withFallback(gpu, cpu) {
   let active = gpu;
-  const run = (inputs) =>
-    active.run(inputs).catch((error) => {
-      if (active === cpu) throw error;
-      active = cpu;
-      return cpu.run(inputs);
-    });
-  return { run };
+  return {
+    run: (inputs) =>
+      active.run(inputs).catch((error) => {
+        if (active === cpu) throw error;
+        active = cpu;
+        return cpu.run(inputs);
+      }),
+  };
 }
 
-// Moves a graph to WebGPU, if that gives the same picture in less time.
-export async function tryGpu(graph, inputs) {
+async function hasUsableGpu() {
   // In Safari, and so in any browser on an iPhone, the runtime's WebGPU build can kill the tab.
-  const isWebKit = /AppleWebKit/.test(navigator.userAgent) && !/Chrome\//.test(navigator.userAgent);
-  const adapter = !isWebKit && (await navigator.gpu?.requestAdapter());
-  if (!adapter || adapter.info?.isFallbackAdapter) return;
-  tryGpu.runtime ??= started("gpu", unpacked(["runtime/gpu.bin"], false));
-  const both = [await load(graph), await opened(tryGpu.runtime, unpacked(graph, false), "webgpu")];
-  const times = [Infinity, Infinity], results = [];
-  for (const side of [0, 1, 0, 1, 0, 1]) {
-    await queue;
-    const start = performance.now();
-    results[side] = Object.values(await both[side].run(inputs))[0].data;
-    times[side] = Math.min(times[side], performance.now() - start);
+  const { userAgent } = navigator;
+  if (/AppleWebKit/.test(userAgent) && !/Chrome\//.test(userAgent)) return false;
+  const adapter = await /** @type {any} */ (navigator).gpu?.requestAdapter();
+  return Boolean(adapter) && !adapter.info?.isFallbackAdapter;
+}
+
+/**
+ * Moves a graph to WebGPU, if that gives the same picture in less time.
+ * @param {Graph} graph
+ * @param {GraphInput[]} inputs
+ */
+export async function tryGpu(graph, inputs) {
+  if (!(await hasUsableGpu())) return;
+  const [path] = graph;
+  const cpu = await load(graph);
+  const runtime = once("gpu", () => importRuntime("gpu", downloadPacked("runtime/gpu.bin")));
+  const gpu = await openSession(runtime, downloadPacked(path), "webgpu");
+
+  const times = [Infinity, Infinity];
+  /** @type {Tensor[]} */
+  const results = [];
+  for (let trial = 0; trial < 3; trial++) {
+    for (const [side, session] of [cpu, gpu].entries()) {
+      const start = await inTurn(() => performance.now());
+      results[side] = firstOf(await session.run(inputs));
+      times[side] = Math.min(times[side], performance.now() - start);
+    }
   }
   const agree = results[0].every((value, index) => Math.abs(value - results[1][index]) < 1 / 255);
-  if (agree && times[1] < times[0]) sessions.set(graph[0], Promise.resolve(withFallback(both[1], both[0])));
-  else await both[1].session.release();
+  if (agree && times[1] < times[0]) onGpu.set(path, withFallback(gpu, cpu));
+  else await gpu.session?.release();
   return { agree, times };
 }

@@ -1,143 +1,195 @@
-// `_engine/search.py`, and the frames that `_ui/board.py` sends: one picture, target and seed.
-import { C, fail } from "./runtime.js";
+// `_engine/search.py`: finds the examples for one picture, target and seed, at any λ.
+import { attackPath } from "./adversarial.js";
+import { C } from "./constants.js";
+import { editorPath } from "./editing.js";
+import { fail } from "./errors.js";
+import { changesBetween } from "./face_changes.js";
 import { FaceView } from "./face_view.js";
 import { featuresPath } from "./features.js";
-import { Goal } from "./goal.js";
-import { differenceMap, evidence, evidenceMap, rimShare } from "./maps.js";
-import { Meter, closeness, namesOf, remembering } from "./meter.js";
-import { attackPath, editorPath, unchanged } from "./methods.js";
+import { heldAnswers } from "./goal.js";
+import { memory } from "./memory.js";
+import { Meter, closeness } from "./meter.js";
 import { derivedSeed } from "./noise.js";
-import { sharpened } from "./pasting.js";
-import { address, same, toImage } from "./pixels.js";
+import { same } from "./numbers.js";
+import { unchanged } from "./paths.js";
 
-export function goalOf({ labels, multilabel }, target) {
-  const wanted = xdWords.parse(target, labels);
-  if (!target.length) fail("No target was given: name at least one label.");
-  return new Goal(labels.map((name) => (Object.hasOwn(wanted, name) ? 2 * wanted[name] - 1 : 0)), multilabel);
-}
+/** @import { Goal } from "./goal.js" */
+/** @import { Model } from "./model.js" */
+
+/**
+ * An example's picture, and the method that found it, if any did.
+ * @typedef {{image: Tensor, foundBy: string | null}} Found
+ */
+
+/** @typedef {"original" | "counterfactual" | "affirmative" | "adversarial"} CardKind */
+/** @typedef {Record<CardKind, Found>} Examples */
+/** @typedef {(kind: Kind, image: Tensor) => unknown} OnForming */
 
 export class Search {
-  #images = []; // each is kept once, so that what is known of it is found again
-  #paths = new Map();
-  #attack;
+  /** Equal pictures are kept as one, so that what is known of it is found again. */
+  #images;
+  #paths = memory();
 
-  // `source` is the view whose photo shows the face, if that is another model's.
-  static async of(model, framed, goal, request, mask, source) {
-    const { x } = framed, margins = await model.margins(x);
-    if (goal.met(margins)) fail("The picture already meets the target. Ask for something that the classifier does not say.");
-    const face = await FaceView.of(model, framed, mask, source);
-    if (!face && !model.graphs.edit) fail("This model is explained by a face's features, and no face was found in this picture.");
-    const problem = { x, goal, mask, face, style: request.seed % C.renderer.STYLES, held: goal.others(margins).map((side) => side * request.hold) };
-    return Object.assign(new Search(), { model, framed, request, problem, meter: new Meter(model, problem, margins) });
+  /**
+   * @param {Model} model
+   * @param {Framed} framed
+   * @param {PageRequest} request
+   * @param {Problem} problem
+   * @param {Tensor} margins The classifier's answer for the original.
+   */
+  constructor(model, framed, request, problem, margins) {
+    this.model = model;
+    this.framed = framed;
+    this.request = request;
+    this.problem = problem;
+    this.meter = new Meter(model, problem, margins);
+    this.#images = [problem.x];
   }
 
-  #once(image) {
-    const known = [this.problem.x, ...this.#images].find((other) => same(other, image));
-    return known ?? (this.#images.push(image), image);
-  }
-
-  async #draw(kind, problem, stream, lam, onStep = () => {}) {
-    const { model } = this, key = `${kind} ${stream} ${this.#images.indexOf(problem.x)}`;
-    const idle = kind !== "adversarial" && (lam === 0 || problem.goal.met(await model.margins(problem.x)));
-    if (!idle && !this.#paths.has(key)) {
-      const seeded = { ...problem, seed: derivedSeed(this.request.seed, stream) };
-      const method = kind === "adversarial" ? attackPath : problem.face ? featuresPath : editorPath;
-      this.#paths.set(key, await method(model, seeded, (image) => onStep(kind, image)));
+  /**
+   * @param {Model} model
+   * @param {Framed} framed
+   * @param {Goal} goal
+   * @param {PageRequest} request
+   * @param {Tensor | null} mask
+   * @param {Framed} source The view whose photo shows the face, if that is another model's.
+   */
+  static async of(model, framed, goal, request, mask, source = framed) {
+    const { x } = framed;
+    const margins = await model.margins(x);
+    if (goal.met(margins)) {
+      fail(
+        "The picture already meets the target. Ask for something that the classifier does not say.",
+      );
     }
-    const path = idle ? unchanged(problem) : this.#paths.get(key), image = this.#once(await path.at(lam));
+    const face = await FaceView.of(model, framed, mask, source);
+    if (!face && !model.graphs.edit) {
+      fail("This model is explained by a face's features, and no face was found in this picture.");
+    }
+    const { seed, hold } = request;
+    const held = heldAnswers(goal, margins, hold);
+    const problem = { x, goal, held, mask, face, seed, style: seed % C.renderer.STYLES };
+    return new Search(model, framed, request, problem, margins);
+  }
+
+  /** @param {Tensor} image */
+  #unique(image) {
+    const known = this.#images.find((other) => same(other, image));
+    if (!known) this.#images.push(image);
+    return known ?? image;
+  }
+
+  /**
+   * @param {Kind} kind
+   * @param {Problem} problem
+   * @param {number} stream Which of the seed's streams of noise it uses.
+   * @param {OnForming} [onForming]
+   */
+  #path(kind, problem, stream, onForming) {
+    const { model } = this;
+    const { face } = problem;
+    const seeded = { ...problem, seed: derivedSeed(problem.seed, stream) };
+    /** @type {OnStep} */
+    const onStep = (image) => onForming?.(kind, image);
+    return this.#paths(`${kind} ${stream} ${this.#images.indexOf(problem.x)}`, () => {
+      if (kind === "adversarial") return attackPath(model, seeded);
+      if (face) return featuresPath(model, { ...seeded, face }, onStep);
+      return editorPath(model, seeded, onStep);
+    });
+  }
+
+  /**
+   * @param {Kind} kind
+   * @param {Problem} problem
+   * @param {number} stream
+   * @param {number} lam
+   * @param {OnForming} [onForming]
+   * @returns {Promise<Found>}
+   */
+  async #find(kind, problem, stream, lam, onForming) {
+    const isMet = problem.goal.met(await this.model.margins(problem.x));
+    const isIdle = kind !== "adversarial" && (lam === 0 || isMet);
+    const path = isIdle ? unchanged(problem) : await this.#path(kind, problem, stream, onForming);
+    const image = this.#unique(await path.at(lam));
     return { image, foundBy: image === problem.x ? null : path.foundBy };
   }
 
-  async counterfactual(lam, style = 0, onStep) {
-    const problem = this.problem.face && style ? await this.#unlikeTheFirst(style) : this.problem;
-    return this.#draw("counterfactual", problem, 2 * style, lam, onStep);
+  /** @param {number} lam @param {OnForming} [onForming] */
+  counterfactual(lam, onForming) {
+    return this.#find("counterfactual", this.problem, 0, lam, onForming);
   }
 
-  // The first alternative does without the main feature. The second has another style.
-  async #unlikeTheFirst(number) {
-    const { problem } = this, { face, goal, x, style } = problem;
+  /**
+   * Resolves to the problem of an alternative. On a face, the first does without the main feature,
+   * and the others have another style. The editor's alternatives differ by their noise alone.
+   * @param {number} number From 1.
+   * @returns {Promise<Problem>}
+   */
+  async #alternativeProblem(number) {
+    const { problem } = this;
+    const { face, goal, x, style } = problem;
+    if (!face) return problem;
     if (number > 1) return { ...problem, style: (style + 1) % C.renderer.STYLES };
-    const { changes } = await face.inWords(goal, x, (await this.counterfactual(C.editing.DEFAULT_LAM)).image);
-    return { ...problem, banned: changes[0].feature };
+    const { image } = await this.counterfactual(C.editing.DEFAULT_LAM);
+    const [main] = await changesBetween(face, goal, x, image);
+    return { ...problem, banned: main.feature };
   }
 
-  // The codes of the notes on how the search went.
-  async #remarks({ foundBy }, { valid, also_changed }, lam) {
-    const { face, goal, mask } = this.problem, { DEFAULT_LAM } = C.editing, codes = [];
-    if (!valid && lam >= DEFAULT_LAM) codes.push(mask ? "none_in_region" : face ? "no_features" : "not_found");
-    else if (this.request.hold && also_changed.length) codes.push("labels_moved");
-    if (foundBy !== "features") return codes;
-    this.restsOnSurroundings ??= await face.restsOnSurroundings(goal, (await this.counterfactual(DEFAULT_LAM)).image);
-    return this.restsOnSurroundings ? [...codes, "surroundings"] : codes;
-  }
-
-  // Its fidelity is begun at once. `record` reads it, or its error.
-  #measuring(picture) {
-    this.meter.fidelity(picture.image).catch(() => {});
-    return picture;
-  }
-
-  async pictures(lam, onStep, given) {
-    const { model, problem } = this, original = this.#measuring({ image: problem.x });
-    const counterfactual = this.#measuring(given ?? (await this.counterfactual(lam, 0, onStep)));
-    const held = problem.goal.others(await model.margins(counterfactual.image)).map((side, label) => side * Math.abs(problem.held[label]));
-    const affirmative = this.#measuring(await this.#draw("affirmative", { ...problem, x: counterfactual.image, goal: this.meter.back, held }, 1, lam, onStep));
-    return { original, counterfactual, affirmative, adversarial: this.#measuring(await this.#draw("adversarial", problem, 0, lam)) };
-  }
-
+  /**
+   * Resolves to other counterfactuals that are unlike the first, the closest first.
+   * @param {number} lam
+   */
   async alternatives(lam) {
-    const { model, problem } = this, kept = [await this.counterfactual(lam)], distance = ({ image }) => closeness(image, problem.x);
-    for (let style = 1; style < C.search.TRIES && kept[0].foundBy; style++) {
-      const other = await this.counterfactual(lam, style);
-      const unlike = kept.every(({ image }) => closeness(image, other.image) > C.search.UNLIKE * distance(kept[0]));
-      if (unlike && problem.goal.met(await model.margins(other.image))) kept.push(other);
+    const { x, goal } = this.problem;
+    const first = await this.counterfactual(lam);
+    if (!first.foundBy) return [];
+    const leastGap = C.search.UNLIKE * closeness(first.image, x);
+    const kept = [first];
+    for (let number = 1; number < C.search.TRIES; number++) {
+      const problem = await this.#alternativeProblem(number);
+      const other = await this.#find("counterfactual", problem, 2 * number, lam);
+      const isUnlike = kept.every(({ image }) => closeness(image, other.image) > leastGap);
+      if (isUnlike && goal.met(await this.model.margins(other.image))) kept.push(other);
     }
-    return kept.slice(1).sort((a, b) => distance(a) - distance(b));
+    return kept.slice(1).sort((a, b) => closeness(a.image, x) - closeness(b.image, x));
   }
 
-  // The content of result.json, but for the files that only a download has.
-  async record(pictures, lam) {
-    const { model, problem, request } = this, examples = {}, why = {};
-    for (const [kind, { image, foundBy }] of Object.entries(pictures)) {
-      examples[kind] = await this.meter.example(kind, image, pictures.counterfactual.image, lam);
-      why[kind] = foundBy ? { found_by: foundBy } : {};
-      if (foundBy !== "features") continue;
-      const [aim, start] = kind === "affirmative" ? [this.meter.back, pictures.counterfactual.image] : [problem.goal, problem.x];
-      Object.assign(why[kind], await problem.face.inWords(aim, start, image, problem.held.some(Boolean)));
-    }
-    const remarks = await this.#remarks(pictures.counterfactual, examples.counterfactual, lam);
-    const codes = [!request.align && "not_aligned", model.isBrief && "brief_prior", ...remarks].filter(Boolean);
-    const note_codes = Object.fromEntries(codes.map((code) => [xdWords.note(code), code]));
-    const target = namesOf(model, problem.goal.signs);
-    const settings = { target, lam, seed: request.seed, method: "fast", steps: model.steps, hold_others: request.hold, distance: "l1" };
-    const about = { model: model.name, multilabel: model.multilabel, settings, mask: problem.mask ? "mask.png" : null };
-    return { format: C.folder.FORMAT, ...about, notes: [...this.framed.notes, ...Object.keys(note_codes)], note_codes, ...examples, why };
+  /**
+   * Resolves to the problem of going back from a counterfactual.
+   * @param {Tensor} counterfactual
+   * @returns {Promise<Problem>}
+   */
+  async #wayBack(counterfactual) {
+    const { problem } = this;
+    const others = problem.goal.others(await this.model.margins(counterfactual));
+    const held = others.map((side, label) => side * Math.abs(problem.held[label]));
+    return { ...problem, x: counterfactual, goal: this.meter.back, held };
   }
 
-  #addresses = remembering(async (image) => {
-    const { model } = this, large = await this.#enlarged(image);
-    return { image: await address(toImage(image, model.size)), enlarged: await address(toImage(large, model.large)) };
-  });
-
-  #enlarged(image) {
-    const { model, framed, problem } = this, edit = image !== framed.x && problem.face?.editOf(image);
-    if (edit) return problem.face.sharp(edit);
-    // An attack is too faint for the enlarger to draw anything.
-    return image === this.#attack ? model.run("rough", framed.large, framed.x, image) : sharpened(model, framed, image);
+  /**
+   * Begins to measure a picture's fidelity, which the second worker does during the search.
+   * @param {Found} found
+   */
+  #beginMeasuring({ image }) {
+    this.meter.fidelity(image).catch(() => {}); // whoever reads it gets the error
   }
 
-  async frame(lam, onStep, given) {
-    const { model, problem, meter } = this, found = await this.pictures(lam, onStep, given), pictures = {};
-    this.#attack = found.adversarial.image;
-    for (const [kind, { image }] of Object.entries(found)) {
-      const start = kind === "affirmative" ? found.counterfactual.image : problem.x, [change, gain] = differenceMap(model, image, start);
-      pictures[kind] = { ...(await this.#addresses(image)), ...(kind !== "original" && { change: await address(change), gain }) };
-      if (kind !== "counterfactual" && kind !== "affirmative") continue;
-      const values = await evidence(model, kind === "affirmative" ? meter.back : problem.goal, start, image);
-      Object.assign(pictures[kind], { values, rim: rimShare(values, model.size), evidence: await address(await evidenceMap(model, values, image)) });
-    }
-    const mask = problem.mask && (await address(toImage(problem.mask.map((free) => 2 * free - 1), model.size)));
-    const record = await this.record(found, lam);
-    return { record, notes: record.notes, pictures, mask };
+  /**
+   * @param {number} lam
+   * @param {{onForming?: OnForming, alternative?: Found}} options
+   *   An `alternative` takes the counterfactual's place.
+   * @returns {Promise<Examples>}
+   */
+  async examples(lam, { onForming, alternative } = {}) {
+    const original = { image: this.problem.x, foundBy: null };
+    this.#beginMeasuring(original);
+    const counterfactual = alternative ?? (await this.counterfactual(lam, onForming));
+    this.#beginMeasuring(counterfactual);
+    const wayBack = await this.#wayBack(counterfactual.image);
+    const affirmative = await this.#find("affirmative", wayBack, 1, lam, onForming);
+    this.#beginMeasuring(affirmative);
+    const adversarial = await this.#find("adversarial", this.problem, 0, lam);
+    this.#beginMeasuring(adversarial);
+    return { original, counterfactual, affirmative, adversarial };
   }
 }

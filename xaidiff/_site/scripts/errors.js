@@ -1,0 +1,17 @@
+/**
+ * Throws an error whose message the page shows. Unlike `throw`, it can stand in an expression.
+ * @param {string} message
+ * @returns {never}
+ */
+export function fail(message) {
+  throw new Error(message);
+}
+
+/**
+ * Returns the text of whatever was thrown. The ONNX runtime also throws numbers and strings.
+ * @param {unknown} error
+ */
+export function messageOf(error) {
+  if (error instanceof RangeError) return "This device ran out of memory. Try a smaller picture.";
+  return error instanceof Error ? error.message : `${error}`;
+}

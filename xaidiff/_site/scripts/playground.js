@@ -1,0 +1,69 @@
+// "Try it yourself", as in `_ui/playground.py`: draws a face's features, and asks the classifier.
+import { C } from "./constants.js";
+import { fail } from "./errors.js";
+import { FaceView } from "./face_view.js";
+import { memory } from "./memory.js";
+import { address, toImage } from "./pixels.js";
+import { framedFor, maskFor, modelOf, pictureKey } from "./requests.js";
+
+// Reading a face takes longer than drawing on it.
+const latestView = memory(1);
+
+/** @param {PageRequest} request */
+function viewFor(request) {
+  const key = JSON.stringify([pictureKey(request), request.painted, request.locked]);
+  return latestView(key, async () => {
+    const model = modelOf(request.model);
+    const view = await FaceView.of(model, await framedFor(request), await maskFor(request));
+    return view ?? fail("No face was found in this picture, so it has no features to drag.");
+  });
+}
+
+/**
+ * Resolves to each feature's lowest and highest amount, for this face.
+ * @param {PageRequest} request
+ */
+export async function limits(request) {
+  const pairs = await (await viewFor(request)).limits();
+  return { limits: Object.fromEntries(C.features.NAMES.map((name, i) => [name, pairs[i]])) };
+}
+
+/**
+ * @param {Amounts} amounts
+ * @param {number} style
+ * @returns {Edit}
+ */
+function checkedEdit(amounts, style) {
+  const { NAMES } = C.features;
+  for (const [name, amount] of Object.entries(amounts)) {
+    if (!NAMES.includes(name)) {
+      fail(`Unknown feature '${name}'. The features are: ${NAMES.join(", ")}.`);
+    }
+    if (!Number.isFinite(amount)) fail(`${name} takes a number, not ${amount}.`);
+  }
+  return { amounts: NAMES.map((name) => amounts[name] ?? 0), style };
+}
+
+/**
+ * Resolves to the classifier's log-odds for each of the edits, and to the last one's picture.
+ * @param {PageRequest & {edits: Amounts[], style: number}} request
+ * @param {AbortSignal} signal
+ */
+export async function draw({ edits, style, ...request }, signal) {
+  if (!Array.isArray(edits) || !edits.length) fail("Send at least one edit.");
+  if (!Number.isInteger(style) || style < 0 || style >= C.renderer.STYLES) {
+    fail(`There is no style ${style}.`);
+  }
+  const checked = edits.map((amounts) => checkedEdit(amounts, style));
+  const view = await viewFor(request);
+  const { model } = view;
+  const logOdds = [];
+  let shown = view.pictures.large;
+  for (const edit of checked) {
+    signal.throwIfAborted();
+    const { sharp, picture } = await view.render(edit);
+    logOdds.push([...(await model.margins(picture))]);
+    shown = sharp;
+  }
+  return { logOdds, picture: await address(toImage(shown, model.large)) };
+}

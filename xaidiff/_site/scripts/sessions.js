@@ -1,0 +1,99 @@
+// The boundary to ONNX Runtime. A session is a graph that is ready to run.
+import { importScript } from "./downloading.js";
+import { fail, messageOf } from "./errors.js";
+
+/** @type {Promise<unknown>} */
+let queue = Promise.resolve();
+
+/**
+ * Does `work` after all that was asked for before, since the runtime does one thing at a time.
+ * @template T
+ * @param {() => T | Promise<T>} work
+ * @returns {Promise<T>}
+ */
+export function inTurn(work) {
+  const result = queue.then(work);
+  queue = result.catch(() => {});
+  return result;
+}
+
+/**
+ * Resolves to one of the runtime's builds. It uses threads where the server's headers allow them.
+ * @param {"cpu" | "gpu"} build
+ * @param {Uint8Array | Promise<Uint8Array>} binary Its WebAssembly.
+ * @returns {Promise<Ort>}
+ */
+export async function importRuntime(build, binary) {
+  const [ort, bytes] = await Promise.all([importScript(`runtime/${build}.js`), binary]);
+  ort.env.wasm.wasmBinary = bytes;
+  return ort;
+}
+
+/**
+ * @param {Ort | Promise<Ort>} runtime
+ * @param {Uint8Array | Promise<Uint8Array>} graph
+ * @param {"wasm" | "webgpu"} provider
+ * @returns {Promise<Session>}
+ */
+export async function openSession(runtime, graph, provider = "wasm") {
+  const [ort, bytes] = await Promise.all([runtime, graph]);
+  const options = { executionProviders: [provider], logSeverityLevel: 4 };
+  const session = await inTurn(() => ort.InferenceSession.create(bytes, options)).catch((error) =>
+    fail(`This browser cannot run the model: ${messageOf(error)}`),
+  );
+  /** @type {(feeds: object) => Promise<Outputs>} */
+  let runOnce = (feeds) => session.run(feeds);
+  if (provider === "webgpu") runOnce = untilLost(await ort.env.webgpu.device, runOnce);
+  return { session, run: (inputs) => inTurn(() => runOnce(feedsOf(ort, session, inputs))) };
+}
+
+/**
+ * Makes runs fail once the GPU is lost. They might never end, and would hold up all others.
+ * @param {{lost: Promise<unknown>}} device
+ * @param {(feeds: object) => Promise<Outputs>} runOnce
+ * @returns {typeof runOnce}
+ */
+function untilLost(device, runOnce) {
+  let isLost = false;
+  let stopWaiting = () => {};
+  device.lost.then(() => {
+    isLost = true;
+    stopWaiting();
+  });
+  return (feeds) =>
+    new Promise((resolve, reject) => {
+      stopWaiting = () => reject(new Error("The GPU was lost."));
+      if (isLost) stopWaiting();
+      else runOnce(feeds).then(resolve, reject);
+    });
+}
+
+/**
+ * Returns the field of an object that a name such as "face.points" stands for.
+ * @param {object} object
+ * @param {string} name
+ * @returns {GraphInput}
+ */
+function fieldOf(object, name) {
+  /** @type {any} */
+  let value = object;
+  for (const key of name.split(".")) value = value?.[key];
+  if (typeof value === "number" || typeof value === "boolean") return [Number(value)];
+  return value ?? fail(`A graph lacks its input ${name}.`);
+}
+
+/**
+ * Returns the runtime's own tensors, by the names of the graph's inputs.
+ * @param {Ort} ort
+ * @param {OrtSession} session
+ * @param {GraphInputs} inputs
+ */
+function feedsOf(ort, session, inputs) {
+  const feeds = session.inputMetadata.map(({ name, shape }, index) => {
+    const given = Array.isArray(inputs) ? inputs[index] : fieldOf(inputs, name);
+    const { data, dims } = given.dims ? given : { data: given, dims: shape };
+    const values = data instanceof Float32Array ? data : Float32Array.from(data);
+    return [name, new ort.Tensor(values, dims)];
+  });
+  return Object.fromEntries(feeds);
+}
