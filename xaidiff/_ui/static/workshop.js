@@ -8,16 +8,26 @@
     element.append(...children);
     return element;
   };
-  const address = (route, query = {}) => `${location.pathname}/${route}?${new URLSearchParams({ ...query, token })}`;
+  const address = (route, query = {}) =>
+    `${location.pathname}/${route}?${new URLSearchParams({ ...query, token })}`;
   const form = one("form");
-  const STATES = { running: "Working…", done: "Done.", failed: "It found a problem: see below.", stopped: "Stopped.", unknown: "Unknown: the app does not answer." };
+  const STATES = {
+    running: "Working…",
+    done: "Done.",
+    failed: "It found a problem: see below.",
+    stopped: "Stopped.",
+    unknown: "Unknown: the app does not answer.",
+  };
   const seen = {};
   const changed = (name, value) => seen[name] !== (seen[name] = JSON.stringify(value));
   const cards = new Map();
   let runs = [];
 
   async function call(route, sent) {
-    const answer = await fetch(address(route), sent && { method: "POST", body: JSON.stringify(sent) });
+    const answer = await fetch(
+      address(route),
+      sent && { method: "POST", body: JSON.stringify(sent) },
+    );
     const content = await answer.json();
     if (!answer.ok) throw new Error(content.error);
     return content;
@@ -39,19 +49,30 @@
 
   async function start(button, source) {
     const [data, step] = [new FormData(form), button.dataset.start];
-    const sent = { ...Object.fromEntries(data), unwanted: data.getAll("unwanted").join(), step, source };
-    if (await act(button, "start", sent)) one(`[data-step="${step}"] .run`).scrollIntoView({ block: "nearest" });
+    const sent = {
+      ...Object.fromEntries(data),
+      unwanted: data.getAll("unwanted").join(),
+      step,
+      source,
+    };
+    if (await act(button, "start", sent))
+      one(`[data-step="${step}"] .run`).scrollIntoView({ block: "nearest" });
   }
 
   function newCard(run) {
     const card = one("template").content.firstElementChild.cloneNode(true);
-    for (const part of all("[data-for]", card)) if (!part.dataset.for.includes(run.step)) part.remove();
+    for (const part of all("[data-for]", card))
+      if (!part.dataset.for.includes(run.step)) part.remove();
     for (const button of all("[data-start]", card)) button.onclick = () => start(button, run.name);
     one(".cancel", card).onclick = (event) => act(event.target, "cancel", {});
     one(".delete", card).onclick = (event) => {
-      if (confirm(`Delete this ${run.step} and its files for good?`)) act(event.target, "delete", { run: run.name });
+      if (confirm(`Delete this ${run.step} and its files for good?`))
+        act(event.target, "delete", { run: run.name });
     };
-    Object.assign(one(".download", card), { href: address("download", { run: run.name }), download: `${run.name}.zip` });
+    Object.assign(one(".download", card), {
+      href: address("download", { run: run.name }),
+      download: `${run.name}.zip`,
+    });
     const list = one(`[data-step="${run.step}"] .runs`);
     for (const older of list.children) older.open = false;
     list.prepend(card);
@@ -71,12 +92,19 @@
     if (again) again.hidden = one(".download", card).hidden;
     const shown = one(".shown", card);
     if (shown) shown.hidden = !run.shown;
-    if (run.shown && changed(`file ${run.name}`, run.shown)) shown.src = address("file", { run: run.name, version: run.shown });
+    if (run.shown && changed(`file ${run.name}`, run.shown))
+      shown.src = address("file", { run: run.name, version: run.shown });
   }
 
   // The latest run is chosen whenever the choice changes.
   function offer(select, offered) {
-    if (!changed(select.id, offered.map((run) => [run.name, run.fitted]))) return;
+    if (
+      !changed(
+        select.id,
+        offered.map((run) => [run.name, run.fitted]),
+      )
+    )
+      return;
     select.replaceChildren(...offered.map((run) => made("option", { value: run.name }, run.title)));
     select.onchange();
   }
@@ -89,8 +117,14 @@
       cards.delete(name);
     }
     runs.toReversed().forEach(showRun);
-    offer(one("#audits"), runs.filter((run) => run.reasons.length));
-    offer(one("#editors"), runs.filter((run) => run.fitted && run.state !== "running"));
+    offer(
+      one("#audits"),
+      runs.filter((run) => run.reasons.length),
+    );
+    offer(
+      one("#editors"),
+      runs.filter((run) => run.fitted && run.state !== "running"),
+    );
     const busy = runs.some((run) => ["running", "unknown"].includes(run.state));
     for (const button of all("[data-start], .delete")) button.disabled = busy;
     one('[data-step="repair"] .start').disabled ||= !one("#audits").value;
@@ -98,7 +132,13 @@
 
   one("#audits").onchange = () => {
     const reasons = runs.find((run) => run.name === one("#audits").value)?.reasons ?? [];
-    const tick = ({ number, words }) => made("label", { className: "tick" }, made("input", { type: "checkbox", name: "unwanted", value: number }), `${number}. ${words}`);
+    const tick = ({ number, words }) =>
+      made(
+        "label",
+        { className: "tick" },
+        made("input", { type: "checkbox", name: "unwanted", value: number }),
+        `${number}. ${words}`,
+      );
     one("#reasons").replaceChildren(...reasons.map(tick));
     one("#repairable").hidden = !(one("#no-reasons").hidden = reasons.length > 0);
   };
@@ -108,7 +148,12 @@
     const [mine, name] = [++trial.asked, one("#pictures :checked")?.value];
     if (!name) return;
     one(".state", trial.box).textContent = STATES.running;
-    const asked = { run: one("#editors").value, name: JSON.parse(name), target: one("#target").value, lam: Number(one("#lam").value) };
+    const asked = {
+      run: one("#editors").value,
+      name: JSON.parse(name),
+      target: one("#target").value,
+      lam: Number(one("#lam").value),
+    };
     const result = await call("explain", asked).catch((error) => ({ error: error.message }));
     if (mine !== trial.asked) return;
     one(".state", trial.box).textContent = "";
@@ -119,14 +164,29 @@
 
   async function morePictures() {
     const choose = (picture) => () => {
-      one("#target").replaceChildren(...picture.targets.map((value) => made("option", { value }, value)));
+      one("#target").replaceChildren(
+        ...picture.targets.map((value) => made("option", { value }, value)),
+      );
       explain();
     };
     const choice = (picture) =>
-      made("label", {}, made("input", { type: "radio", name: "picture", value: JSON.stringify(picture.name), onchange: choose(picture) }), made("img", { src: picture.image, alt: picture.name }));
+      made(
+        "label",
+        {},
+        made("input", {
+          type: "radio",
+          name: "picture",
+          value: JSON.stringify(picture.name),
+          onchange: choose(picture),
+        }),
+        made("img", { src: picture.image, alt: picture.name }),
+      );
     const run = one("#editors").value;
     one("#more").hidden = true;
-    const page = await call("pictures", { run, start: trial.next }).catch((error) => ({ error: error.message, pictures: [] }));
+    const page = await call("pictures", { run, start: trial.next }).catch((error) => ({
+      error: error.message,
+      pictures: [],
+    }));
     if (run !== one("#editors").value) return;
     one(".error", trial.box).textContent = page.error ?? "";
     one("#pictures").append(...page.pictures.map(choice));
@@ -142,14 +202,17 @@
 
   async function browse(input, kind, typed) {
     const { folder, folders, files } = await call("paths", { typed });
-    const entry = (text, onclick) => made("button", { type: "button", className: "quiet", onclick }, text);
+    const entry = (text, onclick) =>
+      made("button", { type: "button", className: "quiet", onclick }, text);
     const choose = (path) => () => {
       input.value = path;
       one("dialog").close();
     };
     one("#here").textContent = folder;
     one("#entries").replaceChildren(
-      ...["..", ...folders].map((name) => entry(`${name}/`, () => browse(input, kind, `${folder}/${name}`))),
+      ...["..", ...folders].map((name) =>
+        entry(`${name}/`, () => browse(input, kind, `${folder}/${name}`)),
+      ),
       ...(kind === "file" ? files : []).map((name) => entry(name, choose(`${folder}/${name}`))),
     );
     Object.assign(one("#this-folder"), { hidden: kind === "file", onclick: choose(folder) });
@@ -159,7 +222,9 @@
   async function refresh() {
     try {
       const state = await call("state");
-      for (const [name, value] of "ready" in document.body.dataset ? [] : Object.entries(state.form)) {
+      for (const [name, value] of "ready" in document.body.dataset
+        ? []
+        : Object.entries(state.form)) {
         const input = one(`.fields [name="${name}"]`);
         if (input && value) input[input.type === "checkbox" ? "checked" : "value"] = value;
       }
@@ -167,16 +232,22 @@
       one("#lost").textContent = "";
       document.body.dataset.ready = "";
     } catch {
-      show({ runs: runs.map((run) => (run.state === "running" ? { ...run, state: "unknown" } : run)) });
-      one("#lost").textContent = "The app does not answer here. Start it again, and open the address that it prints: your work is kept.";
+      show({
+        runs: runs.map((run) => (run.state === "running" ? { ...run, state: "unknown" } : run)),
+      });
+      one("#lost").textContent =
+        "The app does not answer here. Start it again, and open the address that it prints: your work is kept.";
     }
     setTimeout(refresh, 1000);
   }
 
-  for (const button of all(".start")) button.onclick = () => start(button, button.dataset.start === "repair" ? one("#audits").value : null);
+  for (const button of all(".start"))
+    button.onclick = () =>
+      start(button, button.dataset.start === "repair" ? one("#audits").value : null);
   for (const button of all("[data-browse]")) {
     const input = form.elements[button.dataset.browse];
-    button.onclick = () => browse(input, button.dataset.kind, input.value || form.elements.model.value);
+    button.onclick = () =>
+      browse(input, button.dataset.kind, input.value || form.elements.model.value);
   }
   one("#close").onclick = () => one("dialog").close();
   one("#more").onclick = morePictures;
