@@ -26,7 +26,8 @@ const NEW_FRAME_SHARE = 0.4; // in the running mean of the change, which keeps i
 
 // A tint that reaches the crop's edge is spread beyond it, a few runs of the graph at a time.
 const VISIBLE_AT_EDGE = 6 / 127.5;
-const RUNS_AT_FIRST = 4; // for each frame, until the tint has had as many as a photo's
+const RUNS_AT_FIRST = 3; // for each frame, until the tint has had as many as a photo's
+const FRAMES_A_RUN = 4; // after that
 
 /**
  * Whether a change is visible at the edge of its picture.
@@ -67,7 +68,7 @@ export class EditorEdit {
   #change = null;
   /** The logarithm of the tint's gain around the crop. @type {Tensor | null} */
   #spread = null;
-  #sweeps = 0;
+  #tintFrames = 0;
 
   /** @param {Model} model @param {number} seed */
   constructor(model, seed) {
@@ -144,7 +145,27 @@ export class EditorEdit {
   }
 
   /**
-   * Continues the edit's tint beyond the crop, as `pasted` does. Each frame goes on from the last.
+   * Resolves to the logarithm of the tint's gain. Each frame goes on from where the last ended.
+   * @param {Tensor} around The crop's surroundings.
+   * @param {Tensor} x
+   * @param {Tensor} z
+   */
+  async #spreadFurther(around, x, z) {
+    const model = this.#model;
+    const { SWEEPS, SWEEPS_A_RUN } = C.pasting;
+    const frame = this.#tintFrames++;
+    const isSettled = frame * RUNS_AT_FIRST * SWEEPS_A_RUN >= SWEEPS;
+    const runs = isSettled ? Number(frame % FRAMES_A_RUN === 0) : RUNS_AT_FIRST;
+    const ends = [x, z].map((each) => inColour(each, model.channels));
+    this.#spread ??= new Float32Array(around.length);
+    for (let run = 0; run < runs; run++) {
+      this.#spread = await model.run("spread", around, ...ends, this.#spread);
+    }
+    return this.#spread;
+  }
+
+  /**
+   * Continues the edit's tint beyond the crop, as `pasted` does.
    * @param {ImageData} frame
    * @param {Region} region
    * @param {Tensor} x
@@ -152,28 +173,15 @@ export class EditorEdit {
    * @param {number} opacity
    */
   async #layTint(frame, region, x, z, opacity) {
-    const model = this.#model;
-    const { AROUND, BEYOND, BLACK, SWEEPS, SWEEPS_A_RUN } = C.pasting;
+    const { AROUND, BEYOND, BLACK } = C.pasting;
     const size = [AROUND, AROUND];
     const wide = surroundingsOf(region);
     const before = toTensor(quickCut(frame, wide, size));
-    const ends = [x, z].map((each) => inColour(each, model.channels));
-    let spread = this.#spread ?? new Float32Array(before.length);
-    const runs = this.#sweeps < SWEEPS ? RUNS_AT_FIRST : 1;
-    for (let run = 0; run < runs; run++) {
-      spread = await model.run("spread", before, ...ends, spread);
-    }
-    this.#spread = spread;
-    this.#sweeps += runs * SWEEPS_A_RUN;
-
+    const spread = await this.#spreadFurther(before, x, z);
     const after = before.map((value, i) => (value + BLACK) * Math.exp(spread[i]) - BLACK);
-    const editWeight = feathered(frame, region);
     const span = 1 + 2 * BEYOND;
-    overlay(frame, { region: wide, size, before, after, isRecolouring: true }, (wideU, wideV) => {
-      const u = span * wideU - BEYOND;
-      const v = span * wideV - BEYOND;
-      return opacity * tintWeight(u, v) * (1 - editWeight(u, v));
-    });
+    const tile = { region: wide, size, before, after, isRecolouring: true };
+    overlay(frame, tile, (u, v) => opacity * tintWeight(span * u - BEYOND, span * v - BEYOND));
   }
 
   /**
@@ -192,15 +200,16 @@ export class EditorEdit {
     const z = await this.#edited(x, wish.lam, this.#prune);
 
     const frame = copyOf(photo);
+    let before = inputOf(model, image);
+    const after = await model.run("rough", before, x, lerp(x, z, wish.opacity));
     // Once a tint is spread it stays so, or it would come and go at the threshold.
     if (this.#spread || reachesEdge(subtracted(z, x), model.size)) {
       await this.#layTint(frame, region, x, z, wish.opacity);
+      // The edit must fade into the tinted frame, or the crop's outline would show.
+      before = inputOf(model, quickCut(frame, region, model.large));
     }
-    const before = inputOf(model, image);
-    const after = await model.run("rough", before, x, z);
-    const feather = feathered(frame, region);
     const tile = { region, size: model.large, before, after, isRecolouring: false };
-    overlay(frame, tile, (u, v) => wish.opacity * feather(u, v));
+    overlay(frame, tile, feathered(frame, region));
     return frame;
   }
 }
