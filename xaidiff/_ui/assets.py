@@ -5,7 +5,7 @@ from typing import Any
 
 from jinja2.utils import htmlsafe_json_dumps
 
-from xaidiff._methods.samplers import METHODS
+from xaidiff._methods.samplers import DEFAULT_LAM, METHODS
 from xaidiff._render.html import render
 from xaidiff._ui.uploads import KEPT_MINUTES
 
@@ -15,7 +15,7 @@ STATIC = Path(__file__).with_name("static")
 def markup(static: bool = False) -> str:
     """It holds no text of a model's or a user's: the scripts fill that in."""
     methods = {name: method.title for name, method in METHODS.items()}
-    return render("page", static=static, methods=methods, kept=KEPT_MINUTES)
+    return render("page", static=static, methods=methods, kept=KEPT_MINUTES, default_lam=DEFAULT_LAM)
 
 
 def styles() -> str:

@@ -39,8 +39,8 @@ STEPS = {
         Request(_FACES, "portrait_04", target=("smiling=no",), compare=True),
         guess=Guess(
             "One of these classifiers cheats. Which?",
-            "Both say whether a face is smiling, and both get all four of these photos right. "
-            "One of them never learned what a smile is.",
+            "Both say whether a face is smiling. Each scored over 90% on its own test photos, and "
+            "both get all four of these right. Yet one of them never learned what a smile is.",
             ("portrait_01", "portrait_04", "portrait_02", "portrait_05"),
         ),
     ),

@@ -1,0 +1,138 @@
+// The folds that say more about the result on show: words, answers, evidence and alternatives.
+import { answerRows } from "./answers.js";
+import { reasonOf, verdictBadge } from "./card.js";
+import { MAIN_KINDS } from "./cards.js";
+import { fill, inputsIn, make, one } from "./dom.js";
+import { wipe } from "./wipe.js";
+import * as words from "./words.js";
+/** @import { Session } from "./session.js" */
+
+const SALIENCY_MAPS = [
+  ["grad_cam", "Grad-CAM", "Where its last layers find the present label."],
+  [
+    "integrated_gradients",
+    "Integrated gradients",
+    "What each pixel adds to the present label, counted from plain grey.",
+  ],
+];
+const NO_MAP = "This classifier gives no such map for this picture.";
+
+/** @param {string} title @param {import("./dom.js").Children} content @param {string} text */
+const tile = (title, content, text) =>
+  make("figure.xd-tile", {}, make("h3", {}, title), content, make("figcaption", {}, text));
+
+/** @param {string | undefined} src @param {string} alt */
+const map = (src, alt) => src && make("img.xd-map", { src, alt });
+
+/** @param {Frame} frame */
+function evidenceTiles({ pictures: { counterfactual, affirmative } }) {
+  const there = map(counterfactual.evidence, "The evidence map of the counterfactual");
+  const back = map(affirmative.evidence, "The evidence map of the affirmative");
+  return [
+    tile("Evidence", there, words.table.phrases.evidence),
+    tile("Evidence, going back", back, "The same for the affirmative."),
+  ];
+}
+
+/** @param {Record<string, string>} maps */
+const saliencyTiles = (maps) =>
+  SALIENCY_MAPS.map(([key, name, text]) =>
+    tile(name, map(maps[key], `${name} of the original`), maps[key] ? text : NO_MAP),
+  );
+
+/** @param {Frame} frame */
+function changeTiles({ pictures }) {
+  const both = wipe(pictures.original.enlarged, pictures.counterfactual.enlarged);
+  const differences = MAIN_KINDS.slice(1).map((kind) => {
+    const { change: src, gain = 1 } = pictures[kind];
+    const from = kind === "affirmative" ? "counterfactual" : "original";
+    const amplified = gain > 1 ? `amplified ×${gain}` : "not amplified";
+    const image = make("img", { src, alt: `Difference map of the ${kind}` });
+    const text = `Change from the ${from}, ${amplified}. Grey is no change.`;
+    return tile(words.table.kinds[kind].title, image, text);
+  });
+  return [tile("Before and after", both, "Drag: the original is on the left."), ...differences];
+}
+
+/** Says in full what the cards say in short. @param {Frame} frame */
+function accounts({ record, pictures }) {
+  const kinds = /** @type {Kind[]} */ (Object.keys(pictures));
+  return kinds.map((kind) => {
+    const { verdict } = record[kind];
+    if (!verdict) return null;
+    const { summary, changes } = record.why?.[kind] ?? {};
+    const sentences = [reasonOf(verdict), ...words.remarks(record, kind)].join(" ");
+    return make(
+      "div.xd-account",
+      { "data-kind": kind },
+      make("h3", {}, words.table.kinds[kind].title, " ", verdictBadge(verdict)),
+      make("p", {}, sentences),
+      changes && make("p", {}, make("b", {}, summary), " ", words.earnings(changes)),
+    );
+  });
+}
+
+/** @param {ModelEntry} model @param {Seen} seen @param {string[]} target */
+function seenTiles(model, seen, target) {
+  const [width, height] = seen.size;
+  const photo = make("img.xd-map.xd-whole", { src: seen.photo, alt: "The chosen picture" });
+  const input = make("img.xd-input", { src: seen.image, alt: "What the model sees" });
+  const answers = make("div.xd-answers", {}, answerRows(model, seen.probabilities, target));
+  return [
+    tile("The whole picture", photo, ""),
+    tile("What the classifier gets", input, `${width} × ${height} pixels.`),
+    tile("What it says", answers, ""),
+  ];
+}
+
+/** @param {Frame} frame @param {number} value */
+function choice({ record, pictures }, value) {
+  const name = value ? `Alternative ${value}` : "The first result";
+  const [closeness] = words.measures(record, record.counterfactual);
+  const summary = record.why?.counterfactual?.summary ?? "";
+  const input = make("input", { type: "radio", name: "choice", value, "aria-label": name });
+  return make(
+    "label.xd-tile.xd-choice",
+    {},
+    make("b", {}, input, name),
+    make("img.xd-sharp", { src: pictures.counterfactual.enlarged, alt: "" }),
+    make("img.xd-exact", { src: pictures.counterfactual.image, alt: "" }),
+    make("small", {}, `${summary} ${closeness.title} ${closeness.value} ${closeness.unit}.`),
+  );
+}
+
+/** @param {Session} session */
+function mountAlternatives(session) {
+  const group = one("#xd-choices");
+  group.addEventListener("change", ({ target }) => {
+    const { value } = /** @type {HTMLInputElement} */ (target);
+    if (session.shown) session.slide(session.shown.lam, Number(value));
+  });
+  session.subscribe(() => {
+    const { run, shown, isWorking } = session;
+    const others = (shown && run?.alternativesAt(shown.lam)) ?? [];
+    const first = shown && run?.frames.get(shown.lam);
+    const frames = first && others.length ? [first, ...others] : [];
+    fill(group, frames, () => frames.map(choice));
+    for (const input of inputsIn(group)) input.checked = Number(input.value) === shown?.choice;
+    group.hidden = !frames.length;
+    one("#xd-no-choices").hidden = frames.length > 0 || isWorking;
+  });
+}
+
+/** @param {Session} session */
+export function mountDetails(session) {
+  mountAlternatives(session);
+  session.subscribe(() => {
+    const { model, request, seen } = session;
+    const frame = session.shown?.frame;
+    const maps = session.run?.maps;
+    fill(one("#xd-evidence"), [frame], () => frame && evidenceTiles(frame));
+    fill(one("#xd-maps"), [maps], () => maps && saliencyTiles(maps));
+    fill(one("#xd-changes"), [frame], () => frame && changeTiles(frame));
+    fill(one("#xd-accounts"), [frame], () => frame && accounts(frame));
+    fill(one("#xd-seen"), [seen, `${request.target}`], () => {
+      return seen && seenTiles(model, seen, request.target);
+    });
+  });
+}

@@ -1,0 +1,130 @@
+// "Compare methods": the counterfactual of the paper's sampler beside that of the method in use.
+import { Card } from "./card.js";
+import { capitalised, messageOf, one, setText } from "./dom.js";
+import { Run, lamOf } from "./run.js";
+import * as words from "./words.js";
+/** @import { Session } from "./session.js" */
+
+const PAPER = "paper";
+const NOT_STORED =
+  "The paper's sampler is too slow for a browser, so this page has its results for the example " +
+  "faces only, with one target at a time. The xaidiff app runs it on any picture.";
+const IN_USE =
+  "The cards above show the paper's sampler. Choose another method to compare it with.";
+const ON_REQUEST = "This result was not computed beforehand. It takes about half a minute.";
+
+/** @param {Frame} frame */
+function origin({ record: { settings, why } }) {
+  const way = words.table.found_by[why?.counterfactual?.found_by ?? settings.method];
+  return `${capitalised(way ?? settings.method)}, λ = ${settings.lam}, seed ${settings.seed}`;
+}
+
+/** The paper's result for one question. */
+class PaperResult {
+  /** @type {Frame | null} */
+  frame = null;
+  /** @type {Run | null} */
+  run = null;
+  isLookedUp = false;
+  error = "";
+  #session;
+  #onUpdate;
+
+  /** @param {Session} session @param {() => void} onUpdate */
+  constructor(session, onUpdate) {
+    this.signal = session.signal;
+    this.#session = session;
+    this.#onUpdate = onUpdate;
+    this.#attempt((request) => this.#lookUp(request));
+  }
+
+  compute() {
+    this.#attempt((request) => this.#compute(request));
+  }
+
+  /** @param {SentRequest} request */
+  async #lookUp(request) {
+    const { example, align, face, painted, distance } = request;
+    const isPlain = align && !face && !painted && distance === this.#session.defaults.distance;
+    if (example && isPlain)
+      this.frame = await this.#session.source.paperResult(request, this.signal);
+  }
+
+  /** @param {SentRequest} request */
+  async #compute(request) {
+    const run = (this.run = new Run());
+    const asked = { ...request, method: PAPER, compare: false, ablations: false, choice: 0 };
+    this.#onUpdate();
+    await this.#session.source.explain(asked, this.signal, (message) => {
+      run.receive(message);
+      this.frame = message.frame ?? this.frame;
+      this.error = message.error ?? this.error;
+      this.#onUpdate();
+    });
+  }
+
+  /** @param {(request: SentRequest) => Promise<void>} work */
+  async #attempt(work) {
+    this.error = "";
+    try {
+      await work(await this.#session.sent(this.signal));
+    } catch (error) {
+      this.error = messageOf(error);
+    }
+    this.run = null;
+    this.isLookedUp = true;
+    this.#onUpdate();
+  }
+}
+
+/** @param {Session} session */
+export function mountMethods(session) {
+  const fold = one("#xd-methods", { type: HTMLDetailsElement });
+  const button = one("#xd-run-paper");
+  const cards = {
+    original: new Card("original"),
+    ours: new Card("counterfactual", { title: "xaidiff's method", meaning: "" }),
+    theirs: new Card("counterfactual", { title: "The paper's sampler", meaning: "" }),
+  };
+  one("#xd-method-cards").append(...Object.values(cards).map(({ element }) => element));
+  /** @type {PaperResult | null} */
+  let paper = null;
+
+  function statusText() {
+    if (session.request.method === PAPER) return IN_USE;
+    if (!paper?.isLookedUp || paper.frame) return "";
+    if (paper.run) return `${paper.run.status} ${Math.round(100 * paper.run.fraction)}%`;
+    return paper.error || (session.source.isApp ? ON_REQUEST : NOT_STORED);
+  }
+
+  /** @param {Shown} shown */
+  function showCards(shown) {
+    const theirs = paper?.frame;
+    const ours =
+      shown.frames.find((frame) => theirs && lamOf(frame) === lamOf(theirs)) ?? shown.frame;
+    const { original } = ours.pictures;
+    cards.original.show(ours);
+    cards.ours.show(ours);
+    if (theirs) cards.theirs.show(theirs, original);
+    else cards.theirs.wait(original, paper?.run?.forming.counterfactual);
+    setText(one(".xd-meaning", { within: cards.ours.element }), origin(ours));
+    setText(one(".xd-meaning", { within: cards.theirs.element }), theirs ? origin(theirs) : "");
+  }
+
+  function update() {
+    const { shown, request, signal, source } = session;
+    if (paper?.signal !== signal) paper = null;
+    const isActive = fold.open && request.method !== PAPER;
+    if (shown && isActive) {
+      paper ??= new PaperResult(session, update);
+      showCards(shown);
+    }
+    one("#xd-method-cards").hidden = !shown || !isActive;
+    button.hidden = !source.isApp || !paper?.isLookedUp || Boolean(paper.frame || paper.run);
+    setText(one("#xd-methods-status"), statusText());
+  }
+
+  button.addEventListener("click", () => paper?.compute());
+  fold.addEventListener("toggle", update);
+  session.subscribe(update);
+}

@@ -1,0 +1,62 @@
+// A result's picture. While it is pressed or hovered over, the original shows in its place.
+import { make, setImage } from "./dom.js";
+
+/** @typedef {Pick<Pictures, "image" | "enlarged">} Sizes */
+
+/** One picture at both sizes. The setting "Exact pixels" decides which is seen. */
+class Layer {
+  #sharp = /** @type {HTMLImageElement} */ (make("img.xd-sharp", { alt: "", hidden: true }));
+  #exact = /** @type {HTMLImageElement} */ (make("img.xd-exact", { alt: "", hidden: true }));
+
+  /** @param {string} name */
+  constructor(name) {
+    this.element = make(`span.${name}`, {}, this.#sharp, this.#exact);
+  }
+
+  /** @param {Sizes | undefined} sizes */
+  show(sizes) {
+    setImage(this.#sharp, sizes?.enlarged);
+    setImage(this.#exact, sizes?.image);
+  }
+}
+
+export class Picture {
+  #before = new Layer("xd-before");
+  #after = new Layer("xd-after");
+
+  /** @param {boolean} canFlip It is false for the original itself. */
+  constructor(canFlip = true) {
+    this.canFlip = canFlip;
+    const layers = [this.#before.element, this.#after.element];
+    this.element = canFlip
+      ? make("button.xd-picture", { type: "button" }, layers, make("span.xd-tag", {}, "Original"))
+      : make("div.xd-picture", { role: "img" }, layers);
+    if (canFlip) this.#flipWhileHeld();
+  }
+
+  /**
+   * @param {Sizes | undefined} original
+   * @param {Sizes | undefined} result
+   * @param {string} description
+   */
+  show(original, result, description) {
+    this.#before.show(original);
+    this.#after.show(result);
+    this.element.classList.toggle("xd-empty", !result);
+    const advice = this.canFlip ? ". Hold to see the original." : "";
+    this.element.setAttribute("aria-label", description + advice);
+    return this.element;
+  }
+
+  #flipWhileHeld() {
+    const { element } = this;
+    const hold = () => element.classList.add("xd-held");
+    element.addEventListener("pointerdown", hold);
+    element.addEventListener("keydown", ({ key }) => {
+      if (key === " " || key === "Enter") hold();
+    });
+    for (const end of ["pointerup", "pointerleave", "pointercancel", "keyup", "blur"]) {
+      element.addEventListener(end, () => element.classList.remove("xd-held"));
+    }
+  }
+}

@@ -1,0 +1,88 @@
+// A white canvas, on which a static page lays out its figure and its animation.
+import { fetchBitmap } from "./encoders.js";
+import * as words from "./words.js";
+
+export const SIDE = 256; // of a picture
+const LINE = 19;
+const PADDING = 8;
+
+export class Sheet {
+  /** @param {number} width @param {number} height */
+  constructor(width, height) {
+    this.canvas = new OffscreenCanvas(width, height);
+    this.context = /** @type {OffscreenCanvasRenderingContext2D} */ (
+      this.canvas.getContext("2d", { willReadFrequently: true })
+    );
+    this.context.fillStyle = "#fff";
+    this.context.fillRect(0, 0, width, height);
+    this.context.textBaseline = "top";
+    this.context.imageSmoothingEnabled = false;
+  }
+
+  pixels() {
+    return this.context.getImageData(0, 0, this.canvas.width, this.canvas.height);
+  }
+
+  /**
+   * Writes wrapped text, and returns where the next line goes.
+   * @param {string} text
+   * @param {number} left
+   * @param {number} top
+   */
+  write(text, left, top, { width = SIDE, colour = "#1f2430", font = "13px" } = {}) {
+    const { context } = this;
+    context.fillStyle = colour;
+    context.font = `${font} system-ui, sans-serif`;
+    /** @type {string[]} */
+    const lines = [];
+    for (const word of text.split(/\s+/)) {
+      const fits = lines.length && context.measureText(`${lines.at(-1)} ${word}`).width <= width;
+      lines.push(fits ? `${lines.pop()} ${word}` : word);
+    }
+    lines.forEach((line, row) => context.fillText(line, left, top + row * LINE, width));
+    return top + lines.length * LINE;
+  }
+
+  /**
+   * Draws a picture in its own proportions, in the middle of a square.
+   * @param {string} address
+   * @param {number} left
+   * @param {number} top
+   */
+  async draw(address, left, top) {
+    const bitmap = await fetchBitmap(address);
+    const scale = SIDE / Math.max(bitmap.width, bitmap.height);
+    const width = Math.max(1, Math.round(bitmap.width * scale));
+    const height = Math.max(1, Math.round(bitmap.height * scale));
+    const x = left + Math.floor((SIDE - width) / 2);
+    const y = top + Math.floor((SIDE - height) / 2);
+    this.context.drawImage(bitmap, x, y, width, height);
+  }
+
+  /**
+   * Draws an example's picture under a stripe with a title and the classifier's answer.
+   * @param {{frame: Frame, kind: Kind}} example
+   * @param {string} title
+   * @param {{left: number, top: number, height: number}} stripe
+   */
+  async drawStriped({ frame: { record, pictures }, kind }, title, { left, top, height }) {
+    const style = { width: SIDE - 2 * PADDING, colour: "#fff" };
+    this.context.fillStyle = words.table.stripes[record[kind].labelled_as].colour;
+    this.context.fillRect(left, top, SIDE, height);
+    this.write(title, left + PADDING, top + 5, { ...style, font: "bold 13px" });
+    this.write(words.says(record, record[kind]), left + PADDING, top + 5 + LINE, style);
+    await this.draw(pictures[kind].enlarged, left, top + height);
+  }
+}
+
+/**
+ * Returns the height of a stripe that holds the longest of these examples' answers.
+ * @param {{frame: Frame, kind: Kind}[]} examples
+ */
+export function stripeHeight(examples) {
+  const scrap = new Sheet(1, 1);
+  const heights = examples.map(({ frame: { record }, kind }) =>
+    scrap.write(words.says(record, record[kind]), 0, 0, { width: SIDE - 2 * PADDING }),
+  );
+  return LINE + 4 + Math.max(...heights);
+}

@@ -1,0 +1,43 @@
+// Which targets a picture can be given. A target is written as in a link: "smiling=yes", or a class.
+import * as words from "./words.js";
+
+/** @param {ModelEntry} model @param {string} value */
+export const labelOf = (model, value) => Object.keys(words.parse([value], model.labels))[0];
+
+/** @param {ModelEntry} model @param {string[]} values */
+export const textOf = (model, values) =>
+  words.describe(words.parse(values, model.labels), model.several);
+
+/**
+ * Returns the targets that a picture does not meet. The nearest to the decision boundary is first.
+ * @param {ModelEntry} model
+ * @param {Probabilities} p
+ */
+export function lacking({ labels, several }, p) {
+  if (!several) return labels.toSorted((a, b) => p[b] - p[a]).slice(1);
+  const byDoubt = labels.toSorted((a, b) => Math.abs(p[a] - 0.5) - Math.abs(p[b] - 0.5));
+  return byDoubt.map((label) => `${label}=${p[label] > 0.5 ? "no" : "yes"}`);
+}
+
+/**
+ * @param {ModelEntry} model
+ * @param {string} value
+ * @param {Probabilities} p
+ */
+export function isMet(model, value, p) {
+  const [[label, isWanted]] = Object.entries(words.parse([value], model.labels));
+  return isWanted === (model.several ? p[label] > 0.5 : words.topClass(p) === label);
+}
+
+/**
+ * Returns why a target that is not on offer cannot be explained.
+ * @param {ModelEntry} model
+ * @param {string} value
+ * @param {Probabilities} p
+ */
+export function refusal(model, value, p) {
+  if (!model.labels.includes(labelOf(model, value))) return `This model does not know “${value}”.`;
+  const text = textOf(model, [value]);
+  if (isMet(model, value, p)) return `This picture meets “${text}” already.`;
+  return `“${text}” is not on offer here.`;
+}
