@@ -138,7 +138,7 @@ function centreView(photo, framing) {
 }
 
 /**
- * Returns an image as a tensor in the prior's channels. It is grey if the classifier sees no colour.
+ * Returns an image as a tensor in the prior's channels: grey, if the classifier sees no colour.
  * @param {Model} model
  * @param {ImageData} image
  */

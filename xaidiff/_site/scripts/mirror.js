@@ -54,7 +54,10 @@ export class Mirror {
   #waiting = null;
   /** @type {Aim | null} */
   #aim = null;
-  /** The classifier's latest answers for the face in view. @type {{before: Tensor, after: Tensor} | null} */
+  /**
+   * The classifier's latest answers for the face in view.
+   * @type {{before: Tensor, after: Tensor} | null}
+   */
   #margins = null;
 
   /** @param {Model} model */
@@ -142,7 +145,7 @@ export class Mirror {
    * - `answers`: the latest probabilities for both, or null while no face is in view (`isLost`).
    * - `isEdited`: whether an edit is on show.
    * - `centre`: of the face that is followed, in the frame's pixels, or null.
-   * - `odds`: the target's weakest log-odds on `images[0]`, which are positive if it is met already,
+   * - `odds`: the target's weakest log-odds on `images[0]`, which are positive if it is met,
    *   or null if the classifier was not asked about this frame.
    * @param {ImageData} photo
    * @param {MirrorRequest} request
@@ -164,7 +167,6 @@ export class Mirror {
     const before = known?.before ?? (await this.#classify(camera.photo, camera.region));
 
     const aim = this.#aimFor(request);
-    const odds = aim && oddsOf(aim.goal, before);
     aim?.editSwitch.update(oddsOf(aim.goal, before), isAsking);
     const edited = aim && (await this.#edited(aim, camera, request, before));
 
@@ -180,7 +182,7 @@ export class Mirror {
       isLost: false,
       isEdited: Boolean(edited),
       centre: camera.face && centreOf(camera.face),
-      odds: isAsking ? odds : null,
+      odds: aim && isAsking ? oddsOf(aim.goal, before) : null,
     };
   }
 }

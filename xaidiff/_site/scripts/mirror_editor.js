@@ -109,7 +109,7 @@ export class EditorEdit {
   }
 
   /**
-   * Finds the parts of the edit that matter. If it falls short, the next frame tries a higher level.
+   * Finds the parts of the edit that matter. If it falls short, the next frame tries more.
    * @param {Tensor} x
    * @param {Wish} wish
    */

@@ -8,6 +8,7 @@ import { feathered } from "./pasting.js";
 import { copyOf, toTensor } from "./pixels.js";
 import { quickCut, upright } from "./region.js";
 
+/** @import { Tile } from "./mirror_overlay.js" */
 /** @import { Model } from "./model.js" */
 
 // Frames between two looks at the hair and the person: if an edit depends on them, and if not.
@@ -15,7 +16,7 @@ const HAIR_FRAMES = 12;
 const OTHER_FRAMES = 60;
 const STAGES_ON_HAIR = ["dye", "bangs", "light"];
 
-// The face's tile is a little wider than its crop, since a beard or an open jaw reaches beyond that.
+// The face's tile is wider than its crop, since a beard or an open jaw reaches beyond that.
 const FACE_SPAN = 1.15;
 
 export class FacePainter {
@@ -99,7 +100,7 @@ export class FacePainter {
    * @param {Plan} plan
    * @param {ImageData} frame
    * @param {Region} crop
-   * @returns {Promise<import("./mirror_overlay.js").Tile>}
+   * @returns {Promise<Tile>}
    */
   async #hairTile(renderer, plan, frame, crop) {
     const { tile, scene } = await this.#tileAround(renderer, plan, frame, crop, C.mesh.WIDE_SPAN);
@@ -112,7 +113,7 @@ export class FacePainter {
    * @param {Plan} plan
    * @param {ImageData} frame
    * @param {Region} crop
-   * @returns {Promise<import("./mirror_overlay.js").Tile>}
+   * @returns {Promise<Tile>}
    */
   async #faceTile(renderer, plan, frame, crop) {
     const { tile, scene } = await this.#tileAround(renderer, plan, frame, crop, FACE_SPAN);
@@ -124,7 +125,7 @@ export class FacePainter {
    * @param {Plan} plan
    * @param {ImageData} frame
    * @param {Region} crop
-   * @returns {Promise<import("./mirror_overlay.js").Tile>}
+   * @returns {Promise<Tile>}
    */
   async #lightTile(renderer, plan, frame, crop) {
     const { size } = this.#model;
@@ -154,7 +155,7 @@ export class FacePainter {
     const onFace = new Set([...stages].filter((stage) => stage !== "dye" && stage !== "light"));
     const frame = copyOf(photo);
 
-    /** @param {import("./mirror_overlay.js").Tile} tile */
+    /** @param {Tile} tile */
     function lay(tile) {
       const feather = feathered(frame, tile.region);
       overlay(frame, tile, (u, v) => opacity * feather(u, v));

@@ -26,6 +26,7 @@ const AMOUNT_STEP = 0.2; // the most that an amount moves in one frame
 // The boost is a share of the way to the boldest edit. It moves by these steps at each review.
 const BOOST_RISE = 0.1;
 const BOOST_FALL = 0.02;
+const SCANT = 1; // log-odds below which it rises, so that the answer does not hover at the boundary
 const AMPLE = 4; // log-odds above which it falls
 
 export class FeatureEdit {
@@ -56,12 +57,17 @@ export class FeatureEdit {
    * @param {number} odds
    */
   review(odds) {
-    if (odds <= 0) this.#boost = Math.min(1, this.#boost + BOOST_RISE);
+    if (odds < SCANT) this.#boost = Math.min(1, this.#boost + BOOST_RISE);
     else if (odds > AMPLE) this.#boost = Math.max(0, this.#boost - BOOST_FALL);
     this.#isShort = odds <= 0 && this.#boost === 1;
   }
 
-  /** @param {FaceRenderer} renderer @param {CameraFrame} camera @param {Region} crop @param {Wish} wish */
+  /**
+   * @param {FaceRenderer} renderer
+   * @param {CameraFrame} camera
+   * @param {Region} crop
+   * @param {Wish} wish
+   */
   async #search(renderer, { photo, region }, crop, { goal, seed, hold }) {
     const model = this.#model;
     const image = quickCut(photo, region, model.large);

@@ -65,5 +65,6 @@ export async function draw({ edits, style, ...request }, signal) {
     logOdds.push([...(await model.margins(picture))]);
     shown = sharp;
   }
-  return { logOdds, picture: await address(toImage(shown, model.large)) };
+  // The picture is only looked at, and a JPEG is the quickest to make.
+  return { logOdds, picture: await address(toImage(shown, model.large), "image/jpeg") };
 }

@@ -2,7 +2,7 @@
 import { clamp, round, sum } from "./numbers.js";
 
 /**
- * What one new pixel of a row or column reads: the first old pixel, and a weight for each from there.
+ * What one new pixel reads: the first old pixel, and a weight for each from there on.
  * @typedef {{first: number, weights: Float64Array}} Tap
  */
 
