@@ -19,7 +19,7 @@ from xaidiff._ui.gallery import write_site
 
 FOLDER = Path(__file__).resolve().parents[1] / "docs" / "images"
 SIDE, STRIPE, MARGIN = 128, 6, 130
-RESULTS = (320, 46, 1270, 700)  # the part of the page that the slider changes
+RESULTS = (12, 158, 1268, 770)  # the part of the page that the slider changes
 
 
 def record_app() -> None:
@@ -29,11 +29,10 @@ def record_app() -> None:
         frames: list[Image.Image] = []
 
         def capture() -> None:
-            page.wait_for_timeout(150)
+            page.wait_for_timeout(700)  # the bars glide
             frames.append(Image.open(io.BytesIO(page.screenshot())).convert("RGB"))
 
         page.goto(url)
-        page.get_by_role("button", name="Explain", exact=True).click()
         page.wait_for_selector("body[data-xd-state=done]", timeout=120_000)
         for tenths in (3, 4, 6, 8, 10, 6, 3, 2, 1, 0, 1, 2):
             page.locator("#xd-lam input").fill(f"{tenths / 10:g}")
@@ -49,7 +48,7 @@ def record_mirror(site: Path) -> None:
         frames: list[Image.Image] = []
         page.click("#xd-reflect")
         for target in ("eyeglasses: yes", "blond: yes", "bangs: yes"):
-            page.get_by_label(target).check()
+            page.locator("#xd-target").get_by_label(target).check()
             expect(page.locator("#xd-mirror figure").last).to_contain_text(target, timeout=60_000)
             for _ in range(5):
                 later = int(page.get_attribute("#xd-mirror", "data-frames") or 0) + 3
@@ -57,8 +56,7 @@ def record_mirror(site: Path) -> None:
                     f"document.getElementById('xd-mirror').dataset.frames > {later}"
                 )
                 frames.append(Image.open(io.BytesIO(page.screenshot())).convert("RGB"))
-            page.get_by_label(target).uncheck()
-    first, *rest = (frame.crop((320, 46, 1270, 784)).resize((665, 517)) for frame in frames)
+    first, *rest = (frame.crop((12, 108, 1268, 800)).resize((880, 485)) for frame in frames)
     first.save(FOLDER / "mirror.webp", save_all=True, append_images=rest, duration=350, quality=80)
 
 

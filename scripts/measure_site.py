@@ -34,7 +34,8 @@ from xaidiff._results import MAIN_KINDS
 
 MODEL, LABELS = "faces-128", ("eyeglasses", "smiling")
 FIRST_FRAME = """(request) => new Promise(async (resolve, reject) => {
-  const local = (window.local ??= xdLocal(location.href, xdStored.catalogue));
+  const { localModels } = await xdImport("local.js");
+  const local = (window.local ??= localModels(location.href, xdStored.catalogue)).call;
   const stop = new AbortController(), asked = { ...xdStored.catalogue.defaults, ...request };
   const take = ({ frame }) => frame && (stop.abort(), resolve(JSON.stringify(frame, without)));
   const without = (key, value) => (key === "values" ? undefined : value);
@@ -58,7 +59,7 @@ BARE_PASS = """async (name) => {
 }"""
 CLICK = """() => new Promise((resolve) => {
   const start = performance.now();
-  document.getElementById("xd-exact").click();
+  document.getElementById("xd-dismiss").click();
   requestAnimationFrame(() => resolve(performance.now() - start));
 })"""
 
@@ -149,8 +150,7 @@ def mirror(page: Page, minutes: float, target: str) -> dict[str, bool]:
     bare = [page.evaluate(BARE_PASS, MODEL)]
     page.click("#xd-reflect")
     page.wait_for_function("document.getElementById('xd-mirror').dataset.frames > 30")
-    for box in page.locator("#xd-target input").all():
-        box.set_checked(box.get_attribute("value") == target)
+    page.check(f'#xd-target [value="{target}"]')
     page.wait_for_function("document.getElementById('xd-mirror').dataset.frames > 150")
     first, start, clicks, sizes = frames(), time.perf_counter(), [], []
     while time.perf_counter() - start < 60 * minutes:

@@ -86,6 +86,17 @@ def set_up(extras: str) -> None:
     stamp.write_text(fingerprint())
 
 
+def lint_scripts() -> int:
+    """Check the page's scripts and styles with Prettier and `tsc`, which npm installs."""
+    if not (npm := shutil.which("npm")):
+        sys.exit("Checking the page's scripts needs Node.js and npm.")
+    installing = [npm, "install", "--no-package-lock", "--no-audit", "--no-fund", "--silent"]
+    return (
+        subprocess.run(installing, cwd=ROOT, check=False).returncode
+        or subprocess.run([npm, "run", "--silent", "lint"], cwd=ROOT, check=False).returncode
+    )
+
+
 def main(task: str = "", *arguments: str) -> int:
     if task not in ("app", "test", "lint"):
         sys.exit(__doc__)
@@ -101,6 +112,7 @@ def main(task: str = "", *arguments: str) -> int:
             or module("ruff", "format", "--check")
             or subprocess.run(layers, cwd=ROOT, check=False).returncode
             or module("mypy")
+            or lint_scripts()
         )
     if not any(map(shutil.which, BROWSERS)):
         module("playwright", "install", "chromium")

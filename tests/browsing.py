@@ -4,12 +4,13 @@ import base64
 import contextlib
 import functools
 import io
+import re
 import shutil
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from known import free_port
+from known import distance, free_port
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -54,50 +55,93 @@ def picture(locator):
     return image.convert("RGB") if image.mode == "RGBA" else image
 
 
+def unfold(page, title):
+    fold = page.locator("details", has=page.get_by_text(title, exact=True))
+    if fold.get_attribute("open") is None:
+        fold.locator("summary").click()
+    return fold
+
+
 def download(page, name):
     with page.expect_download() as started:
-        page.get_by_role("link", name=name).click()
+        unfold(page, "Downloads").get_by_role("button", name=name).click()
     return io.BytesIO(started.value.path().read_bytes())
+
+
+def lay(page):
+    unfold(page, "Downloads").get_by_role("button", name="Lay this edit").click()
+
+
+def setting(page, label):
+    return unfold(page, "Settings").get_by_label(label)
 
 
 def card(page, kind):
     return page.locator(f'#xd-cards [data-kind="{kind}"]')
 
 
+def account(page, kind):
+    """The card's verdict in full, with how the example was found."""
+    return page.locator(f'#xd-accounts [data-kind="{kind}"]')
+
+
 def shown(page, kind):
     """The exact pixels, which lie behind the enlarged picture."""
-    return picture(card(page, kind).locator("img").last)
+    card(page, kind).locator(".xd-stripe b").wait_for()
+    return picture(card(page, kind).locator(".xd-after .xd-exact"))
 
 
 def seen(page):
-    return picture(page.locator(".xd-seen > img"))
+    return picture(page.locator("#xd-seen .xd-input"))
+
+
+def answers(page):
+    return expect(page.locator("#xd-seen"))
 
 
 def looked(page):
-    answers = page.locator(".xd-says, .xd-seen .xd-error")
-    answers.or_(page.get_by_text("Upload a picture to begin")).first.wait_for()
+    found = page.locator("#xd-seen .xd-says, #xd-headline[data-tone=error]")
+    found.or_(page.get_by_text("Upload a picture to begin")).first.wait_for(state="attached")
 
 
 def upload(page, path):
     page.locator("#xd-photo input[type=file]").set_input_files(path)
-    page.locator(".xd-says, .xd-seen .xd-error").first.wait_for()
+    looked(page)
 
 
 def pick(page, path):
     page.locator("#xd-examples").get_by_role("radio", name=path.stem, exact=True).check()
 
 
+def choose(page, target):
+    expect(page.locator("#xd-target")).not_to_have_attribute("inert", "")
+    page.locator("#xd-target").get_by_label(target, exact=True).check()
+
+
 def switch(page, title):
-    page.locator("#xd-model").get_by_label(title, exact=True).check()
+    page.get_by_label("Model", exact=True).select_option(label=title)
     looked(page)
 
 
 def explain(page):
-    page.get_by_role("button", name="Explain", exact=True).click()
+    """Press the button of a slow method, or of a failed request."""
+    page.locator("#xd-explain").click()
 
 
 def finished(page):
     expect(page.locator("body")).to_have_attribute("data-xd-state", "done")
+
+
+def headline(page):
+    return expect(page.locator("#xd-headline"))
+
+
+def notice(page):
+    return expect(page.locator("#xd-notice"))
+
+
+def paint(page, points):
+    stroke(page, unfold(page, "What if only here?").locator("canvas"), points)
 
 
 def slide(page, lam):
@@ -116,6 +160,32 @@ def stroke(page, canvas, points):
         if index == 0:
             page.mouse.down()
     page.mouse.up()
+
+
+def tries_features(page):
+    """Use "Try it yourself" on a face that does not smile, with the target "smiling: yes"."""
+    finished(page)
+    sketch, says = page.locator("#xd-sketch"), page.locator("#xd-sketch-answers [data-label]")
+    page.locator("#xd-sketch-box").scroll_into_view_if_needed()
+    expect(page.locator("#xd-playground")).to_have_attribute("data-measured", "true")
+    strongest = page.locator("#xd-features .xd-feature").first
+    expect(strongest).to_contain_text(re.compile(r"Smile\+\d+\.\d with a wider smile"))
+    expect(says).to_contain_text("smiling: no")
+    before = picture(sketch)
+
+    page.get_by_role("slider", name="Smile").fill("1.2")
+    expect(says).to_contain_text("smiling: yes")
+    assert distance(picture(sketch), before) > 1
+    page.get_by_role("button", name="Reset").click()
+    expect(says).to_contain_text(validity_of(page, "original"))
+
+    page.get_by_role("button", name="Show me the smallest change").click()
+    expect(says).to_have_text(f"smiling: yes {validity_of(page, 'counterfactual')}")
+    expect(page.locator(".xd-moved")).to_have_attribute("data-feature", "smile")
+
+
+def validity_of(page, kind):
+    return card(page, kind).locator("[data-metric=validity] b").text_content()
 
 
 def group_photo(path, small, large):

@@ -103,6 +103,16 @@ def test_one_classifier_of_the_guess_never_learned_what_a_smile_is():
         assert honest == has_a_smile != misled
 
 
+def test_both_classifiers_scored_over_90_percent():
+    cards = [
+        (ROOT / "checkpoints" / name / "README.md") for name in ("faces-128", "faces-shortcut")
+    ]
+    honest, misled = (card.read_text("utf-8") for card in cards)
+    smiling = re.search(r"`classifier.safetensors` \| [\d,]+ \| [\d.]+ \| ([\d.]+)", honest)[1]
+    biased = re.search(r"Biased in the same way \| ([\d.]+)%", misled)[1]
+    assert min(float(smiling), float(biased)) > 90
+
+
 def test_shortcut(precision):
     (honest,), (misled,) = explained("shortcut"), explained("shortcut", model="faces-shortcut")
     assert honest.counterfactual.valid and misled.counterfactual.valid

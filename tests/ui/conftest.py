@@ -1,12 +1,16 @@
 import shutil
 from dataclasses import dataclass, replace
+from unittest import mock
 
 import pytest
+from browsing import finished, looked
 from known import SIZE, free_port, gaussian_prior, halves
 
 import xaidiff
+from xaidiff._ui.actions import Actions
 from xaidiff._ui.jobs import LAMS
-from xaidiff._ui.page import serve
+from xaidiff._ui.kept import Kept
+from xaidiff._ui.page import build_page, serve
 
 BUSY = 503
 CHROMIUMS = ("chromium", "chromium-browser", "google-chrome")
@@ -21,6 +25,7 @@ UNSEEN = (
 class Server:
     url: str
     page: object
+    actions: Actions
     passes: list  # one entry for each pass through the face prior
 
 
@@ -36,8 +41,9 @@ def server(faces, quick_digits):
     small = [e.with_bundle(replace(e.bundle, enlarger=None)) for e in (faces._engine, shortcut)]
     port, passes = free_port(), []
     hook = faces._engine.prior.network.register_forward_hook(lambda *_: passes.append(1))
-    page = serve([*small, *others, toy._engine], port=port, block=False)
-    yield Server(f"http://127.0.0.1:{port}", page, passes)
+    with mock.patch("xaidiff._ui.page.build_page", wraps=build_page) as built:
+        page = serve([*small, *others, toy._engine], port=port, block=False)
+    yield Server(f"http://127.0.0.1:{port}", page, *built.call_args.args, passes)
     page.close()
     hook.remove()
 
@@ -66,7 +72,7 @@ def all_lams(monkeypatch):
 def playwright():
     from playwright.sync_api import expect, sync_playwright
 
-    expect.set_options(timeout=90_000)
+    expect.set_options(timeout=25_000)
     with sync_playwright() as started:
         yield started
 
@@ -86,19 +92,21 @@ def open_site(browser):
     """Open a page as a new visitor. Script errors, server errors and outside requests fail."""
     contexts, problems = [], []
 
-    def open_page(url, size=(1280, 800), also="data:", **options):
+    def open_page(url, size=(1280, 800), also="data:", script="", **options):
         own = (url.partition("?")[0].removesuffix("index.html"), "data:", "blob:", also)
         viewport = dict(zip(("width", "height"), size, strict=True))
         contexts.append(browser.new_context(viewport=viewport, **options))
         page = contexts[-1].new_page()
-        page.set_default_timeout(90_000)
+        page.set_default_timeout(25_000)
         page.on("pageerror", problems.append)
         page.on(
             "response", lambda r: r.status >= 500 and r.status != BUSY and problems.append(r.url)
         )
         page.on("request", lambda r: r.url.startswith(own) or problems.append(r.url))
+        if script:
+            page.add_init_script(script)
         page.goto(url)
-        page.locator(".xd-says").first.wait_for()
+        looked(page)
         return page
 
     yield open_page
@@ -109,4 +117,19 @@ def open_site(browser):
 
 @pytest.fixture
 def visit(open_site, server):
-    return lambda query="", **options: open_site(server.url + query, **options)
+    """The opening example is left to finish, so that the server can replay it to later visits."""
+
+    def open_app(query="", **options):
+        page = open_site(server.url + query, **options)
+        if not query:
+            finished(page)
+        return page
+
+    return open_app
+
+
+@pytest.fixture
+def no_replays(server, monkeypatch):
+    """For a test that changes how results are made, or counts the work."""
+    monkeypatch.setattr(server.actions, "replays", Kept(1))
+    monkeypatch.setattr("xaidiff._ui.actions._is_for_everyone", lambda *_: False)

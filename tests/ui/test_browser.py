@@ -5,22 +5,30 @@ import threading
 import zipfile
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from browsing import (
     KINDS,
+    account,
+    answers,
     card,
+    choose,
     download,
     explain,
     finished,
     group_photo,
+    headline,
+    lay,
+    notice,
+    paint,
     pick,
     picture,
     seen,
+    setting,
     shown,
     slide,
     status,
     stroke,
     switch,
+    unfold,
     upload,
 )
 from known import PORTRAITS, ROOT, WITH_GLASSES, distance, grey, pixels
@@ -37,11 +45,9 @@ pytestmark = pytest.mark.browser
 
 def test_upload_choose_slide_download(visit, server, all_lams):
     page = visit()
-    upload(page, PORTRAITS[1])
-    page.get_by_label("eyeglasses: yes").uncheck()
-    page.get_by_label("smiling: yes").check()
+    upload(page, PORTRAITS[0])
     slide(page, 0.5)
-    explain(page)
+    choose(page, "smiling: yes")
     expect(page.locator("#xd-progress")).to_be_visible()
     finished(page)
     status(page).to_contain_text("smiling: yes · λ = 0.5")
@@ -61,7 +67,7 @@ def test_upload_choose_slide_download(visit, server, all_lams):
         status(page).to_contain_text(f"λ = {lam} ")
         distances.append(distance(shown(page, "counterfactual"), shown(page, "original")))
         expect(card(page, "counterfactual")).to_contain_text("Target label" if lam else "Not yet")
-    page.locator('.xd-film [data-lam="0.7"]').click()
+    unfold(page, "The trade-off").locator('#xd-film [data-lam="0.7"]').click()
     expect(page.locator("#xd-lam input")).to_have_value("0.7")
     status(page).to_contain_text("λ = 0.7")
     assert 0 == distances[0] < distances[1] < distances[2]
@@ -74,7 +80,7 @@ def test_upload_choose_slide_download(visit, server, all_lams):
     assert download(page, "Figure").read() == archive.read("figure.png")
     assert Image.open(download(page, "Animation")).n_frames > 10
 
-    page.get_by_role("button", name="Lay this edit").click()
+    lay(page)
     expect(page.locator("#xd-preview")).to_contain_text("λ = 0.7")
     slide(page, 0.2)
     expect(page.locator("#xd-preview")).to_contain_text("λ = 0.2")
@@ -85,12 +91,10 @@ def test_a_link_shows_the_same_pictures_and_never_holds_an_upload(visit, server)
     page = visit()
     switch(page, "Digits")
     pick(page, ROOT / "assets/digits/4.png")
-    page.locator("#xd-target").get_by_label("7").check()
-    page.get_by_text("Seed, method and more").click()
-    page.get_by_label("Seed").clear()
+    choose(page, "7")
+    setting(page, "Seed").clear()
     page.get_by_label("Seed").press_sequentially("5")
     expect(page.get_by_label("Seed")).to_have_value("5")
-    explain(page)
     finished(page)
     slide(page, 0.2)
     other = visit(page.url.removeprefix(server.url))
@@ -100,57 +104,15 @@ def test_a_link_shows_the_same_pictures_and_never_holds_an_upload(visit, server)
     assert "example" not in page.url and "png" not in page.url
 
 
-def test_the_shortcut_lesson_takes_one_click_and_names_the_background(visit):
-    page = visit()
-    page.get_by_role("button", name="Catch a shortcut").press("Enter")
-    findings = page.locator(".xd-finding")
-    expect(page.locator("#xd-comparison figcaption")).to_have_count(4)
-    expect(findings).to_contain_text(["relies on the subject", "relies on the background"])
-    maps = page.locator("#xd-comparison").get_by_alt_text("The evidence for")
-    left, right = (each.bounding_box() for each in maps.all())
-    assert left["y"] == right["y"] and right["x"] - left["x"] < 1.1 * left["width"]
-
-
-def test_the_boundary_lesson_is_true_to_its_text(visit):
-    page = visit()
-    page.get_by_role("button", name="Cross the boundary").click()
-    expect(card(page, "counterfactual")).to_contain_text("Not yet")
-    slide(page, 0.2)
-    expect(card(page, "counterfactual")).to_contain_text("Target label")
-    slide(page, 0.1)
-    pick(page, PORTRAITS[2])
-    expect(page.locator("#xd-lam input")).to_have_value("0.3")  # its λ ends with it
-
-
-@pytest.mark.parametrize(
-    ("lesson", "point"),
-    [
-        ("Catch a shortcut", "#xd-comparison img.xd-map"),
-        ("Adversarial or counterfactual?", "#xd-cards .xd-verdict b"),
-        ("Why three criteria?", "#xd-extra img.xd-sharp"),
-    ],
-)
-def test_a_lessons_point_is_on_the_first_screen_and_clears_a_painted_region(visit, lesson, point):
-    page = visit("?model=faces&example=portrait_04")
-    page.get_by_text("What if only here?").click()
-    stroke(page, canvas := page.locator(".xd-painter-region canvas"), [(0.2, 0.5), (0.8, 0.5)])
-    page.get_by_role("button", name=lesson).click()
-    page.locator(point).first.wait_for()
-    page.evaluate("scrollTo(0, 0)")
-    for each in page.locator(point).all():
-        expect(each).to_be_in_viewport(ratio=1)
-    painted = "(c) => c.getContext('2d').getImageData(0, 0, c.width, c.height).data.some(Boolean)"
-    assert not canvas.evaluate(painted)
-
-
-def test_a_chosen_alternative_takes_the_counterfactuals_place(visit, monkeypatch):
+def test_a_chosen_alternative_takes_the_counterfactuals_place(visit, monkeypatch, no_replays):
     monkeypatch.setattr("xaidiff._engine.search._UNLIKE", 0)
     monkeypatch.setattr("xaidiff._ui.jobs.LAMS", (0.3, 0.5))
     page = visit("?model=faces&example=portrait_01&target=eyeglasses=yes")
     finished(page)
     first = shown(page, "counterfactual")
-    expect(card(page, "counterfactual")).to_contain_text("Found by the face's features")
-    page.get_by_role("button", name="Lay this edit").click()
+    expect(account(page, "counterfactual")).to_contain_text("Found by the face's features")
+    lay(page)
+    unfold(page, "Other ways to the target")
     parts = ("#xd-changes .xd-wipe img", "#xd-evidence img", "#xd-preview .xd-wipe img")
     before = [page.locator(each).first.get_attribute("src") for each in parts]
     page.get_by_role("radio", name="The first result").press("ArrowRight")
@@ -165,18 +127,19 @@ def test_a_chosen_alternative_takes_the_counterfactuals_place(visit, monkeypatch
     assert distance(Image.open(archive.open("counterfactual.png")), other) == 0
     assert "alternative_1.png" not in archive.namelist()
     assert "is alternative 1" in json.loads(archive.read("result.json"))["notes"][-1]
-    sharp = card(page, "counterfactual").locator(".xd-sharp").get_attribute("src")
-    assert page.locator(".xd-film [aria-current=true] img").get_attribute("src") == sharp
+    sharp = card(page, "counterfactual").locator(".xd-after .xd-sharp").get_attribute("src")
+    assert page.locator("#xd-film [aria-current=true] img").get_attribute("src") == sharp
     page.reload()
     status(page).to_contain_text("Alternative 1")
     assert distance(shown(page, "counterfactual"), other) == 0
+    unfold(page, "Other ways to the target")
     slide(page, 0.5)
     expect(page.locator("#xd-choices")).to_be_empty()
     slide(page, 0.3)
     expect(page.get_by_role("radio", name="The first result")).to_be_checked()
 
 
-def test_the_preview_follows_a_stop_that_arrives_late(visit, monkeypatch):
+def test_the_preview_follows_a_stop_that_arrives_late(visit, monkeypatch, no_replays):
     monkeypatch.setattr("xaidiff._ui.jobs.LAMS", (0.3, 1.0))
     released, apply = threading.Event(), Board.apply
     monkeypatch.setattr(
@@ -188,16 +151,16 @@ def test_the_preview_follows_a_stop_that_arrives_late(visit, monkeypatch):
     expect(card(page, "counterfactual")).to_contain_text("Target label")
     slide(page, 1)
     page.route("**/run/download", lambda route: route.abort(), times=1)
-    page.get_by_role("link", name="Figure").click()
+    unfold(page, "Downloads").get_by_role("button", name="Figure").click()
     expect(page.locator("#xd-failure")).to_contain_text("connection to the server was lost")
-    page.get_by_role("button", name="Lay this edit").click()
+    lay(page)
     expect(page.locator("#xd-preview")).to_contain_text("λ = 0.3")
     expect(page.locator("#xd-failure")).to_be_empty()
     released.set()
     expect(page.locator("#xd-preview")).to_contain_text("λ = 1.")
 
 
-def test_a_value_of_lambda_that_changes_nothing_says_why(visit, monkeypatch):
+def test_a_value_of_lambda_that_changes_nothing_says_why(visit, monkeypatch, no_replays):
     monkeypatch.setattr("xaidiff._ui.jobs.LAMS", (0.3, 0.4))
     pictures = Search.pictures
     monkeypatch.setattr(Search, "pictures", lambda self, lam, *a: pictures(self, min(lam, 0.3), *a))
@@ -208,31 +171,13 @@ def test_a_value_of_lambda_that_changes_nothing_says_why(visit, monkeypatch):
     status(page).to_contain_text("that of a lower λ")
 
 
-def test_on_a_phone_the_question_fits_the_first_screen(visit):
-    page = visit("?model=faces-128", size=(390, 720))
-    for control in ("#xd-photo", "#xd-target", "#xd-explain"):
-        expect(page.locator(control)).to_be_in_viewport(ratio=1)
-    assert page.evaluate("document.documentElement.scrollWidth") == 390
-
-
-def test_on_a_phone_the_pad_is_by_the_picture_and_explain_shows_the_results(visit):
+def test_on_a_phone_the_pad_is_on_the_first_screen_above_the_results(visit):
     page = visit("?model=digits", size=(390, 720))
-    pad, cards = (page.locator(each).bounding_box() for each in ("#xd-drawing", "#xd-cards"))
-    assert pad["y"] + pad["height"] < min(cards["y"], 720)
-    explain(page)
-    expect(card(page, "counterfactual").locator(".xd-sharp")).to_be_in_viewport(ratio=1)
+    expect(page.locator("#xd-drawing")).to_be_in_viewport(ratio=1)
+    expect(card(page, "counterfactual").locator(".xd-picture")).to_be_in_viewport(ratio=1)
 
 
-@pytest.mark.parametrize("width", [1280, 390])
-def test_the_faces_to_choose_from_stand_apart_from_the_examples(visit, tmp_path, width):
-    page = visit(size=(width, 800))
-    upload(page, group_photo(tmp_path / "two.png", WITH_GLASSES, PORTRAITS[0]))
-    parts = ("#xd-face img", "#xd-examples-title", "#xd-examples img")
-    faces, title, examples = (page.locator(each).last.bounding_box() for each in parts)
-    assert faces["y"] + faces["height"] <= title["y"] < examples["y"]
-
-
-def test_the_filmstrip_keeps_the_focus_while_it_grows(visit, monkeypatch):
+def test_the_filmstrip_keeps_its_size_and_the_focus_while_it_fills(visit, monkeypatch, no_replays):
     released, apply = threading.Event(), Board.apply
     monkeypatch.setattr(
         Board,
@@ -240,123 +185,138 @@ def test_the_filmstrip_keeps_the_focus_while_it_grows(visit, monkeypatch):
         lambda self, u: (len(self.results) < 2 or released.wait(60)) and apply(self, u),
     )
     page = visit("?model=digits&example=4&target=9")
-    page.locator('.xd-film [data-lam="0"]').press("Enter")
+    film = unfold(page, "The trade-off").locator("#xd-film")
+    first = film.locator('[data-lam="0"]')
+    first.press("Enter")
+    before = [film.bounding_box()["height"], first.bounding_box()["width"]]
     released.set()
     finished(page)
-    expect(page.locator('.xd-film [data-lam="0"]')).to_be_focused()
+    expect(first).to_be_focused()
+    assert [film.bounding_box()["height"], first.bounding_box()["width"]] == before
+
+
+def test_downloads_show_their_work_and_do_not_cancel_each_other(visit):
+    page, held, saved = visit("?model=digits&example=4&target=9"), [], []
+    finished(page)
+    page.route("**/run/download", lambda route: held.append(route), times=2)
+    page.on("download", lambda started: saved.append(started.suggested_filename))
+    for name in ("Figure", "Figure", "Exact PNGs"):
+        (button := unfold(page, "Downloads").get_by_role("button", name=name)).click()
+        expect(button).to_have_attribute("aria-busy", "true")
+    while len(held) < 2:
+        page.wait_for_timeout(20)
+    for route in held:
+        route.continue_()
+    expect(page.locator("#xd-downloads [aria-busy]")).to_have_count(0)
+    while len(saved) < 2:
+        page.wait_for_timeout(20)
+    assert sorted(saved) == ["explanation.zip", "figure.png"]
+
+
+def test_set_beside_says_when_it_changes_or_reverses_the_target(visit):
+    page = visit("?model=faces&example=portrait_08&target=eyeglasses=yes")
+    setting(page, "Set beside").check()
+    notice(page).to_contain_text("knows only smiling, so the target is now “smiling: no”")
+    ours, theirs = (page.locator(".xd-finding").nth(side) for side in (0, 1))
+    expect(theirs).to_contain_text("“smiling: no” already, so it is asked for the opposite")
+    expect(ours).not_to_contain_text("opposite")
+    choose(page, "blond: yes")
+    notice(page).to_contain_text("no longer shown")
+    expect(page.locator("#xd-comparison")).to_be_hidden()
 
 
 def test_the_default_model_has_a_companion_and_no_control_without_effect(visit):
     page = visit("?model=faces-128")
-    expect(page.get_by_label("Set beside")).to_be_visible()
-    page.get_by_text("Seed, method and more").click()
+    expect(setting(page, "Set beside")).to_be_visible()
     expect(page.get_by_label("L2")).to_be_hidden()
     page.get_by_label("Guided diffusion").check()
     expect(page.get_by_label("L2")).to_be_visible()
 
 
 def test_the_validity_of_several_targets_is_called_a_mean(visit):
-    page = visit("?model=faces&example=portrait_04&target=eyeglasses=yes&target=smiling=no")
+    page = visit("?model=faces&example=portrait_04&target=eyeglasses=yes")
+    setting(page, "Combine several targets").check()
+    choose(page, "smiling: no")
+    expect(card(page, "counterfactual")).to_contain_text("eyeglasses: yes, smiling: no")
+    page.reload()
+    expect(page.locator("#xd-target :checked")).to_have_count(2)
     expect(card(page, "counterfactual")).to_contain_text(re.compile(r"Validity.*% mean of 2"))
 
 
 def test_within_a_painted_region_nothing_is_said_of_what_a_classifier_relies_on(visit):
     page = visit()
-    page.get_by_label("Set beside").check()
-    page.get_by_text("What if only here?").click()
-    stroke(page, page.locator(".xd-painter-region canvas"), [(0.2, 0.8), (0.8, 0.8)])
-    explain(page)
+    paint(page, [(0.2, 0.8), (0.8, 0.8)])
+    setting(page, "Set beside").check()
     expect(page.locator(".xd-finding")).to_have_count(2)
     expect(page.locator("#xd-comparison")).not_to_contain_text("relies on")
 
 
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_axe_finds_nothing_serious(visit, scheme):
-    page = visit(color_scheme=scheme)
-    page.get_by_role("button", name="Why three criteria?").click()
-    finished(page)
-    page.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))")
-    found = Axe().run(page).response["violations"]
-    serious = [each for each in found if each["impact"] in ("serious", "critical")]
-    assert [(each["id"], each["nodes"][0]["html"][:200]) for each in serious] == []
-
-
 def test_a_painted_lock_keeps_its_pixels(visit):
-    page = visit()
-    page.get_by_text("What if only here?").click()
+    page = visit("?model=faces&example=portrait_01&target=blond=yes")
+    paint(page, [(0.02, 0.25), (0.4, 0.25)])
     page.get_by_label("It is locked").check()
-    stroke(page, page.locator(".xd-painter-region canvas"), [(0.02, 0.25), (0.5, 0.25)])
-    page.get_by_label("eyeglasses: yes").uncheck()
-    page.get_by_label("blond: yes").check()
-    explain(page)
-    change = abs(pixels(shown(page, "counterfactual")) - pixels(shown(page, "original")))
-    assert change[13:19, 2:31].max() == 0 < 20 < change[13:19, 38:].max()
     status(page).to_contain_text("painted region locked")
+    change = abs(pixels(shown(page, "counterfactual")) - pixels(shown(page, "original")))
+    assert change[13:19, 2:25].max() == 0 < 20 < change[13:19, 38:].max()
 
 
 def test_bad_input_is_named_and_the_page_goes_on(visit, tmp_path):
     page = visit()
-    page.get_by_label("eyeglasses: yes").uncheck()
-    explain(page)
-    status(page).to_contain_text("No target was given")
+    setting(page, "Combine several targets").check()
+    page.locator("#xd-target :checked").click()
+    headline(page).to_have_text("Choose what the classifier should say.")
     (tmp_path / "half.jpg").write_bytes(PORTRAITS[0].read_bytes()[:9000])
     (tmp_path / "words.png").write_text("no picture")
     for name, cause in (("half.jpg", "is cut off"), ("words.png", "is not an image")):
         upload(page, tmp_path / name)
-        expect(page.locator(".xd-seen")).to_contain_text(f"{name} {cause}")
-        explain(page)
-        status(page).to_contain_text(f"{name} {cause}")
+        headline(page).to_contain_text(f"{name} {cause}")
+        expect(page.locator("#xd-cards img[src], #xd-target input")).to_have_count(0)
     load_image(PORTRAITS[0]).save(tmp_path / "phone.heic")
     upload(page, tmp_path / "phone.heic")
-    expect(page.locator(".xd-seen")).to_contain_text("eyeglasses: no")
-    assert picture(page.locator(".xd-frame img")).format == "WEBP"  # no browser need read HEIC
+    expect(card(page, "counterfactual")).to_contain_text("Target label")
+    assert picture(page.locator(".xd-whole")).format == "WEBP"  # no browser need read HEIC
 
 
 def test_two_visitors_get_their_own_results(visit):
     first, second = visit(), visit()
     switch(first, "Digits")
-    explain(first)
-    explain(second)
+    upload(second, WITH_GLASSES)
     finished(first)
     assert distance(shown(first, "original"), seen(first)) == 0
     assert distance(shown(second, "original"), seen(second)) == 0
-    expect(card(second, "counterfactual")).to_contain_text("eyeglasses: yes")
 
 
 def test_a_drawn_digit_with_ablations(visit):
-    page = visit()
-    switch(page, "Digits")
-    seven = [(0.3, 0.25), (0.7, 0.25), (0.45, 0.8)]
-    stroke(page, page.locator(".xd-painter-digit canvas"), seven)
-    expect(page.locator(".xd-says").first).to_contain_text(re.compile(r"^\s*7"))
-    page.get_by_text("Seed, method and more").click()
-    page.get_by_label("Align the picture").uncheck()
-    expect(page.locator(".xd-says").first).to_contain_text(re.compile(r"^\s*7"))
+    page = visit("?model=digits")
+    stroke(page, page.locator("#xd-drawing canvas"), [(0.3, 0.25), (0.7, 0.25), (0.45, 0.8)])
+    likeliest = expect(page.locator("#xd-seen .xd-says").first)
+    likeliest.to_contain_text(re.compile(r"^\s*7"))
+    setting(page, "Align the picture").uncheck()
+    likeliest.to_contain_text(re.compile(r"^\s*7"))
     assert pixels(seen(page))[0, 0] == 0
-    page.get_by_label("Align the picture").check()
-    page.get_by_label("Add the two ablations").check()
-    explain(page)
+    setting(page, "Align the picture").check()
+    setting(page, "Add the two ablations").check()
     finished(page)
     expect(card(page, "counterfactual")).to_contain_text("Target label")
-    expect(page.locator("#xd-extra h3")).to_have_text(["Without closeness", "Without validity"])
-    expect(page.locator("#xd-lay")).to_be_hidden()
-    page.locator(".xd-painter-digit").get_by_role("button", name="Clear").click()
+    titles = page.locator("#xd-cards h3").all_text_contents()
+    assert titles[4:] == ["Without closeness", "Without validity"]
+    expect(unfold(page, "Downloads").locator("#xd-lay")).to_be_hidden()
+    page.locator("#xd-drawing").get_by_role("button", name="Clear").click()
     expect(page.locator("#xd-examples :checked")).to_have_count(1)
-    expect(page.locator(".xd-error:not(:empty)")).to_have_count(0)
+    headline(page).to_contain_text("the classifier says")
 
 
 def test_choosing_a_face_keeps_the_target(visit, tmp_path):
     page = visit()
     upload(page, group_photo(tmp_path / "two.png", WITH_GLASSES, PORTRAITS[0]))
-    expect(page.locator(".xd-seen")).to_contain_text("2 faces were found, and the largest is used")
-    page.get_by_label("blond: yes").check()
+    expect(page.locator("#xd-notes")).to_contain_text("2 faces were found, and the largest is used")
+    choose(page, "blond: yes")
     page.get_by_role("radio", name="Face 2").click()
-    expect(page.locator(".xd-seen")).to_contain_text("eyeglasses: yes")
-    expect(page.get_by_label("blond: yes")).to_be_checked()
+    answers(page).to_contain_text("eyeglasses: yes")
+    expect(page.get_by_role("radio", name="blond: yes")).to_be_checked()
     switch(page, "Faces")
-    expect(
-        page.get_by_role("radiogroup", name="Which face?").locator("[value='2']")
-    ).to_be_checked()
+    faces = page.get_by_role("radiogroup", name="Which face?")
+    expect(faces.locator("[value='2']")).to_be_checked()
 
 
 def test_a_photo_can_be_pasted(visit):
@@ -371,26 +331,49 @@ def test_a_photo_can_be_pasted(visit):
         png,
     )
     page.keyboard.press("ControlOrMeta+V")
-    expect(page.locator(".xd-seen")).to_contain_text("eyeglasses: yes")
+    answers(page).to_contain_text("eyeglasses: yes")
 
 
-def test_a_photo_can_come_from_the_webcam(visit):
-    page = visit()
-    page.context.grant_permissions(["camera"])
-    page.get_by_role("button", name="Camera").click()
-    page.wait_for_function("document.querySelector('#xd-photo video')?.videoWidth > 0")
-    page.get_by_role("button", name="Take it").click()
-    expect(page.locator(".xd-seen")).to_contain_text("No face was found")  # in the test pattern
+KEEP_STREAMS = """const lend = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
+window.tracks = [];
+navigator.mediaDevices.getUserMedia = async (wanted) => {
+  const stream = await lend(wanted);
+  tracks.push(...stream.getTracks());
+  return stream;
+};"""
+
+
+def test_the_camera_takes_a_photo_can_be_cancelled_and_says_when_it_ends(visit):
+    def all_have_ended(count):
+        ended = "tracks.filter((track) => track.readyState === 'ended').length"
+        page.wait_for_function(f"tracks.length === {count} && {ended} === {count}")
+
+    page = visit(script=KEEP_STREAMS, permissions=["camera"])
+    camera, shutter = page.locator("#xd-camera"), page.get_by_role("button", name="Take it")
+    camera.evaluate("(button) => (button.click(), button.click())")
+    expect(shutter).to_be_enabled()
+    page.get_by_role("button", name="Cancel").click()
+    all_have_ended(2)
+
+    camera.click()
+    expect(shutter).to_be_enabled()
+    page.evaluate("tracks.at(-1).dispatchEvent(new Event('ended'))")
+    notice(page).to_contain_text("The camera has stopped")
+    expect(shutter).to_be_hidden()
+
+    camera.click()
+    shutter.click()
+    expect(page.locator("#xd-notes")).to_contain_text("No face was found")  # in the test pattern
+    all_have_ended(4)
 
 
 def test_labels_stay_text(visit, tmp_path):
     page = visit()
     switch(page, "custom")
-    expect(page.locator("#xd-examples-title")).to_be_hidden()
+    headline(page).to_have_text("Upload a picture to begin.")
     grey().save(tmp_path / "grey.png")
     upload(page, tmp_path / "grey.png")
-    expect(page.locator("#xd-target")).to_contain_text("<b>x</b>: yes")
-    explain(page)
+    choose(page, "<b>x</b>: yes")
     expect(card(page, "counterfactual")).to_contain_text("<b>x</b>: yes")
     expect(page.locator("b", has_text=re.compile("^x$"))).to_have_count(0)
 
@@ -398,10 +381,9 @@ def test_labels_stay_text(visit, tmp_path):
 def test_a_full_queue_is_called_busy_and_a_picture_can_still_be_chosen(visit, server, monkeypatch):
     page = visit()
     monkeypatch.setattr(server.page._queue, "max_size", 0)
-    explain(page)
-    status(page).to_contain_text("The server is busy")
     pick(page, WITH_GLASSES)
-    expect(page.locator(".xd-seen")).to_contain_text("eyeglasses: yes")
+    headline(page).to_contain_text("The server is busy")
+    answers(page).to_contain_text("eyeglasses: yes")
 
 
 def test_an_error_is_not_called_busy(visit, monkeypatch, caplog):
@@ -410,9 +392,9 @@ def test_an_error_is_not_called_busy(visit, monkeypatch, caplog):
 
     page = visit()
     monkeypatch.setattr("xaidiff._engine.engine.Engine.explain", fail)
-    explain(page)
-    status(page).to_contain_text("failed on the server (NotImplementedError)")
+    setting(page, "Seed").fill("77")
+    headline(page).to_contain_text("failed on the server (NotImplementedError)")
     assert "/a/path" in caplog.text and "/a/path" not in page.content()
     page.route("**/call/stream", lambda route: route.fulfill(status=400, json={"detail": "no"}))
     explain(page)
-    status(page).to_contain_text("The request failed")
+    headline(page).to_contain_text("The request failed")

@@ -9,7 +9,7 @@ pytestmark = pytest.mark.browser
 
 def test_the_main_job_in_firefox(server, faces, tmp_path):
     def exact(kind):
-        return picture(find(f"#xd-cards [data-kind={kind}] .xd-exact"))
+        return picture(find(f"#xd-cards [data-kind={kind}] .xd-after .xd-exact"))
 
     prefs = {"browser.download.folderList": 2, "browser.download.dir": str(tmp_path / "saved")}
     (tmp_path / "saved").mkdir()
@@ -18,20 +18,21 @@ def test_the_main_job_in_firefox(server, faces, tmp_path):
     Image.fromarray(photo + grain).save(large := tmp_path / "large.bmp")
     with firefox(tmp_path, **prefs) as (driver, find):
         driver.navigate(server.url)
-        find("[value='eyeglasses=yes']")
+        find("[value='eyeglasses=yes']").click()
         find("#xd-photo input[type=file]").send_keys(str(large))
         find("[value='eyeglasses=no']:checked")
         driver.navigate(f"{server.url}/robots.txt")
         driver.go_back()
         find("[value='eyeglasses=no']:checked")
-        find("#xd-explain").click()
         find("body[data-xd-state=done]")
         assert distance(exact("original"), faces._engine.frame(large).image) == 0
         assert "Target label" in find("#xd-cards [data-kind=counterfactual]").text
+        find("#xd-downloads summary").click()
         find("#xd-lay").click()
-        find("[data-download=photo]").click()
+        find("#xd-whole-photo:not([hidden])").click()
         saved = tmp_path / "saved" / "edited.png"
         wait_until(lambda: saved.exists() and saved.read_bytes().endswith(b"IEND\xaeB`\x82"))
         assert saved.stat().st_size > 4e6 and Image.open(saved).size == (2400, 2400)
-        find(".xd-film [data-lam]").click()
+        find("#xd-sweep summary").click()
+        find("#xd-film [data-lam]").click()
         assert distance(exact("counterfactual"), exact("original")) == 0

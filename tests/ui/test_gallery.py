@@ -1,9 +1,21 @@
 import json
 import shutil
+import zipfile
 
+import numpy as np
 import pytest
-from browsing import card, file_server, finished, slide, status
-from known import ROOT, distance
+from browsing import (
+    card,
+    choose,
+    download,
+    file_server,
+    finished,
+    group_photo,
+    notice,
+    slide,
+    status,
+)
+from known import PORTRAITS, ROOT, WITH_GLASSES, distance
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -33,19 +45,51 @@ def url(request, site):
 @pytest.mark.browser
 def test_it_shows_the_librarys_results_with_no_app(open_site, url, site, quick_digits):
     page = open_site(url)
-    page.locator("#xd-target").get_by_label("7").check()
+    choose(page, "7")
     finished(page)
     slide(page, 0.2)
     status(page).to_contain_text("Target: 7 · λ = 0.2")
-    exact = card(page, "counterfactual").locator("img").last.get_attribute("src")
+    exact = card(page, "counterfactual").locator(".xd-after .xd-exact").get_attribute("src")
     expected = xaidiff.load(quick_digits).explain(FOUR, target="7", lam=0.2).counterfactual.image
     assert distance(Image.open(site / exact), expected) == 0
     expect(page.locator("#xd-maps")).to_contain_text("Grad-CAM")
-    expect(page.locator("#xd-explain")).to_be_hidden()
+    expect(page.locator("#xd-photo")).to_be_hidden()
     page.wait_for_function(
         "[...document.querySelectorAll('img[src]')].every((i) => i.naturalWidth)"
     )
     assert page.get_by_role("button", name="Why three criteria?").is_visible()
+
+
+@pytest.mark.browser
+def test_a_stored_results_zip_is_the_librarys_with_its_evidence(
+    open_site, site, quick_digits, tmp_path
+):
+    with file_server(site) as address:
+        page = open_site(f"{address}?example=4&target=7")
+        zipfile.ZipFile(download(page, "Exact PNGs")).extractall(tmp_path)
+    ours = xaidiff.Result.load(tmp_path).counterfactual
+    theirs = xaidiff.load(quick_digits).explain(FOUR, target="7").counterfactual
+    assert (ours.image.mode, distance(ours.image, theirs.image)) == ("L", 0)
+    assert np.allclose(ours.evidence, theirs.evidence, atol=1e-4)
+
+
+@pytest.mark.browser
+@pytest.mark.parametrize("script", ["page.js", "results.js"])
+def test_a_missing_script_is_named(browser, site, script):
+    with file_server(site) as address, browser.new_page() as page:
+        page.route(f"**/{script}", lambda route: route.abort())
+        page.goto(address)
+        expect(page.get_by_role("alert")).to_contain_text("one of its scripts is missing")
+
+
+@pytest.mark.browser
+def test_it_offers_no_face_that_it_has_no_result_for(open_site, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("xaidiff._ui.jobs.LAMS", (0.3,))
+    photo = group_photo(tmp_path / "two.png", WITH_GLASSES, PORTRAITS[0])
+    cli("gallery", photo, "--model=faces", "--target=smiling=yes", "--out", tmp_path / "site")
+    page = open_site((tmp_path / "site/index.html").as_uri() + "?example=two&face=2")
+    expect(card(page, "counterfactual")).to_contain_text("smiling: yes")
+    expect(page.get_by_role("radio", name="Face 2")).to_be_hidden()
 
 
 def test_it_replaces_only_a_gallery(cli, tmp_path):
@@ -87,7 +131,7 @@ def test_a_dropped_picture_is_told_that_a_gallery_takes_none(open_site, url):
         "() => { const d = new DataTransfer(); d.items.add(new File(['x'], 'me.png')); return d; }"
     )
     page.dispatch_event("#xd-page", "drop", {"dataTransfer": files})
-    expect(page.locator("#xd-linked")).to_contain_text("takes no pictures")
+    notice(page).to_contain_text("takes no pictures")
     expect(card(page, "counterfactual")).to_contain_text("Target label")
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import trustme
-from browsing import card, explain, status, switch, upload
+from browsing import card, choose, explain, headline, notice, setting, switch, unfold, upload
 from gradio.utils import get_upload_folder
 from known import ROOT, WITH_GLASSES, free_port
 from playwright.sync_api import expect
@@ -63,7 +63,6 @@ def host(tmp_path):
 def explains_an_upload(page):
     switch(page, "Digits")
     upload(page, TWO)
-    explain(page)
     expect(card(page, "counterfactual")).to_contain_text("Target label")
 
 
@@ -78,8 +77,8 @@ def test_it_works_embedded_and_leaves_the_hosts_address_alone(open_site, server,
     explains_an_upload(page)
     assert page.url == url
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
-    page.get_by_role("button", name="Copy link").click()
-    expect(page.locator("#xd-linked")).to_contain_text("is copied")
+    unfold(page, "Downloads").get_by_role("button", name="Copy link").click()
+    notice(page).to_contain_text("is copied")
     assert page.evaluate("navigator.clipboard.readText()").startswith(f"{server.url}/?model=digits")
 
 
@@ -88,17 +87,15 @@ def test_neither_a_link_nor_the_page_around_gets_a_spaces_token(visit):
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     page.evaluate("window.parent = { postMessage: (message) => (window.posted = message) }")
     upload(page, TWO)
-    page.get_by_role("button", name="Copy link").click()
-    expect(page.locator("#xd-linked")).to_have_text(
-        "The link is copied. It does not hold your picture."
-    )
+    unfold(page, "Downloads").get_by_role("button", name="Copy link").click()
+    notice(page).to_have_text("The link is copied. It does not hold your picture.")
     link, posted = (
         page.evaluate("navigator.clipboard.readText()"),
         page.evaluate("posted.queryString"),
     )
     assert "SECRET" in page.url and "SECRET" not in link + posted and "model=digits" in posted
     other = visit(link[link.index("/?") :])
-    expect(other.locator("#xd-linked")).to_contain_text("made for an uploaded picture")
+    notice(other).to_contain_text("made for an uploaded picture")
 
 
 def test_an_expired_upload_is_sent_again_or_named(visit):
@@ -110,17 +107,17 @@ def test_an_expired_upload_is_sent_again_or_named(visit):
     upload(page, WITH_GLASSES)
     expire()
     page.evaluate("const now = Date.now; Date.now = () => now() + 31 * 60_000")
-    explain(page)
+    setting(page, "Seed").fill("1")
+    choose(page, "eyeglasses: no")
     expect(card(page, "counterfactual")).to_contain_text("eyeglasses: no")
     expire()
     page.reload()  # now the browser has lost the file too
-    status(page).to_contain_text("The picture is gone")
+    headline(page).to_contain_text("The picture is gone")
 
 
 def test_a_request_that_is_cancelled_before_its_stream_opens_stops(visit, server):
     page, held = visit(), []
-    page.get_by_text("Seed, method and more").click()
-    page.get_by_label("The paper's").check()
+    setting(page, "The paper's").check()
     page.route("**/call/stream", lambda route: held.append((route, route.fetch())))
     start = len(server.passes)
     explain(page)

@@ -1,8 +1,8 @@
 """One built site against a plain file server, and the library as the measure of it."""
 
-import base64
 import gzip
 import io
+import itertools
 import json
 import re
 import shutil
@@ -15,19 +15,28 @@ import pytest
 import torch
 from browsing import (
     KINDS,
+    account,
     card,
+    choose,
     download,
     explain,
     file_server,
+    finished,
     firefox,
     group_photo,
+    headline,
+    lay,
+    notice,
+    paint,
     pick,
     picture,
     seen,
+    setting,
     shown,
     slide,
     status,
-    stroke,
+    tries_features,
+    unfold,
     upload,
 )
 from known import PORTRAITS, WITH_GLASSES, distance, free_port, pixels
@@ -44,22 +53,44 @@ from xaidiff._render.drawing import data_url
 from xaidiff._site.graphs import constants
 from xaidiff._ui import jobs
 from xaidiff._ui.deploy import SPACE_HEADERS
-from xaidiff._ui.lessons import LESSONS
 from xaidiff._ui.page import serve
+from xaidiff._ui.tour import STEPS
 
 pytestmark = pytest.mark.browser
-CAMERA = """navigator.mediaDevices.getUserMedia = async () => {
+# A noisy camera, which shows the trembling `faces`: each is [its address, left, top, side].
+CAMERA = """() => {
   const canvas = Object.assign(document.createElement("canvas"), { width: 640, height: 480 });
-  const face = Object.assign(new Image(), { src: "data:image/jpeg;base64,%s" });
-  setInterval(() => canvas.getContext("2d").drawImage(face, 100, 20, 440, 440), 100);
-  return (window.stream = canvas.captureStream());
-};"""
+  const context = canvas.getContext("2d"), images = {};
+  let seed = 1;
+  const noise = () => (seed = (seed * 16807) % 2147483647) / 2 ** 30 - 1;
+  setInterval(() => {
+    context.fillStyle = "#777";
+    context.fillRect(0, 0, 640, 480);
+    context.filter = `brightness(${1 + 0.03 * noise()})`;
+    for (const [src, left, top, side] of window.faces) {
+      images[src] ??= Object.assign(new Image(), { src });
+      context.drawImage(images[src], left + 2 * noise(), top + 2 * noise(), side, side);
+    }
+  }, 80);
+  navigator.mediaDevices.getUserMedia = async () => (window.stream = canvas.captureStream());
+}"""
+# For each of the mirror's next 100 frames, whether the two canvases differ.
+EDITS = """() => new Promise((resolve) => {
+  const box = document.getElementById("xd-mirror"), edits = [];
+  const pixels = (canvas) => canvas.getContext("2d").getImageData(0, 200, 640, 160).data;
+  const observer = new MutationObserver(() => {
+    const [before, after] = [...box.querySelectorAll("canvas")].map(pixels);
+    edits.push(before.some((value, at) => Math.abs(value - after[at]) > 8));
+    if (edits.length === 100) observer.disconnect(), resolve(edits);
+  });
+  observer.observe(box, { attributeFilter: ["data-frames"] });
+})"""
 
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
-    with mock.patch.dict(LESSONS, clear=True):
+    with mock.patch.dict(STEPS, clear=True):
         assert main(["site", "--model=faces-128", f"--out={folder}"]) == 0
     return folder
 
@@ -85,10 +116,10 @@ def test_a_rotated_photo_gets_the_librarys_result_and_goes_nowhere(
     page, requests = open_site(url), []
     page.context.on("request", lambda request: requests.append((request.method, request.url)))
     expect(page.get_by_text("never leaves this device")).to_be_visible()
+    setting(page, "Combine several targets").check()
     upload(page, photo)
-    page.get_by_label("smiling: no").check()
-    explain(page)
-    card(page, "counterfactual").locator("img").first.wait_for()
+    choose(page, "eyeglasses: yes")
+    expect(card(page, "counterfactual")).to_contain_text("eyeglasses: yes, smiling: no")
     expect(page.get_by_role("radio", name="Face 2")).to_be_visible()
     # Rounding alone moves the detector's crop by a twentieth of a pixel, in Python too.
     assert distance(seen(page), library._engine.frame(photo).image) < 2
@@ -111,7 +142,7 @@ def test_a_rotated_photo_gets_the_librarys_result_and_goes_nowhere(
 
     slide(page, 0.2)
     status(page).to_contain_text("λ = 0.2 ")
-    page.get_by_role("button", name="Lay this edit").click()
+    lay(page)
     expect(page.locator("#xd-preview")).to_contain_text("λ = 0.2")
     after, before = map(picture, page.locator("#xd-preview img").all())
     change = abs(pixels(after) - pixels(before))
@@ -153,7 +184,7 @@ def test_an_example_gets_the_librarys_changes_and_pictures(
     slide(page, 1)
     status(page).to_contain_text("λ = 1 ")
     assert distance(shown(page, "counterfactual"), bold.counterfactual.image) < 0.5
-    page.get_by_role("button", name="Lay this edit").click()
+    lay(page)
     laid = picture(page.locator("#xd-preview img").first)  # a JPEG
     assert distance(laid, bold.counterfactual.on_photo) < 1.5
 
@@ -163,10 +194,8 @@ def test_a_picture_with_no_face_gets_the_librarys_editor(open_site, url, library
     hidden.save(path := tmp_path / "hidden.png")
     page = open_site(url)
     upload(page, path)
-    page.get_by_label("eyeglasses: yes").uncheck()
-    page.get_by_label("blond: yes").check()
-    explain(page)
-    expect(card(page, "counterfactual")).to_contain_text("Found by the fitted editor")
+    choose(page, "blond: yes")
+    expect(account(page, "counterfactual")).to_contain_text("Found by the fitted editor")
     expected = library.explain(path, target="blond").counterfactual
     assert distance(shown(page, "counterfactual"), expected.image) < 0.2
 
@@ -201,11 +230,11 @@ def test_the_first_example_needs_no_model_and_the_rest_fits_30_megabytes(open_si
     page.context.route("**/*.bin", lambda route: route.abort())
     page.reload()
     expect(card(page, "counterfactual")).to_contain_text("Target label")
-    expect(page.locator("#xd-linked")).to_contain_text("could not be loaded")
+    notice(page).to_contain_text("could not be loaded")
     gif = Image.open(download(page, "Animation"))
     gif.seek(jobs.LAMS.index(0.3))
     sharp = Image.open(
-        site / card(page, "counterfactual").locator("img").first.get_attribute("src")
+        site / card(page, "counterfactual").locator(".xd-after .xd-sharp").get_attribute("src")
     )
     assert gif.n_frames == 2 * len(jobs.LAMS) - 2
     assert distance(gif.convert("RGB").crop((0, 42, 256, 298)), sharp) < 4
@@ -219,42 +248,104 @@ def test_on_a_phone_bad_photos_are_named_and_a_painted_region_holds(open_site, u
     (tmp_path / "huge.jpg").write_bytes(bytes(50_000_001))
     for name, cause in (("words.png", "is damaged"), ("huge.jpg", "is larger than 50 MB")):
         upload(page, tmp_path / name)
-        expect(page.locator(".xd-seen")).to_contain_text(f"{name} {cause}")
+        headline(page).to_contain_text(f"{name} {cause}")
     pick(page, PORTRAITS[0])
-    page.get_by_text("What if only here?").click()
+    choose(page, "blond: yes")
+    paint(page, [(0.02, 0.25), (0.4, 0.25)])
     page.get_by_label("It is locked").check()
-    stroke(page, page.locator(".xd-painter-region canvas"), [(0.02, 0.25), (0.4, 0.25)])
-    page.get_by_label("eyeglasses: yes").uncheck()
-    page.get_by_label("blond: yes").check()
-    explain(page)
+    status(page).to_contain_text("painted region locked")
     change = abs(pixels(shown(page, "counterfactual")) - pixels(shown(page, "original")))
     assert change[26:38, 4:50].max() == 0 < 20 < change[:, 76:].max()
     assert page.evaluate("document.documentElement.scrollWidth") == 390
-    page.get_by_text("Seed and more").click()
-    expect(page.get_by_label("Guided diffusion")).to_be_hidden()
+    expect(setting(page, "Guided diffusion")).to_be_hidden()
 
 
-def mirrors(page):
-    """Open the mirror on a face without glasses, and see them come."""
-    page.evaluate(CAMERA % base64.b64encode(PORTRAITS[0].read_bytes()).decode() + "0")
+def test_a_cut_download_is_named_and_a_retry_ends_the_message(open_site, url):
+    def cut(route):
+        route.fulfill(body=route.fetch().body()[:1000])
+
+    page = open_site(url)
+    page.context.route("**/runtime/cpu.bin", cut)
+    page.reload()
+    choose(page, "bangs: yes")
+    headline(page).to_contain_text("could not be loaded")
+    headline(page).to_contain_text("Check the connection")
+    page.context.unroute("**/runtime/cpu.bin")
+    explain(page)
+    expect(card(page, "counterfactual")).to_contain_text("bangs: yes")
+    notice(page).to_be_empty()
+
+
+def test_features_can_be_dragged_and_the_papers_result_is_stored(open_site, url):
+    tries_features(page := open_site(url))
+    fold = unfold(page, "Compare methods")
+    expect(fold.locator(".xd-card").last).to_contain_text("The paper's sampler, λ = 0.3")
+    upload(page, WITH_GLASSES)
+    expect(fold).to_contain_text("too slow for a browser")
+
+
+def show_camera(page, *faces):
+    given = [[data_url(Image.open(path)), *place] for path, *place in faces]
+    page.evaluate("(given) => (window.faces = given)", given)
+
+
+def open_mirror(page, *faces):
+    show_camera(page, *faces)
+    page.evaluate(CAMERA)
     page.get_by_role("button", name="Live mirror").click()
-    camera, edited = page.locator("#xd-mirror figure").all()
-    expect(edited).to_contain_text("eyeglasses: yes")
+    return page.locator("#xd-mirror figure").all()
+
+
+def mirrors(page, face=(PORTRAITS[0], 100, 20, 440)):
+    """Open the mirror on a face without glasses, and see them come."""
+    camera, edited = open_mirror(page, face)
     expect(camera).to_contain_text("eyeglasses: no")
+    choose(page, "eyeglasses: yes")
+    expect(edited).to_contain_text("eyeglasses: yes")
     return edited
 
 
-def test_the_mirror_follows_the_controls_and_freezes(open_site, url):
-    page = open_site(url)
+def test_the_mirror_follows_the_controls_and_freezes_the_face_that_it_followed(open_site, url):
+    page, small = open_site(url), (PORTRAITS[0], 10, 120, 240)
     page.get_by_role("button", name="Live mirror").click()
-    expect(page.locator("#xd-linked")).to_contain_text("The camera")
-    edited = mirrors(page)
+    notice(page).to_contain_text("The camera")
+    edited = mirrors(page, small)
+    assert edited.locator("canvas").evaluate("(c) => [c.width, c.height]") == [640, 480]
     slide(page, 0)
     expect(edited).to_contain_text("eyeglasses: no")
+    show_camera(page, small, (WITH_GLASSES, 270, 50, 360))
     slide(page, 0.3)
+    expect(edited).to_contain_text("eyeglasses: yes")
     page.get_by_role("button", name="Freeze and explain").click()
     expect(card(page, "counterfactual")).to_contain_text("eyeglasses: yes")
+    expect(page.get_by_role("radio", name="Face 2")).to_be_checked()
     assert page.evaluate("stream.getTracks().map((track) => track.readyState)") == ["ended"]
+
+
+def test_with_a_half_smile_the_edit_is_steady_and_freeze_keeps_the_target(open_site, url):
+    page = open_site(url)
+    camera, _ = open_mirror(page, (PORTRAITS[10], 100, 20, 440))
+    expect(page.locator("#xd-mirror")).to_have_attribute("data-edited", "true")
+    sureness = re.search(r"smiling: \w+\s+([\d.]+)%", camera.inner_text())[1]
+    assert float(sureness) < 85
+    edits = page.evaluate(EDITS)
+    assert sum(edits) > 50 and sum(a != b for a, b in itertools.pairwise(edits)) <= 2
+    target = page.locator("#xd-target :checked").get_attribute("value")
+    page.get_by_role("button", name="Freeze and explain").click()
+    status(page).to_contain_text(f"Target: {target.replace('=', ': ')}")
+    expect(page.locator("#xd-examples :checked")).to_have_count(0)
+
+
+def test_with_no_face_the_mirror_has_no_answers_and_it_says_when_its_camera_ends(open_site, url):
+    page = open_site(url)
+    open_mirror(page)
+    expect(page.locator("#xd-mirror [role=status]")).to_have_text("No face is in view.")
+    expect(page.locator("#xd-mirror .xd-says")).to_have_count(0)
+    expect(page.get_by_role("button", name="Freeze and explain")).to_be_disabled()
+    page.evaluate("stream.getTracks()[0].dispatchEvent(new Event('ended'))")
+    notice(page).to_contain_text("The camera has stopped")
+    finished(page)
+    expect(page.locator("#xd-mirror")).to_be_hidden()
 
 
 def test_the_app_has_the_mirror_once_a_site_was_written(open_site, site, library):
@@ -284,9 +375,9 @@ def test_from_a_file_or_with_no_webassembly_it_shows_what_is_stored(open_site, u
     old.add_init_script("delete window.WebAssembly")
     old.reload()
     for page, advice in ((from_file, "python -m http.server"), (old, "cannot run the models")):
-        expect(page.locator("#xd-notice")).to_contain_text(advice)
+        expect(page.locator("#xd-limited")).to_contain_text(advice)
         expect(card(page, "counterfactual")).to_contain_text("Target label")
-        expect(page.locator("#xd-explain")).to_be_hidden()
+        expect(page.locator("#xd-photo")).to_be_hidden()
 
 
 UNSTORED = "?model=faces-128&example=portrait_06&target=eyeglasses=no&seed=3"
@@ -302,7 +393,8 @@ def unstored(library):
 def test_it_runs_in_firefox(url, unstored, tmp_path):
     with firefox(tmp_path) as (driver, find):
         driver.navigate(url + UNSTORED)
-        got = picture(find("#xd-cards [data-kind=counterfactual] .xd-exact"))
+        find("#xd-cards [data-kind=counterfactual] .xd-stripe b")
+        got = picture(find("#xd-cards [data-kind=counterfactual] .xd-after .xd-exact[src]"))
     assert distance(got, unstored.image) < 0.5
 
 
@@ -324,7 +416,7 @@ def test_a_spaces_pictures_show_when_another_host_serves_them(open_site, url, si
 
     with file_server(site, Redirecting) as address:
         page = open_site(address, also=url)
-        image = card(page, "counterfactual").locator("img").first
+        image = card(page, "counterfactual").locator(".xd-after .xd-sharp")
         assert image.evaluate("image => image.decode().then(() => image.naturalWidth)") == 256
         assert page.evaluate("crossOriginIsolated")
 
@@ -454,7 +546,10 @@ def test_its_animation_keeps_a_wide_pictures_proportions(open_site, url):
     script = """async (enlarged) => {
       const { record } = xdStored.runs[0].messages.find(({ frame }) => frame).frame;
       const frames = [{ record, pictures: { counterfactual: { enlarged } } }];
-      return [...new Uint8Array(await (await xdFiles.animation({ frames })).arrayBuffer())];
+      const { storedSource } = await xdImport("stored.js");
+      (await xdImport("words.js")).use(xdStored.catalogue.words);
+      const gif = await storedSource(xdStored).download({}, { frames }, "animation");
+      return [...new Uint8Array(await gif.arrayBuffer())];
     }"""
     gif = open_site(url).evaluate(script, data_url(Image.new("RGB", (64, 16))))
     is_black = pixels(Image.open(io.BytesIO(bytes(gif))).convert("L"))[-256:] < 30

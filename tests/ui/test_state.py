@@ -9,17 +9,23 @@ import zipfile
 
 import pytest
 from browsing import (
+    answers,
     card,
+    choose,
     download,
     explain,
     finished,
     group_photo,
+    headline,
+    notice,
+    paint,
     pick,
     seen,
+    setting,
     shown,
     status,
-    stroke,
     switch,
+    unfold,
     upload,
 )
 from known import PORTRAITS, ROOT, WITH_GLASSES, distance, wait_until
@@ -74,16 +80,15 @@ def line(server):
         started.shutdown()
 
 
-def is_about(page, faces, photo, target, face=None):
-    """Whether the panel and the result both belong to this request."""
-    expect(card(page, "counterfactual")).to_contain_text(target)
+def is_about(page, faces, photo, face=None):
+    """Whether the answers and the result both belong to this picture."""
     framed = faces._engine.frame(photo, face=face).image
     return distance(shown(page, "original"), framed) == distance(seen(page), framed) == 0
 
 
 def start_a_long_run(page):
-    page.get_by_text("Seed, method and more").click()
-    page.get_by_label("The paper's").check()
+    setting(page, "The paper's").check()
+    headline(page).to_contain_text("waits until you press Explain")
     explain(page)
     status(page).to_contain_text("Counterfactual…")
 
@@ -92,49 +97,55 @@ def start_a_long_run(page):
 def test_an_upload_survives_a_dropped_connection(open_site, line, faces, during):
     page = open_site(line.url)
     upload(page, WITH_GLASSES)
+    setting(page, "The paper's").check()
     if during:
         explain(page)
-        expect(card(page, "counterfactual")).to_contain_text("eyeglasses: no")
+        status(page).to_contain_text("Counterfactual…")
     line.cut()
     if not during:
         explain(page)
-    status(page).to_contain_text("connection to the server was lost")
+    headline(page).to_contain_text("connection to the server was lost")
+    setting(page, "The best for the model").check()
+    headline(page).to_contain_text("connection to the server was lost")
     line.is_cut = False
-    explain(page)
-    assert is_about(page, faces, WITH_GLASSES, "eyeglasses: no")
+    page.get_by_role("button", name="Try again").click()
+    assert is_about(page, faces, WITH_GLASSES)
 
 
-@pytest.mark.parametrize("during", [False, True], ids=["before a run", "during a run"])
-def test_explain_works_after_back(visit, server, during):
-    page = visit()
-    switch(page, "Digits")
+@pytest.mark.parametrize("during", [False, True], ids=["after a run", "during a run"])
+def test_the_page_works_after_back(visit, server, no_replays, during):
+    page = visit("?model=digits")
+    finished(page)
     page.evaluate("addEventListener('pageshow', (event) => (window.restored = event.persisted))")
+    ask = "document.querySelector('#xd-target [value=\"8\"]').click()"
     if during:
-        explain(page)
+        page.evaluate(ask)
     page.goto(f"{server.url}/robots.txt")
     page.go_back(wait_until="commit")
     assert page.evaluate("window.restored"), "the page did not come from the back/forward cache"
     if not during:
-        page.evaluate("document.getElementById('xd-explain').click()")
+        page.evaluate(ask)
     wait_until(lambda: page.evaluate("document.body.dataset.xdState") == "done")
-    assert "Target label" in page.evaluate("document.getElementById('xd-cards').textContent")
+    assert "Target: 8" in page.evaluate("document.getElementById('xd-status').textContent")
 
 
 def test_a_reload_keeps_the_upload_and_the_target(visit, faces):
     page = visit()
     upload(page, WITH_GLASSES)
+    choose(page, "eyeglasses: no")
     page.reload()
-    assert is_about(page, faces, WITH_GLASSES, "eyeglasses: no")
+    assert is_about(page, faces, WITH_GLASSES)
+    status(page).to_contain_text("eyeglasses: no")
 
 
-def test_explain_right_after_a_new_photo_asks_about_that_photo(open_site, line, faces):
+def test_a_new_photo_clears_the_old_answers_at_once(open_site, line, faces):
     page = open_site(line.url)
-    line.delay = 0.2
+    finished(page)
+    line.delay = 0.3
     pick(page, WITH_GLASSES)
-    explain(page)
-    expect(page.locator(".xd-seen")).to_have_text("Looking…")
+    assert page.locator("#xd-cards img[src], .xd-stripe b, .xd-says").count() == 0
     line.delay = 0
-    assert is_about(page, faces, WITH_GLASSES, "eyeglasses: no")
+    assert is_about(page, faces, WITH_GLASSES)
 
 
 def test_a_late_answer_about_a_face_is_dropped(visit, faces, monkeypatch, tmp_path):
@@ -159,38 +170,32 @@ def test_a_late_answer_about_a_face_is_dropped(visit, faces, monkeypatch, tmp_pa
     pick(page, PORTRAITS[2])
     released.set()
     assert answered.wait(60)
-    explain(page)
-    assert is_about(page, faces, PORTRAITS[2], "eyeglasses: yes")
+    assert is_about(page, faces, PORTRAITS[2])
 
 
 def test_a_new_photo_stops_the_old_work(visit, server, faces):
     page, start = visit(), len(server.passes)
     start_a_long_run(page)
     pick(page, WITH_GLASSES)
-    status(page).to_have_text("Press Explain.")
-    page.get_by_label("The best for the model").check()
-    explain(page)
-    assert is_about(page, faces, WITH_GLASSES, "eyeglasses: no")
+    headline(page).to_contain_text("waits until you press Explain")
+    setting(page, "The best for the model").check()
+    assert is_about(page, faces, WITH_GLASSES)
     assert len(server.passes) - start < 800  # the abandoned run alone needed that many
 
 
 @pytest.mark.parametrize("moment", ["waiting", "sweeping", "done"])
-def test_a_new_target_clears_the_old_result(open_site, line, moment):
-    page = open_site(line.url)
-    switch(page, "Digits")
-    page.locator("#xd-target").get_by_label("8").check()
+def test_a_new_target_clears_the_old_result(open_site, line, no_replays, moment):
+    page = open_site(f"{line.url}?model=digits&example=4&target=9")
     line.delay = 0.05
-    explain(page)
+    choose(page, "8")
     if moment != "waiting":
         status(page).to_contain_text("Target: 8")
     if moment == "done":
         finished(page)
-    page.locator("#xd-target").get_by_label("6").check()
-    status(page).to_have_text("Press Explain.")
-    expect(page.locator("#xd-cards img")).to_have_count(0)
-    explain(page)
+    choose(page, "6")
+    assert "Target: 8" not in page.locator("#xd-status").text_content()
     finished(page)
-    for stop in page.locator(".xd-film [data-lam]").all():
+    for stop in unfold(page, "The trade-off").locator("#xd-film button:has(img)").all():
         stop.click()
         status(page).to_contain_text("Target: 6")
 
@@ -199,7 +204,7 @@ def test_an_upload_stays_when_the_model_changes(visit):
     page = visit()
     upload(page, WITH_GLASSES)
     switch(page, "Faces")
-    expect(page.locator(".xd-seen")).to_contain_text("eyeglasses: yes")
+    answers(page).to_contain_text("eyeglasses: yes")
     assert seen(page).size == (128, 128)
 
 
@@ -216,34 +221,63 @@ def test_back_returns_to_the_question_before(visit):
     expect(page.locator("#xd-examples :checked")).to_have_value("2")
 
 
-@pytest.mark.parametrize(("target", "cause"), [("hat", "does not know"), ("4", "meets already")])
+@pytest.mark.parametrize(("target", "cause"), [("hat", "does not know"), ("4", "“4” already")])
 def test_a_link_never_runs_another_target(visit, target, cause):
     page = visit(f"?model=digits&example=4&target={target}")
-    expect(page.locator("#xd-linked")).to_contain_text(cause)
-    status(page).to_have_text("Press Explain.")
-    expect(page.locator("#xd-target :checked")).to_have_count(0)
+    headline(page).to_contain_text(cause)
+    expect(page.locator("#xd-target :checked, .xd-stripe b")).to_have_count(0)
 
 
-def test_a_region_is_painted_only_on_a_picture_and_outlives_a_reload(visit):
+@pytest.mark.parametrize(
+    ("query", "text"),
+    [
+        ("model=<i>cats</i>&example=4&target=9", "the model “<i>cats</i>”, which is not here"),
+        ("model=digits&example=tom&target=9", "the example “tom”, which is not here"),
+    ],
+)
+def test_a_link_to_what_is_not_there_says_so(visit, query, text):
+    page = visit(f"?{query}")
+    notice(page).to_contain_text(text)
+    expect(card(page, "counterfactual")).to_contain_text("label")
+    page.get_by_role("button", name="Dismiss").click()
+    notice(page).to_be_empty()
+
+
+def test_a_region_outlives_a_reload_and_a_link_says_that_it_lacks_it(visit, server):
     page, held = visit("?model=digits"), []
-    canvas = page.locator(".xd-painter-region canvas")
-    page.get_by_text("What if only here?").click()
+    canvas = unfold(page, "What if only here?").locator("canvas")
     page.route("**/run/look", lambda route: held.append(route), times=1)
     pick(page, ROOT / "assets/digits/4.png")
-    canvas.click(force=True)
+    canvas.click(force=True)  # there is no picture to paint on yet
     held[0].continue_()
-    explain(page)
     status(page).to_contain_text("Target")
     status(page).not_to_contain_text("painted")
-    stroke(page, canvas, [(0.2, 0.3), (0.8, 0.3)])
+    paint(page, [(0.2, 0.3), (0.8, 0.3)])
     strokes = canvas.evaluate("(canvas) => canvas.toDataURL()")
     page.reload()
     status(page).to_contain_text("only the painted region may change")
     assert canvas.evaluate("(canvas) => canvas.toDataURL()") == strokes
+    notice(page).to_be_empty()
+    notice(visit(page.url.removeprefix(server.url))).to_contain_text("never hold a painted region")
 
 
-def test_a_result_that_the_server_has_dropped_can_still_be_downloaded(visit, monkeypatch):
-    monkeypatch.setattr("xaidiff._ui.downloads._MOST_KEPT", 1)
+def test_an_example_is_explained_once_for_all_visitors_and_an_upload_for_each(visit, server):
+    def passes_for(action):
+        start = len(server.passes)
+        finished(action())
+        return len(server.passes) - start
+
+    def with_upload():
+        upload(page := visit(), WITH_GLASSES)
+        return page
+
+    link = "?model=faces&example=portrait_07&target=blond=yes&seed=41"
+    assert passes_for(lambda: visit(link)) > 0 == passes_for(lambda: visit(link))
+    assert passes_for(with_upload) > 0 < passes_for(with_upload)
+
+
+def test_a_result_that_the_server_has_dropped_can_still_be_downloaded(visit, server, monkeypatch):
+    monkeypatch.setattr(server.actions.downloads._kept, "_most", 1)
     page = visit("?model=digits&example=4&target=9")
     finished(page)
     finished(visit("?model=digits&example=1&target=7"))

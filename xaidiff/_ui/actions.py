@@ -18,10 +18,11 @@ from xaidiff._methods.samplers import METHODS
 from xaidiff._render.drawing import data_url
 from xaidiff._results import Explanation
 from xaidiff._settings import Settings
-from xaidiff._ui import on_zero_gpu
+from xaidiff._ui import jobs, on_zero_gpu
 from xaidiff._ui.board import Board, Message, Store, address
 from xaidiff._ui.downloads import Downloads
 from xaidiff._ui.jobs import Job, Runner, Update
+from xaidiff._ui.kept import Kept
 from xaidiff._ui.paper_results import as_frame, paper_results
 from xaidiff._ui.playground import Playground
 from xaidiff._ui.registry import Entry, Registry
@@ -31,6 +32,7 @@ from xaidiff._words import note
 
 _PHOTOS_AT_ONCE = 2  # a large one takes a gigabyte to read
 _PREVIEW = 440
+_MOST_REPLAYS = 12  # runs on examples, of about 12 MB each
 _LARGEST_SEED = 2**63 - 1  # Gradio cannot put a larger number into its answer
 
 
@@ -50,6 +52,13 @@ def _why_not_compared(entry: Entry, job: Job) -> str:
     return ""
 
 
+def _is_for_everyone(request: Request, board: Board, messages: list[Message]) -> bool:
+    """Whether a finished run holds nothing of one visitor's: no picture, error or GPU quota."""
+    has_failed = any("error" in message for message in messages)
+    lacked_gpu = any(note("no_gpu") in result.notes for result in board.results.values())
+    return bool(request.example) and not (request.painted or has_failed or lacked_gpu)
+
+
 def _centre(region: Region) -> tuple[float, float]:
     centre = region.corner + (region.right + region.down) / 2
     return centre.real, centre.imag
@@ -61,6 +70,8 @@ class Actions:
         self.registry, self._run = registry, _make_runner(registry)
         self._store, self._is_static = store or data_url, store is not None
         self.downloads = Downloads()
+        # Every visitor opens on the same example and takes the same tour, so those run only once.
+        self.replays = Kept[tuple[Board, list[Message]]](_MOST_REPLAYS)
         self.playground = Playground(registry, self.framed)
         self._reading = threading.Semaphore(_PHOTOS_AT_ONCE)
 
@@ -122,10 +133,21 @@ class Actions:
 
     def explain(self, request: Request) -> Generator[Message, None, None]:
         """Messages for the board. Closing the iterator stops the work."""
-        board = Board(job := self._job(request), self._store, self._is_static)
-        yield {"token": self.downloads.keep(board.results, board.alternatives)}
-        with closing(self._run(job)) as updates:
-            yield from map(board.apply, updates)
+        key = request, jobs.LAMS
+        if replay := self.replays.get(key):
+            board, messages = replay
+            yield {"token": self.downloads.keep(board.results, board.alternatives)}
+            yield from messages
+        else:
+            board, messages = Board(job := self._job(request), self._store, self._is_static), []
+            yield {"token": self.downloads.keep(board.results, board.alternatives)}
+            with closing(self._run(job)) as updates:
+                for message in map(board.apply, updates):
+                    if "fraction" not in message:
+                        messages.append(message)
+                    yield message
+            if not self._is_static and _is_for_everyone(request, board, messages):
+                self.replays.put(key, (board, messages))
         yield {"done": True}
 
     def download(self, request: Request, token: str, kind: str) -> Message:

@@ -15,7 +15,9 @@ STATIC = Path(__file__).with_name("static")
 def markup(static: bool = False) -> str:
     """It holds no text of a model's or a user's: the scripts fill that in."""
     methods = {name: method.title for name, method in METHODS.items()}
-    return render("page", static=static, methods=methods, kept=KEPT_MINUTES, default_lam=DEFAULT_LAM)
+    return render(
+        "page", static=static, methods=methods, kept=KEPT_MINUTES, default_lam=DEFAULT_LAM
+    )
 
 
 def styles() -> str:

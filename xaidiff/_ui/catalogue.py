@@ -10,7 +10,7 @@ from xaidiff._methods.samplers import METHODS
 from xaidiff._render.drawing import data_url, photo_bytes
 from xaidiff._results import CHECKS
 from xaidiff._ui import jobs
-from xaidiff._ui.registry import Entry, Registry, title
+from xaidiff._ui.registry import FIRST_LABEL, Entry, Registry, title
 from xaidiff._ui.request import Request
 from xaidiff._ui.tour import steps_of
 from xaidiff._words import WORDS
@@ -33,6 +33,7 @@ def _described(entry: Entry) -> dict[str, Any]:
         "channels": engine.prior.channels,
         "labels": labels,
         "learned": [labels[column] for column in editor.header["columns"]] if editor else [],
+        "firstLabel": FIRST_LABEL,
         "several": engine.classifier.multilabel,
         "hasFeatures": engine.prefers_features and engine.bundle.framing == "face",
         "companion": companion and companion.bundle.name,

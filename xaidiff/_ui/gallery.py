@@ -21,7 +21,7 @@ from xaidiff._ui.assets import as_script, markup, scripts, styles
 from xaidiff._ui.board import address
 from xaidiff._ui.catalogue import catalogue
 from xaidiff._ui.paper_results import as_frame, paper_results
-from xaidiff._ui.registry import Registry
+from xaidiff._ui.registry import FIRST_LABEL, Registry
 from xaidiff._ui.request import Request
 from xaidiff._ui.stored_runs import StoredRuns
 from xaidiff._ui.tour import steps_of
@@ -68,8 +68,8 @@ def _known(engine: Engine, targets: Sequence[str]) -> list[dict[str, bool] | Inp
 
 def _lacking(engine: Engine, now: dict[str, float], targets: Sequence[str]) -> list[str]:
     """The targets that a picture lacks, as the page writes them: all, or those of `targets`."""
-    if engine.classifier.multilabel:  # the least certain comes first, as the page chooses it
-        labels = sorted(now, key=lambda name: abs(now[name] - 0.5))
+    if engine.classifier.multilabel:  # in the order of `lacking` in targets.js
+        labels = sorted(now, key=lambda name: (name != FIRST_LABEL, abs(now[name] - 0.5)))
         values = [f"{name}={'no' if now[name] > 0.5 else 'yes'}" for name in labels]
     else:
         own, *values = sorted(now, key=lambda name: -now[name])

@@ -1,6 +1,6 @@
 """Serving the page. Gradio takes the uploads, queues the work and carries the API.
 
-The page keeps its one request in the browser (`static/modules/session.js`), and calls these routes.
+The page keeps its request in the browser (`static/modules/session.js`), and calls these routes.
 """
 
 import html

@@ -6,8 +6,11 @@ from pathlib import Path
 
 from xaidiff._engine.engine import Engine
 from xaidiff._errors import InputError
+from xaidiff._files import shipped
 
 _MOST_EXAMPLES = 12
+FIRST_LABEL = "smiling"  # the page opens on this target, if the classifier has such a label
+_OPENING = "faces/portrait_02"  # in `assets`: its smile is easy to see at the default λ
 
 
 @dataclass(frozen=True)
@@ -17,7 +20,10 @@ class Entry:
 
     @property
     def examples(self) -> tuple[Path, ...]:
-        return tuple(path.absolute() for path in self.engine.bundle.examples[:_MOST_EXAMPLES])
+        """The page opens on the first of them."""
+        paths = [path.absolute() for path in self.engine.bundle.examples[:_MOST_EXAMPLES]]
+        opening = shipped("assets") / _OPENING
+        return tuple(sorted(paths, key=lambda path: path.with_suffix("") != opening))
 
     def example(self, name: object) -> Path:
         for path in self.examples:

@@ -80,7 +80,7 @@ STEPS = {
         "Now try your own photo",
         "Upload a portrait, or take one with your camera. Then choose what the classifier should "
         "say about you.",
-        Request(_FACES, "portrait_01", target=("smiling=yes",)),
+        Request(_FACES, "portrait_02", target=("smiling=yes",)),
         takes_a_photo=True,
     ),
     "criteria": Step(

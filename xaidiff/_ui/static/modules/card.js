@@ -4,6 +4,7 @@ import { capitalised, fill, make, setText } from "./dom.js";
 import { Picture } from "./picture.js";
 import * as words from "./words.js";
 
+const HOW_TO_READ = "Hold a result to compare it with this one. Longer bars are better.";
 const HALF_CLOSENESS = 4; // grey levels
 const HALF_FIDELITY_RISE = 0.1; // bits/dim
 
@@ -57,7 +58,7 @@ export const reasonOf = ({ reason }) => capitalised(reason.slice(reason.indexOf(
 /** @param {ResultRecord} record @param {Kind} kind @param {Measure[]} measures */
 function conclusion(record, kind, measures) {
   const { verdict, also_changed, probabilities } = record[kind];
-  if (!verdict) return make("p.xd-remark", {}, "On every card, a longer bar is better.");
+  if (!verdict) return make("p.xd-remark", {}, HOW_TO_READ);
   const checks = measures.find(({ name }) => name === "checks");
   const passed = checks && make("small", { title: checks.hint }, `${checks.value} checks`);
   const labels = words.answers(also_changed, probabilities);

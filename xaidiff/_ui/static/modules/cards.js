@@ -1,4 +1,4 @@
-// The four cards, and below them the two ablations.
+// The four cards, and after them the two ablations.
 import { Card } from "./card.js";
 import { one } from "./dom.js";
 /** @import { Session } from "./session.js" */
@@ -12,8 +12,8 @@ const ABLATIONS = ["without_closeness", "without_validity"];
 export function mountCards(session) {
   const main = MAIN_KINDS.map((kind) => new Card(kind));
   const ablations = ABLATIONS.map((kind) => new Card(kind));
+  const cards = [...main, ...ablations];
   one("#xd-cards").append(...main.map(({ element }) => element));
-  one("#xd-extra").append(...ablations.map(({ element }) => element));
   /** @type {{seen: Seen | null, sizes: import("./picture.js").Sizes | undefined}} */
   let original = { seen: null, sizes: undefined };
 
@@ -25,8 +25,11 @@ export function mountCards(session) {
       original = { seen, sizes: seen ? { image: seen.image, enlarged: seen.image } : undefined };
     }
     const hasAblations = shown ? "without_validity" in shown.frame.record : session.source.isApp;
-    one("#xd-extra").hidden = !request.ablations || !hasAblations;
-    for (const card of [...main, ...ablations]) {
+    for (const { element } of ablations) {
+      if (!request.ablations || !hasAblations) element.remove();
+      else if (!element.isConnected) one("#xd-cards").append(element);
+    }
+    for (const card of cards) {
       if (shown && card.kind in shown.frame.record) card.show(shown.frame);
       else card.wait(original.sizes, run?.forming[card.kind]);
     }

@@ -24,7 +24,8 @@ function finding({ record, pictures }) {
  */
 function side(name, frame, asked) {
   if (!frame) {
-    return make("div.xd-side", {}, make("p.xd-waiting", {}, make("b", {}, name), " is next…"));
+    const blank = () => make("figure", {}, make("div.xd-picture"), make("figcaption", {}, "…"));
+    return make("div.xd-side", {}, make("p", {}, make("b", {}, name)), blank(), blank());
   }
   const { record, pictures } = frame;
   const isReversed = Object.entries(record.settings.target).some(([l, on]) => asked[l] !== on);

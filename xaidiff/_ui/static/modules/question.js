@@ -30,9 +30,21 @@ function choices(model, offers, takesSeveral) {
   });
 }
 
+/**
+ * On a phone the chips scroll sideways, and the chosen one must be seen.
+ * @param {HTMLElement} row
+ * @param {HTMLElement | null | undefined} chip
+ */
+function centre(row, chip) {
+  if (!chip) return;
+  row.scrollLeft = chip.offsetLeft - row.offsetLeft - (row.clientWidth - chip.clientWidth) / 2;
+}
+
 /** @param {Session} session */
 function mountTargets(session) {
   const group = one("#xd-target");
+  /** @type {Seen | null} */
+  let scrolledFor = null;
 
   group.addEventListener("change", () => {
     const { model, request } = session;
@@ -61,6 +73,8 @@ function mountTargets(session) {
       if (!request.target.length) list.selectedIndex = -1;
     }
     inputs[focused]?.focus({ preventScroll: true });
+    if (seen !== scrolledFor) centre(group, inputs.find(({ checked }) => checked)?.parentElement);
+    scrolledFor = seen;
   });
 }
 

@@ -191,7 +191,9 @@ export class Session {
     const possible = this.offers.filter(
       (value) => !request.compare || model.shared?.includes(labelOf(model, value)),
     );
-    const kept = possible.filter((value) => chosenLabels.includes(labelOf(model, value)));
+    const kept = chosenLabels.flatMap((label) =>
+      possible.filter((value) => labelOf(model, value) === label),
+    );
     const target = kept.length ? kept : possible.slice(0, 1);
     if (request.compare && target.length && kept.length < chosenLabels.length) {
       const known = model.shared?.join(", ");

@@ -9,14 +9,17 @@ export const textOf = (model, values) =>
   words.describe(words.parse(values, model.labels), model.several);
 
 /**
- * Returns the targets that a picture does not meet. The nearest to the decision boundary is first.
+ * Returns the targets that a picture does not meet. The default is first, and then come
+ * those nearest to the decision boundary.
  * @param {ModelEntry} model
  * @param {Probabilities} p
  */
-export function lacking({ labels, several }, p) {
+export function lacking({ labels, several, firstLabel }, p) {
   if (!several) return labels.toSorted((a, b) => p[b] - p[a]).slice(1);
-  const byDoubt = labels.toSorted((a, b) => Math.abs(p[a] - 0.5) - Math.abs(p[b] - 0.5));
-  return byDoubt.map((label) => `${label}=${p[label] > 0.5 ? "no" : "yes"}`);
+  /** @param {string} label */
+  const rank = (label) => (label === firstLabel ? -1 : Math.abs(p[label] - 0.5));
+  const ranked = labels.toSorted((a, b) => rank(a) - rank(b));
+  return ranked.map((label) => `${label}=${p[label] > 0.5 ? "no" : "yes"}`);
 }
 
 /**

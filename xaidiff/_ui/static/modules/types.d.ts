@@ -76,6 +76,8 @@ interface ModelEntry {
   learned: string[];
   /** Whether each label is a decision of its own. */
   several: boolean;
+  /** The label of the default target, if the model has it. */
+  firstLabel: string;
   hasFeatures: boolean;
   /** The name, the title and the labels of the classifier that can be set beside this one. */
   companion: string | null;
