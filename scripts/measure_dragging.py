@@ -2,9 +2,10 @@
 
     xaidiff site --model faces-128 --out site && python scripts/measure_dragging.py site
 
-A step's time runs from the slider's event until the new picture is decoded and the answers are in
-the page. The library's is that of drawing the same picture, and classifying it, on a face that it
-has read already. It exits with 1 if the median ratio is over 3.
+A step's time runs from the slider's event until the new picture and the answers are in the
+page. The library's is that of drawing the same picture, and classifying it, on a face that it
+has read already. The library draws in full, where a page leaves two steps out until the slider
+rests. It exits with 1 if the median ratio is over 3.
 """
 
 import argparse
@@ -37,13 +38,21 @@ DRAGS = [
     ("portrait_10", "blond_hair", 1),
     ("portrait_11", "beard", 1),
 ]
-STEP = """([feature, amount]) => new Promise((resolve) => {
-  const picture = document.getElementById("xd-sketch"), start = performance.now();
-  const slider = document.querySelector(`[data-feature=${feature}] input`);
-  picture.onload = () => picture.decode().then(() => resolve(performance.now() - start));
-  slider.value = amount;
-  slider.dispatchEvent(new Event("input"));
-})"""
+# The page paints the picture and writes the answers in one go.
+DRAG = """async ([feature, amounts]) => {
+  const slider = document.querySelector(`[data-feature=${feature}] input`), times = [];
+  const answers = document.getElementById("xd-sketch-answers");
+  for (const amount of amounts) {
+    const start = performance.now();
+    await new Promise((resolve) => {
+      new MutationObserver(resolve).observe(answers, { childList: true });
+      slider.value = amount;
+      slider.dispatchEvent(new Event("input"));
+    });
+    times.push(performance.now() - start);
+  }
+  return times;
+}"""
 
 
 def in_library(engine: Engine, example: str, feature: str, sign: int) -> float:
@@ -65,7 +74,7 @@ def in_page(page: Page, example: str, feature: str, sign: int) -> float:
     page.check(f'#xd-examples [value="{example}"]')
     page.locator("#xd-sketch-box").scroll_into_view_if_needed()
     page.wait_for_selector("body[data-xd-state=done] #xd-playground[data-measured=true]")
-    return statistics.median(page.evaluate(STEP, [feature, sign * amount]) for amount in STEPS)
+    return statistics.median(page.evaluate(DRAG, [feature, [sign * step for step in STEPS]]))
 
 
 def median_ratio(name: str, page: Page, engine: Engine) -> float:

@@ -50,7 +50,15 @@ def firefox(folder, **prefs):
 
 
 def picture(locator):
-    data = base64.b64decode(locator.get_attribute("src").split(",")[1])
+    return picture_at(locator.get_attribute("src"))
+
+
+def drawn_on(canvas):
+    return picture_at(canvas.evaluate("(canvas) => canvas.toDataURL()"))
+
+
+def picture_at(data_url):
+    data = base64.b64decode(data_url.split(",")[1])
     image = Image.open(io.BytesIO(data))
     return image.convert("RGB") if image.mode == "RGBA" else image
 
@@ -171,11 +179,11 @@ def tries_features(page):
     strongest = page.locator("#xd-features .xd-feature").first
     expect(strongest).to_contain_text(re.compile(r"Smile\+\d+\.\d with a wider smile"))
     expect(says).to_contain_text("smiling: no")
-    before = picture(sketch)
+    before = drawn_on(sketch)
 
     page.get_by_role("slider", name="Smile").fill("1.2")
     expect(says).to_contain_text("smiling: yes")
-    assert distance(picture(sketch), before) > 1
+    assert distance(drawn_on(sketch), before) > 1
     page.get_by_role("button", name="Reset").click()
     expect(says).to_contain_text(validity_of(page, "original"))
 

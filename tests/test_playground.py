@@ -54,6 +54,12 @@ def test_a_counterfactuals_amounts_give_its_answers_and_its_picture(playground, 
     assert distance(shown, found.enlarged) < min(2.5, distance(shown, result.original.enlarged))
 
 
+def test_a_quick_answer_is_near_the_exact_one(playground):
+    edits = [{"smile": 1}, {"wrinkles": 1, "eyeglasses": 1}]
+    quick, exact = (playground.draw(PLAIN, edits, 0, each)["logOdds"] for each in (True, False))
+    assert 0 < abs(np.subtract(quick, exact)).max() < 0.15
+
+
 def test_the_limits_are_this_faces_and_can_be_drawn(playground):
     limits = playground.limits(PLAIN)["limits"]
     assert tuple(limits) == xaidiff.FACE_FEATURES

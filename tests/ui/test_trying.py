@@ -21,7 +21,8 @@ def test_a_drag_draws_only_the_latest_amount_and_a_new_face_starts_afresh(visit)
     page.locator("#xd-sketch-box").scroll_into_view_if_needed()
     expect(page.locator("#xd-playground")).to_have_attribute("data-measured", "true")
     page.on(
-        "request", lambda r: r.url.endswith("/draw") and drawn.append(r.post_data_json["data"][1])
+        "request",
+        lambda r: r.url.endswith("/draw") and drawn.append(tuple(r.post_data_json["data"][1::2])),
     )
     page.route("**/run/draw", lambda route: held.append(route), times=1)
     slider = page.get_by_role("slider", name="Smile")
@@ -29,7 +30,10 @@ def test_a_drag_draws_only_the_latest_amount_and_a_new_face_starts_afresh(visit)
         slider.fill(amount)
     held[0].continue_()
     expect(page.locator("#xd-sketch-answers")).to_contain_text("smiling: yes")
-    assert drawn == [[{"smile": 0.2}], [{"smile": 1.2}]]
+    while len(drawn) < 3:
+        page.wait_for_timeout(20)
+    assert [edits for edits, _ in drawn] == [[{"smile": amount}] for amount in (0.2, 1.2, 1.2)]
+    assert [is_quick for _, is_quick in drawn] == [True, True, False]
 
     pick(page, WITH_GLASSES)
     page.locator("#xd-sketch-box").scroll_into_view_if_needed()

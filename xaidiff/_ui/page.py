@@ -69,8 +69,8 @@ def _add_routes(actions: Actions) -> None:
     def limits(sent: dict) -> dict:
         return _answer(actions.playground.limits, sent)
 
-    def draw(sent: dict, edits: list, style: int) -> dict:
-        return _answer(lambda request: actions.playground.draw(request, edits, style), sent)
+    def draw(sent: dict, edits: list, style: int, quick: bool) -> dict:
+        return _answer(lambda asked: actions.playground.draw(asked, edits, style, quick), sent)
 
     def download(sent: dict, token: str, kind: str) -> dict:
         return _answer(lambda request: actions.download(request, str(token), kind), sent)

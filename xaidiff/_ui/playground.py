@@ -1,5 +1,6 @@
 """The server's side of "Try it yourself": it draws a face's features, and asks the classifier."""
 
+import io
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +12,7 @@ from xaidiff._errors import InputError
 from xaidiff._images.framing import Framed
 from xaidiff._images.masks import load_mask
 from xaidiff._images.pixels import to_image, to_tensor
-from xaidiff._render.drawing import data_url, photo_bytes
+from xaidiff._render.drawing import data_url
 from xaidiff._ui.board import Message
 from xaidiff._ui.kept import Kept
 from xaidiff._ui.registry import Registry
@@ -51,7 +52,7 @@ class Playground:
         with self._drawing, plain_torch(torch.device("cpu")):
             return {"limits": dict(zip(NAMES, self._view(request).limits.T.tolist(), strict=True))}
 
-    def draw(self, request: Request, edits: Any, style: Any) -> Message:
+    def draw(self, request: Request, edits: Any, style: Any, is_quick: bool = False) -> Message:
         """Return the classifier's log-odds for each of the edits, and the last one's picture."""
         if not isinstance(edits, list) or not 0 < len(edits) <= _MOST_EDITS:
             raise InputError(f"Send from 1 to {_MOST_EDITS} edits at a time.")
@@ -62,7 +63,8 @@ class Playground:
         with self._drawing, plain_torch(torch.device("cpu")):
             view = self._view(request)
             for edit in checked:
-                sharp, picture = view.render(edit)
+                sharp, picture = view.render(edit, bool(is_quick))
                 log_odds.append(engine.margins(picture)[0].tolist())
-        shown = data_url(photo_bytes(to_image(sharp[0])), "image/webp")
-        return {"logOdds": log_odds, "picture": shown}
+        # The picture is only looked at, and a WebP would take as long to make as to draw.
+        to_image(sharp[0]).save(jpeg := io.BytesIO(), "JPEG", quality=92, subsampling=0)
+        return {"logOdds": log_odds, "picture": data_url(jpeg.getvalue(), "image/jpeg")}

@@ -127,14 +127,20 @@ class FaceView:
             self._drafts[edit] = drawn if self.x.shape[1] == 3 else luma(drawn)
         return self._drafts[edit]
 
-    def render(self, edit: Edit) -> tuple[Tensor, Tensor]:
-        """Return the sharp picture of an edit, and the 8-bit one that the classifier gets."""
+    def render(self, edit: Edit, is_quick: bool = False) -> tuple[Tensor, Tensor]:
+        """Return the sharp picture of an edit, and the 8-bit one that the classifier gets.
+
+        `is_quick` leaves out the enlarger and the fine prior, which are the two slowest steps.
+        """
         large = self.cuts.large
         if not any(edit.amounts):
             return large, self.x
-        sharp = self.draw_on(large, edit)
+        sharp = self.draw_on(large, edit, is_draft=is_quick)
         change = reduced_change(self.x, large, sharp, self._is_lanczos)
-        picture = rounded(self.x, change, self.renderer.face.colourfulness)
+        if is_quick:
+            picture = quantise(self.x + (change if self.x.shape[1] == 3 else luma(change)))
+        else:
+            picture = rounded(self.x, change, self.renderer.face.colourfulness)
         if self._mask is not None:
             picture = torch.where(self._mask > 0, picture, self.x)
         return sharp, picture

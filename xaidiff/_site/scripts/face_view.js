@@ -1,10 +1,12 @@
 // `faces/view.py`: a face as one classifier sees it.
 import { faceIn, lockOf, placed, rendererOf } from "./face_photo.js";
 import { isEmpty, keyOf, noEdit } from "./face_renderer.js";
+import { inputOf } from "./framing.js";
 import { memory } from "./memory.js";
 import { rows } from "./model.js";
 import { same } from "./numbers.js";
-import { confined, inColour } from "./pixels.js";
+import { confined, inColour, quantised, toImage } from "./pixels.js";
+import { resized } from "./resizing.js";
 
 /** @import { FaceRenderer } from "./face_renderer.js" */
 /** @import { Model } from "./model.js" */
@@ -131,11 +133,24 @@ export class FaceView {
   /**
    * Resolves to an edit's `sharp` picture and the classifier's `picture`, and remembers neither.
    * @param {Edit} edit
+   * @param {boolean} isQuick Leaves out the enlarger and the fine prior, the two slowest steps.
    */
-  async render(edit) {
+  async render(edit, isQuick) {
     if (isEmpty(edit)) return { sharp: this.pictures.large, picture: this.x };
-    const sharp = await this.#draw("large", edit);
-    return { sharp, picture: await this.#reduce(sharp) };
+    const sharp = await this.#draw("large", edit, isQuick);
+    return { sharp, picture: await (isQuick ? this.#reduceQuickly(sharp) : this.#reduce(sharp)) };
+  }
+
+  /** @param {Tensor} sharp */
+  async #reduceQuickly(sharp) {
+    const { model, x, pictures } = this;
+    const filter = this.#isLanczos ? "lanczos" : "bilinear";
+    /** @param {Tensor} large */
+    const shrunk = (large) =>
+      inputOf(model, resized(toImage(large, model.large), model.size, filter));
+    const before = await this.#once("shrunk", async () => shrunk(pictures.large));
+    const after = shrunk(sharp);
+    return confined(this, quantised(x.map((value, at) => value + after[at] - before[at])));
   }
 
   /** @param {Edit} edit */

@@ -3,7 +3,7 @@ import { C } from "./constants.js";
 import { fail } from "./errors.js";
 import { FaceView } from "./face_view.js";
 import { memory } from "./memory.js";
-import { address, toImage } from "./pixels.js";
+import { toImage } from "./pixels.js";
 import { framedFor, maskFor, modelOf, pictureKey } from "./requests.js";
 
 // Reading a face takes longer than drawing on it.
@@ -46,10 +46,11 @@ function checkedEdit(amounts, style) {
 
 /**
  * Resolves to the classifier's log-odds for each of the edits, and to the last one's picture.
- * @param {PageRequest & {edits: Amounts[], style: number}} request
+ * With `isQuick`, the log-odds are near to those that an explanation would measure, but not equal.
+ * @param {PageRequest & {edits: Amounts[], style: number, isQuick: boolean}} request
  * @param {AbortSignal} signal
  */
-export async function draw({ edits, style, ...request }, signal) {
+export async function draw({ edits, style, isQuick, ...request }, signal) {
   if (!Array.isArray(edits) || !edits.length) fail("Send at least one edit.");
   if (!Number.isInteger(style) || style < 0 || style >= C.renderer.STYLES) {
     fail(`There is no style ${style}.`);
@@ -61,10 +62,9 @@ export async function draw({ edits, style, ...request }, signal) {
   let shown = view.pictures.large;
   for (const edit of checked) {
     signal.throwIfAborted();
-    const { sharp, picture } = await view.render(edit);
+    const { sharp, picture } = await view.render(edit, isQuick);
     logOdds.push([...(await model.margins(picture))]);
     shown = sharp;
   }
-  // The picture is only looked at, and a JPEG is the quickest to make.
-  return { logOdds, picture: await address(toImage(shown, model.large), "image/jpeg") };
+  return { logOdds, picture: toImage(shown, model.large) };
 }

@@ -95,6 +95,25 @@ export function setImage(image, address) {
   else if (image.getAttribute("src") !== address) image.src = address;
 }
 
+/**
+ * Shows pixels on a canvas, which takes their size.
+ * @param {HTMLCanvasElement} canvas
+ * @param {ImageData | ImageBitmap} picture
+ */
+export function paint(canvas, picture) {
+  const { width, height } = picture;
+  if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+  const context = canvas.getContext("2d");
+  if (picture instanceof ImageData) context?.putImageData(picture, 0, 0);
+  else context?.drawImage(picture, 0, 0);
+}
+
+/** @param {string} dataUrl */
+export function bytesOf(dataUrl) {
+  const text = atob(dataUrl.split(",")[1]);
+  return new Uint8Array(text.length).map((_, at) => text.charCodeAt(at));
+}
+
 /** @param {string} text */
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 

@@ -3,6 +3,7 @@ import { messageOf } from "./dom.js";
 /** @import { Session } from "./session.js" */
 
 const FEATURES_A_CALL = 2; // a drag waits for the call before it, so calls are kept short
+const REST_MILLISECONDS = 150; // after which a slider's quick answer gives way to the exact one
 
 /** The server checks an amount against limits that have not been through 32-bit floats. */
 const rounded = (/** @type {number} */ amount) => Math.round(amount * 1e4) / 1e4;
@@ -12,7 +13,7 @@ export class FaceSketch {
   amounts = {};
   /** @type {Limits | null} */
   limits = null;
-  /** @type {{picture: string, logOdds: number[]} | null} The latest that was drawn. */
+  /** @type {{picture: Drawing["picture"], logOdds: number[]} | null} The latest that was drawn. */
   drawing = null;
   /** @type {number[]} The log-odds of the unchanged face. */
   baseline = [];
@@ -23,6 +24,8 @@ export class FaceSketch {
 
   #stop = new AbortController();
   #isStale = true;
+  #isResting = false;
+  #restTimer = 0;
   #isWorking = false;
   #session;
   #onUpdate;
@@ -50,8 +53,24 @@ export class FaceSketch {
     const entries = Object.entries(amounts).map(([name, amount]) => [name, rounded(amount)]);
     this.amounts = Object.fromEntries(entries.filter(([, amount]) => amount));
     this.style = style;
+    this.#redraw(false);
+  }
+
+  /** @param {boolean} isResting */
+  #redraw(isResting) {
+    clearTimeout(this.#restTimer);
+    this.#isResting = isResting;
     this.#isStale = true;
     this.#work();
+  }
+
+  /**
+   * @param {SentRequest} request
+   * @param {Amounts[]} edits
+   * @param {AbortSignal} signal
+   */
+  #drawn(request, edits, signal, isQuick = true) {
+    return this.#session.source.draw(request, { edits, style: this.style, isQuick }, signal);
   }
 
   /** Makes one call at a time. The latest amounts come first, and earlier ones are never drawn. */
@@ -79,9 +98,8 @@ export class FaceSketch {
 
   /** @param {SentRequest} request @param {AbortSignal} signal */
   async #begin(request, signal) {
-    const { source } = this.#session;
-    const limits = await source.limits(request, signal);
-    const { logOdds, picture } = await source.draw(request, [{}], this.style, signal);
+    const limits = await this.#session.source.limits(request, signal);
+    const { logOdds, picture } = await this.#drawn(request, [{}], signal);
     this.baseline = logOdds[0];
     this.drawing = { picture, logOdds: logOdds[0] };
     this.#isStale = Object.keys(this.amounts).length > 0;
@@ -91,8 +109,12 @@ export class FaceSketch {
   /** @param {SentRequest} request @param {AbortSignal} signal */
   async #draw(request, signal) {
     this.#isStale = false;
-    const drawn = await this.#session.source.draw(request, [this.amounts], this.style, signal);
+    const isQuick = !this.#isResting;
+    const drawn = await this.#drawn(request, [this.amounts], signal, isQuick);
     this.drawing = { picture: drawn.picture, logOdds: drawn.logOdds[0] };
+    if (isQuick && !this.#isStale) {
+      this.#restTimer = setTimeout(() => this.#redraw(true), REST_MILLISECONDS);
+    }
   }
 
   /** @param {SentRequest} request @param {Limits} limits @param {AbortSignal} signal */
@@ -100,7 +122,7 @@ export class FaceSketch {
     const next = this.names.filter((name) => !this.effects.has(name)).slice(0, FEATURES_A_CALL);
     const edits = next.flatMap((name) => limits[name].map((end) => ({ [name]: rounded(end) })));
     if (edits.length) {
-      const { logOdds } = await this.#session.source.draw(request, edits, this.style, signal);
+      const { logOdds } = await this.#drawn(request, edits, signal);
       next.forEach((name, index) =>
         this.effects.set(name, logOdds.slice(2 * index, 2 * index + 2)),
       );

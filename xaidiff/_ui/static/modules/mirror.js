@@ -1,7 +1,7 @@
 // The live mirror: the camera's picture beside its counterfactual. No frame leaves this browser.
 import { answerRows } from "./answers.js";
 import { playCamera } from "./camera.js";
-import { messageOf, one, setText } from "./dom.js";
+import { messageOf, one, paint, setText } from "./dom.js";
 import { RecentFrames } from "./freeze.js";
 import { labelOf } from "./targets.js";
 /** @import { Session } from "./session.js" */
@@ -139,12 +139,7 @@ class Mirror {
   #show({ images, answers, isEdited, centre, odds }, target) {
     const { model, request } = this.#session;
     this.#box.querySelectorAll("figure").forEach((within, side) => {
-      const canvas = one("canvas", { within, type: HTMLCanvasElement });
-      const { width, height } = images[side];
-      if (canvas.width !== width || canvas.height !== height) {
-        Object.assign(canvas, { width, height });
-      }
-      canvas.getContext("2d")?.putImageData(images[side], 0, 0);
+      paint(one("canvas", { within, type: HTMLCanvasElement }), images[side]);
       const rows = answers ? answerRows(model, answers[side], target) : [];
       one(".xd-answers", { within }).replaceChildren(...rows);
     });

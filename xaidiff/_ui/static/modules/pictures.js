@@ -1,5 +1,5 @@
 // Choosing the model and the picture: an example, a file, a drawn digit, or one face of several.
-import { fill, inputsIn, make, one } from "./dom.js";
+import { bytesOf, fill, inputsIn, make, one } from "./dom.js";
 import { Painter } from "./painter.js";
 /** @import { Session } from "./session.js" */
 
@@ -122,8 +122,7 @@ function mountDigitPad(session) {
       session.change({ upload: null, example });
       return;
     }
-    const bytes = Uint8Array.from(atob(strokes.split(",")[1]), (letter) => letter.charCodeAt(0));
-    const file = new File([bytes], "drawing.png");
+    const file = new File([bytesOf(strokes)], "drawing.png");
     session.change({ upload: { file, isDrawn: true }, example: "" });
   });
   let wasDrawn = false;

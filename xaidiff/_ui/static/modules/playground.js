@@ -1,6 +1,6 @@
 // "Try it yourself": the visitor drags a face's features, and the picture and the answers follow.
 import { answerRows } from "./answers.js";
-import { fill, one, setImage, setText } from "./dom.js";
+import { fill, one, paint, setText } from "./dom.js";
 import { FaceSketch } from "./face_sketch.js";
 import { FeatureRow } from "./feature_row.js";
 import { textOf } from "./targets.js";
@@ -35,6 +35,8 @@ class Playground {
   #rows = [];
   /** What the rows were last ordered for. They never move while the visitor drags. */
   #orderedFor = "";
+  /** @type {Drawing["picture"] | undefined} */
+  #painted;
   #showsAll = false;
   #glide = 0;
   #session;
@@ -70,8 +72,10 @@ class Playground {
     const { model, request, seen, shown } = this.#session;
     const sketch = this.#sketch;
     const { picture, logOdds } = sketch?.drawing ?? {};
-    const original = shown?.frame.pictures.original.enlarged;
-    setImage(one("#xd-sketch", { type: HTMLImageElement }), picture ?? original);
+    const canvas = one("#xd-sketch", { type: HTMLCanvasElement });
+    canvas.hidden = !picture;
+    if (picture && picture !== this.#painted) paint(canvas, picture);
+    this.#painted = picture;
     fill(one("#xd-sketch-answers"), [logOdds ?? seen, `${request.target}`], () => {
       const entries = logOdds?.map((value, index) => [model.labels[index], sigmoid(value)]);
       const p = entries ? Object.fromEntries(entries) : seen?.probabilities;

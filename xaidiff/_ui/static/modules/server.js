@@ -1,5 +1,5 @@
 // The app as a source of answers: its routes in `_ui/page.py`, through Gradio's HTTP API.
-import { one } from "./dom.js";
+import { bytesOf, one } from "./dom.js";
 import { localModels } from "./local.js";
 
 const LOST = "The connection to the server was lost. Your picture is still here.";
@@ -134,7 +134,10 @@ export function serverSource(catalogue) {
     look: (request, signal) => call("look", [request], signal),
     paperResult: async (request, signal) => (await call("paper_result", [request], signal)).frame,
     limits: async (request, signal) => (await call("limits", [request], signal)).limits,
-    draw: (request, edits, style, signal) => call("draw", [request, edits, style], signal),
+    async draw(request, { edits, style, isQuick }, signal) {
+      const { logOdds, picture } = await call("draw", [request, edits, style, isQuick], signal);
+      return { logOdds, picture: await createImageBitmap(new Blob([bytesOf(picture)])) };
+    },
     explain,
     download,
   };

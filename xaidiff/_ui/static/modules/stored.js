@@ -95,7 +95,7 @@ export function storedSource({ catalogue, looks, runs, paperResults, encoders })
       return entries.find(({ target }) => `${target}` === `${request.target}`)?.frame ?? null;
     },
     limits: async (request, signal) => (await compute("limits", { ...request }, signal)).limits,
-    draw: (request, edits, style, signal) => compute("draw", { ...request, edits, style }, signal),
+    draw: (request, drawn, signal) => compute("draw", { ...request, ...drawn }, signal),
     download,
   };
 }

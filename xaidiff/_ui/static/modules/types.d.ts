@@ -127,7 +127,8 @@ interface Shown {
 interface Drawing {
   /** For each edit, the log-odds of each label. */
   logOdds: number[][];
-  picture: string;
+  /** That of the last edit. */
+  picture: ImageData | ImageBitmap;
 }
 
 type Limits = Record<string, [number, number]>;
@@ -164,10 +165,10 @@ interface Source {
   ): Promise<void>;
   paperResult(request: SentRequest, signal: AbortSignal): Promise<Frame | null>;
   limits(request: SentRequest, signal: AbortSignal): Promise<Limits>;
+  /** `isQuick` trades a little precision for speed: see `FaceView.render`. */
   draw(
     request: SentRequest,
-    edits: Amounts[],
-    style: number,
+    drawn: { edits: Amounts[]; style: number; isQuick: boolean },
     signal: AbortSignal,
   ): Promise<Drawing>;
   /** Resolves to a file or its address. A "preview" is two addresses: before and after. */
