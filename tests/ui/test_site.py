@@ -423,7 +423,7 @@ def test_a_spaces_pictures_show_when_another_host_serves_them(open_site, url, si
 
 def test_with_a_spaces_headers_it_runs_on_threads(open_site, site, unstored, tmp_path):
     """It stands for a machine of four cores, on which the runtime starts one more thread."""
-    script = shutil.copytree(site, tmp_path / "site") / "runtime/runtime.js"
+    script = shutil.copytree(site, tmp_path / "site") / "runtime/sessions.js"
     cores = 'Object.defineProperty(navigator, "hardwareConcurrency", { value: 4 });\n'
     script.write_text(cores + script.read_text("utf-8"), "utf-8")
     with file_server(tmp_path / "site", Space) as address:
@@ -546,9 +546,7 @@ def test_its_animation_keeps_a_wide_pictures_proportions(open_site, url):
     script = """async (enlarged) => {
       const { record } = xdStored.runs[0].messages.find(({ frame }) => frame).frame;
       const frames = [{ record, pictures: { counterfactual: { enlarged } } }];
-      const { storedSource } = await xdImport("stored.js");
-      (await xdImport("words.js")).use(xdStored.catalogue.words);
-      const gif = await storedSource(xdStored).download({}, { frames }, "animation");
+      const gif = await (await xdImport("animation.js")).animation(frames);
       return [...new Uint8Array(await gif.arrayBuffer())];
     }"""
     gif = open_site(url).evaluate(script, data_url(Image.new("RGB", (64, 16))))

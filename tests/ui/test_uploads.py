@@ -47,11 +47,13 @@ def bodies(server, monkeypatch):
         requests = [REQUEST | each for each in ({"photo": file}, {"photo": file["path"]})]
         return [
             ("explain", [file, "eyeglasses=yes", 0.3, 0, "fast", "faces"]),
-            *((name, [each]) for name in ("look", "stream") for each in requests),
+            *((name, [each]) for name in ("look", "stream", "limits") for each in requests),
+            *(("draw", [each, [{}], 0, False]) for each in requests),
             *(("download", [each, "t", "photo"]) for each in requests),
         ]
 
-    assert {fn.name for fn in server.page.fns.values()} == dict(with_file({"path": ""})).keys()
+    opening_files = {fn.name for fn in server.page.fns.values()} - {"paper_result"}
+    assert opening_files == dict(with_file({"path": ""})).keys()
     return with_file
 
 

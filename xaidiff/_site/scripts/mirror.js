@@ -87,9 +87,14 @@ export class Mirror {
   }
 
   /** @param {ImageData} frame @param {Region} region */
-  #classify(frame, region) {
+  #inputFrom(frame, region) {
     const { model } = this;
-    const image = resized(quickCut(frame, region, model.large), model.size, "bilinear");
+    return resized(quickCut(frame, region, model.large), model.size);
+  }
+
+  /** @param {ImageData} image Of the classifier's own size. */
+  #classify(image) {
+    const { model } = this;
     const x = inputOf(model, image);
     if (!model.usesFeatures && !this.#hasTriedGpu) {
       this.#hasTriedGpu = true;
@@ -136,7 +141,15 @@ export class Mirror {
     if (this.#aim) this.#aim.opacity = 0;
     if (++this.#framesLost >= FORGETTING_FRAMES) this.#aim = null;
     const images = [photo, photo];
-    return { images, answers: null, isLost: true, isEdited: false, centre: null, odds: null };
+    return {
+      images,
+      answers: null,
+      isLost: true,
+      isEdited: false,
+      centre: null,
+      odds: null,
+      input: null,
+    };
   }
 
   /**
@@ -147,6 +160,7 @@ export class Mirror {
    * - `centre`: of the face that is followed, in the frame's pixels, or null.
    * - `odds`: the target's weakest log-odds on `images[0]`, which are positive if it is met,
    *   or null if the classifier was not asked about this frame.
+   * - `input`: the picture that the classifier got of it, or null likewise.
    * @param {ImageData} photo
    * @param {MirrorRequest} request
    */
@@ -164,14 +178,16 @@ export class Mirror {
     const isTimeToAsk = !this.#tracker || turn === cycle / 2;
     const known = isTimeToAsk && !camera.isGuessed ? null : this.#margins;
     const isAsking = !known;
-    const before = known?.before ?? (await this.#classify(camera.photo, camera.region));
+    const input = isAsking ? this.#inputFrom(camera.photo, camera.region) : null;
+    const before = input ? await this.#classify(input) : /** @type {Tensor} */ (known?.before);
 
     const aim = this.#aimFor(request);
     aim?.editSwitch.update(oddsOf(aim.goal, before), isAsking);
     const edited = aim && (await this.#edited(aim, camera, request, before));
 
     let after = before;
-    if (edited) after = known?.after ?? (await this.#classify(edited, camera.region));
+    if (edited)
+      after = known?.after ?? (await this.#classify(this.#inputFrom(edited, camera.region)));
     this.#margins = { before, after };
     const showsWholeEdit = aim?.opacity === 1 && request.lam >= C.editing.DEFAULT_LAM;
     if (isAsking && showsWholeEdit) aim.edit.review(oddsOf(aim.goal, after));
@@ -183,6 +199,7 @@ export class Mirror {
       isEdited: Boolean(edited),
       centre: camera.face && centreOf(camera.face),
       odds: aim && isAsking ? oddsOf(aim.goal, before) : null,
+      input,
     };
   }
 }

@@ -2,12 +2,12 @@
 //
 // A browser refuses to import a module's file into a page that was opened from a file, and the app
 // may be embedded in another site. A module at a blob address can be imported in both places.
-window.xdImport = (entry) => {
+{
   /** @type {Record<string, string>} */
   const addresses = {};
 
   /** @param {string} name @returns {string} */
-  function addressOf(name) {
+  const addressOf = (name) => {
     if (!addresses[name]) {
       const linked = xdSources[name].replace(
         /from "\.\/([\w.]+)"/g,
@@ -17,7 +17,7 @@ window.xdImport = (entry) => {
       addresses[name] = URL.createObjectURL(new Blob([text], { type: "text/javascript" }));
     }
     return addresses[name];
-  }
+  };
 
-  return import(addressOf(entry));
-};
+  window.xdImport = (name) => import(addressOf(name));
+}

@@ -1,19 +1,19 @@
-// Chooses the camera frame that "Freeze and explain" explains.
+// Chooses the picture that "Freeze and explain" explains.
 //
 // The mirror keeps its edit on while a face hovers at the decision boundary. So the very last frame
-// may meet the target already, and a frame from a moment before then takes its place.
+// may meet the target already, and then there is nothing to explain. An earlier one takes its place.
 import { fileOf } from "./camera.js";
 import { isMet } from "./targets.js";
 /** @import { Session } from "./session.js" */
 
-const REMEMBERED = 16; // frames that the classifier was asked about: about two seconds' worth
-const MOST_TRIES = 4;
+const REMEMBERED = 8; // of the latest frames that missed the target
 
 /**
  * @typedef {object} Still
  * @property {ImageData} image
  * @property {number[] | null} centre Of the face that the mirror followed.
  * @property {number | null} odds The target's log-odds, if the classifier was asked.
+ * @property {ImageData | null} input The picture that it was asked about.
  */
 
 /** Returns the face's number, from 1. @param {number[][]} centres @param {number[]} centre */
@@ -22,46 +22,58 @@ function nearestFace(centres, [x, y]) {
   return distances.indexOf(Math.min(...distances)) + 1;
 }
 
+/**
+ * Looks at a frame as at any photo, in this browser.
+ * @param {Still} still
+ * @param {Session} session
+ * @param {LocalModels} local
+ */
+async function tried({ image, centre }, { model, request }, local) {
+  const file = await fileOf(image, "mirror.png");
+  const picture = { model: model.name, file, photo: `${Math.random()}`, align: true, face: 0 };
+  /** @type {Seen} */
+  let seen = await local.call("look", picture);
+  const face = centre && seen.centres.length > 1 ? nearestFace(seen.centres, centre) : 0;
+  if (face > 1) seen = await local.call("look", { ...picture, face });
+  const p = seen.probabilities;
+  return { file, face, meetsTarget: request.target.some((value) => isMet(model, value, p)) };
+}
+
 export class RecentFrames {
   /** @type {Still[]} */
-  #asked = [];
+  #missed = [];
   /** @type {Still | null} */
   #latest = null;
   #target = "";
 
   /** @param {Still} still @param {string[]} target */
   add(still, target) {
-    if (`${target}` !== this.#target) this.#asked = [];
+    if (`${target}` !== this.#target) this.#missed = [];
     this.#target = `${target}`;
     this.#latest = still;
-    if (still.odds !== null) this.#asked = [...this.#asked, still].slice(-REMEMBERED);
+    if ((still.odds ?? 0) < 0) this.#missed = [...this.#missed, still].slice(-REMEMBERED);
   }
 
   clear() {
-    this.#asked = [];
+    this.#missed = [];
     this.#latest = null;
   }
 
   /**
-   * Resolves to the file and the face to explain. The frames are tried in this browser.
+   * Resolves to the file and the face to explain.
    * @param {Session} session
    * @param {LocalModels} local
+   * @returns {Promise<{file: File, face: number}>}
    */
-  async choose({ model, request }, local) {
-    const earlier = this.#asked.toSorted((a, b) => (a.odds ?? 0) - (b.odds ?? 0));
-    const stills = [...new Set([this.#latest, ...earlier])].filter((still) => still !== null);
-    const tried = [];
-    for (const { image, centre } of stills.slice(0, MOST_TRIES)) {
-      const file = await fileOf(image, "mirror.png");
-      const picture = { model: model.name, file, photo: `${Math.random()}`, align: true, face: 0 };
-      /** @type {Seen} */
-      let seen = await local.call("look", picture);
-      const face = centre && seen.centres.length > 1 ? nearestFace(seen.centres, centre) : 0;
-      if (face > 1) seen = await local.call("look", { ...picture, face });
-      const p = seen.probabilities;
-      if (!request.target.some((value) => isMet(model, value, p))) return { file, face };
-      tried.push({ file, face });
-    }
-    return tried[0];
+  async choose(session, local) {
+    if (!this.#latest) throw new Error("No face is in view.");
+    const latest = await tried(this.#latest, session, local);
+    const [clearest] = this.#missed.toSorted((a, b) => (a.odds ?? 0) - (b.odds ?? 0));
+    if (!latest.meetsTarget || !clearest?.input) return latest;
+    const earlier = await tried(clearest, session, local);
+    if (!earlier.meetsTarget) return earlier;
+    // A photo is aligned more carefully than a video frame, and that alone can flip the answer.
+    // A picture of the classifier's own size is not aligned again, so it keeps the mirror's answer.
+    return { file: await fileOf(clearest.input, "mirror.png"), face: 0 };
   }
 }

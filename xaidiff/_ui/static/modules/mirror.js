@@ -16,6 +16,7 @@ const OFFER_MILLISECONDS = 1000; // targets that changed more often could not be
  * @property {boolean} isEdited
  * @property {number[] | null} centre
  * @property {number | null} odds
+ * @property {ImageData | null} input
  */
 
 /**
@@ -136,7 +137,7 @@ class Mirror {
   }
 
   /** @param {Reflection} reflection @param {string[]} target */
-  #show({ images, answers, isEdited, centre, odds }, target) {
+  #show({ images, answers, isEdited, centre, odds, input }, target) {
     const { model, request } = this.#session;
     this.#box.querySelectorAll("figure").forEach((within, side) => {
       paint(one("canvas", { within, type: HTMLCanvasElement }), images[side]);
@@ -149,7 +150,7 @@ class Mirror {
     this.#freezeButton.disabled = !answers || !request.target.length;
     setText(this.#status, answers ? "" : "No face is in view.");
     if (!answers) return this.#recent.clear();
-    this.#recent.add({ image: images[0], centre, odds }, target);
+    this.#recent.add({ image: images[0], centre, odds, input }, target);
     this.#offer(answers[0]);
   }
 
