@@ -63,7 +63,8 @@ function conclusion(record, kind, measures) {
   const passed = checks && make("small", { title: checks.hint }, `${checks.value} checks`);
   const labels = words.answers(also_changed, probabilities);
   const sideEffects = labels && make("em", {}, words.phrase("also_changed", { labels }));
-  const summary = record.why?.[kind]?.summary ?? reasonOf(verdict);
+  const needsReason = verdict.kind === "fools" || verdict.kind === "too_far";
+  const summary = (!needsReason && record.why?.[kind]?.summary) || reasonOf(verdict);
   return [
     make("p.xd-verdict", {}, verdictBadge(verdict), " ", passed),
     make("p.xd-remark", { title: summary }, sideEffects, " ", summary),

@@ -1,5 +1,6 @@
 // The folded options: the painted region, the seed, the method and the rest.
 import { typed } from "./address.js";
+import { Card } from "./card.js";
 import { inputsIn, one, setText } from "./dom.js";
 import { Painter } from "./painter.js";
 /** @import { Session } from "./session.js" */
@@ -8,6 +9,8 @@ import { Painter } from "./painter.js";
 function mountRegion(session) {
   const box = one("#xd-region");
   const fold = one("#xd-region-fold", { type: HTMLDetailsElement });
+  const card = new Card("counterfactual"); // the four cards are out of view from here
+  one("#xd-region-grid").append(card.element);
   const pen = { colour: "#f0f", background: "transparent", width: 0.16 };
   /** @type {{seen: Seen | null, painted: string}} What the canvas has now. */
   let drawn = { seen: null, painted: "" };
@@ -17,7 +20,9 @@ function mountRegion(session) {
   });
 
   session.subscribe(() => {
-    const { seen, request } = session;
+    const { seen, request, shown } = session;
+    if (shown) card.show(shown.frame);
+    else card.wait(undefined, undefined);
     const { painted } = request;
     box.inert = !seen;
     if (seen === drawn.seen && painted === drawn.painted) return;

@@ -24,5 +24,9 @@ export function start(stored) {
   if (stored.catalogue.site && !source.local) {
     one("#xd-limited").textContent = location.protocol === "file:" ? FROM_A_FILE : OLD_BROWSER;
   }
-  mountPage(stored.catalogue, source);
+  const { catalogue } = stored;
+  const steps = catalogue.steps.filter(
+    (step) => !step.takes_a_photo || source.canRun(step.request.model),
+  );
+  mountPage({ ...catalogue, steps }, source);
 }
