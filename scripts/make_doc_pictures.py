@@ -36,6 +36,7 @@ def record_app() -> None:
         page.wait_for_selector("body[data-xd-state=done]", timeout=120_000)
         for tenths in (3, 4, 6, 8, 10, 6, 3, 2, 1, 0, 1, 2):
             page.locator("#xd-lam input").fill(f"{tenths / 10:g}")
+            page.locator("#xd-lam input").blur()
             capture()
     frames[0].save(FOLDER / "app.png", optimize=True)
     first, *rest = (frame.crop(RESULTS) for frame in frames)

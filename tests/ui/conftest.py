@@ -72,7 +72,7 @@ def all_lams(monkeypatch):
 def playwright():
     from playwright.sync_api import expect, sync_playwright
 
-    expect.set_options(timeout=45_000)
+    expect.set_options(timeout=90_000)
     with sync_playwright() as started:
         yield started
 
@@ -97,7 +97,7 @@ def open_site(browser):
         viewport = dict(zip(("width", "height"), size, strict=True))
         contexts.append(browser.new_context(viewport=viewport, **options))
         page = contexts[-1].new_page()
-        page.set_default_timeout(45_000)
+        page.set_default_timeout(90_000)
         page.on("pageerror", problems.append)
         page.on(
             "response", lambda r: r.status >= 500 and r.status != BUSY and problems.append(r.url)

@@ -345,6 +345,8 @@ def test_with_no_face_the_mirror_has_no_answers_and_it_says_when_its_camera_ends
     page.evaluate("stream.getTracks()[0].dispatchEvent(new Event('ended'))")
     notice(page).to_contain_text("The camera has stopped")
     finished(page)
+    open_mirror(page)
+    pick(page, PORTRAITS[1])  # the example from before ends the mirror too
     expect(page.locator("#xd-mirror")).to_be_hidden()
 
 

@@ -103,10 +103,7 @@ export function mountLinks(session) {
   one("#xd-copy").addEventListener("click", () => copyLink(session));
   if (!session.source.isEmbedded) {
     session.subscribe(write);
-    addEventListener("popstate", () => {
-      session.isMirroring = false;
-      visit();
-    });
+    addEventListener("popstate", visit);
   }
   visit();
 }

@@ -230,8 +230,8 @@ export class Session {
     if (changed.some((key) => PICTURE.includes(key))) {
       this.request.painted = given.painted ?? "";
       this.seen = null;
-      this.isMirroring = false;
     }
+    if (PICTURE.some((key) => key in given)) this.isMirroring = false;
     this.notice = "";
     this.isCombining ||= request.target.length > 1;
     if (this.run && changed.every((key) => VIEW.includes(key))) this.notify();
