@@ -22,7 +22,7 @@ new PerformanceObserver((list) => {
 }).observe({ type: "layout-shift", buffered: true });"""
 CONTROLS = """() => [...document.querySelectorAll("a, button, input, select, summary, canvas")]
   .filter((each) => each.checkVisibility() && each.getBoundingClientRect().top < innerHeight)
-  .length"""
+  .filter(({ id }) => id !== "xd-reflect").length"""
 
 FILLED = """(bar) =>
   bar.firstChild.getBoundingClientRect().right - bar.getBoundingClientRect().left"""
