@@ -20,7 +20,7 @@ from xaidiff._engine.unguided import sample_prior
 from xaidiff._errors import InputError
 from xaidiff._images.framing import Framed, Framing
 from xaidiff._images.loading import ImageLike
-from xaidiff._images.masks import load_mask
+from xaidiff._images.masks import load_mask, mask_tensor
 from xaidiff._images.pixels import to_image, to_tensor
 from xaidiff._images.region import Region
 from xaidiff._lazy import amended, later
@@ -274,7 +274,7 @@ class Engine:
         x, first = to_tensor(framed.image), self.completed(variants[0])
         self.require_a_change(x, first.target)
         region = None if mask is None else load_mask(mask, framed)
-        free = None if region is None else (to_tensor(region)[None] + 1) / 2
+        free = mask_tensor(region)
         face, new_search = self.searcher(framed, first, free)
         if ablations and face and (cause := cautions.against_diffusion(self.bundle)):
             raise InputError(f"The ablations need guided diffusion, but {cause}.")

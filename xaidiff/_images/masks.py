@@ -2,10 +2,12 @@
 
 import numpy as np
 from PIL import Image
+from torch import Tensor
 
 from xaidiff._errors import InputError
 from xaidiff._images.framing import Framed
 from xaidiff._images.loading import ImageLike, load_image
+from xaidiff._images.pixels import to_tensor
 from xaidiff._images.region import cut
 
 _DARK, _LIGHT = 63, 191
@@ -72,3 +74,8 @@ def load_mask(source: ImageLike, framed: Framed) -> Image.Image:
     if mask.getbbox() is None:
         raise InputError("The mask marks nothing, so it lets nothing change. White marks a region.")
     return mask
+
+
+def mask_tensor(mask: Image.Image | None) -> Tensor | None:
+    """Return a loaded mask as a batch of one, which is 1 where the picture may change."""
+    return None if mask is None else (to_tensor(mask)[None] + 1) / 2

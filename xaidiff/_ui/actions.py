@@ -13,7 +13,7 @@ from xaidiff._engine.placement import plain_torch
 from xaidiff._errors import InputError
 from xaidiff._images.framing import Framed
 from xaidiff._images.pixels import contained
-from xaidiff._images.region import Region, cut
+from xaidiff._images.region import cut
 from xaidiff._methods.samplers import METHODS
 from xaidiff._render.drawing import data_url
 from xaidiff._results import Explanation
@@ -59,11 +59,6 @@ def _is_for_everyone(request: Request, board: Board, messages: list[Message]) ->
     return bool(request.example) and not (request.painted or has_failed or lacked_gpu)
 
 
-def _centre(region: Region) -> tuple[float, float]:
-    centre = region.corner + (region.right + region.down) / 2
-    return centre.real, centre.imag
-
-
 class Actions:
     def __init__(self, registry: Registry, store: Store | None = None) -> None:
         """A static site passes the `store` that takes its files. The app sends them inline."""
@@ -91,7 +86,6 @@ class Actions:
             "image": address(self._store, framed.image),
             "probabilities": engine.predict(framed),
             "faces": [address(self._store, face, True) for face in faces],
-            "centres": [_centre(region) for region in framed.faces],
             "size": framed.image.size,
             "isPhoto": framed.region is not None,
             "notes": framed.notes,

@@ -1,7 +1,6 @@
 """What the browser is sent while an explanation forms. The page collects it."""
 
 import functools
-import gzip
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +12,7 @@ from xaidiff._render import words
 from xaidiff._render.drawing import data_url, difference_map, evidence_map, photo_bytes
 from xaidiff._render.folder import result_record
 from xaidiff._results import Explanation, examples_of
+from xaidiff._site.packages import packed
 from xaidiff._ui.jobs import LAMS, Job, Update
 from xaidiff._words import for_visitors
 
@@ -52,8 +52,8 @@ class Board:
             shown = self._address(evidence_map(example.evidence, image), True)
             pictures |= {"evidence": shown, "rim": rim_share(example.evidence)}
             if self._with_values:
-                packed = gzip.compress(example.evidence.astype("<f4").tobytes(), 6, mtime=0)
-                pictures["values"] = self._store(packed, "application/bin")
+                values = packed(example.evidence.astype("<f4").tobytes())
+                pictures["values"] = self._store(values, "application/bin")
         return pictures
 
     def _frame(self, result: Explanation) -> Message:

@@ -10,8 +10,9 @@ from PIL import Image
 
 from xaidiff._errors import InputError
 from xaidiff._images.framing import Framed
+from xaidiff._images.masks import mask_tensor
 from xaidiff._images.pasting import paste_edit
-from xaidiff._images.pixels import contained, png_bytes, to_tensor
+from xaidiff._images.pixels import contained, png_bytes
 from xaidiff._lazy import amended
 from xaidiff._models.networks.enlarger import Enlarger
 from xaidiff._render.animation import animation
@@ -47,8 +48,7 @@ def _on_photo(framed: Framed, result: Explanation, enlarger: Enlarger | None) ->
         raise InputError("This edit cannot be laid back onto the picture.")
     if (found := result.counterfactual).changes and (face := face_in(framed)):
         edit = Edit.of({change.feature: change.amount for change in found.changes}, found.style)
-        mask = None if result.mask is None else to_tensor(result.mask)[None] / 2 + 0.5
-        lock = lock_of(mask, placement(framed.region, face))
+        lock = lock_of(mask_tensor(result.mask), placement(framed.region, face))
         return drawn_on_photo(framed.photo, face, FaceRenderer.of(framed.photo, face), edit, lock)
     return paste_edit(framed.photo, framed.region, before, after, enlarger and enlarger.doubled)
 

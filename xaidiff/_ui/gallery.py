@@ -90,7 +90,9 @@ class _Pages:
         self.registry = registry = Registry(engines)
         self.runs = StoredRuns(registry, built_in)
         self._steps = steps_of(registry).values()
-        self._requests = [replace(step.request, lam=Request.lam) for step in self._steps]
+        # A run holds every λ, so steps that differ only in λ share one.
+        wanted = (replace(step.request, lam=Request.lam) for step in self._steps)
+        self._requests = list(dict.fromkeys(wanted))
 
     def add(self, model: str, count: int, targets: Sequence[str], most: int | None) -> None:
         """Results for a model's first `count` examples, for `most` of the targets each."""

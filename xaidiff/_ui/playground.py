@@ -10,8 +10,8 @@ import torch
 from xaidiff._engine.placement import plain_torch
 from xaidiff._errors import InputError
 from xaidiff._images.framing import Framed
-from xaidiff._images.masks import load_mask
-from xaidiff._images.pixels import to_image, to_tensor
+from xaidiff._images.masks import load_mask, mask_tensor
+from xaidiff._images.pixels import to_image
 from xaidiff._render.drawing import data_url
 from xaidiff._ui.board import Message
 from xaidiff._ui.kept import Kept
@@ -40,7 +40,7 @@ class Playground:
         if view := self._views.get(key):
             return view
         framed, painted = self._framed(request), request.mask()
-        mask = None if painted is None else (to_tensor(load_mask(painted, framed))[None] + 1) / 2
+        mask = None if painted is None else mask_tensor(load_mask(painted, framed))
         view = self._registry.entry(request.model).engine.face_view(framed, "features", mask)
         if view is None:
             raise InputError("No face was found in this picture, so it has no features to drag.")

@@ -144,7 +144,6 @@ export class Mirror {
     return {
       images,
       answers: null,
-      isLost: true,
       isEdited: false,
       centre: null,
       odds: null,
@@ -155,7 +154,7 @@ export class Mirror {
   /**
    * Resolves to:
    * - `images`: a frame of the camera, and the same with the edit. It can be the previous call's.
-   * - `answers`: the latest probabilities for both, or null while no face is in view (`isLost`).
+   * - `answers`: the latest probabilities for both, or null while no face is in view.
    * - `isEdited`: whether an edit is on show.
    * - `centre`: of the face that is followed, in the frame's pixels, or null.
    * - `odds`: the target's weakest log-odds on `images[0]`, which are positive if it is met,
@@ -195,7 +194,6 @@ export class Mirror {
     return {
       images: [camera.photo, edited ?? camera.photo],
       answers: [probabilities(model, before), probabilities(model, after)],
-      isLost: false,
       isEdited: Boolean(edited),
       centre: camera.face && centreOf(camera.face),
       odds: aim && isAsking ? oddsOf(aim.goal, before) : null,

@@ -8,7 +8,7 @@ const PNG_GREY = 0;
 const PNG_RGB = 2;
 
 /** @param {...BlobPart} parts */
-const bytesOf = async (...parts) => new Uint8Array(await new Blob(parts).arrayBuffer());
+const joinedBytes = async (...parts) => new Uint8Array(await new Blob(parts).arrayBuffer());
 
 /**
  * A canvas's own PNG would have an alpha channel, which no classifier takes.
@@ -26,9 +26,9 @@ async function pngOf(address, channels) {
 
 /** @param {NonNullable<Pictures["values"]>} values */
 async function evidenceBytes(values) {
-  if (typeof values !== "string") return bytesOf(values);
+  if (typeof values !== "string") return joinedBytes(values);
   const [{ gunzipSync }, file] = await Promise.all([encoder("fflate"), fetchBlob(values)]);
-  return bytesOf(gunzipSync(await bytesOf(file)));
+  return joinedBytes(gunzipSync(await joinedBytes(file)));
 }
 
 /**
@@ -42,7 +42,7 @@ function safetensors(maps, shape) {
     { dtype: "F32", shape, data_offsets: [index * length, (index + 1) * length] },
   ]);
   const header = new TextEncoder().encode(JSON.stringify(Object.fromEntries(entries)));
-  return bytesOf(BigUint64Array.of(BigInt(header.length)), header, ...maps.values());
+  return joinedBytes(BigUint64Array.of(BigInt(header.length)), header, ...maps.values());
 }
 
 /** @param {Shown} shown @param {boolean} locked @param {number} channels */
@@ -69,9 +69,9 @@ export async function archive(shown, locked, channels) {
   const { width, height } = await fetchBitmap(pictures.original.image);
   if (maps.size) files[EVIDENCE] = await safetensors(maps, [height, width]);
   if (record.mask && mask) files[record.mask] = await pngOf(mask, 1);
-  files["figure.png"] = await bytesOf(await figure(shown, locked));
+  files["figure.png"] = await joinedBytes(await figure(shown, locked));
   const whole = { ...record, ...examples, why, notes: [...record.notes, ...notes] };
-  files["result.json"] = await bytesOf(JSON.stringify(whole, null, 2));
+  files["result.json"] = await joinedBytes(JSON.stringify(whole, null, 2));
 
   const { zipSync } = await encoder("fflate");
   return new Blob([zipSync(files, { level: 0 })], { type: "application/zip" });

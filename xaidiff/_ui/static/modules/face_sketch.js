@@ -5,9 +5,6 @@ import { messageOf } from "./dom.js";
 const FEATURES_A_CALL = 2; // a drag waits for the call before it, so calls are kept short
 const REST_MILLISECONDS = 150; // after which a slider's quick answer gives way to the exact one
 
-/** The server checks an amount against limits that have not been through 32-bit floats. */
-const rounded = (/** @type {number} */ amount) => Math.round(amount * 1e4) / 1e4;
-
 export class FaceSketch {
   /** @type {Amounts} */
   amounts = {};
@@ -19,7 +16,6 @@ export class FaceSketch {
   baseline = [];
   /** @type {Map<string, number[][]>} The log-odds at each feature's lowest and highest amount. */
   effects = new Map();
-  isMeasured = false;
   error = "";
 
   #stop = new AbortController();
@@ -44,14 +40,18 @@ export class FaceSketch {
     return entries.filter(([, [lowest, highest]]) => lowest < highest).map(([name]) => name);
   }
 
+  /** Whether every feature's effect is known. */
+  get isMeasured() {
+    return this.limits !== null && this.effects.size === this.names.length;
+  }
+
   close() {
     this.#stop.abort();
   }
 
   /** @param {Amounts} amounts */
   set(amounts, style = this.style) {
-    const entries = Object.entries(amounts).map(([name, amount]) => [name, rounded(amount)]);
-    this.amounts = Object.fromEntries(entries.filter(([, amount]) => amount));
+    this.amounts = Object.fromEntries(Object.entries(amounts).filter(([, amount]) => amount));
     this.style = style;
     this.#redraw(false);
   }
@@ -120,13 +120,8 @@ export class FaceSketch {
   /** @param {SentRequest} request @param {Limits} limits @param {AbortSignal} signal */
   async #measure(request, limits, signal) {
     const next = this.names.filter((name) => !this.effects.has(name)).slice(0, FEATURES_A_CALL);
-    const edits = next.flatMap((name) => limits[name].map((end) => ({ [name]: rounded(end) })));
-    if (edits.length) {
-      const { logOdds } = await this.#drawn(request, edits, signal);
-      next.forEach((name, index) =>
-        this.effects.set(name, logOdds.slice(2 * index, 2 * index + 2)),
-      );
-    }
-    this.isMeasured = this.effects.size === this.names.length;
+    const edits = next.flatMap((name) => limits[name].map((end) => ({ [name]: end })));
+    const { logOdds } = await this.#drawn(request, edits, signal);
+    next.forEach((name, index) => this.effects.set(name, logOdds.slice(2 * index, 2 * index + 2)));
   }
 }

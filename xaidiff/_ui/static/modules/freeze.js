@@ -31,7 +31,7 @@ function nearestFace(centres, [x, y]) {
 async function tried({ image, centre }, { model, request }, local) {
   const file = await fileOf(image, "mirror.png");
   const picture = { model: model.name, file, photo: `${Math.random()}`, align: true, face: 0 };
-  /** @type {Seen} */
+  /** @type {Seen & {centres: number[][]}} The worker also says where each face is. */
   let seen = await local.call("look", picture);
   const face = centre && seen.centres.length > 1 ? nearestFace(seen.centres, centre) : 0;
   if (face > 1) seen = await local.call("look", { ...picture, face });

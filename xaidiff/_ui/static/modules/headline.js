@@ -23,7 +23,7 @@ function sentence(record) {
     "With ",
     make("b", {}, change),
     `, the classifier ${isUnmoved ? "still says" : "says"} `,
-    make("b.xd-answer", { "data-label": counterfactual.labelled_as }, `“${answer}”`),
+    make("b", { "data-label": counterfactual.labelled_as }, `“${answer}”`),
     ".",
     DOUBTS[counterfactual.verdict?.kind ?? ""],
   ];

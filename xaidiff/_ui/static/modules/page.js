@@ -59,7 +59,6 @@ export function mountPage(catalogue, source) {
   mountSettings(session);
   session.subscribe(() => {
     page.classList.toggle("xd-stored", !session.isLive);
-    page.classList.toggle("xd-has-result", Boolean(session.shown));
     document.body.dataset.xdState = phaseOf(session);
   });
   mountLinks(session);

@@ -3,6 +3,7 @@ import { answerRows } from "./answers.js";
 import { fill, one, paint, setText } from "./dom.js";
 import { FaceSketch } from "./face_sketch.js";
 import { FeatureRow } from "./feature_row.js";
+import { PICTURE } from "./session.js";
 import { textOf } from "./targets.js";
 import * as words from "./words.js";
 /** @import { Session } from "./session.js" */
@@ -10,7 +11,7 @@ import * as words from "./words.js";
 const LISTED = 9; // features, until all are asked for
 const GLIDE_MILLISECONDS = 800;
 /** @type {(keyof PageRequest)[]} A change of one of these needs the face to be read again. */
-const FACE = ["model", "example", "upload", "align", "face", "painted", "locked", "seed"];
+const FACE = [...PICTURE, "painted", "locked", "seed"];
 
 /** @param {number} logOdds */
 const sigmoid = (logOdds) => 1 / (1 + Math.exp(-logOdds));

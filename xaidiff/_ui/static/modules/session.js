@@ -7,7 +7,7 @@ import { Run } from "./run.js";
 import { labelOf, lacking, refusal, textOf } from "./targets.js";
 
 /** @type {(keyof PageRequest)[]} These decide which picture the classifier gets. */
-const PICTURE = ["model", "example", "upload", "align", "face"];
+export const PICTURE = ["model", "example", "upload", "align", "face"];
 /** @type {(keyof PageRequest)[]} These only choose what is shown, and need no new work. */
 const VIEW = ["lam", "choice", "lesson", "guess"];
 /** @type {("lam" | "ablations" | "compare")[]} A step's values of these end with the step. */

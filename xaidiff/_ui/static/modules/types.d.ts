@@ -44,7 +44,6 @@ interface Seen {
   image: string;
   probabilities: Probabilities;
   faces: string[];
-  centres: number[][];
   size: number[];
   isPhoto: boolean;
   notes: string[];
