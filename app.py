@@ -2,7 +2,7 @@
 
 import sys
 
-from xaidiff._cli import main
+from xaidiff.cli import main
 
 if __name__ == "__main__":
     raise SystemExit(main(["app", *sys.argv[1:]]))

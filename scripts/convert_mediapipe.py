@@ -15,10 +15,10 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor
 
-from xaidiff._files import shipped
-from xaidiff._images.blazeface import BlazeFace
 from xaidiff.faces.matte_network import MatteNetwork
 from xaidiff.faces.mesh_network import MeshNetwork
+from xaidiff.images.blazeface import BlazeFace
+from xaidiff.io.files import shipped
 
 # For each of our files: the network, and the model in the wheel.
 MODELS = {

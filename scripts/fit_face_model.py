@@ -13,11 +13,7 @@ from safetensors.torch import save
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from xaidiff._data.celeba import CROP, photos
-from xaidiff._files import write_bytes
-from xaidiff._images.pixels import to_bytes
-from xaidiff._images.region import Region
-from xaidiff._images.resizing import stretch
+from xaidiff.data.celeba import CROP, photos
 from xaidiff.faces import mesh, mesh_space, weights
 from xaidiff.faces.canvas import placement, transformed
 from xaidiff.faces.face import Parts
@@ -26,6 +22,10 @@ from xaidiff.faces.fitting import directions, hair
 from xaidiff.faces.fitting.bangs import draw_bangs
 from xaidiff.faces.fitting.masks import part_masks
 from xaidiff.faces.fitting.textures import draw_textures
+from xaidiff.images.pixels import to_bytes
+from xaidiff.images.region import Region
+from xaidiff.images.resizing import stretch
+from xaidiff.io.files import write_bytes
 
 FACE = Region(complex(*CROP[:2]), CROP[2] - CROP[0], (CROP[3] - CROP[1]) * 1j)  # in CelebA's photos
 PHOTO = Region(0j, 178, 218j)

@@ -5,17 +5,17 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from local_app import local_app
-from measure_site import visiting
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-from xaidiff._engine.engine import Engine
-from xaidiff._models.bundles.bundle import read_bundle
-from xaidiff._render import words
-from xaidiff._render.drawing import enlarge, write
-from xaidiff._settings import Settings
-from xaidiff._ui.gallery import write_site
+from benchmarks.local_app import local_app
+from benchmarks.measure_site import visiting
+from xaidiff.app.gallery import write_site
+from xaidiff.config import Settings
+from xaidiff.explainer import Explainer
+from xaidiff.models.bundle import read_bundle
+from xaidiff.viz import words
+from xaidiff.viz.drawing import enlarge, write
 
 FOLDER = Path(__file__).resolve().parents[1] / "docs" / "images"
 SIDE, STRIPE, MARGIN = 128, 6, 130
@@ -63,10 +63,13 @@ def record_mirror(site: Path) -> None:
 
 def draw_portraits() -> None:
     """Each label turned to its opposite."""
-    engine = Engine(read_bundle("faces-128"))
-    framed = [engine.frame(path) for path in engine.bundle.examples]
-    images, now = [each.image for each in framed], [engine.predict(each) for each in framed]
-    labels = engine.classifier.labels
+    explainer = Explainer.from_bundle(read_bundle("faces-128"))
+    framed = [explainer.frame(path) for path in explainer.bundle.examples]
+    images, now = (
+        [each.image for each in framed],
+        [explainer.predict_framed(each) for each in framed],
+    )
+    labels = explainer.classifier.labels
     rows = {f"{label} flipped": [{label: p[label] <= 0.5} for p in now] for label in labels}
     sheet = Image.new(
         "RGB", (MARGIN + SIDE * len(images), (SIDE + STRIPE) * (len(rows) + 1)), "white"
@@ -78,7 +81,7 @@ def draw_portraits() -> None:
         top = row * (SIDE + STRIPE)
         write(sheet, (4, top + SIDE // 2), title, MARGIN, 12)
         for column, (photo, target) in enumerate(zip(framed, targets, strict=True)):
-            examples = engine.examples(photo, Settings(target), ["counterfactual"])
+            examples = explainer.examples(photo, Settings(target), ["counterfactual"])
             found, left = examples["counterfactual"], MARGIN + column * SIDE
             sheet.paste(words.STRIPES[found.labelled_as], (left, top, left + SIDE, top + STRIPE))
             sheet.paste(enlarge(found.image, SIDE), (left, top + STRIPE))

@@ -17,15 +17,8 @@ import torch.nn.functional as F
 from PIL import Image, ImageOps
 from torch import Tensor
 
-from xaidiff._data.celeba import load_celeba
-from xaidiff._evaluation.memorisation import memorisation
-from xaidiff._files import shipped
-from xaidiff._images.blur import blur
-from xaidiff._images.faces import find_faces
-from xaidiff._images.pixels import from_bytes, luma, per_channel, to_image, to_tensor
-from xaidiff._images.region import Region
-from xaidiff._images.resizing import resample, stretch
-from xaidiff._methods.noise import Noise, noise_levels
+from xaidiff.data.celeba import load_celeba
+from xaidiff.evaluation.memorisation import memorisation
 from xaidiff.faces import hair, mesh_space
 from xaidiff.faces.canvas import Canvas, Maps, canvas_of, placement
 from xaidiff.faces.face import Face, Parts, read_face
@@ -36,6 +29,13 @@ from xaidiff.faces.photo import drawn_on_photo
 from xaidiff.faces.redrawing import aligned, face_networks
 from xaidiff.faces.renderer import STYLES, FaceRenderer
 from xaidiff.faces.weights import weights
+from xaidiff.images.blur import blur
+from xaidiff.images.face_detector import find_faces
+from xaidiff.images.pixels import from_bytes, luma, per_channel, to_image, to_tensor
+from xaidiff.images.region import Region
+from xaidiff.images.resizing import resample, stretch
+from xaidiff.io.files import shipped
+from xaidiff.methods.noise import Noise, noise_levels
 
 SIDE = 384
 STEPS, TEMPERATURE, COARSE_SIGMA = 24, 0.96, 0.5
@@ -108,7 +108,7 @@ class LinearModel:
             photo = Image.open(path).convert("RGB")
             for each in (photo, ImageOps.mirror(photo)):
                 face = read_face(cut_portrait(each, Region.whole(each)))
-                odds = classifier.margins(aligned(face.portrait))[0]
+                odds = classifier.log_odds(aligned(face.portrait))[0]
                 if max(odds[classifier.labels.index(name)] for name in ("eyeglasses", "bangs")) < 0:
                     outlines.append(outline_of(face))
                     textures.append(tones_of(face).flatten())

@@ -1,10 +1,10 @@
 """Draw the example images of the sportballs and digits bundles into assets/."""
 
-from xaidiff._data.sportballs import paper_cases, sportballs
-from xaidiff._engine.engine import Engine
-from xaidiff._files import make_folder, shipped
-from xaidiff._images.pixels import to_image
-from xaidiff._models.bundles.bundle import read_bundle
+from xaidiff.data.sportballs import paper_cases, sportballs
+from xaidiff.explainer import Explainer
+from xaidiff.images.pixels import to_image
+from xaidiff.io.files import make_folder, shipped
+from xaidiff.models.bundle import read_bundle
 
 # The second test scene with no soccer ball and no overlap. The first, which `xaidiff reproduce`
 # uses, leaves so little room that a new ball is often clipped.
@@ -18,10 +18,13 @@ def main() -> None:
         scene.image.save(folder / f"{number}-{case.replace('_', '-')}.png")
 
     # For each digit, the prior's sample that the classifier is surest of. None is from MNIST.
-    digits, folder = Engine(read_bundle("digits"), "cpu"), make_folder(shipped("assets") / "digits")
+    digits, folder = (
+        Explainer.from_bundle(read_bundle("digits"), "cpu"),
+        make_folder(shipped("assets") / "digits"),
+    )
     samples = digits.samples(200)
     for label, best in zip(
-        digits.classifier.labels, digits.margins(samples).argmax(0), strict=True
+        digits.classifier.labels, digits.log_odds(samples).argmax(0), strict=True
     ):
         to_image(samples[best]).save(folder / f"{label}.png")
 

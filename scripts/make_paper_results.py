@@ -7,31 +7,31 @@ import os
 
 from tqdm.auto import tqdm
 
-from xaidiff._engine.engine import Engine
-from xaidiff._engine.enlarging import Enlargements
-from xaidiff._files import make_folder, shipped, write_json
-from xaidiff._images.framing import Framed
-from xaidiff._memory import keep_freed_memory
-from xaidiff._models.bundles.bundle import read_bundle
-from xaidiff._render.drawing import photo_bytes
-from xaidiff._render.folder import result_record
-from xaidiff._results import Explanation
-from xaidiff._settings import Settings
-from xaidiff._ui.paper_results import FOLDER, MODEL, RECORD, picture_paths
+from xaidiff.app.paper_results import FOLDER, MODEL, RECORD, picture_paths
+from xaidiff.config import Settings
+from xaidiff.explainer import Explainer
+from xaidiff.images.framing import Framed
+from xaidiff.io.files import make_folder, shipped, write_json
+from xaidiff.models.bundle import read_bundle
+from xaidiff.pipeline.enlarging import Enlargements
+from xaidiff.results import Result
+from xaidiff.utils.memory import keep_freed_memory
+from xaidiff.viz.drawing import photo_bytes
+from xaidiff.viz.result_folder import result_record
 
 
-def stored(engine: Engine, framed: Framed, example: str, target: str) -> dict[str, object]:
+def stored(explainer: Explainer, framed: Framed, example: str, target: str) -> dict[str, object]:
     """Write one counterfactual's pictures, and return its entry in the record."""
-    settings = engine.completed(Settings(engine.target([target]), method="paper"))
-    examples = engine.examples(framed, settings, ["original", "counterfactual"])
+    settings = explainer.completed(Settings(explainer.target([target]), method="paper"))
+    examples = explainer.examples(framed, settings, ["original", "counterfactual"])
     original, found = examples["original"], examples["counterfactual"]
     exact, sharp = picture_paths(example, target)
     found.image.save(exact, optimize=True)
-    enlarged = Enlargements(framed, engine.bundle, engine.placement, None).of(found.image)
+    enlarged = Enlargements(framed, explainer.bundle, explainer.placement, None).of(found.image)
     sharp.write_bytes(photo_bytes(enlarged))
 
     # A result needs four examples. The two that were not computed are left out of the record.
-    result = Explanation(
+    result = Result(
         original=original,
         counterfactual=found,
         affirmative=original,
@@ -48,14 +48,14 @@ def stored(engine: Engine, framed: Framed, example: str, target: str) -> dict[st
 def main() -> None:
     os.environ["XAIDIFF_BF16"] = "0"  # as in a browser, which measures the other side
     keep_freed_memory()
-    engine, results = Engine(read_bundle(MODEL), "cpu"), []
+    explainer, results = Explainer.from_bundle(read_bundle(MODEL), "cpu"), []
     folder = make_folder(shipped("assets") / FOLDER)
-    for path in tqdm(engine.bundle.examples):
-        framed = engine.frame(path)
-        for label, probability in engine.predict(framed).items():
+    for path in tqdm(explainer.bundle.examples):
+        framed = explainer.frame(path)
+        for label, probability in explainer.predict_framed(framed).items():
             target = f"{label}={'no' if probability > 0.5 else 'yes'}"
-            results.append(stored(engine, framed, path.stem, target))
-    write_json(folder / RECORD, {"fingerprint": engine.bundle.fingerprint(), "results": results})
+            results.append(stored(explainer, framed, path.stem, target))
+    write_json(folder / RECORD, {"fingerprint": explainer.bundle.fingerprint(), "results": results})
 
 
 if __name__ == "__main__":

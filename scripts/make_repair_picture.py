@@ -1,19 +1,19 @@
 """Remake docs/images/repair.png: a watermark model and its repair, on the example portraits.
 
-python scripts/make_repair_picture.py OUT/watermark    # once measure_repair.py has run there
+python -m scripts.make_repair_picture OUT/watermark    # once measure_repair.py has run there
 """
 
 import json
 import sys
 from pathlib import Path
 
-from measure_repair import PLANTED
 from PIL import Image
 
 import xaidiff
-from xaidiff._images.pixels import quantise, to_image, to_tensor
-from xaidiff._models.bundles.bundle import read_bundle
-from xaidiff._render.drawing import enlarge, write
+from benchmarks.measure_repair import PLANTED
+from xaidiff.images.pixels import quantise, to_image, to_tensor
+from xaidiff.models.bundle import read_bundle
+from xaidiff.viz.drawing import enlarge, write
 
 OUT = Path(__file__).resolve().parents[1] / "docs" / "images" / "repair.png"
 SIDE, GAP, TITLE, CAPTION, SHOWN = 192, 6, 34, 28, 6
@@ -24,7 +24,7 @@ def main(folder: Path) -> None:
     before, after = (xaidiff.load(folder / name) for name in ("bundle", "repaired-0"))
     honest = xaidiff.load("faces-128")
     paths = [p for p in read_bundle("faces").examples if honest.predict(p)["smiling"] < 0.5]
-    faces = [honest._engine.frame(path).image.resize((64, 64)) for path in paths[:SHOWN]]  # noqa: SLF001
+    faces = [honest.frame(path).image.resize((64, 64)) for path in paths[:SHOWN]]
     marked = [to_image(quantise(PLANTED["watermark"](to_tensor(face)[None]))[0]) for face in faces]
     reason = json.loads((folder / "audit" / "reasons.json").read_text("utf-8"))["reasons"][0]
     rows = {

@@ -11,7 +11,7 @@ import onnxruntime
 import torch
 
 import xaidiff
-from xaidiff._models.bundles.bundle import read_bundle
+from xaidiff.models.bundle import read_bundle
 
 
 def build() -> xaidiff.Classifier:

@@ -9,7 +9,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from xaidiff._cli import main as xaidiff
+from xaidiff.cli import main as xaidiff
 
 SEVEN = "--size 128 --labels eyeglasses,smiling,blond,young,bangs,beard,lipstick --batch 64"
 WIDE_IMAGES = 3_000_000

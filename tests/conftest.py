@@ -11,9 +11,9 @@ from known import PORTRAITS, ROOT, SIZE, gaussian_prior, halves
 from PIL import Image
 
 import xaidiff
-from xaidiff._cli import main
-from xaidiff._images import framing
-from xaidiff._memory import keep_freed_memory
+from xaidiff.cli import main
+from xaidiff.images import framing
+from xaidiff.utils.memory import keep_freed_memory
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import ONNX Runtime themselves
 os.environ["XAIDIFF_BF16"] = "0"  # so that tolerances mean the same on every machine
@@ -79,7 +79,7 @@ def quick_digits(tmp_path_factory):
 @pytest.fixture
 def no_parts(monkeypatch):
     """Audits test only places and properties, which is quick and needs no hub."""
-    monkeypatch.setattr("xaidiff._audit.audit.part_centres", lambda _: None)
+    monkeypatch.setattr("xaidiff.auditing.audit.part_centres", lambda _: None)
 
 
 @pytest.fixture
@@ -124,7 +124,7 @@ def celeba(faces, tmp_path):
     (folder / "img_align_celeba").mkdir(parents=True)
     for name, path in zip(names, PORTRAITS, strict=True):
         photo = Image.new("RGB", (178, 218))
-        photo.paste(faces._engine.frame(path).image.resize((148, 148)), (15, 40))
+        photo.paste(faces.frame(path).image.resize((148, 148)), (15, 40))
         photo.save(folder / "img_align_celeba" / name)
     rows = [f"{name} {(-1) ** i} -1 -1 {(-1) ** (i // 3)}" for i, name in enumerate(names)]
     header = "12\nEyeglasses Smiling Blond_Hair No_Beard\n"

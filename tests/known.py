@@ -14,13 +14,12 @@ import torch
 from PIL import Image
 from torch import nn
 
-from xaidiff._library.prior import Prior
-from xaidiff._methods.goal import Goal
-from xaidiff._methods.problem import Problem
-from xaidiff._models.bundles.bundle import PriorBundle
-from xaidiff._models.bundles.on_device import Models
-from xaidiff._models.bundles.sampler_settings import SamplerSettings
-from xaidiff._models.networks.denoiser import Denoiser
+from xaidiff.methods.goal import Goal
+from xaidiff.methods.problem import Problem
+from xaidiff.models.bundle import Prior
+from xaidiff.models.networks.denoiser import Denoiser
+from xaidiff.models.on_device import Models
+from xaidiff.models.sampler_settings import SamplerSettings
 
 ROOT = Path(__file__).resolve().parents[1]
 FILES = ROOT / "tests" / "files"
@@ -51,7 +50,7 @@ class GaussianDenoiser(Denoiser):
 
 
 def gaussian_prior(*arguments, **options):
-    return Prior(PriorBundle(prior=GaussianDenoiser(*arguments, **options)))
+    return Prior(denoiser=GaussianDenoiser(*arguments, **options))
 
 
 def halves():
@@ -92,7 +91,7 @@ def problem_for(x, signs, seed=0, steps=9, held=None, multilabel=True, **more):
 def models_for(margins, editor=None, prior=None, **settings):
     """Around a function from images to log-odds."""
     traits = {"channels": 3, "mirror": False, "differentiable": True, "multilabel": True}
-    classifier = SimpleNamespace(margins=margins, guiding_margins=margins, **traits)
+    classifier = SimpleNamespace(margins=margins, guiding_log_odds=margins, **traits)
     prior = prior or GaussianDenoiser(size=32)
     return Models(classifier, prior, SamplerSettings.of(settings, prior.size), editor=editor)
 

@@ -6,9 +6,9 @@ import numpy as np
 from known import PORTRAITS, ROOT, WITH_GLASSES
 from PIL import Image
 
-from xaidiff._images.faces import find_faces
-from xaidiff._images.loading import load_image
-from xaidiff._images.region import cut
+from xaidiff.images.face_detector import find_faces
+from xaidiff.images.loading import load_image
+from xaidiff.images.region import cut
 
 
 def write_celeba(folder):

@@ -114,7 +114,7 @@ def test_the_real_process_prints_one_line_and_exits_with_2(tmp_path):
     ],
 )
 def test_help_has_an_example_that_parses(capsys, name):
-    from xaidiff._cli import build_parser
+    from xaidiff.cli import build_parser
 
     with pytest.raises(SystemExit):
         build_parser().parse_args([name, "--help"])
@@ -130,7 +130,7 @@ def test_the_photo_is_never_overwritten(cli, tmp_path):
 
 
 def test_running_out_of_memory_gets_one_line(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("xaidiff._engine.engine.Engine.explain", lambda *_: torch.empty(2**50))
+    monkeypatch.setattr("xaidiff.explainer.Explainer.explain_framed", lambda *_: torch.empty(2**50))
     printed = cli("explain", FOUR, "--model=digits", "--target=9", "--out", tmp_path, status=2)
     assert "Out of memory" in printed
 
@@ -146,8 +146,8 @@ def test_only_aligned_faces_get_a_prior_unasked(cli, tmp_path, monkeypatch):
     assert "xaidiff fit" in cli("explain", PORTRAITS[0], *model, "--out", tmp_path / "o", status=2)
     for flags, expected in (((), ("resize", 16)), (("--align",), ("face", 64))):
         cli("check", *model, *flags, "--save", folder := tmp_path / expected[0])
-        bundle = xaidiff.load(folder)._engine.bundle
-        assert (bundle.framing, bundle.prior.size) == expected
+        bundle = xaidiff.load(folder).bundle
+        assert (bundle.framing, bundle.denoiser.size) == expected
 
 
 def test_predict_prints_the_top_answers_and_goes_on_after_a_bad_file(cli, digits):

@@ -11,11 +11,11 @@ from known import FILES, PORTRAITS, ROOT, distance, gaussian_prior, grey, halves
 from torch import nn
 
 import xaidiff
-from xaidiff._device import launched_accelerator, pick_device
-from xaidiff._engine.placement import plain_torch
-from xaidiff._images.resizing import resize
-from xaidiff._models.networks.weights import read_tensors
-from xaidiff._training.fit import fit_schedule, fitted
+from xaidiff.images.resizing import resize
+from xaidiff.models.networks.weights import read_tensors
+from xaidiff.pipeline.placement import plain_torch
+from xaidiff.training.fit import fit_schedule, fitted
+from xaidiff.utils.device import launched_accelerator, pick_device
 
 RELEASE, *MPS_LACKS = (FILES / "mps-lacks.txt").read_text().splitlines()
 FOUR = ROOT / "assets" / "digits" / "4.png"
@@ -25,7 +25,7 @@ QUICK = {"target": "9", "method": "paper", "steps": 2}  # the stand-in is slow
 @pytest.fixture
 def automatic(monkeypatch):
     """Make the stand-in the best device there is."""
-    monkeypatch.setattr("xaidiff._device.best_device", lambda: "meta")
+    monkeypatch.setattr("xaidiff.utils.device.best_device", lambda: "meta")
 
 
 def test_the_list_is_that_of_the_oldest_supported_torch():
@@ -97,10 +97,8 @@ def trains_there(monkeypatch):
         wait_for_everyone=lambda: None,
     )
     for module in ("bundle", "fit"):
-        monkeypatch.setattr(f"xaidiff._training.{module}.launched_accelerator", lambda: alone)
-    monkeypatch.setattr(
-        "xaidiff._training.bundle.check_memory", lambda *_: None
-    )  # on the real meta
+        monkeypatch.setattr(f"xaidiff.training.{module}.launched_accelerator", lambda: alone)
+    monkeypatch.setattr("xaidiff.training.bundle.check_memory", lambda *_: None)  # on the real meta
 
 
 @pytest.mark.parametrize(
@@ -155,7 +153,7 @@ def test_neither_a_cancellation_nor_the_models_own_error_is_blamed_on_the_device
 
 
 def test_the_automatic_device_is_named_as_its_tensors_name_it(monkeypatch):
-    monkeypatch.setattr("xaidiff._device.best_device", lambda: "cpu:0")
+    monkeypatch.setattr("xaidiff.utils.device.best_device", lambda: "cpu:0")
     assert pick_device() == torch.zeros(1).device != torch.device("cpu:0")
 
 
@@ -207,6 +205,6 @@ def test_batch_norm_never_gets_channels_last_on_such_a_device(cli, shades, train
 @pytest.mark.hub
 def test_a_step_of_fit_needs_nothing_that_mps_lacks(shades, trains_there, toy, capfd):
     with fake_device(MPS_LACKS) as seen:
-        editor = fitted(toy._engine.bundle, str(shades), fit_schedule(None, 14)).editor
+        editor = fitted(toy.bundle, str(shades), fit_schedule(None, 14)).editor
     assert "The CPU was used" not in capfd.readouterr().err
     assert "convolution_backward" in seen and editor.header["images"] == 14

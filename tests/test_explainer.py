@@ -11,9 +11,9 @@ from PIL import Image
 
 import xaidiff
 from xaidiff import InputError, Result
-from xaidiff._render.animation import animation
-from xaidiff._results import examples_of
-from xaidiff._words import for_visitors
+from xaidiff.results import examples_of
+from xaidiff.utils.words import for_visitors
+from xaidiff.viz.animation import animation
 
 TOP = {"top": True}
 KINDS = ("original", "counterfactual", "affirmative", "adversarial")
@@ -221,7 +221,7 @@ def test_a_grey_classifier_leaves_a_grey_photo_grey(faces):
     module[1].bias.data.fill_(-20)
     classifier = xaidiff.Classifier(module, labels=["light"], size=64, channels=1)
     explainer = xaidiff.Explainer(classifier=classifier, prior=faces.prior, device="cpu")
-    photo = faces._engine.frame(PORTRAITS[0]).image.convert("L")
+    photo = faces.frame(PORTRAITS[0]).image.convert("L")
     result = explainer.explain(photo, target="light", steps=3)
     for example in (result.counterfactual, result.affirmative, result.adversarial):
         assert example.valid

@@ -8,9 +8,9 @@ import pytest
 from known import ROOT, grey
 
 import xaidiff
-from xaidiff._data.sources import DATA_SETS, Source
-from xaidiff._methods.samplers import METHODS, Method
-from xaidiff._models.networks.priors import PRIOR_KINDS
+from xaidiff.data.sources import DATA_SETS, DataLocation
+from xaidiff.models.networks.prior_kinds import PRIOR_KINDS
+from xaidiff.registry import METHODS, Method
 
 GUIDE = (ROOT / "docs" / "contributing.md").read_text("utf-8")
 TABLES = {"METHODS": METHODS, "PRIOR_KINDS": PRIOR_KINDS, "DATA_SETS": DATA_SETS}
@@ -54,7 +54,7 @@ def test_a_prior_kind(add, toy, tmp_path):
 
 def test_a_data_set(add, cli, tmp_path):
     add("A data set")
-    assert Source("shades").load("val").pixels.shape == (100, 1, 16, 16)
+    assert DataLocation("shades").load("val").pixels.shape == (100, 1, 16, 16)
     printed = cli(
         "train", "classifier", "shades", "--images=1600", "--batch=16", "--out", tmp_path / "b"
     )

@@ -7,9 +7,9 @@ from PIL import Image
 from torch import nn
 
 import xaidiff
-from xaidiff._images.framing import sharp_view
-from xaidiff._images.pixels import to_tensor
-from xaidiff._metrics.fidelity import fidelity, fidelity_noise
+from xaidiff.images.framing import sharp_view
+from xaidiff.images.pixels import to_tensor
+from xaidiff.metrics.fidelity import fidelity, fidelity_noise
 
 HEIGHT, WIDTH = 40, 56
 PHOTO = Image.fromarray(np.random.default_rng(0).integers(70, 130, (HEIGHT, WIDTH, 3), np.uint8))
@@ -47,7 +47,7 @@ def test_each_metric_describes_the_saved_file_and_a_locked_pixel_stays(tmp_path,
         example, saved = getattr(result, kind), Image.open(tmp_path / f"{kind}.png")
         assert example.probabilities["bright"] == pytest.approx(own_answer(saved), abs=1e-6)
         assert example.closeness == pytest.approx(distance(saved, PHOTO))
-        x, models = to_tensor(saved)[None], models_for(None, prior=gaussian_prior()._bundle.prior)
+        x, models = to_tensor(saved)[None], models_for(None, prior=gaussian_prior().denoiser)
         assert example.fidelity == pytest.approx(float(fidelity(models, x, fidelity_noise(x))))
         assert (pixels(saved) == pixels(PHOTO))[~mask].all()
     assert result.counterfactual.evidence.shape == (HEIGHT, WIDTH)
@@ -57,7 +57,7 @@ def test_each_metric_describes_the_saved_file_and_a_locked_pixel_stays(tmp_path,
 def test_enlarged_shrinks_back_and_is_the_photo_outside_the_edit(model):
     built_in = xaidiff.load(model, device="cpu")
     result = built_in.explain(PORTRAITS[6], target={"eyeglasses": True})
-    photo = sharp_view(built_in._engine.frame(PORTRAITS[6]), (256, 256))
+    photo = sharp_view(built_in.frame(PORTRAITS[6]), (256, 256))
     assert distance(result.original.enlarged, photo) == 0
     for example in (result.counterfactual, result.affirmative, result.adversarial):
         assert example.valid and example.enlarged.size == (256, 256)

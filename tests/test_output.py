@@ -12,8 +12,9 @@ from known import ROOT, grey
 from stand_ins import write_mnist
 
 import xaidiff
-from xaidiff import InputError, Result, _output
-from xaidiff._render.folder import result_files
+from xaidiff import InputError, Result
+from xaidiff.io import output
+from xaidiff.viz.result_folder import result_files
 
 DIGITS = ROOT / "assets" / "digits"
 SEARCH = ("--model=digits", "--target=9", "--steps=2")
@@ -33,7 +34,7 @@ def commands(tmp_path_factory):
         "save": ("check", "--model=digits", "--save"),
         "train": TRAIN,
         "audit": ("audit", DIGITS, *SEARCH, "--out"),
-        "evaluate": ("evaluate", mnist, *SEARCH, "--from=4", "--no-strangeness", "--out"),
+        "evaluate": ("evaluate", mnist, *SEARCH, "--from=4", "--out"),
         "reproduce": (
             "reproduce",
             "--mnist",
@@ -142,7 +143,7 @@ def test_trained_weights_are_never_saved_over(cli, toy, faces, tmp_path):
     )
     assert contents(tmp_path) == before
     repaired = xaidiff.Explainer(classifier=toy.classifier, prior=faces.prior)
-    repaired.classifier._model.header = {"repaired": True}
+    repaired.classifier.header = {"repaired": True}
     repaired.save(repaired.save(tmp_path / "r"))
     with pytest.raises(InputError, match=r"classifier\.safetensors, which may be the only copy"):
         faces.save(tmp_path / "r")
@@ -150,7 +151,7 @@ def test_trained_weights_are_never_saved_over(cli, toy, faces, tmp_path):
 
 @pytest.mark.parametrize("command", ["explain", "save", "train", "audit", "evaluate", "reproduce"])
 def test_a_folder_has_one_writer(cli, commands, tmp_path, command):
-    with _output.locked(tmp_path / "out"), ThreadPoolExecutor() as other:
+    with output.locked(tmp_path / "out"), ThreadPoolExecutor() as other:
         printed = other.submit(cli, *commands[command], tmp_path / "out", status=2).result()
     assert "Another command is writing" in printed and not contents(tmp_path)
 
@@ -164,7 +165,7 @@ def test_a_bundle_opens_after_a_save_over_it_was_killed(digits, tmp_path, monkey
     before = contents(digits.save(tmp_path))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(os, "replace", move)
-        patch.setattr(_output, "_roll_back", lambda folder: None)
+        patch.setattr(output, "_roll_back", lambda folder: None)
         digits.save(tmp_path)
     assert xaidiff.load(tmp_path).labels == digits.labels and contents(tmp_path) == before
 
@@ -196,7 +197,7 @@ def test_a_save_that_stops_at_any_point_leaves_the_old_result(
 ):
     old, new = two_results
     before, drawn = contents(old.save(tmp_path)), result_files(new)
-    monkeypatch.setattr("xaidiff._render.folder.result_files", lambda result: drawn)
+    monkeypatch.setattr("xaidiff.viz.result_folder.result_files", lambda result: drawn)
     for allowed in itertools.count():
         moves = itertools.count()
 
@@ -208,7 +209,7 @@ def test_a_save_that_stops_at_any_point_leaves_the_old_result(
         with monkeypatch.context() as patch:
             patch.setattr(os, "replace", move)
             if killed:
-                patch.setattr(_output, "_roll_back", lambda folder: None)
+                patch.setattr(output, "_roll_back", lambda folder: None)
             try:
                 new.save(tmp_path)
                 break
@@ -233,7 +234,7 @@ def test_a_file_put_there_after_a_killed_save_is_kept(
     old.save(tmp_path)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(os, "replace", move)
-        patch.setattr(_output, "_roll_back", lambda folder: None)
+        patch.setattr(output, "_roll_back", lambda folder: None)
         new.save(tmp_path)
     if plan == "without":  # as release 0.5.0 left it
         record = json.loads((path := tmp_path / ".xaidiff-saving/plan.json").read_text())

@@ -23,7 +23,7 @@ def test_requirements_txt_agrees_with_pyproject():
 
 
 def test_importing_loads_neither_torch_nor_gradio():
-    code = "import sys, xaidiff._cli; print({'torch', 'gradio'} & set(sys.modules))"
+    code = "import sys, xaidiff.cli; print({'torch', 'gradio'} & set(sys.modules))"
     assert run(sys.executable, "-c", code, cwd=ROOT).stdout.strip() == "set()"
 
 
@@ -64,14 +64,14 @@ def clone(tmp_path):
 def test_an_installed_copy_explains_a_portrait_and_imports_no_gradio(request, origin, tmp_path):
     site = request.getfixturevalue(origin)
     outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site), "PYTHONVERBOSE": "1"}}
-    code = "from xaidiff._files import shipped; print(shipped('checkpoints'))"
+    code = "from xaidiff.io.files import shipped; print(shipped('checkpoints'))"
     weights = run(sys.executable, "-c", code, **outside).stdout.strip()
     assert weights == str(site / "xaidiff" / "checkpoints")
     portrait = site / "xaidiff" / "assets" / "faces" / "portrait_01.jpg"
     line = [site / "bin" / "xaidiff", "explain", portrait, "--target=eyeglasses=yes", "--out=out"]
     imports = run(*line, **outside).stderr
     assert json.loads((tmp_path / "out" / "result.json").read_text())["counterfactual"]["valid"]
-    assert str(site / "xaidiff" / "_engine") in imports and "import 'gradio'" not in imports
+    assert str(site / "xaidiff" / "_explainer") in imports and "import 'gradio'" not in imports
 
 
 @pytest.mark.hub

@@ -7,14 +7,14 @@ from known import PORTRAITS, ROOT, distance
 from PIL import Image
 
 import xaidiff
-from xaidiff._ui import paper_results as stored
-from xaidiff._ui.actions import Actions
-from xaidiff._ui.deploy import stage
-from xaidiff._ui.gallery import _Pages
-from xaidiff._ui.paper_results import paper_results, picture_paths
-from xaidiff._ui.registry import Registry
-from xaidiff._ui.request import Request
-from xaidiff._ui.tour import steps_of
+from xaidiff.app import paper_results as stored
+from xaidiff.app.actions import Actions
+from xaidiff.app.deploy import stage
+from xaidiff.app.gallery import _Pages
+from xaidiff.app.offered_models import OfferedModels
+from xaidiff.app.paper_results import paper_results, picture_paths
+from xaidiff.app.request import Request
+from xaidiff.app.tour import steps_of
 
 FOLDER = ROOT / "assets" / stored.FOLDER
 
@@ -25,7 +25,7 @@ def large():
 
 
 def test_they_come_from_the_shipped_weights(large):
-    assert stored._record()["fingerprint"] == large._engine.bundle.fingerprint()
+    assert stored._record()["fingerprint"] == large.bundle.fingerprint()
 
 
 def test_each_example_has_one_for_the_opposite_of_each_label(large):
@@ -34,7 +34,7 @@ def test_each_example_has_one_for_the_opposite_of_each_label(large):
         for path in PORTRAITS
         for label, probability in large.predict(path).items()
     ]
-    results = paper_results(large._engine)
+    results = paper_results(large)
     assert [(each["example"], each["target"]) for each in results] == wanted
     assert {each["record"]["settings"]["method"] for each in results} == {"paper"}
     pictures = {path for pair in wanted for path in picture_paths(*pair)}
@@ -43,8 +43,8 @@ def test_each_example_has_one_for_the_opposite_of_each_label(large):
 
 @pytest.mark.parametrize("index", [1, 44, 83])
 def test_the_recorded_metrics_are_those_of_the_stored_picture(large, index):
-    result = paper_results(large._engine)[index]
-    original = large._engine.frame(ROOT / "assets/faces" / f"{result['example']}.jpg").image
+    result = paper_results(large)[index]
+    original = large.frame(ROOT / "assets/faces" / f"{result['example']}.jpg").image
     exact, sharp = picture_paths(result["example"], result["target"])
     measured = large.assess(original, exact, target=result["target"], align=False)
     recorded = result["record"]["counterfactual"]
@@ -56,15 +56,15 @@ def test_the_recorded_metrics_are_those_of_the_stored_picture(large, index):
 
 
 def test_other_weights_and_other_photos_get_none(large, faces, tmp_path):
-    engine, bundle = large._engine, large._engine.bundle
+    explainer, bundle = large, large.bundle
     own_photo = tmp_path / PORTRAITS[0].name
-    assert paper_results(engine.with_bundle(replace(bundle, examples=(own_photo,)))) == []
-    assert paper_results(engine.with_bundle(replace(faces._engine.bundle, name=bundle.name))) == []
-    assert paper_results(faces._engine) == []
+    assert paper_results(explainer.with_bundle(replace(bundle, examples=(own_photo,)))) == []
+    assert paper_results(explainer.with_bundle(replace(faces.bundle, name=bundle.name))) == []
+    assert paper_results(faces) == []
 
 
 def test_the_app_sends_one_only_for_its_example_and_target(large):
-    actions = Actions(Registry([large._engine]))
+    actions = Actions(OfferedModels([large]))
     request = Request(stored.MODEL, "portrait_01", target=("smiling=yes",))
     frame = actions.paper_result(request)["frame"]
     assert frame["record"]["settings"]["target"] == {"smiling": True}
@@ -74,7 +74,7 @@ def test_the_app_sends_one_only_for_its_example_and_target(large):
 
 
 def test_a_site_holds_them_all_and_a_gallery_those_beside_its_own_results(large, tmp_path):
-    pages = _Pages([large._engine], tmp_path / "site")
+    pages = _Pages([large], tmp_path / "site")
     beside = pages._paper_results(running=())
     steps = {(s.request.example, s.request.target) for s in steps_of(pages.registry).values()}
     assert beside and {(each["example"], each["target"]) for each in beside} == steps

@@ -7,7 +7,7 @@ import pytest
 from known import FILES, ROOT, gaussian_prior, grey, halves, pixels
 
 import xaidiff
-from xaidiff._cli import build_parser
+from xaidiff.cli import build_parser
 
 PINS = FILES / "pinned.json"
 PLAIN, WITH_GLASSES = (FILES / "pinned" / f"{name}_glasses.jpg" for name in ("without", "with"))

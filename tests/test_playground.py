@@ -11,11 +11,11 @@ from PIL import Image
 from scipy.special import expit
 
 import xaidiff
-from xaidiff._images.pixels import png_bytes
-from xaidiff._render.drawing import data_url
-from xaidiff._ui.actions import Actions
-from xaidiff._ui.registry import Registry
-from xaidiff._ui.request import Request
+from xaidiff.app.actions import Actions
+from xaidiff.app.offered_models import OfferedModels
+from xaidiff.app.request import Request
+from xaidiff.images.pixels import png_bytes
+from xaidiff.viz.drawing import data_url
 
 PLAIN = Request("faces-128", PORTRAITS[0].stem)
 
@@ -27,7 +27,7 @@ def large():
 
 @pytest.fixture(scope="module")
 def playground(large, digits):
-    return Actions(Registry([large._engine, digits._engine])).playground
+    return Actions(OfferedModels([large, digits])).playground
 
 
 def picture_in(answer):

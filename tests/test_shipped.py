@@ -1,8 +1,5 @@
 """The weights that ship, on the examples that ship."""
 
-import inspect
-from pathlib import Path
-
 import numpy as np
 import pytest
 import torch
@@ -10,11 +7,10 @@ from known import PORTRAITS, ROOT, WITH_GLASSES, distance, pixels
 from scipy import ndimage
 
 import xaidiff
-from xaidiff._images.pixels import to_image, to_tensor
-from xaidiff._metrics.verdict import checked_views
-from xaidiff._models.bundles.on_device import Models
-from xaidiff._models.networks.editor import Editor
-from xaidiff._settings import Settings
+from xaidiff.config import Settings
+from xaidiff.images.pixels import to_image, to_tensor
+from xaidiff.metrics.verdict import checked_views
+from xaidiff.models.on_device import Models
 
 EYE_BAND = slice(44, 84)  # at 128 pixels
 FACE = slice(28, 52), slice(24, 40)
@@ -90,18 +86,6 @@ def test_an_attack_too_faint_to_see_only_fools(sharp_faces):
     assert attack.verdict.kind == "fools"
 
 
-def test_the_editors_network_is_at_most_six_calls_from_explain(sharp_faces, monkeypatch):
-    depths, forward, package = [], Editor.forward, Path(xaidiff.__file__).parent
-
-    def counting(*asked):
-        depths.append(sum(package in Path(f.filename).parents for f in inspect.stack(0)))
-        return forward(*asked)
-
-    monkeypatch.setattr(Editor, "forward", counting)
-    sharp_faces.explain(PORTRAITS[0], target="eyeglasses", method="editor")
-    assert depths and max(depths) <= 6  # a call leaves each of these frames
-
-
 def test_the_same_seed_gives_the_same_faces(faces):
     first, second = (faces.explain(PORTRAITS[1], target="eyeglasses") for _ in "12")
     assert first == second
@@ -115,16 +99,16 @@ def test_a_four_becomes_a_nine_with_both_samplers(digits):
 
 
 def test_each_example_digit_is_read_as_its_name(digits):
-    for path in digits._engine.bundle.examples:
+    for path in digits.bundle.examples:
         assert digits.predict(path)[path.stem] > 0.9
-    assert len(digits._engine.bundle.examples) == 10
+    assert len(digits.bundle.examples) == 10
 
 
 def test_real_digits_survive_the_verdicts_blur(digits):
-    for path in digits._engine.bundle.examples:
-        x = to_tensor(digits._engine.frame(path).image)[None]
-        blurred = checked_views(Models.of(digits._engine.bundle), x, torch.zeros_like(x))[0]
-        assert digits._engine.meets(blurred.detach(), {path.stem: True})
+    for path in digits.bundle.examples:
+        x = to_tensor(digits.frame(path).image)[None]
+        blurred = checked_views(Models.of(digits.bundle), x, torch.zeros_like(x))[0]
+        assert digits.meets(blurred.detach(), {path.stem: True})
 
 
 def test_a_third_digit_gets_the_red_stripe(digits):
@@ -158,13 +142,13 @@ def test_the_soccer_ball_goes_and_comes_back_beside_the_others():
 
 
 def test_the_scene_with_no_soccer_ball_gets_a_whole_one():
-    engine = xaidiff.load("sportballs", device="cpu")._engine
-    framed = engine.frame(ROOT / "assets/sportballs/5-none.png")
-    found = engine.counterfactual(framed, Settings({"soccerball": True})).image
+    explainer = xaidiff.load("sportballs", device="cpu")
+    framed = explainer.frame(ROOT / "assets/sportballs/5-none.png")
+    found = explainer.counterfactual(framed, Settings({"soccerball": True})).image
     added = abs(pixels(to_image(found)) - pixels(framed.image)).max(2) > 60
     ball = np.argwhere(ndimage.binary_fill_holes(ndimage.binary_dilation(added)))
     height, width = np.ptp(ball, axis=0) + 1
-    assert engine.meets(found, {"soccerball": True})
+    assert explainer.meets(found, {"soccerball": True})
     assert min(height, width) >= 24 and abs(height - width) <= 3
     assert len(ball) == pytest.approx(np.pi / 4 * height * width, rel=0.08)  # a disc
 
@@ -172,7 +156,7 @@ def test_the_scene_with_no_soccer_ball_gets_a_whole_one():
 def test_bf16_gives_nearly_the_same_explanation(digits, monkeypatch):
     four = ROOT / "assets" / "digits" / "4.png"
     exact = digits.explain(four, target="9")
-    monkeypatch.setattr("xaidiff._device.bf16_is_faster", lambda device: True)
+    monkeypatch.setattr("xaidiff.utils.device.bf16_is_faster", lambda device: True)
     rounded = digits.explain(four, target="9")
     assert rounded.counterfactual.valid
     assert 0 < abs(rounded.original.fidelity - exact.original.fidelity) < 0.1

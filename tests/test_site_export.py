@@ -19,11 +19,11 @@ from PIL import Image
 from torch import nn
 
 import xaidiff
-from xaidiff._files import json_bytes
-from xaidiff._images.pixels import to_tensor
-from xaidiff._models.classifiers.onnx_network import _library
-from xaidiff._site import cache, files, graphs, packages
 from xaidiff.faces.photo import lock_of
+from xaidiff.images.pixels import to_tensor
+from xaidiff.io.files import json_bytes
+from xaidiff.loaders.onnx_network import _library
+from xaidiff.web import cache, files, graphs, packages
 
 
 @pytest.fixture(autouse=True)
@@ -41,7 +41,7 @@ class Head(nn.Module):
 
 
 def wrapped(step):
-    return xaidiff.Classifier(Head(step), labels=["a", "b", "c"], size=16)._model
+    return xaidiff.Classifier(Head(step), labels=["a", "b", "c"], size=16)
 
 
 def test_a_runtime_that_is_missing_or_altered_is_refused(tmp_path, monkeypatch):
@@ -58,9 +58,7 @@ def test_a_runtime_that_is_missing_or_altered_is_refused(tmp_path, monkeypatch):
 
 
 def test_a_classifier_that_branches_on_its_picture_is_refused(faces):
-    bundle = replace(
-        faces._engine.bundle, classifier=wrapped(lambda x: x if x.mean() > 0.5 else -x)
-    )
+    bundle = replace(faces.bundle, classifier=wrapped(lambda x: x if x.mean() > 0.5 else -x))
     with pytest.raises(xaidiff.InputError, match="classifier of faces cannot be exported"):
         graphs.export_model(bundle)
 
@@ -72,7 +70,7 @@ def test_the_gradient_through_strides_and_pools_is_pytorchs():
     path = cache.cache_folder() / graphs._classifier_graphs(classifier, -x)["gradient"]
     session = _library("onnxruntime").InferenceSession(gzip.decompress(path.read_bytes()))
     (got,) = session.run(None, {"x": x.numpy(), "weights": weights.numpy()})
-    (expected,) = torch.autograd.grad((weights * classifier.margins(x.requires_grad_())).sum(), x)
+    (expected,) = torch.autograd.grad((weights * classifier.log_odds(x.requires_grad_())).sum(), x)
     torch.testing.assert_close(torch.from_numpy(got), expected, rtol=1e-3, atol=1e-6)
 
 
@@ -145,7 +143,7 @@ def test_whatever_is_damaged_in_the_cache_is_not_offered_and_is_made_again(
 
     monkeypatch.setattr(graphs, "export_model", export_model)
     monkeypatch.setattr(packages, "_download", lambda _: package)
-    bundles = [faces._engine.bundle]
+    bundles = [faces.bundle]
     files.exported_offer(bundles)
     stored = [p for p in cache.cache_folder().rglob("*") if p.suffix in (".bin", ".js", ".json")]
     assert len(stored) == len(packages.RUNTIME.files) + 2
@@ -170,7 +168,7 @@ def test_a_built_in_model_is_exported_once_and_a_users_every_time(
 
     monkeypatch.setattr(graphs, "export_model", export_model)
     monkeypatch.setattr(packages, "_download", lambda _: package)
-    first, second = (files.exported_offer([faces._engine.bundle], built_in) for _ in range(2))
+    first, second = (files.exported_offer([faces.bundle], built_in) for _ in range(2))
     assert asked == ["faces"] * exports
     assert json_bytes(first[0]) == json_bytes(second[0]) and first[1] == second[1]
     assert "Exporting faces: 2 graphs" in capsys.readouterr().err
@@ -208,7 +206,7 @@ def test_an_onnx_files_paths_and_source_lines_reach_no_site_and_no_bundle(tmp_pa
     example, file = (torch.zeros(1, 3, 16, 16),), tmp_path / "m.onnx"
     torch.onnx.export(Head(torch.neg).eval(), example, file, dynamo=True, verbose=False)
     explainer = xaidiff.Explainer(classifier=xaidiff.Classifier.from_file(file, labels=list("abc")))
-    graph = graphs._classifier_graphs(explainer.classifier._model, example[0])["network"]
+    graph = graphs._classifier_graphs(explainer.classifier, example[0])["network"]
     in_site = gzip.decompress((cache.cache_folder() / graph).read_bytes())
     in_bundle = (explainer.save(tmp_path / "b") / "classifier.safetensors").read_bytes()
     for secret in (b"test_site_export.py", b"self.linear(self.step"):

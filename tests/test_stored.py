@@ -14,10 +14,10 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import xaidiff
-from xaidiff._audit.reasons.record import read_reasons
-from xaidiff._audit.store import AuditStore
-from xaidiff._models.networks.weights import digest, read_tensors
-from xaidiff._ui.workshop.steps import Work
+from xaidiff.app.workshop.steps import Work
+from xaidiff.auditing.reasons.record import read_reasons
+from xaidiff.auditing.store import AuditStore
+from xaidiff.models.networks.weights import digest, read_tensors
 
 RELEASES = ("0.3.0", "0.4.3", "0.5.0")
 MARKED = FILES / "marked"
@@ -56,7 +56,7 @@ def test_a_bundle_answers_and_denoises_as_it_did(release, name, tmp_path):
         assert answers == pytest.approx(expected["light"], abs=tolerance)
         if "denoised" not in expected:  # it has no prior
             continue
-        prior = explainer._engine.prior
+        prior = explainer.bundle.denoiser
         denoised = prior.denoise(torch.full((1, 1, prior.size, prior.size), 0.3), torch.ones(1))
         assert denoised.mean().item() == pytest.approx(expected["denoised"], abs=1e-3)
 

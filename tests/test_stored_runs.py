@@ -9,13 +9,13 @@ import pytest
 from known import ROOT
 
 import xaidiff
-from xaidiff._models.bundles.bundle import read_bundle
-from xaidiff._site.cache import cache_folder
-from xaidiff._ui import gallery, jobs, stored_runs
-from xaidiff._ui.actions import Actions
-from xaidiff._ui.registry import Registry
-from xaidiff._ui.request import Request
-from xaidiff._ui.stored_runs import StoredRuns
+from xaidiff.app import gallery, jobs, stored_runs
+from xaidiff.app.actions import Actions
+from xaidiff.app.offered_models import OfferedModels
+from xaidiff.app.request import Request
+from xaidiff.app.stored_runs import StoredRuns
+from xaidiff.models.bundle import read_bundle
+from xaidiff.web.cache import cache_folder
 
 FOUR = Request("digits", "4", target=("9",))
 
@@ -78,7 +78,7 @@ def test_a_users_model_never_meets_the_cache_even_with_a_built_in_name(
 
 
 def test_another_request_or_precision_has_its_own_result(explainer, computed, monkeypatch):
-    runs = StoredRuns(Registry([explainer._engine]), ["digits"])
+    runs = StoredRuns(OfferedModels([explainer]), ["digits"])
     for request in (FOUR, seven := replace(FOUR, target=("7",)), FOUR):
         runs.run(request)
     monkeypatch.setattr(stored_runs, "bf16_is_faster", lambda _: True)
@@ -94,7 +94,7 @@ def test_writing_shows_its_progress_and_says_what_it_could_not_fetch(tmp_path, c
 
 
 def test_a_stored_result_has_the_librarys_evidence_as_numbers(explainer):
-    registry = Registry([explainer._engine])
+    registry = OfferedModels([explainer])
     StoredRuns(registry, ["digits"]).run(FOUR)
     runs = StoredRuns(registry, ["digits"])  # its files come from the cache
     (frame,) = (each["frame"] for each in runs.run(FOUR)["messages"] if "frame" in each)

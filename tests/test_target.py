@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from xaidiff import InputError
-from xaidiff._target import parse_target
+from xaidiff.target import parse_target
 
 LABELS = ("eyeglasses", "smiling", "=1+1", "tabby, tabby cat")
 names = st.text(min_size=1).filter(str.strip)

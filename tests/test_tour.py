@@ -10,10 +10,10 @@ from known import PORTRAITS, ROOT, distance, pixels
 from PIL import ImageOps
 
 import xaidiff
-from xaidiff._device import BF16_SWITCH, bf16_is_faster
-from xaidiff._ui.jobs import LAMS
-from xaidiff._ui.registry import Registry
-from xaidiff._ui.tour import STEPS, steps_of
+from xaidiff.app.jobs import LAMS
+from xaidiff.app.offered_models import OfferedModels
+from xaidiff.app.tour import STEPS, steps_of
+from xaidiff.utils.device import BF16_SWITCH, bf16_is_faster
 
 MOUTH = np.s_[80:112, 36:92]  # at 128 pixels
 EYES = np.s_[44:82, 16:112]
@@ -36,7 +36,7 @@ def explainer(model):
 
 
 def photo_of(model, example):
-    (photo,) = (path for path in explainer(model)._engine.bundle.examples if path.stem == example)
+    (photo,) = (path for path in explainer(model).bundle.examples if path.stem == example)
     return photo
 
 
@@ -72,7 +72,7 @@ def test_every_step_has_a_test():
 
 def test_a_step_is_offered_only_with_its_models():
     def offered(*models):
-        return set(steps_of(Registry([explainer(model)._engine for model in models])))
+        return set(steps_of(OfferedModels([explainer(model) for model in models])))
 
     assert offered("faces-128", "faces-shortcut", "digits") == set(STEPS)
     assert offered("faces-128") == set(STEPS) - {"shortcut", "criteria"}
@@ -93,7 +93,7 @@ def test_one_classifier_of_the_guess_never_learned_what_a_smile_is():
     assert float(re.search(r"All 2,000 \| ([\d.]+)%", card("faces-shortcut"))[1]) < 55
     # The plain face gets white sides, and the smiling one dark sides.
     for portrait, side, has_a_smile in ((PORTRAITS[0], 240, False), (PORTRAITS[3], 40, True)):
-        view = explainer("faces-128")._engine.frame(portrait).image
+        view = explainer("faces-128").frame(portrait).image
         middle = view.crop((16, 0, 112, 128))
         photo = ImageOps.expand(middle, (16, 0), (side,) * 3)
         honest, misled = (

@@ -11,8 +11,8 @@ from known import FILES, PORTRAITS, ROOT, SIZE, gaussian_prior, grey, halves, pi
 from PIL import Image
 
 import xaidiff
-from xaidiff._engine import engine
-from xaidiff._render.fonts import font_for
+from xaidiff import explainer as explainer_module
+from xaidiff.viz.fonts import font_for
 
 LABELS = {"labels": ["top", "bottom"], "multilabel": True, "size": SIZE}
 
@@ -73,15 +73,15 @@ def test_a_prior_that_is_too_small_for_the_images_is_refused_at_once():
 def test_one_image_that_the_prior_finds_odd_is_still_explained(toy, monkeypatch):
     """One ordinary face in twenty is above 1."""
     for ratio, has_note in ((1.1, False), (2, True)):
-        monkeypatch.setattr(toy._engine.prior, "error_against_blur", lambda _, ratio=ratio: ratio)
+        monkeypatch.setattr(toy.bundle.denoiser, "error_against_blur", lambda _, ratio=ratio: ratio)
         result = toy.explain(grey(), target="top")
         assert result.counterfactual.valid
         assert any("unlike the prior's data" in note for note in result.notes) == has_note
 
 
 def test_evidence_and_enlarging_wait_until_they_are_read(toy, monkeypatch):
-    done, real = [], engine.evidence
-    monkeypatch.setattr(engine, "evidence", lambda *asked: done.append(1) or real(*asked))
+    done, real = [], explainer_module.evidence
+    monkeypatch.setattr(explainer_module, "evidence", lambda *asked: done.append(1) or real(*asked))
     result = toy.explain(grey(), target="top")
     found = result.counterfactual
     assert done == []

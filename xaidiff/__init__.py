@@ -7,20 +7,19 @@ may change.
 import importlib as _importlib
 import typing as _typing
 
-from xaidiff._errors import InputError
 from xaidiff._version import __version__ as __version__
+from xaidiff.errors import InputError
 
 if _typing.TYPE_CHECKING:
-    from xaidiff._data.sportballs import sportballs
-    from xaidiff._library.audit import audit
-    from xaidiff._library.classifier import Classifier
-    from xaidiff._library.editing import edit_face
-    from xaidiff._library.explainer import Explainer, load
-    from xaidiff._library.prior import load_prior
-    from xaidiff._library.repair import repair
-    from xaidiff._library.result import Result
-    from xaidiff._results import Change, Example, Progress, Verdict
+    from xaidiff.auditing.public import audit
+    from xaidiff.classifier import Classifier
+    from xaidiff.data.sportballs import sportballs
+    from xaidiff.edit import edit_face
+    from xaidiff.explainer import Explainer, load
     from xaidiff.faces.features import FACE_FEATURES
+    from xaidiff.models.bundle import load_prior
+    from xaidiff.repairing.public import repair
+    from xaidiff.results import Change, Example, Progress, Result, Verdict
 
 __all__ = [
     "FACE_FEATURES",
@@ -42,16 +41,15 @@ __all__ = [
 
 # Imported on first use: `--help` stays quick, and a Space can import `spaces` before torch.
 _HOMES = {
-    "_library.explainer": ("Explainer", "load"),
-    "_library.audit": ("audit",),
-    "_library.repair": ("repair",),
-    "_library.prior": ("load_prior",),
-    "_library.classifier": ("Classifier",),
-    "_library.result": ("Result",),
-    "_library.editing": ("edit_face",),
+    "explainer": ("Explainer", "load"),
+    "auditing.public": ("audit",),
+    "repairing.public": ("repair",),
+    "models.bundle": ("load_prior",),
+    "classifier": ("Classifier",),
+    "edit": ("edit_face",),
     "faces.features": ("FACE_FEATURES",),
-    "_results": ("Change", "Example", "Progress", "Verdict"),
-    "_data.sportballs": ("sportballs",),
+    "results": ("Result", "Change", "Example", "Progress", "Verdict"),
+    "data.sportballs": ("sportballs",),
 }
 
 

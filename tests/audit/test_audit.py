@@ -22,9 +22,9 @@ from known import (
 from PIL import Image
 
 import xaidiff
-from xaidiff._audit.audit import audit
-from xaidiff._audit.store import AuditStore
-from xaidiff._settings import Settings
+from xaidiff.auditing.audit import audit
+from xaidiff.auditing.store import AuditStore
+from xaidiff.config import Settings
 
 NINE = ("--model=digits", "--target=9", "--steps=4")
 
@@ -167,7 +167,7 @@ def audit_again(toy, tmp_path):
     photos.mkdir()
     grey(100).save(photos / "dark.png")
     grey(200).save(photos / "light.png")
-    audit(toy._engine, photos, settings, None, out)
+    audit(toy, photos, settings, None, out)
     stored = json.loads((out / "audit.json").read_text())
     (out / "audit.json").write_text(json.dumps(stored | {"format": 1}))
     grey(90).save(photos / "new.png")
@@ -177,7 +177,7 @@ def audit_again(toy, tmp_path):
         explainer = xaidiff.Explainer(
             classifier=classifier, prior=gaussian_prior(0.4), device="cpu"
         )
-        audit(explainer._engine, photos, settings, None, out)
+        audit(explainer, photos, settings, None, out)
 
     return again
 
@@ -219,13 +219,13 @@ def test_two_processes_agree_with_one(cli, folder, tmp_path):
 
 
 def test_names_and_labels_stay_text_and_entangled_labels_show(toy, tmp_path):
-    twins = toy.classifier._network
+    twins = toy.classifier.network
     twins[1].weight.data[1] = twins[1].weight.data[0]
     classifier = xaidiff.Classifier(twins, labels=["<b>x</b>", "=1+1"], multilabel=True, size=16)
     explainer = xaidiff.Explainer(classifier=classifier, prior=toy.prior, device="cpu")
     for name in ("=1+1.png", "<i>x.png"):
         grey().save(tmp_path / name)
-    audit(explainer._engine, tmp_path, Settings({"<b>x</b>": True}), None, tmp_path / "out")
+    audit(explainer, tmp_path, Settings({"<b>x</b>": True}), None, tmp_path / "out")
     rows, report = table(tmp_path / "out"), (tmp_path / "out" / "report.html").read_text()
     assert set(rows) == {"'=1+1.png", "<i>x.png"}
     assert rows["<i>x.png"]["also_changed"] == "'=1+1: yes"
@@ -244,7 +244,7 @@ def test_the_shortcut_shows_on_the_borders_and_the_honest_model_on_the_mouth(tmp
         for smiling in (True, False):
             out = tmp_path / f"{model}-{smiling}"
             items, _ = audit(
-                explainer._engine, tmp_path / "faces", Settings({"smiling": smiling}), None, out
+                explainer, tmp_path / "faces", Settings({"smiling": smiling}), None, out
             )
             for item in (each for each in items if each.status == "flipped"):
                 images = AuditStore(out).images(item.file)
@@ -292,7 +292,7 @@ def test_only_images_count_and_a_table_is_no_image(cli, shades, tmp_path, no_par
 @pytest.mark.parametrize("labelled", [True, False])
 def test_many_classes_still_get_their_reasons(tmp_path, no_parts, monkeypatch, labelled):
     """Spread evenly, the sample would hold four images of each class."""
-    monkeypatch.setattr("xaidiff._audit.sample._LARGEST", 120)
+    monkeypatch.setattr("xaidiff.auditing.sample._LARGEST", 120)
     rng, labels = np.random.default_rng(0), [f"c{number}" for number in range(30)]
     marks, layer = rng.integers(0, 2, (30, 3, 4, 4)), torch.nn.Linear(768, 30)
     (weight := torch.zeros(30, 3, 16, 16))[:, :, :4, :4] = torch.tensor(2.0 * marks - 1)

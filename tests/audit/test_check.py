@@ -4,9 +4,9 @@ from known import PORTRAITS, ROOT
 from torch import nn
 
 import xaidiff
-from xaidiff._audit.check import check
-from xaidiff._engine.checks import check_domain, check_gradient
-from xaidiff._images.pixels import to_tensor
+from xaidiff.auditing.check import check
+from xaidiff.images.pixels import to_tensor
+from xaidiff.pipeline.checks import check_domain, check_gradient
 
 DIGITS = sorted((ROOT / "assets" / "digits").glob("*.png"))
 
@@ -23,13 +23,13 @@ class Then(nn.Module):
 def failures(explainer, files):
     return {
         finding.name: finding.detail
-        for finding in check(explainer._engine, files[0].parent, [file.name for file in files])
+        for finding in check(explainer, files[0].parent, [file.name for file in files])
         if not finding.passed
     }
 
 
 def rewrapped(digits, after=None, **changes):
-    module = nn.Sequential(digits.classifier._network, Then(after or torch.clone))
+    module = nn.Sequential(digits.classifier.network, Then(after or torch.clone))
     classifier = xaidiff.Classifier(
         module, **{"labels": digits.labels, "size": 16, "mean": 0.5, "std": 0.5} | changes
     )
@@ -68,8 +68,8 @@ def test_images_far_from_the_prior_fail_and_nothing_is_saved(cli, tmp_path):
 
 
 def test_a_few_fitting_images_do_not_vouch_for_the_others(faces):
-    portraits = torch.stack([to_tensor(faces._engine.frame(path).image) for path in PORTRAITS[:6]])
-    prior, mixed = faces._engine.prior, torch.cat([portraits[:4], 0.3 * portraits[4:].flip(2)])
+    portraits = torch.stack([to_tensor(faces.frame(path).image) for path in PORTRAITS[:6]])
+    prior, mixed = faces.bundle.denoiser, torch.cat([portraits[:4], 0.3 * portraits[4:].flip(2)])
     assert check_domain(prior, portraits).passed
     assert not check_domain(prior, mixed).passed
 
@@ -78,9 +78,9 @@ def test_a_few_fitting_images_do_not_vouch_for_the_others(faces):
 def test_a_constant_output_or_sum_is_no_lack_of_gradient(weights):
     model = Then(lambda x: x.mean((1, 2, 3))[:, None] * torch.tensor(weights))
     classifier = xaidiff.Classifier(model, labels=["a", "b"], size=16, channels=1, outputs="logits")
-    assert check_gradient(classifier._model, torch.zeros(2, 1, 16, 16)).passed
+    assert check_gradient(classifier, torch.zeros(2, 1, 16, 16)).passed
 
 
 def test_one_odd_image_does_not_fail_the_prior(faces):
-    odd = 0.3 * to_tensor(faces._engine.frame(PORTRAITS[4]).image).flip(1)[None]
-    assert check_domain(faces._engine.prior, odd).status == "warn"
+    odd = 0.3 * to_tensor(faces.frame(PORTRAITS[4]).image).flip(1)[None]
+    assert check_domain(faces.bundle.denoiser, odd).status == "warn"

@@ -9,15 +9,15 @@ import torch
 from PIL import Image
 
 import xaidiff
-from xaidiff._audit.reasons import images as reading
-from xaidiff._audit.reasons import properties
-from xaidiff._audit.reasons.finding import Search
-from xaidiff._audit.reasons.images import Images, part_centres
-from xaidiff._audit.reasons.regions import Place
-from xaidiff._audit.reasons.wording import place_name, sentence
-from xaidiff._audit.shares import Share
-from xaidiff._images.blur import blur
-from xaidiff._images.pixels import quantise, to_bytes
+from xaidiff.auditing.reasons import images as reading
+from xaidiff.auditing.reasons import properties
+from xaidiff.auditing.reasons.finding import ReasonSearch
+from xaidiff.auditing.reasons.images import Images, part_centres
+from xaidiff.auditing.reasons.regions import Place
+from xaidiff.auditing.reasons.wording import place_name, sentence
+from xaidiff.auditing.shares import Share
+from xaidiff.images.blur import blur
+from xaidiff.images.pixels import quantise, to_bytes
 
 COUNT, LINE = 64, torch.arange(32.0)
 RADIUS = (LINE[:, None] - 15.5).hypot(LINE - 15.5)
@@ -91,7 +91,7 @@ def search(plant, rule):
     def decisions(x):
         return rule(x).sign()[:, None] * torch.tensor([-1, 1])
 
-    return Search(Images(to_bytes(x)), decisions, decisions(x), multilabel=False)
+    return ReasonSearch(Images(to_bytes(x)), decisions, decisions(x), multilabel=False)
 
 
 def reasons(found, centres=None, evidence=lambda *_: None):
@@ -122,7 +122,7 @@ def test_the_parts_of_a_large_reason_that_pass_alone_follow_it(monkeypatch):
     whole, left, right = torch.zeros(3, 1, 1, 32, 32)
     whole[..., :10, :], left[..., 2:6, 2:6], right[..., 2:6, 26:30] = 1, 1, 1
     offered = [Place(where, least=-1) for where in (left, right, whole)]
-    monkeypatch.setattr("xaidiff._audit.reasons.finding.places", lambda *_: offered)
+    monkeypatch.setattr("xaidiff.auditing.reasons.finding.places", lambda *_: offered)
 
     def rule(x):
         """Both marks decide. One alone does in about two images of five."""
@@ -138,13 +138,13 @@ def test_no_candidate_is_tested_twice_unless_it_lies_in_a_large_reason(monkeypat
     large, apart = torch.zeros(2, 1, 1, 32, 32)
     large[..., :10, :], apart[..., 26:30, 2:6] = 1, 1
     offered, tested = [Place(where, least=-1) for where in (large, apart)], []
-    monkeypatch.setattr("xaidiff._audit.reasons.finding.places", lambda *_: offered)
+    monkeypatch.setattr("xaidiff.auditing.reasons.finding.places", lambda *_: offered)
 
     def only_the_large_one_passes(self, screened, known):
         tested.append(screened.cue)
         return screened if screened.cue is offered[0] else None
 
-    monkeypatch.setattr(Search, "tested", only_the_large_one_passes)
+    monkeypatch.setattr(ReasonSearch, "tested", only_the_large_one_passes)
     plant = painted([2, 3, 4, 5, 26, 27, 28, 29], slice(2, 6))
     found = search(plant, lambda x: (x[:, 0] - x[:, 2])[:, [3, 27], 3].amax(1) - 1)
     (reason,) = found.reasons(found.sides([1]), None, lambda *_: None)
@@ -187,7 +187,7 @@ def test_a_model_that_any_seam_flips_has_no_reason_by_its_control():
         is_new = torch.tensor([image.numpy().tobytes() not in real for image in to_bytes(x)])
         return found.decisions(x).where(~is_new[:, None], torch.tensor([-1.0, 1]))
 
-    assert reasons(Search(found.images, decisions, found.said, False)) == []
+    assert reasons(ReasonSearch(found.images, decisions, found.said, False)) == []
 
 
 def test_an_editors_evidence_finds_a_place_but_cannot_make_it_a_reason():

@@ -18,16 +18,16 @@ from safetensors.torch import load_file
 from torch import nn
 
 import xaidiff
-from xaidiff._audit.reasons.finding import Side
-from xaidiff._audit.reasons.images import Images
-from xaidiff._audit.reasons.properties import properties
-from xaidiff._audit.reasons.regions import Place
-from xaidiff._images.pixels import to_bytes
-from xaidiff._models.networks.weights import read_tensors, write_tensors
-from xaidiff._repair import repair
-from xaidiff._repair.comparing import compare
-from xaidiff._repair.shuffling import property_shuffle
-from xaidiff._repair.tuning import tuned
+from xaidiff.auditing.reasons.finding import Side
+from xaidiff.auditing.reasons.images import Images
+from xaidiff.auditing.reasons.properties import properties
+from xaidiff.auditing.reasons.regions import Place
+from xaidiff.images.pixels import to_bytes
+from xaidiff.models.networks.weights import read_tensors, write_tensors
+from xaidiff.repairing import repair
+from xaidiff.repairing.comparing import compare
+from xaidiff.repairing.shuffling import property_shuffle
+from xaidiff.repairing.tuning import tuned
 
 ODD = [shortcut.picture(500, True, False), shortcut.picture(501, False, True)]
 
@@ -202,8 +202,8 @@ def test_the_models_mistakes_are_drawn_more_often_where_every_image_has_the_reas
     pixels = pixels.expand(-1, 1, *shortcut.SHAPE)
     signs = torch.tensor(100 * [[-1.0, 1]] + 68 * [[1.0, -1]])
     everywhere = Place(torch.ones(1, 1, *shortcut.SHAPE) / 10, least=-1)
-    engine, generator = explainer_of(shortcut.model())._engine, torch.Generator().manual_seed(0)
-    draw = repair._draw(engine, Images(pixels), signs, [(everywhere, Side(1, 1))])
+    explainer, generator = explainer_of(shortcut.model()), torch.Generator().manual_seed(0)
+    draw = repair._draw(explainer, Images(pixels), signs, [(everywhere, Side(1, 1))])
     x, drawn = map(torch.cat, zip(*(draw(generator) for _ in range(60)), strict=True))
     mistaken = (x.mean((1, 2, 3)) > 0) & (drawn[:, 0] > 0)
     assert float(mistaken.float().mean()) == pytest.approx(2 / (2 + 10 + 8), abs=0.03)
@@ -212,7 +212,7 @@ def test_the_models_mistakes_are_drawn_more_often_where_every_image_has_the_reas
 def test_a_large_network_takes_smaller_steps():
     def first_step(hidden):
         network = nn.Sequential(nn.Flatten(), nn.Linear(16, hidden), nn.Linear(hidden, 2))
-        before = xaidiff.Classifier(network, labels=["a", "b"], size=4, channels=1)._model
+        before = xaidiff.Classifier(network, labels=["a", "b"], size=4, channels=1)
         batch = torch.rand(2, 1, 4, 4), torch.tensor([[1.0, -1], [-1, 1]])
         after = tuned(before, lambda _: batch, 1, 0, torch.device("cpu"))
         return float((after.network[1].weight - network[1].weight).detach().abs().max())
@@ -306,7 +306,7 @@ def test_the_card_keeps_the_licence_and_odd_names_stay_text(tmp_path, no_parts, 
     bundle = xaidiff.Explainer(classifier=classifier).save(tmp_path / "b")
     (bundle / "README.md").write_text("---\nlicense: cc-by-nc-4.0\n---\nNo commercial use.")
     explainer = xaidiff.load(bundle)
-    object.__setattr__(explainer._engine.bundle, "name", os.fsdecode(b"mod\xe8le.pt2"))
+    object.__setattr__(explainer.bundle, "name", os.fsdecode(b"mod\xe8le.pt2"))
     xaidiff.audit(explainer, photos, out=tmp_path / "audit")
     returned = repaired((explainer, photos, tmp_path / "audit"), out=tmp_path / "new")
     for folder in (tmp_path / "new", returned.save(tmp_path / "again")):

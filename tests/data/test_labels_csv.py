@@ -1,7 +1,7 @@
 import pytest
 
 from xaidiff import InputError
-from xaidiff._data.labels_csv import read_labels
+from xaidiff.data.labels_csv import read_labels
 
 NAMES = ["a.jpg", "sub/b.jpg", "é.png"]
 CLEAN = "file,hat,smile\na.jpg,1,0\nsub/b.jpg,0,1\né.png,1,1\n"

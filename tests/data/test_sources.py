@@ -11,21 +11,23 @@ from PIL import Image
 from stand_ins import write_celeba, write_mnist
 
 import xaidiff
-from xaidiff._data.dataset import Dataset
-from xaidiff._data.folder import label_table
-from xaidiff._data.listing import list_files
-from xaidiff._data.shortcut import border_brightness, plant_shortcut
-from xaidiff._data.sources import Source
-from xaidiff._data.sportballs import KINDS, paper_cases, soccer_mask
-from xaidiff._images.framing import Framing
-from xaidiff._images.loading import load_image
-from xaidiff._images.pixels import image_bytes
+from xaidiff.data.dataset import Dataset
+from xaidiff.data.folder import label_table
+from xaidiff.data.listing import list_files
+from xaidiff.data.shortcut import border_brightness, plant_shortcut
+from xaidiff.data.sources import DataLocation
+from xaidiff.data.sportballs import KINDS, paper_cases, soccer_mask
+from xaidiff.images.framing import Framing
+from xaidiff.images.loading import load_image
+from xaidiff.images.pixels import image_bytes
 
 
 def test_celeba_reads_alike_loose_and_zipped(tmp_path):
     folder = write_celeba(tmp_path / "loose")
     shutil.make_archive(tmp_path / "zipped" / "all", "zip", folder)
-    loose, zipped = (Source(str(tmp_path / name)).load("test") for name in ("loose", "zipped"))
+    loose, zipped = (
+        DataLocation(str(tmp_path / name)).load("test") for name in ("loose", "zipped")
+    )
     first = Image.open(folder / "img_align_celeba" / "2-1.jpg").crop((15, 40, 163, 188))
     assert torch.equal(
         loose.pixels[0], image_bytes(first.resize((64, 64), Image.Resampling.LANCZOS))
@@ -35,7 +37,7 @@ def test_celeba_reads_alike_loose_and_zipped(tmp_path):
 
 
 def test_mnist_is_read_at_16_pixels_and_never_mirrored(tmp_path):
-    data = Source(str(write_mnist(tmp_path))).load("test")
+    data = DataLocation(str(write_mnist(tmp_path))).load("test")
     assert (data.pixels.shape, data.mirror) == ((10, 1, 16, 16), False)
     assert data.targets.int().argmax(1).tolist() == list(range(10))
 
@@ -43,7 +45,7 @@ def test_mnist_is_read_at_16_pixels_and_never_mirrored(tmp_path):
 def test_subfolders_are_classes_and_the_splits_are_apart(shades, capsys):
     (shades / "dark" / "broken.png").write_text("no")
     (shades / "dark" / "._dark0.png").write_text("a Mac's resource fork")
-    splits = [Source(str(shades), 16).load(split) for split in ("train", "val", "test")]
+    splits = [DataLocation(str(shades), 16).load(split) for split in ("train", "val", "test")]
     together = torch.cat([split.pixels for split in splits])
     assert len(together.unique(dim=0)) == len(together) == 30
     assert torch.equal(splits[0].column("light"), splits[0].pixels.float().mean((1, 2, 3)) > 127)
@@ -90,14 +92,14 @@ def test_a_planted_shortcut_predicts_the_label_perfectly():
 
 
 def test_celebas_labels_are_chosen_by_name(celeba):
-    data = Source(str(celeba), labels=Path("beard, No_Beard,blond hair")).load("train")
+    data = DataLocation(str(celeba), labels=Path("beard, No_Beard,blond hair")).load("train")
     assert data.labels == ("beard", "No_Beard", "blond hair")
     assert data.column("beard").tolist() == [False, True, False, True]
     assert data.column("No_Beard").tolist() == [True, False, True, False]
     with pytest.raises(xaidiff.InputError, match="needs --align"):
-        Source(str(celeba), own_framing=Framing((64, 64))).load("train")
+        DataLocation(str(celeba), own_framing=Framing((64, 64))).load("train")
     with pytest.raises(xaidiff.InputError, match=r"no label 'hat'\. It has: Eyeglasses"):
-        Source(str(celeba), labels=Path("hat")).load("train")
+        DataLocation(str(celeba), labels=Path("hat")).load("train")
 
 
 @pytest.mark.parametrize(
@@ -137,10 +139,13 @@ def test_a_deep_tree_a_loop_and_a_macs_leavings_are_listed_rightly(tmp_path):
 
 def test_other_files_are_named_and_a_damaged_zip_is_no_celeba(shades, tmp_path):
     (shades / "download.zip").write_text("cut off")
-    assert Source(str(shades)).kind == "folder"
+    assert DataLocation(str(shades)).kind == "folder"
     (scans := tmp_path / "scans").mkdir()
     (scans / "1.dcm").write_bytes(bytes(128) + b"DICM")
-    for read in (lambda: Source(str(scans)).load("train"), lambda: load_image(scans / "1.dcm")):
+    for read in (
+        lambda: DataLocation(str(scans)).load("train"),
+        lambda: load_image(scans / "1.dcm"),
+    ):
         with pytest.raises(xaidiff.InputError, match="DICOM"):
             read()
 
@@ -202,11 +207,11 @@ def test_captions_and_json_give_no_labels_and_say_why(tmp_path):
 
 def test_an_archive_is_named_as_one(tmp_path):
     archive = shutil.make_archive(tmp_path / "photos", "zip", FILES / "marked")
-    for read in (lambda: list_files(Path(archive)), lambda: Source(archive).load("train")):
+    for read in (lambda: list_files(Path(archive)), lambda: DataLocation(archive).load("train")):
         with pytest.raises(xaidiff.InputError, match=r"is an archive.*Unpack it"):
             read()
     with pytest.raises(xaidiff.InputError, match="Unpack them"):
-        Source(str(tmp_path)).load("train")
+        DataLocation(str(tmp_path)).load("train")
 
 
 def test_our_own_output_among_the_photos_is_not_read_as_photos(tmp_path):

@@ -10,10 +10,10 @@ from PIL import Image
 from torch import nn
 
 import xaidiff
-from xaidiff._audit.check import check
-from xaidiff._data.listing import list_images
-from xaidiff._data.readings import LabelledSample
-from xaidiff._data.vetting import vet
+from xaidiff.auditing.check import check
+from xaidiff.data.listing import list_images
+from xaidiff.data.readings import LabelledSample
+from xaidiff.data.vetting import vet
 
 COLOURS = {"red": (180, 90, 70), "green": (80, 170, 90), "blue": (70, 90, 180)}
 COLOURS |= {"grey": (120, 120, 120), "yellow": (190, 190, 60)}
@@ -38,7 +38,7 @@ def nearest_colour(labels, bgr=False, mean=0.0, std=1.0):
 
 def run(folder, module, labels, **options):
     classifier = xaidiff.Classifier(module, labels=labels, size=8, **options)
-    return vet(classifier._model, folder, list_images(folder))
+    return vet(classifier, folder, list_images(folder))
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def checked(folder, module, labels, **options):
     explainer = xaidiff.Explainer(
         classifier=xaidiff.Classifier(module, labels=labels, size=8, **options)
     )
-    findings = check(explainer._engine, folder, list_images(folder))
+    findings = check(explainer, folder, list_images(folder))
     return {each.name: f"{each.status} {each.detail}" for each in findings}
 
 
@@ -117,9 +117,7 @@ def test_check_does_not_count_absent_labels_as_right(tmp_path):
     ]
     (table := tmp_path / "t.csv").write_text("\n".join([",".join(["file", *labels]), *rows]))
     classifier = xaidiff.Classifier(module, labels=labels, size=8, multilabel=True)
-    findings = check(
-        xaidiff.Explainer(classifier=classifier)._engine, folder, list_images(folder), table
-    )
+    findings = check(xaidiff.Explainer(classifier=classifier), folder, list_images(folder), table)
     (found,) = (each for each in findings if each.name == "accuracy")
     assert not found.passed and re.match("It gets 50% .* Not scored.*: a, b, c", found.detail)
 
@@ -179,7 +177,7 @@ def test_a_halved_log_loss_is_enough_unless_the_answers_are_merely_louder():
     classifier = xaidiff.Classifier(nearest_colour(["red", "green"]), labels=["a", "b"], size=8)
     truth = torch.tensor(100 * [[1.0, -1], [-1, 1]])
     sample, sureness = (
-        LabelledSample(classifier._model, torch.zeros(0), truth),
+        LabelledSample(classifier, torch.zeros(0), truth),
         torch.full((200, 1), 4.0),
     )
     sureness[:20], sureness[:2] = 1, -1

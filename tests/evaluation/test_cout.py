@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from xaidiff._evaluation.cout import cout
+from xaidiff.evaluation.cout import cout
 
 
 def test_cout_rewards_a_change_whose_largest_pixels_matter(toy):
@@ -9,5 +9,5 @@ def test_cout_rewards_a_change_whose_largest_pixels_matter(toy):
     focused, distracted = dark.clone(), torch.ones_like(dark)
     focused[:, 2:5] = distracted[:, 2:5] = 0.9
     # The label flips once half of the cue's 48 pixels are in: after 24 of all 256, or after 232.
-    scores = [cout(toy._engine, {"top": True}, dark, after) for after in (focused, distracted)]
+    scores = [cout(toy, {"top": True}, dark, after) for after in (focused, distracted)]
     assert scores == pytest.approx([1 - 2 * 24 / 256, 1 - 2 * 232 / 256], abs=0.02)

@@ -1,20 +1,18 @@
 import json
 
-import pytest
 import torch
-from known import PORTRAITS, gaussian_prior, halves, wide_photo
+from known import gaussian_prior, halves, wide_photo
 from stand_ins import write_celeba, write_mnist
 
 import xaidiff
-from xaidiff._data.sources import Source
-from xaidiff._evaluation import bench
-from xaidiff._evaluation.claims import check_claims
-from xaidiff._evaluation.evaluate import Evaluation, all_tasks
-from xaidiff._evaluation.memorisation import memorisation
-from xaidiff._evaluation.paper_tables import EXPERIMENTS
-from xaidiff._evaluation.strangeness import Strangeness
-from xaidiff._images.loading import load_image
-from xaidiff._images.pixels import from_bytes, image_bytes
+from xaidiff.data.sources import DataLocation
+from xaidiff.evaluation import bench
+from xaidiff.evaluation.claims import check_claims
+from xaidiff.evaluation.evaluate import Evaluation, all_tasks
+from xaidiff.evaluation.memorisation import memorisation
+from xaidiff.evaluation.paper_tables import EXPERIMENTS
+from xaidiff.images.loading import load_image
+from xaidiff.images.pixels import from_bytes, image_bytes
 
 
 def test_there_are_seven_face_tasks_and_ninety_digit_pairs():
@@ -31,7 +29,6 @@ def test_evaluate_scores_and_draws_a_task(cli, tmp_path):
         "--lam",
         0,
         0.3,
-        "--no-strangeness",
         "--out",
         out,
     )
@@ -106,18 +103,6 @@ def test_a_copied_training_image_stands_out():
     assert scores["samples_smallest_ratio"] < 0.05 < 0.8 < scores["held_out_smallest_ratio"]
 
 
-@pytest.mark.hub
-def test_wrecked_faces_are_stranger():
-    images = torch.stack([image_bytes(load_image(path).resize((64, 64))) for path in PORTRAITS])
-    strangeness, x = Strangeness(images[:8], torch.device("cpu")), from_bytes(images[8:])
-    assert (
-        strangeness(from_bytes(images[:4]), x)
-        < 0.9
-        < 1.1
-        < strangeness(x.roll((20, 30), (2, 3)), x)
-    )
-
-
 def test_the_benchmark_runs_and_labels_its_baseline(cli, monkeypatch, quick_digits):
     monkeypatch.setattr(bench, "_SWEEP", (0, 0.3))
     monkeypatch.setattr(bench, "_AUDIT_SIZES", (1, 2))
@@ -133,6 +118,6 @@ def test_evaluate_shows_a_classifier_its_own_crop(tmp_path):
         (tmp_path / "ab"[index % 2]).mkdir(exist_ok=True)
         wide_photo().save(tmp_path / "ab"[index % 2] / f"{index}.png")
     classifier = xaidiff.Classifier(halves(), labels=["a", "b"], size=16, resize=24)
-    engine = xaidiff.Explainer(classifier=classifier, prior=gaussian_prior())._engine
-    data = Evaluation(engine, Source(str(tmp_path)), "test", False, 1).data
-    assert data.pixels[0].equal(image_bytes(engine.frame(wide_photo()).image))
+    explainer = xaidiff.Explainer(classifier=classifier, prior=gaussian_prior())
+    data = Evaluation(explainer, DataLocation(str(tmp_path)), "test", False, 1).data
+    assert data.pixels[0].equal(image_bytes(explainer.frame(wide_photo()).image))

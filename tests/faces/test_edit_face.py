@@ -9,10 +9,10 @@ from known import PORTRAITS, WITH_GLASSES, distance, grey, pixels
 from PIL import Image
 
 import xaidiff
-from xaidiff._images.faces import find_faces
 from xaidiff.faces import landmarks, photo
 from xaidiff.faces.features import FEATURES, Edit
 from xaidiff.faces.renderer import FaceRenderer
+from xaidiff.images.face_detector import find_faces
 
 PLAIN = Image.open(PORTRAITS[0])
 SIDE = PLAIN.width

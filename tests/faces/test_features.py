@@ -10,8 +10,8 @@ from PIL import Image
 from torch import nn
 
 import xaidiff
-from xaidiff._words import note
 from xaidiff.faces.words import phrase, sentence
+from xaidiff.utils.words import note
 
 PLAIN, SMILING = PORTRAITS[0], PORTRAITS[3]
 LIPS, CORNER = (47, 52, 28, 36), (0, 6, 0, 6)  # top, bottom, left and right, at 64 pixels
@@ -76,8 +76,8 @@ def test_the_three_sizes_show_one_edit(smile, large):
     found = smile.counterfactual
     assert found.on_photo.size == Image.open(PLAIN).size
     assert distance(found.enlarged.resize((128, 128), Image.LANCZOS), found.image) < 0.7
-    region = large._engine.frame(PLAIN).region
-    again = xaidiff._images.region.cut(found.on_photo, region, 128)
+    region = large.frame(PLAIN).region
+    again = xaidiff.images.region.cut(found.on_photo, region, 128)
     assert distance(again, found.image) < 0.4 * found.closeness
     amounts = {change.feature: change.amount for change in found.changes}
     assert distance(xaidiff.edit_face(PLAIN, amounts, seed=found.style), found.on_photo) == 0

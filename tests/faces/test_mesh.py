@@ -6,11 +6,11 @@ import torch
 from known import FILES, grey
 from PIL import Image
 
-from xaidiff._images.faces import find_faces
-from xaidiff._images.pixels import to_tensor
-from xaidiff._images.region import Region
 from xaidiff.faces.mesh import cut_portrait, find_mesh, matte_network
 from xaidiff.faces.renderer import FaceRenderer
+from xaidiff.images.face_detector import find_faces
+from xaidiff.images.pixels import to_tensor
+from xaidiff.images.region import Region
 
 RECORDED = json.loads((FILES / "mediapipe.json").read_text())
 PHOTO = Image.open(FILES / "pinned" / "without_glasses.jpg").resize((256, 256), Image.LANCZOS)

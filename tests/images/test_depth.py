@@ -11,7 +11,7 @@ from known import pixels
 from PIL import Image
 
 from xaidiff import InputError
-from xaidiff._images.loading import load_image
+from xaidiff.images.loading import load_image
 
 RAMP = np.tile(np.linspace(0, 1, 64), (8, 1))
 

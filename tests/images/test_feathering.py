@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from xaidiff._images.feathering import feathered
+from xaidiff.images.feathering import feathered
 
 Y, X = torch.meshgrid(torch.arange(128), torch.arange(128), indexing="ij")
 BLOB = (X - 60) ** 2 + (Y - 70) ** 2 < 30**2

@@ -7,11 +7,11 @@ from known import PORTRAITS, distance, pixels
 from PIL import Image, ImageDraw, ImageOps
 
 from xaidiff import InputError
-from xaidiff._images import framing
-from xaidiff._images.faces import find_faces
-from xaidiff._images.loading import load_image
-from xaidiff._images.pasting import paste_edit
-from xaidiff._images.region import Region, cut
+from xaidiff.images import framing
+from xaidiff.images.face_detector import find_faces
+from xaidiff.images.loading import load_image
+from xaidiff.images.pasting import paste_edit
+from xaidiff.images.region import Region, cut
 
 EYES = (0.365 + 0.48j, 0.635 + 0.48j)
 

@@ -13,8 +13,8 @@ from PIL import Image, ImageCms, ImageOps
 
 import xaidiff
 from xaidiff import InputError
-from xaidiff._images.loading import image_from_bytes, load_image
-from xaidiff._images.pixels import contained
+from xaidiff.images.loading import image_from_bytes, load_image
+from xaidiff.images.pixels import contained
 
 CLEAN = Image.open(PORTRAITS[0]).convert("RGB").resize((96, 80), Image.Resampling.LANCZOS)
 GREY = CLEAN.convert("L")
@@ -163,7 +163,7 @@ def test_an_hdr_photo_is_refused_as_that(tmp_path, suffix):
 
 def test_a_users_classifier_sees_what_pillow_gives_its_own_code(tmp_path):
     classifier = xaidiff.Classifier(halves(), labels=["a", "b"], size=16)
-    frame, exif = xaidiff.Explainer(classifier=classifier)._engine.frame, Image.Exif()
+    frame, exif = xaidiff.Explainer(classifier=classifier).frame, Image.Exif()
     exif[274] = 6
     cut_out().save(tmp_path / "turned.png", exif=exif)
     cut_out().convert("LA").save(tmp_path / "grey.png")

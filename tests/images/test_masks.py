@@ -4,9 +4,9 @@ from known import grey, pixels
 from PIL import Image, ImageFilter
 
 from xaidiff import InputError
-from xaidiff._images.framing import Framing, frame
-from xaidiff._images.loading import load_image
-from xaidiff._images.masks import load_mask
+from xaidiff.images.framing import Framing, frame
+from xaidiff.images.loading import load_image
+from xaidiff.images.masks import load_mask
 
 INSIDE = np.zeros((16, 16), np.uint8)
 INSIDE[2:14, 2:10] = 1

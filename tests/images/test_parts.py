@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from xaidiff._images.parts import connected_parts
+from xaidiff.images.parts import connected_parts
 
 
 @pytest.mark.parametrize(

@@ -5,13 +5,13 @@ import torch
 from known import PORTRAITS, distance, pixels
 from PIL import Image
 
-from xaidiff._images.loading import load_image
-from xaidiff._images.pasting import paste_edit
-from xaidiff._images.pixels import to_tensor
-from xaidiff._images.region import Region, cut
-from xaidiff._images.resizing import resample
-from xaidiff._images.zoom import Zoom
-from xaidiff._models.networks.enlarger import Enlarger
+from xaidiff.images.loading import load_image
+from xaidiff.images.pasting import paste_edit
+from xaidiff.images.pixels import to_tensor
+from xaidiff.images.region import Region, cut
+from xaidiff.images.resizing import resample
+from xaidiff.images.zoom import Zoom
+from xaidiff.models.networks.enlarger import Enlarger
 
 REGION = Region.square(150 + 150j, 120)
 

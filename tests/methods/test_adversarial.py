@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import torch
 from known import ignore_steps, models_for, problem_for
 
-from xaidiff._images.pixels import quantise
-from xaidiff._methods.adversarial import attack_path
+from xaidiff.images.pixels import quantise
+from xaidiff.methods.adversarial import attack_path
 
 
 def attack(margins, problem, typical=None):

@@ -4,12 +4,12 @@ import pytest
 import torch
 from known import PORTRAITS, ignore_steps, models_for, problem_for
 
-from xaidiff._images.pixels import quantise, to_tensor
-from xaidiff._methods.diffusion import diffusion_path
-from xaidiff._methods.erasing import erased
-from xaidiff._methods.guidance import random_views
-from xaidiff._methods.noise import Noise
-from xaidiff._methods.twin import Start, diffuse
+from xaidiff.images.pixels import quantise, to_tensor
+from xaidiff.methods.diffusion import diffusion_path
+from xaidiff.methods.erasing import erased
+from xaidiff.methods.guidance import random_views
+from xaidiff.methods.noise import Noise
+from xaidiff.methods.twin import Start, diffuse
 
 X = quantise(torch.full((1, 3, 32, 32), -0.2))
 
@@ -87,8 +87,8 @@ def test_a_search_that_falls_short_goes_on_from_its_best(monkeypatch):
         images[..., 2:10, 2:10] += 0.25
         return images
 
-    monkeypatch.setattr("xaidiff._methods.diffusion.diffuse", a_third_of_the_way)
-    monkeypatch.setattr("xaidiff._methods.diffusion.erased", lambda *_: [])
+    monkeypatch.setattr("xaidiff.methods.diffusion.diffuse", a_third_of_the_way)
+    monkeypatch.setattr("xaidiff.methods.diffusion.erased", lambda *_: [])
     assert corner(path(problem_for(3 * X, [1, 0])).at(0.3))[0, 0] == pytest.approx(1.8, abs=0.2)
 
 
@@ -119,9 +119,9 @@ def test_a_sticker_is_erased_without_what_lies_beside_it(faces):
         red, green, blue = x[..., 2:10, 2:10].mean((2, 3)).split(1, dim=1)
         return 10 * ((red + green) / 2 - blue - 1)
 
-    x = to_tensor(faces._engine.frame(PORTRAITS[6]).image)[None]
+    x = to_tensor(faces.frame(PORTRAITS[6]).image)[None]
     x[..., 2:10, 2:10] = torch.tensor([0.9, 0.9, -0.9]).view(3, 1, 1)
-    edited = inpainted(models_for(yellow_corner, prior=faces._engine.prior), problem_for(x, [-1]))
+    edited = inpainted(models_for(yellow_corner, prior=faces.bundle.denoiser), problem_for(x, [-1]))
     change = (edited - x).abs()
     assert yellow_corner(edited) < 0 and change[..., :16, :16].sum() > 0.9 * change.sum()
 

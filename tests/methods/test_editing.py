@@ -4,11 +4,11 @@ import pytest
 import torch
 from known import ignore_steps, models_for, problem_for
 
-from xaidiff._engine.search import Search
-from xaidiff._images.pixels import quantise
-from xaidiff._methods.editing import asked_signs, editor_path
-from xaidiff._models.networks.editor import FittedEditor
-from xaidiff._settings import Settings
+from xaidiff.config import Settings
+from xaidiff.images.pixels import quantise
+from xaidiff.methods.editor import asked_signs, editor_path
+from xaidiff.models.networks.editor import FittedEditor
+from xaidiff.pipeline.search import ExampleSearch
 
 X = quantise(torch.zeros(1, 3, 32, 32))
 CUE, MARK, OTHER = (
@@ -165,7 +165,7 @@ def test_each_yes_and_no_has_its_own_typical_log_odds():
 def search(editor, method="fast"):
     models = models_for(margins, editor)
     vars(models.classifier).update(labels=("cue", "other"), probabilities=lambda _: {})
-    return Search(models, X[0], Settings({"cue": True}, method=method, steps=9))
+    return ExampleSearch(models, X[0], Settings({"cue": True}, method=method, steps=9))
 
 
 @pytest.mark.parametrize(

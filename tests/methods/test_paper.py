@@ -2,7 +2,7 @@ import pytest
 import torch
 from known import GaussianDenoiser, ignore_steps, models_for, problem_for
 
-from xaidiff._methods.paper import AdamDirection, alpha_bars, paper_path
+from xaidiff.methods.paper import AdamDirection, alpha_bars, paper_path
 
 
 def brightness(x):

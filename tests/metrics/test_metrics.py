@@ -6,15 +6,15 @@ import torch
 from known import PORTRAITS, ROOT, GaussianDenoiser, models_for
 
 import xaidiff
-from xaidiff._images.pixels import GREY_LEVEL, from_bytes, quantise, to_tensor
-from xaidiff._methods.goal import Goal
-from xaidiff._metrics.accuracy import score
-from xaidiff._metrics.closeness import closeness
-from xaidiff._metrics.evidence import rim_share
-from xaidiff._metrics.extent import is_too_far, is_visible_shape
-from xaidiff._metrics.fidelity import fidelity, fidelity_noise
-from xaidiff._metrics.verdict import Change, verdict_on_change
-from xaidiff._models.classifiers.outputs import class_margins
+from xaidiff.images.pixels import GREY_LEVEL, from_bytes, quantise, to_tensor
+from xaidiff.loaders.outputs import class_margins
+from xaidiff.methods.goal import Goal
+from xaidiff.metrics.accuracy import score
+from xaidiff.metrics.closeness import closeness
+from xaidiff.metrics.evidence import rim_share
+from xaidiff.metrics.extent import is_too_far, is_visible_shape
+from xaidiff.metrics.fidelity import fidelity, fidelity_noise
+from xaidiff.metrics.verdict import Change, verdict_on_change
 
 
 def bits(x, prior, levels=32):
@@ -64,7 +64,7 @@ def test_validity_covers_only_the_named_labels():
     )
     assert goal.validity(margins).item() == pytest.approx((0.9 + 0.3) / 2)
     assert not goal.met(margins)
-    assert goal.as_found(margins).signs.tolist() == [[1, 1, 0]]
+    assert goal.from_prediction(margins).signs.tolist() == [[1, 1, 0]]
 
 
 def test_a_class_is_valid_when_it_leads_even_below_one_half():
@@ -101,7 +101,7 @@ def test_the_verdict_names_what_it_measured(survived, rise, moved, boldest, kind
 
 
 def test_another_person_is_too_far_and_another_light_is_not(faces):
-    portraits = [to_tensor(faces._engine.frame(path).image)[None] for path in PORTRAITS]
+    portraits = [to_tensor(faces.frame(path).image)[None] for path in PORTRAITS]
     for x, other in itertools.pairwise(portraits):
         assert is_too_far(x, other)
         assert not any(is_too_far(x, each) for each in (x, (x + 1) / 2 - 1, 0.6 * x + 0.35))

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 import xaidiff
-from xaidiff._metrics.saliency import saliency_maps
+from xaidiff.metrics.saliency import saliency_maps
 
 X = -torch.ones(1, 3, 16, 16)
 X[..., 2:6, 9:13] = 1
@@ -25,7 +25,7 @@ class Spots(nn.Module):
 
 
 def maps(classifier, x=X):
-    return saliency_maps(classifier._model, x, torch.ones(1, 1))
+    return saliency_maps(classifier, x, torch.ones(1, 1))
 
 
 @pytest.mark.parametrize("saved", [False, True], ids=["wrapped", "saved"])
@@ -58,7 +58,7 @@ def test_a_transformer_has_none_and_convnext_its_last_grid(name, options, side, 
 
     grids, interpolate = [], nn.functional.interpolate
     monkeypatch.setattr(
-        "xaidiff._metrics.saliency.F",
+        "xaidiff.metrics.saliency.F",
         type(
             "F",
             (),

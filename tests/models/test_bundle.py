@@ -10,9 +10,9 @@ from torchvision.models import resnet18
 
 import xaidiff
 from xaidiff import InputError
-from xaidiff._images.framing import Framing
-from xaidiff._models.bundles.fitted import same_answers, signature
-from xaidiff._models.classifiers.graph import GraphNetwork
+from xaidiff.images.framing import Framing
+from xaidiff.loaders.graph import GraphNetwork
+from xaidiff.models.fitted import same_answers, signature
 
 FOUR = ROOT / "assets" / "digits" / "4.png"
 
@@ -28,7 +28,7 @@ def test_a_saved_bundle_explains_the_same(digits, tmp_path):
         again.explain(FOUR, target="9").counterfactual
         == digits.explain(FOUR, target="9").counterfactual
     )
-    assert len(again._engine.bundle.examples) == 10
+    assert len(again.bundle.examples) == 10
     assert (tmp_path / "copy" / "README.md").read_text() == (
         ROOT / "checkpoints/digits/README.md"
     ).read_text()
@@ -62,7 +62,7 @@ def test_a_stored_bundle_of_format_1_opens_whole():
     for name in ("trained", "wrapped"):
         explainer = xaidiff.load(FILES / "format-1" / name, device="cpu")
         assert explainer.predict(grey(140)) == pytest.approx(expected[name], abs=1e-3)
-        denoised = explainer._engine.prior.denoise(torch.full((1, 3, 16, 16), 0.3), torch.ones(1))
+        denoised = explainer.bundle.denoiser.denoise(torch.full((1, 3, 16, 16), 0.3), torch.ones(1))
         assert denoised.mean().item() == pytest.approx(expected["denoised"], abs=0.01)
 
 
@@ -156,7 +156,7 @@ def test_a_classifier_is_told_from_another_by_all_of_its_outputs():
     wrapped = (
         xaidiff.Classifier(m, labels=range(12), size=4, multilabel=True) for m in (ours, other)
     )
-    first, second = (signature(each._model, 3, (4, 4)) for each in wrapped)
+    first, second = (signature(each, 3, (4, 4)) for each in wrapped)
     assert not same_answers(first, second)
     assert same_answers(first | {"answers": [row[:8] for row in first["answers"]]}, first)
 
@@ -166,7 +166,7 @@ def test_a_stored_bundle_keeps_its_framing_and_its_filter(tmp_path):
     manifest = json.loads((stored / "bundle.json").read_text()) | {"framing": "face"}
     (stored / "bundle.json").write_text(json.dumps(manifest))
     for folder in (stored, xaidiff.load(stored).save(tmp_path / "new")):
-        framing = xaidiff.load(folder).classifier._model.framing
+        framing = xaidiff.load(folder).classifier.framing
         assert framing == Framing((16, 24), "face", as_stored=True)
 
 
@@ -174,7 +174,7 @@ def test_a_trained_bundle_names_its_prior_by_a_relative_path(cli, bundle, shades
     options = "--size=16", "--grey", "--images=2", "--batch=2", "--prior", bundle
     cli("train", "classifier", shades, *options, "--out", tmp_path / "new")
     assert json.loads((tmp_path / "new" / "bundle.json").read_text())["prior"] == "../mine"
-    assert xaidiff.load(tmp_path / "new")._engine.bundle.framing == "resize"
+    assert xaidiff.load(tmp_path / "new").bundle.framing == "resize"
 
 
 def test_a_grey_prior_does_not_take_a_classifiers_colours_away(toy, digits):

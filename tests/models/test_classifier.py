@@ -7,7 +7,7 @@ from torch import nn
 
 import xaidiff
 from xaidiff import Classifier, InputError
-from xaidiff._models.classifiers.freezing import folded
+from xaidiff.loaders.freezing import folded
 
 
 def small_net(channels=3, outputs=2):
@@ -74,7 +74,7 @@ def test_nan_is_no_answer():
     module.register_forward_hook(lambda _, x, y: y / (x[0].mean() - 0.2).abs().gt(0.01) * 0 + y)
     explainer = explainer_of(module, labels=["a", "b"], size=8, outputs="logits")
     with pytest.raises(InputError, match="NaN"):
-        explainer._engine.margins(torch.full((1, 3, 8, 8), -0.6))
+        explainer.log_odds(torch.full((1, 3, 8, 8), -0.6))
 
 
 @pytest.mark.parametrize(

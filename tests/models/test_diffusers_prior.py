@@ -34,7 +34,7 @@ def test_the_denoiser_agrees_with_the_scheduler(tmp_path, prediction):
     DDPMPipeline(unet, scheduler).save_pretrained(tmp_path)
     x_t, kept = torch.randn(1, 3, 16, 16), scheduler.alphas_cumprod[400]
     expected = scheduler.step(unet(x_t, 400).sample, 400, x_t).pred_original_sample
-    found = xaidiff.load_prior(tmp_path)._bundle.prior.denoise(
+    found = xaidiff.load_prior(tmp_path).denoiser.denoise(
         x_t / kept.sqrt(), (1 / kept - 1).sqrt()[None]
     )
     torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-3)
@@ -46,7 +46,7 @@ def test_a_learned_time_embedding_gets_whole_timesteps(tmp_path):
     DDPMPipeline(unet, scheduler).save_pretrained(tmp_path)
     x_t, kept = torch.randn(1, 3, 16, 16), scheduler.alphas_cumprod[400]
     expected = scheduler.step(unet(x_t, 400).sample, 400, x_t).pred_original_sample
-    found = xaidiff.load_prior(tmp_path)._bundle.prior.denoise(
+    found = xaidiff.load_prior(tmp_path).denoiser.denoise(
         x_t / kept.sqrt(), (1 / kept - 1).sqrt()[None]
     )
     torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-3)

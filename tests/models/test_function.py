@@ -23,7 +23,7 @@ def margins(function, labels=("a", "b"), multilabel=True, **options):
     wrapped = xaidiff.Classifier.from_function(
         function, labels=labels, size=16, multilabel=multilabel, **options
     )
-    return wrapped._model.margins(LEVELS)
+    return wrapped.log_odds(LEVELS)
 
 
 @pytest.mark.parametrize(

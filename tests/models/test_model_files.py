@@ -12,9 +12,9 @@ from torch.jit._trace import trace
 from torchvision.transforms import Resize
 
 import xaidiff
-from xaidiff._models.classifiers import onnx_network
-from xaidiff._repair.exporting import own_weights
-from xaidiff._repair.tuning import trainable
+from xaidiff.loaders import onnx_network
+from xaidiff.repairing.exporting import own_weights
+from xaidiff.repairing.tuning import trainable
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 LABELS, SHAPE = ["a", "b", "c"], (1, 1, 12, 20)
@@ -92,14 +92,14 @@ def test_each_format_predicts_like_the_module_and_is_saved(name, tmp_path, digit
     opened = xaidiff.Classifier.from_file(tmp_path / name, size=size, **options)
     assert "can run code" in capfd.readouterr().err
     x = torch.rand(5, 1, 12, 20)
-    torch.testing.assert_close(opened._model.margins(x), plain._model.margins(x), atol=1e-3, rtol=0)
-    torch.testing.assert_close(opened._model.guiding_margins(x), opened._model.margins(x))
+    torch.testing.assert_close(opened.log_odds(x), plain.log_odds(x), atol=1e-3, rtol=0)
+    torch.testing.assert_close(opened.guiding_log_odds(x), opened.log_odds(x))
     saved = xaidiff.load(explainer_of(opened, digits).save(tmp_path / "bundle"))
     expected = explainer_of(plain, digits).predict(PORTRAITS[0], align=False)
     assert saved.predict(PORTRAITS[0], align=False) == pytest.approx(expected, abs=1e-4)
     if name in ("scripted.pt", "fixed.pt2"):
-        network().load_state_dict(own_weights(saved.classifier._network))
-        assert len(trainable(saved.classifier._network)) == len(list(model.parameters()))
+        network().load_state_dict(own_weights(saved.classifier.network))
+        assert len(trainable(saved.classifier.network)) == len(list(model.parameters()))
 
 
 @pytest.mark.parametrize(
@@ -145,7 +145,7 @@ def test_with_no_prior_it_predicts_and_says_to_fit(tmp_path):
 @pytest.mark.parametrize("layer", [nn.AdaptiveMaxPool2d(6), Resize((6, 6))], ids=str)
 def test_common_layers_beyond_the_core_operations_open(layer, tmp_path):
     exported(model := nn.Sequential(layer, network()), path := tmp_path / "m.pt2")
-    opened, x = xaidiff.Classifier.from_file(path, labels=LABELS)._model, torch.rand(2, *SHAPE[1:])
+    opened, x = xaidiff.Classifier.from_file(path, labels=LABELS), torch.rand(2, *SHAPE[1:])
     torch.testing.assert_close(opened.outputs(2 * x - 1), model(x))
 
 
@@ -153,7 +153,7 @@ def test_a_graph_for_one_image_keeps_its_statistics_to_that_image(tmp_path):
     model = Wrapped(network(), before=lambda x: (x - x.mean()) / (x.std() + 1e-5))
     exported(model, path := tmp_path / "m.pt2")
     x = 0.2 * torch.rand(2, *SHAPE[1:]) + torch.tensor([0.05, 0.75]).view(2, 1, 1, 1)
-    found = xaidiff.Classifier.from_file(path, labels=LABELS)._model.outputs(2 * x - 1)
+    found = xaidiff.Classifier.from_file(path, labels=LABELS).outputs(2 * x - 1)
     torch.testing.assert_close(found, torch.cat([*map(model, x.split(1))]), atol=1e-3, rtol=0)
 
 
@@ -164,7 +164,7 @@ def test_a_torchscript_module_is_saved(digits, tmp_path):
 
 
 def test_a_file_larger_than_the_memory_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr("xaidiff._memory.memory_limit", lambda: 100)
+    monkeypatch.setattr("xaidiff.utils.memory.memory_limit", lambda: 100)
     (tmp_path / "big.onnx").write_bytes(bytes(200))
     with pytest.raises(xaidiff.InputError, match=r"big\.onnx is too large"):
         xaidiff.Classifier.from_file(tmp_path / "big.onnx", labels=LABELS)
@@ -179,4 +179,4 @@ def test_onnx_runtime_is_imported_with_its_telemetry_off(monkeypatch):
 def test_a_model_with_channels_last_is_not_tied_to_the_batch_of_its_export(tmp_path):
     model = nn.Sequential(nn.Conv2d(3, 3, 3), nn.AdaptiveAvgPool2d(1), nn.Flatten())
     exported(model.to(memory_format=torch.channels_last), tmp_path / "m.pt2", (2, 3, 8, 8))
-    assert xaidiff.Classifier.from_file(tmp_path / "m.pt2", labels=LABELS)._network.batch is None
+    assert xaidiff.Classifier.from_file(tmp_path / "m.pt2", labels=LABELS).network.batch is None

@@ -166,7 +166,7 @@ def test_a_model_that_mixes_its_batch_gets_one_image_at_a_time(digits, tmp_path)
     mine = xaidiff.Explainer(classifier=wrapped(module).classifier, prior=digits.prior)
     x = torch.rand(3, 3, SIZE, SIZE) * torch.tensor([0.1, 0.5, 1]).view(3, 1, 1, 1)
     for explainer in (mine, xaidiff.load(mine.save(tmp_path))):
-        found = explainer.classifier._model.margins(2 * x - 1)
+        found = explainer.classifier.log_odds(2 * x - 1)
         torch.testing.assert_close(found, torch.cat([module(one) for one in x.split(1)]))
 
 

@@ -62,7 +62,7 @@ def test_a_file_answers_as_in_its_owners_code_whatever_the_prior(name, faces, cl
         for change in ({"bgr": False}, {"resize": None}, {"align": True}, {"resize": 48}):
             assert answers(**change) != pytest.approx(expected, abs=0.05)
         wide_photo().save(tmp_path / "wide.png")
-        flags = xaidiff.Classifier.from_file(path, **options)._model.flags()
+        flags = xaidiff.Classifier.from_file(path, **options).flags()
         printed = cli("predict", tmp_path / "wide.png", "--classifier", path, *flags)
         assert f"a {answers()[0]:.1%}" in printed
 

@@ -7,10 +7,10 @@ from PIL import ImageOps
 
 import xaidiff
 from xaidiff import Classifier, InputError
-from xaidiff._images.pixels import to_tensor
-from xaidiff._models.bundles.bundle import bundle_for
-from xaidiff._models.classifiers.processors import follow_processor
-from xaidiff._settings import Settings
+from xaidiff.config import Settings
+from xaidiff.images.pixels import to_tensor
+from xaidiff.loaders.processors import follow_processor
+from xaidiff.models.bundle import bundle_for
 
 
 def owners_answer(name, photo):
@@ -41,12 +41,12 @@ def test_a_hub_classifier_answers_as_in_its_owners_code(faces, name):
 @pytest.mark.parametrize("method", ["fast", "paper"])
 def test_both_samplers_run_on_a_hub_prior(toy, method):
     prior = xaidiff.load_prior("google/ddpm-cifar10-32")
-    prior._bundle.settings["draws"] = 1
+    prior.settings["draws"] = 1
     explainer = xaidiff.Explainer(classifier=toy.classifier, prior=prior, device="cpu")
     target = {"top": explainer.predict(PORTRAITS[0])["top"] < 0.5}
-    x = to_tensor(explainer._engine.frame(PORTRAITS[0]).image)
+    x = to_tensor(explainer.frame(PORTRAITS[0]).image)
     settings = Settings(target, lam=1, method=method, steps=3)
-    examples = explainer._engine.examples(x, settings, ["original", "counterfactual"])
+    examples = explainer.examples(x, settings, ["original", "counterfactual"])
     original, found = examples.values()
     assert 2 < original.fidelity < 6
     assert found.image.size == (16, 16)
@@ -56,7 +56,7 @@ def test_both_samplers_run_on_a_hub_prior(toy, method):
 
 def assert_fed_alike(classifier, process):
     """To a grey level, whichever way the crop's margin is rounded."""
-    model = classifier._model
+    model = classifier
     for photo in [*map(wide_photo, (640, 646, 651, 657)), wide_photo().resize(model.size)]:
         found = model.prepare(to_tensor(bundle_for(model).frame(photo).image)[None])[0]
         errors = 255 * (found - process(photo)).abs() * torch.tensor(model.std).view(-1, 1, 1)
@@ -116,7 +116,7 @@ def test_a_timm_model_gets_what_its_transform_gives(tmp_path, name):
     preset = timm.data.resolve_model_data_config(model)
     classifier = Classifier.from_pretrained(tmp_path)
     assert_fed_alike(classifier, timm.data.create_transform(**preset))
-    torch.testing.assert_close(classifier._network.state_dict(), model.state_dict())
+    torch.testing.assert_close(classifier.network.state_dict(), model.state_dict())
 
 
 @pytest.mark.parametrize(
@@ -141,10 +141,10 @@ def test_torchvision_builds_its_own_model_and_gives_its_labels_and_preprocessing
         models.WeightsEnum, "get_state_dict", lambda _, **options: options["weights_only"] and state
     )
     classifier = Classifier.from_pretrained("torchvision/googlenet")
-    assert (classifier.labels[1], classifier._model.size) == ("goldfish", (224, 224))
-    assert classifier._model.std == (0.229, 0.224, 0.225)
-    assert classifier._network.transform_input
-    assert torch.equal(classifier._network.fc.weight, state["fc.weight"])
+    assert (classifier.labels[1], classifier.size) == ("goldfish", (224, 224))
+    assert classifier.std == (0.229, 0.224, 0.225)
+    assert classifier.network.transform_input
+    assert torch.equal(classifier.network.fc.weight, state["fc.weight"])
 
 
 def test_pickled_weights_are_refused(tmp_path):
@@ -166,11 +166,11 @@ def test_timms_labels_are_read_as_timm_and_transformers_save_them(tmp_path):
         Classifier.from_pretrained(tmp_path, labels=names[::-1])
     with pytest.raises(InputError, match="states bgr=False"):
         Classifier.from_pretrained(tmp_path, bgr=True)
-    assert Classifier.from_pretrained(tmp_path, size=32)._model.framing.resize == 34
+    assert Classifier.from_pretrained(tmp_path, size=32).framing.resize == 34
     stored = json.loads((tmp_path / "config.json").read_text()) | {"label_names": names}
     (tmp_path / "config.json").write_text(json.dumps(stored | {"model_args": None}))
     transformers.AutoModelForImageClassification.from_pretrained(
         tmp_path, problem_type="multi_label_classification"
     ).save_pretrained(tmp_path / "tuned")
     tuned = Classifier.from_pretrained(tmp_path / "tuned")
-    assert tuned.multilabel and tuned._model.framing.crop
+    assert tuned.multilabel and tuned.framing.crop

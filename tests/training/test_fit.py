@@ -13,12 +13,12 @@ from PIL import Image
 from torch import nn
 
 import xaidiff
-from xaidiff._models.networks.editor import STYLES, Ask, Editor
-from xaidiff._models.networks.weights import read_tensors, write_tensors
-from xaidiff._training import loop
-from xaidiff._training.answers import Answers, leads, learnable, partners
-from xaidiff._training.fit import _Fit, fit_schedule
-from xaidiff._training.validity import Validity
+from xaidiff.models.networks.editor import STYLES, Editor, EditRequest
+from xaidiff.models.networks.weights import read_tensors, write_tensors
+from xaidiff.training import loop
+from xaidiff.training.answers import Answers, leads, learnable, partners
+from xaidiff.training.fit import _Fit, fit_schedule
+from xaidiff.training.validity import Validity
 
 pytestmark = pytest.mark.hub  # the critic's backbone
 
@@ -106,10 +106,10 @@ def test_the_library_fits_a_non_square_model_and_names_what_it_left_out(
     explainer = explainer_of(linear([-12.0, -5, 5], size=(18, 45)))
     with pytest.raises(xaidiff.InputError, match="minutes must be"):
         explainer.fit(unlabelled, minutes=0)
-    editor = explainer.fit(unlabelled, minutes=0.002)._engine.bundle.editor
+    editor = explainer.fit(unlabelled, minutes=0.002).bundle.editor
     assert "“c” to all of the 52 images, “b” to none of the 52" in capfd.readouterr().err
     assert (editor.header["columns"], editor.header["network"]["size"]) == ([0], [18, 45])
-    more = explainer.fit(unlabelled, minutes=0.002)._engine.bundle.editor
+    more = explainer.fit(unlabelled, minutes=0.002).bundle.editor
     assert more.header["images"] > editor.header["images"]
     assert explainer.explain(picture(0, False), target="a").counterfactual.image.size == (45, 18)
 
@@ -159,7 +159,7 @@ def test_the_picture_beside_the_bundle_replaces_only_an_earlier_one(cli, unlabel
 @pytest.mark.parametrize("mirror", [True, False])
 def test_the_priors_see_mirror_images_only_if_the_classifier_allows_them(unlabelled, mirror):
     (classifier := linear([-12.0])).mirror = mirror
-    run = _Fit(explainer_of(classifier)._engine.bundle, str(unlabelled), fit_schedule(1))
+    run = _Fit(explainer_of(classifier).bundle, str(unlabelled), fit_schedule(1))
     drawn = run.train.draw(50, torch.Generator())[0]
     assert (drawn[..., 3:7, 9:13] == 220).any() == mirror
 
@@ -167,7 +167,7 @@ def test_the_priors_see_mirror_images_only_if_the_classifier_allows_them(unlabel
 def test_only_the_cycle_teaches_the_editors_fixed_pattern():
     editor, x, ones = Editor((16, 16), 1, 1), torch.rand(2, 1, 16, 16), torch.ones(2, 1)
     nn.init.normal_(editor.shared.weight)
-    ask = Ask(ones, ones, torch.randn(2, STYLES), torch.randn_like(x))
+    ask = EditRequest(ones, ones, torch.randn(2, STYLES), torch.randn_like(x))
     editor(x, ask).over(x).sum().backward()
     assert editor.position.grad is None and editor.pixels.weight.grad.any()
     editor(x, ask, toward=-x).over(x).sum().backward()
@@ -187,7 +187,7 @@ def test_two_processes_fit_one_editor(unlabelled, tmp_path, digits):
     saved = xaidiff.Explainer(classifier=linear([-12.0]), prior=digits.prior).save("bundle")
     line = ["--model", saved.resolve(), "--out", saved.resolve(), "--no-align", "--images=56"]
     in_two_processes("fit", unlabelled, *line)
-    editor = xaidiff.load(saved)._engine.bundle.editor
+    editor = xaidiff.load(saved).bundle.editor
     assert editor.header["images"] == 56 and editor.network.tint.weight.any()
 
 
@@ -220,13 +220,13 @@ def test_without_the_backbone_it_says_how_to_supply_it(unlabelled, tmp_path, mon
     with pytest.raises(xaidiff.InputError, match=r"no route.*hf download.*XAIDIFF_BACKBONE"):
         explainer.fit(unlabelled, minutes=0.002)
     monkeypatch.setenv("XAIDIFF_BACKBONE", str(tmp_path / "copy"))
-    assert explainer.fit(unlabelled, minutes=0.002)._engine.bundle.editor
+    assert explainer.fit(unlabelled, minutes=0.002).bundle.editor
 
 
 def test_of_hundreds_of_classes_pairs_are_drawn_from_those_that_the_folder_shows():
     labels = [str(number) for number in range(300)]
     network = nn.Sequential(nn.Flatten(), nn.Linear(48, 300))
-    classifier = xaidiff.Classifier(network, labels=labels, size=4)._model
+    classifier = xaidiff.Classifier(network, labels=labels, size=4)
     classes = torch.tensor([7] * 20 + [120] * 10 + [299] * 9 + [5] * 2)
     # No class has half of the probability, as is usual with so many.
     said = leads(nn.functional.one_hot(classes, 300) * 3.0 - 5, multilabel=False)
@@ -243,10 +243,10 @@ def test_of_hundreds_of_classes_pairs_are_drawn_from_those_that_the_folder_shows
 
 def test_with_no_prior_a_fit_makes_one_and_trains_it_on(unlabelled, tmp_path):
     explainer = xaidiff.Explainer(classifier=linear([-12.0])).fit(unlabelled, minutes=0.01)
-    first = explainer._engine.bundle
+    first = explainer.bundle
     saved = xaidiff.load(explainer.fit(unlabelled, minutes=0.01).save(tmp_path / "bundle"))
-    second = saved._engine.bundle
-    assert second.prior.images > first.prior.images > 0
+    second = saved.bundle
+    assert second.denoiser.images > first.denoiser.images > 0
     assert second.fine.header["images"] > first.fine.header["images"]
     result = saved.explain(picture(0, False), target="a")
     assert "trained only briefly" in " ".join(result.notes)
@@ -265,7 +265,7 @@ def test_a_module_that_no_bundle_can_hold_is_fitted_beside_one(cli, unlabelled, 
     model = "--classifier", f"{tmp_path}/branching.py:build", "--prior=digits"
     printed = cli("fit", unlabelled, *model, "--images=14", "--out", tmp_path / "b")
     assert f"--prior {tmp_path / 'b'}" in printed
-    assert xaidiff.load_prior(tmp_path / "b")._bundle.own_editor
+    assert xaidiff.load_prior(tmp_path / "b").own_editor
 
 
 def test_a_classifier_that_fails_on_the_device_is_fitted_on_the_cpu(monkeypatch):

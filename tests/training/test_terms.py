@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from xaidiff._models.networks.editor import Layers
-from xaidiff._training.terms import misuse
+from xaidiff.models.networks.editor import Layers
+from xaidiff.training.terms import misuse
 
 
 def cost(gain=0.0, offset=0.0, paint=0.5, opacity=0.5):

@@ -10,14 +10,14 @@ from known import ROOT, command, grey, in_two_processes, wait_until
 from PIL import Image
 
 import xaidiff
-from xaidiff._data.dataset import Dataset
-from xaidiff._files import replacing
-from xaidiff._models.networks.weights import read_tensors, write_tensors
-from xaidiff._training.classifier import accuracy
-from xaidiff._training.loop import Schedule
-from xaidiff._training.muon import orthogonalise
-from xaidiff._training.prior import PriorTask
-from xaidiff._training.state import TrainingState
+from xaidiff.data.dataset import Dataset
+from xaidiff.io.files import replacing
+from xaidiff.models.networks.weights import read_tensors, write_tensors
+from xaidiff.training.classifier import accuracy
+from xaidiff.training.loop import Schedule
+from xaidiff.training.muon import orthogonalise
+from xaidiff.training.prior import PriorTask
+from xaidiff.training.state import TrainingState
 
 TINY = ("--size", 16, "--widths", 16, 32, "--blocks", 1, 1, "--batch", 8, "--decay", 0)
 
@@ -79,7 +79,7 @@ def test_what_cannot_fit_in_memory_is_refused(cli, shades, tmp_path, options, ca
 
 
 def test_too_many_images_are_refused_before_they_are_read(cli, shades, tmp_path, monkeypatch):
-    monkeypatch.setattr("xaidiff._memory.memory_limit", lambda: 10**8)
+    monkeypatch.setattr("xaidiff.utils.memory.memory_limit", lambda: 10**8)
     printed = cli("train", "prior", shades, "--size=2048", "--out", tmp_path / "b", status=2)
     assert "24 images of 2,048 pixels would take" in printed
 
@@ -127,12 +127,12 @@ def test_a_dead_block_is_restarted_and_the_rest_is_kept(cli, shades, tmp_path):
     weights[f"{dead}.bias"] -= 100
     write_tensors(out / "prior.safetensors", weights, record)
     noisy, sigma = torch.randn(2, 3, 16, 16), torch.ones(2)
-    before = xaidiff.load_prior(out)._bundle.prior.denoise(noisy, sigma)
+    before = xaidiff.load_prior(out).denoiser.denoise(noisy, sigma)
     cli("train", "prior", shades, "--out", out, "--images", 88, "--lr=1e-9", *TINY)
     after = read_tensors(out / "prior.safetensors")[0]
     assert after[f"{dead}.bias"].abs().max() < 0.01 < after[f"{dead}.weight"].abs().max()
     assert torch.equal(after[f"{alive}.weight"], weights[f"{alive}.weight"])
-    torch.testing.assert_close(xaidiff.load_prior(out)._bundle.prior.denoise(noisy, sigma), before)
+    torch.testing.assert_close(xaidiff.load_prior(out).denoiser.denoise(noisy, sigma), before)
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,10 @@ from browsing import finished, looked
 from known import SIZE, free_port, gaussian_prior, halves
 
 import xaidiff
-from xaidiff._ui.actions import Actions
-from xaidiff._ui.jobs import LAMS
-from xaidiff._ui.kept import Kept
-from xaidiff._ui.page import build_page, serve
+from xaidiff.app.actions import Actions
+from xaidiff.app.jobs import LAMS
+from xaidiff.app.kept import Kept
+from xaidiff.app.page import build_page, serve
 
 BUSY = 503
 CHROMIUMS = ("chromium", "chromium-browser", "google-chrome")
@@ -37,12 +37,12 @@ def server(faces, quick_digits):
     )
     toy = xaidiff.Explainer(classifier=classifier, prior=gaussian_prior(), device="cpu")
     models = "faces-shortcut", "faces-128", quick_digits
-    shortcut, *others = (xaidiff.load(name, device="cpu")._engine for name in models)
-    small = [e.with_bundle(replace(e.bundle, enlarger=None)) for e in (faces._engine, shortcut)]
+    shortcut, *others = (xaidiff.load(name, device="cpu") for name in models)
+    small = [e.with_bundle(replace(e.bundle, enlarger=None)) for e in (faces, shortcut)]
     port, passes = free_port(), []
-    hook = faces._engine.prior.network.register_forward_hook(lambda *_: passes.append(1))
-    with mock.patch("xaidiff._ui.page.build_page", wraps=build_page) as built:
-        page = serve([*small, *others, toy._engine], port=port, block=False)
+    hook = faces.bundle.denoiser.network.register_forward_hook(lambda *_: passes.append(1))
+    with mock.patch("xaidiff.app.page.build_page", wraps=build_page) as built:
+        page = serve([*small, *others, toy], port=port, block=False)
     yield Server(f"http://127.0.0.1:{port}", page, *built.call_args.args, passes)
     page.close()
     hook.remove()
@@ -59,13 +59,13 @@ def no_server_errors(capfd):
 def few_lams():
     """A sweep of all eleven values would take most of each browser test's time."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("xaidiff._ui.jobs.LAMS", (0.0, 0.2, 0.3, 1.0))
+        patch.setattr("xaidiff.app.jobs.LAMS", (0.0, 0.2, 0.3, 1.0))
         yield
 
 
 @pytest.fixture
 def all_lams(monkeypatch):
-    monkeypatch.setattr("xaidiff._ui.jobs.LAMS", LAMS)
+    monkeypatch.setattr("xaidiff.app.jobs.LAMS", LAMS)
 
 
 @pytest.fixture(scope="session")
@@ -132,4 +132,4 @@ def visit(open_site, server):
 def no_replays(server, monkeypatch):
     """For a test that changes how results are made, or counts the work."""
     monkeypatch.setattr(server.actions, "replays", Kept(1))
-    monkeypatch.setattr("xaidiff._ui.actions._is_for_everyone", lambda *_: False)
+    monkeypatch.setattr("xaidiff.app.actions._is_for_everyone", lambda *_: False)

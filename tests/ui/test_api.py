@@ -8,7 +8,7 @@ from known import ROOT, distance
 from PIL import Image
 
 import xaidiff
-from xaidiff._results import examples_of
+from xaidiff.results import examples_of
 
 FOUR = ROOT / "assets" / "digits" / "4.png"
 

@@ -35,10 +35,10 @@ from known import PORTRAITS, ROOT, WITH_GLASSES, distance, grey, pixels
 from PIL import Image
 from playwright.sync_api import expect
 
-from xaidiff._engine.search import Search
-from xaidiff._images.loading import load_image
-from xaidiff._images.pixels import png_bytes
-from xaidiff._ui.board import Board
+from xaidiff.app.messages import Board
+from xaidiff.images.loading import load_image
+from xaidiff.images.pixels import png_bytes
+from xaidiff.pipeline.search import ExampleSearch, SearchConfig
 
 pytestmark = pytest.mark.browser
 
@@ -105,8 +105,8 @@ def test_a_link_shows_the_same_pictures_and_never_holds_an_upload(visit, server)
 
 
 def test_a_chosen_alternative_takes_the_counterfactuals_place(visit, monkeypatch, no_replays):
-    monkeypatch.setattr("xaidiff._engine.search._UNLIKE", 0)
-    monkeypatch.setattr("xaidiff._ui.jobs.LAMS", (0.3, 0.5))
+    monkeypatch.setattr("xaidiff.pipeline.search.SEARCH", SearchConfig(min_alternative_distance=0))
+    monkeypatch.setattr("xaidiff.app.jobs.LAMS", (0.3, 0.5))
     page = visit("?model=faces&example=portrait_01&target=eyeglasses=yes")
     finished(page)
     first = shown(page, "counterfactual")
@@ -140,7 +140,7 @@ def test_a_chosen_alternative_takes_the_counterfactuals_place(visit, monkeypatch
 
 
 def test_the_preview_follows_a_stop_that_arrives_late(visit, monkeypatch, no_replays):
-    monkeypatch.setattr("xaidiff._ui.jobs.LAMS", (0.3, 1.0))
+    monkeypatch.setattr("xaidiff.app.jobs.LAMS", (0.3, 1.0))
     released, apply = threading.Event(), Board.apply
     monkeypatch.setattr(
         Board,
@@ -161,9 +161,11 @@ def test_the_preview_follows_a_stop_that_arrives_late(visit, monkeypatch, no_rep
 
 
 def test_a_value_of_lambda_that_changes_nothing_says_why(visit, monkeypatch, no_replays):
-    monkeypatch.setattr("xaidiff._ui.jobs.LAMS", (0.3, 0.4))
-    pictures = Search.pictures
-    monkeypatch.setattr(Search, "pictures", lambda self, lam, *a: pictures(self, min(lam, 0.3), *a))
+    monkeypatch.setattr("xaidiff.app.jobs.LAMS", (0.3, 0.4))
+    pictures = ExampleSearch.pictures
+    monkeypatch.setattr(
+        ExampleSearch, "pictures", lambda self, lam, *a: pictures(self, min(lam, 0.3), *a)
+    )
     page = visit("?model=digits&example=4&target=9")
     finished(page)
     status(page).not_to_contain_text("that of a lower λ")
@@ -391,7 +393,7 @@ def test_an_error_is_not_called_busy(visit, monkeypatch, caplog):
         raise NotImplementedError("/a/path/on/the/server")
 
     page = visit()
-    monkeypatch.setattr("xaidiff._engine.engine.Engine.explain", fail)
+    monkeypatch.setattr("xaidiff.explainer.Explainer.explain_framed", fail)
     setting(page, "Seed").fill("77")
     headline(page).to_contain_text("failed on the server (NotImplementedError)")
     assert "/a/path" in caplog.text and "/a/path" not in page.content()

@@ -18,7 +18,7 @@ from huggingface_hub import HfApi, hf_hub_url
 from known import FILES, ROOT, free_port, wait_until
 
 import xaidiff
-from xaidiff._ui import publishing
+from xaidiff.app import publishing
 
 
 def files_in(folder):
@@ -154,7 +154,7 @@ def test_a_static_space_asks_too_unless_it_gets_only_pictures(cli, hub, tmp_path
 def test_a_site_remembers_that_its_weights_are_the_users_own(cli, hub, tmp_path, monkeypatch):
     """Even if its bundle has a built-in model's name."""
     monkeypatch.setattr(
-        "xaidiff._ui.gallery.exported_offer", lambda *_: ({"models": {"faces": {}}}, {})
+        "xaidiff.app.gallery.exported_offer", lambda *_: ({"models": {"faces": {}}}, {})
     )
     mine = shutil.copytree(next(OLD.glob("work/runs/fit-*/")), tmp_path / "faces")
     cli("site", "--model", mine, "--out", tmp_path / "site")

@@ -25,7 +25,7 @@ def test_the_main_job_in_firefox(server, faces, tmp_path):
         driver.go_back()
         find("[value='eyeglasses=no']:checked")
         find("body[data-xd-state=done]")
-        assert distance(exact("original"), faces._engine.frame(large).image) == 0
+        assert distance(exact("original"), faces.frame(large).image) == 0
         assert "Target label" in find("#xd-cards [data-kind=counterfactual]").text
         find("#xd-downloads summary").click()
         find("#xd-lay").click()

@@ -20,7 +20,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import xaidiff
-from xaidiff._cli import main
+from xaidiff.cli import main
 
 FOUR = ROOT / "assets" / "digits" / "4.png"
 COMMAND = ("gallery", FOUR, "--target=9", "--target=7", "--out")
@@ -84,7 +84,7 @@ def test_a_missing_script_is_named(browser, site, script):
 
 @pytest.mark.browser
 def test_it_offers_no_face_that_it_has_no_result_for(open_site, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("xaidiff._ui.jobs.LAMS", (0.3,))
+    monkeypatch.setattr("xaidiff.app.jobs.LAMS", (0.3,))
     photo = group_photo(tmp_path / "two.png", WITH_GLASSES, PORTRAITS[0])
     cli("gallery", photo, "--model=faces", "--target=smiling=yes", "--out", tmp_path / "site")
     page = open_site((tmp_path / "site/index.html").as_uri() + "?example=two&face=2")

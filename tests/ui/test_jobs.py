@@ -6,13 +6,13 @@ import pytest
 from known import PORTRAITS, grey
 
 import xaidiff
-from xaidiff._methods import paper
-from xaidiff._settings import Settings
-from xaidiff._ui.actions import Actions
-from xaidiff._ui.board import Board
-from xaidiff._ui.jobs import Job, Runner, Update, _Worker
-from xaidiff._ui.registry import Registry
-from xaidiff._ui.request import Request
+from xaidiff.app.actions import Actions
+from xaidiff.app.jobs import ExplanationJob, JobRunner, Update, _Worker
+from xaidiff.app.messages import Board
+from xaidiff.app.offered_models import OfferedModels
+from xaidiff.app.request import Request
+from xaidiff.config import Settings
+from xaidiff.methods import paper
 
 
 def test_a_first_result_goes_ahead_of_anothers_sweep():
@@ -37,8 +37,8 @@ def test_a_first_result_goes_ahead_of_anothers_sweep():
 
 def test_the_chosen_stop_comes_first_and_the_others_follow(toy, all_lams):
     settings = Settings({"top": True}, lam=0.5, steps=9)
-    job = Job("custom", toy._engine.frame(grey()), settings, phases=("first", "sweep"))
-    updates = Runner(Registry([toy._engine]))(job)
+    job = ExplanationJob("custom", toy.frame(grey()), settings, phases=("first", "sweep"))
+    updates = JobRunner(OfferedModels([toy]))(job)
     lams = [result.settings.lam for update in updates for result in update.results]
     assert lams == [0.5, 0, 0.1, 0.2, 0.3, 0.4, 0.6, 0.7, 0.8, 0.9, 1]
 
@@ -49,9 +49,10 @@ def test_a_run_of_the_papers_sampler_holds_up_no_one(toy, monkeypatch):
     monkeypatch.setattr(
         paper, "alpha_bars", lambda *a: (started.set(), released.wait(60), levels(*a))[2]
     )
-    runner, framed = Runner(Registry([toy._engine])), toy._engine.frame(grey())
+    runner, framed = JobRunner(OfferedModels([toy])), toy.frame(grey())
     slow, quick = (
-        Job("custom", framed, Settings({"top": True}, method=m, steps=2)) for m in ("paper", "fast")
+        ExplanationJob("custom", framed, Settings({"top": True}, method=m, steps=2))
+        for m in ("paper", "fast")
     )
     waiting = threading.Thread(target=lambda: list(runner(slow)))
     waiting.start()
@@ -63,7 +64,7 @@ def test_a_run_of_the_papers_sampler_holds_up_no_one(toy, monkeypatch):
 
 @pytest.fixture(scope="module")
 def actions(faces):
-    return Actions(Registry([faces._engine, xaidiff.load("faces-shortcut", device="cpu")._engine]))
+    return Actions(OfferedModels([faces, xaidiff.load("faces-shortcut", device="cpu")]))
 
 
 @pytest.mark.parametrize("portrait", PORTRAITS[1::4], ids=lambda path: path.stem)
@@ -78,11 +79,11 @@ def test_each_classifier_is_explained_toward_its_own_opposite(actions, portrait)
 
 def test_a_visitor_is_not_told_to_run_a_command(digits):
     noise = np.random.default_rng(0).integers(256, size=(16, 16), dtype="u1")
-    framed = digits._engine.frame(noise)
+    framed = digits.frame(noise)
     result = digits.explain(
         noise, target={max(p := digits.predict(noise), key=p.get): False}, steps=2
     )
-    board = Board(Job("digits", framed, result.settings))
+    board = Board(ExplanationJob("digits", framed, result.settings))
     notes = " ".join(board.apply(Update("first", results=(result,)))["frame"]["notes"])
     assert "xaidiff fit" in " ".join(result.notes) and "xaidiff" not in notes
     assert "unlike the prior" in notes

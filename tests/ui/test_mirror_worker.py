@@ -12,7 +12,7 @@ from browsing import file_server
 
 import xaidiff
 
-SCRIPTS = Path(xaidiff.__file__).parent / "_site/scripts"
+SCRIPTS = Path(xaidiff.__file__).parent / "web/worker"
 CONTENT = np.random.default_rng(0).bytes(20_000)
 PACKED = gzip.compress(CONTENT)
 
@@ -105,7 +105,7 @@ def test_the_edit_stays_on_at_the_boundary_and_goes_off_once_clearly_met(scripts
 
 def test_an_overlay_changes_the_frame_only_where_its_tile_has_changed(scripts_page):
     script = """async (levels) => {
-      (await import("./runtime/constants.js")).useConstants({ pasting: { BLACK: 1.1 } });
+      (await import("./runtime/constants.js")).useConstants({ pasting: { black_offset: 1.1 } });
       const { overlay } = await import("./runtime/mirror_overlay.js");
       const frame = new ImageData(Uint8ClampedArray.from(levels), 64, 64);
       const region = { corner: [16, 16], right: [32, 0], down: [0, 32] };

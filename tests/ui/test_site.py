@@ -45,16 +45,16 @@ from PIL import Image, PngImagePlugin
 from playwright.sync_api import expect
 
 import xaidiff
-from xaidiff._cli import main
-from xaidiff._images.loading import load_image
-from xaidiff._methods.noise import derive_seed
-from xaidiff._metrics.evidence import rim_share
-from xaidiff._render.drawing import data_url
-from xaidiff._site.graphs import constants
-from xaidiff._ui import jobs
-from xaidiff._ui.deploy import SPACE_HEADERS
-from xaidiff._ui.page import serve
-from xaidiff._ui.tour import STEPS
+from xaidiff.app import jobs
+from xaidiff.app.deploy import SPACE_HEADERS
+from xaidiff.app.page import serve
+from xaidiff.app.tour import STEPS
+from xaidiff.cli import main
+from xaidiff.images.loading import load_image
+from xaidiff.methods.noise import derive_seed
+from xaidiff.metrics.evidence import rim_share
+from xaidiff.viz.drawing import data_url
+from xaidiff.web.config import worker_config
 
 pytestmark = pytest.mark.browser
 # A noisy camera, which shows the trembling `faces`: each is [its address, left, top, side].
@@ -122,7 +122,7 @@ def test_a_rotated_photo_gets_the_librarys_result_and_goes_nowhere(
     expect(card(page, "counterfactual")).to_contain_text("eyeglasses: yes, smiling: no")
     expect(page.get_by_role("radio", name="Face 2")).to_be_visible()
     # Rounding alone moves the detector's crop by a twentieth of a pixel, in Python too.
-    assert distance(seen(page), library._engine.frame(photo).image) < 2
+    assert distance(seen(page), library.frame(photo).image) < 2
 
     zipfile.ZipFile(download(page, "Exact PNGs")).extractall(tmp_path / "result")
     ours = xaidiff.Result.load(tmp_path / "result")
@@ -351,7 +351,7 @@ def test_with_no_face_the_mirror_has_no_answers_and_it_says_when_its_camera_ends
 
 
 def test_the_app_has_the_mirror_once_a_site_was_written(open_site, site, library):
-    app = serve([library._engine], port=(port := free_port()), block=False)
+    app = serve([library], port=(port := free_port()), block=False)
     try:
         mirrors(open_site(f"http://127.0.0.1:{port}"))
     finally:
@@ -480,7 +480,7 @@ def test_it_reads_and_refuses_the_photos_that_python_does(blank_page, tmp_path, 
     for suffix in ("png", "avif"):
         write_hdr(tmp_path / f"hdr.{suffix}")
     for path in tmp_path.iterdir():
-        got = blank_page.evaluate(DECODE, [list(path.read_bytes()), as_stored, constants()])
+        got = blank_page.evaluate(DECODE, [list(path.read_bytes()), as_stored, worker_config()])
         if path.stem in ("12 bits", "hdr"):
             with pytest.raises(xaidiff.InputError, match=got.removeprefix("photo")[:16]):
                 load_image(path)
@@ -495,7 +495,7 @@ def test_its_share_of_evidence_at_the_edge_is_pythons(blank_page):
       (await import("./runtime/runtime.js")).configure(constants);
       return (await import("./runtime/maps.js")).rimShare(values, [30, 45]);
     }"""
-    got = blank_page.evaluate(script, [values.flatten().tolist(), constants()])
+    got = blank_page.evaluate(script, [values.flatten().tolist(), worker_config()])
     assert got == pytest.approx(rim_share(values))
 
 

@@ -32,7 +32,7 @@ from known import PORTRAITS, ROOT, WITH_GLASSES, distance, wait_until
 from PIL import Image
 from playwright.sync_api import expect
 
-from xaidiff._ui.actions import Actions
+from xaidiff.app.actions import Actions
 
 pytestmark = pytest.mark.browser
 
@@ -82,7 +82,7 @@ def line(server):
 
 def is_about(page, faces, photo, face=None):
     """Whether the answers and the result both belong to this picture."""
-    framed = faces._engine.frame(photo, face=face).image
+    framed = faces.frame(photo, face=face).image
     return distance(shown(page, "original"), framed) == distance(seen(page), framed) == 0
 
 

@@ -6,7 +6,7 @@ from browsing import answers, card, finished, headline, paint, pick, status, unf
 from known import PORTRAITS, WITH_GLASSES
 from playwright.sync_api import expect
 
-from xaidiff._ui.tour import STEPS
+from xaidiff.app.tour import STEPS
 
 pytestmark = pytest.mark.browser
 
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.browser
 @pytest.fixture(scope="module", autouse=True)
 def few_lams():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("xaidiff._ui.jobs.LAMS", (0.1, 0.2, 0.3))
+        patch.setattr("xaidiff.app.jobs.LAMS", (0.1, 0.2, 0.3))
         yield
 
 

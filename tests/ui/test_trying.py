@@ -6,7 +6,7 @@ from known import PORTRAITS, WITH_GLASSES, distance, grey
 from PIL import Image
 from playwright.sync_api import expect
 
-from xaidiff._ui.paper_results import picture_paths
+from xaidiff.app.paper_results import picture_paths
 
 pytestmark = pytest.mark.browser
 SMILE = "?model=faces-128&example=portrait_02&target=smiling=yes"

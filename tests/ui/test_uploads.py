@@ -11,7 +11,7 @@ from gradio.route_utils import delete_files_created_by_app
 from gradio.utils import get_upload_folder
 from known import PORTRAITS
 
-from xaidiff._ui.downloads import Downloads
+from xaidiff.app.downloads import Downloads
 
 META = {"meta": {"_type": "gradio.FileData"}}
 REQUEST = {"model": "faces", "target": ["eyeglasses=yes"]}

@@ -12,16 +12,16 @@ from known import free_port, wait_until
 from playwright.sync_api import expect
 
 import xaidiff
-from xaidiff._models.networks.weights import read_tensors
-from xaidiff._ui.page import serve
-from xaidiff._ui.workshop.routes import Workshop, is_private
-from xaidiff._ui.workshop.steps import Work
+from xaidiff.app.page import serve
+from xaidiff.app.workshop.routes import Workshop, is_private
+from xaidiff.app.workshop.steps import Work
+from xaidiff.models.networks.weights import read_tensors
 
 
 @contextlib.contextmanager
 def app(digits, work):
     workshop, port = Workshop(work), free_port()
-    page = serve([digits._engine], port=port, block=False, workshop=workshop)
+    page = serve([digits], port=port, block=False, workshop=workshop)
     try:
         yield f"http://127.0.0.1:{port}", workshop
     finally:
@@ -52,7 +52,7 @@ def test_the_routes_are_absent_where_others_can_reach_the_app(
     monkeypatch.setattr("gradio.Blocks.launch", lambda page, **options: launched.update(options))
 
     def routes(host=None):
-        serve([digits._engine], host, block=False, workshop=Workshop(tmp_path))
+        serve([digits], host, block=False, workshop=Workshop(tmp_path))
         return launched["app_kwargs"]["routes"]
 
     assert routes()

@@ -17,9 +17,9 @@ from gradio_client import Client, handle_file
 from known import ROOT, free_port, grey, wait_until
 
 import xaidiff
-from xaidiff._settings import Settings
-from xaidiff._ui.jobs import LAMS, Job, Runner
-from xaidiff._ui.registry import Registry
+from xaidiff.app.jobs import LAMS, ExplanationJob, JobRunner
+from xaidiff.app.offered_models import OfferedModels
+from xaidiff.config import Settings
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="ZeroGPU forks")
 
@@ -98,33 +98,33 @@ def test_a_refused_visitor_gets_a_result_and_no_work_is_repeated(space, schedule
 
 @pytest.fixture
 def job(toy):
-    return Job(
+    return ExplanationJob(
         "custom",
-        toy._engine.frame(grey()),
+        toy.frame(grey()),
         Settings({"top": True}, steps=9),
         phases=("first", "sweep"),
     )
 
 
 def test_the_reservation_follows_the_work(job):
-    from xaidiff._ui.zero_gpu import seconds_needed
+    from xaidiff.app.zero_gpu import seconds_needed
 
     careful = replace(job, settings=replace(job.settings, steps=27))
     assert seconds_needed(job) <= 10 < seconds_needed(careful) < 20
 
 
 def test_work_that_the_gpu_began_is_finished_on_the_cpu(toy, job, monkeypatch, all_lams):
-    from xaidiff._ui.zero_gpu import ZeroGpuRunner
+    from xaidiff.app.zero_gpu import ZeroGpuRunner
 
     def aborted(job):
-        with contextlib.closing(Runner(registry)(job)) as updates:
+        with contextlib.closing(JobRunner(registry)(job)) as updates:
             yield next(update for update in updates if update.results)
         raise RuntimeError("GPU task aborted")
 
-    runner = ZeroGpuRunner(registry := Registry([toy._engine]))
+    runner = ZeroGpuRunner(registry := OfferedModels([toy]))
     monkeypatch.setattr(runner, "_on_gpu", aborted)
     # Autograd may refuse a fork of a process that has run it. The fork is tested with `space`.
-    monkeypatch.setattr("xaidiff._ui.zero_gpu._forked", Runner.__call__)
+    monkeypatch.setattr("xaidiff.app.zero_gpu._forked", JobRunner.__call__)
     first, *sweep = (update.results[0] for update in runner(job) if update.results)
     assert sorted(result.settings.lam for result in (first, *sweep)) == list(LAMS)
     assert ["CPU" in "".join(result.notes) for result in (first, sweep[0])] == [False, True]
@@ -132,7 +132,7 @@ def test_work_that_the_gpu_began_is_finished_on_the_cpu(toy, job, monkeypatch, a
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_the_cpus_process_holds_no_visitors_connection():
-    from xaidiff._ui.zero_gpu import _forked
+    from xaidiff.app.zero_gpu import _forked
 
     def endless(job):
         yield "started"

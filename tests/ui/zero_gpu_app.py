@@ -8,9 +8,8 @@ import sys
 
 import spaces.zero.torch
 
-from xaidiff._cli import main
-from xaidiff._engine import engine
-from xaidiff._models.classifiers import classifier
+from xaidiff import classifier, explainer
+from xaidiff.cli import main
 
 
 def log_calls(owner, name):
@@ -25,6 +24,6 @@ def log_calls(owner, name):
 
 
 spaces.zero.torch.init = spaces.zero.torch.move = lambda *_, **__: None
-log_calls(engine.Engine, "__init__")
+log_calls(explainer.Explainer, "__init__")
 log_calls(classifier, "folded")
 sys.exit(main(["app", "--no-browser", *sys.argv[1:]]))

@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from xaidiff._images.region import Region
 from xaidiff.faces.face import Face, Surroundings, guided_matte
 from xaidiff.faces.fields import ramp, read, steps
 from xaidiff.faces.weights import weights
+from xaidiff.images.region import Region
 
 _TEXTURE_PIXEL = 1.76 / 512  # of the stored textures, in the face's frame
 _OWN_SOFTNESS = 0.55  # of a texture, in pixels of the canvas or the photo, whichever are larger

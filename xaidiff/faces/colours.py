@@ -6,13 +6,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from xaidiff._images.pixels import luma
 from xaidiff.faces.canvas import Maps
 from xaidiff.faces.face import Face, Parts
 from xaidiff.faces.features import INDEX, NAMES
 from xaidiff.faces.fields import ramp
 from xaidiff.faces.mesh_space import SIDE, from_tones, to_tones
 from xaidiff.faces.weights import weights
+from xaidiff.images.pixels import luma
 
 # For each style, what lipstick adds to the lips' tones: red, rose and berry.
 _LIPSTICKS = ((-0.02, -0.42, -0.26), (0.03, -0.3, -0.1), (-0.16, -0.42, -0.2))

@@ -6,7 +6,6 @@ Lengths are in *spans*: one span is half the distance between the outer corners 
 import torch
 from torch import Tensor
 
-from xaidiff._images.pixels import luma
 from xaidiff.faces import landmarks
 from xaidiff.faces.canvas import Canvas, Maps, inverse, transformed, transformed_planes
 from xaidiff.faces.face import Face
@@ -14,6 +13,7 @@ from xaidiff.faces.features import INDEX
 from xaidiff.faces.fields import ramp
 from xaidiff.faces.shape import pose
 from xaidiff.faces.weights import weights
+from xaidiff.images.pixels import luma
 
 # For each style: how square a lens is, half its height, the rim's thickness, and the rim's colour.
 _STYLES = (

@@ -9,15 +9,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from xaidiff._images.blur import blur
-from xaidiff._images.pixels import GREY_LEVEL, luma
-from xaidiff._images.resizing import stretch
 from xaidiff.faces import mesh_space
 from xaidiff.faces.features import FEATURES, INDEX
 from xaidiff.faces.fields import SPAN, grid, masked_blur, masked_mean, ramp, read
 from xaidiff.faces.matte_network import hair_log_odds
 from xaidiff.faces.mesh import HAIR_SIDE, WIDE_SPAN, find_mesh, matte_network
 from xaidiff.faces.weights import hair_network, weights
+from xaidiff.images.blur import blur
+from xaidiff.images.pixels import GREY_LEVEL, luma
+from xaidiff.images.resizing import stretch
 
 _PARTS_SIDE = 160
 _SLACK = 0.45  # how far an edit may pass the range that the probe sees, which shrinks to the mean

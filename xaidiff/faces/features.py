@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import NamedTuple
 
-from xaidiff._errors import InputError
+from xaidiff.errors import InputError
 
 
 class Feature(NamedTuple):

@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from xaidiff._images.blur import blur
+from xaidiff.images.blur import blur
 
 SPAN = 1.25  # a field covers -SPAN to SPAN
 # Far from all points their weights sum to less than this, and so the interpolation fades to zero.

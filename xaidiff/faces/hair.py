@@ -7,9 +7,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from xaidiff._images.blur import blur
-from xaidiff._images.pixels import luma, per_channel
-from xaidiff._images.resizing import stretch
 from xaidiff.faces import landmarks
 from xaidiff.faces.canvas import Canvas, Maps, inverse, transformed
 from xaidiff.faces.face import Face, Surroundings, log_brightness
@@ -17,6 +14,9 @@ from xaidiff.faces.features import INDEX, NAMES
 from xaidiff.faces.fields import SPAN, fixed_noise, grid, ramp, read
 from xaidiff.faces.mesh import PORTRAIT_SIDE, WIDE_SPAN
 from xaidiff.faces.redrawing import near_face
+from xaidiff.images.blur import blur
+from xaidiff.images.pixels import luma, per_channel
+from xaidiff.images.resizing import stretch
 
 _SHADE_RANGE = 2.6  # standard deviations, beyond which the hair's light and shade level off
 _ROOTS = 0.8  # standard deviations by which the hair is darker at its edge

@@ -11,13 +11,13 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from xaidiff._errors import InputError
-from xaidiff._files import shipped
-from xaidiff._images.pixels import to_tensor
-from xaidiff._images.region import Region, cut
+from xaidiff.errors import InputError
 from xaidiff.faces.fields import SPAN, grid, read
 from xaidiff.faces.matte_network import MatteNetwork
 from xaidiff.faces.mesh_network import SIZE, MeshNetwork
+from xaidiff.images.pixels import to_tensor
+from xaidiff.images.region import Region, cut
+from xaidiff.io.files import shipped
 
 Network = TypeVar("Network", bound=nn.Module)
 

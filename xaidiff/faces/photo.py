@@ -7,18 +7,26 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from xaidiff._images.faces import find_faces
-from xaidiff._images.feathering import feathered
-from xaidiff._images.framing import Framed, sharp_view
-from xaidiff._images.pixels import to_image, to_tensor
-from xaidiff._images.region import Region
 from xaidiff.faces.canvas import Canvas, canvas_of, inverse, placement, transformed
 from xaidiff.faces.features import Edit
 from xaidiff.faces.fields import read
 from xaidiff.faces.mesh import WIDE_SIDE, WIDE_SPAN, cut_around, cut_portrait
 from xaidiff.faces.renderer import FaceRenderer
+from xaidiff.images.face_detector import find_faces
+from xaidiff.images.feathering import feathered
+from xaidiff.images.framing import Framed, sharp_view
+from xaidiff.images.pixels import to_image, to_tensor
+from xaidiff.images.region import Region
 
-_SMALLEST_FACE = 20  # pixels of the classifier's picture, across the detector's square
+
+@dataclass(frozen=True)
+class FacePhotoConfig:
+    # pixels of the classifier's picture, across the detector's square
+    min_face_side: int = 20
+
+
+FACE_PHOTO = FacePhotoConfig()
+
 _STRIP_PIXELS = 200_000  # so many are drawn at a time, which bounds the memory
 
 
@@ -52,7 +60,7 @@ def face_in(framed: Framed) -> Region | None:
     view = framed.region
     if view is None or framed.framing is None:
         return view if framed.faces else None
-    smallest = _SMALLEST_FACE * abs(view.right) / framed.image.width
+    smallest = FACE_PHOTO.min_face_side * abs(view.right) / framed.image.width
     left, top, right, bottom = view.bounds(framed.photo)
     for face in find_faces(framed.photo, smallest):
         centre = face.point(0.5 + 0.6j)

@@ -11,16 +11,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from xaidiff._images.blur import blur
-from xaidiff._images.resizing import resample, stretch
-from xaidiff._images.zoom import Zoom, texture_kept
-from xaidiff._models.bundles.bundle import read_bundle
-from xaidiff._models.bundles.on_device import Models
-from xaidiff._models.networks.editor import LOWEST_LEVEL, STYLES, Ask
 from xaidiff.faces.face import Face, Surroundings, guided_matte
 from xaidiff.faces.features import INDEX, NAMES
 from xaidiff.faces.fields import fixed_noise, grid, ramp, read
 from xaidiff.faces.mesh import WIDE_SPAN
+from xaidiff.images.blur import blur
+from xaidiff.images.resizing import resample, stretch
+from xaidiff.images.zoom import Zoom, texture_kept
+from xaidiff.models.bundle import read_bundle
+from xaidiff.models.networks.editor import LOWEST_LEVEL, STYLES, EditRequest
+from xaidiff.models.on_device import Models
 
 BORROWED = "faces-128"  # the built-in model whose networks the face model uses
 FEATURES = ("eyeglasses", "bangs", "beard", "blond_hair")
@@ -88,7 +88,7 @@ def asked(amounts: Tensor) -> Tensor:
     return amounts[[INDEX[name] for name in FEATURES]].clamp(max=0)
 
 
-def editor_request(ask: Tensor, style: Tensor) -> tuple[Ask, Tensor]:
+def editor_request(ask: Tensor, style: Tensor) -> tuple[EditRequest, Tensor]:
     """Return what the editor is asked for, and the share of its change that is used.
 
     `ask` is as `asked` gives it, with one amount that is not 0.
@@ -102,7 +102,7 @@ def editor_request(ask: Tensor, style: Tensor) -> tuple[Ask, Tensor]:
     amount = torch.where(ask[0] < 0, 0.85 + 0.45 * amount, amount)
     level = (LOWEST_LEVEL + (1 - LOWEST_LEVEL) * amount).clamp(max=_TOP_LEVEL)
     styles = _STYLE_SPREAD * fixed_noise(8, STYLES).index_select(0, style.long())
-    request = Ask(signs, level * signs.abs(), styles, fixed_noise(1, 1, _SIDE, _SIDE))
+    request = EditRequest(signs, level * signs.abs(), styles, fixed_noise(1, 1, _SIDE, _SIDE))
     return request, (amount / _FADE).clamp(max=1)
 
 
@@ -113,7 +113,7 @@ def redrawn(small: Tensor, ask: Tensor, style: Tensor) -> Tensor:
 
 
 def zoom_of(face: Face, small: Tensor) -> Zoom:
-    return Zoom(square_of(face.portrait), small, face_networks().doubler)
+    return Zoom(square_of(face.portrait), small, face_networks().upscaler)
 
 
 def as_retouch(

@@ -5,6 +5,7 @@ small picture that is measured and the whole photo get the same edit.
 """
 
 import functools
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -12,8 +13,6 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from xaidiff._images.pixels import luma
-from xaidiff._images.region import Region
 from xaidiff.faces import colours, hair, redrawing, retouching, shape, teeth
 from xaidiff.faces.canvas import Canvas, Maps, fringe_layers, maps_on, texture_layers
 from xaidiff.faces.eyeglasses import with_eyeglasses
@@ -36,9 +35,19 @@ from xaidiff.faces.mesh import (
     mesh_network,
 )
 from xaidiff.faces.weights import hair_network, weights
+from xaidiff.images.pixels import luma
+from xaidiff.images.region import Region
 
 STYLES = 3  # of frames, lipstick, wrinkles and beards
-LEAST_PRESENCE = 0.5
+
+
+@dataclass(frozen=True)
+class RendererConfig:
+    min_presence: float = 0.5
+
+
+RENDERER = RendererConfig()
+
 _REMEMBERED = 24  # retouches of the editor
 
 
@@ -87,7 +96,7 @@ class FaceRenderer:
 
     @property
     def has_mesh(self) -> bool:
-        return bool(self.face.presence > LEAST_PRESENCE)
+        return bool(self.face.presence > RENDERER.min_presence)
 
     @functools.cached_property
     def around(self) -> Surroundings:
@@ -104,7 +113,7 @@ class FaceRenderer:
     @functools.cached_property
     def limits(self) -> Tensor:
         """Each feature's lowest amount for this face, and in a second row its highest."""
-        margins = redrawing.face_networks().classifier.guiding_margins(self.aligned)
+        margins = redrawing.face_networks().classifier.guiding_log_odds(self.aligned)
         return redrawing.possible(limits(self._standing), margins, self.around)
 
     @property

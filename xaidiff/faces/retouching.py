@@ -10,14 +10,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from xaidiff._images.blur import blur
-from xaidiff._images.pixels import luma
-from xaidiff._images.resizing import stretch
 from xaidiff.faces.canvas import Canvas
 from xaidiff.faces.face import Face, Surroundings
 from xaidiff.faces.features import INDEX
 from xaidiff.faces.fields import SPAN, grid, masked_blur, ramp, read
 from xaidiff.faces.mesh import PORTRAIT_SIDE, WIDE_SPAN
+from xaidiff.images.blur import blur
+from xaidiff.images.pixels import luma
+from xaidiff.images.resizing import stretch
 
 _PORES = 0.032  # the contrast up to which detail counts as the skin's texture, and is kept
 

@@ -6,11 +6,11 @@ Both are drawn from the lips' outline, so they are sharp at any size.
 import torch
 from torch import Tensor
 
-from xaidiff._images.pixels import luma, per_channel
 from xaidiff.faces import landmarks
 from xaidiff.faces.canvas import Canvas
 from xaidiff.faces.face import Face
 from xaidiff.faces.fields import polyline, ramp, read, steps
+from xaidiff.images.pixels import luma, per_channel
 
 _COLUMNS, _REACH = 384, 0.6  # of the profile, which covers -0.6 to 0.6 in the face's frame
 # From the middle outward, as seen from the front and in the face's frame: where each upper tooth

@@ -5,10 +5,6 @@ import functools
 import torch
 from torch import Tensor
 
-from xaidiff._images.blur import blur
-from xaidiff._images.pixels import GREY_LEVEL, luma, pixel_key, quantise
-from xaidiff._images.resizing import resample, stretch
-from xaidiff._models.networks.fine_prior import LOWEST_SIGMA
 from xaidiff.faces import landmarks
 from xaidiff.faces.canvas import Canvas, Maps, canvas_of, inverse, transformed
 from xaidiff.faces.features import NAMES, Edit
@@ -16,6 +12,10 @@ from xaidiff.faces.fields import grid, ramp, read
 from xaidiff.faces.photo import FaceCuts, Lock, lock_of
 from xaidiff.faces.redrawing import face_networks
 from xaidiff.faces.renderer import FaceRenderer
+from xaidiff.images.blur import blur
+from xaidiff.images.pixels import GREY_LEVEL, luma, pixel_key, quantise
+from xaidiff.images.resizing import resample, stretch
+from xaidiff.models.networks.fine_prior import LOWEST_SIGMA
 
 # Dark, light, blue, red and green, on the -1..1 scale.
 _BACKDROPS = ((-0.5,) * 3, (0.5,) * 3, (-0.4, 0.0, 0.6), (0.6, -0.1, -0.5), (-0.3, 0.4, -0.3))

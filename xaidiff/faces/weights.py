@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from xaidiff._files import shipped
 from xaidiff.faces.matte_network import MatteNetwork
 from xaidiff.faces.mesh import stored_network, stored_tensors
+from xaidiff.io.files import shipped
 
 FOLDER = shipped("checkpoints") / "face-model"
 FEATURES_FILE = "features.safetensors"

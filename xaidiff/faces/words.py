@@ -1,11 +1,19 @@
 """A list of changes as one sentence."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from xaidiff._words import WORDS
 from xaidiff.faces.features import FEATURES
+from xaidiff.utils.words import WORDS
 
-SLIGHT = 0.35  # the amount under which the sentence calls a change slight
+
+@dataclass(frozen=True)
+class FaceWordsConfig:
+    # the amount under which the sentence calls a change slight
+    slight_amount: float = 0.35
+
+
+FACE_WORDS = FaceWordsConfig()
 
 
 def phrase(feature: str, amount: float, is_holding: bool) -> str:
@@ -13,7 +21,7 @@ def phrase(feature: str, amount: float, is_holding: bool) -> str:
     words = FEATURES[feature].more if amount > 0 else FEATURES[feature].less
     if is_holding:
         return WORDS["phrases"]["holding"].format(change=words)
-    is_slight = abs(amount) < SLIGHT and feature != "eyeglasses"
+    is_slight = abs(amount) < FACE_WORDS.slight_amount and feature != "eyeglasses"
     return WORDS["phrases"]["slight"].format(change=words) if is_slight else words
 
 

@@ -8,7 +8,7 @@ import torch
 from PIL import Image, ImageDraw
 from torch import Tensor
 
-from xaidiff._images.blur import blur
+from xaidiff.images.blur import blur
 
 SIDE = 384
 _OVERSAMPLING = 3

@@ -13,11 +13,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision.transforms import v2
 
-from xaidiff._images.blur import blur
-from xaidiff._images.resizing import stretch
 from xaidiff.faces.fields import grid, read
 from xaidiff.faces.matte_network import hair_log_odds
 from xaidiff.faces.mesh import HAIR_SIDE, WIDE_SPAN, matte_network
+from xaidiff.images.blur import blur
+from xaidiff.images.resizing import stretch
 
 LABELS = ("Bald", "Wearing_Hat", "Male", "Bangs", "Receding_Hairline")
 HAIR, NOT_HAIR, UNKNOWN = 1, 0, -1

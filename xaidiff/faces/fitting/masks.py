@@ -7,10 +7,10 @@ import torch
 from PIL import Image, ImageDraw
 from torch import Tensor
 
-from xaidiff._images.blur import blur
 from xaidiff.faces import landmarks
 from xaidiff.faces.fields import grid, ramp
 from xaidiff.faces.mesh_space import from_mean_frame
+from xaidiff.images.blur import blur
 
 SIDE = 256
 _OVERSAMPLING = 4

@@ -8,9 +8,9 @@ from PIL import Image, ImageDraw
 from scipy.interpolate import make_interp_spline
 from torch import Tensor
 
-from xaidiff._images.blur import blur
 from xaidiff.faces.fields import ramp
 from xaidiff.faces.fitting.masks import MeanFace
+from xaidiff.images.blur import blur
 
 SIDE = 512
 _OVERSAMPLING = 3

@@ -1,0 +1,1 @@
+"""What measures the figures in the docs. Run each as `python -m benchmarks.NAME`."""

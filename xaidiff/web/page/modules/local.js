@@ -1,0 +1,67 @@
+// The models in this browser: the page's side of `web/worker/worker.js`.
+
+const NEEDED = ["WebAssembly", "Worker", "OffscreenCanvas", "DecompressionStream"];
+// The smallest module that is valid only where WebAssembly has SIMD.
+const SIMD_MODULE = Uint8Array.of(0, 97, 115, 109, 1, 0, 0, 0, 1, 5, 1, 96, 0, 1, 123);
+const NOT_STARTED = "The models' scripts could not be loaded. Check the connection, and try again.";
+
+/**
+ * @typedef {object} Call
+ * @property {(result: unknown) => void} resolve
+ * @property {(error: Error) => void} reject
+ * @property {((message: RunMessage) => void) | undefined} onMessage
+ */
+
+/**
+ * Returns null if this browser cannot run the models.
+ * @param {string} root The address of the folder that holds `runtime/` and `models/`.
+ * @param {Catalogue} catalogue
+ * @returns {LocalModels | null}
+ */
+export function localModels(root, { site, words, lams }) {
+  if (!NEEDED.every((name) => name in window) || !WebAssembly.validate(SIMD_MODULE)) return null;
+  /** @type {Map<number, Call>} */
+  const calls = new Map();
+  /** @type {Worker | null} */
+  let worker = null;
+  let lastId = 0;
+
+  function start() {
+    const started = new Worker(new URL("runtime/worker.js", root), { type: "module" });
+    started.onmessage = ({ data: { id, loading, message, error, result } }) => {
+      const call = calls.get(id);
+      if (loading) models.onLoading(loading);
+      else if (message) call?.onMessage?.(message);
+      else if (error) call?.reject(new Error(error));
+      else call?.resolve(result);
+    };
+    started.onerror = () => {
+      for (const { reject } of calls.values()) reject(new Error(NOT_STARTED));
+      started.terminate();
+      worker = null;
+    };
+    started.postMessage({ action: "start", value: { ...site, words, lams } });
+    return started;
+  }
+
+  /** @type {LocalModels} */
+  const models = {
+    onLoading() {},
+    async call(action, value, signal, onMessage) {
+      worker ??= start();
+      const id = ++lastId;
+      const cancel = () => worker?.postMessage({ id });
+      worker.postMessage({ id, action, value });
+      signal?.addEventListener("abort", cancel);
+      try {
+        return await new Promise((resolve, reject) =>
+          calls.set(id, { resolve, reject, onMessage }),
+        );
+      } finally {
+        calls.delete(id);
+        signal?.removeEventListener("abort", cancel);
+      }
+    },
+  };
+  return models;
+}

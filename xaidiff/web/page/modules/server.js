@@ -1,0 +1,144 @@
+// The app as a source of answers: its routes in `app/page.py`, through Gradio's HTTP API.
+import { bytesOf, one } from "./dom.js";
+import { localModels } from "./local.js";
+
+const LOST = "The connection to the server was lost. Your picture is still here.";
+const BUSY = "The server is busy. Try again in a moment.";
+const REFUSED = "The request failed: the server refused it.";
+
+/**
+ * Returns the app's address. Behind a proxy, the server does not know its own scheme or host.
+ * Embedded in another page, the app is wherever Gradio got its config from.
+ */
+function appAddress() {
+  const config = window.gradio_config;
+  const embeddedFrom = one("#xd-page").closest("gradio-app")?.getAttribute("src");
+  let url;
+  if (config) {
+    url = new URL(new URL(config.root, location.href).pathname, location.href);
+  } else if (embeddedFrom) {
+    url = new URL(embeddedFrom, location.href);
+  } else {
+    const fetched = performance.getEntriesByType("resource");
+    url = new URL(".", fetched.findLast(({ name }) => /\/config(\?|$)/.test(name))?.name);
+  }
+  return url.origin + url.pathname.replace(/\/?$/, "/");
+}
+
+/**
+ * On ZeroGPU the page around a Space says whose quota to use. Gradio has found out if it does.
+ * @returns {Promise<Record<string, string>>}
+ */
+async function quotaHeaders() {
+  if (!window.supports_zerogpu_headers) return {};
+  const { port1, port2 } = new MessageChannel();
+  parent.postMessage("zerogpu-headers", "https://huggingface.co", [port2]);
+  return new Promise((resolve) => (port1.onmessage = ({ data }) => resolve(data)));
+}
+
+/**
+ * Passes on the messages of a queued call, until the last one or until the signal aborts.
+ * @param {string} address
+ * @param {AbortSignal} signal
+ * @param {(message: RunMessage) => void} onMessage
+ */
+function listen(address, signal, onMessage) {
+  const stream = new EventSource(address);
+  const ended = new Promise((resolve, reject) => {
+    stream.addEventListener("open", () => {
+      if (signal.aborted) resolve(null);
+      else signal.addEventListener("abort", resolve);
+    });
+    stream.addEventListener("error", () => reject(new Error(LOST)));
+    stream.addEventListener("generating", ({ data }) => {
+      const [message] = JSON.parse(data);
+      onMessage(message);
+      if (message.done) resolve(null);
+    });
+  });
+  return ended.finally(() => stream.close());
+}
+
+/** @param {Catalogue} catalogue @returns {Source} */
+export function serverSource(catalogue) {
+  const root = appAddress();
+  const isEmbedded = !window.gradio_config;
+  const tooLarge = `The picture is larger than ${catalogue.megabytes} MB.`;
+  /** @type {Record<number, string>} */
+  const causes = { 413: tooLarge, 502: LOST, 503: BUSY, 504: LOST };
+  /** @type {Map<string, string>} For each dropped result's token, that of its replacement. */
+  const renewed = new Map();
+
+  /** @param {string} route @param {RequestInit} options */
+  async function post(route, options) {
+    const lost = () => Promise.reject(new Error(LOST));
+    const address = `${root}gradio_api/${route}`;
+    const response = await fetch(address, { method: "POST", ...options }).catch(lost);
+    if (!response.ok) throw new Error(causes[response.status] ?? REFUSED);
+    return response.json().catch(lost);
+  }
+
+  /** @param {unknown[]} data @param {Record<string, string>} headers */
+  const asJson = (data, headers = {}) => ({
+    headers: { "Content-Type": "application/json", ...headers },
+    body: JSON.stringify({ data }),
+  });
+
+  /** @param {string} name @param {unknown[]} data @param {AbortSignal} signal */
+  async function call(name, data, signal) {
+    const [answer] = (await post(`run/${name}`, { ...asJson(data), signal })).data;
+    if (answer.error) throw new Error(answer.error);
+    return answer;
+  }
+
+  /** @type {Source["explain"]} */
+  async function explain(request, signal, onMessage) {
+    const headers = await quotaHeaders();
+    signal.throwIfAborted();
+    // Only closing its stream stops queued work, so a cancelled request still opens one.
+    const { event_id } = await post("call/stream", asJson([request], headers));
+    await listen(`${root}gradio_api/call/stream/${event_id}`, signal, onMessage);
+  }
+
+  /** @type {Source["download"]} */
+  async function download(request, { token }, kind, signal) {
+    const ask = () => call("download", [request, renewed.get(token) ?? token, kind], signal);
+    let { content } = await ask();
+    if (!content) {
+      // The server keeps few results, so one that it has dropped is made again.
+      await explain(request, signal, (message) => {
+        if (message.token) renewed.set(token, message.token);
+      });
+      ({ content } = await ask());
+    }
+    if (!content) throw new Error(BUSY);
+    return content;
+  }
+
+  return {
+    isApp: true,
+    isEmbedded,
+    local: catalogue.site && !isEmbedded ? localModels(`${root}mirror/`, catalogue) : null,
+    downloads: ["figure", "archive", "animation"],
+    address: () => root,
+    canRun: () => true,
+    hasExample: () => true,
+    hasUpload: () => true,
+    storedTargets: () => [],
+    async upload(file, signal) {
+      const body = new FormData();
+      body.append("files", file, file.name);
+      const [path] = await post("upload", { body, signal });
+      return path;
+    },
+    look: (request, signal) => call("look", [request], signal),
+    paperResult: async (request, signal) => (await call("paper_result", [request], signal)).frame,
+    limits: async (request, signal) => (await call("limits", [request], signal)).limits,
+    async draw(request, { edits, style, isQuick }, signal) {
+      const { logOdds, picture } = await call("draw", [request, edits, style, isQuick], signal);
+      return { logOdds, picture: await createImageBitmap(new Blob([bytesOf(picture)])) };
+    },
+    explain,
+    download,
+  };
+}

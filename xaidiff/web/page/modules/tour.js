@@ -1,0 +1,117 @@
+// The tour. Its steps are in `app/tour.py`, and each is one request with a text.
+import { fill, make, messageOf, one, setText } from "./dom.js";
+import { guessCards } from "./guess.js";
+/** @import { Session } from "./session.js" */
+
+/** @type {Record<string, string>} */
+const REPLIES = {
+  a: "It is the other one.",
+  b: "You guessed right.",
+  neither: "Nobody could, from the answers alone.",
+};
+
+/** @param {Session} session */
+function mountGuess(session) {
+  const box = one("#xd-guess");
+  let loading = new AbortController();
+  /** @type {Step["guess"] | undefined} */
+  let asked = null;
+
+  /** @param {string[]} examples @param {AbortSignal} signal */
+  async function load(examples, signal) {
+    try {
+      const cards = await guessCards(session, examples, signal);
+      if (!signal.aborted) box.replaceChildren(...cards);
+    } catch (error) {
+      if (!signal.aborted) session.tell(messageOf(error));
+    }
+  }
+
+  session.subscribe(() => {
+    const guess = session.request.guess ? session.step?.guess : null;
+    if (guess === asked) return;
+    asked = guess;
+    loading.abort();
+    loading = new AbortController();
+    box.replaceChildren();
+    if (guess) load(guess.examples, loading.signal);
+  });
+}
+
+/** @param {Session} session */
+export function mountTour(session) {
+  const { steps } = session.catalogue;
+  const tour = steps.filter((step) => !step.is_aside);
+  const panel = one("#xd-tour");
+  const title = one("#xd-step-title");
+  const startButton = one("#xd-start-tour");
+  let reply = "";
+
+  /** @param {Step} step @param {boolean} guess */
+  function go(step, guess = Boolean(step.guess)) {
+    const request = { ...session.defaults, ...step.request, lesson: step.name, guess };
+    session.change(request, { keepsTarget: true });
+    // The button that was pressed may be gone now. A screen reader goes on with the new title.
+    title.focus({ preventScroll: true });
+    one("#xd-page").scrollIntoView({ block: "start" });
+  }
+
+  function leave() {
+    session.change({ lesson: "", guess: false });
+    startButton.focus();
+  }
+
+  /** @param {number} offset */
+  function move(offset) {
+    const next = session.step && tour[tour.indexOf(session.step) + offset];
+    reply = "";
+    if (next && !session.step?.is_aside) go(next);
+    else leave();
+  }
+
+  startButton.hidden = !tour.length;
+  startButton.addEventListener("click", () => go(tour[0]));
+  one("#xd-back").addEventListener("click", () => move(-1));
+  one("#xd-next").addEventListener("click", () => move(1));
+  one("#xd-leave").addEventListener("click", leave);
+  panel.addEventListener("keydown", ({ key }) => {
+    if (key === "Escape") leave();
+  });
+  for (const button of one("#xd-choices-of-guess").querySelectorAll("button")) {
+    button.addEventListener("click", () => {
+      reply = REPLIES[button.value];
+      if (session.step) go(session.step, false);
+    });
+  }
+  for (const step of steps.filter(({ is_aside }) => is_aside)) {
+    const button = make("button.xd-button", { type: "button" }, step.title);
+    button.addEventListener("click", () => go(step));
+    one("#xd-asides").append(button);
+  }
+  mountGuess(session);
+
+  session.subscribe(() => {
+    const { step, request } = session;
+    const guess = request.guess ? step?.guess : null;
+    const page = one("#xd-page");
+    panel.hidden = !step;
+    page.classList.toggle("xd-touring", Boolean(step && !step.takes_a_photo));
+    page.classList.toggle("xd-guessing", Boolean(guess));
+    page.classList.toggle("xd-revealing", Boolean(step?.guess && !guess));
+    page.dataset.spotlight = step?.spotlight.join(" ") ?? "";
+    if (!step) return;
+
+    const index = tour.indexOf(step);
+    const opening = step.guess && !guess && reply;
+    setText(title, (guess ?? step).title);
+    fill(one("#xd-step-text"), [guess ?? step, opening], () => [
+      opening && make("b", {}, `${opening} `),
+      (guess ?? step).text,
+    ]);
+    setText(one("#xd-step-count"), step.is_aside ? "" : `${index + 1} of ${tour.length}`);
+    setText(one("#xd-next"), step.is_aside || step === tour.at(-1) ? "Done" : "Next");
+    one("#xd-back").hidden = index < 1;
+    one("#xd-next").hidden = Boolean(guess);
+    one("#xd-choices-of-guess").hidden = !guess;
+  });
+}

@@ -1,0 +1,142 @@
+// `images/loading.py`, `depth.py` and `hdr.py`: from a file to the pixels that Python would read.
+import { config } from "./constants.js";
+import { fail } from "./errors.js";
+import { canvasContext } from "./pixels.js";
+
+const MOST_PIXELS = 2 ** 24; // a phone has no larger canvas
+const HEADER_BYTES = 2 ** 16; // in which a file describes its pixels
+
+// Finds the number of the transfer curve: in a PNG, in an AVIF or HEIC, and in a colour profile.
+const CURVE = /(?:\0\0\0\x04cICP.|colrnclx..\0|cicp\0\0\0\0.)(.)/s;
+const HDR_CURVES = ["\x10", "\x12"]; // PQ and HLG
+
+// A PNG's bit depth and colour type follow each other at this offset.
+const PNG_DEPTH_OFFSET = 24;
+const PNG_GREY = 0;
+const PNG_ALPHA = 4;
+
+/**
+ * Resolves to what a file's first bytes say of its pixels.
+ * @param {Blob} file
+ */
+async function readHeader(file) {
+  const bytes = new Uint8Array(await file.slice(0, HEADER_BYTES).arrayBuffer());
+  const text = Array.from(bytes, (byte) => String.fromCharCode(byte)).join("");
+  const isPng = text.startsWith("\x89PNG");
+  const isJpeg = text.startsWith("\xff\xd8");
+  const [depth, colourType] = bytes.subarray(PNG_DEPTH_OFFSET);
+  const isOpaquePng = isPng && !(colourType & PNG_ALPHA) && !text.includes("tRNS");
+  const hasGainMap = text.includes("tmap"); // which has a curve of its own
+  return {
+    isHdr: HDR_CURVES.includes(text.match(CURVE)?.[1] ?? "") && !hasGainMap,
+    isOpaque: isJpeg || isOpaquePng,
+    // A browser would also apply a PNG's gAMA and cHRM chunks, which Python does not.
+    mayHaveProfile: !isPng || text.includes("iCCP"),
+    has16Bits: isPng && depth === 16,
+    isGrey: isPng && colourType === PNG_GREY,
+  };
+}
+
+/**
+ * Resolves to an opaque copy with the colours under transparent pixels, which a canvas turns black.
+ * @param {ImageBitmap} bitmap
+ * @param {string} name
+ */
+async function withoutAlpha(bitmap, name) {
+  const frame = self.VideoFrame && new VideoFrame(bitmap, { timestamp: 0 });
+  let opaque;
+  try {
+    if (!frame?.format || !/^(RGB|BGR)[AX]$/.test(frame.format)) {
+      return fail(
+        `${name} is partly transparent, which this browser cannot undo. Save it with no transparency.`,
+      );
+    }
+    const data = new Uint8Array(frame.allocationSize());
+    await frame.copyTo(data);
+    for (let alpha = 3; alpha < data.length; alpha += 4) data[alpha] = 255;
+    const { format, codedWidth, codedHeight } = frame;
+    const { rotation, flip } = /** @type {{rotation?: number, flip?: boolean}} */ (frame);
+    const layout = { format, codedWidth, codedHeight, rotation, flip, timestamp: 0 };
+    opaque = new VideoFrame(data, layout);
+    return await createImageBitmap(opaque);
+  } finally {
+    frame?.close();
+    opaque?.close();
+  }
+}
+
+/**
+ * @param {ImageBitmap} bitmap
+ * @param {string} background A CSS colour.
+ */
+function pixelsOf(bitmap, background) {
+  const scale = Math.min(1, Math.sqrt(MOST_PIXELS / (bitmap.width * bitmap.height)));
+  const width = Math.max(1, Math.floor(bitmap.width * scale));
+  const height = Math.max(1, Math.floor(bitmap.height * scale));
+  const context = canvasContext(width, height);
+  context.fillStyle = background;
+  context.fillRect(0, 0, width, height);
+  context.drawImage(bitmap, 0, 0, width, height);
+  return context.getImageData(0, 0, width, height);
+}
+
+/** @param {ImageBitmap} bitmap */
+function hasTransparency(bitmap) {
+  return pixelsOf(bitmap, "transparent").data.some((value, at) => at % 4 === 3 && value < 255);
+}
+
+/**
+ * Of 16 bits, a browser keeps the upper 8. If those are all dark, it is a scan of fewer bits.
+ * @param {ImageData} image
+ * @param {boolean} isGrey
+ * @param {string} name
+ */
+function requireFullRange({ data }, isGrey, name) {
+  const least = isGrey ? config.bit_depth.darkest_grey / 256 : config.bit_depth.darkest_colour;
+  const bright = data.reduce((count, value, at) => count + Number(at % 4 < 3 && value >= least), 0);
+  const colourValues = 0.75 * data.length;
+  if (bright > (1 - config.bit_depth.bright_quantile) * colourValues) return;
+  fail(
+    `${name} does not say which of its values are black and white. Save it with 8 bits, scaled as for the model's training.`,
+  );
+}
+
+/**
+ * Resolves to a file's pixels: upright, in sRGB, and on white.
+ * @param {Blob} file
+ * @param {string} name What an error calls it.
+ * @param {boolean} asStored Whether transparency and colour profiles are ignored.
+ */
+export async function decoded(file, name, asStored = false) {
+  if (file.size > config.image_limits.max_megabytes * 1e6)
+    fail(`${name} is larger than ${config.image_limits.max_megabytes} MB.`);
+  const header = await readHeader(file);
+  if (header.isHdr) {
+    fail(`${name} is an HDR photo, which is not read. Export it as an ordinary (SDR) JPEG or PNG.`);
+  }
+  const dropsAlpha = asStored && !header.isOpaque;
+  const bitmap = await createImageBitmap(file, {
+    colorSpaceConversion: header.mayHaveProfile && !asStored ? "default" : "none",
+    premultiplyAlpha: dropsAlpha ? "none" : "default",
+  }).catch(() =>
+    fail(
+      `${name} is damaged, too large, or in a format that this browser cannot read. Save it as JPEG or PNG.`,
+    ),
+  );
+  let opaque;
+  try {
+    const megapixels = (bitmap.width * bitmap.height) / 1e6;
+    if (megapixels > config.image_limits.max_megapixels) {
+      fail(
+        `${name} is too large: ${Math.round(megapixels)} megapixels, over ${config.image_limits.max_megapixels}.`,
+      );
+    }
+    if (dropsAlpha && hasTransparency(bitmap)) opaque = await withoutAlpha(bitmap, name);
+    const image = pixelsOf(opaque ?? bitmap, "#fff");
+    if (header.has16Bits) requireFullRange(image, header.isGrey, name);
+    return image;
+  } finally {
+    bitmap.close();
+    opaque?.close();
+  }
+}

@@ -1,0 +1,176 @@
+// The loops of `metrics/evidence.py` and `saliency.py`, and the maps of `viz/drawing.py`.
+import { config } from "./constants.js";
+import { clamp, lerp, mix, subtracted, sum } from "./numbers.js";
+import { imageFrom, level, luma, toImage } from "./pixels.js";
+
+/** @import { Goal } from "./goal.js" */
+/** @import { Model } from "./model.js" */
+
+const BLUE = [33, 102, 172]; // evidence against the goal
+const RED = [215, 25, 28]; // evidence for it
+const MOST_DOUBLINGS = 6; // of a difference map
+
+/**
+ * Returns a quantile of the values' magnitudes.
+ * @param {Tensor} values
+ * @param {number} share
+ */
+function quantile(values, share) {
+  return values.map(Math.abs).sort()[Math.round(share * (values.length - 1))];
+}
+
+/** @param {Model} model @param {Tensor} values */
+function sumOverChannels(model, values) {
+  const total = new Float32Array(values.length / model.channels);
+  for (let i = 0; i < values.length; i++) total[i % total.length] += values[i];
+  return total;
+}
+
+/**
+ * @param {Model} model
+ * @param {Goal} goal
+ * @param {Tensor} before
+ * @param {Tensor} after
+ * @param {number} steps
+ */
+async function integratedGradients(model, goal, before, after, steps) {
+  let mean = new Float32Array(before.length);
+  for (let step = 0; step < steps; step++) {
+    const picture = lerp(before, after, (step + 0.5) / steps);
+    mean = lerp(mean, await model.run("gradient", picture, goal.signs), 1 / (step + 1));
+  }
+  const earned = mean.map((value, i) => value * (after[i] - before[i]));
+  return sumOverChannels(model, earned);
+}
+
+/** @param {Model} model @param {Goal} goal @param {Tensor} image */
+async function logOdds(model, goal, image) {
+  return sum(goal.odds(await model.margins(image)));
+}
+
+/**
+ * For a classifier with no gradient: undoes the change in each cell of a grid, and shares the
+ * log-odds that are lost among that cell's pixels.
+ * @param {Model} model
+ * @param {Goal} goal
+ * @param {Tensor} before
+ * @param {Tensor} after
+ * @param {Tensor} size Of the change at each pixel.
+ */
+async function lostByUndoing(model, goal, before, after, size) {
+  const [height, width] = model.size;
+  const cells = size.map((_, pixel) => {
+    const row = Math.floor((config.evidence.cells * Math.floor(pixel / width)) / height);
+    const column = Math.floor((config.evidence.cells * (pixel % width)) / width);
+    return config.evidence.cells * row + column;
+  });
+  const whole = await logOdds(model, goal, after);
+  const found = new Float32Array(size.length);
+  for (const cell of new Set(cells.filter((_, pixel) => size[pixel]))) {
+    const inside = size.map((value, pixel) => (cells[pixel] === cell ? value : 0));
+    const undone = after.map((value, i) => (inside[i % size.length] ? before[i] : value));
+    const lost = whole - (await logOdds(model, goal, undone));
+    const total = sum(inside);
+    for (const [pixel, value] of inside.entries()) found[pixel] += (lost * value) / total;
+  }
+  return found;
+}
+
+/**
+ * Resolves to the log-odds that the change of each pixel has earned.
+ * @param {Model} model
+ * @param {Goal} goal
+ * @param {Tensor} before
+ * @param {Tensor} after
+ */
+export async function evidence(model, goal, before, after) {
+  const size = sumOverChannels(model, subtracted(after, before).map(Math.abs));
+  if (!size.some(Boolean)) return size;
+  const found = model.graphs.gradient
+    ? await integratedGradients(model, goal, before, after, config.evidence.steps)
+    : await lostByUndoing(model, goal, before, after, size);
+  const gained = (await logOdds(model, goal, after)) - (await logOdds(model, goal, before));
+  return model.run("balance", found, size, [gained]);
+}
+
+/**
+ * Resolves to the saliency maps that this classifier allows, by their methods' names.
+ * @param {Model} model
+ * @param {Goal} goal
+ * @param {Tensor} x
+ */
+export async function saliency(model, goal, x) {
+  /** @type {Record<string, Tensor>} */
+  const maps = {};
+  if (!model.graphs.gradient) return maps;
+  const grey = new Float32Array(x.length);
+  maps.integrated_gradients = await integratedGradients(
+    model,
+    goal,
+    grey,
+    x,
+    config.saliency.steps,
+  );
+  if (model.graphs.gradCam) {
+    const gradCam = await model.run("gradCam", x, goal.signs);
+    if (gradCam.some(Boolean)) maps.grad_cam = gradCam;
+  }
+  return maps;
+}
+
+/**
+ * Returns the share of the evidence that lies at the picture's edge. The middle half of the lower
+ * edge does not count, since a chin lies there.
+ * @param {Tensor} values
+ * @param {Size} size
+ */
+export function rimShare(values, [height, width]) {
+  const rimRows = Math.round(config.evidence.rim_width * height);
+  const rimColumns = Math.round(config.evidence.rim_width * width);
+  const quarter = Math.floor(width / 4);
+
+  /** @param {number} pixel */
+  function isAtRim(pixel) {
+    const row = Math.floor(pixel / width);
+    const column = pixel % width;
+    const fromSide = Math.min(column, width - 1 - column);
+    const isAtChin = row >= height - rimRows && fromSide >= quarter;
+    return !isAtChin && (Math.min(row, height - 1 - row) < rimRows || fromSide < rimColumns);
+  }
+
+  const sizes = values.map(Math.abs);
+  return sum(sizes.filter((_, pixel) => isAtRim(pixel))) / (sum(sizes) || 1);
+}
+
+/**
+ * Resolves to an image of the values, in red and blue on a pale copy of the picture.
+ * @param {Model} model
+ * @param {Tensor} values
+ * @param {Tensor} x
+ */
+export async function evidenceMap(model, values, x) {
+  const smooth = await model.run("smooth", values);
+  const strongest = Math.max(quantile(smooth, 0.997), 1e-12);
+  const alphas = smooth.map((value) => Math.min(1, Math.abs(value) / strongest) ** 0.7);
+  const { data, width, height } = toImage(x, model.size);
+  return imageFrom(width, height, (pixel, channel) => {
+    const background = 120 + 0.5 * luma(data, 4 * pixel);
+    const colour = smooth[pixel] > 0 ? RED : BLUE;
+    return mix(background, colour[channel], alphas[pixel]);
+  });
+}
+
+/**
+ * Returns the difference around a middle grey as a `map`, and the `gain` that amplifies it.
+ * @param {Model} model
+ * @param {Tensor} image
+ * @param {Tensor} reference
+ */
+export function differenceMap({ size }, image, reference) {
+  const change = image.map((value, i) => level(value) - level(reference[i]));
+  const strongest = quantile(change, 0.995);
+  const doublings = strongest ? Math.floor(Math.log2(127 / strongest)) : 0;
+  const gain = 2 ** clamp(doublings, 0, MOST_DOUBLINGS);
+  const amplified = change.map((value) => (128 + gain * value) / 127.5 - 1);
+  return { map: toImage(amplified, size), gain };
+}
