@@ -1,7 +1,18 @@
-"""Explain an image classifier with counterfactual, affirmative and adversarial examples.
+"""Explain an image classifier by example: show the nearest picture that changes its answer.
 
-The names in `__all__` are the public interface. Every module inside the package is private, and
-may change.
+For a photo and a target such as "smiling: yes", an `Explainer` makes three images:
+
+- a *counterfactual* is close to the photo, gets the target label, and is realistic;
+- an *affirmative* is close to the counterfactual, gets the original label again, and is realistic;
+- an *adversarial* example is close and gets the target label, but is not realistic.
+
+The public interface is the names in `__all__`, the types in `xaidiff.extend`, and
+`xaidiff.cli.main`. Everything else may change between releases.
+
+Example:
+    >>> import xaidiff
+    >>> result = xaidiff.load().explain("me.jpg", target={"smiling": True})
+    >>> result.counterfactual.image.save("smiling.png")
 """
 
 import importlib as _importlib
@@ -9,6 +20,7 @@ import typing as _typing
 
 from xaidiff._version import __version__ as __version__
 from xaidiff.errors import InputError
+from xaidiff.registry import register_dataset, register_method, register_prior
 
 if _typing.TYPE_CHECKING:
     from xaidiff.auditing.public import audit
@@ -35,29 +47,37 @@ __all__ = [
     "edit_face",
     "load",
     "load_prior",
+    "register_dataset",
+    "register_method",
+    "register_prior",
     "repair",
     "sportballs",
 ]
 
-# Imported on first use: `--help` stays quick, and a Space can import `spaces` before torch.
-_HOMES = {
-    "explainer": ("Explainer", "load"),
-    "auditing.public": ("audit",),
-    "repairing.public": ("repair",),
-    "models.bundle": ("load_prior",),
-    "classifier": ("Classifier",),
-    "edit": ("edit_face",),
-    "faces.features": ("FACE_FEATURES",),
-    "results": ("Result", "Change", "Example", "Progress", "Verdict"),
-    "data.sportballs": ("sportballs",),
+# These names are imported on first use, because their modules load torch. That keeps `--help`
+# quick, and lets a Hugging Face Space import `spaces` before torch, as that package requires.
+_MODULE_OF = {
+    "FACE_FEATURES": "xaidiff.faces.features",
+    "Change": "xaidiff.results",
+    "Classifier": "xaidiff.classifier",
+    "Example": "xaidiff.results",
+    "Explainer": "xaidiff.explainer",
+    "Progress": "xaidiff.results",
+    "Result": "xaidiff.results",
+    "Verdict": "xaidiff.results",
+    "audit": "xaidiff.auditing.public",
+    "edit_face": "xaidiff.edit",
+    "load": "xaidiff.explainer",
+    "load_prior": "xaidiff.models.bundle",
+    "repair": "xaidiff.repairing.public",
+    "sportballs": "xaidiff.data.sportballs",
 }
 
 
 def __getattr__(name: str) -> _typing.Any:
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(_importlib.import_module(f"xaidiff.{module}"), name)
-    raise AttributeError(f"module 'xaidiff' has no attribute {name!r}")
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'xaidiff' has no attribute {name!r}")
+    return getattr(_importlib.import_module(_MODULE_OF[name]), name)
 
 
 def __dir__() -> list[str]:

@@ -1,7 +1,6 @@
 """The paper's three kinds of example and its two ablations, each as a problem for a method."""
 
 import functools
-import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -23,7 +22,7 @@ from xaidiff.metrics.changes import rests_on_surroundings
 from xaidiff.metrics.closeness import closeness
 from xaidiff.metrics.meter import Candidate, ExampleScorer
 from xaidiff.models.on_device import Models
-from xaidiff.registry import DEFAULT_LAM, METHODS
+from xaidiff.registry import DEFAULT_LAM, METHODS, method_function
 from xaidiff.results import MAIN_KINDS, Example, OnProgress, Progress
 from xaidiff.utils.words import note
 
@@ -123,7 +122,7 @@ class ExampleSearch:
             else:
                 can_edit = asked_signs(models, problem.goal, problem.x) is not None
                 name = "editor" if can_edit else "diffusion"
-        return pkgutil.resolve_name(METHODS[name].function)
+        return method_function(name)
 
     def pictures(
         self,

@@ -1,31 +1,28 @@
-"""The table of the kinds of prior, each under the name that it has in a bundle."""
+"""Opening a prior (an unconditional diffusion model) with the class that can read its files.
 
-import pkgutil
+`xaidiff.registry.PRIOR_KINDS` lists those classes. A prior is stored either inside a bundle, which
+is our folder for a classifier and its other networks, or on its own, as diffusers saves one.
+"""
+
 from pathlib import Path
 
 from xaidiff.errors import InputError
 from xaidiff.io.manifest import ModelFiles
 from xaidiff.models.networks.denoiser import Denoiser
-
-PRIOR_KINDS = {
-    "prior.safetensors": "xaidiff.models.networks.lean_prior:LeanPrior",
-    "prior": "xaidiff.models.networks.diffusers_prior:DiffusersPrior",
-}
-
-
-def _kind(name: str) -> type[Denoiser]:
-    return pkgutil.resolve_name(PRIOR_KINDS[name])
+from xaidiff.registry import PRIOR_KINDS as PRIOR_KINDS
+from xaidiff.registry import prior_class
 
 
 def read_denoiser(path: Path) -> Denoiser:
-    """The prior inside a bundle."""
-    return _kind(path.name).read(path)
+    """Read the prior inside a bundle. The name of its file or folder tells its kind."""
+    return prior_class(path.name).read(path)
 
 
 def find_denoiser(files: ModelFiles) -> Denoiser:
-    """The prior in a folder or hub id that is no bundle."""
+    """Read a prior that is stored on its own, by asking each kind whether it knows the files."""
     for name in PRIOR_KINDS:
-        if (denoiser := _kind(name).find(files)) is not None:
+        denoiser = prior_class(name).find(files)
+        if denoiser is not None:
             return denoiser
     raise InputError(
         f"{files.name} cannot be a prior: it has neither a bundle.json nor a diffusers config.json."
