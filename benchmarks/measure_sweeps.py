@@ -19,8 +19,8 @@ FACES_A_TASK = 5
 
 
 def sweep(explainer: Explainer, x: Tensor, settings: Settings) -> dict[str, bool]:
-    _, new_search = explainer.searcher(explainer.as_framed(x), explainer.completed(settings))
-    search = explainer.placement.run(lambda on: new_search(on, settings.seed))
+    inputs = explainer.search_inputs(explainer.as_framed(x), explainer.completed(settings))
+    search = explainer.placement.run(lambda on: inputs.start(on, settings.seed))
     found = explainer.placement.run(
         lambda _: [search.pictures(tenths / 10, ["counterfactual"]) for tenths in range(11)]
     )

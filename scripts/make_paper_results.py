@@ -27,7 +27,7 @@ def stored(explainer: Explainer, framed: Framed, example: str, target: str) -> d
     original, found = examples["original"], examples["counterfactual"]
     exact, sharp = picture_paths(example, target)
     found.image.save(exact, optimize=True)
-    enlarged = Enlargements(framed, explainer.bundle, explainer.placement, None).of(found.image)
+    enlarged = Enlargements(framed, explainer.placement, None).enlarged(found.image)
     sharp.write_bytes(photo_bytes(enlarged))
 
     # A result needs four examples. The two that were not computed are left out of the record.

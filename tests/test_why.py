@@ -11,7 +11,7 @@ from known import FILES, PORTRAITS, ROOT, SIZE, gaussian_prior, grey, halves, pi
 from PIL import Image
 
 import xaidiff
-from xaidiff import explainer as explainer_module
+from xaidiff.pipeline import attribution
 from xaidiff.viz.fonts import font_for
 
 LABELS = {"labels": ["top", "bottom"], "multilabel": True, "size": SIZE}
@@ -80,8 +80,8 @@ def test_one_image_that_the_prior_finds_odd_is_still_explained(toy, monkeypatch)
 
 
 def test_evidence_and_enlarging_wait_until_they_are_read(toy, monkeypatch):
-    done, real = [], explainer_module.evidence
-    monkeypatch.setattr(explainer_module, "evidence", lambda *asked: done.append(1) or real(*asked))
+    done, real = [], attribution.evidence
+    monkeypatch.setattr(attribution, "evidence", lambda *asked: done.append(1) or real(*asked))
     result = toy.explain(grey(), target="top")
     found = result.counterfactual
     assert done == []

@@ -1,4 +1,9 @@
-"""The choices behind one explanation."""
+"""`Settings`: the choices that a user makes for one explanation.
+
+The library, the commands and the app all build one, so that bad values get the same message
+everywhere. A result keeps its settings, which lets it be repeated. Numbers that users do not choose
+are not here: each lies in a config dataclass beside the code that it tunes.
+"""
 
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -6,12 +11,27 @@ from numbers import Integral, Real
 from xaidiff.errors import InputError
 from xaidiff.registry import DEFAULT_LAM, METHODS
 
-_STEPS = (2, 1000)
+_MIN_STEPS = 2
+_MAX_STEPS = 1000
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The arguments of `Explainer.explain`, checked. In a result, none of them is None."""
+    """The arguments of `Explainer.explain`, checked. In a result, none of them is None.
+
+    Attributes:
+        target: The labels that the edited image should get (True) or lose (False).
+        lam: The weight λ, from 0 (stay close to the photo) to 1 (convince the classifier).
+        seed: The seed of all randomness.
+        method: The name of the way in which the edit is found. "fast" picks a suitable one.
+        steps: The number of diffusion steps. None leaves it to the model.
+        hold_others: Whether the labels outside the target must stay as they are. None leaves it
+            to the method.
+        distance: How closeness to the photo is measured: "l1" or "l2".
+
+    Raises:
+        InputError: If a value has the wrong type or is out of range.
+    """
 
     target: dict[str, bool]
     lam: float = DEFAULT_LAM
@@ -22,23 +42,27 @@ class Settings:
     distance: str = "l1"
 
     def __post_init__(self) -> None:
-        lam, seed, steps = self.lam, self.seed, self.steps
+        lam = self.lam
         if not isinstance(lam, Real) or isinstance(lam, bool) or not 0 <= lam <= 1:
             raise InputError(f"λ (lam) must be a number from 0 to 1, not {lam!r}.")
+        seed = self.seed
         if not isinstance(seed, Integral) or isinstance(seed, bool) or seed < 0:
             raise InputError(f"The seed must be a whole number from 0, not {seed!r}.")
-        if self.method not in list(METHODS):
+        if self.method not in list(METHODS):  # a list also answers for an unhashable value
             raise InputError(f"Unknown method {self.method!r}. Use {' or '.join(METHODS)}.")
-        fewest, most = _STEPS
-        if steps is not None and not (isinstance(steps, Integral) and fewest <= steps <= most):
+        steps = self.steps
+        is_in_range = isinstance(steps, Integral) and _MIN_STEPS <= int(steps) <= _MAX_STEPS
+        if steps is not None and not is_in_range:
             raise InputError(
-                f"steps must be a whole number from {fewest} to {most}, not {steps!r}."
+                f"steps must be a whole number from {_MIN_STEPS} to {_MAX_STEPS}, not {steps!r}."
             )
         if self.hold_others not in (None, True, False):
             raise InputError(f"hold_others must be True or False, not {self.hold_others!r}.")
         if self.distance not in ("l1", "l2"):
             raise InputError(f"Unknown distance {self.distance!r}. Use l1 or l2.")
-        # NumPy's numbers pass the checks above, but not JSON's encoder.
+
+        # NumPy's numbers pass the checks above, but cannot be saved as JSON.
         object.__setattr__(self, "lam", float(lam))
         object.__setattr__(self, "seed", int(seed))
-        object.__setattr__(self, "steps", steps and int(steps))
+        if steps is not None:
+            object.__setattr__(self, "steps", int(steps))

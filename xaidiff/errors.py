@@ -1,23 +1,26 @@
-"""The one exception that callers need to know."""
+"""The two ways in which xaidiff reports a problem.
+
+An `InputError` stops the work. The commands and the app show its message as it is, with no
+traceback. A `Finding` is the outcome of a check that may pass or fail, such as whether a
+classifier's gradient reaches the image. `xaidiff check` prints a list of those.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
 
 
 class InputError(ValueError):
-    """Something the caller gave cannot be used. The message names the cause."""
+    """Something that the caller gave cannot be used. The message names the cause.
+
+    Example:
+        >>> try:
+        ...     explainer.explain("missing.jpg")
+        ... except xaidiff.InputError as error:
+        ...     print(error)
+    """
 
 
-InputError.__module__ = "xaidiff"
-
-
-def first_line(error: BaseException) -> str:
-    """Shorten another library's error so that it fits in one of our messages."""
-    lines = str(error).strip().splitlines()
-    if not lines:
-        return type(error).__name__
-    return lines[-1] if "TorchScript interpreter" in lines[0] else lines[0]  # a traceback first
-
+InputError.__module__ = "xaidiff"  # so that a traceback shows its public name
 
 # Only "ok" says that something is right. A "note" states a fact, and a "warn" a doubt.
 Status = Literal["ok", "note", "warn", "FAIL"]
@@ -25,10 +28,23 @@ Status = Literal["ok", "note", "warn", "FAIL"]
 
 @dataclass(frozen=True)
 class Finding:
-    name: str
+    """The outcome of one check of a classifier, or of the diffusion model used with it."""
+
+    name: str  # what was checked
     status: Status
-    detail: str  # for a failure, its cause and its remedy
+    detail: str  # a sentence or two; for a failure, its cause and its remedy
 
     @property
     def passed(self) -> bool:
+        """Whether work may go on. Only a failure stops it."""
         return self.status != "FAIL"
+
+
+def first_line(error: BaseException) -> str:
+    """Shorten another library's error to the one line that fits into a message of ours."""
+    lines = str(error).strip().splitlines()
+    if not lines:
+        return type(error).__name__
+    if "TorchScript interpreter" in lines[0]:
+        return lines[-1]  # TorchScript puts a traceback first, and the cause last
+    return lines[0]

@@ -1,11 +1,21 @@
-"""A bundle at work: what the library, the page, the audit and the evaluation all call."""
+"""`Explainer`, the library's main class, and `load`, which opens a saved one.
+
+An explainer holds a *bundle*: a classifier, and the networks that explain it. Those are a *prior*
+(a diffusion model of the images, which says what is realistic) and perhaps an *editor* (a network
+that `fit` trains to edit an image toward a label in one pass). Faces can also be changed by named
+*features*, such as a smile, which need no training.
+
+The class has two groups of methods. The first is for users, and takes photos. The second is for the
+app, the commands, the audit and the evaluation. It takes a `Framed` (a photo that is already
+cropped and resized for the classifier), or a tensor on the CPU and on the -1..1 scale. The work
+itself is done in `xaidiff.pipeline`.
+"""
 
 import copy
-import functools
 import inspect
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
@@ -19,7 +29,6 @@ from xaidiff.classifier import Classifier, probes
 from xaidiff.config import Settings
 from xaidiff.data.sources import DataLocation
 from xaidiff.errors import InputError
-from xaidiff.faces.features import Edit
 from xaidiff.faces.renderer import load_face_model
 from xaidiff.faces.view import SHARP_FILTERS, FaceView
 from xaidiff.images.framing import Framed, Framing, framed_alike
@@ -29,35 +38,56 @@ from xaidiff.images.pixels import to_image, to_tensor
 from xaidiff.images.region import Region
 from xaidiff.io.files import PathLike
 from xaidiff.methods.goal import Goal
-from xaidiff.metrics.evidence import evidence
-from xaidiff.metrics.meter import Candidate, ExampleScorer
-from xaidiff.metrics.saliency import saliency_maps
+from xaidiff.metrics.meter import Candidate
 from xaidiff.models.bundle import Bundle, Prior, bundle_for, read_bundle
 from xaidiff.models.networks.denoiser import NoPrior
 from xaidiff.models.on_device import Models
 from xaidiff.models.saving import write_bundle
-from xaidiff.pipeline import diagnostics
-from xaidiff.pipeline.enlarging import SIDE, Enlargements, face_cuts
+from xaidiff.pipeline.attribution import evidence_map, saliency_by_method, with_evidence
+from xaidiff.pipeline.diagnostics import (
+    ModelWarnings,
+    diffusion_obstacle,
+    require_method_without_face,
+)
+from xaidiff.pipeline.enlarging import SIDE, face_cuts
+from xaidiff.pipeline.explaining import PhotoExplanation, score_edit
 from xaidiff.pipeline.placement import Placement, plain_torch
-from xaidiff.pipeline.search import ExampleSearch, ProgressReporter
-from xaidiff.pipeline.unguided import sample_prior
+from xaidiff.pipeline.progress import ProgressReporter
+from xaidiff.pipeline.sampling import sample_prior
+from xaidiff.pipeline.search import SearchInputs
 from xaidiff.registry import DEFAULT_LAM, METHODS
 from xaidiff.results import ABLATIONS, MAIN_KINDS, Example, OnProgress, Result, Results
 from xaidiff.target import TargetLike, describe, parse_target
-from xaidiff.utils.lazy import amended, later
+from xaidiff.utils.lazy import amended
 from xaidiff.utils.memory import memory_limit
-from xaidiff.utils.words import note
 
-_BATCH = 16
+_BATCH_SIZE = 16
 
 
 class Explainer:
-    """Explains a classifier's decisions with examples that a diffusion prior finds realistic.
+    """Explains a classifier's decisions by finding nearby images that get another label.
 
-    `device` is "cpu", "cuda" or "mps"; by default the best one there is, and the CPU if that fails.
-    Photos of faces need no `prior` and no `fit`. For other images, `fit` makes a prior.
+    Args:
+        classifier: The model to explain.
+        prior: A diffusion model of the images, from `load_prior`. Photos of faces need none. For
+            other images, `fit` trains one.
+        device: "cpu", "cuda" or "mps". By default it is the best one there is, with a fallback
+            to the CPU if that one fails.
+
+    Attributes:
+        classifier: The model that is explained.
+        prior: The prior in use, which another explainer can share.
+
+    Raises:
+        InputError: If an argument has the wrong type, or a named device cannot be used.
+
+    Example:
+        >>> classifier = xaidiff.Classifier(module, labels=["neutral", "smiling"], size=128)
+        >>> explainer = xaidiff.Explainer(classifier=classifier)
+        >>> result = explainer.explain("me.jpg", target="smiling")
     """
 
+    classifier: Classifier
     prior: Prior
 
     def __init__(
@@ -71,30 +101,37 @@ class Explainer:
             raise InputError("Wrap the model first: classifier=xaidiff.Classifier(module, ...).")
         if not isinstance(prior, Prior | None):
             raise InputError("Load the prior first: prior=xaidiff.load_prior(name).")
-        self._use(prior.joined_by(classifier) if prior else bundle_for(classifier), device)
-        self.prior = prior or self.bundle
-
-    @classmethod
-    def from_bundle(cls, bundle: Bundle, device: str | torch.device | None = None) -> "Explainer":
-        explainer = cls.__new__(cls)
-        explainer._use(bundle, device)  # noqa: SLF001
-        return explainer
-
-    def _use(self, bundle: Bundle, device: str | torch.device | None) -> None:
-        self.bundle, self.classifier = bundle, bundle.classifier
-        self.prior = bundle
-        self.placement = Placement(bundle, device)
-        self.prefers_features = bundle.prefers_features  # for the method `fast`
-        vars(self).pop("_probed", None)
+        if prior is None:
+            self._set_bundle(bundle_for(classifier), device)
+        else:
+            self._set_bundle(prior.joined_by(classifier), device)
+            self.prior = prior
 
     @property
     def labels(self) -> tuple[str, ...]:
+        """The names of the classifier's labels, in the order of its outputs."""
         return self.classifier.labels
 
     def predict(
         self, image: ImageLike, *, align: bool | None = None, face: int | None = None
     ) -> dict[str, float]:
-        """The probability of each label, for the image as the model sees it."""
+        """Ask the classifier about a photo.
+
+        Args:
+            image: A path, a PIL image or a uint8 array.
+            align: Whether to find a face and crop to it. By default, the classifier decides.
+            face: Which face to use, counting from 1, the largest.
+
+        Returns:
+            The probability of each label.
+
+        Raises:
+            InputError: If the image cannot be read, or the classifier fails on it.
+
+        Example:
+            >>> probabilities = xaidiff.load().predict("me.jpg")
+            >>> print(f"{probabilities['smiling']:.0%}")
+        """
         return self.predict_framed(self.frame(image, align, face))
 
     def explain(
@@ -116,29 +153,55 @@ class Explainer:
     ) -> Result:
         """Make and measure a counterfactual, an affirmative and an adversarial example.
 
+        The counterfactual is a realistic image near the photo that gets the target label. The
+        affirmative is a realistic image near the counterfactual that gets the original label
+        again. The adversarial example gets the target label too, but need not be realistic.
+
         Args:
-            image: a path, a PIL image or a uint8 array.
-            target: labels mapped to True or False, or the name of a class. By default, the
-                runner-up class, or the opposite of the least certain yes/no label.
-            lam: from 0 (stay close) to 1 (convince the classifier).
-            seed: the same seed repeats a result, within one release and on one CPU.
-            method: "features" changes named features of a face, "editor" uses the fitted editor,
-                "diffusion" the prior, and "paper" equation 13. "fast" picks among the first three.
-            steps: of a diffusion; more are slower and more careful.
-            hold_others: keep the labels outside the target as they are. On by default, except
-                with the paper's method.
-            distance: "l1" or "l2", for the search and for `closeness`.
-            ablations: also make `without_closeness` and `without_validity`.
-            mask: an image that is white where pixels may change.
-            align: None lets the classifier decide, False aligns nothing, True always aligns.
-            face: which face to use, counting from 1, the largest.
-            on_progress: called with a `Progress` after each step.
+            image: A path, a PIL image or a uint8 array.
+            target: The wanted labels, mapped to True or False, or the name of a class. By default
+                it is the second most likely class, or the opposite of the least certain label.
+            lam: From 0 (stay close to the photo) to 1 (convince the classifier).
+            seed: The same seed repeats a result, within one release and on one kind of CPU.
+            method: "features" changes named features of a face. "editor" uses the network from
+                `fit`. "diffusion" guides the prior. "fast" picks among those three. "paper" is
+                the paper's own, much slower sampler.
+            steps: The number of diffusion steps. More are slower and more careful.
+            hold_others: Whether to keep the labels outside the target as they are. It is on by
+                default, except with the paper's method.
+            distance: "l1" or "l2", for the search and for the reported closeness.
+            ablations: Also make the examples `without_closeness` and `without_validity`, each of
+                which drops one of the counterfactual's requirements.
+            mask: An image that is white where pixels may change.
+            align: Whether to find a face and crop to it. By default, the classifier decides.
+            face: Which face to use, counting from 1, the largest.
+            on_progress: Is called with a `Progress` after each step.
+
+        Returns:
+            The original and the three examples, with their measurements. If no counterfactual
+                was found, `counterfactual.valid` is False, and the notes say why.
+
+        Raises:
+            InputError: If the image cannot be read or already meets the target, if an option is
+                out of range, or if the method cannot work with this classifier.
+
+        Example:
+            >>> result = xaidiff.load().explain("me.jpg", target={"eyeglasses": True})
+            >>> print(result.counterfactual.summary)
+            >>> result.save("result")
         """
         framed = self.frame(image, align, face)
-        wanted = self.runner_up(framed) if target is None else self.target(target)
-        settings = Settings(wanted, lam, seed, method, steps, hold_others, distance)
-        (found,) = self.explain_framed(framed, [settings], ablations, mask, on_progress)
-        return found
+        settings = Settings(
+            target=self._target_or_default(target, framed),
+            lam=lam,
+            seed=seed,
+            method=method,
+            steps=steps,
+            hold_others=hold_others,
+            distance=distance,
+        )
+        (result,) = self.explain_framed(framed, [settings], ablations, mask, on_progress)
+        return result
 
     def sweep(
         self,
@@ -149,10 +212,28 @@ class Explainer:
         seed: int = 0,
         **options: Any,
     ) -> list[Result]:
-        """One result for each λ, all on the same noise. The options are those of `explain`."""
+        """Explain a photo at several values of λ, to show how closeness is traded for validity.
+
+        Args:
+            image: A path, a PIL image or a uint8 array.
+            target: The wanted labels, as for `explain`.
+            lams: The values of λ, each from 0 (stay close) to 1 (convince the classifier).
+            seed: The seed that all the results share.
+            **options: The other options of `explain`.
+
+        Returns:
+            One result for each λ. A notebook shows the list as a strip of pictures.
+
+        Raises:
+            InputError: As `explain` does, or if `lams` is empty or too long to fit in memory.
+
+        Example:
+            >>> for result in explainer.sweep("me.jpg", target="smiling", lams=[0.1, 0.5, 1]):
+            ...     print(result.settings.lam, result.counterfactual.validity)
+        """
         _check_options("sweep", options)
-        variants = [(lam, seed) for lam in self.listed("lams", lams)]
-        return self._explain(image, variants, target=target, **options)
+        lams_and_seeds = [(lam, seed) for lam in self.listed("lams", lams)]
+        return self._explain_several(image, lams_and_seeds, target=target, **options)
 
     def generations(
         self,
@@ -163,10 +244,27 @@ class Explainer:
         lam: float = DEFAULT_LAM,
         **options: Any,
     ) -> list[Result]:
-        """One result for each seed. The options are those of `explain`."""
+        """Explain a photo with several seeds, to show different counterfactuals.
+
+        Args:
+            image: A path, a PIL image or a uint8 array.
+            target: The wanted labels, as for `explain`.
+            seeds: One seed for each result.
+            lam: The λ that all the results share.
+            **options: The other options of `explain`.
+
+        Returns:
+            One result for each seed. A notebook shows the list as a strip of pictures.
+
+        Raises:
+            InputError: As `explain` does, or if `seeds` is empty or too long to fit in memory.
+
+        Example:
+            >>> results = explainer.generations("me.jpg", target="eyeglasses", seeds=range(3))
+        """
         _check_options("generations", options)
-        variants = [(lam, seed) for seed in self.listed("seeds", seeds)]
-        return self._explain(image, variants, target=target, **options)
+        lams_and_seeds = [(lam, seed) for seed in self.listed("seeds", seeds)]
+        return self._explain_several(image, lams_and_seeds, target=target, **options)
 
     def assess(
         self,
@@ -176,210 +274,153 @@ class Explainer:
         target: TargetLike,
         align: bool | None = None,
     ) -> Example:
-        """Closeness, validity, fidelity and the verdict for an edit that any tool made.
+        """Measure an edit that any tool has made, as our own counterfactuals are measured.
 
-        The two images have the same size. The other arguments are those of `explain`.
+        Both images are cropped at the same place, so that finding the face adds no difference.
+
+        Args:
+            original: A path, a PIL image or a uint8 array.
+            edited: The edited image, of the same size.
+            target: The labels that the edit should get, as for `explain`.
+            align: Whether to find a face and crop to it. By default, the classifier decides.
+
+        Returns:
+            The edit with its closeness, validity, fidelity and verdict.
+
+        Raises:
+            InputError: If the sizes differ, or the original already meets the target.
+
+        Example:
+            >>> example = explainer.assess("me.jpg", "edited.png", target={"smiling": True})
+            >>> print(example.closeness, example.verdict.reason)
         """
-        return _assess(self, original, edited, target, align)
+        settings = Settings(self.target(target))
+        framed = self.frame(original, align)
+        edited_photo = self.classifier.framing.load(edited)
+        if edited_photo.size != framed.photo.size:
+            raise InputError(
+                f"The original is {framed.photo.width}x{framed.photo.height} pixels and the edited "
+                f"image {edited_photo.width}x{edited_photo.height}. Save both at the same size, "
+                "with the same crop."
+            )
+        before = to_tensor(framed.image)
+        after = to_tensor(framed_alike(edited_photo, framed))
+        self._require_unmet(before, settings.target)
+        self.log_odds(after[None])  # raises a clear error if the classifier's answer is not finite
+        example = score_edit(self.placement, before, after, settings)
+        notes = [*framed.notes, *self.model_notes(before, after[None])]
+        return amended(example, notes=tuple(dict.fromkeys(notes)))
 
     def fit(
         self, folder: PathLike, minutes: float = 5, *, align: bool | None = None, check: bool = True
     ) -> "Explainer":
-        """Train an editor on this classifier's answers for a folder of images, with no labels.
+        """Train an editor for this classifier on a folder of images. They need no labels.
 
-        Counterfactuals then take one pass, and need no gradient. Another call goes on from here,
-        and `save` keeps what was learned. A fine prior, and a prior if there is none, get a
-        share of the minutes. `align` changes the classifier's framing for good, and `check=False`
-        skips the check of its answers. Returns this explainer.
+        The editor learns from the classifier's own answers. A counterfactual then takes one pass
+        of it, and needs no gradient. Some of the time goes to a small denoiser for measuring
+        realism, and to a prior if there is none. Another call continues the training, and `save`
+        keeps what was learned.
+
+        Args:
+            folder: Images like those that you want to explain.
+            minutes: How long to train.
+            align: Whether to find a face and crop to it, from now on. By default, nothing changes.
+            check: First test whether the classifier's answers on the folder are plausible.
+
+        Returns:
+            This explainer.
+
+        Raises:
+            InputError: If the folder has too few usable images, or the check fails.
+
+        Example:
+            >>> explainer = xaidiff.Explainer(classifier=classifier).fit("photos", minutes=10)
+            >>> explainer.save("my-bundle")
         """
-        from xaidiff.training.fit import fit_schedule, fitted
+        from xaidiff.training.fit import fit_schedule, fitted  # slow to import
 
         if not isinstance(minutes, Real) or not 0 < float(minutes) < math.inf:
             raise InputError(f"minutes must be a number above 0, not {minutes!r}.")
         bundle = replace(self.bundle, classifier=self.classifier.aligning(align))
         if isinstance(bundle.denoiser, NoPrior):
-            bundle = bundle_for(bundle.classifier)
+            bundle = bundle_for(bundle.classifier)  # if it now aligns faces, it gets their prior
         if check:
             DataLocation(str(folder)).vet(bundle.classifier)
-        self._use(fitted(bundle, str(folder), fit_schedule(minutes)), self.placement.asked_for)
+        trained = fitted(bundle, str(folder), fit_schedule(minutes))
+        self._set_bundle(trained, self.placement.requested_device)
         return self
 
     def save(self, folder: PathLike) -> Path:
-        """Write a bundle that `xaidiff.load` opens, and return its folder.
+        """Write the classifier and the networks that explain it, for `xaidiff.load` to open.
 
-        A classifier from a function is left out: open that bundle with `xaidiff.load_prior`.
+        A classifier from a function cannot be stored, and is left out. Open such a folder with
+        `xaidiff.load_prior`.
+
+        Args:
+            folder: Where to write. Only an earlier save of xaidiff's is ever replaced.
+
+        Returns:
+            The folder.
+
+        Raises:
+            InputError: If other files would be overwritten, or the model cannot be exported.
+
+        Example:
+            >>> explainer.save("my-bundle")
+            >>> explainer = xaidiff.load("my-bundle")
         """
         return write_bundle(self.bundle, folder)
 
-    def _explain(
-        self,
-        image: ImageLike,
-        variants: Sequence[tuple[float, int]],
-        *,
-        target: TargetLike | None,
-        ablations: bool = False,
-        mask: ImageLike | None = None,
-        align: bool | None = None,
-        face: int | None = None,
-        on_progress: OnProgress | None = None,
-        **choices: Any,
-    ) -> list[Result]:
-        framed = self.frame(image, align, face)
-        wanted = self.runner_up(framed) if target is None else self.target(target)
-        settings = [Settings(wanted, *variant, **choices) for variant in variants]
-        found = self.explain_framed(framed, settings, ablations, mask, on_progress)
-        return Results(found)
+    # The rest is for xaidiff's own modules, and may change between releases.
+    # ----- Making explainers
 
-    def without_features(self) -> "Explainer":
-        changed = copy.copy(self)
-        changed.prefers_features = False
-        return changed
+    @classmethod
+    def from_bundle(cls, bundle: Bundle, device: str | torch.device | None = None) -> "Explainer":
+        """Return an explainer for a bundle that has been read or built already."""
+        explainer = cls.__new__(cls)
+        Explainer._set_bundle(explainer, bundle, device)
+        return explainer
+
+    def with_bundle(self, bundle: Bundle) -> "Explainer":
+        """Return an explainer for another bundle, with the same choice of device."""
+        return Explainer.from_bundle(bundle, self.placement.requested_device)
 
     def on(self, device: str | torch.device | None) -> "Explainer":
+        """Return a copy that works on another device."""
         moved = copy.copy(self)
         moved.placement = Placement(self.bundle, device)
         return moved
 
-    def with_bundle(self, bundle: Bundle) -> "Explainer":
-        return Explainer.from_bundle(bundle, self.placement.asked_for)
+    def without_features(self) -> "Explainer":
+        """Return a copy whose method "fast" never edits a face's features."""
+        changed = copy.copy(self)
+        changed.prefers_features = False
+        return changed
 
     def prepare(self) -> None:
-        """Do now what would wait for the first use, as far as it needs no backward pass."""
+        """Load and warm up the networks now, so that the first explanation does not wait."""
         with plain_torch(torch.device("cpu")):
-            self.classifier.guiding_log_odds(
-                probes(self.bundle.denoiser.channels, self.classifier.size)[:1]
-            )
+            test_images = probes(self.bundle.channels, self.classifier.size)
+            self.classifier.guiding_log_odds(test_images[:1])
             if self.prefers_features and self.bundle.framing == "face":
                 load_face_model()
 
+    def _set_bundle(self, bundle: Bundle, device: str | torch.device | None) -> None:
+        self.placement = Placement(bundle, device)
+        self.bundle = bundle
+        self.classifier = bundle.classifier
+        self.prior = bundle
+        self.prefers_features = bundle.prefers_features  # whether "fast" tries them first
+        self._warnings = ModelWarnings()
+
+    # ----- Reading a request
+
     def frame(self, image: ImageLike, align: bool | None = None, face: int | None = None) -> Framed:
+        """Read a photo, and crop and resize it into the classifier's input."""
         return self.bundle.frame(image, align, face)
 
-    def target(self, target: TargetLike) -> dict[str, bool]:
-        return parse_target(target, self.classifier.labels, self.classifier.multilabel)
-
-    def goal(self, target: Mapping[str, bool]) -> Goal:
-        return Goal.of([target], self.classifier)
-
-    def completed(self, settings: Settings) -> Settings:
-        """Fill in the defaults that depend on the method."""
-        quick, hold = METHODS[settings.method].quick, settings.hold_others
-        usual = self.placement.settings
-        steps = settings.steps or (usual.steps if quick else usual.paper_steps)
-        return replace(settings, steps=steps, hold_others=quick if hold is None else bool(hold))
-
-    def listed(self, name: str, values: Iterable[Any]) -> list[Any]:
-        """Values for one result each, unless there are none or too many."""
-        # Bytes: the picture, the probabilities and the rest.
-        example = (
-            8 * math.prod(self.bundle.image_size)
-            + 4 * SIDE**2
-            + 100 * len(self.classifier.labels)
-            + 2000
-        )
-        most = memory_limit() // (len(MAIN_KINDS) * example)
-        listed = list(itertools.islice(values, most + 1)) if isinstance(values, Iterable) else []
-        if not listed:
-            raise InputError(f"{name} must be a list with at least one value, not {values!r}.")
-        if len(listed) > most:
-            raise InputError(f"More than {most:,} {name} would not fit in memory. Ask for fewer.")
-        return listed
-
-    def log_odds(self, x: Tensor) -> Tensor:
-        return self.placement.run(lambda models: models.log_odds(x).cpu())
-
-    def batched_log_odds(self, x: Tensor) -> Tensor:
-        """Quicker, for a share or a mean of many images, to which a last digit does not matter."""
-
-        def work(on: Models) -> Tensor:
-            return torch.cat(
-                [on.classifier.log_odds(b.to(on.device)).cpu() for b in x.split(_BATCH)]
-            )
-
-        return self.placement.run(work)
-
-    def predict_framed(self, framed: Framed) -> dict[str, float]:
-        return self.classifier.probabilities(self.log_odds(to_tensor(framed.image)[None]))
-
-    def runner_up(self, framed: Framed) -> dict[str, bool]:
-        """The second class, or the opposite of the least certain yes/no label."""
-        margins = self.log_odds(to_tensor(framed.image)[None])[0]
-        if not self.classifier.multilabel:
-            return {self.classifier.labels[margins.topk(2).indices[1]]: True}
-        nearest = margins.abs().argmin()
-        return {self.classifier.labels[nearest]: bool(margins[nearest] <= 0)}
-
-    def meets(self, x: Tensor, target: Mapping[str, bool]) -> bool:
-        return bool(self.goal(target).met(self.log_odds(x[None])))
-
-    def require_a_change(self, x: Tensor, target: Mapping[str, bool]) -> None:
-        if self.meets(x, target):
-            raise InputError(
-                "The image already meets the target: the classifier says "
-                f"“{describe(target, self.classifier.multilabel)}”. Ask for something that it "
-                "does not say."
-            )
-
-    def samples(self, count: int) -> Tensor:
-        """Of the prior alone."""
-        return self.placement.run(lambda on: sample_prior(on.prior, count, on.device).cpu())
-
-    @functools.cached_property
-    def _probed(self) -> tuple[list[str], Tensor]:
-        return self.placement.run(diagnostics.first_use)
-
-    def model_notes(
-        self, x: Tensor, counterfactuals: Tensor, ask_prior: bool = True
-    ) -> tuple[str, ...]:
-        """On how well the models suit each other, one image and the device."""
-        probed, images = self._probed, torch.cat([x[None], counterfactuals])
-        notes = self.placement.run(lambda on: diagnostics.objections(on, probed, images, ask_prior))
-        if self.bundle.own_editor and not self.bundle.editor:
-            notes.append(note("stale_editor"))
-        return tuple(filter(None, [*notes, self.placement.note]))
-
-    @property
-    def can_explain(self) -> bool:
-        """Whether it has an editor, or a prior that could draw on its images."""
-        return bool(self.bundle.editor) or not diagnostics.against_diffusion(self.bundle)
-
-    def tries_features(self, method: str) -> bool:
-        return method == "features" or (method == "fast" and self.prefers_features)
-
-    def face_view(self, framed: Framed, method: str, mask: Tensor | None = None) -> FaceView | None:
-        """The face whose features this method will change, if there is one."""
-        if not self.tries_features(method):
-            return None
-        with plain_torch(torch.device("cpu")):
-            if (cuts := face_cuts(framed)) is None:
-                return None
-            is_lanczos = (framed.framing or Framing((1, 1))).interpolation in SHARP_FILTERS
-            view = FaceView(cuts, to_tensor(framed.image)[None], is_lanczos, mask)
-        return view if view.renderer.has_mesh else None
-
-    def backs_up_features(self, method: str) -> bool:
-        """Whether guided diffusion follows if the features find nothing: only on a named prior."""
-        bundle = self.bundle
-        is_named = not (bundle.editor or bundle.is_prior_implied)
-        return method == "fast" and is_named and not diagnostics.against_diffusion(bundle)
-
-    def searcher(
-        self, framed: Framed, settings: Settings, mask: Tensor | None = None
-    ) -> tuple[FaceView | None, Callable[[Models, int], ExampleSearch]]:
-        """Return the face in use, and what makes a search for a seed. Refuses if none can work."""
-        self._probed  # noqa: B018  # it refuses a classifier whose backward pass fails
-        x, face = to_tensor(framed.image), self.face_view(framed, settings.method, mask)
-        if face is None:
-            self.placement.run(lambda on: diagnostics.require_a_way(on, self.bundle, x, settings))
-        may_diffuse = self.backs_up_features(settings.method)
-
-        def search(models: Models, seed: int) -> ExampleSearch:
-            return ExampleSearch(models, x, replace(settings, seed=seed), mask, face, may_diffuse)
-
-        return face, search
-
     def as_framed(self, x: Tensor | Framed) -> Framed:
-        """Treat an image that is framed already, and has no photo, as its own photo."""
+        """Wrap an image that is the classifier's input already. It stands for its own photo."""
         if isinstance(x, Framed):
             return x
         image = to_image(x)
@@ -388,58 +429,166 @@ class Explainer:
             return Framed(image.convert("RGB"), image, whole, faces=(whole,))
         return Framed(image.convert("RGB"), image, whole, framing=Framing(self.bundle.image_size))
 
-    def evidence(self, goal: Goal, before: Tensor, after: Tensor) -> np.ndarray:
-        def work(on: Models) -> np.ndarray:
-            there, ends = goal.to(on.device), torch.stack([before, after]).to(on.device)
-            gained = float((there.signs * on.log_odds(ends).diff(dim=0)).sum())
-            return evidence(on.classifier, there, ends[0], ends[1], gained).cpu().numpy()
+    def target(self, target: TargetLike) -> dict[str, bool]:
+        """Parse a target as the user wrote it, into labels that map to True or False."""
+        return parse_target(target, self.classifier.labels, self.classifier.multilabel)
 
-        return self.placement.run(work)
+    def goal(self, target: Mapping[str, bool]) -> Goal:
+        """Convert a target into the tensor form that the methods use."""
+        return Goal.of([target], self.classifier)
+
+    def runner_up(self, framed: Framed) -> dict[str, bool]:
+        """Return the default target: the second class, or the least certain label's opposite."""
+        log_odds = self.log_odds(to_tensor(framed.image)[None])[0]
+        if not self.classifier.multilabel:
+            second = log_odds.topk(2).indices[1]
+            return {self.labels[second]: True}
+        least_certain = log_odds.abs().argmin()
+        return {self.labels[least_certain]: bool(log_odds[least_certain] <= 0)}
+
+    def completed(self, settings: Settings) -> Settings:
+        """Return the settings with the defaults that depend on the method filled in."""
+        is_paper = not METHODS[settings.method].quick
+        defaults = self.placement.settings
+        default_steps = defaults.paper_steps if is_paper else defaults.steps
+        hold_others = not is_paper if settings.hold_others is None else bool(settings.hold_others)
+        return replace(settings, steps=settings.steps or default_steps, hold_others=hold_others)
+
+    def listed(self, name: str, values: Iterable[Any]) -> list[Any]:
+        """Return the values of the option `name` as a list, if a result for each fits in memory."""
+        # An example holds its image, its enlarged picture, its probabilities and a little more.
+        pixels = math.prod(self.bundle.image_size)
+        example_bytes = 8 * pixels + 4 * SIDE**2 + 100 * len(self.labels) + 2000
+        limit = memory_limit() // (len(MAIN_KINDS) * example_bytes)
+        items = list(itertools.islice(values, limit + 1)) if isinstance(values, Iterable) else []
+        if not items:
+            raise InputError(f"{name} must be a list with at least one value, not {values!r}.")
+        if len(items) > limit:
+            raise InputError(f"More than {limit:,} {name} would not fit in memory. Ask for fewer.")
+        return items
+
+    def _target_or_default(self, target: TargetLike | None, framed: Framed) -> dict[str, bool]:
+        return self.runner_up(framed) if target is None else self.target(target)
+
+    # ----- Asking the networks
+
+    def log_odds(self, x: Tensor) -> Tensor:
+        """Return the log-odds, of shape (images, labels). Each image is passed alone."""
+        return self.placement.run(lambda models: models.log_odds(x).cpu())
+
+    def batched_log_odds(self, x: Tensor) -> Tensor:
+        """Return the log-odds faster. Batching changes last digits, so use it for averages only."""
+
+        def classify(models: Models) -> Tensor:
+            batches = (batch.to(models.device) for batch in x.split(_BATCH_SIZE))
+            return torch.cat([models.classifier.log_odds(batch).cpu() for batch in batches])
+
+        return self.placement.run(classify)
+
+    def predict_framed(self, framed: Framed) -> dict[str, float]:
+        """Return the probability of each label."""
+        return self.classifier.probabilities(self.log_odds(to_tensor(framed.image)[None]))
+
+    def meets(self, x: Tensor, target: Mapping[str, bool]) -> bool:
+        """Tell whether the classifier gives the target labels to the single image `x`."""
+        return bool(self.goal(target).met(self.log_odds(x[None])))
+
+    def samples(self, count: int) -> Tensor:
+        """Draw new images from the prior, with no guidance."""
+        return self.placement.run(
+            lambda models: sample_prior(models.prior, count, models.device).cpu()
+        )
+
+    def evidence(self, goal: Goal, before: Tensor, after: Tensor) -> np.ndarray:
+        """Return the log-odds that each pixel of a change earned toward the goal."""
+        return evidence_map(self.placement, goal, before, after)
 
     def saliency(self, x: Tensor, target: Mapping[str, bool]) -> dict[str, np.ndarray]:
-        """The usual maps of why the image is not at the target."""
+        """Return the usual saliency maps, by name, of why the image does not meet the target."""
+        return saliency_by_method(self.placement, self.goal(target), x)
 
-        def work(on: Models) -> dict[str, np.ndarray]:
-            goal = self.goal(target).to(on.device).from_prediction(on.log_odds(x[None]))
-            maps = saliency_maps(on.classifier, x[None].to(on.device), goal.signs)
-            return {name: values.numpy() for name, values in maps.items()}
+    def model_notes(
+        self, x: Tensor, counterfactuals: Tensor, ask_prior: bool = True
+    ) -> tuple[str, ...]:
+        """Return warnings about the networks. `ask_prior` also tests that `x` suits the prior."""
+        images = torch.cat([x[None], counterfactuals])
+        return tuple(self._warnings.for_images(self.placement, images, ask_prior))
 
-        return self.placement.run(work)
+    def _require_unmet(self, x: Tensor, target: Mapping[str, bool]) -> None:
+        if self.meets(x, target):
+            raise InputError(
+                "The image already meets the target: the classifier says "
+                f"“{describe(target, self.classifier.multilabel)}”. Ask for something that it "
+                "does not say."
+            )
 
-    def with_evidence(
-        self, examples: Mapping[str, Example], target: Mapping[str, bool]
-    ) -> dict[str, Example]:
-        """The maps are worked out when they are first read."""
+    # ----- Choosing a method
 
-        def made(kind: str) -> np.ndarray:
-            goal, before = self.goal(target), to_tensor(examples["original"].image)
-            if kind == "affirmative":
-                goal = goal.from_prediction(self.log_odds(before[None]))
-                before = to_tensor(examples["counterfactual"].image)
-            return self.evidence(goal, before, to_tensor(examples[kind].image))
+    @property
+    def can_explain(self) -> bool:
+        """Whether images without a face can be explained, by an editor or by diffusion."""
+        return bool(self.bundle.editor) or not diffusion_obstacle(self.bundle)
 
-        maps = {kind: later(functools.partial(made, kind)) for kind in list(examples)[1:]}
-        return {kind: replace(each, evidence=maps.get(kind)) for kind, each in examples.items()}
+    def tries_features(self, method: str) -> bool:
+        """Tell whether this method edits a face's features, given a face."""
+        return method == "features" or (method == "fast" and self.prefers_features)
+
+    def backs_up_features(self, method: str) -> bool:
+        """Tell whether diffusion follows if no feature works. The user must have named a prior."""
+        if method != "fast" or self.bundle.editor or self.bundle.is_prior_implied:
+            return False
+        return not diffusion_obstacle(self.bundle)
+
+    def face_view(self, framed: Framed, method: str, mask: Tensor | None = None) -> FaceView | None:
+        """Return the face whose features this method will change, if there is one."""
+        if not self.tries_features(method):
+            return None
+        with plain_torch(torch.device("cpu")):
+            cuts = face_cuts(framed)
+            if cuts is None:
+                return None
+            interpolation = (framed.framing or Framing((1, 1))).interpolation
+            x = to_tensor(framed.image)[None]
+            view = FaceView(cuts, x, interpolation in SHARP_FILTERS, mask)
+        return view if view.renderer.has_mesh else None
+
+    def search_inputs(
+        self, framed: Framed, settings: Settings, mask: Tensor | None = None
+    ) -> SearchInputs:
+        """Gather what a search on this image needs, or raise if the method cannot work on it."""
+        self._warnings.try_classifier(self.placement)
+        x = to_tensor(framed.image)
+        face = self.face_view(framed, settings.method, mask)
+        if face is None:
+            self.placement.run(
+                lambda models: require_method_without_face(models, self.bundle, x, settings)
+            )
+        return SearchInputs(x, settings, mask, face, self.backs_up_features(settings.method))
+
+    # ----- Explaining, from the least work to the most
 
     def counterfactual(self, x: Tensor | Framed, settings: Settings) -> Candidate:
-        """Of an image that is framed already, with nothing measured. It is no batch."""
-        _, search = self.searcher(self.as_framed(x), settings := self.completed(settings))
-        found = self.placement.run(
-            lambda on: search(on, settings.seed).pictures(settings.lam, MAIN_KINDS[:2])
-        )["counterfactual"]
-        return found._replace(image=found.image[0].cpu())
+        """Return only the counterfactual, unmeasured, with the shape (channels, height, width)."""
+        settings = self.completed(settings)
+        inputs = self.search_inputs(self.as_framed(x), settings)
+        candidate = self.placement.run(
+            lambda models: inputs.start(models, settings.seed).counterfactual(settings.lam)
+        )
+        return candidate._replace(image=candidate.image[0].cpu())
 
     def examples(
         self, x: Tensor | Framed, settings: Settings, kinds: Sequence[str] = MAIN_KINDS
     ) -> dict[str, Example]:
-        """The measured examples of an image that is framed already."""
-        _, new_search = self.searcher(self.as_framed(x), settings := self.completed(settings))
+        """Return the measured examples by kind, without notes, larger pictures or alternatives."""
+        settings = self.completed(settings)
+        inputs = self.search_inputs(self.as_framed(x), settings)
 
-        def work(models: Models) -> dict[str, Example]:
-            search = new_search(models, settings.seed)
-            return search.meter.examples(search.pictures(settings.lam, kinds), settings)
+        def draw_and_measure(models: Models) -> dict[str, Example]:
+            search = inputs.start(models, settings.seed)
+            return search.scorer.examples(search.pictures(settings.lam, kinds), settings)
 
-        return self.with_evidence(self.placement.run(work), settings.target)
+        examples = self.placement.run(draw_and_measure)
+        return with_evidence(self.placement, self.goal(settings.target), examples)
 
     def explain_framed(
         self,
@@ -450,122 +599,72 @@ class Explainer:
         on_progress: OnProgress | None = None,
         given: Example | None = None,
     ) -> Iterator[Result]:
-        """An explanation of the photo for each of the settings, which differ in λ and seed.
+        """Yield a whole result for each of the `variants`, which differ only in λ and the seed.
 
-        Each is made only when it is asked for. A `given` example is taken as the counterfactual.
+        A `given` example is taken as the counterfactual, so that an alternative gets its own
+        affirmative. The other arguments are those of `explain`.
         """
-        x, first = to_tensor(framed.image), self.completed(variants[0])
-        self.require_a_change(x, first.target)
-        region = None if mask is None else load_mask(mask, framed)
-        free = mask_tensor(region)
-        face, new_search = self.searcher(framed, first, free)
-        if ablations and face and (cause := diagnostics.against_diffusion(self.bundle)):
-            raise InputError(f"The ablations need guided diffusion, but {cause}.")
-        chosen = _as_picture(given, face) if given else None
-        kinds, notes = MAIN_KINDS + ABLATIONS * bool(ablations), None
-        report = ProgressReporter(on_progress, len(variants))
-        sharp = Enlargements(framed, self.bundle, self.placement, face)
-        searches: dict[tuple[torch.device, int], ExampleSearch] = {}
+        first = self.completed(variants[0])
+        self._require_unmet(to_tensor(framed.image), first.target)
+        mask_image = None if mask is None else load_mask(mask, framed)
+        inputs = self.search_inputs(framed, first, mask_tensor(mask_image))
+        obstacle = diffusion_obstacle(self.bundle)
+        if ablations and inputs.face and obstacle:
+            raise InputError(f"The ablations need guided diffusion, but {obstacle}.")
 
-        def search(models: Models, seed: int) -> ExampleSearch:
-            if (key := (models.device, seed)) not in searches:
-                searches.clear()
-                searches[key] = new_search(models, seed)
-            return searches[key]
+        explanation = PhotoExplanation(self.placement, self._warnings, framed, inputs, mask_image)
+        counterfactual = explanation.candidate_from(given) if given else None
+        kinds = MAIN_KINDS + ABLATIONS if ablations else MAIN_KINDS
+        reporter = ProgressReporter(on_progress, len(variants))
+        for settings in variants:
+            yield explanation.result(self.completed(settings), kinds, reporter, counterfactual)
 
-        def shown(examples: Mapping[str, Example]) -> dict[str, Example]:
-            return {
-                kind: amended(
-                    each,
-                    enlarged=later(functools.partial(sharp.of, each.image)),
-                    on_photo=later(functools.partial(sharp.on_photo, each.image)),
-                )
-                for kind, each in self.with_evidence(examples, first.target).items()
-            }
-
-        def alternatives(original: Example, of: Settings) -> tuple[Example, ...]:
-            others = self.placement.run(lambda on: search(on, of.seed).alternatives(of.lam))
-            return tuple(shown({"original": original, "other": each})["other"] for each in others)
-
-        for settings in map(self.completed, variants):
-            for attempt in self.placement.attempts(lambda: report.cancelled):
-                with attempt as models:
-                    current = search(models, settings.seed)
-                    pictures = current.pictures(settings.lam, kinds, report, chosen)
-                    measured = current.meter.examples(pictures, settings)
-                    remarks = current.remarks(measured["counterfactual"], settings.lam)
-            report("measuring", 1)
-            report.finished += 1
-            found = (examples := shown(measured))["counterfactual"]
-            if notes is None:
-                notes = framed.notes
-                notes += self.model_notes(x, to_tensor(found.image)[None], not self.bundle.editor)
-            others = later(functools.partial(alternatives, measured["original"], settings))
-            examples["counterfactual"] = amended(
-                found, alternatives=() if given else others, notes=remarks
-            )
-            yield Result(
-                **examples,
-                settings=settings,
-                model=self.bundle.name,
-                multilabel=self.classifier.multilabel,
-                notes=(*notes, *remarks),
-                mask=region,
-            )
+    def _explain_several(
+        self,
+        image: ImageLike,
+        lams_and_seeds: Sequence[tuple[float, int]],
+        *,
+        target: TargetLike | None,
+        ablations: bool = False,
+        mask: ImageLike | None = None,
+        align: bool | None = None,
+        face: int | None = None,
+        on_progress: OnProgress | None = None,
+        **other_settings: Any,
+    ) -> list[Result]:
+        framed = self.frame(image, align, face)
+        wanted = self._target_or_default(target, framed)
+        variants = [Settings(wanted, lam, seed, **other_settings) for lam, seed in lams_and_seeds]
+        return Results(self.explain_framed(framed, variants, ablations, mask, on_progress))
 
 
-def _as_picture(example: Example, face: FaceView | None) -> Candidate:
-    """An example with changes is drawn again, so that the face knows which edit it shows."""
-    if face is None or not example.changes:
-        return Candidate(to_tensor(example.image)[None], example.found_by)
-    edit = Edit.of({change.feature: change.amount for change in example.changes}, example.style)
-    with plain_torch(torch.device("cpu")):
-        return Candidate(face.picture(edit), example.found_by)
+def load(name: PathLike = "faces-128", *, device: str | torch.device | None = None) -> Explainer:
+    """Open a saved classifier together with the networks that explain it.
+
+    Args:
+        name: A built-in name, a folder from `Explainer.save` or `xaidiff fit`, or a Hugging Face
+            id. The built-in names are "faces-128", "faces", "faces-shortcut", "sportballs" and
+            "digits". They win over folders of the same name.
+        device: "cpu", "cuda" or "mps". By default it is the best one there is.
+
+    Returns:
+        An explainer that is ready to use.
+
+    Raises:
+        InputError: If there is no such model, or its files are damaged.
+
+    Example:
+        >>> explainer = xaidiff.load("digits", device="cpu")
+        >>> explainer.labels[:3]
+        ('0', '1', '2')
+    """
+    return Explainer.from_bundle(read_bundle(name), device)
 
 
 def _check_options(call: str, options: Mapping[str, Any]) -> None:
-    """Refuse the further options of `sweep` or `generations` that `explain` does not share."""
+    """Refuse an option of `sweep` or `generations` that `explain` lacks, or that they replace."""
     for name, value in options.items():
         if name in ("lam", "seed"):
             raise InputError(f"{call} takes a list, such as {name}s=[{value!r}], and no {name}.")
         if name not in inspect.signature(Explainer.explain).parameters:
             raise InputError(f"{call} has no option {name!r}.")
-
-
-def load(name: PathLike = "faces-128", *, device: str | torch.device | None = None) -> Explainer:
-    """Open a bundle: a built-in name, a folder or a hub id.
-
-    The built-in names are "faces-128", "faces", "faces-shortcut", "sportballs" and "digits". They
-    win over folders of the same name.
-    """
-    return Explainer.from_bundle(read_bundle(name), device)
-
-
-def _assess(
-    explainer: Explainer,
-    original: ImageLike,
-    edited: ImageLike,
-    target: TargetLike,
-    align: bool | None,
-) -> Example:
-    """The edit is cut where the original is, so that a face's alignment is no part of it."""
-    settings, framed = Settings(explainer.target(target)), explainer.frame(original, align)
-    other = explainer.classifier.framing.load(edited)
-    if other.size != framed.photo.size:
-        sizes = ("{}x{}".format(*each.size) for each in (framed.photo, other))
-        raise InputError(
-            "The original is {} pixels and the edited image {}. Save both at the same size, with "
-            "the same crop.".format(*sizes)
-        )
-    x, z = to_tensor(framed.image), to_tensor(framed_alike(other, framed))
-    explainer.require_a_change(x, settings.target)
-    explainer.meets(z, settings.target)  # it refuses an answer that is not finite
-
-    def measured(on: Models) -> dict[str, Example]:
-        before, after = (Candidate(each[None].to(on.device)) for each in (x, z))
-        meter = ExampleScorer(on, before.image, explainer.goal(settings.target).to(on.device))
-        return meter.examples({"original": before, "assessed": after}, settings)
-
-    found = explainer.with_evidence(explainer.placement.run(measured), settings.target)["assessed"]
-    notes = dict.fromkeys([*framed.notes, *explainer.model_notes(x, z[None])])
-    return amended(found, notes=tuple(notes))

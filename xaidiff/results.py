@@ -1,4 +1,19 @@
-"""What explaining gives: frozen values."""
+"""What an explanation returns: a `Result`, which holds several measured images, or `Example`s.
+
+| Example | What it is |
+| --- | --- |
+| original | The photo, as the classifier sees it. |
+| counterfactual | A realistic image near the original that gets the target label. |
+| affirmative | A realistic image near the counterfactual that gets the original label again. |
+| adversarial | An image near the original that gets the target label, and is not realistic. |
+
+Each example has three measurements: *closeness* (how little changed), *validity* (how sure the
+classifier is) and *fidelity* (how realistic a diffusion model of such images, the *prior*, finds
+it). All the classes here are frozen.
+
+Drawing and saving are in `xaidiff.viz`, which itself imports these classes. So the methods that
+need it import it when they are called.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,65 +30,107 @@ from xaidiff.utils.lazy import lazy_fields
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# The names of the examples in a result.
 MAIN_KINDS = ("original", "counterfactual", "affirmative", "adversarial")
 ABLATIONS = ("without_closeness", "without_validity")
-CHECKS = 5  # altered views of an example, in which its label should survive
+# The number of robustness checks: blur, JPEG, a small turn each way, and denoising.
+CHECKS = 5
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """Whether an example is a robust change that stays close, and why. It does not judge looks."""
+    """Whether an example is a robust change that stays close. It does not judge how it looks.
+
+    Attributes:
+        genuine: Whether the change of label is robust, and the image has stayed close.
+        reason: One or two sentences for the reader.
+        kind: "genuine", "fragile", "fools" (only the classifier is convinced) or "too_far". If
+            the label has not changed, it is a word for the cause, such as "failed" or "not_yet".
+        survived: In how many of five checks the new label survives: blur, JPEG, a small turn each
+            way, and denoising. It is None if there is no new label to check.
+    """
 
     genuine: bool
     reason: str
-    kind: str  # "genuine", "fragile", "fools" or "too_far", or why the label has not changed
-    survived: int | None = None  # of the checks, if there is a change of label to check
+    kind: str
+    survived: int | None = None
 
 
 @dataclass(frozen=True)
 class Change:
-    """One feature of a face that an example has changed."""
+    """One named feature of a face that an example has changed.
 
-    feature: str  # one of `xaidiff.FACE_FEATURES`
-    amount: float  # how far, and which way; 1 is a plain change
-    log_odds: float  # what the example's aim loses if this change alone is undone
+    Attributes:
+        feature: One of `xaidiff.FACE_FEATURES`, such as "smile".
+        amount: How far, and which way. 1 is a clear but ordinary change.
+        log_odds: How much the wanted labels' log-odds fall if this change alone is undone.
+    """
+
+    feature: str
+    amount: float
+    log_odds: float
 
 
 @lazy_fields("evidence", "alternatives", "enlarged", "on_photo")
 @dataclass(frozen=True, kw_only=True)
 class Example:
-    """An 8-bit image and the measurements of exactly that image.
+    """An 8-bit image, and the measurements of exactly that image.
 
-    `evidence`, `alternatives`, `enlarged` and `on_photo` are worked out when they are first read.
+    An example's *wanted labels* are the target, or the original's labels for the original and the
+    affirmative. `evidence`, `alternatives`, `enlarged` and `on_photo` are computed when they are
+    first read.
+
+    Attributes:
+        image: The picture that the classifier saw, at the size of its input.
+        closeness: The distance from the original, in grey levels of 255. Lower is closer.
+        validity: The probability of the wanted labels, averaged if there are several.
+        valid: Whether the classifier gives all the wanted labels.
+        fidelity: The prior's negative evidence lower bound (ELBO), in bits per dimension. Lower
+            is more realistic.
+        fidelity_rise: The fidelity less that of the original.
+        verdict: Whether the change is robust. It is None for the original.
+        closeness_to_counterfactual: The distance from the counterfactual, in grey levels.
+        labelled_as: Which labels the classifier gives: "original", "target" or "neither".
+        probabilities: The probability of every label.
+        also_changed: The labels outside the target whose decision differs from the original's.
+        found_by: What made the image, such as "features" or "editor". None if nothing changed.
+        changes: The face's changed features, largest effect first, if it was made that way. An
+            affirmative lists its own steps from the counterfactual.
+        summary: The changes, as one sentence.
+        style: The look of what the changes draw, such as the frames of eyeglasses. Pass it to
+            `edit_face` as the seed to get the same look.
+        evidence: An array of shape (height, width): the log-odds that each pixel's change earned
+            toward the wanted labels.
+        alternatives: For a counterfactual, other valid ones, closest first.
+        notes: Sentences on how the search went.
+        enlarged: A sharp version, 256 pixels wide, for showing. It shrinks back to `image`.
+        on_photo: The whole photo with the edit, at its own size. It may show bystanders, so
+            `Result.save` never writes it.
     """
 
     image: Image.Image = field(repr=False)
-    closeness: float  # distance from the original, in grey levels
-    validity: float  # the probability of the labels it aims at
-    valid: bool  # whether the classifier gives all of them
-    fidelity: float  # negative ELBO in bits/dim; lower is more realistic
-    fidelity_rise: float  # over the original's
-    verdict: Verdict | None  # None on the original
+    closeness: float
+    validity: float
+    valid: bool
+    fidelity: float
+    fidelity_rise: float
+    verdict: Verdict | None
     closeness_to_counterfactual: float
-    labelled_as: str  # "original", "target" or "neither": the paper's stripe
+    labelled_as: str
     probabilities: dict[str, float]
-    also_changed: tuple[str, ...]  # labels outside the target that differ from the original's
-    found_by: str | None = None  # how it was made, such as "features" or "editor"
-    # With the method "features", largest effect first. An affirmative's are its own steps.
+    also_changed: tuple[str, ...]
+    found_by: str | None = None
     changes: tuple[Change, ...] = ()
-    summary: str = ""  # the changes, as one sentence
-    style: int = 0  # of what they draw, such as frames: the seed that `edit_face` would need
-    # Height x width: the log-odds toward its aim that each pixel of its change earned.
+    summary: str = ""
+    style: int = 0
     evidence: np.ndarray | None = field(default=None, repr=False, compare=False)
-    alternatives: tuple["Example", ...] = field(default=(), repr=False)  # closest first
-    notes: tuple[str, ...] = ()  # on how it was chosen
-    # A sharp picture to show, 256 pixels wide. It shrinks back to the measured `image`.
+    alternatives: tuple["Example", ...] = field(default=(), repr=False)
+    notes: tuple[str, ...] = ()
     enlarged: Image.Image | None = field(default=None, repr=False)
-    # The whole photo with the edit, at its own size. It may show bystanders, so it is never saved.
     on_photo: Image.Image | None = field(default=None, repr=False, compare=False)
 
     def _repr_html_(self) -> str:
-        """For notebooks. The lookup is late, since drawing stands above these values."""
+        """Return the HTML that a notebook shows."""
         from xaidiff.viz.html import render
 
         return render("notebook_example", example=self)
@@ -81,11 +138,17 @@ class Example:
 
 @dataclass(frozen=True)
 class Progress:
-    """What `on_progress` receives. Raising an exception in the callback cancels the work."""
+    """What the callback `on_progress` receives. If the callback raises, the work is cancelled.
 
-    stage: str  # the example being made, or "measuring"
-    fraction: float  # of the whole call, 0 to 1
-    image: Image.Image | None  # the example as it stands
+    Attributes:
+        stage: The example that is being made, such as "counterfactual", or "measuring".
+        fraction: How much of the whole call is done, from 0 to 1.
+        image: That example as it stands, if there is one to show.
+    """
+
+    stage: str
+    fraction: float
+    image: Image.Image | None
 
 
 OnProgress = Callable[[Progress], None]
@@ -93,7 +156,23 @@ OnProgress = Callable[[Progress], None]
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """One explanation. The two ablations are None unless they were asked for."""
+    """One explanation, as `Explainer.explain` returns it. A notebook shows it as pictures.
+
+    Attributes:
+        original: The photo, as the classifier sees it.
+        counterfactual: A realistic image near the original that aims at the target.
+        affirmative: A realistic image near the counterfactual that aims at the original's labels.
+        adversarial: An image near the original that aims at the target, realistic or not.
+        without_closeness: A counterfactual that was free to drift from the original. It is None
+            unless `ablations` was set.
+        without_validity: A counterfactual with no push from the classifier. It is None unless
+            `ablations` was set.
+        settings: The choices that were used, with their defaults filled in.
+        model: The name of the model.
+        multilabel: Whether its labels are independent yes/no decisions, and not competing classes.
+        notes: What the reader should know, such as that no face was found.
+        mask: An image that is white where change was allowed, if a mask was given.
+    """
 
     original: Example
     counterfactual: Example
@@ -104,8 +183,8 @@ class Result:
     settings: Settings
     model: str
     multilabel: bool
-    notes: tuple[str, ...] = ()  # what the reader should know, such as "No face was found"
-    mask: Image.Image | None = field(default=None, repr=False)  # white where change was allowed
+    notes: tuple[str, ...] = ()
+    mask: Image.Image | None = field(default=None, repr=False)
 
     @property
     def alternatives(self) -> tuple[Example, ...]:
@@ -113,9 +192,19 @@ class Result:
         return self.counterfactual.alternatives
 
     def save(self, folder: PathLike) -> Path:
-        """Write each example's PNGs, the evidence, `figure.png` and `result.json`.
+        """Write each example's PNG files, the evidence maps, `figure.png` and `result.json`.
 
-        An earlier result there is replaced as a whole. No other file is. Returns the folder.
+        Args:
+            folder: Where to write. An earlier result there is replaced as a whole.
+
+        Returns:
+            The folder.
+
+        Raises:
+            InputError: If the folder cannot be written, or another file would be overwritten.
+
+        Example:
+            >>> result.save("result")
         """
         from xaidiff.viz.result_folder import write_result
 
@@ -123,25 +212,48 @@ class Result:
 
     @classmethod
     def load(cls, folder: PathLike) -> "Result":
-        """Read a folder that `save` wrote."""
+        """Read a result that this or an earlier release has saved.
+
+        Args:
+            folder: What `save` or `xaidiff explain` wrote.
+
+        Returns:
+            The result. Its examples have no `on_photo`, since that is never saved.
+
+        Raises:
+            InputError: If the folder is damaged, or comes from a later release.
+
+        Example:
+            >>> xaidiff.Result.load("result").counterfactual.validity
+        """
         from xaidiff.viz.result_folder import read_result
 
         return read_result(Path(folder))
 
     def figure(self) -> "Figure":
-        """The examples, their metrics and their evidence. Its `savefig` writes PNG, SVG or PDF."""
+        """Draw the examples side by side, with their measurements and evidence maps.
+
+        It takes no arguments, and raises no error of its own.
+
+        Returns:
+            A matplotlib figure. Its `savefig` writes PNG, SVG or PDF.
+
+        Example:
+            >>> result.figure().savefig("explanation.pdf")
+        """
         from xaidiff.viz.figure import figure
 
         return figure(self)
 
     def _repr_html_(self) -> str:
+        """Return the HTML that a notebook shows."""
         from xaidiff.viz.html import render
 
         return render("notebook", result=self, results=(), kinds=list(examples_of(self)))
 
 
 class Results(list[Result]):
-    """A list that a notebook shows as a filmstrip."""
+    """A list of results, which a notebook shows as a strip of pictures."""
 
     def _repr_html_(self) -> str | None:
         from xaidiff.viz.html import render
@@ -150,6 +262,6 @@ class Results(list[Result]):
 
 
 def examples_of(result: Result) -> dict[str, Example]:
-    """Those that it has, by kind."""
-    found = {kind: getattr(result, kind) for kind in MAIN_KINDS + ABLATIONS}
-    return {kind: example for kind, example in found.items() if example is not None}
+    """Return the examples that a result has, by their names, in the order of showing them."""
+    examples = {kind: getattr(result, kind) for kind in MAIN_KINDS + ABLATIONS}
+    return {kind: example for kind, example in examples.items() if example is not None}

@@ -1,10 +1,15 @@
-"""The usual mistakes in wrapping a classifier or choosing a prior.
+"""Detecting the usual mistakes in wrapping a classifier or in choosing a prior.
 
-Each check takes a few passes at most. `xaidiff check` reports them all, and an explanation names
-those that fail in its notes.
+A wrong normalisation, a broken gradient or an unsuitable prior (the diffusion model that says what
+is realistic) raises no error by itself. It gives explanations that look fine and mean nothing. Each
+check here finds one such mistake in a few passes, and returns a `Finding`: a status and a message.
+
+`xaidiff check` prints all the findings. An explanation mentions the failed ones in its notes.
+Images are batches of shape (images, channels, height, width), on the -1..1 scale.
 """
 
 import warnings
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -14,39 +19,43 @@ from xaidiff.errors import Finding, InputError, first_line
 from xaidiff.methods.goal import decide
 from xaidiff.models.networks.denoiser import Denoiser
 
-_FLAT = 0.1  # a spread of the logits below which the input hardly matters
-_SATURATED = 30.0
-_UNLIKE = 0.25  # the share of images that may be unlike the prior's data
-_FEWEST_UNLIKE = 2
-# The prior's error over a blur's, from which a single image gets a note. One ordinary face in
-# twenty is above 1, and none of 600 validation faces is above this.
-FAR_UNLIKE = 1.3
+
+@dataclass(frozen=True)
+class CheckConfig:
+    """The thresholds at which a check fails."""
+
+    # If no label's log-odds have this standard deviation over the images, the input hardly matters.
+    min_spread: float = 0.1
+    # A classifier whose log-odds are all larger than this in magnitude is saturated.
+    saturated_log_odds: float = 30.0
+    # The share of images that may be unlike the data that the prior was trained on.
+    max_unfamiliar_share: float = 0.25
+    # Fewer unfamiliar images than this may be chance, and give only a warning.
+    min_unfamiliar_images: int = 2
+
+
+CHECK = CheckConfig()
 
 
 def check_gradient(classifier: Classifier, x: Tensor) -> Finding:
-    """A backward pass that cannot run is an error. One that gives only zeros is a finding."""
+    """Check that the classifier's gradient reaches at least one of the images `x`.
+
+    A gradient that is zero or not finite for every image gives a failed finding.
+
+    Raises:
+        InputError: If the backward pass cannot run at all.
+    """
     if not classifier.differentiable:
         return Finding("gradient", "note", "This model has none, and needs 'xaidiff fit' instead.")
-    with torch.enable_grad(), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the message below says what PyTorch would warn of
-        x = x.clone().requires_grad_()
-        outputs, gradient = classifier.outputs(x), None
-        try:
-            if outputs.requires_grad:
-                # Any one output may be constant, and so may their plain sum.
-                total = (outputs * torch.arange(1, outputs.shape[1] + 1).to(outputs)).sum()
-                (gradient,) = torch.autograd.grad(total, x, allow_unused=True)
-        except Exception as error:  # whatever the model's own code raises
-            raise InputError(
-                f"The classifier's backward pass fails: {first_line(error).rstrip('.')}. xaidiff "
-                "needs its gradient, so turn off checkpointing and in-place operations."
-            ) from error
+    gradient = _input_gradient(classifier, x)
     if gradient is None:
         raise InputError(
             "The classifier gives no gradient. Remove no_grad, detach, argmax or NumPy from its "
             "forward pass. For a quantised model, Classifier.from_function needs none."
         )
-    if not (gradient.flatten(1).any(1) & gradient.flatten(1).isfinite().all(1)).any():
+    rows = gradient.flatten(1)
+    is_usable = rows.any(1) & rows.isfinite().all(1)
+    if not is_usable.any():
         detail = (
             "No usable gradient reaches the image. Remove rounding, thresholds or argmax from the "
             "model's forward pass."
@@ -55,30 +64,62 @@ def check_gradient(classifier: Classifier, x: Tensor) -> Finding:
     return Finding("gradient", "ok", "The gradient reaches the image.")
 
 
-def check_variation(margins: Tensor, multilabel: bool, realistic: bool) -> Finding:
-    """Only among many `realistic` images is it odd that all get the same decision."""
-    answers = len(decide(margins, multilabel).cpu().unique(dim=0))
-    spread, nearest = margins.std(0).max(), margins.abs().min()
-    stuck = answers == 1 and (realistic or nearest > _SATURATED)
-    if stuck or spread < _FLAT or (realistic and nearest > _SATURATED):
+def _input_gradient(classifier: Classifier, x: Tensor) -> Tensor | None:
+    """Return the gradient of a weighted sum of the outputs, or None if the graph is cut."""
+    with torch.enable_grad(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # our own messages say what PyTorch would warn of
+        x = x.clone().requires_grad_()
+        outputs = classifier.outputs(x)
+        if not outputs.requires_grad:
+            return None
+        try:
+            # Unequal weights, because one output may be constant, and so is a softmax's sum.
+            weights = torch.arange(1, outputs.shape[1] + 1).to(outputs)
+            (gradient,) = torch.autograd.grad((outputs * weights).sum(), x, allow_unused=True)
+        except Exception as error:  # whatever the model's own code raises
+            raise InputError(
+                f"The classifier's backward pass fails: {first_line(error).rstrip('.')}. xaidiff "
+                "needs its gradient, so turn off checkpointing and in-place operations."
+            ) from error
+    return gradient
+
+
+def check_variation(log_odds: Tensor, multilabel: bool, realistic: bool) -> Finding:
+    """Check that the classifier's answer depends on the image.
+
+    Args:
+        log_odds: The classifier's answers, of shape (images, labels).
+        multilabel: Whether the labels are independent yes/no decisions, and not competing classes.
+        realistic: Whether these are many real images. Synthetic test images may well all get one
+            decision, or all be saturated, so for them only both together count as a failure.
+    """
+    distinct_decisions = len(decide(log_odds, multilabel).cpu().unique(dim=0))
+    is_constant = distinct_decisions == 1
+    is_saturated = bool(log_odds.abs().min() > CHECK.saturated_log_odds)
+    is_stuck = (is_constant or is_saturated) if realistic else (is_constant and is_saturated)
+    if is_stuck or log_odds.std(0).max() < CHECK.min_spread:
         return Finding(
             "varied predictions",
             "FAIL",
-            f"The model's answer is constant or saturated over {len(margins)} different images. "
+            f"The model's answer is constant or saturated over {len(log_odds)} different images. "
             "The normalisation is probably wrong: mean and std apply to pixels in 0-1, so a "
             "model trained on 0-255 needs std=1/255.",
         )
-    return Finding("varied predictions", "ok", f"{answers} different answers.")
+    return Finding("varied predictions", "ok", f"{distinct_decisions} different answers.")
 
 
 def check_domain(prior: Denoiser, x: Tensor) -> Finding:
-    """Each image on its own, as when it is explained. A single odd one proves nothing."""
-    unlike = sum(prior.error_against_blur(one) > 1 for one in x.split(1))
+    """Check that the images `x` resemble the data that the prior was trained on.
+
+    On its own kind of data, a prior removes noise better than a plain blur does. An image on
+    which it does worse counts as unfamiliar. Each image is tried alone, as when it is explained.
+    """
+    unfamiliar = sum(prior.error_against_blur(image) > 1 for image in x.split(1))
     name = "images suit the prior"
-    detail = f"The prior denoises {unlike} of {len(x)} images worse than a plain blur does."
-    if unlike <= _UNLIKE * len(x):
+    detail = f"The prior denoises {unfamiliar} of {len(x)} images worse than a plain blur does."
+    if unfamiliar <= CHECK.max_unfamiliar_share * len(x):
         return Finding(name, "ok", detail)
-    if unlike < _FEWEST_UNLIKE:
+    if unfamiliar < CHECK.min_unfamiliar_images:
         return Finding(name, "warn", f"{detail} That may be chance: name more images.")
     remedy = (
         "They are unlike the prior's data, so the prior may misjudge what is realistic here. "

@@ -1,4 +1,20 @@
-"""What stands in the way of an explanation, and what a result says of it in its notes."""
+"""Deciding whether an explanation is possible, and what to warn of in its notes.
+
+A counterfactual (a nearby image that gets the wanted label) is drawn in one of three ways:
+
+- by named edits of a face, such as a smile. This needs a face in the picture.
+- by an *editor*, a network that `xaidiff fit` has trained for this classifier and this label.
+- by guided diffusion. This needs the classifier's gradient, and a *prior*: a diffusion model of
+  such images.
+
+A *bundle* holds the classifier and whichever of these networks it has. The functions here tell the
+user what is missing before any long work starts. `ModelWarnings` finds the lesser problems, which
+allow a result but should be mentioned with it.
+"""
+
+import functools
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,67 +27,140 @@ from xaidiff.methods.goal import Goal
 from xaidiff.models.bundle import Bundle
 from xaidiff.models.networks.denoiser import NoPrior
 from xaidiff.models.on_device import Models
-from xaidiff.pipeline.checks import FAR_UNLIKE, check_gradient, check_variation
+from xaidiff.pipeline.checks import check_gradient, check_variation
+from xaidiff.pipeline.placement import Placement
 from xaidiff.utils.words import note
 
-_LARGEST_ZOOM = 4  # beyond it, a prior draws shapes that are too coarse for the image
+
+@dataclass(frozen=True)
+class PriorFitConfig:
+    """How badly a prior may suit the images."""
+
+    # Images may be this many times as wide as the prior's. Beyond it, its shapes are too coarse.
+    max_scale: int = 4
+    # An image gets a note if the prior's denoising error is this many times a plain blur's. One
+    # ordinary face in twenty is above 1, and none of 600 validation faces is above this value.
+    max_error_ratio: float = 1.3
 
 
-def against_diffusion(bundle: Bundle) -> str:
-    """Why the prior cannot draw this classifier's counterfactuals, if it cannot."""
+PRIOR_FIT = PriorFitConfig()
+
+
+def diffusion_obstacle(bundle: Bundle) -> str:
+    """Return why guided diffusion cannot explain this classifier, or "" if it can."""
     if isinstance(bundle.denoiser, NoPrior):
         return "it has no prior"
     if not bundle.classifier.differentiable:
         return "it has no gradient to guide a diffusion"
-    if (side := max(bundle.image_size)) > _LARGEST_ZOOM * bundle.denoiser.size:
+    side = max(bundle.image_size)
+    if side > PRIOR_FIT.max_scale * bundle.denoiser.size:
         return f"a prior of {bundle.denoiser.size} pixels cannot draw on images of {side}"
     return ""
 
 
-def require_a_way(models: Models, bundle: Bundle, x: Tensor, settings: Settings) -> None:
-    """Refuse at once what no method could do, for a picture whose features are not used."""
-    cause, x = against_diffusion(bundle), x[None].to(models.device)
-    if settings.method == "features":
+def require_method_without_face(
+    models: Models, bundle: Bundle, x: Tensor, settings: Settings
+) -> None:
+    """Raise an `InputError` unless the chosen method can work on `x` without editing a face.
+
+    `x` is one image, of shape (channels, height, width). The method "fast" takes the editor if
+    that knows the target, and otherwise diffusion.
+    """
+    method = settings.method
+    obstacle = diffusion_obstacle(bundle)
+    if method == "features":
         raise InputError("The features method needs a face, and none was found in this picture.")
-    if settings.method not in ("fast", "editor"):
-        if cause:
+    if method not in ("fast", "editor"):
+        if obstacle:
             raise InputError(
-                f"The {settings.method} method cannot explain this model: {cause}. Use the fast "
+                f"The {method} method cannot explain this model: {obstacle}. Use the fast "
                 "method, after 'xaidiff fit'."
             )
         return
+
     goal = Goal.of([settings.target], models.classifier).to(models.device)
-    if asked_signs(models, goal, x) is not None:
+    editor_knows_target = asked_signs(models, goal, x[None].to(models.device)) is not None
+    if editor_knows_target or (method == "fast" and not obstacle):
         return
-    if cause or settings.method == "editor":
-        stale = " (its editor was fitted to other weights)" * bundle.own_editor
-        lacking = "for this target" if bundle.editor else f"yet{stale}"
-        raise InputError(
-            f"This model has no editor {lacking}{cause and f', and {cause}'}. Run 'xaidiff fit' or "
-            "Explainer.fit on a folder of such images first."
-        )
+
+    if bundle.editor:
+        problem = "This model has no editor for this target"
+    elif bundle.own_editor:
+        problem = "This model has no editor yet (its editor was fitted to other weights)"
+    else:
+        problem = "This model has no editor yet"
+    if obstacle:
+        problem += f", and {obstacle}"
+    raise InputError(
+        f"{problem}. Run 'xaidiff fit' or Explainer.fit on a folder of such images first."
+    )
 
 
-def first_use(models: Models) -> tuple[list[str], Tensor]:
-    """What the checks object to in the classifier alone, and its margins for the probes."""
-    x = probes(models.prior.channels, (models.prior.size,) * 2).to(models.device)
-    margins = models.classifier.log_odds(x).cpu()
-    gradient = check_gradient(models.classifier, x[-1:])  # one image with a gradient will do
-    gradient = gradient if gradient.passed else check_gradient(models.classifier, x)
-    return [] if gradient.passed else [gradient.detail], margins
+class _Trial(NamedTuple):
+    """How the classifier behaved on a few fixed, synthetic images."""
+
+    warnings: list[str]
+    log_odds: Tensor  # of shape (images, labels)
 
 
-def objections(
-    models: Models, probed: tuple[list[str], Tensor], images: Tensor, ask_prior: bool
-) -> list[str]:
-    """For one image, followed by its counterfactuals. `probed` is from `first_use`."""
-    notes, margins = list(probed[0]), torch.cat([probed[1], models.log_odds(images).cpu()])
-    if not (varied := check_variation(margins, models.classifier.multilabel, False)).passed:
-        notes.append(varied.detail)
-    if isinstance(models.prior, NoPrior):  # a face was explained, and the face priors measured it
-        return notes
-    if models.prior.is_brief:
-        notes.append(note("brief_prior"))
-    elif ask_prior and models.prior.error_against_blur(images[:1].to(models.device)) > FAR_UNLIKE:
-        notes.append(note("unlike_prior"))
-    return notes
+class ModelWarnings:
+    """Finds the warnings about one bundle. It tries the classifier once, and keeps the outcome."""
+
+    def __init__(self) -> None:
+        self._trial: _Trial | None = None
+
+    def try_classifier(self, placement: Placement) -> _Trial:
+        """Run the classifier forward and backward, unless that was done already.
+
+        Raises:
+            InputError: If its backward pass fails.
+        """
+        if self._trial is None:
+            self._trial = placement.run(_try_classifier)
+        return self._trial
+
+    def for_images(self, placement: Placement, images: Tensor, check_prior: bool) -> list[str]:
+        """Return the warnings for one explanation.
+
+        Args:
+            placement: The bundle's networks on their device.
+            images: The original image, followed by its counterfactuals.
+            check_prior: Whether to test that the original resembles the prior's training data.
+        """
+        trial = self.try_classifier(placement)
+        warnings = placement.run(functools.partial(_warnings, trial, images, check_prior))
+        if placement.bundle.own_editor and not placement.bundle.editor:
+            warnings.append(note("stale_editor"))  # the user fitted one, but to other weights
+        if placement.note:
+            warnings.append(placement.note)  # the device failed, and the CPU took over
+        return warnings
+
+
+def _try_classifier(models: Models) -> _Trial:
+    size = (models.prior.size, models.prior.size)
+    x = probes(models.prior.channels, size).to(models.device)
+    log_odds = models.classifier.log_odds(x).cpu()
+    # One image with a gradient is enough, so the whole batch is tried only if the last has none.
+    finding = check_gradient(models.classifier, x[-1:])
+    if not finding.passed:
+        finding = check_gradient(models.classifier, x)
+    return _Trial([] if finding.passed else [finding.detail], log_odds)
+
+
+def _warnings(trial: _Trial, images: Tensor, check_prior: bool, models: Models) -> list[str]:
+    warnings = list(trial.warnings)
+    log_odds = torch.cat([trial.log_odds, models.log_odds(images).cpu()])
+    variation = check_variation(log_odds, models.classifier.multilabel, realistic=False)
+    if not variation.passed:
+        warnings.append(variation.detail)
+
+    prior = models.prior
+    if isinstance(prior, NoPrior):
+        return warnings  # a face was edited, and the built-in face priors measured its realism
+    if prior.is_brief:
+        warnings.append(note("brief_prior"))  # it has been trained on too few images
+    elif check_prior:
+        error_ratio = prior.error_against_blur(images[:1].to(models.device))
+        if error_ratio > PRIOR_FIT.max_error_ratio:
+            warnings.append(note("unlike_prior"))
+    return warnings

@@ -1,4 +1,15 @@
-"""Each example as a sharp picture, and on the whole photo."""
+"""Making larger pictures of an edited image, for people to look at.
+
+A classifier often sees only 64 or 128 pixels of a photo, and edits are made and measured at that
+size. `Enlargements` shows such an edit in two larger forms: the classifier's view at 256 pixels,
+and the whole photo at its own size. Both keep the photo's real detail wherever nothing changed.
+
+An edit that consists of named changes to a face (a smile, a beard) is drawn again at the larger
+size. Any other edit is upscaled and added to the sharp photo, by a `Zoom`.
+
+A `Framed` is a photo together with the small image that the classifier sees of it, and the place
+where that was cut out. This module also cuts the views of the face that the drawing needs.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -13,88 +24,119 @@ from xaidiff.images.pixels import luma, to_image, to_tensor
 from xaidiff.images.region import Region
 from xaidiff.images.resizing import resample
 from xaidiff.images.zoom import Zoom
-from xaidiff.models.bundle import Bundle
 from xaidiff.models.on_device import Models
 from xaidiff.pipeline.placement import Placement, plain_torch
 
-SIDE = 256
-
-
-def _size(framed: Framed) -> tuple[int, int]:
-    scale = max(1, SIDE / max(framed.image.size))
-    return round(scale * framed.image.height), round(scale * framed.image.width)
+SIDE = 256  # the longer side of an enlarged picture, in pixels
+_BACK_PROJECTIONS = 3
 
 
 @dataclass(frozen=True)
-class Reduced(Framed):
-    """A framed photo of which only the classifier's view is left, and the cuts of its face."""
+class CroppedFramed(Framed):
+    """A `Framed` that has dropped the full photo, and keeps only the crops that a search needs."""
 
     cuts: FaceCuts | None = None
 
 
+def reduced(framed: Framed, with_face: bool) -> Framed:
+    """Return a copy without the full photo, which is small enough to keep or to send to a process.
+
+    With `with_face`, the crops for editing the face are made first, and kept.
+    """
+    view = sharp_view(framed, _enlarged_size(framed)) or framed.image
+    photo = view.convert("RGB")
+    small = replace(framed, photo=photo, region=Region.whole(photo))
+    return CroppedFramed(**vars(small), cuts=face_cuts(framed) if with_face else None)
+
+
 def face_cuts(framed: Framed) -> FaceCuts | None:
-    """Return what the method `features` needs of the photo, if it shows a face."""
-    if isinstance(framed, Reduced):
+    """Return the crops from which a face's edits are drawn, or None if the photo shows no face."""
+    if isinstance(framed, CroppedFramed):
         return framed.cuts
     face = face_in(framed)
-    return cut_face(framed, face, _size(framed)) if face else None
-
-
-def reduced(framed: Framed, with_face: bool) -> Framed:
-    """With no more of the photo than an explanation uses."""
-    photo = (sharp_view(framed, _size(framed)) or framed.image).convert("RGB")
-    small = replace(framed, photo=photo, region=Region.whole(photo))
-    return Reduced(**vars(small), cuts=face_cuts(framed) if with_face else None)
-
-
-def _zoom(models: Models, framed: Framed) -> Zoom:
-    x = to_tensor(framed.image)[None].to(models.device)
-    size = _size(framed)
-    if view := sharp_view(framed, size):
-        return Zoom(to_tensor(view)[None].to(x.device), x, models.upscaler)
-    large = Zoom(resample(x, size), x, models.upscaler).anew(x)
-    for _ in range(3):  # back-projection
-        large = (large + resample(x - resample(large, x.shape[-2:]), size)).clamp(-1, 1)
-    return Zoom(large, x, models.upscaler)
+    return cut_face(framed, face, _enlarged_size(framed)) if face else None
 
 
 class Enlargements:
-    """Of one photo's examples. It remembers them, since a sweep repeats many."""
+    """Enlarges the edited images of one photo. It caches them, since several λ often agree.
 
-    def __init__(
-        self, framed: Framed, bundle: Bundle, placement: Placement, face: FaceView | None
-    ) -> None:
-        self._framed, self._bundle, self._placement, self._face = framed, bundle, placement, face
+    Args:
+        framed: The photo, and the classifier's view of it.
+        placement: The networks on their device. Only the super-resolution network is used.
+        face: The face that was edited by named changes, if any. It knows each image's changes.
+    """
+
+    def __init__(self, framed: Framed, placement: Placement, face: FaceView | None) -> None:
+        self._framed = framed
+        self._placement = placement
+        self._face = face
         self._zooms: dict[torch.device, Zoom] = {}
-        self._pictures: dict[bytes, Image.Image] = {}
+        self._cache: dict[bytes, Image.Image] = {}
 
-    def _picture(self, models: Models, image: Image.Image) -> Image.Image:
-        if models.device not in self._zooms:
-            self._zooms[models.device] = _zoom(models, self._framed)
-        zoom, z = self._zooms[models.device], to_tensor(image)[None].to(models.device)
-        if torch.equal(z, zoom.small):
-            large = zoom.large
-        elif self._face and (edit := self._face.edit_of(z)):
-            large = self._face.sharp(edit, zoom.large.cpu())
-        else:
-            large = zoom.fine(z)
-        is_grey = (z == z[:, :1]).all()
-        return to_image((luma(large).expand_as(zoom.large) if is_grey else large)[0])
-
-    def of(self, image: Image.Image) -> Image.Image:
-        if (key := image.tobytes()) not in self._pictures:
-            self._pictures[key] = self._placement.run(lambda on: self._picture(on, image))
-        return self._pictures[key]
+    def enlarged(self, image: Image.Image) -> Image.Image:
+        """Return an edit of the classifier's view, enlarged to `SIDE` pixels."""
+        key = image.tobytes()
+        if key not in self._cache:
+            self._cache[key] = self._placement.run(lambda models: self._enlarge(models, image))
+        return self._cache[key]
 
     def on_photo(self, image: Image.Image) -> Image.Image | None:
-        """None if the classifier's picture is no plain cut of the photo, as with a digit."""
-        framed, view, enlarger = self._framed, self._face, self._bundle.enlarger
-        if framed.region is None or isinstance(framed, Reduced):
+        """Return the whole photo with the edit.
+
+        Returns None if the full photo was dropped, or if the classifier's view is no plain crop
+        of it. A digit, for example, is also recentred and inverted.
+        """
+        framed = self._framed
+        if framed.region is None or isinstance(framed, CroppedFramed):
             return None
         if image == framed.image:
             return framed.photo.convert("RGB")
         with plain_torch(torch.device("cpu")):
-            if view and (edit := view.edit_of(to_tensor(image)[None])):
-                return drawn_on_photo(framed.photo, view.cuts.face, view.renderer, edit, view.lock)
-            doubler = enlarger and enlarger.doubled
-            return paste_edit(framed.photo, framed.region, framed.image, image, doubler)
+            face = self._face
+            edit = face.edit_of(to_tensor(image)[None]) if face else None
+            if face and edit:
+                return drawn_on_photo(framed.photo, face.cuts.face, face.renderer, edit, face.lock)
+            enlarger = self._placement.bundle.enlarger
+            upscaler = enlarger.doubled if enlarger else None
+            return paste_edit(framed.photo, framed.region, framed.image, image, upscaler)
+
+    def _enlarge(self, models: Models, image: Image.Image) -> Image.Image:
+        if models.device not in self._zooms:
+            self._zooms[models.device] = _zoom_for(models, self._framed)
+        zoom = self._zooms[models.device]
+        edited = to_tensor(image)[None].to(models.device)
+
+        if torch.equal(edited, zoom.small):
+            large = zoom.large
+        elif self._face and (edit := self._face.edit_of(edited)):
+            large = self._face.sharp(edit, zoom.large.cpu())
+        else:
+            large = zoom.fine(edited)
+
+        is_grey = (edited == edited[:, :1]).all()
+        if is_grey:  # upscaling must not add colour that the classifier never saw
+            large = luma(large).expand_as(zoom.large)
+        return to_image(large[0])
+
+
+def _enlarged_size(framed: Framed) -> tuple[int, int]:
+    """Return the height and width of an enlarged picture. A large image keeps its own size."""
+    scale = max(1, SIDE / max(framed.image.size))
+    return round(scale * framed.image.height), round(scale * framed.image.width)
+
+
+def _zoom_for(models: Models, framed: Framed) -> Zoom:
+    """Pair the classifier's view with a large version of it, from the photo where possible."""
+    small = to_tensor(framed.image)[None].to(models.device)
+    size = _enlarged_size(framed)
+    view = sharp_view(framed, size)
+    if view:
+        return Zoom(to_tensor(view)[None].to(small.device), small, models.upscaler)
+
+    # The photo has no finer detail, so super-resolution makes the large version. Back-projection
+    # then corrects it until it shrinks to the small one:  large += up(small - down(large)).
+    large = Zoom(resample(small, size), small, models.upscaler).anew(small)
+    for _ in range(_BACK_PROJECTIONS):
+        error = small - resample(large, small.shape[-2:])
+        large = (large + resample(error, size)).clamp(-1, 1)
+    return Zoom(large, small, models.upscaler)

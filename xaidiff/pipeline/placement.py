@@ -1,8 +1,15 @@
-"""Where the models run, and what happens when that device fails."""
+"""Running the networks on a device, with a fallback to the CPU.
+
+A GPU can fail late: it may run out of memory, or lack one operation of the user's model. If the
+user did not ask for that device, they would rather get a slower result than an error. So all work
+on the networks goes through a `Placement`, which repeats failed work on the CPU.
+
+A *bundle* is a classifier together with the networks that explain it. `Models` is those networks on
+one device.
+"""
 
 import contextlib
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
 from typing import TypeVar
 
 import torch
@@ -16,75 +23,91 @@ T = TypeVar("T")
 
 
 @contextlib.contextmanager
-def _repeatable_cudnn() -> Iterator[None]:
-    """`cudnn.flags` would also overrule the caller's precision."""
-    cudnn = torch.backends.cudnn
-    before = cudnn.benchmark, cudnn.deterministic
-    cudnn.benchmark, cudnn.deterministic = False, True
-    try:
-        yield
-    finally:
-        cudnn.benchmark, cudnn.deterministic = before
-
-
-@contextlib.contextmanager
 def plain_torch(device: torch.device) -> Iterator[None]:
-    """Undo the caller's inference mode or autocast, and keep cuDNN to the same algorithms."""
+    """Run a block in a known torch state, whatever state the caller has set.
+
+    Inference mode is off, since some methods need gradients. Gradients are off until a method
+    turns them on. Autocast is off and cuDNN is deterministic, so that a seed repeats its result.
+    """
     with contextlib.ExitStack() as stack:
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.no_grad())
         if torch.amp.is_autocast_available(device.type):
             stack.enter_context(torch.autocast(device.type, enabled=False))
         if device.type == "cuda":
-            stack.enter_context(_repeatable_cudnn())
+            stack.enter_context(_deterministic_cudnn())
         yield
 
 
+@contextlib.contextmanager
+def _deterministic_cudnn() -> Iterator[None]:
+    """Set two flags by hand, because `cudnn.flags` would also reset the caller's precision."""
+    cudnn = torch.backends.cudnn
+    previous = cudnn.benchmark, cudnn.deterministic
+    cudnn.benchmark = False
+    cudnn.deterministic = True
+    try:
+        yield
+    finally:
+        cudnn.benchmark, cudnn.deterministic = previous
+
+
 class Placement:
-    """A device that was not asked for by name gives way to the CPU, for good, if it fails."""
+    """A bundle's networks on their device.
+
+    If the device was chosen automatically and fails, the networks move to the CPU and stay there.
+    A device that the user named never falls back.
+
+    Attributes:
+        bundle: The bundle whose networks these are.
+        settings: The bundle's settings for the diffusion samplers.
+        requested_device: What the user asked for. None and "auto" mean the best device.
+        note: A sentence for the user after a fallback, and otherwise empty.
+    """
 
     def __init__(self, bundle: Bundle, device: str | torch.device | None) -> None:
-        self._on_cpu = self._models = Models.of(bundle)
+        self.bundle = bundle
+        self._on_cpu = Models.of(bundle)
+        self._models = self._on_cpu
+        self._may_fall_back = is_automatic(device)
         self.settings = self._on_cpu.settings
-        self.asked_for, self._automatic, self.note = device, is_automatic(device), ""
+        self.requested_device = device
+        self.note = ""
         try:
             self._models = self._on_cpu.to(pick_device(device))
         except (InputError, RuntimeError) as error:
-            if not self._automatic:
+            if not self._may_fall_back:
                 raise
             self.note = fallback_note(best_device(), error)
 
     @property
     def device(self) -> torch.device:
+        """The device on which the networks are now."""
         return self._models.device
 
-    def attempts(
-        self, cancelled: Callable[[], bool] = bool
-    ) -> Iterator[AbstractContextManager[Models]]:
-        """One on the device, and one on the CPU if that fails. Enter each in turn.
+    def run(self, work: Callable[[Models], T], is_cancelled: Callable[[], bool] | None = None) -> T:
+        """Return `work(models)`, from the device or, if that fails, from the CPU.
 
-        An error that the CPU repeats was not the device's fault, and is raised.
+        If the CPU fails too, the device was not at fault: the error is raised, and the networks
+        stay where they were.
+
+        Args:
+            work: Does something with the networks. It may be called twice.
+            is_cancelled: Tells whether an exception was the user's way of cancelling the work.
+                Cancelled work is not repeated.
         """
-        failure = ""
+        models = self._models
+        try:
+            with plain_torch(models.device):
+                return work(models)
+        except Exception as error:
+            cancelled = is_cancelled is not None and is_cancelled()
+            if cancelled or not self._may_fall_back or models.device.type == "cpu":
+                raise
+            note = fallback_note(models.device, error)
 
-        @contextlib.contextmanager
-        def attempt(models: Models) -> Iterator[Models]:
-            nonlocal failure
-            try:
-                with plain_torch(models.device):
-                    yield models
-            except Exception as error:
-                if not self._automatic or models.device.type == "cpu" or cancelled():
-                    raise
-                failure = fallback_note(models.device, error)
-
-        yield attempt(self._models)
-        if failure:
-            yield attempt(self._on_cpu)
-            self._models, self.note = self._on_cpu, failure
-
-    def run(self, work: Callable[[Models], T]) -> T:
-        for attempt in self.attempts():
-            with attempt as models:
-                result = work(models)
+        with plain_torch(self._on_cpu.device):
+            result = work(self._on_cpu)
+        self._models = self._on_cpu
+        self.note = note
         return result

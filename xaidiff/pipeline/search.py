@@ -1,4 +1,24 @@
-"""The paper's three kinds of example and its two ablations, each as a problem for a method."""
+"""Finding the images of one explanation, for one photo and one seed.
+
+Each kind of image is the same optimisation with other inputs: stay near a start image, and make
+the classifier give certain labels. These are definitions 1 to 3 of the paper (Vaeth et al., 2024),
+and its two ablations.
+
+| Kind | Start | Wanted labels | Particulars |
+| --- | --- | --- | --- |
+| counterfactual | the photo | the target | must be realistic |
+| affirmative | the counterfactual | the photo's | must be realistic |
+| adversarial | the photo | the target | gradient steps on the pixels |
+| without_closeness | the photo | the target | need not stay near the start |
+| without_validity | the photo | the target | λ = 0, so the labels have no weight |
+
+`ExampleSearch` writes each as a `Problem`, and picks the method that solves it: named edits of a
+face ("features"), a trained one-pass network ("editor") or guided diffusion. A method returns a
+`Solution`, which gives an image for any λ from 0 (stay close) to 1 (convince the classifier).
+Solutions are cached, so another λ needs no new search.
+
+Images have the shape (1, channels, height, width), and are on the -1..1 scale.
+"""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -11,7 +31,7 @@ from xaidiff.config import Settings
 from xaidiff.errors import InputError
 from xaidiff.faces.renderer import STYLES
 from xaidiff.faces.view import FaceView
-from xaidiff.images.pixels import pixel_key, to_image
+from xaidiff.images.pixels import pixel_key
 from xaidiff.methods.adversarial import attack_path
 from xaidiff.methods.diffusion import diffusion_path
 from xaidiff.methods.editor import asked_signs
@@ -22,45 +42,43 @@ from xaidiff.metrics.changes import rests_on_surroundings
 from xaidiff.metrics.closeness import closeness
 from xaidiff.metrics.meter import Candidate, ExampleScorer
 from xaidiff.models.on_device import Models
+from xaidiff.pipeline.progress import ProgressReporter
 from xaidiff.registry import DEFAULT_LAM, METHODS, method_function
-from xaidiff.results import MAIN_KINDS, Example, OnProgress, Progress
+from xaidiff.results import Example
 from xaidiff.utils.words import note
+
+MethodFunction = Callable[[Models, Problem, OnStep], Solution]
 
 
 @dataclass(frozen=True)
 class SearchConfig:
-    # the counterfactual, and two tries at an alternative
+    """How alternative counterfactuals are looked for."""
+
+    # The number of searches: one for the counterfactual, and the others for alternatives.
     tries: int = 3
-    # of the edit's size: how far an alternative lies from the others, at least
+    # An alternative must differ from each other counterfactual by this share of the distance
+    # between the first counterfactual and the photo.
     min_alternative_distance: float = 0.3
 
 
 SEARCH = SearchConfig()
 
-_DRAWING = 0.9  # of the progress bar
-
-
-class ProgressReporter:
-    """The progress of several explanations. An exception from the callback cancels them."""
-
-    def __init__(self, on_progress: OnProgress | None = None, count: int = 1) -> None:
-        self._on_progress, self._count, self._fraction = on_progress, count, 0.0
-        self.finished, self.cancelled = 0, False
-
-    def __call__(self, stage: str, share: float, image: Tensor | None = None) -> None:
-        if self._on_progress:
-            self._fraction = max(self._fraction, (self.finished + share) / self._count)
-            self.cancelled = True
-            shown = None if image is None else to_image(image[0])
-            self._on_progress(Progress(stage, self._fraction, shown))
-            self.cancelled = False
-
-    def drawing(self, kind: str, kinds: Sequence[str], done: float, image: Tensor) -> None:
-        self(kind, _DRAWING * (kinds.index(kind) + done) / len(kinds), image)
-
 
 class ExampleSearch:
-    """For one image and one seed. It keeps the paths that it finds, since they serve every λ."""
+    """Finds the images of an explanation, and remembers the solutions behind them.
+
+    Args:
+        models: The classifier and the other networks, on one device.
+        x: The classifier's view of the photo, of shape (channels, height, width).
+        settings: The user's choices, with the defaults filled in.
+        mask: 1 where a pixel may change. By default, all may.
+        face: The face to change by named edits, if that method is to be used.
+        may_diffuse: Whether guided diffusion takes over if no edit of the face works.
+
+    Attributes:
+        problem: The counterfactual's problem. The other kinds' problems are derived from it.
+        scorer: Measures the images that are found.
+    """
 
     def __init__(
         self,
@@ -71,134 +89,197 @@ class ExampleSearch:
         face: FaceView | None = None,
         may_diffuse: bool = False,
     ) -> None:
-        """With a `face`, the method is `features`. With `may_diffuse`, diffusion backs that up."""
         assert settings.steps is not None
-        x, goal = x[None].to(models.device), Goal.of([settings.target], models.classifier)
-        goal, mask = goal.to(models.device), None if mask is None else mask.to(models.device)
+        x = x[None].to(models.device)
+        goal = Goal.of([settings.target], models.classifier).to(models.device)
+        # The labels outside the target, as +1 or -1 if they should stay as they are, and else 0.
         held = goal.others(models.log_odds(x)) * bool(settings.hold_others)
-        self.models, self.settings, self.meter = (
-            models,
-            settings,
-            ExampleScorer(models, x, goal, face),
-        )
+        self.models = models
+        self.settings = settings
+        self.scorer = ExampleScorer(models, x, goal, face)
         self.problem = Problem(
-            x, goal, held, settings.seed, settings.steps, settings.distance, mask, face
+            x=x,
+            goal=goal,
+            held=held,
+            seed=settings.seed,
+            steps=settings.steps,
+            distance=settings.distance,
+            mask=None if mask is None else mask.to(models.device),
+            face=face,
         )
         self._may_diffuse = may_diffuse
-        self._paths: dict[tuple[object, ...], Solution] = {}
-
-    def _posed(self, kind: str, counterfactual: Tensor, style: int) -> Problem:
-        """Definitions 1 to 3. The affirmative gets nothing of the original but its label."""
-        problem = self.problem
-        if kind == "affirmative":
-            held = problem.goal.others(self.models.log_odds(counterfactual)) * (problem.held != 0)
-            return replace(problem, x=counterfactual, goal=self.meter.back, held=held).reseeded(1)
-        distance = None if kind == "without_closeness" else problem.distance
-        problem = replace(problem, distance=distance, style=self.settings.seed % STYLES)
-        if problem.face and style:
-            problem = self._unlike_the_first(problem, style)
-        return problem.reseeded(2 * style)
-
-    def _unlike_the_first(self, problem: Problem, number: int) -> Problem:
-        """The first alternative does without the main feature. The second has another style."""
-        if number > 1:
-            return replace(problem, style=(problem.style + 1) % STYLES)
-        first = self.pictures(DEFAULT_LAM, MAIN_KINDS[:2])["counterfactual"]
-        changes = self.meter.in_words(first, problem.x, problem.goal).get("changes", ())
-        return replace(problem, banned=frozenset(change.feature for change in changes[:1]))
-
-    def _method(self, kind: str, problem: Problem, lam: float) -> Callable[..., Solution]:
-        name, models = self.settings.method, self.models
-        if kind == "adversarial":
-            return attack_path
-        nothing_to_do = lam == 0 or problem.goal.met(models.log_odds(problem.x))
-        if nothing_to_do and problem.distance and METHODS[name].quick:
-            return _no_path
-        if name in ("fast", "features", "editor"):
-            if not problem.distance:
-                name = "diffusion"  # only a prior can let go of the photo
-            elif problem.face and problem.face.edit_of(problem.x):
-                return _features_then_diffusion if self._may_diffuse else features_path
-            else:
-                can_edit = asked_signs(models, problem.goal, problem.x) is not None
-                name = "editor" if can_edit else "diffusion"
-        return method_function(name)
+        self._solutions: dict[tuple[object, ...], Solution] = {}
 
     def pictures(
         self,
         lam: float,
         kinds: Sequence[str],
-        report: ProgressReporter | None = None,
+        reporter: ProgressReporter | None = None,
         given: Candidate | None = None,
-        style: int = 0,
+        attempt: int = 0,
     ) -> dict[str, Candidate]:
-        """In the order of a result. A `given` picture is taken as the counterfactual."""
-        x, report = self.problem.x, report or ProgressReporter()
-        found = {"original": Candidate(x)}
+        """Return the original and an image of each kind, not yet measured.
+
+        Args:
+            lam: From 0 (stay close) to 1 (convince the classifier).
+            kinds: Those to draw. The affirmative must come after the counterfactual.
+            reporter: Is told of each step.
+            given: An image to take as the counterfactual, in place of searching for one.
+            attempt: 0 for the usual search. Higher numbers look for alternatives to its result.
+        """
+        reporter = reporter or ProgressReporter()
+        images = {"original": Candidate(self.problem.x)}
         if given:
-            found["counterfactual"] = given._replace(image=given.image.to(x.device))
-        for kind in (missing := [kind for kind in kinds if kind not in found]):
-            problem = self._posed(kind, found.get("counterfactual", found["original"]).image, style)
-            strength = 0 if kind == "without_validity" else lam
-            method = self._method(kind, problem, strength)
-            on_step = functools.partial(report.drawing, kind, missing)
-            if (key := (kind, method, style, pixel_key(problem.x))) not in self._paths:
-                self._paths[key] = method(self.models, problem, on_step)
-            image, name = self._paths[key].at(strength), self._paths[key].found_by
-            if not image.isfinite().all():
-                raise InputError("The classifier's gradient is not finite. Try 'xaidiff check'.")
-            found[kind] = Candidate(image, None if torch.equal(image, problem.x) else name)
-            on_step(1, image)
-        return found
+            images["counterfactual"] = given._replace(image=given.image.to(self.problem.x.device))
+        missing = [kind for kind in kinds if kind not in images]
+        for kind in missing:
+            if kind == "affirmative":
+                start = images.get("counterfactual", images["original"])
+                problem = self._affirmative_problem(start.image)
+            else:
+                problem = self._target_problem(kind, attempt)
+            on_step = functools.partial(reporter.drawing, kind, missing)
+            kind_lam = 0 if kind == "without_validity" else lam
+            images[kind] = self._solve(kind, problem, kind_lam, attempt, on_step)
+        return images
 
-    def remarks(self, counterfactual: Example, lam: float) -> tuple[str, ...]:
-        """The notes on how the search went."""
-        problem, codes = self.problem, []
-        if not METHODS[self.settings.method].quick:
-            return ()
-        if not counterfactual.valid and lam >= DEFAULT_LAM:
-            cause = "no_features" if problem.face else "not_found"
-            codes.append(cause if problem.mask is None else "none_in_region")
-        elif self.settings.hold_others and counterfactual.also_changed:
-            codes.append("labels_moved")
-        if counterfactual.found_by == "features" and self._rests_on_surroundings:
-            codes.append("surroundings")
-        return tuple(map(note, codes))
-
-    @functools.cached_property
-    def _rests_on_surroundings(self) -> bool:
-        """It is judged at the default λ, so that the note stays as the slider moves."""
-        problem, edited = self.problem, self.pictures(DEFAULT_LAM, MAIN_KINDS[:2])["counterfactual"]
-        assert problem.face is not None
-        return rests_on_surroundings(self.models, problem.face, problem.goal, edited.image)
+    def counterfactual(self, lam: float, attempt: int = 0) -> Candidate:
+        """Return the counterfactual alone. The arguments are those of `pictures`."""
+        return self.pictures(lam, ["counterfactual"], None, None, attempt)["counterfactual"]
 
     def alternatives(self, lam: float) -> list[Example]:
-        """Valid edits with other features or in other styles, if they are unlike each other."""
-        kinds, kept = MAIN_KINDS[:2], dict[str, Candidate]()
-        pictures = self.pictures(lam, kinds)
-        if (first := pictures["counterfactual"]).found_by not in ("features", "editor"):
+        """Return other valid counterfactuals, measured and closest first.
+
+        Each comes from the same method as the first, and looks clearly unlike the others.
+        """
+        images = self.pictures(lam, ["counterfactual"])
+        first = images["counterfactual"]
+        if first.found_by not in ("features", "editor"):
             return []
-        least = SEARCH.min_alternative_distance * closeness(first.image, self.problem.x)
-        for style in range(1, SEARCH.tries):
-            other = self.pictures(lam, kinds, style=style)["counterfactual"]
-            apart = min(closeness(other.image, each.image) for each in (first, *kept.values()))
-            is_alike_in_kind = other.found_by == first.found_by
-            if (
-                is_alike_in_kind
-                and apart > least
-                and self.problem.goal.met(self.models.log_odds(other.image))
-            ):
-                kept[f"alternative_{style}"] = other
-        measured = self.meter.examples(pictures | kept, replace(self.settings, lam=lam))
-        return sorted((measured[name] for name in kept), key=lambda example: example.closeness)
+        min_distance = SEARCH.min_alternative_distance * closeness(first.image, self.problem.x)
+        kept: dict[str, Candidate] = {}
+        for attempt in range(1, SEARCH.tries):
+            other = self.counterfactual(lam, attempt)
+            distance = min(closeness(other.image, known.image) for known in (first, *kept.values()))
+            if other.found_by != first.found_by or distance <= min_distance:
+                continue
+            if self.problem.goal.met(self.models.log_odds(other.image)):
+                kept[f"alternative_{attempt}"] = other
+        examples = self.scorer.examples(images | kept, replace(self.settings, lam=lam))
+        return sorted((examples[name] for name in kept), key=lambda example: example.closeness)
+
+    def notes(self, counterfactual: Example, lam: float) -> tuple[str, ...]:
+        """Return sentences for the user on how the search went. The paper's sampler gets none."""
+        if not METHODS[self.settings.method].quick:
+            return ()
+        codes = []  # keys of the table of notes in utils/words.json
+        # Under the default λ, a counterfactual may stop short of the target on purpose.
+        if not counterfactual.valid and lam >= DEFAULT_LAM:
+            if self.problem.mask is not None:
+                codes.append("none_in_region")
+            else:
+                codes.append("no_features" if self.problem.face else "not_found")
+        elif self.settings.hold_others and counterfactual.also_changed:
+            codes.append("labels_moved")
+        if counterfactual.found_by == "features" and self._background_matters:
+            codes.append("surroundings")
+        return tuple(note(code) for code in codes)
+
+    @functools.cached_property
+    def _background_matters(self) -> bool:
+        """Whether the classifier's answer also depends strongly on what lies around the face.
+
+        This is tested at the default λ, so that the note does not come and go as λ changes.
+        """
+        problem = self.problem
+        assert problem.face is not None
+        edited = self.counterfactual(DEFAULT_LAM).image
+        return rests_on_surroundings(self.models, problem.face, problem.goal, edited)
+
+    def _affirmative_problem(self, counterfactual: Tensor) -> Problem:
+        """Pose the way back. Of the original it uses only the labels, and never the pixels."""
+        other_labels = self.problem.goal.others(self.models.log_odds(counterfactual))
+        held = other_labels * (self.problem.held != 0)
+        problem = replace(self.problem, x=counterfactual, goal=self.scorer.back, held=held)
+        return problem.reseeded(1)  # the odd stream of noise; `_target_problem` takes even ones
+
+    def _target_problem(self, kind: str, attempt: int) -> Problem:
+        """Pose the problem for a kind that goes from the photo to the target."""
+        # A style chooses the look of what is drawn on a face, such as the frames of eyeglasses.
+        problem = replace(self.problem, style=self.settings.seed % STYLES)
+        if kind == "without_closeness":
+            problem = replace(problem, distance=None)
+        if problem.face and attempt == 1:
+            problem = replace(problem, banned=self._main_feature())
+        elif problem.face and attempt > 1:
+            problem = replace(problem, style=(problem.style + 1) % STYLES)
+        return problem.reseeded(2 * attempt)
+
+    def _main_feature(self) -> frozenset[str]:
+        """Return the face feature that earned most in the first counterfactual, if it has any."""
+        first = self.counterfactual(DEFAULT_LAM)
+        description = self.scorer.in_words(first, self.problem.x, self.problem.goal)
+        changes = description.get("changes", ())
+        return frozenset(change.feature for change in changes[:1])
+
+    def _solve(
+        self, kind: str, problem: Problem, lam: float, attempt: int, on_step: OnStep
+    ) -> Candidate:
+        """Return the problem's image at this λ, from the cache of solutions if possible."""
+        method = self._choose_method(kind, problem, lam)
+        key = (kind, method, attempt, pixel_key(problem.x))
+        if key not in self._solutions:
+            self._solutions[key] = method(self.models, problem, on_step)
+        solution = self._solutions[key]
+        image = solution.at(lam)
+        if not image.isfinite().all():
+            raise InputError("The classifier's gradient is not finite. Try 'xaidiff check'.")
+        on_step(1, image)
+        is_unchanged = torch.equal(image, problem.x)
+        return Candidate(image, None if is_unchanged else solution.found_by)
+
+    def _choose_method(self, kind: str, problem: Problem, lam: float) -> MethodFunction:
+        name = self.settings.method
+        if kind == "adversarial":
+            return attack_path
+        # The paper's sampler redraws the image even when there is nothing to gain. Others skip it.
+        nothing_to_gain = lam == 0 or problem.goal.met(self.models.log_odds(problem.x))
+        if nothing_to_gain and problem.distance and METHODS[name].quick:
+            return _leave_unchanged
+        if name not in ("fast", "features", "editor"):
+            return method_function(name)
+
+        if not problem.distance:
+            return method_function("diffusion")  # only a diffusion can leave the photo behind
+        if problem.face and problem.face.edit_of(problem.x):
+            return _features_then_diffusion if self._may_diffuse else features_path
+        editor_knows_goal = asked_signs(self.models, problem.goal, problem.x) is not None
+        return method_function("editor" if editor_knows_goal else "diffusion")
+
+
+@dataclass(frozen=True)
+class SearchInputs:
+    """The arguments of an `ExampleSearch` that depend neither on the device nor on the seed."""
+
+    x: Tensor
+    settings: Settings
+    mask: Tensor | None
+    face: FaceView | None
+    may_diffuse: bool
+
+    def start(self, models: Models, seed: int) -> ExampleSearch:
+        """Return a new search with these networks and this seed."""
+        settings = replace(self.settings, seed=seed)
+        return ExampleSearch(models, self.x, settings, self.mask, self.face, self.may_diffuse)
 
 
 def _features_then_diffusion(models: Models, problem: Problem, on_step: OnStep) -> Solution:
-    path = features_path(models, problem, on_step)
-    if path.found_by or problem.banned:
-        return path
+    """Edit the face, and diffuse if that fails. A search for an alternative never diffuses."""
+    solution = features_path(models, problem, on_step)
+    if solution.found_by or problem.banned:
+        return solution
     return diffusion_path(models, problem, on_step)
 
 
-def _no_path(models: Models, problem: Problem, on_step: OnStep) -> Solution:
+def _leave_unchanged(models: Models, problem: Problem, on_step: OnStep) -> Solution:
     return problem.unchanged

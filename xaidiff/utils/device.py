@@ -1,4 +1,8 @@
-"""Choosing a device and a precision."""
+"""Choosing the device that networks run on, and their floating-point precision.
+
+The devices are CUDA, Apple's MPS and the CPU. Our own networks run in bfloat16 (bf16) where the
+hardware makes that faster, and in 32-bit floats (fp32) elsewhere.
+"""
 
 import contextlib
 import os
@@ -17,17 +21,19 @@ BF16_SWITCH = "XAIDIFF_BF16"  # set this environment variable to 0 to stay in fp
 
 
 def is_automatic(name: str | torch.device | None) -> bool:
+    """Tell whether the user has left the choice of device to us."""
     return name is None or name == "auto"
 
 
 def best_device() -> str:
+    """Return the name of the fastest device on this machine."""
     if torch.cuda.is_available():
         return "cuda"
     return "mps" if torch.backends.mps.is_available() else "cpu"
 
 
 def pick_device(name: str | torch.device | None = None) -> torch.device:
-    """The named device or the best one, as its tensors name it: "cuda" gives "cuda:0"."""
+    """Try the named device or the best one, and return it in full: "cuda" gives "cuda:0"."""
     name = best_device() if is_automatic(name) else name
     try:
         return torch.zeros(1, device=name).device
@@ -36,28 +42,32 @@ def pick_device(name: str | torch.device | None = None) -> torch.device:
 
 
 def fallback_note(device: str | torch.device, error: BaseException) -> str:
+    """Return the sentence that tells the user why the CPU took over from a failed device."""
     cause = first_line(error.__cause__ or error).rstrip(".")
     return f"The CPU was used, because the device {device} failed: {cause}."
 
 
 def launched_accelerator() -> "Accelerator":
-    """This process's place among those that `accelerate launch` or `torchrun` started."""
+    """Join the other processes that `accelerate launch` or `torchrun` started, if there are any."""
     from accelerate import Accelerator
 
     several = int(os.environ.get("WORLD_SIZE", "1")) > 1
     # Unless it is told that they are on CPUs, Accelerate lets each process think it is alone.
     on_cpus = several and not torch.cuda.is_available()
-    # `fast_precision` and the training loop see to the rest, whatever its config says.
+    # We set the precision and move the tensors ourselves, whatever Accelerate's config says.
     return Accelerator(cpu=on_cpus, mixed_precision="no", device_placement=False)
 
 
 def memory_format(device: torch.device) -> torch.memory_format:
-    """Channels last is faster. But on MPS, BatchNorm's backward pass can be wrong with it."""
+    """Return the best memory layout for image tensors on this device.
+
+    Channels last is faster. But on MPS, BatchNorm's backward pass can be wrong with it.
+    """
     return torch.channels_last if device.type in ("cpu", "cuda") else torch.contiguous_format
 
 
 def bf16_is_faster(device: torch.device) -> bool:
-    """Whether the hardware multiplies bf16 natively; emulated, it is slower than fp32.
+    """Tell whether the hardware multiplies bf16 natively. Emulated, it is slower than fp32.
 
     This reads capabilities and times nothing: a choice that varied with the machine's load
     would make one seed give two results.
@@ -67,8 +77,9 @@ def bf16_is_faster(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     if device.type == "cpu":
-        probes = ("_is_avx512_bf16_supported", "_is_amx_tile_supported")
-        return any(getattr(torch.cpu, probe, bool)() for probe in probes)
+        # These functions are private to torch, so a release may lack them.
+        names = ("_is_avx512_bf16_supported", "_is_amx_tile_supported")
+        return any(hasattr(torch.cpu, name) and getattr(torch.cpu, name)() for name in names)
     return False
 
 

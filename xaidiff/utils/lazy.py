@@ -1,4 +1,19 @@
-"""Fields of a frozen dataclass whose values are worked out when they are first read."""
+"""Fields of a frozen dataclass whose values are computed when they are first read.
+
+A result offers things that are slow to make and that many callers never look at, such as heat maps
+and large pictures. With this module they are still plain attributes:
+
+    @lazy_fields("heat_map")
+    @dataclass(frozen=True)
+    class Example:
+        heat_map: np.ndarray | None = None
+
+    example = Example(heat_map=later(compute_heat_map))  # nothing is computed yet
+    example.heat_map  # computed now, and kept
+
+`functools.cached_property` would not do, because the same field must also accept a finished value,
+as when a result is read from disk.
+"""
 
 import threading
 from collections.abc import Callable
@@ -7,58 +22,66 @@ from typing import Any, Generic, TypeVar, cast
 T = TypeVar("T")
 
 
-class Later(Generic[T]):
-    """A value that is made once. A copy or a pickle of it is the value itself."""
-
-    def __init__(self, make: Callable[[], T]) -> None:
-        self._make: Callable[[], T] | None = make
-        self._lock = threading.Lock()
-
-    def get(self) -> T:
-        with self._lock:
-            if self._make is not None:
-                self._value, self._make = self._make(), None  # which lets go of the models
-        return self._value
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _same, (self.get(),)
-
-
-def _same(value: T) -> T:
-    return value
-
-
-class _Field:
-    def __init__(self, name: str, default: object) -> None:
-        self._name, self._default = name, default
-
-    def __get__(self, instance: object, owner: type) -> object:
-        if instance is None:
-            return self._default
-        if isinstance(value := vars(instance)[self._name], Later):
-            value = vars(instance)[self._name] = value.get()
-        return value
-
-    def __set__(self, instance: object, value: object) -> None:
-        vars(instance)[self._name] = value
-
-
 def lazy_fields(*names: str) -> Callable[[type[T]], type[T]]:
-    """Let these fields, which have defaults, be given a `later`."""
+    """Return a class decorator that lets these fields take a `later`. Each needs a default."""
 
     def decorate(cls: type[T]) -> type[T]:
         for name in names:
-            setattr(cls, name, _Field(name, getattr(cls, name)))
+            setattr(cls, name, _LazyField(name, getattr(cls, name)))
         return cls
 
     return decorate
 
 
-def later(make: Callable[[], T]) -> T:
-    """For a lazy field, whose readers never see anything but a T."""
-    return cast(T, Later(make))
+def later(compute: Callable[[], T]) -> T:
+    """Return a placeholder for a lazy field. It is typed as the value, which is all readers see."""
+    return cast(T, _Deferred(compute))
 
 
 def amended(instance: T, **changes: Any) -> T:
-    """`dataclasses.replace`, without reading the lazy fields."""
-    return type(instance)(**vars(instance) | changes)
+    """Do what `dataclasses.replace` does, without computing the lazy fields."""
+    return type(instance)(**(vars(instance) | changes))
+
+
+class _Deferred(Generic[T]):
+    """A value that is computed once, even if several threads ask for it."""
+
+    def __init__(self, compute: Callable[[], T]) -> None:
+        self._compute: Callable[[], T] | None = compute
+        self._lock = threading.Lock()
+
+    def get(self) -> T:
+        with self._lock:
+            if self._compute is not None:
+                self._value = self._compute()
+                self._compute = None  # this frees whatever the function held, such as networks
+        return self._value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Make a deep copy or a pickle hold the value, and not the function."""
+        return _identity, (self.get(),)
+
+
+def _identity(value: T) -> T:
+    return value
+
+
+class _LazyField:
+    """A descriptor that replaces a `_Deferred` with its value when the field is read."""
+
+    def __init__(self, name: str, default: object) -> None:
+        self._name = name
+        self._default = default
+
+    def __get__(self, instance: object, owner: type) -> object:
+        if instance is None:
+            return self._default
+        fields = vars(instance)
+        value = fields[self._name]
+        if isinstance(value, _Deferred):
+            value = value.get()
+            fields[self._name] = value
+        return value
+
+    def __set__(self, instance: object, value: object) -> None:
+        vars(instance)[self._name] = value

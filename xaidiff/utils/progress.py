@@ -1,4 +1,8 @@
-"""Progress of long work, on a terminal or in a log."""
+"""Progress of long work, written to standard error.
+
+A terminal gets a bar that redraws itself. A log file or a pipe cannot redraw, so it gets a short
+line every few seconds instead.
+"""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -8,22 +12,29 @@ from typing import TypeVar
 from tqdm.auto import tqdm
 
 T = TypeVar("T")
-_LOG_SECONDS = 3
+_SECONDS_BETWEEN_LOG_LINES = 3
 
 
 def progress(items: Iterable[T], title: str) -> Iterable[T]:
-    """A log gets a short line every few seconds, in place of a bar."""
+    """Yield the items, and show how many of them are done."""
     if sys.stderr.isatty():
         return tqdm(items, title, leave=False)
-    line = "{desc}: {percentage:.0f}%, {remaining} left\n"
-    return tqdm(items, title, mininterval=_LOG_SECONDS, delay=_LOG_SECONDS, bar_format=line)
+    return tqdm(
+        items,
+        title,
+        mininterval=_SECONDS_BETWEEN_LOG_LINES,
+        delay=_SECONDS_BETWEEN_LOG_LINES,
+        bar_format="{desc}: {percentage:.0f}%, {remaining} left\n",
+    )
 
 
 @contextmanager
 def counting(title: str, unit: str) -> Iterator[Callable[[], object]]:
-    """For work of unknown length. It gives the function to call after each piece."""
-    is_log = not sys.stderr.isatty()
-    line = "{desc}: {n} {unit}, {elapsed}" + "\n" * is_log
-    pace = _LOG_SECONDS if is_log else 0.1
-    with tqdm(desc=title, unit=unit, bar_format=line, mininterval=pace, miniters=1) as counter:
+    """Show a counter for work of unknown length. Call the yielded function after each piece."""
+    line = "{desc}: {n} {unit}, {elapsed}"
+    interval = 0.1
+    if not sys.stderr.isatty():
+        line += "\n"
+        interval = _SECONDS_BETWEEN_LOG_LINES
+    with tqdm(desc=title, unit=unit, bar_format=line, mininterval=interval, miniters=1) as counter:
         yield counter.update

@@ -1,4 +1,12 @@
-"""The words and colours of a result. They are data, so that a browser can use them too."""
+"""The texts and colours in which results are presented.
+
+They are data, in `words.json` beside this file, so that Python and the page's JavaScript say the
+same things. This module reads that table, and builds the *notes* from it: remarks that come with a
+result, such as "No face was found".
+
+A note's entry has a text, and may have advice for the model's owner, such as to train it for
+longer. A visitor to a public page cannot act on that advice, so the page leaves it out.
+"""
 
 import json
 from pathlib import Path
@@ -8,24 +16,27 @@ WORDS: dict[str, Any] = json.loads(Path(__file__).with_suffix(".json").read_text
 
 
 class Note(str):
-    """A remark for the reader. Its code is its key in the table."""
+    """A note's text. It is a plain string that also remembers its key in `WORDS["notes"]`."""
 
     code: str
 
 
 def note(code: str, **values: object) -> str:
-    """Its text, and any advice for the model's owner."""
-    return coded(" ".join(WORDS["notes"][code].values()).format(**values), code)
+    """Return the note with this key, advice included. `values` fill its placeholders."""
+    template = " ".join(WORDS["notes"][code].values())
+    return coded(template.format(**values), code)
 
 
 def coded(text: str, code: str | None) -> str:
-    if code is not None:
-        text = Note(text)
-        text.code = code
-    return text
+    """Return the text as a `Note` with this key, or unchanged if there is no key."""
+    if code is None:
+        return text
+    tagged = Note(text)
+    tagged.code = code
+    return tagged
 
 
-def for_visitors(remark: str) -> str:
-    """Without the advice, which only the model's owner could take."""
-    entry = WORDS["notes"].get(getattr(remark, "code", None), {})
-    return remark.removesuffix(entry.get("advice", "")).strip()
+def for_visitors(text: str) -> str:
+    """Return a note without its advice for the model's owner."""
+    entry = WORDS["notes"].get(getattr(text, "code", None), {})
+    return text.removesuffix(entry.get("advice", "")).strip()

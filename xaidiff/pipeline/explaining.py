@@ -1,0 +1,171 @@
+"""Turning the search on one photo into finished results.
+
+`PhotoExplanation` makes one `Result` for each setting of λ (the weight on convincing the
+classifier) and of the seed. For each, it has the images drawn and measured, and collects the notes
+for the user. What is slow and often not wanted is attached lazily, and computed only when it is
+read: the heat maps of evidence, the larger pictures, and the alternative counterfactuals.
+
+`score_edit` gives the same measurements for an edit that some other tool has made.
+
+An `Example` is one image with its measurements. A `Placement` runs work on the networks' device. A
+`Framed` is a photo together with the small image that the classifier sees of it.
+"""
+
+import functools
+from collections.abc import Mapping, Sequence
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from xaidiff.config import Settings
+from xaidiff.faces.features import Edit
+from xaidiff.images.framing import Framed
+from xaidiff.images.pixels import to_tensor
+from xaidiff.methods.goal import Goal
+from xaidiff.metrics.meter import Candidate, ExampleScorer
+from xaidiff.models.on_device import Models
+from xaidiff.pipeline.attribution import with_evidence
+from xaidiff.pipeline.diagnostics import ModelWarnings
+from xaidiff.pipeline.enlarging import Enlargements
+from xaidiff.pipeline.placement import Placement, plain_torch
+from xaidiff.pipeline.progress import ProgressReporter
+from xaidiff.pipeline.search import ExampleSearch, SearchInputs
+from xaidiff.results import Example, Result
+from xaidiff.utils.lazy import amended, later
+
+
+class PhotoExplanation:
+    """Makes the results for one photo and one target. They share one search for each seed.
+
+    Args:
+        placement: The networks on their device.
+        warnings: Finds what to say about the classifier and its prior.
+        framed: The photo, and the classifier's view of it.
+        inputs: What a search on this photo starts from.
+        mask_image: The region that may change, as the results should show it.
+    """
+
+    def __init__(
+        self,
+        placement: Placement,
+        warnings: ModelWarnings,
+        framed: Framed,
+        inputs: SearchInputs,
+        mask_image: Image.Image | None,
+    ) -> None:
+        self._placement = placement
+        self._warnings = warnings
+        self._framed = framed
+        self._inputs = inputs
+        self._mask_image = mask_image
+        self._goal = Goal.of([inputs.settings.target], placement.bundle.classifier)
+        self._enlargements = Enlargements(framed, placement, inputs.face)
+        self._latest_search: dict[tuple[torch.device, int], ExampleSearch] = {}
+        self._shared_notes: tuple[str, ...] | None = None
+
+    def result(
+        self,
+        settings: Settings,
+        kinds: Sequence[str],
+        reporter: ProgressReporter,
+        given: Candidate | None = None,
+    ) -> Result:
+        """Draw and measure an example of each kind. `given` is taken as the counterfactual."""
+
+        def draw_and_measure(models: Models) -> tuple[dict[str, Example], tuple[str, ...]]:
+            search = self._search(models, settings.seed)
+            images = search.pictures(settings.lam, kinds, reporter, given)
+            examples = search.scorer.examples(images, settings)
+            return examples, search.notes(examples["counterfactual"], settings.lam)
+
+        measured, search_notes = self._placement.run(draw_and_measure, lambda: reporter.cancelled)
+        reporter.finish_result()
+
+        examples = self._with_lazy_pictures(measured)
+        alternatives = later(functools.partial(self._alternatives, measured["original"], settings))
+        examples["counterfactual"] = amended(
+            examples["counterfactual"],
+            alternatives=() if given else alternatives,
+            notes=search_notes,
+        )
+        bundle = self._placement.bundle
+        return Result(
+            **examples,
+            settings=settings,
+            model=bundle.name,
+            multilabel=bundle.classifier.multilabel,
+            notes=(*self._notes_for_all(measured["counterfactual"]), *search_notes),
+            mask=self._mask_image,
+        )
+
+    def candidate_from(self, example: Example) -> Candidate:
+        """Convert an earlier example of this photo into an image that a search can continue from.
+
+        An edited face is drawn again, because the search must know the changes behind its pixels.
+        """
+        face = self._inputs.face
+        if face is None or not example.changes:
+            return Candidate(to_tensor(example.image)[None], example.found_by)
+        with plain_torch(torch.device("cpu")):
+            return Candidate(face.picture(edit_of(example)), example.found_by)
+
+    def _search(self, models: Models, seed: int) -> ExampleSearch:
+        """Return the search for this seed. Only the latest is kept, to bound the memory."""
+        key = (models.device, seed)
+        if key not in self._latest_search:
+            self._latest_search.clear()
+            self._latest_search[key] = self._inputs.start(models, seed)
+        return self._latest_search[key]
+
+    def _notes_for_all(self, counterfactual: Example) -> tuple[str, ...]:
+        """Return the notes on the photo and the networks. They are found for the first result."""
+        if self._shared_notes is None:
+            images = torch.stack([self._inputs.x, to_tensor(counterfactual.image)])
+            check_prior = not self._placement.bundle.editor  # an editor draws without the prior
+            warnings = self._warnings.for_images(self._placement, images, check_prior)
+            self._shared_notes = (*self._framed.notes, *warnings)
+        return self._shared_notes
+
+    def _with_lazy_pictures(self, examples: Mapping[str, Example]) -> dict[str, Example]:
+        """Attach each example's evidence map and its two larger pictures."""
+        completed = {}
+        for kind, example in with_evidence(self._placement, self._goal, examples).items():
+            completed[kind] = amended(
+                example,
+                enlarged=later(functools.partial(self._enlargements.enlarged, example.image)),
+                on_photo=later(functools.partial(self._enlargements.on_photo, example.image)),
+            )
+        return completed
+
+    def _alternatives(self, original: Example, settings: Settings) -> tuple[Example, ...]:
+        others = self._placement.run(
+            lambda models: self._search(models, settings.seed).alternatives(settings.lam)
+        )
+        return tuple(
+            self._with_lazy_pictures({"original": original, "other": other})["other"]
+            for other in others
+        )
+
+
+def edit_of(example: Example) -> Edit:
+    """Return an example's changes to a face, in the form that the face renderer takes."""
+    amounts = {change.feature: change.amount for change in example.changes}
+    return Edit.of(amounts, example.style)
+
+
+def score_edit(
+    placement: Placement, original: Tensor, edited: Tensor, settings: Settings
+) -> Example:
+    """Measure an edit that any tool has made. Both images are (channels, height, width)."""
+    goal = Goal.of([settings.target], placement.bundle.classifier)
+
+    def measure(models: Models) -> dict[str, Example]:
+        images = {
+            "original": Candidate(original[None].to(models.device)),
+            "assessed": Candidate(edited[None].to(models.device)),
+        }
+        scorer = ExampleScorer(models, images["original"].image, goal.to(models.device))
+        return scorer.examples(images, settings)
+
+    return with_evidence(placement, goal, placement.run(measure))["assessed"]
