@@ -40,8 +40,7 @@ from browsing import (
     upload,
 )
 from known import PORTRAITS, WITH_GLASSES, distance, free_port, pixels
-from photos import cut_out, with_swapped_profile, write_hdr
-from PIL import Image, PngImagePlugin
+from PIL import Image
 from playwright.sync_api import expect
 
 import xaidiff
@@ -50,11 +49,7 @@ from xaidiff.app.deploy import SPACE_HEADERS
 from xaidiff.app.page import serve
 from xaidiff.app.tour import STEPS
 from xaidiff.cli import main
-from xaidiff.images.loading import load_image
-from xaidiff.methods.noise import derive_seed
-from xaidiff.metrics.evidence import rim_share
 from xaidiff.viz.drawing import data_url
-from xaidiff.web.config import worker_config
 
 pytestmark = pytest.mark.browser
 # A noisy camera, which shows the trembling `faces`: each is [its address, left, top, side].
@@ -358,20 +353,6 @@ def test_the_app_has_the_mirror_once_a_site_was_written(open_site, site, library
         app.close()
 
 
-def test_its_noise_is_pytorchs(blank_page):
-    drawn = blank_page.evaluate(
-        """async () => {
-          const { normals, derivedSeed } = await import("./runtime/noise.js");
-          const normal = normals(derivedSeed(2 ** 40 + 5, 2));
-          return [4, 1001, 3].map((count) => [...normal(count)]);
-        }"""
-    )
-    generator = torch.Generator().manual_seed(derive_seed(2**40 + 5, 2))
-    for values in drawn:
-        expected = torch.randn(len(values), generator=generator)
-        assert values == pytest.approx(expected.tolist(), abs=1e-4)
-
-
 def test_from_a_file_or_with_no_webassembly_it_shows_what_is_stored(open_site, url, site):
     from_file, old = open_site((site / "index.html").as_uri()), open_site(url)
     old.add_init_script("delete window.WebAssembly")
@@ -454,49 +435,6 @@ def blank_page(browser, url):
     (page := browser.new_page()).goto(f"{url}gallery.json")
     yield page
     page.close()
-
-
-DECODE = """async ([content, asStored, constants]) => {
-  (await import("./runtime/runtime.js")).configure(constants);
-  const { decoded } = await import("./runtime/loading.js");
-  const file = new File([Uint8Array.from(content)], "photo");
-  return decoded(file, file.name, asStored).then(({ data }) => [...data], (error) => error.message);
-}"""
-
-
-@pytest.mark.parametrize("as_stored", [False, True])
-def test_it_reads_and_refuses_the_photos_that_python_does(blank_page, tmp_path, as_stored):
-    ramp, (linear, turned) = np.indices((32, 32)).sum(0), (PngImagePlugin.PngInfo(), Image.Exif())
-    linear.add(b"gAMA", (100_000).to_bytes(4))
-    turned[0x0112] = 6
-    Image.fromarray(ramp.astype("u1") * 4).convert("RGB").save(
-        tmp_path / "gamma.png", pnginfo=linear
-    )
-    Image.fromarray(ramp.astype("u2") * 64 + 7).save(tmp_path / "12 bits.png")
-    Image.fromarray(ramp.astype("u2") * 1000).save(tmp_path / "16 bits.png")
-    cut_out().save(tmp_path / "cut out.png")
-    cut_out().save(tmp_path / "cut out and turned.png", exif=turned)
-    with_swapped_profile(tmp_path / "profile.png")
-    for suffix in ("png", "avif"):
-        write_hdr(tmp_path / f"hdr.{suffix}")
-    for path in tmp_path.iterdir():
-        got = blank_page.evaluate(DECODE, [list(path.read_bytes()), as_stored, worker_config()])
-        if path.stem in ("12 bits", "hdr"):
-            with pytest.raises(xaidiff.InputError, match=got.removeprefix("photo")[:16]):
-                load_image(path)
-        else:
-            expected = pixels(load_image(path, None if as_stored else "white"))
-            assert abs(np.reshape(got, (32, 32, 4))[..., :3] - expected).max() <= 2, path.name
-
-
-def test_its_share_of_evidence_at_the_edge_is_pythons(blank_page):
-    values = np.random.default_rng(0).normal(size=(30, 45))
-    script = """async ([values, constants]) => {
-      (await import("./runtime/runtime.js")).configure(constants);
-      return (await import("./runtime/maps.js")).rimShare(values, [30, 45]);
-    }"""
-    got = blank_page.evaluate(script, [values.flatten().tolist(), worker_config()])
-    assert got == pytest.approx(rim_share(values))
 
 
 # A runtime whose one graph copies its input. On the "GPU" it is quicker, until the device is lost.

@@ -51,10 +51,17 @@ function phraseFor({ feature, amount, log_odds }, holdsLabels) {
   return isSlight ? words.phrase("slight", { change }) : change;
 }
 
-/** @param {string[]} phrases */
-function sentence(phrases) {
-  const text = [phrases.slice(0, -1).join(", "), phrases.at(-1)].filter(Boolean).join(" and ");
-  return text && `${text[0].toUpperCase()}${text.slice(1)}.`;
+/**
+ * Returns one sentence that names the changes in their order, or "" if there are none.
+ * @param {FeatureChange[]} changes
+ * @param {boolean} holdsLabels Whether a change may be there only to keep another label.
+ */
+export function describeChanges(changes, holdsLabels) {
+  const phrases = changes.map((change) => phraseFor(change, holdsLabels));
+  const last = phrases.pop();
+  if (!last) return "";
+  const text = phrases.length ? `${phrases.join(", ")} and ${last}` : last;
+  return `${text[0].toUpperCase()}${text.slice(1)}.`;
 }
 
 /**
@@ -69,7 +76,7 @@ function sentence(phrases) {
 export async function inWords(view, goal, startPicture, picture, holdsLabels) {
   const changes = await changesBetween(view, goal, startPicture, picture);
   const edit = knownEdit(view, picture);
-  const text = sentence(changes.map((change) => phraseFor(change, holdsLabels)));
+  const text = describeChanges(changes, holdsLabels);
   const summary = isEmpty(edit) ? words.phrase("photo_again", { summary: text }) : text;
   return { changes, summary, style: edit.style };
 }

@@ -78,7 +78,7 @@ async function faceView(model, photo, number) {
   }
   const share = shareOutside(photo, region);
   if (share > config.framing.max_outside) {
-    notes.push(words.note("cut_off", { share: `${Math.round(100 * share)}%` }));
+    notes.push(words.note("cut_off", { share: `${round(100 * share)}%` }));
   }
   return { image: cut(photo, region, model.size), region, faces, notes };
 }

@@ -56,9 +56,16 @@ async function withoutAlpha(bitmap, name) {
     for (let alpha = 3; alpha < data.length; alpha += 4) data[alpha] = 255;
     const { format, codedWidth, codedHeight } = frame;
     const { rotation, flip } = /** @type {{rotation?: number, flip?: boolean}} */ (frame);
-    const layout = { format, codedWidth, codedHeight, rotation, flip, timestamp: 0 };
-    opaque = new VideoFrame(data, layout);
-    return await createImageBitmap(opaque);
+    opaque = new VideoFrame(data, { format, codedWidth, codedHeight, timestamp: 0 });
+
+    // The copied pixels lie as the file stores them, so its EXIF orientation is applied here.
+    // Chromium can do that for a frame, but it distorts one that is not square.
+    const context = canvasContext(bitmap.width, bitmap.height);
+    context.translate(bitmap.width / 2, bitmap.height / 2);
+    if (flip) context.scale(-1, 1);
+    context.rotate(((rotation ?? 0) * Math.PI) / 180);
+    context.drawImage(opaque, -codedWidth / 2, -codedHeight / 2);
+    return context.canvas.transferToImageBitmap();
   } finally {
     frame?.close();
     opaque?.close();

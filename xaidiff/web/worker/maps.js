@@ -11,12 +11,14 @@ const RED = [215, 25, 28]; // evidence for it
 const MOST_DOUBLINGS = 6; // of a difference map
 
 /**
- * Returns a quantile of the values' magnitudes.
+ * Returns a quantile of the values' magnitudes, interpolated linearly as NumPy does.
  * @param {Tensor} values
  * @param {number} share
  */
 function quantile(values, share) {
-  return values.map(Math.abs).sort()[Math.round(share * (values.length - 1))];
+  const sorted = values.map(Math.abs).sort();
+  const position = share * (values.length - 1);
+  return mix(sorted[Math.floor(position)], sorted[Math.ceil(position)], position % 1);
 }
 
 /** @param {Model} model @param {Tensor} values */

@@ -7,6 +7,7 @@ import { rows } from "./model.js";
 import { normals } from "./noise.js";
 import { same, sigmoid, sum } from "./numbers.js";
 import { encoded, level, toImage, toTensor } from "./pixels.js";
+import { verdictOnChange } from "./verdict.js";
 
 /** @import { Goal } from "./goal.js" */
 /** @import { Model } from "./model.js" */
@@ -132,28 +133,14 @@ export class Meter {
     const survived = (await this.#checks(image)).filter((margins) => aim.met(margins)).length;
     const [isTooFar, isVisibleShape] = await model.run("change", start, image);
 
-    const values = {
+    return verdictOnChange({
       survived,
-      checks: config.general.checks,
-      boldest,
-      rise: rise.toFixed(2),
-      moved: moved.toFixed(1),
-    };
-    if (isTooFar) return words.verdict("too_far", "why", values);
-    if (survived < config.verdict.fragile_from) return words.verdict("fools", "why", values);
-    if (
-      rise > config.verdict.free_rise + config.verdict.rise_per_level * moved &&
-      !isVisibleShape
-    ) {
-      return words.verdict("fools", "why_rise", values);
-    }
-    if (moved < config.verdict.faint_change && boldest < config.general.visible_change)
-      return words.verdict("fools", "why_faint", values);
-    return words.verdict(
-      survived >= config.verdict.genuine_from ? "genuine" : "fragile",
-      "why",
-      values,
-    );
+      fidelityRise: rise,
+      meanChange: moved,
+      largestChange: boldest,
+      isTooFar: Boolean(isTooFar),
+      isVisibleShape: Boolean(isVisibleShape),
+    });
   }
 
   /** @param {Tensor} margins */

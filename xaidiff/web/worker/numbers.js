@@ -23,6 +23,18 @@ export function round(value) {
   return Math.abs(value % 1) === 0.5 ? 2 * Math.round(value / 2) : Math.round(value);
 }
 
+/**
+ * Formats a number as Python's `f"{value:.2f}"` does. `toFixed` alone rounds an exact half up.
+ * @param {number} value
+ * @param {number} digits After the point.
+ */
+export function formatFixed(value, digits) {
+  // Only an odd multiple of 2^-(digits + 1) lies exactly between two results.
+  const isHalfway = Math.abs((value * 2 ** (digits + 1)) % 2) === 1;
+  const rounded = isHalfway ? round(value * 10 ** digits) / 10 ** digits : value;
+  return rounded.toFixed(digits);
+}
+
 /** @param {Iterable<number>} values */
 export function sum(values) {
   let total = 0;

@@ -1,16 +1,16 @@
 // Images (ImageData, with levels from 0 to 255) and tensors (with values from -1 to 1).
 import { fail } from "./errors.js";
-import { clamp } from "./numbers.js";
+import { clamp, round } from "./numbers.js";
 
 // Each level's value, rounded as PyTorch rounds it.
 const VALUES = Float32Array.from({ length: 256 }, (_, level) => Math.fround(level / 127.5) - 1);
 const JPEG_QUALITY = 0.92;
 
 /**
- * Returns the level of a tensor's value.
+ * Returns the level of a tensor's value, rounded in single precision as PyTorch rounds it.
  * @param {number} value
  */
-export const level = (value) => Math.round((value + 1) * 127.5);
+export const level = (value) => round(Math.fround(Math.fround(value + 1) * 127.5));
 
 /**
  * Returns the nearest 8-bit picture.

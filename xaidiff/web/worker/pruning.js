@@ -45,7 +45,7 @@ function partsAbove(map, width, threshold) {
  * @param {Tensor} change The size of the change at each pixel.
  * @param {number} width
  */
-function partsOf(change, width) {
+export function partsOf(change, width) {
   /** @param {number[]} part */
   const weightOf = (part) => sum(part.map((pixel) => change[pixel]));
   /** @param {number[]} part */
