@@ -88,10 +88,10 @@ def problem_for(x, signs, seed=0, steps=9, held=None, multilabel=True, **more):
     return Problem(x, goal, held, seed, steps, **more)
 
 
-def models_for(margins, editor=None, prior=None, **settings):
+def models_for(log_odds, editor=None, prior=None, **settings):
     """Around a function from images to log-odds."""
     traits = {"channels": 3, "mirror": False, "differentiable": True, "multilabel": True}
-    classifier = SimpleNamespace(margins=margins, guiding_log_odds=margins, **traits)
+    classifier = SimpleNamespace(log_odds=log_odds, guiding_log_odds=log_odds, **traits)
     prior = prior or GaussianDenoiser(size=32)
     return Models(classifier, prior, SamplerSettings.of(settings, prior.size), editor=editor)
 

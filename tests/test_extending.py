@@ -1,36 +1,32 @@
-"""A sampler, a prior kind and a data set, each added as docs/contributing.md shows it."""
+"""A method, a kind of prior and a data set, each added as docs/how-to/extend.md shows it."""
 
 import json
 import re
-import sys
 
 import pytest
-from known import ROOT, grey
+from known import ROOT, GaussianDenoiser, grey
 
 import xaidiff
-from xaidiff.data.sources import DATA_SETS, DataLocation
-from xaidiff.models.networks.prior_kinds import PRIOR_KINDS
-from xaidiff.registry import METHODS, Method
+from xaidiff import registry
+from xaidiff.data.sources import DataLocation
 
-GUIDE = (ROOT / "docs" / "contributing.md").read_text("utf-8")
-TABLES = {"METHODS": METHODS, "PRIOR_KINDS": PRIOR_KINDS, "DATA_SETS": DATA_SETS}
+GUIDE = (ROOT / "docs" / "how-to" / "extend.md").read_text("utf-8")
 
 
 @pytest.fixture
-def add(tmp_path, monkeypatch):
-    """Write a section's one file, and put its one line into its table."""
+def add():
+    """Run the code of one section of the guide, and forget its registration afterwards."""
+    tables = registry.METHODS, registry.PRIOR_KINDS, registry.DATASETS
+    built_in = [dict(table) for table in tables]
 
-    def add_section(title):
-        section = GUIDE.split(f"### {title}\n")[1]
-        table, key, place = re.search(r'`(\w+)` in .*?`"(.+?)": (.+?),`', section, re.S).groups()
-        package, _, module = re.search(r"xaidiff[\w.]+", place)[0].rpartition(".")
-        (tmp_path / f"{module}.py").write_text(re.search(r"```python\n(.*?)```", section, re.S)[1])
-        monkeypatch.setattr(
-            sys.modules[package], "__path__", [*sys.modules[package].__path__, str(tmp_path)]
-        )
-        monkeypatch.setitem(TABLES[table], key, eval(place, {"Method": Method}))
+    def run_section(title):
+        section = GUIDE.split(f"## {title}\n")[1]
+        exec(re.search(r"```python\n(.*?)```", section, re.S)[1], {})
 
-    return add_section
+    yield run_section
+    for table, entries in zip(tables, built_in, strict=True):
+        table.clear()
+        table.update(entries)
 
 
 def test_a_method(add, cli, toy, tmp_path):
@@ -42,8 +38,32 @@ def test_a_method(add, cli, toy, tmp_path):
     assert "ascent method" in cli(*line, tmp_path / "out")
 
 
+def test_a_registered_methods_figures_describe_its_8_bit_image(add, toy):
+    add("A method")
+    example = toy.explain(grey(), target="top", method="ascent", steps=2).counterfactual
+    assert example.probabilities == toy.predict(example.image)
+
+
+@pytest.mark.parametrize(
+    ("register", "name", "value", "message"),
+    [
+        (xaidiff.register_method, "fast", print, "built in"),
+        (xaidiff.register_method, "", print, "needs a name"),
+        (xaidiff.register_method, "mine", "my.module:function", "is a function"),
+        (xaidiff.register_prior, "prior", GaussianDenoiser, "built in"),
+        (xaidiff.register_prior, "../mine.json", GaussianDenoiser, "plain file name"),
+        (xaidiff.register_prior, "mine.json", GaussianDenoiser(), "subclass"),
+        (xaidiff.register_dataset, "folder", None, "built in"),
+        (xaidiff.register_dataset, "mine", print, "DatasetSource"),
+    ],
+)
+def test_a_bad_registration_names_its_cause(register, name, value, message):
+    with pytest.raises(xaidiff.InputError, match=message):
+        register(name, value)
+
+
 def test_a_prior_kind(add, toy, tmp_path):
-    add("A prior kind")
+    add("A kind of prior")
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine" / "gaussian.json").write_text('{"std": 0.5, "size": 16}')
     prior = xaidiff.load_prior(tmp_path / "mine")

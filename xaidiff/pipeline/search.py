@@ -31,7 +31,7 @@ from xaidiff.config import Settings
 from xaidiff.errors import InputError
 from xaidiff.faces.renderer import STYLES
 from xaidiff.faces.view import FaceView
-from xaidiff.images.pixels import pixel_key
+from xaidiff.images.pixels import pixel_key, quantise
 from xaidiff.methods.adversarial import attack_path
 from xaidiff.methods.diffusion import diffusion_path
 from xaidiff.methods.editor import asked_signs
@@ -234,6 +234,7 @@ class ExampleSearch:
         image = solution.at(lam)
         if not image.isfinite().all():
             raise InputError("The classifier's gradient is not finite. Try 'xaidiff check'.")
+        image = quantise(image)  # a registered method may not have rounded it to 8 bits
         on_step(1, image)
         is_unchanged = torch.equal(image, problem.x)
         return Candidate(image, None if is_unchanged else solution.found_by)
