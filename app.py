@@ -1,4 +1,8 @@
-"""`python app.py` opens the page. For a Space, run `xaidiff deploy`: it writes its own app.py."""
+"""Start xaidiff's web page from a checkout: `python app.py` is the same as `xaidiff app`.
+
+Further arguments go to that command. This is not the `app.py` of a Hugging Face Space (a hosted
+web app): `xaidiff deploy` writes that one.
+"""
 
 import sys
 

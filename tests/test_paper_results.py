@@ -1,4 +1,7 @@
-"""The stored results of the paper's sampler. `scripts/make_paper_results.py` makes them anew."""
+"""The shipped results of the paper's sampler, which the page shows under "Compare methods".
+
+If the weights change, `scripts/make_paper_results.py` makes the results anew.
+"""
 
 from dataclasses import replace
 
@@ -9,12 +12,12 @@ from PIL import Image
 import xaidiff
 from xaidiff.app import paper_results as stored
 from xaidiff.app.actions import Actions
-from xaidiff.app.deploy import stage
-from xaidiff.app.gallery import _Pages
+from xaidiff.app.deploy import stage_space
 from xaidiff.app.offered_models import OfferedModels
 from xaidiff.app.paper_results import paper_results, picture_paths
 from xaidiff.app.request import Request
-from xaidiff.app.tour import steps_of
+from xaidiff.app.static_page import StaticPageBuilder
+from xaidiff.app.tour import available_steps
 
 FOLDER = ROOT / "assets" / stored.FOLDER
 
@@ -25,7 +28,7 @@ def large():
 
 
 def test_they_come_from_the_shipped_weights(large):
-    assert stored._record()["fingerprint"] == large.bundle.fingerprint()
+    assert stored._read_record()["fingerprint"] == large.bundle.fingerprint()
 
 
 def test_each_example_has_one_for_the_opposite_of_each_label(large):
@@ -74,18 +77,22 @@ def test_the_app_sends_one_only_for_its_example_and_target(large):
 
 
 def test_a_site_holds_them_all_and_a_gallery_those_beside_its_own_results(large, tmp_path):
-    pages = _Pages([large], tmp_path / "site")
-    beside = pages._paper_results(running=())
-    steps = {(s.request.example, s.request.target) for s in steps_of(pages.registry).values()}
+    builder = StaticPageBuilder([large], tmp_path / "site")
+    beside = builder._paper_results(live_models=())
+    steps = {
+        (s.request.example, s.request.target) for s in available_steps(builder.models).values()
+    }
     assert beside and {(each["example"], each["target"]) for each in beside} == steps
-    everything = pages._paper_results(running=[stored.MODEL])
+    everything = builder._paper_results(live_models=[stored.MODEL])
     assert len(everything) == len(PORTRAITS) * len(large.labels)
     for each in everything:
-        assert set(each["frame"]["pictures"]["counterfactual"].values()) <= pages.runs.files.keys()
+        assert (
+            set(each["frame"]["pictures"]["counterfactual"].values()) <= builder.runs.files.keys()
+        )
 
 
 def test_a_space_gets_them_with_their_terms(tmp_path):
-    stage(tmp_path / "space", [stored.MODEL], "cpu")
+    stage_space(tmp_path / "space", [stored.MODEL], "cpu")
     copied = tmp_path / "space" / "assets" / stored.FOLDER
     assert {path.name for path in copied.iterdir()} == {path.name for path in FOLDER.iterdir()}
     assert "non-commercial" in (copied / "LICENSE").read_text("utf-8")

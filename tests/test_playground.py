@@ -1,4 +1,4 @@
-"""The server's side of "Try it yourself", without a browser."""
+"""The server side of the page's "Try it yourself" sliders, which draw edits on a face."""
 
 import base64
 import io

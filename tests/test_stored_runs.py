@@ -1,4 +1,4 @@
-"""The results that a static page holds, and their cache, without a browser."""
+"""The results that are computed beforehand for a static page, and their cache on disk."""
 
 import gzip
 import json
@@ -9,7 +9,7 @@ import pytest
 from known import ROOT
 
 import xaidiff
-from xaidiff.app import gallery, jobs, stored_runs
+from xaidiff.app import gallery, jobs, static_page, stored_runs
 from xaidiff.app.actions import Actions
 from xaidiff.app.offered_models import OfferedModels
 from xaidiff.app.request import Request
@@ -29,9 +29,9 @@ def quick_and_offline(tmp_path, monkeypatch, quick_digits):
 
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr(jobs, "LAMS", (Request.lam,))
-    monkeypatch.setattr(gallery, "_TARGETS", 1)
-    monkeypatch.setattr(gallery, "steps_of", lambda _: {})
-    monkeypatch.setattr(gallery, "fetch", fetch)
+    monkeypatch.setattr(gallery, "GALLERY", replace(gallery.GALLERY, targets_per_photo=1))
+    monkeypatch.setattr(static_page, "available_steps", lambda _: {})
+    monkeypatch.setattr(static_page, "fetch", fetch)
     monkeypatch.setattr(gallery, "read_bundle", lambda _: read_bundle(quick_digits))
 
 
@@ -94,9 +94,9 @@ def test_writing_shows_its_progress_and_says_what_it_could_not_fetch(tmp_path, c
 
 
 def test_a_stored_result_has_the_librarys_evidence_as_numbers(explainer):
-    registry = OfferedModels([explainer])
-    StoredRuns(registry, ["digits"]).run(FOUR)
-    runs = StoredRuns(registry, ["digits"])  # its files come from the cache
+    models = OfferedModels([explainer])
+    StoredRuns(models, ["digits"]).run(FOUR)
+    runs = StoredRuns(models, ["digits"])  # its files come from the cache
     (frame,) = (each["frame"] for each in runs.run(FOUR)["messages"] if "frame" in each)
     result = explainer.explain(ROOT / "assets/digits/4.png", target="9")
     for kind in ("counterfactual", "affirmative"):
@@ -105,4 +105,4 @@ def test_a_stored_result_has_the_librarys_evidence_as_numbers(explainer):
         )
         expected = getattr(result, kind).evidence
         assert expected.any() and np.array_equal(values.reshape(expected.shape), expected)
-    assert '"values"' not in json.dumps(list(Actions(registry).explain(FOUR)))  # the app has no use
+    assert '"values"' not in json.dumps(list(Actions(models).explain(FOUR)))  # the app has no use

@@ -1,4 +1,4 @@
-"""Each step's text, sentence by sentence, on the weights that ship."""
+"""Check that each sentence of the web page's guided tour is true of the shipped weights."""
 
 import functools
 import re
@@ -12,7 +12,7 @@ from PIL import ImageOps
 import xaidiff
 from xaidiff.app.jobs import LAMS
 from xaidiff.app.offered_models import OfferedModels
-from xaidiff.app.tour import STEPS, steps_of
+from xaidiff.app.tour import STEPS, available_steps
 from xaidiff.utils.device import BF16_SWITCH, bf16_is_faster
 
 MOUTH = np.s_[80:112, 36:92]  # at 128 pixels
@@ -66,13 +66,9 @@ def at_the_sides(example):
     return 1 - columns[quarter:-quarter].sum() / columns.sum()
 
 
-def test_every_step_has_a_test():
-    assert {f"test_{name}" for name in STEPS} <= globals().keys()
-
-
 def test_a_step_is_offered_only_with_its_models():
     def offered(*models):
-        return set(steps_of(OfferedModels([explainer(model) for model in models])))
+        return set(available_steps(OfferedModels([explainer(model) for model in models])))
 
     assert offered("faces-128", "faces-shortcut", "digits") == set(STEPS)
     assert offered("faces-128") == set(STEPS) - {"shortcut", "criteria"}

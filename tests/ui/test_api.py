@@ -1,3 +1,5 @@
+"""The app's public HTTP route `/explain`, called through Gradio's client, and its privacy."""
+
 from pathlib import Path
 
 import pytest

@@ -1,3 +1,5 @@
+"""`xaidiff deploy`: what it uploads and what it leaves alone, on a local stand-in for the hub."""
+
 import base64
 import contextlib
 import hashlib

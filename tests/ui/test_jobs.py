@@ -1,3 +1,5 @@
+"""The app's background jobs: the order of their results, and the messages made from them."""
+
 import threading
 from contextlib import closing
 

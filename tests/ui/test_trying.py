@@ -1,4 +1,4 @@
-"""The sliders of "Try it yourself", and "Compare methods", in the app."""
+"""The app's sections "Try it yourself" and "Compare methods", in a browser."""
 
 import pytest
 from browsing import choose, finished, pick, picture, shown, tries_features, unfold, upload

@@ -1,4 +1,4 @@
-"""The "Your model" tab."""
+"""The app's "Your model" tab: who may reach it, and the commands that it runs."""
 
 import contextlib
 import os

@@ -1,3 +1,5 @@
+"""The app on ZeroGPU, Hugging Face's shared GPUs, with a local stand-in for their scheduler."""
+
 import contextlib
 import json
 import os
@@ -117,14 +119,14 @@ def test_work_that_the_gpu_began_is_finished_on_the_cpu(toy, job, monkeypatch, a
     from xaidiff.app.zero_gpu import ZeroGpuRunner
 
     def aborted(job):
-        with contextlib.closing(JobRunner(registry)(job)) as updates:
+        with contextlib.closing(JobRunner(models)(job)) as updates:
             yield next(update for update in updates if update.results)
         raise RuntimeError("GPU task aborted")
 
-    runner = ZeroGpuRunner(registry := OfferedModels([toy]))
-    monkeypatch.setattr(runner, "_on_gpu", aborted)
+    runner = ZeroGpuRunner(models := OfferedModels([toy]))
+    monkeypatch.setattr(runner, "_run_on_gpu", aborted)
     # Autograd may refuse a fork of a process that has run it. The fork is tested with `space`.
-    monkeypatch.setattr("xaidiff.app.zero_gpu._forked", JobRunner.__call__)
+    monkeypatch.setattr("xaidiff.app.zero_gpu._run_in_fork", JobRunner.__call__)
     first, *sweep = (update.results[0] for update in runner(job) if update.results)
     assert sorted(result.settings.lam for result in (first, *sweep)) == list(LAMS)
     assert ["CPU" in "".join(result.notes) for result in (first, sweep[0])] == [False, True]
@@ -132,7 +134,7 @@ def test_work_that_the_gpu_began_is_finished_on_the_cpu(toy, job, monkeypatch, a
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_the_cpus_process_holds_no_visitors_connection():
-    from xaidiff.app.zero_gpu import _forked
+    from xaidiff.app.zero_gpu import _run_in_fork
 
     def endless(job):
         yield "started"
@@ -141,7 +143,7 @@ def test_the_cpus_process_holds_no_visitors_connection():
     with socket.create_server(("127.0.0.1", 0)) as server:
         visitor = socket.create_connection(server.getsockname(), timeout=10)
         connection = server.accept()[0]
-        with visitor, contextlib.closing(_forked(endless, None)) as updates:
+        with visitor, contextlib.closing(_run_in_fork(endless, None)) as updates:
             assert next(updates) == "started"
             connection.close()
             assert visitor.recv(1) == b""

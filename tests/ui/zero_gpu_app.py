@@ -1,6 +1,7 @@
-"""`xaidiff app` under the real `spaces` package, less the two calls that need a real GPU.
+"""A script for `test_zero_gpu.py`, which runs `xaidiff app` with the real `spaces` package.
 
-It notes each piece of work that depends on the models alone in the file that WORK_LOG names.
+The two calls that need a real GPU are stubbed out. Work that depends only on the models must
+happen once, so each such call is logged to the file that the variable WORK_LOG names.
 """
 
 import os

@@ -1,10 +1,32 @@
-"""What the page's requests do, in plain values."""
+"""What the server does for each request of the web page, with no web framework involved.
+
+`page.py` exposes `Actions` as HTTP routes. `stored_runs.py` calls it directly, to compute the
+results of a static page beforehand. Most actions take a `Request`, and return a `Message`: a dict
+that is sent as JSON.
+
+The main action is `explain`. It makes a counterfactual (a realistic image, close to the photo, that
+gets the label which the visitor asked for) and the other images that the page shows beside it:
+
+1. The request becomes an `ExplanationJob`, which lists the phases of the work.
+2. A runner computes the job in the background, and yields an `Update` for each piece.
+3. A `Board` turns each update into a message, and collects the results for later downloads.
+
+Terms:
+    explainer   A classifier with the networks that explain it.
+    companion   A second classifier, whose explanation can be shown beside the first one's.
+    framing     Cropping, aligning and resizing a photo into the classifier's input. A `Framed`
+                holds both the `photo` and that input, as `image`.
+    λ (`lam`)   The trade-off from 0 (stay close to the photo) to 1 (convince the classifier).
+    method      An algorithm that finds counterfactuals. It is `quick` if one search serves every λ.
+    example     In a request, one of the photos that come with a model, as opposed to an upload.
+    note        A sentence for the visitor, which `note(key)` looks up in a table of texts.
+"""
 
 import threading
 from collections.abc import Callable, Generator
 from contextlib import closing
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import torch
 
@@ -12,14 +34,15 @@ from xaidiff.app import jobs, on_zero_gpu
 from xaidiff.app.downloads import Downloads
 from xaidiff.app.jobs import ExplanationJob, JobRunner, Update
 from xaidiff.app.kept import Kept
-from xaidiff.app.messages import Board, Message, Store, address
-from xaidiff.app.offered_models import Entry, OfferedModels
-from xaidiff.app.paper_results import as_frame, paper_results
+from xaidiff.app.messages import Board, Message, Store, store_image
+from xaidiff.app.offered_models import ModelEntry, OfferedModels
+from xaidiff.app.paper_results import paper_frame, paper_results
 from xaidiff.app.playground import Playground
 from xaidiff.app.request import Request
 from xaidiff.app.uploads import find_upload
 from xaidiff.config import Settings
 from xaidiff.errors import InputError
+from xaidiff.explainer import Explainer
 from xaidiff.images.framing import Framed
 from xaidiff.images.pixels import contained
 from xaidiff.images.region import cut
@@ -30,133 +53,230 @@ from xaidiff.results import Result
 from xaidiff.utils.words import note
 from xaidiff.viz.drawing import data_url
 
-_PHOTOS_AT_ONCE = 2  # a large one takes a gigabyte to read
-_PREVIEW = 440
-_MOST_REPLAYS = 12  # runs on examples, of about 12 MB each
-_LARGEST_SEED = 2**63 - 1  # Gradio cannot put a larger number into its answer
+
+@dataclass(frozen=True)
+class ActionsConfig:
+    """Limits on the server's memory, and the sizes of the previews that it sends."""
+
+    # Photos that may be decoded at the same time. A large one takes a gigabyte to read.
+    max_photos_at_once: int = 2
+    # Finished explanations of example photos that are kept for other visitors, about 12 MB each.
+    max_replays: int = 12
+    # The longer side of the preview of the whole photo, in pixels.
+    preview_side: int = 440
+    # The side of the thumbnail of each face in a photo, in pixels.
+    face_thumbnail_side: int = 64
 
 
-def _make_runner(
-    registry: OfferedModels,
-) -> Callable[[ExplanationJob], Generator[Update, None, None]]:
-    if not on_zero_gpu():
-        return JobRunner(registry)
-    from xaidiff.app.zero_gpu import ZeroGpuRunner
+ACTIONS = ActionsConfig()
 
-    return ZeroGpuRunner(registry)
+# Gradio cannot put a larger number into its response.
+_MAX_SEED = 2**63 - 1
 
 
-def _why_not_compared(entry: Entry, job: ExplanationJob) -> str:
-    other = entry.companion
-    if other is None or not set(job.settings.target) <= set(other.classifier.labels):
-        known = ", ".join(other.classifier.labels) if other else "nothing"
-        return note("not_compared", known=known)
-    return ""
+class Replay(NamedTuple):
+    """A finished explanation, which can be sent again to a visitor who makes the same request."""
 
-
-def _is_for_everyone(request: Request, board: Board, messages: list[Message]) -> bool:
-    """Whether a finished run holds nothing of one visitor's: no picture, error or GPU quota."""
-    has_failed = any("error" in message for message in messages)
-    lacked_gpu = any(note("no_gpu") in result.notes for result in board.results.values())
-    return bool(request.example) and not (request.painted or has_failed or lacked_gpu)
+    board: Board
+    messages: list[Message]
 
 
 class Actions:
-    def __init__(self, registry: OfferedModels, store: Store | None = None) -> None:
-        """A static site passes the `store` that takes its files. The app sends them inline."""
-        self.registry, self._run = registry, _make_runner(registry)
-        self._store, self._is_static = store or data_url, store is not None
-        self.downloads = Downloads()
-        # Every visitor opens on the same example and takes the same tour, so those run only once.
-        self.replays = Kept[tuple[Board, list[Message]]](_MOST_REPLAYS)
-        self.playground = Playground(registry, self.framed)
-        self._reading = threading.Semaphore(_PHOTOS_AT_ONCE)
+    """The server's answers to the page, for one set of models. Any thread may call them."""
 
-    def framed(self, request: Request) -> Framed:
-        entry = self.registry.entry(request.model)
-        path = entry.example(request.example) if request.example else find_upload(request.photo)
-        align, face = (None, request.face or None) if request.align else (False, None)
-        with self._reading:
-            return entry.explainer.frame(path, align, face)
+    def __init__(self, models: OfferedModels, store: Store | None = None) -> None:
+        """Prepare to answer requests about `models`.
+
+        Args:
+            models: The models that a visitor can choose from.
+            store: For a static page, the function that saves a file and returns its path. Without
+                it, images are sent inside the messages, as data URLs.
+        """
+        self.models = models
+        self.downloads = Downloads()
+        self.playground = Playground(models, self.frame_photo)
+        # Every visitor opens on the same photo and takes the same guided tour, so those
+        # explanations are computed only once.
+        self.replays = Kept[Replay](ACTIONS.max_replays)
+        self._run_job = _make_runner(models)
+        self._store = store or data_url
+        self._is_static = store is not None
+        self._photo_slots = threading.Semaphore(ACTIONS.max_photos_at_once)
+
+    def frame_photo(self, request: Request) -> Framed:
+        """Read the request's example photo or upload, and frame it for the classifier."""
+        entry = self.models.entry(request.model)
+        if request.example:
+            path = entry.example_path(request.example)
+        else:
+            path = find_upload(request.photo)
+        with self._photo_slots:
+            if not request.align:
+                return entry.explainer.frame(path, align=False)
+            # The classifier's own setting decides whether a face is aligned.
+            return entry.explainer.frame(path, face=request.face or None)
 
     def look(self, request: Request) -> Message:
-        """What the classifier makes of a picture."""
-        explainer, framed = self.registry.entry(request.model).explainer, self.framed(request)
-        faces = [cut(framed.photo, region, 64) for region in framed.faces]
+        """Classify the request's photo, and return the probabilities with some previews."""
+        explainer = self.models.entry(request.model).explainer
+        framed = self.frame_photo(request)
+        preview = contained(framed.photo, ACTIONS.preview_side)
+        faces = [cut(framed.photo, region, ACTIONS.face_thumbnail_side) for region in framed.faces]
         return {
-            "photo": address(self._store, contained(framed.photo, _PREVIEW), True),
-            "image": address(self._store, framed.image),
+            "photo": store_image(self._store, preview, lossy=True),
+            "image": store_image(self._store, framed.image),
             "probabilities": explainer.predict_framed(framed),
-            "faces": [address(self._store, face, True) for face in faces],
+            "faces": [store_image(self._store, face, lossy=True) for face in faces],
             "size": framed.image.size,
+            # Whether the input is a known region of the photo, so that an edit can be pasted back.
             "isPhoto": framed.region is not None,
             "notes": framed.notes,
         }
 
     def paper_result(self, request: Request) -> Message:
-        """The paper's counterfactual as a `frame`, or None if it was not computed beforehand."""
-        for result in paper_results(self.registry.entry(request.model).explainer):
-            if (result["example"], (result["target"],)) == (request.example, request.target):
-                return {"frame": as_frame(result, self._store)}
+        """Return the stored result of the slow method "paper" for this photo and target, if any.
+
+        It is under the key "frame", which is the page's word for one result.
+        """
+        for stored in paper_results(self.models.entry(request.model).explainer):
+            if stored["example"] == request.example and (stored["target"],) == request.target:
+                return {"frame": paper_frame(stored, self._store)}
         return {"frame": None}
 
-    def _job(self, request: Request) -> ExplanationJob:
-        entry = self.registry.entry(request.model)
-        explainer, seed = entry.explainer, request.seed
-        explainers = filter(None, [explainer, entry.companion if request.compare else None])
-        with_face = any(each.tries_features(request.method) for each in explainers)
-        with plain_torch(torch.device("cpu")):
-            framed = reduced(self.framed(request), with_face)
-        seed = int(seed) if isinstance(seed, float) and seed.is_integer() else seed
-        choices: dict[str, Any] = {
-            "seed": seed,
-            "method": request.method,
-            "distance": request.distance,
-        }
-        settings = explainer.completed(
-            Settings(explainer.target(request.target), request.lam, **choices)
-        )
-        if settings.seed > _LARGEST_SEED:
-            raise InputError(f"The seed must be at most {_LARGEST_SEED}.")
-        quick = METHODS[settings.method].quick
-        settings = replace(settings, hold_others=bool(request.hold and settings.hold_others))
-        phases = ("first", "maps", *["sweep", "alternatives"] * quick)
-        job = ExplanationJob(
-            request.model, framed, settings, request.ablations, request.mask(), phases
-        )
-        notes = list[str]() if request.align else [note("not_aligned")]
-        if request.compare and (reason := _why_not_compared(entry, job)):
-            notes.append(reason)
-        elif request.compare:
-            job = replace(job, phases=(*phases, "comparison"))
-        return replace(job, framed=replace(framed, notes=(*framed.notes, *notes)))
-
     def explain(self, request: Request) -> Generator[Message, None, None]:
-        """Messages for the board. Closing the iterator stops the work."""
-        key = request, jobs.LAMS
-        if replay := self.replays.get(key):
-            board, messages = replay
-            yield {"token": self.downloads.keep(board.results, board.alternatives)}
-            yield from messages
+        """Yield the messages of one explanation as it forms. Closing the generator stops the work.
+
+        The first message holds the token with which `download` finds the results.
+        """
+        replay_key = (request, jobs.LAMS)
+        if replay := self.replays.get(replay_key):
+            yield self._token_message(replay.board)
+            yield from replay.messages
         else:
-            board, messages = Board(job := self._job(request), self._store, self._is_static), []
-            yield {"token": self.downloads.keep(board.results, board.alternatives)}
-            with closing(self._run(job)) as updates:
-                for message in map(board.apply, updates):
-                    if "fraction" not in message:
+            job = self._make_job(request)
+            board = Board(job, self._store, with_evidence_values=self._is_static)
+            yield self._token_message(board)
+            messages = []
+            with closing(self._run_job(job)) as updates:
+                for update in updates:
+                    message = board.apply(update)
+                    if "fraction" not in message:  # a replay needs no progress reports
                         messages.append(message)
                     yield message
             if not self._is_static and _is_for_everyone(request, board, messages):
-                self.replays.put(key, (board, messages))
+                self.replays.put(replay_key, Replay(board, messages))
         yield {"done": True}
 
-    def download(self, request: Request, token: str, kind: str) -> Message:
-        enlarger = self.registry.entry(request.model).explainer.bundle.enlarger
-        made = self.downloads.make(token, request, kind, lambda: self.framed(request), enlarger)
-        return {"content": made}
-
     def explain_once(self, request: Request) -> Result:
-        *_, last = self._run(replace(self._job(request), phases=("first",)))
-        if last.error:
-            raise InputError(last.error)
-        return last.results[0]
+        """Return the result for the request's λ alone, for the public HTTP API."""
+        job = replace(self._make_job(request), phases=("first",))
+        *_, last_update = self._run_job(job)
+        if last_update.error:
+            raise InputError(last_update.error)
+        return last_update.results[0]
+
+    def download(self, request: Request, token: str, kind: str) -> Message:
+        """Make a file from the results that `token` stands for. `Downloads.make` has the kinds."""
+        bundle = self.models.entry(request.model).explainer.bundle
+        content = self.downloads.make(
+            token,
+            request,
+            kind,
+            frame_photo=lambda: self.frame_photo(request),
+            enlarger=bundle.enlarger,
+        )
+        return {"content": content}
+
+    def _token_message(self, board: Board) -> Message:
+        return {"token": self.downloads.keep(board.results, board.alternatives)}
+
+    def _make_job(self, request: Request) -> ExplanationJob:
+        """Check the request, and work out everything that the runner needs."""
+        entry = self.models.entry(request.model)
+        framed = self._frame_for_job(entry, request)
+        settings = _make_settings(entry.explainer, request)
+
+        phases = ["first", "maps"]
+        if METHODS[settings.method].quick:
+            phases += ["sweep", "alternatives"]
+
+        notes = list(framed.notes)
+        if not request.align:
+            notes.append(note("not_aligned"))
+        if request.compare:
+            if obstacle := _why_not_compared(entry, settings):
+                notes.append(obstacle)
+            else:
+                phases.append("comparison")
+
+        return ExplanationJob(
+            model=request.model,
+            framed=replace(framed, notes=tuple(notes)),
+            settings=settings,
+            ablations=request.ablations,
+            mask=request.mask(),
+            phases=tuple(phases),
+        )
+
+    def _frame_for_job(self, entry: ModelEntry, request: Request) -> Framed:
+        """Frame the photo, and keep only as much of it as an explanation uses."""
+        explainers = [entry.explainer]
+        if request.compare and entry.companion:
+            explainers.append(entry.companion)
+        # A method that edits facial features, such as a smile, needs its own crops of the face.
+        needs_face = any(explainer.tries_features(request.method) for explainer in explainers)
+        with plain_torch(torch.device("cpu")):  # no gradients, and no autocast
+            return reduced(self.frame_photo(request), needs_face)
+
+
+def _make_runner(
+    models: OfferedModels,
+) -> Callable[[ExplanationJob], Generator[Update, None, None]]:
+    """Return the runner that suits this machine. ZeroGPU is Hugging Face's shared GPU service."""
+    if not on_zero_gpu():
+        return JobRunner(models)
+    from xaidiff.app.zero_gpu import ZeroGpuRunner  # only such a host has its dependency
+
+    return ZeroGpuRunner(models)
+
+
+def _make_settings(explainer: Explainer, request: Request) -> Settings:
+    """Return the request's checked settings, with the method's defaults filled in."""
+    seed: Any = request.seed
+    if isinstance(seed, float) and seed.is_integer():
+        seed = int(seed)  # `Settings` refuses any other float
+    settings = Settings(
+        target=explainer.target(request.target),
+        lam=request.lam,
+        seed=seed,
+        method=request.method,
+        distance=request.distance,
+    )
+    settings = explainer.completed(settings)
+    if settings.seed > _MAX_SEED:
+        raise InputError(f"The seed must be at most {_MAX_SEED}.")
+    # `hold_others` keeps the labels outside the target as they are. A visitor can only turn it off.
+    return replace(settings, hold_others=bool(request.hold and settings.hold_others))
+
+
+def _why_not_compared(entry: ModelEntry, settings: Settings) -> str:
+    """Return a note if there is no companion that knows the target's labels, or else ""."""
+    if entry.companion is None:
+        return note("not_compared", known="nothing")
+    labels = entry.companion.classifier.labels
+    if not set(settings.target) <= set(labels):
+        return note("not_compared", known=", ".join(labels))
+    return ""
+
+
+def _is_for_everyone(request: Request, board: Board, messages: list[Message]) -> bool:
+    """Return whether a finished explanation may be replayed to other visitors.
+
+    It must hold nothing of this visitor's: no upload, painted region, error, or note that their
+    GPU quota ran out.
+    """
+    if not request.example or request.painted:
+        return False
+    has_failed = any("error" in message for message in messages)
+    lacked_gpu = any(note("no_gpu") in result.notes for result in board.results.values())
+    return not (has_failed or lacked_gpu)

@@ -1,4 +1,9 @@
-"""The page's markup, styles and scripts, as texts. The app and a static site use the same."""
+"""The web page's HTML, CSS and JavaScript, each as one text.
+
+The Gradio server (`page.py`) puts these texts into its own page, and `static_page.py` writes them
+to files. So both show the same page, with no build step. The CSS and JavaScript come from
+`xaidiff/web/page`, and the HTML from the Jinja template "page".
+"""
 
 from pathlib import Path
 from typing import Any
@@ -9,29 +14,44 @@ from xaidiff.app.uploads import KEPT_MINUTES
 from xaidiff.registry import DEFAULT_LAM, METHODS
 from xaidiff.viz.html import render
 
-STATIC = Path(__file__).parents[1] / "web" / "page"
+PAGE_FOLDER = Path(__file__).parents[1] / "web" / "page"
 
 
-def markup(static: bool = False) -> str:
-    """It holds no text of a model's or a user's: the scripts fill that in."""
-    methods = {name: method.title for name, method in METHODS.items()}
+def page_html(static: bool = False) -> str:
+    """Return the page's body. It holds no text from a model: the scripts fill that in.
+
+    Args:
+        static: Whether the page will have no server behind it.
+    """
     return render(
-        "page", static=static, methods=methods, kept=KEPT_MINUTES, default_lam=DEFAULT_LAM
+        "page",
+        static=static,
+        # For the menu of the algorithms that can explain a classifier.
+        methods={name: method.title for name, method in METHODS.items()},
+        # For the sentence that says when uploaded photos are deleted.
+        kept=KEPT_MINUTES,
+        # Where the slider for λ starts. λ trades closeness to the photo against the target label.
+        default_lam=DEFAULT_LAM,
     )
 
 
-def styles() -> str:
-    paths = sorted((STATIC / "styles").glob("*.css"))
+def page_css() -> str:
+    """Return all style sheets, joined in the order of their file names."""
+    paths = sorted((PAGE_FOLDER / "styles").glob("*.css"))
     return "\n".join(path.read_text("utf-8") for path in paths)
 
 
-def as_script(name: str, value: Any) -> str:
-    """Return a script that sets a global. It is safe inside a `<script>` element."""
-    return f"window.{name} = {htmlsafe_json_dumps(value)};\n"
+def page_javascript() -> str:
+    """Return one script that holds the source of every module, and a loader for them.
 
-
-def scripts() -> str:
-    """Return one script with all of the page's modules. It defines `xdImport`."""
-    paths = sorted((STATIC / "modules").glob("*.js"))
+    The loader defines `xdImport(file_name)`, which imports a module from those sources.
+    """
+    paths = sorted((PAGE_FOLDER / "modules").glob("*.js"))
     sources = {path.name: path.read_text("utf-8") for path in paths}
-    return as_script("xdSources", sources) + (STATIC / "loader.js").read_text("utf-8")
+    loader = (PAGE_FOLDER / "loader.js").read_text("utf-8")
+    return global_variable_script("xdSources", sources) + loader
+
+
+def global_variable_script(name: str, value: Any) -> str:
+    """Return JavaScript that sets a global to a JSON value. It is safe inside `<script>`."""
+    return f"window.{name} = {htmlsafe_json_dumps(value)};\n"

@@ -1,14 +1,24 @@
-"""What a page knows before its first request: the models on offer, the tour and the words."""
+"""The catalogue: the JSON that the web page starts with, before it makes any request.
+
+The page explains an image classifier by editing a photo until the classifier changes its answer.
+Its menus, sliders and texts are all built from the catalogue, so that its scripts repeat none of
+Python's tables. `page.py` embeds the catalogue in the served page, and `static_page.py` in a static
+one. The keys are read by JavaScript, where `types.d.ts` declares them as `Catalogue`.
+
+An *explainer* is a classifier with the networks that explain it, and its `bundle` holds those
+networks. A *companion* is a second classifier, whose explanation can be shown beside the first's.
+"""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from PIL import ImageOps
 
 from xaidiff.app import jobs
-from xaidiff.app.offered_models import FIRST_LABEL, Entry, OfferedModels, title
+from xaidiff.app.offered_models import FIRST_LABEL, ModelEntry, OfferedModels, model_title
 from xaidiff.app.request import Request
-from xaidiff.app.tour import steps_of
+from xaidiff.app.tour import available_steps
 from xaidiff.faces.features import FEATURES
 from xaidiff.faces.renderer import STYLES
 from xaidiff.images.loading import IMAGE_LIMITS, load_image
@@ -17,40 +27,66 @@ from xaidiff.results import CHECKS
 from xaidiff.utils.words import WORDS
 from xaidiff.viz.drawing import data_url, photo_bytes
 
+_THUMBNAIL_SIDE = 96  # pixels
 
-def _described(entry: Entry) -> dict[str, Any]:
-    thumbnails = {
-        path.stem: data_url(photo_bytes(ImageOps.fit(load_image(path), (96, 96))), "image/webp")
-        for path in entry.examples
-    }
-    explainer, companion = entry.explainer, entry.companion
-    labels, editor = explainer.classifier.labels, explainer.bundle.editor
+
+def build_catalogue(models: OfferedModels) -> dict[str, Any]:
+    """Return the catalogue of a page that offers these models."""
     return {
-        "name": explainer.bundle.name,
-        "title": title(explainer),
-        "framing": explainer.bundle.framing,
-        "examples": list(thumbnails.items()),
-        "channels": explainer.bundle.denoiser.channels,
-        "labels": labels,
-        "learned": [labels[column] for column in editor.header["columns"]] if editor else [],
-        "firstLabel": FIRST_LABEL,
-        "several": explainer.classifier.multilabel,
-        "hasFeatures": explainer.prefers_features and explainer.bundle.framing == "face",
-        "companion": companion and companion.bundle.name,
-        "beside": companion and title(companion),
-        "shared": companion and companion.classifier.labels,
-    }
-
-
-def catalogue(registry: OfferedModels) -> dict[str, Any]:
-    return {
-        "models": [_described(entry) for entry in registry.entries.values()],
-        "steps": [{"name": name, **asdict(step)} for name, step in steps_of(registry).items()],
+        "models": [_describe_model(entry) for entry in models.entries.values()],
+        # The steps of the guided tour.
+        "steps": [{"name": name, **asdict(step)} for name, step in available_steps(models).items()],
+        # The named edits that can be drawn on a face, such as "smile", with their ranges.
         "features": {name: feature._asdict() for name, feature in FEATURES.items()},
+        # How many variants there are of drawn things, such as the frames of eyeglasses.
         "styles": STYLES,
+        # The algorithms that the page starts only when a button is pressed.
         "slowMethods": [name for name, method in METHODS.items() if not method.quick],
+        # The table of texts, and the number of perturbations under which a result is tested.
         "words": WORDS | {"checks": CHECKS},
+        # The slider's values of λ, from 0 (stay close to the photo) to 1 (convince the classifier).
         "lams": jobs.LAMS,
+        # The largest upload.
         "megabytes": IMAGE_LIMITS.max_megabytes,
         "defaults": asdict(Request()),
     }
+
+
+def _describe_model(entry: ModelEntry) -> dict[str, Any]:
+    """Return what the page needs to know of one model."""
+    bundle = entry.explainer.bundle
+    classifier = entry.explainer.classifier
+    companion = entry.companion
+    thumbnails = {path.stem: _thumbnail(path) for path in entry.example_paths}
+
+    # An editor is a network that edits an image toward a label in one pass. It may have been
+    # trained on only some of the classifier's output columns.
+    editor_columns = bundle.editor.header["columns"] if bundle.editor else []
+
+    return {
+        "name": bundle.name,
+        "title": model_title(entry.explainer),
+        # How a photo becomes the classifier's input: "resize", "face" or "digit".
+        "framing": bundle.framing,
+        # The name and the thumbnail of each photo that comes with the model.
+        "examples": list(thumbnails.items()),
+        "channels": bundle.denoiser.channels,
+        "labels": classifier.labels,
+        "learned": [classifier.labels[column] for column in editor_columns],
+        # The label that the page first tries to change, if the classifier has it.
+        "firstLabel": FIRST_LABEL,
+        # Whether the labels are independent yes/no decisions, and not competing classes.
+        "several": classifier.multilabel,
+        # Whether the model sees aligned faces, and is explained by the named edits by default.
+        "hasFeatures": entry.explainer.prefers_features and bundle.framing == "face",
+        # The companion's name, title and labels.
+        "companion": companion.bundle.name if companion else None,
+        "beside": model_title(companion) if companion else None,
+        "shared": companion.classifier.labels if companion else None,
+    }
+
+
+def _thumbnail(path: Path) -> str:
+    """Return a small square from the middle of a photo, as a data URL."""
+    square = ImageOps.fit(load_image(path), (_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    return data_url(photo_bytes(square), "image/webp")

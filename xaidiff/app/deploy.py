@@ -1,4 +1,18 @@
-"""The files of a Hugging Face Space. `publishing.py` uploads them."""
+"""Write the files of a Hugging Face Space that shows xaidiff's web page.
+
+A Space is a git repository that the Hugging Face hub runs as a web app. `stage_space` writes all of
+its files to a local folder. `xaidiff deploy --dry-run` stops there, and otherwise `publishing.py`
+uploads that folder. The argument `hardware` chooses between two kinds of Space:
+
+- "cpu" or "zerogpu" (the hub's shared GPUs) gives a Gradio server. The folder gets a copy of this
+  package, the models' weights, an `app.py`, a `requirements.txt` and a README.
+- "static" gives plain files. They are either a *site*, which runs the models in the visitor's
+  browser, or a *gallery*, which only shows results that were computed beforehand.
+
+A model is a *bundle*: a classifier with the networks that explain it. One of those is its *prior*,
+a diffusion model of the images. Built-in bundles lie in the `checkpoints` folder that is shipped
+with xaidiff, and their example photos in `assets`.
+"""
 
 import shutil
 from collections.abc import Iterable, Sequence
@@ -7,7 +21,8 @@ from pathlib import Path
 from typing import Any
 
 from xaidiff.app import paper_results
-from xaidiff.app.gallery import copy_gallery, gallery_record, write_site
+from xaidiff.app.gallery import write_site
+from xaidiff.app.static_page import copy_static_page, read_page_record
 from xaidiff.errors import InputError
 from xaidiff.faces.redrawing import BORROWED
 from xaidiff.io.files import make_folder, shipped, write_json
@@ -18,19 +33,27 @@ from xaidiff.models.sampler_settings import SamplerSettings
 from xaidiff.models.saving import write_bundle
 from xaidiff.web.files import HEADERS
 
-RECORD = "xaidiff-space.json"  # it lists the files that we uploaded
+# This file in the Space lists what we uploaded, so that a later deployment replaces nothing else.
+SPACE_RECORD = "xaidiff-space.json"
+
+# The HTTP headers of a static Space. `HEADERS` are those with which a browser allows threads.
 SPACE_HEADERS = HEADERS | {
     # The hub serves large files from another host, whose pictures "require-corp" would block.
     "cross-origin-embedder-policy": "credentialless",
-    "cross-origin-resource-policy": "cross-origin",  # the hub frames the page
+    # The hub shows the page in an iframe.
+    "cross-origin-resource-policy": "cross-origin",
 }
-_PACKAGE = Path(__file__).resolve().parents[1]
-_CPU_WHEELS = "--extra-index-url https://download.pytorch.org/whl/cpu"
 
-_PACKAGES = {"onnx": "onnxruntime", "timm": "timm"}  # that a kind of classifier needs
-_NOT_FOR_THE_PAGE = ("judge.safetensors",)
+_PACKAGE_FOLDER = Path(__file__).resolve().parents[1]
+# An installed package holds these too. In a Space they lie beside the package, as in a checkout.
+_BESIDE_THE_PACKAGE = ("checkpoints", "assets", "requirements.txt", "LICENSE")
+# A bundle's judge is a second classifier that only scores benchmarks. The page has no use for it.
+_JUDGE_FILE = "judge.safetensors"
+_CPU_TORCH_INDEX = "--extra-index-url https://download.pytorch.org/whl/cpu"
+# The optional pip package that a classifier of each architecture needs.
+_OPTIONAL_PACKAGES = {"onnx": "onnxruntime", "timm": "timm"}
 
-_APP = '''"""The entry point of this Space, written by `xaidiff deploy`."""
+_APP_TEMPLATE = '''"""The entry point of this Space, written by `xaidiff deploy`."""
 
 import os
 
@@ -39,7 +62,7 @@ from xaidiff.cli import main
 os.chdir(os.path.dirname(os.path.abspath(__file__)))
 raise SystemExit(main({arguments!r}))
 '''
-_README = """---
+_APP_README_TEMPLATE = """---
 title: xaidiff
 emoji: 🔍
 sdk: gradio
@@ -53,7 +76,7 @@ Counterfactual, affirmative and adversarial examples for an image classifier, ma
 Each model's folder holds its model card. Models trained on CelebA, such as `faces`, are for
 non-commercial research only.
 """
-_STATIC_README = """---
+_STATIC_README_TEMPLATE = """---
 title: xaidiff
 emoji: 🔍
 sdk: static
@@ -67,97 +90,136 @@ research only.
 """
 
 
-def _copy(source: Path, target: Path, *ignored: str) -> None:
-    patterns = shutil.ignore_patterns("__pycache__", ".*", *ignored)
-    shutil.copytree(source, target, ignore=patterns, dirs_exist_ok=True)
+def stage_space(
+    folder: Path, models: Sequence[str], hardware: str, gallery: Path | None = None
+) -> dict[str, Any]:
+    """Write exactly the files that will be uploaded, and return the record that lists them.
+
+    Args:
+        folder: Where to write. It must be new or empty.
+        models: Built-in names, bundle folders or hub ids.
+        hardware: "zerogpu", "cpu" or "static".
+        gallery: For "static", an existing gallery or site to copy, in place of a new site.
+
+    Raises:
+        InputError: If the folder holds files, or a model cannot be used.
+    """
+    if folder.is_dir() and any(folder.iterdir()):
+        raise InputError(f"{folder} is not empty. Choose a new folder.")
+    if hardware == "static":
+        _stage_static_page(folder, models, gallery)
+    else:
+        _stage_gradio_app(folder, models, hardware)
+    paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    record = {
+        "format": newest("space"),  # the version of this record's format
+        "sdk": "static" if hardware == "static" else "gradio",
+        "files": sorted(path.as_posix() for path in paths),
+        "recognised": [],  # `publishing.py` lists an older deployment's leftovers here
+    }
+    write_json(folder / SPACE_RECORD, record)
+    return record
 
 
-def _copy_built_in(name: str, folder: Path) -> None:
-    _copy(shipped("checkpoints") / name, folder / "checkpoints" / name, *_NOT_FOR_THE_PAGE)
-    if (shipped("assets") / name).is_dir():
-        _copy(shipped("assets") / name, folder / "assets" / name)
-    if name == paper_results.MODEL:
-        _copy(shipped("assets") / paper_results.FOLDER, folder / "assets" / paper_results.FOLDER)
-    if is_built_in(prior := read_manifest(shipped("checkpoints") / name).prior):
-        _copy_built_in(prior, folder)
-
-
-def _requirements(hardware: str, bundles: Iterable[Bundle]) -> str:
-    """Ours, unpinned as ZeroGPU needs. The Space installs them before the code arrives."""
-    lines = shipped("requirements.txt").read_text("utf-8").splitlines()
-    kinds = {bundle.classifier.header["network"]["architecture"] for bundle in bundles}
-    lines += [package for kind, package in _PACKAGES.items() if kind in kinds]
-    return "\n".join([*lines, "spaces"] if hardware == "zerogpu" else [_CPU_WHEELS, *lines]) + "\n"
-
-
-def _stage_static(folder: Path, models: Sequence[str], gallery: Path | None) -> None:
+def has_own_weights(models: Sequence[str], hardware: str, gallery: Path | None) -> bool:
+    """Return whether `stage_space` would include weights other than the built-in ones."""
     if gallery:
-        copy_gallery(gallery, folder)
+        return bool(read_page_record(gallery).get("own_weights"))
+    own_models = [model for model in models if not is_built_in(model)]
+    if hardware == "static":
+        # A site holds a model's weights only if the model has an editor: a network that makes
+        # the explanation in one pass. Of any other model it holds only results.
+        return any(read_bundle(model).editor for model in own_models)
+    return bool(own_models)
+
+
+def _stage_static_page(folder: Path, models: Sequence[str], gallery: Path | None) -> None:
+    if gallery:
+        copy_static_page(gallery, folder)
     else:
         write_site(models, folder)
-    lines = "".join(f"  {name}: {value}\n" for name, value in SPACE_HEADERS.items())
-    (folder / "README.md").write_text(_STATIC_README.format(headers=lines), "utf-8")
+    # The hub reads a Space's settings from the YAML at the top of its README.
+    headers = "".join(f"  {name}: {value}\n" for name, value in SPACE_HEADERS.items())
+    (folder / "README.md").write_text(_STATIC_README_TEMPLATE.format(headers=headers), "utf-8")
 
 
-def _stage_app(folder: Path, models: Sequence[str], hardware: str) -> None:
+def _stage_gradio_app(folder: Path, models: Sequence[str], hardware: str) -> None:
     bundles = {model: read_bundle(model) for model in models}
-    for bundle in bundles.values():
-        SamplerSettings.of(bundle.settings, bundle.denoiser.size)
-    names = [bundle.name for bundle in bundles.values()]
-    if len(set(names)) < len(names):
-        raise InputError("Two of the models have the same folder name. Rename one.")
+    _check_bundles(list(bundles.values()))
+
     make_folder(folder)
-    _copy(_PACKAGE, folder / "xaidiff", "checkpoints", "assets", "requirements.txt", "LICENSE")
-    _copy(shipped("checkpoints") / "face-detector", folder / "checkpoints" / "face-detector")
-    if any(bundle.prefers_features for bundle in bundles.values()):
-        _copy(shipped("checkpoints") / "face-model", folder / "checkpoints" / "face-model")
-        _copy_built_in(BORROWED, folder)
+    _copy_folder(_PACKAGE_FOLDER, folder / "xaidiff", ignored=_BESIDE_THE_PACKAGE)
     shutil.copyfile(shipped("LICENSE"), folder / "LICENSE")
+    _copy_checkpoint("face-detector", folder)
+    if any(bundle.prefers_features for bundle in bundles.values()):
+        # These models explain a face by drawing named edits on it, such as a smile. That takes
+        # the face model, and a built-in bundle whose networks the face model uses.
+        _copy_checkpoint("face-model", folder)
+        _copy_built_in_model(BORROWED, folder)
+
     arguments = ["app", "--no-browser"]
     for model, bundle in bundles.items():
         if is_built_in(model):
-            _copy_built_in(model, folder)
+            _copy_built_in_model(model, folder)
+            arguments.append(f"--model={model}")
         else:
             write_bundle(bundle, folder / "bundles" / bundle.name)
-        arguments.append(f"--model={model if is_built_in(model) else 'bundles/' + bundle.name}")
+            arguments.append(f"--model=bundles/{bundle.name}")
+
     texts = {
-        "app.py": _APP.format(arguments=arguments),
-        "README.md": _README.format(gradio=metadata.version("gradio")),
+        "app.py": _APP_TEMPLATE.format(arguments=arguments),
+        "README.md": _APP_README_TEMPLATE.format(gradio=metadata.version("gradio")),
         "requirements.txt": _requirements(hardware, bundles.values()),
     }
     for name, text in texts.items():
         (folder / name).write_text(text, "utf-8")
 
 
-def stage(
-    folder: Path, models: Sequence[str], hardware: str, gallery: Path | None = None
-) -> dict[str, Any]:
-    """Write exactly the files that go up, and return the record that lists them.
+def _check_bundles(bundles: Sequence[Bundle]) -> None:
+    """Raise now what would otherwise stop the Space when it starts."""
+    for bundle in bundles:
+        # This raises if the bundle has invalid settings for its diffusion sampler.
+        SamplerSettings.of(bundle.settings, bundle.denoiser.size)
+    names = [bundle.name for bundle in bundles]
+    if len(set(names)) < len(names):
+        raise InputError("Two of the models have the same folder name. Rename one.")
 
-    A static Space gets `gallery`, or a new site.
+
+def _requirements(hardware: str, bundles: Iterable[Bundle]) -> str:
+    """Return the Space's requirements.txt, with versions unpinned as ZeroGPU needs.
+
+    It lists xaidiff's dependencies one by one, since a Space installs them before the code arrives.
     """
-    if folder.is_dir() and any(folder.iterdir()):
-        raise InputError(f"{folder} is not empty. Choose a new folder.")
-    if hardware == "static":
-        _stage_static(folder, models, gallery)
+    lines = shipped("requirements.txt").read_text("utf-8").splitlines()
+    architectures = {bundle.classifier.header["network"]["architecture"] for bundle in bundles}
+    for architecture, package in _OPTIONAL_PACKAGES.items():
+        if architecture in architectures:
+            lines.append(package)
+    if hardware == "zerogpu":
+        lines.append("spaces")  # ZeroGPU's client library
     else:
-        _stage_app(folder, models, hardware)
-    paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    record = {
-        "format": newest("space"),
-        "sdk": "static" if hardware == "static" else "gradio",
-        "files": sorted(path.as_posix() for path in paths),
-        "recognised": [],
-    }
-    write_json(folder / RECORD, record)
-    return record
+        lines.insert(0, _CPU_TORCH_INDEX)
+    return "\n".join(lines) + "\n"
 
 
-def has_own_weights(models: Sequence[str], hardware: str, gallery: Path | None) -> bool:
-    """Whether weights other than the built-in ones would go up."""
-    if gallery:
-        return bool(gallery_record(gallery).get("own_weights"))
-    own = [model for model in models if not is_built_in(model)]
-    if hardware == "static":  # a model with no editor shows stored results only
-        return any(read_bundle(model).editor for model in own)
-    return bool(own)
+def _copy_built_in_model(name: str, folder: Path) -> None:
+    """Copy a built-in bundle, its example photos and stored results, and the prior that it uses."""
+    _copy_checkpoint(name, folder, ignored=[_JUDGE_FILE])
+    assets = shipped("assets")
+    if (assets / name).is_dir():
+        _copy_folder(assets / name, folder / "assets" / name)
+    if name == paper_results.MODEL:
+        _copy_folder(assets / paper_results.FOLDER, folder / "assets" / paper_results.FOLDER)
+    prior = read_manifest(shipped("checkpoints") / name).prior
+    if is_built_in(prior):  # the bundle uses another bundle's prior
+        _copy_built_in_model(prior, folder)
+
+
+def _copy_checkpoint(name: str, folder: Path, ignored: Sequence[str] = ()) -> None:
+    _copy_folder(shipped("checkpoints") / name, folder / "checkpoints" / name, ignored)
+
+
+def _copy_folder(source: Path, destination: Path, ignored: Sequence[str] = ()) -> None:
+    """Copy a folder without its hidden files, its bytecode and the names in `ignored`."""
+    ignore = shutil.ignore_patterns("__pycache__", ".*", *ignored)
+    shutil.copytree(source, destination, ignore=ignore, dirs_exist_ok=True)

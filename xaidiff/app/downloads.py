@@ -1,10 +1,21 @@
-"""Files that a visitor can take away. They are made on request, from results kept for a while."""
+"""The files that a visitor of the web page can download. Each is made only when it is asked for.
+
+An explanation gives one `Result` for each value of λ, the trade-off from 0 (stay close to the
+photo) to 1 (convince the classifier). A result holds the classifier's input, as `original`, and a
+`counterfactual`: a realistic edit of it that gets the label which the visitor asked for.
+*Alternatives* are results with a different counterfactual for the same label.
+
+When an explanation starts, `Actions` hands its results to `Downloads.keep`, and sends the returned
+token to the browser. A download request brings the token back, with the λ and the alternative that
+are on show. The results stay in memory only for a while.
+"""
 
 import io
 import secrets
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from PIL import Image
 
@@ -12,7 +23,6 @@ from xaidiff.app.kept import Kept
 from xaidiff.app.request import Request
 from xaidiff.errors import InputError
 from xaidiff.faces.canvas import placement
-from xaidiff.faces.features import Edit
 from xaidiff.faces.photo import drawn_on_photo, face_in, lock_of
 from xaidiff.faces.renderer import FaceRenderer
 from xaidiff.images.framing import Framed
@@ -20,6 +30,7 @@ from xaidiff.images.masks import mask_tensor
 from xaidiff.images.pasting import paste_edit
 from xaidiff.images.pixels import contained, png_bytes
 from xaidiff.models.networks.enlarger import Enlarger
+from xaidiff.pipeline.explaining import edit_of
 from xaidiff.results import Result
 from xaidiff.utils.lazy import amended
 from xaidiff.utils.words import note
@@ -28,13 +39,113 @@ from xaidiff.viz.drawing import data_url, photo_bytes
 from xaidiff.viz.figure import figure, png_of
 from xaidiff.viz.result_folder import result_files
 
-_MOST_KEPT = 24  # sweeps, of about 10 MB each
-_PREVIEW = 1200
 
-Results = Mapping[float, Result]  # by λ
+@dataclass(frozen=True)
+class DownloadsConfig:
+    """How much is kept in memory, and the size of a preview."""
+
+    # Explanations that stay available, each with all values of λ and of about 10 MB.
+    max_explanations: int = 24
+    # The longer side of the preview of the edited photo, in pixels.
+    preview_side: int = 1200
 
 
-def _archive(result: Result) -> bytes:
+DOWNLOADS = DownloadsConfig()
+
+
+class _Explanation(NamedTuple):
+    """All results of one request. Both collections grow while the explanation runs."""
+
+    by_lam: Mapping[float, Result]
+    alternatives: Sequence[Result]
+
+
+class _Selection(NamedTuple):
+    """What a download is made from."""
+
+    by_lam: Mapping[float, Result]
+    on_show: Result
+
+
+class Downloads:
+    """Keeps the latest explanations, and makes files from them."""
+
+    def __init__(self) -> None:
+        self._kept = Kept[_Explanation](DOWNLOADS.max_explanations)
+
+    def keep(self, by_lam: Mapping[float, Result], alternatives: Sequence[Result]) -> str:
+        """Remember these collections, and return a token that no other visitor can guess."""
+        token = secrets.token_hex(16)
+        self._kept.put(token, _Explanation(by_lam, alternatives))
+        return token
+
+    def make(
+        self,
+        token: str,
+        request: Request,
+        kind: str,
+        frame_photo: Callable[[], Framed],
+        enlarger: Enlarger | None,
+    ) -> str | list[str] | None:
+        """Make one download.
+
+        Args:
+            token: What `keep` returned.
+            request: Its `lam` and `choice` say which result is on show.
+            kind: "figure" (a PNG of the result), "archive" (a ZIP of its files), "animation" (a
+                GIF through the values of λ), "photo" (the whole photo with the edit), or "preview"
+                (small copies of the whole photo, before and after the edit).
+            frame_photo: Reads the whole photo again, with the region of it that the classifier
+                sees. The results do not hold it.
+            enlarger: The model's super-resolution network, if it has one.
+
+        Returns:
+            A data URL, or two for a preview. None if the result is not in memory.
+        """
+        selection = self._result(token, request)
+        if selection is None:
+            return None
+        by_lam, result = selection
+        if kind == "figure":
+            return data_url(png_of(figure(result)))
+        if kind == "archive":
+            return data_url(_zip_archive(result), "application/zip")
+        if kind == "animation":
+            return data_url(animation(list(by_lam.values())), "image/gif")
+        framed = frame_photo()
+        edited = _edit_whole_photo(framed, result, enlarger)
+        if kind == "photo":
+            return data_url(png_bytes(edited))
+        return [_preview(framed.photo), _preview(edited)]
+
+    def _result(self, token: str, request: Request) -> _Selection | None:
+        """Find the result that the visitor sees. Return None if it is not in memory."""
+        explanation = self._kept.get(token)
+        if explanation is None:
+            return None
+        by_lam = dict(explanation.by_lam)
+        alternatives = [
+            result for result in explanation.alternatives if result.settings.lam == request.lam
+        ]
+        if request.lam not in by_lam or not 0 <= request.choice <= len(alternatives):
+            return None
+
+        if request.choice:
+            # A chosen alternative is saved alone, with a note that says which one it is.
+            chosen = alternatives[request.choice - 1]
+            notes = (*chosen.notes, note("alternative", number=request.choice))
+            return _Selection(by_lam, replace(chosen, notes=notes))
+
+        # The main result is saved with its alternatives. `amended` is `dataclasses.replace` for an
+        # object that has lazily computed fields.
+        main = by_lam[request.lam]
+        others = tuple(result.counterfactual for result in alternatives)
+        counterfactual = amended(main.counterfactual, alternatives=others)
+        return _Selection(by_lam, replace(main, counterfactual=counterfactual))
+
+
+def _zip_archive(result: Result) -> bytes:
+    """Return a ZIP of the files that `Result.save` would write."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, data in result_files(result).items():
@@ -42,60 +153,25 @@ def _archive(result: Result) -> bytes:
     return buffer.getvalue()
 
 
-def _on_photo(framed: Framed, result: Result, enlarger: Enlarger | None) -> Image.Image:
-    before, after = result.original.image, result.counterfactual.image
+def _preview(photo: Image.Image) -> str:
+    return data_url(photo_bytes(contained(photo, DOWNLOADS.preview_side)), "image/webp")
+
+
+def _edit_whole_photo(framed: Framed, result: Result, enlarger: Enlarger | None) -> Image.Image:
+    """Return the photo at its own size, with the counterfactual's edit."""
     if framed.region is None:
         raise InputError("This edit cannot be laid back onto the picture.")
-    if (found := result.counterfactual).changes and (face := face_in(framed)):
-        edit = Edit.of({change.feature: change.amount for change in found.changes}, found.style)
-        lock = lock_of(mask_tensor(result.mask), placement(framed.region, face))
-        return drawn_on_photo(framed.photo, face, FaceRenderer.of(framed.photo, face), edit, lock)
-    return paste_edit(framed.photo, framed.region, before, after, enlarger and enlarger.doubled)
+    counterfactual = result.counterfactual
 
+    # A counterfactual with `changes` is made of named edits of a face, such as a smile. Those can
+    # be drawn again at any resolution.
+    if counterfactual.changes and (face := face_in(framed)):
+        # The visitor's mask of the pixels that may change, in the coordinates of the face.
+        face_mask = lock_of(mask_tensor(result.mask), placement(framed.region, face))
+        renderer = FaceRenderer.of(framed.photo, face)
+        return drawn_on_photo(framed.photo, face, renderer, edit_of(counterfactual), face_mask)
 
-class Downloads:
-    def __init__(self) -> None:
-        self._kept = Kept[tuple[Results, Sequence[Result]]](_MOST_KEPT)
-
-    def keep(self, results: Results, alternatives: Sequence[Result]) -> str:
-        """Returns the token that only this visitor gets."""
-        token = secrets.token_hex(16)
-        self._kept.put(token, (results, alternatives))
-        return token
-
-    def _result(self, token: str, request: Request) -> tuple[Results, Result] | None:
-        """The sweep, and the result on show. A chosen alternative stands alone, and says so."""
-        results, alternatives = self._kept.get(token) or ({}, ())
-        others = [each for each in alternatives if each.settings.lam == request.lam]
-        if request.lam not in results or not 0 <= request.choice <= len(others):
-            return None
-        if request.choice:
-            chosen, remark = others[request.choice - 1], note("alternative", number=request.choice)
-            return results, replace(chosen, notes=(*chosen.notes, remark))
-        shown, examples = results[request.lam], tuple(each.counterfactual for each in others)
-        found = amended(shown.counterfactual, alternatives=examples)
-        return dict(results), replace(shown, counterfactual=found)
-
-    def make(
-        self,
-        token: str,
-        request: Request,
-        kind: str,
-        framed: Callable[[], Framed],
-        enlarger: Enlarger | None,
-    ) -> str | list[str] | None:
-        """A file as a data URL, or a "preview" before and after. None if the result is gone."""
-        if (kept := self._result(token, request)) is None:
-            return None
-        results, result = kept
-        if kind == "figure":
-            return data_url(png_of(figure(result)))
-        if kind == "archive":
-            return data_url(_archive(result), "application/zip")
-        if kind == "animation":
-            return data_url(animation(list(results.values())), "image/gif")
-        edited = _on_photo(photo := framed(), result, enlarger)
-        if kind == "photo":
-            return data_url(png_bytes(edited))
-        previews = (contained(each, _PREVIEW) for each in (photo.photo, edited))
-        return [data_url(photo_bytes(each), "image/webp") for each in previews]
+    # Any other edit exists only at the classifier's size, so it is enlarged and pasted.
+    upscale = enlarger.doubled if enlarger else None
+    before = result.original.image
+    return paste_edit(framed.photo, framed.region, before, counterfactual.image, upscale)

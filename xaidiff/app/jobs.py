@@ -1,4 +1,24 @@
-"""Running an explanation for a visitor: streamed, cancellable, and first results first."""
+"""Run explanations for the web page's visitors in the background, and stream the results.
+
+An explanation's main result is a *counterfactual*: a realistic image, close to the visitor's photo,
+to which the classifier gives the *target* label. λ (`lam`) sets how bold it is, from 0 (stay close)
+to 1 (convince the classifier). The page has a slider for λ, and wants one result at once and the
+rest later. So an `ExplanationJob` lists *phases*, which run in this order:
+
+    "first"         The result for the λ that the visitor chose.
+    "sweep"         The results for the slider's other values.
+    "comparison"    After each of those results, the same for the model's *companion*: a second
+                    classifier, which the page shows beside the first.
+    "maps"          Saliency maps of the original image, such as Grad-CAM.
+    "alternatives"  Results with other counterfactuals for the same target.
+
+`actions.py` builds the job. A `JobRunner` computes it on a worker thread, and yields an `Update`
+for each piece. A new visitor's first result goes ahead of other visitors' later phases, and the
+work stops when nobody listens any more.
+
+An `Explainer` is a classifier with the networks that explain it. A `Framed` is a `photo` with the
+classifier's input that was cut from it, as `image`.
+"""
 
 import itertools
 import logging
@@ -8,6 +28,7 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -19,65 +40,52 @@ from xaidiff.explainer import Explainer
 from xaidiff.images.framing import Framed
 from xaidiff.images.pixels import to_tensor
 from xaidiff.registry import DEFAULT_LAM, METHODS
-from xaidiff.results import Progress, Result, examples_of
+from xaidiff.results import OnProgress, Progress, Result, examples_of
 from xaidiff.utils.lazy import amended
 from xaidiff.utils.memory import is_out_of_memory
 
-LAMS = tuple(step / 10 for step in range(11))  # the slider's stops
-_PROGRESS_SECONDS = 0.15
+# The values of λ on the page's slider: 0, 0.1, ..., 1.
+LAMS = tuple(step / 10 for step in range(11))
+
+# The shortest time between two progress reports to a visitor.
+_PROGRESS_INTERVAL_SECONDS = 0.15
 
 
 @dataclass(frozen=True)
 class ExplanationJob:
-    """What to compute. It holds plain data, since ZeroGPU sends it to another process."""
+    """What to compute. It holds only plain data, since it may be sent to another process."""
 
+    # The name of one of the page's models.
     model: str
     framed: Framed
-    settings: Settings  # completed
+    # The target, λ, the seed and the algorithm, with every default filled in.
+    settings: Settings
+    # Whether to add two images, made without the demand to stay close or to get the target label.
     ablations: bool = False
+    # White where the image may change.
     mask: Image.Image | None = None
-    phases: tuple[str, ...] = ("first",)  # then perhaps comparison, sweep, maps and alternatives
+    phases: tuple[str, ...] = ("first",)
 
 
 @dataclass(frozen=True)
 class Update:
-    """A phase with its progress, or with what it gave."""
+    """One piece of a job's output. Besides `phase`, exactly one field is filled."""
 
+    # One of the job's phases, or "progress" or "error".
     phase: str
     progress: Progress | None = None
+    # A single result.
     results: tuple[Result, ...] = ()
+    # Saliency maps of height x width, by the name of their technique.
     maps: dict[str, np.ndarray] = field(default_factory=dict)
     error: str = ""
 
 
-def _settled(result: Result) -> Result:
-    """With all that the page shows worked out here, and not on the thread that draws it."""
-    result = replace(result, counterfactual=amended(result.counterfactual, alternatives=()))
-    shown = {kind: amended(each, on_photo=None) for kind, each in examples_of(result).items()}
-    return amended(result, **{kind: replace(each) for kind, each in shown.items()})
+def error_message(error: Exception) -> str:
+    """Return a text about this error that is safe to show to a visitor.
 
-
-def _opposed(explainer: Explainer, job: ExplanationJob) -> ExplanationJob:
-    """The same view at this classifier's size, and the other way from what it says of it."""
-    view = (
-        job.framed.image
-        if job.framed.image.size == explainer.bundle.image_size
-        else job.framed.photo
-    )
-    framed = replace(job.framed, image=explainer.frame(view, align=False).image)
-    now = explainer.predict_framed(framed)
-    target = {label: now[label] <= 0.5 for label in job.settings.target}
-    return replace(
-        job, framed=framed, settings=replace(job.settings, target=target), ablations=False
-    )
-
-
-class _CancelledError(Exception):
-    pass
-
-
-def explain_error(error: Exception) -> str:
-    """For the visitor. Only our own messages are sure to hold nothing of the server's."""
+    Only an `InputError`'s text is sure to reveal nothing of the server. Any other error is logged.
+    """
     if isinstance(error, InputError):
         return str(error)
     logging.getLogger(__name__).error("An explanation failed.", exc_info=error)
@@ -85,105 +93,205 @@ def explain_error(error: Exception) -> str:
     return f"The explanation failed on the server ({cause}). The server's log has the details."
 
 
+class _CancelledError(Exception):
+    """Raised inside a job's computation, to unwind it once nobody listens."""
+
+
+class _QueuedTask(NamedTuple):
+    """An entry of a worker's queue. The smallest tuple runs next."""
+
+    has_started: bool
+    arrival: int
+    steps: Iterator[None]
+
+
 class _Worker:
-    """One thread that takes turns among jobs, a step at a time. First steps go ahead of others."""
+    """A thread that runs tasks one step at a time. A task is an iterator, and `next` is a step.
+
+    A task that has not started goes ahead of all that have. Apart from that, the oldest goes first.
+    """
 
     def __init__(self) -> None:
-        self._waiting: queue.PriorityQueue[tuple[bool, int, Iterator[None]]] = queue.PriorityQueue()
-        self._numbers = itertools.count()
+        self._queue: queue.PriorityQueue[_QueuedTask] = queue.PriorityQueue()
+        self._arrivals = itertools.count()
         threading.Thread(target=self._work, daemon=True).start()
 
     def add(self, steps: Iterator[None]) -> None:
-        self._waiting.put((False, next(self._numbers), steps))
+        self._queue.put(_QueuedTask(has_started=False, arrival=next(self._arrivals), steps=steps))
 
     def _work(self) -> None:
         while True:
-            _, number, steps = self._waiting.get()
-            if next(steps, True) is None:
-                self._waiting.put((True, number, steps))
+            task = self._queue.get()
+            try:
+                next(task.steps)
+            except StopIteration:
+                continue
+            self._queue.put(task._replace(has_started=True))
+
+
+class _Channel:
+    """Carries one job's updates from the worker thread to the thread that sends them on."""
+
+    def __init__(self) -> None:
+        # None marks the end.
+        self.updates: queue.SimpleQueue[Update | None] = queue.SimpleQueue()
+        # Set when the receiver has stopped listening.
+        self.closed = threading.Event()
+        self._last_progress_time = 0.0
+
+    def raise_if_closed(self) -> None:
+        if self.closed.is_set():
+            raise _CancelledError
+
+    def send_progress(self, progress: Progress) -> None:
+        """Pass on a progress report, unless the last was too recent. A cancelled job ends here."""
+        self.raise_if_closed()
+        if time.monotonic() - self._last_progress_time > _PROGRESS_INTERVAL_SECONDS:
+            self._last_progress_time = time.monotonic()
+            self.updates.put(Update("progress", progress))
 
 
 class JobRunner:
-    """Yields a job's updates, and stops the work when it is closed.
+    """Call it with a job to get a generator of updates. Closing that generator stops the work.
 
-    The work stays on one thread: a generator may resume on any, and PyTorch's modes are per thread.
+    The work does not run inside the generator, but on a worker thread. A web server may resume a
+    generator on any of its threads, and PyTorch's modes, such as `no_grad`, are set per thread.
     """
 
     def __init__(
         self,
-        registry: OfferedModels,
-        place: Callable[[Explainer], Explainer] = lambda explainer: explainer,
+        models: OfferedModels,
+        to_device: Callable[[Explainer], Explainer] = lambda explainer: explainer,
     ) -> None:
-        self._registry, self._place = registry, place
-        # By process, since no thread survives a fork. A slow sampler waits only for its like.
+        """`to_device` can move each explainer to another device before it is used."""
+        self._models = models
+        self._to_device = to_device
         self._workers: dict[tuple[int, bool], _Worker] = {}
-        self._starting = threading.Lock()
-
-    def _updates(self, job: ExplanationJob, report: Callable[[Progress], None]) -> Iterator[Update]:
-        entry, settings = self._registry.entry(job.model), job.settings
-        others = [lam for lam in LAMS if lam != settings.lam] * ("sweep" in job.phases)
-        explainer, lams = self._place(entry.explainer), (settings.lam, *others)
-
-        def explaining(on: Explainer, job: ExplanationJob) -> Iterator[Result]:
-            variants = [replace(job.settings, lam=lam) for lam in lams]
-            return on.explain_framed(job.framed, variants, job.ablations, job.mask, report)
-
-        def update(phase: str, result: Result) -> Update:
-            return Update(phase, results=(_settled(result),))
-
-        main, beside = explaining(explainer, job), None
-        first = next(main)
-        if "first" in job.phases:
-            yield update("first", first)
-        if entry.companion and "comparison" in job.phases:
-            other = self._place(entry.companion)
-            beside = explaining(other, _opposed(other, job))
-            yield update("comparison", next(beside))
-        usual = first  # any λ but 0 has the alternatives
-        for lam in others:
-            yield update("sweep", result := next(main))
-            usual = result if lam == DEFAULT_LAM else usual
-            if beside:
-                yield update("comparison", next(beside))
-        if "maps" in job.phases:
-            yield Update(
-                "maps", maps=explainer.saliency(to_tensor(job.framed.image), settings.target)
-            )
-        for example in usual.alternatives if "alternatives" in job.phases else ():
-            asked = job.framed, [usual.settings], job.ablations, job.mask, report
-            yield update("alternatives", next(explainer.explain_framed(*asked, given=example)))
+        self._workers_lock = threading.Lock()
 
     def __call__(self, job: ExplanationJob) -> Generator[Update, None, None]:
-        updates: queue.SimpleQueue[Update | None] = queue.SimpleQueue()
-        closed, sent_at = threading.Event(), 0.0
-
-        def report(progress: Progress | None) -> None:
-            nonlocal sent_at
-            if closed.is_set():
-                raise _CancelledError
-            if progress and time.monotonic() - sent_at > _PROGRESS_SECONDS:
-                sent_at = time.monotonic()
-                updates.put(Update("progress", progress))
-
-        def steps() -> Iterator[None]:
-            try:
-                report(None)
-                for update in self._updates(job, report):
-                    updates.put(update)
-                    yield
-                    report(None)
-            except _CancelledError:
-                pass
-            except Exception as error:  # as data: ZeroGPU would replace an exception's message
-                updates.put(Update("error", error=explain_error(error)))
-            updates.put(None)
-
-        lane = os.getpid(), METHODS[job.settings.method].quick
-        with self._starting:
-            if lane not in self._workers:
-                self._workers[lane] = _Worker()
-        self._workers[lane].add(steps())
+        channel = _Channel()
+        self._worker_for(job).add(self._steps(job, channel))
         try:
-            yield from iter(updates.get, None)
+            while (update := channel.updates.get()) is not None:
+                yield update
         finally:
-            closed.set()
+            channel.closed.set()
+
+    def _worker_for(self, job: ExplanationJob) -> _Worker:
+        """Return the job's worker, and start it if need be.
+
+        Slow algorithms have a worker of their own, so that they hold up only each other. Each
+        process has its own workers too, since no thread survives a fork.
+        """
+        key = (os.getpid(), METHODS[job.settings.method].quick)
+        with self._workers_lock:
+            if key not in self._workers:
+                self._workers[key] = _Worker()
+            return self._workers[key]
+
+    def _steps(self, job: ExplanationJob, channel: _Channel) -> Iterator[None]:
+        """Run the job as a worker's task: each step puts one update into the channel."""
+        try:
+            channel.raise_if_closed()
+            for update in self._run_phases(job, channel.send_progress):
+                channel.updates.put(update)
+                yield
+                channel.raise_if_closed()
+        except _CancelledError:
+            pass
+        except Exception as error:
+            # The error travels as data. Hugging Face's ZeroGPU, which runs jobs in other
+            # processes, would replace an exception's message.
+            channel.updates.put(Update("error", error=error_message(error)))
+        channel.updates.put(None)
+
+    def _run_phases(self, job: ExplanationJob, on_progress: OnProgress) -> Iterator[Update]:
+        """Compute the job's phases, each only when its update is asked for."""
+        entry = self._models.entry(job.model)
+        explainer = self._to_device(entry.explainer)
+        other_lams = []
+        if "sweep" in job.phases:
+            other_lams = [lam for lam in LAMS if lam != job.settings.lam]
+        lams = [job.settings.lam, *other_lams]
+
+        results = _explain_each_lam(explainer, job, lams, on_progress)
+        first_result = next(results)
+        if "first" in job.phases:
+            yield _result_update("first", first_result)
+
+        companion_results = None
+        if entry.companion and "comparison" in job.phases:
+            companion = self._to_device(entry.companion)
+            companion_job = _job_for_companion(companion, job)
+            companion_results = _explain_each_lam(companion, companion_job, lams, on_progress)
+            yield _result_update("comparison", next(companion_results))
+
+        # The alternatives are taken at the default λ. At λ = 0, for one, there are none.
+        default_result = first_result
+        for lam in other_lams:
+            result = next(results)
+            yield _result_update("sweep", result)
+            if lam == DEFAULT_LAM:
+                default_result = result
+            if companion_results is not None:
+                yield _result_update("comparison", next(companion_results))
+
+        if "maps" in job.phases:
+            maps = explainer.saliency(to_tensor(job.framed.image), job.settings.target)
+            yield Update("maps", maps=maps)
+
+        if "alternatives" in job.phases:
+            for alternative in default_result.alternatives:
+                # With a `given` counterfactual, only the rest of the result is searched for.
+                (result,) = explainer.explain_framed(
+                    job.framed,
+                    [default_result.settings],
+                    job.ablations,
+                    job.mask,
+                    on_progress,
+                    given=alternative,
+                )
+                yield _result_update("alternatives", result)
+
+
+def _explain_each_lam(
+    explainer: Explainer, job: ExplanationJob, lams: list[float], on_progress: OnProgress
+) -> Iterator[Result]:
+    """Return an iterator that computes the job's result for one λ after the other."""
+    variants = [replace(job.settings, lam=lam) for lam in lams]
+    return explainer.explain_framed(job.framed, variants, job.ablations, job.mask, on_progress)
+
+
+def _result_update(phase: str, result: Result) -> Update:
+    """Return an update with a copy of the result that has nothing left to compute.
+
+    Each image of a result is an `Example`, which computes some of its fields when they are first
+    read. That must happen here, and not on the thread that encodes the messages. `amended` copies
+    a dataclass without reading such fields, whereas `replace` reads them all.
+    """
+    examples = {}
+    for kind, example in examples_of(result).items():
+        # These two are dropped. The edit on the whole photo is made only for a download, and the
+        # alternatives have their own phase.
+        example = amended(example, on_photo=None)
+        if kind == "counterfactual":
+            example = amended(example, alternatives=())
+        examples[kind] = replace(example)
+    return Update(phase, results=(amended(result, **examples),))
+
+
+def _job_for_companion(companion: Explainer, job: ExplanationJob) -> ExplanationJob:
+    """Adapt a job to the companion: the same crop at its input size, and its own target.
+
+    The two classifiers may disagree about the photo. So the companion's target is the opposite of
+    its own answer, for each label of the job's target.
+    """
+    has_same_size = job.framed.image.size == companion.bundle.image_size
+    # A job's `photo` has been cut down to a sharper copy of the same crop.
+    crop = job.framed.image if has_same_size else job.framed.photo
+    framed = replace(job.framed, image=companion.frame(crop, align=False).image)
+    probabilities = companion.predict_framed(framed)
+    target = {label: probabilities[label] <= 0.5 for label in job.settings.target}
+    settings = replace(job.settings, target=target)
+    return replace(job, framed=framed, settings=settings, ablations=False)

@@ -1,38 +1,49 @@
-"""Visitors' data in memory. It is dropped as soon as their uploads are."""
+"""A small in-memory cache whose entries expire, for the web server.
+
+The server caches things that were made from visitors' photos, such as results that await a
+download. The page promises that uploads are deleted after `KEPT_MINUTES`, and that must hold for
+these too. So each entry has a timer, which removes it even if the cache is never used again.
+"""
 
 import threading
 from collections.abc import Hashable
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from xaidiff.app.uploads import KEPT_MINUTES
 
 T = TypeVar("T")
 
 
-class Kept(Generic[T]):
-    """Holds the `most` latest values, each for a limited time. Any thread may use it."""
+class _Entry(NamedTuple, Generic[T]):
+    value: T
+    expiry_timer: threading.Timer
 
-    def __init__(self, most: int) -> None:
-        self._most = most
-        self._entries: dict[Hashable, tuple[T, threading.Timer]] = {}
+
+class Kept(Generic[T]):
+    """Holds the values that were put in last, each for a limited time. It is thread-safe."""
+
+    def __init__(self, capacity: int) -> None:
+        self._most = capacity
+        self._entries: dict[Hashable, _Entry[T]] = {}  # the oldest first
         self._lock = threading.RLock()
 
-    def _drop(self, key: Hashable) -> None:
-        with self._lock:
-            if key in self._entries:
-                _, timer = self._entries.pop(key)
-                timer.cancel()
-
     def put(self, key: Hashable, value: T) -> None:
-        timer = threading.Timer(60 * KEPT_MINUTES, self._drop, [key])
+        """Store a value, and drop the oldest ones if there are then too many."""
+        timer = threading.Timer(60 * KEPT_MINUTES, self._remove, [key])
         timer.daemon = True
         with self._lock:
-            self._drop(key)
-            self._entries[key] = value, timer
-            for oldest in list(self._entries)[: -self._most]:
-                self._drop(oldest)
+            self._remove(key)
+            self._entries[key] = _Entry(value, timer)
+            for old_key in list(self._entries)[: -self._most]:
+                self._remove(old_key)
         timer.start()
 
     def get(self, key: Hashable) -> T | None:
+        """Return the value, or None if it is gone. Reading it does not extend its time."""
         entry = self._entries.get(key)
-        return entry[0] if entry else None
+        return None if entry is None else entry.value
+
+    def _remove(self, key: Hashable) -> None:
+        with self._lock:
+            if key in self._entries:
+                self._entries.pop(key).expiry_timer.cancel()

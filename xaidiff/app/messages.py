@@ -1,4 +1,24 @@
-"""What the browser is sent while an explanation forms. The page collects it."""
+"""Turn the output of a running explanation into the JSON messages that the web page gets.
+
+An explanation of an image classifier is a set of images, each of which is called an *example*:
+
+    original        The classifier's input.
+    counterfactual  A realistic image, close to the original, that gets the target label.
+    affirmative     A realistic image, close to the counterfactual, with the first label again.
+    adversarial     An image that is close and gets the target label, but is not realistic.
+
+There is one such `Result` for each value of λ, from 0 (stay close) to 1 (convince the classifier).
+`jobs.py` computes them one by one and yields `Update`s, and a `Board` makes a message of each. The
+browser merges each message into what it has. The keys are read by JavaScript, and are:
+
+    fraction, forming   The progress from 0 to 1, and the unfinished images.
+    status              A short text on what is being done.
+    frame               One result: its numbers, its notes, and the URLs of its pictures.
+    comparison          A frame of a second classifier, which the page shows beside the first.
+    alternative         A frame with another counterfactual for the same target.
+    maps                The URLs of saliency maps, such as Grad-CAM.
+    error               A text for the visitor.
+"""
 
 import functools
 from collections.abc import Callable
@@ -9,7 +29,7 @@ from PIL import Image
 from xaidiff.app.jobs import LAMS, ExplanationJob, Update
 from xaidiff.images.pixels import png_bytes
 from xaidiff.metrics.evidence import rim_share
-from xaidiff.results import Result, examples_of
+from xaidiff.results import Progress, Result, examples_of
 from xaidiff.utils.words import for_visitors
 from xaidiff.viz import words
 from xaidiff.viz.drawing import data_url, difference_map, evidence_map, photo_bytes
@@ -17,80 +37,129 @@ from xaidiff.viz.result_folder import result_record
 from xaidiff.web.packages import packed
 
 Message = dict[str, Any]
-Store = Callable[[bytes, str], str]  # (an image file, its media type) -> its address
+
+# Takes a file's content and media type, and returns a URL for it. A server uses `data_url`, and a
+# static page saves the file.
+Store = Callable[[bytes, str], str]
+
+# Encoded images that are remembered. Several, such as the original, recur in the frame of every λ.
+_ENCODING_CACHE_SIZE = 32
 
 
-@functools.lru_cache(32)  # each frame of a sweep repeats several images
-def _encoded(mode: str, size: tuple[int, int], pixels: bytes, lossy: bool) -> bytes:
-    return (photo_bytes if lossy else png_bytes)(Image.frombytes(mode, size, pixels))
-
-
-def address(store: Store, image: Image.Image, lossy: bool = False) -> str:
-    data = _encoded(image.mode, image.size, image.tobytes(), lossy)
+def store_image(store: Store, image: Image.Image, lossy: bool = False) -> str:
+    """Encode an image as PNG, or as WebP if `lossy`, and return the URL that `store` gives it."""
+    data = _encode(image.mode, image.size, image.tobytes(), lossy)
     return store(data, "image/webp" if lossy else "image/png")
 
 
+@functools.lru_cache(_ENCODING_CACHE_SIZE)
+def _encode(mode: str, size: tuple[int, int], pixels: bytes, lossy: bool) -> bytes:
+    """Return an image file. The image comes in parts, since a PIL image is not hashable."""
+    image = Image.frombytes(mode, size, pixels)
+    return photo_bytes(image) if lossy else png_bytes(image)
+
+
 class Board:
-    """Turns one job's updates into messages. Each adds to the state that the browser has."""
+    """Turns the updates of one job into messages, and collects the job's results.
+
+    Attributes:
+        results: The results so far, by λ.
+        alternatives: The results so far that have another counterfactual.
+    """
 
     def __init__(
-        self, job: ExplanationJob, store: Store = data_url, with_values: bool = False
+        self, job: ExplanationJob, store: Store = data_url, with_evidence_values: bool = False
     ) -> None:
-        """`with_values` adds the evidence as numbers, for a page that makes its own downloads."""
+        """Start with no results.
+
+        Args:
+            job: The job whose updates will come.
+            store: Gives each picture its URL.
+            with_evidence_values: Also send each heat map as numbers. A static page needs them,
+                since it makes its downloads in the browser.
+        """
         self.results: dict[float, Result] = {}
-        self.alternatives: list[Result] = []  # each with one in the counterfactual's place
-        self._job, self._address = job, functools.partial(address, store)
-        self._store, self._with_values = store, with_values
-
-    def _pictures(self, result: Result, kind: str) -> Message:
-        example, image = getattr(result, kind), getattr(result, kind).image
-        sharp = self._address(example.enlarged or image, True)
-        pictures: Message = {"image": self._address(image), "enlarged": sharp}
-        if kind in ("counterfactual", "affirmative", "adversarial"):
-            start = result.counterfactual if kind == "affirmative" else result.original
-            change, gain = difference_map(image, start.image)
-            pictures |= {"change": self._address(change), "gain": gain}
-        if kind in ("counterfactual", "affirmative"):
-            shown = self._address(evidence_map(example.evidence, image), True)
-            pictures |= {"evidence": shown, "rim": rim_share(example.evidence)}
-            if self._with_values:
-                values = packed(example.evidence.astype("<f4").tobytes())
-                pictures["values"] = self._store(values, "application/bin")
-        return pictures
-
-    def _frame(self, result: Result) -> Message:
-        return {
-            "record": result_record(result),
-            "notes": [for_visitors(note) for note in result.notes],
-            "pictures": {kind: self._pictures(result, kind) for kind in examples_of(result)},
-        }
+        self.alternatives: list[Result] = []
+        self._original = job.framed.image
+        self._store = store
+        self._with_evidence_values = with_evidence_values
 
     def apply(self, update: Update) -> Message:
+        """Record the update's result, if it has one, and return its message."""
         if update.error:
             return {"error": update.error}
-        if progress := update.progress:
-            if self.results:
-                return {"fraction": progress.fraction}
-            forming = {"original": self._job.framed.image, progress.stage: progress.image}
-            return {
-                "status": f"{words.TITLES[progress.stage]}…" if progress.image else "Measuring…",
-                "fraction": progress.fraction,
-                "forming": {kind: data_url(image) for kind, image in forming.items() if image},
-            }
+        if update.progress:
+            return self._progress_message(update.progress)
         if update.phase == "maps":
-            maps = {
-                name: evidence_map(m, self._job.framed.image) for name, m in update.maps.items()
-            }
-            return {"maps": {name: self._address(each, True) for name, each in maps.items()}}
+            return self._saliency_message(update)
         (result,) = update.results
         if update.phase == "comparison":
             return {"comparison": self._frame(result)}
         if update.phase == "alternatives":
-            # If a GPU's work is cut short, the CPU sends them all again.
-            if result.counterfactual.image in [e.counterfactual.image for e in self.alternatives]:
-                return {}
-            self.alternatives.append(result)
-            return {"alternative": self._frame(result)}
+            return self._add_alternative(result)
         self.results[result.settings.lam] = result
         status = "Filling in the other λ…" if len(self.results) < len(LAMS) else "Finishing…"
         return {"frame": self._frame(result), "status": status}
+
+    def _progress_message(self, progress: Progress) -> Message:
+        if self.results:
+            # The page shows a finished result, which unfinished images must not replace.
+            return {"fraction": progress.fraction}
+        # `progress.stage` is the kind of the example that is being made.
+        images = {"original": self._original, progress.stage: progress.image}
+        return {
+            "status": f"{words.TITLES[progress.stage]}…" if progress.image else "Measuring…",
+            "fraction": progress.fraction,
+            "forming": {kind: data_url(image) for kind, image in images.items() if image},
+        }
+
+    def _saliency_message(self, update: Update) -> Message:
+        urls = {}
+        for name, values in update.maps.items():
+            heat_map = evidence_map(values, self._original)
+            urls[name] = store_image(self._store, heat_map, lossy=True)
+        return {"maps": urls}
+
+    def _add_alternative(self, result: Result) -> Message:
+        # If a job loses its GPU and goes on on the CPU, all alternatives are sent again.
+        known_images = [known.counterfactual.image for known in self.alternatives]
+        if result.counterfactual.image in known_images:
+            return {}
+        self.alternatives.append(result)
+        return {"alternative": self._frame(result)}
+
+    def _frame(self, result: Result) -> Message:
+        return {
+            # The content of a saved result's `result.json`.
+            "record": result_record(result),
+            # Without the advice that only the model's owner could follow.
+            "notes": [for_visitors(note) for note in result.notes],
+            "pictures": {kind: self._pictures(result, kind) for kind in examples_of(result)},
+        }
+
+    def _pictures(self, result: Result, kind: str) -> Message:
+        """Return the URLs of all pictures of one example, and the numbers that go with them."""
+        example = getattr(result, kind)
+        enlarged_url = store_image(self._store, example.enlarged or example.image, lossy=True)
+        # "image" has the exact pixels that were measured, and "enlarged" is for display.
+        pictures: Message = {
+            "image": store_image(self._store, example.image),
+            "enlarged": enlarged_url,
+        }
+
+        if kind in ("counterfactual", "affirmative", "adversarial"):
+            # The difference from the image that was edited, times `gain` to make it visible.
+            source = result.counterfactual if kind == "affirmative" else result.original
+            difference, gain = difference_map(example.image, source.image)
+            pictures["change"] = store_image(self._store, difference)
+            pictures["gain"] = gain
+
+        if kind in ("counterfactual", "affirmative"):
+            # Evidence is the log-odds that each changed pixel earned, as height x width.
+            heat_map = evidence_map(example.evidence, example.image)
+            pictures["evidence"] = store_image(self._store, heat_map, lossy=True)
+            pictures["rim"] = rim_share(example.evidence)  # its share near the image's border
+            if self._with_evidence_values:
+                gzipped = packed(example.evidence.astype("<f4").tobytes())
+                pictures["values"] = self._store(gzipped, "application/bin")
+        return pictures

@@ -1,4 +1,14 @@
-"""The models that a page offers. Whoever starts the app chooses them; a visitor only picks."""
+"""The models that the web page offers, and which of them it shows side by side.
+
+Whoever starts the server chooses the models. A visitor can only pick one by name, and so can never
+make the server load a file. Each model is an `Explainer`: an image classifier with the networks
+that explain it. Its `bundle` holds those networks, its name and some example photos.
+
+Most models get an entry in the page's menu. A model becomes another's *companion* instead, if both
+can answer the same question about the same crop of a photo. The page can then show both
+explanations side by side. The built-in case is "faces-shortcut", which was trained to read smiles
+from the background, as the companion of the two honest face classifiers.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,69 +18,102 @@ from xaidiff.errors import InputError
 from xaidiff.explainer import Explainer
 from xaidiff.io.files import shipped
 
-_MOST_EXAMPLES = 12
-FIRST_LABEL = "smiling"  # the page opens on this target, if the classifier has such a label
-_OPENING = "faces/portrait_02"  # in `assets`: its smile is easy to see at the default λ
+# The page opens with an explanation of this label, if the classifier has it.
+FIRST_LABEL = "smiling"
+# It opens with this photo from xaidiff's `assets` folder, if the model has it. The smile that an
+# explanation draws on it is easy to see at the default settings.
+_FIRST_EXAMPLE = "faces/portrait_02"
+# These built-in models always get their own entry.
+_NEVER_COMPANIONS = ("faces-128", "faces")
+# The most example photos that the page offers for one model.
+_MAX_EXAMPLES = 12
 
 
 @dataclass(frozen=True)
-class Entry:
+class ModelEntry:
+    """A model, and its companion if it has one."""
+
     explainer: Explainer
-    companion: Explainer | None  # another classifier on the same prior, to set beside this one
+    companion: Explainer | None
 
     @property
-    def examples(self) -> tuple[Path, ...]:
-        """The page opens on the first of them."""
-        paths = [path.absolute() for path in self.explainer.bundle.examples[:_MOST_EXAMPLES]]
-        opening = shipped("assets") / _OPENING
-        return tuple(sorted(paths, key=lambda path: path.with_suffix("") != opening))
+    def example_paths(self) -> tuple[Path, ...]:
+        """The example photos on offer. The page opens with the first."""
+        paths = [path.absolute() for path in self.explainer.bundle.examples[:_MAX_EXAMPLES]]
+        first = shipped("assets") / _FIRST_EXAMPLE
+        # The sort is stable, so the others keep their order.
+        return tuple(sorted(paths, key=lambda path: path.with_suffix("") != first))
 
-    def example(self, name: object) -> Path:
-        for path in self.examples:
+    def example_path(self, name: str) -> Path:
+        """Return the example photo whose file has this name, without the extension."""
+        for path in self.example_paths:
             if path.stem == name:
                 return path
         raise InputError(f"This model has no example {name!r}.")
 
 
-def title(explainer: Explainer) -> str:
-    return explainer.bundle.title or explainer.bundle.name
-
-
-def _accompanies(other: Explainer, main: Explainer) -> bool:
-    if other.bundle.name in ("faces-128", "faces"):  # models in their own right
-        return False
-    yes_no = other.classifier.multilabel and main.classifier.multilabel
-    shared = set(other.classifier.labels) <= set(main.classifier.labels)
-    same_view = other.bundle.framing == main.bundle.framing
-    return yes_no and shared and same_view and other.bundle.denoiser.same_as(main.bundle.denoiser)
-
-
 class OfferedModels:
-    """A model that shares the prior and labels of earlier ones becomes their companion."""
+    """All models of one page.
+
+    Attributes:
+        explainers: Every model by name, companions included.
+        entries: The menu's entries by name, in the order in which the models were given.
+        default_name: The first model's name.
+    """
 
     def __init__(self, explainers: Sequence[Explainer]) -> None:
-        self.entries: dict[str, Entry] = {}
+        self.explainers = {explainer.bundle.name: explainer for explainer in explainers}
+        self.default_name = explainers[0].bundle.name
+        self.entries: dict[str, ModelEntry] = {}
         for explainer in explainers:
-            if (name := explainer.bundle.name) in self.entries:
-                raise InputError(f"Two models are called {name!r}. Rename one folder.")
-            lone = [entry.explainer for entry in self.entries.values() if entry.companion is None]
-            joined = {
-                e.bundle.name: Entry(e, explainer) for e in lone if _accompanies(explainer, e)
-            }
-            if joined:
-                self.entries |= joined
-            else:
-                self.entries[name] = Entry(explainer, None)
+            self._add(explainer)
+
+        # A companion also serves the suitable models that were given after it.
         companions = [
             explainer for explainer in explainers if explainer.bundle.name not in self.entries
         ]
-        for name, entry in self.entries.items():  # a model may come after its companion, too
-            suited = (other for other in companions if _accompanies(other, entry.explainer))
-            self.entries[name] = Entry(entry.explainer, entry.companion or next(suited, None))
-        self.explainers = {explainer.bundle.name: explainer for explainer in explainers}
-        self.first = explainers[0].bundle.name
+        for companion in companions:
+            self._pair_up(companion)
 
-    def entry(self, name: str) -> Entry:
+    def entry(self, name: str) -> ModelEntry:
+        """Return the entry of the named model. A companion can be asked for alone, too."""
         if name not in self.explainers:
             raise InputError(f"Unknown model {name!r}. This app has: {', '.join(self.explainers)}.")
-        return self.entries.get(name) or Entry(self.explainers[name], None)
+        return self.entries.get(name) or ModelEntry(self.explainers[name], companion=None)
+
+    def _add(self, explainer: Explainer) -> None:
+        """Make the model a companion of earlier ones if it can be, or else give it an entry."""
+        name = explainer.bundle.name
+        if name in self.entries:
+            raise InputError(f"Two models are called {name!r}. Rename one folder.")
+        if not self._pair_up(explainer):
+            self.entries[name] = ModelEntry(explainer, companion=None)
+
+    def _pair_up(self, candidate: Explainer) -> bool:
+        """Make it the companion of each suitable entry that has none. Return whether any was."""
+        was_paired = False
+        for name, entry in self.entries.items():
+            if entry.companion is None and _can_accompany(candidate, entry.explainer):
+                self.entries[name] = ModelEntry(entry.explainer, companion=candidate)
+                was_paired = True
+        return was_paired
+
+
+def model_title(explainer: Explainer) -> str:
+    """Return what the page calls this model."""
+    return explainer.bundle.title or explainer.bundle.name
+
+
+def _can_accompany(candidate: Explainer, main: Explainer) -> bool:
+    """Return whether `candidate` can be the companion of `main`."""
+    return (
+        candidate.bundle.name not in _NEVER_COMPANIONS
+        # Both have independent yes/no labels, and `main` has all of the candidate's.
+        and candidate.classifier.multilabel
+        and main.classifier.multilabel
+        and set(candidate.classifier.labels) <= set(main.classifier.labels)
+        # Both cut their input from a photo in the same way.
+        and candidate.bundle.framing == main.bundle.framing
+        # Both use the same diffusion model to tell which images are realistic.
+        and candidate.bundle.denoiser.same_as(main.bundle.denoiser)
+    )

@@ -1,13 +1,28 @@
-"""Serving the page. Gradio takes the uploads, queues the work and carries the API.
+"""The Gradio server behind `xaidiff app`, which serves the web page that explains a classifier.
 
-The page keeps its request in the browser (`static/modules/session.js`), and calls these routes.
+The page is our own HTML and JavaScript inside a single `gr.HTML` component, and it keeps its state
+in the browser. Gradio only takes the uploads, queues the work and carries the calls. The routes are
+thin wrappers around `Actions`, and come in four groups:
+
+- The page's own calls. Each gets the page's whole state, which `Request.read` checks.
+- `/explain`, a documented API for other programs. It returns one explanation: the original image, a
+  counterfactual (a realistic edit that gets the target label), an affirmative (an edit of that,
+  back to the first label), an adversarial example, and their metrics.
+- `/mirror/...`, the model files for the *mirror*: a live camera view that runs in the browser.
+- The *workshop*: the "Your model" tab, which runs commands on the user's own files.
+
+An `Explainer` is a classifier with the networks that explain it. `lam` is λ, which runs from 0
+(stay close to the photo) to 1 (convince the classifier). A *Space* is a web app that Hugging Face
+hosts, and *ZeroGPU* is its service of shared GPUs.
 """
 
 import html
 import os
 import webbrowser
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import gradio as gr
@@ -17,9 +32,9 @@ from starlette.routing import Route
 
 from xaidiff.app import on_zero_gpu
 from xaidiff.app.actions import Actions
-from xaidiff.app.assets import as_script, markup, scripts, styles
-from xaidiff.app.catalogue import catalogue
-from xaidiff.app.jobs import explain_error
+from xaidiff.app.assets import global_variable_script, page_css, page_html, page_javascript
+from xaidiff.app.catalogue import build_catalogue
+from xaidiff.app.jobs import error_message
 from xaidiff.app.offered_models import OfferedModels
 from xaidiff.app.request import Request
 from xaidiff.app.uploads import KEPT_MINUTES
@@ -32,98 +47,27 @@ from xaidiff.results import MAIN_KINDS
 from xaidiff.viz.result_folder import result_record
 from xaidiff.web.files import cached_offer
 
-QUEUE_SIZE = 16
-# The jobs take turns on one thread. On ZeroGPU each has a process of its own.
-_HEAVY: dict[str, Any] = {
-    "concurrency_id": "sampling",
-    "concurrency_limit": 2 if on_zero_gpu() else 8,
-}
-_OWN: dict[str, Any] = {"api_visibility": "undocumented"}
+
+@dataclass(frozen=True)
+class ServerConfig:
+    """The limits that Gradio enforces."""
+
+    # Explanations that may wait in the queue. Further visitors are told that the server is busy.
+    queue_size: int = 16
+    # Explanations that may be under way at once. They take turns on one thread.
+    max_running: int = 8
+    # The same on ZeroGPU, where each has a process of its own.
+    max_running_on_zero_gpu: int = 2
+    # How often Gradio looks for expired uploads to delete, in seconds.
+    clean_up_interval: int = 60
+    # Browser sessions that Gradio remembers.
+    max_sessions: int = 500
 
 
-@contextmanager
-def _told_to_visitor() -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        # Gradio shows this message as HTML.
-        message = html.escape(str(error), quote=False)
-        raise gr.Error(message, print_exception=False) from error
+SERVER = ServerConfig()
 
-
-def _answer(action: Callable[[Request], dict], sent: dict) -> dict:
-    """Errors are answers too, so that the page can tell them from a lost connection."""
-    try:
-        return action(Request.read(sent))
-    except Exception as error:
-        return {"error": explain_error(error)}
-
-
-def _add_routes(actions: Actions) -> None:
-    def look(sent: dict) -> dict:
-        return _answer(actions.look, sent)
-
-    def paper_result(sent: dict) -> dict:
-        return _answer(actions.paper_result, sent)
-
-    def limits(sent: dict) -> dict:
-        return _answer(actions.playground.limits, sent)
-
-    def draw(sent: dict, edits: list, style: int, quick: bool) -> dict:
-        return _answer(lambda asked: actions.playground.draw(asked, edits, style, quick), sent)
-
-    def download(sent: dict, token: str, kind: str) -> dict:
-        return _answer(lambda request: actions.download(request, str(token), kind), sent)
-
-    def stream(sent: dict) -> dict:  # type: ignore[misc]  # Gradio reads the type of one message
-        try:
-            with closing(actions.explain(Request.read(sent))) as messages:
-                yield from messages
-        except Exception as error:
-            yield {"error": explain_error(error), "done": True}
-
-    # Outside the queue, whose limit counts every event: waiting explanations must not block these.
-    for light in (look, paper_result, limits, draw, download):
-        gr.api(light, queue=False, **_OWN)
-    gr.api(stream, **_HEAVY, **_OWN)
-
-
-def _add_api(actions: Actions, default: str) -> None:
-    def explain(
-        image: str | None, target: str, lam: float, seed: int, method: str, model: str
-    ) -> list[Any]:
-        """Explain an image. `target` is "eyeglasses=yes" or a class, or several, one a line."""
-        with _told_to_visitor():
-            lines = tuple((target or "").splitlines())
-            asked = Request(
-                model, photo=image or "", target=lines, lam=lam, seed=seed, method=method
-            )
-            result = actions.explain_once(asked)
-        return [result_record(result), *(getattr(result, kind).image for kind in MAIN_KINDS)]
-
-    with gr.Column(visible=False):
-        inputs = [
-            gr.File(label="image"),
-            gr.Textbox(label="target"),
-            gr.Number(DEFAULT_LAM, label="lam"),
-            gr.Number(0, label="seed"),
-            gr.Textbox("fast", label="method"),
-            gr.Textbox(default, label="model"),
-        ]
-        images = [gr.Image(label=kind, format="png") for kind in MAIN_KINDS]
-        outputs = [gr.JSON(label="result"), *images]
-        gr.Button().click(explain, inputs, outputs, api_name="explain", **_HEAVY)
-
-
-def build_page(actions: Actions) -> gr.Blocks:
-    with gr.Blocks(
-        title="xaidiff", analytics_enabled=False, delete_cache=(60, 60 * KEPT_MINUTES)
-    ) as page:
-        start = "xdImport('app.js').then(({ start }) => start(xdCatalogue));"
-        gr.HTML(markup(), js_on_load=start, apply_default_css=False, padding=False)
-        _add_routes(actions)
-        _add_api(actions, actions.registry.first)
-    return page.queue(max_size=QUEUE_SIZE, api_open=False)
+# Gradio runs this once the HTML is in place. `serve` defines both globals in the page's head.
+_START_SCRIPT = "xdImport('app.js').then(({ start }) => start(xdCatalogue));"
 
 
 def serve(
@@ -134,46 +78,179 @@ def serve(
     block: bool = True,
     workshop: Workshop | None = None,
 ) -> gr.Blocks:
-    """Without a host it listens on localhost, or where a Space's GRADIO_SERVER_NAME says.
+    """Start the server, and return Gradio's app.
 
-    The workshop is left out wherever others could reach it.
+    Args:
+        explainers: The models to offer. The page opens with the first.
+        host: Where to listen. By default localhost, or where GRADIO_SERVER_NAME says on a Space.
+        port: By default, the first free one from 7860.
+        browser: Whether to open the page in a browser.
+        block: Whether to return only when the server stops.
+        workshop: The "Your model" tab. It is left out if other machines could reach the server.
+
+    Raises:
+        InputError: If the server cannot listen there.
     """
-    workshop = workshop if is_private(host) else None
-    if cores := os.environ.get("CPU_CORES"):  # a Space sees all of its host's cores
+    if not is_private(host):
+        workshop = None
+    # A Space sees all cores of its host machine, but may use only as many as this variable says.
+    if cores := os.environ.get("CPU_CORES"):
         torch.set_num_threads(max(1, int(float(cores))))
-    page = build_page(Actions(registry := OfferedModels(explainers)))
-    site, files = cached_offer([explainer.bundle for explainer in explainers]) or (None, {})
-    offered = catalogue(registry) | {"workshop": bool(workshop), "site": site}
-    routes = [
-        Route(f"/mirror/{name}", lambda _, path=path: FileResponse(path))
-        for name, path in files.items()
-    ]
-    script = as_script("xdCatalogue", offered) + scripts()
-    fonts = ("system-ui", "sans-serif")  # Gradio's defaults are fetched from Google
+
+    models = OfferedModels(explainers)
+    page = build_page(Actions(models))
+
+    # The mirror is offered only for built-in models that `xaidiff site` has exported before.
+    browser_models = None
+    routes = []
+    if export := cached_offer([explainer.bundle for explainer in explainers]):
+        browser_models, files = export
+        routes += [_file_route(f"/mirror/{name}", path) for name, path in files.items()]
+    if workshop:
+        routes += workshop.routes()
+
+    # The catalogue is the data that the page starts with.
+    catalogue = build_catalogue(models) | {"workshop": bool(workshop), "site": browser_models}
+    script = global_variable_script("xdCatalogue", catalogue) + page_javascript()
+    # Gradio's default fonts would be fetched from Google.
+    theme = gr.themes.Default(
+        primary_hue="blue", font=("system-ui", "sans-serif"), font_mono=("monospace",)
+    )
     try:
         page.launch(
             server_name=host,
             server_port=port,
             prevent_thread_lock=True,
-            app_kwargs={"routes": routes + (workshop.routes() if workshop else [])},
+            app_kwargs={"routes": routes},
             share=False,
-            quiet=bool(workshop),  # Gradio would print an address without the token
-            theme=gr.themes.Default(primary_hue="blue", font=fonts, font_mono=("monospace",)),
-            head=f"<style>{styles()}</style><script>{script}</script>",
+            quiet=bool(workshop),  # Gradio would print a URL without the workshop's secret token
+            theme=theme,
+            head=f"<style>{page_css()}</style><script>{script}</script>",
             max_file_size=IMAGE_LIMITS.max_megabytes * 10**6,
             footer_links=["api"],
             run_history=False,
             enable_monitoring=False,
             ssr_mode=False,
-            state_session_capacity=500,
+            state_session_capacity=SERVER.max_sessions,
         )
     except OSError as error:
         raise InputError(f"Cannot start the app: {first_line(error)}") from error
-    address = f"{page.local_url}?token={workshop.token}" if workshop else str(page.local_url)
+
+    url = str(page.local_url)
     if workshop:
-        print(f"* Open {address} (for you alone: it has the “Your model” tab)", flush=True)
+        url += f"?token={workshop.token}"
+        print(f"* Open {url} (for you alone: it has the “Your model” tab)", flush=True)
     if browser:
-        webbrowser.open(address)
+        webbrowser.open(url)
     if block:
         page.block_thread()
     return page
+
+
+def build_page(actions: Actions) -> gr.Blocks:
+    """Return the Gradio app, with the page's own calls and the `/explain` API."""
+    with gr.Blocks(
+        title="xaidiff",
+        analytics_enabled=False,
+        delete_cache=(SERVER.clean_up_interval, 60 * KEPT_MINUTES),  # how often, and at what age
+    ) as page:
+        gr.HTML(page_html(), js_on_load=_START_SCRIPT, apply_default_css=False, padding=False)
+        _add_page_calls(actions)
+        _add_public_api(actions)
+    return page.queue(max_size=SERVER.queue_size, api_open=False)
+
+
+def _file_route(url_path: str, file: Path) -> Route:
+    return Route(url_path, lambda _request: FileResponse(file))
+
+
+def _explanation_limit() -> dict[str, Any]:
+    """Return the options that put a route under the shared limit on running explanations."""
+    limit = SERVER.max_running_on_zero_gpu if on_zero_gpu() else SERVER.max_running
+    return {"concurrency_id": "sampling", "concurrency_limit": limit}
+
+
+def _respond(action: Callable[[Request], dict], sent: dict) -> dict:
+    """Run an action on what the browser sent.
+
+    An error is returned as data, so that the page can tell it from a lost connection.
+    """
+    try:
+        return action(Request.read(sent))
+    except Exception as error:
+        return {"error": error_message(error)}
+
+
+def _add_page_calls(actions: Actions) -> None:
+    """Add the routes that the page's `server.js` calls. Gradio names each after its function."""
+
+    # Classifies a photo.
+    def look(sent: dict) -> dict:
+        return _respond(actions.look, sent)
+
+    # Looks up a result of the slow method "paper", which was computed beforehand.
+    def paper_result(sent: dict) -> dict:
+        return _respond(actions.paper_result, sent)
+
+    # Gives the ranges of the sliders with which a visitor edits a face.
+    def limits(sent: dict) -> dict:
+        return _respond(actions.playground.limits, sent)
+
+    # Draws the sliders' edit, and classifies it.
+    def draw(sent: dict, edits: list, style: int, quick: bool) -> dict:
+        return _respond(lambda request: actions.playground.draw(request, edits, style, quick), sent)
+
+    # Makes a file from an earlier explanation.
+    def download(sent: dict, token: str, kind: str) -> dict:
+        return _respond(lambda request: actions.download(request, str(token), kind), sent)
+
+    # Streams an explanation. Gradio takes the return annotation as the type of one message.
+    def stream(sent: dict) -> dict:  # type: ignore[misc]
+        try:
+            with closing(actions.explain(Request.read(sent))) as messages:
+                yield from messages
+        except Exception as error:
+            yield {"error": error_message(error), "done": True}
+
+    # The quick calls bypass the queue. Its size limit counts every call, so waiting explanations
+    # would otherwise block them.
+    for quick_call in (look, paper_result, limits, draw, download):
+        gr.api(quick_call, queue=False, api_visibility="undocumented")
+    gr.api(stream, api_visibility="undocumented", **_explanation_limit())
+
+
+def _add_public_api(actions: Actions) -> None:
+    """Add `/explain`. Hidden components give it typed inputs and outputs in Gradio's API docs."""
+
+    def explain(
+        image: str | None, target: str, lam: float, seed: int, method: str, model: str
+    ) -> list[Any]:
+        """Explain an image. `target` is "eyeglasses=yes" or a class, or several, one a line."""
+        request = Request(
+            model=model,
+            photo=image or "",
+            target=tuple((target or "").splitlines()),
+            lam=lam,
+            seed=seed,
+            method=method,
+        )
+        try:
+            result = actions.explain_once(request)
+        except InputError as error:
+            message = html.escape(str(error), quote=False)  # Gradio shows it as HTML
+            raise gr.Error(message, print_exception=False) from error
+        images = [getattr(result, kind).image for kind in MAIN_KINDS]
+        return [result_record(result), *images]
+
+    with gr.Column(visible=False):
+        inputs = [
+            gr.File(label="image"),
+            gr.Textbox(label="target"),
+            gr.Number(DEFAULT_LAM, label="lam"),
+            gr.Number(0, label="seed"),
+            gr.Textbox("fast", label="method"),
+            gr.Textbox(actions.models.default_name, label="model"),
+        ]
+        image_outputs = [gr.Image(label=kind, format="png") for kind in MAIN_KINDS]
+        outputs = [gr.JSON(label="result"), *image_outputs]
+        gr.Button().click(explain, inputs, outputs, api_name="explain", **_explanation_limit())

@@ -1,48 +1,77 @@
-"""The counterfactuals of the paper's sampler on the example faces, for "Compare methods".
+"""Read the stored results of the paper's method, for the web page's "Compare methods" section.
 
-Each takes a quarter of a minute, so `scripts/make_paper_results.py` computes them beforehand.
+A counterfactual is a realistic image, close to a photo, to which the classifier gives a target
+label such as "smiling=yes". The paper that xaidiff implements finds one by guided diffusion from
+pure noise, and the page shows that beside the result of xaidiff's faster default method.
+
+The paper's method takes a quarter of a minute for one image. So `scripts/make_paper_results.py`
+runs it beforehand, for one built-in model, on each of that model's example photos and each label.
+The results ship in xaidiff's `assets` folder. Each is a dict with the keys "example" (the photo's
+name), "target" and "record" (its settings and metrics), and has two picture files.
 """
 
 import functools
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from xaidiff.app.messages import Store
 from xaidiff.explainer import Explainer
 from xaidiff.io.files import read_json, shipped
 
+# The built-in model that the results belong to.
 MODEL = "faces-128"
-FOLDER = "paper-sampler"  # in `assets`
+# Their folder inside `assets`.
+FOLDER = "paper-sampler"
+# The file in that folder which lists them, with a hash of the model's weights.
 RECORD = "results.json"
 
 
-def picture_paths(example: str, target: str) -> tuple[Path, Path]:
-    """Return the files of a counterfactual's exact pixels, and of its sharp picture."""
+class PicturePaths(NamedTuple):
+    """The two files of a stored counterfactual."""
+
+    exact: Path  # the pixels that the classifier saw
+    enlarged: Path  # a larger, compressed copy for display
+
+
+def picture_paths(example: str, target: str) -> PicturePaths:
+    """Return the files of the counterfactual for this example photo and target."""
     stem = f"{example}-{target.replace('=', '-')}"
     folder = shipped("assets") / FOLDER
-    return folder / f"{stem}.png", folder / f"{stem}.webp"
-
-
-@functools.cache
-def _record() -> dict[str, Any]:
-    return read_json(shipped("assets") / FOLDER / RECORD)
+    return PicturePaths(exact=folder / f"{stem}.png", enlarged=folder / f"{stem}.webp")
 
 
 @functools.lru_cache(8)
 def paper_results(explainer: Explainer) -> list[dict[str, Any]]:
-    """Return the stored results, if they came from this explainer's weights and photos."""
+    """Return the stored results, or [] unless they were made with this model's weights and photos.
+
+    Args:
+        explainer: One of the page's models. Its `bundle` holds the weights and example photos.
+    """
     bundle = explainer.bundle
     has_our_photos = all(path.parent == shipped("assets") / "faces" for path in bundle.examples)
     if bundle.name != MODEL or not has_our_photos:
         return []
-    return _record()["results"] if _record()["fingerprint"] == bundle.fingerprint() else []
+    record = _read_record()
+    if record["fingerprint"] != bundle.fingerprint():
+        return []
+    return record["results"]
 
 
-def as_frame(result: dict[str, Any], store: Store) -> dict[str, Any]:
-    """Return a stored result as the page gets any other. It has only a counterfactual."""
-    exact, sharp = picture_paths(result["example"], result["target"])
+def paper_frame(stored: dict[str, Any], store: Store) -> dict[str, Any]:
+    """Return a stored result as a *frame*: the JSON form in which the page gets any result.
+
+    Args:
+        stored: One of `paper_results`.
+        store: Takes a file's content and media type, and returns a URL for it.
+    """
+    paths = picture_paths(stored["example"], stored["target"])
     pictures = {
-        "image": store(exact.read_bytes(), "image/png"),
-        "enlarged": store(sharp.read_bytes(), "image/webp"),
+        "image": store(paths.exact.read_bytes(), "image/png"),
+        "enlarged": store(paths.enlarged.read_bytes(), "image/webp"),
     }
-    return {"record": result["record"], "pictures": {"counterfactual": pictures}, "notes": []}
+    return {"record": stored["record"], "pictures": {"counterfactual": pictures}, "notes": []}
+
+
+@functools.cache
+def _read_record() -> dict[str, Any]:
+    return read_json(shipped("assets") / FOLDER / RECORD)

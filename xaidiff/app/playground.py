@@ -1,11 +1,23 @@
-"""The server's side of "Try it yourself": it draws a face's features, and asks the classifier."""
+"""The server side of the web page's "Try it yourself" section, where a visitor edits a face.
+
+The section has one slider for each *feature*: a named edit, such as "smile" or "eyeglasses", that
+xaidiff draws by warping and recolouring the photo. A slider's value is the feature's *amount*: 0
+changes nothing, 1 is a clear change, and a negative amount goes the other way. An `Edit` holds the
+amounts of all features, and a *style*, which picks a variant of drawn things such as frames.
+
+While the visitor drags, the page asks the server to draw the edit and to classify the result. So
+the visitor sees which features move the classifier's answer. `page.py` has the routes, and each
+call brings a `Request` that names the model and the photo.
+"""
 
 import io
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import torch
+from PIL import Image
 
 from xaidiff.app.kept import Kept
 from xaidiff.app.messages import Message
@@ -21,50 +33,100 @@ from xaidiff.images.pixels import to_image
 from xaidiff.pipeline.placement import plain_torch
 from xaidiff.viz.drawing import data_url
 
-_MOST_FACES = 12  # in memory, of about 20 MB each
-_MOST_EDITS = 12  # in one call, which does not wait in the queue
-_AT_ONCE = 2
+
+@dataclass(frozen=True)
+class PlaygroundConfig:
+    """Limits on the work and the memory that visitors can ask for, and the picture's quality."""
+
+    # Analysed faces that stay in memory, of about 20 MB each.
+    max_cached_faces: int = 12
+    # Edits in one call. The calls bypass the server's queue, so each must be short.
+    max_edits_per_call: int = 12
+    # Calls that may work at the same time.
+    max_calls_at_once: int = 2
+    # Of the returned picture, on Pillow's scale.
+    jpeg_quality: int = 92
+
+
+PLAYGROUND = PlaygroundConfig()
 
 
 class Playground:
-    """Reading a face takes longer than drawing on it, so the latest faces are kept."""
+    """Draws edits on visitors' faces, and classifies them. Any thread may call it."""
 
-    def __init__(self, registry: OfferedModels, framed: Callable[[Request], Framed]) -> None:
-        self._registry, self._framed = registry, framed
-        self._views = Kept[FaceView](_MOST_FACES)
-        self._drawing = threading.Semaphore(_AT_ONCE)
-
-    def _view(self, request: Request) -> FaceView:
-        picture = request.model, request.example, request.photo, request.align, request.face
-        key = *picture, request.painted, request.locked
-        if view := self._views.get(key):
-            return view
-        framed, painted = self._framed(request), request.mask()
-        mask = None if painted is None else mask_tensor(load_mask(painted, framed))
-        view = self._registry.entry(request.model).explainer.face_view(framed, "features", mask)
-        if view is None:
-            raise InputError("No face was found in this picture, so it has no features to drag.")
-        self._views.put(key, view)
-        return view
+    def __init__(self, models: OfferedModels, frame_photo: Callable[[Request], Framed]) -> None:
+        """`frame_photo` reads a request's photo, and cuts the classifier's input from it."""
+        self._models = models
+        self._frame_photo = frame_photo
+        # Analysing a face takes longer than drawing on it, so the latest ones are cached.
+        self._face_views = Kept[FaceView](PLAYGROUND.max_cached_faces)
+        self._work_slots = threading.Semaphore(PLAYGROUND.max_calls_at_once)
 
     def limits(self, request: Request) -> Message:
-        """Return each feature's lowest and highest amount, for this face."""
-        with self._drawing, plain_torch(torch.device("cpu")):
-            return {"limits": dict(zip(NAMES, self._view(request).limits.T.tolist(), strict=True))}
+        """Return the range of each slider for this face, as {feature: [lowest, highest]}."""
+        with self._work_slots, plain_torch(torch.device("cpu")):  # no gradients, and no autocast
+            limits = self._face_view(request).limits  # 2 x features
+            return {"limits": dict(zip(NAMES, limits.T.tolist(), strict=True))}
 
     def draw(self, request: Request, edits: Any, style: Any, is_quick: bool = False) -> Message:
-        """Return the classifier's log-odds for each of the edits, and the last one's picture."""
-        if not isinstance(edits, list) or not 0 < len(edits) <= _MOST_EDITS:
-            raise InputError(f"Send from 1 to {_MOST_EDITS} edits at a time.")
+        """Draw and classify some edits of the request's face.
+
+        Args:
+            request: Names the model and the photo.
+            edits: From the browser, and checked here: a list of {feature: amount}.
+            style: From the browser, and checked here: the number of a style, from 0.
+            is_quick: Skip the two slowest steps of drawing, which shifts the answers a little.
+
+        Returns:
+            "logOdds" has each label's log-odds for each edit. "picture" is the last edit's.
+        """
+        max_edits = PLAYGROUND.max_edits_per_call
+        if not isinstance(edits, list) or not 0 < len(edits) <= max_edits:
+            raise InputError(f"Send from 1 to {max_edits} edits at a time.")
         if style not in range(STYLES):
             raise InputError(f"There is no style {style!r:.40}.")
-        checked = [Edit.of(checked_amounts(amounts), int(style)) for amounts in edits]
-        explainer, log_odds = self._registry.entry(request.model).explainer, []
-        with self._drawing, plain_torch(torch.device("cpu")):
-            view = self._view(request)
-            for edit in checked:
-                sharp, picture = view.render(edit, bool(is_quick))
-                log_odds.append(explainer.log_odds(picture)[0].tolist())
-        # The picture is only looked at, and a WebP would take as long to make as to draw.
-        to_image(sharp[0]).save(jpeg := io.BytesIO(), "JPEG", quality=92, subsampling=0)
-        return {"logOdds": log_odds, "picture": data_url(jpeg.getvalue(), "image/jpeg")}
+        checked_edits = [Edit.of(checked_amounts(amounts), int(style)) for amounts in edits]
+
+        explainer = self._models.entry(request.model).explainer
+        log_odds = []
+        with self._work_slots, plain_torch(torch.device("cpu")):
+            face_view = self._face_view(request)
+            for edit in checked_edits:
+                # Each is a batch of one image.
+                large_picture, classifier_input = face_view.render(edit, bool(is_quick))
+                log_odds.append(explainer.log_odds(classifier_input)[0].tolist())
+        return {"logOdds": log_odds, "picture": _jpeg_url(to_image(large_picture[0]))}
+
+    def _face_view(self, request: Request) -> FaceView:
+        """Return the request's face, analysed and ready to be drawn on for this classifier."""
+        key = (
+            request.model,
+            request.example,
+            request.photo,
+            request.align,
+            request.face,
+            request.painted,
+            request.locked,
+        )
+        if face_view := self._face_views.get(key):
+            return face_view
+
+        framed = self._frame_photo(request)
+        painted_mask = request.mask()  # white where the visitor allows a change
+        mask = None if painted_mask is None else mask_tensor(load_mask(painted_mask, framed))
+        explainer = self._models.entry(request.model).explainer
+        face_view = explainer.face_view(framed, "features", mask)
+        if face_view is None:
+            raise InputError("No face was found in this picture, so it has no features to drag.")
+        self._face_views.put(key, face_view)
+        return face_view
+
+
+def _jpeg_url(image: Image.Image) -> str:
+    """Return the image as a JPEG in a data URL.
+
+    The picture is only looked at, and encoding a WebP would take as long as drawing it.
+    """
+    buffer = io.BytesIO()
+    image.save(buffer, "JPEG", quality=PLAYGROUND.jpeg_quality, subsampling=0)
+    return data_url(buffer.getvalue(), "image/jpeg")

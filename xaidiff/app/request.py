@@ -1,4 +1,12 @@
-"""The one value that says what a visitor asks for. Everything that a browser sends is checked."""
+"""`Request`: everything that a visitor of the web page has chosen, as one value.
+
+The page explains an image classifier with a *counterfactual*: a realistic image, close to a photo,
+that gets the label which the visitor asks for. The page keeps its state in the browser, and sends
+all of it with every call. `Request.read` checks the types of what arrives. The values are checked
+where they are used.
+
+A request is hashable, so it can be a cache's key. Its field names are the page's JSON keys.
+"""
 
 import base64
 from dataclasses import dataclass, fields
@@ -10,52 +18,95 @@ from xaidiff.errors import InputError
 from xaidiff.images.loading import image_from_bytes
 from xaidiff.registry import DEFAULT_LAM
 
-_LARGEST_DRAWING = 2_000_000  # characters of a data URL
+# The longest data URL of a painted region, in characters.
+_MAX_PAINTED_LENGTH = 2_000_000
+
+# JSON has no tuples, and a whole number arrives as an int. Other fields take only their own type.
+_ACCEPTED_TYPES: dict[type, tuple[type, ...]] = {float: (int, float), tuple: (list, tuple)}
 
 
 @dataclass(frozen=True)
 class Request:
+    """A model, a photo, and the settings of an explanation."""
+
+    # The name of one of the page's models.
     model: str = ""
-    example: str = ""  # its name, or else
-    photo: str = ""  # an upload's path
+    # The name of one of the photos that come with that model. If it is empty, `photo` is used.
+    example: str = ""
+    # The path of an upload on the server.
+    photo: str = ""
+    # Whether the model may find and align a face or a digit, if it usually does so.
     align: bool = True
-    face: int = 0  # from 1; 0 leaves it open
+    # Which face of the photo to use, counted from 1 for the largest. 0 leaves the choice open.
+    face: int = 0
+    # The labels to reach, each as a class's name or as "smiling=yes".
     target: tuple[str, ...] = ()
+    # λ, from 0 (stay close to the photo) to 1 (convince the classifier).
     lam: float = DEFAULT_LAM
-    seed: float = 0.0  # a browser has no other kind of number
+    # The random seed. It is a float, since JavaScript has no other kind of number.
+    seed: float = 0.0
+    # The algorithm that searches. "fast" picks the best one for the model and the photo.
     method: str = "fast"
+    # How the distance from the photo is measured: "l1" or "l2".
     distance: str = "l1"
+    # Whether the labels outside the target should stay as they are.
     hold: bool = True
+    # Whether to add two images, made without the demand to stay close or to get the target label.
     ablations: bool = False
+    # Whether to explain a second classifier too, if the page pairs one with this model.
     compare: bool = False
-    painted: str = ""  # a data URL
-    choice: int = 0  # the alternative that takes the counterfactual's place, from 1
-    locked: bool = False  # whether the painted region is the one that may not change
+    # A region that the visitor painted, as a data URL: magenta strokes on a transparent image.
+    painted: str = ""
+    # Which counterfactual is on show: 0 for the main one, and from 1 for its alternatives.
+    choice: int = 0
+    # Whether the painted region must stay as it is. Otherwise it is the only one that may change.
+    locked: bool = False
 
     @classmethod
     def read(cls, sent: Any) -> "Request":
+        """Return the request in a browser's JSON. A missing key gets its default.
+
+        Raises:
+            InputError: If `sent` is no dict, or a value has the wrong type.
+        """
         if not isinstance(sent, dict):
             raise InputError("The request is damaged. Reload the page.")
         values: dict[str, Any] = {}
-        for name, default in ((each.name, each.default) for each in fields(cls)):
-            value, kinds = sent.get(name, default), {float: (int, float), tuple: (list, tuple)}
-            if not isinstance(value, kinds.get(type(default), type(default))):
-                raise InputError(f"The request's {name} cannot be {value!r:.40}.")
-            values[name] = value
-        values["target"] = tuple(map(str, values["target"]))
+        for field in fields(cls):
+            value = sent.get(field.name, field.default)
+            field_type = type(field.default)
+            if not isinstance(value, _ACCEPTED_TYPES.get(field_type, field_type)):
+                raise InputError(f"The request's {field.name} cannot be {value!r:.40}.")
+            values[field.name] = value
+        values["target"] = tuple(str(label) for label in values["target"])
         return cls(**values)
 
     def mask(self) -> Image.Image | None:
-        """White where the picture may change."""
+        """Return a grey image that is white where the photo may change. None if nothing is painted.
+
+        Raises:
+            InputError: If the painted region cannot be read, or locks the whole photo.
+        """
         if not self.painted:
             return None
-        try:
-            if len(self.painted) > _LARGEST_DRAWING:
-                raise ValueError
-            data = base64.b64decode(self.painted.partition(",")[2], validate=True)
-        except ValueError as error:
-            raise InputError("The painted region did not arrive as an image.") from error
-        unpainted = image_from_bytes(data, "The painted region").getchannel("G")
-        if self.locked and unpainted.getextrema()[1] < 128:  # type: ignore[operator]
+        drawing = image_from_bytes(_decode_data_url(self.painted), "The painted region")
+        # Transparency is read as white, and magenta has no green. So this channel is white only
+        # where nothing is painted.
+        unpainted = drawing.getchannel("G")
+        if not self.locked:
+            return ImageOps.invert(unpainted)
+        _, brightest = unpainted.getextrema()
+        if brightest < 128:  # type: ignore[operator]  # a single channel's extrema are numbers
             raise InputError("The whole picture is locked. Clear the painted region.")
-        return unpainted if self.locked else ImageOps.invert(unpainted)
+        return unpainted
+
+
+def _decode_data_url(url: str) -> bytes:
+    refusal = "The painted region did not arrive as an image."
+    if len(url) > _MAX_PAINTED_LENGTH:
+        raise InputError(refusal)
+    _, _, encoded = url.partition(",")
+    try:
+        return base64.b64decode(encoded, validate=True)
+    except ValueError as error:
+        raise InputError(refusal) from error

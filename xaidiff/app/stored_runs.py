@@ -1,4 +1,13 @@
-"""The results that a static page holds, each as the messages that the app would send."""
+"""Compute the results that a static copy of the web page holds, since it has no server to ask.
+
+The page explains an image classifier's answer for a photo. With a server, it sends a `Request`, and
+`Actions` answers with a stream of JSON messages. A *run* is such a request with all its messages.
+`StoredRuns` calls the same `Actions` beforehand and records the runs, so the page can replay them
+with the same code. Pictures go into files of their own, and the messages hold their paths.
+
+Runs of the models that ship with xaidiff are cached on disk, each as a ZIP of its messages and its
+pictures, so that the next `xaidiff site` is quicker. `static_page.py` writes the files out.
+"""
 
 import hashlib
 import io
@@ -10,60 +19,91 @@ from typing import Any
 
 from xaidiff.app import jobs
 from xaidiff.app.actions import Actions
+from xaidiff.app.messages import Message
 from xaidiff.app.offered_models import OfferedModels
 from xaidiff.app.request import Request
 from xaidiff.errors import InputError
 from xaidiff.utils.device import bf16_is_faster
 from xaidiff.web import cache
 
-_MESSAGES = "messages.json"
+# The file with the messages, inside a cached run's ZIP.
+_MESSAGES_FILE = "messages.json"
 
 
 class StoredRuns:
-    """Computes results, and collects the files that they refer to."""
+    """Computes runs, and collects the files that their messages refer to.
 
-    def __init__(self, registry: OfferedModels, built_in: Collection[str] = ()) -> None:
-        """Results of the models named `built_in` go into the cache. A user's never do."""
+    Attributes:
+        files: The content of each file, by its path in the static page's folder.
+    """
+
+    def __init__(self, models: OfferedModels, built_in: Collection[str] = ()) -> None:
+        """`built_in` names the models whose runs may be cached. A user's own never are."""
         self.files: dict[str, bytes] = {}
-        self.actions = Actions(registry, self.store)
+        self._models = models
+        self._actions = Actions(models, self.store)
         self._built_in = built_in
 
-    def store(self, data: bytes, kind: str) -> str:
-        name = f"images/{hashlib.sha256(data).hexdigest()[:16]}.{kind.partition('/')[2]}"
-        self.files[name] = data
-        return name
+    def store(self, data: bytes, media_type: str) -> str:
+        """Add a file and return its path. The name is a hash, so equal files are kept once."""
+        digest = hashlib.sha256(data).hexdigest()[:16]
+        _, _, extension = media_type.partition("/")
+        path = f"images/{digest}.{extension}"
+        self.files[path] = data
+        return path
 
     def look(self, model: str, example: str) -> dict[str, Any]:
-        answer = self.actions.look(Request(model, example))
+        """Return the classifier's prediction for one of the model's example photos, by name."""
+        answer = self._actions.look(Request(model, example))
         return {"model": model, "example": example, "answer": answer}
 
     def run(self, request: Request) -> dict[str, Any]:
-        companion = self.actions.registry.entry(request.model).companion
-        models = [request.model]
+        """Return the request's fields, with its messages under "messages"."""
+        models_used = [request.model]
+        # A companion is a second classifier, which the page shows beside the first.
+        companion = self._models.entry(request.model).companion
         if request.compare and companion:
-            models.append(companion.bundle.name)
-        is_built_in = all(name in self._built_in for name in models)
-        messages = self._cached(request) if is_built_in else self._computed(request)
+            models_used.append(companion.bundle.name)
+        if all(name in self._built_in for name in models_used):
+            messages = self._cached_messages(request)
+        else:
+            messages = self._compute_messages(request)
         return asdict(request) | {"messages": messages}
 
-    def _computed(self, request: Request) -> list[dict[str, Any]]:
-        messages = [m for m in self.actions.explain(request) if not {"fraction", "token"} & {*m}]
-        if failed := next((each for each in messages if "error" in each), None):
-            raise InputError(failed["error"])
+    def _compute_messages(self, request: Request) -> list[Message]:
+        messages = []
+        for message in self._actions.explain(request):
+            # Progress reports, and the token for downloads from the server, are of no use later.
+            if "fraction" not in message and "token" not in message:
+                messages.append(message)
+        for message in messages:
+            if "error" in message:
+                raise InputError(message["error"])
         return messages
 
-    def _cached(self, request: Request) -> list[dict[str, Any]]:
-        device = self.actions.registry.entry(request.model).explainer.placement.device
-        name = f"runs/{cache.name_for(request, jobs.LAMS, device, bf16_is_faster(device))}.zip"
+    def _cached_messages(self, request: Request) -> list[Message]:
+        """Read a run from the cache, and add its files. It is computed first if it is missing."""
+        # A run also depends on the slider values that it covers, the device and the precision.
+        # The cache adds a hash of xaidiff's code and weights.
+        device = self._models.entry(request.model).explainer.placement.device
+        key = cache.name_for(request, jobs.LAMS, device, bf16_is_faster(device))
+        name = f"runs/{key}.zip"
         if not cache.is_cached(name):
-            text = json.dumps(self._computed(request))
-            with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-                archive.writestr(_MESSAGES, text)
-                for path in (path for path in self.files if path in text):
-                    archive.writestr(path, self.files[path])
-            cache.store(name, buffer.getvalue())
+            cache.store(name, self._zip_run(self._compute_messages(request)))
+
         with zipfile.ZipFile(cache.cache_folder() / name) as archive:
             files = {path: archive.read(path) for path in archive.namelist()}
-        messages: list[dict[str, Any]] = json.loads(files.pop(_MESSAGES))
+        messages: list[Message] = json.loads(files.pop(_MESSAGES_FILE))
         self.files |= files
         return messages
+
+    def _zip_run(self, messages: list[Message]) -> bytes:
+        """Return a ZIP of the messages, and of every file whose path they mention."""
+        text = json.dumps(messages)
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w") as archive:
+            archive.writestr(_MESSAGES_FILE, text)
+            for path, data in self.files.items():
+                if path in text:
+                    archive.writestr(path, data)
+        return buffer.getvalue()

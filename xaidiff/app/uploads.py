@@ -1,4 +1,9 @@
-"""Besides the models' examples, a visitor can have the server open only uploads."""
+"""Check that a path which a browser sent names an uploaded photo, and no other file on the server.
+
+The web page uploads a photo to Gradio once, and gets its path on the server back. It sends that
+path with every later request, as a plain string. Gradio checks a path only if the request marks it
+as a file, so without `find_upload` a visitor could make the server open any image on its disk.
+"""
 
 import os
 from pathlib import Path
@@ -7,20 +12,25 @@ from gradio.utils import get_upload_folder
 
 from xaidiff.errors import InputError
 
+# After so many minutes the server deletes an upload, and whatever it has cached about it.
 KEPT_MINUTES = 30
 
 
-def find_upload(claimed: str | None) -> Path:
-    """The file behind a path that a browser sent.
+def find_upload(sent_path: str | None) -> Path:
+    """Return the uploaded file at this path.
 
-    Gradio checks a path only if the request marks it as a file. A refusal is decided on the text
-    alone, so it tells nothing of what is on the disk.
+    Raises:
+        InputError: If the path is empty, lies outside Gradio's upload folder, or names no file.
     """
-    if not claimed:
+    if not sent_path:
         raise InputError("No image was given.")
-    path, folder = Path(os.path.normpath(claimed)), Path(get_upload_folder())
-    if not any(map(path.is_relative_to, (folder.absolute(), folder.resolve()))):
+    path = Path(os.path.normpath(sent_path))
+    folder = Path(get_upload_folder())
+
+    # This refusal depends on the path's text alone, so it reveals nothing about other files.
+    if not (path.is_relative_to(folder.absolute()) or path.is_relative_to(folder.resolve())):
         raise InputError("Only an uploaded picture or one of the examples can be used.")
+    # A symbolic link that leads out of the folder counts as missing.
     if not os.path.isfile(path) or not path.resolve().is_relative_to(folder.resolve()):
         raise InputError(
             f"The picture is gone: uploads are deleted after {KEPT_MINUTES} minutes. "

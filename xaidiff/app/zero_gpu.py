@@ -1,7 +1,15 @@
-"""Running jobs on ZeroGPU, where each visitor has a few minutes of GPU a day.
+"""Run the web page's explanations on ZeroGPU, and on the CPU when no GPU is to be had.
 
-The work happens in forked processes that come and go. So what depends on the models alone is
-prepared here, before any fork.
+ZeroGPU is Hugging Face's service of shared GPUs for hosted apps. The server itself has no GPU. A
+function that is wrapped in `spaces.GPU` reserves one for some seconds, and runs in a forked
+process. Each visitor has a quota of a few minutes a day, and a call is refused once that is spent.
+
+`ZeroGpuRunner` takes the place of `JobRunner` there. Both take an `ExplanationJob`, which lists the
+*phases* of an explanation of an image classifier, and yield an `Update` for each piece of the
+result. This one tries a GPU first. If that is refused or runs out, it finishes the job on the CPU.
+
+All work happens in forked processes, which come and go. So whatever depends only on the models is
+prepared once, before any fork. An *explainer* is a classifier with the networks that explain it.
 """
 
 import functools
@@ -11,7 +19,7 @@ import multiprocessing
 import os
 from collections.abc import Generator
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import psutil
 import spaces
@@ -19,83 +27,141 @@ import spaces
 from xaidiff.app.jobs import ExplanationJob, JobRunner, Update
 from xaidiff.app.offered_models import OfferedModels
 from xaidiff.errors import first_line
+from xaidiff.explainer import Explainer
 from xaidiff.utils.words import note
 
-# Estimates: models this small keep a GPU waiting for Python, whatever the batch.
-_START_SECONDS, _PHASE_SECONDS, _STEP_SECONDS = 3, 1.5, 0.05
-_MOST_SECONDS = 60
+
+@dataclass(frozen=True)
+class ReservationConfig:
+    """Estimates of a job's time on a GPU.
+
+    They do not depend on the batch: with models this small, the GPU mostly waits for Python.
+    """
+
+    # Seconds before any work is done.
+    start_seconds: float = 3
+    # Seconds for each phase of the job.
+    phase_seconds: float = 1.5
+    # Seconds for one diffusion step of one search.
+    step_seconds: float = 0.05
+    # Diffusion searches that are budgeted for one classifier.
+    searches: int = 4
+    # The same if the job has ablations: further images, each made without one of the criteria.
+    searches_with_ablations: int = 5
+    # The longest reservation, in seconds.
+    max_seconds: int = 60
+
+
+RESERVATION = ReservationConfig()
 
 
 def seconds_needed(job: ExplanationJob) -> int:
-    """What to reserve. Work that outlasts it is stopped, and goes on on the CPU."""
+    """Return for how long to reserve a GPU. ZeroGPU stops work that takes longer."""
     assert job.settings.steps is not None
-    searches = (5 if job.ablations else 4) * (1 + ("comparison" in job.phases))
-    work = _PHASE_SECONDS * len(job.phases) + _STEP_SECONDS * job.settings.steps * searches
-    return min(_MOST_SECONDS, math.ceil(_START_SECONDS + work))
+    searches = RESERVATION.searches_with_ablations if job.ablations else RESERVATION.searches
+    if "comparison" in job.phases:  # a second classifier is explained too
+        searches *= 2
+    # seconds = start + phase_seconds * phases + step_seconds * steps * searches
+    phase_seconds = RESERVATION.phase_seconds * len(job.phases)
+    search_seconds = RESERVATION.step_seconds * job.settings.steps * searches
+    seconds = RESERVATION.start_seconds + (phase_seconds + search_seconds)
+    return min(RESERVATION.max_seconds, math.ceil(seconds))
 
 
-def _close_sockets() -> None:
-    """While a child holds a visitor's connection, the server cannot end it."""
-    nothing = os.open(os.devnull, os.O_RDWR)
-    for connection in psutil.Process().net_connections():
-        os.dup2(nothing, connection.fd)  # the number stays taken, since objects still own it
+class ZeroGpuRunner:
+    """Call it with a job to get a generator of updates. Closing that generator stops the work."""
+
+    def __init__(self, models: OfferedModels) -> None:
+        self._models = models
+        for explainer in models.explainers.values():
+            explainer.prepare()
+        self._cpu_runner = JobRunner(models)
+
+        @functools.cache  # ZeroGPU may use one forked process for several jobs
+        def to_gpu(explainer: Explainer) -> Explainer:
+            return explainer.on("auto")
+
+        gpu_runner = JobRunner(models, to_device=to_gpu)
+
+        # `spaces.GPU` streams only what it can see to be a generator function.
+        def run_on_gpu(job: ExplanationJob) -> Generator[Update, None, None]:
+            yield from gpu_runner(job)
+
+        self._run_on_gpu = spaces.GPU(duration=seconds_needed)(run_on_gpu)
+
+    def __call__(self, job: ExplanationJob) -> Generator[Update, None, None]:
+        if self._needs_no_gpu(job):
+            yield from _run_in_fork(self._cpu_runner, job)
+            return
+        remaining_job = job
+        try:
+            with closing(self._run_on_gpu(job)) as updates:
+                for update in updates:
+                    # These two phases have one update each, so they need not be sent again.
+                    if update.phase in ("first", "maps"):
+                        remaining_job = _without_phase(remaining_job, update.phase)
+                    yield update
+        except Exception as error:  # a spent quota, a full cluster, or a process that was stopped
+            logging.getLogger(__name__).warning("No GPU: %s", first_line(error))
+            with closing(_run_in_fork(self._cpu_runner, remaining_job)) as updates:
+                for update in updates:
+                    yield _with_cpu_note(update)
+
+    def _needs_no_gpu(self, job: ExplanationJob) -> bool:
+        """Return whether the job will only draw facial features, such as a smile, on the photo.
+
+        That always runs on the CPU, so a GPU would only spend the visitor's quota.
+        """
+        explainer = self._models.entry(job.model).explainer
+        method = job.settings.method
+        may_need_diffusion = job.ablations or explainer.backs_up_features(method)
+        if may_need_diffusion:
+            return False
+        # This is None unless the method draws features, and the photo has a face.
+        return explainer.face_view(job.framed, method) is not None
 
 
-def _forked(runner: JobRunner, job: ExplanationJob) -> Generator[Update, None, None]:
-    """A backward pass here would look for GPUs, and later forks would inherit its finding none."""
+def _without_phase(job: ExplanationJob, finished_phase: str) -> ExplanationJob:
+    return replace(job, phases=tuple(phase for phase in job.phases if phase != finished_phase))
+
+
+def _with_cpu_note(update: Update) -> Update:
+    """Return the update with a note on its result, which tells the visitor that the CPU made it."""
+    results = (replace(result, notes=(*result.notes, note("no_gpu"))) for result in update.results)
+    return replace(update, results=tuple(results))
+
+
+def _run_in_fork(runner: JobRunner, job: ExplanationJob) -> Generator[Update, None, None]:
+    """Run a job on the CPU in a forked process, and yield its updates.
+
+    It must not run in the server's own process. A backward pass makes PyTorch look for GPUs, and
+    every later fork would inherit the finding that there are none.
+    """
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
 
-    def work() -> None:
+    def run_in_child() -> None:
         receiver.close()
-        _close_sockets()
+        _release_inherited_sockets()
         for update in runner(job):
             sender.send(update)
-        sender.send(None)
+        sender.send(None)  # the end
 
-    process = context.Process(target=work, daemon=True)
+    process = context.Process(target=run_in_child, daemon=True)
     with receiver, sender:
         process.start()
         sender.close()
         try:
-            yield from iter(receiver.recv, None)
+            while (update := receiver.recv()) is not None:
+                yield update
         finally:
             process.kill()
             process.join()
 
 
-class ZeroGpuRunner:
-    def __init__(self, registry: OfferedModels) -> None:
-        self._registry, self._on_cpu = registry, JobRunner(registry)
-        for explainer in registry.explainers.values():
-            explainer.prepare()
-        on_gpu = JobRunner(registry, functools.cache(lambda explainer: explainer.on("auto")))
-
-        def work(job: ExplanationJob) -> Generator[Update, None, None]:
-            yield from on_gpu(job)
-
-        self._on_gpu = spaces.GPU(duration=seconds_needed)(work)
-
-    def _uses_only_features(self, job: ExplanationJob) -> bool:
-        """They run on the CPU, so a GPU would only spend the visitor's quota."""
-        explainer, method = self._registry.entry(job.model).explainer, job.settings.method
-        if job.ablations or explainer.backs_up_features(method):
-            return False
-        return explainer.face_view(job.framed, method) is not None
-
-    def __call__(self, job: ExplanationJob) -> Generator[Update, None, None]:
-        if self._uses_only_features(job):
-            yield from _forked(self._on_cpu, job)
-            return
-        try:
-            with closing(self._on_gpu(job)) as updates:
-                for update in updates:
-                    if update.phase in ("first", "maps") and not update.progress:
-                        job = replace(job, phases=tuple(p for p in job.phases if p != update.phase))
-                    yield update
-        except Exception as error:  # a refusal, a full cluster, or a worker that was stopped
-            logging.getLogger(__name__).warning("No GPU: %s", first_line(error))
-            with closing(_forked(self._on_cpu, job)) as updates:
-                for update in updates:
-                    results = (replace(r, notes=(*r.notes, note("no_gpu"))) for r in update.results)
-                    yield replace(update, results=tuple(results))
+def _release_inherited_sockets() -> None:
+    """Let go of the server's connections, which it cannot end while a child holds them too."""
+    null_device = os.open(os.devnull, os.O_RDWR)
+    for connection in psutil.Process().net_connections():
+        # Closing would free the descriptor's number, which a Python object still owns.
+        os.dup2(null_device, connection.fd)

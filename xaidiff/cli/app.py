@@ -154,7 +154,7 @@ def run_deploy(args: argparse.Namespace) -> None:
         raise InputError("--gallery goes with --hardware static, and brings its own models.")
     chosen = args.model or BUILT_IN
     if args.dry_run:
-        deploy.stage(args.dry_run, chosen, args.hardware, args.gallery)
+        deploy.stage_space(args.dry_run, chosen, args.hardware, args.gallery)
         print(f"Wrote the files for {args.space} to {args.dry_run}")
     else:
         private = args.private if args.private or args.public else None

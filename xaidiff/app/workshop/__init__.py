@@ -1,1 +1,18 @@
-"""The "Your model" tab: from a model file to a repair, for the person who started the app."""
+"""The workshop: the web page's "Your model" tab, for the person who started the server.
+
+The tab is a form in front of four commands of the command line, which it calls *steps*. Each takes
+the user's own image classifier and a folder of images:
+
+    check   Looks for mistakes in how the classifier was described, such as a wrong normalisation.
+    audit   Finds what the classifier relies on, such as a watermark.
+    repair  Fine-tunes a copy of the classifier to ignore some of those things.
+    fit     Trains a network that edits images until the classifier changes its answer.
+
+Modules:
+    routes  The tab's HTTP routes, and the secret token that guards them.
+    form    Turns the form's fields into command-line arguments.
+    steps   Runs a step in a process of its own, and keeps the list of runs on disk.
+    trial   Explains single images with the network that `fit` trained.
+
+The browser's side is `xaidiff/web/page/workshop.js`.
+"""

@@ -1,4 +1,16 @@
-"""The tab's routes. They read the server's files and load code, so each needs the token."""
+"""The HTTP routes of the *workshop*: the web page's "Your model" tab.
+
+In the tab, the person who started the server picks a classifier file and a folder of images, and
+runs xaidiff commands on them. The commands on offer are called *steps*, and one execution of a step
+is a *run*. `Work` starts the runs and keeps their output in a folder. After the step "fit", which
+trains a network that explains the classifier, `trial.py` can explain single images with it.
+
+These routes read any file on the server, and a model file can run code. So they have two guards:
+
+- `page.py` adds them only if `is_private` says that no other machine can reach the server.
+- Each request must carry a random token, which is printed in the terminal. That keeps out this
+  machine's other users, and other web pages in the same browser.
+"""
 
 import io
 import ipaddress
@@ -6,7 +18,7 @@ import json
 import os
 import secrets
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -16,26 +28,34 @@ from starlette.responses import FileResponse, HTMLResponse, Response
 from starlette.routing import Route
 
 from xaidiff.app import on_zero_gpu
-from xaidiff.app.assets import STATIC
-from xaidiff.app.jobs import explain_error
-from xaidiff.app.workshop import trying
+from xaidiff.app.assets import PAGE_FOLDER
+from xaidiff.app.jobs import error_message
+from xaidiff.app.workshop import trial
 from xaidiff.app.workshop.form import FIELDS
 from xaidiff.app.workshop.steps import STEPS, Work
 from xaidiff.data.listing import is_image
 from xaidiff.errors import InputError
 from xaidiff.viz.html import render
 
-PATH = "/your-model"
-_LISTED = 500
-_PRIVATE = {"Cache-Control": "no-store", "Referrer-Policy": "no-referrer"}
+_URL_PREFIX = "/your-model"
+# The URLs hold the token, so a browser must neither cache them nor pass them to another site.
+_PRIVACY_HEADERS = {"Cache-Control": "no-store", "Referrer-Policy": "no-referrer"}
+# The most folders, and the most files, that the file picker lists.
+_MAX_LISTED = 500
 
-Sent = dict[str, Any]
+# What the browser sent: a POST's JSON body, or a GET's query. Its "run" is the name of a run.
+Parameters = dict[str, Any]
 
 
 def is_private(host: str | None) -> bool:
-    """Whether only this machine's users can reach the app."""
-    shared = os.environ.get("GRADIO_SHARE", "").lower() == "true"
-    if shared or os.environ.get("SPACE_ID") or on_zero_gpu():
+    """Return whether only this machine can reach a server that listens on `host`.
+
+    Args:
+        host: A host name or an IP address. None stands for Gradio's default.
+    """
+    has_public_link = os.environ.get("GRADIO_SHARE", "").lower() == "true"
+    is_hosted_by_hugging_face = os.environ.get("SPACE_ID") or on_zero_gpu()
+    if has_public_link or is_hosted_by_hugging_face:
         return False
     host = host or os.environ.get("GRADIO_SERVER_NAME") or "127.0.0.1"
     try:
@@ -44,93 +64,134 @@ def is_private(host: str | None) -> bool:
         return host == "localhost"
 
 
-def _listing(typed: str) -> Sent:
-    """For the file picker: the nearest folder to a path, and what it holds."""
-    path = Path(typed.strip("\"'")).expanduser().absolute()
-    folder = next(each for each in (path, *path.parents) if os.path.isdir(each)).resolve()
-    _, folders, files = next(os.walk(folder), ("", [], []))
-    listed = {"folders": folders, "files": [name for name in files if not is_image(name)]}
-    return {"folder": str(folder)} | {
-        kind: sorted(name for name in names if not name.startswith("."))[:_LISTED]
-        for kind, names in listed.items()
-    }
-
-
-def _archive(folder: Path) -> Response:
-    if not folder.is_dir():
-        raise InputError("There is nothing to download yet.")
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-        for path in sorted(folder.rglob("*")):
-            inside = path.relative_to(folder.parent)
-            if path.is_file() and not any(part.startswith(".") for part in inside.parts):
-                archive.write(path, os.fsencode(inside).decode(errors="replace"))
-    return Response(buffer.getvalue(), media_type="application/zip")
-
-
-def _json(content: Any, status: int = 200) -> Response:
-    """In ASCII, since a file's name need not be valid Unicode."""
-    return Response(json.dumps(content), status, media_type="application/json")
-
-
 class Workshop:
+    """The tab's server side.
+
+    Attributes:
+        token: The secret that every request must carry in its query.
+    """
+
     def __init__(self, folder: Path) -> None:
-        self.token, self._work = secrets.token_urlsafe(24), Work(folder)
+        """The runs are kept in `folder`, which is created when the first one starts."""
+        self.token = secrets.token_urlsafe(24)
+        self._work = Work(folder)
 
-    def _start(self, sent: Sent) -> Sent:
-        if (step := str(sent.get("step"))) not in STEPS:
-            raise InputError(f"step must be one of {', '.join(STEPS)}.")
-        self._work.start(step, sent)
-        return self._work.state()
+    def routes(self) -> list[Route]:
+        """Return the routes to add to the server. `workshop.js` calls them."""
+        html = render(
+            "workshop",
+            fields=FIELDS,
+            css=(PAGE_FOLDER / "workshop.css").read_text("utf-8"),
+            js=(PAGE_FOLDER / "workshop.js").read_text("utf-8"),
+        )
+        return [
+            self._route("", "GET", lambda _: HTMLResponse(html)),
+            self._route("/state", "GET", lambda _: self._work.state()),
+            self._route("/file", "GET", self._send_report),
+            self._route("/download", "GET", lambda sent: _zip_response(self._output_folder(sent))),
+            self._route("/paths", "POST", lambda sent: _list_folder(str(sent.get("typed", "")))),
+            self._route("/start", "POST", self._start_run),
+            self._route("/cancel", "POST", lambda _: self._work.cancel()),
+            self._route("/delete", "POST", lambda sent: self._work.delete(sent.get("run"))),
+            self._route("/pictures", "POST", self._list_pictures),
+            self._route("/explain", "POST", self._explain_picture),
+        ]
 
-    def _out(self, sent: Sent) -> Path:
-        return self._work.path(self._work.run(sent.get("run")))
+    def _route(self, path: str, method: str, handler: Callable[[Parameters], Any]) -> Route:
+        """Return a route that checks the token, and then runs `handler` on a thread.
 
-    def _images(self, sent: Sent) -> Path:
-        return Path(self._work.run(sent.get("run"))["images"][0])
+        The handler returns a `Response`, or a value to send as JSON.
+        """
 
-    def _file(self, sent: Sent) -> Response:
-        if not (path := self._work.shown(self._work.run(sent.get("run")))):
-            raise InputError("That has not been made yet.")
-        return FileResponse(path)
-
-    def _pictures(self, sent: Sent) -> Sent:
-        return trying.pictures(self._out(sent), self._images(sent), int(sent.get("start", 0)))
-
-    def _explain(self, sent: Sent) -> Sent:
-        photo = self._images(sent) / str(sent.get("name"))
-        return trying.explained(self._out(sent), photo, str(sent.get("target")), sent.get("lam"))
-
-    def _route(self, path: str, method: str, answer: Callable[[Sent], Any]) -> Route:
         async def endpoint(request: Request) -> Response:
             token = request.query_params.get("token", "")
             if not secrets.compare_digest(token.encode(), self.token.encode()):
                 refusal = "Open the address that 'xaidiff app' printed: it holds the token."
-                return _json({"error": refusal}, 403)
+                return _json_response({"error": refusal}, status=403)
             try:
-                sent = dict(await request.json() if method == "POST" else request.query_params)
-                made = await run_in_threadpool(answer, sent)
-                response = made if isinstance(made, Response) else _json(made)
+                sent = await request.json() if method == "POST" else request.query_params
+                answer = await run_in_threadpool(handler, dict(sent))
+                response = answer if isinstance(answer, Response) else _json_response(answer)
             except Exception as error:
-                response = _json({"error": explain_error(error)}, 400)
-            response.headers.update(_PRIVATE)
+                response = _json_response({"error": error_message(error)}, status=400)
+            response.headers.update(_PRIVACY_HEADERS)
             return response
 
-        return Route(PATH + path, endpoint, methods=[method])
+        return Route(_URL_PREFIX + path, endpoint, methods=[method])
 
-    def routes(self) -> list[Route]:
-        work = self._work
-        texts = {kind: (STATIC / f"workshop.{kind}").read_text("utf-8") for kind in ("css", "js")}
-        page = render("workshop", fields=FIELDS, **texts)
+    def _start_run(self, sent: Parameters) -> dict[str, Any]:
+        step = str(sent.get("step"))
+        if step not in STEPS:
+            raise InputError(f"step must be one of {', '.join(STEPS)}.")
+        self._work.start(step, sent)
+        return self._work.state()
 
-        return [
-            self._route("", "GET", lambda _: HTMLResponse(page)),
-            self._route("/state", "GET", lambda _: work.state()),
-            self._route("/file", "GET", self._file),
-            self._route("/download", "GET", lambda sent: _archive(self._out(sent))),
-            self._route("/paths", "POST", lambda sent: _listing(str(sent.get("typed", "")))),
-            self._route("/start", "POST", self._start),
-            self._route("/cancel", "POST", lambda _: work.cancel()),
-            self._route("/delete", "POST", lambda sent: work.delete(sent.get("run"))),
-            self._route("/pictures", "POST", self._pictures),
-            self._route("/explain", "POST", self._explain),
-        ]
+    def _send_report(self, sent: Parameters) -> Response:
+        run = self._work.run(sent.get("run"))
+        path = self._work.report_path(run)
+        if path is None:
+            raise InputError("That has not been made yet.")
+        return FileResponse(path)
+
+    def _list_pictures(self, sent: Parameters) -> dict[str, Any]:
+        return trial.list_pictures(
+            bundle_folder=self._output_folder(sent),
+            image_folder=self._image_folder(sent),
+            start=int(sent.get("start", 0)),
+        )
+
+    def _explain_picture(self, sent: Parameters) -> dict[str, str]:
+        return trial.explain_picture(
+            bundle_folder=self._output_folder(sent),
+            photo=self._image_folder(sent) / str(sent.get("name")),
+            target=str(sent.get("target")),
+            lam=sent.get("lam"),
+        )
+
+    def _output_folder(self, sent: Parameters) -> Path:
+        run = self._work.run(sent.get("run"))
+        return self._work.path(run)
+
+    def _image_folder(self, sent: Parameters) -> Path:
+        run = self._work.run(sent.get("run"))
+        return Path(run["images"][0])  # the first of the arguments that name the images
+
+
+def _list_folder(typed_path: str) -> dict[str, Any]:
+    """List the nearest existing folder at or above a path, for the tab's file picker.
+
+    Images are left out, since the user picks only their folder.
+    """
+    path = Path(typed_path.strip("\"'")).expanduser().absolute()
+    folder = next(parent for parent in (path, *path.parents) if os.path.isdir(parent)).resolve()
+    # `os.walk` yields nothing for a folder that may not be read.
+    _, subfolders, files = next(os.walk(folder), ("", [], []))
+    return {
+        "folder": str(folder),
+        "folders": _first_visible(subfolders),
+        "files": _first_visible(name for name in files if not is_image(name)),
+    }
+
+
+def _first_visible(names: Iterable[str]) -> list[str]:
+    return sorted(name for name in names if not name.startswith("."))[:_MAX_LISTED]
+
+
+def _zip_response(folder: Path) -> Response:
+    """Return a ZIP of the folder, without its hidden files."""
+    if not folder.is_dir():
+        raise InputError("There is nothing to download yet.")
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for path in sorted(folder.rglob("*")):
+            relative = path.relative_to(folder.parent)
+            is_hidden = any(part.startswith(".") for part in relative.parts)
+            if path.is_file() and not is_hidden:
+                # A name in a ZIP must be valid Unicode, but one on disk need not be.
+                archive.write(path, os.fsencode(relative).decode(errors="replace"))
+    return Response(buffer.getvalue(), media_type="application/zip")
+
+
+def _json_response(content: Any, status: int = 200) -> Response:
+    """Return JSON in pure ASCII, which can also carry a file name that is not valid Unicode."""
+    return Response(json.dumps(content), status, media_type="application/json")

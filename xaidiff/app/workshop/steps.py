@@ -1,4 +1,28 @@
-"""The tab's work. Each run is a command in a process of its own, and all state is on disk."""
+"""Start, watch, cancel and delete the commands that the web page's "Your model" tab runs.
+
+The tab offers four xaidiff commands, called *steps*, for the user's own image classifier:
+
+    check   Looks for mistakes in how the classifier was described.
+    audit   Finds the *reasons* that the classifier relies on, such as a watermark.
+    repair  Fine-tunes a copy of the classifier to ignore some of an audit's reasons.
+    fit     Trains an *editor*: a network that edits images until the classifier's answer changes.
+
+A repair or a fit writes a *bundle*: a folder with a classifier and the networks that explain it.
+
+One execution of a step is a *run*. It has a process of its own, and only one runs at a time. All
+state is on disk, so a run outlives the server, and a restarted server finds it again. The work
+folder holds:
+
+    work.json         The tab's form, as it was last filled in.
+    runs/NAME/        The command's output.
+    runs/NAME.json    The run's record. `Run` lists its keys.
+    runs/NAME.log     What the command printed.
+    runs/NAME.status  Its exit status, once it has ended. `xaidiff.cli.supervised` writes this.
+    runs/NAME.cancel  An empty file that asks the command to stop.
+
+Each JSON file has a "format" number: `newest` gives today's, and `upgraded` converts an older
+record. `our_record(path, key)` reads such a file, and returns {} for a missing or foreign one.
+"""
 
 import contextlib
 import os
@@ -9,13 +33,14 @@ import subprocess
 import sys
 import threading
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from xaidiff.app.workshop import form as forms
+from xaidiff.app.workshop.form import input_arguments, read_form, rewrite_for_form, step_options
 from xaidiff.auditing.store import REASONS, REPORT
 from xaidiff.errors import InputError
 from xaidiff.io.files import write_json
@@ -24,160 +49,263 @@ from xaidiff.io.output import FIT_PREVIEW, REPAIR_REPORT, claim, our_record
 from xaidiff.models.fitted import EDITOR
 from xaidiff.utils.shell import shell_line
 
-RECORD = "work.json"
+
+@dataclass(frozen=True)
+class RunsConfig:
+    """How a run is recognised and shown."""
+
+    # Characters from the end of a log that the tab shows.
+    max_log_length: int = 4000
+    # Seconds by which a process's start may differ from the recorded one. Beyond that, it is
+    # another process that has been given the same id.
+    start_time_tolerance: float = 2
+
+
+RUNS = RunsConfig()
+
 STEPS = ("check", "audit", "repair", "fit")
-# What a step shows: its path is that of the run's folder, followed by this.
-_SHOWN = {"audit": f"/{REPORT}", "repair": REPAIR_REPORT, "fit": FIT_PREVIEW}
-_LOG_LENGTH = 4000
+
+_WORK_RECORD = "work.json"
+# The path of a step's report or preview picture is that of its output folder, followed by this.
+_REPORT_SUFFIXES = {"audit": f"/{REPORT}", "repair": REPAIR_REPORT, "fit": FIT_PREVIEW}
+# With any other exit status, or none, a run counts as "stopped".
+_STATES_BY_EXIT_STATUS = {"0": "done", "1": "failed", "2": "failed"}
+# UTF-8 and unbuffered output, so that the log can be read while it grows.
 _LAUNCHER = (sys.executable, "-X", "utf8", "-u", "-m", "xaidiff.cli.supervised")
 
-Run = dict[str, Any]  # docs/formats.md describes the keys
-
-
-def _alive(run: Run) -> psutil.Process | None:
-    """Also one that an earlier start of the app left running."""
-    with contextlib.suppress(psutil.Error):
-        process = psutil.Process(run["pid"])
-        is_ours = abs(process.create_time() - run["started"]) < 2
-        return process if is_ours and process.status() != psutil.STATUS_ZOMBIE else None
-    return None
-
-
-def stamp(path: Path | None) -> int:
-    return path.stat().st_mtime_ns // 10**6 if path and path.is_file() else 0
+# A run's record. Its paths are relative to the work folder.
+#   step, title, command   What was run.
+#   images, model          The command-line arguments that name the images and the classifier.
+#   out, log, shown        The paths of the output folder, the log, and the report (or None).
+#   pid, started           The process's id, and its start as a Unix time.
+#   bundle, code           Only in old records: the path of the model's bundle, and the exit status.
+Run = dict[str, Any]
 
 
 class Work:
+    """The work folder, and the runs in it. Any thread may use it."""
+
     def __init__(self, root: Path) -> None:
-        self._root, self._lock = root.absolute(), threading.RLock()
+        self._root = root.absolute()
+        self._lock = threading.RLock()
 
-    @property
-    def form(self) -> dict[str, str]:
-        return our_record(self._root / RECORD, "form").get("form", {})
-
-    def _store(self, form: Mapping[str, str]) -> None:
-        ours = [RECORD, "runs"] if our_record(self._root / RECORD, "form") else []
-        claim(self._root, [RECORD, "runs"], ours, "work folder")
-        write_json(self._root / RECORD, {"format": newest("work"), "form": dict(form)})
-
-    def _record(self, name: str, suffix: str = "json") -> Path:
-        return self._root / "runs" / f"{name}.{suffix}"
+    def state(self) -> dict[str, Any]:
+        """Return all that the tab shows, as JSON: the form, and a description of each run."""
+        runs = [self._describe(name, run) for name, run in self.runs().items()]
+        return {"form": self._read_work_record().get("form", {}), "runs": runs}
 
     def runs(self) -> dict[str, Run]:
-        """By name, the latest first."""
+        """Return the record of every run by name, the latest first."""
         with self._lock:
-            if not (stored := our_record(self._root / RECORD, "form")):
+            work_record = self._read_work_record()
+            if not work_record:
                 return {}
-            if upgraded("work", self._root / RECORD, stored) != stored:
-                for name, run in work_runs(self._root).items():
-                    write_json(self._record(name), run)
-                self._store(stored["form"])
-            found = {p.stem: our_record(p, "step") for p in self._root.glob("runs/*.json")}
-        names = sorted(filter(found.get, found), key=lambda name: -found[name]["started"])
-        return {name: upgraded("run", self._record(name), found[name]) for name in names}
+            self._upgrade_folder(work_record)
+            records = {}
+            for path in self._root.glob("runs/*.json"):
+                if record := our_record(path, "step"):
+                    records[path.stem] = record
+        names = sorted(records, key=lambda name: -records[name]["started"])
+        return {
+            name: upgraded("run", self._run_file(name, "json"), records[name]) for name in names
+        }
 
     def run(self, name: Any) -> Run:
-        if not (run := self.runs().get(str(name))):
+        """Return the record of the run with this name, which may come from a browser."""
+        run = self.runs().get(str(name))
+        if run is None:
             raise InputError("That run is not here: it may have been deleted.")
         return run
 
     def path(self, run: Run, key: str = "out") -> Path:
-        if self._root.resolve() not in (path := self._root / run[key]).resolve().parents:
+        """Return one of the paths in a run's record. It must lie inside the work folder."""
+        path = self._root / run[key]
+        if self._root.resolve() not in path.resolve().parents:
             raise InputError(f"A run's record is damaged: {run[key]} is outside the work folder.")
         return path
 
-    def shown(self, run: Run) -> Path | None:
-        """The run's report or picture, if it has made one."""
-        path = self.path(run, "shown") if run["shown"] else None
-        return path if path and path.is_file() else None
-
-    def _model(self, run: Run) -> list[str]:
-        """The options that open the model which a run made, or else the one that it was given."""
-        if (self.path(run) / "bundle.json").is_file():
-            return [f"--model={self.path(run)}"]
-        return [f"--model={self.path(run, 'bundle')}"] if run.get("bundle") else run["model"]
+    def report_path(self, run: Run) -> Path | None:
+        """Return the run's report or preview picture, if it has made one yet."""
+        if not run["shown"]:
+            return None
+        path = self.path(run, "shown")
+        return path if path.is_file() else None
 
     def start(self, step: str, sent: Mapping[str, Any]) -> None:
-        """With a `source`, that run gives the model and the images. A fit goes on in its folder."""
+        """Start a run, and return at once.
+
+        Args:
+            step: One of `STEPS`.
+            sent: The form's fields. It may also name an earlier run as "source", whose model and
+                images are then used in place of the form's. A repair's source is its audit. A fit
+                whose source is a fit goes on training in the same folder.
+
+        Raises:
+            InputError: If another run has not ended, or the form is incomplete.
+        """
         with self._lock:
-            if running := next(filter(_alive, self.runs().values()), None):
+            if running := self._running_run():
                 raise InputError(f"The {running['step']} is still running. Wait, or cancel it.")
-            form, name = forms.cleaned(sent), f"{step}-{secrets.token_hex(4)}"
-            if step == "check":
-                name = step  # only the latest is kept
-            options = forms.step_options(step, form)
+            form = read_form(sent)
+            options = step_options(step, form)
+
+            source = None
             if sent.get("source") or step == "repair":
                 source = self.run(sent.get("source"))
-                run = {key: source[key] for key in ("title", "images")}
-                run["model"] = self._model(source)
+                run = {
+                    "title": source["title"],
+                    "images": source["images"],
+                    "model": self._model(source),
+                }
                 if step == "repair":
                     options.append(f"--audit={self.path(source)}")
             else:
-                source, run = {}, forms.inputs(form)
-            run |= {"format": newest("run"), "step": step, "out": f"runs/{name}"}
-            if step == source.get("step") == "fit":
-                name, run["out"] = sent["source"], source["out"]
-            run["shown"] = run["out"] + _SHOWN[step] if step in _SHOWN else None
-            if step != "check":
+                run = input_arguments(form)
+
+            if source and step == "fit" and source["step"] == "fit":
+                name = sent["source"]
+                out = source["out"]
+            else:
+                # All checks have the same name, so only the latest is kept.
+                name = "check" if step == "check" else f"{step}-{secrets.token_hex(4)}"
+                out = f"runs/{name}"
+            run |= {"format": newest("run"), "step": step, "out": out, "shown": None}
+            if step != "check":  # a check only prints
+                run["shown"] = out + _REPORT_SUFFIXES[step]
                 options.append(f"--out={self.path(run)}")
-            self._store(form)
+
+            self._write_work_record(form)
             self._launch(name, run, [step, *run["images"], *run["model"], *options])
 
-    def _launch(self, name: str, run: Run, arguments: list[str]) -> None:
-        (status := self._record(name, "status")).parent.mkdir(exist_ok=True)
-        cancel = self._record(name, "cancel")
-        for earlier in (status, cancel):
-            earlier.unlink(missing_ok=True)
-        with self._record(name, "log").open("wb") as log:
-            line = [*_LAUNCHER, str(status), str(cancel), *arguments]
-            process = subprocess.Popen(line, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
-        run |= {"pid": process.pid, "started": psutil.Process(process.pid).create_time()}
-        run |= {"log": f"runs/{name}.log", "command": shell_line("xaidiff", *arguments)}
-        write_json(self._record(name), run)
-        threading.Thread(target=process.wait, daemon=True).start()
-
     def cancel(self) -> None:
-        """Ask the running step to stop, so that a fit saves first. A second call ends it."""
+        """Ask the running command to stop, so that a fit can save first. A second call ends it."""
         for name, run in self.runs().items():
-            process, request = _alive(run), self._record(name, "cancel")
-            if process and request.exists():
+            process = _live_process(run)
+            if process is None:
+                continue
+            cancel_file = self._run_file(name, "cancel")
+            if cancel_file.exists():
                 with contextlib.suppress(psutil.Error):
                     process.terminate()
-            elif process:
-                request.touch()
+            else:
+                cancel_file.touch()
 
     def delete(self, name: Any) -> None:
+        """Remove a run's output, report, log and record."""
         with self._lock:
             run = self.run(name)
-            if any(map(_alive, self.runs().values())):
+            if self._running_run():
                 raise InputError("A step is still running, and may need it. Wait, or cancel that.")
             shutil.rmtree(self.path(run), ignore_errors=True)
-            records = [self._record(name, suffix) for suffix in ("status", "cancel", "json")]
-            for file in filter(None, [self.shown(run), self.path(run, "log"), *records]):
-                file.unlink(missing_ok=True)
+            files = [self.report_path(run), self.path(run, "log")]
+            files += [self._run_file(name, suffix) for suffix in ("status", "cancel", "json")]
+            for file in files:
+                if file is not None:
+                    file.unlink(missing_ok=True)
 
-    def _described(self, name: str, run: Run) -> dict[str, Any]:
-        def text(path: Path) -> str:
-            return path.read_bytes().decode(errors="replace") if os.path.isfile(path) else ""
+    def _run_file(self, name: str, suffix: str) -> Path:
+        return self._root / "runs" / f"{name}.{suffix}"
 
-        is_alive, out = _alive(run), self.path(run)
-        code = text(self._record(name, "status")) or str(run.get("code"))
-        ended = {"0": "done", "1": "failed", "2": "failed"}.get(code, "stopped")
-        # Of the lines of progress, only a last one is of interest.
-        log = re.sub(r".* left\n(?=\s*\S)", "", text(self.path(run, "log")).replace("\r", ""))
+    def _running_run(self) -> Run | None:
+        return next((run for run in self.runs().values() if _live_process(run)), None)
+
+    def _read_work_record(self) -> dict[str, Any]:
+        return our_record(self._root / _WORK_RECORD, "form")
+
+    def _write_work_record(self, form: Mapping[str, str]) -> None:
+        """Store the form. Raise if the folder has files of our names that are someone else's."""
+        names = [_WORK_RECORD, "runs"]
+        our_names = names if self._read_work_record() else []
+        claim(self._root, names, our_names, "work folder")
+        write_json(self._root / _WORK_RECORD, {"format": newest("work"), "form": dict(form)})
+
+    def _upgrade_folder(self, work_record: dict[str, Any]) -> None:
+        """If the work folder has an older format, find its runs and give each a record."""
+        if upgraded("work", self._root / _WORK_RECORD, work_record) == work_record:
+            return
+        for name, run in work_runs(self._root).items():
+            write_json(self._run_file(name, "json"), run)
+        self._write_work_record(work_record["form"])
+
+    def _model(self, run: Run) -> list[str]:
+        """Return the options that open the bundle which a run made, or else the model it used."""
+        if (self.path(run) / "bundle.json").is_file():
+            return [f"--model={self.path(run)}"]
+        if run.get("bundle"):
+            return [f"--model={self.path(run, 'bundle')}"]
+        return run["model"]
+
+    def _launch(self, name: str, run: Run, arguments: list[str]) -> None:
+        """Start `xaidiff` with these arguments, and write the run's record."""
+        (self._root / "runs").mkdir(exist_ok=True)
+        status_file = self._run_file(name, "status")
+        cancel_file = self._run_file(name, "cancel")
+        # An earlier run of the same name may have left these.
+        status_file.unlink(missing_ok=True)
+        cancel_file.unlink(missing_ok=True)
+
+        command = [*_LAUNCHER, str(status_file), str(cancel_file), *arguments]
+        with self._run_file(name, "log").open("wb") as log:
+            process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        record = run | {
+            "pid": process.pid,
+            "started": psutil.Process(process.pid).create_time(),
+            "log": f"runs/{name}.log",
+            "command": shell_line("xaidiff", *arguments),
+        }
+        write_json(self._run_file(name, "json"), record)
+        # Without a wait, the ended process would stay behind as a zombie.
+        threading.Thread(target=process.wait, daemon=True).start()
+
+    def _describe(self, name: str, run: Run) -> dict[str, Any]:
+        """Return what the tab shows of one run."""
+        if _live_process(run):
+            state = "running"
+        else:
+            exit_status = _read_text(self._run_file(name, "status")) or str(run.get("code"))
+            state = _STATES_BY_EXIT_STATUS.get(exit_status, "stopped")
+
+        log = _read_text(self.path(run, "log")).replace("\r", "")
+        # A line of progress ends in " left". It is dropped if anything was printed after it.
+        log = re.sub(r".* left\n(?=\s*\S)", "", log)
+
+        out = self.path(run)
         reasons = our_record(out / REASONS, "reasons").get("reasons", [])
         return {
             "name": name,
             "step": run["step"],
             "title": f"{run['title']}, {datetime.fromtimestamp(run['started']):%d %b %H:%M}",
-            "state": "running" if is_alive else ended,
+            "state": state,
             "command": run["command"],
-            "log": forms.with_fields(log.strip())[-_LOG_LENGTH:],
-            "shown": stamp(self.shown(run)),
-            "fitted": stamp(out / EDITOR),
-            "reasons": [{key: each[key] for key in ("number", "words")} for each in reasons],
+            "log": rewrite_for_form(log.strip())[-RUNS.max_log_length :],
+            # From these two times, the tab sees when there is a new report or a new editor.
+            "shown": modification_time(self.report_path(run)),
+            "fitted": modification_time(out / EDITOR),
+            "reasons": [
+                {"number": reason["number"], "words": reason["words"]} for reason in reasons
+            ],
         }
 
-    def state(self) -> dict[str, Any]:
-        runs = [self._described(name, run) for name, run in self.runs().items()]
-        return {"form": self.form, "runs": runs}
+
+def modification_time(path: Path | None) -> int:
+    """Return when a file last changed, in milliseconds since 1970, or 0 if there is no file."""
+    if path is None or not path.is_file():
+        return 0
+    return path.stat().st_mtime_ns // 10**6
+
+
+def _live_process(run: Run) -> psutil.Process | None:
+    """Return the run's process if it is still alive, even if an earlier server started it."""
+    with contextlib.suppress(psutil.Error):
+        process = psutil.Process(run["pid"])
+        is_same_process = abs(process.create_time() - run["started"]) < RUNS.start_time_tolerance
+        if is_same_process and process.status() != psutil.STATUS_ZOMBIE:
+            return process
+    return None
+
+
+def _read_text(path: Path) -> str:
+    """Return a file's text, or "" if there is no such file."""
+    if not os.path.isfile(path):
+        return ""
+    return path.read_bytes().decode(errors="replace")
