@@ -1,3 +1,5 @@
+"""The command line: what `explain` and `predict` write and print, errors, and the help texts."""
+
 import json
 import subprocess
 import sys
@@ -103,11 +105,16 @@ def test_the_real_process_prints_one_line_and_exits_with_2(tmp_path):
     [
         "explain",
         "predict",
+        "assess",
         "app",
+        "site",
+        "gallery",
         "deploy",
         "train",
+        "fit",
         "check",
         "audit",
+        "repair",
         "evaluate",
         "reproduce",
         "bench",

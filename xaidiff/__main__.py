@@ -1,4 +1,8 @@
-"""`python -m xaidiff`, which is also what `accelerate launch -m xaidiff` runs."""
+"""Run the command line as `python -m xaidiff`.
+
+Hugging Face's `accelerate launch -m xaidiff ...` needs this form to start a command in several
+processes.
+"""
 
 from xaidiff.cli import main
 

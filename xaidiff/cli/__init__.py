@@ -1,4 +1,25 @@
-"""The command line. Each command imports what it needs when it runs, so `--help` is quick."""
+"""The `xaidiff` command line.
+
+xaidiff explains an image classifier by editing a photo until the classifier changes its answer.
+`main` parses the arguments, runs one command, and turns its errors into one line of text.
+
+Each command's module has `register`, which adds its arguments to the parser, and a function that
+runs it. That function's docstring is the command's `--help` text. It imports the heavy modules only
+when it runs, so that `--help` answers at once and never loads torch.
+
+Commands:
+    explain, predict, assess   Work on single images.
+    app                        `app`, `site`, `gallery` and `deploy`: the web page.
+    check, audit, fit          Work on a classifier with a folder of images. `audit` has `repair`.
+    train                      Trains one network from scratch or from pretrained weights.
+    evaluate                   `evaluate`, `reproduce` and `bench`: benchmarks, for maintainers.
+
+Shared by them:
+    parsing          The parser, and the types of numeric arguments.
+    model_options    The options that choose a model, and opening it.
+    search_options   The options of the search for an edit.
+    supervised       Runs a command on behalf of the web page.
+"""
 
 import argparse
 import contextlib
@@ -8,51 +29,97 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from xaidiff._version import __version__
-from xaidiff.cli import app, assess, audit, check, explain, figures, fit, predict, train
-from xaidiff.cli.options import Parser
+from xaidiff.cli import app, assess, audit, check, evaluate, explain, fit, predict, train
+from xaidiff.cli.parsing import ERROR_STATUS, Parser
 from xaidiff.errors import InputError
 from xaidiff.io.output import locked
 from xaidiff.utils.memory import is_out_of_memory, keep_freed_memory
 
+_DESCRIPTION = """\
+Explain an image classifier with counterfactual, affirmative and
+adversarial examples.
+
+A counterfactual is a realistic edit of your photo that changes the
+classifier's answer, and so shows what the classifier looks at.
+To begin, run 'xaidiff app'. Every command has its own --help."""
+
+# What a shell reports for a command that Ctrl-C ended.
+_INTERRUPTED_STATUS = 130
+# The options with which a command names the folder that it writes.
+_OUTPUT_OPTIONS = ("out", "save", "dry_run")
+
 
 def build_parser() -> Parser:
+    """Return the parser of all commands. `--method` offers the methods registered so far."""
     parser = Parser(
         prog="xaidiff",
-        description="Explain an image classifier with counterfactual, affirmative and\n"
-        "adversarial examples.",
-        epilog=figures.listing(),
+        description=_DESCRIPTION,
+        epilog=evaluate.list_maintainer_commands(),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"xaidiff {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (explain, predict, assess, app, fit, check, audit, train, figures):
+    for module in (explain, predict, assess, app, fit, check, audit, train, evaluate):
         module.register(commands)
     return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one xaidiff command in this process, and return its exit status.
+
+    Call it from a script that has registered its own method, prior or data set. The `xaidiff`
+    program would not know those, since a registration lasts only for its process.
+
+    Args:
+        arguments: The words that would follow `xaidiff` in a shell. By default, `sys.argv[1:]`.
+
+    Returns:
+        0 on success, 1 if `xaidiff check` found a fault, 2 after bad input or a lack of memory,
+        and 130 after Ctrl-C. An error is printed to standard error as one line.
+
+    Raises:
+        SystemExit: After `--help` or `--version` has been printed.
+
+    Example:
+        >>> import xaidiff
+        >>> from xaidiff.cli import main
+        >>> xaidiff.register_method("brighten", brighten)  # a function of your own
+        >>> status = main(["explain", "me.jpg", "--method", "brighten", "--out", "result"])
+    """
     for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # a Windows pipe cannot encode λ
+        if isinstance(stream, io.TextIOWrapper):
+            # A pipe on Windows cannot encode characters such as λ.
             stream.reconfigure(errors="backslashreplace")
-    keep_freed_memory()
+    keep_freed_memory()  # tunes the C allocator, which makes large tensors quicker to allocate
     try:
         args = build_parser().parse_args(arguments)
-        out = next(filter(None, map(vars(args).get, ("out", "save", "dry_run"))), None)
-        with locked(Path(out)) if out else contextlib.nullcontext():
+        with _lock_output_folder(args):
             return args.run(args) or 0
     except InputError as error:
-        print("xaidiff: error:", " ".join(str(error).splitlines()), file=sys.stderr)
-        return 2
+        return _report_error(" ".join(str(error).splitlines()))
     except OSError as error:  # such as a name that is too long, or a folder that may not be read
-        where = f": {error.filename}" if error.filename else ""
-        print(f"xaidiff: error: {error.strerror or error}{where}", file=sys.stderr)
-        return 2
+        message = str(error.strerror or error)
+        if error.filename:
+            message += f": {error.filename}"
+        return _report_error(message)
     except (MemoryError, RuntimeError) as error:
         if not is_out_of_memory(error):
             raise
-        print("xaidiff: error: Out of memory. Lower the size, batch or count.", file=sys.stderr)
-        return 2
+        return _report_error("Out of memory. Lower the size, batch or count.")
     except KeyboardInterrupt:
         print("xaidiff: stopped", file=sys.stderr)
-        return 130
+        return _INTERRUPTED_STATUS
+
+
+def _lock_output_folder(args: argparse.Namespace) -> contextlib.AbstractContextManager[None]:
+    """Return a context in which no other command may write to this command's folder, if any."""
+    for option in _OUTPUT_OPTIONS:
+        if folder := getattr(args, option, None):
+            return locked(Path(folder))
+    return contextlib.nullcontext()
+
+
+def _report_error(message: str) -> int:
+    print(f"xaidiff: error: {message}", file=sys.stderr)
+    return ERROR_STATUS

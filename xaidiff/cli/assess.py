@@ -1,33 +1,47 @@
-"""`xaidiff assess`."""
+"""The command `xaidiff assess`, which scores an edited photo that any tool has made.
+
+It prints the metrics that xaidiff gives its own counterfactuals (realistic edits that change a
+classifier's answer), so that other tools can be compared with it. `Explainer.assess` does the work:
+an explainer is a classifier with the networks that explain it. The docstring of `run` is the
+command's `--help` text, and defines the metrics.
+"""
 
 import argparse
 import sys
 from pathlib import Path
 
-from xaidiff.cli import explaining, models
-from xaidiff.cli.options import Commands, command
+from xaidiff.cli.model_options import add_model_options, open_explainer
+from xaidiff.cli.parsing import Commands, add_command
+from xaidiff.cli.search_options import add_target_option
 
 
 def register(commands: Commands) -> None:
-    parser = command(commands, "assess", run, "me.jpg edited.png --target eyeglasses=yes")
-    parser.add_argument("original", type=Path, help="the photo")
-    parser.add_argument("edited", type=Path, help="its edit, of the same size")
-    explaining.add_target(parser)
-    models.add_model(parser)
+    """Add the command and its arguments to the parser."""
+    example = "me.jpg edited.png --target eyeglasses=yes"
+    parser = add_command(commands, "assess", run, example=example)
+    parser.add_argument("original", type=Path, help="the photo before the edit")
+    parser.add_argument("edited", type=Path, help="the edited photo, of the same size and crop")
+    add_target_option(parser)
+    add_model_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    """Measure an edit that any tool made.
+    """Score an edited photo that any tool has made.
 
-    Prints its closeness, validity and fidelity, and the verdict.
+    Prints its closeness (the distance from the original, in grey levels of
+    255), its validity (the classifier's probability of the target) and its
+    fidelity (bits per dimension under a diffusion model; lower is more
+    realistic). A last line gives the verdict: whether the new label survives
+    small perturbations, such as a blur.
     """
     from xaidiff.viz import words
 
-    explainer = models.open_explainer(args)
-    found = explainer.assess(args.original, args.edited, target=args.target, align=args.align)
-    for note in found.notes:
+    explainer = open_explainer(args)
+    scored = explainer.assess(args.original, args.edited, target=args.target, align=args.align)
+    for note in scored.notes:  # warnings, such as that no face was found
         print(note, file=sys.stderr)
-    for metric in words.metrics(found):
+    for metric in words.metrics(scored):
         print(f"{metric.title:<10}{metric.value:>7} {metric.unit}")
-    assert found.verdict is not None
-    print(f"{found.verdict.reason} {words.side_effects(found)}".rstrip())
+    assert scored.verdict is not None
+    # The side effects are the labels outside the target that have changed too.
+    print(f"{scored.verdict.reason} {words.side_effects(scored)}".rstrip())

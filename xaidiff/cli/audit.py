@@ -1,115 +1,242 @@
-"""`xaidiff audit` and `xaidiff repair`."""
+"""The commands `xaidiff audit` and `xaidiff repair`, which find and fix a classifier's shortcuts.
+
+An *audit* finds what an image classifier relies on in a folder of images. Each such thing is a
+*reason*, such as a watermark or the brightness. The audit tests a reason by moving it from one real
+image to another, and counting how often the classifier's answer *flips*. In the *control*, the same
+is moved from an image that has the same answer. A *repair* fine-tunes a copy of the classifier to
+ignore the reasons that the user does not want.
+
+This module only declares the arguments and prints a summary. `xaidiff.auditing` and
+`xaidiff.repairing` do the work. The docstring of each `run_` function is its command's `--help`.
+
+A *bundle* is a classifier with the networks that explain it, and an `Explainer` runs one. Those
+networks may include a *prior* (a diffusion model of the images) and an *editor* (a network that
+edits an image toward a label). With either, an audit also makes a *counterfactual* of each image: a
+realistic edit that changes the answer.
+"""
 
 import argparse
 import sys
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from xaidiff.cli import explaining, models
-from xaidiff.cli.check import add_labels
-from xaidiff.cli.options import Commands, command, count, whole
+from xaidiff.cli.model_options import (
+    add_labels_option,
+    add_model_options,
+    add_no_check_option,
+    open_classifier,
+    open_explainer,
+)
+from xaidiff.cli.parsing import Commands, add_command, non_negative_int, positive_int
+from xaidiff.cli.search_options import add_search_options, add_target_option, method_settings
 from xaidiff.utils.shell import parse_names
 
 if TYPE_CHECKING:
+    from xaidiff.auditing.report import Findings
+    from xaidiff.auditing.store import Item
     from xaidiff.explainer import Explainer
 
 
 def register(commands: Commands) -> None:
-    example = "photos/ --classifier model.pt2 --classes a,b --out audit"
-    parser = command(commands, "audit", run_audit, example)
-    add = parser.add_argument
-    add("folder", type=Path, help="the images, in any subfolders")
-    add("--out", type=Path, required=True, metavar="DIR", help="the audit's folder")
-    add("--count", type=count, metavar="N", help="only N images, evenly from the true classes")
-    add("--rated", type=whole, metavar="N", help="faster: only N counterfactuals get a verdict")
-    text = "masks named as the images, white on the object: adds the background's share"
-    add("--objects", type=Path, metavar="FOLDER", help=text)
-    add_labels(parser)
-    explaining.add_target(parser, required=False)
-    models.add_check(parser)
-    models.add_model(parser)
-    explaining.add_search(parser)
+    """Add both commands to the parser."""
+    _register_audit(commands)
+    _register_repair(commands)
 
+
+def _register_audit(commands: Commands) -> None:
+    example = "photos/ --classifier model.pt2 --classes a,b --out audit"
+    parser = add_command(commands, "audit", run_audit, example=example)
+    parser.add_argument("folder", type=Path, help="a folder of images, which may have subfolders")
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="DIR", help="the folder for the audit's files"
+    )
+    parser.add_argument(
+        "--count",
+        type=positive_int,
+        metavar="N",
+        help="use only N images, taken evenly from the true classes (default: all)",
+    )
+    parser.add_argument(
+        "--rated",
+        type=non_negative_int,
+        metavar="N",
+        help="measure how realistic and robust the counterfactual is for only N images, which is "
+        "faster (default: all)",
+    )
+    parser.add_argument(
+        "--objects",
+        type=Path,
+        metavar="FOLDER",
+        help="masks that are named as the images, and are white on the object; the report then "
+        "says how much of each counterfactual's effect comes from the background",
+    )
+    add_labels_option(parser)
+    add_target_option(parser, required=False)
+    add_no_check_option(parser)
+    add_model_options(parser)
+    add_search_options(parser)
+
+
+def run_audit(args: argparse.Namespace) -> None:
+    """Find what a classifier relies on in a folder of images.
+
+    The audit moves parts and properties, such as a watermark or the
+    brightness, from one real image to another. Those that flip the
+    classifier's answer are its "reasons". This needs no training and no
+    gradient. It writes report.html, reasons.json and each reason's masks.
+
+    If the model has an editor from 'xaidiff fit', or a prior, each image also
+    gets a counterfactual: a realistic edit that changes the answer. They are
+    listed in results.csv. Each aims at --target, or else at another answer
+    than the image's own. Run the same command again to resume those, or use
+    'accelerate launch -m xaidiff audit ...' to spread them over processes.
+    """
+    from xaidiff.auditing.audit import audit
+    from xaidiff.auditing.store import REPORT
+    from xaidiff.config import Settings
+
+    explainer = _open_explainer_for_audit(args)
+    target = explainer.target(args.target) if args.target else {}
+    settings = Settings(target=target, lam=args.lam, seed=args.seed, **method_settings(args))
+    outcome = audit(
+        explainer,
+        args.folder,
+        settings,
+        align=args.align,
+        out=args.out,
+        objects=args.objects,
+        labels=args.labels,
+        count=args.count,
+        rated=args.rated,
+        check=args.check,
+    )
+    if outcome is None:  # of several processes, only the main one reports
+        return
+    rows, findings = outcome
+    _print_summary(rows, findings)
+    print(f"Report: {args.out / REPORT}")
+
+
+def _print_summary(rows: Sequence["Item"], findings: "Findings") -> None:
+    """Print what became of the files, which have one row each, and then the reasons."""
+    from xaidiff.auditing.report import common_notes, on_background
+
+    if notes := common_notes(rows):
+        print(f"For most of the images: {notes}", file=sys.stderr)
+    status_counts = Counter(row.status for row in rows).most_common()
+    print("Files:", ", ".join(f"{count} {status}" for status, count in status_counts))
+    errors = [row for row in rows if row.status == "error"]
+    if errors:
+        print(f"The first error, in {errors[0].file}: {errors[0].detail}")
+
+    for reason in findings.reasons:
+        print(f"{reason.number}. {reason.words}")
+        figures = (
+            f"Moved, it flips {reason.flips.value:.0%} of {reason.flips.of} images, "
+            f"and its control {reason.control.value:.0%}."
+        )
+        if reason.area is not None:
+            figures += f" It covers {reason.area:.0%} of an image."
+        print(f"   {figures}")
+    # The last of these is empty unless --objects was given.
+    for sentence in [*findings.notes, on_background(rows)]:
+        if sentence:
+            print(sentence)
+
+
+def _register_repair(commands: Commands) -> None:
     example = "photos/ --classifier model.pt2 --classes a,b --audit audit --unwanted 1 --out new"
-    parser = command(commands, "repair", run_repair, example)
-    add = parser.add_argument
-    add("folder", type=Path, help="training images, with their true labels")
-    add("--audit", type=Path, required=True, metavar="DIR", help="an audit of this model")
-    add(
+    parser = add_command(commands, "repair", run_repair, example=example)
+    parser.add_argument(
+        "folder", type=Path, help="the images to train on; they need true labels (see --labels)"
+    )
+    parser.add_argument(
+        "--audit",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="the folder that 'xaidiff audit' wrote for this classifier",
+    )
+    parser.add_argument(
         "--unwanted",
-        type=lambda text: [count(each) for each in parse_names(text)],
+        type=_reason_numbers,
         nargs="+",
         action="extend",
         required=True,
         metavar="N",
-        help="the numbers of the reasons to ignore",
+        help="the reasons to ignore, by their numbers in the audit's report",
     )
-    add("--test", type=Path, metavar="FOLDER", help="labelled images without the shortcut")
-    add("--out", type=Path, required=True, metavar="DIR", help="the repaired model's folder")
-    add("--seed", type=whole, default=0, help="default: 0")
-    add_labels(parser)
-    models.add_check(parser)
-    models.add_model(parser)
-
-
-def _explainer(args: argparse.Namespace) -> "Explainer":
-    """A classifier alone gets no prior, even for faces: reasons need none, and it is slow."""
-    from xaidiff.explainer import Explainer
-    from xaidiff.models.bundle import without_prior
-
-    if args.classifier and not (args.prior or args.model):
-        bundle = without_prior(models.open_classifier(args))
-        return Explainer.from_bundle(replace(bundle, name=Path(args.classifier).name), args.device)
-    return models.open_explainer(args)
-
-
-def run_audit(args: argparse.Namespace) -> None:
-    """Find what a classifier relies on, by moving parts between real images.
-
-    It needs no fit and no gradient. Writes report.html, reasons.json and each
-    reason's masks. With an editor or a prior, each image also gets a
-    counterfactual, in results.csv: both ways, unless there is a --target.
-    Run the same command again to resume those. Under
-    `accelerate launch -m xaidiff audit ...` they spread over processes.
-    """
-    from xaidiff.auditing.audit import audit
-    from xaidiff.auditing.report import common_notes, on_background
-    from xaidiff.auditing.store import REPORT
-    from xaidiff.config import Settings
-
-    explainer = _explainer(args)
-    target = explainer.target(args.target) if args.target else {}
-    settings = Settings(target, args.lam, args.seed, **explaining.search_options(args))
-    options = {key: getattr(args, key) for key in ("objects", "labels", "count", "rated", "check")}
-    if done := audit(explainer, args.folder, settings, args.align, args.out, **options):
-        items, found = done
-        if notes := common_notes(items):
-            print(f"For most of the images: {notes}", file=sys.stderr)
-        counts = Counter(item.status for item in items).most_common()
-        print("Files:", ", ".join(f"{number} {status}" for status, number in counts))
-        if skipped := next((item for item in items if item.status == "error"), None):
-            print(f"The first error, in {skipped.file}: {skipped.detail}")
-        for reason in found.reasons:
-            area = "" if reason.area is None else f" It covers {reason.area:.0%} of an image."
-            flips = f"Moved, it flips {reason.flips.value:.0%} of {reason.flips.of} images"
-            print(f"{reason.number}. {reason.words}")
-            print(f"   {flips}, and its control {reason.control.value:.0%}.{area}")
-        for sentence in filter(None, [*found.notes, on_background(items)]):
-            print(sentence)
-        print(f"Report: {args.out / REPORT}")
+    parser.add_argument(
+        "--test",
+        type=Path,
+        metavar="FOLDER",
+        help="labelled images in which those reasons do not give the label away; they show "
+        "whether the repair helped",
+    )
+    parser.add_argument(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="a new or empty folder for the repaired model",
+    )
+    parser.add_argument(
+        "--seed", type=non_negative_int, default=0, help="the random seed (default: 0)"
+    )
+    add_labels_option(parser)
+    add_no_check_option(parser)
+    add_model_options(parser)
 
 
 def run_repair(args: argparse.Namespace) -> None:
-    """Fine-tune a copy of the model to ignore some of an audit's reasons.
+    """Fine-tune a copy of a classifier to ignore what an audit found.
 
-    Writes model.pt2 for --classifier, weights.safetensors under the model's own
-    parameter names, and a bundle. DIR.repair.html, beside that folder, compares
-    the model before and after. Without --test, the repair is unverified.
+    Run 'xaidiff audit' first. It numbers the "reasons" that the classifier
+    relies on, such as a watermark, and --unwanted names those to ignore.
+
+    DIR gets model.pt2, which opens with --classifier, and weights.safetensors,
+    which has your model's own parameter names. DIR also opens with --model.
+    DIR.repair.html, beside that folder, compares the model before and after.
+    Without --test, nothing shows whether the copy is better.
     """
     from xaidiff.repairing.repair import repair
 
-    unwanted = [number for each in args.unwanted for number in each]
-    options = {key: getattr(args, key) for key in ("labels", "out", "seed", "test", "check")}
-    print(repair(_explainer(args), args.folder, args.audit, unwanted, **options)[1])
+    unwanted = []
+    for numbers in args.unwanted:
+        unwanted += numbers
+    _, summary = repair(
+        _open_explainer_for_audit(args),
+        args.folder,
+        args.audit,
+        unwanted,
+        labels=args.labels,
+        out=args.out,
+        seed=args.seed,
+        test=args.test,
+        check=args.check,
+    )
+    print(summary)
+
+
+def _reason_numbers(text: str) -> list[int]:
+    """Parse one word after --unwanted, which may hold several numbers, as in "1,3"."""
+    return [positive_int(number) for number in parse_names(text)]
+
+
+def _open_explainer_for_audit(args: argparse.Namespace) -> "Explainer":
+    """Open the model as other commands do, but give a lone --classifier no prior.
+
+    A face classifier would otherwise get the built-in one. Finding reasons needs no prior, and the
+    counterfactuals that it would bring are slow.
+    """
+    from xaidiff.explainer import Explainer
+    from xaidiff.models.bundle import without_prior
+
+    if args.prior or args.model or not args.classifier:
+        return open_explainer(args)
+    bundle = without_prior(open_classifier(args))
+    bundle = replace(bundle, name=Path(args.classifier).name)
+    return Explainer.from_bundle(bundle, args.device)

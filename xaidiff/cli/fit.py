@@ -1,69 +1,138 @@
-"""`xaidiff fit`."""
+"""The command `xaidiff fit`, which trains the networks that explain a user's classifier.
+
+The main one is the *editor*. It edits an image toward a target label in one pass, and the result is
+a *counterfactual*: a realistic image, close to the original, that changes the classifier's answer.
+Two more networks tell how realistic an image is: the *prior*, a diffusion model of the images, and
+the *fine prior*, a small denoiser for low noise levels. All are saved with the classifier in one
+folder, called a *bundle*.
+
+This module only declares the arguments, and `xaidiff.training.fit` does the work. The docstring of
+`run` is the command's `--help` text.
+"""
 
 import argparse
+from dataclasses import dataclass
 from pathlib import Path
 
-from xaidiff.cli import models
-from xaidiff.cli.options import Commands, command, count, positive, share, whole
+from xaidiff.cli.model_options import add_model_options, add_no_check_option, open_bundle
+from xaidiff.cli.parsing import (
+    Commands,
+    add_command,
+    non_negative_int,
+    positive_float,
+    positive_int,
+    proportion,
+)
 from xaidiff.io.manifest import is_built_in
 from xaidiff.utils.shell import option
 
-_MINUTES, _DECAY = 5, 0.3
+
+@dataclass(frozen=True)
+class FitDefaults:
+    """The training budget and schedule, where the user gives none."""
+
+    # The length of a run, if neither --minutes nor --images is given.
+    minutes: float = 5
+    # The last share of a run, over which the learning rate falls to 0.
+    decay: float = 0.3
+
+
+FIT_DEFAULTS = FitDefaults()
 
 
 def register(commands: Commands) -> None:
-    parser = command(commands, "fit", run, "photos/ --classifier model.pt2 --classes a,b --out b")
-    add = parser.add_argument
-    add("folder", help="images like those you will explain; they need no labels")
-    add("--out", type=Path, required=True, metavar="BUNDLE", help="the fitted bundle's folder")
-    add(
+    """Add the command and its arguments to the parser."""
+    example = "photos/ --classifier model.pt2 --classes a,b --out b"
+    parser = add_command(commands, "fit", run, example=example)
+    parser.add_argument(
+        "folder", help="images like those that you will explain; they need no labels"
+    )
+    parser.add_argument(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="BUNDLE",
+        help="the folder for the classifier and the trained networks; it opens with --model",
+    )
+    parser.add_argument(
         "--minutes",
-        type=positive,
-        help=f"stop this run after so many minutes (default: {_MINUTES})",
+        type=positive_float,
+        help=f"stop this run after so many minutes (default: {FIT_DEFAULTS.minutes}, or no limit "
+        "with --images)",
     )
-    add("--images", type=count, help="stop at so many images, earlier runs included")
-    add(
+    parser.add_argument(
+        "--images",
+        type=positive_int,
+        help="stop when the editor has trained on so many images, earlier runs included",
+    )
+    parser.add_argument(
         "--decay",
-        type=share,
-        default=_DECAY,
-        help=f"the last share of this run, over which the rate falls to 0 (default: {_DECAY})",
+        type=proportion,
+        default=FIT_DEFAULTS.decay,
+        help="the last share of this run, over which the learning rate falls to 0 (default: "
+        f"{FIT_DEFAULTS.decay})",
     )
-    add("--wide", action="store_true", help="a new editor of twice the width, for a GPU")
-    add("--seed", type=whole, default=0, help="default: 0")
-    add("--labels", type=Path, metavar="CSV", help="true labels to check the classifier against")
-    models.add_check(parser)
-    models.add_model(parser, device=False)
+    parser.add_argument(
+        "--wide",
+        action="store_true",
+        help="give a new editor twice as many channels; this is meant for a GPU",
+    )
+    parser.add_argument(
+        "--seed", type=non_negative_int, default=0, help="the random seed (default: 0)"
+    )
+    parser.add_argument(
+        "--labels",
+        type=Path,
+        metavar="CSV",
+        help="a table of the images' file names and true labels, which serve only to test the "
+        "classifier first (default: each subfolder is a class)",
+    )
+    add_no_check_option(parser)
+    add_model_options(parser, with_device=False)
 
 
 def run(args: argparse.Namespace) -> None:
-    """Train an editor on what the classifier says about images.
+    """Train a network that edits images to change a classifier's answer.
 
-    Counterfactuals then take one pass, and need no gradient. A fine prior,
-    and a prior if there is none, get a share of the minutes. Each minute, the
-    current edits are drawn to BUNDLE.editor.png, beside the bundle. Run the same
-    command again to go on. Ctrl-C saves first. Under
-    `accelerate launch -m xaidiff fit ...` the work spreads over processes.
+    This "editor" learns from the classifier's own answers for a folder of
+    images. With it, an explanation takes one pass, and needs no gradient. A
+    share of the minutes goes to the denoisers that measure how realistic an
+    image is: the fine prior, and a prior if the model has none.
+
+    Each minute, the current edits are drawn to BUNDLE.editor.png, beside the
+    folder. Ctrl-C saves first. Run the same command again to train further, or
+    use 'accelerate launch -m xaidiff fit ...' to train in several processes.
     """
     from xaidiff.data.sources import DataLocation
     from xaidiff.models.graph_export import CannotStore
     from xaidiff.training.fit import fit_into, fit_schedule
 
-    bundle = models.open_bundle(args)
+    bundle = open_bundle(args)
     if args.check:
+        # This raises if the classifier's input seems to be prepared wrongly.
         DataLocation(args.folder, labels=args.labels).vet(bundle.classifier)
-    schedule = fit_schedule(
-        args.minutes or (None if args.images else _MINUTES), args.images, args.seed, args.decay
-    )
+    minutes = args.minutes
+    if not args.minutes and not args.images:
+        minutes = FIT_DEFAULTS.minutes
+    schedule = fit_schedule(minutes, args.images, args.seed, args.decay)
     try:
         fit_into(bundle, args.folder, schedule, args.out, args.wide)
-    except CannotStore:  # it is raised before any training
+    except CannotStore:
+        # The classifier cannot be exported to a file. That shows before any training, so start
+        # again, and leave it out of the bundle.
         bundle.classifier.storable = False
         fit_into(bundle, args.folder, schedule, args.out, args.wide)
+    print("Use it with", *_options_to_open(args, has_classifier=bundle.classifier.storable))
+
+
+def _options_to_open(args: argparse.Namespace, has_classifier: bool) -> list[str]:
+    """Return the options with which other commands open the new bundle, quoted for a shell."""
     # A built-in model would win over a folder of the same name.
     folder = f"./{args.out}" if is_built_in(str(args.out)) else args.out
-    if bundle.classifier.storable:
-        print("Use it with", option("--model", folder))
-    else:
-        align = ["--align"] if args.align else []
-        classifier, prior = option("--classifier", args.classifier), option("--prior", folder)
-        print("Use it with", classifier, *align, prior)
+    if has_classifier:
+        return [option("--model", folder)]
+    options = [option("--classifier", args.classifier)]
+    if args.align:
+        options.append("--align")
+    options.append(option("--prior", folder))
+    return options

@@ -1,43 +1,59 @@
-"""`xaidiff predict`."""
+"""The command `xaidiff predict`, which prints a classifier's probabilities for some images.
+
+It explains nothing. It lets users confirm that xaidiff prepares an image for their classifier as
+their own code does. The docstring of `run` is the command's `--help` text.
+
+The classifier runs inside an `Explainer`, as it would for an explanation. That needs a *bundle*,
+which is a classifier with the networks that explain it, and `bundle_for` makes a default one.
+"""
 
 import argparse
 import sys
 from pathlib import Path
 
-from xaidiff.cli import models
-from xaidiff.cli.options import Commands, command, count
+from xaidiff.cli.model_options import add_model_options, open_classifier
+from xaidiff.cli.parsing import ERROR_STATUS, Commands, add_command, positive_int
 from xaidiff.errors import InputError
 from xaidiff.target import top_answers
 
 
 def register(commands: Commands) -> None:
-    parser = command(commands, "predict", run, "a.jpg b.jpg --classifier model.pt2 --classes a,b")
-    parser.add_argument("images", type=Path, nargs="+", metavar="IMAGE")
-    parser.add_argument("--top", type=count, default=5, help="answers an image (default: 5)")
-    models.add_model(parser)
+    """Add the command and its arguments to the parser."""
+    example = "a.jpg b.jpg --classifier model.pt2 --classes a,b"
+    parser = add_command(commands, "predict", run, example=example)
+    parser.add_argument(
+        "images", type=Path, nargs="+", metavar="IMAGE", help="the image files to classify"
+    )
+    parser.add_argument(
+        "--top",
+        type=positive_int,
+        default=5,
+        help="how many labels to print for each image (default: 5)",
+    )
+    add_model_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    """Print the classifier's top answers to each image.
+    """Print the classifier's likeliest labels for each image.
 
-    Compare them with your own code's, before you trust an explanation. The exit
-    status is 2 if an image cannot be used.
+    Before you trust an explanation, compare these with what your own code
+    gives. An image that cannot be used is skipped, and the exit status is
+    then 2.
     """
     from xaidiff.explainer import Explainer
     from xaidiff.models.bundle import bundle_for
 
-    explainer, status = (
-        Explainer.from_bundle(bundle_for(models.open_classifier(args)), args.device),
-        0,
-    )
+    explainer = Explainer.from_bundle(bundle_for(open_classifier(args)), args.device)
+    status = 0
     for path in args.images:
         try:
-            answers = explainer.predict_framed(framed := explainer.frame(path))
+            framed = explainer.frame(path)  # crops, aligns and resizes it for the classifier
+            probabilities = explainer.predict_framed(framed)
         except InputError as error:
             print(f"xaidiff: error: {error}", file=sys.stderr)
-            status = 2
+            status = ERROR_STATUS
             continue
-        for note in framed.notes:
+        for note in framed.notes:  # warnings, such as that no face was found
             print(f"{path}: {note}", file=sys.stderr)
-        print(f"{path}: {top_answers(answers, args.top)}")
+        print(f"{path}: {top_answers(probabilities, args.top)}")
     return status

@@ -1,10 +1,13 @@
-"""Running a command for the "Your model" tab, which talks to it through two files.
+"""Run an xaidiff command under the control of another program, which talks to it through two files.
 
-python -m xaidiff.cli.supervised STATUS CANCEL COMMAND [ARGUMENT ...]
+    python -m xaidiff.cli.supervised STATUS CANCEL COMMAND [ARGUMENT ...]
 
-The exit status is written to STATUS, since the app may have been restarted by then. When the file
-CANCEL appears, the command stops as on Ctrl-C, and so saves first. A signal would not do: on
-Windows it ends a process at once.
+The web page's "Your model" tab starts its long commands, such as a training run, in this way.
+
+- When the command ends, its exit status is written to the file STATUS. The web server may have been
+  restarted by then, and could no longer get the status from the process.
+- When the file CANCEL appears, the command stops as on Ctrl-C, and so can save its work first. A
+  signal would not do, since on Windows it ends a process at once.
 """
 
 import _thread
@@ -12,25 +15,32 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from xaidiff.cli import main
 
+# The time between two looks for the file CANCEL.
 _POLL_SECONDS = 0.2
 
 
-def _interrupt_when_present(cancel: Path) -> None:
-    while not cancel.exists():
+def run_supervised(status_file: Path, cancel_file: Path, arguments: Sequence[str]) -> None:
+    """Run `xaidiff` with these arguments, until it ends or `cancel_file` appears."""
+    # A process that was started in the background ignores Ctrl-C, unless it is told otherwise.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Thread(target=_interrupt_when_present, args=[cancel_file], daemon=True).start()
+    status = main(arguments)
+    status_file.write_text(str(status))
+
+
+def _interrupt_when_present(cancel_file: Path) -> None:
+    """Wait until the file exists, and then act as Ctrl-C on the main thread."""
+    while not cancel_file.exists():
         time.sleep(_POLL_SECONDS)
     _thread.interrupt_main()
 
 
-def supervise(status: str, cancel: str, *arguments: str) -> None:
-    # A process that was started in the background inherits that Ctrl-C is ignored.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Thread(target=_interrupt_when_present, args=[Path(cancel)], daemon=True).start()
-    Path(status).write_text(str(main(arguments)))
-
-
 if __name__ == "__main__":
-    supervise(*sys.argv[1:])
+    run_supervised(
+        status_file=Path(sys.argv[1]), cancel_file=Path(sys.argv[2]), arguments=sys.argv[3:]
+    )
