@@ -1,4 +1,4 @@
-"""We replace only what we wrote, for the same kind of thing, and a folder changes as a whole."""
+"""Tests that commands never overwrite a user's files, and that a save is all or nothing."""
 
 import itertools
 import json

@@ -1,4 +1,4 @@
-"""What earlier releases wrote opens whole. `files/README.md` says how they made it."""
+"""Tests that files written by earlier releases still open. `files/README.md` lists them."""
 
 import csv
 import json

@@ -1,3 +1,5 @@
+"""Tests of reading CSV tables of labels as people save them, and of refusing ambiguous ones."""
+
 import pytest
 
 from xaidiff import InputError

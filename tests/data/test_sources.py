@@ -1,3 +1,5 @@
+"""Tests of the built-in data sets, and of reading a user's folder of images as one."""
+
 import itertools
 import os
 import shutil
@@ -152,7 +154,7 @@ def test_other_files_are_named_and_a_damaged_zip_is_no_celeba(shades, tmp_path):
 
 def test_a_large_jpeg_is_decoded_at_a_fraction_with_the_same_result(tmp_path):
     Image.open(PORTRAITS[0]).resize((2400, 2400)).save(path := tmp_path / "large.jpg")
-    small, whole = load_image(path, detail=Framing((64, 64)).detail), load_image(path)
+    small, whole = load_image(path, min_side=Framing((64, 64)).useful_side), load_image(path)
     assert small.size == (300, 300)
     assert distance(small.resize((64, 64)), whole.resize((64, 64))) < 0.5
 

@@ -1,4 +1,4 @@
-"""The check before any long work."""
+"""Tests of the check that a classifier's class order, channels and normalisation are right."""
 
 import re
 import shlex

@@ -1,4 +1,4 @@
-"""Images of more than 8 bits."""
+"""Tests of how images of more than 8 bits are reduced to 8, and when they are refused."""
 
 import functools
 import struct

@@ -1,4 +1,4 @@
-"""The fade inside a mask's edge."""
+"""Tests of the soft edge that a mask gets, so that an edit fades out inside it."""
 
 import pytest
 import torch

@@ -1,3 +1,5 @@
+"""Tests of finding faces and digits in a photo, and cropping them to a classifier's input."""
+
 import cmath
 import math
 

@@ -1,3 +1,5 @@
+"""Tests of the image loader: formats, orientation, colour, and the messages for bad files."""
+
 import io
 import struct
 import zlib

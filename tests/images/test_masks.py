@@ -1,3 +1,5 @@
+"""Tests of reading masks as people save them, and of refusing ambiguous ones."""
+
 import numpy as np
 import pytest
 from known import grey, pixels

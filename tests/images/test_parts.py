@@ -1,3 +1,5 @@
+"""Tests of splitting a mask into its connected components."""
+
 import pytest
 import torch
 

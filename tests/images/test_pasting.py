@@ -1,4 +1,4 @@
-"""Edits at a model's size, laid on larger photos."""
+"""Tests of enlarging a low-resolution edit, and of pasting it back on the whole photo."""
 
 import numpy as np
 import torch

@@ -11,7 +11,7 @@ from pathlib import Path
 from tqdm.auto import tqdm
 
 from xaidiff.errors import InputError
-from xaidiff.images.loading import DICOM, SUFFIXES
+from xaidiff.images.loading import DICOM_ADVICE, SUFFIXES
 from xaidiff.io.output import FIT_PREVIEW, REPAIR_REPORT, our_record
 from xaidiff.results import ABLATIONS, MAIN_KINDS
 
@@ -97,7 +97,7 @@ def list_images(folder: Path) -> list[str]:
         return names
     suffixes = {os.path.splitext(name)[1].lower() for name in files}
     if suffixes & {".dcm", ".dicom"}:
-        raise InputError(f"{folder} holds DICOM files, which are not read. {DICOM}")
+        raise InputError(f"{folder} holds DICOM files, which are not read. {DICOM_ADVICE}")
     if suffixes & {".parquet", ".arrow"}:
         raise InputError(
             f"{folder} holds a data set as Parquet or Arrow tables, which are not read. Save its "

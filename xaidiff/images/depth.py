@@ -1,6 +1,11 @@
-"""Bringing images of more than 8 bits down to 8, by the range that their file gives them.
+"""Reducing images of more than 8 bits a sample (a pixel's value in one channel) to 8 bits.
 
-A range that was guessed from the pixels would differ from one scan to the next.
+`loading.py` passes every image through here. Scientific and medical scans often have 16-bit or
+floating-point samples, and a classifier needs to know which values are black and white.
+
+We take that range from the file's type and tags, and never stretch the pixels' own range: it
+would differ from one scan to the next. A file whose range is in doubt is refused. The usual case
+is a scan of 10 to 14 bits that is stored in 16, which would come out almost black.
 """
 
 from dataclasses import dataclass
@@ -14,74 +19,111 @@ from xaidiff.errors import InputError
 
 @dataclass(frozen=True)
 class BitDepthConfig:
-    # by which filtering may take a float image beyond 0-1
+    """When a file's values are taken to use the whole range of their type."""
+
+    # How far a float image's values may lie beyond 0 to 1. Filtering can take them there.
     overshoot: float = 0.1
+    # The quantile of a 16-bit image's values that stands for its brightness. It is not the
+    # maximum, since a scan of 10 to 14 bits may have a few brighter marks.
     bright_quantile: float = 0.98
+    # A 16-bit grey image whose brightness is below this (of 65535) is taken for such a scan.
     darkest_grey: int = 2**14
-    # in the upper 8 bits
+    # The same for 16-bit colour, in its upper 8 bits (of 255).
     darkest_colour: int = 16
 
 
 BIT_DEPTH = BitDepthConfig()
 
-# Scans of 10 to 14 bits are stored in 16, and may have a few brighter marks. An image is taken for
-# one if this quantile of its values is darker than the figures below.
-_MAX_SAMPLE_VALUE, _WHITE_IS_ZERO, _SIGNED = 281, 0, (2,)
+# The TIFF tag that holds the largest possible value.
+_MAX_SAMPLE_VALUE = 281
+# The value of the tag PHOTOMETRIC_INTERPRETATION for an inverted image.
+_WHITE_IS_ZERO = 0
+# The value of the tag SAMPLEFORMAT for one channel of signed integers.
+_SIGNED = (2,)
 
 
-class Depth:
-    """What an opened file says of its samples. Pillow forgets it once the pixels are loaded."""
+class SampleFormat:
+    """What an opened file's header says about its samples.
+
+    Make it before `image.load()`, since Pillow forgets part of the header then.
+
+    Args:
+        image: The image, opened but not yet loaded.
+        name: What error messages call the image.
+    """
 
     def __init__(self, image: Image.Image, name: str) -> None:
-        self._name, self._tags = name, getattr(image, "tag_v2", {})
-        self._narrowed = any(";16" in str(tile.args) for tile in getattr(image, "tile", ()))
-        self._narrowed &= image.format in ("PNG", "TIFF")
+        self._name = name
+        self._tiff_tags = getattr(image, "tag_v2", {})
+        # Pillow's `tile` lists the decoders, with raw modes such as "RGB;16B".
+        has_16_bits = any(";16" in str(tile.args) for tile in getattr(image, "tile", ()))
+        self._has_16_bits = has_16_bits and image.format in ("PNG", "TIFF")
 
-    def _unknown(self, low: float, high: float) -> InputError:
-        return InputError(
-            f"{self._name} does not say which of its values are black and white: they run from "
-            f"{low:g} to {high:g}. Save it with 8 bits, scaled as for the model's training."
-        )
+    def to_eight_bits(self, image: Image.Image) -> Image.Image:
+        """Return the loaded image with 8 bits a sample. An ordinary image is returned as it is.
 
-    def _white(self, values: np.ndarray) -> float:
-        low, high = float(values.min()), float(values.max())
-        if (
-            values.dtype.kind == "f"
-            and low >= -BIT_DEPTH.overshoot
-            and high <= 1 + BIT_DEPTH.overshoot
-        ):
+        Raises:
+            InputError: If it is not clear which values are black and white.
+        """
+        is_signed_byte = image.mode == "L" and self._tiff_tags.get(SAMPLEFORMAT) == _SIGNED
+        # Pillow's modes for deep grey images begin with I (integer) or F (float).
+        if image.mode.startswith(("I", "F")) or is_signed_byte:
+            return self._reduce_grey(image, is_signed_byte)
+        if self._has_16_bits:
+            # Of 16-bit colour, Pillow has kept the upper 8 bits, but not of the transparent colour.
+            self._require_bright_colour(image)
+            if "transparency" in image.info:
+                transparent_colour = image.info["transparency"]
+                image.info["transparency"] = tuple(value >> 8 for value in transparent_colour)
+        return image
+
+    def _reduce_grey(self, image: Image.Image, is_signed_byte: bool) -> Image.Image:
+        """Scale a grey image's values from 0..white to 0..255."""
+        values = np.nan_to_num(np.asarray(image))
+        if is_signed_byte:
+            values = values.view(np.int8)
+        brightness = (values / self._white_level(values)).clip(0, 1)
+        if self._tiff_tags.get(PHOTOMETRIC_INTERPRETATION) == _WHITE_IS_ZERO:
+            brightness = 1 - brightness
+        grey = Image.fromarray((255 * brightness).round().astype(np.uint8))
+        if "transparency" in image.info:
+            is_opaque = values != image.info["transparency"]
+            grey.putalpha(Image.fromarray(is_opaque).convert("L"))
+        return grey
+
+    def _white_level(self, values: np.ndarray) -> float:
+        """Return the value that stands for full brightness in a grey image."""
+        low = float(values.min())
+        high = float(values.max())
+        is_in_unit_range = low >= -BIT_DEPTH.overshoot and high <= 1 + BIT_DEPTH.overshoot
+        if values.dtype.kind == "f" and is_in_unit_range:
             return 1
         if values.dtype.kind == "u":
-            bits = self._tags.get(BITSPERSAMPLE, [16])[0]
-            white = self._tags.get(_MAX_SAMPLE_VALUE, [2**bits - 1])[0]
-            is_widened = high > 0 and not (values % 257).any()  # from 8 bits, however dark it is
+            bits = self._tiff_tags.get(BITSPERSAMPLE, [16])[0]
+            white = self._tiff_tags.get(_MAX_SAMPLE_VALUE, [2**bits - 1])[0]
+            states_its_range = white < 65535
+            # Widening 8 bits to 16 multiplies by 257. Such an image is fine, however dark it is.
+            is_widened = high > 0 and not (values % 257).any()
             if (
-                white < 65535
+                states_its_range
                 or is_widened
                 or np.quantile(values, BIT_DEPTH.bright_quantile) >= BIT_DEPTH.darkest_grey
             ):
                 return white
-        if np.isin(values, (0, high)).all():  # a mask
+        is_binary_mask = np.isin(values, (0, high)).all()
+        if is_binary_mask:
             return high or 1
-        raise self._unknown(low, high)
+        raise self._unknown_range_error(low, high)
 
-    def to_eight_bits(self, image: Image.Image) -> Image.Image:
-        """Of the loaded image."""
-        is_signed = image.mode == "L" and self._tags.get(SAMPLEFORMAT) == _SIGNED
-        if image.mode.startswith(("I", "F")) or is_signed:
-            values = np.nan_to_num(np.asarray(image))
-            values = values.view(np.int8) if is_signed else values
-            shares = (values / self._white(values)).clip(0, 1)
-            if self._tags.get(PHOTOMETRIC_INTERPRETATION) == _WHITE_IS_ZERO:
-                shares = 1 - shares
-            grey = Image.fromarray((255 * shares).round().astype(np.uint8))
-            if "transparency" in image.info:
-                grey.putalpha(Image.fromarray(values != image.info["transparency"]).convert("L"))
-            return grey
-        if self._narrowed:  # of 16-bit colour, Pillow keeps the upper 8 bits
-            brightest = int(np.quantile(np.asarray(image)[..., :3], BIT_DEPTH.bright_quantile))
-            if brightest < BIT_DEPTH.darkest_colour:
-                raise self._unknown(0, 256 * brightest + 255)
-            if "transparency" in image.info:
-                image.info["transparency"] = tuple(v >> 8 for v in image.info["transparency"])
-        return image
+    def _require_bright_colour(self, image: Image.Image) -> None:
+        """Refuse a 16-bit colour image that uses only a small part of its range."""
+        colours = np.asarray(image)[..., :3]
+        brightness = int(np.quantile(colours, BIT_DEPTH.bright_quantile))
+        if brightness < BIT_DEPTH.darkest_colour:
+            raise self._unknown_range_error(0, 256 * brightness + 255)
+
+    def _unknown_range_error(self, low: float, high: float) -> InputError:
+        return InputError(
+            f"{self._name} does not say which of its values are black and white: they run from "
+            f"{low:g} to {high:g}. Save it with 8 bits, scaled as for the model's training."
+        )

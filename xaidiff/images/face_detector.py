@@ -1,9 +1,25 @@
-"""Finding the faces in a photo, each as the square that CelebA's crop would cover."""
+"""Finding the faces in a photo, so that they can be cropped as a face classifier expects.
+
+`framing.py` calls `find_faces`. Our face models were trained on a fixed crop of the CelebA data
+set, in which the eyes and the mouth always lie in about the same place. So a face is reported not
+as a bounding box, but as its *crop*: the rotated square that puts its eyes and mouth there.
+
+The detector network, BlazeFace, sees only 128x128 pixels and finds only large faces. Therefore:
+
+1. It is run on square *windows* of the photo: the whole, then windows of half the side, and so on.
+2. Each candidate is detected again in an upright close-up, which gives a better crop and score.
+3. Candidates with a low score, and duplicates, are dropped.
+
+A point is a complex number x + iy, with y downward, so a multiplication rotates and scales it.
+A `Region` is a rotated rectangle in the photo's pixels. Its `right` is the vector along its top
+side, and `point(0.5 + 0.5j)` is its centre. The network's points are fractions of its window.
+"""
 
 import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from PIL import Image, ImageOps
@@ -12,44 +28,104 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from xaidiff.errors import InputError
-from xaidiff.images.blazeface import SIZE, BlazeFace
+from xaidiff.images.blazeface import BOX_CENTRE, BOX_SIZE, SIZE, BlazeFace
 from xaidiff.images.pixels import to_tensor
 from xaidiff.images.region import Region, cut
 from xaidiff.io.files import shipped
 
 WEIGHTS = shipped("checkpoints") / "face-detector" / "blazeface.safetensors"
 
-# Where the detector puts the eyes and the mouth in the training crop: means over CelebA val.
+# The indices of the two eyes and the mouth among the network's points.
 LANDMARKS = [2, 3, 5]
+# Where the detector puts those three in the training crop, as fractions of its side. These are
+# means over CelebA's validation split.
 TEMPLATE = torch.tensor([0.3677 + 0.493j, 0.6323 + 0.493j, 0.5 + 0.788j])
 
 
 @dataclass(frozen=True)
 class DetectorConfig:
-    # the detector's scores in a first look, and in a close one
+    """The search's thresholds and sizes. A score is the network's probability of a face."""
+
+    # The score from which a detection in a window is a candidate.
     candidate_score: float = 0.35
+    # The score that a candidate needs in its close-up to count as a face.
     confirmed_score: float = 0.7
-    # times the crop's side
+    # The side of the close-up, as a multiple of the crop's side.
     refine_scale: float = 1.2
+    # How often a close-up is cut and the crop is fitted again.
     refine_passes: int = 2
-    # of 60 faces, upright ones scored from 0.85 and turned ones up to 0.79
+    # Below this score, a face may be upside down. Of 60 faces, upright ones scored from 0.85, and
+    # those that were upside down up to 0.79.
     upright_score: float = 0.83
+    # The most faces that are reported.
     max_faces: int = 60
-    # of windows, each half as wide as the last
+    # A level is a size of window, half as wide as the last. So many are searched as a rule.
     usual_levels: int = 3
+    # The most levels that are searched, where the usual ones show no face or only small ones.
     max_levels: int = 5
-    # pixels; in a window of this side, a face of 100 pixels is found
+    # The smallest window of those extra levels, in pixels. It shows a face of 100 pixels.
     finest_window: int = 400
+    # Windows are cut from a copy of the photo that is reduced to this longer side, in pixels,
+    # unless they would then be smaller than the network's input.
     search_side: int = 1024
-    # pixels; a face in a smaller window has too few for the models
+    # The smallest window of any level, in pixels. A face in less has too few for the models.
     smallest_window: int = 100
+    # The smallest face that the network finds, as a fraction of its window's side.
+    smallest_face_share: float = 0.25
+    # The largest step between neighbouring windows, as a fraction of their side.
+    window_stride: float = 0.7
+    # The windows that the network gets at a time.
+    batch_size: int = 8
+    # Anchors see one face if their boxes' centres are within this fraction of the box's width.
+    same_anchor_distance: float = 0.3
+    # Crops show one face if their middles are within this fraction of the larger crop's side.
+    same_face_distance: float = 0.25
+    # How far from a close-up's centre its face may lie, as a fraction of its side.
+    max_off_centre: float = 0.25
+    # A candidate whose crop has a side below this, in pixels, is rejected.
+    smallest_crop: int = 8
 
 
 DETECTOR = DetectorConfig()
 
+# Places in a crop, as fractions of its side: where two crops are compared, where the close-up is
+# centred, and where the crop is centred when it is tried upside down.
+_FACE_MIDDLE = 0.5 + 0.6j
+_CLOSE_UP_CENTRE = 0.5 + 0.55j
+_TURNED_CENTRE = 0.5 + 0.7j
+
+
+class _Detection(NamedTuple):
+    """A possible face in the photo."""
+
+    score: float
+    crop: Region
+
+
+class _WindowFace(NamedTuple):
+    """A possible face in one window."""
+
+    score: float
+    points: Tensor  # the network's 8 points, as fractions of the window
+
+
+def find_faces(photo: Image.Image, smallest: float = 0) -> list[Region]:
+    """Return the crop of each face in an RGB photo, largest first.
+
+    Args:
+        photo: The photo, of any size.
+        smallest: Faces of fewer pixels across may be missed, which makes the search quicker.
+    """
+    refined = [_refine_either_way_up(photo, crop) for crop in _find_candidates(photo, smallest)]
+    confirmed = [face for face in refined if face.score >= DETECTOR.confirmed_score]
+    crops = _drop_duplicates(confirmed)[: DETECTOR.max_faces]
+    return sorted(crops, key=lambda crop: -abs(crop.right))
+
 
 @functools.cache
 def _detector() -> BlazeFace:
+    """Return the network with its weights, which are read once."""
+    # Building a network draws random weights, which must not disturb the caller's random state.
     with torch.random.fork_rng(devices=[]):
         network = BlazeFace()
     try:
@@ -59,131 +135,170 @@ def _detector() -> BlazeFace:
     return network.eval().requires_grad_(False)
 
 
-def _detect(images: list[Image.Image]) -> Iterator[tuple[Tensor, Tensor]]:
-    for start in range(0, len(images), 8):
-        batch = torch.stack([to_tensor(image) for image in images[start : start + 8]])
-        yield from zip(*_detector()(batch), strict=True)
+def _detect(views: list[Image.Image]) -> Iterator[list[_WindowFace]]:
+    """Yield the faces in each of these 128x128 images, with the best score first."""
+    for start in range(0, len(views), DETECTOR.batch_size):
+        batch = [to_tensor(view) for view in views[start : start + DETECTOR.batch_size]]
+        batch_scores, batch_points = _detector()(torch.stack(batch))
+        for scores, points in zip(batch_scores, batch_points, strict=True):
+            yield _merge_anchors(scores, points)
 
 
-def _groups(scores: Tensor, points: Tensor) -> Iterator[tuple[float, Tensor]]:
-    """Merge the anchors that see one face into their weighted mean, best face first."""
-    scores, points = (
-        scores[scores > DETECTOR.candidate_score],
-        points[scores > DETECTOR.candidate_score],
-    )
+def _merge_anchors(scores: Tensor, points: Tensor) -> list[_WindowFace]:
+    """Merge the predictions that see one face: a weighted non-maximum suppression.
+
+    The network makes a prediction at each of many fixed places, its anchors. A face gets the best
+    score among its anchors, and the mean of their points, weighted by their scores.
+    """
+    is_candidate = scores > DETECTOR.candidate_score
+    scores = scores[is_candidate]
+    points = points[is_candidate]
+    faces = []
     while len(scores):
         best = points[scores.argmax()]
-        same = (points[:, 0] - best[0]).abs() <= 0.3 * best[1].real.abs()
-        yield float(scores.max()), (scores[same, None] * points[same]).sum(0) / scores[same].sum()
-        scores, points = scores[~same], points[~same]
+        distances = (points[:, BOX_CENTRE] - best[BOX_CENTRE]).abs()
+        is_same = distances <= DETECTOR.same_anchor_distance * best[BOX_SIZE].real.abs()
+        mean_points = (scores[is_same, None] * points[is_same]).sum(0) / scores[is_same].sum()
+        faces.append(_WindowFace(float(scores.max()), mean_points))
+        scores = scores[~is_same]
+        points = points[~is_same]
+    return faces
 
 
-def _crop_for(landmarks: Tensor, window: Region) -> Region:
-    """The least-squares similarity that takes the template to landmarks seen in a window."""
+def _fit_crop(landmarks: Tensor, window: Region) -> Region:
+    """Return the crop in which `TEMPLATE` best matches the eyes and mouth seen in a window."""
+    # Least squares for landmarks ≈ corner + side * TEMPLATE, with t = TEMPLATE - mean(TEMPLATE):
+    #     side = sum(conj(t) * landmarks) / sum(|t|²)
+    #     corner = mean(landmarks) - side * mean(TEMPLATE)
     centred = TEMPLATE - TEMPLATE.mean()
     side = complex((centred.conj() * landmarks).sum() / centred.abs().square().sum())
     corner = complex(landmarks.mean() - side * TEMPLATE.mean())
-    return Region(window.point(corner), side * window.right, side * window.right * 1j)
+    right = side * window.right
+    return Region(window.point(corner), right, down=right * 1j)
 
 
-def _windows(photo: Image.Image, side: float) -> list[Region]:
-    """Overlapping squares of this side that cover the photo."""
-    xs, ys = (_centres(length, side) for length in photo.size)
-    return [Region.square(complex(x, y), side) for y in ys for x in xs]
+def _find_candidates(photo: Image.Image, smallest: float) -> list[Region]:
+    """Return the crops of possible faces, from a search in ever smaller windows."""
+
+    @functools.cache
+    def reduced_photo(longer_side: int) -> Image.Image:
+        scale = min(1.0, longer_side / max(photo.size))
+        size = (max(1, round(photo.width * scale)), max(1, round(photo.height * scale)))
+        return photo.resize(size, Image.Resampling.BILINEAR, reducing_gap=2)
+
+    smallest_window = max(DETECTOR.smallest_window, smallest / DETECTOR.smallest_face_share)
+    detections: list[_Detection] = []
+    for level in range(DETECTOR.max_levels):
+        window_side = max(photo.size) / 2**level
+        if level > 0 and window_side < smallest_window:
+            break
+        if level >= DETECTOR.usual_levels and not _needs_extra_level(detections, window_side):
+            break
+        reduced = reduced_photo(max(DETECTOR.search_side, SIZE * 2**level))
+        detections += _search_windows(photo, reduced, window_side)
+    return _drop_duplicates(detections)[: 2 * DETECTOR.max_faces]
 
 
-def _centres(length: int, side: float) -> list[float]:
-    gaps = math.ceil((length - side) / (0.7 * side))
+def _needs_extra_level(detections: list[_Detection], window_side: float) -> bool:
+    """Whether to search a slow, fine level: only with no sure face so far, or with a small one."""
+    if window_side < DETECTOR.finest_window:
+        return False
+    sides = [abs(crop.right) for score, crop in detections if score >= DETECTOR.confirmed_score]
+    return min(sides, default=0) <= window_side / 2
+
+
+def _search_windows(photo: Image.Image, reduced: Image.Image, side: float) -> list[_Detection]:
+    """Detect faces in overlapping windows of this side, which cover the photo.
+
+    The pixels come from `reduced`, a smaller copy. `side` and the results are in the photo's.
+    """
+    xs = _window_centres(photo.width, side)
+    ys = _window_centres(photo.height, side)
+    windows = [Region.square(complex(x, y), side) for y in ys for x in xs]
+
+    scale = max(reduced.size) / max(photo.size)
+    views = []
+    for window in windows:
+        start = window.corner * scale
+        end = window.point(1 + 1j) * scale
+        box = (round(start.real), round(start.imag), round(end.real), round(end.imag))
+        views.append(reduced.crop(box).resize((SIZE, SIZE), Image.Resampling.BILINEAR))
+
+    detections = []
+    for window, faces in zip(windows, _detect(views), strict=True):
+        for face in faces:
+            detections.append(_Detection(face.score, _fit_crop(face.points[LANDMARKS], window)))
+    return detections
+
+
+def _window_centres(length: int, side: float) -> list[float]:
+    """Return the centres of evenly spaced windows that cover a line of `length` pixels."""
+    gaps = math.ceil((length - side) / (DETECTOR.window_stride * side))
     if gaps < 1:
         return [length / 2]
     return [side / 2 + (length - side) * index / gaps for index in range(gaps + 1)]
 
 
-def _seen_in(photo: Image.Image, small: Image.Image, side: float) -> list[tuple[float, Region]]:
-    """What the detector sees in windows of this side, cut from a smaller copy of the photo."""
-    windows, scale, views = _windows(photo, side), max(small.size) / max(photo.size), []
-    for window in windows:
-        near, far = window.corner * scale, window.point(1 + 1j) * scale
-        box = (round(near.real), round(near.imag), round(far.real), round(far.imag))
-        views.append(small.crop(box).resize((SIZE, SIZE), Image.Resampling.BILINEAR))
-    return [
-        (score, _crop_for(points[LANDMARKS], window))
-        for window, anchors in zip(windows, _detect(views), strict=True)
-        for score, points in _groups(*anchors)
-    ]
+def _drop_duplicates(detections: list[_Detection]) -> list[Region]:
+    """Return the best-scored crop of each face, with the best first."""
+    crops: list[Region] = []
+    for detection in sorted(detections, key=lambda detection: -detection.score):
+        if all(_are_different_faces(detection.crop, crop) for crop in crops):
+            crops.append(detection.crop)
+    return crops
 
 
-def _candidates(photo: Image.Image, smallest: float) -> list[Region]:
-    """Search the whole photo, then its halves, its quarters and so on: faces must be large."""
-
-    @functools.cache
-    def copy_of(side: int) -> Image.Image:
-        scale = min(1.0, side / max(photo.size))
-        size = (max(1, round(photo.width * scale)), max(1, round(photo.height * scale)))
-        return photo.resize(size, Image.Resampling.BILINEAR, reducing_gap=2)
-
-    found: list[tuple[float, Region]] = []
-    for level in range(DETECTOR.max_levels):
-        side = max(photo.size) / 2**level
-        if level and side < max(DETECTOR.smallest_window, 4 * smallest):
-            break
-        # The finest levels are slow. They are for photos with no face so far, or with small ones.
-        sizes = [abs(region.right) for score, region in found if score >= DETECTOR.confirmed_score]
-        if level >= DETECTOR.usual_levels and (
-            side < DETECTOR.finest_window or min(sizes, default=0) > side / 2
-        ):
-            break
-        found += _seen_in(photo, copy_of(max(DETECTOR.search_side, SIZE * 2**level)), side)
-    return _distinct(found)[: 2 * DETECTOR.max_faces]
+def _are_different_faces(first: Region, second: Region) -> bool:
+    distance = abs(first.point(_FACE_MIDDLE) - second.point(_FACE_MIDDLE))
+    return distance > DETECTOR.same_face_distance * max(abs(first.right), abs(second.right))
 
 
-def _distinct(found: list[tuple[float, Region]]) -> list[Region]:
-    """The best-scored region of each face."""
-    kept: list[Region] = []
-    for _, region in sorted(found, key=lambda pair: -pair[0]):
-        if all(
-            abs(region.point(0.5 + 0.6j) - other.point(0.5 + 0.6j))
-            > 0.25 * max(abs(region.right), abs(other.right))
-            for other in kept
-        ):
-            kept.append(region)
-    return kept
+def _refine_either_way_up(photo: Image.Image, crop: Region) -> _Detection:
+    """Refine a candidate. If its score is doubtful, also try it turned by 180°.
+
+    The network takes a face that is upside down for an upright one, but with a lower score.
+    """
+    detection = _refine(photo, crop)
+    if not 0 < detection.score < DETECTOR.upright_score:
+        return detection
+    turned_crop = Region.square(detection.crop.point(_TURNED_CENTRE), -detection.crop.right)
+    turned = _refine(photo, turned_crop)
+    return turned if turned.score > DETECTOR.upright_score else detection
 
 
-def _look_closely(photo: Image.Image, crop: Region) -> tuple[float, Region]:
-    """Detect again on the upright face and its mirror image, where the detector is most exact."""
+def _refine(photo: Image.Image, crop: Region) -> _Detection:
+    """Detect a candidate again in an upright close-up, where the network is most exact.
+
+    The close-up and its horizontal flip are averaged. The score is 0 if neither shows a face.
+    """
     score = 0.0
     for _ in range(DETECTOR.refine_passes):
-        if abs(crop.right) < 8:
-            return 0.0, crop
-        window = Region.square(crop.point(0.5 + 0.55j), crop.right * DETECTOR.refine_scale)
+        if abs(crop.right) < DETECTOR.smallest_crop:
+            return _Detection(0.0, crop)
+        window = Region.square(crop.point(_CLOSE_UP_CENTRE), crop.right * DETECTOR.refine_scale)
         view = cut(photo, window, SIZE)
-        seen = []
-        for mirrored, anchors in enumerate(_detect([view, ImageOps.mirror(view)])):
-            central = (g for g in _groups(*anchors) if abs(g[1][0] - (0.5 + 0.5j)) < 0.25)
-            if (group := next(central, None)) is not None:
-                landmarks = group[1][LANDMARKS]
-                seen.append((group[0], 1 - landmarks.conj()[[1, 0, 2]] if mirrored else landmarks))
-        if not seen:
-            return 0.0, crop
-        score = sum(value for value, _ in seen) / 2
-        crop = _crop_for(torch.stack([landmarks for _, landmarks in seen]).mean(0), window)
-    return score, crop
+        face, flipped_face = map(_central_face, _detect([view, ImageOps.mirror(view)]))
+
+        scores = []
+        landmarks = []
+        if face is not None:
+            scores.append(face.score)
+            landmarks.append(face.points[LANDMARKS])
+        if flipped_face is not None:
+            scores.append(flipped_face.score)
+            # Flipping back takes x + iy to (1 - x) + iy, and swaps the eyes.
+            landmarks.append(1 - flipped_face.points[LANDMARKS].conj()[[1, 0, 2]])
+        if not scores:
+            return _Detection(0.0, crop)
+
+        score = sum(scores) / 2  # a view with no face counts as 0
+        crop = _fit_crop(torch.stack(landmarks).mean(0), window)
+    return _Detection(score, crop)
 
 
-def _confirmed(photo: Image.Image, crop: Region) -> tuple[float, Region]:
-    """The detector takes a face that is upside down for an upright one, but with less certainty."""
-    look = score, region = _look_closely(photo, crop)
-    if not 0 < score < DETECTOR.upright_score:
-        return look
-    turned = _look_closely(photo, Region.square(region.point(0.5 + 0.7j), -region.right))
-    return turned if turned[0] > DETECTOR.upright_score else look
-
-
-def find_faces(photo: Image.Image, smallest: float = 0) -> list[Region]:
-    """The faces in an RGB photo, largest first. Those under `smallest` pixels may be missed."""
-    looks = [_confirmed(photo, crop) for crop in _candidates(photo, smallest)]
-    faces = _distinct([look for look in looks if look[0] >= DETECTOR.confirmed_score])[
-        : DETECTOR.max_faces
-    ]
-    return sorted(faces, key=lambda region: -abs(region.right))
+def _central_face(faces: list[_WindowFace]) -> _WindowFace | None:
+    """Return the first face near the window's centre. The others belong to people beside it."""
+    for face in faces:
+        if abs(face.points[BOX_CENTRE] - (0.5 + 0.5j)) < DETECTOR.max_off_centre:
+            return face
+    return None

@@ -1,4 +1,17 @@
-"""Turning a photo into the picture that a classifier sees, as its owner's code would."""
+"""Framing: cropping, aligning and resizing a photo into the image that a classifier takes.
+
+An explanation is only right if the classifier gets the same input as from its owner's own code.
+So each classifier has a `Framing`, which describes that preprocessing. It is of one of three kinds:
+
+- "resize" squashes the photo to the input's size, or resizes it and crops its centre.
+- "face" finds a face, and cuts out the rotated square that the CelebA training crop would cover.
+- "digit" finds a written digit, and makes it look like one of the MNIST data set.
+
+`frame` applies a framing. Its result, a `Framed`, also records where the input lies in the photo,
+so that an edit can be put back there. That place is a `Region`: a rotated rectangle whose corner
+and sides (`right` and `down`) are complex numbers x + iy, in pixels. Our sizes are
+(height, width), while Pillow's are (width, height).
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -21,13 +34,24 @@ INTERPOLATIONS = ("bilinear", "bicubic", "lanczos", "nearest")
 
 @dataclass(frozen=True)
 class FramingConfig:
-    # MNIST fits the ink into 20 of its 28 pixels
+    """The constants of all framings. A `Framing` holds what differs between classifiers."""
+
+    # The fraction of the image's side that a digit fills. MNIST fits it into 20 of 28 pixels.
     digit_box: float = 20 / 28
+    # An image is blank if no pixel differs from the paper by this many grey levels (of 255).
     faintest_ink: int = 24
-    # the share of a face's square that may lie beyond the photo, with no note
+    # The longer side, in pixels, to which a photo is scaled while its digit is found.
+    digit_search_side: int = 224
+    # The ink's contrast is raised by this fraction, so that shadows and the paper's grain go black.
+    ink_contrast: float = 0.25
+    # The strength of ink, from 0 to 1, above which a pixel counts for the digit's size and centre.
+    ink_threshold: float = 0.2
+    # The fraction of a face's crop that may lie outside the photo before the user gets a note.
     max_outside: float = 0.25
-    # a side of that square, at which this is checked
+    # That fraction is estimated on a grid with this many points a side.
     outside_samples: int = 20
+    # A photo that is only resized adds next to nothing beyond this multiple of the input's side.
+    useful_detail: int = 4
 
 
 FRAMING = FramingConfig()
@@ -35,18 +59,33 @@ FRAMING = FramingConfig()
 
 @dataclass(frozen=True)
 class Framing:
-    """A classifier's own way from a photo to a picture of its size."""
+    """One classifier's preprocessing, from a photo to an image of its input size.
+
+    The browser reads these fields by name.
+
+    Attributes:
+        size: The input's (height, width).
+        kind: "resize", "face" or "digit". The next four fields matter only for "resize".
+        crop: Whether the centre is cropped. Otherwise the whole photo is squashed to `size`.
+        resize: The photo's size before the crop: its shorter side, or (height, width).
+        interpolation: The resizing filter, one of `INTERPOLATIONS`.
+        floor: Whether half of an odd margin around the crop is rounded down, as in the library
+            transformers. Otherwise it is rounded with `round`, as in torchvision.
+        as_stored: Whether transparency and colour profiles are ignored, as by Pillow's
+            `convert("RGB")`. Otherwise the photo is read as a viewer would show it, on white.
+    """
 
     size: Size
-    kind: str = "resize"  # or what is found and aligned: "face" or "digit"
-    crop: bool = False  # whether it takes the centre, and does not squash the whole
-    resize: int | Size | None = None  # before the crop: the shorter side, or both
+    kind: str = "resize"
+    crop: bool = False
+    resize: int | Size | None = None
     interpolation: str = "lanczos"
-    floor: bool = False  # an odd margin is halved downward, as in transformers, or else rounded
-    as_stored: bool = False  # whether transparency and colour profiles are ignored, as in Pillow
+    floor: bool = False
+    as_stored: bool = False
 
     def __post_init__(self) -> None:
         if self.kind not in ("resize", "face", "digit"):
+            # Users choose the kind through an argument that is called `align`.
             raise InputError(f"align must be True or False, not {self.kind!r}.")
         if self.interpolation not in INTERPOLATIONS:
             raise InputError(
@@ -54,96 +93,58 @@ class Framing:
             )
 
     @property
-    def detail(self) -> int | None:
-        """The side beyond which a photo adds next to nothing. A face may be any part of it."""
-        return 4 * max(self.size) if self.kind == "resize" else None
+    def useful_side(self) -> int | None:
+        """The side, in pixels, beyond which a larger photo adds next to nothing to the input.
+
+        It is None for a face or a digit, which may be any small part of the photo.
+        """
+        if self.kind != "resize":
+            return None
+        return FRAMING.useful_detail * max(self.size)
 
     def load(self, source: ImageLike, quickly: bool = False) -> Image.Image:
-        """Read a photo. With `quickly`, a large JPEG is decoded at a fraction of its size."""
-        ground = None if self.as_stored else "white"
-        return load_image(source, ground, self.detail if quickly else None)
+        """Read a photo. With `quickly`, a large JPEG may be decoded at a fraction of its size."""
+        return load_image(
+            source,
+            background=None if self.as_stored else "white",
+            min_side=self.useful_side if quickly else None,
+        )
 
     def kind_for(self, align: bool | None) -> str:
+        """Return the kind of framing under the user's choice of `align`.
+
+        None keeps this framing's kind. False only resizes. True aligns a face, unless this
+        framing is for digits.
+        """
         if align not in (None, True, False):
             raise InputError(f"align must be True, False or None, not {align!r}.")
         if align is False:
             return "resize"
-        return "face" if align and self.kind == "resize" else self.kind
+        if align and self.kind == "resize":
+            return "face"
+        return self.kind
 
 
 @dataclass(frozen=True)
 class Framed:
+    """A photo, together with the classifier's input that was made from it.
+
+    Attributes:
+        photo: The whole photo, in RGB.
+        image: The classifier's input.
+        region: Where `image` lies in the photo. It is None for a digit, whose colours have been
+            changed, so that an edit cannot be put back.
+        notes: Remarks for the user, such as that no face was found.
+        faces: The crops of all faces in the photo, largest first, if faces were looked for.
+        framing: The framing that was used, if it was of the kind "resize".
+    """
+
     photo: Image.Image
     image: Image.Image
-    region: Region | None  # where the image lies in the photo, if an edit can be laid back
+    region: Region | None
     notes: tuple[str, ...] = ()
     faces: tuple[Region, ...] = ()
-    framing: Framing | None = None  # if the photo was only resized and cropped
-
-
-def _scaled_size(photo: Image.Image, framing: Framing) -> Size:
-    """That of the whole photo before the crop, which it always covers."""
-    height, width = framing.size
-    if not framing.crop:
-        return height, width
-    if isinstance(framing.resize, tuple):
-        return max(height, framing.resize[0]), max(width, framing.resize[1])
-    scale = max((framing.resize or 0) / min(photo.size), height / photo.height, width / photo.width)
-    return int(scale * photo.height + 1e-6), int(scale * photo.width + 1e-6)
-
-
-def resized(photo: Image.Image, framing: Framing) -> tuple[Image.Image, Region]:
-    """The pixels of torchvision's `Resize` and `CenterCrop`, and where they lie in the photo."""
-    (height, width), scaled = framing.size, _scaled_size(photo, framing)
-    halve = math.floor if framing.floor else round
-    top, left = halve((scaled[0] - height) / 2), halve((scaled[1] - width) / 2)
-    ys = [y * photo.height / scaled[0] for y in (top, top + height)]
-    xs = [x * photo.width / scaled[1] for x in (left, left + width)]
-    interpolation = Image.Resampling[framing.interpolation.upper()]
-    image = photo.resize((width, height), interpolation, (xs[0], ys[0], xs[1], ys[1]))
-    return image, Region(complex(xs[0], ys[0]), xs[1] - xs[0], (ys[1] - ys[0]) * 1j)
-
-
-def _share_outside(photo: Image.Image, region: Region) -> float:
-    steps = (np.arange(FRAMING.outside_samples) + 0.5) / FRAMING.outside_samples
-    places = region.corner + steps * region.right + steps[:, None] * region.down
-    across, down = abs(places.real / photo.width - 0.5), abs(places.imag / photo.height - 0.5)
-    return float((np.maximum(across, down) > 0.5).mean())
-
-
-def _face(photo: Image.Image, size: Size, number: int | None) -> Framed:
-    faces = tuple(find_faces(photo))
-    if number is not None and number > len(faces):
-        if len(faces) == DETECTOR.max_faces:
-            raise InputError(
-                f"At most {DETECTOR.max_faces} faces of a photo can be chosen. Crop it first."
-            )
-        raise InputError(f"There is no face {number}: the photo has {len(faces)}.")
-    if not faces:
-        centre = Region.square(complex(*photo.size) / 2, min(photo.size))
-        remark = "No face was found, so the centre of the photo is used."
-        return Framed(photo, cut(photo, centre, size), centre, (remark,))
-    region = faces[(number or 1) - 1]
-    which = "the largest" if number in (None, 1) else f"face {number}, counting from the largest,"
-    notes = [f"{len(faces)} faces were found, and {which} is used."] if len(faces) > 1 else []
-    if (share := _share_outside(photo, region)) > FRAMING.max_outside:
-        notes.append(note("cut_off", share=f"{share:.0%}"))
-    return Framed(photo, cut(photo, region, size), region, tuple(notes), faces)
-
-
-def _digit(photo: Image.Image, size: Size) -> Framed:
-    """White ink on black, scaled to MNIST's box and centred on its centre of mass."""
-    grey = np.asarray(contained(photo.convert("L"), 224), dtype=np.float32)
-    paper = np.median(np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]]))
-    ink = paper - grey if paper - grey.min() > grey.max() - paper else grey - paper
-    if ink.max() < FRAMING.faintest_ink:
-        raise InputError("The image is blank: there is no digit in it.")
-    ink = (ink / ink.max() * 1.25 - 0.25).clip(0, 1)  # shadows and the paper's grain go black
-    rows, columns = np.nonzero(ink > 0.2)
-    side = (max(np.ptp(rows), np.ptp(columns)) + 1) / FRAMING.digit_box
-    mass = complex(np.average(columns + 1j * rows, weights=ink[rows, columns])) + 0.5 + 0.5j
-    padded = ImageOps.expand(Image.fromarray((255 * ink).astype(np.uint8)), 2)
-    return Framed(photo, cut(padded, Region.square(mass + 2 + 2j, float(side)), size), None)
+    framing: Framing | None = None
 
 
 def frame(
@@ -153,43 +154,173 @@ def frame(
     align: bool | None = None,
     face: int | None = None,
 ) -> Framed:
-    """A photo that already has the model's size is not aligned, unless `align` is True.
+    """Make a classifier's input from a photo.
 
-    If `align` is False, such a photo is not cropped either.
+    A photo that already has the input's size is taken to be framed: it is not aligned unless
+    `align` is True. If `align` is False, such a photo is not cropped either.
+
+    Args:
+        photo: An RGB image.
+        framing: The classifier's preprocessing.
+        channels: 1 for a grey input, or 3 for RGB.
+        align: The user's choice, as `Framing.kind_for` reads it.
+        face: Which face to use, counting from 1 for the largest. It implies `align=True`.
+
+    Raises:
+        InputError: If that face does not exist or faces are not aligned, or a digit's photo is
+            blank.
     """
-    size = framing.size
     if face is not None and (not isinstance(face, Integral) or face < 1):
         raise InputError(f"face counts from 1, the largest, so it cannot be {face!r}.")
-    align = True if face and align is None else align
+    if face is not None and align is None:
+        align = True
     kind = framing.kind_for(align)
-    if photo.size == size[::-1] and not align and (align is False or kind != "resize"):
-        kind, framing = "resize", Framing(size)
+
+    has_input_size = (photo.height, photo.width) == framing.size
+    skips_alignment = not align and kind != "resize"
+    if has_input_size and (align is False or skips_alignment):
+        kind = "resize"
+        framing = Framing(framing.size)
     if face is not None and kind != "face":
         raise InputError("A face can only be chosen when faces are aligned.")
+
     if kind == "face":
-        framed = _face(photo, size, face)
+        framed = _frame_face(photo, framing.size, face)
     elif kind == "digit":
-        framed = _digit(photo, size)
+        framed = _frame_digit(photo, framing.size)
     else:
-        framed = Framed(photo, *resized(photo, framing), framing=framing)
+        image, region = resized(photo, framing)
+        framed = Framed(photo, image, region, framing=framing)
     return replace(framed, image=framed.image.convert("L" if channels == 1 else "RGB"))
 
 
 def framed_alike(other: Image.Image, framed: Framed) -> Image.Image:
-    """The same view of another photo of the same size. A digit is framed by its own ink."""
-    size = framed.image.height, framed.image.width
+    """Frame another photo of the same size just as `framed` was, so that their pixels match.
+
+    A digit has no region, so the other photo's digit is found anew.
+    """
+    size = (framed.image.height, framed.image.width)
     if framed.framing:
-        view = resized(other, framed.framing)[0]
+        image, _ = resized(other, framed.framing)
+    elif framed.region:
+        image = cut(other, framed.region, size)
     else:
-        view = cut(other, framed.region, size) if framed.region else _digit(other, size).image
-    return view.convert(framed.image.mode)
+        image = _frame_digit(other, size).image
+    return image.convert(framed.image.mode)
 
 
 def sharp_view(framed: Framed, size: Size) -> Image.Image | None:
-    """The model's view at a larger size, unless the photo has no more detail than that view."""
-    photo, region, image = framed.photo, framed.region, framed.image
-    if region is None or (abs(region.right) <= image.width and abs(region.down) <= image.height):
+    """Return the part of the photo that the classifier sees, at a larger size.
+
+    It is None for a digit, and where the photo has no more pixels there than the input has.
+    """
+    region = framed.region
+    if region is None:
         return None
-    whole = region == Region.whole(photo)
-    view = resized(photo, Framing(size))[0] if whole else cut(photo, region, size)
-    return view.convert(image.mode)
+    if abs(region.right) <= framed.image.width and abs(region.down) <= framed.image.height:
+        return None
+    if region == Region.whole(framed.photo):
+        view, _ = resized(framed.photo, Framing(size))
+    else:
+        view = cut(framed.photo, region, size)
+    return view.convert(framed.image.mode)
+
+
+def resized(photo: Image.Image, framing: Framing) -> tuple[Image.Image, Region]:
+    """Resize a photo and crop its centre, like torchvision's `Resize` and `CenterCrop`.
+
+    Returns:
+        The image, and the region of the photo that it shows.
+    """
+    height, width = framing.size
+    scaled_height, scaled_width = _size_before_crop(photo, framing)
+    to_whole_pixels = math.floor if framing.floor else round
+    margin_top = to_whole_pixels((scaled_height - height) / 2)
+    margin_left = to_whole_pixels((scaled_width - width) / 2)
+
+    # The crop's edges in the photo's own pixels, so that only this box need be resized.
+    left = margin_left * photo.width / scaled_width
+    right = (margin_left + width) * photo.width / scaled_width
+    top = margin_top * photo.height / scaled_height
+    bottom = (margin_top + height) * photo.height / scaled_height
+
+    interpolation = Image.Resampling[framing.interpolation.upper()]
+    image = photo.resize((width, height), interpolation, box=(left, top, right, bottom))
+    return image, Region(complex(left, top), right=right - left, down=(bottom - top) * 1j)
+
+
+def _size_before_crop(photo: Image.Image, framing: Framing) -> Size:
+    """Return the size to which the whole photo is scaled. It is never smaller than the crop."""
+    height, width = framing.size
+    if not framing.crop:
+        return height, width
+    if isinstance(framing.resize, tuple):
+        return max(height, framing.resize[0]), max(width, framing.resize[1])
+    shorter_side = framing.resize or 0
+    scale = max(shorter_side / min(photo.size), height / photo.height, width / photo.width)
+    # The 1e-6 keeps a rounding error from taking a whole number down by one.
+    return int(scale * photo.height + 1e-6), int(scale * photo.width + 1e-6)
+
+
+def _frame_face(photo: Image.Image, size: Size, number: int | None) -> Framed:
+    """Cut out the face with this number, or else the largest, or else the photo's centre."""
+    faces = tuple(find_faces(photo))
+    if number is not None and number > len(faces):
+        if len(faces) == DETECTOR.max_faces:
+            raise InputError(
+                f"At most {DETECTOR.max_faces} faces of a photo can be chosen. Crop it first."
+            )
+        raise InputError(f"There is no face {number}: the photo has {len(faces)}.")
+    if not faces:
+        centre = Region.square(complex(photo.width, photo.height) / 2, min(photo.size))
+        remark = "No face was found, so the centre of the photo is used."
+        return Framed(photo, cut(photo, centre, size), centre, notes=(remark,))
+
+    number = number or 1
+    region = faces[number - 1]
+    notes = []
+    if len(faces) > 1:
+        which = "the largest" if number == 1 else f"face {number}, counting from the largest,"
+        notes.append(f"{len(faces)} faces were found, and {which} is used.")
+    share_outside = _share_outside(photo, region)
+    if share_outside > FRAMING.max_outside:
+        # `note` looks up a remark's text by its key.
+        notes.append(note("cut_off", share=f"{share_outside:.0%}"))
+    return Framed(photo, cut(photo, region, size), region, notes=tuple(notes), faces=faces)
+
+
+def _share_outside(photo: Image.Image, region: Region) -> float:
+    """Estimate the fraction of a region's area that lies outside the photo."""
+    steps = (np.arange(FRAMING.outside_samples) + 0.5) / FRAMING.outside_samples
+    points = region.corner + steps * region.right + steps[:, None] * region.down
+    is_beside = abs(points.real / photo.width - 0.5) > 0.5
+    is_above_or_below = abs(points.imag / photo.height - 0.5) > 0.5
+    return float((is_beside | is_above_or_below).mean())
+
+
+def _frame_digit(photo: Image.Image, size: Size) -> Framed:
+    """Redraw a digit as in MNIST: white on black, of a fixed size, and centred on its mass."""
+    ink = _ink_strength(photo)
+    rows, columns = np.nonzero(ink > FRAMING.ink_threshold)
+    digit_side = max(np.ptp(rows), np.ptp(columns)) + 1
+    crop_side = float(digit_side / FRAMING.digit_box)
+    mean_index = complex(np.average(columns + 1j * rows, weights=ink[rows, columns]))
+    centre_of_mass = mean_index + 0.5 + 0.5j  # a pixel's centre is half a pixel beyond its index
+
+    # `cut` repeats the image's edge outward, so that edge must be black.
+    border = 2
+    padded = ImageOps.expand(Image.fromarray((255 * ink).astype(np.uint8)), border)
+    crop = Region.square(centre_of_mass + complex(border, border), crop_side)
+    return Framed(photo, cut(padded, crop, size), region=None)
+
+
+def _ink_strength(photo: Image.Image) -> np.ndarray:
+    """Return a map that is 0 on the paper and 1 on the strongest ink, whether dark or light."""
+    grey = np.asarray(contained(photo.convert("L"), FRAMING.digit_search_side), dtype=np.float32)
+    border = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
+    paper = np.median(border)
+    is_dark_ink = paper - grey.min() > grey.max() - paper
+    ink = paper - grey if is_dark_ink else grey - paper
+    if ink.max() < FRAMING.faintest_ink:
+        raise InputError("The image is blank: there is no digit in it.")
+    return (ink / ink.max() * (1 + FRAMING.ink_contrast) - FRAMING.ink_contrast).clip(0, 1)

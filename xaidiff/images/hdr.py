@@ -1,4 +1,12 @@
-"""Recognising HDR photos. Their numbers are not sRGB, and look flat and grey if taken for it."""
+"""Refusing high-dynamic-range (HDR) photos, for the image loader in `loading.py`.
+
+An HDR photo's values are not sRGB. If they are taken for it, the picture looks flat and grey, and
+a classifier would silently get the wrong input.
+
+A file names its *transfer curve*, which maps values to light, by a code from the standard ITU-T
+H.273. The code can stand in the ICC colour profile, in a PNG's `cICP` chunk, or in the `nclx`
+colour box of an AVIF or HEIF file. We look in all of these for the two HDR curves.
+"""
 
 import re
 
@@ -6,29 +14,48 @@ from PIL import Image
 
 from xaidiff.errors import InputError
 
-_HDR_CURVES = (16, 18)  # PQ and HLG, by their transfer characteristics in ITU-T H.273
-# Pillow does not report these formats' colour codes. Each pattern finds the transfer curve's.
+# The codes of PQ (perceptual quantiser) and HLG (hybrid log-gamma).
+_HDR_CURVES = (16, 18)
+# Pillow does not report the code for these formats. Each pattern captures its one byte.
 _CURVE_IN_FILE = {
     "PNG": re.compile(rb"\0\0\0\x04cICP.(.)", re.S),
     "AVIF": re.compile(rb"colrnclx..\0(.)", re.S),
 }
 _CURVE_IN_PROFILE = re.compile(rb"cicp\0\0\0\0.(.)", re.S)
+# A gain map is marked by this tag, which is looked for in the file's first bytes.
+_GAIN_MAP_TAG = b"tmap"
 _HEADER_BYTES = 4096
 
 
-def refuse_hdr(image: Image.Image, name: str, file: bytes = b"") -> None:
-    """`file` is the content that the image was opened from, if that is known.
+def refuse_hdr(image: Image.Image, name: str, file_bytes: bytes = b"") -> None:
+    """Raise an `InputError` if the image is HDR.
 
-    A phone's photo with a gain map passes, since its main picture is an ordinary one.
+    A phone's photo with a *gain map* passes. That is an ordinary picture, plus a second layer
+    that brightens it on an HDR screen.
+
+    Args:
+        image: The opened image.
+        name: What the error message calls it.
+        file_bytes: The file that it was opened from, or that file's start, if known.
     """
-    found = [_CURVE_IN_PROFILE.search(image.info.get("icc_profile") or b"")]
-    has_gain_map = b"tmap" in file[:_HEADER_BYTES]  # which has an HDR curve of its own
-    if (pattern := _CURVE_IN_FILE.get(image.format or "")) and not has_gain_map:
-        found.append(pattern.search(file))
-    curves = [match[1][0] for match in found if match]
-    curves.append((image.info.get("nclx_profile") or {}).get("transfer_characteristics"))
-    if any(curve in _HDR_CURVES for curve in curves):
+    if any(curve in _HDR_CURVES for curve in _transfer_curves(image, file_bytes)):
         raise InputError(
             f"{name} is an HDR photo, which is not read. Export it as an ordinary (SDR) JPEG or "
             "PNG."
         )
+
+
+def _transfer_curves(image: Image.Image, file_bytes: bytes) -> list[int]:
+    """Return the code of every transfer curve that the file states for its main picture."""
+    matches = [_CURVE_IN_PROFILE.search(image.info.get("icc_profile") or b"")]
+    pattern = _CURVE_IN_FILE.get(image.format or "")
+    # A gain map has an HDR curve of its own, which the pattern would find.
+    has_gain_map = _GAIN_MAP_TAG in file_bytes[:_HEADER_BYTES]
+    if pattern and not has_gain_map:
+        matches.append(pattern.search(file_bytes))
+    curves = [ord(match[1]) for match in matches if match]
+
+    heif_colours = image.info.get("nclx_profile") or {}
+    if "transfer_characteristics" in heif_colours:
+        curves.append(heif_colours["transfer_characteristics"])
+    return curves

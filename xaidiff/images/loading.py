@@ -1,4 +1,16 @@
-"""The one image loader behind the page, the library and the command line."""
+"""The image loader behind the Python library, the command line and the web app's server.
+
+`load_image` takes a path, a Pillow image or an array, and returns an 8-bit RGB Pillow image:
+
+1. The file is read and opened, within the limits on its size. HDR photos are refused.
+2. The pixels are decoded, and turned upright by their EXIF orientation.
+3. Samples of more than 8 bits are reduced to 8.
+4. The colours are converted to sRGB, and transparent pixels are laid on a background.
+5. All metadata is dropped.
+
+The files come from users, so whatever goes wrong is raised as an `InputError`, with a message that
+names the cause.
+"""
 
 import contextlib
 import io
@@ -12,7 +24,7 @@ import pillow_heif
 from PIL import Image, ImageCms, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from xaidiff.errors import InputError, first_line
-from xaidiff.images.depth import Depth
+from xaidiff.images.depth import SampleFormat
 from xaidiff.images.hdr import refuse_hdr
 from xaidiff.io.files import PathLike
 
@@ -21,71 +33,105 @@ ImageLike = PathLike | Image.Image | np.ndarray
 
 @dataclass(frozen=True)
 class ImageLimits:
+    """The largest image that is read."""
+
+    # The file's size, in millions of bytes.
     max_megabytes: int = 50
+    # The decoded image's size, in millions of pixels.
     max_megapixels: int = 120
 
 
 IMAGE_LIMITS = ImageLimits()
 
-SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff"}
-SUFFIXES |= {".heic", ".heif", ".avif", ".ppm", ".pgm"}
-# Named, because Pillow would otherwise also hand PostScript to Ghostscript.
+# The extensions by which a folder's images are picked out. The loader itself goes by content.
+SUFFIXES = {
+    ".jpg",
+    ".jpeg",
+    ".jpe",
+    ".jfif",
+    ".png",
+    ".webp",
+    ".gif",
+    ".bmp",
+    ".tif",
+    ".tiff",
+    ".heic",
+    ".heif",
+    ".avif",
+    ".ppm",
+    ".pgm",
+}
+# The formats that Pillow may try. Without a list, it would also hand PostScript to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "PPM")
+# A file with one of these in its first 12 bytes is an image, even if it cannot be opened.
 _SIGNATURES = (
-    b"\xff\xd8\xff",
+    b"\xff\xd8\xff",  # JPEG
     b"\x89PNG",
     b"GIF8",
-    b"II*\0",
-    b"MM\0*",
-    b"II+\0",
+    b"II*\0",  # little-endian TIFF
+    b"MM\0*",  # big-endian TIFF
+    b"II+\0",  # BigTIFF
     b"WEBP",
-    b"ftyphei",
-    b"ftypavi",
+    b"ftyphei",  # HEIC
+    b"ftypavi",  # AVIF
 )
-DICOM = "Convert the scans to PNG, with the window that the model was trained on."
-_OR_RARE = "or uses a rare feature of its format"
+_HEADER_BYTES = 2**16
+# The values of TIFF's tag SAMPLEFORMAT, in words.
+_TIFF_NUMBER_TYPES = {2: "signed", 3: "float"}
+
+# DICOM is the format of medical scans. Its "window" is the range of values that is shown.
+DICOM_ADVICE = "Convert the scans to PNG, with the window that the model was trained on."
+_DAMAGED = "is cut off or damaged, or uses a rare feature of its format"
 
 pillow_heif.register_heif_opener()
 
 
 def load_image(
-    source: ImageLike | None, ground: str | None = "white", detail: int | None = None
+    source: ImageLike | None, background: str | None = "white", min_side: int | None = None
 ) -> Image.Image:
-    """The picture as a viewer would show it: upright, 8-bit sRGB, and on `ground` if transparent.
+    """Return the picture as a viewer would show it: upright, and in 8-bit sRGB.
 
-    With no `ground`, it is the picture as Pillow's `convert("RGB")` gives it to a model's own
-    code: the alpha channel and the colour profile are dropped. It is still turned upright.
+    Args:
+        source: A path, a Pillow image, or a uint8 array of shape (height, width) or
+            (height, width, channels).
+        background: The colour behind transparent pixels. With None, the alpha channel and the
+            colour profile are simply dropped, as Pillow's `convert("RGB")` drops them in a
+            model's own code. The picture is still turned upright.
+        min_side: If given, a JPEG file may be decoded at a fraction of its size, which is
+            quicker, but with no side below this many pixels.
 
-    A JPEG may be decoded at a fraction of its size, with no side below `detail`.
+    Raises:
+        InputError: If the source is missing, too large, damaged, or of a kind that is not read.
     """
     if source is None:
         raise InputError("No image was given.")
     if isinstance(source, np.ndarray):
-        return _decode(_from_array(source), "The array", ground)
+        return _decode(_from_array(source), "The array", background)
     if isinstance(source, Image.Image):
-        opened_from = getattr(source, "filename", "")
-        header = _header(Path(os.fsdecode(opened_from))) if opened_from else b""
-        refuse_hdr(source, "The image", header)
-        return _decode(source, "The image", ground)
+        refuse_hdr(source, "The image", _file_header(source))
+        return _decode(source, "The image", background)
     if not isinstance(source, str | os.PathLike):
         raise InputError(
             f"An image is a path, a PIL image or a uint8 array, not {type(source).__name__}."
         )
     if not os.fspath(source):
         raise InputError("No image was given.")
+
     path = Path(source).expanduser()
-    image = _opened(data := _contents(path), path.name)
+    data = _read_file(path)
+    image = _open(data, path.name)
     refuse_hdr(image, path.name, data)
-    if detail:
-        image.draft(None, (detail, detail))
-    return _decode(image, path.name, ground)
+    if min_side:
+        image.draft(None, (min_side, min_side))
+    return _decode(image, path.name, background)
 
 
-def _header(path: Path) -> bytes:
-    """The start of a file that may have been deleted since it was opened."""
-    with contextlib.suppress(OSError), path.open("rb") as file:
-        return file.read(2**16)
-    return b""
+def image_from_bytes(data: bytes, name: str) -> Image.Image:
+    """Decode a file's content, on a white background. `name` is for error messages.
+
+    Unlike `load_image`, this checks neither the number of bytes nor for HDR.
+    """
+    return _decode(_open(data, name), name, background="white")
 
 
 def is_image_file(path: Path) -> bool:
@@ -100,11 +146,13 @@ def is_image_file(path: Path) -> bool:
 
 
 def _from_array(array: np.ndarray) -> Image.Image:
+    """Return an array as a Pillow image, if its type and shape are those of one."""
     if array.dtype != np.uint8:
         raise InputError(f"An image array must be uint8 (0-255), not {array.dtype}.")
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[:, :, 0]
-    if not array.size or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4)):
+    has_image_shape = array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4)
+    if array.size == 0 or not has_image_shape:
         raise InputError(
             f"An image array has the shape (height, width) or (height, width, channels), "
             f"with up to 4 channels, not {array.shape}."
@@ -112,124 +160,141 @@ def _from_array(array: np.ndarray) -> Image.Image:
     return Image.fromarray(array)
 
 
-def _contents(path: Path) -> bytes:
+def _file_header(image: Image.Image) -> bytes:
+    """Return the start of the file that an image was opened from, or b"" if it has none now."""
+    filename = getattr(image, "filename", "")
+    if filename:
+        with contextlib.suppress(OSError), Path(os.fsdecode(filename)).open("rb") as file:
+            return file.read(_HEADER_BYTES)
+    return b""
+
+
+def _read_file(path: Path) -> bytes:
+    """Return a file's content, unless it is over the limit."""
+    max_bytes = IMAGE_LIMITS.max_megabytes * 10**6
     try:
         with path.open("rb") as file:
             size = os.fstat(file.fileno()).st_size
-            data = (
-                file.read(IMAGE_LIMITS.max_megabytes * 10**6 + 1)
-                if size <= IMAGE_LIMITS.max_megabytes * 10**6
-                else None
-            )
+            if size <= max_bytes:
+                # A pipe or a device reports no size, so the read needs a limit too.
+                return file.read(max_bytes + 1)
     except FileNotFoundError as error:
         raise InputError(f"{path} does not exist.") from error
     except IsADirectoryError as error:
         raise InputError(f"{path} is a folder, not an image.") from error
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path}: {first_line(error)}.") from error
-    name = path.name
-    if data is None:
-        raise InputError(
-            f"{name} is too large: {size / 1e6:.1f} MB, over {IMAGE_LIMITS.max_megabytes} MB."
-        )
-    return data
+    raise InputError(
+        f"{path.name} is too large: {size / 1e6:.1f} MB, over {IMAGE_LIMITS.max_megabytes} MB."
+    )
 
 
-def image_from_bytes(data: bytes, name: str) -> Image.Image:
-    return _decode(_opened(data, name), name, "white")
-
-
-def _tiff_kind(data: bytes) -> str:
-    """What an intact TIFF header says of its samples, and nothing for any other data."""
-    try:
-        tags, file = TiffImagePlugin.ImageFileDirectory_v2(data[:8]), io.BytesIO(data)
-        file.seek(tags.next)
-        with warnings.catch_warnings(action="error"):  # Pillow only warns of a cut-off header
-            tags.load(file)
-        bits = tags[TiffImagePlugin.BITSPERSAMPLE]
-        kind = {2: "signed", 3: "float"}.get(
-            tags.get(TiffImagePlugin.SAMPLEFORMAT, [1])[0], "whole"
-        )
-        return f"{len(bits)} x {bits[0]}-bit {kind} numbers a pixel"
-    except Exception:  # as with decoders
-        return ""
-
-
-def _opened(data: bytes, name: str) -> Image.Image:
+def _open(data: bytes, name: str) -> Image.Image:
+    """Open an image from a file's content. Only its header is decoded so far."""
     if not data:
         raise InputError(f"{name} is empty.")
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Pillow's size warning starts below our limit
+        # Pillow's warning about large images starts below our limit.
+        with warnings.catch_warnings(action="ignore"):
             return Image.open(io.BytesIO(data), formats=_FORMATS)
     except Image.DecompressionBombError as error:
         raise InputError(
             f"{name} is too large: over {IMAGE_LIMITS.max_megapixels} megapixels."
         ) from error
     except Exception as error:  # decoders raise many types for a broken header
-        if data[128:132] == b"DICM":
-            raise InputError(f"{name} is a DICOM file, which is not read. {DICOM}") from error
-        if kind := _tiff_kind(data):
-            raise InputError(
-                f"{name} is a kind of TIFF that cannot be read ({kind}). Save it as PNG, or as "
-                "a TIFF with 8 or 16 bits."
-            ) from error
-        known = any(signature in data[:12] for signature in _SIGNATURES)
-        if known or not isinstance(error, UnidentifiedImageError):
-            raise InputError(f"{name} is cut off or damaged, {_OR_RARE}.") from error
-        raise InputError(
-            f"{name} is not an image. Use JPEG, PNG, WebP, GIF, BMP, TIFF, HEIC or AVIF."
-        ) from error
+        raise InputError(_explain_failure(data, name, error)) from error
 
 
-def _decode(image: Image.Image, name: str, ground: str | None) -> Image.Image:
+def _explain_failure(data: bytes, name: str, error: Exception) -> str:
+    """Return the message for a file that Pillow could not open."""
+    if data[128:132] == b"DICM":
+        return f"{name} is a DICOM file, which is not read. {DICOM_ADVICE}"
+    tiff_samples = _describe_tiff_samples(data)
+    if tiff_samples:
+        return (
+            f"{name} is a kind of TIFF that cannot be read ({tiff_samples}). Save it as PNG, or as "
+            "a TIFF with 8 or 16 bits."
+        )
+    has_signature = any(signature in data[:12] for signature in _SIGNATURES)
+    if has_signature or not isinstance(error, UnidentifiedImageError):
+        return f"{name} {_DAMAGED}."
+    return f"{name} is not an image. Use JPEG, PNG, WebP, GIF, BMP, TIFF, HEIC or AVIF."
+
+
+def _describe_tiff_samples(data: bytes) -> str | None:
+    """Say how a TIFF stores a pixel. Return None unless the data has an intact TIFF header."""
+    try:
+        tags = TiffImagePlugin.ImageFileDirectory_v2(data[:8])
+        file = io.BytesIO(data)
+        file.seek(tags.next)
+        with warnings.catch_warnings(action="error"):  # Pillow only warns of a cut-off header
+            tags.load(file)
+        bits = tags[TiffImagePlugin.BITSPERSAMPLE]
+        sample_format = tags.get(TiffImagePlugin.SAMPLEFORMAT, [1])[0]
+        number_type = _TIFF_NUMBER_TYPES.get(sample_format, "whole")
+        return f"{len(bits)} x {bits[0]}-bit {number_type} numbers a pixel"
+    except Exception:  # a broken header raises many types
+        return None
+
+
+def _decode(image: Image.Image, name: str, background: str | None) -> Image.Image:
+    """Decode an opened image into a new RGB image: steps 2 to 5 of the module's docstring."""
+    _check_pixel_count(image, name)
+    sample_format = SampleFormat(image, name)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # odd metadata need not bother the user
+            image.load()
+            image = _turn_upright(image)
+    except Exception as error:  # decoders raise many types for broken pixel data
+        raise InputError(f"{name} {_DAMAGED}: {first_line(error)}.") from error
+
+    profile = image.info.get("icc_profile") if background else None
+    image = sample_format.to_eight_bits(image)
+    image, alpha = _split_alpha(image)
+    image = _to_srgb(image, profile)
+    if alpha is not None and background:
+        image = Image.composite(image, Image.new("RGB", image.size, background), alpha)
+    image.info = {}  # so that the photo's location and camera do not get into saved results
+    return image
+
+
+def _check_pixel_count(image: Image.Image, name: str) -> None:
+    """Refuse an image with no pixels or too many, before any of them is decoded."""
     megapixels = image.width * image.height / 1e6
     if megapixels > IMAGE_LIMITS.max_megapixels:
         raise InputError(
             f"{name} is too large: {megapixels:.0f} megapixels, "
             f"over {IMAGE_LIMITS.max_megapixels} megapixels."
         )
-    if not megapixels:
+    if megapixels == 0:
         raise InputError(f"{name} is empty.")
-    depth = Depth(image, name)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # odd metadata is no reason to bother anyone
-            image.load()
-            upright = _upright(image)
-    except Exception as error:  # as above, for broken pixel data
-        raise InputError(
-            f"{name} is cut off or damaged, {_OR_RARE}: {first_line(error)}."
-        ) from error
-    profile = upright.info.get("icc_profile") if ground else None
-    upright = depth.to_eight_bits(upright)
-    alpha = None
-    if upright.has_transparency_data:
-        upright = upright.convert("LA" if upright.mode in ("L", "LA", "La") else "RGBA")
-        alpha = upright.getchannel("A")
-        upright = upright.convert(upright.mode[:-1])
-    result = _srgb(upright, profile)
-    if alpha is not None and ground:
-        result = Image.composite(result, Image.new("RGB", result.size, ground), alpha)
-    result.info = {}  # the location and the camera do not follow the pixels into results
-    return result
 
 
-def _upright(image: Image.Image) -> Image.Image:
+def _turn_upright(image: Image.Image) -> Image.Image:
+    """Return a copy of the image, turned as its EXIF orientation says."""
     try:
         return ImageOps.exif_transpose(image)
-    except (SyntaxError, ValueError, TypeError):  # unreadable EXIF; the pixels are fine
+    except (SyntaxError, ValueError, TypeError):  # the EXIF is unreadable, but the pixels are fine
         return image.copy()
 
 
-def _srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
+def _split_alpha(image: Image.Image) -> tuple[Image.Image, Image.Image | None]:
+    """Return the image without transparency, and its alpha channel if it had any transparency."""
+    if not image.has_transparency_data:
+        return image, None
+    is_grey = image.mode in ("L", "LA", "La")
+    with_alpha = image.convert("LA" if is_grey else "RGBA")
+    return with_alpha.convert("L" if is_grey else "RGB"), with_alpha.getchannel("A")
+
+
+def _to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
+    """Convert an image to RGB, and from its ICC colour profile, if any, to sRGB."""
     if image.mode not in ("RGB", "L", "CMYK"):
         image = image.convert("RGB")
     if profile:
-        try:
+        # Viewers, too, ignore a profile that is broken or was made for another mode.
+        with contextlib.suppress(ImageCms.PyCMSError, OSError):
             source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-            target = ImageCms.createProfile("sRGB")
-            image = ImageCms.profileToProfile(image, source, target, outputMode="RGB") or image
-        except (ImageCms.PyCMSError, OSError):
-            pass  # viewers also ignore a profile that is broken or made for another mode
+            srgb = ImageCms.createProfile("sRGB")
+            image = ImageCms.profileToProfile(image, source, srgb, outputMode="RGB") or image
     return image if image.mode == "RGB" else image.convert("RGB")

@@ -1,4 +1,15 @@
-"""Reading a mask: the region in which an image may change, or in which its object lies."""
+"""Reading a user's mask, and fitting it to the classifier's input.
+
+A mask marks a region in white: where an explanation may change the image, or where the image's
+object lies. People save masks in many ways: black and white, 0 and 1, or strokes on a transparent
+layer. We accept those whose meaning is clear, and refuse the others rather than guess.
+
+The mask must then be cropped and resized just as its photo was. A `Framed` records that: it holds
+the `photo`, the classifier's input `image` (the "model's view"), and the `region` of the photo that
+this input shows. Grey levels run from 0 to 255.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
@@ -10,72 +21,122 @@ from xaidiff.images.loading import ImageLike, load_image
 from xaidiff.images.pixels import to_tensor
 from xaidiff.images.region import cut
 
-_DARK, _LIGHT = 63, 191
-_MOST_CLASSES = 32  # a soft edge has more levels
+
+@dataclass(frozen=True)
+class MaskConfig:
+    """The thresholds by which a mask's meaning is judged."""
+
+    # A pixel is opaque if it differs by fewer grey levels than this on black and on white.
+    opaque_tolerance: int = 63
+    # Strokes on a transparent layer are white if they are all above this grey level.
+    white_strokes: int = 128
+    # They are black if none of their colour channels is above this level.
+    black_strokes: int = 63
+    # The most grey levels that a map of class numbers is taken to have. A soft edge has more.
+    max_classes: int = 32
+
+
+MASKS = MaskConfig()
+
+# The lowest grey level that counts as marked.
+_MARKED = 128
+# The grey levels that an error message lists.
+_LISTED_LEVELS = 6
 _REMEDY = "Save it in white on black."
 
 
-def _opaque(source: ImageLike) -> np.ndarray:
-    """Its grey levels. Where it is transparent, it is the opposite of what was drawn."""
-    on_black, on_white = (load_image(source, ground) for ground in ("black", "white"))
-    black, white = (np.asarray(each.convert("L")) for each in (on_black, on_white))
-    drawn = white - black < _DARK
-    if drawn.all() or not drawn.any():
-        return black
-    if black[drawn].min() > _LIGHT - _DARK:
-        return black
-    if np.asarray(on_black)[drawn].max() <= _DARK:
-        return white
-    raise InputError(f"It is partly transparent, and not plain white or black elsewhere. {_REMEDY}")
-
-
-def _two_tone(grey: np.ndarray) -> Image.Image:
-    """A map of class numbers may mean any of them, and often uses 255 for "ignore"."""
-    levels = np.unique(grey)
-    if len(levels) == 2 and levels[0] == 0:
-        return Image.fromarray(grey > 0).convert("L")
-    corner = grey[1:, 1:]
-    areas = corner[
-        (corner == grey[:-1, 1:]) & (corner == grey[1:, :-1]) & (corner == grey[:-1, :-1])
-    ]
-    if len(levels) <= _MOST_CLASSES and np.isin(levels[1:-1][levels[1:-1] < 128], areas).any():
-        listed = ", ".join(map(str, levels[:6])) + ", …" * (len(levels) > 6)
-        raise InputError(
-            f"It has several classes (grey levels {listed}), and any could be meant. {_REMEDY}"
-        )
-    return Image.fromarray(grey)
-
-
 def load_mask(source: ImageLike, framed: Framed) -> Image.Image:
-    """A black and white image at the model's size, white where the source marks a region.
+    """Return a mask as a black and white image, at the size of the classifier's input.
 
-    The source is drawn over the photo, or over the model's view of it at a whole multiple of
-    the model's size.
+    Args:
+        source: The mask, as a path, an image or an array. It is drawn over the photo, or over the
+            classifier's input at a whole multiple of its size.
+        framed: The photo that the mask belongs to, with that input.
+
+    Raises:
+        InputError: If the mask is unreadable, ambiguous, of another size, or marks nothing.
     """
     if isinstance(source, np.ndarray) and source.dtype in (bool, np.uint8) and source.size:
-        source = source.astype(np.uint8) * (255 if source.max() <= 1 else 1)
+        is_zero_or_one = source.max() <= 1
+        source = source.astype(np.uint8) * (255 if is_zero_or_one else 1)
     try:
-        drawn = _two_tone(_opaque(source))
+        drawing = _to_white_on_black(_flatten_transparency(source))
     except InputError as error:
         raise InputError(f"The mask cannot be used. {error}") from error
-    photo, (width, height) = framed.photo, framed.image.size
-    factor = drawn.width // width
-    if drawn.size == photo.size != (width, height) and framed.region is not None:
-        fitted = cut(drawn, framed.region, (height, width))
-    elif drawn.size == (factor * width, factor * height):
-        fitted = drawn.reduce(factor)
-    else:
-        on_photo = f"{photo.width}x{photo.height} like the photo, or " if framed.region else ""
-        raise InputError(
-            f"The mask is {drawn.width}x{drawn.height}. "
-            f"It must be {on_photo}{width}x{height} like the model's view."
-        )
-    mask = fitted.point(lambda level: 255 * (level > 127))
+    mask = _fit_to_input(drawing, framed).point(lambda level: 255 if level >= _MARKED else 0)
     if mask.getbbox() is None:
         raise InputError("The mask marks nothing, so it lets nothing change. White marks a region.")
     return mask
 
 
 def mask_tensor(mask: Image.Image | None) -> Tensor | None:
-    """Return a loaded mask as a batch of one, which is 1 where the picture may change."""
-    return None if mask is None else (to_tensor(mask)[None] + 1) / 2
+    """Return a loaded mask as a tensor of shape (1, 1, height, width): 1 where marked, else 0."""
+    if mask is None:
+        return None
+    return (to_tensor(mask)[None] + 1) / 2  # `to_tensor` gives -1 to 1
+
+
+def _flatten_transparency(source: ImageLike) -> np.ndarray:
+    """Return a mask's grey levels. Its transparent pixels become the opposite of its strokes."""
+    on_black = load_image(source, background="black")
+    on_white = load_image(source, background="white")
+    grey_on_black = np.asarray(on_black.convert("L"))
+    grey_on_white = np.asarray(on_white.convert("L"))
+    is_opaque = grey_on_white - grey_on_black < MASKS.opaque_tolerance
+    if is_opaque.all() or not is_opaque.any():
+        return grey_on_black
+    if grey_on_black[is_opaque].min() > MASKS.white_strokes:
+        return grey_on_black
+    if np.asarray(on_black)[is_opaque].max() <= MASKS.black_strokes:
+        return grey_on_white
+    raise InputError(f"It is partly transparent, and not plain white or black elsewhere. {_REMEDY}")
+
+
+def _to_white_on_black(grey: np.ndarray) -> Image.Image:
+    """Return the mask as an image. If it has only black and one other level, that becomes white.
+
+    A segmentation map with several class numbers is refused. Any of its classes could be meant,
+    and its 255 often stands for "ignore".
+    """
+    levels = np.unique(grey)
+    if len(levels) == 2 and levels[0] == 0:
+        return Image.fromarray(grey > 0).convert("L")
+    if _is_class_map(grey, levels):
+        listed = ", ".join(map(str, levels[:_LISTED_LEVELS]))
+        if len(levels) > _LISTED_LEVELS:
+            listed += ", …"
+        raise InputError(
+            f"It has several classes (grey levels {listed}), and any could be meant. {_REMEDY}"
+        )
+    return Image.fromarray(grey)
+
+
+def _is_class_map(grey: np.ndarray, levels: np.ndarray) -> bool:
+    """Whether there are few levels, and a dark one between the extremes fills a 2x2 block.
+
+    The levels of a soft edge form thin lines, while a class fills an area.
+    """
+    if len(levels) > MASKS.max_classes:
+        return False
+    pixels = grey[1:, 1:]
+    is_flat = (pixels == grey[:-1, 1:]) & (pixels == grey[1:, :-1]) & (pixels == grey[:-1, :-1])
+    inner_levels = levels[1:-1]
+    dark_levels = inner_levels[inner_levels < _MARKED]
+    return bool(np.isin(dark_levels, pixels[is_flat]).any())
+
+
+def _fit_to_input(drawing: Image.Image, framed: Framed) -> Image.Image:
+    """Bring a mask to the size of the classifier's input. Its own size says what it lies over."""
+    photo = framed.photo
+    width, height = framed.image.size
+    lies_over_photo = drawing.size == photo.size and photo.size != (width, height)
+    if lies_over_photo and framed.region is not None:
+        return cut(drawing, framed.region, (height, width))
+    factor = drawing.width // width
+    if drawing.size == (factor * width, factor * height):
+        return drawing.reduce(factor)
+    photo_size = f"{photo.width}x{photo.height} like the photo, or " if framed.region else ""
+    raise InputError(
+        f"The mask is {drawing.width}x{drawing.height}. "
+        f"It must be {photo_size}{width}x{height} like the model's view."
+    )

@@ -1,4 +1,12 @@
-"""The regions of a mask, and of an image."""
+"""Two simple segmentations: a mask's connected components, and an image's plain background.
+
+`methods/pruning.py` splits an edit into its components, to undo those that the classifier does not
+need. `methods/diffusion.py` looks for plain background, on which it can draw a new object.
+
+Tensors have the shape (images, channels, height, width). Images are on a scale from -1 to 1.
+"""
+
+from dataclasses import dataclass
 
 import torch
 from scipy import ndimage
@@ -6,20 +14,42 @@ from torch import Tensor
 
 from xaidiff.images.blur import blur
 
-_FLAT, _MARGIN = 0.05, 1 / 28  # a difference, and a share of the side
+
+@dataclass(frozen=True)
+class BackgroundConfig:
+    """What counts as plain background."""
+
+    # A pixel belongs to an object if a channel differs from the median by more than this.
+    colour_tolerance: float = 0.05
+    # The blur that keeps the background clear of objects, as a fraction of the longer side.
+    margin: float = 1 / 28
+    # The background is where the blurred mask of the objects, from 0 to 1, is below this.
+    max_object_share: float = 0.05
 
 
-def connected_parts(inside: Tensor) -> Tensor:
-    """One (1, 1, height, width) mask gives one for each region. A gap of a pixel is bridged."""
-    grown = ndimage.maximum_filter(inside[0, 0].numpy(), 2)
-    names, count = ndimage.label(grown, ndimage.generate_binary_structure(2, 2))
-    return (
-        inside * torch.from_numpy(names) == torch.arange(1, count + 1).view(-1, 1, 1, 1)
-    ).float()
+BACKGROUND = BackgroundConfig()
+
+
+def connected_parts(mask: Tensor) -> Tensor:
+    """Split a mask into its connected components. A gap of one pixel does not separate two.
+
+    Args:
+        mask: A boolean tensor on the CPU, of shape (1, 1, height, width).
+
+    Returns:
+        A mask of 0 and 1 for each component, of shape (components, 1, height, width).
+    """
+    dilated = ndimage.maximum_filter(mask[0, 0].numpy(), size=2)
+    eight_neighbours = ndimage.generate_binary_structure(rank=2, connectivity=2)
+    numbered, count = ndimage.label(dilated, eight_neighbours)
+    component_of_pixel = mask * torch.from_numpy(numbered)  # 0 outside the undilated mask
+    components = torch.arange(1, count + 1).view(-1, 1, 1, 1)
+    return (component_of_pixel == components).float()
 
 
 def plain_ground(x: Tensor) -> Tensor:
-    """1 where an image has its median colour, clear of the things that lie on it."""
-    colour = x.flatten(2).median(2).values[..., None, None]
-    things = (x - colour).abs().amax(1, keepdim=True) > _FLAT
-    return (blur(things.float(), max(x.shape[2:]) * _MARGIN) < _FLAT).float()
+    """Return a mask that is 1 where an image has its median colour, with no object close by."""
+    median_colour = x.flatten(2).median(2).values[..., None, None]
+    is_object = (x - median_colour).abs().amax(1, keepdim=True) > BACKGROUND.colour_tolerance
+    object_share = blur(is_object.float(), max(x.shape[2:]) * BACKGROUND.margin)
+    return (object_share < BACKGROUND.max_object_share).float()

@@ -1,4 +1,14 @@
-"""Moving between 8-bit images and the -1..1 tensors that all the maths uses."""
+"""Conversions between the forms of an image, and a few basic operations on them.
+
+The package uses three forms:
+
+- A Pillow image, in the mode "RGB" or "L" (grey). Users give and get these.
+- A uint8 tensor, from 0 to 255. Data sets are held in this form.
+- A float tensor, from -1 (black) to 1 (white), usually called `x`. All the maths uses these.
+
+A tensor has the shape (channels, height, width) for one image, and
+(images, channels, height, width) for a batch. A *grey level* is one step of the 0..255 scale.
+"""
 
 import hashlib
 import io
@@ -9,65 +19,85 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+# One grey level on the -1..1 scale.
 GREY_LEVEL = 2 / 255
-VISIBLE = 32  # grey levels by which a pixel must change, for a small edit to be seen
-_LUMA = (0.299, 0.587, 0.114)
+# The grey levels by which some pixel must change for a small edit to be seen.
+VISIBLE = 32
+# The weights of red, green and blue in brightness (ITU-R BT.601).
+_LUMA_WEIGHTS = (0.299, 0.587, 0.114)
 
 
 def from_bytes(pixels: Tensor) -> Tensor:
+    """Convert a uint8 tensor to floats from -1 to 1."""
     return pixels.float() / 127.5 - 1
 
 
 def to_bytes(x: Tensor) -> Tensor:
+    """Convert floats from -1 to 1 to a uint8 tensor, by rounding and clipping."""
     return ((x.detach() + 1) * 127.5).round().clamp(0, 255).to(torch.uint8)
 
 
 def quantise(x: Tensor) -> Tensor:
-    """Round to the nearest image that a PNG can hold."""
+    """Round a float tensor to the nearest values that an 8-bit image can hold."""
     return from_bytes(to_bytes(x))
 
 
-def per_channel(x: Tensor, values: Sequence[float]) -> Tensor:
-    """One value a channel, in the type of `x` and on its device."""
-    return torch.stack([x.new_full((1, 1), value) for value in values])
-
-
-def pixel_key(x: Tensor) -> bytes:
-    """What tells images apart in a cache."""
-    return hashlib.sha256(f"{x.shape}".encode() + x.cpu().numpy().tobytes()).digest()
-
-
-def luma(x: Tensor) -> Tensor:
-    return x if x.shape[1] == 1 else (x * per_channel(x, _LUMA)).sum(1, keepdim=True)
-
-
 def image_bytes(image: Image.Image) -> Tensor:
-    """An RGB or L image as a uint8 tensor of shape (channels, height, width)."""
-    return torch.from_numpy(np.atleast_3d(np.array(image))).permute(2, 0, 1).contiguous()
-
-
-def has_colour(image: Image.Image) -> bool:
-    """More than the traces that JPEG leaves in a grey picture."""
-    return float(np.ptp(np.atleast_3d(np.asarray(image)), axis=2).mean()) > 1
+    """Convert a Pillow image to a uint8 tensor of shape (channels, height, width)."""
+    channels_last = np.atleast_3d(np.array(image))
+    return torch.from_numpy(channels_last).permute(2, 0, 1).contiguous()
 
 
 def to_tensor(image: Image.Image) -> Tensor:
+    """Convert a Pillow image to a float tensor of shape (channels, height, width)."""
     return from_bytes(image_bytes(image))
 
 
 def to_image(x: Tensor) -> Image.Image:
-    return Image.fromarray(to_bytes(x).permute(1, 2, 0).squeeze(2).cpu().numpy())
+    """Convert a float tensor of shape (channels, height, width) to a Pillow image."""
+    channels_last = to_bytes(x).permute(1, 2, 0).squeeze(2)
+    return Image.fromarray(channels_last.cpu().numpy())
+
+
+def png_bytes(image: Image.Image) -> bytes:
+    """Return the content of a PNG file that holds the image."""
+    buffer = io.BytesIO()
+    image.save(buffer, "PNG")
+    return buffer.getvalue()
+
+
+def per_channel(x: Tensor, values: Sequence[float]) -> Tensor:
+    """Return one value a channel as a (channels, 1, 1) tensor, with the type and device of `x`."""
+    return torch.stack([x.new_full((1, 1), value) for value in values])
+
+
+def luma(x: Tensor) -> Tensor:
+    """Return the brightness of a batch of images, as one channel."""
+    if x.shape[1] == 1:
+        return x
+    return (x * per_channel(x, _LUMA_WEIGHTS)).sum(1, keepdim=True)
+
+
+def pixel_key(x: Tensor) -> bytes:
+    """Return a hash of a tensor's shape and values, for use as the key of a cache."""
+    shape = f"{x.shape}".encode()
+    return hashlib.sha256(shape + x.cpu().numpy().tobytes()).digest()
+
+
+def has_colour(image: Image.Image) -> bool:
+    """Whether the channels differ by over one grey level on average.
+
+    JPEG leaves fainter traces of colour even in a grey picture.
+    """
+    range_over_channels = np.ptp(np.atleast_3d(np.asarray(image)), axis=2)
+    return float(range_over_channels.mean()) > 1
 
 
 def contained(
     image: Image.Image, side: int, resample: Image.Resampling = Image.Resampling.BICUBIC
 ) -> Image.Image:
-    """The image with its longer side scaled to `side`. The other keeps at least one pixel."""
-    width, height = (max(1, round(each * side / max(image.size))) for each in image.size)
+    """Scale an image so that its longer side is `side`. The other keeps at least one pixel."""
+    longer_side = max(image.size)
+    width = max(1, round(image.width * side / longer_side))
+    height = max(1, round(image.height * side / longer_side))
     return image.resize((width, height), resample)
-
-
-def png_bytes(image: Image.Image) -> bytes:
-    buffer = io.BytesIO()
-    image.save(buffer, "PNG")
-    return buffer.getvalue()

@@ -1,4 +1,13 @@
-"""Cutting a rotated region out of a photo."""
+"""Rotated rectangles in a photo, and cutting them out as upright images.
+
+A tilted face is cropped along its own axes, so a plain box cannot say where a classifier's input
+came from. A `Region` can. The face detector finds regions, `framing.py` cuts them out, and
+`pasting.py` puts edits back into them.
+
+Points and vectors are complex numbers x + iy, in pixels from the photo's top left corner, with y
+downward. So `abs` gives a length, and multiplying by 1j turns a vector clockwise by 90°. The
+centre of the first pixel is 0.5 + 0.5j.
+"""
 
 import math
 from dataclasses import dataclass
@@ -6,12 +15,18 @@ from dataclasses import dataclass
 import torch
 import torch.nn.functional as F
 from PIL import Image
+from torch import Tensor
 
 from xaidiff.images.pixels import to_image, to_tensor
+
+Box = tuple[int, int, int, int]  # left, top, right and bottom, as Pillow takes them
 
 
 @dataclass(frozen=True)
 class CroppingConfig:
+    """How a region is cut out."""
+
+    # A region is rotated at this multiple of the wanted size, and then reduced. That is sharper.
     oversampling: int = 2
 
 
@@ -20,7 +35,13 @@ CROPPING = CroppingConfig()
 
 @dataclass(frozen=True)
 class Region:
-    """A rectangle in a photo: its top left corner and its two sides, as x + iy in pixels."""
+    """A rectangle in a photo, at any angle. It may reach beyond the photo.
+
+    Attributes:
+        corner: The corner that is top left once the region has been cut out.
+        right: The vector from there along the top side.
+        down: The vector from there along the left side.
+    """
 
     corner: complex
     right: complex
@@ -28,44 +49,80 @@ class Region:
 
     @classmethod
     def square(cls, centre: complex, right: complex) -> "Region":
-        return cls(centre - right * (0.5 + 0.5j), right, right * 1j)
+        """Return the square with this centre and top side. A real `right` makes it upright."""
+        return cls(corner=centre - right * (0.5 + 0.5j), right=right, down=right * 1j)
 
     @classmethod
     def whole(cls, photo: Image.Image) -> "Region":
-        return cls(0j, photo.width, photo.height * 1j)
+        """Return the region that covers the photo exactly."""
+        return cls(corner=0j, right=photo.width, down=photo.height * 1j)
 
     def point(self, inside: complex) -> complex:
-        """The photo's point at a place given as shares of the two sides."""
+        """Convert fractions of the region's sides to the photo's pixels.
+
+        So 0 gives `corner`, 0.5 + 0.5j the centre, and 1 + 1j the opposite corner.
+        """
         return self.corner + inside.real * self.right + inside.imag * self.down
 
-    def bounds(self, photo: Image.Image, margin: float = 0) -> tuple[int, int, int, int]:
-        """The smallest upright box of the photo that holds the region; never empty."""
+    def bounds(self, photo: Image.Image, margin: float = 0) -> Box:
+        """Return the smallest upright box around the region and a margin of so many pixels.
+
+        The box is clipped to the photo, but always keeps at least one pixel.
+        """
         corners = [self.point(inside) for inside in (0, 1, 1j, 1 + 1j)]
-        xs, ys = [c.real for c in corners], [c.imag for c in corners]
-        left = min(max(math.floor(min(xs) - margin), 0), photo.width - 1)
-        top = min(max(math.floor(min(ys) - margin), 0), photo.height - 1)
-        right = max(min(math.ceil(max(xs) + margin), photo.width), left + 1)
-        return left, top, right, max(min(math.ceil(max(ys) + margin), photo.height), top + 1)
+        left, right = _pixel_range([corner.real for corner in corners], margin, photo.width)
+        top, bottom = _pixel_range([corner.imag for corner in corners], margin, photo.height)
+        return left, top, right, bottom
+
+
+def _pixel_range(coordinates: list[float], margin: float, length: int) -> tuple[int, int]:
+    """Return the start and end of the pixels that cover these coordinates, within 0..length."""
+    start = math.floor(min(coordinates) - margin)
+    start = min(max(start, 0), length - 1)
+    end = math.ceil(max(coordinates) + margin)
+    end = max(min(end, length), start + 1)
+    return start, end
 
 
 def cut(
     photo: Image.Image, region: Region, size: int | tuple[int, int], quickly: bool = False
 ) -> Image.Image:
-    """The region at a side, or a (height, width). Beyond the photo, its edge goes on.
+    """Return a region of a photo as an upright image. Beyond the photo, its edge is repeated.
 
-    With `quickly`, it is turned at that size and not at twice that size, and is a little softer.
+    Args:
+        photo: An RGB or grey image.
+        region: The part to cut out.
+        size: The result's side, or its (height, width).
+        quickly: Whether to rotate without oversampling, which is a little softer.
     """
     height, width = (size, size) if isinstance(size, int) else size
     side = max(height, width)
-    fine = side if quickly else side * CROPPING.oversampling
-    left, top, right, bottom = box = region.bounds(photo, margin=2 + abs(region.right) / side)
-    scale = min(1.0, fine / abs(region.right))
-    reduced = (max(1, round((right - left) * scale)), max(1, round((bottom - top) * scale)))
-    part = photo.resize(reduced, Image.Resampling.LANCZOS, box, reducing_gap=3)
-    shares = (torch.arange(fine) + 0.5) / fine
-    points = region.corner + shares * region.right + shares[:, None] * region.down
-    grid = torch.stack(
-        [(points.real - left) / (right - left), (points.imag - top) / (bottom - top)], dim=-1
-    )
-    turned = F.grid_sample(to_tensor(part)[None], 2 * grid[None] - 1, "bicubic", "border", False)
-    return to_image(turned[0]).resize((width, height), Image.Resampling.LANCZOS)
+    sampled_side = side if quickly else side * CROPPING.oversampling
+
+    # Bicubic sampling does not antialias, so first reduce that part of the photo with Lanczos.
+    box = region.bounds(photo, margin=2 + abs(region.right) / side)
+    left, top, right, bottom = box
+    scale = min(1.0, sampled_side / abs(region.right))
+    reduced_size = (max(1, round((right - left) * scale)), max(1, round((bottom - top) * scale)))
+    reduced = photo.resize(reduced_size, Image.Resampling.LANCZOS, box, reducing_gap=3)
+
+    steps = (torch.arange(sampled_side) + 0.5) / sampled_side
+    points = region.corner + steps * region.right + steps[:, None] * region.down
+    across = (points.real - left) / (right - left)
+    down = (points.imag - top) / (bottom - top)
+    upright = sample_bicubic(to_tensor(reduced)[None], torch.stack([across, down], dim=-1))
+    return to_image(upright).resize((width, height), Image.Resampling.LANCZOS)
+
+
+def sample_bicubic(image: Tensor, positions: Tensor) -> Tensor:
+    """Interpolate an image at a grid of positions. Beyond the image, its edge is repeated.
+
+    Args:
+        image: Of shape (1, channels, any height, any width).
+        positions: Of shape (height, width, 2). Each is (x, y), from 0 to 1 across the image.
+
+    Returns:
+        A tensor of shape (channels, height, width).
+    """
+    grid = 2 * positions[None] - 1
+    return F.grid_sample(image, grid, mode="bicubic", padding_mode="border", align_corners=False)[0]

@@ -1,4 +1,16 @@
-"""Resizing tensors, with a gradient on every device."""
+"""Resizing batches of images, with a gradient that is quick on every device.
+
+Explanations follow a classifier's gradient through a resize, so that resize must be differentiable
+on the CPU, CUDA and Apple's MPS. A resize is linear and separable, so we write it as two matrix
+products, `row_weights @ x @ column_weights.T`, and cache the matrices.
+
+- `stretch` is bilinear, and antialiased when it reduces.
+- `resize` is the same filter, but leaves a pure enlargement to PyTorch.
+- `resample` is Pillow's Lanczos filter, with which photos are reduced to a classifier's input.
+
+A batch has the shape (images, channels, height, width), and a size is (height, width). Each of the
+three returns `x` itself if it has that size already.
+"""
 
 import functools
 from collections.abc import Sequence
@@ -10,36 +22,19 @@ from PIL import Image
 from torch import Tensor
 
 
-def sampling(at: Tensor, length: int, reach: Tensor | float = 1.0) -> Tensor:
-    """The weights that read a line of pixels at these places, under a triangle filter."""
-    line = torch.arange(length, device=at.device) + 0.5
-    weights = (1 - (at.clamp(0.5, length - 0.5)[..., None] - line).abs() / reach).clamp(min=0)
-    return weights / weights.sum(-1, keepdim=True)
-
-
-@functools.cache
-def _matrix(before: int, after: int, device: torch.device) -> Tensor:
-    with torch.inference_mode(False):
-        at = (torch.arange(after, device=device) + 0.5) * (before / after)
-        return sampling(at, before, max(1.0, before / after))
-
-
-def constants_device(x: Tensor) -> torch.device:
-    """Where a filter for `x` is kept: on a CUDA device, that spares a copy for each use."""
-    return x.device if x.is_cuda else torch.device("cpu")
-
-
 def stretch(x: Tensor, size: Sequence[int]) -> Tensor:
-    """Bilinear and antialiased, as two products: quick to differentiate, even on MPS."""
+    """Resize with an antialiased bilinear filter, always by matrix products."""
     if tuple(x.shape[2:]) == tuple(size):
         return x
-    pairs = zip(x.shape[2:], size, strict=True)
-    rows, columns = (_matrix(*sides, constants_device(x)).to(x) for sides in pairs)
-    return rows @ x.contiguous() @ columns.T
+    old_height, old_width = x.shape[2:]
+    new_height, new_width = size
+    row_weights = _bilinear_matrix(old_height, new_height, constants_device(x)).to(x)
+    column_weights = _bilinear_matrix(old_width, new_width, constants_device(x)).to(x)
+    return row_weights @ x.contiguous() @ column_weights.T
 
 
 def resize(x: Tensor, size: tuple[int, int]) -> Tensor:
-    """The same, by PyTorch's own interpolation where there is nothing to antialias."""
+    """Resize bilinearly: by `F.interpolate` if there is nothing to antialias, else by `stretch`."""
     if x.shape[2:] == size:
         return x
     if size[0] >= x.shape[2] and size[1] >= x.shape[3]:
@@ -47,18 +42,57 @@ def resize(x: Tensor, size: tuple[int, int]) -> Tensor:
     return stretch(x, size)
 
 
-@functools.lru_cache(32)
-def _lanczos(before: int, after: int, device: torch.device) -> Tensor:
-    pixels = Image.fromarray(np.eye(before, dtype=np.float32))
-    with torch.inference_mode(False):
-        weights = np.array(pixels.resize((before, after), Image.Resampling.LANCZOS))
-        return torch.tensor(weights, device=device)
-
-
 def resample(x: Tensor, size: Sequence[int]) -> Tensor:
-    """With Pillow's Lanczos filter, by which photos are framed."""
+    """Resize with Pillow's Lanczos filter, but with no rounding or clipping."""
     if tuple(x.shape[-2:]) == tuple(size):
         return x
-    pairs = zip(x.shape[-2:], size, strict=True)
-    rows, columns = (_lanczos(*sides, constants_device(x)).to(x.device) for sides in pairs)
-    return rows @ x @ columns.T
+    old_height, old_width = x.shape[-2:]
+    new_height, new_width = size
+    row_weights = _lanczos_matrix(old_height, new_height, constants_device(x)).to(x.device)
+    column_weights = _lanczos_matrix(old_width, new_width, constants_device(x)).to(x.device)
+    return row_weights @ x @ column_weights.T
+
+
+def sampling(positions: Tensor, length: int, radius: Tensor | float = 1.0) -> Tensor:
+    """Return the weights that interpolate a line of pixels, under a triangle filter.
+
+    Args:
+        positions: Where to read the line, in pixels. The first pixel's centre is 0.5.
+        length: The number of pixels in the line.
+        radius: The filter's half width, in pixels. 1 is linear interpolation, and more antialiases.
+
+    Returns:
+        A tensor of shape (*positions.shape, length), which sums to 1 along its last dimension.
+    """
+    # weight ∝ max(0, 1 - distance / radius)
+    pixel_centres = torch.arange(length, device=positions.device) + 0.5
+    distances = (positions.clamp(0.5, length - 0.5)[..., None] - pixel_centres).abs()
+    weights = (1 - distances / radius).clamp(min=0)
+    return weights / weights.sum(-1, keepdim=True)
+
+
+def constants_device(x: Tensor) -> torch.device:
+    """Return the device on which to cache a filter for `x`.
+
+    That is the device of `x` under CUDA, which spares a copy for each use, and otherwise the CPU.
+    """
+    return x.device if x.is_cuda else torch.device("cpu")
+
+
+@functools.cache
+def _bilinear_matrix(old_length: int, new_length: int, device: torch.device) -> Tensor:
+    """Return the (new_length, old_length) matrix that resizes a line of pixels bilinearly."""
+    # A tensor that was cached under inference mode could not be used with gradients later.
+    with torch.inference_mode(False):
+        step = old_length / new_length
+        positions = (torch.arange(new_length, device=device) + 0.5) * step
+        return sampling(positions, old_length, radius=max(1.0, step))
+
+
+@functools.lru_cache(32)
+def _lanczos_matrix(old_length: int, new_length: int, device: torch.device) -> Tensor:
+    """Return the same matrix for Lanczos, which Pillow gives by resizing the identity matrix."""
+    identity = Image.fromarray(np.eye(old_length, dtype=np.float32))
+    with torch.inference_mode(False):
+        weights = np.array(identity.resize((old_length, new_length), Image.Resampling.LANCZOS))
+        return torch.tensor(weights, device=device)

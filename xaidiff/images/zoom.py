@@ -1,8 +1,22 @@
-"""Editing a small copy of a large image, and enlarging only the edit.
+"""Carrying the edit of a small image over to a large copy of that image.
 
-With x and z the image and its edit at a model's size, X the image itself and S an enlarger, the
-large edit is Z = S(z) + K (X - S(x)). K is how much of x's texture is still there in z: 1 where
-nothing changed, the gain under a tint, and 0 under paint.
+Our generative models edit small images, but the classifier or the user may need a large one.
+Upscaling the edited image would lose the photo's own fine detail, so we upscale only the edit. With
+
+    x  the small image               X  the large image
+    z  the small image, edited       S  an upscaling: a super-resolution network, or interpolation
+
+the large edited image is
+
+    Z = S(z) + K * (X - S(x)).
+
+X - S(x) is the detail that only the large image has. The map K says how much of x's texture is
+still there in z. It is 1 where nothing changed, the gain where the colour was only scaled, and 0
+where something was painted over. So dyed hair keeps its strands, while a new object hides what
+lay behind it.
+
+Images are tensors of shape (images, channels, height, width), on a scale from -1 to 1, on which
+`GREY_LEVEL` is one step of 8 bits. `resample` resizes with a Lanczos filter.
 """
 
 import functools
@@ -16,107 +30,192 @@ from xaidiff.images.blur import blur
 from xaidiff.images.pixels import GREY_LEVEL, quantise
 from xaidiff.images.resizing import resample
 
-# (images, a map of where detail is needed) -> images twice as high and wide
+# A super-resolution network. It takes images and a map that is above 0 where detail is needed, and
+# returns images that are twice as high and wide.
 Upscaler = Callable[[Tensor, Tensor], Tensor]
 
-_LARGEST_DOUBLED = 256  # pixels a side; from there on, S is interpolation
-_FLAT = 1.5 * GREY_LEVEL  # a texture fainter than this counts as none
-_BOLD = 6 * GREY_LEVEL  # from half of this change, the enlarger begins to draw
-_LARGEST_GAIN = 2.0
+
+@dataclass(frozen=True)
+class ZoomConfig:
+    """How an edit is upscaled. Each blur is a standard deviation, in the small image's pixels."""
+
+    # The longest side, in pixels, that the network still doubles. Beyond it, S is interpolation.
+    max_network_side: int = 256
+    # An image's texture is what this blur removes.
+    texture_blur: float = 1
+    # The blur that averages the textures' products over a neighbourhood.
+    regression_blur: float = 1.5
+    # A texture fainter than this counts as none.
+    flat_texture: float = 1.5 * GREY_LEVEL
+    # The largest factor by which K may strengthen a texture.
+    max_texture_gain: float = 2.0
+    # A change of this size gets the whole formula. Up to half of it, a change is only interpolated.
+    bold_change: float = 6 * GREY_LEVEL
+    # A pixel of the small image counts as changed if a channel moved by more than this.
+    min_change: float = 1e-3
+    # How often the large edit is corrected, so that it shrinks back to the small one.
+    back_projections: int = 2
+
+
+ZOOM = ZoomConfig()
 
 
 def shrink(large: Tensor, side: int) -> Tensor:
-    """As a photo is framed for a prior: with Lanczos, to 8 bits."""
-    return large if large.shape[-2:] == (side, side) else quantise(resample(large, (side, side)))
+    """Resize images to a square as a model's training photos were: with Lanczos, to 8 bits."""
+    if large.shape[-2:] == (side, side):
+        return large
+    return quantise(resample(large, (side, side)))
 
 
 def texture_kept(x: Tensor, z: Tensor) -> Tensor:
-    """K: the local regression of z's texture on x's, times the share that this explains."""
-    old, new = (each - blur(each, 1) for each in (x, z))
-    before, after, shared = (
-        blur((a * b).mean(1, keepdim=True), 1.5) + _FLAT**2
-        for a, b in ((old, old), (new, new), (old, new))
-    )
-    return (shared / before).clamp(0, _LARGEST_GAIN) * shared.square() / (before * after)
+    """Return K, with one channel: how much of the texture of `x` is still there in its edit `z`."""
+    old_texture = x - blur(x, ZOOM.texture_blur)
+    new_texture = z - blur(z, ZOOM.texture_blur)
+    old_variance = _local_covariance(old_texture, old_texture)
+    new_variance = _local_covariance(new_texture, new_texture)
+    covariance = _local_covariance(old_texture, new_texture)
+    # K is the slope of a local regression of the new texture on the old one, times its R²:
+    #     K = (cov / var_old) * cov² / (var_old * var_new)
+    slope = (covariance / old_variance).clamp(0, ZOOM.max_texture_gain)
+    return slope * covariance.square() / (old_variance * new_variance)
+
+
+def _local_covariance(first: Tensor, second: Tensor) -> Tensor:
+    """Return two textures' covariance around each pixel, plus a floor that makes K 1 if flat."""
+    product = (first * second).mean(1, keepdim=True)
+    return blur(product, ZOOM.regression_blur) + ZOOM.flat_texture**2
 
 
 @dataclass(frozen=True)
 class Zoom:
-    """One image at two sizes. Its methods pass on images that are already large."""
+    """One image at two sizes, with the means to turn edits of the small one into large ones.
+
+    Attributes:
+        large: The large image X.
+        small: The small image x.
+        upscaler: The super-resolution network. Without one, S is interpolation.
+        mask: At the large size, 1 where a pixel may change. Without one, all may.
+    """
 
     large: Tensor
     small: Tensor
-    upscaler: Upscaler | None = None  # without one, S is interpolation
-    mask: Tensor | None = None  # at the large size: 1 where a pixel may change
+    upscaler: Upscaler | None = None
+    mask: Tensor | None = None
 
-    def _up(self, x: Tensor) -> Tensor:
-        return resample(x, self.large.shape[-2:])
+    def rough(self, z: Tensor) -> Tensor:
+        """Return Z with interpolation for S: differentiable, and cheap enough for a search's steps.
 
-    def enlarged(self, x: Tensor, needed: Tensor) -> Tensor:
-        """S(x)."""
-        side = max(x.shape[-2:])
-        if self.upscaler and side <= _LARGEST_DOUBLED and side < max(self.large.shape[-2:]):
-            x = self.upscaler(x, needed)
-        return self._up(x)
+        An edit that is already large is only confined to the mask.
+        """
+        if z.shape[-2:] == self.large.shape[-2:]:
+            return self.confine(z)
+        kept = self._interpolate(texture_kept(self.small, z.detach()))
+        return self.confine(self._interpolate(z) + kept * self._true_detail)
 
-    @functools.cached_property
-    def _own(self) -> Tensor:
-        return self.large - self._up(self.small)
+    def fine(self, z: Tensor) -> Tensor:
+        """Return Z at its best quality, for a final picture.
 
-    @functools.cached_property
-    def _guessed(self) -> Tensor:
-        """The detail that the enlarger adds to interpolation."""
-        return self.enlarged(self.small, torch.ones_like(self.small)) - self._up(self.small)
+        It shrinks back to about `z`, and is exactly the large image away from any change. An edit
+        that is already large is only confined to the mask.
+        """
+        if z.shape[-2:] == self.large.shape[-2:]:
+            return self.confine(z)
+        edited = z
+        for stage in self._steps:
+            edited = stage.enlarge_in_one_stage(edited)
+        large_change = edited - self.large
 
-    @functools.cached_property
-    def _sharpness(self) -> Tensor:
-        """Under 1 for a soft photo, whose edit should be as soft."""
-        return (self._own.abs().mean() / (self._guessed.abs().mean() + 1e-9)).clamp(max=1)
+        small_change = z - self.small
+        near_change = self._near_change(small_change)
+        # Back-projection: shrink the large change, and add what it then lacks of the small one.
+        for _ in range(ZOOM.back_projections):
+            large_change = (self.large + near_change * large_change).clamp(-1, 1) - self.large
+            residual = small_change - resample(large_change, z.shape[-2:])
+            large_change = large_change + self._interpolate(residual)
+        return self.confine((self.large + near_change * large_change).clamp(-1, 1))
+
+    def anew(self, z: Tensor) -> Tensor:
+        """Return S(z) under the mask, for a `z` that should get none of this image's detail."""
+        for stage in self._steps:
+            z = stage.upscale(z, needed=torch.ones_like(z))
+        return self.confine(z.clamp(-1, 1))
+
+    def confine(self, images: Tensor) -> Tensor:
+        """Restore the large image's own pixels wherever the mask allows no change."""
+        if self.mask is None:
+            return images
+        return images.where(self.mask > 0, self.large)
+
+    def upscale(self, images: Tensor, needed: Tensor) -> Tensor:
+        """Return S(images): at most one doubling by the network, and then interpolation.
+
+        The network may skip the pixels at which the map `needed` is 0.
+        """
+        side = max(images.shape[-2:])
+        if self.upscaler and side <= ZOOM.max_network_side and side < max(self.large.shape[-2:]):
+            images = self.upscaler(images, needed)
+        return self._interpolate(images)
+
+    def enlarge_in_one_stage(self, z: Tensor) -> Tensor:
+        """Return Z with one use of the network. Where the change is faint, it is interpolated."""
+        change = z - self.small
+        change_size = blur(change.abs().amax(1, keepdim=True), 1)
+        boldness = (2 * change_size / ZOOM.bold_change - 1).clamp(0, 1)
+        if not boldness.any():
+            return self.large + self._interpolate(change)
+
+        # With I for interpolation, the module's formula can be rearranged as
+        #     Z = X + I(z - x) + [S(z) - I(z) - K (S(x) - I(x))] + (K - 1) (X - I(x)).
+        # The bracket is the detail that the network draws, which is scaled by the photo's
+        # sharpness. The last two terms are scaled by the boldness.
+        kept = self._interpolate(texture_kept(self.small, z))
+        edit_detail = self.upscale(z, needed=boldness) - self._interpolate(z)
+        drawn_detail = self._sharpness * (edit_detail - kept * self._guessed)
+        detail_change = drawn_detail + (kept - 1) * self._true_detail
+        return self.large + self._interpolate(change) + self._interpolate(boldness) * detail_change
 
     @functools.cached_property
     def _steps(self) -> "list[Zoom]":
-        """An enlarger doubles, so a larger factor takes several steps."""
-        steps, small, side = [], self.small, max(self.small.shape[-2:])
-        while self.upscaler and side <= _LARGEST_DOUBLED and 2 * side < max(self.large.shape[-2:]):
-            middle = resample(self.large, [2 * each for each in small.shape[-2:]])
-            steps.append(Zoom(middle, small, self.upscaler))
-            small, side = middle, 2 * side
-        return [*steps, Zoom(self.large, small, self.upscaler)]
+        """The stages from small to large. The network only doubles, so there may be several."""
+        stages = []
+        small = self.small
+        while self._needs_middle_stage(small):
+            height, width = small.shape[-2:]
+            middle = resample(self.large, (2 * height, 2 * width))
+            stages.append(Zoom(middle, small, self.upscaler))
+            small = middle
+        return [*stages, Zoom(self.large, small, self.upscaler)]
 
-    def confine(self, images: Tensor) -> Tensor:
-        return images if self.mask is None else images.where(self.mask > 0, self.large)
+    @functools.cached_property
+    def _true_detail(self) -> Tensor:
+        """The detail that the large image has, and the interpolated small one lacks."""
+        return self.large - self._interpolate(self.small)
 
-    def rough(self, z: Tensor) -> Tensor:
-        """With interpolation for S: cheap enough for every step of a search."""
-        if z.shape[-2:] == self.large.shape[-2:]:
-            return self.confine(z)
-        kept = self._up(texture_kept(self.small, z.detach()))
-        return self.confine(self._up(z) + kept * self._own)
+    @functools.cached_property
+    def _guessed(self) -> Tensor:
+        """The network's guess at that detail, from the small image alone."""
+        upscaled = self.upscale(self.small, needed=torch.ones_like(self.small))
+        return upscaled - self._interpolate(self.small)
 
-    def laid(self, z: Tensor) -> Tensor:
-        """Z, in one step. A faint change is only interpolated."""
-        change = z - self.small
-        bold = (2 * blur(change.abs().amax(1, keepdim=True), 1) / _BOLD - 1).clamp(0, 1)
-        if not bold.any():
-            return self.large + self._up(change)
-        kept = self._up(texture_kept(self.small, z))
-        drawn = self._sharpness * (self.enlarged(z, bold) - self._up(z) - kept * self._guessed)
-        return self.large + self._up(change) + self._up(bold) * (drawn + (kept - 1) * self._own)
+    @functools.cached_property
+    def _sharpness(self) -> Tensor:
+        """The true detail's strength over the guess's, up to 1. A soft photo gets a soft edit."""
+        ratio = self._true_detail.abs().mean() / (self._guessed.abs().mean() + 1e-9)
+        return ratio.clamp(max=1)
 
-    def fine(self, z: Tensor) -> Tensor:
-        """It shrinks back to z, and is the large image wherever z is far from any change."""
-        if z.shape[-2:] == self.large.shape[-2:]:
-            return self.confine(z)
-        edit = functools.reduce(lambda image, step: step.laid(image), self._steps, z) - self.large
-        changed = ((z - self.small).abs().amax(1, keepdim=True) > 1e-3).float()
-        near = self._up((8 * blur(changed, 1) - 0.5).clamp(0, 1)).clamp(0, 1)
-        for _ in range(2):  # back-projection
-            edit = (self.large + near * edit).clamp(-1, 1) - self.large
-            edit = edit + self._up(z - self.small - resample(edit, z.shape[-2:]))
-        return self.confine((self.large + near * edit).clamp(-1, 1))
+    def _needs_middle_stage(self, small: Tensor) -> bool:
+        """Whether the network can double this image, and would leave it short of the large size."""
+        if not self.upscaler:
+            return False
+        side = max(small.shape[-2:])
+        return side <= ZOOM.max_network_side and 2 * side < max(self.large.shape[-2:])
 
-    def anew(self, z: Tensor) -> Tensor:
-        """An image that owes nothing to this one."""
-        for step in self._steps:
-            z = step.enlarged(z, torch.ones_like(z))
-        return self.confine(z.clamp(-1, 1))
+    def _near_change(self, small_change: Tensor) -> Tensor:
+        """Return a soft mask at the large size, which is 1 on and around the changed pixels."""
+        is_changed = small_change.abs().amax(1, keepdim=True) > ZOOM.min_change
+        # A blur and a steep ramp dilate the mask softly, by about a pixel.
+        dilated = (8 * blur(is_changed.float(), 1) - 0.5).clamp(0, 1)
+        return self._interpolate(dilated).clamp(0, 1)
+
+    def _interpolate(self, images: Tensor) -> Tensor:
+        return resample(images, self.large.shape[-2:])
