@@ -1,9 +1,24 @@
-"""The one interface through which everything else sees a classifier."""
+"""`Classifier`: the wrapper through which all of xaidiff runs the model that it explains.
+
+Users' models differ in what they take (size, channel order, normalisation) and in what they return
+(logits or probabilities, alone or in a container). The wrapper hides those differences:
+
+1. Its `framing` says how a photo is cropped, aligned and resized into the model's input image.
+2. `prepare` turns such images into the tensor that the network expects.
+3. `outputs` runs the network, and picks its scores out of whatever it returns.
+4. `log_odds` turns the scores into log(p / (1 - p)) for each label.
+
+Images are float tensors of shape (images, channels, height, width), with black at -1 and white at
+1. The labels are either competing classes or, for a *multilabel* model, independent yes/no
+decisions. A *bundle* is the folder in which xaidiff stores a classifier with the networks that
+explain it. One of those is the *prior*, an unconditional diffusion model of the images.
+`xaidiff.loaders` does the work of reading users' files and hub models.
+"""
 
 import copy
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,55 +28,146 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from xaidiff.errors import InputError, first_line
+from xaidiff.images import resizing
 from xaidiff.images.framing import Framing
 from xaidiff.images.pixels import luma, per_channel
-from xaidiff.images.resizing import resize as resized
 from xaidiff.io.files import PathLike
-from xaidiff.loaders.description import checked_labels, checked_size, checked_values, input_channels
-from xaidiff.loaders.freezing import folded, frozen_copy, on_device
+from xaidiff.loaders.description import input_channels, parse_labels, parse_per_channel, parse_size
+from xaidiff.loaders.freezing import copy_to_device, fold_batch_norm, frozen_copy
 from xaidiff.loaders.function import FunctionNetwork
 from xaidiff.loaders.model_file import read_model_file
 from xaidiff.loaders.onnx_network import OnnxNetwork
 from xaidiff.loaders.outputs import (
-    OUTPUTS,
-    autograd_step,
-    endings,
-    read_scores,
-    scores_name,
+    OUTPUT_KINDS,
+    SCORE_READING,
+    describe_autograd_step,
+    find_final_layers,
+    find_scores_name,
+    infer_score_format,
+    output_tensors,
     scores_to_log_odds,
-    tensors_in,
 )
 from xaidiff.loaders.pretrained import read_pretrained
 from xaidiff.utils.shell import join_names
 
-_PROBES = 6
-_CERTAIN = 1e4  # stands for an infinite logit
 BY_CHANCE = (
     "The classifier's answers vary by chance: two passes over the same images differ. Turn off "
     "its dropout, noise and augmentation, and call model.eval() before you export it."
 )
 
 
+@dataclass(frozen=True)
+class ClassifierConfig:
+    """The numbers with which a new classifier is tested, and its scores are read."""
+
+    # How many random test images follow the black one and the white one.
+    random_probes: int = 4
+    # The side, in cells, of the coarsest random test image. Each further one has twice as many.
+    coarsest_probe_side: int = 3
+    # Scores that differ by less than this, relatively and absolutely, differ only by rounding.
+    score_tolerance: float = 1e-3
+    # The finite value that replaces an infinite logit.
+    largest_logit: float = 1e4
+
+
+CLASSIFIER_CONFIG = ClassifierConfig()
+
+
 def probes(channels: int, size: tuple[int, int]) -> Tensor:
-    """Fixed images to try a classifier on: black, white, and random ones from coarse to fine."""
+    """Return fixed test images: black, white, and random patterns from coarse to fine.
+
+    Stored files identify a classifier by its answers on these images, so they must not change.
+    """
     generator = torch.Generator().manual_seed(0)
     grids = [torch.full((1, channels, 1, 1), level) for level in (-1.0, 1.0)]
-    for index in range(_PROBES - 2):
-        grids.append(torch.randn(1, channels, 3 * 2**index, 3 * 2**index, generator=generator))
-    return torch.cat([F.interpolate(grid, size, mode="bilinear") for grid in grids]).clamp(-1, 1)
+    for index in range(CLASSIFIER_CONFIG.random_probes):
+        side = CLASSIFIER_CONFIG.coarsest_probe_side * 2**index
+        grids.append(torch.randn(1, channels, side, side, generator=generator))
+    images = [F.interpolate(grid, size, mode="bilinear") for grid in grids]
+    return torch.cat(images).clamp(-1, 1)
 
 
 def alike(first: Tensor, second: Tensor) -> bool:
-    """Whether two passes gave the same scores, but for rounding."""
-    return first.allclose(second, rtol=1e-3, atol=1e-3, equal_nan=True)
+    """Return whether two forward passes gave the same scores, apart from rounding."""
+    tolerance = CLASSIFIER_CONFIG.score_tolerance
+    return first.allclose(second, rtol=tolerance, atol=tolerance, equal_nan=True)
+
+
+def _parse_resize(resize: int | Sequence[int] | None) -> int | tuple[int, int] | None:
+    """Validate `resize`. One number stays one, since it stands for the shorter side alone."""
+    if resize is None:
+        return None
+    sides = parse_size(resize, "resize")
+    return sides if isinstance(resize, Sequence) else sides[0]
+
+
+def _framing_kind(align: bool | str) -> str:
+    """Return the `Framing.kind` for an `align` argument. A stored classifier names it directly."""
+    if isinstance(align, str):
+        return align
+    return "face" if align else "resize"
 
 
 class Classifier:
-    """A frozen copy of a network, which takes images on the -1..1 scale and gives log-odds.
+    """A network to explain, with what is needed to feed it and to read its scores.
 
-    `xaidiff.Classifier` describes the arguments. `header` and `card` are those of the checkpoint
-    that it came from, if any. `output` names the network's scores, and `alone` is set if it must
-    get one image at a time. Until that is known, the network is tried on a few images.
+    The module is copied, so yours keeps its mode, weights, statistics, gradients and device. The
+    copy runs in float32 and in evaluation mode. It is tried at once on six fixed patterns, to find
+    which output holds its scores and whether they are logits or probabilities.
+
+    Args:
+        module: A network that maps a batch of images (images, channels, height, width) to scores,
+            one for each label. It may return them in a tuple, a dict or an object.
+        labels: The labels' names, in the order of the scores. A single logit may also stand for
+            two classes, the second being positive.
+        size: The side of the network's input in pixels, or its (height, width).
+        multilabel: Whether each label is a yes/no decision of its own, and not one of several
+            competing classes. By default this holds only for a single label, or for probabilities
+            that do not sum to 1.
+        mean: The network gets `(pixels - mean) / std`, with pixels from 0 to 1. Give one number,
+            or one for each channel.
+        std: The divisor in that formula: one number, or one for each channel.
+        channels: 1 for grey images, or 3 for colour. The default is that of the first convolution.
+        mirror: Whether a horizontal flip keeps an image's label. Pass `False` for text or digits.
+        align: Whether to find the face in a photo and cut it out, as in CelebA's aligned images.
+        crop: Whether to take the photo's centre. By default the whole photo is squashed to `size`.
+        resize: Scale the photo's shorter side to this many pixels before the crop, or both sides
+            to a (height, width). It implies `crop`.
+        interpolation: The filter that resizes a photo: "bilinear", "bicubic", "lanczos" or
+            "nearest", as in Pillow.
+        floor: Only xaidiff's loaders pass this. Whether the crop halves an odd margin by rounding
+            down, as transformers does, and not to the nearest pixel.
+        bgr: Whether blue is the first channel, as in OpenCV. `mean` and `std` are then in that
+            order too.
+        outputs: "logits" or "probabilities". It is needed only where xaidiff cannot tell which.
+        output: Only xaidiff's loaders pass this. The name or position of the scores among the
+            network's outputs.
+        alone: Only xaidiff's loaders pass this. Whether the network must get one image at a time.
+            If it is given, the network is not tried on the fixed patterns.
+        header: Only xaidiff's loaders pass this. The metadata of the checkpoint that the network
+            came from, which says how to build it again.
+        card: Only xaidiff's loaders pass this. The text of the model card, which carries the
+            weights' licence.
+
+    Attributes:
+        labels (tuple[str, ...]): The labels' names.
+        multilabel (bool): Whether each label is a yes/no decision of its own.
+        size (tuple[int, int]): The height and width of the network's input.
+        channels (int): 1 or 3.
+        mirror (bool): Whether a horizontal flip keeps an image's label.
+        differentiable (bool): Whether the scores have a gradient. Those of a function or of an
+            ONNX file have none.
+
+    Raises:
+        InputError: If an argument is invalid, if the module cannot be copied or run, if its scores
+            do not match `labels`, if they could be either logits or probabilities, or if they vary
+            by chance.
+
+    Example:
+        >>> classifier = xaidiff.Classifier(
+        ...     model, labels=["neutral", "smiling"], size=128, mean=0.5, std=0.5, align=True
+        ... )
+        >>> result = xaidiff.Explainer(classifier=classifier).explain("me.jpg", target="smiling")
     """
 
     def __init__(
@@ -89,104 +195,366 @@ class Classifier:
     ) -> None:
         if not isinstance(module, nn.Module):
             raise InputError(f"A classifier is a torch.nn.Module, not {type(module).__name__}.")
-        if outputs not in (None, *OUTPUTS):
+        if outputs not in (None, *OUTPUT_KINDS):
             raise InputError(f"outputs must be 'logits' or 'probabilities', not {outputs!r}.")
-        self.labels, self.size = checked_labels(labels), checked_size(size)
+        self.labels = parse_labels(labels)
+        self.size = parse_size(size)
         if len(self.labels) == 1 and multilabel is False:
             raise InputError("One label is a yes/no decision: pass multilabel=True.")
+
         self.channels = input_channels(module) if channels is None else channels
         if self.channels not in (1, 3):
             raise InputError(f"channels must be 1 or 3, not {channels!r}.")
-        self.mean = checked_values("mean", mean, self.channels)
-        self.std = checked_values("std", std, self.channels)
+        self.mean = parse_per_channel("mean", mean, self.channels)
+        self.std = parse_per_channel("std", std, self.channels)
         if min(self.std) <= 0:
             raise InputError(f"std must be above 0, not {std!r}.")
-        if resize is not None:
-            sides = checked_size(resize, "resize")
-            resize = sides if isinstance(resize, Sequence) else sides[0]
-        kind = align if isinstance(align, str) else "face" if align else "resize"
-        self.header, self.card = header or {}, card
-        # What `xaidiff train` made has only seen photos as our own loader reads them.
+        self.bgr = bool(bgr)
+        self.mirror = bool(mirror)
+
+        self.header = header or {}
+        self.card = card
+        # `xaidiff train` records in the header how many images the network was trained on.
         self.trained_here = "images" in self.header or bool(self.header.get("trained_here"))
-        crop, as_stored = bool(crop or resize), not self.trained_here
-        self.framing = Framing(self.size, kind, crop, resize, interpolation, floor, as_stored)
-        self.mirror, self.bgr = bool(mirror), bool(bgr)
-        self.network, self.device = frozen_copy(module), torch.device("cpu")
+        resize = _parse_resize(resize)
+        self.framing = Framing(
+            size=self.size,
+            kind=_framing_kind(align),
+            crop=bool(crop or resize),
+            resize=resize,
+            interpolation=interpolation,
+            floor=floor,
+            # Our own networks have only seen photos with their transparency and colour profile
+            # applied. Other people's get the stored pixel values, as Pillow gives them.
+            as_stored=not self.trained_here,
+        )
+
+        self.network = frozen_copy(module)
+        self.device = torch.device("cpu")
         self.differentiable = not isinstance(module, FunctionNetwork | OnnxNetwork)
-        self.storable = not isinstance(module, FunctionNetwork)
-        self.output, self.alone = output, bool(alone)
-        self.output_kind, self.multilabel = outputs or "logits", bool(multilabel)
+        self.storable = not isinstance(module, FunctionNetwork)  # a bundle holds no code
+
+        self.output = output
+        self.output_kind = outputs or "logits"
+        self.multilabel = bool(multilabel)
+        self.alone = bool(alone)
         if alone is None:
-            self._try_out(outputs, multilabel)
+            self._inspect_network(outputs, multilabel)
         self.multilabel |= len(self.labels) == 1
 
     @classmethod
     def from_pretrained(cls, name: PathLike, **options: Any) -> "Classifier":
-        """A timm or transformers model by hub id or folder, or "torchvision/resnet18".
+        """Load a timm, transformers or torchvision classifier.
 
-        Its labels come from its config, and its input from its processor. The constructor's
-        keyword arguments can add to that, rename the labels, or give another size.
+        Its labels come from its config, and its preprocessing from its image processor. timm and
+        transformers models need the `hub` extra, and weights in the safetensors format.
+
+        Args:
+            name: The Hugging Face Hub id or the folder of a timm or transformers model, or a name
+                such as "torchvision/resnet18".
+            **options: Keyword arguments of the constructor. They can add to what the model states,
+                rename its labels, or give another `size`.
+
+        Returns:
+            The classifier, on the CPU.
+
+        Raises:
+            InputError: If the model cannot be found or read, if it is no trained classifier, if
+                its processor does more than resize, crop and normalise, or if an option
+                contradicts what the model states.
+
+        Example:
+            >>> classifier = xaidiff.Classifier.from_pretrained("timm/resnet18.a1_in1k")
+            >>> classifier.size
+            (224, 224)
         """
-        return read_pretrained(name, options, cls)
+        return read_pretrained(name, options, build=cls)
 
     @classmethod
     def from_file(cls, path: PathLike, **options: Any) -> "Classifier":
-        """A TorchScript, `torch.export` (.pt2) or ONNX file. Opening one can run code.
+        """Load a TorchScript, `torch.export` (.pt2) or ONNX file.
 
-        The constructor's keyword arguments fill in what the file does not state.
-        ONNX needs the `onnx` extra, and has no gradient. For images other than faces, call
-        `Explainer.fit` first.
+        Opening such a file can run code, so open only files that you trust. ONNX needs the `onnx`
+        extra, and has no gradient. For images other than faces, call `Explainer.fit` before you
+        explain the classifier.
+
+        Args:
+            path: The model's file.
+            **options: Keyword arguments of the constructor, which fill in what the file does not
+                state. Most files need `labels`, and a TorchScript file also needs `size`.
+
+        Returns:
+            The classifier, on the CPU.
+
+        Raises:
+            InputError: If the file is missing or in another format, if it was exported in training
+                mode, if the labels or the size are neither stated nor given, or if an option
+                contradicts what the file states.
+
+        Example:
+            >>> classifier = xaidiff.Classifier.from_file(
+            ...     "model.pt2", labels=["neutral", "smiling"], mean=0.5, std=0.5
+            ... )
         """
-        return read_model_file(Path(path).expanduser(), options, cls)
+        return read_model_file(Path(path).expanduser(), options, build=cls)
 
     @classmethod
     def from_function(
         cls, function: Callable[[np.ndarray], Any], *, labels: Sequence[str], **options: Any
     ) -> "Classifier":
-        """A classifier with no gradient, such as an ONNX, scikit-learn or quantised model.
+        """Wrap a model with no gradient, such as an ONNX, scikit-learn or quantised one.
 
-        `function` maps a uint8 array (images, height, width, channels) to scores. The other
-        arguments are the constructor's, less `mean` and `std`. For images other than faces, call
-        `Explainer.fit` before explaining it. It gets no adversarial example.
+        For images other than faces, call `Explainer.fit` before you explain it. It gets no
+        adversarial example, since that needs a gradient.
+
+        Args:
+            function: A function that maps a uint8 array of shape (images, height, width, channels)
+                to scores, with one row for each image. It must take any number of images.
+            labels: The labels' names, in the order of the scores.
+            **options: Keyword arguments of the constructor, of which `size` is required. `mean`
+                and `std` are not allowed, since the function normalises its own input.
+
+        Returns:
+            The classifier.
+
+        Raises:
+            InputError: If `function` cannot be called, fails or returns no scores, if `mean` or
+                `std` is given, or for any of the constructor's reasons.
+
+        Example:
+            >>> def logits(pixels):
+            ...     return (pixels.mean(axis=(1, 2, 3)) - 128) / 16
+            >>> classifier = xaidiff.Classifier.from_function(
+            ...     logits, labels=["dark", "light"], size=16
+            ... )
         """
         if not callable(function):
             raise InputError(f"from_function needs a function, not {type(function).__name__}.")
         if {"mean", "std"} & options.keys():
             raise InputError("A function gets pixels in 0-255, and applies mean and std itself.")
-        labels = checked_labels(labels)
+        labels = parse_labels(labels)
         return cls(FunctionNetwork(function, len(labels)), labels=labels, **options)
+
+    # Running the network
+
+    def log_odds(self, x: Tensor) -> Tensor:
+        """Return log(p / (1 - p)) for each image and label.
+
+        The sigmoid of these is the labels' probability, both for competing classes and for yes/no
+        labels. They have a gradient with respect to `x` if the classifier is `differentiable`.
+
+        Args:
+            x: Images of shape (images, channels, height, width) on the -1..1 scale, on the
+                classifier's device. Images of another size are resized.
+
+        Returns:
+            A tensor of shape (images, labels).
+
+        Raises:
+            InputError: If the network fails, or returns NaN or positive infinity.
+
+        Example:
+            >>> grey = torch.zeros(1, classifier.channels, *classifier.size)
+            >>> probabilities = classifier.log_odds(grey).sigmoid()
+        """
+        scores = self.outputs(x)
+        if (scores.isnan() | scores.isposinf()).any():
+            raise InputError(self._not_finite_message())
+        return self._to_log_odds(scores)
+
+    def guiding_log_odds(self, x: Tensor) -> Tensor:
+        """Return `log_odds` from the faster `folded_network`, for a search's inner loop.
+
+        The last digits can differ from those of `log_odds`, so no reported figure comes from
+        here. A score or a gradient that is not finite is replaced, and raises no error.
+
+        Args:
+            x: Images, as for `log_odds`.
+
+        Returns:
+            A tensor of shape (images, labels).
+
+        Raises:
+            InputError: If the network fails.
+
+        Example:
+            >>> x = torch.zeros(1, classifier.channels, *classifier.size, requires_grad=True)
+            >>> (gradient,) = torch.autograd.grad(classifier.guiding_log_odds(x)[0, 1], x)
+        """
+        if x.requires_grad:
+            # A gradient that is not finite says nothing, and would spread, so it becomes 0. The
+            # hook goes on a view, which leaves the caller's tensor without one.
+            x = x.view_as(x)
+            x.register_hook(lambda gradient: gradient.nan_to_num(nan=0, posinf=0, neginf=0))
+        return self._to_log_odds(self.outputs(x, self.folded_network))
+
+    def probabilities(self, log_odds: Tensor) -> dict[str, float]:
+        """Return each label's probability by name.
+
+        Args:
+            log_odds: The result of `log_odds` for one image.
+
+        Returns:
+            A dict from each label to its probability.
+
+        Raises:
+            ValueError: If there is not exactly one value for each label.
+
+        Example:
+            >>> classifier.probabilities(torch.zeros(2))
+            {'neutral': 0.5, 'smiling': 0.5}
+        """
+        return dict(zip(self.labels, log_odds.flatten().sigmoid().tolist(), strict=True))
+
+    def prepare(self, x: Tensor) -> Tensor:
+        """Return images on the -1..1 scale in the network's size, channels and normalisation."""
+        if self.channels == 1:
+            x = luma(x)
+        x = resizing.resize(x, self.size)
+        pixels = ((x + 1) / 2).expand(-1, self.channels, -1, -1)
+        mean = per_channel(pixels, self.mean)
+        std = per_channel(pixels, self.std)
+        if self.bgr:
+            pixels = pixels.flip(1)
+        return (pixels - mean) / std
+
+    def outputs(self, x: Tensor, network: nn.Module | None = None) -> Tensor:
+        """Return the network's own scores, be they logits or probabilities.
+
+        Args:
+            x: Images, as for `log_odds`.
+            network: A network to run in place of the classifier's own, such as a copy of it.
+
+        Returns:
+            A float32 tensor with one row for each image.
+
+        Raises:
+            InputError: If the network fails, or does not return a row for each image.
+        """
+        if self.alone and len(x) > 1:
+            return torch.cat([self.outputs(image, network) for image in x.split(1)])
+        if network is None:
+            network = self.network
+        scores = self.select_scores(self._run(x, network))
+        if not scores.numel() or scores.numel() % len(x):
+            raise InputError("The classifier must return a tensor of logits, one row an image.")
+        return scores.reshape(len(x), -1).float()
+
+    def select_scores(self, output: Any) -> Tensor:
+        """Return the scores in a network's output: the tensor named `self.output`, or the first."""
+        tensors = output_tensors(output)
+        first = next(iter(tensors.values()))
+        return tensors.get(str(self.output), first)
+
+    @functools.cached_property
+    def folded_network(self) -> nn.Module:
+        """A faster copy of the network, with its batch norms folded into its convolutions."""
+        return fold_batch_norm(self.network)
+
+    def _run(self, x: Tensor, network: nn.Module) -> Any:
+        """Return whatever the network returns, and turn its errors into `InputError`."""
+        inputs = self.prepare(x).contiguous()
+        try:
+            return network(inputs)
+        except InputError:
+            raise
+        except Exception as error:  # whatever the model's own code raises
+            cause = first_line(error)
+            if "Half" in cause or "BFloat16" in cause:
+                cause += ". xaidiff runs a copy in float32, so remove casts from the forward pass."
+            raise InputError(
+                f"The classifier failed on a batch of shape {tuple(inputs.shape)}: {cause}"
+            ) from error
+
+    def _to_log_odds(self, scores: Tensor) -> Tensor:
+        largest = CLASSIFIER_CONFIG.largest_logit
+        scores = scores.nan_to_num(nan=0, posinf=largest, neginf=-largest)
+        return scores_to_log_odds(scores, self.labels, self.output_kind, self.multilabel)
+
+    def _not_finite_message(self) -> str:
+        message = "The classifier returned NaN or infinity."
+        if self.differentiable:
+            message += " Check mean and std, and any division in the model."
+        return message
+
+    # Finding out how a new network must be run and read
 
     @torch.inference_mode(False)
     @torch.no_grad()
-    def _try_out(self, outputs: str | None, multilabel: bool | None) -> None:
-        """Find how the network must be run and read, or fail with the cause."""
-        x = probes(self.channels, self.size)
-        with torch.random.fork_rng(devices=[]):
-            self.output = scores_name(self._run(x[-1:], self.network), len(self.labels))
-            together, self.alone = self.outputs(x), True
-            self.alone = not alike(together, scores := self.outputs(x))
-            if self.alone and not alike(scores, self.outputs(x)):
+    def _inspect_network(self, outputs: str | None, multilabel: bool | None) -> None:
+        """Set `output`, `alone`, `output_kind` and `multilabel` by running the test images.
+
+        The arguments are the constructor's, so None means that the user did not say.
+        """
+        images = probes(self.channels, self.size)
+        with torch.random.fork_rng(devices=[]):  # a random network must not move the caller's seed
+            self.output = find_scores_name(self._run(images[-1:], self.network), len(self.labels))
+            batched_scores = self.outputs(images)
+            self.alone = True
+            scores = self.outputs(images)
+            # If the two differ, the network either mixes the images of a batch, or is random.
+            self.alone = not alike(batched_scores, scores)
+            if self.alone and not alike(scores, self.outputs(images)):
                 raise InputError(BY_CHANCE)
-        if not len(scores := scores[scores.isfinite().all(1)]):
-            raise InputError(self._not_finite())
-        ends = self._endings(x[-1:]) if scores.min() > -1e-3 else set()
-        self.output_kind, self.multilabel = read_scores(scores, ends, outputs, multilabel)
-        self.multilabel |= len(self.labels) == 1
-        self._to_log_odds(scores)
+
+        scores = scores[scores.isfinite().all(1)]
+        if not len(scores):
+            raise InputError(self._not_finite_message())
+        could_be_probabilities = scores.min() > SCORE_READING.lowest_probability
+        final_layers = self._final_layers(images[-1:]) if could_be_probabilities else set()
+        score_format = infer_score_format(scores, final_layers, outputs, multilabel)
+        self.output_kind = score_format.kind
+        self.multilabel = score_format.multilabel or len(self.labels) == 1
+        self._to_log_odds(scores)  # this fails if the scores do not match the labels
 
     @torch.enable_grad()
-    def _endings(self, x: Tensor) -> set[str]:
+    def _final_layers(self, x: Tensor) -> set[str]:
+        """Return the kinds of layer that produce the scores, such as {"softmax"}, if they show."""
         if isinstance(self.network, OnnxNetwork):
-            return self.network.endings(str(self.output))
+            return self.network.final_layers(str(self.output))
         try:
-            with torch.jit.optimized_execution(False):  # which would fuse the last steps
-                last = self.outputs(x.clone().requires_grad_()).grad_fn
-        except InputError:  # a model that calls NumPy still predicts
+            with torch.jit.optimized_execution(False):  # optimising would fuse the last steps
+                last_step = self.outputs(x.clone().requires_grad_()).grad_fn
+        except InputError:  # a model that calls NumPy has no gradient, but still predicts
             return set()
-        return endings(last, autograd_step) if last else set()
+        if not last_step:
+            return set()
+        return find_final_layers(last_step, describe_autograd_step)
+
+    # Copies and descriptions
+
+    def to(self, device: torch.device) -> "Classifier":
+        """Return this classifier on a device. The original stays where it is.
+
+        Args:
+            device: The device for the network's weights.
+
+        Returns:
+            The classifier itself if it is there already, and otherwise a copy.
+
+        Example:
+            >>> on_gpu = classifier.to(torch.device("cuda:0"))
+        """
+        if device == self.device:
+            return self
+        result = copy.copy(self)
+        result.network = copy_to_device(self.network, device)
+        result.device = device
+        if "folded_network" in vars(self):  # it has been computed and cached
+            result.folded_network = copy_to_device(self.folded_network, device)
+        return result
+
+    def aligning(self, align: bool | None) -> "Classifier":
+        """Return a copy that aligns photos if `align` is True, and only resizes them if False.
+
+        True aligns faces, unless the classifier aligns digits already. None changes nothing.
+        """
+        result = copy.copy(self)
+        result.framing = replace(self.framing, kind=self.framing.kind_for(align))
+        return result
 
     def arguments(self) -> dict[str, Any]:
-        """The constructor's keyword arguments, as JSON."""
+        """Return the constructor's keyword arguments that wrap the network again, as JSON."""
         return {
             "labels": list(self.labels),
             "multilabel": self.multilabel,
@@ -207,7 +575,7 @@ class Classifier:
         }
 
     def flags(self) -> list[str]:
-        """The options with which the command line opens an exported copy of the network."""
+        """Return the options with which the command line opens an exported copy of the network."""
         resize = self.framing.resize
         values = {
             "classes": join_names(self.labels),
@@ -224,81 +592,6 @@ class Classifier:
             "bgr": self.bgr,
             "no-mirror": not self.mirror,
         }
-        named = [f"--{name}={value}" for name, value in values.items() if value]
-        return named + [f"--{name}" for name, is_on in switches.items() if is_on]
-
-    def aligning(self, align: bool | None) -> "Classifier":
-        """A copy that aligns faces, or that aligns nothing. None leaves it as it is."""
-        changed = copy.copy(self)
-        changed.framing = replace(self.framing, kind=self.framing.kind_for(align))
-        return changed
-
-    def to(self, device: torch.device) -> "Classifier":
-        if device == self.device:
-            return self
-        moved = copy.copy(self)
-        moved.network, moved.device = on_device(self.network, device), device
-        if "folded_network" in vars(self):
-            moved.folded_network = on_device(self.folded_network, device)
-        return moved
-
-    @functools.cached_property
-    def folded_network(self) -> nn.Module:
-        return folded(self.network)
-
-    def prepare(self, x: Tensor) -> Tensor:
-        x = resized(luma(x) if self.channels == 1 else x, self.size)
-        x = ((x + 1) / 2).expand(-1, self.channels, -1, -1)
-        mean, std = (per_channel(x, values) for values in (self.mean, self.std))
-        return ((x.flip(1) if self.bgr else x) - mean) / std
-
-    def _run(self, x: Tensor, network: nn.Module) -> Any:
-        inputs = self.prepare(x).contiguous()
-        try:
-            return network(inputs)
-        except InputError:
-            raise
-        except Exception as error:  # whatever the model's own code raises
-            cause = first_line(error)
-            if "Half" in cause or "BFloat16" in cause:
-                cause += ". xaidiff runs a copy in float32, so remove casts from the forward pass."
-            raise InputError(
-                f"The classifier failed on a batch of shape {tuple(inputs.shape)}: {cause}"
-            ) from error
-
-    def scores_in(self, output: Any) -> Tensor:
-        found = tensors_in(output)
-        return found.get(str(self.output), next(iter(found.values())))
-
-    def outputs(self, x: Tensor, network: nn.Module | None = None) -> Tensor:
-        """The network's scores for images on the -1..1 scale, one row an image."""
-        if self.alone and len(x) > 1:
-            return torch.cat([self.outputs(one, network) for one in x.split(1)])
-        scores = self.scores_in(self._run(x, self.network if network is None else network))
-        if not scores.numel() or scores.numel() % len(x):
-            raise InputError("The classifier must return a tensor of logits, one row an image.")
-        return scores.reshape(len(x), -1).float()
-
-    def _not_finite(self) -> str:
-        remedy = " Check mean and std, and any division in the model." * self.differentiable
-        return f"The classifier returned NaN or infinity.{remedy}"
-
-    def log_odds(self, x: Tensor) -> Tensor:
-        """The log-odds of each label: their sigmoid is its probability, for either kind."""
-        scores = self.outputs(x)
-        if (scores.isnan() | scores.isposinf()).any():
-            raise InputError(self._not_finite())
-        return self._to_log_odds(scores)
-
-    def guiding_log_odds(self, x: Tensor) -> Tensor:
-        """The same from a faster, folded network. Nothing that is reported comes from it."""
-        if x.requires_grad:  # a gradient that is not finite says nothing, and would spread
-            (x := x.view_as(x)).register_hook(lambda gradient: gradient.nan_to_num(0, 0, 0))
-        return self._to_log_odds(self.outputs(x, self.folded_network))
-
-    def _to_log_odds(self, scores: Tensor) -> Tensor:
-        scores = scores.nan_to_num(0, _CERTAIN, -_CERTAIN)
-        return scores_to_log_odds(scores, self.labels, self.output_kind, self.multilabel)
-
-    def probabilities(self, margins: Tensor) -> dict[str, float]:
-        return dict(zip(self.labels, margins.flatten().sigmoid().tolist(), strict=True))
+        flags = [f"--{name}={value}" for name, value in values.items() if value]
+        flags += [f"--{name}" for name, is_on in switches.items() if is_on]
+        return flags

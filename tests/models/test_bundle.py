@@ -1,3 +1,5 @@
+"""Saving and opening bundles: round trips, older formats, damaged files and hub downloads."""
+
 import json
 import shutil
 from types import SimpleNamespace

@@ -1,3 +1,5 @@
+"""`Classifier` around a module: what the module is fed, how it is read, and bad arguments."""
+
 import copy
 
 import pytest
@@ -7,7 +9,7 @@ from torch import nn
 
 import xaidiff
 from xaidiff import Classifier, InputError
-from xaidiff.loaders.freezing import folded
+from xaidiff.loaders.freezing import fold_batch_norm
 
 
 def small_net(channels=3, outputs=2):
@@ -64,7 +66,7 @@ def test_one_logit_is_a_label_or_the_second_of_two_classes():
 def test_folding_batchnorm_keeps_the_function():
     module, x = small_net(), torch.randn(4, 3, 8, 8)
     module(3 * x + 1)
-    fast = folded(module.eval())
+    fast = fold_batch_norm(module.eval())
     assert isinstance(fast[1], nn.Identity) and isinstance(module[1], nn.BatchNorm2d)
     torch.testing.assert_close(fast(x), module(x))
 

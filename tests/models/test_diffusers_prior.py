@@ -1,3 +1,5 @@
+"""A diffusers DDPM as a prior: its denoising, its place in a bundle, and what is refused."""
+
 import gc
 import json
 

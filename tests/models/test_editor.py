@@ -1,3 +1,5 @@
+"""The editor network's notch filter, which removes a pixel grid from large images only."""
+
 import pytest
 import torch
 import torch.nn.functional as F

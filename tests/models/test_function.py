@@ -1,4 +1,4 @@
-"""`Classifier.from_function` on what people's functions return."""
+"""`Classifier.from_function` reads the many forms in which a function can return its scores."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""Model files, as people export them."""
+"""TorchScript, `torch.export` and ONNX files predict like their module, or say why not."""
 
 import os
 import zipfile

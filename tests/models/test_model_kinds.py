@@ -1,4 +1,4 @@
-"""Models as people have them: each gives the plain model's answer, or a message with the cause."""
+"""Unusual modules give the same answer as a plain one, or an error that names the cause."""
 
 import collections
 import types

@@ -1,4 +1,4 @@
-"""A model file is shown what its owner's code would show it, and read as that code reads it."""
+"""A model file gets the same input and gives the same probabilities as in its owner's code."""
 
 import numpy as np
 import onnx

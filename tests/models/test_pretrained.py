@@ -1,3 +1,5 @@
+"""`Classifier.from_pretrained` gives the answers and labels of the model's own library."""
+
 import json
 
 import pytest
@@ -9,7 +11,7 @@ import xaidiff
 from xaidiff import Classifier, InputError
 from xaidiff.config import Settings
 from xaidiff.images.pixels import to_tensor
-from xaidiff.loaders.processors import follow_processor
+from xaidiff.loaders.processors import infer_preprocessing
 from xaidiff.models.bundle import bundle_for
 
 
@@ -130,7 +132,7 @@ def test_a_timm_model_gets_what_its_transform_gives(tmp_path, name):
 )
 def test_a_processor_that_cannot_be_followed_is_refused(process, cause):
     with pytest.raises(InputError, match=cause):
-        follow_processor(process, 3)
+        infer_preprocessing(process, 3)
 
 
 def test_torchvision_builds_its_own_model_and_gives_its_labels_and_preprocessing(monkeypatch):

@@ -1,4 +1,4 @@
-"""A model that we cannot read is named for what it is, with the remedy."""
+"""The error for a model in a format that xaidiff cannot read names the format and a remedy."""
 
 import ast
 import json

@@ -1,8 +1,17 @@
-"""The description of a classifier's input and outputs: from its file first, then from its user."""
+"""Validating and merging the arguments that describe a classifier: labels, size and normalisation.
+
+These are the keyword arguments of `xaidiff.Classifier`. They have two sources. A model *states*
+some of them, in its file's metadata or its config, and the user passes others as *options*. The
+loaders combine the two with `merge_arguments`. An option that contradicts the model is refused,
+and does not silently override it. `Classifier` validates the result with the `parse_` functions.
+
+`mean` and `std` always apply to pixels from 0 to 1, and a size is (height, width) in pixels.
+"""
 
 import ast
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -12,9 +21,10 @@ from torch import nn
 from xaidiff.errors import InputError
 from xaidiff.utils.memory import require_memory
 
+# The metadata keys under which exporters store class names. Of several, the last one counts.
 _LABEL_KEYS = ("names", "labels", "classes", "class_names", "id2label")
-# ONNX's standard image metadata, as the mean and std of pixels in 0-1.
-_RANGES = {
+# The values of ONNX's standard `Image.NominalPixelRange`, each as a (mean, std).
+_ONNX_PIXEL_RANGES = {
     "nominalrange_0_255": (0, 1 / 255),
     "normalized_0_1": (0, 1),
     "normalized_1_1": (0.5, 0.5),
@@ -22,7 +32,25 @@ _RANGES = {
 }
 
 
-def checked_labels(labels: Sequence[str]) -> tuple[str, ...]:
+@dataclass(frozen=True)
+class DescriptionConfig:
+    """The limits with which a classifier's arguments are checked."""
+
+    # The memory, in bytes for each pixel of the input, that a size must find room for.
+    bytes_per_pixel: int = 100
+    # A user's mean or std agrees with the model's own within this relative tolerance...
+    normalisation_rtol: float = 1e-3
+    # ...plus this absolute one.
+    normalisation_atol: float = 1e-5
+    # How many of the model's labels an error message lists.
+    labels_in_message: int = 10
+
+
+DESCRIPTION = DescriptionConfig()
+
+
+def parse_labels(labels: Sequence[str]) -> tuple[str, ...]:
+    """Return the labels as a tuple of names, or fail unless they are distinct and not empty."""
     if isinstance(labels, str | Mapping) or not hasattr(labels, "__iter__"):
         raise InputError(f"labels must be a list of names, not {labels!r}.")
     names = tuple(str(label) for label in labels)
@@ -34,16 +62,27 @@ def checked_labels(labels: Sequence[str]) -> tuple[str, ...]:
     return names
 
 
-def checked_size(size: int | Sequence[int], name: str = "size") -> tuple[int, int]:
+def parse_size(size: int | Sequence[int], name: str = "size") -> tuple[int, int]:
+    """Return one side or a pair as (height, width), or fail if it is invalid or too large.
+
+    `name` is what an error message calls the argument.
+    """
     sides = tuple(size) if isinstance(size, Sequence) else (size, size)
     if len(sides) != 2 or not all(isinstance(side, Integral) and side > 0 for side in sides):
         raise InputError(f"{name} must be a number of pixels or (height, width), not {size!r}.")
     height, width = map(int, sides)
-    require_memory(100 * height * width, f"Images of size {size}", "Give a smaller size.")
+    needed_bytes = DESCRIPTION.bytes_per_pixel * height * width
+    require_memory(needed_bytes, f"Images of size {size}", "Give a smaller size.")
     return height, width
 
 
-def checked_values(name: str, value: float | Sequence[float], channels: int) -> tuple[float, ...]:
+def parse_per_channel(
+    name: str, value: float | Sequence[float], channels: int
+) -> tuple[float, ...]:
+    """Return a mean or a std as finite numbers: one for all channels, or one for each.
+
+    `name` is what an error message calls the argument.
+    """
     try:
         values = tuple(np.asarray(value, dtype=float).flatten().tolist())
     except (TypeError, ValueError, RuntimeError):
@@ -53,67 +92,114 @@ def checked_values(name: str, value: float | Sequence[float], channels: int) -> 
     return values
 
 
-def listed_labels(names: Mapping[Any, Any] | Sequence[Any]) -> list[str]:
-    """From a list, or a map of indices. A second "crane" becomes "crane (517)"."""
+def input_channels(module: nn.Module) -> int:
+    """Guess the channels of a network's input: 1 if its first convolution takes one, or else 3."""
+    layer: Any
+    for layer in module.modules():
+        # TorchScript replaces a layer's class, and keeps its name in `original_name`.
+        if isinstance(layer, nn.Conv2d) or getattr(layer, "original_name", "") == "Conv2d":
+            channels = layer.weight.shape[1] * getattr(layer, "groups", 1)
+            return 1 if channels == 1 else 3
+    return 3
+
+
+def unique_labels(names: Mapping[Any, Any] | Sequence[Any]) -> list[str]:
+    """Return distinct labels from a model's class names, as a list or as a map from indices.
+
+    A repeated name gets its index: ImageNet's second "crane" becomes "crane (517)".
+    """
     if isinstance(names, Mapping):
         names = [names[key] for key in sorted(names, key=int)]
-    first: dict[str, int] = {}
-    labels = enumerate(map(str, names))
-    return [name if first.setdefault(name, i) == i else f"{name} ({i})" for i, name in labels]
+    labels = []
+    seen = set()
+    for index, name in enumerate(map(str, names)):
+        labels.append(f"{name} ({index})" if name in seen else name)
+        seen.add(name)
+    return labels
 
 
-def _literal(value: Any) -> Any:
+def _parse_literal(value: Any) -> Any:
+    """Return the Python literal that a string spells, or None. Any other value passes through."""
+    if not isinstance(value, str):
+        return value
     try:
-        return ast.literal_eval(value) if isinstance(value, str) else value
+        return ast.literal_eval(value)
     except (ValueError, SyntaxError):
         return None
 
 
-def stated_in(metadata: Mapping[str, Any]) -> dict[str, Any]:
-    """What a file's metadata says, by the conventions of ONNX and of Ultralytics."""
-    entries, stated = {key.lower(): value for key, value in metadata.items()}, dict[str, Any]()
+def arguments_from_metadata(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the arguments that a file's metadata states, by ONNX's or Ultralytics' conventions."""
+    entries = {key.lower(): value for key, value in metadata.items()}
+    stated: dict[str, Any] = {}
+
     for key in _LABEL_KEYS:
-        names = _literal(entries.get(key))
-        if isinstance(names, list) or (isinstance(names, dict) and {0, "0"} & names.keys()):
-            stated["labels"] = listed_labels(names)
-    if pixels := entries.get("image.bitmappixelformat"):
-        stated["bgr"] = pixels.lower().startswith("bgr")
-    if span := _RANGES.get(entries.get("image.nominalpixelrange", "").lower()):
-        stated["mean"], stated["std"] = span
+        names = _parse_literal(entries.get(key))
+        is_index_map = isinstance(names, dict) and (0 in names or "0" in names)
+        if isinstance(names, list) or is_index_map:
+            stated["labels"] = unique_labels(names)
+
+    # ONNX's standard image metadata.
+    pixel_format = entries.get("image.bitmappixelformat")
+    if pixel_format:
+        stated["bgr"] = pixel_format.lower().startswith("bgr")
+    pixel_range = entries.get("image.nominalpixelrange", "").lower()
+    if pixel_range in _ONNX_PIXEL_RANGES:
+        stated["mean"], stated["std"] = _ONNX_PIXEL_RANGES[pixel_range]
+
+    # Ultralytics' metadata. Its classifiers take the centre of a photo.
     if entries.get("task") == "classify":
         stated["crop"] = True
-    if size := _literal(entries.get("imgsz")):
+    size = _parse_literal(entries.get("imgsz"))
+    if size:
         stated["size"] = size
     return stated
 
 
-def _agree(key: str, stated: Any, given: Any) -> bool:
-    if key == "labels":  # they may be renamed, but not moved
-        places = {name.casefold(): index for index, name in enumerate(stated)}
-        return all(places.get(n.casefold(), i) == i for i, n in enumerate(checked_labels(given)))
+def _option_agrees(key: str, stated: Any, option: Any) -> bool:
+    """Return whether the user's value for one argument is compatible with the model's own."""
+    if key == "labels":  # they may be renamed, but a name that the model knows must not move
+        stated_index = {name.casefold(): index for index, name in enumerate(stated)}
+        return all(
+            stated_index.get(name.casefold(), index) == index
+            for index, name in enumerate(parse_labels(option))
+        )
     if key in ("mean", "std"):
-        return np.allclose(stated, checked_values(key, given, 3), rtol=1e-3, atol=1e-5)
+        return np.allclose(
+            stated,
+            parse_per_channel(key, option, channels=3),
+            rtol=DESCRIPTION.normalisation_rtol,
+            atol=DESCRIPTION.normalisation_atol,
+        )
     if key == "size":
-        return checked_size(stated) == checked_size(given)
-    return np.array_equal(stated, given)
+        return parse_size(stated) == parse_size(option)
+    return np.array_equal(stated, option)
 
 
-def described(name: str, stated: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """A classifier's arguments. The user's fill in what the model does not state."""
-    given = {key: value for key, value in given.items() if value is not None}
-    for key, value in given.items():
-        if stated.get(key) is not None and not _agree(key, stated[key], value):
-            own = ",".join(stated[key][:10]) if key == "labels" else stated[key]
-            raise InputError(
-                f"{name} states {key}={own}, which contradicts the {key} that was given. Leave "
-                f"out {key}= or --{'classes' if key == 'labels' else key}."
-            )
-    return {**stated, **given}
+def merge_arguments(
+    model_name: str, stated: Mapping[str, Any], options: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Return the arguments that a model states, completed by the user's options.
 
+    Args:
+        model_name: What an error message calls the model.
+        stated: The arguments that the model states about itself.
+        options: The user's arguments. One that is None counts as not given.
 
-def input_channels(module: nn.Module) -> int:
-    layer: Any
-    for layer in module.modules():
-        if isinstance(layer, nn.Conv2d) or getattr(layer, "original_name", "") == "Conv2d":
-            return 1 if layer.weight.shape[1] * getattr(layer, "groups", 1) == 1 else 3
-    return 3
+    Raises:
+        InputError: If an option contradicts what the model states.
+    """
+    options = {key: value for key, value in options.items() if value is not None}
+    for key, option in options.items():
+        if stated.get(key) is None or _option_agrees(key, stated[key], option):
+            continue
+        stated_value = stated[key]
+        flag = key
+        if key == "labels":
+            stated_value = ",".join(stated_value[: DESCRIPTION.labels_in_message])
+            flag = "classes"
+        raise InputError(
+            f"{model_name} states {key}={stated_value}, which contradicts the {key} that was "
+            f"given. Leave out {key}= or --{flag}."
+        )
+    return {**stated, **options}

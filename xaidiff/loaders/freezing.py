@@ -1,4 +1,12 @@
-"""Private copies of a caller's network, so that the caller's own is never touched."""
+"""xaidiff's own copies of a network: frozen, on another device, or made faster.
+
+Explaining a model must not change it, so `xaidiff.Classifier` works on a `frozen_copy`. Moving a
+network to a device also copies it, which lets several explainers share one original on the CPU.
+`fold_batch_norm` gives the faster copy that a search runs many times.
+
+The copies are made with inference mode off, even if the caller has it on. Tensors created under
+that mode could never take part in a gradient.
+"""
 
 import contextlib
 import copy
@@ -13,85 +21,107 @@ from xaidiff.loaders.graph import GraphNetwork
 from xaidiff.utils.device import memory_format
 
 
+def _parameters_and_buffers(network: nn.Module) -> list[Tensor]:
+    return [*network.parameters(), *network.buffers()]
+
+
 @torch.inference_mode(False)
 @torch.no_grad()
 def frozen_copy(module: nn.Module) -> nn.Module:
-    """A copy on the CPU, in fp32 and evaluation mode, without gradients."""
+    """Return a copy on the CPU, in float32 and evaluation mode, whose weights get no gradient.
+
+    Raises:
+        InputError: If the module cannot be copied.
+    """
     # deepcopy refuses tensors with a history, which weight_norm and saved activations leave behind.
-    memo: dict[int, Any] = {
-        id(value): value.detach().clone()
-        for layer in module.modules()
-        for value in vars(layer).values()
-        if isinstance(value, Tensor) and not value.is_leaf
-    }
+    # Its memo, which maps an object's id to its copy, gets detached copies of them in advance.
+    memo: dict[int, Any] = {}
+    for layer in module.modules():
+        for value in vars(layer).values():
+            if isinstance(value, Tensor) and not value.is_leaf:
+                memo[id(value)] = value.detach().clone()
+    uncompiled = getattr(module, "_orig_mod", module)  # the module inside `torch.compile`'s wrapper
     try:
-        network = copy.deepcopy(getattr(module, "_orig_mod", module), memo)
+        network = copy.deepcopy(uncompiled, memo)
     except Exception as error:  # whatever the module's attributes raise
         raise InputError(
             f"The model cannot be copied ({first_line(error)}), and xaidiff only works on a copy."
         ) from error
+
     with contextlib.suppress(NotImplementedError):  # an exported program has its mode built in
         network.eval()
     network.float().cpu()
     for weight in network.parameters():
-        weight.requires_grad_(False).grad = None
+        weight.requires_grad_(False)
+        weight.grad = None
     return network
 
 
 @torch.inference_mode(False)
 @torch.no_grad()
-def on_device(network: nn.Module, device: torch.device) -> nn.Module:
-    """The network if it is there already, and otherwise a copy."""
-    if all(tensor.device == device for tensor in (*network.parameters(), *network.buffers())):
+def copy_to_device(network: nn.Module, device: torch.device) -> nn.Module:
+    """Return a copy of the network on a device, or the network itself if it is there already."""
+    if all(tensor.device == device for tensor in _parameters_and_buffers(network)):
         return network
     return moved(copy.deepcopy(network), device)
 
 
 def moved(network: nn.Module, device: torch.device) -> nn.Module:
-    """The network itself, on a device and in a layout that is safe there."""
+    """Move a network to a device in place, and return it.
+
+    Where channels-last weights are not safe, as on MPS, they get the usual memory layout first.
+    """
     if memory_format(device) == torch.contiguous_format:
-        for tensor in (*network.parameters(), *network.buffers()):
+        for tensor in _parameters_and_buffers(network):
             tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
     return network.to(device)
 
 
-def _channels_last(network: nn.Module) -> nn.Module:
-    for tensor in network.buffers():
+def _channels_last_copy(graph: GraphNetwork) -> nn.Module:
+    """Return a copy with channels-last weights, unless a step depends on the memory layout."""
+    if any("as_strided" in step.operation for step in graph.steps):
+        return graph
+    result = copy.deepcopy(graph)
+    for tensor in result.buffers():
         if tensor.ndim == 4:
             tensor.data = tensor.data.contiguous(memory_format=torch.channels_last)
-    return network
+    return result
 
 
-def _plain(layer: nn.Module, kind: type) -> bool:
-    hooked = layer._forward_hooks or layer._forward_pre_hooks  # noqa: SLF001 (no public way)
-    return type(layer) is kind and not hooked
+def _is_unmodified(layer: nn.Module, layer_type: type) -> bool:
+    """Return whether a layer has exactly this type and no hooks, so that we know what it does."""
+    has_hooks = layer._forward_hooks or layer._forward_pre_hooks  # noqa: SLF001 (no public way)
+    return type(layer) is layer_type and not has_hooks
+
+
+def _fold_sequence(layers: nn.Sequential) -> None:
+    """Merge each batch norm into the convolution just before it, in place."""
+    for index in range(len(layers) - 1):
+        convolution: Any = layers[index]
+        norm: Any = layers[index + 1]
+        is_pair = _is_unmodified(convolution, nn.Conv2d) and _is_unmodified(norm, nn.BatchNorm2d)
+        if is_pair and norm.running_mean is not None:
+            layers[index] = fuse_conv_bn_eval(convolution, norm)
+            layers[index + 1] = nn.Identity()
 
 
 @torch.inference_mode(False)
 @torch.no_grad()
-def folded(network: nn.Module) -> nn.Module:
-    """The same function with each BatchNorm merged into the convolution before it.
+def fold_batch_norm(network: nn.Module) -> nn.Module:
+    """Return a faster network that computes the same function, up to rounding.
 
-    A graph only gets channels last, which is most of the gain, unless a step names strides.
+    Each batch norm that follows a convolution in an `nn.Sequential` is merged into it. A
+    `GraphNetwork` (a network stored as a list of tensor operations) has no layers to merge. It only
+    gets channels-last weights, which is most of the gain.
     """
     if isinstance(network, GraphNetwork):
-        is_fixed = any("as_strided" in operation for _, operation, *_ in network.steps)
-        return network if is_fixed else _channels_last(copy.deepcopy(network))
-    result = copy.deepcopy(network, {id(weight): weight for weight in network.parameters()})
-    for chain in result.modules():
-        if isinstance(chain, nn.Sequential) and type(chain).forward is nn.Sequential.forward:
-            for index in range(len(chain) - 1):
-                convolution: Any = chain[index]
-                norm: Any = chain[index + 1]
-                if (
-                    _plain(convolution, nn.Conv2d)
-                    and _plain(norm, nn.BatchNorm2d)
-                    and norm.running_mean is not None
-                ):
-                    chain[index], chain[index + 1] = (
-                        fuse_conv_bn_eval(convolution, norm),
-                        nn.Identity(),
-                    )
+        return _channels_last_copy(network)
+    shared_weights = {id(weight): weight for weight in network.parameters()}
+    result = copy.deepcopy(network, shared_weights)
+    for module in result.modules():
+        # A subclass with a `forward` of its own might not run its layers in order.
+        if isinstance(module, nn.Sequential) and type(module).forward is nn.Sequential.forward:
+            _fold_sequence(module)
     for weight in result.parameters():
         weight.requires_grad_(False)
     return result

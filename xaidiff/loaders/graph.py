@@ -1,81 +1,141 @@
-"""Storing any network without its code and without a pickle.
+"""Storing any PyTorch network without its code and without a pickle.
 
-`torch.export` reduces the network to PyTorch's core tensor operations. They are stored as JSON
-and replayed by `GraphNetwork`, which calls nothing else, so opening a stranger's bundle runs
-none of the stranger's code.
+xaidiff saves a user's classifier in a *bundle*, a folder that people share, and opening a
+stranger's bundle must run none of the stranger's code. So `torch.export` reduces the network to
+PyTorch's core tensor operations, and `program_to_graph` lists those as JSON. `GraphNetwork` replays
+the list, and refuses every other operation. The replay has a gradient, as the original had.
+
+A graph's *values* are its input, its tensors (weights and constants) and the result of each step.
+Each has a name. In a step's arguments, JSON's own types stand for themselves, and these objects
+stand for the rest:
+
+- `{"node": "conv_1"}` is the value with that name;
+- `{"torch": "float32"}` is a dtype, a memory format or a layout;
+- `{"device": null}` is the device of the input.
 """
 
 import functools
 import operator
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, fx, nn
 
-_ARITHMETIC = {
+# The Python operators that a graph may use: indexing a step's results, and arithmetic on sizes.
+_PYTHON_OPERATORS = {
     name: getattr(operator, name) for name in ("getitem", "add", "sub", "mul", "floordiv", "mod")
 }
-# Common layers that do not decompose into core operations.
-_LAYERS = ("adaptive_max_pool2d", "_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa")
-_ENUMS = (torch.dtype, torch.memory_format, torch.layout)
+# Common layers that do not decompose into core operations, and are allowed as well.
+_EXTRA_OPERATIONS = ("adaptive_max_pool2d", "_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa")
+_TORCH_CONSTANT_TYPES = (torch.dtype, torch.memory_format, torch.layout)
+
+
+class Step(NamedTuple):
+    """One operation of a graph. In JSON it is a list of these four."""
+
+    name: str  # the name of its result
+    operation: str  # such as "aten.convolution.default"
+    args: list[Any]
+    kwargs: dict[str, Any]
+
+
+class StoredNetwork(NamedTuple):
+    """A network in the form that a checkpoint holds."""
+
+    config: dict[str, Any]  # the keyword arguments of its class, as JSON
+    tensors: dict[str, Tensor]  # its state dict
 
 
 @functools.cache
-def _operation(name: str) -> Callable[..., Any]:
-    if name in _ARITHMETIC:
-        return _ARITHMETIC[name]
-    if name == "aten.view.default":  # no step writes to a tensor, so a copy will do in any layout
+def _resolve_operation(name: str) -> Callable[..., Any]:
+    """Return the function for an operation's name, or raise `ValueError` if it is not allowed."""
+    if name in _PYTHON_OPERATORS:
+        return _PYTHON_OPERATORS[name]
+    if name == "aten.view.default":
+        # Unlike a view, a reshape works in any memory layout. It may copy, which changes nothing,
+        # since no step writes to a tensor.
         return torch.ops.aten.reshape.default
-    space, packet, overload = name.split(".")
-    found = getattr(getattr(torch.ops.aten, packet, None), overload, None)
+    namespace, base_name, overload = name.split(".")
+    overloads = getattr(torch.ops.aten, base_name, None)
+    function = getattr(overloads, overload, None)
     # Every operation that reaches a file, or anything else but tensors, lacks these tags.
-    tags = set(getattr(found, "tags", ()))
-    is_safe = packet in _LAYERS or tags & {torch.Tag.core, torch.Tag.pointwise}
-    if space != "aten" or found is None or not is_safe:
+    tags = set(getattr(function, "tags", ()))
+    is_safe = base_name in _EXTRA_OPERATIONS or tags & {torch.Tag.core, torch.Tag.pointwise}
+    if namespace != "aten" or function is None or not is_safe:
         raise ValueError(f"it uses {name}, which is none of PyTorch's core tensor operations")
-    return found
+    return function
 
 
-def _encode(value: Any) -> Any:
-    if isinstance(value, fx.Node):
-        return {"node": value.name}
-    if isinstance(value, list | tuple):
-        return [_encode(item) for item in value]
-    if isinstance(value, _ENUMS):
-        return {"torch": str(value).removeprefix("torch.")}
-    if isinstance(value, torch.device):
+def _encode_argument(argument: Any) -> Any:
+    """Return an argument of a `torch.fx` node as JSON."""
+    if isinstance(argument, fx.Node):
+        return {"node": argument.name}
+    if isinstance(argument, list | tuple):
+        return [_encode_argument(item) for item in argument]
+    if isinstance(argument, _TORCH_CONSTANT_TYPES):
+        return {"torch": str(argument).removeprefix("torch.")}
+    if isinstance(argument, torch.device):
         return {"device": None}
-    if value is None or isinstance(value, bool | int | float | str):
-        return value
-    raise ValueError(f"it uses a {type(value).__name__} as an argument")
+    if argument is None or isinstance(argument, bool | int | float | str):
+        return argument
+    raise ValueError(f"it uses a {type(argument).__name__} as an argument")
 
 
-def _decode(value: Any, nodes: Mapping[str, Any], device: torch.device) -> Any:
-    if isinstance(value, list):
-        return [_decode(item, nodes, device) for item in value]
-    if not isinstance(value, dict):
-        return value
-    if "node" in value:
-        return nodes[value["node"]]
-    if "device" in value:
+def _decode_argument(argument: Any, values: Mapping[str, Any], device: torch.device) -> Any:
+    """Return what a JSON argument stands for, given the values that are computed so far."""
+    if isinstance(argument, list):
+        return [_decode_argument(item, values, device) for item in argument]
+    if not isinstance(argument, dict):
+        return argument
+    if "node" in argument:
+        return values[argument["node"]]
+    if "device" in argument:
         return device
-    if not isinstance(constant := vars(torch).get(value["torch"]), _ENUMS):
-        raise ValueError(f"torch.{value['torch']} is not a constant")
+    constant = vars(torch).get(argument["torch"])
+    if not isinstance(constant, _TORCH_CONSTANT_TYPES):
+        raise ValueError(f"torch.{argument['torch']} is not a constant")
     return constant
 
 
-def inputs_of(value: Any) -> Iterator[str]:
-    """The names of the steps and tensors that stored arguments refer to."""
-    if isinstance(value, dict) and "node" in value:
-        yield value["node"]
-    elif isinstance(value, list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from inputs_of(item)
+def _value_names(argument: Any) -> Iterator[str]:
+    """Yield the name of each value that a JSON argument refers to, at any depth."""
+    if isinstance(argument, dict) and "node" in argument:
+        yield argument["node"]
+    elif isinstance(argument, dict):
+        yield from _value_names(list(argument.values()))
+    elif isinstance(argument, list):
+        for item in argument:
+            yield from _value_names(item)
+
+
+def pad_batch(x: Tensor, batch_size: int) -> Tensor:
+    """Repeat the first image at the end, until the images fill whole batches of this size."""
+    missing = -len(x) % batch_size
+    return torch.cat([x, x[:1].expand(missing, -1, -1, -1)])
 
 
 class GraphNetwork(nn.Module):
+    """A network that replays a list of tensor operations. Its weights are buffers.
+
+    Checkpoints store the arguments under these names. `load_state_dict` fills the tensors.
+
+    Args:
+        tensors: The shape and dtype of each weight and constant, by name.
+        source: The name of the input.
+        steps: Each `Step`, in the order in which they run.
+        result: The name of the output.
+        batch: The one batch size for which the steps work, if they do not take any. Other inputs
+            are then padded and split to that size.
+        names: Each tensor's name in the original model, under which a fine-tuned copy is exported.
+        trainable: The tensors that were parameters in the original model. By default they are
+            those whose names start with "p_", as `torch.export` names parameters.
+
+    Raises:
+        ValueError: If a step uses an operation that is not allowed.
+    """
+
     def __init__(
         self,
         tensors: Mapping[str, Any],
@@ -86,80 +146,120 @@ class GraphNetwork(nn.Module):
         names: Mapping[str, str] | None = None,
         trainable: Sequence[str] | None = None,
     ) -> None:
-        """`batch` is set if the steps take no other. `names` are the model's own, by tensor."""
         super().__init__()
-        for name, (shape, dtype) in tensors.items():
-            self.register_buffer(
-                name, torch.empty(shape, dtype=_decode(dtype, {}, torch.device("cpu")))
-            )
-        self.source, self.steps, self.result, self.batch = source, steps, result, batch
+        for name, (shape, encoded_dtype) in tensors.items():
+            dtype = _decode_argument(encoded_dtype, values={}, device=torch.device("cpu"))
+            self.register_buffer(name, torch.empty(shape, dtype=dtype))
+        self.source = source
+        self.steps = [Step(*step) for step in steps]
+        self.result = result
+        self.batch = batch
         self.names = names or {name: name for name in tensors}
-        self.trainable = [n for n in tensors if n[:2] == "p_"] if trainable is None else trainable
-        self._last_use: dict[str, str | None] = {}
-        for name, operation, *arguments in steps:
-            _operation(operation)
-            self._last_use |= dict.fromkeys(inputs_of(arguments), name)
-        self._last_use[result] = None
+        if trainable is None:
+            trainable = [name for name in tensors if name.startswith("p_")]
+        self.trainable = trainable
+
+        # The last step that reads each value. After it, the replay lets that value's memory go.
+        self._last_reader: dict[str, str | None] = {}
+        for step in self.steps:
+            _resolve_operation(step.operation)  # a forbidden one fails now, and not on first use
+            for name in _value_names([step.args, step.kwargs]):
+                self._last_reader[name] = step.name
+        self._last_reader[result] = None
 
     def _replay(self, x: Tensor) -> Tensor:
-        nodes = {self.source: x, **dict(self.named_buffers(remove_duplicate=False))}
-        for name, operation, args, kwargs in self.steps:
-            named = {key: _decode(value, nodes, x.device) for key, value in kwargs.items()}
-            nodes[name] = _operation(operation)(*_decode(args, nodes, x.device), **named)
-            for used in set(inputs_of([args, kwargs])):
-                if self._last_use[used] == name:
-                    del nodes[used]
-        return nodes[self.result]
+        values = {self.source: x, **dict(self.named_buffers(remove_duplicate=False))}
+        for step in self.steps:
+            args = _decode_argument(step.args, values, x.device)
+            kwargs = {
+                key: _decode_argument(argument, values, x.device)
+                for key, argument in step.kwargs.items()
+            }
+            values[step.name] = _resolve_operation(step.operation)(*args, **kwargs)
+            for name in set(_value_names([step.args, step.kwargs])):
+                if self._last_reader[name] == step.name:
+                    del values[name]
+        return values[self.result]
 
     def forward(self, x: Tensor) -> Tensor:
         if self.batch is None:
             return self._replay(x)
-        filled = torch.cat([x, x[:1].expand(-len(x) % self.batch, -1, -1, -1)])
-        answers = [self._replay(part).reshape(self.batch, -1) for part in filled.split(self.batch)]
-        return torch.cat(answers)[: len(x)]
+        batches = pad_batch(x, self.batch).split(self.batch)
+        outputs = [self._replay(batch).reshape(self.batch, -1) for batch in batches]
+        return torch.cat(outputs)[: len(x)]
 
 
-def _changes_nothing(node: fx.Node) -> bool:
-    """Pooling with channels last ends in a step that only names strides, and the batch."""
+def build_graph_network(graph: StoredNetwork) -> GraphNetwork:
+    """Return the `GraphNetwork` for a stored graph, with its tensors filled in."""
+    network = GraphNetwork(**graph.config)
+    network.load_state_dict(graph.tensors)
+    return network
+
+
+def tensor_specs(tensors: Mapping[str, Tensor]) -> dict[str, Any]:
+    """Return each tensor's shape and dtype, as the `tensors` argument of `GraphNetwork`."""
+    return {
+        name: [list(tensor.shape), _encode_argument(tensor.dtype)]
+        for name, tensor in tensors.items()
+    }
+
+
+def _is_redundant_as_strided(node: fx.Node) -> bool:
+    """Return whether a node is an `as_strided` that leaves its input's elements as they are.
+
+    Pooling with channels last ends in such a step. Kept, it would tie the graph to one memory
+    layout and one batch size.
+    """
     if node.target is not torch.ops.aten.as_strided.default:
         return False
-    before, after = node.all_input_nodes[0].meta["val"], node.meta["val"]
-    # As text, since a dynamic batch is a symbol.
-    same = str((before.shape, before.storage_offset())) == str(
-        (after.shape, after.storage_offset())
-    )
-    return same and before.is_contiguous() and after.is_contiguous()
+    before = node.all_input_nodes[0].meta["val"]
+    after = node.meta["val"]
+    # They are compared as text, since a dynamic batch size is a symbol.
+    extent_before = str((before.shape, before.storage_offset()))
+    extent_after = str((after.shape, after.storage_offset()))
+    return extent_before == extent_after and before.is_contiguous() and after.is_contiguous()
 
 
-def describe_program(
-    program: torch.export.ExportedProgram, prefix: str = ""
-) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """The arguments and tensors of a `GraphNetwork`. `prefix` is cut from the model's names."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+def _node_to_step(node: fx.Node) -> Step:
+    target: Any = node.target
+    is_torch_operation = hasattr(target, "tags")  # or else it is a Python operator
+    operation = str(target) if is_torch_operation else target.__name__
+    kwargs = {key: _encode_argument(argument) for key, argument in node.kwargs.items()}
+    args = _encode_argument(node.args)
+    if _is_redundant_as_strided(node):
+        return Step(node.name, "aten.alias.default", args[:1], {})
+    return Step(node.name, operation, args, kwargs)
+
+
+def program_to_graph(program: torch.export.ExportedProgram, prefix: str = "") -> StoredNetwork:
+    """Convert an exported program into the arguments and tensors of a `GraphNetwork`.
+
+    Args:
+        program: A program with one input. The graph returns its first output.
+        prefix: What a wrapper around the model has put before its weights' names. It is removed.
+    """
+    with warnings.catch_warnings(action="ignore"):
         program = program.run_decompositions()
-    stored, signature = {**program.state_dict, **program.constants}, program.graph_signature
-    inputs = {spec.arg.name: spec.target for spec in signature.input_specs if spec.target}
-    tensors = {name: stored[target].detach() for name, target in inputs.items()}
-    steps = []
-    for node in program.graph.nodes:
-        if node.op == "call_function" and node.users:  # the unused ones only assert shapes
-            name = str(node.target) if hasattr(node.target, "tags") else node.target.__name__
-            keywords = {key: _encode(value) for key, value in node.kwargs.items()}
-            step = [name, _encode(node.args), keywords]
-            alias: list[Any] = ["aten.alias.default", _encode(node.args[:1]), {}]
-            steps.append([node.name, *(alias if _changes_nothing(node) else step)])
-    own = {n: target for n, target in inputs.items() if target in program.state_dict}
-    arguments = {
-        "tensors": shapes_of(tensors),
+    signature = program.graph_signature
+    # An exported program takes its tensors as inputs. Each names its original in the model.
+    model_names = {spec.arg.name: spec.target for spec in signature.input_specs if spec.target}
+    model_tensors = {**program.state_dict, **program.constants}
+    tensors = {name: model_tensors[original].detach() for name, original in model_names.items()}
+    steps = [
+        _node_to_step(node)
+        for node in program.graph.nodes
+        if node.op == "call_function" and node.users  # the unused ones only assert shapes
+    ]
+    config = {
+        "tensors": tensor_specs(tensors),
         "source": signature.user_inputs[0],
         "steps": steps,
         "result": signature.user_outputs[0],
-        "names": {name: target.removeprefix(prefix) for name, target in own.items()},
+        "names": {
+            name: original.removeprefix(prefix)
+            for name, original in model_names.items()
+            if original in program.state_dict
+        },
         "trainable": list(signature.inputs_to_parameters),
     }
-    return arguments, tensors
-
-
-def shapes_of(tensors: Mapping[str, Tensor]) -> dict[str, Any]:
-    return {name: [list(t.shape), _encode(t.dtype)] for name, t in tensors.items()}
+    return StoredNetwork(config, tensors)

@@ -1,4 +1,14 @@
-"""Opening a model file: TorchScript, `torch.export` or ONNX."""
+"""Opening a classifier's file: TorchScript, `torch.export` or ONNX.
+
+`read_model_file` does the work of `Classifier.from_file`:
+
+1. It tells the format from the file's content, and names a remedy for what it cannot read.
+2. It collects the arguments of `xaidiff.Classifier` that the file *states*, in its input's shape
+   and its metadata. The user's *options* complete those.
+3. It turns the file into a module that can be saved again without any code. Both PyTorch formats
+   become a `GraphNetwork`, which replays a list of tensor operations and has a gradient. An ONNX
+   file becomes an `OnnxNetwork`, which has none.
+"""
 
 import json
 import re
@@ -6,37 +16,49 @@ import sys
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
+from torch import nn
 
 from xaidiff.errors import InputError, first_line
 from xaidiff.loaders import torch_files
 from xaidiff.loaders.description import (
-    checked_labels,
-    checked_size,
-    described,
+    arguments_from_metadata,
     input_channels,
-    stated_in,
+    merge_arguments,
+    parse_labels,
+    parse_size,
 )
-from xaidiff.loaders.graph import GraphNetwork
+from xaidiff.loaders.graph import StoredNetwork, build_graph_network
 from xaidiff.loaders.onnx_network import OnnxNetwork, read_onnx
-from xaidiff.loaders.unreadable import refuse_other_file, refuse_other_folder
+from xaidiff.loaders.unreadable import archive_file_names, refuse_other_file, refuse_other_folder
 from xaidiff.utils.memory import require_room_for
 
 T = TypeVar("T")
-CAN_RUN_CODE = "A model file can run code when it is opened. Open only files that you trust."
-_GPU = re.compile(rb'"(cuda|mps)[":]')
-_EXPORT = (
+
+_CAN_RUN_CODE = "A model file can run code when it is opened. Open only files that you trust."
+_NEEDS_EXPORT = (
     "holds bare weights or a pickled module, which need the model's own code. Build the model in "
     "Python, load this file into it, and export it, with your model's input shape: "
     "torch.export.save(torch.export.export(model.eval(), (torch.zeros(1, 3, 224, 224),)), "
     '"model.pt2")'
 )
+_PICKLE_SIGNATURE = b"\x80"
+_GPU_DEVICE_NAME = re.compile(rb'"(cuda|mps)[":]')
 
 
-def _kind(path: Path) -> str:
-    """By its content, since people end all of PyTorch's formats in .pt."""
+class _OpenedModel(NamedTuple):
+    network: nn.Module
+    network_config: dict[str, Any]  # what a checkpoint stores in order to build the network again
+    arguments: dict[str, Any]  # the keyword arguments of `Classifier`
+
+
+def _detect_format(path: Path) -> str:
+    """Return "onnx", "script" or "exported", or fail with what is wrong with the path.
+
+    PyTorch's formats are told by their content, since people end all of them in .pt.
+    """
     if path.is_dir():
         refuse_other_folder(path)
         raise InputError(
@@ -47,86 +69,160 @@ def _kind(path: Path) -> str:
         raise InputError(f"There is no model file {path}.")
     refuse_other_file(path)
     require_room_for(path)
+
     if path.suffix.lower() == ".onnx":
         return "onnx"
     if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            names = {name.rpartition("/")[2] for name in archive.namelist()}
+        names = archive_file_names(path)
         if "constants.pkl" in names:
             return "script"
-        if "data.pkl" not in names:
+        if "data.pkl" not in names:  # with that, it is an archive from `torch.save`
             return "exported"
     elif path.suffix.lower() != ".safetensors":
         with path.open("rb") as file:
-            if file.read(1) != b"\x80":  # with which a pickle starts
-                raise InputError(
-                    f"{path.name} cannot be read as a model: it is no TorchScript, torch.export "
-                    "or ONNX file, or is cut short."
-                )
-    raise InputError(f"{path.name} {_EXPORT}")
-
-
-def _size(path: Path, stated: Sequence[int | None], size: Any) -> tuple[int, int]:
-    if size is None and None in stated:
-        raise InputError(f"{path.name} does not say its images' size. Give it: size=, or --size.")
-    wanted = checked_size(list(stated) if size is None else size)  # type: ignore[arg-type]
-    if any(side not in (None, given) for side, given in zip(stated, wanted, strict=True)):
-        raise InputError(
-            "{} takes images {} high and {} wide, not {} and {}. Leave the size out.".format(
-                path.name, *(side or "any" for side in stated), *wanted
+            is_pickle = file.read(1) == _PICKLE_SIGNATURE
+        if not is_pickle:
+            raise InputError(
+                f"{path.name} cannot be read as a model: it is no TorchScript, torch.export "
+                "or ONNX file, or is cut short."
             )
-        )
-    return wanted
+    raise InputError(f"{path.name} {_NEEDS_EXPORT}")
 
 
-def _members(path: Path, *endings: str) -> list[bytes]:
+def _read_from_archive(path: Path, *suffixes: str) -> list[bytes]:
+    """Return the content of each file in a zip archive whose name has one of these endings."""
     with zipfile.ZipFile(path) as archive:
-        return [archive.read(name) for name in archive.namelist() if name.endswith(endings)]
+        return [archive.read(name) for name in archive.namelist() if name.endswith(suffixes)]
 
 
-def _read(path: Path, kind: str, given: Mapping[str, Any], build: Callable[..., T]) -> T:
-    print(f"Opening {path.name}. {CAN_RUN_CODE}", file=sys.stderr)
-    batch, stated = None, dict[str, Any]()
-    if kind == "onnx":
-        recipe, tensors, shape, stated = read_onnx(path)
-    elif kind == "exported":
-        program, (batch, *shape) = torch_files.read_exported(path)
-    else:
-        module, batch = torch_files.read_script(path), 1
-        shape = [given.get("channels") or input_channels(module), None, None]
-        for config in _members(path, "extra/config.txt"):  # as Ultralytics writes it
-            stated = stated_in(json.loads(config)) if config.startswith(b"{") else {}
-    if shape[0] not in (None, 1, 3):
+def _input_size(path: Path, fixed_sides: Sequence[Any], size: Any) -> tuple[int, int]:
+    """Return the input's height and width.
+
+    Args:
+        path: The model's file.
+        fixed_sides: The height and width that the network takes, with None where any will do.
+        size: The size from the user or from the metadata, or None.
+    """
+    if size is None:
+        if None in fixed_sides:
+            raise InputError(
+                f"{path.name} does not say its images' size. Give it: size=, or --size."
+            )
+        size = list(fixed_sides)
+    height, width = parse_size(size)
+    fixed_height, fixed_width = fixed_sides
+    if fixed_height not in (None, height) or fixed_width not in (None, width):
+        raise InputError(
+            f"{path.name} takes images {fixed_height or 'any'} high and {fixed_width or 'any'} "
+            f"wide, not {height} and {width}. Leave the size out."
+        )
+    return height, width
+
+
+def _classifier_arguments(
+    path: Path,
+    image_shape: Sequence[int | None],
+    stated: Mapping[str, Any],
+    options: Mapping[str, Any],
+) -> dict[str, Any]:
+    """Return the arguments of `Classifier`, or fail if the labels or the size are not known.
+
+    Args:
+        path: The model's file.
+        image_shape: The channels, height and width that it takes, with None where any will do.
+        stated: The arguments in its metadata.
+        options: The user's arguments.
+    """
+    channels, *fixed_sides = image_shape
+    if channels not in (None, 1, 3):
         raise InputError(f"{path.name} must take grey or RGB images, channels first.")
-    options = described(path.name, {"channels": shape[0], **stated}, given)
-    if "labels" not in options:
+    arguments = merge_arguments(path.name, {"channels": channels, **stated}, options)
+    if "labels" not in arguments:
         raise InputError(
             f"{path.name} does not name its outputs. List them in the model's order: labels=, or "
             "--classes."
         )
-    options["size"] = _size(path, shape[1:], options.get("size"))
-    if kind != "onnx":
-        x = torch.zeros(batch or 2, options["channels"] or 3, *options["size"])
-        labels = len(checked_labels(options["labels"]))
-        if kind == "script":
-            recipe, tensors = torch_files.script_graph(path.name, module, x, labels)
-        else:
-            recipe, tensors = torch_files.exported_graph(path.name, program, x, bool(batch), labels)
-    network = OnnxNetwork(**recipe) if kind == "onnx" else GraphNetwork(**recipe)
-    network.load_state_dict(tensors)
-    recipe["architecture"] = "onnx" if kind == "onnx" else "graph"
-    return build(network, **options, header={"network": recipe})
+    arguments["size"] = _input_size(path, fixed_sides, arguments.get("size"))
+    return arguments
+
+
+def _example_batch(batch_size: int, arguments: Mapping[str, Any]) -> torch.Tensor:
+    return torch.zeros(batch_size, arguments["channels"] or 3, *arguments["size"])
+
+
+def _graph_model(graph: StoredNetwork, arguments: dict[str, Any]) -> _OpenedModel:
+    config = graph.config | {"architecture": "graph"}
+    return _OpenedModel(build_graph_network(graph), config, arguments)
+
+
+def _open_onnx(path: Path, options: Mapping[str, Any]) -> _OpenedModel:
+    file = read_onnx(path)
+    arguments = _classifier_arguments(path, file.image_shape, file.stated, options)
+    network = OnnxNetwork(**file.network.config)
+    network.load_state_dict(file.network.tensors)
+    return _OpenedModel(network, file.network.config | {"architecture": "onnx"}, arguments)
+
+
+def _open_exported(path: Path, options: Mapping[str, Any]) -> _OpenedModel:
+    program, input_shape = torch_files.read_exported(path)
+    fixed_batch_size, *image_shape = input_shape
+    arguments = _classifier_arguments(path, image_shape, stated={}, options=options)
+    graph = torch_files.exported_to_graph(
+        path.name,
+        program,
+        example=_example_batch(fixed_batch_size or 2, arguments),
+        label_count=len(parse_labels(arguments["labels"])),
+        has_fixed_batch=bool(fixed_batch_size),
+    )
+    return _graph_model(graph, arguments)
+
+
+def _open_script(path: Path, options: Mapping[str, Any]) -> _OpenedModel:
+    module = torch_files.read_script(path)
+    channels = options.get("channels") or input_channels(module)
+    stated = {}
+    for metadata in _read_from_archive(path, "extra/config.txt"):  # as Ultralytics writes it
+        stated = arguments_from_metadata(json.loads(metadata)) if metadata.startswith(b"{") else {}
+    # TorchScript does not record the size of its input.
+    arguments = _classifier_arguments(path, [channels, None, None], stated, options)
+    graph = torch_files.script_to_graph(
+        path.name,
+        module,
+        example=_example_batch(1, arguments),
+        label_count=len(parse_labels(arguments["labels"])),
+    )
+    return _graph_model(graph, arguments)
+
+
+_OPENERS = {"onnx": _open_onnx, "exported": _open_exported, "script": _open_script}
+
+
+def _names_a_gpu(path: Path) -> bool:
+    """Return whether the graph or the code inside a PyTorch archive names a GPU as a device."""
+    contents = _read_from_archive(path, ".json", ".py")
+    return any(_GPU_DEVICE_NAME.search(content) for content in contents)
 
 
 @torch.inference_mode(False)
-def read_model_file(path: Path, given: Mapping[str, Any], build: Callable[..., T]) -> T:
-    """`given` are the user's arguments for the classifier."""
-    kind = _kind(path)
+def read_model_file(path: Path, options: Mapping[str, Any], build: Callable[..., T]) -> T:
+    """Open a model file, and return `build(network, **arguments)`.
+
+    Args:
+        path: A TorchScript, `torch.export` or ONNX file.
+        options: The user's keyword arguments for `Classifier`.
+        build: The class `Classifier`. It imports this module, so it is passed in.
+
+    Raises:
+        InputError: If the file cannot be read, or if the options contradict it or do not suffice.
+    """
+    file_format = _detect_format(path)
+    print(f"Opening {path.name}. {_CAN_RUN_CODE}", file=sys.stderr)
     try:
-        return _read(path, kind, given, build)
+        model = _OPENERS[file_format](path, options)
+        return build(model.network, **model.arguments, header={"network": model.network_config})
     except Exception as error:  # each library has errors of its own
-        is_own = isinstance(error, InputError) and error.__cause__ is None
-        if not is_own and kind != "onnx" and any(map(_GPU.search, _members(path, ".json", ".py"))):
+        began_in_library = not isinstance(error, InputError) or error.__cause__ is not None
+        if began_in_library and file_format != "onnx" and _names_a_gpu(path):
             raise InputError(
                 f"{path.name} was made on a GPU, and names it. Export it again on the CPU, with "
                 "model.cpu() and an example on the CPU."

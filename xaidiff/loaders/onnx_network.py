@@ -1,20 +1,32 @@
-"""An ONNX model, run by ONNX Runtime. It has no gradient."""
+"""Reading an ONNX classifier, and running it as if it were a PyTorch module.
+
+`loaders.model_file` calls `read_onnx`. The resulting `OnnxNetwork` runs on the CPU with ONNX
+Runtime, and has no gradient. It keeps the whole ONNX file as a tensor of bytes, so xaidiff saves
+and loads it like any other network's weights.
+
+Exporters write local paths and lines of source code into a file's comments and metadata, its
+*notes*. Those are removed before a model is saved for sharing or is put on a web page.
+"""
 
 import functools
 import importlib
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from xaidiff.errors import InputError
-from xaidiff.loaders.description import stated_in
-from xaidiff.loaders.outputs import endings
+from xaidiff.loaders.description import arguments_from_metadata
+from xaidiff.loaders.graph import StoredNetwork, pad_batch
+from xaidiff.loaders.outputs import GraphStep, find_final_layers
+
+_LOG_ONLY_FATAL_ERRORS = 4  # ONNX Runtime's highest severity level
 
 
 def _library(name: str) -> Any:
+    """Import `onnx` or `onnxruntime` with telemetry off, or say what to install."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it is read when the runtime is imported
     try:
         return importlib.import_module(name)
@@ -23,86 +35,134 @@ def _library(name: str) -> Any:
 
 
 def clear_notes(message: Any) -> None:
-    """Remove the comments and metadata from an ONNX model, or from any part of one.
-
-    Exporters put local paths and lines of source code there.
-    """
+    """Remove the comments and metadata from an ONNX protobuf message and all inside it."""
     for field, value in message.ListFields():
         if field.name in ("doc_string", "metadata_props"):
             message.ClearField(field.name)
         elif field.message_type:
-            for part in [value] if hasattr(value, "ListFields") else value:
-                clear_notes(part)
+            is_single = hasattr(value, "ListFields")  # or else the field is a list of messages
+            children = [value] if is_single else value
+            for child in children:
+                clear_notes(child)
+
+
+def onnx_file_tensors(content: bytes) -> dict[str, Tensor]:
+    """Return the state dict of the `OnnxNetwork` that runs an ONNX file with this content."""
+    return {"model": torch.frombuffer(bytearray(content), dtype=torch.uint8)}
 
 
 class OnnxNetwork(nn.Module):
-    """The model's file is a tensor of bytes, so a bundle stores it like any weights."""
+    """A module that runs the ONNX file in its buffer `model`.
+
+    Checkpoints store the arguments under these names. `load_state_dict` fills the buffer.
+
+    Args:
+        length: The size of the file, in bytes.
+        batch: The one batch size that the model takes, if it does not take any. Other inputs are
+            then padded and split to that size.
+        channels_last: Whether the model takes (images, height, width, channels). This module
+            always takes the channels first.
+    """
 
     model: Tensor
 
     def __init__(self, length: int, batch: int | None, channels_last: bool) -> None:
         super().__init__()
         self.register_buffer("model", torch.zeros(length, dtype=torch.uint8))
-        self.batch, self.channels_last = batch, channels_last
+        self.batch = batch
+        self.channels_last = channels_last
 
     def __getstate__(self) -> dict[str, Any]:
+        """Leave out the runtime's session, which cannot be copied. A copy starts its own."""
         return {name: value for name, value in vars(self).items() if name != "_session"}
+
+    def _file_content(self) -> bytes:
+        return self.model.cpu().numpy().tobytes()
 
     @functools.cached_property
     def _session(self) -> Any:
         runtime = _library("onnxruntime")
-        runtime.disable_telemetry_events()  # if the user's program imported it first
+        runtime.disable_telemetry_events()  # in case the user's program imported it first
         options = runtime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4
+        options.intra_op_num_threads = torch.get_num_threads()
+        options.log_severity_level = _LOG_ONLY_FATAL_ERRORS
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        content = self.model.cpu().numpy().tobytes()
-        return runtime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        return runtime.InferenceSession(self._file_content(), options, ["CPUExecutionProvider"])
 
     def without_notes(self) -> bytes:
-        """The model's file as it may be shared."""
-        model = _library("onnx").load_from_string(self.model.cpu().numpy().tobytes())
+        """Return the model's file without its comments and metadata, as it may be shared."""
+        model = _library("onnx").load_from_string(self._file_content())
         clear_notes(model)
         return model.SerializeToString()
 
-    def endings(self, output: str) -> set[str]:
-        """The kinds of step in which an output ends."""
-        graph = _library("onnx").load_from_string(self.model.numpy().tobytes()).graph
-        steps: dict[str, tuple[str, list[str]]] = {self._session.get_inputs()[0].name: ("", [])}
-        for node in graph.node:  # they are in order, and those on weights or shapes are left out
-            before = [name for name in node.input if name in steps]
-            if before and node.op_type != "Shape":
-                steps |= dict.fromkeys(node.output, (node.op_type, before))
-        return endings(output, steps.__getitem__) if output in steps else set()
+    def final_layers(self, output_name: str) -> set[str]:
+        """Return the kinds of layer that produce an output, such as {"softmax"} or {"linear"}."""
+        graph = _library("onnx").load_from_string(self._file_content()).graph
+        # The step behind each value that depends on the image's pixels. ONNX lists nodes in order.
+        input_name = self._session.get_inputs()[0].name
+        steps = {input_name: GraphStep(operation="", inputs=[])}
+        for node in graph.node:
+            inputs = [name for name in node.input if name in steps]
+            if inputs and node.op_type != "Shape":
+                steps |= dict.fromkeys(node.output, GraphStep(node.op_type, inputs))
+        if output_name not in steps:
+            return set()
+        return find_final_layers(output_name, describe=steps.__getitem__)
 
     def forward(self, x: Tensor) -> dict[str, Tensor]:
-        session, batch = self._session, self.batch or len(x)
-        filled = torch.cat([x, x[:1].expand(-len(x) % batch, -1, -1, -1)]).detach().cpu()
-        filled = filled.permute(0, 2, 3, 1) if self.channels_last else filled
-        source, parts = session.get_inputs()[0].name, filled.contiguous().split(batch)
-        answers = zip(*(session.run(None, {source: part.numpy()}) for part in parts), strict=True)
-        return {
-            output.name: torch.cat([torch.from_numpy(a).reshape(batch, -1) for a in arrays])[
-                : len(x)
-            ].to(x.device)
-            for output, arrays in zip(session.get_outputs(), answers, strict=True)
-            if output.type == "tensor(float)"
-        }
+        """Return the model's float32 outputs by name, each with one row for each image."""
+        session = self._session
+        batch_size = self.batch or len(x)
+        images = pad_batch(x, batch_size).detach().cpu()
+        if self.channels_last:
+            images = images.permute(0, 2, 3, 1)
+        input_name = session.get_inputs()[0].name
+        batches = images.contiguous().split(batch_size)
+        runs = [session.run(None, {input_name: batch.numpy()}) for batch in batches]
+
+        outputs = {}
+        for index, output in enumerate(session.get_outputs()):
+            if output.type == "tensor(float)":
+                rows = [torch.from_numpy(run[index]).reshape(batch_size, -1) for run in runs]
+                outputs[output.name] = torch.cat(rows)[: len(x)].to(x.device)
+        return outputs
 
 
-def read_onnx(path: Path) -> tuple[dict[str, Any], dict[str, Tensor], list[Any], dict[str, Any]]:
-    """A recipe, its tensors, the channels, height and width if fixed, and what else it states."""
+class OnnxFile(NamedTuple):
+    """What `read_onnx` finds in a file."""
+
+    network: StoredNetwork  # the arguments and the state dict of an `OnnxNetwork`
+    image_shape: list[int | None]  # channels, height and width, with None where any will do
+    stated: dict[str, Any]  # the arguments of `Classifier` that the metadata states
+
+
+def read_onnx(path: Path) -> OnnxFile:
+    """Read an ONNX file.
+
+    Raises:
+        InputError: If the model takes anything but one batch of float32 images.
+    """
     onnx = _library("onnx")
     model = onnx.load(path)
-    weights = {each.name for each in model.graph.initializer}
-    inputs = [each.type.tensor_type for each in model.graph.input if each.name not in weights]
+    # Some exporters list the weights among the inputs.
+    weight_names = {weight.name for weight in model.graph.initializer}
+    inputs = [item.type.tensor_type for item in model.graph.input if item.name not in weight_names]
     if len(inputs) != 1 or len(inputs[0].shape.dim) != 4:
         raise InputError(f"{path.name} must take one batch of images, and nothing else.")
-    if inputs[0].elem_type != onnx.TensorProto.FLOAT:
-        kind = onnx.TensorProto.DataType.Name(inputs[0].elem_type).lower()
-        raise InputError(f"{path.name} takes {kind} pixels. Export it for float32.")
-    batch, *shape = (dim.dim_value if dim.dim_value > 0 else None for dim in inputs[0].shape.dim)
-    last = shape[0] not in (1, 3) and shape[2] in (1, 3)
-    content = torch.frombuffer(bytearray(model.SerializeToString()), dtype=torch.uint8)
-    recipe = {"length": len(content), "batch": batch, "channels_last": last}
-    stated = stated_in({entry.key: entry.value for entry in model.metadata_props})
-    return recipe, {"model": content}, [shape[2], *shape[:2]] if last else shape, stated
+    images = inputs[0]
+    if images.elem_type != onnx.TensorProto.FLOAT:
+        dtype = onnx.TensorProto.DataType.Name(images.elem_type).lower()
+        raise InputError(f"{path.name} takes {dtype} pixels. Export it for float32.")
+
+    batch_size, *shape = (dim.dim_value if dim.dim_value > 0 else None for dim in images.shape.dim)
+    channels_last = shape[0] not in (1, 3) and shape[2] in (1, 3)
+    if channels_last:
+        shape = [shape[2], *shape[:2]]
+    content = model.SerializeToString()
+    config = {"length": len(content), "batch": batch_size, "channels_last": channels_last}
+    metadata = {entry.key: entry.value for entry in model.metadata_props}
+    return OnnxFile(
+        network=StoredNetwork(config, onnx_file_tensors(content)),
+        image_shape=shape,
+        stated=arguments_from_metadata(metadata),
+    )

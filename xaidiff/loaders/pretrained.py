@@ -1,14 +1,26 @@
-"""Other libraries' classifiers by name: torchvision, timm, transformers, or a function."""
+"""Loading a classifier by name: from torchvision, timm or transformers, or from a user's function.
 
+`read_pretrained` does the work of `Classifier.from_pretrained`. It builds the network with the
+model's own library, and collects the arguments of `xaidiff.Classifier` that the model *states*
+about itself: its labels, its preprocessing, and its model card. The user's *options* complete
+those. `ModelFiles` gives a model's files alike from a folder and from the Hugging Face Hub.
+
+A downloaded model must not be able to run code. So timm and transformers weights must be
+safetensors, remote code is never trusted, and torchvision's pickles may hold only tensors.
+
+`call_factory` serves the command line's `--classifier module:function`, which does run the user's
+own code.
+"""
+
+import contextlib
 import functools
 import importlib
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
-from unittest import mock
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -18,109 +30,155 @@ from xaidiff.errors import InputError, first_line
 from xaidiff.io.files import PathLike, read_json
 from xaidiff.io.manifest import ModelFiles
 from xaidiff.io.model_cards import CARD, read_card
-from xaidiff.loaders.description import checked_size, described, listed_labels
-from xaidiff.loaders.processors import follow_processor
+from xaidiff.loaders.description import merge_arguments, parse_size, unique_labels
+from xaidiff.loaders.processors import infer_preprocessing
 from xaidiff.loaders.unreadable import refuse_other_folder
 
 T = TypeVar("T")
-Found = tuple[nn.Module, dict[str, Any]]  # a network, and `Classifier`'s arguments for it
 
-_WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
-_MULTILABEL = {"multi_label_classification": True, "single_label_classification": False}
+_WEIGHTS_FILE = "model.safetensors"
+_SHARDED_WEIGHTS_INDEX = "model.safetensors.index.json"
+# With one of these among its `model_args`, a timm config could load weights from elsewhere.
+_TIMM_WEIGHT_ARGUMENTS = {
+    "checkpoint_path",
+    "pretrained",
+    "pretrained_cfg",
+    "pretrained_cfg_overlay",
+}
+# Whether a transformers `problem_type` means independent yes/no labels, not competing classes.
+_IS_MULTILABEL = {"multi_label_classification": True, "single_label_classification": False}
 
 
-def _library(name: str) -> Any:
+class _LoadedModel(NamedTuple):
+    network: nn.Module
+    stated: dict[str, Any]  # the arguments of `Classifier` that the model states
+
+
+def _import_optional(name: str) -> Any:
+    """Import a package that xaidiff does not require, or say how to install it."""
     try:
         return importlib.import_module(name)
     except ImportError as error:
         raise InputError(f"This model needs {name}: pip install {name}") from error
 
 
-def _torchvision(name: str) -> Found:
+@contextlib.contextmanager
+def _unpickle_only_tensors(weights: Any) -> Iterator[None]:
+    """Make a torchvision `weights` object load its file with `weights_only=True`, for a while.
+
+    A model's builder must get that object, or it does not set options such as `transform_input`.
+    It has no argument for how the file is unpickled, so an attribute shadows the method it calls.
+    """
+    weights.get_state_dict = functools.partial(weights.get_state_dict, weights_only=True)
+    try:
+        yield
+    finally:
+        del weights.get_state_dict
+
+
+def _load_torchvision(name: str) -> _LoadedModel:
     from torchvision import models
 
     if name not in models.list_models(module=models):
         raise InputError(f"torchvision has no classifier called {name!r}.")
     weights = models.get_model_weights(name).DEFAULT
-    # Only given its weights does a builder set options such as `transform_input`, and it has no
-    # argument for how they are unpickled.
-    safely = functools.partial(weights.get_state_dict, weights_only=True)
-    with mock.patch.object(weights, "get_state_dict", safely):
+    with _unpickle_only_tensors(weights):
         network = models.get_model(name, weights=weights)
-    settings = follow_processor(weights.transforms(), 3)
-    return network, {"labels": listed_labels(weights.meta["categories"]), **settings}
+    preprocessing = infer_preprocessing(weights.transforms(), channels=3)
+    labels = unique_labels(weights.meta["categories"])
+    return _LoadedModel(network, {"labels": labels, **preprocessing})
 
 
-def _timm(files: ModelFiles, config: dict[str, Any]) -> Found:
-    timm = _library("timm")
-    other_weights = {"checkpoint_path", "pretrained", "pretrained_cfg", "pretrained_cfg_overlay"}
-    arguments = config.get("model_args") or {}
-    if not timm.is_model(config["architecture"]) or other_weights & set(arguments):
+def _load_timm(files: ModelFiles, config: dict[str, Any]) -> _LoadedModel:
+    timm = _import_optional("timm")
+    names_other_weights = _TIMM_WEIGHT_ARGUMENTS & set(config.get("model_args") or {})
+    if not timm.is_model(config["architecture"]) or names_other_weights:
         raise InputError(f"{files.name} does not describe a plain timm model.")
-    pooling = {key: config[key] for key in ("global_pool",) if key in config}
-    folder = files.require(_WEIGHTS[0]).parent
+    pooling = {"global_pool": config["global_pool"]} if "global_pool" in config else {}
+    folder = files.require(_WEIGHTS_FILE).parent
     network = timm.create_model(f"local-dir:{folder}", pretrained=True, **pooling)
-    labels = config.get("label_names") or config.get("labels")
-    if not labels and (subset := timm.data.infer_imagenet_subset(network)):
-        describe = timm.data.ImageNetInfo(subset).index_to_description
-        labels = [describe(index) for index in range(network.num_classes)]
-    labels = listed_labels(labels or range(network.num_classes))
-    return network, {"labels": labels, **_timm_input(network)}
+    labels = _timm_labels(network, config)
+    return _LoadedModel(network, {"labels": labels, **_timm_preprocessing(network)})
 
 
-def _timm_input(network: nn.Module) -> dict[str, Any]:
-    data = _library("timm").data
-    preset = data.resolve_model_data_config(network)
-    return follow_processor(data.create_transform(**preset), preset["input_size"][0])
+def _timm_labels(network: Any, config: dict[str, Any]) -> list[str]:
+    """Return the class names in a timm config, or else ImageNet's, or else the classes' indices."""
+    names = config.get("label_names") or config.get("labels")
+    if names:
+        return unique_labels(names)
+    timm_data = _import_optional("timm").data
+    indices = range(network.num_classes)
+    subset = timm_data.infer_imagenet_subset(network)
+    if not subset:
+        return unique_labels(indices)
+    imagenet = timm_data.ImageNetInfo(subset)
+    return unique_labels([imagenet.index_to_description(index) for index in indices])
 
 
-def _processor_input(files: ModelFiles, config: Any, given: Mapping[str, Any]) -> dict[str, Any]:
-    """How a transformers model is fed. A Trainer's checkpoint may lack its processor."""
+def _timm_preprocessing(network: nn.Module) -> dict[str, Any]:
+    timm_data = _import_optional("timm").data
+    data_config = timm_data.resolve_model_data_config(network)
+    transform = timm_data.create_transform(**data_config)
+    return infer_preprocessing(transform, channels=data_config["input_size"][0])
+
+
+def _transformers_preprocessing(
+    files: ModelFiles, config: Any, options: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Return how a transformers model is fed. Without its processor, the options must say."""
     channels = getattr(config, "num_channels", 3)
     if files.get("preprocessor_config.json"):
-        processor = _library("transformers").AutoImageProcessor.from_pretrained(
+        processor = _import_optional("transformers").AutoImageProcessor.from_pretrained(
             files.folder or files.name, trust_remote_code=False
         )
-        return follow_processor(
+        return infer_preprocessing(
             lambda image: processor(image, return_tensors="pt")["pixel_values"][0], channels
         )
-    size = given.get("size") or getattr(config, "image_size", None)
-    if size is None or given.get("mean") is None or given.get("std") is None:
+    size = options.get("size") or getattr(config, "image_size", None)
+    if size is None or options.get("mean") is None or options.get("std") is None:
         raise InputError(
             f"{files.name} was saved without its image processor, as a Trainer's checkpoint often "
             "is. Add it with processor.save_pretrained(folder), or give the --size, --mean and "
             "--std that it was trained with."
         )
-    return {"size": checked_size(size), "channels": channels, "resize": None}
+    return {"size": parse_size(size), "channels": channels, "resize": None}
 
 
-def _transformers(files: ModelFiles, given: Mapping[str, Any]) -> Found:
-    network, report = _library("transformers").AutoModelForImageClassification.from_pretrained(
+def _load_transformers(files: ModelFiles, options: Mapping[str, Any]) -> _LoadedModel:
+    auto_model = _import_optional("transformers").AutoModelForImageClassification
+    network, report = auto_model.from_pretrained(
         files.folder or files.name,
         use_safetensors=True,
         trust_remote_code=False,
         output_loading_info=True,
     )
-    if missing := [key for key in report["missing_keys"] if "num_batches_tracked" not in key]:
+    # transformers fills missing weights at random, such as the head of a bare backbone.
+    missing = [key for key in report["missing_keys"] if "num_batches_tracked" not in key]
+    if missing:
         raise InputError(f"{files.name} is not a trained classifier: it has no {min(missing)}.")
+
     config = network.config
-    if hasattr(network, "timm_model"):
-        settings = _timm_input(network.timm_model)
+    if hasattr(network, "timm_model"):  # transformers' wrapper around a timm model
+        stated = _timm_preprocessing(network.timm_model)
     else:
-        settings = _processor_input(files, config, given)
-    if config.problem_type in _MULTILABEL and config.num_labels > 1:
-        settings["multilabel"] = _MULTILABEL[config.problem_type]
-    return network, {"labels": listed_labels(config.id2label), **settings}
+        stated = _transformers_preprocessing(files, config, options)
+    if config.problem_type in _IS_MULTILABEL and config.num_labels > 1:
+        stated["multilabel"] = _IS_MULTILABEL[config.problem_type]
+    return _LoadedModel(network, {"labels": unique_labels(config.id2label), **stated})
 
 
-def _checked_config(files: ModelFiles) -> dict[str, Any]:
-    """The model's config, unless its files show that it is no classifier that we can read."""
+def _has_safetensors(files: ModelFiles) -> bool:
+    return bool(files.get(_WEIGHTS_FILE) or files.get(_SHARDED_WEIGHTS_INDEX))
+
+
+def _read_config(files: ModelFiles) -> dict[str, Any]:
+    """Return a model's config.json, or fail if its files show that we cannot explain it."""
     if files.optional("adapter_config.json"):
         raise InputError(
             f"{files.name} holds a PEFT adapter, such as LoRA, which is not read. Merge it into "
             "its base model, and save that: model.merge_and_unload().save_pretrained(folder)"
         )
-    if files.folder and not (files.get("config.json") and any(map(files.get, _WEIGHTS))):
+    if files.folder and not (files.get("config.json") and _has_safetensors(files)):
         refuse_other_folder(files.folder)
     if not files.get("config.json"):
         raise InputError(
@@ -134,52 +192,83 @@ def _checked_config(files: ModelFiles) -> dict[str, Any]:
             "explain a decision such as 'over 40', wrap a module that returns its output less "
             "that threshold in xaidiff.Classifier."
         )
-    if not any(map(files.get, _WEIGHTS)):
+    if not _has_safetensors(files):
         raise InputError(
-            f"{files.name} has no {_WEIGHTS[0]}, and pickled weights are not loaded. Load it in "
+            f"{files.name} has no {_WEIGHTS_FILE}, and pickled weights are not loaded. Load it in "
             "its own library and save it again as safetensors, or convert it to ONNX."
         )
     return config
 
 
-def _find(name: PathLike, given: Mapping[str, Any]) -> Found:
+def _load_model(name: PathLike, options: Mapping[str, Any]) -> _LoadedModel:
+    """Load a model with the library that its name or its config points to."""
     if isinstance(name, str) and name.startswith("torchvision/") and not Path(name).is_dir():
-        return _torchvision(name.removeprefix("torchvision/"))
-    config = _checked_config(files := ModelFiles(name))
+        return _load_torchvision(name.removeprefix("torchvision/"))
+    files = ModelFiles(name)
+    config = _read_config(files)
     is_timm = "architecture" in config and "model_type" not in config
-    network, stated = _timm(files, config) if is_timm else _transformers(files, given)
-    card = files.optional(CARD)  # it has the model's licence, which goes wherever the weights go
-    return network, stated | {"card": read_card(card) if card else ""}
+    model = _load_timm(files, config) if is_timm else _load_transformers(files, options)
+    # The model card has the licence, which goes wherever the weights go.
+    card_path = files.optional(CARD)
+    model.stated["card"] = read_card(card_path) if card_path else ""
+    return model
 
 
-def read_pretrained(name: PathLike, given: Mapping[str, Any], build: Callable[..., T]) -> T:
+def _with_size(stated: dict[str, Any], size: Any) -> dict[str, Any]:
+    """Return a model's arguments for another input size, which most of these networks take.
+
+    The resize before the crop is scaled too, so that the crop keeps its share of the photo.
+    """
+    scale = min(parse_size(size)) / min(stated["size"])
+    resize = stated["resize"]
+    if resize:
+        resize = np.round(scale * np.array(resize)).astype(int).tolist()
+    return stated | {"size": size, "resize": resize}
+
+
+def read_pretrained(name: PathLike, options: Mapping[str, Any], build: Callable[..., T]) -> T:
+    """Load a pretrained model, and return `build(network, **arguments)`.
+
+    Args:
+        name: The hub id or folder of a timm or transformers model, or "torchvision/NAME".
+        options: The user's keyword arguments for `Classifier`.
+        build: The class `Classifier`. It imports this module, so it is passed in.
+
+    Raises:
+        InputError: If the model cannot be loaded, or if an option contradicts it.
+    """
     try:
-        with torch.random.fork_rng(devices=[]):
-            network, stated = _find(name, given)
+        with torch.random.fork_rng(devices=[]):  # initialisation must not move the caller's seed
+            network, stated = _load_model(name, options)
     except InputError:
         raise
     except Exception as error:  # three libraries, their downloads, and no common error type
         raise InputError(f"Cannot load the classifier {name}: {first_line(error)}") from error
-    if size := given.get("size"):  # most of these networks take any, and the crop keeps its share
-        scale = min(checked_size(size)) / min(stated["size"])
-        resize = (
-            stated["resize"] and np.round(scale * np.array(stated["resize"])).astype(int).tolist()
-        )
-        stated |= {"size": size, "resize": resize}
-    return build(network, **described(str(name), stated | {"outputs": "logits"}, given))
+    if options.get("size"):
+        stated = _with_size(stated, options["size"])
+    arguments = merge_arguments(str(name), stated | {"outputs": "logits"}, options)
+    return build(network, **arguments)
 
 
-def _module(name: str) -> ModuleType:
+def _import_user_module(name: str) -> ModuleType:
+    """Import a .py file by its path, or a module by its name from the working directory."""
     path = Path(name)
-    sys.path.insert(0, str(path.resolve().parent) if path.suffix == ".py" else os.getcwd())
-    return importlib.import_module(path.stem if path.suffix == ".py" else name)
+    if path.suffix == ".py":
+        sys.path.insert(0, str(path.resolve().parent))
+        return importlib.import_module(path.stem)
+    sys.path.insert(0, os.getcwd())
+    return importlib.import_module(name)
 
 
 def call_factory(reference: str) -> object:
-    """Run `module:function` or `path/to/file.py:function`. Only the command line calls this."""
-    module, _, function = reference.rpartition(":")
+    """Call `module:function` or `path/to/file.py:function`, and return its result.
+
+    This runs whatever code the reference names, so only the command line calls it.
+    """
+    module_name, _, function_name = reference.rpartition(":")
     try:
-        return getattr(_module(module), function)()
+        factory = getattr(_import_user_module(module_name), function_name)
+        return factory()
     except InputError:
         raise
     except Exception as error:  # the user's own code

@@ -1,75 +1,104 @@
-"""Naming a model file or folder that we cannot read for what it is, with the remedy."""
+"""Recognising models that xaidiff cannot read, so that the error says what to do about it.
+
+People often bring a Keras or TensorFlow model, a zip archive, or the folder around the file that
+they mean. The loaders call `refuse_other_file` and `refuse_other_folder` before they try to read a
+path. Those raise an `InputError` that names the format and the remedy, such as the command that
+converts it to ONNX. If they do not recognise the path, they return, and loading goes on.
+
+Each `_describe` function returns the end of the sentence "PATH is ...", or None.
+"""
 
 import zipfile
-from collections.abc import Collection
 from pathlib import Path
 
 from xaidiff.errors import InputError
 from xaidiff.io.manifest import MANIFEST
 from xaidiff.utils.shell import option, shell_line
 
+# The endings by which a name is taken for a PyTorch or ONNX file, readable or not.
 SUFFIXES = (".pt", ".pt2", ".pth", ".ts", ".torchscript", ".onnx", ".ckpt", ".safetensors", ".pkl")
-_HDF5 = b"\x89HDF\r\n\x1a\n"
-_KERAS = (
+_TENSORFLOW_SUFFIXES = (".tflite", ".h5")
+
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"  # the first 8 bytes of a Keras .h5 file
+_TFLITE_SIGNATURE = b"TFL3"  # bytes 4 to 7 of a TensorFlow Lite file
+_ZIP_SIGNATURE = b"PK"
+
+_KERAS_FILES = ("model.weights.h5", "tf_model.h5", "keras_model.h5")
+# PyTorch's own archives hold one of these: a pickle, or the marks of `torch.export`.
+_PYTORCH_ARCHIVE_FILES = {"data.pkl", "archive_format", "serialized_exported_program.json"}
+
+_KERAS_DESCRIPTION = (
     "a Keras model, which is not read. Load it in Keras and convert it to ONNX: "
     'model.export("model.onnx", format="onnx")'
 )
-_KERAS_FILES = ("model.weights.h5", "tf_model.h5", "keras_model.h5")
 
 
-def _tensorflow(kind: str, flag: str, path: Path) -> str:
+def archive_file_names(path: Path) -> set[str]:
+    """Return the names of the files in a zip archive, without their folders."""
+    with zipfile.ZipFile(path) as archive:
+        return {name.rpartition("/")[2] for name in archive.namelist()}
+
+
+def _describe_tensorflow(kind: str, flag: str, path: Path) -> str:
+    """Describe a TensorFlow model, which tf2onnx takes under `flag`."""
     command = shell_line("python", "-m", "tf2onnx.convert", flag, path, "--output", "model.onnx")
     return f"a TensorFlow {kind}, which is not read. Convert it to ONNX with tf2onnx: {command}"
 
 
-def _archive_kind(path: Path) -> str:
-    with zipfile.ZipFile(path) as archive:
-        names = {name.rpartition("/")[2] for name in archive.namelist()}
+def _describe_archive(path: Path) -> str | None:
+    names = archive_file_names(path)
     if {"model.weights.h5", "config.json"} <= names:
-        return _KERAS
-    # What PyTorch's own archives hold: a pickle, or the marks of `torch.export`.
-    if names & {"data.pkl", "archive_format", "serialized_exported_program.json"}:
-        return ""
+        return _KERAS_DESCRIPTION
+    if names & _PYTORCH_ARCHIVE_FILES:
+        return None
     return "a zip archive, and no model. Unpack it, and name the model's file or folder."
 
 
-def refuse_other_file(path: Path) -> None:
-    """Fail if a file is of a kind that people often bring, and that we do not read."""
+def _describe_file(path: Path) -> str | None:
     with path.open("rb") as file:
-        start = file.read(len(_HDF5))
-    kind = ""
-    if start == _HDF5:
-        kind = _KERAS
-    elif start[4:] == b"TFL3":
-        kind = _tensorflow("Lite model", "--tflite", path)
-    elif path.name == "saved_model.pb":
-        kind = _tensorflow("SavedModel", "--saved-model", path.parent)
-    elif path.name == "model.json":
-        kind = _tensorflow("model for JavaScript", "--tfjs", path)
-    elif start.startswith(b"PK") and zipfile.is_zipfile(path):
-        kind = _archive_kind(path)
-    if kind:
-        raise InputError(f"{path.name} is {kind}")
+        first_bytes = file.read(len(_HDF5_SIGNATURE))
+    if first_bytes == _HDF5_SIGNATURE:
+        return _KERAS_DESCRIPTION
+    if first_bytes[4:] == _TFLITE_SIGNATURE:
+        return _describe_tensorflow("Lite model", "--tflite", path)
+    if path.name == "saved_model.pb":
+        return _describe_tensorflow("SavedModel", "--saved-model", path.parent)
+    if path.name == "model.json":
+        return _describe_tensorflow("model for JavaScript", "--tfjs", path)
+    if first_bytes.startswith(_ZIP_SIGNATURE) and zipfile.is_zipfile(path):
+        return _describe_archive(path)
+    return None
 
 
-def _folder_kind(folder: Path, names: Collection[str]) -> str:
+def _describe_folder(folder: Path) -> str | None:
+    names = [path.name for path in folder.iterdir()]
     if "saved_model.pb" in names:
-        return _tensorflow("SavedModel", "--saved-model", folder)
+        return _describe_tensorflow("SavedModel", "--saved-model", folder)
     if any(name in _KERAS_FILES or name.endswith(".keras") for name in names):
-        return _KERAS
+        return _KERAS_DESCRIPTION
     if "model.json" in names:
-        return _tensorflow("model for JavaScript", "--tfjs", folder / "model.json")
-    if MANIFEST in names:
+        return _describe_tensorflow("model for JavaScript", "--tfjs", folder / "model.json")
+    if MANIFEST in names:  # bundle.json marks xaidiff's own folder of a classifier and its networks
         return f"a bundle. Open it with xaidiff.load, or with {option('--model', folder)}"
-    inner = [name for name in names if (folder / name / "config.json").is_file()]
-    files = [name for name in names if name.lower().endswith((*SUFFIXES, ".tflite", ".h5"))]
-    if "config.json" not in names and (models := sorted(files + inner)):
-        named = option("--classifier", folder / models[0])
-        return f"a folder, with no config.json. Name the model that is in it, as with {named}"
-    return ""
+
+    model_folders = [name for name in names if (folder / name / "config.json").is_file()]
+    model_files = [name for name in names if name.lower().endswith(SUFFIXES + _TENSORFLOW_SUFFIXES)]
+    models = model_files + model_folders
+    if models and "config.json" not in names:
+        suggestion = option("--classifier", folder / min(models))
+        return f"a folder, with no config.json. Name the model that is in it, as with {suggestion}"
+    return None
+
+
+def refuse_other_file(path: Path) -> None:
+    """Raise `InputError` if a file is in a format that we recognise and do not read."""
+    description = _describe_file(path)
+    if description:
+        raise InputError(f"{path.name} is {description}")
 
 
 def refuse_other_folder(folder: Path) -> None:
-    """For a folder that holds no timm or transformers model: fail if we can say what it holds."""
-    if kind := _folder_kind(folder, [path.name for path in folder.iterdir()]):
-        raise InputError(f"{folder} is {kind}")
+    """Raise `InputError` if we recognise what a folder holds in place of a pretrained model."""
+    description = _describe_folder(folder)
+    if description:
+        raise InputError(f"{folder} is {description}")

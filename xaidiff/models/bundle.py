@@ -1,4 +1,22 @@
-"""A bundle: a classifier and a prior, with all that is known about their data."""
+"""Reading bundles and priors: the networks that explain a classifier.
+
+A *prior* is an unconditional diffusion model, which knows what the images look like and nothing of
+their labels. A *bundle* is a classifier with a prior and other networks for its images. It is named
+by a built-in name such as "faces", by a folder, or by a Hugging Face Hub id. Its folder has:
+
+- bundle.json, the *manifest*. It says where the prior is, and what to align in a photo (a face, a
+  digit or nothing). It may also override the diffusion methods' settings.
+- classifier.safetensors.
+- The prior's own files. Instead, the manifest may name another bundle or a diffusers model, and the
+  bundle then inherits whatever it lacks from there.
+- Optionally, the *editor*, a network that `xaidiff fit` trained to edit an image toward a wanted
+  label in one pass; the *fine prior*, a small denoiser for low noise levels; the *enlarger*, a
+  super-resolution network; and the *judge*, a second classifier that only scores results.
+- Optionally, example images, and model cards with the weights' licences.
+
+`load_prior` returns a `Prior`, which is everything but the classifier and the judge. `read_bundle`
+returns a whole `Bundle`. Both are on the CPU. `models.saving` writes the folder.
+"""
 
 import functools
 import hashlib
@@ -32,26 +50,49 @@ from xaidiff.models.networks.denoiser import Denoiser, NoPrior
 from xaidiff.models.networks.enlarger import Enlarger
 from xaidiff.models.networks.fine_prior import FINE
 from xaidiff.models.networks.prior_kinds import PRIOR_KINDS, find_denoiser, read_denoiser
-from xaidiff.models.networks.weights import digest, stated_checksum
+from xaidiff.models.networks.weights import digest, read_checksum
 
-CLASSIFIER, JUDGE = "classifier.safetensors", "judge.safetensors"
-ENLARGER = "enlarger.safetensors"
+CLASSIFIER = "classifier.safetensors"
+JUDGE_FILE = "judge.safetensors"
+ENLARGER_FILE = "enlarger.safetensors"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Prior:
-    """The part of a bundle that can serve any classifier."""
+    """An unconditional diffusion model of square images, with the networks that came beside it.
+
+    Get one from `xaidiff.load_prior`, and pass it to `xaidiff.Explainer` with any classifier.
+
+    Attributes:
+        denoiser: The diffusion model itself.
+        settings: Overrides of the diffusion methods' settings, from `sampler` in bundle.json.
+        examples: The paths of example images.
+        prior_card: The text of the prior's model card, which carries its licence.
+        editor: The network that edits an image toward a wanted label in one pass, if there is one.
+            It is used only with the classifier that it was fitted to.
+        own_editor: Whether the editor is a user's and not built in, so that the user would miss it.
+        enlarger: The super-resolution network, if there is one.
+        enlarger_file: The enlarger's checkpoint, which saving a bundle copies.
+        fine: The fine prior, if there is one: a small denoiser for low noise levels, at any size.
+        is_prior_implied: Whether xaidiff chose this prior because the classifier aligns faces, and
+            nobody named it.
+
+    Example:
+        >>> prior = xaidiff.load_prior("digits")
+        >>> prior.channels
+        1
+    """
 
     denoiser: Denoiser
-    settings: Mapping[str, Any] = field(default_factory=dict)  # the manifest's `sampler` entry
+    settings: Mapping[str, Any] = field(default_factory=dict)
     examples: tuple[Path, ...] = ()
     prior_card: str = ""
-    editor: Fitted | None = None  # it serves only the classifier that it was fitted to
-    own_editor: bool = False  # whether a user fitted it, and so would miss it
+    editor: Fitted | None = None
+    own_editor: bool = False
     enlarger: Enlarger | None = None
     enlarger_file: Path | None = None
-    fine: Fitted | None = None  # the fine prior
-    is_prior_implied: bool = False  # whether it came with aligning faces, and nobody named it
+    fine: Fitted | None = None
+    is_prior_implied: bool = False
 
     @property
     def size(self) -> int:
@@ -64,16 +105,33 @@ class Prior:
         return self.denoiser.channels
 
     def joined_by(self, classifier: Classifier) -> "Bundle":
-        shared = {each.name: getattr(self, each.name) for each in fields(Prior)}
+        """Combine this prior with a classifier. `xaidiff.Explainer` does that for you.
+
+        Args:
+            classifier: The classifier to explain.
+
+        Returns:
+            A bundle of both. It has no editor if the prior's was fitted to another classifier.
+        """
+        parts = {part.name: getattr(self, part.name) for part in fields(Prior)}
         if self.editor and not self.editor.suits(classifier, self.denoiser):
-            shared["editor"] = None
-        return Bundle(classifier=classifier, **shared)
+            parts["editor"] = None
+        return Bundle(classifier=classifier, **parts)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Bundle(Prior):
+    """A classifier, with a prior and the other networks that explain it.
+
+    Attributes:
+        classifier: The classifier to explain.
+        name: The name that results show. It is never a whole path, since results get shared.
+        title: A longer name for people, from the manifest.
+        judge: The checkpoint of a second classifier that only scores results, if there is one.
+    """
+
     classifier: Classifier
-    name: str = "custom"  # never a whole path: results get shared
+    name: str = "custom"
     title: str = ""
     judge: Path | None = None
 
@@ -84,53 +142,75 @@ class Bundle(Prior):
 
     @property
     def prefers_features(self) -> bool:
-        """Whether `fast` tries a face's features first. A user's editor can draw any cue."""
-        return self.editor is None or self.editor.checksum in _general_face_editors()
+        """Whether the default method tries named face features, such as a smile, before the editor.
+
+        It does, unless the editor may know a cue that is not on the list of features, such as a
+        watermark. That is any editor but the built-in ones for ordinary faces.
+        """
+        return self.editor is None or self.editor.checksum in _general_face_editor_checksums()
 
     @property
     def framing(self) -> str:
+        """What is aligned in a photo for the classifier: "face", "digit", or "resize" for none."""
         return self.classifier.framing.kind
 
     def frame(self, image: ImageLike, align: bool | None = None, face: int | None = None) -> Framed:
-        """The classifier's own picture. Its mode is the prior's, where that changes no pixel."""
+        """Crop, align and resize a photo into the classifier's input, in the prior's channels.
+
+        Args:
+            image: The photo, or its path.
+            align: Whether to align it. By default the classifier's own framing decides.
+            face: Which of the photo's faces to take, counting from 1.
+
+        Returns:
+            The classifier's picture, with the photo and the picture's place in it.
+
+        Raises:
+            InputError: If the picture has colours that a prior of grey images would take away.
+        """
         framing = self.classifier.framing
         framed = frame(framing.load(image), framing, self.classifier.channels, align, face)
-        if self.denoiser.channels == 1 and has_colour(framed.image):
+        prior_is_grey = self.denoiser.channels == 1
+        if prior_is_grey and has_colour(framed.image):
             raise InputError(
                 "The classifier sees this image in colour, and the prior is of grey images. Use a "
                 "prior in colour, or make the image grey."
             )
-        return replace(
-            framed, image=framed.image.convert("L" if self.denoiser.channels == 1 else "RGB")
-        )
+        return replace(framed, image=framed.image.convert("L" if prior_is_grey else "RGB"))
 
     def fingerprint(self) -> str:
-        """Changes with the weights or the wrapping, so that stored work is not mixed with new."""
+        """Return a short hash of the weights and settings, which tells if stored work is stale."""
+        prior_size = (self.denoiser.size, self.denoiser.size)
         networks = {"classifier": self.classifier.network, "prior": self.denoiser.network}
         weights = digest(nn.ModuleDict(networks).state_dict())
-        wrapping = json.dumps([self.classifier.arguments(), self.settings])
+        if self.image_size != prior_size:  # only then does the enlarger affect what is measured
+            enlarger_weights = digest(self.enlarger.state_dict()) if self.enlarger else None
+            weights += f"full size {enlarger_weights}"
+        for fitted in (self.fine, self.editor):
+            if fitted:
+                weights += digest(fitted.network.state_dict())
+
+        settings = json.dumps([self.classifier.arguments(), self.settings])
         if not self.classifier.differentiable:
-            wrapping += json.dumps(
-                signature(self.classifier, self.denoiser.channels, (self.denoiser.size,) * 2)[
-                    "answers"
-                ]
-            )
-        if self.image_size != (self.denoiser.size,) * 2:
-            weights += f"full size {self.enlarger and digest(self.enlarger.state_dict())}"
-        for fitted in filter(None, (self.fine, self.editor)):
-            weights += digest(fitted.network.state_dict())
-        return hashlib.sha256((weights + wrapping).encode()).hexdigest()[:16]
+            # A function has no weights, so its log-odds on fixed test images stand in for them.
+            log_odds = signature(self.classifier, self.denoiser.channels, prior_size)["answers"]
+            settings += json.dumps(log_odds)
+        return hashlib.sha256((weights + settings).encode()).hexdigest()[:16]
 
 
 @functools.cache
-def _general_face_editors() -> set[str | None]:
-    """The checksums of the built-in editors that the face's features improve on."""
-    folders = (shipped("checkpoints") / name for name in ("faces-128", "faces"))
-    return {stated_checksum(folder / EDITOR) for folder in folders} - {None}
+def _general_face_editor_checksums() -> set[str | None]:
+    """Return the checksums of the built-in editors that the named face features improve on."""
+    paths = [shipped("checkpoints") / name / EDITOR for name in ("faces-128", "faces")]
+    return {read_checksum(path) for path in paths} - {None}
 
 
 def bundle_folder(name: PathLike) -> Path:
-    """The folder of a bundle, downloaded first if it is on the hub."""
+    """Return the folder of a bundle, downloading it first if it is on the hub.
+
+    Raises:
+        InputError: If the name is not that of a bundle, or if the download fails.
+    """
     files = ModelFiles(name)
     if files.get(MANIFEST) is None:
         raise InputError(
@@ -144,7 +224,7 @@ def bundle_folder(name: PathLike) -> Path:
     patterns = ["*.json", "*.safetensors", CARD, PRIOR_CARD, "examples/*"]
     try:
         return Path(snapshot_download(files.name, allow_patterns=patterns))
-    except Exception as error:  # as in `ModelFiles.get`
+    except Exception as error:  # the hub's client also lets its HTTP library's errors through
         raise InputError(f"Cannot download {files.name}: {first_line(error)}") from error
 
 
@@ -152,39 +232,41 @@ def _images_in(folder: Path) -> tuple[Path, ...]:
     return tuple(sorted(path for path in folder.glob("*") if path.suffix.lower() in SUFFIXES))
 
 
-def _prior_card(weights: Path) -> str:
-    """The card of the prior inside a bundle. A copy of a built-in prior may have lost its own."""
-    card = read_card(weights.with_name(PRIOR_CARD)) or read_card(weights.with_name(CARD))
+def _read_prior_card(prior_path: Path) -> str:
+    """Return the model card for the prior at this path inside a bundle.
+
+    A copy of a built-in prior may have lost its card, so the original's is added.
+    """
+    card = read_card(prior_path.with_name(PRIOR_CARD)) or read_card(prior_path.with_name(CARD))
     for name in BUILT_IN:
-        original = shipped("checkpoints") / name / weights.name
-        if original.is_file() and stated_checksum(original) == stated_checksum(weights):
+        original = shipped("checkpoints") / name / prior_path.name
+        if original.is_file() and read_checksum(original) == read_checksum(prior_path):
             return join_cards(card, read_card(original.with_name(CARD)))
     return card
 
 
-def _with_enlarger(base: Prior, path: Path) -> Prior:
+def _with_enlarger(prior: Prior, path: Path) -> Prior:
+    """Return the prior with the enlarger at this path, if there is one."""
     if not path.exists():
-        return base
-    network = read_network(path)[0]
-    if not isinstance(network, Enlarger) or network.channels != base.denoiser.channels:
+        return prior
+    network, _ = read_network(path)
+    if not isinstance(network, Enlarger) or network.channels != prior.denoiser.channels:
         raise InputError(f"The checkpoint {path} is not an enlarger for this prior's images.")
-    return replace(base, enlarger=network, enlarger_file=path)
+    return replace(prior, enlarger=network, enlarger_file=path)
 
 
-def bundle_for(classifier: Classifier) -> "Bundle":
-    """Only aligned faces have a prior that suits them. For other images, `fit` makes one."""
-    if classifier.framing.kind == "face":
-        return replace(load_prior("faces"), is_prior_implied=True).joined_by(classifier)
-    return without_prior(classifier)
-
-
-def without_prior(classifier: Classifier) -> "Bundle":
-    return Bundle(
-        denoiser=NoPrior(max(classifier.size), classifier.channels), classifier=classifier
-    )
+def _read_named_prior(folder: Path, name: str, visited: tuple[Path, ...]) -> Prior:
+    """Read the prior that the manifest in `folder` names: its own, or another model's."""
+    path = folder / name
+    if name in PRIOR_KINDS:  # the file names under which a bundle holds a prior itself
+        return Prior(denoiser=read_denoiser(path), prior_card=_read_prior_card(path))
+    if is_built_in(name):
+        return load_prior(name)
+    return _read_prior(path if path.is_dir() else name, visited=(*visited, folder))
 
 
 def _read_prior(name: PathLike, visited: tuple[Path, ...] = ()) -> Prior:
+    """Do the work of `load_prior`. `visited` has the bundles whose manifests led to this one."""
     files = ModelFiles(name)
     if files.get(MANIFEST) is None:
         return Prior(denoiser=find_denoiser(files))
@@ -192,33 +274,72 @@ def _read_prior(name: PathLike, visited: tuple[Path, ...] = ()) -> Prior:
     if folder in visited:
         raise InputError(f"The bundle {name} names itself as its prior.")
     manifest = read_manifest(folder)
-    inside = folder / manifest.prior
-    if manifest.prior in PRIOR_KINDS:
-        base = Prior(denoiser=read_denoiser(inside), prior_card=_prior_card(inside))
-    elif is_built_in(manifest.prior):
-        base = load_prior(manifest.prior)
-    else:
-        base = _read_prior(inside if inside.is_dir() else manifest.prior, (*visited, folder))
-    examples = shipped("assets") / name if is_built_in(name) else folder / "examples"
+    prior = _read_named_prior(folder, manifest.prior, visited)
+
+    # What this bundle has takes the place of what came with that prior.
+    prior = _with_enlarger(prior, folder / ENLARGER_FILE)
+    editor = Fitted.read(folder / EDITOR)
+    if editor:
+        prior = replace(prior, editor=editor, own_editor=not is_built_in(name))
+    examples_folder = shipped("assets") / name if is_built_in(name) else folder / "examples"
     return replace(
-        _with_enlarger(base, folder / ENLARGER),
-        settings={**base.settings, **manifest.sampler},
-        examples=_images_in(examples) or base.examples,
-        editor=(editor := Fitted.read(folder / EDITOR)) or base.editor,
-        own_editor=not is_built_in(name) if editor else base.own_editor,
-        fine=Fitted.read(folder / FINE) or base.fine,
+        prior,
+        settings={**prior.settings, **manifest.sampler},
+        examples=_images_in(examples_folder) or prior.examples,
+        fine=Fitted.read(folder / FINE) or prior.fine,
     )
 
 
-_built_in_prior = functools.cache(_read_prior)  # bundles that share a prior share its memory
+_read_built_in_prior = functools.cache(_read_prior)  # bundles that share a prior share its memory
 
 
 def load_prior(name: PathLike) -> Prior:
-    """From a built-in name, or the folder or hub id of a bundle or of any kind of prior."""
-    return _built_in_prior(str(name)) if is_built_in(name) else _read_prior(name)
+    """Load a diffusion prior: a model of what the images look like, which knows no labels.
+
+    Args:
+        name: A built-in bundle such as "faces", "sportballs" or "digits"; or the folder or Hugging
+            Face Hub id of a bundle, of an unconditional pixel-space diffusers DDPM, or of a kind
+            added with `xaidiff.register_prior`.
+
+    Returns:
+        The prior, on the CPU. That of a bundle comes with the bundle's other networks, its
+        settings and its example images.
+
+    Raises:
+        InputError: If the name is unknown, if a file is damaged or cannot be downloaded, or if the
+            model cannot be a prior, as a latent or a class-conditional one cannot.
+
+    Example:
+        >>> prior = xaidiff.load_prior("faces")
+        >>> explainer = xaidiff.Explainer(classifier=classifier, prior=prior)
+    """
+    if is_built_in(name):
+        return _read_built_in_prior(str(name))
+    return _read_prior(name)
+
+
+def without_prior(classifier: Classifier) -> Bundle:
+    """Return a bundle of the classifier alone. It can predict, and `fit` can train it a prior."""
+    placeholder = NoPrior(max(classifier.size), classifier.channels)
+    return Bundle(denoiser=placeholder, classifier=classifier)
+
+
+def bundle_for(classifier: Classifier) -> Bundle:
+    """Return the bundle for a classifier when nobody has named a prior.
+
+    A classifier of aligned faces gets the built-in face prior, and any other gets none.
+    """
+    if classifier.framing.kind == "face":
+        return replace(load_prior("faces"), is_prior_implied=True).joined_by(classifier)
+    return without_prior(classifier)
 
 
 def read_classifier(path: Path) -> Classifier:
+    """Read the checkpoint of a classifier or a judge inside a bundle's folder.
+
+    Raises:
+        InputError: If the file is missing or damaged, or holds another kind of network.
+    """
     if not path.exists() and path.with_name(EDITOR).exists():
         raise InputError(
             f"{path} is missing: a bundle cannot hold a function. Name the function as the "
@@ -232,23 +353,42 @@ def read_classifier(path: Path) -> Classifier:
     try:
         return Classifier(network, **arguments, header=header, card=card)
     except InputError:
-        return Classifier(network, **UNEXAMINED | arguments, header=header, card=card)
+        # An older checkpoint does not say how its outputs are read, and trying the network may
+        # leave that in doubt. The fallback takes its first output, as logits.
+        return Classifier(network, **(UNEXAMINED | arguments), header=header, card=card)
+
+
+def _was_saved_without_prior(folder: Path, manifest: Manifest) -> bool:
+    """Return whether a bundle was saved before it had any prior or editor."""
+    default_prior_file = Manifest.prior
+    if not manifest.saved or manifest.prior != default_prior_file:
+        return False
+    return not (folder / default_prior_file).exists() and not (folder / EDITOR).exists()
 
 
 def read_bundle(name: PathLike, classifier: Classifier | None = None) -> Bundle:
-    """`classifier` is its own, if that has been read already."""
+    """Read a whole bundle.
+
+    Args:
+        name: A built-in name, a folder or a hub id.
+        classifier: The bundle's own classifier, if the caller has read it already.
+
+    Raises:
+        InputError: If the name is not that of a bundle, or if a file is missing or damaged.
+    """
     folder = bundle_folder(name)
-    manifest, classifier = read_manifest(folder), classifier or read_classifier(folder / CLASSIFIER)
-    has_parts = any((folder / file).exists() for file in (Manifest.prior, EDITOR))
-    is_bare = manifest.saved and manifest.prior == Manifest.prior and not has_parts
-    if is_bare:
+    manifest = read_manifest(folder)
+    if classifier is None:
+        classifier = read_classifier(folder / CLASSIFIER)
+    if _was_saved_without_prior(folder, manifest):
         bundle = bundle_for(classifier)
         bundle = replace(bundle, examples=_images_in(folder / "examples") or bundle.examples)
     else:
         bundle = load_prior(name).joined_by(classifier)
+    judge = folder / JUDGE_FILE
     return replace(
         bundle,
         name=Path(name).resolve().name,
         title=manifest.title,
-        judge=folder / JUDGE if (folder / JUDGE).is_file() else None,
+        judge=judge if judge.is_file() else None,
     )

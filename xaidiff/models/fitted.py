@@ -1,4 +1,13 @@
-"""What `xaidiff fit` learned, and telling whether that was from this classifier."""
+"""Reading the networks that `xaidiff fit` trained, and telling which classifier they are for.
+
+`fit` trains two kinds of network that this module reads. The *editor* edits an image toward a
+wanted label in one pass. It learns from one classifier's answers, and serves only that classifier.
+The *fine prior* is a small denoiser for low noise levels, and serves any.
+
+A classifier may be a plain function, with no weights to compare. So it is identified by a
+*signature*: its log-odds on a few fixed test images (`probes`). An editor's checkpoint stores the
+signature of its classifier under `fitted_to`. Audits identify their classifier in the same way.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,50 +22,92 @@ from xaidiff.errors import InputError
 from xaidiff.models.networks.architectures import read_network
 from xaidiff.models.networks.denoiser import Denoiser
 from xaidiff.models.networks.fine_prior import FinePrior
-from xaidiff.models.networks.weights import stated_checksum
+from xaidiff.models.networks.weights import read_checksum
 
 EDITOR = "editor.safetensors"
 
 
+@dataclass(frozen=True)
+class SignatureConfig:
+    """How exactly a signature is stored and compared."""
+
+    # The decimal places to which the log-odds are rounded.
+    decimals: int = 3
+    # Two signatures match if their log-odds differ by at most this share...
+    relative_tolerance: float = 0.02
+    # ...plus this many log-odds.
+    absolute_tolerance: float = 0.1
+
+
+SIGNATURE = SignatureConfig()
+
+
 @torch.no_grad()
 def signature(classifier: Classifier, channels: int, size: tuple[int, int]) -> dict[str, Any]:
-    """A classifier is told by its answers, since a function has no weights to compare."""
-    answers = classifier.guiding_log_odds(probes(channels, size))
+    """Return a classifier's signature as JSON, for test images of these channels and this size.
+
+    Its `outputs` is the number of labels, and its `answers` has a row of log-odds for each image.
+    """
+    log_odds = classifier.guiding_log_odds(probes(channels, size))
     return {
         "outputs": len(classifier.labels),
-        "answers": answers.double().round(decimals=3).tolist(),
+        "answers": log_odds.double().round(decimals=SIGNATURE.decimals).tolist(),
     }
 
 
-def same_answers(then: Mapping[str, Any], now: Mapping[str, Any]) -> bool:
-    """Of two signatures. A stored one may hold only the first labels' answers."""
-    if then.get("outputs") != now["outputs"]:
+def same_answers(stored: Mapping[str, Any], current: Mapping[str, Any]) -> bool:
+    """Return whether two signatures match. The stored one may cover only the first labels."""
+    if stored.get("outputs") != current["outputs"]:
         return False
-    old, new = (torch.tensor(each["answers"]) for each in (then, now))
-    return torch.allclose(old, new[:, : old.shape[1]], rtol=0.02, atol=0.1)
+    stored_log_odds = torch.tensor(stored["answers"])
+    current_log_odds = torch.tensor(current["answers"])[:, : stored_log_odds.shape[1]]
+    return torch.allclose(
+        stored_log_odds,
+        current_log_odds,
+        rtol=SIGNATURE.relative_tolerance,
+        atol=SIGNATURE.absolute_tolerance,
+    )
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
+    """An editor or a fine prior, with what its checkpoint says about it."""
+
     network: nn.Module
-    header: Mapping[str, Any]
+    header: Mapping[str, Any]  # the checkpoint's metadata; its `network` entry has the architecture
     checksum: str | None = None  # of the weights, if they were read from a file
 
     @classmethod
     def read(cls, path: Path) -> "Fitted | None":
+        """Read an editor if the file has an editor's name, and otherwise a fine prior.
+
+        Returns:
+            The network, or None if there is no such file.
+
+        Raises:
+            InputError: If the file is damaged, or holds another kind of network.
+        """
         if not path.exists():
             return None
         network, header = read_network(path)
-        is_editor = "fitted_to" in header and header["network"]["architecture"] == "editor"
-        if not (is_editor if path.name == EDITOR else isinstance(network, FinePrior)):
+        if path.name == EDITOR:
+            is_right_kind = "fitted_to" in header and header["network"]["architecture"] == "editor"
+        else:
+            is_right_kind = isinstance(network, FinePrior)
+        if not is_right_kind:
             raise InputError(f"The checkpoint {path} was not made by 'xaidiff fit'.")
-        return cls(network, header, stated_checksum(path))
+        return cls(network, header, read_checksum(path))
 
     def suits(self, classifier: Classifier, prior: Denoiser) -> bool:
-        """An editor serves any with its channels."""
-        then, shape = self.header["fitted_to"], self.header["network"]
-        same_channels = shape.get("channels", prior.channels) == prior.channels
-        if not same_channels or len(classifier.labels) != then["outputs"]:
+        """Return whether this editor was fitted to `classifier`, and has the channels of `prior`.
+
+        The prior is the diffusion model beside which the editor would work. Any size of it will do.
+        """
+        stored_signature = self.header["fitted_to"]
+        config = self.header["network"]
+        if config.get("channels", prior.channels) != prior.channels:
             return False
-        size = tuple(shape.get("size", [prior.size] * 2))
-        return same_answers(then, signature(classifier, prior.channels, size))
+        if len(classifier.labels) != stored_signature["outputs"]:
+            return False
+        size = tuple(config.get("size", [prior.size, prior.size]))
+        return same_answers(stored_signature, signature(classifier, prior.channels, size))

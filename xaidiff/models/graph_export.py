@@ -1,49 +1,68 @@
-"""Turning a caller's network into the graph that a bundle stores."""
+"""Converting a user's PyTorch classifier into a form that can be saved without its code.
+
+A *bundle*, the folder in which xaidiff saves a classifier, holds neither code nor pickles. So a
+module from the user is traced into a *graph*: the JSON list of tensor operations that
+`loaders.graph` defines and replays. Tracing can go wrong silently, as when the module branches on
+its input, so the graph's scores (its logits or probabilities) are checked against the module's.
+
+Saving a bundle calls this, and so does exporting a fine-tuned copy of a classifier.
+"""
 
 import warnings
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from xaidiff.classifier import Classifier, alike
 from xaidiff.errors import InputError, first_line
-from xaidiff.loaders.graph import GraphNetwork, describe_program
-from xaidiff.loaders.torch_files import Graph, script_graph
+from xaidiff.loaders.graph import StoredNetwork, build_graph_network, program_to_graph
+from xaidiff.loaders.torch_files import script_to_graph
 
 
 class CannotStore(InputError):
-    """The classifier works, but no bundle can hold it."""
+    """The classifier works, but cannot be saved in a bundle."""
 
 
 class _ScoresOnly(nn.Module):
+    """A classifier's network, with every output but the scores left out."""
+
     def __init__(self, classifier: Classifier) -> None:
         super().__init__()
-        self.network, self.scores_in = classifier.network, classifier.scores_in
+        self.network = classifier.network
+        self.select_scores = classifier.select_scores
 
-    def forward(self, x: Tensor) -> Any:
-        return self.scores_in(self.network(x))
+    def forward(self, x: Tensor) -> Tensor:
+        return self.select_scores(self.network(x))
 
 
-def _trace(classifier: Classifier, sample: Tensor) -> Graph:
+def _trace(classifier: Classifier, example: Tensor) -> StoredNetwork:
+    """Trace the classifier's network on a batch that is normalised for it."""
     network = classifier.network
     if any(isinstance(layer, torch.jit.ScriptModule) for layer in network.modules()):
-        return script_graph("it", network, sample[:1], len(classifier.labels))
+        # The name "it" goes into an error, which `export_graph` quotes after "This classifier".
+        return script_to_graph("it", network, example[:1], len(classifier.labels))
+    any_batch_size = {0: torch.export.Dim.DYNAMIC}
     with warnings.catch_warnings(action="ignore"):
-        batch = {0: torch.export.Dim.DYNAMIC}
-        program = torch.export.export(_ScoresOnly(classifier), (sample,), dynamic_shapes=(batch,))
-    return describe_program(program, "network.")
+        program = torch.export.export(
+            _ScoresOnly(classifier), (example,), dynamic_shapes=(any_batch_size,)
+        )
+    return program_to_graph(program, prefix="network.")
 
 
-def export_graph(classifier: Classifier) -> Graph:
-    """A recipe and tensors for the classifier's network, checked against the network itself."""
+def export_graph(classifier: Classifier) -> StoredNetwork:
+    """Return the config and the tensors from which the classifier's network can be built again.
+
+    Raises:
+        CannotStore: If the network cannot be traced, or if its graph gives other scores.
+    """
     classifier = classifier.to(torch.device("cpu"))
     shape = (3, classifier.channels, *classifier.size)
-    x = 2 * torch.rand(shape, generator=torch.Generator().manual_seed(0)) - 1
+    images = 2 * torch.rand(shape, generator=torch.Generator().manual_seed(0)) - 1
     try:
-        recipe, tensors = _trace(classifier, classifier.prepare(x[:2]).contiguous())
-        (replay := GraphNetwork(**recipe)).load_state_dict(tensors)
-        for batch in (x, x[:1]):
+        # It is traced on two images, and checked on three and on one.
+        graph = _trace(classifier, classifier.prepare(images[:2]).contiguous())
+        replay = build_graph_network(graph)
+        for batch in (images, images[:1]):
             if not alike(classifier.outputs(batch, replay), classifier.outputs(batch)):
                 raise ValueError("its exported graph gives other logits")
     except Exception as error:  # tracing raises whatever the model's code does
@@ -51,4 +70,4 @@ def export_graph(classifier: Classifier) -> Graph:
             f"This classifier cannot be saved in a bundle: {first_line(error).rstrip('.')}. "
             "'xaidiff fit --classifier module:function' saves all else, and works beside it."
         ) from error
-    return {"architecture": "graph", **recipe}, tensors
+    return StoredNetwork({"architecture": "graph", **graph.config}, graph.tensors)

@@ -1,4 +1,13 @@
-"""A bundle's networks on one device: all that a method or a metric may ask."""
+"""`Models`: the networks of one bundle on one device, as methods and metrics get them.
+
+A `Bundle` is a classifier with the networks that explain it, as read from a folder, and it stays on
+the CPU. An explainer makes `Models` from it, and moves those to its device. Each *method* (a way to
+find an image that gets another label) and each metric then takes `Models` as its only access to
+networks. A user's own method does too.
+
+Images are float tensors of shape (images, channels, height, width), with black at -1 and white at
+1. Noise levels are on the same scale.
+"""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -10,7 +19,7 @@ from torch import Tensor
 from xaidiff.classifier import Classifier
 from xaidiff.images.pixels import pixel_key
 from xaidiff.images.zoom import Upscaler
-from xaidiff.loaders.freezing import on_device
+from xaidiff.loaders.freezing import copy_to_device
 from xaidiff.models.bundle import Bundle
 from xaidiff.models.networks.denoiser import Denoiser
 from xaidiff.models.networks.editor import FittedEditor
@@ -18,75 +27,159 @@ from xaidiff.models.networks.enlarger import Enlarger
 from xaidiff.models.networks.fine_prior import FinePrior
 from xaidiff.models.sampler_settings import SamplerSettings
 
-_REMEMBERED = 16
+_MAX_CACHED_IMAGES = 16  # the cache of log-odds is emptied when it holds this many
 
 
 @dataclass(frozen=True)
 class Models:
-    classifier: Classifier  # p_cl
-    prior: Denoiser  # p_gen
+    """The networks that a method or a metric may use, all on one device.
+
+    Attributes:
+        classifier: The classifier that is explained, which the paper calls p_cl.
+        prior: The unconditional diffusion model of the images, which the paper calls p_gen.
+        settings: The settings of the built-in diffusion methods, with the bundle's overrides.
+        fine: The fine prior, if there is one: a small denoiser for low noise levels, at any size.
+        editor: The editor, if there is one: a network that `xaidiff fit` trained to edit an image
+            toward a wanted label in one pass.
+        enlarger: The super-resolution network, if there is one.
+        device: The device that all of them are on.
+
+    Example:
+        >>> def ascend(models, x, label):
+        ...     x = x.clone().requires_grad_()
+        ...     denoised = models.prior.denoise_any(x, x.new_full((len(x),), 0.1))
+        ...     log_odds = models.classifier.log_odds(denoised)[:, label]
+        ...     (gradient,) = torch.autograd.grad(log_odds.sum(), x)
+        ...     return x.detach() + 0.01 * gradient.sign()
+    """
+
+    classifier: Classifier
+    prior: Denoiser
     settings: SamplerSettings
     fine: FinePrior | None = None
     editor: FittedEditor | None = None
     enlarger: Enlarger | None = None
     device: torch.device = field(default=torch.device("cpu"))
-    _answers: dict[bytes, Tensor] = field(default_factory=dict, init=False, compare=False)
+    _log_odds_cache: dict[bytes, Tensor] = field(default_factory=dict, init=False, compare=False)
 
     @classmethod
     def of(cls, bundle: Bundle) -> "Models":
-        """On the CPU."""
-        editor: Any = bundle.editor
-        fine: Any = bundle.fine
+        """Return a bundle's networks, on the CPU.
+
+        Args:
+            bundle: A classifier with its prior and other networks, such as `Explainer.bundle`.
+
+        Returns:
+            Models that share their weights with the bundle.
+
+        Raises:
+            InputError: If one of the bundle's sampler settings cannot be used.
+        """
+        fine: Any = bundle.fine.network if bundle.fine else None
+        editor = None
+        if bundle.editor:
+            editor_network: Any = bundle.editor.network
+            editor = FittedEditor.of(editor_network, bundle.editor.header)
         return cls(
-            bundle.classifier,
-            bundle.denoiser,
-            SamplerSettings.of(bundle.settings, bundle.denoiser.size),
-            fine and fine.network,
-            editor and FittedEditor.of(editor.network, editor.header),
-            bundle.enlarger,
+            classifier=bundle.classifier,
+            prior=bundle.denoiser,
+            settings=SamplerSettings.of(bundle.settings, bundle.denoiser.size),
+            fine=fine,
+            editor=editor,
+            enlarger=bundle.enlarger,
         )
 
     @property
     def upscaler(self) -> Upscaler | None:
-        return self.enlarger and self.enlarger.doubled
+        """The enlarger as a function that doubles the sides of images, or None without one."""
+        return self.enlarger.doubled if self.enlarger else None
 
     def to(self, device: torch.device) -> "Models":
+        """Return these models on a device. The originals stay where they are.
+
+        Args:
+            device: The device for all weights.
+
+        Returns:
+            These models if they are there already, and otherwise copies.
+        """
         if device == self.device:
             return self
 
-        def moved(network: Any) -> Any:
-            return network and on_device(network, device)
+        def copy(network: Any) -> Any:
+            return None if network is None else copy_to_device(network, device)
 
+        editor = self.editor
         return replace(
             self,
             classifier=self.classifier.to(device),
             prior=self.prior.to(device),
-            fine=moved(self.fine),
-            editor=self.editor and replace(self.editor, network=moved(self.editor.network)),
-            enlarger=moved(self.enlarger),
+            fine=copy(self.fine),
+            editor=replace(editor, network=copy(editor.network)) if editor else None,
+            enlarger=copy(self.enlarger),
             device=device,
         )
 
     def denoise_fine(self, noisy: Tensor, sigma: Tensor) -> Tensor:
-        """Under low noise."""
-        return (
-            self.fine.denoise(noisy, sigma) if self.fine else self.prior.denoise_any(noisy, sigma)
-        )
+        """Remove weak noise from images of any size, with the fine prior or else with the prior.
+
+        Args:
+            noisy: Images with Gaussian noise.
+            sigma: The noise's standard deviation in each image, of shape (images,). The fine prior
+                has learned those from 0.003 to 0.18.
+
+        Returns:
+            The expected clean images.
+
+        Raises:
+            InputError: If there is neither a fine prior nor a prior.
+        """
+        if self.fine:
+            return self.fine.denoise(noisy, sigma)
+        return self.prior.denoise_any(noisy, sigma)
 
     def typical(self, signs: Tensor) -> float:
-        """The log-odds of real images with these labels, as far as `fit` has seen any."""
+        """Return how sure the classifier usually is of these labels, in log-odds.
+
+        Methods ask for less than usual of a classifier that is never confident.
+
+        Args:
+            signs: The wanted labels, of shape (1, labels): +1 for yes, -1 for no, and 0 for a label
+                that does not matter.
+
+        Returns:
+            The median log-odds on the real images that `xaidiff fit` saw, for the least confident
+            of the wanted answers. Competing classes share one figure. It is infinite if no editor
+            has recorded one.
+        """
         if self.editor is None:
             return math.inf
         return self.editor.typical_for(signs[0], self.classifier.multilabel)
 
     def log_odds(self, x: Tensor) -> Tensor:
-        """Each image alone, since a batch can change the last digits and so a close decision."""
-        return torch.cat([self._margins_of_one(one) for one in x.split(1)])
+        """Return the classifier's log-odds for finished images, exactly as a result reports them.
 
-    def _margins_of_one(self, x: Tensor) -> Tensor:
-        """The latest are kept: the checks, the search and the metrics all ask about one photo."""
-        if (answer := self._answers.get(key := pixel_key(x))) is None:
-            if len(self._answers) >= _REMEMBERED:
-                self._answers.clear()
-            self._answers[key] = answer = self.classifier.log_odds(x.to(self.device))
-        return answer
+        Each image runs alone, since a batch can change the last digits, and so a close decision.
+        Recent answers are cached, since the checks, the search and the metrics all ask about one
+        photo. For a gradient, call `classifier.log_odds` or `classifier.guiding_log_odds` instead.
+
+        Args:
+            x: Images on any device, which do not require a gradient.
+
+        Returns:
+            log(p / (1 - p)), of shape (images, labels), on the models' device.
+
+        Raises:
+            InputError: If the classifier fails, or returns NaN or positive infinity.
+        """
+        return torch.cat([self._cached_log_odds(image) for image in x.split(1)])
+
+    def _cached_log_odds(self, image: Tensor) -> Tensor:
+        key = pixel_key(image)
+        log_odds = self._log_odds_cache.get(key)
+        if log_odds is None:
+            if len(self._log_odds_cache) >= _MAX_CACHED_IMAGES:
+                self._log_odds_cache.clear()
+            log_odds = self.classifier.log_odds(image.to(self.device))
+            self._log_odds_cache[key] = log_odds
+        return log_odds

@@ -1,4 +1,15 @@
-"""The settings of the two diffusions, which `sampler` in bundle.json can override."""
+"""The settings of the two methods that sample from a diffusion model, and a bundle's overrides.
+
+Both methods use the *prior*, an unconditional diffusion model of the images, to find a realistic
+image that is close to a photo and gets the label that the user wants:
+
+- *Guided diffusion* adds noise to the photo and denoises it again, while the classifier's gradient
+  (the *guidance*) pushes it toward that label. It makes several such *draws*, and keeps the best.
+- *The paper's sampler* starts from pure noise, and is pushed toward the label and the photo.
+
+A *bundle*, the folder that holds a classifier and its prior, can override any setting under
+`sampler` in its bundle.json. So the fields' names are part of that file's format.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -7,33 +18,68 @@ from typing import Any
 
 from xaidiff.errors import InputError
 
+_MAY_BE_ZERO = ("additions", "momentum", "colour", "shrink")
+_UPPER_BOUND = 1e6  # every override must be below this
+_FEWEST_PAPER_STEPS = 2
+_MOST_PAPER_STEPS = 1000
+
 
 @dataclass(frozen=True)
 class SamplerSettings:
-    """Pixel values and noise levels are on the -1..1 scale."""
+    """The settings of guided diffusion and of the paper's sampler.
 
-    sigma_max: float  # shapes too large for this noise to hide stay as they are
-    reach: float  # pixels over which the size of a change is averaged
+    Pixel values and noise levels are on the -1..1 scale, and lengths are in pixels at the prior's
+    size. All but `paper_steps` belong to guided diffusion.
+    """
+
+    # The standard deviation of the noise that a draw starts with. Shapes that are too large for it
+    # to hide stay as they are. The default is 0.65 * sqrt(the prior's side).
+    sigma_max: float
+    # The width of the blur over which the size of a change is averaged, in pixels. The default is
+    # sqrt(the prior's side) / 4.
+    reach: float
+    # The number of denoising steps in a draw.
     steps: int = 9
-    draws: int = 4  # diffusions from the photo, each on its own noise
-    additions: int = 0  # more of them, which each draw a new thing on the plain ground
-    gain: float = 35.0  # the guidance's weight over all steps
-    momentum: float = 0.0  # of the guidance; it helps to grow a whole object from nothing
-    colour: float = 0.5  # the weight of the gradient's hue, beside its brightness
-    log_odds: float = 9.0  # how far past the decision boundary the guidance pushes
-    repaint: float = 0.15  # under larger changes, the photo's own detail is let go
-    shrink: float = 2.4  # the pull back to the photo over all steps, once the label is safe
-    paper_steps: int = 400  # the authors' setting for CelebA
+    # The number of draws from the photo, each with its own noise.
+    draws: int = 4
+    # The number of further draws, each of which adds a new object on the plain background.
+    additions: int = 0
+    # The guidance's total weight, which is spread over the steps.
+    gain: float = 35.0
+    # The share of the last step's guidance that carries over. It helps to grow an object from
+    # nothing.
+    momentum: float = 0.0
+    # The weight of the gradient's hue beside its brightness: 0 makes it grey, and 1 leaves it.
+    colour: float = 0.5
+    # How far past the decision boundary the guidance pushes, in log-odds.
+    log_odds: float = 9.0
+    # Where the change is larger than this, the photo's own fine detail is no longer added back.
+    repaint: float = 0.15
+    # The total rate at which the change decays toward the photo, once the label is safely won.
+    shrink: float = 2.4
+    # The number of steps of the paper's sampler. This is its authors' setting for CelebA.
+    paper_steps: int = 400
 
     @classmethod
     def of(cls, overrides: Mapping[str, Any], side: int) -> "SamplerSettings":
-        """The defaults for a prior of this side, less what a bundle's `sampler` entry changes."""
-        kinds: dict[str, Any] = {field.name: field.type for field in fields(cls)}
+        """Return the defaults for a prior of `side` pixels, with a bundle's overrides applied.
+
+        Raises:
+            InputError: If an override has an unknown name or an unusable value.
+        """
+        field_types: dict[str, Any] = {field.name: field.type for field in fields(cls)}
+        values: dict[str, Any] = {"sigma_max": 0.65 * side**0.5, "reach": side**0.5 / 4}
         for name, value in overrides.items():
-            usable = name in kinds and isinstance(value, Real) and 0 <= float(value) < 1e6
-            if usable and name not in ("additions", "momentum", "colour", "shrink"):
-                usable = 2 <= value <= 1000 if name == "paper_steps" else kinds[name](value) > 0
-            if not usable:
+            if name not in field_types or not _is_usable(name, value, field_types[name]):
                 raise InputError(f"The bundle's sampler setting {name}={value!r} cannot be used.")
-        scaled = {"sigma_max": 0.65 * side**0.5, "reach": side**0.5 / 4}
-        return cls(**scaled | {name: kinds[name](value) for name, value in overrides.items()})
+            values[name] = field_types[name](value)
+        return cls(**values)
+
+
+def _is_usable(name: str, value: Any, field_type: type) -> bool:
+    """Return whether a value from bundle.json is a number in the range of its setting."""
+    if not isinstance(value, Real) or not 0 <= float(value) < _UPPER_BOUND:
+        return False
+    if name == "paper_steps":
+        return _FEWEST_PAPER_STEPS <= float(value) <= _MOST_PAPER_STEPS
+    return name in _MAY_BE_ZERO or field_type(value) > 0  # as an int, 0.5 would be 0

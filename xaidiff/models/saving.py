@@ -1,11 +1,22 @@
-"""Saving a bundle that needs no other, without replacing anyone's work."""
+"""Saving a bundle into a folder, without destroying anyone's work there.
+
+A *bundle* is a classifier with the networks that explain it: its *prior* (an unconditional
+diffusion model) and, optionally, an *editor* (which edits an image toward a label), a *fine prior*
+(a denoiser for low noise), an *enlarger* (for super-resolution) and a *judge* (a second classifier
+that scores results). The saved folder holds all of them, and so depends on no other bundle.
+
+The folder may hold an earlier save, or a user's own files. The *manifest*, bundle.json, records the
+checksum of each file that a save wrote. A file that still has its checksum is called *owned* here.
+
+1. A file is replaced only if it is owned, or has the new content already. So a model card that the
+   user has edited is safe. If any other file is in the way, the save fails.
+2. Even an owned file is kept if it may be the only copy of weights that the user trained.
+3. All files are swapped in together under a lock, so a failed save changes nothing.
+"""
 
 import hashlib
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Collection, Mapping
 from pathlib import Path
-
-import torch
 
 from xaidiff.classifier import Classifier
 from xaidiff.errors import InputError
@@ -13,127 +24,213 @@ from xaidiff.io.files import PathLike, shipped
 from xaidiff.io.manifest import MANIFEST, Manifest, manifest_bytes, read_manifest
 from xaidiff.io.model_cards import CARD, PRIOR_CARD, join_cards
 from xaidiff.io.output import claim, locked, our_record, replace_files
-from xaidiff.loaders.onnx_network import OnnxNetwork
-from xaidiff.models.bundle import CLASSIFIER, ENLARGER, JUDGE, Bundle
+from xaidiff.loaders.onnx_network import OnnxNetwork, onnx_file_tensors
+from xaidiff.models.bundle import CLASSIFIER, ENLARGER_FILE, JUDGE_FILE, Bundle
 from xaidiff.models.fitted import EDITOR, same_answers
 from xaidiff.models.graph_export import export_graph
 from xaidiff.models.networks.fine_prior import FINE
-from xaidiff.models.networks.weights import encode, halved, header_in, stated_checksum
+from xaidiff.models.networks.weights import (
+    encode,
+    halved,
+    parse_header,
+    read_checksum,
+    tensor_data_offset,
+)
 
-_KIND = "saved bundle"
+_OUTPUT_KIND = "saved bundle"  # what an error message calls the folder's content
+_EXAMPLES_FOLDER = "examples/"
 
 
-def _classifier_bytes(classifier: Classifier) -> bytes:
-    header, tensors = classifier.header, classifier.network.state_dict()
-    if "network" not in header:
-        recipe, tensors = export_graph(classifier)
-        header = {**header, "network": recipe}
+# The files of a bundle
+
+
+def _encode_classifier(classifier: Classifier) -> bytes:
+    """Return a classifier's checkpoint: its weights, how to build it, and how to feed it."""
+    header = dict(classifier.header)
+    tensors = classifier.network.state_dict()
+    if "network" not in header:  # a user's module, which is stored as a list of tensor operations
+        header["network"], tensors = export_graph(classifier)
     elif isinstance(classifier.network, OnnxNetwork):
-        content = bytearray(classifier.network.without_notes())
-        tensors = {"model": torch.frombuffer(content, dtype=torch.uint8)}
-        header = {**header, "network": {**header["network"], "length": len(content)}}
-    elif "images" in header:  # trained here, so fp16 holds it exactly
+        content = classifier.network.without_notes()  # its metadata can hold local paths
+        tensors = onnx_file_tensors(content)
+        header["network"] = {**header["network"], "length": len(content)}
+    elif "images" in header:  # `xaidiff train` made it and rounded it, so fp16 holds it exactly
         tensors = halved(tensors)
-    return encode(tensors, {**header, "classifier": classifier.arguments()})
+    header["classifier"] = classifier.arguments()
+    return encode(tensors, header)
 
 
-def _checksum(name: str, data: bytes) -> str:
-    if name.endswith(".safetensors"):  # its header's entries come in any order
-        data = data[8 + int.from_bytes(data[:8], "little") :]
-    return hashlib.sha256(data).hexdigest()
+def _example_sources(bundle: Bundle) -> dict[str, Path]:
+    """Return the example images and their licence, by their names in the saved folder."""
+    sources = {_EXAMPLES_FOLDER + example.name: example for example in bundle.examples}
+    if bundle.examples:
+        sources[_EXAMPLES_FOLDER + "LICENSE"] = bundle.examples[0].with_name("LICENSE")
+    return sources
 
 
-def _unchanged(folder: Path, checksums: Mapping[str, str]) -> set[str]:
-    """The names of the files inside the folder that have these checksums."""
+def _other_files(bundle: Bundle, examples: Mapping[str, Path]) -> dict[str, bytes]:
+    """Return the content of the examples, and of each network but the prior, by file name."""
+    sources = {**examples, JUDGE_FILE: bundle.judge, ENLARGER_FILE: bundle.enlarger_file}
+    files = {name: path.read_bytes() for name, path in sources.items() if path and path.is_file()}
+    for name, fitted in ((EDITOR, bundle.editor), (FINE, bundle.fine)):
+        if fitted:
+            files[name] = encode(halved(fitted.network.state_dict()), fitted.header)
+    if bundle.classifier.storable:
+        files[CLASSIFIER] = _encode_classifier(bundle.classifier)
+    return files
 
-    def has(name: str, checksum: str) -> bool:
+
+def _model_card_file(
+    bundle: Bundle, folder: Path, owned: Collection[str], holds_bundle: bool
+) -> dict[str, bytes]:
+    """Return the model card by its file name, or nothing if the bundle has no card.
+
+    The card carries the weights' licences. It is README.md, unless the user has put another one
+    there. Then it goes beside that, as PRIOR.md.
+    """
+    card = join_cards(bundle.classifier.card, bundle.prior_card).encode()
+    if not card:
+        return {}
+    readme = folder / CARD
+    has_users_readme = readme.is_file() and CARD not in owned and readme.read_bytes() != card
+    if not has_users_readme:
+        return {CARD: card}
+    if readme.read_bytes() == bundle.classifier.card.encode():  # only the prior's part is missing
+        card = bundle.prior_card.encode()
+    if holds_bundle or not bundle.classifier.card:
+        return {PRIOR_CARD: card}
+    # A README in a folder that is no bundle would pass for the classifier's card. Asking for its
+    # name makes the save fail.
+    return {CARD: card}
+
+
+# What may be replaced
+
+
+def _checksum(name: str, content: bytes) -> str:
+    """Return a file's checksum. That of a checkpoint skips its header, whose order can vary."""
+    if name.endswith(".safetensors"):
+        content = content[tensor_data_offset(content) :]
+    return hashlib.sha256(content).hexdigest()
+
+
+def _matching_files(folder: Path, checksums: Mapping[str, str]) -> set[str]:
+    """Return the names of the files inside a folder that have these checksums."""
+
+    def matches(name: str) -> bool:
         path = folder / name
-        inside = path.parent.resolve().is_relative_to(folder.resolve())
+        # The names can come from a stranger's manifest, and might lead out of the folder.
+        if not path.parent.resolve().is_relative_to(folder.resolve()):
+            return False
         try:
-            return inside and path.is_file() and _checksum(name, path.read_bytes()) == checksum
+            return path.is_file() and _checksum(name, path.read_bytes()) == checksums[name]
         except OSError:
             return False
 
-    return {name for name, checksum in checksums.items() if has(name, checksum)}
+    return {name for name in checksums if matches(name)}
 
 
-def _is_precious(path: Path, new: bytes | None) -> bool:
-    """Whether a file may be the only copy of weights that took a user time to make.
-
-    It gives way only to itself, or to more training of the same network for the same classifier.
-    """
-    if path.suffix != ".safetensors" or not (old := header_in(path.read_bytes())):
-        return False
-    if new and _checksum(path.name, new) == _checksum(path.name, path.read_bytes()):
-        return False
-    if "images" not in old:
-        return bool(old.get("repaired"))
+def _is_built_in_checkpoint(path: Path) -> bool:
     built_in = shipped("checkpoints").glob("*/*.safetensors")
-    if path.name != EDITOR and stated_checksum(path) in map(stated_checksum, built_in):
+    return read_checksum(path) in map(read_checksum, built_in)
+
+
+def _would_lose_training(path: Path, new_content: bytes | None) -> bool:
+    """Return whether a save would destroy what may be the only copy of a user's trained weights.
+
+    Such weights give way only to themselves, or to more training of the same network for the same
+    classifier.
+
+    Args:
+        path: An owned file.
+        new_content: What the save puts in its place, or None if it removes the file.
+    """
+    if path.suffix != ".safetensors":
         return False
-    later = header_in(new) if new else {}
-    if later.get("network") != old["network"] or later.get("images", 0) <= old["images"]:
+    old_content = path.read_bytes()
+    old_header = parse_header(old_content)
+    if not old_header:
+        return False
+    if new_content and _checksum(path.name, new_content) == _checksum(path.name, old_content):
+        return False
+    # `images` counts the images that xaidiff has trained a network on. Without it, this is a copy
+    # of the user's classifier, which is unique only if `xaidiff repair` has fine-tuned it.
+    if "images" not in old_header:
+        return bool(old_header.get("repaired"))
+    if path.name != EDITOR and _is_built_in_checkpoint(path):
+        return False
+
+    new_header = parse_header(new_content) if new_content else {}
+    is_same_network = new_header.get("network") == old_header["network"]
+    if not is_same_network or new_header.get("images", 0) <= old_header["images"]:
         return True
-    return "fitted_to" in old and not same_answers(old["fitted_to"], later["fitted_to"])
+    # An editor records the answers of the classifier that it was fitted to.
+    if "fitted_to" in old_header:
+        return not same_answers(old_header["fitted_to"], new_header["fitted_to"])
+    return False
+
+
+# Saving
 
 
 def write_bundle(bundle: Bundle, folder: PathLike, more: Mapping[str, bytes] | None = None) -> Path:
-    """Write a bundle, and return its folder.
+    """Save a bundle, and return its folder.
 
-    A file is replaced only if an earlier save wrote it and it has not changed since, or if it
-    has the new content already. So an edited model card is safe, and trained weights always are.
-    `more` are files that arrive with the bundle, but are no part of it: later saves leave them.
+    Args:
+        bundle: The bundle to save.
+        folder: Where to save it. The folder may exist, and may hold an earlier save.
+        more: Further files by name, which arrive with the bundle but are no part of it. Later
+            saves leave them alone.
+
+    Raises:
+        InputError: If that would overwrite a user's file or trained weights, if the classifier
+            cannot be stored, or if the folder cannot be written.
     """
-    with locked(Path(folder)):
-        return _write(bundle, Path(folder), more or {})
+    path = Path(folder)
+    with locked(path):
+        _write_locked(bundle, path, extra_files=more or {})
+    return path
 
 
-def _write(bundle: Bundle, path: Path, more: Mapping[str, bytes]) -> Path:
-    classifier, is_bundle = bundle.classifier, bool(our_record(path / MANIFEST))
-    ours = _unchanged(path, read_manifest(path).saved) if is_bundle else set()
-    files = bundle.denoiser.files()
-    manifest = Manifest(
-        min(files, default=Manifest.prior).partition("/")[0],
-        bundle.framing,
-        bundle.title,
-        dict(bundle.settings),
-    )
-    copies = {f"examples/{example.name}": example for example in bundle.examples}
-    if bundle.examples:
-        copies["examples/LICENSE"] = bundle.examples[0].with_name("LICENSE")
-    if is_bundle and any(name not in ours and (path / name).exists() for name in copies):
-        # It has examples of its own, which stay.
-        ours, copies = {name for name in ours if not name.startswith("examples/")}, {}
-    if bundle.judge:
-        copies[JUDGE] = bundle.judge
-    if bundle.enlarger_file:
-        copies[ENLARGER] = bundle.enlarger_file
-    files |= {name: file.read_bytes() for name, file in copies.items() if file.is_file()}
-    for name, each in ((EDITOR, bundle.editor), (FINE, bundle.fine)):
-        if each:
-            files[name] = encode(halved(each.network.state_dict()), each.header)
-    if classifier.storable:
-        files[CLASSIFIER] = _classifier_bytes(classifier)
-    elif CLASSIFIER not in ours:  # it would pass for this bundle's
-        claim(path, [CLASSIFIER], (), _KIND)
-    if card := join_cards(classifier.card, bundle.prior_card).encode():
-        there = path / CARD
-        users_own = there.is_file() and CARD not in ours and there.read_bytes() != card
-        if users_own and there.read_bytes() == classifier.card.encode():
-            card = bundle.prior_card.encode()
-        files[PRIOR_CARD if users_own and (is_bundle or not classifier.card) else CARD] = card
+def _write_locked(bundle: Bundle, folder: Path, extra_files: Mapping[str, bytes]) -> None:
+    holds_bundle = bool(our_record(folder / MANIFEST))
+    owned = _matching_files(folder, read_manifest(folder).saved) if holds_bundle else set()
 
-    for name in sorted(ours):
-        if _is_precious(path / name, files.get(name)):
+    examples = _example_sources(bundle)
+    if holds_bundle and any(name not in owned and (folder / name).exists() for name in examples):
+        # The bundle there has examples of its own, so all of its examples stay as they are.
+        examples = {}
+        owned = {name for name in owned if not name.startswith(_EXAMPLES_FOLDER)}
+
+    prior_files = bundle.denoiser.files()
+    files = prior_files | _other_files(bundle, examples)
+    files |= _model_card_file(bundle, folder, owned, holds_bundle)
+
+    # `claim` fails if one of the names is taken by a file that may not be replaced.
+    if CLASSIFIER not in files and CLASSIFIER not in owned:
+        claim(folder, [CLASSIFIER], (), _OUTPUT_KIND)  # it would pass for this bundle's classifier
+    for name in sorted(owned):
+        if _would_lose_training(folder / name, files.get(name)):
             raise InputError(
-                f"That would remove {path / name}, which may be the only copy of those trained "
+                f"That would remove {folder / name}, which may be the only copy of those trained "
                 "weights. Choose another folder, or remove the file."
             )
-    checksums = {name: _checksum(name, data) for name, data in files.items()}
-    borrowed = _unchanged(path, checksums) - ours  # they stay whoever's they are
-    replaceable = ours | borrowed | ({MANIFEST} if is_bundle else set())
-    claim(path, [*files, *more, MANIFEST], replaceable, _KIND)
-    saved = {name: checksum for name, checksum in checksums.items() if name not in borrowed}
-    record = {MANIFEST: manifest_bytes(replace(manifest, saved=saved))}
-    replace_files(path, {**files, **more, **record}, outdated=ours)
-    return path
+    checksums = {name: _checksum(name, content) for name, content in files.items()}
+    # Someone else's file with the right content stays theirs, so the manifest does not record it.
+    already_there = _matching_files(folder, checksums) - owned
+    replaceable = owned | already_there
+    if holds_bundle:
+        replaceable.add(MANIFEST)
+    claim(folder, [*files, *extra_files, MANIFEST], replaceable, _OUTPUT_KIND)
+
+    # The manifest names the prior's file, or the folder that its files are in.
+    prior_name = min(prior_files, default=Manifest.prior).partition("/")[0]
+    manifest = Manifest(
+        prior=prior_name,
+        framing=bundle.framing,
+        title=bundle.title,
+        sampler=dict(bundle.settings),
+        saved={name: checksum for name, checksum in checksums.items() if name not in already_there},
+    )
+    contents = {**files, **extra_files, MANIFEST: manifest_bytes(manifest)}
+    replace_files(folder, contents, outdated=owned)

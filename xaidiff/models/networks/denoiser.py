@@ -1,7 +1,18 @@
-"""The one interface through which samplers and metrics see a diffusion model."""
+"""`Denoiser`: the base class through which methods and metrics use any diffusion model.
+
+xaidiff's *prior* is an unconditional diffusion model of the images. It keeps an edited image
+realistic, and it measures how realistic one is. Both need only the model's denoising function, so
+that is all that a kind of prior must compute. It must also read and write itself in a *bundle*, the
+folder that holds a classifier and its prior. `xaidiff fit` is the command that trains a small prior
+on a user's images, and `NoPrior` stands in until it has.
+
+Images are float tensors of shape (images, channels, height, width), with black at -1 and white at
+1. A noisy image is x + sigma * N(0, 1), with x not scaled down, as in Karras et al. (2022).
+"""
 
 import copy
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -13,85 +24,238 @@ from xaidiff.images.blur import blur
 from xaidiff.images.resizing import resample
 from xaidiff.images.zoom import shrink
 from xaidiff.io.manifest import ModelFiles
-from xaidiff.loaders.freezing import on_device
+from xaidiff.loaders.freezing import copy_to_device
 
-_ENOUGH = 200_000
-_DETAIL = 0.06  # the usual size of what a photo loses at a prior's size
-_LANCZOS_NOISE = 0.9  # its filter leaves so much of the noise that an average of pixels would
-_LAYOUT_SIGMA = 1 / 6  # times the side: noise that leaves only the layout
+
+@dataclass(frozen=True)
+class DenoiserConfig:
+    """The numbers that all kinds of prior share."""
+
+    # The training images after which a prior from `fit` is trusted.
+    enough_training_images: int = 200_000
+    # The usual standard deviation, on the -1..1 scale, of what a photo loses at a prior's size.
+    detail_std: float = 0.06
+    # The noise that is left after shrinking with Lanczos, over that left by averaging pixels.
+    lanczos_noise_ratio: float = 0.9
+    # The noise level of `error_against_blur`, over the prior's side. It leaves only the layout.
+    test_sigma_per_side: float = 1 / 6
+    # The number of noisy copies in that test.
+    test_copies: int = 4
+    # The blurs that the prior competes with there: each width is the side over one of these.
+    test_blur_divisors: tuple[int, ...] = (48, 32, 24, 16, 12, 8, 6, 4, 2, 1)
+    # The side of a prior that `fit` trains is a multiple of this many pixels...
+    fitted_side_step: int = 8
+    # ...from this many...
+    smallest_fitted_side: int = 16
+    # ...to this many.
+    largest_fitted_side: int = 64
+
+
+DENOISER = DenoiserConfig()
 
 
 class Denoiser(ABC):
-    """An unconditional diffusion model of square images. `priors.py` lists its kinds."""
+    """The base class of priors: unconditional diffusion models of square images.
 
-    from_fit = False  # whether `fit` made it, for images at a classifier's own size
-    images = 0  # that it was trained on, if that is known
+    To add a kind of prior, implement `denoise`, `read` and `files`, and pass the class to
+    `xaidiff.register_prior`. Images have the shape (images, channels, height, width), and both they
+    and their noise are on the -1..1 scale.
+
+    Args:
+        network: The module that holds all of the model's weights, so that xaidiff can move and
+            compare them. A model with none can pass `torch.nn.Identity()`.
+        size: The side of the images that it models, in pixels.
+        channels: 1 for grey images, or 3 for colour.
+
+    Attributes:
+        network (nn.Module): The module with the weights. Run this attribute in `denoise`, since
+            `to` replaces it with a copy on another device.
+        size (int): The side of the images, in pixels.
+        channels (int): 1 or 3.
+        from_fit (bool): Whether `xaidiff fit` trained it, for images at a classifier's own size.
+        images (int): How many images it was trained on, or 0 if that is not known.
+
+    Example:
+        >>> class Gaussian(Denoiser):  # each pixel is N(0, std^2)
+        ...     def __init__(self, std):
+        ...         super().__init__(torch.nn.Identity(), size=32, channels=3)
+        ...         self.std = std
+        ...
+        ...     def denoise(self, noisy, sigma):
+        ...         return noisy * self.std**2 / (self.std**2 + sigma.view(-1, 1, 1, 1) ** 2)
+        ...
+        ...     def files(self):
+        ...         return {"gaussian.json": json.dumps(self.std).encode()}
+        ...
+        ...     @classmethod
+        ...     def read(cls, path):
+        ...         return cls(json.loads(path.read_text()))
+        >>> xaidiff.register_prior("gaussian.json", Gaussian)
+    """
+
+    from_fit = False
+    images = 0
 
     def __init__(self, network: nn.Module, size: int, channels: int) -> None:
-        self.network, self.size, self.channels = network, size, channels
+        self.network = network
+        self.size = size
+        self.channels = channels
 
-    @property
-    def is_brief(self) -> bool:
-        """Whether `fit` has yet to show it enough images to trust it."""
-        return self.from_fit and self.images < _ENOUGH
+    @abstractmethod
+    def denoise(self, noisy: Tensor, sigma: Tensor) -> Tensor:
+        """Return the expected clean images x, given `noisy` = x + sigma * N(0, 1).
+
+        The diffusion methods take gradients through this with respect to `noisy`.
+
+        Args:
+            noisy: Images of shape (images, channels, size, size), on the network's device.
+            sigma: The noise's standard deviation in each image, of shape (images,).
+
+        Returns:
+            A tensor of the same shape as `noisy`.
+        """
+
+    @abstractmethod
+    def files(self) -> dict[str, bytes]:
+        """Return the files that store this prior in a bundle.
+
+        Returns:
+            Each file's content, by its path in the bundle's folder. The path is the name under
+            which the class is registered, or lies in a folder of that name.
+        """
 
     @classmethod
     @abstractmethod
     def read(cls, path: Path) -> Self:
-        """From the file or folder that `files` filled in a bundle."""
+        """Read a prior that `files` stored in a bundle.
+
+        Args:
+            path: The file or folder in the bundle that has the class's registered name.
+
+        Returns:
+            The prior, on the CPU.
+
+        Raises:
+            InputError: If the files are missing or damaged.
+        """
 
     @classmethod
     def find(cls, files: ModelFiles) -> Self | None:
-        """From a folder or hub id that is no bundle, if that holds this kind."""
+        """Read a prior from a folder or hub id that is no bundle, if it holds this kind.
+
+        Override this to let `xaidiff.load_prior` open a format of your own. By default it finds
+        nothing.
+
+        Args:
+            files: The model's files. `files.get(name)` returns a file's local path, downloading it
+                if need be, or None if there is no such file.
+
+        Returns:
+            The prior, or None if the files are not of this kind.
+
+        Raises:
+            InputError: If they are of this kind, but cannot be used.
+        """
         return None
 
-    @abstractmethod
-    def files(self) -> dict[str, bytes]:
-        """Its files by their paths in a bundle, which start with its key in the table."""
-
-    @abstractmethod
-    def denoise(self, noisy: Tensor, sigma: Tensor) -> Tensor:
-        """D(x + n; sigma): the expected clean image, on the -1..1 scale, one sigma an image."""
+    @property
+    def is_brief(self) -> bool:
+        """Whether this prior is from `xaidiff fit`, and has seen too few images to be trusted."""
+        return self.from_fit and self.images < DENOISER.enough_training_images
 
     def denoise_any(self, noisy: Tensor, sigma: Tensor) -> Tensor:
-        """The same at any size. What is finer than this prior sees gets a Wiener filter."""
-        if (size := noisy.shape[2:]) == (self.size, self.size):
+        """Denoise images of any size.
+
+        The prior denoises a copy at its own size. The finer detail, which that copy has lost, goes
+        through a Wiener filter.
+
+        Args:
+            noisy: Images of shape (images, channels, height, width).
+            sigma: The noise's standard deviation in each image, of shape (images,).
+
+        Returns:
+            The expected clean images, of the same shape.
+        """
+        size = noisy.shape[2:]
+        if size == (self.size, self.size):
             return self.denoise(noisy, sigma)
         small = resample(noisy, (self.size, self.size))
-        left = min(1, _LANCZOS_NOISE * self.size / (size[0] * size[1]) ** 0.5)
-        kept = _DETAIL**2 / (_DETAIL**2 + sigma.view(-1, 1, 1, 1) ** 2)
-        shapes = resample(self.denoise(small, left * sigma), size)
-        return shapes + kept * (noisy - resample(small, size))
+        # Shrinking by a factor k averages k^2 pixels, and so leaves about 1 / k of the noise.
+        mean_side = (size[0] * size[1]) ** 0.5
+        noise_share = min(1, DENOISER.lanczos_noise_ratio * self.size / mean_side)
+        # The Wiener filter keeps detail_std^2 / (detail_std^2 + sigma^2) of the noisy detail.
+        detail_variance = DENOISER.detail_std**2
+        detail_share = detail_variance / (detail_variance + sigma.view(-1, 1, 1, 1) ** 2)
+        coarse_estimate = resample(self.denoise(small, noise_share * sigma), size)
+        noisy_detail = noisy - resample(small, size)
+        return coarse_estimate + detail_share * noisy_detail
 
     def error_against_blur(self, x: Tensor) -> float:
-        """Its error in denoising one image, over that of the best plain blur.
+        """Test whether an image is of the kind that this prior knows.
 
-        What a prior knows of its data lets it beat a blur clearly. On other images it misleads.
+        The image gets strong noise, which the prior and several plain blurs then remove. What a
+        prior knows of its own data lets it beat any blur clearly. On other images that misleads it.
+
+        Args:
+            x: One image of any size, of shape (1, channels, height, width).
+
+        Returns:
+            The prior's error over that of the best blur. Above 1, the image is unlike its data.
         """
-        x, sigma = shrink(x, self.size), _LAYOUT_SIGMA * self.size
-        noise = torch.randn(4, *x.shape[1:], generator=torch.Generator().manual_seed(1))
+        x = shrink(x, self.size)
+        sigma = DENOISER.test_sigma_per_side * self.size
+        generator = torch.Generator().manual_seed(1)
+        noise = torch.randn(DENOISER.test_copies, *x.shape[1:], generator=generator)
         noisy = x + sigma * noise.to(x.device)
-        blurs = (blur(noisy, self.size / share) for share in (48, 32, 24, 16, 12, 8, 6, 4, 2, 1))
-        error = (self.denoise(noisy, x.new_full((len(noisy),), sigma)) - x).norm()
-        return float(error) / min(float((blurred - x).norm()) for blurred in blurs)
+        estimate = self.denoise(noisy, x.new_full((len(noisy),), sigma))
+        prior_error = float((estimate - x).norm())
+        blur_errors = [
+            float((blur(noisy, self.size / divisor) - x).norm())
+            for divisor in DENOISER.test_blur_divisors
+        ]
+        return prior_error / min(blur_errors)
 
     def to(self, device: torch.device) -> Self:
-        """This prior on a device. The original stays where it is."""
-        if (network := on_device(self.network, device)) is self.network:
+        """Return this prior on a device. The original stays where it is.
+
+        Args:
+            device: The device for the weights.
+
+        Returns:
+            The prior itself if it is there already, and otherwise a copy with its own `network`.
+        """
+        network = copy_to_device(self.network, device)
+        if network is self.network:
             return self
-        moved = copy.copy(self)
-        moved.network = network
-        return moved
+        result = copy.copy(self)
+        result.network = network
+        return result
 
     def same_as(self, other: "Denoiser") -> bool:
-        mine, theirs = self.network.state_dict(), other.network.state_dict()
-        return mine.keys() == theirs.keys() and all(
-            map(torch.equal, mine.values(), theirs.values())
-        )
+        """Compare the weights of two priors.
+
+        Args:
+            other: A prior on the same device.
+
+        Returns:
+            Whether both networks have exactly the same weights.
+        """
+        weights = self.network.state_dict()
+        other_weights = other.network.state_dict()
+        if weights.keys() != other_weights.keys():
+            return False
+        return all(map(torch.equal, weights.values(), other_weights.values()))
 
 
 class NoPrior(Denoiser):
-    """Stands in until `fit` has trained one. It has the shape that this one will have."""
+    """A placeholder for a prior that `fit` has yet to train. Denoising with it is an error.
+
+    It has the size and the channels that the trained prior will have.
+
+    Args:
+        side: The longer side of the classifier's images, in pixels.
+        channels: The classifier's channels.
+    """
 
     from_fit = True
     MISSING = (
@@ -100,14 +264,16 @@ class NoPrior(Denoiser):
     )
 
     def __init__(self, side: int, channels: int) -> None:
-        super().__init__(nn.Identity(), min(64, max(16, side // 8 * 8)), channels)
+        size = side // DENOISER.fitted_side_step * DENOISER.fitted_side_step
+        size = min(DENOISER.largest_fitted_side, max(DENOISER.smallest_fitted_side, size))
+        super().__init__(nn.Identity(), size, channels)
 
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        raise InputError(cls.MISSING)
+    def denoise(self, noisy: Tensor, sigma: Tensor) -> Tensor:
+        raise InputError(self.MISSING)
 
     def files(self) -> dict[str, bytes]:
         return {}
 
-    def denoise(self, noisy: Tensor, sigma: Tensor) -> Tensor:
-        raise InputError(self.MISSING)
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        raise InputError(cls.MISSING)

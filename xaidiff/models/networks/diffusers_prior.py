@@ -1,4 +1,18 @@
-"""A diffusers DDPM as a prior."""
+"""Using a DDPM from the diffusers library as a prior.
+
+A *prior* is the unconditional diffusion model with which xaidiff keeps images realistic. Only a
+`UNet2DModel` on pixels can be one, so latent and class-conditional models are refused. `ModelFiles`
+gives its files from a folder or from the Hugging Face Hub. In a *bundle* (xaidiff's folder for a
+classifier and its prior) it is stored in the subfolder prior/.
+
+xaidiff writes a noisy image as x + sigma * noise, on the -1..1 scale. A DDPM writes it, at timestep
+t, as sqrt(alpha_bar_t) * x + sqrt(1 - alpha_bar_t) * noise. The two differ only by a factor, if
+
+    sigma^2 = (1 - alpha_bar_t) / alpha_bar_t,  that is,  alpha_bar_t = 1 / (1 + sigma^2).
+
+So `denoise` finds the timestep for a sigma, scales the image, and converts the network's prediction
+into an estimate of x.
+"""
 
 from pathlib import Path
 from typing import Any, Self
@@ -14,9 +28,11 @@ from xaidiff.io.manifest import ModelFiles
 from xaidiff.models.networks.denoiser import Denoiser
 from xaidiff.utils.device import fast_precision
 
-_WEIGHTS = "diffusion_pytorch_model.safetensors"
-_PREDICTIONS = ("epsilon", "v_prediction", "sample")
-_LATENT_PARTS = ("vae", "vqvae", "movq")
+_WEIGHTS_FILE = "diffusion_pytorch_model.safetensors"
+_PREDICTION_TYPES = ("epsilon", "v_prediction", "sample")
+# A pipeline with one of these components diffuses latents, and not pixels.
+_AUTOENCODER_COMPONENTS = ("vae", "vqvae", "movq")
+# The entries of a scheduler's config that define the noise at each timestep.
 _SCHEDULE_KEYS = (
     "num_train_timesteps",
     "beta_start",
@@ -25,71 +41,142 @@ _SCHEDULE_KEYS = (
     "trained_betas",
     "rescale_betas_zero_snr",
 )
+_SMALLEST_ALPHA_BAR = 1e-12  # a schedule can end at 0, where sigma would be infinite
 
 
-def _refusal(unet: dict[str, Any], scheduler: dict[str, Any]) -> str | None:
-    """Why this network and schedule cannot be a prior, if they cannot."""
-    channels, size = unet.get("in_channels", 3), unet.get("sample_size")
-    sides = set(size) if isinstance(size, list) else {size}
-    prediction = scheduler.get("prediction_type", "epsilon")
-    if (kind := unet.get("_class_name")) != "UNet2DModel":
-        return f"its network is a {kind}, not an unconditional UNet2DModel"
-    if unet.get("num_class_embeds") or unet.get("class_embed_type"):
+def _refusal(files: ModelFiles, reason: str) -> InputError:
+    return InputError(f"{files.name} cannot be a prior: {reason}.")
+
+
+def _reason_to_refuse(unet_config: dict[str, Any], scheduler_config: dict[str, Any]) -> str | None:
+    """Return why a network and its scheduler cannot be a prior, or None if they can."""
+    class_name = unet_config.get("_class_name")
+    if class_name != "UNet2DModel":
+        return f"its network is a {class_name}, not an unconditional UNet2DModel"
+    if unet_config.get("num_class_embeds") or unet_config.get("class_embed_type"):
         return "it is conditioned on a class, so it would show its own idea of the labels"
+
+    channels = unet_config.get("in_channels", 3)
     if channels not in (1, 3):
         return f"it works on {channels} channels, so on latents and not on pixels"
-    if unet.get("out_channels", 3) not in (channels, 2 * channels):
+    if unet_config.get("out_channels", 3) not in (channels, 2 * channels):  # it may add a variance
         return "its output does not have the channels of its input"
+
+    size = unet_config.get("sample_size")
+    sides = set(size) if isinstance(size, list) else {size}
     if len(sides) != 1 or None in sides:
         return f"its sample_size is {size}, not the side of a square"
-    if "beta_schedule" not in scheduler and not scheduler.get("trained_betas"):
-        return f"its {scheduler.get('_class_name')} does not describe a DDPM's betas"
-    if prediction not in _PREDICTIONS:
-        return f"it predicts {prediction!r}, not one of {', '.join(_PREDICTIONS)}"
+
+    if "beta_schedule" not in scheduler_config and not scheduler_config.get("trained_betas"):
+        return f"its {scheduler_config.get('_class_name')} does not describe a DDPM's betas"
+    prediction_type = scheduler_config.get("prediction_type", "epsilon")
+    if prediction_type not in _PREDICTION_TYPES:
+        return f"it predicts {prediction_type!r}, not one of {', '.join(_PREDICTION_TYPES)}"
     return None
 
 
+def _load_unet(folder: Path) -> Any:
+    """Return the frozen float32 `UNet2DModel` in a folder."""
+    from diffusers import UNet2DModel
+
+    with torch.random.fork_rng(devices=[]):  # initialisation must not move the caller's seed
+        unet = UNet2DModel.from_pretrained(folder, use_safetensors=True)
+    for weight in unet.parameters():
+        weight.data = weight.data.clone()  # or its file stays mapped, and Windows locks it
+    return unet.float().eval().requires_grad_(False)
+
+
+def _log_sigmas(scheduler_config: dict[str, Any]) -> np.ndarray:
+    """Return log(sigma) at each of a DDPM's timesteps."""
+    from diffusers import DDPMScheduler
+
+    schedule = {key: scheduler_config[key] for key in _SCHEDULE_KEYS if key in scheduler_config}
+    alpha_bar = DDPMScheduler(**schedule).alphas_cumprod.double()
+    alpha_bar = alpha_bar.clamp(min=_SMALLEST_ALPHA_BAR).numpy()
+    return np.log((1 - alpha_bar) / alpha_bar) / 2
+
+
 class DiffusersPrior(Denoiser):
+    """A prior around a diffusers DDPM.
+
+    Args:
+        files: A whole pipeline, with unet/ and scheduler/, or the same files with no subfolders.
+
+    Raises:
+        InputError: If the model cannot be a prior. The message says why.
+    """
+
     @torch.inference_mode(False)
     def __init__(self, files: ModelFiles) -> None:
-        def refuse(reason: str) -> InputError:
-            return InputError(f"{files.name} cannot be a prior: {reason}.")
+        pipeline_index = files.get("model_index.json")
+        components = read_json(pipeline_index) if pipeline_index else {}
+        if any(name in components for name in _AUTOENCODER_COMPONENTS):
+            raise _refusal(files, "it is a latent diffusion model, and xaidiff works on pixels")
 
-        index = files.get("model_index.json")
-        if index and any(part in read_json(index) for part in _LATENT_PARTS):
-            raise refuse("it is a latent diffusion model, and xaidiff works on pixels")
-        prefix = "unet/" if files.get("unet/config.json") else ""
-        config = files.require(f"{prefix}config.json")
-        schedule = files.get("scheduler/scheduler_config.json") or files.get(
-            "scheduler_config.json"
-        )
-        if schedule is None:
-            raise refuse("it has no scheduler_config.json to give its noise schedule")
-        self._config, self._schedule = read_json(config), read_json(schedule)
-        if reason := _refusal(self._config, self._schedule):
-            raise refuse(reason)
-        weights = files.get(prefix + _WEIGHTS)
-        if weights is None:
-            raise refuse(f"it has no {_WEIGHTS}, and pickled weights are not loaded")
+        unet_folder = "unet/" if files.get("unet/config.json") else ""
+        unet_config_path = files.require(f"{unet_folder}config.json")
+        scheduler_path = files.get("scheduler/scheduler_config.json")
+        if scheduler_path is None:
+            scheduler_path = files.get("scheduler_config.json")
+        if scheduler_path is None:
+            raise _refusal(files, "it has no scheduler_config.json to give its noise schedule")
+        self._unet_config = read_json(unet_config_path)
+        self._scheduler_config = read_json(scheduler_path)
+        reason = _reason_to_refuse(self._unet_config, self._scheduler_config)
+        if reason:
+            raise _refusal(files, reason)
 
-        from diffusers import DDPMScheduler, UNet2DModel
-
+        weights_path = files.get(unet_folder + _WEIGHTS_FILE)
+        if weights_path is None:
+            raise _refusal(files, f"it has no {_WEIGHTS_FILE}, and pickled weights are not loaded")
         try:
-            with torch.random.fork_rng(devices=[]):
-                unet = UNet2DModel.from_pretrained(weights.parent, use_safetensors=True)
-            for weight in unet.parameters():  # or its file stays mapped, and Windows locks it
-                weight.data = weight.data.clone()
-            settings = {key: self._schedule[key] for key in _SCHEDULE_KEYS if key in self._schedule}
-            kept = DDPMScheduler(**settings).alphas_cumprod.double().clamp(min=1e-12).numpy()
+            unet = _load_unet(weights_path.parent)
+            self._log_sigmas = _log_sigmas(self._scheduler_config)
         except Exception as error:  # diffusers has no common error type
-            raise refuse(first_line(error).rstrip(".")) from error
-        self._log_sigmas = np.log((1 - kept) / kept) / 2
+            raise _refusal(files, first_line(error).rstrip(".")) from error
         size = int(np.max(unet.config.sample_size))
-        super().__init__(unet.float().eval().requires_grad_(False), size, unet.config.in_channels)
+        super().__init__(unet, size, unet.config.in_channels)
+
         try:
             self.denoise(torch.zeros(1, self.channels, size, size), torch.ones(1))
         except Exception as error:  # as above
-            raise refuse(f"its network does not run: {first_line(error).rstrip('.')}") from error
+            cause = first_line(error).rstrip(".")
+            raise _refusal(files, f"its network does not run: {cause}") from error
+
+    def _timesteps(self, sigma: Tensor) -> Tensor:
+        """Return the timestep at which the DDPM has each sigma. It may lie between whole ones."""
+        whole_timesteps = np.arange(len(self._log_sigmas))
+        log_sigma = sigma.log().cpu().numpy()
+        timesteps = sigma.new_tensor(np.interp(log_sigma, self._log_sigmas, whole_timesteps))
+        if self._unet_config.get("time_embedding_type") == "learned":  # a table of whole timesteps
+            return timesteps.round().long()
+        return timesteps
+
+    def denoise(self, noisy: Tensor, sigma: Tensor) -> Tensor:
+        timesteps = self._timesteps(sigma)
+        image_sigma = sigma.view(-1, 1, 1, 1)
+        root_alpha_bar = (1 + image_sigma**2).rsqrt()
+        with fast_precision(noisy.device):
+            output = self.network(noisy * root_alpha_bar, timesteps).sample
+        prediction = output[:, : self.channels].float()  # any further channels hold a variance
+        match self._scheduler_config.get("prediction_type", "epsilon"):
+            case "epsilon":  # it predicts the noise
+                return noisy - image_sigma * prediction
+            case "v_prediction":  # v = sqrt(alpha_bar) * noise - sqrt(1 - alpha_bar) * x
+                return root_alpha_bar**2 * noisy - image_sigma * root_alpha_bar * prediction
+        return prediction  # "sample": it predicts x
+
+    def files(self) -> dict[str, bytes]:
+        """Return the weights and both configs, without the local path that diffusers records."""
+        weights = {
+            name: tensor.cpu().contiguous() for name, tensor in self.network.state_dict().items()
+        }
+        config = {key: value for key, value in self._unet_config.items() if key != "_name_or_path"}
+        return {
+            f"prior/{_WEIGHTS_FILE}": save(weights),
+            "prior/config.json": json_bytes(config),
+            "prior/scheduler_config.json": json_bytes(self._scheduler_config),
+        }
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -97,31 +184,6 @@ class DiffusersPrior(Denoiser):
 
     @classmethod
     def find(cls, files: ModelFiles) -> Self | None:
-        signs = ("model_index.json", "unet/config.json", "config.json")
-        return cls(files) if any(map(files.get, signs)) else None
-
-    def denoise(self, noisy: Tensor, sigma: Tensor) -> Tensor:
-        steps = np.arange(len(self._log_sigmas))
-        timestep = sigma.new_tensor(np.interp(sigma.log().cpu().numpy(), self._log_sigmas, steps))
-        if self._config.get("time_embedding_type") == "learned":  # a table, one row a timestep
-            timestep = timestep.round().long()
-        s = sigma.view(-1, 1, 1, 1)
-        scale = (1 + s**2).rsqrt()  # the root of the DDPM's alpha-bar
-        with fast_precision(noisy.device):
-            output = self.network(noisy * scale, timestep).sample
-        output = output[:, : self.channels].float()  # any further channels hold a variance
-        match self._schedule.get("prediction_type", "epsilon"):
-            case "epsilon":
-                return noisy - s * output
-            case "v_prediction":
-                return scale**2 * noisy - s * scale * output
-        return output
-
-    def files(self) -> dict[str, bytes]:
-        weights = {name: w.cpu().contiguous() for name, w in self.network.state_dict().items()}
-        public = {key: value for key, value in self._config.items() if key != "_name_or_path"}
-        return {
-            f"prior/{_WEIGHTS}": save(weights),
-            "prior/config.json": json_bytes(public),
-            "prior/scheduler_config.json": json_bytes(self._schedule),
-        }
+        """Read the model if it has any of diffusers' config files, and otherwise return None."""
+        config_names = ("model_index.json", "unet/config.json", "config.json")
+        return cls(files) if any(files.get(name) for name in config_names) else None

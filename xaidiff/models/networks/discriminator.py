@@ -1,7 +1,20 @@
-"""The critic that trains an editor: heads on a frozen ResNet-18, and one on the pixels.
+"""The helper networks of adversarial training. None of them is needed to explain an image.
 
-As in Projected GAN (Sauer et al., 2021), but each head is also told the classifier's answers. It
-asks whether an image looks like the real ones that get those answers.
+The *editor* is the network that `xaidiff fit` trains to edit an image toward a wanted label, and
+the *enlarger* is a super-resolution network. Each is trained as the generator of a GAN:
+
+- `Backbone` is a frozen, pretrained ResNet-18. Its features also serve perceptual losses.
+- `Discriminator` trains the editor. As in Projected GAN (Sauer et al., 2021) it has small heads on
+  the backbone's features, and it has one more on the pixels. Each head is also told the
+  classifier's answers, and asks whether an image looks like the real ones that get those answers.
+- `Surrogate` learns to imitate a classifier that has no gradient, so that the editor can follow the
+  surrogate's gradient instead.
+- `DetailDiscriminator` trains the enlarger.
+
+An answer is given as a *level* for each label: the classifier's log-odds over those of a typical
+image, so about +1 for a usual yes and -1 for a usual no. Images are (images, channels, height,
+width) on the -1..1 scale. A `width` argument is the editor's multiplier on its size. The layers'
+names are stored in the state from which a training run resumes.
 """
 
 import os
@@ -20,164 +33,256 @@ from xaidiff.images.pixels import per_channel
 from xaidiff.images.resizing import stretch
 from xaidiff.io.manifest import ModelFiles
 
-BACKBONE = "timm/resnet18.a1_in1k"
-BACKBONE_FOLDER = "XAIDIFF_BACKBONE"  # this environment variable names a downloaded copy
-WINDOW = 64  # the side of what the backbone sees, for each unit of the editor's width
-_MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-_CHANNELS, _GRID = 64, 8
+_BACKBONE_ID = "timm/resnet18.a1_in1k"  # on the Hugging Face Hub
+_BACKBONE_VARIABLE = "XAIDIFF_BACKBONE"  # this environment variable names a downloaded copy
+_IMAGENET_MEAN = (0.485, 0.456, 0.406)
+_IMAGENET_STD = (0.229, 0.224, 0.225)
+
+WINDOW = 64  # the side in pixels of the crop that the backbone sees, for each unit of `width`
+
+_HEAD_CHANNELS = 64  # at a `width` of 1
+_PIXEL_HEAD_GRID = 8  # the patches a side that the head on the pixels scores
+_EXTRA_STAGE_SIDES = (96, 192)  # above each of these image sides, that head downsamples once more
+_LEAKY_SLOPE = 0.2
+_PIXEL_GAIN = 3  # the factor on an image that goes into a head
+_DETAIL_GAIN = 8  # the factor on an enlargement's detail, which is faint
+_PATCH_LOGIT_GAIN = 4  # the factor on each patch's output
+
+
+def _load_resnet18() -> Any:
+    """Return the pretrained ResNet-18 without its last stage and its head."""
+    from torchvision.models import resnet18
+
+    with torch.random.fork_rng(devices=[]):  # initialisation must not move the caller's seed
+        network = resnet18().eval()
+    network.layer4 = nn.Identity()
+    network.fc = nn.Identity()
+    source = os.environ.get(_BACKBONE_VARIABLE) or _BACKBONE_ID
+    try:
+        weights = load_file(ModelFiles(source).require("model.safetensors"))
+        network.load_state_dict({key: weights[key] for key in network.state_dict()})
+    except (InputError, SafetensorError, RuntimeError, KeyError) as error:
+        raise InputError(
+            f"The pretrained network {_BACKBONE_ID} is needed, and could not be had: "
+            f"{first_line(error).rstrip('.')}. Without a network, run 'hf download {_BACKBONE_ID} "
+            f"--local-dir FOLDER' elsewhere, copy the folder, and set {_BACKBONE_VARIABLE} to it."
+        ) from error
+    return network
+
+
+def _fold_resnet_batch_norms(network: nn.Module) -> None:
+    """Merge each of a ResNet's batch norms into its convolution, in place, for speed."""
+    pairs = (("conv1", "bn1"), ("conv2", "bn2"), ("0", "1"))  # the last is a downsampling shortcut
+    for module in list(network.modules()):
+        for convolution_name, norm_name in pairs:
+            norm = getattr(module, norm_name, None)
+            if isinstance(norm, nn.BatchNorm2d):
+                convolution = getattr(module, convolution_name)
+                setattr(module, convolution_name, fuse_conv_bn_eval(convolution, norm))
+                setattr(module, norm_name, nn.Identity())
 
 
 class Backbone(nn.Module):
-    """ResNet-18's first three stages."""
+    """The first three stages of an ImageNet ResNet-18, frozen. It is downloaded on first use.
+
+    Raises:
+        InputError: If its weights cannot be had.
+    """
 
     def __init__(self) -> None:
-        from torchvision.models import resnet18
-
         super().__init__()
-        with torch.random.fork_rng(devices=[]):
-            network = resnet18().eval()
-        network.layer4 = network.fc = nn.Identity()
-        name = os.environ.get(BACKBONE_FOLDER) or BACKBONE
-        try:
-            stored = load_file(ModelFiles(name).require("model.safetensors"))
-            network.load_state_dict({key: stored[key] for key in network.state_dict()})
-        except (InputError, SafetensorError, RuntimeError, KeyError) as error:
-            raise InputError(
-                f"The pretrained network {BACKBONE} is needed, and could not be had: "
-                f"{first_line(error).rstrip('.')}. Without a network, run 'hf download {BACKBONE} "
-                f"--local-dir FOLDER' elsewhere, copy the folder, and set {BACKBONE_FOLDER} to it."
-            ) from error
-        for layer in list(network.modules()):
-            for first, second in (("conv1", "bn1"), ("conv2", "bn2"), ("0", "1")):
-                if isinstance(norm := getattr(layer, second, None), nn.BatchNorm2d):
-                    setattr(layer, first, fuse_conv_bn_eval(getattr(layer, first), norm))
-                    setattr(layer, second, nn.Identity())
+        network = _load_resnet18()
+        _fold_resnet_batch_norms(network)
         first_stage = nn.Sequential(network.conv1, nn.ReLU(), network.maxpool, network.layer1)
         self.stages = nn.ModuleList([first_stage, network.layer2, network.layer3])
-        self.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.requires_grad_(False)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, x: Tensor) -> list[Tensor]:
-        """Each stage's features, with a mean square of 1 in each image."""
-        h = ((x.float() + 1) / 2 - per_channel(x.float(), _MEAN)) / per_channel(x.float(), _STD)
-        h, features = h.contiguous(memory_format=torch.channels_last), []
+        """Return each stage's features, scaled to a mean square of 1 in each image.
+
+        They have 64, 128 and 256 channels, at 1/4, 1/8 and 1/16 of the images' sides.
+        """
+        x = x.float()
+        hidden = ((x + 1) / 2 - per_channel(x, _IMAGENET_MEAN)) / per_channel(x, _IMAGENET_STD)
+        hidden = hidden.contiguous(memory_format=torch.channels_last)
+        features = []
         for stage in self.stages:
-            h = stage(h)
-            features.append(h * (h.square().mean((1, 2, 3), keepdim=True) + 1e-6).rsqrt())
+            hidden = stage(hidden)
+            mean_square = hidden.square().mean((1, 2, 3), keepdim=True)
+            features.append(hidden * (mean_square + 1e-6).rsqrt())
         return features
 
 
-class _Layer(nn.Conv2d):
-    """A convolution under spectral normalisation (Miyato et al., 2018), and its activation.
+class _SpectralConv(nn.Conv2d):
+    """A convolution under spectral normalisation (Miyato et al., 2018), and a leaky ReLU.
 
-    Unlike PyTorch's own, it keeps the power iteration out of the forward pass, which is compiled.
+    The weights are divided by their largest singular value. The buffer `direction` estimates its
+    singular vector. Unlike PyTorch's own layer, this one keeps the power iteration out of the
+    forward pass, which is compiled: `iterate_norms` runs it.
     """
 
-    def __init__(self, before: int, after: int, kernel: int, stride: int = 1) -> None:
-        super().__init__(before, after, kernel, stride, padding=(kernel - stride + 1) // 2)
+    def __init__(self, in_channels: int, out_channels: int, kernel: int, stride: int = 1) -> None:
+        padding = (kernel - stride + 1) // 2
+        super().__init__(in_channels, out_channels, kernel, stride, padding=padding)
         self.direction: Tensor
         self.register_buffer("direction", torch.randn(self.weight[0].numel()))
 
     @torch.no_grad()
-    def iterate(self) -> None:
+    def power_iteration(self) -> None:
+        """Take one step: v = normalise(W^T W v)."""
         matrix = self.weight.flatten(1)
         self.direction.copy_(F.normalize(matrix @ self.direction @ matrix, dim=0))
 
     def forward(self, x: Tensor) -> Tensor:
-        largest = (self.weight.flatten(1) * self.direction).sum(1).norm()
-        h = F.conv2d(x, self.weight / largest, self.bias, self.stride, self.padding)
-        return F.leaky_relu(h, 0.2)
+        singular_value = (self.weight.flatten(1) * self.direction).sum(1).norm()  # |W v|
+        output = F.conv2d(x, self.weight / singular_value, self.bias, self.stride, self.padding)
+        return F.leaky_relu(output, _LEAKY_SLOPE)
 
 
-class _Residual(nn.Sequential):
+class _ResidualBlock(nn.Sequential):
+    """Two 3x3 convolutions, added to their input."""
+
     def __init__(self, channels: int) -> None:
-        super().__init__(_Layer(channels, channels, 3), _Layer(channels, channels, 3))
+        super().__init__(_SpectralConv(channels, channels, 3), _SpectralConv(channels, channels, 3))
 
-    def forward(self, h: Tensor) -> Tensor:
-        return h + self[1](self[0](h))
+    def forward(self, x: Tensor) -> Tensor:
+        first, second = self
+        return x + second(first(x))
 
 
-def _level(before: int, after: int, kernel: int, stride: int, width: int) -> list[nn.Module]:
-    return [_Layer(before, after, kernel, stride), *(_Residual(after) for _ in range(width - 1))]
+def _stage(
+    in_channels: int, out_channels: int, *, kernel: int, stride: int, width: int
+) -> list[nn.Module]:
+    """Return a convolution, and `width` - 1 residual blocks after it."""
+    convolution = _SpectralConv(in_channels, out_channels, kernel, stride)
+    blocks = [_ResidualBlock(out_channels) for _ in range(width - 1)]
+    return [convolution, *blocks]
 
 
 class _Head(nn.Module):
-    """Outputs for each patch, and for the whole."""
+    """A small network that gives `outputs` numbers for each patch of a grid, and for the whole.
+
+    Args:
+        stem: The first layers. Their result is resized to the grid.
+        channels: The channels of that result.
+        grid: The number of patches a side.
+        outputs: How many numbers to give.
+    """
 
     def __init__(self, stem: Sequence[nn.Module], channels: int, grid: int, outputs: int) -> None:
         super().__init__()
-        self.stem, self.grid = nn.Sequential(*stem), grid
+        self.stem = nn.Sequential(*stem)
+        self.grid = grid
         # A patch that does not know its place would accept a nostril on a cheek.
         self.position = nn.Parameter(0.1 * torch.randn(1, channels, grid, grid))
-        self.body = _Layer(channels, channels, 3)
+        self.body = _SpectralConv(channels, channels, 3)
         self.patches = nn.Conv2d(channels, outputs, 1)
         self.whole = nn.Linear(channels * grid**2, outputs)
-        self.gain = min(1, _CHANNELS * _GRID**2 / self.whole.in_features)  # so it learns no faster
+        # With more inputs than at a `width` of 1, `whole` is scaled down, so it learns no faster.
+        self.whole_gain = min(1, _HEAD_CHANNELS * _PIXEL_HEAD_GRID**2 / self.whole.in_features)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        h = stretch(self.stem(x), (self.grid, self.grid))
-        h = self.body(h.contiguous(memory_format=torch.channels_last) + self.position)
-        whole = self.gain * self.whole(h.permute(0, 2, 3, 1).flatten(1))
-        return 4 * self.patches(h).float(), whole.float()[..., None, None]
+        """Return the patches' (images, outputs, grid, grid), and the whole's with a grid of 1."""
+        hidden = stretch(self.stem(x), (self.grid, self.grid))
+        hidden = self.body(hidden.contiguous(memory_format=torch.channels_last) + self.position)
+        whole = self.whole_gain * self.whole(hidden.permute(0, 2, 3, 1).flatten(1))
+        patches = _PATCH_LOGIT_GAIN * self.patches(hidden).float()
+        return patches, whole.float()[..., None, None]
 
 
 def _pixel_head(size: Sequence[int], channels: int, width: int, outputs: int) -> _Head:
-    wide = _CHANNELS * width**2
-    stem = _level(channels, wide // 2, 6, 4, width) + _level(wide // 2, wide, 3, 2, width)
-    for _ in range((max(size) > 96) + (max(size) > 192)):
-        stem += _level(wide, wide, 3, 2, width)
-    return _Head(stem, wide, _GRID, outputs)
+    """Return a head for images of this height and width, and with these channels."""
+    hidden_channels = _HEAD_CHANNELS * width**2
+    stem = _stage(channels, hidden_channels // 2, kernel=6, stride=4, width=width)
+    stem += _stage(hidden_channels // 2, hidden_channels, kernel=3, stride=2, width=width)
+    for side in _EXTRA_STAGE_SIDES:
+        if max(size) > side:
+            stem += _stage(hidden_channels, hidden_channels, kernel=3, stride=2, width=width)
+    return _Head(stem, hidden_channels, _PIXEL_HEAD_GRID, outputs)
 
 
 class Discriminator(nn.Module):
+    """The editor's discriminator: three heads on the backbone's stages, and one on the pixels.
+
+    The arguments are the editor's own: its images' height and width, their channels, the number of
+    its labels, and its multiplier.
+    """
+
     def __init__(self, size: Sequence[int], channels: int, labels: int, width: int) -> None:
         super().__init__()
-        wide, grid, outputs = _CHANNELS * width, WINDOW * width // 8, 1 + labels
+        hidden_channels = _HEAD_CHANNELS * width
+        grid = WINDOW * width // 8  # the side of the backbone's second stage
+        outputs = 1 + labels
+
+        def feature_head(in_channels: int, kernel: int, stride: int, grid: int) -> _Head:
+            stem = _stage(in_channels, hidden_channels, kernel=kernel, stride=stride, width=width)
+            return _Head(stem, hidden_channels, grid, outputs)
+
         heads = [
-            _Head(_level(64, wide, 3, 2, width), wide, grid, outputs),
-            _Head(_level(128, wide, 1, 1, width), wide, grid, outputs),
-            _Head(_level(256, wide, 1, 1, width), wide, grid // 2, outputs),
+            feature_head(64, kernel=3, stride=2, grid=grid),
+            feature_head(128, kernel=1, stride=1, grid=grid),
+            feature_head(256, kernel=1, stride=1, grid=grid // 2),
             _pixel_head(size, channels, width, outputs),
         ]
         self.heads = nn.ModuleList(heads)
 
     def forward(self, features: Sequence[Tensor], x: Tensor, levels: Tensor) -> list[Tensor]:
-        """Maps of the log-odds of being real: given the answers, and without them.
+        """Return maps of the log-odds that images are real.
 
-        The last two are of `x`, the others of its window.
+        Args:
+            features: The backbone's features of a crop of the images.
+            x: The whole images.
+            levels: The answers that the images have or are meant to have, as (images, labels).
+
+        Returns:
+            Eight maps: for each head in turn, that of its patches and that of the whole. So the
+            first six are of the crop, and the last two of `x`. Channel 0 of a map takes the answers
+            into account, and channel 1 does not.
         """
+        # conditional = output_0 + sum over labels i of level_i * output_i
         weights = F.pad(levels.clamp(-1, 1), (1, 0), value=1.0)[..., None, None]
-        pairs = zip(self.heads, [*features, 3 * x], strict=True)
-        maps = [each for head, given in pairs for each in head(given)]
-        return [torch.cat([(each * weights).sum(1, True), each[:, :1]], dim=1) for each in maps]
+        head_outputs: list[Tensor] = []
+        for head, inputs in zip(self.heads, [*features, _PIXEL_GAIN * x], strict=True):
+            head_outputs.extend(head(inputs))
+        maps = []
+        for outputs in head_outputs:
+            conditional = (outputs * weights).sum(1, keepdim=True)
+            unconditional = outputs[:, :1]
+            maps.append(torch.cat([conditional, unconditional], dim=1))
+        return maps
 
 
 class Surrogate(nn.Module):
-    """It imitates a classifier that has no gradient, and lends its own."""
+    """A small network that learns a classifier's levels. Its arguments are `Discriminator`'s."""
 
     def __init__(self, size: Sequence[int], channels: int, labels: int, width: int) -> None:
         super().__init__()
-        self.head = _pixel_head(size, channels, width, labels)
+        self.head = _pixel_head(size, channels, width, outputs=labels)
 
     def forward(self, x: Tensor) -> Tensor:
-        patches, whole = self.head(3 * x)
+        """Return the predicted levels, of shape (images, labels)."""
+        patches, whole = self.head(_PIXEL_GAIN * x)
         return (patches + whole).mean((2, 3))
 
 
 class DetailDiscriminator(nn.Sequential):
-    """For an enlarger: the log-odds that each patch's detail is real, given the small image."""
+    """The enlarger's discriminator, for images with this many channels."""
 
     def __init__(self, channels: int) -> None:
-        first = _level(2 * channels, _CHANNELS, 4, 2, 2)
-        second = _level(_CHANNELS, 2 * _CHANNELS, 4, 2, 2)
-        super().__init__(*first, *second, nn.Conv2d(2 * _CHANNELS, 1, 1))
+        first = _stage(2 * channels, _HEAD_CHANNELS, kernel=4, stride=2, width=2)
+        second = _stage(_HEAD_CHANNELS, 2 * _HEAD_CHANNELS, kernel=4, stride=2, width=2)
+        super().__init__(*first, *second, nn.Conv2d(2 * _HEAD_CHANNELS, 1, 1))
 
     def forward(self, large: Tensor, small: Tensor) -> Tensor:  # type: ignore[override]
+        """Return each patch's log-odds that the detail which `large` adds to `small` is real."""
         smooth = stretch(small, large.shape[2:])
-        return 4 * super().forward(torch.cat([8 * (large - smooth), smooth], dim=1)).float()
+        inputs = torch.cat([_DETAIL_GAIN * (large - smooth), smooth], dim=1)
+        return _PATCH_LOGIT_GAIN * super().forward(inputs).float()
 
 
 def frozen(network: nn.Module, *arguments: Any) -> Any:
-    """A pass through which a gradient flows without training the network."""
+    """Call a trainable network so that a gradient reaches its inputs, but not its weights."""
     network.requires_grad_(False)
     outputs = network(*arguments)
     network.requires_grad_(True)
@@ -185,7 +290,7 @@ def frozen(network: nn.Module, *arguments: Any) -> Any:
 
 
 def iterate_norms(network: nn.Module) -> None:
-    """One step of the power iteration, in each layer that has one."""
+    """Take one step of power iteration in each spectrally normalised layer of a network."""
     for layer in network.modules():
-        if isinstance(layer, _Layer):
-            layer.iterate()
+        if isinstance(layer, _SpectralConv):
+            layer.power_iteration()

@@ -1,4 +1,22 @@
-"""The editor: one pass from a photo and a target to an edit. docs/method.md describes it."""
+"""The editor: a network that edits an image toward a wanted label in one forward pass.
+
+`xaidiff fit` trains it on one classifier's answers, to make small and realistic edits that change
+those answers. It then finds counterfactuals far faster than a diffusion model does.
+
+An `EditRequest` says which labels to turn on or off, and how far. That is a *level*: the
+classifier's log-odds over those of a typical real image with the wanted answer. So 0 is the
+decision boundary, and 1 a typical image beyond it. A random *style* vector chooses among the edits
+that would do.
+
+The network returns no image, but `Layers` to lay over the photo. Those can be stretched to a photo
+of any size, which keeps its own detail wherever they let it through. Two stages draw them:
+
+1. A U-Net on *cells* of 4x4 pixels decides what to draw, and gives a smooth colour adjustment.
+2. A thin stage on cells of 2x2 pixels draws the new colours and their alpha, down to single pixels.
+
+Images are (images, channels, height, width) on the -1..1 scale. The arguments of `Editor` and the
+names of all layers are stored in checkpoints, and the trained weights depend on the scale factors.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,117 +28,171 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from xaidiff.images.resizing import resample, stretch
-from xaidiff.models.networks.unet import EMBEDDING, Block, normalise, zeroed
+from xaidiff.models.networks.unet import EMBEDDING_SIZE, Block, normalise_channels, zero_init
 
-LARGEST_SIDE = 256
-LOWEST_LEVEL = -0.6  # of an ask: the label has begun to show, and is not yet given
-STYLES = 4  # numbers that choose among the edits that would do
-_WIDTHS = (128, 64, 32, 24)  # at about 8, 16, 32 and 64 cells a side
-_COARSEST = 10  # cells a side, at most
-_PLACES = 16  # maps that a target lays over the coarsest cells
-_STYLE_NOISE = 0.7
-_NOTCHED_FROM, _NOTCH = 128, 1.5  # pixels; in a smaller image, true detail is often one pixel wide
-_QUICKER = 8  # so that a fixed pattern, such as a watermark, is learned within minutes
+LARGEST_SIDE = 256  # of the images that an editor is trained on, in pixels
+LOWEST_LEVEL = -0.6  # of a request: the label has begun to show, and is not yet given
+STYLES = 4  # the length of a style vector
+
+_CELL_SIDE = 4  # in pixels, at the U-Net's finest resolution
+_MAX_COARSEST_CELLS = 10  # the U-Net gets levels until a side has no more cells than this
+_WIDTHS = (128, 64, 32, 24)  # its channels at about 8, 16, 32 and 64 cells a side
+_REQUEST_MAPS = 16  # how many spatial maps a request lays over the coarsest cells
+
+_STYLE_ENCODER_SIDE = 16  # in pixels, of the difference image that a style is read from
+_STYLE_NOISE = 0.7  # the weight of the random style beside the one that is read so
+_GRAIN_SCALE = 0.3  # the factor on the input's channel of noise
+_ADJUSTMENT_SCALE = 0.2  # the factor on the outputs that adjust the photo's own colours
+_LEAKY_SLOPE = 0.2  # of the thin stage's leaky ReLUs
+# The factor on the learned position map, so that a fixed pattern such as a watermark takes minutes.
+_FIXED_PATTERN_GAIN = 8
+# The side from which the notch filter is used. In a smaller image, true detail is often one pixel.
+_NOTCH_MIN_SIDE = 128
+_NOTCH_SIGMA = 1.5  # the width of that filter's Gaussian window, in pixels
 
 
 class EditRequest(NamedTuple):
-    """One row an image. A column of `signs` and `levels` is one of the editor's labels."""
+    """What to change in each image of a batch. The labels are those that the editor has learned."""
 
-    signs: Tensor  # +1 to turn a label on, -1 to turn it off, 0 to leave it
-    levels: Tensor  # how far: 0 is the decision boundary, and 1 a typical image beyond it
-    style: Tensor  # (rows, STYLES), standard normal
-    grain: Tensor  # (rows, 1, height, width), standard normal
+    signs: Tensor  # (images, labels): +1 to turn a label on, -1 to turn it off, 0 to leave it
+    levels: Tensor  # (images, labels): 0 is the decision boundary, and 1 a typical image beyond it
+    style: Tensor  # (images, `STYLES`), standard normal
+    grain: Tensor  # (images, 1, height, width), standard normal: a source of fine texture
 
 
 class Layers(NamedTuple):
-    """An edit, at the photo's size. A tint keeps the texture under it, and paint replaces it."""
+    """An edit, as maps of the image's size.
 
-    gain: Tensor
-    offset: Tensor
-    paint: Tensor
-    opacity: Tensor
+    A colour adjustment changes the photo's colours and keeps its texture. A layer of new colours is
+    then blended over that, and replaces the texture.
+    """
+
+    gain: Tensor  # the adjustment's relative change of each channel's height above black
+    offset: Tensor  # what the adjustment adds to each channel
+    paint: Tensor  # the new colours
+    opacity: Tensor  # their alpha, in one channel: from 0 (hidden) to 1 (covering the photo)
 
     def over(self, x: Tensor) -> Tensor:
-        tinted = torch.addcmul(x + self.offset, self.gain, x + 1)
-        return tinted + self.opacity * (self.paint - tinted)
+        """Return the images `x` with this edit applied. The result is not clamped."""
+        # adjusted = x + offset + gain * (x + 1), where -1 is black
+        adjusted = torch.addcmul(x + self.offset, self.gain, x + 1)
+        return adjusted + self.opacity * (self.paint - adjusted)
 
 
-def _notch(side: int) -> Tensor:
-    """A filter that takes out what alternates from pixel to pixel, and keeps the rest."""
-    line = torch.arange(side)
-    signs, gaps = 1 - 2 * (line % 2), line - line[:, None]
-    near = (-(gaps**2) / (2 * _NOTCH**2)).softmax(1) * (gaps.abs() < 5 * _NOTCH)
-    return torch.eye(side) - signs[:, None] * near * signs
+def _notch_filter(side: int) -> Tensor:
+    """Return the matrix that removes, from a line, what alternates from each pixel to the next.
+
+    Flipping every other sign turns that alternation into a constant. A Gaussian blur picks the
+    constant out, the signs are flipped back, and the result is subtracted.
+    """
+    positions = torch.arange(side)
+    signs = 1 - 2 * (positions % 2)
+    distances = positions - positions[:, None]
+    gaussian = (-(distances**2) / (2 * _NOTCH_SIGMA**2)).softmax(1)
+    blur = gaussian * (distances.abs() < 5 * _NOTCH_SIGMA)
+    return torch.eye(side) - signs[:, None] * blur * signs
 
 
-def _blocks(width: int, count: int) -> nn.ModuleList:
+def _plain_blocks(width: int, count: int) -> nn.ModuleList:
     return nn.ModuleList(Block(width, attend=False) for _ in range(count))
 
 
 class _Level(nn.Module):
-    """One resolution of a U-Net, with every coarser one inside it."""
+    """One resolution of the editor's U-Net, with all coarser ones nested inside it as `inner`.
 
-    def __init__(self, depth: int, cells: Sequence[int], scale: int) -> None:
+    Args:
+        depth: How many coarser levels there are.
+        cells: The rows and columns of cells at this level.
+        multiplier: The editor's `width`.
+    """
+
+    def __init__(self, depth: int, cells: Sequence[int], multiplier: int) -> None:
         super().__init__()
-        width = scale * _WIDTHS[depth]
+        is_coarsest = depth == 0
+        width = multiplier * _WIDTHS[depth]
         self.position = nn.Parameter(torch.zeros(1, width, *cells))
-        self.inner = _Level(depth - 1, [side // 2 for side in cells], scale) if depth else None
-        if depth:
-            self.down = nn.Conv2d(width, scale * _WIDTHS[depth - 1], 3, stride=2, padding=1)
-            self.up = nn.Conv2d(scale * _WIDTHS[depth - 1], width, 1)
+        self.inner: _Level | None = None
+        if is_coarsest:
+            # These turn the request into spatial maps, so that it can say where to edit.
+            self.places = nn.Linear(EMBEDDING_SIZE, _REQUEST_MAPS * math.prod(cells))
+            self.placed = nn.Conv2d(_REQUEST_MAPS, width, 1)
         else:
-            self.places = nn.Linear(EMBEDDING, _PLACES * math.prod(cells))
-            self.placed = nn.Conv2d(_PLACES, width, 1)
-        self.before = Block(width, attend=not depth) if depth < 2 else None
+            self.inner = _Level(depth - 1, [side // 2 for side in cells], multiplier)
+            inner_width = multiplier * _WIDTHS[depth - 1]
+            self.down = nn.Conv2d(width, inner_width, 3, stride=2, padding=1)
+            self.up = nn.Conv2d(inner_width, width, 1)
+        # Only the two coarsest levels have a block on the way down.
+        self.before = Block(width, attend=is_coarsest) if depth < 2 else None
         self.after = Block(width, attend=False)
-        self.further = _blocks(width, scale - 1 if depth else 0)
+        self.further = _plain_blocks(width, count=0 if is_coarsest else multiplier - 1)
 
-    def forward(self, h: Tensor, target: Tensor) -> Tensor:
-        h = h + self.position
+    def forward(self, hidden: Tensor, embedding: Tensor) -> Tensor:
+        hidden = hidden + self.position
         if self.inner is None:
-            places = self.places(target).view(len(h), *h.shape[2:], -1).permute(0, 3, 1, 2)
-            h = h + self.placed(places)
+            request_maps = self.places(embedding).view(len(hidden), *hidden.shape[2:], -1)
+            hidden = hidden + self.placed(request_maps.permute(0, 3, 1, 2))
         if self.before is not None:
-            h = self.before(h, target)
+            hidden = self.before(hidden, embedding)
         if self.inner is not None:
-            inner = self.inner(self.down(F.silu(h)), target)
-            h = h + F.interpolate(self.up(inner), scale_factor=2)
+            coarse = self.inner(self.down(F.silu(hidden)), embedding)
+            hidden = hidden + F.interpolate(self.up(coarse), scale_factor=2)
         for block in (self.after, *self.further):
-            h = block(h, target)
-        return h
+            hidden = block(hidden, embedding)
+        return hidden
 
 
 class Editor(nn.Module):
-    """A U-Net on cells of 4x4 pixels, under a thin layer that draws single pixels."""
+    """The network that maps images and an `EditRequest` to the `Layers` of an edit.
+
+    Args:
+        size: The height and width of the images, in pixels.
+        channels: The images' channels.
+        labels: How many labels it learns.
+        width: A multiplier. 2 doubles every layer's channels, and adds blocks at the finer levels.
+    """
 
     def __init__(self, size: Sequence[int], channels: int, labels: int, width: int = 1) -> None:
-        """A `width` of 2 doubles every layer's channels, and adds blocks at the finer levels."""
         super().__init__()
-        self.size, self.channels = (size[0], size[1]), channels
-        depth = max(0, math.ceil(math.log2(max(size) / 4 / _COARSEST)))
-        self.padded = [-(-side // (4 << depth)) * (4 << depth) for side in size]
-        scale, width = width, width * _WIDTHS[depth]
-        thin = max(16 * scale, width // 2)
-        self.targets = nn.Parameter(torch.randn(4 * labels, EMBEDDING))
-        self.styles = nn.Linear(STYLES, EMBEDDING, bias=False)
-        self.embed = nn.Sequential(nn.SiLU(), nn.Linear(EMBEDDING, EMBEDDING), nn.SiLU())
-        self.stem = nn.Conv2d(channels, width, 6, stride=4, padding=1)
-        self.body = _Level(depth, [side // 4 for side in self.padded], scale)
-        self.modulation = zeroed(nn.Linear(EMBEDDING, width + thin))
-        self.tint = zeroed(nn.Conv2d(width, 2 * channels, 1))
-        self.up = nn.Conv2d(width, thin, 1)
-        self.pixels = nn.Conv2d(channels + 1, thin, 4, stride=2, padding=1)
-        self.position = nn.Parameter(torch.zeros(1, thin, *(side // 2 for side in self.padded)))
-        self.further = _blocks(thin, scale - 1)
-        self.fine = nn.Conv2d(thin, thin + 8, 3, padding=1)
-        # What a cell's four pixels share is drawn apart from how they differ. The difference
-        # starts at zero, or a grid pattern would be there from the start.
-        self.shared = zeroed(nn.Conv2d(thin + 8, channels + 1, 1))
-        self.apart = zeroed(nn.Linear(thin + 8, 4 * (2 * channels + 1)))
-        self.rows: Tensor
-        self.columns: Tensor
-        for name, side in zip(("rows", "columns"), self.padded, strict=True):
-            self.register_buffer(name, _notch(side), persistent=False)
+        self.size = (size[0], size[1])
+        self.channels = channels
+        depth = max(0, math.ceil(math.log2(max(size) / _CELL_SIDE / _MAX_COARSEST_CELLS)))
+        coarsest_cell = _CELL_SIDE * 2**depth
+        self.padded_size = [math.ceil(side / coarsest_cell) * coarsest_cell for side in size]
+        unet_cells = [side // _CELL_SIDE for side in self.padded_size]
+        thin_cells = [side // 2 for side in self.padded_size]
+        unet_width = width * _WIDTHS[depth]
+        thin_width = max(16 * width, unet_width // 2)
+
+        # The request's embedding. A label has four vectors: for on, for off, and for their levels.
+        self.targets = nn.Parameter(torch.randn(4 * labels, EMBEDDING_SIZE))
+        self.styles = nn.Linear(STYLES, EMBEDDING_SIZE, bias=False)
+        self.embed = nn.Sequential(nn.SiLU(), nn.Linear(EMBEDDING_SIZE, EMBEDDING_SIZE), nn.SiLU())
+
+        # The U-Net. `modulation` scales the channels of both stages by the request, and `tint`
+        # gives the colour adjustment.
+        self.stem = nn.Conv2d(channels, unet_width, 6, stride=_CELL_SIDE, padding=1)
+        self.body = _Level(depth, unet_cells, multiplier=width)
+        self.modulation = zero_init(nn.Linear(EMBEDDING_SIZE, unet_width + thin_width))
+        self.tint = zero_init(nn.Conv2d(unet_width, 2 * channels, 1))
+
+        # The thin stage. It adds up the U-Net's features (`up`), the image and its grain
+        # (`pixels`) and a learned fixed pattern (`position`).
+        self.up = nn.Conv2d(unet_width, thin_width, 1)
+        self.pixels = nn.Conv2d(channels + 1, thin_width, 4, stride=2, padding=1)
+        self.position = nn.Parameter(torch.zeros(1, thin_width, *thin_cells))
+        self.further = _plain_blocks(thin_width, count=width - 1)
+        self.fine = nn.Conv2d(thin_width, thin_width + 8, 3, padding=1)
+        # `shared` draws what a cell's four pixels have in common, and `apart` how they differ. The
+        # difference starts at zero, or there would be a grid pattern from the start.
+        self.shared = zero_init(nn.Conv2d(thin_width + 8, channels + 1, 1))
+        self.apart = zero_init(nn.Linear(thin_width + 8, 4 * (2 * channels + 1)))
+        self.vertical_notch: Tensor
+        self.horizontal_notch: Tensor
+        padded_height, padded_width = self.padded_size
+        self.register_buffer("vertical_notch", _notch_filter(padded_height), persistent=False)
+        self.register_buffer("horizontal_notch", _notch_filter(padded_width), persistent=False)
+
+        # It reads a style from the change that is wanted, and serves only in training.
         self.encoder = nn.Sequential(
             nn.Conv2d(channels, 16, 4, stride=4),
             nn.SiLU(),
@@ -129,70 +201,122 @@ class Editor(nn.Module):
             nn.Tanh(),
         )
 
-    def forward(self, x: Tensor, ask: EditRequest, toward: Tensor | None = None) -> Layers:
-        """In training, an edit may be told a little of the image that it should give.
+    def forward(self, x: Tensor, request: EditRequest, toward: Tensor | None = None) -> Layers:
+        """Return the layers of the requested edits.
 
-        That gives the styles a meaning, as in a conditional VAE, so seeds give different edits.
+        Args:
+            x: Images of the editor's own size.
+            request: What to change in each.
+            toward: Only in training: the real images that the edits should give. The network learns
+                a little about them through the style. That gives the styles a meaning, as in a
+                conditional VAE, so that different seeds give different edits.
         """
-        style = ask.style
+        style = request.style
         if toward is not None:
-            style = self.encoder(8 * stretch(toward - x, (16, 16))) + _STYLE_NOISE * style
-        sides = torch.cat([ask.signs > 0, ask.signs < 0], dim=1).float()
-        wanted = torch.cat([sides, sides * (ask.levels.repeat(1, 2) - 1)], dim=1)
-        target = self.embed(wanted @ self.targets + self.styles(style))
-        (height, width), (rows, columns) = self.size, self.padded
-        given = F.pad(
-            torch.cat([2 * x, 0.3 * ask.grain], 1), (0, columns - width, 0, rows - height)
-        )
-        given = given.contiguous(memory_format=torch.channels_last)
-        scales = 1 + self.modulation(target)[..., None, None]
-        coarse, fine = scales.split([self.up.in_channels, self.up.out_channels], dim=1)
-        h = normalise(self.body(self.stem(given[:, :-1]), target)) * coarse
-        gain, offset = stretch(0.2 * self.tint(h).float(), (rows, columns)).chunk(2, dim=1)
-        h = F.interpolate(self.up(h), scale_factor=2) + self.pixels(given) * fine
-        # Only real photos teach the fixed pattern: a critic would stamp a texture there.
-        h = h + _QUICKER * (self.position.detach() if toward is None else self.position)
+            change = stretch(toward - x, (_STYLE_ENCODER_SIDE, _STYLE_ENCODER_SIDE))
+            style = self.encoder(8 * change) + _STYLE_NOISE * style
+        embedding = self._embed_request(request, style)
+        inputs = self._padded_inputs(x, request.grain)
+        scales = 1 + self.modulation(embedding)[..., None, None]
+        unet_scale, thin_scale = scales.split([self.up.in_channels, self.up.out_channels], dim=1)
+
+        # The U-Net sees the image without the grain.
+        features = normalise_channels(self.body(self.stem(inputs[:, :-1]), embedding)) * unet_scale
+        adjustment = stretch(_ADJUSTMENT_SCALE * self.tint(features).float(), self.padded_size)
+        gain, offset = adjustment.chunk(2, dim=1)
+
+        # The thin stage. Only real images, as `toward`, teach it the fixed pattern: the
+        # discriminator's gradient would stamp a texture there.
+        hidden = F.interpolate(self.up(features), scale_factor=2) + self.pixels(inputs) * thin_scale
+        fixed_pattern = self.position.detach() if toward is None else self.position
+        hidden = hidden + _FIXED_PATTERN_GAIN * fixed_pattern
         for block in self.further:
-            h = block(h, target)
-        h = F.leaky_relu(self.fine(F.leaky_relu(h, 0.2)), 0.2)
-        # This product has its channels first, and the copy is much quicker than `pixel_shuffle`.
+            hidden = block(hidden, embedding)
+        hidden = F.leaky_relu(self.fine(F.leaky_relu(hidden, _LEAKY_SLOPE)), _LEAKY_SLOPE)
+
+        per_pixel = self._per_pixel_outputs(hidden)
+        offset_detail, new_layer = per_pixel.split([self.channels, self.channels + 1], dim=1)
+        new_layer = new_layer + stretch(self.shared(hidden).float(), self.padded_size)
+        colour, alpha_logit = new_layer.split([self.channels, 1], dim=1)
+        offset = offset + _ADJUSTMENT_SCALE * offset_detail
+        alpha = (4 * alpha_logit - 3).sigmoid()  # it starts nearly transparent, at 0.05
+
+        height, width = self.size
+        return Layers(*(layer[..., :height, :width] for layer in (gain, offset, colour, alpha)))
+
+    def _embed_request(self, request: EditRequest, style: Tensor) -> Tensor:
+        """Return the vector that conditions the network, of shape (images, `EMBEDDING_SIZE`)."""
+        directions = torch.cat([request.signs > 0, request.signs < 0], dim=1).float()
+        level_offsets = directions * (request.levels.repeat(1, 2) - 1)  # 0 for a typical image
+        coefficients = torch.cat([directions, level_offsets], dim=1)
+        return self.embed(coefficients @ self.targets + self.styles(style))
+
+    def _padded_inputs(self, x: Tensor, grain: Tensor) -> Tensor:
+        """Return the images with the grain as a last channel, padded to whole coarsest cells."""
+        height, width = self.size
+        padded_height, padded_width = self.padded_size
+        inputs = torch.cat([2 * x, _GRAIN_SCALE * grain], dim=1)
+        inputs = F.pad(inputs, (0, padded_width - width, 0, padded_height - height))
+        return inputs.contiguous(memory_format=torch.channels_last)
+
+    def _per_pixel_outputs(self, hidden: Tensor) -> Tensor:
+        """Return each pixel's own offset, colour and alpha, from the features of its 2x2 cell."""
+        # This is the layer `apart` and a pixel shuffle. Written as a product, it has its channels
+        # first, and the copy below is then much quicker than `pixel_shuffle`.
+        batch = len(hidden)
         weight, bias = self.apart.parameters()
-        apart = torch.baddbmm(bias[:, None], weight.expand(len(x), -1, -1), h.flatten(2))
-        apart = apart.view(len(x), -1, 2, 2, *h.shape[2:]).permute(0, 1, 4, 2, 5, 3)
-        apart = apart.reshape(len(x), -1, rows, columns).float()
-        if max(self.size) >= _NOTCHED_FROM:  # or the cells leave a grid
-            apart = self.rows @ apart @ self.columns.T
-        detail, drawn = apart.split([self.channels, self.channels + 1], dim=1)
-        drawn = drawn + stretch(self.shared(h).float(), (rows, columns))
-        paint, opacity = drawn.split([self.channels, 1], dim=1)
-        layers = gain, offset + 0.2 * detail, paint, (4 * opacity - 3).sigmoid()
-        return Layers(*(layer[..., :height, :width] for layer in layers))
+        outputs = torch.baddbmm(bias[:, None], weight.expand(batch, -1, -1), hidden.flatten(2))
+        outputs = outputs.view(batch, -1, 2, 2, *hidden.shape[2:]).permute(0, 1, 4, 2, 5, 3)
+        outputs = outputs.reshape(batch, -1, *self.padded_size).float()
+        if max(self.size) >= _NOTCH_MIN_SIDE:  # the cells would leave a grid
+            outputs = self.vertical_notch @ outputs @ self.horizontal_notch.T
+        return outputs
 
 
 @dataclass(frozen=True)
 class FittedEditor:
+    """A trained editor, with what its training recorded about the classifier.
+
+    The fields after `network` have the names of their entries in the checkpoint's header.
+
+    Attributes:
+        network: The editor.
+        columns: For each label that it has learned, that label's index in the classifier.
+        typical: The median log-odds on real images, for the answer that is given least confidently.
+        typicals: The size of the median log-odds for each learned label: a row for the images that
+            get a yes, and a row for those that get a no.
+    """
+
     network: Editor
-    columns: list[int]  # the classifier's labels that it has learned
-    typical: float = math.inf  # the median log-odds of the answer that is given least surely
-    typicals: Sequence[Sequence[float]] = ()  # of each column's yes, and of its no
+    columns: list[int]
+    typical: float = math.inf
+    typicals: Sequence[Sequence[float]] = ()
 
     @classmethod
     def of(cls, network: Editor, header: Mapping[str, Any]) -> Self:
-        stated = {key: header[key] for key in ("typical", "typicals") if key in header}
-        return cls(network, header["columns"], **stated)
+        """Combine a network with its checkpoint's header, which may lack the typical log-odds."""
+        recorded = {key: header[key] for key in ("typical", "typicals") if key in header}
+        return cls(network, header["columns"], **recorded)
 
     @property
     def size(self) -> tuple[int, int]:
+        """The height and width at which the network works."""
         return self.network.size
 
     def typical_for(self, signs: Tensor, multilabel: bool) -> float:
-        """The lowest among the answers that `signs` name. Classes share one figure."""
+        """Return the lowest typical log-odds among the wanted answers, or infinity if unknown.
+
+        Args:
+            signs: For each of the classifier's labels, +1 for yes, -1 for no, or 0 for either.
+            multilabel: Whether the labels are independent. Competing classes share one figure.
+        """
         if not (multilabel and self.typicals):
             return self.typical
-        named = torch.stack([signs > 0, signs < 0])[:, self.columns].cpu()
-        return min(torch.tensor(self.typicals)[named].tolist(), default=math.inf)
+        is_wanted = torch.stack([signs > 0, signs < 0])[:, self.columns].cpu()
+        return min(torch.tensor(self.typicals)[is_wanted].tolist(), default=math.inf)
 
-    def edited(self, x: Tensor, ask: EditRequest) -> Tensor:
-        """Images of another size keep their own detail wherever the layers let it through."""
-        layers = self.network(resample(x, self.size), ask)
-        return Layers(*(stretch(layer, x.shape[2:]) for layer in layers)).over(x).clamp(-1, 1)
+    def edited(self, x: Tensor, request: EditRequest) -> Tensor:
+        """Edit images of any size: draw the layers at the network's size, and stretch them."""
+        layers = self.network(resample(x, self.size), request)
+        stretched = Layers(*(stretch(layer, x.shape[2:]) for layer in layers))
+        return stretched.over(x).clamp(-1, 1)

@@ -1,29 +1,54 @@
-"""A super-resolution network that doubles an image's side."""
+"""The enlarger: a small super-resolution network that doubles an image's height and width.
+
+xaidiff often makes an edit at a smaller size than the picture that it shows, and brings it up to
+size with this network. `xaidiff train enlarger` trains it. It learns only what bicubic
+interpolation misses, so an untrained one is exactly bicubic.
+
+Images are (images, channels, height, width) on the -1..1 scale. The constructor's arguments and the
+layers' names are stored in checkpoints.
+"""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from xaidiff.models.networks.unet import zero_init
 from xaidiff.utils.device import fast_precision
 
-FACTOR = 2
+FACTOR = 2  # by which each side grows
 
 
 def coordinates(x: Tensor) -> Tensor:
-    """Two channels with each pixel's row and column, from -1 to 1."""
-    rows, columns = (torch.linspace(-1, 1, side, device=x.device) for side in x.shape[2:])
-    return torch.stack(torch.meshgrid(rows, columns, indexing="ij")).expand(len(x), -1, -1, -1)
+    """Return two channels for the images `x`: each pixel's row and its column, from -1 to 1."""
+    height, width = x.shape[2:]
+    rows = torch.linspace(-1, 1, height, device=x.device)
+    columns = torch.linspace(-1, 1, width, device=x.device)
+    grid = torch.stack(torch.meshgrid(rows, columns, indexing="ij"))
+    return grid.expand(len(x), -1, -1, -1)
+
+
+def _span(is_set: Tensor, margin: int) -> slice:
+    """Return the slice from the first True to the last, with a margin at both ends."""
+    indices = is_set.nonzero()[:, 0].tolist()
+    return slice(max(0, indices[0] - margin), indices[-1] + 1 + margin)
 
 
 class Enlarger(nn.Module):
-    """Residual blocks and a pixel shuffle, which learn what bicubic interpolation misses.
+    """Residual blocks and a pixel shuffle, whose output is added to a bicubic enlargement.
 
-    It is told where each pixel lies: in aligned images, that tells teeth from hair.
+    It is also told where each pixel lies. In aligned faces, that tells teeth from hair.
+
+    Args:
+        size: The side, in pixels, of the inputs that it was trained on. It takes any size.
+        channels: The images' channels.
+        width: The channels of the hidden layers.
+        blocks: The number of residual blocks.
     """
 
     def __init__(self, size: int, channels: int, width: int, blocks: int) -> None:
         super().__init__()
-        self.size, self.channels = size, channels  # of the inputs that it learned from
+        self.size = size
+        self.channels = channels
         self.stem = nn.Conv2d(channels + 2, width, 3, padding=1)
         self.blocks = nn.ModuleList(
             nn.Sequential(
@@ -33,27 +58,35 @@ class Enlarger(nn.Module):
             )
             for _ in range(blocks)
         )
-        self.head = nn.Conv2d(width, channels * FACTOR**2, 3, padding=1)
-        for parameter in self.head.parameters():
-            nn.init.zeros_(parameter)
+        self.head = zero_init(nn.Conv2d(width, channels * FACTOR**2, 3, padding=1))
 
     def forward(self, x: Tensor, where: Tensor | None = None) -> Tensor:
-        """`where` holds the `coordinates` of a patch in its whole image."""
-        h = torch.cat([x, coordinates(x) if where is None else where], dim=1)
-        h = self.stem(h.contiguous(memory_format=torch.channels_last))
+        """Enlarge images. If they are crops, `where` is the same crop of their `coordinates`."""
+        if where is None:
+            where = coordinates(x)
+        inputs = torch.cat([x, where], dim=1).contiguous(memory_format=torch.channels_last)
+        hidden = self.stem(inputs)
         for block in self.blocks:
-            h = h + block(h)
-        detail = F.pixel_shuffle(self.head(h), FACTOR)
+            hidden = hidden + block(hidden)
+        detail = F.pixel_shuffle(self.head(hidden), FACTOR)
         return F.interpolate(x, scale_factor=FACTOR, mode="bicubic") + detail
 
     def doubled(self, x: Tensor, needed: Tensor) -> Tensor:
-        """The network sees only the box around where it is `needed`, and the rest is bicubic."""
-        reach, used = 2 * len(self.blocks) + 2, needed.amax((0, 1)) > 0
-        lines = (used.any(dim).nonzero()[:, 0].tolist() for dim in (1, 0))
-        rows, columns = (slice(max(0, at[0] - reach), at[-1] + 1 + reach) for at in lines)
+        """Enlarge images with the network where it is needed, and by bicubic filter elsewhere.
+
+        Args:
+            x: The images.
+            needed: A map of their size, which is above 0 where detail is needed, and is so
+                somewhere. The network runs only on the bounding box of those pixels.
+        """
+        receptive_radius = 2 * len(self.blocks) + 2  # one pixel for each 3x3 convolution
+        is_needed = needed.amax((0, 1)) > 0
+        rows = _span(is_needed.any(dim=1), margin=receptive_radius)
+        columns = _span(is_needed.any(dim=0), margin=receptive_radius)
         with fast_precision(x.device):
-            part = self(x[..., rows, columns], coordinates(x)[..., rows, columns])
+            box = self(x[..., rows, columns], coordinates(x)[..., rows, columns])
         large = F.interpolate(x, scale_factor=FACTOR, mode="bicubic")
-        top, left = FACTOR * rows.start, FACTOR * columns.start
-        large[..., top : top + part.shape[2], left : left + part.shape[3]] = part
+        top = FACTOR * rows.start
+        left = FACTOR * columns.start
+        large[..., top : top + box.shape[2], left : left + box.shape[3]] = box
         return large

@@ -1,56 +1,91 @@
-"""The fine prior: a small convolutional denoiser for low noise, at any size.
+"""The fine prior: a small convolutional denoiser for low noise levels, at any image size.
 
-An attack lives in the last few grey levels, where a U-Net that learned shapes knows little.
+xaidiff measures how realistic an image is by how well a diffusion model, the *prior*, denoises it.
+But an adversarial attack changes only the last few of a pixel's 256 levels, where a U-Net that has
+learned shapes knows little. So this network takes over at low noise. It also gives a finished edit
+one last denoising step. `xaidiff fit` and `xaidiff train fine` train it.
+
+It works in four steps:
+
+1. Rotate the colours into brightness and two colour differences.
+2. Split the image into its 3x3 mean and the *detail*, which is the rest.
+3. Run a few residual convolutions on those at half the resolution, scaled by the noise level.
+4. Predict the noise as a share of each pixel's own detail, plus a correction.
+
+Images are (images, channels, height, width), and both they and the noise's standard deviation sigma
+are on the -1..1 scale. The constructor's arguments and the layers' names are stored in checkpoints,
+and the trained weights depend on the scale factors in `forward`.
 """
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from xaidiff.models.networks.unet import zero_init
 from xaidiff.utils.device import fast_precision
 
 FINE = "fine.safetensors"
-LOWEST_SIGMA, HIGHEST_SIGMA = 0.003, 0.18  # the noise that it learns, on the -1..1 scale
+# The range of noise levels that the network is trained on.
+LOWEST_SIGMA = 0.003
+HIGHEST_SIGMA = 0.18
 
-# Brightness and two opponent colours. It is a rotation, so white noise stays white.
-_OPPONENT = F.normalize(torch.tensor([[1.0, 1, 1], [1, 0, -1], [1, -2, 1]]))
-_TEXTURE = 0.03  # the usual size of a photo's finest detail
+# From RGB to brightness and two opponent colours. It is orthonormal, so white noise stays white.
+_TO_OPPONENT_COLOURS = F.normalize(torch.tensor([[1.0, 1, 1], [1, 0, -1], [1, -2, 1]]))
+_TEXTURE_SCALE = 0.03  # the usual size of a photo's finest detail
+
+
+def _mean_3x3(padded: Tensor) -> Tensor:
+    """Return the mean around each pixel but the outermost. These sums are quicker than pooling."""
+    row_sums = padded[..., :-2, :] + padded[..., 1:-1, :] + padded[..., 2:, :]
+    return (row_sums[..., :-2] + row_sums[..., 1:-1] + row_sums[..., 2:]) / 9
 
 
 class FinePrior(nn.Module):
+    """A network that predicts the noise in a slightly noisy image.
+
+    Args:
+        channels: The images' channels, 1 or 3.
+        width: The channels of the hidden layers.
+        blocks: The number of residual convolutions.
+    """
+
     def __init__(self, channels: int, width: int, blocks: int) -> None:
         super().__init__()
         self.channels = channels
         self.stem = nn.Conv2d(3 * channels, width, 4, stride=2, padding=1)
-        self.gains = nn.Linear(2, blocks * width)
+        self.gains = nn.Linear(2, blocks * width)  # from the noise level, for each block's channels
         self.blocks = nn.ModuleList(nn.Conv2d(width, width, 3, padding=1) for _ in range(blocks))
-        self.head = nn.Conv2d(width, 8 * channels, 3, padding=1)
-        for parameter in self.head.parameters():
-            nn.init.zeros_(parameter)
+        # A share and a correction for each channel, in each of a cell's 2x2 pixels.
+        self.head = zero_init(nn.Conv2d(width, 8 * channels, 3, padding=1))
 
     def forward(self, noisy: Tensor, sigma: Tensor) -> Tensor:
-        """The expected noise, over `sigma`: a share of each pixel's own detail, and a rest."""
-        (height, width), s = noisy.shape[2:], sigma.view(-1, 1, 1, 1)
-        rotation = _OPPONENT.to(noisy) if self.channels == 3 else noisy.new_ones(1, 1)
-        x = torch.einsum("oc,nchw->nohw", rotation, noisy)
-        x = F.pad(x, (1, 1 + width % 2, 1, 1 + height % 2), mode="replicate")
-        rows = x[..., :-2, :] + x[..., 1:-1, :] + x[..., 2:, :]  # quicker than pooling
-        smooth = (rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]) / 9
-        detail = x[..., 1:-1, 1:-1] - smooth
-        # Edges are hundreds of times the noise, so they are compressed.
-        against_noise = 6 * F.softsign(detail / (4 * s))
-        against_texture = 3 * F.softsign(detail / (2 * (s + _TEXTURE)))
-        level = (sigma / _TEXTURE).log() / 2
-        gains = 1 + self.gains(torch.stack([level, level**2], dim=1))[..., None, None]
+        """Return the expected noise divided by `sigma`, which has one value for each image."""
+        height, width = noisy.shape[2:]
+        image_sigma = sigma.view(-1, 1, 1, 1)
+        rotation = _TO_OPPONENT_COLOURS.to(noisy) if self.channels == 3 else noisy.new_ones(1, 1)
+        rotated = torch.einsum("oc,nchw->nohw", rotation, noisy)
+        # One pixel all round is for the mean, and one more makes an odd side even.
+        padded = F.pad(rotated, (1, 1 + width % 2, 1, 1 + height % 2), mode="replicate")
+        smooth = _mean_3x3(padded)
+        detail = padded[..., 1:-1, 1:-1] - smooth
+
+        # The network sees the detail in units of the noise, and in units of usual texture. Edges
+        # are hundreds of times the noise, so a softsign compresses both.
+        detail_over_noise = 6 * F.softsign(detail / (4 * image_sigma))
+        detail_over_texture = 3 * F.softsign(detail / (2 * (image_sigma + _TEXTURE_SCALE)))
+        noise_level = (sigma / _TEXTURE_SCALE).log() / 2
+        gains = 1 + self.gains(torch.stack([noise_level, noise_level**2], dim=1))[..., None, None]
         with fast_precision(noisy.device):
-            h = torch.cat([against_noise, against_texture, smooth], dim=1)
-            h = self.stem(h.contiguous(memory_format=torch.channels_last))
+            inputs = torch.cat([detail_over_noise, detail_over_texture, smooth], dim=1)
+            hidden = self.stem(inputs.contiguous(memory_format=torch.channels_last))
             for block, gain in zip(self.blocks, gains.chunk(len(self.blocks), dim=1), strict=True):
-                h = h + block(F.silu(h * gain.to(h.dtype)))
-            h = self.head(F.silu(h))
-        share, rest = F.pixel_shuffle(h.float(), 2).chunk(2, dim=1)
-        noise = (share * against_noise + rest)[..., :height, :width]
-        return torch.einsum("oc,nohw->nchw", rotation, noise)
+                hidden = hidden + block(F.silu(hidden * gain.to(hidden.dtype)))
+            output = self.head(F.silu(hidden))
+
+        share, correction = F.pixel_shuffle(output.float(), 2).chunk(2, dim=1)
+        noise = (share * detail_over_noise + correction)[..., :height, :width]
+        return torch.einsum("oc,nohw->nchw", rotation, noise)  # the transpose rotates back to RGB
 
     def denoise(self, noisy: Tensor, sigma: Tensor) -> Tensor:
+        """Return the expected clean images x, given `noisy` = x + sigma * N(0, 1)."""
         return noisy - sigma.view(-1, 1, 1, 1) * self(noisy, sigma)

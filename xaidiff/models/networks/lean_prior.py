@@ -1,4 +1,10 @@
-"""A prior from `xaidiff train`."""
+"""The kind of prior that xaidiff trains itself, with `xaidiff train prior` or `xaidiff fit`.
+
+A *prior* is an unconditional diffusion model of the images, and `Denoiser` is the interface that
+all kinds share. This one is a `LeanUNet`, a U-Net that is small enough for a CPU, under the input
+and output scaling of `edm`. It is stored as prior.safetensors in a *bundle*, the folder that holds
+a classifier and the networks that explain it. All built-in priors are of this kind.
+"""
 
 from pathlib import Path
 from typing import Any, Self
@@ -13,23 +19,35 @@ from xaidiff.models.networks.weights import encode, halved
 
 
 class LeanPrior(Denoiser):
+    """A prior around a `LeanUNet`.
+
+    Args:
+        network: The U-Net.
+        header: Its checkpoint's metadata. `network` has the U-Net's arguments, `images` counts the
+            images that it was trained on, and `from_fit` says whether `xaidiff fit` trained it.
+    """
+
     def __init__(self, network: nn.Module, header: dict[str, Any]) -> None:
-        super().__init__(network, header["network"]["size"], header["network"]["channels"])
+        config = header["network"]
+        super().__init__(network, size=config["size"], channels=config["channels"])
         self._header = header
         self.images = header.get("images", 0)
         self.from_fit = bool(header.get("from_fit"))
 
+    def denoise(self, noisy: Tensor, sigma: Tensor) -> Tensor:
+        return edm.denoise(self.network, noisy, sigma)
+
+    def files(self) -> dict[str, bytes]:
+        """Return the checkpoint by its name in a bundle, with the weight matrices in fp16."""
+        weights = halved(self.network.state_dict())
+        return {"prior.safetensors": encode(weights, self._header)}
+
     @classmethod
     def read(cls, path: Path) -> Self:
+        """Read the checkpoint at `path`, or fail if it is missing or holds another network."""
         if not path.exists():
             raise InputError(f"The checkpoint {path} is missing. 'xaidiff train prior' makes one.")
         network, header = read_network(path)
         if header["network"]["architecture"] != "lean_unet":
             raise InputError(f"The checkpoint {path} is not a prior.")
         return cls(network, header)
-
-    def files(self) -> dict[str, bytes]:
-        return {"prior.safetensors": encode(halved(self.network.state_dict()), self._header)}
-
-    def denoise(self, noisy: Tensor, sigma: Tensor) -> Tensor:
-        return edm.denoise(self.network, noisy, sigma)

@@ -1,99 +1,150 @@
-"""A U-Net lean enough to train and to differentiate through on a laptop's CPU."""
+"""The U-Net of xaidiff's own diffusion models, and the layers that its other networks share.
+
+The diffusion methods take a gradient through this network at every step, and users train it on a
+laptop's CPU. So it is much leaner than the usual diffusion U-Net:
+
+- It works on *cells* of several pixels, which are folded into the channels.
+- Its skip connections add, and do not concatenate.
+- Only the coarsest resolution has attention.
+
+`edm.denoise` wraps it into a denoiser. Tensors are (images, channels, height, width), and a `width`
+argument is a number of channels. The arguments of `LeanUNet` and the names of all layers are stored
+in checkpoints.
+"""
 
 import math
 from collections.abc import Sequence
+from typing import TypeVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-_FREQUENCIES = 16
-EMBEDDING = 96
-_HEAD_WIDTH = 32
+Layer = TypeVar("Layer", bound=nn.Module)
+
+EMBEDDING_SIZE = 96  # of the vector that conditions each block, such as on the noise level
+_FREQUENCY_COUNT = 16  # of the sines and cosines that encode the noise level
+_CHANNELS_PER_HEAD = 32  # in attention
 
 
-def normalise(x: Tensor) -> Tensor:
-    """Normalise each position over its channels, so no statistic crosses the image."""
-    return F.layer_norm(x.permute(0, 2, 3, 1), x.shape[1:2]).permute(0, 3, 1, 2)
+def normalise_channels(x: Tensor) -> Tensor:
+    """Apply layer normalisation to each position's channels, so no statistic crosses the image."""
+    channels_last = x.permute(0, 2, 3, 1)
+    return F.layer_norm(channels_last, x.shape[1:2]).permute(0, 3, 1, 2)
 
 
-def zeroed(layer: nn.Module) -> nn.Module:
+def zero_init(layer: Layer) -> Layer:
+    """Set a layer's parameters to zero and return it, so that it starts by adding nothing."""
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
     return layer
 
 
 class _Attention(nn.Module):
+    """Residual multi-head self-attention among all positions of a feature map."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.heads = max(1, width // _HEAD_WIDTH)
+        self.heads = max(1, width // _CHANNELS_PER_HEAD)
         self.qkv = nn.Linear(width, 3 * width)
-        self.out = zeroed(nn.Linear(width, width))
+        self.out = zero_init(nn.Linear(width, width))
 
     def forward(self, x: Tensor) -> Tensor:
-        n, c, h, w = x.shape
-        tokens = normalise(x).permute(0, 2, 3, 1).reshape(n, h * w, c)
-        q, k, v = self.qkv(tokens).view(n, h * w, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
+        batch, channels, rows, columns = x.shape
+        tokens = normalise_channels(x).permute(0, 2, 3, 1).reshape(batch, rows * columns, channels)
+        projections = self.qkv(tokens).view(batch, rows * columns, 3, self.heads, -1)
+        query, key, value = projections.permute(2, 0, 3, 1, 4)  # (batch, heads, tokens, channels)
         if self.training and x.is_cpu:  # where the fused kernel's backward pass is slow
-            mixed = (q @ k.mT * q.shape[-1] ** -0.5).softmax(-1) @ v
+            weights = (query @ key.mT * query.shape[-1] ** -0.5).softmax(-1)
+            attended = weights @ value
         else:
-            mixed = F.scaled_dot_product_attention(q, k, v)
-        mixed = mixed.transpose(1, 2).reshape(n, h, w, c)
-        return x + self.out(mixed).permute(0, 3, 1, 2)
+            attended = F.scaled_dot_product_attention(query, key, value)
+        attended = attended.transpose(1, 2).reshape(batch, rows, columns, channels)
+        return x + self.out(attended).permute(0, 3, 1, 2)
 
 
 class Block(nn.Module):
+    """A residual block of two convolutions, whose input an embedding scales and shifts.
+
+    Args:
+        width: The number of channels.
+        attend: Whether self-attention follows the convolutions.
+    """
+
     def __init__(self, width: int, attend: bool) -> None:
         super().__init__()
-        self.modulation = zeroed(nn.Linear(EMBEDDING, 2 * width))
+        self.modulation = zero_init(nn.Linear(EMBEDDING_SIZE, 2 * width))
         self.first = nn.Conv2d(width, width, 3, padding=1)
-        self.second = zeroed(nn.Conv2d(width, width, 3, padding=1, bias=False))
+        self.second = zero_init(nn.Conv2d(width, width, 3, padding=1, bias=False))
         self.attention = _Attention(width) if attend else nn.Identity()
 
     def restart(self, generator: torch.Generator) -> None:
-        """Untrain the convolutions, in place. The attention keeps what it has learned."""
+        """Give all but the attention new initial weights, in place. Gradients must be off.
+
+        Training does this to a block that has stopped contributing.
+        """
         for layer in (self.modulation, self.first, self.second):
-            zeroed(layer)
+            zero_init(layer)
         weight = torch.empty(self.first.weight.shape)
-        self.first.weight.copy_(nn.init.kaiming_uniform_(weight, math.sqrt(5), generator=generator))
+        nn.init.kaiming_uniform_(weight, a=math.sqrt(5), generator=generator)  # as `Conv2d` does
+        self.first.weight.copy_(weight)
 
     def forward(self, x: Tensor, embedding: Tensor) -> Tensor:
         scale, shift = self.modulation(embedding)[:, :, None, None].chunk(2, dim=1)
-        h = self.first(torch.addcmul(shift, normalise(x), 1 + scale))
-        return self.attention(x + self.second(F.silu(h)))
+        # shift + normalised * (1 + scale)
+        modulated = torch.addcmul(shift, normalise_channels(x), 1 + scale)
+        residual = self.second(F.silu(self.first(modulated)))
+        return self.attention(x + residual)
 
 
 class _Level(nn.Module):
-    """One resolution of the U-Net, with every coarser one inside it."""
+    """One resolution of the U-Net, with all coarser ones nested inside it as `inner`.
+
+    Half of its blocks come `before` the inner level and half `after`. The coarsest level has all of
+    them before, and attention in every other one.
+
+    Args:
+        widths: The channels at this level and at each coarser one.
+        blocks: The number of residual blocks at each of those levels.
+    """
 
     def __init__(self, widths: Sequence[int], blocks: Sequence[int]) -> None:
         super().__init__()
-        width, count = widths[0], blocks[0]
-        coarsest = len(widths) == 1
-        before = count if coarsest else count // 2
-        self.before = nn.ModuleList(Block(width, coarsest and i % 2 == 0) for i in range(before))
-        self.after = nn.ModuleList(Block(width, False) for _ in range(count - before))
-        self.inner = None if coarsest else _Level(widths[1:], blocks[1:])
-        if not coarsest:
+        width = widths[0]
+        is_coarsest = len(widths) == 1
+        blocks_before = blocks[0] if is_coarsest else blocks[0] // 2
+        blocks_after = blocks[0] - blocks_before
+        self.before = nn.ModuleList(
+            Block(width, attend=is_coarsest and index % 2 == 0) for index in range(blocks_before)
+        )
+        self.after = nn.ModuleList(Block(width, attend=False) for _ in range(blocks_after))
+        self.inner = None if is_coarsest else _Level(widths[1:], blocks[1:])
+        if not is_coarsest:
             self.down = nn.Conv2d(width, widths[1], 2, stride=2)
-            self.up = nn.Conv2d(widths[1], 4 * width, 1)
+            self.up = nn.Conv2d(widths[1], 4 * width, 1)  # for a 2x2 pixel shuffle
 
     def forward(self, x: Tensor, embedding: Tensor) -> Tensor:
         for block in self.before:
             x = block(x, embedding)
         if self.inner is not None:
-            x = x + F.pixel_shuffle(self.up(self.inner(self.down(x), embedding)), 2)
+            coarse = self.inner(self.down(x), embedding)
+            x = x + F.pixel_shuffle(self.up(coarse), 2)
         for block in self.after:
             x = block(x, embedding)
         return x
 
 
 class LeanUNet(nn.Module):
-    """The network F of Karras et al. (2022), equation 7.
+    """The network F in equation 7 of Karras et al. (2022), for square images of one size.
 
-    It works on `patch` x `patch` cells, which divides the cost by `patch` squared. `blocks`
-    counts the residual blocks at each width; only the coarsest level has attention. With
-    `direct`, it also outputs a clean image and a gate for it (see `edm.denoise`).
+    Args:
+        size: The images' side, in pixels.
+        channels: The images' channels.
+        widths: The channels at each resolution, from the finest. Each has half the side before it.
+        blocks: The number of residual blocks at each resolution.
+        patch: The side of a cell, in pixels. It divides the cost by `patch` squared.
+        direct: Whether the network also returns a direct estimate of the clean image, and one
+            channel that says where to use that. `edm.denoise` blends it in.
     """
 
     def __init__(
@@ -107,27 +158,29 @@ class LeanUNet(nn.Module):
     ) -> None:
         super().__init__()
         self.patch = patch
+        # They are computed once, here, since MPS has no logspace.
         self.frequencies: Tensor
-        frequencies = torch.logspace(-0.5, 0.8, _FREQUENCIES) * math.pi  # MPS has no logspace
+        frequencies = torch.logspace(-0.5, 0.8, _FREQUENCY_COUNT) * math.pi
         self.register_buffer("frequencies", frequencies, persistent=False)
-        cells, depth = size // patch, channels * patch**2
         self.embed = nn.Sequential(
-            nn.Linear(2 * _FREQUENCIES, EMBEDDING),
+            nn.Linear(2 * _FREQUENCY_COUNT, EMBEDDING_SIZE),
             nn.SiLU(),
-            nn.Linear(EMBEDDING, EMBEDDING),
+            nn.Linear(EMBEDDING_SIZE, EMBEDDING_SIZE),
             nn.SiLU(),
         )
-        self.stem = nn.Conv2d(depth, widths[0], 3, padding=1)
-        self.position = nn.Parameter(torch.zeros(1, widths[0], cells, cells))
+        cells_per_side = size // patch
+        self.stem = nn.Conv2d(channels * patch**2, widths[0], 3, padding=1)
+        self.position = nn.Parameter(torch.zeros(1, widths[0], cells_per_side, cells_per_side))
         self.body = _Level(widths, blocks)
-        self.gain = zeroed(nn.Linear(EMBEDDING, widths[0]))
-        outputs = 2 * depth + patch**2 if direct else depth
-        self.head = zeroed(nn.Conv2d(widths[0], outputs, 3, padding=1))
+        self.gain = zero_init(nn.Linear(EMBEDDING_SIZE, widths[0]))
+        output_channels = 2 * channels + 1 if direct else channels
+        self.head = zero_init(nn.Conv2d(widths[0], output_channels * patch**2, 3, padding=1))
 
     def forward(self, x: Tensor, noise_level: Tensor) -> Tensor:
+        """Return F(x; noise_level), where `noise_level` is log(sigma) / 4 for each image."""
         angles = noise_level[:, None] * self.frequencies
         embedding = self.embed(torch.cat([angles.sin(), angles.cos()], dim=1))
-        h = F.pixel_unshuffle(x, self.patch).contiguous(memory_format=torch.channels_last)
-        h = self.body(self.stem(h) + self.position, embedding)
-        h = normalise(h) * (1 + self.gain(embedding)[:, :, None, None])
-        return F.pixel_shuffle(self.head(h), self.patch)
+        cells = F.pixel_unshuffle(x, self.patch).contiguous(memory_format=torch.channels_last)
+        hidden = self.body(self.stem(cells) + self.position, embedding)
+        hidden = normalise_channels(hidden) * (1 + self.gain(embedding)[:, :, None, None])
+        return F.pixel_shuffle(self.head(hidden), self.patch)

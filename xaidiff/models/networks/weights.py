@@ -1,7 +1,13 @@
-"""A network on disk: one safetensors file that also says how to build it.
+"""Reading and writing checkpoints: safetensors files that also say what their tensors are.
 
-The recipe sits in the file's header, so one atomic rename saves the weights, their shape and
-their training record together.
+Beside its tensors, a checkpoint has two entries in safetensors' own metadata:
+
+- `xaidiff` is the *header*, a JSON object. For a network it holds the architecture's name and
+  arguments under `network`, and the record of its training.
+- `sha256` is a checksum of the tensors. It shows damage, and it identifies the weights.
+
+Everything is in one file, so one atomic rename saves the weights, their architecture and their
+training record together. `architectures.read_network` builds the network from such a file.
 """
 
 import hashlib
@@ -19,27 +25,48 @@ from xaidiff.errors import InputError, first_line
 from xaidiff.io.files import write_bytes
 from xaidiff.utils.memory import require_room_for
 
+# A safetensors file has the length of its JSON index in 8 bytes, then that index, then the tensors.
+_LENGTH_BYTES = 8
+
 
 def digest(tensors: Mapping[str, Tensor]) -> str:
-    summary = hashlib.sha256()
+    """Return the SHA-256 of the tensors' bytes, taken in the order of their names."""
+    checksum = hashlib.sha256()
     for name in sorted(tensors):
-        summary.update(tensors[name].cpu().reshape(-1).view(torch.uint8).numpy().tobytes())
-    return summary.hexdigest()
+        as_bytes = tensors[name].cpu().reshape(-1).view(torch.uint8)
+        checksum.update(as_bytes.numpy().tobytes())
+    return checksum.hexdigest()
+
+
+def halved(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Round matrices and kernels to fp16. Vectors are small and may hold variances, so stay."""
+    return {
+        name: tensor.half() if tensor.is_floating_point() and tensor.ndim > 1 else tensor
+        for name, tensor in tensors.items()
+    }
 
 
 def encode(tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> bytes:
-    stored = {
+    """Return the content of a checkpoint with these tensors and this header."""
+    # safetensors takes only contiguous tensors that share no memory.
+    copies = {
         name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
         for name, tensor in tensors.items()
     }
-    return save(stored, {"xaidiff": json.dumps(header), "sha256": digest(stored)})
+    return save(copies, metadata={"xaidiff": json.dumps(header), "sha256": digest(copies)})
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> None:
+    """Write a checkpoint, atomically."""
     write_bytes(path, encode(tensors, header))
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """Return a checkpoint's tensors and its header.
+
+    Raises:
+        InputError: If the file is missing, damaged, too large for the memory, or not xaidiff's.
+    """
     if not path.is_file():
         raise InputError(f"The checkpoint {path} is missing.")
     require_room_for(path)
@@ -57,30 +84,30 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     return tensors, header
 
 
-def header_in(data: bytes) -> dict[str, Any]:
-    """Of an intact file's content. It is empty if another program wrote that."""
-    entries = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
-    return json.loads(entries.get("__metadata__", {}).get("xaidiff", "{}"))
-
-
-def stated_checksum(path: Path) -> str | None:
-    """From the header alone, so it is quick."""
+def read_checksum(path: Path) -> str | None:
+    """Return the checksum that a checkpoint states, or None. No tensor is read, so it is quick."""
     try:
         with safe_open(path, "pt") as file:
-            return (file.metadata() or {}).get("sha256")
+            metadata = file.metadata() or {}
     except (SafetensorError, OSError):
         return None
+    return metadata.get("sha256")
 
 
-def halved(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Round matrices to fp16. Vectors are small and may hold variances, so they stay exact."""
-    return {
-        name: tensor.half() if tensor.is_floating_point() and tensor.ndim > 1 else tensor
-        for name, tensor in tensors.items()
-    }
+def tensor_data_offset(content: bytes) -> int:
+    """Return where the index ends and the tensors begin, in the content of a safetensors file."""
+    return _LENGTH_BYTES + int.from_bytes(content[:_LENGTH_BYTES], "little")
+
+
+def parse_header(content: bytes) -> dict[str, Any]:
+    """Return the header in an intact safetensors file's content, or {} if it is not xaidiff's."""
+    index = json.loads(content[_LENGTH_BYTES : tensor_data_offset(content)])
+    metadata = index.get("__metadata__", {})
+    return json.loads(metadata.get("xaidiff", "{}"))
 
 
 def fill(network: nn.Module, tensors: Mapping[str, Tensor], path: Path) -> None:
+    """Load the tensors that were read from `path` into a network, or fail if they do not fit."""
     try:
         network.load_state_dict(tensors)
     except RuntimeError as error:
