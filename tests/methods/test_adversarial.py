@@ -1,3 +1,5 @@
+"""The adversarial attack, on linear classifiers whose shortest way to the target is known."""
+
 from types import SimpleNamespace
 
 import torch

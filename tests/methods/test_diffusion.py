@@ -6,7 +6,7 @@ from known import PORTRAITS, ignore_steps, models_for, problem_for
 
 from xaidiff.images.pixels import quantise, to_tensor
 from xaidiff.methods.diffusion import diffusion_path
-from xaidiff.methods.erasing import erased
+from xaidiff.methods.erasing import erased_start
 from xaidiff.methods.guidance import random_views
 from xaidiff.methods.noise import Noise
 from xaidiff.methods.twin import Start, diffuse
@@ -88,7 +88,7 @@ def test_a_search_that_falls_short_goes_on_from_its_best(monkeypatch):
         return images
 
     monkeypatch.setattr("xaidiff.methods.diffusion.diffuse", a_third_of_the_way)
-    monkeypatch.setattr("xaidiff.methods.diffusion.erased", lambda *_: [])
+    monkeypatch.setattr("xaidiff.methods.diffusion.erased_start", lambda *_: None)
     assert corner(path(problem_for(3 * X, [1, 0])).at(0.3))[0, 0] == pytest.approx(1.8, abs=0.2)
 
 
@@ -103,7 +103,7 @@ def spot(x):
 
 
 def inpainted(models, problem):
-    return diffuse(models, problem, erased(models, problem), ignore_steps)
+    return diffuse(models, problem, [erased_start(models, problem)], ignore_steps)
 
 
 def test_a_bold_thing_is_inpainted_whole_and_nothing_else_is():

@@ -1,4 +1,4 @@
-"""The editor's path and the pruner, with an editor whose edits are known."""
+"""The method `editor` and pruning, with a stand-in editor whose edits are known."""
 
 import pytest
 import torch

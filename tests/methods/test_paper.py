@@ -1,3 +1,5 @@
+"""The paper's sampler, against torch's Adam, the DDPM of diffusers and a Gaussian prior."""
+
 import pytest
 import torch
 from known import GaussianDenoiser, ignore_steps, models_for, problem_for

@@ -1,1 +1,25 @@
-"""The three methods, the pruner and the attack: tensors in, tensors out."""
+"""The methods: algorithms that change an image until a classifier gives it other labels.
+
+A method is a function `(models, problem, on_step) -> Solution`. It gets the networks, the image
+and the wanted labels. It returns one image for each λ, from 0 (stay close to the image) to 1
+(convince the classifier). `xaidiff.pipeline` poses the problems, and `xaidiff.metrics` measures
+the results. Images are tensors on the -1..1 scale. Nothing here reads or writes a file.
+
+"The paper" is Vaeth et al., 2024, "Generative Example-Based Explanations" (arXiv:2410.20890).
+
+The methods:
+
+- `features` searches among named edits of a face, such as a smile or a beard.
+- `editor` asks a network that was trained to edit an image toward a label in one pass.
+- `diffusion` runs a diffusion model on the edit alone, guided by the classifier's gradient. Its
+  parts are `twin` (the sampler), `guidance` (the gradient) and `erasing` (a start for inpainting).
+- `paper` is the paper's own sampler, a guided diffusion from pure noise.
+- `adversarial` follows the gradient in pixel space, with no regard for realism.
+
+What they share:
+
+- `problem` defines a method's input and output.
+- `goal` holds the wanted labels as a tensor, and compares the classifier's output with them.
+- `pruning` undoes the parts of an edit that the classifier ignores, and rounds to 8 bits.
+- `noise` makes seeded random numbers and noise schedules.
+"""

@@ -1,13 +1,39 @@
-"""The editor's path: λ is the level that it is asked for."""
+"""The method `editor`: a counterfactual from a network that edits an image in one pass.
+
+A counterfactual is a realistic image, close to a photo, that a classifier labels differently. The
+editor is a network that `xaidiff fit` has trained to draw those for one classifier. A request to it
+names a label, a sign (+1 to turn the label on, -1 to turn it off) and a level. Level 0 stands for
+the decision boundary, and level 1 for a typical real image beyond it.
+
+1. Ask for each target label at level 1.
+2. Prune the edit, which undoes the parts of it that the classifier ignores.
+3. Raise the level of each label that falls short, and try again. This includes the held labels:
+   those outside the target that should keep their answers. One that has flipped is asked back.
+4. The best attempt is the result at the default λ. λ runs from 0 (stay close to the photo) to 1
+   (convince the classifier). Other values of λ draw the edit anew at lower or higher levels, since
+   a blend of two images would show, for example, two mouths.
+
+Images have the shape (1, channels, height, width) and the scale -1..1. Signs and levels have the
+shape (1, labels), in the order of the classifier's labels. `editor.columns` lists the indices of
+the labels that the editor has learned.
+"""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from xaidiff.methods.goal import Goal
-from xaidiff.methods.problem import OnStep, Problem, Solution, line_search
-from xaidiff.methods.pruning import pruner
+from xaidiff.methods.problem import (
+    OnStep,
+    Problem,
+    Rank,
+    Solution,
+    fraction_beyond_default,
+    line_search,
+)
+from xaidiff.methods.pruning import Pruner, make_pruner
 from xaidiff.models.networks.editor import LOWEST_LEVEL, STYLES, EditRequest, FittedEditor
 from xaidiff.models.on_device import Models
 from xaidiff.registry import DEFAULT_LAM
@@ -15,93 +41,159 @@ from xaidiff.registry import DEFAULT_LAM
 
 @dataclass(frozen=True)
 class EditorMethodConfig:
-    # what each round adds to the level of a label that falls short
+    """The levels at which the editor is asked."""
+
+    # One entry an attempt: what is added afterwards to the level of a label that falls short.
     level_steps: tuple[float, ...] = (0.5, 0.5, 1.0, 1.0, 0.0)
-    # at λ = 1, and the most that one pass is asked for
+    # The level at λ = 1, and the most that one pass of the editor is asked for.
     top_level: float = 2.0
-    # the edit also grows by this share up to λ = 1, since an editor's levels saturate
+    # The edit is also scaled up, by this share at λ = 1, since an editor's levels saturate.
     extra_gain: float = 0.2
-    # of the styles: as with a GAN, the truncated ones are the cleaner
+    # The standard deviation of the random style vector. As with a GAN, under 1 is cleaner.
     style_truncation: float = 0.5
-    # the share of the way under which the faintest edit fades into the photo
+    # Under this strength, from 0 to 1, a weakened edit also fades into the photo.
     fade_share: float = 0.2
 
 
 EDITOR_METHOD = EditorMethodConfig()
 
 
+class _Attempt(NamedTuple):
+    """One try at the edit."""
+
+    levels: Tensor
+    prune: Pruner
+    image: Tensor  # It is pruned already.
+    rank: Rank
+
+
 def asked_signs(models: Models, goal: Goal, x: Tensor) -> Tensor | None:
-    """What to ask the editor for, by label. None if there is none that has learned it."""
+    """Return the signs to ask the editor for, so that the image `x` meets the goal.
+
+    The sign is 0 for a label that needs no edit. The result is None if there is no editor, or if
+    the goal needs a label that the editor has not learned.
+    """
     if models.editor is None:
         return None
-    margins = models.log_odds(x)
-    known = margins.new_tensor([[n in models.editor.columns for n in range(margins.shape[1])]])
-    if goal.multilabel or (goal.signs > 0).any():
-        signs = goal.signs * (goal.signs * margins <= 0) if goal.multilabel else goal.signs
-        return None if (signs * (1 - known)).any() else signs
-    allowed = (known > 0) & ~goal.named  # any other class will do, so the likeliest is asked for
-    best = margins.masked_fill(~allowed, -torch.inf).argmax(1, keepdim=True)
-    return torch.zeros_like(margins).scatter(1, best, 1) if allowed.any() else None
+    log_odds = models.log_odds(x)
+    is_learned = torch.zeros_like(log_odds, dtype=torch.bool)
+    is_learned[:, models.editor.columns] = True
+
+    if goal.multilabel:
+        is_unmet = goal.signs * log_odds <= 0
+        signs = goal.signs * is_unmet
+    elif (goal.signs > 0).any():
+        signs = goal.signs
+    else:
+        # The goal only rules classes out. Ask for the likeliest of the others.
+        is_allowed = is_learned & ~goal.named
+        if not is_allowed.any():
+            return None
+        likeliest = log_odds.masked_fill(~is_allowed, -torch.inf).argmax(1, keepdim=True)
+        signs = torch.zeros_like(log_odds).scatter(1, likeliest, 1)
+    return None if signs[~is_learned].any() else signs
 
 
-def _drawn(editor: FittedEditor, problem: Problem, signs: Tensor, levels: Tensor) -> Tensor:
-    """Each label gets a pass, the highest level first: together they are too rare to learn.
+def _run_editor(editor: FittedEditor, problem: Problem, signs: Tensor, levels: Tensor) -> Tensor:
+    """Edit `problem.x` toward each label that has a sign, and return the image unpruned.
 
-    What a level has above the top one goes to another pass, which fades in.
+    Each label gets a pass of its own, the highest level first, since combinations of labels are
+    too rare for the editor to learn. What a level has above `top_level` goes to a further pass,
+    which is blended in gradually, so that the image does not jump as the level rises.
     """
-    noise, image = problem.noise(), problem.x
-    style, grain = (
-        EDITOR_METHOD.style_truncation * noise.normal(STYLES),
-        noise.normal(1, *editor.size),
-    )
-    signs, levels = signs[:, editor.columns], levels[:, editor.columns]
+    # The editor's two random inputs: a vector that chooses among edits, and noise for texture.
+    noise = problem.noise()
+    style = EDITOR_METHOD.style_truncation * noise.normal(STYLES)
+    grain = noise.normal(1, *editor.size)
+
+    signs = signs[:, editor.columns]
+    levels = levels[:, editor.columns]
+    columns = torch.arange(signs.shape[1], device=signs.device)
+    image = problem.x
     for column in levels[0].argsort(descending=True, stable=True).tolist():
-        one = signs * (torch.arange(signs.shape[1], device=signs.device) == column)
-        level, share = float(levels[0, column]), float(one.any())
-        while share > 0:
-            ask = EditRequest(one, min(level, EDITOR_METHOD.top_level) * one.abs(), style, grain)
-            image = image.lerp(editor.edited(image, ask), share)
-            level -= EDITOR_METHOD.top_level
-            share = min(level, 1)
+        if not signs[0, column]:
+            continue
+        one_sign = signs * (columns == column)
+        remaining_level = float(levels[0, column])
+        blend = 1.0
+        while blend > 0:
+            level = min(remaining_level, EDITOR_METHOD.top_level)
+            request = EditRequest(one_sign, level * one_sign.abs(), style, grain)
+            image = image.lerp(editor.edited(image, request), blend)
+            remaining_level -= EDITOR_METHOD.top_level
+            blend = min(remaining_level, 1)
     return problem.confine(image)
 
 
-def editor_path(models: Models, problem: Problem, on_step: OnStep) -> Solution:
-    """The default λ is level 1, or the first above it that convinces the classifier.
+def _search_levels(
+    models: Models, problem: Problem, signs: Tensor, first_levels: Tensor, on_step: OnStep
+) -> _Attempt:
+    """Raise the levels until the classifier is convinced, and return the best attempt.
 
-    A non-target label that moves is asked back.
+    Args:
+        models: The networks, which include an editor.
+        problem: The problem to solve.
+        signs: The wanted answers of the target labels and of the held labels.
+        first_levels: 1 for each label that needs an edit. The others have 0, and get no pass
+            until they flip.
+        on_step: The progress callback.
     """
-    editor, goal, asked = models.editor, problem.goal, asked_signs(models, problem.goal, problem.x)
-    assert editor is not None and asked is not None
-    wanted = goal.signs + problem.held if goal.multilabel else asked
-    levels, attempts = asked.abs(), []
-    for attempt, step in enumerate(EDITOR_METHOD.level_steps, 1):
-        draft = _drawn(editor, problem, wanted * (levels > 0), levels)
-        prune = pruner(models, problem, draft)
-        attempts.append((levels, prune, image := prune(draft)))
-        on_step(attempt / len(EDITOR_METHOD.level_steps), image)
-        valid, firmness, holds = problem.merit(models, image)
-        if valid and ((firmness == 0 and holds) or levels.max() >= EDITOR_METHOD.top_level):
-            break
-        short = wanted * models.log_odds(image) < problem.firm(models) * asked.abs()
-        levels = levels + step * short
-    levels, prune, whole = max(attempts, key=lambda each: problem.merit(models, each[2]))
-    if not goal.met(models.log_odds(whole)):
-        return problem.unchanged
-    signs, top = (
-        wanted * (levels > 0),
-        (levels + EDITOR_METHOD.level_steps[0]).maximum(EDITOR_METHOD.top_level * asked.abs()),
-    )
+    assert models.editor is not None
+    # A label that is being edited needs a confidence margin. Any other need only keep its side.
+    required_log_odds = problem.required_log_odds(models) * first_levels
+    levels = first_levels
+    attempts = []
+    for number, level_step in enumerate(EDITOR_METHOD.level_steps, 1):
+        unpruned = _run_editor(models.editor, problem, signs * (levels > 0), levels)
+        prune = make_pruner(models, problem, unpruned)
+        image = prune(unpruned)
+        on_step(number / len(EDITOR_METHOD.level_steps), image)
+        rank = problem.rank(models, image)
+        attempts.append(_Attempt(levels=levels, prune=prune, image=image, rank=rank))
 
-    def begun(share: float) -> Tensor:
-        image = _drawn(editor, problem, signs, LOWEST_LEVEL + share * (levels - LOWEST_LEVEL))
-        return prune(problem.x.lerp(image, min(1, share / EDITOR_METHOD.fade_share)))
+        is_satisfying = rank.is_confident and rank.holds_others
+        if rank.is_valid and (is_satisfying or levels.max() >= EDITOR_METHOD.top_level):
+            break
+        falls_short = signs * models.log_odds(image) < required_log_odds
+        levels = levels + level_step * falls_short
+    return max(attempts, key=lambda attempt: attempt.rank)
+
+
+def editor_path(models: Models, problem: Problem, on_step: OnStep) -> Solution:
+    """Solve a problem with the editor, and return an image for every λ.
+
+    The caller must have checked with `asked_signs` that the editor can serve the goal. If no
+    attempt meets the goal, the solution is the unchanged image.
+    """
+    editor = models.editor
+    goal = problem.goal
+    asked = asked_signs(models, goal, problem.x)
+    assert editor is not None and asked is not None
+    wanted_signs = goal.signs + problem.held if goal.multilabel else asked
+    best = _search_levels(models, problem, wanted_signs, asked.abs(), on_step)
+    if not best.rank.is_valid:
+        return problem.unchanged
+
+    signs = wanted_signs * (best.levels > 0)
+    # At λ = 1 every level is at least one step higher, and the asked ones reach the top level.
+    one_step_higher = best.levels + EDITOR_METHOD.level_steps[0]
+    highest_levels = one_step_higher.maximum(EDITOR_METHOD.top_level * asked.abs())
+
+    def draw_weaker(strength: float) -> Tensor:
+        """Draw between the photo, at strength 0, and the best attempt, at 1."""
+        levels = LOWEST_LEVEL + strength * (best.levels - LOWEST_LEVEL)
+        image = _run_editor(editor, problem, signs, levels)
+        # Even the editor's lowest level changes the image, so the way to the photo is a fade.
+        opacity = min(1, strength / EDITOR_METHOD.fade_share)
+        return best.prune(problem.x.lerp(image, opacity))
 
     def at(lam: float) -> Tensor:
-        if lam <= DEFAULT_LAM:
-            return whole if lam == DEFAULT_LAM else line_search(models, problem, begun, lam)
-        further = (lam - DEFAULT_LAM) / (1 - DEFAULT_LAM)
-        image = _drawn(editor, problem, signs, levels.lerp(top, further))
-        return prune(problem.x.lerp(image, 1 + EDITOR_METHOD.extra_gain * further))
+        if lam < DEFAULT_LAM:
+            return line_search(models, problem, draw_weaker, lam)
+        if lam == DEFAULT_LAM:
+            return best.image
+        fraction = fraction_beyond_default(lam)
+        image = _run_editor(editor, problem, signs, best.levels.lerp(highest_levels, fraction))
+        return best.prune(problem.x.lerp(image, 1 + EDITOR_METHOD.extra_gain * fraction))
 
     return Solution("editor", at)

@@ -1,7 +1,34 @@
-"""The method `features`: equation 11, with the face model as the generative model.
+"""The method `features`: a counterfactual of a portrait, made of named changes to the face.
 
-It looks for the fewest and smallest changes of named features that win the goal. It asks the
-classifier only for its answers, and never reads a label's name.
+A counterfactual is a realistic image, close to a photo, that a classifier labels differently. Here
+it is made of face features: named edits such as a smile or a beard, which a `FaceView` draws by
+warping and recolouring the photo. This module looks for the fewest and smallest changes of features
+that meet the goal, which is the set of labels that the user wants. It solves equation 11 of Vaeth
+et al., 2024 (arXiv:2410.20890), with those drawings as the generative model. It needs no gradient,
+and never reads a label's name: only the classifier's log-odds choose among the features.
+
+The search is greedy:
+
+1. Try each feature once on the photo, to estimate its effect on the log-odds.
+2. Try the most promising steps on the edit so far, and take the one with the most gain for its
+   price. Repeat until the goal has its log-odds, or no step is worth its price.
+3. Reduce each change as far as the goal allows.
+4. Check the result on the exact picture, and strengthen it again if it falls short.
+
+That edit is the result at the default λ. λ runs from 0 (stay close to the photo) to 1 (convince the
+classifier), and other values of it scale the edit's amounts.
+
+Terms:
+
+- An `Edit` has an amount for each feature, where 0 is no change and ±1 a plain one. It also has a
+  style, which chooses a variant of what is drawn, such as the frames of eyeglasses.
+- A feature's price is what it costs in the search. It is higher if the feature changes more of the
+  picture, or would be rare on this face.
+- A draft is a quick drawing of an edit, and the exact picture is the slow one that users get. Both
+  have the shape (1, channels, height, width) and the scale -1..1.
+- A held label is one outside the goal that should keep its answer.
+- An affirmative example starts from a counterfactual and wins the original label back. So a search
+  may start from an edit that already has amounts, which it can then undo.
 """
 
 import math
@@ -13,282 +40,482 @@ from torch import Tensor
 
 from xaidiff.faces.features import FEATURES, NAMES, UNEVEN, Edit
 from xaidiff.faces.view import FaceView
-from xaidiff.methods.problem import OnStep, Problem, Solution, line_search
+from xaidiff.methods.problem import OnStep, Problem, Solution, fraction_beyond_default, line_search
 from xaidiff.models.on_device import Models
 from xaidiff.registry import DEFAULT_LAM
 
 
 @dataclass(frozen=True)
-class FeatureSettings:
-    wanted: float = 2.0  # log-odds that the goal should reach; under them, a blur often undoes it
-    held_margin: float = 0.5  # log-odds that a held label should keep
-    boundary: float = 0.25  # log-odds on either side of 0, within which a held label is being lost
-    crossing: float = 4.0  # how much more a log-odd counts there
+class FeatureSearchConfig:
+    """The constants of the search. The browser repeats the search, and reads fields by name."""
+
+    # The log-odds that each of the goal's labels should reach. Under them, a blur often undoes it.
+    wanted: float = 2.0
+    # A low-confidence classifier need give only its typical log-odds on real images over this.
+    typical_divisor: float = 3.0
+
+    # The log-odds that a held label should keep.
+    held_margin: float = 0.5
+    # Within these log-odds of 0, on either side, a held label is being lost.
+    boundary: float = 0.25
+    # How much more a held label's log-odds count there.
+    crossing: float = 4.0
     # What the held labels count against the goal. Each is tried only if those before it failed.
     held_weights: tuple[float, ...] = (1.0, 0.3, 0.0)
-    room: float = 0.82  # the share of each limit that the search uses; λ = 1 uses all of it
+
+    # The share of each feature's range that the search uses. λ = 1 may use all of it.
+    room: float = 0.82
+    # The smallest amount that a feature is given.
     smallest_step: float = 0.15
-    most_features: int = 6  # for a goal of one label; each further label adds one
-    shortlist: int = 4  # steps that are tried on the edit so far, before one is chosen
-    fixed_price: float = 1.0  # of using a feature at all, as an amount
-    undoing_price: float = 0.6  # of an amount of 1, for taking back a change that is there
-    surplus_weight: float = 0.5  # of the log-odds that a whole step would give beyond the need
-    price_noise: float = 0.06  # by which a seed breaks near ties
-    least_gain: float = 0.1  # log-odds for which a feature is added, over the square of its price
-    least_gain_once_won: float = 0.8  # over the cube, so that no dye comes only to hold a label
-    least_amount: float = 0.5  # of the main change, so that people can see it
-    grid: float = 0.05  # amounts are eased to multiples of this
-    easings: int = 3  # tries for each feature
-    boldest: float = 1.9  # times the default's change, at λ = 1
+    # The most features for a goal of one label. Each further label adds one.
+    most_features: int = 6
+    # The number of steps that are tried on the edit so far, before one is chosen.
+    shortlist: int = 4
+
+    # What it costs to use a feature at all, as an amount of that feature.
+    fixed_price: float = 1.0
+    # The price, for an amount of 1, of undoing a change that the search started with.
+    undoing_price: float = 0.6
+    # The weight of the log-odds that a whole step would give beyond those that are needed.
+    surplus_weight: float = 0.5
+    # The relative standard deviation of the noise on the prices, by which a seed breaks near ties.
+    price_noise: float = 0.06
+    # A feature is added only if it gains this many log-odds, times the square of its price.
+    least_gain: float = 0.1
+    # That threshold is at most this share of the log-odds that are still lacking.
+    least_gain_cap: float = 0.9
+    # Once the goal is met, the threshold is this times the cube of the price. So a costly feature,
+    # such as hair dye, does not come only to hold a label.
+    least_gain_once_won: float = 0.8
+
+    # The main change keeps this amount when it is reduced, so that people can see it.
+    least_amount: float = 0.5
+    # Amounts are reduced to multiples of this.
+    grid: float = 0.05
+    # The most tries at reducing each feature.
+    easings: int = 3
+    # The log-odds that reducing a feature may cost.
+    easing_tolerance: float = 0.02
+
+    # The exact picture is accepted if it lacks less than this share of the wanted log-odds.
+    accepted_lack: float = 0.5
+    # Otherwise, this share of what was reduced is restored, and then all of it.
+    restored_share: float = 0.4
+    # The factor on the edit's amounts at λ = 1.
+    boldest: float = 1.9
+    # The most drafts in one batch for the classifier.
     batch: int = 16
 
 
-SETTINGS = FeatureSettings()
+SETTINGS = FeatureSearchConfig()
 
 
 class Step(NamedTuple):
-    """Moving one feature to an end of its range."""
+    """One move of the search: it sets a feature to an end of its range, or back to 0."""
 
-    feature: int
-    end: float
+    feature: int  # An index into `NAMES`.
+    amount: float
+
+    @property
+    def is_undoing(self) -> bool:
+        """Whether the step takes back a change that the search started with."""
+        return self.amount == 0
 
 
-class _Search:
-    """A greedy search from one edit. Candidates are drafts, and only the result is exact."""
+def _extreme_amounts(view: FaceView) -> list[list[float]]:
+    """Return for each feature the lowest and the highest amount that the search tries on this face.
+
+    An end is left out if the face has no room in that direction.
+    """
+    # A feature may cap its amount in the search, so that a higher λ has room beyond it.
+    caps = torch.tensor([feature.first_try for feature in FEATURES.values()])
+    ranges = (SETTINGS.room * view.limits).minimum(caps).T.tolist()
+    amounts = []
+    for ends in ranges:
+        amounts.append([round(end, 2) for end in ends if abs(end) >= SETTINGS.smallest_step])
+    return amounts
+
+
+def _interpolate(start: Edit, end: Edit, share: float) -> Edit:
+    """Return the edit at this share of the way from `start` to `end`, in the style of `end`."""
+    if share == 1:
+        return end  # Rounding errors would make it another edit, which must be drawn again.
+    pairs = zip(start.amounts, end.amounts, strict=True)
+    return Edit(tuple(first + share * (last - first) for first, last in pairs), end.style)
+
+
+def _boldest_edit(start: Edit, edit: Edit, limits: Tensor) -> Edit:
+    """Return the edit for λ = 1, which carries on from `start` past `edit`.
+
+    Each feature stays within `limits`, whose two rows are the lowest and the highest amounts. A
+    feature that is being undone stops at 0, which is the photo's own look.
+    """
+    amounts = []
+    for start_amount, amount, (lowest, highest) in zip(
+        start.amounts, edit.amounts, limits.T.tolist(), strict=True
+    ):
+        if start_amount:
+            lowest = min(start_amount, 0)
+            highest = max(start_amount, 0)
+        extrapolated = start_amount + SETTINGS.boldest * (amount - start_amount)
+        amounts.append(min(max(extrapolated, lowest), highest))
+    return Edit(tuple(amounts), edit.style)
+
+
+class _FeatureSearch:
+    """One greedy search from an edit. It asks about drafts, and only its result is drawn exactly.
+
+    Log-odds are CPU tensors whose last axis is the classifier's labels. An effect is the difference
+    that a step makes to them.
+    """
 
     def __init__(
         self, models: Models, problem: Problem, view: FaceView, start: Edit, held_weight: float
     ) -> None:
+        """Prepare a search.
+
+        Args:
+            models: The networks, of which only the classifier is asked.
+            problem: The problem to solve.
+            view: What draws edits on the photo. `view.x` is the unedited photo.
+            start: The edit that `problem.x` shows.
+            held_weight: What the held labels count against the goal's labels.
+        """
+        self.models = models
+        self.problem = problem
+        self.view = view
+        self.start = start
         self.held_weight = held_weight
-        self.models, self.problem, self.view, self.start = models, problem, view, start
-        self.signs, self.held = problem.goal.signs[0].cpu(), problem.held[0].cpu()
-        self.before = models.log_odds(problem.x)[0].cpu()
-        self.wanted = min(SETTINGS.wanted, models.typical(problem.goal.signs) / 3)
-        if any(start.amounts):  # on the way back, the photo itself must be good enough
-            self.wanted = min(self.wanted, problem.goal_log_odds(models, view.x))
-        self.draft = view.draft
-        first_tries = torch.tensor([feature.first_try for feature in FEATURES.values()])
-        self.ends = [
-            [round(end, 2) for end in ends if abs(end) >= SETTINGS.smallest_step]
-            for ends in (SETTINGS.room * view.limits).minimum(first_tries).T.tolist()
-        ]
-        self._answers = {start: self.before}
+        # The wanted answers: +1 for yes, -1 for no, and 0 for a label that is not of that kind.
+        self.goal_signs = problem.goal.signs[0].cpu()
+        self.held_signs = problem.held[0].cpu()
+        self.start_log_odds = models.log_odds(problem.x)[0].cpu()
+
+        typical_log_odds = models.typical(problem.goal.signs)
+        self.wanted_log_odds = min(SETTINGS.wanted, typical_log_odds / SETTINGS.typical_divisor)
+        if any(start.amounts):
+            # For an affirmative, undoing everything must be good enough.
+            photo_log_odds = problem.goal_log_odds(models, view.x)
+            self.wanted_log_odds = min(self.wanted_log_odds, photo_log_odds)
+
+        self.extreme_amounts = _extreme_amounts(view)
         noise = problem.noise().normal(len(NAMES))[0].cpu()
         self.prices = (view.renderer.prices * (1 + SETTINGS.price_noise * noise)).tolist()
+        self._log_odds_by_edit = {start: self.start_log_odds}
 
-    def answers(self, pictures: list[Tensor]) -> Tensor:
-        batches = torch.cat(pictures).clamp(-1, 1).split(SETTINGS.batch)
-        classifier, device = self.models.classifier, self.models.device
-        return torch.cat([classifier.guiding_log_odds(each.to(device)).cpu() for each in batches])
+    # Asking the classifier
 
-    def answer(self, edit: Edit) -> Tensor:
-        if edit not in self._answers:
-            self._answers[edit] = self.answers([self.draft(edit)])[0]
-        return self._answers[edit]
+    def classify(self, pictures: list[Tensor]) -> Tensor:
+        """Return the log-odds of some pictures, with a row for each."""
+        log_odds = []
+        for batch in torch.cat(pictures).clamp(-1, 1).split(SETTINGS.batch):
+            batch = batch.to(self.models.device)
+            log_odds.append(self.models.classifier.guiding_log_odds(batch).cpu())
+        return torch.cat(log_odds)
 
-    def needs(self, margins: Tensor) -> Tensor:
-        """Return the log-odds that each of the goal's labels still lacks."""
-        return (self.wanted - self.signs * margins).clamp(min=0) * self.signs.abs()
+    def draft_log_odds(self, edit: Edit) -> Tensor:
+        """Return the log-odds of an edit's draft, and remember them."""
+        if edit not in self._log_odds_by_edit:
+            self._log_odds_by_edit[edit] = self.classify([self.view.draft(edit)])[0]
+        return self._log_odds_by_edit[edit]
 
-    def shortfall(self, margins: Tensor) -> Tensor:
-        """Return what the search brings to 0: the goal's needs, and those of the held labels."""
-
-        def under(margin: float) -> Tensor:
-            kept = self.before.abs().clamp(max=margin)
-            return (kept - self.held * margins).clamp(min=0) * self.held.abs()
-
-        crossed = under(SETTINGS.boundary).clamp(max=2 * SETTINGS.boundary)
-        strayed = under(SETTINGS.held_margin) + SETTINGS.crossing * crossed
-        return (self.needs(margins) + self.held_weight * strayed).sum(-1)
-
-    def is_won(self, margins: Tensor) -> bool:
-        return bool(self.problem.goal.to(margins.device).met(margins[None]))
-
-    def steps(self) -> list[Step]:
-        """A feature that is in use can only be undone."""
-        found = []
-        for feature, ends in enumerate(self.ends):
-            if self.start.amounts[feature]:
-                found.append(Step(feature, 0.0))
-            elif NAMES[feature] not in self.problem.banned:
-                found += [Step(feature, end) for end in ends]
-        return found
-
-    def change_of(self, step: Step) -> Tensor:
-        """Return how a step changes the pixels. Such changes add up, roughly."""
-        alone = Edit(style=self.start.style)
-        if step.end:
-            return self.draft(alone.moved(*step)) - self.view.x
-        return self.draft(self.start.moved(*step)) - self.draft(self.start)
-
-    def _effects_on_photo(self) -> dict[int, list[tuple[float, Tensor]]]:
-        """Return for each feature some amounts, with how each moves the photo's log-odds.
-
-        A feature that acts evenly in both directions is tried in only one.
-        """
-        view, tried = self.view, list[Step]()
-        if self.start.style not in view.effects:
-            for feature, ends in enumerate(self.ends):
-                is_even = NAMES[feature] not in UNEVEN
-                ends = [max(ends, key=abs)] if is_even and ends else ends
-                tried += [Step(feature, end) for end in ends]
-            found = self.answers([view.x, *(view.x + self.change_of(step) for step in tried)])
-            known = view.effects[self.start.style] = {}
-            for step, effect in zip(tried, found[1:] - found[0], strict=True):
-                known.setdefault(step.feature, []).append((step.end, effect))
-        return view.effects[self.start.style]
-
-    def guessed_effect(self, step: Step) -> Tensor:
-        if not step.end:
-            return self.answer(self.start.moved(*step)) - self.before
-        tried = self._effects_on_photo()[step.feature]
-        amount, effect = min(tried, key=lambda pair: abs(pair[0] - step.end))
-        return effect * step.end / amount
-
-    def merits(self, steps: list[Step], now: Tensor, effects: Tensor) -> Tensor:
-        """Return the gain for the price, of as much of each step as is needed.
-
-        It is -1 for a step whose gain is not worth a further change.
-        """
-        needs, gains = self.needs(now), self.signs * effects
-        need, helped = (needs * (gains > 0)).max(1, keepdim=True)
-        shares = torch.where(need > 0, need / gains.gather(1, helped), 1).clamp(max=1)
-        gain = self.shortfall(now) - self.shortfall(now + shares * effects)
-        prices = []
-        for step, share in zip(steps, shares.flatten().tolist(), strict=True):
-            length = share * abs(step.end - self.start.amounts[step.feature])
-            price = self.prices[step.feature] * (SETTINGS.fixed_price + length)
-            prices.append(price if step.end else SETTINGS.undoing_price * length + 1e-3)
-        # Near the boundary many features would do. The one that the classifier reads most is meant.
-        surplus = ((gains.gather(1, helped) - need) * (need > 0)).clamp(min=0).flatten()
-        merits = (gain + SETTINGS.surplus_weight * surplus) / torch.tensor(prices)
-        return torch.where(gain >= self.least_gains(steps, now), merits, -1)
-
-    def choose(self, on_step: OnStep) -> tuple[list[Step], Edit]:
-        """Take the best step, and again, until the goal is won or no step helps."""
-        effects = {step: self.guessed_effect(step) for step in self.steps()}
-        chosen, edit, now = list[Step](), self.start, self.before
-        most = SETTINGS.most_features - 1 + int(self.signs.abs().sum())
-        most += sum(map(bool, self.start.amounts))
-        while effects and len(chosen) < most and self.shortfall(now) > 0:
-            steps = list(effects)
-            guesses = self.merits(steps, now, torch.stack(list(effects.values())))
-            order = guesses.argsort(descending=True, stable=True)[: SETTINGS.shortlist]
-            shortlist = [steps[index] for index in order.tolist()]
-            tried = self.answers([self.draft(edit) + self.change_of(s) for s in shortlist]) - now
-            effects.update(zip(shortlist, tried, strict=True))
-            merits = self.merits(shortlist, now, tried)
-            if merits.max() < 0:
-                break
-            chosen.append(best := shortlist[merits.argmax()])
-            edit = edit.moved(*best)
-            # An overshoot disturbs the held labels, and further changes would come for their sake.
-            if self.needs(now).any() and not self.needs(self.answer(edit)).any():
-                edit = self.eased(edit, best, is_main=len(chosen) == 1)
-            now = self.answer(edit)
-            effects = {step: each for step, each in effects.items() if step.feature != best.feature}
-            on_step(len(chosen) / (most + 1), self.draft(edit))
-        return chosen, edit
-
-    def least_gains(self, steps: list[Step], now: Tensor) -> Tensor:
-        """Return the gain for which each step is worth its place in the sentence."""
-        prices = torch.tensor([self.prices[step.feature] for step in steps])
-        if self.is_won(now):
-            least = SETTINGS.least_gain_once_won * prices**3
-        else:
-            least = (SETTINGS.least_gain * prices**2).clamp(max=0.9 * float(self.shortfall(now)))
-        return least * torch.tensor([bool(step.end) for step in steps])  # undoing adds nothing
-
-    def release_lost_labels(self, edit: Edit) -> None:
-        """Stop holding the labels that could not be held, so no change stays for their sake."""
-        self.held = self.held * (self.held * self.answer(edit) > 0)
-
-    def eased(self, edit: Edit, step: Step, is_main: bool) -> Edit:
-        """Take back as much of a step as the goal can spare, by a secant search."""
-        allowed = self.shortfall(high := self.answer(edit)) + 0.02
-        least = SETTINGS.least_amount if is_main else SETTINGS.smallest_step
-        near, far = self.start.amounts[step.feature], edit.amounts[step.feature]
-        if self.shortfall(low := self.answer(edit.moved(step.feature, near))) <= allowed:
-            return edit.moved(step.feature, near)
-        for _ in range(SETTINGS.easings):
-            shares = torch.arange(1, 10) / 10
-            enough = shares[self.shortfall(low.lerp(high, shares[:, None])) <= allowed]
-            if not len(enough):
-                break
-            share = float(enough[0])
-            amount = round(round((near + share * (far - near)) / SETTINGS.grid) * SETTINGS.grid, 2)
-            if step.end:
-                amount = math.copysign(max(abs(amount), least), step.end)
-            if not min(near, far) < amount < max(near, far):
-                break
-            margins = self.answer(edit.moved(step.feature, amount))
-            if self.shortfall(margins) <= allowed:
-                far, high = amount, margins
-            else:
-                near, low = amount, margins
-        return edit.moved(step.feature, far)
-
-    def exact(self, edit: Edit) -> Tensor:
+    def exact_log_odds(self, edit: Edit) -> Tensor:
+        """Return the log-odds of an edit's exact picture."""
         return self.models.log_odds(self.view.picture(edit))[0].cpu()
 
+    # The objective
 
-def between(start: Edit, end: Edit, share: float) -> Edit:
-    pairs = zip(start.amounts, end.amounts, strict=True)
-    return Edit(tuple(b if share == 1 else a + share * (b - a) for a, b in pairs), end.style)
+    def meets_goal(self, log_odds: Tensor) -> bool:
+        """Tell whether one picture has the goal's labels, however narrowly."""
+        return bool(self.problem.goal.to(log_odds.device).met(log_odds[None]))
+
+    def goal_deficits(self, log_odds: Tensor) -> Tensor:
+        """Return the log-odds that each of the goal's labels lacks, and 0 for other labels."""
+        # deficit = max(0, wanted - sign * log_odds)
+        deficits = (self.wanted_log_odds - self.goal_signs * log_odds).clamp(min=0)
+        return deficits * self.goal_signs.abs()
+
+    def held_deficits(self, log_odds: Tensor, margin: float) -> Tensor:
+        """Return the log-odds that each held label lacks of a margin, and 0 for other labels.
+
+        A label that started under the margin need only keep what it had.
+        """
+        # deficit = max(0, min(margin, |log_odds at the start|) - sign * log_odds)
+        to_keep = self.start_log_odds.abs().clamp(max=margin)
+        return (to_keep - self.held_signs * log_odds).clamp(min=0) * self.held_signs.abs()
+
+    def loss(self, log_odds: Tensor) -> Tensor:
+        """Return what the search brings to 0: the deficits of the goal and of the held labels."""
+        # loss = sum(goal deficit + held_weight * (held deficit + crossing * crossed)) over labels
+        # `crossed` is how far a held label has gone through the band around the decision boundary.
+        crossed = self.held_deficits(log_odds, SETTINGS.boundary).clamp(max=2 * SETTINGS.boundary)
+        held_loss = self.held_deficits(log_odds, SETTINGS.held_margin) + SETTINGS.crossing * crossed
+        return (self.goal_deficits(log_odds) + self.held_weight * held_loss).sum(-1)
+
+    # Estimating what each step does
+
+    def possible_steps(self) -> list[Step]:
+        """List the steps that may be taken. A feature that the start uses can only be undone."""
+        steps = []
+        for feature, amounts in enumerate(self.extreme_amounts):
+            if self.start.amounts[feature]:
+                steps.append(Step(feature, 0.0))
+            elif NAMES[feature] not in self.problem.banned:
+                steps += [Step(feature, amount) for amount in amounts]
+        return steps
+
+    def pixel_change(self, step: Step) -> Tensor:
+        """Return the difference that a step makes to the pixels.
+
+        Such differences add up, roughly. So a step can be tried on any edit with no new drawing.
+        """
+        if step.is_undoing:
+            return self.view.draft(self.start.moved(*step)) - self.view.draft(self.start)
+        step_alone = Edit(style=self.start.style).moved(*step)
+        return self.view.draft(step_alone) - self.view.x
+
+    def effects_on_photo(self) -> dict[int, list[tuple[float, Tensor]]]:
+        """Try each feature alone on the photo, and return its (amount, effect) pairs by index.
+
+        The view keeps them, so that later searches on the same photo and style need not ask again.
+        """
+        view = self.view
+        style = self.start.style
+        if style in view.effects:
+            return view.effects[style]
+
+        steps = []
+        for feature, amounts in enumerate(self.extreme_amounts):
+            # Unless a feature is `UNEVEN`, its two directions are opposites, and one try will do.
+            if amounts and NAMES[feature] not in UNEVEN:
+                amounts = [max(amounts, key=abs)]
+            steps += [Step(feature, amount) for amount in amounts]
+        drafts = [view.x + self.pixel_change(step) for step in steps]
+        log_odds = self.classify([view.x, *drafts])
+
+        effects: dict[int, list[tuple[float, Tensor]]] = {}
+        for step, effect in zip(steps, log_odds[1:] - log_odds[0], strict=True):
+            effects.setdefault(step.feature, []).append((step.amount, effect))
+        view.effects[style] = effects
+        return effects
+
+    def estimate_effect(self, step: Step) -> Tensor:
+        """Estimate a step's effect, by scaling that of the nearest amount which was tried."""
+        if step.is_undoing:
+            return self.draft_log_odds(self.start.moved(*step)) - self.start_log_odds
+        tries = self.effects_on_photo()[step.feature]
+        tried_amount, effect = min(tries, key=lambda pair: abs(pair[0] - step.amount))
+        return effect * step.amount / tried_amount
+
+    # Choosing steps
+
+    def step_price(self, step: Step, share: float) -> float:
+        """Return the price of taking this share of a step."""
+        length = share * abs(step.amount - self.start.amounts[step.feature])
+        if step.is_undoing:
+            return SETTINGS.undoing_price * length + 1e-3  # A price is a divisor, so it is never 0.
+        return self.prices[step.feature] * (SETTINGS.fixed_price + length)
+
+    def minimum_gains(self, steps: list[Step], log_odds: Tensor) -> Tensor:
+        """Return the fall in the loss for which each step is worth one more change to explain."""
+        prices = torch.tensor([self.prices[step.feature] for step in steps])
+        if self.meets_goal(log_odds):
+            gains = SETTINGS.least_gain_once_won * prices**3
+        else:
+            cap = SETTINGS.least_gain_cap * float(self.loss(log_odds))
+            gains = (SETTINGS.least_gain * prices**2).clamp(max=cap)
+        adds_a_feature = torch.tensor([not step.is_undoing for step in steps])
+        return gains * adds_a_feature
+
+    def score_steps(self, steps: list[Step], log_odds: Tensor, effects: Tensor) -> Tensor:
+        """Return each step's gain for its price, or -1 if the gain is not worth a further change.
+
+        Args:
+            steps: The steps to compare.
+            log_odds: The log-odds of the edit so far.
+            effects: The effect of each whole step, of shape (steps, labels).
+        """
+        # Among the goal's labels that a step helps, the one with the largest deficit decides how
+        # much of the step is needed:   share = min(1, deficit / progress)
+        progress_by_label = self.goal_signs * effects
+        helped_deficits = self.goal_deficits(log_odds) * (progress_by_label > 0)
+        deficit, label = helped_deficits.max(1, keepdim=True)
+        progress = progress_by_label.gather(1, label)
+        shares = torch.where(deficit > 0, deficit / progress, 1).clamp(max=1)
+
+        gains = self.loss(log_odds) - self.loss(log_odds + shares * effects)
+        steps_and_shares = zip(steps, shares.flatten().tolist(), strict=True)
+        prices = torch.tensor([self.step_price(step, share) for step, share in steps_and_shares])
+        # Near the decision boundary, many features would do. The surplus prefers the one that the
+        # classifier responds to most, which is the better explanation.
+        surplus = ((progress - deficit) * (deficit > 0)).clamp(min=0).flatten()
+
+        scores = (gains + SETTINGS.surplus_weight * surplus) / prices
+        return torch.where(gains >= self.minimum_gains(steps, log_odds), scores, -1)
+
+    def best_step(self, edit: Edit, log_odds: Tensor, effects: dict[Step, Tensor]) -> Step | None:
+        """Try the most promising steps on an edit. Return the best, unless none is worth taking.
+
+        Args:
+            edit: The edit so far.
+            log_odds: Its log-odds.
+            effects: The estimated effect of each step that is left. The estimates of the steps
+                that are tried here are replaced, in place, by what was measured.
+        """
+        steps = list(effects)
+        estimated_scores = self.score_steps(steps, log_odds, torch.stack(list(effects.values())))
+        best_first = estimated_scores.argsort(descending=True, stable=True).tolist()
+        shortlist = [steps[index] for index in best_first[: SETTINGS.shortlist]]
+
+        drafts = [self.view.draft(edit) + self.pixel_change(step) for step in shortlist]
+        measured_effects = self.classify(drafts) - log_odds
+        effects.update(zip(shortlist, measured_effects, strict=True))
+        scores = self.score_steps(shortlist, log_odds, measured_effects)
+        return None if scores.max() < 0 else shortlist[scores.argmax()]
+
+    def take_steps(self, on_step: OnStep) -> tuple[list[Step], Edit]:
+        """Take the best step until the loss is 0 or none helps. Return the steps and the edit."""
+        goal_labels = int(self.goal_signs.abs().sum())
+        features_to_undo = sum(amount != 0 for amount in self.start.amounts)
+        max_steps = SETTINGS.most_features + (goal_labels - 1) + features_to_undo
+
+        effects = {step: self.estimate_effect(step) for step in self.possible_steps()}
+        taken: list[Step] = []
+        edit = self.start
+        log_odds = self.start_log_odds
+        while effects and len(taken) < max_steps and self.loss(log_odds) > 0:
+            best = self.best_step(edit, log_odds, effects)
+            if best is None:
+                break
+            taken.append(best)
+            edit = edit.moved(*best)
+            # The step that satisfies the goal is reduced at once. An overshoot would disturb the
+            # held labels, and further changes would come for their sake.
+            was_lacking = self.goal_deficits(log_odds).any()
+            if was_lacking and not self.goal_deficits(self.draft_log_odds(edit)).any():
+                edit = self.reduce(edit, best, is_main=len(taken) == 1)
+            log_odds = self.draft_log_odds(edit)
+            effects = {step: effects[step] for step in effects if step.feature != best.feature}
+            on_step(len(taken) / (max_steps + 1), self.view.draft(edit))
+        return taken, edit
+
+    # Making the edit small
+
+    def release_lost_labels(self, edit: Edit) -> None:
+        """Stop holding the labels that this edit flips, so that no change stays for their sake."""
+        is_kept = self.held_signs * self.draft_log_odds(edit) > 0
+        self.held_signs = self.held_signs * is_kept
+
+    def reduce(self, edit: Edit, step: Step, is_main: bool) -> Edit:
+        """Take back as much of one step as the loss allows, by a secant search on its amount.
+
+        Args:
+            edit: The edit, which includes the step.
+            step: The step to reduce.
+            is_main: Whether it was the first step, which must stay large enough to be seen.
+        """
+        feature = step.feature
+        # The search narrows the range between a weak amount, which falls short, and a strong one.
+        strong_amount = edit.amounts[feature]
+        strong_log_odds = self.draft_log_odds(edit)
+        max_loss = self.loss(strong_log_odds) + SETTINGS.easing_tolerance
+        weak_amount = self.start.amounts[feature]
+        weak_log_odds = self.draft_log_odds(edit.moved(feature, weak_amount))
+        if self.loss(weak_log_odds) <= max_loss:
+            return edit.moved(feature, weak_amount)
+
+        min_amount = SETTINGS.least_amount if is_main else SETTINGS.smallest_step
+        tenths = torch.arange(1, 10) / 10
+        for _ in range(SETTINGS.easings):
+            # Guess the first tenth of the range that is enough, as if the log-odds were linear.
+            predicted_log_odds = weak_log_odds.lerp(strong_log_odds, tenths[:, None])
+            sufficient = tenths[self.loss(predicted_log_odds) <= max_loss]
+            if not len(sufficient):
+                break
+            amount = weak_amount + float(sufficient[0]) * (strong_amount - weak_amount)
+            amount = round(round(amount / SETTINGS.grid) * SETTINGS.grid, 2)
+            if not step.is_undoing:
+                amount = math.copysign(max(abs(amount), min_amount), step.amount)
+            if not min(weak_amount, strong_amount) < amount < max(weak_amount, strong_amount):
+                break
+
+            log_odds = self.draft_log_odds(edit.moved(feature, amount))
+            if self.loss(log_odds) <= max_loss:
+                strong_amount = amount
+                strong_log_odds = log_odds
+            else:
+                weak_amount = amount
+                weak_log_odds = log_odds
+        return edit.moved(feature, strong_amount)
+
+    def correct_for_drafts(self, reduced: Edit, unreduced: Edit) -> Edit:
+        """Restore some of what was reduced, if the exact picture lacks too many log-odds.
+
+        The drafts on which the edit was reduced are a little off.
+        """
+        partly_restored = _interpolate(reduced, unreduced, SETTINGS.restored_share)
+        deficits = {}
+        for edit in (reduced, partly_restored, unreduced):
+            deficits[edit] = float(self.goal_deficits(self.exact_log_odds(edit)).max())
+            if deficits[edit] < SETTINGS.accepted_lack * self.wanted_log_odds:
+                break
+        return min(deficits, key=lambda edit: deficits[edit])
+
+    def run(self, on_step: OnStep) -> Edit | None:
+        """Return a small edit whose exact picture meets the goal, or None if none is found."""
+        steps, reduced = self.take_steps(on_step)
+        self.release_lost_labels(reduced)
+        unreduced = self.start
+        for step in reversed(steps):
+            unreduced = unreduced.moved(*step)
+            reduced = self.reduce(reduced, step, is_main=step == steps[0])
+        edit = self.correct_for_drafts(reduced, unreduced)
+
+        # Only a goal that is still not met may use the room that is kept for a higher λ.
+        boldest = _boldest_edit(self.start, edit, self.view.limits)
+        for share in (0, 0.5, 1):
+            bolder = _interpolate(edit, boldest, share)
+            if self.meets_goal(self.exact_log_odds(bolder)):
+                return bolder
+        return None
 
 
-def _boldest(start: Edit, found: Edit, limits: Tensor) -> Edit:
-    """Return the edit for λ = 1. A feature that is being undone stops at the photo's own."""
-    amounts = []
-    for first, amount, (low, high) in zip(
-        start.amounts, found.amounts, limits.T.tolist(), strict=True
-    ):
-        if first:
-            low, high = min(first, 0), max(first, 0)
-        further = first + SETTINGS.boldest * (amount - first)
-        amounts.append(min(max(further, low), high))
-    return Edit(tuple(amounts), found.style)
-
-
-def _smallest_edit(search: _Search, on_step: OnStep) -> Edit | None:
-    start = whole = search.start
-    view = search.view
-    chosen, found = search.choose(on_step)
-    search.release_lost_labels(found)
-    for step in reversed(chosen):
-        whole = whole.moved(*step)
-        found = search.eased(found, step, is_main=step == chosen[0])
-    # The drafts are a little off, so the exact picture may need some of what was eased off.
-    lacking = {}
-    for edit in (found, between(found, whole, 0.4), whole):
-        lacking[edit] = float(search.needs(search.exact(edit)).max())
-        if lacking[edit] < search.wanted / 2:
-            break
-    edit = min(lacking, key=lacking.__getitem__)
-    # Only a goal that is still lost may use the room that is kept for λ.
-    tries = (between(edit, _boldest(start, edit, view.limits), share) for share in (0, 0.5, 1))
-    return next((each for each in tries if search.is_won(search.exact(each))), None)
+def _find_edit(
+    models: Models, problem: Problem, view: FaceView, start: Edit, on_step: OnStep
+) -> Edit | None:
+    """Search for an edit. After each failure, search again with less weight on the held labels."""
+    held_weights = SETTINGS.held_weights if problem.held.any() else (0.0,)
+    for held_weight in held_weights:
+        edit = _FeatureSearch(models, problem, view, start, held_weight).run(on_step)
+        if edit is not None:
+            return edit
+    return None
 
 
 def features_path(models: Models, problem: Problem, on_step: OnStep) -> Solution:
-    """The default λ gives the smallest change that is firm. Other values of λ scale that change."""
-    view = problem.face
-    start = view.edit_of(problem.x) if view else None
-    assert view is not None and start is not None
-    start = start if any(start.amounts) else start._replace(style=problem.style)
-    weights = SETTINGS.held_weights if problem.held.any() else (0.0,)
-    searches = (_Search(models, problem, view, start, weight) for weight in weights)
-    found = next(filter(None, (_smallest_edit(search, on_step) for search in searches)), None)
-    if found is None:
-        return problem.unchanged
-    boldest = _boldest(start, found, view.limits)
+    """Solve a problem by changing a face's features, and return an image for every λ.
 
-    def picture(edit: Edit) -> Tensor:
-        return view.picture(edit).to(models.device)
+    `problem.face` must be set, and `problem.x` must be its photo or a picture that it has drawn.
+    If no edit meets the goal, the solution is the unchanged image.
+    """
+    view = problem.face
+    assert view is not None
+    start = view.edit_of(problem.x)
+    assert start is not None
+    if not any(start.amounts):
+        start = start._replace(style=problem.style)
+    edit = _find_edit(models, problem, view, start, on_step)
+    if edit is None:
+        return problem.unchanged
+    boldest = _boldest_edit(start, edit, view.limits)
+
+    def draw_weaker(strength: float) -> Tensor:
+        return view.picture(_interpolate(start, edit, strength)).to(models.device)
 
     def at(lam: float) -> Tensor:
         if lam < DEFAULT_LAM:
-            return line_search(models, problem, lambda s: picture(between(start, found, s)), lam)
-        return picture(between(found, boldest, (lam - DEFAULT_LAM) / (1 - DEFAULT_LAM)))
+            return line_search(models, problem, draw_weaker, lam)
+        bolder = _interpolate(edit, boldest, fraction_beyond_default(lam))
+        return view.picture(bolder).to(models.device)
 
     return Solution("features", at)

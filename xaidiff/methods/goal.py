@@ -1,4 +1,13 @@
-"""What an example should be labelled as."""
+"""The labels that an image should get, as a tensor, and how well a classifier's output meets them.
+
+A user gives a target as a dict, such as `{"smiling": True}`. A `Goal` is the same as a tensor of
+signs. The methods optimise its functions, and the metrics report them.
+
+A classifier's output is always given as log-odds, of shape (images, labels): the sigmoid of an
+entry is that label's probability. This holds for both kinds of classifier. A multilabel one
+answers an independent yes/no question for each label. Otherwise the labels are competing classes,
+and each entry is log(p / (1 - p)) of that class's softmax probability.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,17 +19,40 @@ from torch import Tensor
 from xaidiff.classifier import Classifier
 
 
-def decide(margins: Tensor, multilabel: bool) -> Tensor:
-    """+1 for each label that the classifier gives, and -1 for the others."""
-    given = margins > 0 if multilabel else F.one_hot(margins.argmax(1), margins.shape[1]).bool()
-    return torch.where(given, 1.0, -1.0)
+def decide(log_odds: Tensor, multilabel: bool) -> Tensor:
+    """Return the classifier's predictions: +1 for each label that it gives, and -1 for the rest.
+
+    A yes/no label is given if its log-odds are positive. Of competing classes, the likeliest is.
+    """
+    if multilabel:
+        is_predicted = log_odds > 0
+    else:
+        is_predicted = F.one_hot(log_odds.argmax(1), log_odds.shape[1]).bool()
+    return torch.where(is_predicted, 1.0, -1.0)
 
 
 @dataclass(frozen=True)
 class Goal:
-    """One row an image, one column a label.
+    """The labels that the classifier should give an image, and those that it should not.
 
-    `signs` is +1 where a label is wanted, -1 where it is unwanted and 0 where it is free.
+    The methods of this class take the classifier's log-odds, of shape (images, labels), such as
+    `models.log_odds(images)` returns. A goal with one row applies to every image of a batch.
+
+    Attributes:
+        signs: A float tensor of shape (rows, labels), in the order of the classifier's labels. It
+            is +1 where a label is wanted, -1 where it is unwanted, and 0 where either will do.
+            The labels with a sign other than 0 are the goal's named labels.
+        multilabel: True if the labels are independent yes/no questions, and False if they are
+            competing classes. Among classes, -1 asks for any class but that one.
+
+    Example:
+        >>> import torch
+        >>> goal = Goal(torch.tensor([[1.0, -1.0, 0.0]]), multilabel=True)
+        >>> log_odds = torch.tensor([[2.0, 0.5, -3.0]])
+        >>> goal.met(log_odds)  # the second label is unwanted, and still given
+        tensor([False])
+        >>> goal.weakest(log_odds)
+        tensor([-0.5000])
     """
 
     signs: Tensor
@@ -28,40 +60,111 @@ class Goal:
 
     @classmethod
     def of(cls, targets: Sequence[Mapping[str, bool]], classifier: Classifier) -> "Goal":
-        labels = classifier.labels
-        signs = [[2.0 * t[name] - 1 if name in t else 0.0 for name in labels] for t in targets]
-        return cls(torch.tensor(signs), classifier.multilabel)
+        """Build a goal on the CPU, with one row for each target.
+
+        Args:
+            targets: Dicts from a label's name to whether it is wanted. A name that is not one of
+                the classifier's labels is ignored.
+            classifier: The classifier, which gives the labels' order and their kind.
+
+        Returns:
+            The goal, with the sign 0 for each label that a target leaves out.
+        """
+        rows = []
+        for target in targets:
+            sign_of = {label: 1.0 if wanted else -1.0 for label, wanted in target.items()}
+            rows.append([sign_of.get(label, 0.0) for label in classifier.labels])
+        return cls(torch.tensor(rows), classifier.multilabel)
 
     def to(self, device: torch.device) -> "Goal":
+        """Return the same goal with its signs on `device`."""
         return Goal(self.signs.to(device), self.multilabel)
 
     @property
     def named(self) -> Tensor:
+        """A boolean tensor like `signs`, which is true for each wanted or unwanted label."""
         return self.signs != 0
 
-    def mean(self, values: Tensor) -> Tensor:
-        """Each row's mean over the labels that the goal names."""
+    def _mean_over_named(self, values: Tensor) -> Tensor:
         return (values * self.named).sum(1) / self.named.sum(1)
 
-    def validity(self, margins: Tensor) -> Tensor:
-        return self.mean((self.signs * margins).sigmoid())
+    def validity(self, log_odds: Tensor) -> Tensor:
+        """Return the probability of the wanted answer, averaged over the named labels.
 
-    def log_probability(self, margins: Tensor) -> Tensor:
-        return self.mean(F.logsigmoid(self.signs * margins))
+        Args:
+            log_odds: The classifier's log-odds, of shape (images, labels).
 
-    def weakest(self, margins: Tensor) -> Tensor:
-        """The log-odds of the named label that is furthest from being met."""
-        return (self.signs * margins).masked_fill(~self.named, torch.inf).amin(-1)
+        Returns:
+            `mean(sigmoid(sign * log_odds))` for each image, from 0 to 1.
+        """
+        return self._mean_over_named((self.signs * log_odds).sigmoid())
 
-    def met(self, margins: Tensor) -> Tensor:
-        """Equations 3, 6 and 9."""
-        return ((decide(margins, self.multilabel) == self.signs) | ~self.named).all(1)
+    def log_probability(self, log_odds: Tensor) -> Tensor:
+        """Return the log-probability of the wanted answer, averaged over the named labels.
 
-    def from_prediction(self, margins: Tensor) -> "Goal":
-        """The goal of keeping what the classifier says now about the same question."""
-        given = decide(margins, self.multilabel)
-        return Goal(given * self.named if self.multilabel else given.clamp(min=0), self.multilabel)
+        This is the function to climb with a gradient. The gradient of `validity` vanishes where
+        the classifier is sure of the unwanted answer, and this one's does not.
 
-    def others(self, margins: Tensor) -> Tensor:
-        """The present side of every yes/no label that the goal leaves free."""
-        return decide(margins, self.multilabel) * ~self.named * self.multilabel
+        Args:
+            log_odds: The classifier's log-odds, of shape (images, labels).
+
+        Returns:
+            `mean(log(sigmoid(sign * log_odds)))` for each image, which is at most 0.
+        """
+        return self._mean_over_named(F.logsigmoid(self.signs * log_odds))
+
+    def weakest(self, log_odds: Tensor) -> Tensor:
+        """Return the log-odds of the wanted answer, for the named label that has the lowest.
+
+        Args:
+            log_odds: The classifier's log-odds, of shape (images, labels).
+
+        Returns:
+            `min(sign * log_odds)` for each image. It is positive if every wanted answer has a
+            probability above one half.
+        """
+        return (self.signs * log_odds).masked_fill(~self.named, torch.inf).amin(-1)
+
+    def met(self, log_odds: Tensor) -> Tensor:
+        """Tell whether the classifier gives the wanted answer for every named label.
+
+        This is the validity criterion in equations 3, 6 and 9 of Vaeth et al., 2024
+        (arXiv:2410.20890). A class need only be the likeliest, even if that is under one half.
+
+        Args:
+            log_odds: The classifier's log-odds, of shape (images, labels).
+
+        Returns:
+            A boolean tensor with one value for each image.
+        """
+        agrees = decide(log_odds, self.multilabel) == self.signs
+        return (agrees | ~self.named).all(1)
+
+    def from_prediction(self, log_odds: Tensor) -> "Goal":
+        """Return the goal that asks for the classifier's own prediction, on this goal's labels.
+
+        With the original image's log-odds, that is the goal of getting its labels back.
+
+        Args:
+            log_odds: The classifier's log-odds, of shape (images, labels).
+
+        Returns:
+            A goal with one row for each image. With yes/no labels, it names the same labels as
+            this goal, each with its predicted sign. With classes, it wants the predicted class.
+        """
+        predicted = decide(log_odds, self.multilabel)
+        signs = predicted * self.named if self.multilabel else predicted.clamp(min=0)
+        return Goal(signs, self.multilabel)
+
+    def others(self, log_odds: Tensor) -> Tensor:
+        """Return the classifier's predictions for the yes/no labels that this goal does not name.
+
+        Args:
+            log_odds: The classifier's log-odds, of shape (images, labels).
+
+        Returns:
+            A tensor of that shape, with +1 or -1 for those labels and 0 for the named ones. It is
+            all 0 for competing classes, since one class cannot change while the others stay.
+        """
+        predicted = decide(log_odds, self.multilabel) * ~self.named
+        return predicted if self.multilabel else torch.zeros_like(predicted)

@@ -1,4 +1,22 @@
-"""Classifier guidance through the denoiser."""
+"""Classifier guidance: the direction in which a diffusion should push a noisy image.
+
+The sampler in `twin.py` edits a photo with the prior, an unconditional diffusion model. At each
+step it asks `Guidance` how to move the noisy image so that the classifier gives the target labels,
+and so that the held labels, those outside the target that should not flip, keep their answers.
+
+A classifier's raw gradient is mostly an adversarial pixel pattern. Three things make it a
+meaningful direction:
+
+1. The classifier sees the prior's estimate of the clean image, and not the noisy image.
+2. Its log-odds are averaged over shifted and noisy views of that estimate.
+3. The gradient is passed back through the denoiser, which keeps what real images can follow.
+
+Images are batches of shape (images, channels, height, width) on the -1..1 scale, at the prior's
+size. A `Zoom` carries them to the classifier's size. `models.settings` holds the constants that
+each model may set for itself.
+"""
+
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -10,66 +28,150 @@ from xaidiff.methods.noise import Noise
 from xaidiff.methods.problem import Problem
 from xaidiff.models.on_device import Models
 
-_VIEWS, _SHIFT, _NOISE = 4, 3 / 64, 0.03  # the shift is a share of the image's side
-_HELD = 1.0  # the log-odds that a non-target label keeps
-_SATISFIED = 0.05  # the weight below which a step needs no gradient
-_FOCUS = 0.15  # changes go where the gradient has had this share of its peak
+
+@dataclass(frozen=True)
+class GuidanceConfig:
+    """The views that the classifier sees, and how long each label is pushed."""
+
+    # The number of random views of each image.
+    views: int = 4
+    # The largest shift of a view, as a share of the image's shorter side.
+    max_shift: float = 3 / 64
+    # The standard deviation of a view's pixel noise, on the -1..1 scale.
+    view_noise: float = 0.03
+    # A held label may lose this many log-odds, or more as long as it keeps `held_log_odds`.
+    held_slack: float = 2.0
+    # The log-odds that are enough for any held label.
+    held_log_odds: float = 1.0
+    # Under this label weight, from 0 to 1, a label is satisfied and no gradient is computed.
+    min_weight: float = 0.05
+    # The sigma of the blur on the map of past gradients, in multiples of `settings.reach` pixels.
+    focus_blur: float = 1.5
+    # An edit stays where that map has about this share of its peak, or more.
+    focus_threshold: float = 0.15
 
 
-def random_views(x: Tensor, noise: Noise, mirror: bool) -> Tensor:
-    """Shifted and noisy views of each image, in one batch. No pixel pattern works in them all."""
-    n, channels, height, width = x.shape
-    reach = max(1, round(_SHIFT * min(height, width)))
-    shifts = (noise.uniform(_VIEWS, 2, 1) * (2 * reach + 1)).long() - reach
-    rows, columns = (
-        (torch.arange(side, device=x.device) + shift).clamp(0, side - 1)
-        for side, shift in zip((height, width), shifts.unbind(2), strict=True)
-    )
-    if mirror:
+GUIDANCE = GuidanceConfig()
+
+
+def random_views(x: Tensor, noise: Noise, may_flip: bool) -> Tensor:
+    """Return shifted and noisy views of each image, so that no pixel pattern works in them all.
+
+    Args:
+        x: A batch of images.
+        noise: The source of random numbers, with one row for each image.
+        may_flip: Whether every second view is also flipped horizontally.
+
+    Returns:
+        One batch, with the first image's `GUIDANCE.views` views first.
+    """
+    count, channels, height, width = x.shape
+    max_shift = max(1, round(GUIDANCE.max_shift * min(height, width)))
+    shifts = (noise.uniform(GUIDANCE.views, 2, 1) * (2 * max_shift + 1)).long() - max_shift
+    row_shifts, column_shifts = shifts.unbind(2)
+
+    # Each view reads these rows and columns of its image. Clamping repeats the border's pixels.
+    rows = (torch.arange(height, device=x.device) + row_shifts).clamp(0, height - 1)
+    columns = (torch.arange(width, device=x.device) + column_shifts).clamp(0, width - 1)
+    if may_flip:
         columns[:, 1::2] = columns[:, 1::2].flip(-1)
-    index = (rows[..., None] * width + columns[..., None, :]).view(n, 1, -1)
-    views = x.flatten(2).gather(2, index.expand(-1, channels, -1))
-    views = views.view(n, channels, _VIEWS, height, width).transpose(1, 2)
-    return (views + _NOISE * noise.normal(_VIEWS, channels, height, width)).flatten(0, 1)
+    pixel_indices = (rows[..., None] * width + columns[..., None, :]).view(count, 1, -1)
+    views = x.flatten(2).gather(2, pixel_indices.expand(-1, channels, -1))
+    views = views.view(count, channels, GUIDANCE.views, height, width).transpose(1, 2)
+
+    pixel_noise = GUIDANCE.view_noise * noise.normal(GUIDANCE.views, channels, height, width)
+    return (views + pixel_noise).flatten(0, 1)
 
 
 class Guidance:
-    """The directions in which the classifier would like a batch of noisy images to move."""
+    """The classifier's guidance over one run of the sampler, for a batch of images.
+
+    Attributes:
+        unmet: For each image, how far its weakest target label was from the wanted log-odds at
+            the latest step, from 0 (well past them) to 1 (far short). Its shape is
+            (images, 1, 1, 1).
+    """
 
     def __init__(self, models: Models, problem: Problem, zoom: Zoom, allowed: Tensor) -> None:
-        """`zoom` holds the rows' photos. Outside `allowed` nothing is pushed."""
-        self.classifier, self.settings = models.classifier, models.settings
-        self.problem, self.zoom, self.allowed = problem, zoom, allowed
-        self.noise = problem.reseeded(1).noise(len(allowed))
-        # A non-target label may lose some of its margin, as long as it keeps its side.
-        self.wanted = (models.log_odds(problem.x).abs() - 2).clamp(max=_HELD)
-        self.wanted[problem.goal.named] = self.settings.log_odds
-        self.velocity, self.attention = torch.zeros_like(zoom.small), torch.zeros_like(allowed)
-        self.unmet = allowed.new_ones(len(allowed), 1, 1, 1)  # of the weakest label, 0 to 1
+        """Start a run.
+
+        Args:
+            models: The networks.
+            problem: The problem, which gives the target labels and the held labels.
+            zoom: The images that the run starts from, at the classifier's size and at the prior's.
+            allowed: A one-channel mask for each image. Nothing is pushed where it is 0.
+        """
+        self._classifier = models.classifier
+        self._settings = models.settings
+        self._problem = problem
+        self._zoom = zoom
+        self._allowed = allowed
+        self._noise = problem.reseeded(1).noise(len(allowed))
+
+        # The log-odds that each label is pushed to: first as a held label, then the target's.
+        confidence = models.log_odds(problem.x).abs()
+        self._wanted_log_odds = (confidence - GUIDANCE.held_slack).clamp(max=GUIDANCE.held_log_odds)
+        self._wanted_log_odds[problem.goal.named] = self._settings.log_odds
+
+        self._velocity = torch.zeros_like(zoom.small)
+        self._past_gradients = torch.zeros_like(allowed)
+        self.unmet = allowed.new_ones(len(allowed), 1, 1, 1)
+
+    def _signed_log_odds(self, images: Tensor, signs: Tensor) -> Tensor:
+        """Return the log-odds of each label's wanted answer, averaged over random views."""
+        views = random_views(self._zoom.rough(images), self._noise, self._classifier.mirror)
+        log_odds = self._classifier.guiding_log_odds(views)
+        return signs * log_odds.unflatten(0, (-1, GUIDANCE.views)).mean(1)
 
     def step(self, estimate: Tensor, noisy: Tensor) -> Tensor:
-        problem, settings = self.problem, self.settings
-        seen, named = estimate.detach().requires_grad_(), problem.goal.named[0]
-        views = random_views(self.zoom.rough(seen), self.noise, self.classifier.mirror)
-        signs = problem.goal.signs + problem.held
-        odds = signs * self.classifier.guiding_log_odds(views).unflatten(0, (-1, _VIEWS)).mean(1)
-        weights = (self.wanted - odds.detach()).sigmoid() * (signs != 0)
-        self.unmet = per_image(weights[:, named].amax(1))
-        total, columns = torch.zeros_like(noisy), torch.arange(len(named), device=odds.device)
-        # Each target label gets a direction of its own, or the easiest would drown the others.
-        for label in named.nonzero()[:, 0].tolist():
-            shares = weights * ((columns == label) | (problem.held != 0))
-            if (urgency := shares.amax(1) * (shares.amax(1) >= _SATISFIED)).any():
-                (gradient,) = torch.autograd.grad((shares * odds).sum(), seen, retain_graph=True)
-                gradient = gradient.mean(1, keepdim=True).lerp(gradient, settings.colour)
-                # The denoiser's Jacobian keeps the part that real images can follow.
-                (gradient,) = torch.autograd.grad(estimate, noisy, gradient, retain_graph=True)
-                total += per_image(urgency) * unit(gradient * self.allowed)
-        self.velocity = settings.momentum * self.velocity + unit(total)
-        self.attention += blur(total.abs().mean(1, keepdim=True), 1.5 * settings.reach)
-        return per_image(total.flatten(1).norm(dim=1)) * unit(self.velocity)
+        """Return the push for one step of the sampler. It fades as the labels are won.
 
-    def attended(self) -> Tensor:
-        """1 where the classifier has asked for change, and 0 where only the prior has."""
-        least = _FOCUS * self.attention.amax((2, 3), keepdim=True)
-        return ramp((self.attention + 1e-12) / (least + 1e-13))
+        Args:
+            estimate: The estimates of the clean images, with an autograd graph back to `noisy`.
+            noisy: The noisy images.
+        """
+        problem = self._problem
+        is_target = problem.goal.named[0]
+        signs = problem.goal.signs + problem.held
+        # The graph is cut here, so that the gradient can be changed before it enters the denoiser.
+        classifier_input = estimate.detach().requires_grad_()
+        log_odds = self._signed_log_odds(classifier_input, signs)
+
+        # weight = sigmoid(wanted - log_odds), the slope of log(sigmoid(log_odds - wanted))
+        weights = (self._wanted_log_odds - log_odds.detach()).sigmoid() * (signs != 0)
+        self.unmet = per_image(weights[:, is_target].amax(1))
+
+        # Each target label gets a direction of its own, or the easiest would drown the others:
+        #   total = sum over target labels of   urgency * gradient / |gradient|
+        total = torch.zeros_like(noisy)
+        labels = torch.arange(len(is_target), device=log_odds.device)
+        for label in is_target.nonzero()[:, 0].tolist():
+            label_weights = weights * ((labels == label) | (problem.held != 0))
+            urgency = label_weights.amax(1)
+            urgency = urgency * (urgency >= GUIDANCE.min_weight)
+            if not urgency.any():
+                continue
+            objective = (label_weights * log_odds).sum()
+            (gradient,) = torch.autograd.grad(objective, classifier_input, retain_graph=True)
+            # The gradient keeps all of its brightness, and the share `colour` of its hue.
+            gradient = gradient.mean(1, keepdim=True).lerp(gradient, self._settings.colour)
+            # The denoiser's Jacobian keeps the part that real images can follow.
+            (gradient,) = torch.autograd.grad(estimate, noisy, gradient, retain_graph=True)
+            total += per_image(urgency) * unit(gradient * self._allowed)
+
+        focus_sigma = GUIDANCE.focus_blur * self._settings.reach
+        self._past_gradients += blur(total.abs().mean(1, keepdim=True), focus_sigma)
+
+        # Momentum turns the push, and does not lengthen it:
+        #   velocity <- momentum * velocity + total / |total|
+        #   push = |total| * velocity / |velocity|
+        self._velocity = self._settings.momentum * self._velocity + unit(total)
+        return per_image(total.flatten(1).norm(dim=1)) * unit(self._velocity)
+
+    def focus_mask(self) -> Tensor:
+        """Return a soft mask that is 1 where the guidance has pushed so far, and 0 elsewhere.
+
+        A change outside it comes from the prior alone. With no gradient so far, it is all 1.
+        """
+        threshold = GUIDANCE.focus_threshold * self._past_gradients.amax((2, 3), keepdim=True)
+        return ramp((self._past_gradients + 1e-12) / (threshold + 1e-13))

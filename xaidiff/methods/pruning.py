@@ -1,7 +1,23 @@
-"""Undoing the parts of an edit that the classifier does not care about.
+"""Pruning: undoing the parts of an edit that the classifier does not care about.
 
-A prior, and an editor's critic, also draw what merely goes with a label. A site exports the
-steps as graphs, so only `seeds_of` and `pruner` may branch on a tensor's values.
+A generative model that is asked for one label also draws what merely goes with that label in its
+training data. Those changes would mislead a user about what the classifier reads. So the methods
+`editor` and `diffusion` prune their edits:
+
+1. The largest connected regions of the change are found. They are called seeds, as in image
+   segmentation, and have nothing to do with random numbers.
+2. Each pixel goes to the seeds near it, which cuts the edit into parts. Whatever is too faint to
+   belong to a part forms one more part, the faint rest.
+3. The classifier is shown the trials: each part alone, and the edit without each part.
+4. A part is undone if it earns too little of the gained log-odds for its size, unless it keeps a
+   held label, which is one outside the target that should not flip.
+5. The image is finished: lightly denoised where it has changed, and rounded to 8 bits.
+
+`x` is always the image before the edit. Images have the shape (1, channels, height, width) and the
+scale -1..1. Seeds and parts are batches of one-channel masks, from 0 to 1.
+
+`xaidiff.web` traces these functions into ONNX graphs for the browser. So only `find_seeds` and
+`make_pruner`, which the browser repeats in JavaScript, may branch on a tensor's values.
 """
 
 import functools
@@ -19,86 +35,139 @@ from xaidiff.images.resizing import stretch
 from xaidiff.methods.problem import Problem
 from xaidiff.models.on_device import Models
 
+# Prunes and finishes one particular edit. It takes the edited image, at any strength of the edit.
+Pruner = Callable[[Tensor], Tensor]
+
 
 @dataclass(frozen=True)
 class PruningConfig:
-    # an edit is cut into parts at this size
+    """How an edit is cut into parts, and which parts stay."""
+
+    # In pixels. Seeds are found on a grid with at most this side.
     side: int = 64
+    # The most seeds that an edit gets.
     max_parts: int = 6
-    # of the largest change
+    # A change under about this share of the largest change belongs to the faint rest.
     faint_threshold: float = 0.1
+    # A change over this share of the largest change is bold.
     bold_threshold: float = 0.3
-    # the share of the squared change that makes a bold region a part of its own
+    # A bold region is a seed by itself if it has this share of the whole squared change.
     min_energy_share: float = 0.15
-    # a part must earn this much of the log-odds gained, times its share of the change
+    # A part stays if its share of the gained log-odds is over this times its share of the change.
     min_gain_share: float = 0.3
+    # The noise level at which an edit is denoised when it is finished, on the -1..1 scale.
     finishing_sigma: float = 0.008
+    # How far a seed reaches for pixels: the sigma of a blur, as a share of the grid's side.
+    seed_reach: float = 1 / 16
 
 
 PRUNING = PruningConfig()
 
 
-def _size(change: Tensor) -> Tensor:
-    """How large the change is around each pixel."""
-    return blur(change.abs().mean(1, keepdim=True), max(1, max(change.shape[2:]) / PRUNING.side))
+def _magnitude(change: Tensor) -> Tensor:
+    """Return the mean absolute change around each pixel, as an image with one channel."""
+    sigma = max(1, max(change.shape[2:]) / PRUNING.side)
+    return blur(change.abs().mean(1, keepdim=True), sigma)
+
+
+def _soft_threshold(magnitude: Tensor, threshold: Tensor | float) -> Tensor:
+    """Return a mask that rises from 0 at half of the threshold to 1 at 1.5 times the threshold."""
+    return ramp(magnitude / threshold)
 
 
 def change_map(x: Tensor, edited: Tensor) -> Tensor:
-    """The size of the change, in shares of the largest, on the grid where it is cut into parts."""
-    size = _size(edited - x)
-    return stretch(size / size.max(), [min(n, PRUNING.side) for n in size.shape[2:]])
+    """Return the change's magnitude, divided by its largest value, on the grid for the seeds."""
+    magnitude = _magnitude(edited - x)
+    grid_size = [min(side, PRUNING.side) for side in magnitude.shape[2:]]
+    return stretch(magnitude / magnitude.max(), grid_size)
 
 
-def seeds_of(small: Tensor) -> Tensor:
-    """A change map's largest connected regions. Bold ones stay apart if faint ones join them."""
-    cores, regions = (
-        connected_parts(small > PRUNING.bold_threshold),
-        connected_parts(small > 1.5 * PRUNING.faint_threshold),
-    )
-    cores = cores[(cores * small**2).sum((1, 2, 3)) > PRUNING.min_energy_share * (small**2).sum()]
-    seeds = torch.cat([cores, regions[(regions * cores.sum(0)).sum((1, 2, 3)) == 0]])
-    return seeds[(seeds * small).sum((1, 2, 3)).argsort(descending=True)[: PRUNING.max_parts]]
+def find_seeds(change: Tensor) -> Tensor:
+    """Return a mask for each of the main connected regions of a `change_map`, largest first.
+
+    Large bold regions are seeds by themselves, so they stay apart where a weaker change joins
+    them. Any other region that is clearly above the faint threshold is a seed as a whole.
+    """
+    bold_regions = connected_parts(change > PRUNING.bold_threshold)
+    energies = (bold_regions * change**2).sum((1, 2, 3))
+    bold_seeds = bold_regions[energies > PRUNING.min_energy_share * (change**2).sum()]
+
+    # From 1.5 times the threshold, `_soft_threshold` gives nothing of a pixel to the faint rest.
+    regions = connected_parts(change > 1.5 * PRUNING.faint_threshold)
+    overlap_with_bold = (regions * bold_seeds.sum(0)).sum((1, 2, 3))
+    seeds = torch.cat([bold_seeds, regions[overlap_with_bold == 0]])
+
+    largest_first = (seeds * change).sum((1, 2, 3)).argsort(descending=True)
+    return seeds[largest_first[: PRUNING.max_parts]]
 
 
-def _parts(seeds: Tensor, like: Tensor) -> Tensor:
-    """Masks that share out the image among the seeds. An empty seed gets nothing."""
-    nearness = blur(seeds, max(seeds.shape[2:]) / 16) + 1e-20 * seeds.amax((2, 3), keepdim=True)
-    return stretch(nearness / nearness.sum(0), like.shape[2:])
+def _partition(seeds: Tensor, image: Tensor) -> Tensor:
+    """Share out the pixels among the seeds: return masks of the image's size that sum to 1.
+
+    An empty seed gets nothing. The browser pads its seeds with those, to a fixed number.
+    """
+    nearness = blur(seeds, max(seeds.shape[2:]) * PRUNING.seed_reach)
+    # The tiny term keeps the sum above 0 far from every seed.
+    nearness = nearness + 1e-20 * seeds.amax((2, 3), keepdim=True)
+    return stretch(nearness / nearness.sum(0), image.shape[2:])
 
 
-def _with_rest(parts: Tensor, size: Tensor) -> Tensor:
-    """The parts where the change is not faint, and then the rest."""
-    bold = ramp(size / (PRUNING.faint_threshold * size.max()))
-    return torch.cat([parts * bold, 1 - bold])
+def _parts_and_rest(partition: Tensor, magnitude: Tensor) -> Tensor:
+    """Take the faint pixels out of each mask of a partition, and append a mask of those pixels."""
+    is_strong = _soft_threshold(magnitude, PRUNING.faint_threshold * magnitude.max())
+    return torch.cat([partition * is_strong, 1 - is_strong])
 
 
 def trials(x: Tensor, edited: Tensor, seeds: Tensor) -> Tensor:
-    """The whole edit, then each part and the faint rest alone, then the edit without each."""
-    parts = _with_rest(_parts(seeds, x), _size(edited - x))
+    """Return the batch of images from which the classifier shows what each part earns.
+
+    With n parts, of which the faint rest is the last, there are 1 + 2n images: the whole edit,
+    then each part alone, and then the edit without each part.
+    """
+    parts = _parts_and_rest(_partition(seeds, x), _magnitude(edited - x))
     return torch.cat([edited, x.lerp(edited, parts), edited.lerp(x, parts)])
 
 
-def _needed(problem: Problem, margins: Tensor, shares: Tensor) -> Tensor:
-    """Whether each part earns log-odds, alone or as the last, or holds a non-target label."""
-    odds, count = (problem.goal.signs + problem.held) * margins, len(margins) // 2 - 1
-    before, full, alone, without = odds.split([1, 1, count, count])
-    earns = (alone - before).maximum(full - without) > PRUNING.min_gain_share * shares * (
-        full - before
-    )
-    holds = (problem.held != 0) & (full > 0) & (without < 0)
-    needed = ((earns & problem.goal.named & (before <= 0)) | holds).any(1)
-    return (needed | ~needed.any()).float()
+def _parts_to_keep(problem: Problem, log_odds: Tensor, change_shares: Tensor) -> Tensor:
+    """Return 1 for each part that stays and 0 for each that goes. If none would stay, all do.
+
+    Args:
+        problem: The problem that the edit solves.
+        log_odds: The classifier's log-odds, with a row for `problem.x` and then for each trial.
+        change_shares: Each part's share of the edit's absolute change, of shape (parts, 1).
+    """
+    # With these signs, more is better for the target labels and the held labels alike.
+    signed_log_odds = (problem.goal.signs + problem.held) * log_odds
+    count = len(log_odds) // 2 - 1
+    before, whole, alone, without = signed_log_odds.split([1, 1, count, count])
+
+    # A part earns what it gains alone, or what the edit loses without it, whichever is more:
+    #   max(alone - before, whole - without) > min_gain_share * change_share * (whole - before)
+    earned = (alone - before).maximum(whole - without)
+    earns_its_size = earned > PRUNING.min_gain_share * change_shares * (whole - before)
+    holds_label = (problem.held != 0) & (whole > 0) & (without < 0)
+    # Only a target label that was not met before the edit can justify a part.
+    wins_label = earns_its_size & problem.goal.named & (before <= 0)
+    is_needed = (wins_label | holds_label).any(1)
+    return (is_needed | ~is_needed.any()).float()
 
 
 def finished(models: Models, problem: Problem, image: Tensor) -> Tensor:
-    """The 8-bit image, after one step of the fine prior wherever it has changed."""
+    """Make an edited image ready to be measured and saved: denoised, within the mask, in 8 bits.
+
+    The denoising is one step of the fine prior, a small denoiser for low noise levels, if the
+    models have one. It touches only the places that differ from `problem.x`.
+    """
     x = problem.x
     if models.fine is not None:
-        cleaned = models.fine.denoise(image, x.new_full((1,), PRUNING.finishing_sigma))
-        image = image.lerp(cleaned, ramp(_size(image - x) / GREY_LEVEL))
-    # A grey classifier sees no colour, so whatever colour a grey photo gets is the prior's.
+        denoised = models.fine.denoise(image, x.new_full((1,), PRUNING.finishing_sigma))
+        has_changed = _soft_threshold(_magnitude(image - x), GREY_LEVEL)
+        image = image.lerp(denoised, has_changed)
     if models.classifier.channels == 1:
-        image = luma(image).where((x == x[:, :1]).all(), image)
+        # This classifier sees no colour. Any colour that a grey photo has got explains nothing.
+        grey = luma(image)
+        was_grey = (x == x[:, :1]).all()
+        image = grey.where(was_grey, image)
     return quantise(problem.confine(image))
 
 
@@ -107,35 +176,61 @@ def pruned(
     problem: Problem,
     edited: Tensor,
     seeds: Tensor,
-    margins: Tensor,
+    log_odds: Tensor,
     image: Tensor,
     *,
-    feathers: bool = True,
+    fade_at_mask: bool = True,
 ) -> Tensor:
-    """`image` is `edited` at any strength. `margins` are the photo's, and then its `trials`'."""
-    x, size, parts = problem.x, _size(edited - problem.x), _parts(seeds, edited)
-    changes = (_with_rest(parts, size) * (edited - x).abs().sum(1, keepdim=True)).sum((1, 2, 3))
-    needed = _needed(problem, margins, changes[:, None] / changes.sum())
-    kept_parts = (per_image(needed[:-1]) * parts).sum(0, keepdim=True)
-    rest = 1 - ramp(_size(image - x).maximum(size) / (PRUNING.faint_threshold * size.max()))
-    kept = (1 - rest) * kept_parts + rest * needed[-1]
-    if feathers and problem.feathered_mask is not None:
+    """Undo in `image` the parts that the trials of `edited` found needless, and finish it.
+
+    Args:
+        models: The networks.
+        problem: The problem that the edit solves.
+        edited: The edited image on which the parts were found and tried.
+        seeds: Its seeds, from `find_seeds`.
+        log_odds: The classifier's log-odds, with a row for `problem.x` and then for each trial.
+        image: The image to prune. It is `edited`, or the same edit made weaker or stronger.
+        fade_at_mask: Whether the edit fades out toward the edge of the user's mask.
+    """
+    x = problem.x
+    magnitude = _magnitude(edited - x)
+    partition = _partition(seeds, edited)
+    parts = _parts_and_rest(partition, magnitude)
+    part_changes = (parts * (edited - x).abs().sum(1, keepdim=True)).sum((1, 2, 3))
+    keep = _parts_to_keep(problem, log_odds, part_changes[:, None] / part_changes.sum())
+    kept_parts = (per_image(keep[:-1]) * partition).sum(0, keepdim=True)
+
+    # A stronger edit may cover more pixels. So the faint rest is what is faint in both images.
+    larger_magnitude = _magnitude(image - x).maximum(magnitude)
+    rest = 1 - _soft_threshold(larger_magnitude, PRUNING.faint_threshold * magnitude.max())
+    kept = (1 - rest) * kept_parts + rest * keep[-1]
+    if fade_at_mask and problem.feathered_mask is not None:
         kept = kept * problem.feathered_mask
     return finished(models, problem, x.lerp(image, kept))
 
 
-def pruner(
-    models: Models, problem: Problem, edited: Tensor, *, feathers: bool = True
-) -> Callable[[Tensor], Tensor]:
-    """Weigh the parts of an edit, and its faint rest, by the classifier's evidence.
+def make_pruner(
+    models: Models, problem: Problem, edited: Tensor, *, fade_at_mask: bool = True
+) -> Pruner:
+    """Try an edit's parts on the classifier once, and return a function that prunes this edit.
 
-    The function that it returns prunes and finishes this edit, or a weaker or stronger one.
-    With `feathers`, the edit fades out towards a mask's edge. An editor needs that, since it draws
-    without seeing the mask. A diffusion draws within the mask, and fading would leave a ghost.
+    The function also takes weaker and stronger versions of the edit, and keeps the same parts.
+
+    Args:
+        models: The networks.
+        problem: The problem that the edit solves.
+        edited: The edited image.
+        fade_at_mask: Whether the edit fades out toward the edge of the user's mask. The method
+            `editor` needs that, since it draws without seeing the mask. A diffusion draws within
+            the mask, and fading would leave a ghost of what it has replaced.
     """
-    if torch.equal(x := problem.x, edited):
+    x = problem.x
+    if torch.equal(x, edited):
         return functools.partial(finished, models, problem)
-    seeds = seeds_of(change_map(x, edited).cpu()).to(x.device)
-    margins = [models.log_odds(x), models.classifier.guiding_log_odds(trials(x, edited, seeds))]
-    weighed = edited, seeds, torch.cat(margins)
-    return functools.partial(pruned, models, problem, *weighed, feathers=feathers)
+    seeds = find_seeds(change_map(x, edited).cpu()).to(x.device)
+    log_odds_before = models.log_odds(x)
+    trial_log_odds = models.classifier.guiding_log_odds(trials(x, edited, seeds))
+    log_odds = torch.cat([log_odds_before, trial_log_odds])
+    return functools.partial(
+        pruned, models, problem, edited, seeds, log_odds, fade_at_mask=fade_at_mask
+    )

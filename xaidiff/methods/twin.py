@@ -1,11 +1,31 @@
-"""Diffusing only an edit, while an unguided twin cancels the prior's errors.
+"""The sampler of the method `diffusion`: it diffuses an edit of a photo, and not the whole photo.
 
-One batch serves every start.
+The prior is a small unconditional diffusion model, with the denoiser D. If it simply denoised a
+noisy photo, it would change details everywhere, and those errors would hide the change that the
+classifier asked for. So each guided run has a twin: an unguided run on the same noise n, whose
+error is known because it should give the photo x. That error is added back:
+
+    lost_detail = x - D(x + n)
+    estimate    = D(x + n + edit) + lost_detail
+
+With no edit, the estimate is exactly the photo. The edit starts at 0, and each step
+
+1. moves it toward `estimate - x`, as a DDPM step does (Ho et al., 2020),
+2. adds the classifier's guidance, a push toward the target labels, and
+3. shrinks it, so that the result stays close to the photo.
+
+Where the edit is large, the lost detail belongs to something that is no longer there. Such a
+region is called repainted, and its detail is not added back.
+
+Images are batches on the -1..1 scale. A noise level, sigma, is a standard deviation on that scale.
+The diffusion runs at the prior's size, and a `Zoom` carries the edit back to the photo's size.
+`models.settings` holds the constants that each model may set for itself.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,91 +33,219 @@ from torch import Tensor
 from xaidiff.images.batches import ramp
 from xaidiff.images.blur import blur
 from xaidiff.images.resizing import resize
-from xaidiff.images.zoom import shrink
+from xaidiff.images.zoom import Zoom, shrink
 from xaidiff.methods.guidance import Guidance
 from xaidiff.methods.noise import noise_levels
 from xaidiff.methods.problem import OnStep, Problem
 from xaidiff.models.on_device import Models
 
-_TWIN_PIXELS = 16 * 64 * 64  # in one batch of twin passes
-_PURE_NOISE, _SIGMA_MIN = 80.0, 0.1
-_UNGUIDED = 0.2  # under this noise, guidance would only paint pixel patterns
-_FAINT = 0.05  # smaller changes go
-_PRUNINGS = 20  # in a run, at most: pruned after each of many small steps, no edit would grow
-_COARSE_SIGMA = 0.8  # above it the noise decides shapes, and below it texture
-_SHARPENING = 0.3  # of what is inpainted; under weak noise, a prior paints it washed out
+
+@dataclass(frozen=True)
+class TwinSamplerConfig:
+    """The noise levels of the sampler, and how it keeps an edit small."""
+
+    # The first noise level if the result need not resemble the photo. It hides the whole image.
+    pure_noise_sigma: float = 80.0
+    # The last noise level above 0.
+    min_sigma: float = 0.1
+    # Guidance stops at this noise level. Under it, guidance would only paint pixel patterns.
+    unguided_sigma: float = 0.2
+    # Noise above this level decides shapes, and noise below it decides texture.
+    coarse_sigma: float = 0.8
+    # With the L1 distance, a change under about this size is removed, on the -1..1 scale.
+    faint_change: float = 0.05
+    # The most steps of a run that remove faint changes. If each of many did, no edit would grow.
+    max_removals: int = 20
+    # The strength of an unsharp mask on inpainted regions, which weak noise leaves washed out.
+    sharpening: float = 0.3
+    # A pixel at the prior's size may change if the user's mask frees more than this share of it.
+    mask_threshold: float = 0.25
+    # The most pixels in one batch of the twin's passes through the denoiser.
+    twin_batch_pixels: int = 16 * 64 * 64
+
+
+TWIN_SAMPLER = TwinSamplerConfig()
 
 
 @dataclass(frozen=True)
 class Start:
-    """Where a diffusion begins. Masks have the prior's size and one channel, from 0 to 1."""
+    """The image and the options with which one diffusion begins.
+
+    A mask has the shape (1, 1, side, side) at the prior's size, with values from 0 to 1. A number
+    stands for a mask with that value everywhere.
+
+    Attributes:
+        name: What a result from this start reports as its `found_by`.
+        photo: The image to edit, at the size of `Problem.x`.
+        inpaint_mask: Where the prior draws freely. There, the photo's detail is not added back,
+            and the edit is not shrunk.
+        allowed_mask: Where the image may change.
+        guidance_weight: A factor on the classifier's guidance.
+        coarse_noise_scale: A factor on the noise that decides shapes. With less of it, a small
+            prior draws more usual shapes.
+    """
 
     name: str
-    photo: Tensor  # at the user's size
-    inpainted: Tensor | float = 0.0  # where its detail is let go, and closeness does not pull
-    allowed: Tensor | float = 1.0  # where it may change
-    weight: float = 1.0  # of the guidance
-    noise: float = 1.0  # the share of the coarse noise: with less, a small prior draws usual shapes
+    photo: Tensor
+    inpaint_mask: Tensor | float = 0.0
+    allowed_mask: Tensor | float = 1.0
+    guidance_weight: float = 1.0
+    coarse_noise_scale: float = 1.0
 
 
-def _twin(
-    models: Models, problem: Problem, x: Tensor, sigmas: list[float], scale: Tensor
-) -> list[tuple[Tensor, ...]]:
-    """At each level, the noisy photos and the detail that the prior fails to bring back."""
-    stream = problem.noise(len(x))
+class _TwinStep(NamedTuple):
+    """The unguided twin at one noise level."""
 
-    def fresh(sigma: float) -> Tensor:
-        return sigma * (scale if sigma > _COARSE_SIGMA else 1) * stream.normal(*x.shape[1:])
+    noisy_photos: Tensor  # x + n
+    lost_detail: Tensor  # x - D(x + n)
 
-    noise, noisy = fresh(sigmas[0]), []
-    for now, then in pairwise(sigmas):
-        noisy.append(x + noise)
-        kept = (then / now) ** 2
-        noise = kept * noise + (1 - kept) ** 0.5 * fresh(then)
-    together = max(1, _TWIN_PIXELS // x[0, 0].numel())
-    levels = x.new_tensor(sigmas[:-1]).repeat_interleave(len(x)).split(together)
-    estimates = map(models.prior.denoise, torch.cat(noisy).split(together), levels)
-    details = x - torch.cat(list(estimates)).unflatten(0, (-1, len(x)))
-    return list(zip(noisy, details, strict=True))
+
+class _Sampler:
+    """Runs the diffusions from several starts, as one batch."""
+
+    def __init__(self, models: Models, problem: Problem, starts: Sequence[Start]) -> None:
+        self.models = models
+        self.problem = problem
+        self.settings = models.settings
+        # Without a distance, the run is the ablation in which nothing keeps it near the photo.
+        self.stays_close = problem.distance is not None
+
+        side = models.prior.size
+        large_photos = torch.cat([start.photo for start in starts])
+        self.photos = shrink(large_photos, side)
+        self.problem_zoom = problem.zoom(models)
+        self.zoom: Zoom = replace(self.problem_zoom, large=large_photos, small=self.photos)
+
+        self.inpaint_mask = self._stack_maps([start.inpaint_mask for start in starts])
+        self.allowed_mask = self._stack_maps([start.allowed_mask for start in starts])
+        self.guidance_weight = self._stack_maps([start.guidance_weight for start in starts])
+        self.coarse_noise_scale = self._stack_maps([start.coarse_noise_scale for start in starts])
+        if problem.mask is not None:
+            is_free = resize(problem.mask, (side, side)) > TWIN_SAMPLER.mask_threshold
+            self.allowed_mask = self.allowed_mask * is_free
+
+        max_sigma = self.settings.sigma_max if self.stays_close else TWIN_SAMPLER.pure_noise_sigma
+        self.sigmas = noise_levels(max_sigma, TWIN_SAMPLER.min_sigma, problem.steps)
+        self.guidance = Guidance(models, problem, self.zoom, self.allowed_mask)
+
+    def _stack_maps(self, values: Sequence[Tensor | float]) -> Tensor:
+        """Turn one mask or number for each start into a batch of one-channel maps."""
+        zeros = torch.zeros_like(self.photos[:1, :1])
+        return torch.cat([zeros + value for value in values])
+
+    def _noisy_photos(self) -> list[Tensor]:
+        """Return x + n at each noise level, as a DDPM with a perfect denoiser would visit them."""
+        photos = self.photos
+        source = self.problem.noise(len(photos))
+
+        def draw_noise(sigma: float) -> Tensor:
+            scale = self.coarse_noise_scale if sigma > TWIN_SAMPLER.coarse_sigma else 1
+            return sigma * scale * source.normal(*photos.shape[1:])
+
+        noise = draw_noise(self.sigmas[0])
+        noisy_photos = []
+        for sigma, next_sigma in pairwise(self.sigmas):
+            noisy_photos.append(photos + noise)
+            # n <- r n + sqrt(1 - r) next_sigma N(0, 1),   with r = (next_sigma / sigma)²
+            ratio = (next_sigma / sigma) ** 2
+            noise = ratio * noise + (1 - ratio) ** 0.5 * draw_noise(next_sigma)
+        return noisy_photos
+
+    def _run_twin(self) -> list[_TwinStep]:
+        """Run the unguided twin. No step depends on another, so they share batches."""
+        photos = self.photos
+        noisy_photos = self._noisy_photos()
+        sigmas = photos.new_tensor(self.sigmas[:-1]).repeat_interleave(len(photos))
+        batch_size = max(1, TWIN_SAMPLER.twin_batch_pixels // photos[0, 0].numel())
+        batches = zip(
+            torch.cat(noisy_photos).split(batch_size), sigmas.split(batch_size), strict=True
+        )
+        estimates = torch.cat([self.models.prior.denoise(noisy, sigma) for noisy, sigma in batches])
+        lost_details = photos - estimates.unflatten(0, (-1, len(photos)))
+        return [_TwinStep(*pair) for pair in zip(noisy_photos, lost_details, strict=True)]
+
+    def _estimate_and_push(
+        self, twin: _TwinStep, edit: Tensor, repainted: Tensor, sigma: float
+    ) -> tuple[Tensor, Tensor | None]:
+        """Return the estimates of the clean images, and the guidance if this step has any."""
+        photos = self.photos
+        is_guided = sigma > TWIN_SAMPLER.unguided_sigma and bool(self.guidance_weight.any())
+        with torch.set_grad_enabled(is_guided):
+            # estimate = D(x + n + edit) + (1 - repainted) * lost_detail
+            noisy = (twin.noisy_photos + edit).requires_grad_(is_guided)
+            denoised = self.models.prior.denoise(noisy, photos.new_full((len(photos),), sigma))
+            estimate = denoised + (1 - repainted) * twin.lost_detail
+            estimate = estimate.clamp(-1, 1).where(self.allowed_mask > 0, photos)
+            push = self.guidance.step(estimate, noisy) if is_guided else None
+        if is_guided and self.stays_close:
+            high_frequencies = estimate - blur(estimate, self.settings.reach)
+            estimate += TWIN_SAMPLER.sharpening * self.inpaint_mask * high_frequencies
+        return estimate, push
+
+    def _share_to_keep(self, magnitude: Tensor, sigma: float, step: int) -> Tensor:
+        """Return the factor, from 0 to 1 for each pixel, that shrinks the edit toward the photo.
+
+        Args:
+            magnitude: The edit's mean absolute value around each pixel.
+            sigma: The step's noise level.
+            step: The step's number, from 1.
+        """
+        steps = self.problem.steps
+        # Strong guidance gets a weaker pull, or its edit would be muddy.
+        pull = self.settings.shrink / self.guidance_weight.clamp(min=1) ** 2
+        # The edit decays only as far as the target labels are won:
+        #   share = exp(-pull / steps * min(1, sigma) * (1 - unmet))
+        share = (-pull / steps * min(1, sigma) * (1 - self.guidance.unmet)).exp()
+
+        # The L1 distance asks for a sparse edit. So on evenly spaced steps, the changes go that
+        # are faint, or that lie where the classifier has not pushed.
+        is_removal_step = step * TWIN_SAMPLER.max_removals % steps < TWIN_SAMPLER.max_removals
+        if self.problem.distance == "l1" and is_removal_step:
+            is_strong = ramp(magnitude / TWIN_SAMPLER.faint_change)
+            share = share * is_strong * self.guidance.focus_mask()
+        return (share * self.allowed_mask).maximum(self.inpaint_mask)
+
+    def sample(self, on_step: OnStep) -> Tensor:
+        """Run all steps, and return the edited images at the size of `Problem.x`."""
+        photos = self.photos
+        steps = self.problem.steps
+        edit = torch.zeros_like(photos)
+        repainted = self.inpaint_mask
+        previous_estimate = None
+        schedule = zip(pairwise(self.sigmas), self._run_twin(), strict=True)
+        for step, ((sigma, next_sigma), twin) in enumerate(schedule, 1):
+            estimate, push = self._estimate_and_push(twin, edit, repainted, sigma)
+
+            # With so few steps, a repainted region would come out blurred. So there the step is of
+            # second order: it extrapolates the estimate by half of its latest change.
+            extrapolated = estimate
+            if previous_estimate is not None and next_sigma > 0:
+                extrapolated = estimate + repainted * (estimate - previous_estimate) / 2
+            previous_estimate = estimate
+
+            # The DDPM step, less the twin's, which cancels the noise:
+            #   edit <- r edit + (1 - r) (estimate - x),   with r = (next_sigma / sigma)²
+            edit = edit.lerp(extrapolated - photos, 1 - (next_sigma / sigma) ** 2)
+            if push is not None:
+                # edit <- edit + guidance_weight * gain / steps * sqrt(sigma) * push
+                edit = edit + self.guidance_weight * self.settings.gain / steps * sigma**0.5 * push
+            if self.stays_close:
+                magnitude = blur(edit.abs().mean(1, keepdim=True), self.settings.reach)
+                edit = edit * self._share_to_keep(magnitude, sigma, step)
+                repainted = self.inpaint_mask.maximum(ramp(magnitude / self.settings.repaint))
+            on_step(step / steps, estimate[:1].detach())
+
+        edited = (photos + edit).clamp(-1, 1).where(self.allowed_mask > 0, photos)
+        if self.stays_close:
+            return self.zoom.fine(edited)
+        return self.problem_zoom.anew(edited)  # It is enlarged without any of the photo's detail.
 
 
 def diffuse(models: Models, problem: Problem, starts: Sequence[Start], on_step: OnStep) -> Tensor:
-    """The edited images at the user's size, one for each start."""
-    settings, steps, own = models.settings, problem.steps, problem.zoom(models)
-    large = torch.cat([start.photo for start in starts])
-    zoom = replace(own, large=large, small=(x := shrink(large, models.prior.size)))
-    inpainted, allowed, weight, scale = (
-        torch.cat([torch.zeros_like(x[:1, :1]) + getattr(start, name) for start in starts])
-        for name in ("inpainted", "allowed", "weight", "noise")
-    )
-    if problem.mask is not None:
-        allowed = allowed * (resize(problem.mask, (models.prior.size,) * 2) > 0.25)
-    first = settings.sigma_max if problem.distance else _PURE_NOISE
-    sigmas = noise_levels(first, _SIGMA_MIN, steps)
-    guidance = Guidance(models, problem, zoom, allowed)
-    edit, repainted, previous = torch.zeros_like(x), inpainted, None
-    levels = zip(pairwise(sigmas), _twin(models, problem, x, sigmas, scale), strict=True)
-    for step, ((now, then), (noisy_photo, detail)) in enumerate(levels, 1):
-        guided, sigma = now > _UNGUIDED and bool(weight.any()), x.new_full((len(x),), now)
-        with torch.set_grad_enabled(guided):
-            noisy = (noisy_photo + edit).requires_grad_(guided)
-            estimate = models.prior.denoise(noisy, sigma) + (1 - repainted) * detail
-            estimate = estimate.clamp(-1, 1).where(allowed > 0, x)
-            push = guidance.step(estimate, noisy) if guided else 0
-        if guided and problem.distance:
-            estimate += _SHARPENING * inpainted * (estimate - blur(estimate, settings.reach))
-        # A DDPM step on the edit, of second order where so few steps would blur.
-        trend = 0 if previous is None or then == 0 else repainted * (estimate - previous) / 2
-        edit, previous = edit.lerp(estimate + trend - x, 1 - (then / now) ** 2), estimate
-        edit = edit + weight * settings.gain / steps * now**0.5 * push
-        if problem.distance:  # closeness
-            size = blur(edit.abs().mean(1, keepdim=True), settings.reach)
-            pull = settings.shrink / weight.clamp(min=1) ** 2  # or a strong draw would be muddy
-            kept = (-pull / steps * min(1, now) * (1 - guidance.unmet)).exp()
-            if problem.distance == "l1" and step * _PRUNINGS % steps < _PRUNINGS:
-                kept = kept * ramp(size / _FAINT) * guidance.attended()
-            edit = edit * (kept * allowed).maximum(inpainted)
-            repainted = inpainted.maximum(ramp(size / settings.repaint))
-        on_step(step / steps, estimate[:1].detach())
-    edited = (x + edit).clamp(-1, 1).where(allowed > 0, x)
-    return zoom.fine(edited) if problem.distance else own.anew(edited)
+    """Run one guided diffusion from each start, each on its own noise.
+
+    Returns:
+        A batch with one edited image for each start, at the size of `problem.x`. The images are
+        not yet rounded to 8 bits.
+    """
+    return _Sampler(models, problem, starts).sample(on_step)
