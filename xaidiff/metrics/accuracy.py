@@ -1,32 +1,49 @@
-"""The one way in which a classifier is scored: each class's recall, and their mean.
+"""Scoring a classifier against true labels: each class's recall, and their mean.
 
-Plain accuracy hides a rare class: a model that never predicts it can still get 95%.
+The mean of the recalls is the balanced accuracy. Plain accuracy would hide a rare class, since a
+model that never predicts it can still get 95%. The commands that check, train and repair a
+classifier all score it here, so that their figures agree.
+
+Predictions and true labels are tensors of signs, with a row for each image and a column for each
+label: +1 for yes and -1 for no. A true label is 0 where it is unknown. In a multilabel classifier,
+each label is an independent yes/no question, whose two answers count as two classes. Otherwise the
+labels are competing classes, and each row has one +1.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from xaidiff.target import describe
 
-_LISTED = 12  # recalls in a sentence; of more classes, only the lowest are named
+# The most recalls, or unscored labels, that the text of an `Accuracy` lists.
+_MAX_LISTED = 12
 
 
 @dataclass(frozen=True)
 class Recall:
-    """How many of a class's images are found. A yes/no label has two classes."""
+    """The share of one class's images that the classifier puts in that class.
+
+    Attributes:
+        name: The class's name, as users read it.
+        label: The index of its label.
+        sign: -1 if the class is the "no" of a yes/no label, and otherwise +1.
+        value: The recall, from 0 to 1.
+        images: The number of images that truly belong to the class.
+    """
 
     name: str
     label: int
-    sign: int  # -1 for a label's "no"
+    sign: int
     value: float
     images: int
 
     def members(self, truth: Tensor) -> Tensor:
-        """Which images truly belong to the class."""
+        """Return for each row of true labels whether that image belongs to the class."""
         return truth[:, self.label] == self.sign
 
     def __str__(self) -> str:
@@ -35,74 +52,120 @@ class Recall:
 
 @dataclass(frozen=True)
 class Accuracy:
+    """A classifier's recalls on a set of images. Its `str` is a few sentences for the user.
+
+    Attributes:
+        recalls: One recall for each class that could be scored.
+        unscored: The yes/no labels that could not, since the images lack one of the two answers.
+        images: The number of images.
+    """
+
     recalls: tuple[Recall, ...]
-    unscored: tuple[str, ...]  # yes/no labels for which the images have only one of the answers
+    unscored: tuple[str, ...]
     images: int
 
     @property
     def balanced(self) -> float:
-        """The mean of the recalls. There must be at least one."""
+        """The balanced accuracy, which is the mean of the recalls. There must be at least one."""
         return fmean(recall.value for recall in self.recalls)
 
     @property
     def worst(self) -> Recall:
+        """The lowest recall."""
         return min(self.recalls, key=lambda recall: recall.value)
 
     def weights(self, truth: Tensor) -> Tensor:
-        """What each image counts for in the balanced accuracy, for each label. They sum to 1."""
+        """Return what each entry of the true labels counts for in the balanced accuracy.
+
+        The weights sum to 1, and `(weights * (predictions == truth)).sum()` is that accuracy.
+        """
         weights = torch.zeros(truth.shape)
         for recall in self.recalls:
             weights[recall.members(truth), recall.label] = 1 / recall.images / len(self.recalls)
         return weights
 
+    def _describe_recalls(self) -> str:
+        title = "Recall"
+        listed = list(self.recalls)
+        if len(listed) > _MAX_LISTED:
+            title = f"The lowest of {len(listed)} recalls"
+            listed = sorted(listed, key=lambda recall: recall.value)[:_MAX_LISTED]
+        return (
+            f"It gets {self.balanced:.0%} of the true labels right, on {self.images} images "
+            f"(balanced accuracy). {title}: {', '.join(map(str, listed))}."
+        )
+
+    def _describe_unscored(self) -> str:
+        names = ", ".join(self.unscored[:_MAX_LISTED])
+        if len(self.unscored) > _MAX_LISTED:
+            names += f" and {len(self.unscored) - _MAX_LISTED} more"
+        return f"Not scored, for lack of images with and without them: {names}."
+
     def __str__(self) -> str:
         sentences = []
         if self.recalls:
-            title, listed = "Recall", list(self.recalls)
-            if len(listed) > _LISTED:
-                title = f"The lowest of {len(listed)} recalls"
-                listed = sorted(listed, key=lambda recall: recall.value)[:_LISTED]
-            sentences.append(
-                f"It gets {self.balanced:.0%} of the true labels right, on {self.images} images "
-                "(balanced accuracy)."
-            )
-            sentences.append(f"{title}: {', '.join(map(str, listed))}.")
+            sentences.append(self._describe_recalls())
         if self.unscored:
-            more = f" and {len(self.unscored) - _LISTED} more" * (len(self.unscored) > _LISTED)
-            names = ", ".join(self.unscored[:_LISTED]) + more
-            sentences.append(f"Not scored, for lack of images with and without them: {names}.")
+            sentences.append(self._describe_unscored())
         return " ".join(sentences)
 
 
-def score(said: Tensor, truth: Tensor, labels: Sequence[str], multilabel: bool) -> Accuracy:
-    """Both tensors have a row an image and a column a label, with +1 for yes and -1 for no.
+class _ClassScore(NamedTuple):
+    recall: float
+    images: int
 
-    `truth` is 0 where it is not known. A class with no images is left out.
-    """
+
+def _class_scores(true: Tensor, predicted: Tensor, classes: list[int]) -> dict[int, _ClassScore]:
+    """Score each of these classes, from one true and one predicted class for each image."""
     from sklearn.metrics import precision_recall_fscore_support
 
-    def recalls_of(true: Tensor, predicted: Tensor, classes: list[int]) -> list[tuple[float, int]]:
-        _, values, _, counts = precision_recall_fscore_support(
-            true.numpy(), predicted.numpy(), labels=classes, zero_division=0
-        )
-        return [(float(value), int(count)) for value, count in zip(values, counts, strict=True)]
+    if not classes:
+        return {}
+    _, recalls, _, counts = precision_recall_fscore_support(
+        true.numpy(), predicted.numpy(), labels=classes, zero_division=0
+    )
+    return {
+        class_id: _ClassScore(float(recall), int(count))
+        for class_id, recall, count in zip(classes, recalls, counts, strict=True)
+    }
 
-    if not multilabel:
-        known = (truth > 0).any(1)
-        present = truth[known].argmax(1).unique().tolist()
-        found = (
-            recalls_of(truth[known].argmax(1), said[known].argmax(1), present) if present else []
-        )
-        pairs = zip(present, found, strict=True)
-        return Accuracy(
-            tuple(Recall(labels[index], index, 1, *each) for index, each in pairs), (), len(truth)
-        )
-    recalls, unscored = [], []
+
+def _score_classes(predictions: Tensor, truth: Tensor, labels: Sequence[str]) -> Accuracy:
+    is_known = (truth > 0).any(1)
+    true_classes = truth[is_known].argmax(1)
+    predicted_classes = predictions[is_known].argmax(1)
+    scores = _class_scores(true_classes, predicted_classes, true_classes.unique().tolist())
+    recalls = [
+        Recall(labels[index], label=index, sign=1, value=recall, images=images)
+        for index, (recall, images) in scores.items()
+    ]
+    return Accuracy(recalls=tuple(recalls), unscored=(), images=len(truth))
+
+
+def _score_yes_no_labels(predictions: Tensor, truth: Tensor, labels: Sequence[str]) -> Accuracy:
+    recalls = []
+    unscored = []
     for index, label in enumerate(labels):
-        true, predicted = truth[:, index].long(), said[:, index].long()
-        if not {-1, 1} <= set(true.tolist()):
+        true_signs = truth[:, index].long()
+        predicted_signs = predictions[:, index].long()
+        if not {-1, 1} <= set(true_signs.tolist()):
             unscored.append(label)
             continue
-        for sign, each in zip((1, -1), recalls_of(true, predicted, [1, -1]), strict=True):
-            recalls.append(Recall(describe({label: sign > 0}, True), index, sign, *each))
-    return Accuracy(tuple(recalls), tuple(unscored), len(truth))
+        for sign, (recall, images) in _class_scores(true_signs, predicted_signs, [1, -1]).items():
+            name = describe({label: sign > 0}, True)
+            recalls.append(Recall(name, label=index, sign=sign, value=recall, images=images))
+    return Accuracy(recalls=tuple(recalls), unscored=tuple(unscored), images=len(truth))
+
+
+def score(predictions: Tensor, truth: Tensor, labels: Sequence[str], multilabel: bool) -> Accuracy:
+    """Compare a classifier's predictions with the true labels. A class with no images is left out.
+
+    Args:
+        predictions: The predicted signs, of shape (images, labels).
+        truth: The true signs, of the same shape, with 0 where a label is unknown.
+        labels: The name of each column.
+        multilabel: Whether the labels are independent yes/no questions, and not classes.
+    """
+    if multilabel:
+        return _score_yes_no_labels(predictions, truth, labels)
+    return _score_classes(predictions, truth, labels)

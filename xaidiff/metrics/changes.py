@@ -1,4 +1,16 @@
-"""What each changed feature earned, and whether the answer rests on something else as well."""
+"""What each changed feature of a face earned, and whether the classifier also reads something else.
+
+The method `features` changes a classifier's answer with named edits of a portrait, such as a smile
+or a beard. An `Edit` holds an amount for each of those features, and a `FaceView` draws edits on
+the photo. This module supplies two parts of that method's result:
+
+- the list of changes, each with the log-odds that it earned toward the goal, which is the set of
+  labels that the user wants;
+- a test for the note that the answer also depends on something outside the face. No list of face
+  features could show such a cue, for example a background or a watermark.
+
+Pictures have the shape (1, channels, height, width) and the scale -1..1.
+"""
 
 from dataclasses import dataclass
 
@@ -13,36 +25,59 @@ from xaidiff.results import Change
 
 @dataclass(frozen=True)
 class SurroundingsConfig:
-    # the share of an edit's gain, from which the surroundings are worth a note
+    """How far other surroundings must move the classifier's answer, to be worth a note."""
+
+    # As a share of the log-odds that the edit of the face gained.
     min_gain_share: float = 0.3
-    # log-odds; an honest classifier moves this much on an unfamiliar backdrop
+    # In log-odds. A classifier that reads only the face moves this much on an unfamiliar backdrop.
     min_swing: float = 3.0
 
 
 SURROUNDINGS = SurroundingsConfig()
 
 
-def _log_odds(models: Models, goal: Goal, picture: Tensor) -> float:
+def _total_log_odds(models: Models, goal: Goal, picture: Tensor) -> float:
+    """Return the log-odds of the wanted answers, summed over the goal's labels."""
     return float((goal.signs * models.log_odds(picture)).sum())
 
 
 def changes_between(
     models: Models, view: FaceView, goal: Goal, start: Edit, end: Edit
 ) -> tuple[Change, ...]:
-    """List the features that differ, with the log-odds that are lost when one alone is undone."""
-    whole, changes = _log_odds(models, goal, view.picture(end)), []
+    """List the features that differ between two edits, the one that earned most first.
+
+    A feature earns the log-odds that the picture of `end` loses when that feature alone is set
+    back to its amount in `start`.
+    """
+    log_odds_at_end = _total_log_odds(models, goal, view.picture(end))
+    changes = []
     for feature, (before, after) in enumerate(zip(start.amounts, end.amounts, strict=True)):
-        if before != after:
-            undone = _log_odds(models, goal, view.picture(end.moved(feature, before)))
-            changes.append(Change(NAMES[feature], after - before, whole - undone))
+        if before == after:
+            continue
+        undone = view.picture(end.moved(feature, before))
+        earned = log_odds_at_end - _total_log_odds(models, goal, undone)
+        changes.append(Change(feature=NAMES[feature], amount=after - before, log_odds=earned))
     return tuple(sorted(changes, key=lambda change: -change.log_odds))
 
 
 def rests_on_surroundings(models: Models, view: FaceView, goal: Goal, edited: Tensor) -> bool:
-    """Tell whether other surroundings move the answer by a good share of what the edit does."""
-    own, edit = _log_odds(models, goal, view.x), view.edit_of(edited)
+    """Tell whether the classifier's answer depends much on what lies around the face.
+
+    The classifier is shown the unedited head before plain backdrops, and with all but the face
+    blurred. The largest change in its log-odds is compared with what the edit gained.
+
+    Args:
+        models: The networks, of which only the classifier is asked.
+        view: What draws edits on the photo. `view.x` is the unedited photo.
+        goal: The labels whose log-odds count.
+        edited: A picture that `view` has drawn, and that meets the goal.
+    """
+    edit = view.edit_of(edited)
     assert edit is not None
-    gain = _log_odds(models, goal, edited) - own
-    replaced = view.in_other_surroundings(edit.style).split(1)
-    swing = max(abs(_log_odds(models, goal, each) - own) for each in replaced)
+    photo_log_odds = _total_log_odds(models, goal, view.x)
+    gain = _total_log_odds(models, goal, edited) - photo_log_odds
+    swing = max(
+        abs(_total_log_odds(models, goal, picture) - photo_log_odds)
+        for picture in view.in_other_surroundings(edit.style).split(1)
+    )
     return swing >= max(SURROUNDINGS.min_swing, SURROUNDINGS.min_gain_share * gain)

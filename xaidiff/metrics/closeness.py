@@ -1,4 +1,8 @@
-"""Closeness: the distance between two images, in grey levels."""
+"""Closeness: the distance between two images, in grey levels (of 255).
+
+An edited photo explains a classifier's decision only if it stays close to the original. So every
+result reports this distance, and lower is closer.
+"""
 
 from torch import Tensor
 
@@ -6,5 +10,15 @@ from xaidiff.images.pixels import to_bytes
 
 
 def closeness(a: Tensor, b: Tensor, distance: str = "l1") -> float:
+    """Return the distance between two images in grey levels, after rounding both to 8 bits.
+
+    Args:
+        a: An image on the -1..1 scale.
+        b: Another image of the same shape.
+        distance: "l1" for the mean absolute difference, or "l2" for the root mean square. Both
+            average over all pixels and channels.
+    """
     difference = to_bytes(a).cpu().double() - to_bytes(b).cpu().double()
-    return float(difference.abs().mean() if distance == "l1" else difference.square().mean().sqrt())
+    if distance == "l1":
+        return float(difference.abs().mean())
+    return float(difference.square().mean().sqrt())

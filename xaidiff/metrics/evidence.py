@@ -1,4 +1,16 @@
-"""Evidence: the log-odds that each pixel of a change earned."""
+"""Evidence: a map of the log-odds that each pixel of an edit earned.
+
+An edit changes many pixels, and the classifier reacts to only some of them. The evidence map
+attributes the change in the classifier's log-odds to the changed pixels, so that users see which
+part of the edit mattered. It counts the log-odds of a `Goal`, which holds the wanted labels as
+signs, so a positive value always speaks for those labels.
+
+The attribution is by integrated gradients, from the image before the edit to the one after it. For
+a classifier with no gradient, it is by occlusion: each cell of a grid is undone in turn.
+
+Images here are not batches. They have the shape (channels, height, width) and the scale -1..1, and
+a map has the shape (height, width).
+"""
 
 from dataclasses import dataclass
 
@@ -15,75 +27,120 @@ from xaidiff.methods.goal import Goal
 
 @dataclass(frozen=True)
 class EvidenceConfig:
+    """How finely the evidence is attributed."""
+
+    # The number of gradients that integrated gradients averages.
     steps: int = 8
-    # a side, of the regions that are undone
+    # The number of cells along each side of the grid for occlusion.
     cells: int = 8
-    # of the side
+    # The width of the picture's edge for `rim_share`, as a share of the side.
     rim_width: float = 1 / 7
+    # In pixels. A map with a longer side is blurred, since its single pixels earn by chance and
+    # look like speckle.
+    max_unblurred_side: int = 128
+    # The sigma of that blur, as a share of the side.
+    blur_sigma: float = 1 / 64
+    # The most pixels in one batch for the classifier.
+    batch_pixels: int = 16 * 64 * 64
 
 
 EVIDENCE = EvidenceConfig()
 
-_SHARP, _REGIONS = 128, 64  # on larger images, single pixels earn by chance and look like speckle
-_BATCH_PIXELS = 16 * 64 * 64
 
-
-def _earned(classifier: Classifier, goal: Goal, images: Tensor) -> Tensor:
+def _total_log_odds(classifier: Classifier, goal: Goal, images: Tensor) -> Tensor:
+    """Return each image's log-odds of the wanted answers, summed over the goal's labels."""
     return (goal.signs * classifier.guiding_log_odds(images)).sum(1)
 
 
-def _integrated(classifier: Classifier, goal: Goal, before: Tensor, after: Tensor) -> Tensor:
-    """Integrated gradients (Sundararajan et al., 2017), with the image before as the baseline."""
-    along = (torch.arange(EVIDENCE.steps, device=before.device) + 0.5) / EVIDENCE.steps
-    total = torch.zeros_like(before)
-    for part in along.split(max(1, _BATCH_PIXELS // before[0].numel())):
+def _integrated_gradients(
+    classifier: Classifier, goal: Goal, before: Tensor, after: Tensor
+) -> Tensor:
+    """Attribute by integrated gradients (Sundararajan et al., 2017), with `before` as baseline."""
+    # attribution = (after - before) * mean over t of   gradient at before + t (after - before)
+    midpoints = (torch.arange(EVIDENCE.steps, device=before.device) + 0.5) / EVIDENCE.steps
+    batch_size = max(1, EVIDENCE.batch_pixels // before[0].numel())
+    gradient_sum = torch.zeros_like(before)
+    for positions in midpoints.split(batch_size):
         with torch.enable_grad():
-            path = torch.lerp(before, after, per_image(part)).requires_grad_()
-            total += torch.autograd.grad(_earned(classifier, goal, path).sum(), path)[0].sum(0)
-    return (total * (after - before)).sum(0).nan_to_num() / EVIDENCE.steps
+            path = torch.lerp(before, after, per_image(positions)).requires_grad_()
+            (gradients,) = torch.autograd.grad(_total_log_odds(classifier, goal, path).sum(), path)
+            gradient_sum += gradients.sum(0)
+    return (gradient_sum * (after - before)).sum(0).nan_to_num() / EVIDENCE.steps
 
 
-def _undone(classifier: Classifier, goal: Goal, before: Tensor, after: Tensor) -> Tensor:
-    """What is lost by undoing each region, shared among its pixels by their change."""
-    size = (after - before).abs().sum(0)
-    cells = F.interpolate(
-        torch.eye(EVIDENCE.cells**2).view(-1, 1, EVIDENCE.cells, EVIDENCE.cells), size.shape
-    )
-    cells = cells.to(size.device)
-    cells = cells[(cells * size).sum((1, 2, 3)) > 0]
-    parts = cells.split(max(1, _BATCH_PIXELS // size.numel()))
-    left = torch.cat([_earned(classifier, goal, after.lerp(before, part)) for part in parts])
-    lost = _earned(classifier, goal, after[None]) - left
-    return (per_image(lost / (cells * size).sum((1, 2, 3))) * cells).sum((0, 1)) * size
+def _occlusion(classifier: Classifier, goal: Goal, before: Tensor, after: Tensor) -> Tensor:
+    """Attribute by undoing the edit in each cell of a grid, which needs no gradient."""
+    magnitude = (after - before).abs().sum(0)
+    one_hot_grids = torch.eye(EVIDENCE.cells**2).view(-1, 1, EVIDENCE.cells, EVIDENCE.cells)
+    cell_masks = F.interpolate(one_hot_grids, magnitude.shape).to(magnitude.device)
+    cell_masks = cell_masks[(cell_masks * magnitude).sum((1, 2, 3)) > 0]
+
+    batch_size = max(1, EVIDENCE.batch_pixels // magnitude.numel())
+    log_odds_without = [
+        _total_log_odds(classifier, goal, after.lerp(before, masks))
+        for masks in cell_masks.split(batch_size)
+    ]
+    losses = _total_log_odds(classifier, goal, after[None]) - torch.cat(log_odds_without)
+
+    # A cell's loss is shared among its pixels, in proportion to how much each has changed.
+    cell_magnitudes = (cell_masks * magnitude).sum((1, 2, 3))
+    return (per_image(losses / cell_magnitudes) * cell_masks).sum((0, 1)) * magnitude
 
 
-def balanced(found: Tensor, size: Tensor, gained: Tensor | float) -> Tensor:
-    """What a few steps or regions miss goes to the pixels in proportion to what they have."""
-    if (side := max(size.shape)) > _SHARP:
-        found = blur(found, side / _REGIONS)
-    shares = found.abs().where(found.abs().sum() > 1e-6, size)
-    return found + (gained - found.sum()) * shares / shares.sum()
+def balanced(attribution: Tensor, magnitude: Tensor, gained: Tensor | float) -> Tensor:
+    """Smooth a large map, and correct any map so that it sums to the true gain in log-odds.
+
+    A few steps or cells explain the gain only roughly. The remainder goes to the pixels in
+    proportion to their absolute attribution, or to their change if the map is empty.
+
+    Args:
+        attribution: The map to correct.
+        magnitude: Each pixel's absolute change.
+        gained: The log-odds that the whole edit gained.
+    """
+    side = max(magnitude.shape)
+    if side > EVIDENCE.max_unblurred_side:
+        attribution = blur(attribution, side * EVIDENCE.blur_sigma)
+    # This is no `if`, because `xaidiff.web` traces the function into an ONNX graph.
+    weights = attribution.abs().where(attribution.abs().sum() > 1e-6, magnitude)
+    return attribution + (gained - attribution.sum()) * weights / weights.sum()
 
 
 def evidence(
     classifier: Classifier, goal: Goal, before: Tensor, after: Tensor, gained: float
 ) -> Tensor:
-    """A map that sums to `gained`, the true change in the log-odds of the goal's labels."""
-    size = (after - before).abs().sum(0)
-    if not size.any():
-        return size
-    found = (_integrated if classifier.differentiable else _undone)(classifier, goal, before, after)
-    return balanced(found, size, gained)
+    """Return the evidence map of an edit. It sums to `gained`, or is all 0 if nothing changed.
+
+    Args:
+        classifier: The classifier.
+        goal: The wanted labels.
+        before: The image before the edit.
+        after: The image after it.
+        gained: The measured change in the log-odds of the wanted answers, summed over the labels.
+    """
+    magnitude = (after - before).abs().sum(0)
+    if not magnitude.any():
+        return magnitude
+    if classifier.differentiable:
+        attribution = _integrated_gradients(classifier, goal, before, after)
+    else:
+        attribution = _occlusion(classifier, goal, before, after)
+    return balanced(attribution, magnitude, gained)
 
 
 def rim_share(values: np.ndarray) -> float:
-    """How much of a map lies at the picture's edge.
+    """Return the share of a map's absolute values that lies along the picture's edge, from 0 to 1.
 
-    The middle half of the lower edge does not count: a portrait has its chin and neck there.
+    In a portrait, evidence at the edge suggests that the classifier reads the background. The
+    middle half of the lower edge does not count, since the chin and the neck are there.
     """
-    size, (height, width) = abs(values), values.shape
-    rows, columns = round(EVIDENCE.rim_width * height), round(EVIDENCE.rim_width * width)
-    is_rim = np.ones(size.shape, bool)
-    is_rim[rows : height - rows, columns : width - columns] = False
-    is_rim[height - rows :, width // 4 : width - width // 4] = False
-    return float(size[is_rim].sum() / size.sum()) if size.any() else 0.0
+    magnitude = abs(values)
+    if not magnitude.any():
+        return 0.0
+    height, width = values.shape
+    rim_rows = round(EVIDENCE.rim_width * height)
+    rim_columns = round(EVIDENCE.rim_width * width)
+    is_rim = np.ones(values.shape, bool)
+    is_rim[rim_rows : height - rim_rows, rim_columns : width - rim_columns] = False
+    is_rim[height - rim_rows :, width // 4 : width - width // 4] = False
+    return float(magnitude[is_rim].sum() / magnitude.sum())

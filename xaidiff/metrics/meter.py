@@ -1,4 +1,23 @@
-"""Measuring finished images."""
+"""Measuring the finished images of one explanation, which turns each into an `Example`.
+
+An explanation of a photo has several images, each of a kind:
+
+- "original": the photo.
+- "counterfactual": a realistic edit of it that gets the target labels.
+- "affirmative": a realistic edit of the counterfactual that gets the original labels again.
+- "adversarial": an unrealistic change of the photo that gets the target labels.
+- "without_closeness" and "without_validity": two ablations of the counterfactual, made with no pull
+  toward the photo and with no push toward the target.
+- "assessed": an image that the user brings, in the counterfactual's place.
+
+`ExampleScorer` gives each its closeness (the distance from the photo, in grey levels of 255), its
+validity (the probability of the labels that it aims at), its fidelity (the negative ELBO in bits
+per dimension, lower being more realistic) and its verdict (whether the new label survives small
+perturbations). Fidelity and the verdict need the priors, which are diffusion models of the images.
+
+A `Goal` is a set of wanted labels, as a tensor of signs. Images are rounded to 8 bits already. They
+have the shape (1, channels, height, width) and the scale -1..1.
+"""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -18,9 +37,9 @@ from xaidiff.metrics.closeness import closeness
 from xaidiff.metrics.extent import is_too_far, is_visible_shape
 from xaidiff.metrics.fidelity import fidelity, fidelity_noise
 from xaidiff.metrics.verdict import (
-    Change,
-    compressed,
-    verdict,
+    ChangeMeasurements,
+    jpeg_compress,
+    make_verdict,
     verdict_on_change,
     views_in_any_colour,
 )
@@ -31,117 +50,209 @@ from xaidiff.results import Example, Verdict
 from xaidiff.target import describe
 from xaidiff.utils.words import WORDS
 
+# Every image is checked on the same noise, whatever the user's seed.
+_CHECK_SEED = 1
+
 
 class Candidate(NamedTuple):
-    image: Tensor  # (1, channels, height, width)
+    """An image that has not been measured yet.
+
+    Attributes:
+        image: The image.
+        found_by: How it was made, such as "features" or "editor", or None if no method changed it.
+    """
+
+    image: Tensor
     found_by: str | None = None
 
 
+def _why_label_is_missing(kind: str, lam: float) -> str:
+    """Return the kind of verdict for an image that lacks the labels that it aims at."""
+    if kind == "without_validity":
+        return "expected"
+    if kind == "assessed":
+        return "invalid"
+    # λ is the strength that the user asked for. Under the default, an edit may stop short.
+    if lam < DEFAULT_LAM and kind != "adversarial":
+        return "not_yet"
+    return "failed"
+
+
 class ExampleScorer:
-    """Of one original's examples. It remembers, since a sweep repeats many of its images."""
+    """Measures the examples of one photo and one goal.
+
+    It caches the slow measurements by an image's pixels, since explanations of one photo at
+    several strengths share many of their images.
+
+    Attributes:
+        back: The goal of getting the photo's own labels, at which the affirmative aims.
+    """
 
     def __init__(self, models: Models, x: Tensor, goal: Goal, face: FaceView | None = None) -> None:
-        """A classifier with no prior needs the `face`, which the face priors then judge."""
-        self.models, self.x, self.goal, self.face = models, x, goal, face
+        """Prepare to measure the examples of the photo `x`.
+
+        Args:
+            models: The classifier and the priors.
+            x: The photo.
+            goal: The target labels.
+            face: What draws named edits on the photo's face, if the method `features` is used. If
+                `models` has no prior, then the priors of xaidiff's own face model measure the
+                aligned crop of this face.
+        """
+        self.models = models
+        self.x = x
+        self.goal = goal
+        self.face = face
         self.back = goal.from_prediction(models.log_odds(x))
         self._borrows_priors = face is not None and isinstance(models.prior, NoPrior)
         self._priors = face_networks() if self._borrows_priors else models
-        self._noise = fidelity_noise(self._as_priors_see(x))
+        self._fidelity_noise = fidelity_noise(self._prior_input(x))
         self._fidelities: dict[bytes, float] = {}
-        self._views: dict[bytes, Tensor] = {}
+        self._perturbed_log_odds: dict[bytes, Tensor] = {}
 
-    def _as_priors_see(self, image: Tensor) -> Tensor:
+    def _prior_input(self, image: Tensor) -> Tensor:
+        """Return what the priors measure: the image, or its aligned face for borrowed priors."""
         if self.face is None or not self._borrows_priors:
             return image
         return aligned_face(image.cpu(), self.face.cuts.to_frame)
 
     def _fidelity(self, image: Tensor) -> float:
-        if (key := pixel_key(image)) not in self._fidelities:
-            self._fidelities[key] = float(
-                fidelity(self._priors, self._as_priors_see(image), self._noise)
-            )
+        key = pixel_key(image)
+        if key not in self._fidelities:
+            bits = fidelity(self._priors, self._prior_input(image), self._fidelity_noise)
+            self._fidelities[key] = float(bits)
         return self._fidelities[key]
 
-    def _survived(self, image: Tensor, aim: Goal) -> int:
-        if (key := pixel_key(image)) not in self._views:
+    def _checks_survived(self, image: Tensor, goal: Goal) -> int:
+        """Count the perturbed versions of an image that meet the goal."""
+        key = pixel_key(image)
+        if key not in self._perturbed_log_odds:
             priors = self._priors
-            noise = Noise([1], priors.device).normal(priors.prior.channels, *image.shape[2:])
-            altered = views_in_any_colour(priors, image.to(priors.device), noise)
-            views = torch.cat([altered.to(image.device), compressed(image)])
-            self._views[key] = self.models.classifier.log_odds(views)
-        return int(aim.met(self._views[key]).sum())
+            noise_shape = (priors.prior.channels, *image.shape[2:])
+            noise = Noise([_CHECK_SEED], priors.device).normal(*noise_shape)
+            views = views_in_any_colour(priors, image.to(priors.device), noise)
+            perturbed = torch.cat([views.to(image.device), jpeg_compress(image)])
+            self._perturbed_log_odds[key] = self.models.classifier.log_odds(perturbed)
+        return int(goal.met(self._perturbed_log_odds[key]).sum())
 
-    def _named(self, signs: Tensor) -> dict[str, bool]:
+    def _fidelity_rise(self, image: Tensor, source: Tensor) -> float:
+        """Return how much less realistic an image is than the worse of its source and the photo."""
+        if not self._priors.fine and self._priors.prior.is_brief:
+            return 0.0  # The only prior has trained too briefly to tell noise from an edit.
+        return self._fidelity(image) - max(self._fidelity(source), self._fidelity(self.x))
+
+    def _signs_by_label(self, signs: Tensor) -> dict[str, bool]:
+        """Turn a row of signs into a dict from each label's name to yes or no, leaving out 0s."""
         pairs = zip(self.models.classifier.labels, signs[0].tolist(), strict=True)
-        return {label: side > 0 for label, side in pairs if side}
+        return {label: sign > 0 for label, sign in pairs if sign}
 
-    def _verdict(self, kind: str, image: Tensor, start: Tensor, aim: Goal, lam: float) -> Verdict:
-        """On the change from `start` to `image`."""
-        models = self.models
-        if kind == "adversarial" and not models.classifier.differentiable:
-            return verdict("unavailable")
-        if not aim.met(models.log_odds(image)):
-            outcome = "not_yet" if lam < DEFAULT_LAM and kind != "adversarial" else "failed"
-            outcome = {"without_validity": "expected", "assessed": "invalid"}.get(kind, outcome)
-            return verdict(outcome, aim=describe(self._named(aim.signs), aim.multilabel))
-        if torch.equal(image, start):
-            return verdict("unchanged")
-        can_tell = self._priors.fine or not self._priors.prior.is_brief
-        rise = self._fidelity(image) - max(map(self._fidelity, (start, self.x))) if can_tell else 0
-        change = Change(
-            survived=self._survived(image, aim),
-            rise=rise,
-            moved=closeness(image, start),
-            boldest=float((image - start).abs().max()) / GREY_LEVEL,
-            is_too_far=bool(is_too_far(start, image)),
-            is_visible_shape=bool(is_visible_shape(start, image)),
+    def _verdict(self, kind: str, image: Tensor, source: Tensor, goal: Goal, lam: float) -> Verdict:
+        """Judge the change from `source` to `image`, which should meet `goal`."""
+        if kind == "adversarial" and not self.models.classifier.differentiable:
+            return make_verdict("unavailable")
+        if not goal.met(self.models.log_odds(image)):
+            wanted_labels = describe(self._signs_by_label(goal.signs), goal.multilabel)
+            return make_verdict(_why_label_is_missing(kind, lam), aim=wanted_labels)
+        if torch.equal(image, source):
+            return make_verdict("unchanged")
+        change = ChangeMeasurements(
+            fidelity_rise=self._fidelity_rise(image, source),
+            survived=self._checks_survived(image, goal),
+            mean_change=closeness(image, source),
+            max_change=float((image - source).abs().max()) / GREY_LEVEL,
+            is_too_far=bool(is_too_far(source, image)),
+            is_visible_shape=bool(is_visible_shape(source, image)),
         )
         return verdict_on_change(change)
 
     def in_words(
-        self, picture: Candidate, start: Tensor, aim: Goal, holds: bool = False
+        self, candidate: Candidate, source: Tensor, goal: Goal, holds_others: bool = False
     ) -> dict[str, Any]:
-        """The fields of an example that only the method `features` fills."""
-        view = self.face
-        if view is None or picture.found_by != "features":
+        """Describe an image that the method `features` has made, by the face's changed features.
+
+        Args:
+            candidate: The image.
+            source: The image that it was made from.
+            goal: The labels that it aims at.
+            holds_others: Whether the method had to keep the labels outside the goal as they were.
+                A change that earned nothing for the goal is then said to be there for those.
+
+        Returns:
+            The fields `changes`, `summary` and `style` of an `Example`. For an image that another
+            method has made, the dict is empty.
+        """
+        face = self.face
+        if face is None or candidate.found_by != "features":
             return {}
-        before, after = view.edit_of(start), view.edit_of(picture.image)
-        assert before is not None and after is not None
-        changes = changes_between(self.models, view, aim, before, after)
-        summary = sentence(
-            [phrase(c.feature, c.amount, holds and c.log_odds <= 0) for c in changes]
-        )
-        if not any(after.amounts):
+        source_edit = face.edit_of(source)
+        edit = face.edit_of(candidate.image)
+        assert source_edit is not None and edit is not None
+        changes = changes_between(self.models, face, goal, source_edit, edit)
+        phrases = []
+        for change in changes:
+            is_for_other_labels = holds_others and change.log_odds <= 0
+            phrases.append(phrase(change.feature, change.amount, is_for_other_labels))
+        summary = sentence(phrases)
+        if not any(edit.amounts):
             summary = WORDS["phrases"]["photo_again"].format(summary=summary)
-        return {"changes": changes, "summary": summary, "style": after.style}
+        return {"changes": changes, "summary": summary, "style": edit.style}
 
-    def examples(self, pictures: Mapping[str, Candidate], settings: Settings) -> dict[str, Example]:
-        """By kind. The second picture is the counterfactual."""
-        x, goal, found = self.x, self.goal, list(pictures.values())[1].image
-        others = goal.others(self.models.log_odds(x))
-        holds = bool(settings.hold_others and others.any())
+    def _labelled_as(self, log_odds: Tensor) -> str:
+        """Tell whether an image has the target's labels, the original's, or neither."""
+        if self.goal.met(log_odds):
+            return "target"
+        if self.back.met(log_odds):
+            return "original"
+        return "neither"
 
-        def example(kind: str, image: Tensor, found_by: str | None) -> Example:
-            aim = self.back if kind in ("original", "affirmative") else goal
-            start, margins = found if kind == "affirmative" else x, self.models.log_odds(image)
-            stripes = {"target": goal.met(margins), "original": self.back.met(margins)}
-            is_changed = kind != "original"
-            return Example(
-                image=to_image(image[0]),
-                closeness=closeness(image, x, settings.distance),
-                validity=float(aim.validity(margins)),
-                valid=bool(aim.met(margins)),
-                fidelity=self._fidelity(image),
-                fidelity_rise=self._fidelity(image) - self._fidelity(x),
-                verdict=self._verdict(kind, image, start, aim, settings.lam)
-                if is_changed
-                else None,
-                closeness_to_counterfactual=closeness(image, found, settings.distance),
-                labelled_as=next((name for name, met in stripes.items() if met), "neither"),
-                probabilities=self.models.classifier.probabilities(margins),
-                also_changed=tuple(self._named(goal.others(margins) - others)),
-                found_by=found_by,
-                **self.in_words(Candidate(image, found_by), start, aim, holds),
-            )
+    def _example(
+        self, kind: str, candidate: Candidate, counterfactual: Tensor, settings: Settings
+    ) -> Example:
+        """Measure one image."""
+        image = candidate.image
+        goal = self.back if kind in ("original", "affirmative") else self.goal
+        source = counterfactual if kind == "affirmative" else self.x
+        log_odds = self.models.log_odds(image)
 
-        return {kind: example(kind, *picture) for kind, picture in pictures.items()}
+        # The answers for the yes/no labels outside the target, as signs.
+        others_in_photo = self.goal.others(self.models.log_odds(self.x))
+        flipped_others = self._signs_by_label(self.goal.others(log_odds) - others_in_photo)
+        holds_others = bool(settings.hold_others and others_in_photo.any())
+
+        verdict = None
+        if kind != "original":
+            verdict = self._verdict(kind, image, source, goal, settings.lam)
+        return Example(
+            image=to_image(image[0]),
+            closeness=closeness(image, self.x, settings.distance),
+            validity=float(goal.validity(log_odds)),
+            valid=bool(goal.met(log_odds)),
+            fidelity=self._fidelity(image),
+            fidelity_rise=self._fidelity(image) - self._fidelity(self.x),
+            verdict=verdict,
+            closeness_to_counterfactual=closeness(image, counterfactual, settings.distance),
+            labelled_as=self._labelled_as(log_odds),
+            probabilities=self.models.classifier.probabilities(log_odds),
+            also_changed=tuple(flipped_others),
+            found_by=candidate.found_by,
+            **self.in_words(candidate, source, goal, holds_others),
+        )
+
+    def examples(
+        self, candidates: Mapping[str, Candidate], settings: Settings
+    ) -> dict[str, Example]:
+        """Measure the images of one explanation.
+
+        Args:
+            candidates: The images by kind. The second must be the counterfactual, or stand in its
+                place. An image of an unknown kind is measured as one more counterfactual.
+            settings: The user's choices with which the images were made.
+
+        Returns:
+            The examples, under the same keys.
+        """
+        counterfactual = list(candidates.values())[1].image
+        return {
+            kind: self._example(kind, candidate, counterfactual, settings)
+            for kind, candidate in candidates.items()
+        }

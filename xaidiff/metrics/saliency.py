@@ -1,4 +1,13 @@
-"""The usual saliency maps, to set beside our evidence map."""
+"""The two usual saliency maps of a photo: integrated gradients and Grad-CAM.
+
+xaidiff explains a classifier's decision with edited images. These maps are the conventional
+explanation of the same decision, and are shown beside those images for comparison.
+
+Grad-CAM needs a convolutional feature map. The classifier may be any network, or an exported graph
+that has no layers to name. So `_FeatureMapRecorder` finds the maps by watching torch's operations.
+
+Images have the shape (1, channels, height, width) and the scale -1..1.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,62 +23,104 @@ from xaidiff.classifier import Classifier
 
 @dataclass(frozen=True)
 class SaliencyConfig:
+    """The effort for integrated gradients, and what Grad-CAM accepts as a map."""
+
+    # The number of gradients that integrated gradients averages.
     steps: int = 32
+    # The most of those in one batch.
+    batch_size: int = 8
+    # In cells. A convolution with a narrower output is too coarse for Grad-CAM.
+    min_grid_side: int = 4
+    # A Grad-CAM map that is fainter than this share of the terms that it sums is rounding error.
+    rounding_share: float = 1e-4
 
 
 SALIENCY = SaliencyConfig()
 
-_FEWEST_CELLS = 4
-_ROUNDING = 1e-4  # of the terms that a map sums; a fainter map is noise
 
+class _FeatureMapRecorder(TorchFunctionMode):
+    """A context that records the feature maps of any forward pass within it.
 
-class _FeatureMaps(TorchFunctionMode):
-    """Notes the tensors that lie on the latest convolution's grid, channels first.
+    A feature map is an output of any operation that has a gradient, has its channels first, and
+    has the height and width of the latest convolution that was not too coarse.
 
-    It watches operations and not layers, since a saved bundle has no layers. A convolution that
-    only cuts the image into a transformer's patches has no features yet.
+    Attributes:
+        maps: The feature maps, in the order in which they were computed.
     """
 
     def __init__(self) -> None:
         super().__init__()
         self.maps: list[Tensor] = []
-        self._grid: tuple[int, ...] = ()
-        self._permuted = False
+        self._grid_size: tuple[int, ...] = ()  # It is empty until a convolution gives features.
+        self._is_channels_last = False
+
+    def _note_convolution(self, inputs: Tensor, weight: Tensor, output: Tensor) -> None:
+        """Take a convolution's output as the grid on which feature maps now lie."""
+        kernel_side = weight.shape[-1]
+        stride = inputs.shape[-1] // output.shape[-1]
+        # A first convolution that only cuts the image into a transformer's patches has no features.
+        only_cuts_patches = not self._grid_size and kernel_side > 1 and kernel_side == stride
+        self._grid_size = () if only_cuts_patches else tuple(output.shape[2:])
+        self._is_channels_last = False
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        output = func(*args, **kwargs or {})
+        output = func(*args, **(kwargs or {}))
         if not isinstance(output, Tensor) or output.ndim != 4 or not output.requires_grad:
             return output
-        name, side = getattr(func, "__name__", ""), output.shape[-1]
-        if name.startswith(("conv2d", "convolution")) and side >= _FEWEST_CELLS:
-            kernel = args[1].shape[-1]
-            cuts_patches = not self._grid and 1 < kernel == args[0].shape[-1] // side
-            self._grid = () if cuts_patches else tuple(output.shape[2:])
-            self._permuted = False
-        self._permuted ^= name.startswith("permute")  # to channels last, and back
-        if output.shape[2:] == self._grid and not self._permuted:
+        name = getattr(func, "__name__", "")
+        is_convolution = name.startswith(("conv2d", "convolution"))
+        if is_convolution and output.shape[-1] >= SALIENCY.min_grid_side:
+            self._note_convolution(inputs=args[0], weight=args[1], output=output)
+        if name.startswith("permute"):
+            # Networks such as ConvNeXt move the channels last, and then back.
+            self._is_channels_last = not self._is_channels_last
+        if output.shape[2:] == self._grid_size and not self._is_channels_last:
             self.maps.append(output)
         return output
 
 
 def grad_cam(log_odds: Callable[[Tensor], Tensor], x: Tensor) -> Tensor | None:
-    """On the last feature map that the answer depends on (Selvaraju et al., 2017)."""
-    with _FeatureMaps() as seen:
-        answer = log_odds(x).sum()
-    gradients = torch.autograd.grad(answer, seen.maps, allow_unused=True) if seen.maps else ()
-    for features, gradient in reversed(list(zip(seen.maps, gradients, strict=True))):
-        if gradient is not None:
-            terms = features * gradient.mean((2, 3), keepdim=True)
-            cam = terms.sum(1, keepdim=True).relu()
-            is_clear = cam.max() > _ROUNDING * (features * gradient).abs().sum(1).max()
-            return F.interpolate(cam, x.shape[2:], mode="bilinear")[0] if is_clear else None
+    """Return Grad-CAM (Selvaraju et al., 2017) on the last feature map that the answer depends on.
+
+    Args:
+        log_odds: A function from images to the log-odds to explain, which are summed.
+        x: The image, which must require a gradient.
+
+    Returns:
+        A map of shape (1, height, width). It is None if the network has no feature map, as in a
+        vision transformer, or if the map is nothing but rounding error.
+    """
+    with _FeatureMapRecorder() as recorder:
+        total_log_odds = log_odds(x).sum()
+    if not recorder.maps:
+        return None
+    gradients = torch.autograd.grad(total_log_odds, recorder.maps, allow_unused=True)
+    for features, gradient in zip(reversed(recorder.maps), reversed(gradients), strict=True):
+        if gradient is None:
+            continue
+        # cam = relu(sum over channels of   features * mean of the gradient over the grid)
+        weighted_features = features * gradient.mean((2, 3), keepdim=True)
+        cam = weighted_features.sum(1, keepdim=True).relu()
+        rounding_error = SALIENCY.rounding_share * (features * gradient).abs().sum(1).max()
+        if cam.max() > rounding_error:
+            return F.interpolate(cam, x.shape[2:], mode="bilinear")[0]
+        return None
     return None
 
 
 def saliency_maps(classifier: Classifier, x: Tensor, signs: Tensor) -> dict[str, Tensor]:
-    """Why one image has the labels with these signs: height x width maps, by name.
+    """Return the saliency maps of one image, by name.
 
-    Integrated gradients start from mid grey. Grad-CAM needs convolutions, and both a gradient.
+    Args:
+        classifier: The classifier.
+        x: The image.
+        signs: The answers to explain, of shape (1, labels): +1 for a label's "yes", -1 for its
+            "no", and 0 to leave it out.
+
+    Returns:
+        CPU tensors of shape (height, width). "integrated_gradients" (Sundararajan et al., 2017) has
+        mid grey as its baseline. "grad_cam" is there only if `grad_cam` finds a map. There are no
+        maps for a classifier with no gradient.
     """
     from captum.attr import IntegratedGradients
 
@@ -81,10 +132,15 @@ def saliency_maps(classifier: Classifier, x: Tensor, signs: Tensor) -> dict[str,
 
     with torch.enable_grad():
         x = x.clone().requires_grad_()
-        integrated = IntegratedGradients(log_odds).attribute(
-            x, 0, n_steps=SALIENCY.steps, method="riemann_middle", internal_batch_size=8
+        attribution = IntegratedGradients(log_odds).attribute(
+            x,
+            baselines=0,
+            n_steps=SALIENCY.steps,
+            method="riemann_middle",
+            internal_batch_size=SALIENCY.batch_size,
         )
-        maps = {"integrated_gradients": integrated.sum(1).nan_to_num(0, 0, 0)}
-        if (cam := grad_cam(log_odds, x)) is not None:
+        maps = {"integrated_gradients": attribution.sum(1).nan_to_num(nan=0, posinf=0, neginf=0)}
+        cam = grad_cam(log_odds, x)
+        if cam is not None:
             maps["grad_cam"] = cam
     return {name: values[0].detach().float().cpu() for name, values in maps.items()}

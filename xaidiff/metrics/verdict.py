@@ -1,6 +1,17 @@
-"""Telling a robust change from one that is too far, or only fools the classifier.
+"""The verdict: whether an edit changes a label robustly, or only fools the classifier.
 
-It says nothing of looks.
+A real change, such as an added smile, keeps its label when the image is slightly perturbed. An
+adversarial pixel pattern does not. So an edited image that has won its label is put through five
+checks, which no method sees while it edits: a blur, a small rotation each way, noise that is then
+denoised, and JPEG compression. This module makes those perturbed images, and has the rule that
+turns the measurements into a `Verdict`. `ExampleScorer` takes the measurements.
+
+The rule also reads the fidelity, which is the image's negative ELBO under a diffusion model, in
+bits per dimension. Noise raises that figure. The verdict does not judge whether an image looks
+right.
+
+Images have the shape (1, channels, height, width) and the scale -1..1. A grey level is 1/255 of
+that range.
 """
 
 import io
@@ -21,73 +32,141 @@ from xaidiff.utils.words import WORDS
 
 @dataclass(frozen=True)
 class VerdictConfig:
+    """The strength of the checks, and the thresholds of the verdict."""
+
+    # The quality of the JPEG check, from 1 to 100.
     jpeg_quality: int = 40
-    # checks survived; a true but thin cue can be fragile
+    # The sigma of the blur check, in pixels.
+    blur_sigma: float = 0.8
+    # In pixels. A narrower image gets less blur, or real images would fail the check too.
+    full_blur_side: int = 64
+    # The cosine and the sine of the rotation by 5°, each times 0.92 so that no corner is empty.
+    rotation_cos: float = 0.9165
+    rotation_sin: float = 0.0802
+    # The standard deviation of the noise that is added and then denoised, on the -1..1 scale.
+    noise_sigma: float = 0.1
+
+    # A change that survives this many checks is robust.
     genuine_from: int = 4
+    # A change that survives fewer, but this many, is fragile. A true but thin cue can be.
     fragile_from: int = 2
-    # bits/dim; attacks cost over 0.5 a level, edits under 0.15
+    # The rise in fidelity that is allowed for each grey level of mean change, in bits/dim. Attacks
+    # cost over 0.5 a level, and real edits under 0.15.
     rise_per_level: float = 0.25
+    # The rise that is allowed besides, in bits/dim.
     free_rise: float = 0.05
-    # grey levels of mean change, under which a change must be bold somewhere
+    # Under this mean change, in grey levels, some pixel must change by `VISIBLE` grey levels.
     faint_change: float = 1.0
 
 
 VERDICT = VerdictConfig()
 
 
-_BLUR, _BLUR_SIDE = 0.8, 64  # pixels; smaller images get less, or real ones would fail too
-_COS, _SIN = 0.9165, 0.0802  # a turn by 5°, times 0.92 so that no corner is empty
-_CLEANING_SIGMA = 0.1
+def _rotations(x: Tensor) -> Tensor:
+    """Return a batch of the image rotated one way and the other."""
+    cos = VERDICT.rotation_cos
+    sines = (VERDICT.rotation_sin, -VERDICT.rotation_sin)
+    matrices = x.new_tensor([[[cos, -sin, 0], [sin, cos, 0]] for sin in sines])
+    grid = F.affine_grid(matrices, [2, *x.shape[1:]], align_corners=False)
+    return F.grid_sample(x.expand(2, -1, -1, -1), grid, align_corners=False)
 
 
 def checked_views(models: Models, x: Tensor, noise: Tensor) -> Tensor:
-    """One image blurred, turned each way, and noised then denoised. No method sees these."""
-    turns = x.new_tensor([[[_COS, -sin, 0], [sin, _COS, 0]] for sin in (_SIN, -_SIN)])
-    grid = F.affine_grid(turns, [2, *x.shape[1:]], align_corners=False)
-    turned = F.grid_sample(x.expand(2, -1, -1, -1), grid, align_corners=False)
-    cleaned = models.denoise_fine(x + _CLEANING_SIGMA * noise, x.new_full((1,), _CLEANING_SIGMA))
-    blurred = blur(x, _BLUR * min(1, x.shape[-1] / _BLUR_SIDE) ** 0.5)
-    return torch.cat([blurred, turned, cleaned]).clamp(-1, 1)
+    """Return the images of four checks: blurred, rotated each way, and noised then denoised.
+
+    Args:
+        models: The networks, whose denoiser for low noise levels is used.
+        x: The image, with as many channels as that denoiser takes.
+        noise: Standard normal noise of the same shape.
+    """
+    rotated = _rotations(x)
+    noisy = x + VERDICT.noise_sigma * noise
+    denoised = models.denoise_fine(noisy, x.new_full((1,), VERDICT.noise_sigma))
+    blur_scale = min(1, x.shape[-1] / VERDICT.full_blur_side) ** 0.5
+    blurred = blur(x, VERDICT.blur_sigma * blur_scale)
+    return torch.cat([blurred, rotated, denoised]).clamp(-1, 1)
 
 
 def views_in_any_colour(models: Models, x: Tensor, noise: Tensor) -> Tensor:
-    """`checked_views`, also of a grey image under a prior of colour images."""
+    """Return `checked_views`, even of a grey image when the denoiser takes colour images.
+
+    The noise has the denoiser's channels, and the result has those of `x`.
+    """
     views = checked_views(models, x.expand(-1, models.prior.channels, -1, -1), noise)
     return luma(views) if x.shape[1] == 1 else views
 
 
-def compressed(x: Tensor) -> Tensor:
-    """The fifth check."""
-    to_image(x[0]).save(buffer := io.BytesIO(), "JPEG", quality=VERDICT.jpeg_quality)
+def jpeg_compress(x: Tensor) -> Tensor:
+    """Return the image of the fifth check: `x` after JPEG compression."""
+    buffer = io.BytesIO()
+    to_image(x[0]).save(buffer, "JPEG", quality=VERDICT.jpeg_quality)
     return to_tensor(Image.open(buffer))[None].to(x.device)
 
 
-def verdict(kind: str, why: str = "why", survived: int | None = None, **values: str) -> Verdict:
+def make_verdict(
+    kind: str, *, template: str = "why", survived: int | None = None, **values: str
+) -> Verdict:
+    """Build a verdict, with its sentence for the user.
+
+    Args:
+        kind: The verdict's kind, which is a key of `WORDS["verdicts"]`, the table of user texts.
+        template: Which of that kind's sentences to use.
+        survived: The number of checks that the label survived, if they were run.
+        **values: The texts for the sentence's other placeholders.
+    """
     words = WORDS["verdicts"][kind]
-    reason = words[why].format(survived=survived, checks=CHECKS, **values)
-    return Verdict(kind == "genuine", f"{words['title']}: {reason}", kind, survived)
+    sentence = words[template].format(survived=survived, checks=CHECKS, **values)
+    return Verdict(
+        genuine=kind == "genuine",
+        reason=f"{words['title']}: {sentence}",
+        kind=kind,
+        survived=survived,
+    )
 
 
-class Change(NamedTuple):
-    """What was measured of a change that has won its label."""
+class ChangeMeasurements(NamedTuple):
+    """What was measured of an edit that has won its label.
 
-    survived: int  # of the checks
-    rise: float  # of the fidelity, in bits/dim
-    moved: float  # the pixels' mean change, in grey levels
-    boldest: float  # their largest change
+    Attributes:
+        survived: The number of checks in which the label stayed.
+        fidelity_rise: How much less realistic the edit made the image, in bits per dimension.
+        mean_change: The mean absolute change of the pixels, in grey levels.
+        max_change: Their largest absolute change, in grey levels.
+        is_too_far: Whether the image is about as far from its source as an unrelated one.
+        is_visible_shape: Whether the change is smooth and strong enough to be seen as a thing.
+    """
+
+    survived: int
+    fidelity_rise: float
+    mean_change: float
+    max_change: float
     is_too_far: bool = False
     is_visible_shape: bool = False
 
 
-def verdict_on_change(change: Change) -> Verdict:
-    survived, rise, moved, boldest = change.survived, change.rise, change.moved, change.boldest
+def verdict_on_change(change: ChangeMeasurements) -> Verdict:
+    """Decide whether an edit is "too_far", "fools" the classifier, is "fragile" or "genuine"."""
+    survived = change.survived
     if change.is_too_far:
-        return verdict("too_far", "why", survived)
+        return make_verdict("too_far", survived=survived)
     if survived < VERDICT.fragile_from:
-        return verdict("fools", "why", survived)
-    # A thing that the prior has never seen, such as a half-faded ball, is unlikely but no noise.
-    if rise > VERDICT.free_rise + VERDICT.rise_per_level * moved and not change.is_visible_shape:
-        return verdict("fools", "why_rise", survived, rise=f"{rise:.2f}", moved=f"{moved:.1f}")
-    if moved < VERDICT.faint_change and boldest < VISIBLE:
-        return verdict("fools", "why_faint", survived, boldest=f"{boldest:.0f}")
-    return verdict("genuine" if survived >= VERDICT.genuine_from else "fragile", "why", survived)
+        return make_verdict("fools", survived=survived)
+
+    # A change that costs much realism for its size is noise, unless it is a shape. A thing that the
+    # diffusion model has never seen, such as a half-faded ball, is unlikely but is no noise.
+    allowed_rise = VERDICT.free_rise + VERDICT.rise_per_level * change.mean_change
+    if change.fidelity_rise > allowed_rise and not change.is_visible_shape:
+        return make_verdict(
+            "fools",
+            template="why_rise",
+            survived=survived,
+            rise=f"{change.fidelity_rise:.2f}",
+            moved=f"{change.mean_change:.1f}",
+        )
+    is_invisible = change.mean_change < VERDICT.faint_change and change.max_change < VISIBLE
+    if is_invisible:
+        return make_verdict(
+            "fools", template="why_faint", survived=survived, boldest=f"{change.max_change:.0f}"
+        )
+    kind = "genuine" if survived >= VERDICT.genuine_from else "fragile"
+    return make_verdict(kind, survived=survived)
