@@ -1,3 +1,5 @@
+"""The COUT metric, on a classifier that reads a known stripe of pixels."""
+
 import pytest
 import torch
 

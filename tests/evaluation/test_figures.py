@@ -1,4 +1,7 @@
+"""The commands `evaluate`, `reproduce` and `bench`, on small stand-in data sets."""
+
 import json
+from dataclasses import replace
 
 import torch
 from known import gaussian_prior, halves, wide_photo
@@ -104,12 +107,15 @@ def test_a_copied_training_image_stands_out():
 
 
 def test_the_benchmark_runs_and_labels_its_baseline(cli, monkeypatch, quick_digits):
-    monkeypatch.setattr(bench, "_SWEEP", (0, 0.3))
-    monkeypatch.setattr(bench, "_AUDIT_SIZES", (1, 2))
-    monkeypatch.setattr(bench, "_PUBLISHED_WIDTHS", (32,) * 4)
+    small = replace(bench.BENCH, sweep=(0, 0.3), audit_sizes=(1, 2), published_widths=(32,) * 4)
+    monkeypatch.setattr(bench, "BENCH", small)
     printed = cli("bench", "--model", quick_digits, "--repeats=1")
     assert "untrained" in printed and "Ours in fp32, all eleven values" in printed
-    monkeypatch.setattr(bench, "_command", lambda *line: (len(cli(*line)), 1))  # in this process
+
+    def in_this_process(*line):
+        return bench._CommandCost(seconds=len(cli(*line)), peak_megabytes=1)
+
+    monkeypatch.setattr(bench, "_time_command", in_this_process)
     assert "Growth" in cli("bench", "--model", quick_digits, "--audit")
 
 

@@ -1,22 +1,42 @@
-"""Speed and memory, as ratios within one run."""
+"""`xaidiff bench`: measuring how fast a model's explanations are, and how much memory they take.
+
+Absolute times depend on the machine, so most results are ratios of times from the same run. The
+baseline is the published set-up, that of Vaeth et al., 2024 (arXiv:2410.20890). It takes too long
+to run whole. So a few passes of an untrained U-Net of its size are timed, and multiplied up.
+
+The things that are timed:
+
+- A counterfactual: one realistic edit of a photo that gets a target label.
+- A whole explanation: the counterfactual, the affirmative (an edit of it that gets the original
+  label back), an adversarial example, and the metrics of those three and the photo.
+- A sweep: whole explanations at eleven values of λ, the strength of the edit, as for a slider.
+- An audit: the command that explains every image in a folder.
+
+The methods of editing are "paper" (the paper's sampler, on our smaller diffusion model), "features"
+(named edits of a face), "editor" (a network that edits in one pass) and "diffusion" (our guided
+sampler). "fast" chooses the best of the last three for the model.
+"""
 
 import contextlib
+import functools
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 import psutil
 import torch
 from PIL import Image
+from torch import Tensor
 
 from xaidiff.config import Settings
 from xaidiff.errors import InputError
 from xaidiff.explainer import Explainer
-from xaidiff.images.framing import Framed
 from xaidiff.images.loading import load_image
 from xaidiff.images.pixels import to_image, to_tensor
 from xaidiff.images.zoom import shrink
@@ -25,205 +45,330 @@ from xaidiff.registry import DEFAULT_LAM
 from xaidiff.results import Result, examples_of
 from xaidiff.utils.device import bf16_is_faster, fp32_only
 
-_PUBLISHED_WIDTHS = (64, 128, 192, 256)
-_PUBLISHED_STEPS, _FIDELITY_PASSES = 400, 1000
-_SWEEP = tuple(step / 10 for step in range(11))
-_AUDIT_SIZES = (50, 500)
-
-Line = tuple[str, str]
+# Something to time. Its result is ignored.
+Work = Callable[[], object]
 
 
-def _seconds(work: Callable[[], object], repeats: int, warm_up: bool = True) -> float:
-    def once() -> float:
-        start = time.perf_counter()
-        work()
-        if torch.cuda.is_available():
-            torch.cuda.synchronize()
-        return time.perf_counter() - start
+@dataclass(frozen=True)
+class BenchConfig:
+    """The size of the published set-up, and of the work that is timed."""
 
+    # The channels at each level of the published U-Net.
+    published_widths: tuple[int, ...] = (64, 128, 192, 256)
+    # Its guided steps for one image.
+    published_steps: int = 400
+    # Its passes to measure how realistic one image is: one for each timestep of the ELBO.
+    published_elbo_passes: int = 1000
+    # The values of λ in a sweep.
+    sweep: tuple[float, ...] = tuple(step / 10 for step in range(11))
+    # The number of images in the small and in the large folder to audit.
+    audit_sizes: tuple[int, int] = (50, 500)
+    # The number of images that are sampled to fill those folders.
+    audit_samples: int = 16
+    # The seconds between two looks at a command's memory.
+    poll_seconds: float = 0.02
+
+
+BENCH = BenchConfig()
+
+
+class Line(NamedTuple):
+    """One line of the printed report."""
+
+    name: str
+    value: str
+
+
+class _CommandCost(NamedTuple):
+    seconds: float
+    peak_megabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s, peak memory {self.peak_megabytes:.0f} MB"
+
+
+class _Baseline(NamedTuple):
+    """The estimated cost of the published set-up."""
+
+    counterfactual_seconds: float
+    explanation_seconds: float
+    parameters: int
+    timed_steps: int
+
+
+def _time_once(work: Work) -> float:
+    start = time.perf_counter()
+    work()
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.perf_counter() - start
+
+
+def _median_seconds(work: Work, repeats: int, *, warm_up: bool = True) -> float:
     if warm_up:
-        once()
-    return median(once() for _ in range(repeats))
+        _time_once(work)
+    return median(_time_once(work) for _ in range(repeats))
 
 
-def _ratio(work: Callable[[], object], base: Callable[[], object], repeats: int) -> float:
-    """The two take turns, so that a drifting machine slows both."""
-    return median(_seconds(work, 1, not i) / _seconds(base, 1, False) for i in range(repeats))
+def _median_ratio(work: Work, reference: Work, repeats: int) -> float:
+    """Return the time of `work` over that of `reference`, after one untimed run of `work`.
+
+    The two take turns, so that a machine whose speed drifts slows both alike.
+    """
+    _time_once(work)
+    return median(_time_once(work) / _time_once(reference) for _ in range(repeats))
 
 
-def _command(*arguments: str) -> tuple[float, float]:
-    """The seconds and the peak resident megabytes of an xaidiff command in a new process."""
-    start, peak = time.perf_counter(), 0
+def _time_command(*arguments: str) -> _CommandCost:
+    """Run an xaidiff command in a new process, and return its time and peak resident memory."""
+    start = time.perf_counter()
+    peak_bytes = 0
     with tempfile.TemporaryFile() as log:
         child = psutil.Popen([sys.executable, "-m", "xaidiff", *arguments], stdout=log, stderr=log)
         while child.poll() is None:
-            with contextlib.suppress(psutil.Error):
-                peak = max(peak, child.memory_info().rss)
-            time.sleep(0.02)
+            with contextlib.suppress(psutil.Error):  # The process may just have ended.
+                peak_bytes = max(peak_bytes, child.memory_info().rss)
+            time.sleep(BENCH.poll_seconds)
         if child.returncode:
             log.seek(0)
-            raise InputError(
-                f"The timed command failed: {log.read().decode(errors='replace')[-300:]}"
-            )
-    return time.perf_counter() - start, peak / 1e6
+            output = log.read().decode(errors="replace")
+            raise InputError(f"The timed command failed: {output[-300:]}")
+    return _CommandCost(seconds=time.perf_counter() - start, peak_megabytes=peak_bytes / 1e6)
 
 
-def _baseline(explainer: Explainer, x: torch.Tensor, repeats: int) -> tuple[float, float, int]:
-    """Seconds for a guided step and for a plain pass of the published network, and its size."""
+def _command_options(model: str, explainer: Explainer, target: dict[str, bool]) -> list[str]:
+    """Return the options that give a command this target, model and device."""
+    targets = [f"--target={label}={wanted}" for label, wanted in target.items()]
+    return [*targets, f"--model={model}", f"--device={explainer.placement.device}"]
+
+
+def _unmet_target(explainer: Explainer, image: Image.Image) -> dict[str, bool]:
+    """Return a target that an image lacks: its first label flipped, or its second best class."""
+    probabilities = explainer.predict_framed(explainer.frame(image))
+    if explainer.classifier.multilabel:
+        label = explainer.classifier.labels[0]
+        return {label: probabilities[label] <= 0.5}
+    least_likely_first = sorted(probabilities, key=lambda label: probabilities[label])
+    return {least_likely_first[-2]: True}
+
+
+def _estimate_baseline(explainer: Explainer, x: Tensor, timed_steps: int) -> _Baseline:
+    """Estimate the published set-up's times for an image of shape (channels, height, width)."""
     from diffusers import UNet2DModel
 
-    channels, device = len(x), explainer.placement.device
-    side = (
-        explainer.bundle.denoiser.size
-    )  # the paper's own: for faces 64, whatever the classifier takes
-    unet = UNet2DModel(side, channels, channels, block_out_channels=_PUBLISHED_WIDTHS)
-    unet, x = unet.to(device).eval().requires_grad_(False), shrink(x[None], side).to(device)
+    device = explainer.placement.device
+    channels = len(x)
+    # Our diffusion models have the paper's side: for faces 64, whatever the classifier takes.
+    side = explainer.bundle.denoiser.size
+    unet = UNet2DModel(side, channels, channels, block_out_channels=BENCH.published_widths)
+    unet = unet.to(device).eval().requires_grad_(False)
+    image = shrink(x[None], side).to(device)
     classifier = explainer.classifier.to(device)
+    timestep = 500  # Every timestep costs the same.
 
-    def guided() -> None:
-        noisy = x.clone().requires_grad_()
-        estimate = (noisy - unet(noisy, 500).sample).clamp(-1, 1)
-        (classifier.log_odds(estimate)[0, 0] - (estimate - x).abs().mean()).backward()
+    def guided_step() -> None:
+        """Do the work of one step: forward and backward, through the U-Net and the classifier."""
+        noisy = image.clone().requires_grad_()
+        estimate = (noisy - unet(noisy, timestep).sample).clamp(-1, 1)
+        objective = classifier.log_odds(estimate)[0, 0] - (estimate - image).abs().mean()
+        objective.backward()
 
-    parameters = sum(weight.numel() for weight in unet.parameters())
-    return _seconds(guided, 2 * repeats), _seconds(lambda: unet(x, 500), 2 * repeats), parameters
+    step_seconds = _median_seconds(guided_step, timed_steps)
+    pass_seconds = _median_seconds(lambda: unet(image, timestep), timed_steps)
+    diffusion_seconds = BENCH.published_steps * step_seconds
+    elbo_seconds = BENCH.published_elbo_passes * pass_seconds
+    return _Baseline(
+        counterfactual_seconds=diffusion_seconds,
+        # The counterfactual and the affirmative are diffusions, and all four images are measured.
+        explanation_seconds=2 * diffusion_seconds + 4 * elbo_seconds,
+        parameters=sum(weight.numel() for weight in unet.parameters()),
+        timed_steps=timed_steps,
+    )
 
 
-def _opposite(explainer: Explainer, image: Image.Image) -> dict[str, bool]:
-    now, first = explainer.predict_framed(explainer.frame(image)), explainer.classifier.labels[0]
-    if explainer.classifier.multilabel:
-        return {first: now[first] <= 0.5}
-    return {sorted(now, key=now.__getitem__)[-2]: True}
+def _read_field(results: Sequence[Result], field: str) -> list[object]:
+    """Read one field of every example. Some fields are computed only when they are first read."""
+    values = []
+    for result in results:
+        values += [getattr(example, field) for example in examples_of(result).values()]
+    return values
 
 
-def _against_the_editor(explainer: Explainer, framed: Framed, repeats: int) -> Iterator[Line]:
-    """The method `features` does more for some targets than for others, so three are averaged."""
-    now = explainer.predict_framed(framed)
-    targets = [{label: now[label] <= 0.5} for label in explainer.classifier.labels[:3]]
+class _SpeedBenchmark:
+    """Times one model on its first example photo, or on a sampled image if it has none."""
 
-    def explaining(method: str, *lams: float, field: str = "image") -> Callable[[], object]:
-        variants = [[Settings(target, lam, method=method) for lam in lams] for target in targets]
-        return lambda: [
-            getattr(example, field)
-            for each in variants
-            for result in explainer.explain_framed(framed, each)
-            for example in examples_of(result).values()
-        ]
+    def __init__(self, model: str, device: str | None, repeats: int) -> None:
+        self.model = model
+        self.repeats = repeats
+        self.sweep_repeats = max(1, repeats // 2)
+        self.explainer = Explainer.from_bundle(read_bundle(model), device)
+        if self.explainer.bundle.examples:
+            self.photo = load_image(self.explainer.bundle.examples[0])
+        else:
+            self.photo = to_image(self.explainer.samples(1)[0])
+        # The photo, cropped and resized into the classifier's input.
+        self.framed = self.explainer.frame(self.photo)
+        self.x = to_tensor(self.framed.image)
+        self.target = _unmet_target(self.explainer, self.framed.image)
 
-    for title, field in (("whole explanation", "image"), ("with sharp pictures", "enlarged")):
-        both = (explaining(method, DEFAULT_LAM, field=field) for method in ("features", "editor"))
-        ratio = _ratio(next(both), next(both), repeats)
-        yield f"Three targets, {title}", f"{ratio:.2f} times the editor's"
-    sweep, one = explaining("features", *_SWEEP), explaining("features", DEFAULT_LAM)
-    ratio = _ratio(sweep, one, max(1, repeats // 2))
-    yield "Three targets, all eleven values of λ", f"{ratio:.2f} explanations"
+    def counterfactual(self, method: str = "fast") -> object:
+        return self.explainer.counterfactual(self.x, Settings(self.target, method=method))
+
+    def explain(
+        self,
+        lams: Sequence[float] = (DEFAULT_LAM,),
+        method: str = "fast",
+        target: dict[str, bool] | None = None,
+    ) -> list[Result]:
+        variants = [Settings(target or self.target, lam, method=method) for lam in lams]
+        return list(self.explainer.explain_framed(self.framed, variants))
+
+    def time_paper_sampler(self, baseline: _Baseline) -> Line:
+        seconds = _time_once(lambda: self.counterfactual("paper"))
+        speedup = baseline.counterfactual_seconds / seconds
+        return Line(
+            "Paper's sampler on our prior, counterfactual",
+            f"{seconds:.1f} s, {speedup:.0f}x faster",
+        )
+
+    def time_default_method(self, baseline: _Baseline, precision: str) -> Iterator[Line]:
+        """Time a counterfactual, a whole explanation and a sweep, in "bf16" or "fp32"."""
+        with fp32_only() if precision == "fp32" else contextlib.nullcontext():
+            counterfactual_seconds = _median_seconds(self.counterfactual, self.repeats)
+            explanation_seconds = _median_seconds(self.explain, self.repeats)
+            sweep_seconds = _median_seconds(
+                lambda: self.explain(BENCH.sweep), self.sweep_repeats, warm_up=False
+            )
+        speedup = baseline.counterfactual_seconds / counterfactual_seconds
+        yield Line(
+            f"Ours in {precision}, counterfactual",
+            f"{counterfactual_seconds:.2f} s, {speedup:.0f}x faster",
+        )
+        speedup = baseline.explanation_seconds / explanation_seconds
+        yield Line(
+            f"Ours in {precision}, whole explanation",
+            f"{explanation_seconds:.2f} s, {speedup:.0f}x faster",
+        )
+        yield Line(
+            f"Ours in {precision}, all eleven values of λ",
+            f"{sweep_seconds:.2f} s, {sweep_seconds / explanation_seconds:.2f} explanations",
+        )
+
+    def time_features_against_editor(self) -> Iterator[Line]:
+        """Compare the two methods on three targets, since the work of `features` varies."""
+        probabilities = self.explainer.predict_framed(self.framed)
+        labels = self.explainer.classifier.labels[:3]
+        targets = [{label: probabilities[label] <= 0.5} for label in labels]
+
+        def explain_targets(
+            method: str, field: str = "image", lams: Sequence[float] = (DEFAULT_LAM,)
+        ) -> None:
+            for target in targets:
+                _read_field(self.explain(lams, method, target), field)
+
+        for title, field in (("whole explanation", "image"), ("with sharp pictures", "enlarged")):
+            with_features = functools.partial(explain_targets, "features", field)
+            with_editor = functools.partial(explain_targets, "editor", field)
+            ratio = _median_ratio(with_features, with_editor, self.repeats)
+            yield Line(f"Three targets, {title}", f"{ratio:.2f} times the editor's")
+
+        sweep = functools.partial(explain_targets, "features", lams=BENCH.sweep)
+        one_lam = functools.partial(explain_targets, "features")
+        ratio = _median_ratio(sweep, one_lam, self.sweep_repeats)
+        yield Line("Three targets, all eleven values of λ", f"{ratio:.2f} explanations")
+
+    def time_lazy_field(self, field: str) -> Line:
+        """Time what it adds to an explanation to read a field that is computed on demand."""
+        ratio = _median_ratio(
+            lambda: _read_field(self.explain(), field), self.explain, self.repeats
+        )
+        return Line(f"Reading .{field}", f"{ratio - 1:+.0%}")
+
+    def time_guided_diffusion(self, baseline: _Baseline) -> Line:
+        seconds = _median_seconds(lambda: self.explain(method="diffusion"), self.repeats)
+        speedup = baseline.explanation_seconds / seconds
+        return Line(
+            "Guided diffusion, whole explanation", f"{seconds:.2f} s, {speedup:.0f}x faster"
+        )
+
+    def time_worker_thread(self) -> Line:
+        with ThreadPoolExecutor(1) as worker:
+            ratio = _median_ratio(
+                lambda: worker.submit(self.explain).result(), self.explain, self.repeats
+            )
+        return Line("On a worker thread, as in the app", f"{ratio - 1:+.0%}")
+
+    def time_cold_start(self) -> Line:
+        options = _command_options(self.model, self.explainer, self.target)
+        with tempfile.TemporaryDirectory() as folder:
+            self.photo.save(Path(folder) / "photo.png")
+            cost = _time_command("explain", f"{folder}/photo.png", *options, f"--out={folder}")
+        return Line("'xaidiff explain' from a cold start", str(cost))
+
+    def run(self) -> Iterator[Line]:
+        """Yield each line of the report as soon as it is measured."""
+        explainer = self.explainer
+        device = explainer.placement.device
+        threads = torch.get_num_threads()
+        yield Line("Device", f"{device}, {threads} threads, torch {torch.__version__}")
+
+        baseline = _estimate_baseline(explainer, self.x, timed_steps=2 * self.repeats)
+        caveat = (
+            f"({baseline.parameters / 1e6:.0f}M parameters, untrained, fp32; "
+            f"from {baseline.timed_steps} timed steps)"
+        )
+        yield Line(
+            "Published set-up, counterfactual", f"{baseline.counterfactual_seconds:.0f} s {caveat}"
+        )
+        yield Line(
+            "Published set-up, whole explanation", f"{baseline.explanation_seconds:.0f} s {caveat}"
+        )
+
+        yield self.time_paper_sampler(baseline)
+        if bf16_is_faster(device):
+            yield from self.time_default_method(baseline, "bf16")
+        yield from self.time_default_method(baseline, "fp32")
+        if explainer.bundle.editor and explainer.face_view(self.framed, "fast"):
+            yield from self.time_features_against_editor()
+        for field in ("enlarged", "evidence", "alternatives"):
+            yield self.time_lazy_field(field)
+        if explainer.bundle.editor:  # Without an editor, the default method is this one already.
+            yield self.time_guided_diffusion(baseline)
+        yield self.time_worker_thread()
+        yield self.time_cold_start()
 
 
 def bench_speed(model: str, device: str | None, repeats: int) -> Iterator[Line]:
-    explainer = Explainer.from_bundle(read_bundle(model), device)
-    examples = explainer.bundle.examples
-    photo = load_image(examples[0]) if examples else to_image(explainer.samples(1)[0])
-    framed = explainer.frame(photo)
-    x, target = to_tensor(framed.image), _opposite(explainer, framed.image)
-    yield (
-        "Device",
-        f"{explainer.placement.device}, {torch.get_num_threads()} threads, "
-        f"torch {torch.__version__}",
-    )
+    """Time a model's explanations against the published set-up, and yield the report's lines.
 
-    step, one_pass, parameters = _baseline(explainer, x, repeats)
-    slow_one = _PUBLISHED_STEPS * step
-    slow_all = 2 * slow_one + 4 * _FIDELITY_PASSES * one_pass
-    estimate = (
-        f"({parameters / 1e6:.0f}M parameters, untrained, fp32; from {2 * repeats} timed steps)"
-    )
-    yield "Published set-up, counterfactual", f"{slow_one:.0f} s {estimate}"
-    yield "Published set-up, whole explanation", f"{slow_all:.0f} s {estimate}"
-
-    def counterfactual(method: str) -> Callable[[], object]:
-        return lambda: explainer.counterfactual(x, Settings(target, method=method))
-
-    def explain(*lams: float, method: str = "fast") -> list[Result]:
-        return list(
-            explainer.explain_framed(framed, [Settings(target, lam, method=method) for lam in lams])
-        )
-
-    paper = _seconds(counterfactual("paper"), 1, warm_up=False)
-    yield (
-        "Paper's sampler on our prior, counterfactual",
-        f"{paper:.1f} s, {slow_one / paper:.0f}x faster",
-    )
-    for precision in ("bf16", "fp32") if bf16_is_faster(explainer.placement.device) else ("fp32",):
-        with fp32_only() if precision == "fp32" else contextlib.nullcontext():
-            one = _seconds(counterfactual("fast"), repeats)
-            whole = _seconds(lambda: explain(DEFAULT_LAM), repeats)
-            sweep = _seconds(lambda: explain(*_SWEEP), max(1, repeats // 2), False)
-        yield f"Ours in {precision}, counterfactual", f"{one:.2f} s, {slow_one / one:.0f}x faster"
-        yield (
-            f"Ours in {precision}, whole explanation",
-            f"{whole:.2f} s, {slow_all / whole:.0f}x faster",
-        )
-        yield (
-            f"Ours in {precision}, all eleven values of λ",
-            f"{sweep:.2f} s, {sweep / whole:.2f} explanations",
-        )
-
-    if explainer.bundle.editor and explainer.face_view(framed, "fast"):
-        yield from _against_the_editor(explainer, framed, repeats)
-
-    def usual() -> object:
-        return explain(DEFAULT_LAM)
-
-    def reading(field: str) -> Callable[[], object]:
-        return lambda: [getattr(e, field) for e in examples_of(explain(DEFAULT_LAM)[0]).values()]
-
-    for field in ("enlarged", "evidence", "alternatives"):
-        yield f"Reading .{field}", f"{_ratio(reading(field), usual, repeats) - 1:+.0%}"
-    if explainer.bundle.editor:
-        slower = _seconds(lambda: explain(DEFAULT_LAM, method="diffusion"), repeats)
-        yield (
-            "Guided diffusion, whole explanation",
-            f"{slower:.2f} s, {slow_all / slower:.0f}x faster",
-        )
-    with ThreadPoolExecutor(1) as worker:
-        threaded = _ratio(lambda: worker.submit(usual).result(), usual, repeats)
-    yield "On a worker thread, as in the app", f"{threaded - 1:+.0%}"
-    with tempfile.TemporaryDirectory() as folder:
-        photo.save(Path(folder) / "photo.png")
-        options = [
-            *_target_options(target),
-            f"--model={model}",
-            f"--device={explainer.placement.device}",
-            f"--out={folder}",
-        ]
-        seconds, peak = _command("explain", f"{folder}/photo.png", *options)
-    yield "'xaidiff explain' from a cold start", f"{seconds:.1f} s, peak memory {peak:.0f} MB"
-
-
-def _target_options(target: dict[str, bool]) -> list[str]:
-    return [f"--target={label}={on}" for label, on in target.items()]
+    Args:
+        model: The model's name or folder.
+        device: The torch device, or None to choose one.
+        repeats: The number of runs of which a time is the median. Sweeps run half as often, and
+            the paper's sampler and the cold start once.
+    """
+    yield from _SpeedBenchmark(model, device, repeats).run()
 
 
 def bench_audit(model: str, device: str | None) -> Iterator[Line]:
-    """Audit a small and a large folder. Both repeat the same images, none of them at the target."""
+    """Audit a small and a large folder, and yield lines on how the time and the memory grow.
+
+    Both folders repeat the same few sampled images, none of which has the target already.
+    """
     explainer = Explainer.from_bundle(read_bundle(model), device)
-    images = [to_image(x) for x in explainer.samples(16)]
-    target = _opposite(explainer, images[0])
-    images = [image for image in images if not explainer.meets(to_tensor(image), target)]
-    options = [
-        *_target_options(target),
-        f"--model={model}",
-        f"--device={explainer.placement.device}",
-    ]
-    measured = []
-    for count in _AUDIT_SIZES:
+    samples = [to_image(x) for x in explainer.samples(BENCH.audit_samples)]
+    target = _unmet_target(explainer, samples[0])
+    images = [image for image in samples if not explainer.meets(to_tensor(image), target)]
+    options = _command_options(model, explainer, target)
+    costs = []
+    for count in BENCH.audit_sizes:
         with tempfile.TemporaryDirectory() as folder:
             for index in range(count):
                 images[index % len(images)].save(Path(folder) / f"{index}.png")
-            measured.append(_command("audit", folder, *options, f"--out={folder}/audit"))
-        yield f"Audit of {count} images", "{:.1f} s, peak memory {:.0f} MB".format(*measured[-1])
-    (small_time, small_peak), (large_time, large_peak) = measured
-    yield (
-        "Growth",
-        f"time {large_time / small_time:.2f}x, peak memory {large_peak / small_peak:.2f}x",
-    )
+            cost = _time_command("audit", folder, *options, f"--out={folder}/audit")
+        costs.append(cost)
+        yield Line(f"Audit of {count} images", str(cost))
+    small, large = costs
+    time_growth = large.seconds / small.seconds
+    memory_growth = large.peak_megabytes / small.peak_megabytes
+    yield Line("Growth", f"time {time_growth:.2f}x, peak memory {memory_growth:.2f}x")

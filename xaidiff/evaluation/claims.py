@@ -1,56 +1,106 @@
-"""The paper's claims, each decided by measured figures."""
+"""Checking the paper's conclusions against our own measurements, for `xaidiff reproduce`.
+
+Our models are not those of the paper (Vaeth et al., 2024, arXiv:2410.20890), so our figures cannot
+equal its tables. What should carry over is how its kinds of image compare:
+
+- "counterfactual": a realistic edit of the original image that gets the target label.
+- "affirmative": a realistic edit of the counterfactual that gets the original label again.
+- "adversarial": an unrealistic change of the original that gets the target label.
+- "without_closeness": a counterfactual made with no pull toward the original.
+- "without_validity": a counterfactual made with no push toward the target label.
+
+The metrics are "valid" (whether an image has the label that it aims at), "closeness" (its distance
+from the original, in grey levels), "closeness_to_counterfactual", and "fidelity" (its negative ELBO
+in bits per dimension). For the last three, lower is closer or more realistic.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-Measured = Mapping[str, Sequence[Mapping[str, float]]]  # kind -> one set of metrics an image
+# For each kind of image, the metrics of each image by name.
+Measurements = Mapping[str, Sequence[Mapping[str, float]]]
 
-MOST = 0.9  # the share of images for which a claim about labels must hold
-FAR = 1.5  # "far away" is at least this many times the counterfactual's distance
+
+@dataclass(frozen=True)
+class ClaimsConfig:
+    """The figures that stand for the paper's words."""
+
+    # The share of the images for which a claim about labels must hold.
+    min_share: float = 0.9
+    # "Far away" is at least this many times the counterfactuals' mean distance.
+    far_factor: float = 1.5
+
+
+CLAIMS = ClaimsConfig()
 
 
 @dataclass(frozen=True)
 class Claim:
+    """One conclusion of the paper, and whether our measurements bear it out.
+
+    Attributes:
+        text: The conclusion, as the report shows it.
+        holds: Whether it holds.
+        evidence: The figures that decide it, such as "15 of 16".
+    """
+
     text: str
     holds: bool
     evidence: str
 
 
-def check_claims(measured: Measured) -> list[Claim]:
-    """The claims that the measured kinds can decide."""
+def _validity_claim(text: str, images: Sequence[Mapping[str, float]], *, valid: bool) -> Claim:
+    """Return the claim that most of these images are valid, or that most are not."""
+    count = sum(metrics["valid"] == valid for metrics in images)
+    holds = count >= CLAIMS.min_share * len(images)
+    return Claim(text, holds, evidence=f"{count} of {len(images)}")
+
+
+def _comparison_claim(text: str, value: float, reference: float, *, holds: bool) -> Claim:
+    return Claim(text, holds, evidence=f"{value:.2f} against {reference:.2f}")
+
+
+def check_claims(measurements: Measurements) -> list[Claim]:
+    """Decide each claim whose kinds of image were measured. Counterfactuals must be among those."""
 
     def mean(kind: str, metric: str) -> float:
-        return fmean(metrics[metric] for metrics in measured[kind])
+        return fmean(metrics[metric] for metrics in measurements[kind])
 
-    def labelled(text: str, kind: str, valid: bool) -> Claim:
-        count, total = sum(m["valid"] == valid for m in measured[kind]), len(measured[kind])
-        return Claim(text, count >= MOST * total, f"{count} of {total}")
+    counterfactual_distance = mean("counterfactual", "closeness")
+    text = "Counterfactuals are valid"
+    claims = [_validity_claim(text, measurements["counterfactual"], valid=True)]
 
-    def below(text: str, low: float, high: float) -> Claim:
-        return Claim(text, low < high, f"{low:.2f} against {high:.2f}")
+    if "affirmative" in measurements:
+        text = "Affirmatives are valid"
+        claims.append(_validity_claim(text, measurements["affirmative"], valid=True))
 
-    near = mean("counterfactual", "closeness")
-    claims = [labelled("Counterfactuals are valid", "counterfactual", True)]
-    if "affirmative" in measured:
         text = "The affirmative is nearer the counterfactual than the original"
-        apart = mean("affirmative", "closeness_to_counterfactual"), mean("affirmative", "closeness")
-        claims += [labelled("Affirmatives are valid", "affirmative", True), below(text, *apart)]
-    if "adversarial" in measured:
-        real, unreal = mean("counterfactual", "fidelity"), mean("adversarial", "fidelity")
-        claims += [
-            below("Adversarial examples are closer", mean("adversarial", "closeness"), near),
-            Claim(
-                "Adversarial examples are less realistic",
-                unreal > real,
-                f"{unreal:.2f} against {real:.2f}",
-            ),
-        ]
-    if "without_closeness" in measured:
-        far = mean("without_closeness", "closeness")
-        evidence = f"{far:.2f} against {near:.2f}"
-        claims.append(Claim("Dropping closeness moves far away", far >= FAR * near, evidence))
-    if "without_validity" in measured and mean("without_validity", "closeness") > 0:
-        # A sampler that returns the photo itself would meet this by construction.
-        claims.append(labelled("Dropping validity leaves the label", "without_validity", False))
+        to_counterfactual = mean("affirmative", "closeness_to_counterfactual")
+        to_original = mean("affirmative", "closeness")
+        holds = to_counterfactual < to_original
+        claims.append(_comparison_claim(text, to_counterfactual, to_original, holds=holds))
+
+    if "adversarial" in measurements:
+        text = "Adversarial examples are closer"
+        distance = mean("adversarial", "closeness")
+        holds = distance < counterfactual_distance
+        claims.append(_comparison_claim(text, distance, counterfactual_distance, holds=holds))
+
+        text = "Adversarial examples are less realistic"
+        adversarial_bits = mean("adversarial", "fidelity")
+        counterfactual_bits = mean("counterfactual", "fidelity")
+        holds = adversarial_bits > counterfactual_bits
+        claims.append(_comparison_claim(text, adversarial_bits, counterfactual_bits, holds=holds))
+
+    if "without_closeness" in measurements:
+        text = "Dropping closeness moves far away"
+        distance = mean("without_closeness", "closeness")
+        holds = distance >= CLAIMS.far_factor * counterfactual_distance
+        claims.append(_comparison_claim(text, distance, counterfactual_distance, holds=holds))
+
+    # A method that returns the original itself would meet the last claim by construction.
+    if "without_validity" in measurements and mean("without_validity", "closeness") > 0:
+        text = "Dropping validity leaves the label"
+        claims.append(_validity_claim(text, measurements["without_validity"], valid=False))
     return claims

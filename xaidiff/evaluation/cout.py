@@ -1,4 +1,14 @@
-"""COUT (Khorram and Fuxin, 2022): how soon the largest changes alone flip the label."""
+"""COUT, the counterfactual transition metric of Khorram and Fuxin, 2022.
+
+A counterfactual is an edit of an image that a classifier labels differently. In a good one, the
+largest changes are those that flip the label. COUT tests this by pasting the counterfactual's
+pixels into the original, the most changed first, and watching the classifier's probabilities:
+
+    COUT = mean over the sequence of   p(target label) - p(original label)
+
+It runs from -1 to 1, and is near 1 if the first few pixels are enough. `xaidiff evaluate` reports
+it.
+"""
 
 from collections.abc import Mapping
 
@@ -7,14 +17,29 @@ from torch import Tensor
 
 from xaidiff.explainer import Explainer
 
+# The pixels are pasted in this many equal batches.
 _STEPS = 50
 
 
 def cout(explainer: Explainer, target: Mapping[str, bool], before: Tensor, after: Tensor) -> float:
-    """The area under p(target) less that under p(original), as pixels are pasted in."""
-    ranks = (after - before).abs().sum(0).flatten().argsort(descending=True, stable=True).argsort()
-    counts = torch.linspace(0, len(ranks), _STEPS + 1).round().view(-1, 1, 1, 1)
-    images = after.where(ranks.view(before.shape[1:]) < counts, before)
-    goal, margins = explainer.goal(target), explainer.batched_log_odds(images)
-    gap = goal.validity(margins) - goal.from_prediction(margins[:1]).validity(margins)
+    """Return the COUT of one counterfactual.
+
+    Args:
+        explainer: The explainer, whose classifier is asked.
+        target: The labels that the counterfactual aims at, each with its wanted answer.
+        before: The original image, of shape (channels, height, width) on the -1..1 scale.
+        after: The counterfactual.
+    """
+    change = (after - before).abs().sum(0)
+    # The most changed pixel has rank 0.
+    most_changed_first = change.flatten().argsort(descending=True, stable=True)
+    ranks = most_changed_first.argsort().view(change.shape)
+    pasted_counts = torch.linspace(0, ranks.numel(), _STEPS + 1).round().view(-1, 1, 1, 1)
+    sequence = after.where(ranks < pasted_counts, before)
+
+    log_odds = explainer.batched_log_odds(sequence)
+    target_labels = explainer.goal(target)
+    original_labels = target_labels.from_prediction(log_odds[:1])
+    # A goal's validity is the probability of its labels.
+    gap = target_labels.validity(log_odds) - original_labels.validity(log_odds)
     return float(torch.trapezoid(gap) / _STEPS)

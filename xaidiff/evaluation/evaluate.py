@@ -1,6 +1,25 @@
-"""Scoring a bundle's explanations on a data set."""
+"""`xaidiff evaluate`: scoring a model's explanations on a labelled data set.
 
-import functools
+A task is one change of label, such as adding eyeglasses or turning a 4 into a 9. For each task, the
+first suitable images of a split are explained, and the metrics are averaged. An explanation is a
+dict of measured images, by kind:
+
+- "original": the image.
+- "counterfactual": a realistic edit of it that gets the target label.
+- "affirmative": a realistic edit of the counterfactual that gets the original label again.
+- "adversarial": an unrealistic change of the original that gets the target label.
+
+Each has a closeness (its distance from the original, in grey levels of 255), a validity (the
+probability of the label that it aims at), a fidelity (its negative ELBO in bits per dimension,
+lower being more realistic) and a verdict: "genuine" if the label survives small perturbations.
+
+The model is a bundle: a classifier with its prior, which is a diffusion model of the images. Some
+bundles also name a judge, a second classifier that no method sees. If the judge agrees with a
+counterfactual's label, the edit has not just exploited the first classifier.
+
+The output folder gets `scores.json`, and for each task a contact sheet of its first explanations.
+"""
+
 import itertools
 import re
 from collections import Counter
@@ -30,61 +49,99 @@ from xaidiff.results import MAIN_KINDS, Example
 from xaidiff.target import describe
 from xaidiff.viz.sheet import contact_sheet
 
+# The version of the layout of `scores.json`.
 FORMAT = 1
-SCORES, MEMORISATION = "scores.json", "memorisation.json"
-_TOGETHER = 3  # labels
-_MASK_GROWTH = 3  # pixels
-_MEMORISATION_SAMPLES = 64
+SCORES = "scores.json"
+MEMORISATION = "memorisation.json"
+
+# The examples of one image, by kind.
+Explanation = dict[str, Example]
+
+
+@dataclass(frozen=True)
+class EvaluationConfig:
+    """The sizes of an evaluation that the command line does not set."""
+
+    # With up to this many yes/no labels, one more task turns them all on at once.
+    max_labels_together: int = 3
+    # A change within this many pixels of a soccer ball counts as on the ball.
+    ball_margin: int = 3
+    # The number of samples, and of held-out images, in the test for memorisation.
+    memorisation_samples: int = 64
+
+
+EVALUATION = EvaluationConfig()
 
 
 @dataclass(frozen=True)
 class EvaluationTask:
+    """One change of label to evaluate.
+
+    Attributes:
+        target: The labels to reach, each with its wanted answer.
+        source: The class whose images are explained. If it is None, those are the images with the
+            opposite of every answer in the target.
+    """
+
     target: dict[str, bool]
-    source: str | None = None  # the class to start from
+    source: str | None = None
 
     def name(self, multilabel: bool) -> str:
-        return (f"{self.source} to " if self.source else "") + describe(self.target, multilabel)
+        """Return the task in words, such as "4 to 9"."""
+        target = describe(self.target, multilabel)
+        return f"{self.source} to {target}" if self.source else target
 
 
 def all_tasks(labels: Sequence[str], multilabel: bool) -> list[EvaluationTask]:
-    """Each label on, each off and a few all on; or each class to each other."""
+    """Return the tasks that run when the user names no target.
+
+    If the labels are independent yes/no questions (`multilabel`), each is turned on and each off,
+    and a few are also all turned on together. If they are classes, each is turned into each other.
+    """
     if not multilabel:
-        return [
-            EvaluationTask({to: True}, start) for start in labels for to in labels if to != start
-        ]
-    single = [EvaluationTask({label: on}) for on in (True, False) for label in labels]
-    return (
-        [*single, EvaluationTask(dict.fromkeys(labels, True))]
-        if 1 < len(labels) <= _TOGETHER
-        else single
-    )
+        pairs = itertools.permutations(labels, 2)
+        return [EvaluationTask({target: True}, source) for source, target in pairs]
+    tasks = [EvaluationTask({label: True}) for label in labels]
+    tasks += [EvaluationTask({label: False}) for label in labels]
+    if 1 < len(labels) <= EVALUATION.max_labels_together:
+        tasks.append(EvaluationTask(dict.fromkeys(labels, True)))
+    return tasks
 
 
 def starting_images(
     explainer: Explainer, data: Dataset, task: EvaluationTask, count: int
 ) -> list[int]:
-    """The first images whose true labels, and the classifier's, are the target's opposite."""
-    start = (
-        {task.source: True} if task.source else {name: not on for name, on in task.target.items()}
+    """Return the indices of the first `count` images that a task can start from, or of fewer.
+
+    An image must have the task's starting labels both in truth and according to the classifier.
+    """
+    if task.source:
+        starting_labels = {task.source: True}
+    else:
+        starting_labels = {label: not wanted for label, wanted in task.target.items()}
+    matches = [data.column(label) == answer for label, answer in starting_labels.items()]
+    truly_suitable = torch.stack(matches).all(0).nonzero()[:, 0].tolist()
+    # This is lazy, so that the classifier sees no more images than are needed.
+    suitable = (
+        index
+        for index in truly_suitable
+        if explainer.meets(from_bytes(data.pixels[index]), starting_labels)
     )
-    true = torch.stack([data.column(name) == on for name, on in start.items()]).all(0)
-    agreed = (
-        i
-        for i in true.nonzero()[:, 0].tolist()
-        if explainer.meets(from_bytes(data.pixels[i]), start)
-    )
-    return list(itertools.islice(agreed, count))
+    return list(itertools.islice(suitable, count))
 
 
-def _stack(explanations: Sequence[dict[str, Example]], kind: str) -> Tensor:
+def _stack_images(explanations: Sequence[Explanation], kind: str) -> Tensor:
+    """Return the images of one kind as a batch, on the -1..1 scale."""
     return torch.stack([to_tensor(examples[kind].image) for examples in explanations])
 
 
-def _own_scores(explanations: Sequence[dict[str, Example]]) -> dict[str, float]:
+def _mean_metrics(explanations: Sequence[Explanation]) -> dict[str, float]:
+    """Average the metrics that the examples already carry. A yes/no metric becomes a share."""
+
     def mean(kind: str, field: str) -> float:
         return fmean(getattr(examples[kind], field) for examples in explanations)
 
-    def genuine(kind: str) -> float:
+    def genuine_share(kind: str) -> float:
         verdicts = (examples[kind].verdict for examples in explanations)
         return fmean(verdict is not None and verdict.genuine for verdict in verdicts)
 
@@ -94,7 +151,7 @@ def _own_scores(explanations: Sequence[dict[str, Example]]) -> dict[str, float]:
         "closeness": mean("counterfactual", "closeness"),
         "fidelity": mean("counterfactual", "fidelity"),
         "original_fidelity": mean("original", "fidelity"),
-        "counterfactual_genuine": genuine("counterfactual"),
+        "counterfactual_genuine": genuine_share("counterfactual"),
     }
     if "affirmative" not in explanations[0]:
         return scores
@@ -102,33 +159,56 @@ def _own_scores(explanations: Sequence[dict[str, Example]]) -> dict[str, float]:
         "affirmative_valid": mean("affirmative", "valid"),
         "affirmative_to_counterfactual": mean("affirmative", "closeness_to_counterfactual"),
         "adversarial_valid": mean("adversarial", "valid"),
-        "adversarial_genuine": genuine("adversarial"),
+        "adversarial_genuine": genuine_share("adversarial"),
         "adversarial_fidelity": mean("adversarial", "fidelity"),
         "adversarial_has_worse_fidelity": fmean(
-            each["adversarial"].fidelity > each["counterfactual"].fidelity for each in explanations
+            examples["adversarial"].fidelity > examples["counterfactual"].fidelity
+            for examples in explanations
         ),
     }
 
 
 def _judge_scores(
-    judge: Explainer, task: EvaluationTask, before: Tensor, after: Tensor
+    judge: Explainer, task: EvaluationTask, originals: Tensor, counterfactuals: Tensor
 ) -> dict[str, float]:
-    goal, was, now = judge.goal(task.target), judge.log_odds(before), judge.log_odds(after)
+    """Return how often the judge gives the target, and how often it sees another label change."""
+    goal = judge.goal(task.target)
+    log_odds_before = judge.log_odds(originals)
+    log_odds_after = judge.log_odds(counterfactuals)
+    other_label_changed = (goal.others(log_odds_before) != goal.others(log_odds_after)).any(1)
     return {
-        "judge_agrees": goal.met(now).float().mean().item(),
-        "other_label_changed": (goal.others(was) != goal.others(now)).any(1).float().mean().item(),
+        "judge_agrees": goal.met(log_odds_after).float().mean().item(),
+        "other_label_changed": other_label_changed.float().mean().item(),
     }
 
 
-def _on_soccer_balls(split: str, indices: Sequence[int], before: Tensor, after: Tensor) -> float:
-    """The mean share of an image's change that lies on or beside its soccer balls."""
-    masks = torch.stack([torch.from_numpy(soccer_mask(scene_of(split, i))) for i in indices])
-    grown = F.max_pool2d(masks[:, None].float(), 2 * _MASK_GROWTH + 1, 1, _MASK_GROWTH)
-    change = (after - before).abs()
-    return ((change * grown).sum((1, 2, 3)) / change.sum((1, 2, 3)).clamp(min=1e-9)).mean().item()
+def _change_on_soccer_balls(
+    split: str, indices: Sequence[int], originals: Tensor, counterfactuals: Tensor
+) -> float:
+    """Return the mean share of an image's change that lies on or beside its soccer balls.
+
+    The data set "sportballs" is drawn by a program, so it is known where each ball is. An edit
+    that removes the soccer balls should change nothing else.
+    """
+    masks = [torch.from_numpy(soccer_mask(scene_of(split, index))) for index in indices]
+    margin = EVALUATION.ball_margin
+    near_ball = F.max_pool2d(
+        torch.stack(masks)[:, None].float(), kernel_size=2 * margin + 1, stride=1, padding=margin
+    )
+    change = (counterfactuals - originals).abs()
+    shares = (change * near_ball).sum((1, 2, 3)) / change.sum((1, 2, 3)).clamp(min=1e-9)
+    return shares.mean().item()
+
+
+def _sheet_name(number: int, task_name: str) -> str:
+    """Return the file name of a contact sheet, such as "01-4-to-9.png"."""
+    slug = re.sub(r"\W+", "-", task_name)[:60].strip("-")
+    return f"{number:02}-{slug}.png"
 
 
 class Evaluation:
+    """Evaluates one model on one split of a data set."""
+
     def __init__(
         self,
         explainer: Explainer,
@@ -137,9 +217,20 @@ class Evaluation:
         on_sheet: int,
         kinds: Sequence[str] = MAIN_KINDS,
     ) -> None:
+        """Load the split, cropped and resized as the model takes it, and the judge if there is one.
+
+        Args:
+            explainer: The explainer of the model.
+            source: Where the data set is.
+            split: The name of the split, such as "test".
+            on_sheet: The number of explanations on each contact sheet.
+            kinds: The kinds of example to make: the first two of `MAIN_KINDS`, or all four.
+        """
+        bundle = explainer.bundle
+        self.explainer = explainer
+        self.split = split
+        self.on_sheet = on_sheet
         self.kinds = kinds
-        bundle, device = explainer.bundle, explainer.placement.device
-        self.explainer, self.split, self.on_sheet = explainer, split, on_sheet
         self.source = replace(
             source,
             size=max(bundle.image_size),
@@ -147,68 +238,121 @@ class Evaluation:
             own_framing=bundle.classifier.framing,
         )
         self.data = self.source.load(split).resized(bundle.image_size)
-        self.judge = bundle.judge and Explainer.from_bundle(
-            bundle.joined_by(read_classifier(bundle.judge)), device
-        )
+        self.judge: Explainer | None = None
+        if bundle.judge:
+            bundle_with_judge = bundle.joined_by(read_classifier(bundle.judge))
+            self.judge = Explainer.from_bundle(bundle_with_judge, explainer.placement.device)
 
-    @functools.cached_property
-    def training(self) -> Dataset:
-        return self.source.load("train")
+    def _explain(
+        self, task: EvaluationTask, settings: Settings, indices: Sequence[int]
+    ) -> list[Explanation]:
+        """Explain some images. Each one's seed is that of the settings plus its index."""
+        explanations = []
+        task_name = task.name(self.data.multilabel)
+        for index in tqdm(indices, desc=task_name, leave=False, disable=None):
+            image_settings = replace(settings, target=task.target, seed=settings.seed + index)
+            x = from_bytes(self.data.pixels[index])
+            explanations.append(self.explainer.examples(x, image_settings, self.kinds))
+        return explanations
 
-    def score(
-        self, task: EvaluationTask, settings: Settings, count: int, sheet: Path
+    def _image_scores(
+        self, task: EvaluationTask, indices: Sequence[int], explanations: Sequence[Explanation]
+    ) -> dict[str, float]:
+        """Return the scores that need the images again: COUT, the judge's, and the balls' share."""
+        originals = _stack_images(explanations, "original")
+        counterfactuals = _stack_images(explanations, "counterfactual")
+        couts = [
+            cout(self.explainer, task.target, original, counterfactual)
+            for original, counterfactual in zip(originals, counterfactuals, strict=True)
+        ]
+        scores = {"cout": fmean(couts)}
+        if self.judge is not None:
+            scores |= _judge_scores(self.judge, task, originals, counterfactuals)
+        if self.source.kind == "sportballs" and task.target == {"soccerball": False}:
+            share = _change_on_soccer_balls(self.split, indices, originals, counterfactuals)
+            scores["change_on_soccer_balls"] = share
+        return scores
+
+    def score_task(
+        self, task: EvaluationTask, settings: Settings, count: int, sheet_path: Path
     ) -> dict[str, Any]:
-        """Each image's seed is the settings' seed plus its place in the split."""
-        name = task.name(self.data.multilabel)
+        """Explain up to `count` images for a task, write its contact sheet, and return its scores.
+
+        If no image suits the task, the result has no scores, and there is no sheet.
+        """
+        task_name = task.name(self.data.multilabel)
         indices = starting_images(self.explainer, self.data, task, count)
-        row: dict[str, Any] = {"task": name, "lam": settings.lam, "images": len(indices)}
+        row: dict[str, Any] = {"task": task_name, "lam": settings.lam, "images": len(indices)}
         if not indices:
             return row
-        explanations = []
-        for index in tqdm(indices, desc=name, leave=False, disable=None):
-            own = replace(settings, target=task.target, seed=settings.seed + index)
-            x = from_bytes(self.data.pixels[index])
-            explanations.append(self.explainer.examples(x, own, self.kinds))
-        write_bytes(sheet, png_bytes(contact_sheet(explanations[: self.on_sheet], self.kinds[:3])))
-        before, after = _stack(explanations, "original"), _stack(explanations, "counterfactual")
-        row |= _own_scores(explanations)
-        row["cout"] = fmean(
-            cout(self.explainer, task.target, *pair) for pair in zip(before, after, strict=True)
-        )
-        if self.judge:
-            row |= _judge_scores(self.judge, task, before, after)
-        if self.source.kind == "sportballs" and task.target == {"soccerball": False}:
-            row["change_on_soccer_balls"] = _on_soccer_balls(self.split, indices, before, after)
-        row["found_by"] = dict(Counter(each["counterfactual"].found_by for each in explanations))
-        verdicts = (each["counterfactual"].verdict for each in explanations[: self.on_sheet])
-        return row | {"sheet": sheet.name, "verdicts": [v and v.reason for v in verdicts]}
+        explanations = self._explain(task, settings, indices)
+        # The sheet leaves out the fourth kind, the adversarial example.
+        sheet = contact_sheet(explanations[: self.on_sheet], self.kinds[:3])
+        write_bytes(sheet_path, png_bytes(sheet))
+
+        row |= _mean_metrics(explanations)
+        row |= self._image_scores(task, indices, explanations)
+        counterfactuals = [examples["counterfactual"] for examples in explanations]
+        row["found_by"] = dict(Counter(example.found_by for example in counterfactuals))
+        row["sheet"] = sheet_path.name
+        row["verdicts"] = [
+            example.verdict.reason if example.verdict else None
+            for example in counterfactuals[: self.on_sheet]
+        ]
+        return row
 
     def run(
         self, tasks: Sequence[EvaluationTask], variants: Sequence[Settings], count: int, out: Path
     ) -> Iterator[dict[str, Any]]:
-        """One row for each task and setting. `scores.json` is rewritten after each."""
+        """Score each task under each of the settings, and rewrite `scores.json` after each.
+
+        Args:
+            tasks: The tasks.
+            variants: The settings, which differ only in λ, the strength of the edit. Their own
+                targets are ignored.
+            count: The most images for each task.
+            out: The output folder.
+
+        Yields:
+            Each row of `scores.json`, as soon as it is measured.
+
+        Raises:
+            InputError: If that would overwrite a file which is no part of an earlier evaluation.
+        """
         jobs = {}
         for number, (task, settings) in enumerate(itertools.product(tasks, variants), 1):
-            slug = re.sub(r"\W+", "-", task.name(self.data.multilabel))[:60].strip("-")
-            jobs[f"{number:02}-{slug}.png"] = task, settings
-        earlier = our_record(out / SCORES, "model", "split", "tasks")
-        ours = [SCORES, MEMORISATION, *jobs] if earlier else []
-        claim(out, [SCORES, MEMORISATION, *jobs], ours, "evaluation")
-        shared = asdict(self.explainer.completed(variants[0]))
-        del shared["target"], shared["lam"]
+            jobs[_sheet_name(number, task.name(self.data.multilabel))] = (task, settings)
+
+        file_names = [SCORES, MEMORISATION, *jobs]
+        has_earlier_run = bool(our_record(out / SCORES, "model", "split", "tasks"))
+        replaceable = file_names if has_earlier_run else []
+        claim(out, file_names, replaceable, "evaluation")
+
+        shared_settings = asdict(self.explainer.completed(variants[0]))
+        del shared_settings["target"], shared_settings["lam"]
         rows: list[dict[str, Any]] = []
-        about = {"model": self.explainer.bundle.name, "split": self.split, "settings": shared}
-        record = {"format": FORMAT, **about, "tasks": rows}
-        if not earlier:
-            write_json(out / SCORES, record)  # it vouches for the sheets
-        for sheet, (task, settings) in jobs.items():
-            rows.append(self.score(task, settings, count, out / sheet))
+        record = {
+            "format": FORMAT,
+            "model": self.explainer.bundle.name,
+            "split": self.split,
+            "settings": shared_settings,
+            "tasks": rows,
+        }
+        if not has_earlier_run:
+            # This file marks the folder as ours, in case the run stops after its first sheet.
             write_json(out / SCORES, record)
-            yield rows[-1]
+        for sheet_name, (task, settings) in jobs.items():
+            row = self.score_task(task, settings, count, out / sheet_name)
+            rows.append(row)
+            write_json(out / SCORES, record)
+            yield row
 
     def memorisation(self) -> dict[str, float]:
-        samples = self.explainer.samples(_MEMORISATION_SAMPLES)
+        """Test whether the prior copies the training split, with this split as the unseen one."""
+        count = EVALUATION.memorisation_samples
+        samples = self.explainer.samples(count)
         side = self.explainer.bundle.denoiser.size
         source = replace(self.source, size=side)
-        unseen, seen = (source.load(each).resized((side, side)) for each in (self.split, "train"))
-        return memorisation(samples, from_bytes(unseen.pixels[:_MEMORISATION_SAMPLES]), seen.pixels)
+        unseen = source.load(self.split).resized((side, side))
+        training = source.load("train").resized((side, side))
+        return memorisation(samples, from_bytes(unseen.pixels[:count]), training.pixels)

@@ -1,27 +1,65 @@
-"""Whether a prior copies its data."""
+"""Testing whether a generative model copies its training images.
+
+A model that has memorised faces could draw a real person into an explanation. A copy lies unusually
+near one training image, and much nearer to it than to the next nearest. So this module measures
+both for the model's samples. It measures the same for real images that the model has never seen,
+which show what the figures are when nothing is copied.
+
+`xaidiff evaluate --memorisation` runs it on the diffusion model that draws and scores explanations.
+"""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from xaidiff.images.pixels import GREY_LEVEL, from_bytes
 
+# The nearest training image is compared with this many next nearest.
+_NEIGHBOURS = 10
+# The training images are converted to floats this many at a time, to save memory.
+_BATCH_SIZE = 2000
 
-def _nearest_ratio(x: Tensor, pixels: Tensor) -> tuple[Tensor, Tensor]:
-    """Each image's RMS distance to its nearest training image, and that over the next ten's."""
-    both = torch.stack([x, x.flip(-1)]).flatten(2)
-    parts = [
-        torch.cdist(both, from_bytes(part).flatten(1)[None]).amin(0) for part in pixels.split(2000)
-    ]
-    nearest = torch.cat(parts, 1).topk(min(11, len(pixels)), largest=False).values
-    return nearest[:, 0] / x[0].numel() ** 0.5 / GREY_LEVEL, nearest[:, 0] / nearest[:, 1:].mean(1)
+
+class _Nearness(NamedTuple):
+    """How near each of some images lies to the training set."""
+
+    distance: Tensor  # The root-mean-square distance to the nearest image, in grey levels of 255.
+    ratio: Tensor  # That distance over the mean of the next nearest. A copy's is near 0.
+
+
+def _nearness(images: Tensor, training_pixels: Tensor) -> _Nearness:
+    """Find each image's nearest training images. A horizontally flipped copy counts as a copy."""
+    with_flips = torch.stack([images, images.flip(-1)]).flatten(2)
+    distances = []
+    for batch in training_pixels.split(_BATCH_SIZE):
+        training_images = from_bytes(batch).flatten(1)[None]
+        distances.append(torch.cdist(with_flips, training_images).amin(0))
+    count = min(1 + _NEIGHBOURS, len(training_pixels))
+    smallest = torch.cat(distances, 1).topk(count, largest=False).values
+    nearest = smallest[:, 0]
+    return _Nearness(
+        distance=nearest / images[0].numel() ** 0.5 / GREY_LEVEL,
+        ratio=nearest / smallest[:, 1:].mean(1),
+    )
 
 
 def memorisation(samples: Tensor, unseen: Tensor, training: Tensor) -> dict[str, float]:
-    """Compare samples with held-out images. A copy lies unusually near one training image."""
+    """Compare how near a model's samples and unseen real images lie to its training set.
+
+    Args:
+        samples: The model's samples, of shape (images, channels, height, width), from -1 to 1.
+        unseen: Real images that it was not trained on, of the same size and scale.
+        training: Its training images at that size, as uint8 on the CPU.
+
+    Returns:
+        The mean distance, the smallest distance and the smallest ratio, each for "samples" and for
+        "held_out". Figures for the samples that are far lower point to copying.
+    """
     scores = {}
-    for name, x in (("samples", samples), ("held_out", unseen)):
-        distance, ratio = _nearest_ratio(x.cpu(), training)
-        scores[f"{name}_mean_distance"] = distance.mean().item()
-        scores[f"{name}_smallest_distance"] = distance.min().item()
-        scores[f"{name}_smallest_ratio"] = ratio.min().item()
+    for name, images in (("samples", samples), ("held_out", unseen)):
+        nearness = _nearness(images.cpu(), training)
+        scores[f"{name}_mean_distance"] = nearness.distance.mean().item()
+        scores[f"{name}_smallest_distance"] = nearness.distance.min().item()
+        scores[f"{name}_smallest_ratio"] = nearness.ratio.min().item()
     return scores

@@ -1,4 +1,10 @@
-"""The paper's experiments. `paper_tables.toml` lists them, with the figures that it reports."""
+"""The experiments of the paper that xaidiff implements, with the figures that it reports for them.
+
+The paper is Vaeth et al., 2024 (arXiv:2410.20890). Each experiment edits a few images until a
+classifier gives them a target label, and measures the results. The experiments are listed in
+`paper_tables.toml`, which this module reads. `xaidiff reproduce` runs them, and shows our figures
+beside the published ones.
+"""
 
 import tomllib
 from dataclasses import dataclass, field
@@ -6,24 +12,51 @@ from pathlib import Path
 
 from xaidiff.results import ABLATIONS, MAIN_KINDS
 
-CLOSENESS_UNIT = 16  # grey levels in one of the paper's units: inferred, since it does not say
-PAPER_LAM = 0.2  # the authors' setting
+# The grey levels (of 255) in one of the paper's units of distance. The paper does not state its
+# unit, so this is inferred.
+CLOSENESS_UNIT = 16
+# The authors' setting of λ, the weight of the target label against closeness to the original.
+PAPER_LAM = 0.2
 
 
 @dataclass(frozen=True)
 class Experiment:
+    """One of the paper's experiments.
+
+    Attributes:
+        name: A short name, for its files.
+        title: Its heading in the report, which names the paper's tables and pictures.
+        model: The name of the shipped model that stands in for the paper's.
+        start: The name of the set of images to explain, such as "four faces". `reproduce.py`
+            chooses those images.
+        target: The labels that the edits aim at, each with its wanted answer.
+        kinds: The kinds of image that it makes, such as "original" and "counterfactual". They are
+            the columns of its table.
+        published: The paper's figures by metric, with one cell of text for each kind.
+        lam: Its λ, or None for the default of the method that runs it.
+        seed: A number that gives an experiment other random noise than its neighbours.
+    """
+
     name: str
     title: str
     model: str
-    start: str  # which images it starts from
+    start: str
     target: dict[str, bool]
     kinds: tuple[str, ...]
-    published: dict[str, list[str]] = field(default_factory=dict)  # by metric, one cell a kind
+    published: dict[str, list[str]] = field(default_factory=dict)
     lam: float | None = None
     seed: int = 0
 
 
-EXPERIMENTS = tuple(
-    Experiment(**entry | {"kinds": (MAIN_KINDS + ABLATIONS)[: entry["kinds"]]})
-    for entry in tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))["experiment"]
-)
+def _read_experiments() -> tuple[Experiment, ...]:
+    text = Path(__file__).with_suffix(".toml").read_text("utf-8")
+    all_kinds = MAIN_KINDS + ABLATIONS
+    experiments = []
+    for entry in tomllib.loads(text)["experiment"]:
+        # The file gives only the number of kinds, since an experiment always has the first few.
+        entry["kinds"] = all_kinds[: entry["kinds"]]
+        experiments.append(Experiment(**entry))
+    return tuple(experiments)
+
+
+EXPERIMENTS = _read_experiments()

@@ -1,11 +1,27 @@
-"""Running the paper's experiments, and reporting ours beside its figures."""
+"""`xaidiff reproduce`: running the paper's experiments, and reporting our figures beside its own.
+
+The paper is Vaeth et al., 2024 (arXiv:2410.20890). Each of its experiments explains a few images.
+An explanation has several kinds of image, such as the counterfactual, which is a realistic edit
+that gets a target label. Each is measured by its closeness (a distance), its validity (the
+probability of the label that it aims at) and its fidelity (the negative ELBO).
+
+Every experiment runs with each chosen method of editing: "paper" is the paper's own sampler, and
+"fast" stands for xaidiff's quicker ones. λ sets how hard a method pushes toward the target. The
+output folder gets:
+
+    experiments/NAME-METHOD.json   the measurements, and the inputs that they came from
+    experiments/NAME-METHOD.png    a contact sheet of the images
+    report.html                    the tables, the sheets, and which of the paper's claims hold
+
+A run whose stored inputs still match is not repeated, so the same command resumes.
+"""
 
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, pstdev
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,7 +33,7 @@ from xaidiff.data.celeba import load_celeba
 from xaidiff.data.mnist import load_mnist
 from xaidiff.data.sportballs import paper_cases
 from xaidiff.errors import InputError
-from xaidiff.evaluation.claims import FAR, MOST, check_claims
+from xaidiff.evaluation.claims import CLAIMS, Measurements, check_claims
 from xaidiff.evaluation.evaluate import EvaluationTask, starting_images
 from xaidiff.evaluation.paper_tables import CLOSENESS_UNIT, EXPERIMENTS, PAPER_LAM, Experiment
 from xaidiff.explainer import Explainer
@@ -26,23 +42,63 @@ from xaidiff.io.files import json_bytes, read_json, write_bytes
 from xaidiff.io.output import claim, is_our_report, our_record, replace_files, roll_back
 from xaidiff.models.bundle import read_bundle
 from xaidiff.registry import DEFAULT_LAM
+from xaidiff.results import Example
 from xaidiff.viz.html import render
 from xaidiff.viz.sheet import contact_sheet
 
+# The version of the JSON files' layout.
 FORMAT = 1
-_COUNTS = {"one face": 1, "four faces": 4, "four cases": 4, "training faces": 16, "fours": 16}
-_QUICK_IMAGES, _QUICK_PAPER_STEPS = 2, 50
-# Each metric's name in the tables, and the factor to the paper's unit.
+_REPORT = "report.html"
+_RUNS_FOLDER = "experiments"
+# The number of images in each set that an experiment can name as its `start`.
+_IMAGE_COUNTS = {"one face": 1, "four faces": 4, "four cases": 4, "training faces": 16, "fours": 16}
+
+
+@dataclass(frozen=True)
+class ReproductionConfig:
+    """The sizes of a reproduction."""
+
+    # The most images for an experiment in a quick run.
+    quick_images: int = 2
+    # The steps of the paper's sampler in a quick run.
+    quick_paper_steps: int = 50
+    # The faces are chosen among this many first images of a split of CelebA.
+    celeba_images: int = 200
+    # An image's seed is its index, plus this times the experiment's seed.
+    seed_stride: int = 1000
+
+
+REPRODUCTION = ReproductionConfig()
+
+
+class _Metric(NamedTuple):
+    title: str  # Its name in the report's tables.
+    factor: float  # What converts our unit into the paper's.
+
+
+# The keys are fields of `Example`.
 _METRICS = {
-    "closeness": ("Closeness to the original", 1 / CLOSENESS_UNIT),
-    "closeness_to_counterfactual": ("Closeness to the counterfactual", 1 / CLOSENESS_UNIT),
-    "validity": ("Validity, %", 100),
-    "fidelity": ("Fidelity, bits/dim", 1),
+    "closeness": _Metric("Closeness to the original", 1 / CLOSENESS_UNIT),
+    "closeness_to_counterfactual": _Metric("Closeness to the counterfactual", 1 / CLOSENESS_UNIT),
+    "validity": _Metric("Validity, %", 100),
+    "fidelity": _Metric("Fidelity, bits/dim", 1),
 }
 
 
 @dataclass(frozen=True)
 class Plan:
+    """What to reproduce, as the command line gives it.
+
+    Attributes:
+        out: The output folder.
+        models: The models whose experiments run: any of "sportballs", "faces" and "digits".
+        methods: The methods to run each experiment with.
+        celeba: The folder of the CelebA data set, which "faces" needs.
+        mnist: The folder of the MNIST data set, which "digits" needs.
+        quick: Whether to use few images and few steps. That tests the command, and no claim.
+        device: The torch device, or None to choose one.
+    """
+
     out: Path
     models: Sequence[str]
     methods: Sequence[str]
@@ -52,127 +108,188 @@ class Plan:
     device: str | None = None
 
 
-class _Runner:
+def _run_name(experiment: Experiment, method: str) -> str:
+    """Return the path of a run's two files within the output folder, without their suffix."""
+    return f"{_RUNS_FOLDER}/{experiment.name}-{method}"
+
+
+def _metrics_of(example: Example) -> dict[str, float]:
+    return {name: getattr(example, name) for name in (*_METRICS, "valid")}
+
+
+class _ExperimentRunner:
+    """Runs experiments. It loads each model and each set of images only once."""
+
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.explainer = functools.cache(self._explainer)
-        self.images = functools.cache(self._images)
+        self.explainer = functools.cache(self._load_explainer)
+        self.images = functools.cache(self._load_images)
 
-    def _explainer(self, model: str) -> Explainer:
+    def _load_explainer(self, model: str) -> Explainer:
         return Explainer.from_bundle(read_bundle(model), self.plan.device)
 
-    def _images(self, model: str, start: str) -> Tensor:
-        count = min(_COUNTS[start], _QUICK_IMAGES) if self.plan.quick else _COUNTS[start]
+    def _load_images(self, model: str, image_set: str) -> Tensor:
+        """Return the batch of images that an experiment explains, on the -1..1 scale."""
+        count = _IMAGE_COUNTS[image_set]
+        if self.plan.quick:
+            count = min(count, REPRODUCTION.quick_images)
         if model == "sportballs":
             return torch.stack([to_tensor(scene.image) for scene in paper_cases().values()])[:count]
+
         if model == "digits":
             assert self.plan.mnist is not None
-            data, task = load_mnist(self.plan.mnist, "test"), EvaluationTask({"9": True}, "4")
+            data = load_mnist(self.plan.mnist, "test")
+            task = EvaluationTask(target={"9": True}, source="4")
         else:
             assert self.plan.celeba is not None
-            training = start == "training faces"
-            data = load_celeba(self.plan.celeba, "train" if training else "test", limit=200)
-            task = EvaluationTask(dict.fromkeys(data.labels[:1] if training else data.labels, True))
-        chosen = starting_images(self.explainer(model), data, task, count)
-        if not chosen:
-            raise InputError(f"The data holds no suitable images for: {start}.")
-        return from_bytes(data.pixels[chosen])
+            is_training = image_set == "training faces"
+            split = "train" if is_training else "test"
+            data = load_celeba(self.plan.celeba, split, limit=REPRODUCTION.celeba_images)
+            # The test faces lack every label, so that all the experiments can share them.
+            absent_labels = data.labels[:1] if is_training else data.labels
+            task = EvaluationTask(target=dict.fromkeys(absent_labels, True))
+        indices = starting_images(self.explainer(model), data, task, count)
+        if not indices:
+            raise InputError(f"The data holds no suitable images for: {image_set}.")
+        return from_bytes(data.pixels[indices])
 
-    def run(self, experiment: Experiment, method: str) -> dict[str, Any]:
-        """The experiment's metrics: from its file if that came from the same inputs, else anew."""
-        explainer, paper = self.explainer(experiment.model), method == "paper"
-        path = self.plan.out / "experiments" / f"{experiment.name}-{method}.json"
+    def run(self, experiment: Experiment, method: str) -> Measurements:
+        """Run one experiment with one method, unless its files hold a run on the same inputs."""
+        explainer = self.explainer(experiment.model)
         images = self.images(experiment.model, experiment.start)
-        lam = experiment.lam or (PAPER_LAM if paper else DEFAULT_LAM)
-        steps = _QUICK_PAPER_STEPS if paper and self.plan.quick else None
-        inputs = [
-            FORMAT,
-            __version__,
-            explainer.bundle.fingerprint(),
-            lam,
-            steps,
-            len(images),
-            images.double().sum().item(),
-        ]
-        stored = read_json(path) if path.exists() and path.with_suffix(".png").exists() else {}
-        if stored.get("inputs") == inputs:
-            return stored["measured"]
+        is_paper = method == "paper"
+        lam = experiment.lam or (PAPER_LAM if is_paper else DEFAULT_LAM)
+        steps = REPRODUCTION.quick_paper_steps if is_paper and self.plan.quick else None
+
+        image_checksum = images.double().sum().item()
+        model_hash = explainer.bundle.fingerprint()
+        inputs = [FORMAT, __version__, model_hash, lam, steps, len(images), image_checksum]
+        record_path = self.plan.out / f"{_run_name(experiment, method)}.json"
+        sheet_path = record_path.with_suffix(".png")
+        if record_path.exists() and sheet_path.exists():
+            stored = read_json(record_path)
+            if stored.get("inputs") == inputs:
+                return stored["measured"]
+
         explanations = []
-        rows = tqdm(images, f"{experiment.name}, {method}", leave=False, disable=None)
-        for seed, x in enumerate(rows, 1000 * experiment.seed):
-            settings = Settings(experiment.target, lam, seed, method, steps)
+        progress = tqdm(images, desc=f"{experiment.name}, {method}", leave=False, disable=None)
+        for index, x in enumerate(progress):
+            seed = REPRODUCTION.seed_stride * experiment.seed + index
+            settings = Settings(experiment.target, lam=lam, seed=seed, method=method, steps=steps)
             explanations.append(explainer.examples(x, settings, experiment.kinds))
-        measured = {
-            kind: [
-                {m: getattr(each[kind], m) for m in (*_METRICS, "valid")} for each in explanations
-            ]
-            for kind in experiment.kinds
+        measurements = {}
+        for kind in experiment.kinds:
+            measurements[kind] = [_metrics_of(examples[kind]) for examples in explanations]
+
+        record = {"format": FORMAT, "inputs": inputs, "measured": measurements}
+        files = {
+            sheet_path.name: png_bytes(contact_sheet(explanations, experiment.kinds)),
+            record_path.name: json_bytes(record),
         }
-        record = {"format": FORMAT, "inputs": inputs, "measured": measured}
-        sheet = png_bytes(contact_sheet(explanations, experiment.kinds))
-        replace_files(path.parent, {f"{path.stem}.png": sheet, path.name: json_bytes(record)})
-        return measured
+        replace_files(record_path.parent, files)
+        return measurements
 
 
-def _rows(experiment: Experiment, runs: dict[str, Any]) -> list[list[str]]:
-    """For each metric, the paper's row and then ours, as mean (standard deviation)."""
+def _table_cell(measurements: Measurements, method: str, kind: str, metric: str) -> str:
+    """Return one of our figures as "mean (standard deviation)", in the paper's unit."""
+    if kind == "without_validity" and method != "paper":
+        return "the photo"  # With no push toward the target, the quick methods change nothing.
+    values = [_METRICS[metric].factor * metrics[metric] for metrics in measurements[kind]]
+    return f"{fmean(values):.2f} ({pstdev(values):.2f})"
+
+
+def _table_rows(experiment: Experiment, runs: dict[str, Measurements]) -> list[list[str]]:
+    """Return an experiment's table: for each metric, the paper's row and then each method's."""
     rows = []
-    for metric, (title, factor) in _METRICS.items():
+    for metric, (title, _) in _METRICS.items():
         if metric in experiment.published:
             rows.append([title, "published", *experiment.published[metric]])
         elif metric == "closeness_to_counterfactual" and "affirmative" not in experiment.kinds:
             continue
-        for method, measured in runs.items():
-            columns = [
-                [factor * each[metric] for each in measured[kind]] for kind in experiment.kinds
-            ]
-            cells = [f"{fmean(values):.2f} ({pstdev(values):.2f})" for values in columns]
-            if method != "paper" and "without_validity" in experiment.kinds:
-                cells[experiment.kinds.index("without_validity")] = "the photo"
+        for method, measurements in runs.items():
+            cells = [_table_cell(measurements, method, kind, metric) for kind in experiment.kinds]
             rows.append([title, f"{method} method", *cells])
     return rows
 
 
-def _methods(plan: Plan, experiment: Experiment) -> list[str]:
-    """Name each method in full: "fast" stands for all the quick ones that suit the model."""
-    quick = ["editor", "features"] if experiment.model == "faces" else ["diffusion"]
-    return [name for method in plan.methods for name in (quick if method == "fast" else [method])]
+def _methods_for(plan: Plan, experiment: Experiment) -> list[str]:
+    """Return the plan's methods, with "fast" replaced by all the quick ones that suit the model."""
+    methods = []
+    for method in plan.methods:
+        if method != "fast":
+            methods.append(method)
+        elif experiment.model == "faces":
+            methods += ["editor", "features"]
+        else:
+            methods.append("diffusion")
+    return methods
 
 
-def _claim(out: Path, stems: Sequence[str]) -> None:
-    def files(stems: Sequence[str]) -> list[str]:
-        return [f"{stem}.{suffix}" for stem in stems for suffix in ("json", "png")]
+def _check_data_folders(plan: Plan) -> None:
+    """Raise an `InputError` if a chosen model's data set has no folder."""
+    needs = [("faces", "--celeba", plan.celeba), ("digits", "--mnist", plan.mnist)]
+    for model, flag, folder in needs:
+        if model in plan.models and (folder is None or not folder.is_dir()):
+            raise InputError(f"The {model} tables need {flag} FOLDER. --only chooses other tables.")
 
-    roll_back(out / "experiments")
-    ours = files([stem for stem in stems if our_record(out / f"{stem}.json", "inputs")])
-    ours += ["report.html"] * is_our_report(out / "report.html", "The paper's experiments")
-    claim(out, ["report.html", *files(stems)], ours, "reproduction")
+
+def _check_output_folder(plan: Plan, experiments: Sequence[Experiment]) -> None:
+    """Raise an `InputError` if a file would be overwritten that no earlier reproduction wrote."""
+    roll_back(plan.out / _RUNS_FOLDER)  # An interrupted run may have left a write half done.
+    to_write = [_REPORT]
+    replaceable = []
+    if is_our_report(plan.out / _REPORT, "The paper's experiments"):
+        replaceable.append(_REPORT)
+    for experiment in experiments:
+        for method in _methods_for(plan, experiment):
+            name = _run_name(experiment, method)
+            files = [f"{name}.json", f"{name}.png"]
+            to_write += files
+            if our_record(plan.out / f"{name}.json", "inputs"):
+                replaceable += files
+    claim(plan.out, to_write, replaceable, "reproduction")
+
+
+def _report_section(runner: _ExperimentRunner, experiment: Experiment) -> dict[str, Any]:
+    """Run one experiment with each method, and return its section of the report."""
+    plan = runner.plan
+    runs = {method: runner.run(experiment, method) for method in _methods_for(plan, experiment)}
+    sheets = {}
+    for method in runs:
+        sheets[method] = (plan.out / f"{_run_name(experiment, method)}.png").read_bytes()
+    return {
+        "experiment": experiment,
+        "rows": _table_rows(experiment, runs),
+        "claims": {method: check_claims(measurements) for method, measurements in runs.items()},
+        "sheets": sheets,
+    }
 
 
 def reproduce(plan: Plan) -> list[dict[str, Any]]:
-    """Run what is not done yet, write `report.html`, and return the report's sections."""
-    for model, flag, folder in (
-        ("faces", "--celeba", plan.celeba),
-        ("digits", "--mnist", plan.mnist),
-    ):
-        if model in plan.models and (folder is None or not folder.is_dir()):
-            raise InputError(f"The {model} tables need {flag} FOLDER. --only chooses other tables.")
-    runner, sections = _Runner(plan), []
-    chosen = [experiment for experiment in EXPERIMENTS if experiment.model in plan.models]
-    _claim(plan.out, [f"experiments/{e.name}-{m}" for e in chosen for m in _methods(plan, e)])
-    for experiment in tqdm(chosen, desc="Experiments", disable=None):
-        runs = {method: runner.run(experiment, method) for method in _methods(plan, experiment)}
-        stem = plan.out / "experiments" / experiment.name
-        sections.append(
-            {
-                "experiment": experiment,
-                "rows": _rows(experiment, runs),
-                "claims": {method: check_claims(measured) for method, measured in runs.items()},
-                "sheets": {method: Path(f"{stem}-{method}.png").read_bytes() for method in runs},
-            }
-        )
+    """Run the experiments that are not done yet, and write the report.
+
+    Returns:
+        The report's sections, one for each experiment. Each is a dict of the "experiment", the
+        "rows" of its table, and by method the checked "claims" and the PNG bytes of the "sheets".
+
+    Raises:
+        InputError: If a data set is missing, or the output folder holds other files of our names.
+    """
+    _check_data_folders(plan)
+    experiments = [experiment for experiment in EXPERIMENTS if experiment.model in plan.models]
+    _check_output_folder(plan, experiments)
+    runner = _ExperimentRunner(plan)
+    sections = [
+        _report_section(runner, experiment)
+        for experiment in tqdm(experiments, desc="Experiments", disable=None)
+    ]
     page = render(
-        "reproduce", sections=sections, quick=plan.quick, unit=CLOSENESS_UNIT, most=MOST, far=FAR
+        "reproduce",
+        sections=sections,
+        quick=plan.quick,
+        unit=CLOSENESS_UNIT,
+        most=CLAIMS.min_share,
+        far=CLAIMS.far_factor,
     )
-    write_bytes(plan.out / "report.html", page.encode())
+    write_bytes(plan.out / _REPORT, page.encode())
     return sections
