@@ -16,7 +16,7 @@ from xaidiff.metrics.closeness import closeness
 from xaidiff.metrics.evidence import rim_share
 from xaidiff.metrics.extent import is_too_far, is_visible_shape
 from xaidiff.metrics.fidelity import fidelity, fidelity_noise
-from xaidiff.metrics.verdict import ChangeMeasurements, verdict_on_change
+from xaidiff.metrics.verdict import Change, verdict_on_change
 
 
 def bits(x, prior, levels=32):
@@ -97,7 +97,7 @@ def test_class_margins_stay_finite_on_a_certain_model():
     ],
 )
 def test_the_verdict_names_what_it_measured(survived, rise, moved, boldest, kind, words):
-    verdict = verdict_on_change(ChangeMeasurements(survived, rise, moved, boldest))
+    verdict = verdict_on_change(Change(survived, rise, moved, boldest))
     assert (verdict.kind, verdict.genuine, verdict.survived) == (kind, kind == "genuine", survived)
     assert words in verdict.reason and "realistic" not in verdict.reason
 

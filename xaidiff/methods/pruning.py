@@ -16,7 +16,7 @@ training data. Those changes would mislead a user about what the classifier read
 `x` is always the image before the edit. Images have the shape (1, channels, height, width) and the
 scale -1..1. Seeds and parts are batches of one-channel masks, from 0 to 1.
 
-`xaidiff.web` traces these functions into ONNX graphs for the browser. So only `find_seeds` and
+`xaidiff.web` traces these functions into ONNX graphs for the browser. So only `seeds_of` and
 `make_pruner`, which the browser repeats in JavaScript, may branch on a tensor's values.
 """
 
@@ -82,7 +82,7 @@ def change_map(x: Tensor, edited: Tensor) -> Tensor:
     return stretch(magnitude / magnitude.max(), grid_size)
 
 
-def find_seeds(change: Tensor) -> Tensor:
+def seeds_of(change: Tensor) -> Tensor:
     """Return a mask for each of the main connected regions of a `change_map`, largest first.
 
     Large bold regions are seeds by themselves, so they stay apart where a weaker change joins
@@ -187,7 +187,7 @@ def pruned(
         models: The networks.
         problem: The problem that the edit solves.
         edited: The edited image on which the parts were found and tried.
-        seeds: Its seeds, from `find_seeds`.
+        seeds: Its seeds, from `seeds_of`.
         log_odds: The classifier's log-odds, with a row for `problem.x` and then for each trial.
         image: The image to prune. It is `edited`, or the same edit made weaker or stronger.
         fade_at_mask: Whether the edit fades out toward the edge of the user's mask.
@@ -227,7 +227,7 @@ def make_pruner(
     x = problem.x
     if torch.equal(x, edited):
         return functools.partial(finished, models, problem)
-    seeds = find_seeds(change_map(x, edited).cpu()).to(x.device)
+    seeds = seeds_of(change_map(x, edited).cpu()).to(x.device)
     log_odds_before = models.log_odds(x)
     trial_log_odds = models.classifier.guiding_log_odds(trials(x, edited, seeds))
     log_odds = torch.cat([log_odds_before, trial_log_odds])

@@ -37,7 +37,7 @@ from xaidiff.metrics.closeness import closeness
 from xaidiff.metrics.extent import is_too_far, is_visible_shape
 from xaidiff.metrics.fidelity import fidelity, fidelity_noise
 from xaidiff.metrics.verdict import (
-    ChangeMeasurements,
+    Change,
     jpeg_compress,
     make_verdict,
     verdict_on_change,
@@ -155,7 +155,7 @@ class ExampleScorer:
             return make_verdict(_why_label_is_missing(kind, lam), aim=wanted_labels)
         if torch.equal(image, source):
             return make_verdict("unchanged")
-        change = ChangeMeasurements(
+        change = Change(
             fidelity_rise=self._fidelity_rise(image, source),
             survived=self._checks_survived(image, goal),
             mean_change=closeness(image, source),

@@ -124,7 +124,7 @@ def make_verdict(
     )
 
 
-class ChangeMeasurements(NamedTuple):
+class Change(NamedTuple):
     """What was measured of an edit that has won its label.
 
     Attributes:
@@ -144,7 +144,7 @@ class ChangeMeasurements(NamedTuple):
     is_visible_shape: bool = False
 
 
-def verdict_on_change(change: ChangeMeasurements) -> Verdict:
+def verdict_on_change(change: Change) -> Verdict:
     """Decide whether an edit is "too_far", "fools" the classifier, is "fragile" or "genuine"."""
     survived = change.survived
     if change.is_too_far:
