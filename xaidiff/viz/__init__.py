@@ -1,1 +1,18 @@
-"""Figures, sheets and reports, made from results."""
+"""Showing and saving explanations: as text, figures, contact sheets, HTML and folders of files.
+
+An explanation is a `Result` (see `xaidiff.results`). It holds several *examples*, each an image
+with its measurements: the original, the *counterfactual* (a realistic image, close to the original,
+that gets the label that the user wants), and others to compare with. This package only presents
+them: other packages make and measure them.
+
+Modules:
+    words: A result's labels, metrics and settings as short texts, which all the others share.
+    figure: One result as a matplotlib figure.
+    sheet: Many results as one contact sheet.
+    animation: A series of results as a GIF.
+    drawing: Pillow helpers: text, enlargements, heat maps and data URLs.
+    fonts: Finding a font that has a label's letters.
+    html: Rendering the Jinja templates in `templates/`.
+    markdown: Escaping text for Markdown.
+    result_folder: Saving a result to a folder, and loading it again.
+"""

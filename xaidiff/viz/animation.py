@@ -1,4 +1,12 @@
-"""A sweep as an animation."""
+"""An animated GIF of how a counterfactual changes with λ, which the web app offers for download.
+
+A *counterfactual* is a realistic image, close to a photo, that a classifier gives the label that
+the user wants. The setting λ runs from 0 (stay close to the photo) to 1 (convince the classifier),
+and each `Result` holds the counterfactual for one λ.
+
+Each frame has a coloured stripe over the image, with λ and the classifier's answer. Its colour
+tells whether that answer is the original label, the wanted one, or neither.
+"""
 
 import io
 from collections.abc import Sequence
@@ -9,23 +17,46 @@ from xaidiff.results import Result
 from xaidiff.viz import words
 from xaidiff.viz.drawing import enlarge, write
 
-_SIDE, _LINE = 256, 17
-_FRAME_MS = 350
+# The layout, in pixels.
+_IMAGE_SIDE = 256
+_LINE_HEIGHT = 17
+_FONT_SIZE = 13
+_PADDING_X = 8
+_PADDING_Y = 4
+
+_FRAME_MILLISECONDS = 350
+
+
+def _frame(result: Result, stripe_height: int) -> Image.Image:
+    """Draw one result's counterfactual under its stripe, in the 256 colours of a GIF."""
+    example = result.counterfactual
+    size = (_IMAGE_SIDE, _IMAGE_SIDE + stripe_height)
+    frame = Image.new("RGB", size, words.STRIPES[example.labelled_as])
+    frame.paste(enlarge(example.enlarged or example.image, _IMAGE_SIDE), (0, stripe_height))
+    lines = [f"λ = {result.settings.lam:g}", *words.answer_lines(result, example)]
+    for row, line in enumerate(lines):
+        write(
+            frame,
+            (_PADDING_X, _PADDING_Y + row * _LINE_HEIGHT),
+            line,
+            width=_IMAGE_SIDE - 2 * _PADDING_X,
+            size=_FONT_SIZE,
+            colour="white",
+            bold=row == 0,
+        )
+    return frame.quantize(method=Image.Quantize.MEDIANCUT)
 
 
 def animation(results: Sequence[Result]) -> bytes:
-    """A GIF of the counterfactual as λ rises and falls again."""
-    lines = max(len(words.says_in_lines(result, result.counterfactual)) for result in results)
-    frames, stripe = [], 8 + (1 + lines) * _LINE
-    for result in sorted(results, key=lambda each: each.settings.lam):
-        example = result.counterfactual
-        frame = Image.new("RGB", (_SIDE, _SIDE + stripe), words.STRIPES[example.labelled_as])
-        frame.paste(enlarge(example.enlarged or example.image, _SIDE), (0, stripe))
-        write(frame, (8, 4), f"λ = {result.settings.lam:g}", _SIDE - 16, 13, "white", True)
-        for row, line in enumerate(words.says_in_lines(result, example), 1):
-            write(frame, (8, 4 + row * _LINE), line, _SIDE - 16, 13, "white")
-        frames.append(frame.quantize(method=Image.Quantize.MEDIANCUT))
+    """Return a looping GIF of the results' counterfactuals, as λ rises and falls again."""
+    most_lines = max(len(words.answer_lines(result, result.counterfactual)) for result in results)
+    stripe_height = 2 * _PADDING_Y + (1 + most_lines) * _LINE_HEIGHT
+    by_lam = sorted(results, key=lambda result: result.settings.lam)
+    rising = [_frame(result, stripe_height) for result in by_lam]
+    falling = rising[-2:0:-1]  # without the two ends, which would show twice
+    first, *rest = rising + falling
     buffer = io.BytesIO()
-    rest = frames[1:] + frames[-2:0:-1]
-    frames[0].save(buffer, "GIF", save_all=True, append_images=rest, duration=_FRAME_MS, loop=0)
+    first.save(
+        buffer, "GIF", save_all=True, append_images=rest, duration=_FRAME_MILLISECONDS, loop=0
+    )
     return buffer.getvalue()

@@ -1,8 +1,16 @@
-"""Small pieces that figures, sheets and pages are drawn from."""
+"""Small image helpers that xaidiff's figures, reports and web pages share.
+
+They write a line of text on an image, enlarge an image without hiding its pixels, show the
+difference between two images, draw a heat map, and encode an image for HTML.
+
+The heat map shows *evidence*: for each pixel that an explanation has changed, how much that change
+added to the classifier's log-odds of the wanted label. Images are Pillow's, with 8 bits a channel.
+"""
 
 import base64
 import functools
 import io
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -12,8 +20,36 @@ from xaidiff.images.blur import blur
 from xaidiff.images.pixels import contained, png_bytes
 from xaidiff.viz.fonts import font_for
 
-INK, FAINT = "#1f2430", "#5b6372"
-_GAINS = (1, 2, 4, 8, 16, 32, 64)
+TEXT_COLOUR = "#1f2430"
+FAINT_TEXT_COLOUR = "#5b6372"
+_MAX_LINE_LENGTH = 300  # characters, beyond which a line is cut before it is measured
+
+
+@dataclass(frozen=True)
+class DrawingConfig:
+    """Settings of the difference map, the heat map and lossy encoding."""
+
+    # The factors by which a difference may be amplified.
+    difference_gains: tuple[int, ...] = (1, 2, 4, 8, 16, 32, 64)
+    # The percentile of the absolute difference that must not be clipped after that.
+    difference_percentile: float = 99.5
+    # The blur of a heat map is its longer side over this.
+    blur_divisor: int = 80
+    # The percentile of the absolute evidence that gets the full colour.
+    evidence_percentile: float = 99.7
+    # The colour's opacity is the scaled evidence to this power, so that weak evidence still shows.
+    evidence_gamma: float = 0.7
+    # The colour of positive evidence, which is red.
+    positive_colour: tuple[int, int, int] = (215, 25, 28)
+    # The colour of negative evidence, which is blue.
+    negative_colour: tuple[int, int, int] = (33, 102, 172)
+    # WebP's quality, from 0 to 100.
+    webp_quality: int = 90
+    # WebP's effort, from 0 (fastest) to 6 (smallest).
+    webp_effort: int = 2
+
+
+DRAWING = DrawingConfig()
 
 
 @functools.cache
@@ -27,11 +63,21 @@ def write(
     text: str,
     width: int,
     size: int = 14,
-    colour: str = INK,
+    colour: str = TEXT_COLOUR,
     bold: bool = False,
 ) -> None:
-    """One line of text, shortened with an ellipsis if it is wider than `width`."""
-    line = " ".join(text.splitlines())[:300]
+    """Draw one line of text on an image, in place.
+
+    Args:
+        canvas: The image.
+        at: The text's top left corner, in pixels.
+        text: The text. Its line breaks become spaces.
+        width: The width in pixels beyond which the text is shortened, with an ellipsis.
+        size: The font's size, in pixels.
+        colour: The text's colour.
+        bold: Whether the font is bold.
+    """
+    line = " ".join(text.splitlines())[:_MAX_LINE_LENGTH]
     font = _font(font_for(line, bold), size)
     while len(line) > 1 and font.getlength(line) > width:
         line = line[:-2] + "…"
@@ -39,9 +85,9 @@ def write(
 
 
 def enlarge(image: Image.Image, side: int) -> Image.Image:
-    """The image in its own proportions, in the middle of a white square.
+    """Scale an image to fit a white square of `side` pixels, and centre it there.
 
-    Every pixel stays visible: smoothing would hide an adversarial pattern.
+    The scaling is by nearest neighbour, since smoothing would hide an adversarial pattern.
     """
     large = contained(image.convert("RGB"), side, Image.Resampling.NEAREST)
     square = Image.new("RGB", (side, side), "white")
@@ -50,33 +96,43 @@ def enlarge(image: Image.Image, side: int) -> Image.Image:
 
 
 def difference_map(image: Image.Image, reference: Image.Image) -> tuple[Image.Image, int]:
-    """The change on a mid-grey ground, and the factor that makes it visible."""
+    """Return the picture `128 + gain * (image - reference)`, and the gain.
+
+    The gain is the largest that clips hardly any pixel, so that a faint change can be seen.
+    """
     change = np.asarray(image, dtype=np.int16) - np.asarray(reference, dtype=np.int16)
-    strongest = np.percentile(np.abs(change), 99.5)
-    gain = max(g for g in _GAINS if g == 1 or 0 < g * strongest <= 127)
+    peak = np.percentile(np.abs(change), DRAWING.difference_percentile)
+    gain = max((gain for gain in DRAWING.difference_gains if 0 < gain * peak <= 127), default=1)
     return Image.fromarray((128 + gain * change).clip(0, 255).astype(np.uint8)), gain
 
 
 def smoothed(values: torch.Tensor) -> torch.Tensor:
-    return blur(values, max(values.shape) / 80)
+    """Blur a heat map's values for display, in proportion to its size."""
+    return blur(values, max(values.shape) / DRAWING.blur_divisor)
 
 
 def evidence_map(values: np.ndarray, image: Image.Image) -> Image.Image:
-    """Over the image in pale grey: red where the values are positive, and blue where negative."""
-    smooth = smoothed(torch.tensor(values, dtype=torch.float32)).numpy()
-    shares = (smooth / max(np.percentile(abs(smooth), 99.7), 1e-12)).clip(-1, 1)[..., None]
-    ground = 120 + 0.5 * np.asarray(image.convert("L"), float)[..., None]
-    colours = np.where(shares > 0, (215, 25, 28), (33, 102, 172))
-    return Image.fromarray((ground + abs(shares) ** 0.7 * (colours - ground)).astype(np.uint8))
+    """Draw a heat map over a pale grey copy of an image: red if positive, and blue if negative.
+
+    `values` has the image's (height, width). Its scale does not matter.
+    """
+    blurred = smoothed(torch.tensor(values, dtype=torch.float32)).numpy()
+    peak = max(np.percentile(abs(blurred), DRAWING.evidence_percentile), 1e-12)
+    scaled = (blurred / peak).clip(-1, 1)[..., None]
+    alpha = abs(scaled) ** DRAWING.evidence_gamma
+    colours = np.where(scaled > 0, DRAWING.positive_colour, DRAWING.negative_colour)
+    background = 120 + 0.5 * np.asarray(image.convert("L"), float)[..., None]
+    return Image.fromarray((background + alpha * (colours - background)).astype(np.uint8))
 
 
 def photo_bytes(image: Image.Image) -> bytes:
-    """Lossy, so only for a picture that no metric describes."""
+    """Encode an image as lossy WebP. Do not use this for an image whose metrics are reported."""
     buffer = io.BytesIO()
-    image.save(buffer, "WEBP", quality=90, method=2)
+    image.save(buffer, "WEBP", quality=DRAWING.webp_quality, method=DRAWING.webp_effort)
     return buffer.getvalue()
 
 
 def data_url(data: bytes | Image.Image, kind: str = "image/png") -> str:
+    """Return a `data:` URL for bytes of the media type `kind`, or for an image as a PNG."""
     raw = png_bytes(data) if isinstance(data, Image.Image) else data
     return f"data:{kind};base64,{base64.b64encode(raw).decode()}"

@@ -1,4 +1,19 @@
-"""A result as one matplotlib figure."""
+"""One explanation as a matplotlib figure, for `Result.figure()` and for the saved `figure.png`.
+
+A `Result` explains a classifier's answer on one image by several *examples*: the original, the
+*counterfactual* (a realistic image, close to the original, that gets the wanted label), others to
+compare with, and *alternatives* (further counterfactuals). The figure has a caption, a column for
+each example, and any notes at the bottom. From the top, a column has:
+
+1. the example's title;
+2. a stripe with the classifier's answer, coloured by whether that is the original or wanted label;
+3. the image;
+4. its metrics, and its *verdict*: whether the new label survives small perturbations;
+5. for a face, the named features that were changed, such as its smile;
+6. its *evidence*: a heat map of how much each changed pixel moved the classifier's log-odds.
+
+The layout is in pixels of the PNG, from the top left corner.
+"""
 
 import io
 import textwrap
@@ -12,104 +27,176 @@ from PIL import Image
 
 from xaidiff.results import Example, Result, examples_of
 from xaidiff.viz import words
-from xaidiff.viz.drawing import FAINT, INK, evidence_map
+from xaidiff.viz.drawing import FAINT_TEXT_COLOUR, TEXT_COLOUR, evidence_map
 from xaidiff.viz.fonts import font_for
 
-# In pixels of the PNG.
-_DPI, _SIDE, _GAP, _STRIPE_TOP, _LINE = 100, 256, 16, 72, 19
-_VERDICT_ROW = 4  # under the metrics
-_ROWS = 7  # of text under every picture; a face's changes follow them
-_LETTERS = 36  # of a line under a picture
+_DPI = 100
+# In pixels.
+_IMAGE_SIDE = 256
+_GAP = 16  # between the columns, and around them
+_PADDING = 8
+_LINE_HEIGHT = 19
+_CAPTION_TOP = 14
+_TITLE_TOP = 46
+_STRIPE_TOP = 72
+_STRIPE_TITLE_TOP = 77
+_ANSWER_TOP = 95
+_LEGEND_OFFSET = 28  # from the heading "Evidence" to the text under it
+# In points.
+_TEXT_SIZE = 9.5
+_CAPTION_SIZE = 10.5
+_TITLE_SIZE = 12
+# The rows of text under an image. Up to four metrics come first.
+_VERDICT_ROW = 4
+_METHOD_ROW = 5
+_SIDE_EFFECTS_ROW = 6
+_FIRST_CHANGE_ROW = 7
+_LINE_LENGTH = 36  # characters in such a row
 
 
-class _Page(Figure):
+class _PixelFigure(Figure):
     """A figure that is laid out in pixels, from its top left corner."""
 
-    def write(self, left: float, top: float, text: str, size: float = 9.5, **style: Any) -> None:
-        x, y, *_ = self._box(left, top)
-        style = {"color": INK, "va": "top", "parse_math": False, **style}
-        font = font_for(text, bold=style.pop("weight", None) == "bold")
-        self.text(x, y, text, font=Path(font), size=size, **style)
+    def _to_fractions(
+        self, left: float, top: float, width: float = 0, height: float = 0
+    ) -> tuple[float, float, float, float]:
+        """Convert a box to matplotlib's (left, bottom, width, height), as shares of the figure."""
+        full_width, full_height = self.get_size_inches() * _DPI
+        bottom = 1 - (top + height) / full_height
+        return left / full_width, bottom, width / full_width, height / full_height
 
-    def _box(self, left: float, top: float, width: float = 0, height: float = 0) -> list[float]:
-        across, down = self.get_size_inches() * _DPI
-        return [left / across, 1 - (top + height) / down, width / across, height / down]
+    def add_text(
+        self,
+        left: float,
+        top: float,
+        text: str,
+        size: float = _TEXT_SIZE,
+        colour: str = TEXT_COLOUR,
+        bold: bool = False,
+        **options: Any,
+    ) -> None:
+        """Draw plain text, in a font that has its letters. `options` go to `Figure.text`."""
+        x, y, _, _ = self._to_fractions(left, top)
+        font = Path(font_for(text, bold))
+        self.text(
+            x, y, text, font=font, size=size, color=colour, va="top", parse_math=False, **options
+        )
 
-    def stripe(self, left: float, bottom: float, colour: str) -> None:
-        x, y, width, height = self._box(left, _STRIPE_TOP, _SIDE, bottom - _STRIPE_TOP)
+    def add_stripe(self, left: float, bottom: float, colour: str) -> None:
+        """Draw the coloured rectangle above an image."""
+        x, y, width, height = self._to_fractions(
+            left, _STRIPE_TOP, _IMAGE_SIDE, bottom - _STRIPE_TOP
+        )
         self.add_artist(Rectangle((x, y), width, height, color=colour, linewidth=0))
 
-    def picture(self, left: float, top: float, image: Image.Image, name: str) -> None:
-        axes = self.add_subplot(label=name)
-        axes.set_position(tuple(self._box(left, top, _SIDE, _SIDE)))  # type: ignore[arg-type]
+    def add_image(self, left: float, top: float, image: Image.Image, label: str) -> None:
+        """Draw an image without smoothing, in axes of its own that have this label."""
+        axes = self.add_subplot(label=label)
+        axes.set_position(self._to_fractions(left, top, _IMAGE_SIDE, _IMAGE_SIDE))
         axes.imshow(image.convert("RGB"), interpolation="none")
         axes.set_axis_off()
 
     def _repr_png_(self) -> bytes:
+        """Let a notebook show the figure, even if pyplot was never imported."""
         return png_of(self)
 
 
-def _cut(text: str, letters: int = _LETTERS) -> str:
+def _shorten(text: str, length: int = _LINE_LENGTH) -> str:
+    """Return the text as one line of at most `length` characters."""
     line = " ".join(text.split())
-    return line if len(line) <= letters else f"{line[: letters - 1]}…"
+    return line if len(line) <= length else f"{line[: length - 1]}…"
 
 
-def _column(page: _Page, left: int, top: int, title: str, example: Example, result: Result) -> None:
-    """`top` is the picture's."""
-    page.write(left, 46, title, 12, weight="bold")
-    page.stripe(left, top, words.STRIPES[example.labelled_as])
-    page.write(left + 8, 77, words.stripe_words(example), color="white", weight="bold")
-    for row, line in enumerate(words.says_in_lines(result, example)):
-        page.write(left + 8, 95 + row * _LINE, line, color="white")
-    page.picture(left, top, example.enlarged or example.image, title)
-    metrics, top = words.metrics(example, result.settings), top + _SIDE + 8
-    lines = [f"{metric.title} {metric.value} {metric.unit}" for metric in metrics]
-    lines += [""] * (_VERDICT_ROW + 1 - len(lines))
-    for row, line in enumerate([*lines, words.origin(example), words.side_effects(example)]):
-        page.write(left, top + row * _LINE, _cut(line))
+def _change_lines(example: Example) -> list[str]:
+    """Return a sentence on a face's changed features, and a line for each. Others get no lines."""
+    details = [
+        f"  {change.feature} {change.amount:+.2f}: {change.log_odds:+.1f} log-odds"
+        for change in example.changes
+    ]
+    return textwrap.wrap(example.summary, _LINE_LENGTH) + details
+
+
+def _draw_stripe(
+    page: _PixelFigure, left: int, bottom: int, example: Example, result: Result
+) -> None:
+    """Draw the stripe with the classifier's answer on an example."""
+    page.add_stripe(left, bottom, words.STRIPES[example.labelled_as])
+    text_left = left + _PADDING
+    title = words.stripe_words(example)
+    page.add_text(text_left, _STRIPE_TITLE_TOP, title, colour="white", bold=True)
+    for row, line in enumerate(words.answer_lines(result, example)):
+        page.add_text(text_left, _ANSWER_TOP + row * _LINE_HEIGHT, line, colour="white")
+
+
+def _draw_details(
+    page: _PixelFigure, left: int, top: int, example: Example, result: Result
+) -> None:
+    """Draw the rows of text under an example's image."""
+
+    def add_row(row: int, text: str, **options: Any) -> None:
+        page.add_text(left, top + row * _LINE_HEIGHT, text, **options)
+
+    for row, metric in enumerate(words.metrics(example, result.settings)):
+        add_row(row, _shorten(f"{metric.title} {metric.value} {metric.unit}"))
+    add_row(_METHOD_ROW, _shorten(words.origin(example)))
+    add_row(_SIDE_EFFECTS_ROW, _shorten(words.side_effects(example)))
     if example.verdict:
-        style = {"weight": "bold", "color": words.VERDICTS[example.verdict.kind]["colour"]}
-        page.write(left, top + _VERDICT_ROW * _LINE, words.outcome(example), **style)
-    for row, line in enumerate(_changes_in_lines(example), _ROWS):
-        page.write(left, top + row * _LINE, line)
+        colour = words.VERDICTS[example.verdict.kind]["colour"]
+        add_row(_VERDICT_ROW, words.outcome(example), colour=colour, bold=True)
+    for row, line in enumerate(_change_lines(example), _FIRST_CHANGE_ROW):
+        add_row(row, line)
 
 
-def _changes_in_lines(example: Example) -> list[str]:
-    earned = [f"  {c.feature} {c.amount:+.2f}: {c.log_odds:+.1f} log-odds" for c in example.changes]
-    return textwrap.wrap(example.summary, _LETTERS) + earned
+def _draw_evidence_legend(page: _PixelFigure, top: int) -> None:
+    """Explain the heat maps in the first column, which is free since the original has none."""
+    page.add_text(_GAP, top, "Evidence", size=_TITLE_SIZE, bold=True)
+    legend = textwrap.fill(words.EVIDENCE, _LINE_LENGTH - 2)
+    page.add_text(_GAP, top + _LEGEND_OFFSET, legend, linespacing=1.5)
 
 
 def figure(result: Result) -> Figure:
+    """Return the figure of a result. It is not registered with pyplot."""
     columns = {words.TITLES[kind]: example for kind, example in examples_of(result).items()}
-    columns |= {f"Alternative {n}": other for n, other in enumerate(result.alternatives, 1)}
-    lines = max(len(words.says_in_lines(result, example)) for example in columns.values())
-    top = _STRIPE_TOP + 4 + (1 + lines) * _LINE
-    rows = _ROWS + 1 + max(len(_changes_in_lines(example)) for example in columns.values())
-    width, maps_top = _GAP + len(columns) * (_SIDE + _GAP), top + _SIDE + rows * _LINE
-    has_maps = any(example.evidence is not None for example in columns.values())
-    notes_top = maps_top + (_SIDE + _GAP) * has_maps
-    notes = [line for note in result.notes for line in textwrap.wrap(note, width * 2 // 15)]
-    height = notes_top + len(notes) * _LINE + 8
-    page = _Page(figsize=(width / _DPI, height / _DPI), dpi=_DPI, facecolor="white")
-    page.write(_GAP, 14, _cut(words.caption(result), width // 8), 10.5, color=FAINT)
+    for number, alternative in enumerate(result.alternatives, 1):
+        columns[f"Alternative {number}"] = alternative
+    examples = columns.values()
+    width = _GAP + len(columns) * (_IMAGE_SIDE + _GAP)
+
+    # Each band is as high as its highest column.
+    answer_rows = max(len(words.answer_lines(result, example)) for example in examples)
+    images_top = _STRIPE_TOP + 4 + (1 + answer_rows) * _LINE_HEIGHT
+    detail_rows = _FIRST_CHANGE_ROW + max(len(_change_lines(example)) for example in examples)
+    evidence_top = images_top + _IMAGE_SIDE + (detail_rows + 1) * _LINE_HEIGHT
+    has_evidence = any(example.evidence is not None for example in examples)
+    notes_top = evidence_top + _IMAGE_SIDE + _GAP if has_evidence else evidence_top
+    note_lines = []
+    for note in result.notes:
+        note_lines += textwrap.wrap(note, width * 2 // 15)  # a character is about 7.5 pixels wide
+    height = notes_top + len(note_lines) * _LINE_HEIGHT + _PADDING
+
+    page = _PixelFigure(figsize=(width / _DPI, height / _DPI), dpi=_DPI, facecolor="white")
+    heading = _shorten(words.caption(result), width // 8)  # at this size, about 8 pixels
+    page.add_text(_GAP, _CAPTION_TOP, heading, size=_CAPTION_SIZE, colour=FAINT_TEXT_COLOUR)
     for index, (title, example) in enumerate(columns.items()):
-        _column(page, left := _GAP + index * (_SIDE + _GAP), top, title, example, result)
+        left = _GAP + index * (_IMAGE_SIDE + _GAP)
+        page.add_text(left, _TITLE_TOP, title, size=_TITLE_SIZE, bold=True)
+        _draw_stripe(page, left, images_top, example, result)
+        page.add_image(left, images_top, example.enlarged or example.image, label=title)
+        _draw_details(page, left, images_top + _IMAGE_SIDE + _PADDING, example, result)
         if example.evidence is not None:
-            shown = evidence_map(example.evidence, example.image)
-            page.picture(left, maps_top, shown, f"Evidence: {title}")
-    if has_maps:
-        page.write(_GAP, maps_top, "Evidence", 12, weight="bold")
-        page.write(
-            _GAP, maps_top + 28, textwrap.fill(words.EVIDENCE, _LETTERS - 2), linespacing=1.5
-        )
-    for row, line in enumerate(notes):
-        page.write(_GAP, notes_top + row * _LINE, line, color=FAINT)
+            heat_map = evidence_map(example.evidence, example.image)
+            page.add_image(left, evidence_top, heat_map, label=f"Evidence: {title}")
+    if has_evidence:
+        _draw_evidence_legend(page, evidence_top)
+    for row, line in enumerate(note_lines):
+        page.add_text(_GAP, notes_top + row * _LINE_HEIGHT, line, colour=FAINT_TEXT_COLOUR)
     return page
 
 
-def png_of(drawn: Figure) -> bytes:
+def png_of(page: Figure) -> bytes:
+    """Encode a figure as a PNG at its own resolution, without matplotlib's version in the file."""
     buffer = io.BytesIO()
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # `font_for` has said so
-        drawn.savefig(buffer, format="png", dpi=drawn.dpi, metadata={"Software": None})
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # `font_for` has warned of that
+        page.savefig(buffer, format="png", dpi=page.dpi, metadata={"Software": None})
     return buffer.getvalue()

@@ -1,4 +1,13 @@
-"""HTML from templates. Every value is escaped, so labels and file names stay text."""
+"""Rendering the Jinja templates in `templates/`: the reports, the web page, and notebook output.
+
+Every value is escaped, so a user's labels and file names stay text. Images are embedded as data
+URLs, so a report is a single file. Besides the values that it is given, a template can use:
+
+- `words`: the module that turns an explanation's labels and metrics into short texts;
+- `difference_map(image, reference)`: the amplified difference of two images, and the factor;
+- `evidence_map(values, image)`: a heat map of which changed pixels moved the classifier;
+- the filter `percent` for a probability, and the filters `data_url` and `src` for an image.
+"""
 
 import functools
 from typing import Any
@@ -10,7 +19,8 @@ from xaidiff.viz import words
 from xaidiff.viz.drawing import data_url, difference_map, evidence_map, photo_bytes
 
 
-def _src(image: Image.Image, lossy: bool = False) -> str:
+def _image_source(image: Image.Image, lossy: bool = False) -> str:
+    """Return an image as a data URL: a PNG, or with `lossy` a smaller WebP."""
     return data_url(photo_bytes(image), "image/webp") if lossy else data_url(image)
 
 
@@ -28,9 +38,10 @@ def _environment() -> jinja2.Environment:
         "difference_map": difference_map,
         "evidence_map": evidence_map,
     }
-    environment.filters |= {"data_url": data_url, "percent": words.percent, "src": _src}
+    environment.filters |= {"data_url": data_url, "percent": words.percent, "src": _image_source}
     return environment
 
 
 def render(template: str, **values: Any) -> str:
+    """Return the HTML of `templates/<template>.html`. A value that is missing raises an error."""
     return _environment().get_template(f"{template}.html").render(values)

@@ -1,10 +1,29 @@
-"""A result's folder: writing it, and reading it back."""
+"""Saving an explanation to a folder and loading it again, for `Result.save` and `Result.load`.
+
+A `Result` explains a classifier's answer on one image by several *examples*, each an image with its
+measurements. Every result has the four `MAIN_KINDS`, such as "original" and "counterfactual" (a
+realistic image, close to the original, that gets the wanted label). It may also have `ABLATIONS`
+(made with one term of the objective left out) and *alternatives* (further counterfactuals).
+
+The folder, which docs/formats.md describes, holds:
+
+- `<name>.png` for each example, and `<name>_enlarged.png` if it has a larger copy for display;
+- `evidence.safetensors`: for each example, a map of the log-odds that each changed pixel gained;
+- `mask.png`: where the user allowed changes, if they gave a mask;
+- `figure.png`: an overview;
+- `result.json`, called the *record*. It has each example's measurements under the example's name,
+  and under "why" the optional details of how each was found.
+
+A save may replace an earlier result, but never any other file. It is all or nothing, and one that
+was interrupted is rolled back on the next use. A record in an older format is upgraded when read.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.numpy
 from PIL import Image
 
@@ -27,148 +46,226 @@ from xaidiff.results import (
 from xaidiff.utils.words import Note, coded
 from xaidiff.viz.figure import figure, png_of
 
-FORMAT = newest("result")
-RECORD, _EVIDENCE = "result.json", "evidence.safetensors"
-# These fields are no measurements. They are kept under "why" or in files, or not at all.
-_ADDED = (
-    *("found_by", "changes", "summary", "style", "notes"),
-    *("evidence", "alternatives", "enlarged", "on_photo"),
+FORMAT = newest("result")  # the version of the record that this release writes
+_RECORD_FILE = "result.json"
+_EVIDENCE_FILE = "evidence.safetensors"
+# The fields of `Example` that are not measurements. They go under "why", into files, or nowhere.
+_NOT_MEASUREMENTS = (
+    "found_by",
+    "changes",
+    "summary",
+    "style",
+    "notes",
+    "evidence",
+    "alternatives",
+    "enlarged",
+    "on_photo",
 )
 
 
-def _named(result: Result) -> dict[str, Example]:
-    others = {f"alternative_{n}": other for n, other in enumerate(result.alternatives, 1)}
-    return examples_of(result) | others
+def _examples_by_name(result: Result) -> dict[str, Example]:
+    """Return all examples, the alternatives too, by their names in the folder."""
+    alternatives = {
+        f"alternative_{number}": example for number, example in enumerate(result.alternatives, 1)
+    }
+    return examples_of(result) | alternatives
+
+
+def _measurements(name: str, example: Example) -> dict[str, Any]:
+    """Return an example's main entry in the record."""
+    entry = {key: value for key, value in vars(example).items() if key not in _NOT_MEASUREMENTS}
+    entry["image"] = f"{name}.png"
+    entry["verdict"] = asdict(example.verdict) if example.verdict else None
+    return entry
+
+
+def _details(name: str, example: Example) -> dict[str, Any]:
+    """Return an example's entry under "why", without the values that are empty."""
+    entry = {
+        "found_by": example.found_by,
+        "changes": [asdict(change) for change in example.changes],
+        "summary": example.summary,
+        "style": example.style,
+        "notes": example.notes,
+        "evidence": _EVIDENCE_FILE if example.evidence is not None else None,
+        "enlarged": f"{name}_enlarged.png" if example.enlarged else None,
+    }
+    return {key: value for key, value in entry.items() if value}
 
 
 def result_record(result: Result) -> dict[str, Any]:
-    examples, why = {}, {}
-    for name, example in _named(result).items():
-        measures = {key: value for key, value in vars(example).items() if key not in _ADDED}
-        verdict = example.verdict and asdict(example.verdict)
-        examples[name] = measures | {"image": f"{name}.png", "verdict": verdict}
-        added = {
-            "found_by": example.found_by,
-            "changes": [asdict(change) for change in example.changes],
-            "summary": example.summary,
-            "style": example.style,
-            "notes": example.notes,
-            "evidence": example.evidence is not None and _EVIDENCE,
-            "enlarged": example.enlarged and f"{name}_enlarged.png",
-        }
-        if added := {key: value for key, value in added.items() if value}:
-            why[name] = added
-    return {
+    """Return the content of `result.json`."""
+    record: dict[str, Any] = {
         "format": FORMAT,
         "model": result.model,
         "multilabel": result.multilabel,
         "settings": asdict(result.settings),
-        "mask": result.mask and "mask.png",
+        "mask": "mask.png" if result.mask else None,
         "notes": result.notes,
+        # A note is a remark for the reader. Its code, if it has one, tells which remark it is.
         "note_codes": {str(note): note.code for note in result.notes if isinstance(note, Note)},
-        **examples,
-        **({"why": why} if why else {}),
     }
+    why = {}
+    for name, example in _examples_by_name(result).items():
+        record[name] = _measurements(name, example)
+        if details := _details(name, example):
+            why[name] = details
+    if why:
+        record["why"] = why
+    return record
 
 
 def result_files(result: Result) -> dict[str, bytes]:
-    """`result.json` is last, so that it marks a complete folder."""
-    examples = _named(result)
-    images = {name: example.image for name, example in examples.items()}
-    images |= {f"{name}_enlarged": e.enlarged for name, e in examples.items() if e.enlarged}
-    images |= {"mask": result.mask} if result.mask else {}
-    files = {f"{name}.png": png_bytes(image) for name, image in images.items()}
-    if maps := {name: e.evidence for name, e in examples.items() if e.evidence is not None}:
-        files[_EVIDENCE] = safetensors.numpy.save(maps)
-    return files | {"figure.png": png_of(figure(result)), RECORD: json_bytes(result_record(result))}
+    """Return the folder's files by name. The record is last, since it marks a complete folder."""
+    examples = _examples_by_name(result)
+    files = {f"{name}.png": png_bytes(example.image) for name, example in examples.items()}
+    evidence = {}
+    for name, example in examples.items():
+        if example.enlarged:
+            files[f"{name}_enlarged.png"] = png_bytes(example.enlarged)
+        if example.evidence is not None:
+            evidence[name] = example.evidence
+    if result.mask:
+        files["mask.png"] = png_bytes(result.mask)
+    if evidence:
+        files[_EVIDENCE_FILE] = safetensors.numpy.save(evidence)
+    files["figure.png"] = png_of(figure(result))
+    files[_RECORD_FILE] = json_bytes(result_record(result))
+    return files
 
 
-def _stored_names(record: Mapping[str, Any]) -> list[str]:
-    others = (f"alternative_{number}" for number in range(1, len(record)))
-    return [name for name in (*MAIN_KINDS, *ABLATIONS, *others) if name in record]
+def _example_names(record: Mapping[str, Any]) -> list[str]:
+    """Return the names of the examples that a record has, in their usual order."""
+    alternatives = [f"alternative_{number}" for number in range(1, len(record))]
+    return [name for name in (*MAIN_KINDS, *ABLATIONS, *alternatives) if name in record]
 
 
-def _files_of(record: Mapping[str, Any]) -> list[str]:
-    """Names are never taken from the record itself, which may be a stranger's."""
-    names, why = _stored_names(record), record.get("why")
-    added = {name: why[name] for name in names if isinstance(why, dict) and name in why}
-    images = [*names, *(f"{name}_enlarged" for name in added if "enlarged" in added[name])]
-    images += ["figure", *["mask"] * bool(record.get("mask"))]
-    evidence = any("evidence" in each for each in added.values())
-    return [*(f"{name}.png" for name in images), *[_EVIDENCE] * evidence, RECORD]
+def _file_names(record: Mapping[str, Any]) -> list[str]:
+    """Return the names of the files that belong to a record.
+
+    They are built from fixed names, and never read from the record. It may come from a stranger,
+    and these files are opened and deleted.
+    """
+    names = _example_names(record)
+    why = record.get("why")
+    details = {name: why[name] for name in names if isinstance(why, dict) and name in why}
+    files = [f"{name}.png" for name in names]
+    files += [f"{name}_enlarged.png" for name, entry in details.items() if "enlarged" in entry]
+    files.append("figure.png")
+    if record.get("mask"):
+        files.append("mask.png")
+    if any("evidence" in entry for entry in details.values()):
+        files.append(_EVIDENCE_FILE)
+    return [*files, _RECORD_FILE]
 
 
-def _claim(folder: Path, names: Iterable[str]) -> list[str]:
-    """Fail if these files would replace anything but an earlier result. Return that one's files."""
+def _check_replaceable(folder: Path, file_names: Iterable[str]) -> list[str]:
+    """Raise if these files would replace anything but an earlier result. Return its files."""
     roll_back(folder)
-    ours = []
-    if record := our_record(folder / RECORD, "settings", *MAIN_KINDS):
-        checked_format("result", folder / RECORD, record)
-        ours = [name for name in _files_of(record) if (folder / name).is_file()]
-    claim(folder, names, ours, "result")
-    return ours
+    earlier_files = []
+    if record := our_record(folder / _RECORD_FILE, "settings", *MAIN_KINDS):
+        checked_format("result", folder / _RECORD_FILE, record)
+        earlier_files = [name for name in _file_names(record) if (folder / name).is_file()]
+    claim(folder, file_names, earlier_files, "result")
+    return earlier_files
 
 
 def claim_result(folder: Path, kinds: Iterable[str], masked: bool) -> list[str]:
-    """The same for a result that is yet to be made."""
+    """Check that a result can be saved to a folder, before the work of making it.
+
+    Args:
+        folder: Where it will be saved.
+        kinds: The names of the examples that it will have.
+        masked: Whether it will have a mask.
+
+    Returns:
+        The files of an earlier result in that folder, which the save will replace.
+
+    Raises:
+        InputError: If the save would replace any other file.
+    """
     why = {kind: {"enlarged": True, "evidence": True} for kind in kinds}
-    return _claim(folder, _files_of({**why, "why": why, "mask": masked}))
+    planned_record = {**why, "why": why, "mask": masked}
+    return _check_replaceable(folder, _file_names(planned_record))
 
 
 def write_result(result: Result, folder: Path) -> Path:
+    """Save a result in place of any earlier one, and return the folder."""
     with locked(folder):
-        outdated = _claim(folder, _files_of(result_record(result)))
-        replace_files(folder, result_files(result), outdated)
+        earlier_files = _check_replaceable(folder, _file_names(result_record(result)))
+        replace_files(folder, result_files(result), earlier_files)
     return folder
 
 
+def _read_image(folder: Path, name: str) -> Image.Image:
+    """Read a PNG with the checks that any user's image gets, and keep a grey one grey."""
+    file = folder / f"{name}.png"
+    image = load_image(file)
+    with Image.open(file) as stored:
+        return image.convert(stored.mode)
+
+
+def _read_notes(record: Mapping[str, Any], texts: Iterable[str]) -> tuple[str, ...]:
+    """Give stored notes their codes back."""
+    return tuple(coded(text, record["note_codes"].get(text)) for text in texts)
+
+
+def _read_example(
+    folder: Path, record: Mapping[str, Any], name: str, evidence: Mapping[str, np.ndarray]
+) -> Example:
+    """Rebuild one example from the record and its files."""
+    measurements = record[name]
+    details = record.get("why", {}).get(name, {})
+    fields = measurements | {
+        "image": _read_image(folder, name),
+        "verdict": Verdict(**measurements["verdict"]) if measurements["verdict"] else None,
+        "also_changed": tuple(measurements["also_changed"]),
+        "found_by": details.get("found_by"),
+        "changes": tuple(Change(**change) for change in details.get("changes", ())),
+        "summary": details.get("summary", ""),
+        "style": details.get("style", 0),
+        "notes": _read_notes(record, details.get("notes", ())),
+        "evidence": evidence[name] if "evidence" in details else None,
+        "enlarged": _read_image(folder, f"{name}_enlarged") if "enlarged" in details else None,
+    }
+    return Example(**fields)
+
+
+def _result_from_record(folder: Path, record: Mapping[str, Any]) -> Result:
+    """Rebuild a result from a record in the newest format, and from its files."""
+    evidence = {}
+    if _EVIDENCE_FILE in _file_names(record):
+        evidence = safetensors.numpy.load((folder / _EVIDENCE_FILE).read_bytes())
+    examples = {name: _read_example(folder, record, name, evidence) for name in MAIN_KINDS}
+    alternatives = []
+    for name in _example_names(record):
+        if name in ABLATIONS:
+            examples[name] = _read_example(folder, record, name, evidence)
+        elif name not in MAIN_KINDS:
+            alternatives.append(_read_example(folder, record, name, evidence))
+    counterfactual = examples["counterfactual"]
+    examples["counterfactual"] = replace(counterfactual, alternatives=tuple(alternatives))
+    return Result(
+        **examples,
+        settings=Settings(**record["settings"]),
+        model=record["model"],
+        multilabel=record["multilabel"],
+        notes=_read_notes(record, record["notes"]),
+        mask=_read_image(folder, "mask") if record["mask"] else None,
+    )
+
+
 def read_result(folder: Path) -> Result:
-    path = folder / RECORD
-    if not path.exists():
-        roll_back(path.parent)
+    """Load the result that `write_result` saved to a folder.
+
+    Raises:
+        InputError: If the folder has no result, or one that is damaged or in too new a format.
+    """
+    path = folder / _RECORD_FILE
+    if not path.exists():  # an interrupted save may have moved it aside
+        roll_back(folder)
     record = read_json(path)
-
-    def notes(texts: Iterable[str]) -> tuple[str, ...]:
-        return tuple(coded(text, record["note_codes"].get(text)) for text in texts)
-
-    def image(name: str) -> Image.Image:
-        file = path.with_name(f"{name}.png")
-        loaded = load_image(file)
-        with Image.open(file) as stored:
-            return loaded.convert(stored.mode)
-
-    def example(name: str) -> Example:
-        stored, added = record[name], record.get("why", {}).get(name, {})
-        return Example(
-            **stored
-            | {
-                "image": image(name),
-                "verdict": stored["verdict"] and Verdict(**stored["verdict"]),
-                "also_changed": tuple(stored["also_changed"]),
-                "found_by": added.get("found_by"),
-                "changes": tuple(Change(**change) for change in added.get("changes", ())),
-                "summary": added.get("summary", ""),
-                "style": added.get("style", 0),
-                "notes": notes(added.get("notes", ())),
-                "evidence": maps[name] if "evidence" in added else None,
-                "enlarged": image(f"{name}_enlarged") if "enlarged" in added else None,
-            }
-        )
-
     try:
-        record = upgraded("result", path, record)
-        with_maps = _EVIDENCE in _files_of(record)
-        maps = safetensors.numpy.load((folder / _EVIDENCE).read_bytes()) if with_maps else {}
-        examples = {name: example(name) for name in {*MAIN_KINDS, *_stored_names(record)}}
-        others = tuple(examples.pop(n) for n in _stored_names(record) if n.startswith("alt"))
-        examples["counterfactual"] = replace(examples["counterfactual"], alternatives=others)
-        return Result(
-            **examples,
-            settings=Settings(**record["settings"]),
-            model=record["model"],
-            multilabel=record["multilabel"],
-            notes=notes(record["notes"]),
-            mask=record["mask"] and image("mask"),
-        )
+        return _result_from_record(folder, upgraded("result", path, record))
     except (KeyError, TypeError, AttributeError, OSError, safetensors.SafetensorError) as error:
         raise InputError(f"{path} is damaged: {first_line(error)}.") from error

@@ -1,5 +1,14 @@
-"""Contact sheets: many explanations at a glance."""
+"""Contact sheets: the images of many explanations in one picture, for judging them at a glance.
 
+An explanation of a classifier's answer has several *examples*, each an image of some *kind*: the
+"original", the "counterfactual" (a realistic image, close to the original, that gets the wanted
+label), and others. The commands that evaluate many images save such a sheet beside their figures.
+
+A stripe over each image tells by its colour whether the classifier gives that image the original
+label, the wanted one, or neither.
+"""
+
+import math
 from collections.abc import Mapping, Sequence
 
 from PIL import Image
@@ -8,25 +17,41 @@ from xaidiff.results import Example
 from xaidiff.viz import words
 from xaidiff.viz.drawing import enlarge, write
 
-_SIDE, _STRIPE, _GAP, _HEADER = 128, 7, 10, 22
-_WIDTH = 12  # images a row
+# The layout, in pixels.
+_IMAGE_SIDE = 128
+_STRIPE_HEIGHT = 7
+_GAP = 10  # between two explanations
+_HEADER_HEIGHT = 22
+_TITLE_TOP = 4
+_FONT_SIZE = 12
+
+_MAX_IMAGES_PER_ROW = 12
 
 
 def contact_sheet(
     explanations: Sequence[Mapping[str, Example]], kinds: Sequence[str]
 ) -> Image.Image:
-    """The given kinds of each explanation side by side, in order, each under its stripe."""
-    across = max(1, min(len(explanations), _WIDTH // len(kinds)))
-    cell = (len(kinds) * _SIDE + _GAP, _SIDE + _STRIPE + _GAP)
-    down = -(-len(explanations) // across)
-    canvas = Image.new("RGB", (across * cell[0] + _GAP, down * cell[1] + _HEADER), "white")
+    """Return a grid with one cell for each explanation, row by row.
+
+    Args:
+        explanations: Each explanation's examples, by kind.
+        kinds: The kinds that a cell shows, from left to right.
+    """
+    columns = max(1, min(len(explanations), _MAX_IMAGES_PER_ROW // len(kinds)))
+    rows = math.ceil(len(explanations) / columns)
+    cell_width = len(kinds) * _IMAGE_SIDE + _GAP
+    cell_height = _IMAGE_SIDE + _STRIPE_HEIGHT + _GAP
+    size = (columns * cell_width + _GAP, rows * cell_height + _HEADER_HEIGHT)
+    sheet = Image.new("RGB", size, "white")
     for index, examples in enumerate(explanations):
-        row, column = divmod(index, across)
-        for place, kind in enumerate(kinds):
-            left, top = _GAP + column * cell[0] + place * _SIDE, _HEADER + row * cell[1]
+        row, column = divmod(index, columns)
+        top = _HEADER_HEIGHT + row * cell_height
+        for position, kind in enumerate(kinds):
+            left = _GAP + column * cell_width + position * _IMAGE_SIDE
             if row == 0:
-                write(canvas, (left, 4), words.TITLES[kind], _SIDE, 12)
-            colour = words.STRIPES[examples[kind].labelled_as]
-            canvas.paste(colour, (left, top, left + _SIDE, top + _STRIPE))
-            canvas.paste(enlarge(examples[kind].image, _SIDE), (left, top + _STRIPE))
-    return canvas
+                write(sheet, (left, _TITLE_TOP), words.TITLES[kind], _IMAGE_SIDE, size=_FONT_SIZE)
+            example = examples[kind]
+            stripe = (left, top, left + _IMAGE_SIDE, top + _STRIPE_HEIGHT)
+            sheet.paste(words.STRIPES[example.labelled_as], stripe)
+            sheet.paste(enlarge(example.image, _IMAGE_SIDE), (left, top + _STRIPE_HEIGHT))
+    return sheet
