@@ -1,4 +1,10 @@
-"""`xaidiff.edit_face`."""
+"""The public function `xaidiff.edit_face`, which changes named features of a face in a photo.
+
+xaidiff explains a face classifier by searching among *face features*: changes such as a smile or a
+beard, which `xaidiff.faces` draws by warping and recolouring the photo. This function offers that
+renderer on its own, with no classifier and no search. With an explanation's amounts and style, it
+draws that explanation's edit again.
+"""
 
 from collections.abc import Mapping
 
@@ -14,6 +20,10 @@ from xaidiff.images.framing import Framing, frame
 from xaidiff.images.loading import ImageLike, load_image
 from xaidiff.pipeline.placement import plain_torch
 
+# How a photo is cropped to an aligned face. Only the crop's position in the photo is used here.
+_FACE_FRAMING = Framing((128, 128), "face")
+_RGB_CHANNELS = 3
+
 
 def edit_face(
     image: ImageLike, changes: Mapping[str, float], *, seed: int = 0, face: int | None = None
@@ -21,26 +31,30 @@ def edit_face(
     """Change named features of a face. No classifier is involved.
 
     Args:
-        image: a path, a PIL image or a uint8 array.
-        changes: an amount for each of some `FACE_FEATURES`. 1 is a plain change, and most
-            features also take negative amounts.
-        seed: chooses the style of frames, lipstick, wrinkles and beards.
-        face: which face to change, counting from 1, the largest.
+        image: A path, a PIL image or a uint8 array.
+        changes: An amount for each feature to change, by its name in `xaidiff.FACE_FEATURES`. An
+            amount of 1 is a clear change, and most features also take negative amounts.
+        seed: Chooses among three styles of eyeglasses, lipstick, wrinkles, beards and bangs.
+        face: Which face to change, counting from 1 for the largest. The default is the largest.
 
     Returns:
-        The whole photo with the edit, at its own size.
+        The whole photo with the edit, in RGB and at its own size.
 
     Raises:
-        InputError: if there is no face, or a feature or an amount is unknown or out of range.
+        InputError: If the image cannot be read or has no such face, if a feature is unknown, or if
+            an amount or the seed is out of range.
 
     Example:
         >>> xaidiff.edit_face("me.jpg", {"smile": 1.0, "eyeglasses": 1}).save("edited.png")
     """
-    edit = Edit.of(checked_amounts(changes), Settings({}, seed=seed).seed % STYLES)
-    with plain_torch(torch.device("cpu")):
-        photo = load_image(image, "white")
-        region = face_in(frame(photo, Framing((128, 128), "face"), 3, True, face))
-        renderer = region and FaceRenderer.of(photo, region)
-        if not (region and renderer and renderer.has_mesh):
-            raise InputError("No face was found in this picture.")
-        return drawn_on_photo(photo, region, renderer, edit)
+    amounts = checked_amounts(changes)
+    seed = Settings({}, seed=seed).seed  # checked as the seed of an explanation is
+    edit = Edit.of(amounts, style=seed % STYLES)
+    with plain_torch(torch.device("cpu")):  # undoes the caller's autocast or inference mode
+        photo = load_image(image, "white")  # transparent pixels become white
+        region = face_in(frame(photo, _FACE_FRAMING, _RGB_CHANNELS, align=True, face=face))
+        if region is not None:
+            renderer = FaceRenderer.of(photo, region)
+            if renderer.has_mesh:  # the landmark network agrees that this is a face
+                return drawn_on_photo(photo, region, renderer, edit)
+        raise InputError("No face was found in this picture.")

@@ -1,5 +1,6 @@
-"""The renderer, through `xaidiff.edit_face` and on pictures of several sizes."""
+"""Tests that the face renderer draws each feature where it belongs, on photos of any size."""
 
+import dataclasses
 import functools
 
 import numpy as np
@@ -116,7 +117,8 @@ def test_a_larger_and_turned_photo_gets_the_same_edit():
 
 def test_strips_leave_no_seam(monkeypatch):
     whole = drawn(MANY)
-    monkeypatch.setattr(photo, "_STRIP_PIXELS", 50 * SIDE)
+    narrow_strips = dataclasses.replace(photo.FACE_PHOTO, strip_pixels=50 * SIDE)
+    monkeypatch.setattr(photo, "FACE_PHOTO", narrow_strips)
     assert abs(pixels(drawn(MANY)) - pixels(whole)).max() <= 1
 
 

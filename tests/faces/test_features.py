@@ -1,4 +1,7 @@
-"""The method `features`, on the shipped classifier and on ones whose reason is known."""
+"""Tests of explaining a classifier by changing named features of a face, such as its smile.
+
+They use the built-in classifier, and linear classifiers for which the right feature is known.
+"""
 
 import json
 

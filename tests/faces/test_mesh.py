@@ -1,4 +1,7 @@
-"""The converted networks against MediaPipe's own outputs, from scripts/record_mediapipe.py."""
+"""Tests that our PyTorch copies of MediaPipe's landmark and segmentation networks match it.
+
+scripts/record_mediapipe.py recorded MediaPipe's own outputs.
+"""
 
 import json
 
@@ -6,7 +9,7 @@ import torch
 from known import FILES, grey
 from PIL import Image
 
-from xaidiff.faces.mesh import cut_portrait, find_mesh, matte_network
+from xaidiff.faces.mesh import crop_portrait, find_mesh, matte_network
 from xaidiff.faces.renderer import FaceRenderer
 from xaidiff.images.face_detector import find_faces
 from xaidiff.images.pixels import to_tensor
@@ -18,7 +21,7 @@ PHOTO = Image.open(FILES / "pinned" / "without_glasses.jpg").resize((256, 256), 
 
 def test_the_mesh_lies_where_mediapipes_does():
     (face,) = find_faces(PHOTO)
-    points, presence = find_mesh(cut_portrait(PHOTO, face))
+    points, presence = find_mesh(crop_portrait(PHOTO, face))
     ours = torch.tensor([face.point(complex(x + 1, y + 1) / 2) for x, y, _ in points[0].tolist()])
     apart = (ours - torch.view_as_complex(torch.tensor(RECORDED["points"]))).abs()
     # The two show the network slightly different crops.

@@ -1,1 +1,49 @@
-"""The face model: named features of a face, and a renderer that changes them on a photo."""
+"""The face model: a renderer that makes named changes, such as a smile or a beard, to a photo.
+
+To explain a face classifier, xaidiff looks for a *counterfactual*: a realistic image, close to the
+photo, that gets another label. This package supplies the realistic images. It draws 27 named
+*features* by warping and recolouring the photo itself. `xaidiff.methods.features` searches among
+them, and `xaidiff.edit_face` draws them on request.
+
+Terms:
+    amount: How far a feature is moved. 0 is no change, 1 is a clear change, and a negative amount
+        goes the other way. An `Edit` holds one amount for each feature, and a style.
+    style: One of three variants of the eyeglasses, lipstick, wrinkles, beard and bangs.
+    mesh: The 468 landmarks, each (x, y, depth), that MediaPipe's face mesh finds on a face.
+    field: A small square image that is laid over the face frame (see below). An edit is described
+        by fields, so the same edit can be drawn on a picture of any size and any crop.
+    portrait: The photo as a field, which is an upright crop of the face with a margin.
+    wide view: A wider upright crop, which takes in the hair and the shoulders.
+    matte: A soft mask from 0 to 1, of the person or of the hair.
+    canvas: A picture to draw on, together with the place of each of its pixels in the face frame.
+
+There are four coordinate systems. In each, x runs to the right and y runs down.
+
+1. *Photo pixels.* A `Region` gives a rotated rectangle in these, such as the square that the face
+   detector puts around a face.
+2. *Picture coordinates* run from -1 to 1 across the picture that is being drawn on, as in
+   `torch.nn.functional.grid_sample`.
+3. The *face frame* runs from -1 to 1 across the detector's square, and turns with it, so the eyes
+   lie level at about (-0.26, 0) and (0.26, 0). A field covers -1.25 to 1.25 of it, and the wide
+   view -2 to 2. An affine map relates it to picture coordinates.
+4. *Mesh space* runs from -1 to 1 over the mean face, seen from the front, like the UV map of a 3D
+   model. Each landmark has the same place in it on every face, so the masks, tints and textures
+   are stored in it. A smooth warp, fitted to the mesh, relates it to the face frame.
+
+Images have the shape (1, channels, height, width), and colours run from -1 (black) to 1 (white).
+Grids of coordinates, called *places*, have the shape (1, height, width, 2).
+
+The browser runs the same steps as ONNX graphs, which `xaidiff.web.face_graphs` traces. So a traced
+step is a pure function of tensors that never branches on a value, and the browser's scripts rely
+on the names of its parameters and of the fields of its named tuples.
+
+Modules:
+    Definitions: `features` (the table of features), `words` (changes as a sentence), `landmarks`
+        (indices into the mesh), `fields` and `mesh_space` (maths in those coordinates).
+    Networks and stored data: `mesh_network`, `matte_network`, `mesh` (runs them), `weights`.
+    Analysis: `face` (measures a face once), `canvas` (lays the results over a picture).
+    Drawing: `retouching` (skin), `redrawing` (removals, by a neural editor), `colours`, `hair`,
+        `shape` (the warp), `teeth`, `eyeglasses`. `renderer` runs them in order.
+    Entry points: `view` (draws on a classifier's input), `photo` (draws on the whole photo).
+    `fitting`: makes the stored data. It is not used at run time.
+"""

@@ -1,5 +1,23 @@
-"""A picture to draw on, of any size and any crop, and where the face lies in it."""
+"""The canvas: a picture of any size and crop, and where the face lies in it.
 
+The face renderer keeps what it knows of a face in coordinates that do not depend on a picture. To
+draw on one, it first works out where each pixel lies on the face (a `Canvas`), and then samples the
+face's masks and textures at those pixels (`Maps`). Every drawing step reads from these two.
+
+There are three coordinate systems, each with x to the right and y down:
+
+- *Picture coordinates* run from -1 to 1 across the picture.
+- The *face frame* runs from -1 to 1 across the face detector's square.
+- *Mesh space* is a UV map of the mean face, in which the textures are stored.
+
+*Places* are grids of (x, y) with the shape (1, height, width, 2). An affine map is a (3, 2) matrix
+A, which takes (x, y) to (x, y, 1) @ A. Colours run from -1 to 1. A *style* is the index of one of
+three variants of a texture, as a tensor with one element.
+
+The browser runs these steps as ONNX graphs, and relies on the names of parameters and fields.
+"""
+
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -7,83 +25,128 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from xaidiff.faces.face import Face, Surroundings, guided_matte
-from xaidiff.faces.fields import ramp, read, steps
-from xaidiff.faces.weights import weights
+from xaidiff.faces.fields import Ramp, as_places, pixel_centres, sample, smoothstep, split_xy
+from xaidiff.faces.weights import face_weights
 from xaidiff.images.region import Region
 
-_TEXTURE_PIXEL = 1.76 / 512  # of the stored textures, in the face's frame
-_OWN_SOFTNESS = 0.55  # of a texture, in pixels of the canvas or the photo, whichever are larger
+_TEXEL = 1.76 / 512  # the size of a stored texture's pixel, in the face frame
+
+
+@dataclass(frozen=True)
+class CanvasConfig:
+    """Settings for sampling the textures and the mattes."""
+
+    # The blur of a texture, in pixels of the canvas or of the photo, whichever are larger.
+    texture_sigma: float = 0.55
+    # The least such blur, in the texture's own pixels.
+    min_texture_sigma: float = 0.1
+    # The radius of the blur's kernel, in the texture's own pixels.
+    kernel_radius: int = 6
+    # The values of a matte that are taken as 0 and as 1.
+    matte_ramp: Ramp = (0.02, 0.95)
+
+
+CANVAS = CanvasConfig()
 
 
 class Canvas(NamedTuple):
-    """A picture, or a strip of its rows."""
+    """A picture, or a strip of its rows, with the place of each pixel on the face."""
 
-    picture: Tensor  # (1, 3, height, width)
-    places: Tensor  # (1, height, width, 2): each pixel's place in the face's frame
-    to_picture: Tensor  # (3, 2): from (x, y, 1) in that frame to -1..1 across the whole picture
-    pixel: Tensor  # the size of the finest detail that it can show, in the face's frame
-    free: Tensor  # (1, 1, height, width): 1 where it may change, fading to 0 where it is locked
+    picture: Tensor  # (1, 3, height, width), before any edit
+    places: Tensor  # (1, height, width, 2): each pixel's place in the face frame
+    to_picture: Tensor  # the affine map from the face frame to the whole picture's coordinates
+    pixel: Tensor  # the size of the finest detail that the picture can show, in the face frame
+    free: Tensor  # (1, 1, height, width): 1 where it may change, and 0 where a user's mask forbids
 
 
 class Maps(NamedTuple):
-    """The face's fields, read once at a canvas's pixels."""
+    """The face's data, sampled at a canvas's pixels."""
 
-    coordinates: Tensor  # (1, height, width, 2), in mesh space
-    hair: Tensor
-    person: Tensor
-    textures: Tensor  # the wrinkles, the beard and the moustache
+    coordinates: Tensor  # (1, height, width, 2): each pixel's place in mesh space
+    hair: Tensor  # (1, 1, height, width): the hair's matte, a soft mask from 0 to 1
+    person: Tensor  # the person's matte
+    textures: Tensor  # (1, 3, height, width): the wrinkles, the beard and the moustache
 
 
 def placement(view: Region, face: Region) -> Tensor:
-    """Return the (3, 2) matrix from (x, y, 1), in -1..1 across a view, to the face's frame."""
-    shift = view.point(0.5 + 0.5j) - face.point(0.5 + 0.5j)
-    rows = [each / face.right for each in (view.right, view.down, 2 * shift)]
-    return torch.tensor([[each.real, each.imag] for each in rows], dtype=torch.float32)
+    """Return the affine map from a picture's coordinates to the face frame.
+
+    Args:
+        view: The rectangle of the photo that the picture shows.
+        face: The face detector's square in the same photo.
+    """
+    # A region's corner and sides are complex numbers, x + iy in the photo's pixels. Dividing by
+    # the face's top side turns and scales a vector into the face frame.
+    between_centres = view.point(0.5 + 0.5j) - face.point(0.5 + 0.5j)
+    rows = [vector / face.right for vector in (view.right, view.down, 2 * between_centres)]
+    return torch.tensor([[row.real, row.imag] for row in rows], dtype=torch.float32)
 
 
-def inverse(affine: Tensor) -> Tensor:
-    """Invert a (3, 2) affine map. ONNX has no operation for it."""
-    (a, b), (c, d), shift = affine[0].unbind(), affine[1].unbind(), affine[2:]
+def invert_affine(affine: Tensor) -> Tensor:
+    """Invert an affine map by the closed formula, since ONNX has no matrix inverse."""
+    a, b = affine[0].unbind()
+    c, d = affine[1].unbind()
     linear = torch.stack([d, -b, -c, a]).view(2, 2) / (a * d - b * c)
-    return torch.cat([linear, -shift @ linear])
+    return torch.cat([linear, -affine[2:] @ linear])
 
 
-def transformed(places: Tensor, affine: Tensor) -> Tensor:
+def apply_affine(places: Tensor, affine: Tensor) -> Tensor:
+    """Apply an affine map to a grid of places, or to a few points (..., 2)."""
     if places.ndim < 4:
         return places @ affine[:2] + affine[2]
-    # In a browser, so thin a matrix product would be slow.
-    return torch.stack(transformed_planes(places, affine), 4)[:, 0]
+    # In a browser, so thin a matrix product would be slow on a whole grid.
+    return torch.stack(apply_affine_xy(places, affine), 4)[:, 0]
 
 
-def transformed_planes(places: Tensor, affine: Tensor) -> tuple[Tensor, Tensor]:
-    """Like `transformed`, with x and y as two pictures of one channel."""
-    x, y = places[:, None].unbind(-1)
-    across, down = (x * affine[0, axis] + y * affine[1, axis] + affine[2, axis] for axis in (0, 1))
-    return across, down
+def apply_affine_xy(places: Tensor, affine: Tensor) -> tuple[Tensor, Tensor]:
+    """Apply an affine map to a grid of places, and return x and y as one-channel images."""
+    x, y = split_xy(places)
+    new_x = x * affine[0, 0] + y * affine[1, 0] + affine[2, 0]
+    new_y = x * affine[0, 1] + y * affine[1, 1] + affine[2, 1]
+    return new_x, new_y
 
 
 def texture_layers(style: Tensor, pixel: Tensor) -> Tensor:
-    """Return one style's textures, blurred so that they are as sharp as the picture is."""
-    chosen = weights().textures.index_select(0, style.long())
-    sigma = (_OWN_SOFTNESS * pixel / _TEXTURE_PIXEL).clamp(min=0.1)
-    kernel = (-((torch.arange(-6.0, 7.0) / sigma) ** 2) / 2).clamp(min=-20).softmax(0).repeat(3, 1)
-    chosen = chosen.contiguous(memory_format=torch.channels_last)
-    across = F.conv2d(chosen, kernel.view(3, 1, 1, -1), padding=(0, 6), groups=3)
-    return F.conv2d(across, kernel.view(3, 1, -1, 1), padding=(6, 0), groups=3)
+    """Return a style's wrinkles, beard and moustache, blurred to be only as sharp as the picture.
+
+    `pixel` is `Canvas.pixel`.
+    """
+    radius = CANVAS.kernel_radius
+    sigma = (CANVAS.texture_sigma * pixel / _TEXEL).clamp(min=CANVAS.min_texture_sigma)
+    offsets = torch.arange(-radius, radius + 1.0)
+    # A normalised Gaussian. The floor keeps it clear of subnormal numbers, which are slow.
+    kernel = (-((offsets / sigma) ** 2) / 2).clamp(min=-20).softmax(0).repeat(3, 1)
+    textures = face_weights().textures.index_select(0, style.long())
+    textures = textures.contiguous(memory_format=torch.channels_last)
+    along_x = F.conv2d(textures, kernel.view(3, 1, 1, -1), padding=(0, radius), groups=3)
+    return F.conv2d(along_x, kernel.view(3, 1, -1, 1), padding=(radius, 0), groups=3)
 
 
 def fringe_layers(style: Tensor) -> Tensor:
-    return weights().bangs.index_select(0, style.long())
+    """Return a style's texture of bangs. Its channels are the alpha, the shading and the shadow."""
+    return face_weights().bangs.index_select(0, style.long())
 
 
 def maps_on(canvas: Canvas, face: Face, around: Surroundings, textures: Tensor) -> Maps:
-    coordinates = read(face.coordinates, canvas.places).permute(0, 2, 3, 1)
-    hair, person = (
-        ramp(guided_matte(each, canvas.picture, canvas.places), 0.02, 0.95)
-        for each in (around.hair, around.person)
-    )
-    drawn = F.grid_sample(textures, coordinates, align_corners=False)
-    return Maps(coordinates, hair, person, drawn * (1 - hair) * person)
+    """Sample a face's data at the canvas's pixels.
+
+    Args:
+        canvas: The picture.
+        face: The analysed face.
+        around: The person and the hair around it.
+        textures: The result of `texture_layers`.
+    """
+
+    def matte(coefficients: Tensor) -> Tensor:
+        alpha = guided_matte(coefficients, canvas.picture, canvas.places)
+        return smoothstep(alpha, *CANVAS.matte_ramp)
+
+    coordinates = as_places(sample(face.coordinates, canvas.places))
+    hair = matte(around.hair)
+    person = matte(around.person)
+    # Wrinkles and beards show only on the person, and not on the hair.
+    on_skin = F.grid_sample(textures, coordinates, align_corners=False) * (1 - hair) * person
+    return Maps(coordinates, hair, person, on_skin)
 
 
 def canvas_of(
@@ -94,11 +157,25 @@ def canvas_of(
     rows: slice = slice(None),
     height: int | None = None,
 ) -> Canvas:
-    """Return the canvas for a picture, or for the `rows` of a picture of this `height`.
+    """Return the canvas for a picture, or for a strip of one.
 
-    `to_frame` is from `placement`, and `photo_pixel` is the size of the photo's own pixels.
+    Args:
+        picture: The pixels of the picture, or of the strip.
+        to_frame: The affine map from the whole picture's coordinates to the face frame.
+        photo_pixel: The size of the source photo's pixels, in the face frame.
+        free: A soft mask of where the picture may change.
+        rows: For a strip, the rows of the whole picture that it holds.
+        height: For a strip, the whole picture's height.
     """
-    height, width = height or picture.shape[2], picture.shape[3]
-    within = torch.stack(torch.meshgrid(steps(width, 1), steps(height, 1)[rows], indexing="xy"), 2)
-    pixel = (to_frame[0].square().sum().sqrt() * 2 / width).maximum(photo_pixel)
-    return Canvas(picture, transformed(within[None], to_frame), inverse(to_frame), pixel, free)
+    width = picture.shape[3]
+    xs = pixel_centres(width, span=1)
+    ys = pixel_centres(height or picture.shape[2], span=1)[rows]
+    in_picture = torch.stack(torch.meshgrid(xs, ys, indexing="xy"), 2)[None]
+    own_pixel = to_frame[0].square().sum().sqrt() * 2 / width
+    return Canvas(
+        picture=picture,
+        places=apply_affine(in_picture, to_frame),
+        to_picture=invert_affine(to_frame),
+        pixel=own_pixel.maximum(photo_pixel),  # an enlarged photo is no sharper than it was
+        free=free,
+    )

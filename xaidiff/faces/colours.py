@@ -1,91 +1,162 @@
-"""The features that only change a pixel's colour: tints, facial hair and the light."""
+"""The face renderer's steps that only recolour pixels: tints, lipstick, facial hair and the light.
+
+An edit moves named *features* (make-up, a beard, and so on). `amounts` has one number for each,
+where 0 is no change and 1 is a clear change, and `style` is the index of one of three variants.
+
+A *tint* is an image that is added to the face's *tones*, which are about atanh(colour): on that
+scale a change keeps the skin's texture and spares its highlights. Each feature's tint was fitted on
+real faces, and is stored in *mesh space*, a UV map of the mean face.
+
+Each step takes a picture (1, 3, height, width), with colours in -1..1, and returns a new one.
+`face` is the analysed face. `maps` gives, at each of the picture's pixels, the place in mesh space,
+the soft masks of the hair and the person, and the textures of wrinkles, a beard and a moustache.
+
+The browser runs these steps as ONNX graphs, and relies on the names of their parameters.
+"""
 
 import functools
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from xaidiff.faces.canvas import Maps
-from xaidiff.faces.face import Face, Parts
-from xaidiff.faces.features import INDEX, NAMES
-from xaidiff.faces.fields import ramp
+from xaidiff.faces.face import Face, mean_face_masks
+from xaidiff.faces.features import INDEX, NAMES, positive_amount
+from xaidiff.faces.fields import Ramp, smoothstep
 from xaidiff.faces.mesh_space import SIDE, from_tones, to_tones
-from xaidiff.faces.weights import weights
+from xaidiff.faces.weights import face_weights
 from xaidiff.images.pixels import luma
 
-# For each style, what lipstick adds to the lips' tones: red, rose and berry.
-_LIPSTICKS = ((-0.02, -0.42, -0.26), (0.03, -0.3, -0.1), (-0.16, -0.42, -0.2))
-_BARE_REDNESS = 0.08  # of lips with no lipstick, over that of the skin
-_WIPED = (-0.15, 0.55, 0.45)  # how the tones change for each unit of redness beyond that
-_BROW_BLEACH, _PALEST_BROWS = 0.35, -0.9  # light hair goes with lighter eyebrows
-_BEARD_SHADOW = 0.55  # of the mean tint of real beards, which is drawn under the hairs
+RGB = tuple[float, float, float]
 
 
-def _colour(values: tuple[float, ...]) -> Tensor:
+@dataclass(frozen=True)
+class ColourConfig:
+    """Settings of the colour steps. *Redness* is the red tone less the green tone."""
+
+    # What an amount of 1 of lipstick adds to the lips' tones, in each style: red, rose and berry.
+    lipsticks: tuple[RGB, ...] = ((-0.02, -0.42, -0.26), (0.03, -0.3, -0.1), (-0.16, -0.42, -0.2))
+    # The least redness that the skin is taken to have.
+    min_skin_redness: float = 0.1
+    # A pixel's redness over the skin's at which it counts as a lip, and as a tooth.
+    tooth_ramp: Ramp = (0.9, 0.4)
+    # How much redder than the skin lips with no lipstick are.
+    bare_lip_redness: float = 0.08
+    # How removing lipstick changes the tones, for each unit of redness beyond that.
+    lipstick_removal: RGB = (-0.15, 0.55, 0.45)
+    # The amount of `thick_brows` that each amount of blond or grey hair takes away, since light
+    # hair goes with lighter eyebrows.
+    brow_bleach: float = 0.35
+    # The lowest amount of `thick_brows` that this may lead to.
+    palest_brows: float = -0.9
+    # The share of real beards' mean tint that is drawn as a shadow under the hairs.
+    beard_shadow: float = 0.55
+    # The strength of wrinkles in each channel.
+    wrinkle_colour: RGB = (0.95, 1, 1)
+    # The share by which facial hair is greyer than the eyebrows.
+    beard_greyness: float = 0.35
+    # Its brightness, as a share of the eyebrows'.
+    beard_brightness: float = 0.62
+    # Its greatest brightness, as a share of the skin's.
+    max_beard_brightness: float = 0.3
+    # The skin shows through by exp(-beard_density * amount * texture).
+    beard_density: float = 1.5
+    # What an amount of 1 of `background` adds to the background's tones.
+    background_step: float = 0.45
+    # What an amount of 1 of `exposure` adds to all tones.
+    exposure_step: float = 0.3
+    # What an amount of 1 of `warmth` adds to all tones.
+    warmth_step: RGB = (0.11, 0.01, -0.13)
+
+
+COLOURS = ColourConfig()
+
+
+class _StoredTints(NamedTuple):
+    features: Tensor  # the indices of the features that have a tint
+    tints: Tensor  # their tints, one flat row for each
+    lips: Tensor  # the lips' mask, in mesh space
+
+
+def _as_colour(values: RGB) -> Tensor:
     return torch.tensor(values).view(1, 3, 1, 1)
 
 
-def _positive(amounts: Tensor, name: str) -> Tensor:
-    return amounts[INDEX[name]].clamp(min=0)
-
-
 @functools.cache
-def _tint_constants() -> tuple[Tensor, Tensor, Tensor]:
-    """Return the numbers of the features that have a tint, their tints, and the lips' mask."""
-    with torch.inference_mode(False):
-        tints, lips = weights().tints.flatten(1), Parts(*weights().parts.split(1, dim=1)).lips
-        used = tints.any(1).nonzero().flatten()
-        return used, tints[used], lips.clone()
+def _stored_tints() -> _StoredTints:
+    with torch.inference_mode(False):  # cached tensors must be usable outside that mode too
+        tints = face_weights().tints.flatten(1)
+        features = tints.any(1).nonzero().flatten()
+        return _StoredTints(features, tints[features], mean_face_masks().lips.clone())
 
 
 def tint_layer(amounts: Tensor) -> Tensor:
-    """Return the sum of all features' changes of tone, in mesh space."""
-    used, tints, _ = _tint_constants()
-    shares = dict(zip(NAMES, amounts, strict=True))
-    shares["beard"] = _BEARD_SHADOW * _positive(amounts, "beard")
-    bleach = _positive(amounts, "blond_hair") + _positive(amounts, "grey_hair")
-    shares["thick_brows"] = (shares["thick_brows"] - _BROW_BLEACH * bleach).clamp(min=_PALEST_BROWS)
-    return (torch.stack(list(shares.values()))[used] @ tints).view(1, 3, SIDE, SIDE)
+    """Return the edit's whole tint, in mesh space: the features' tints, weighted by the amounts."""
+    weights = dict(zip(NAMES, amounts, strict=True))
+    weights["beard"] = COLOURS.beard_shadow * positive_amount(amounts, "beard")
+    bleach = positive_amount(amounts, "blond_hair") + positive_amount(amounts, "grey_hair")
+    brows = weights["thick_brows"] - COLOURS.brow_bleach * bleach
+    weights["thick_brows"] = brows.clamp(min=COLOURS.palest_brows)
+    stored = _stored_tints()
+    tint = torch.stack(list(weights.values()))[stored.features] @ stored.tints
+    return tint.view(1, 3, SIDE, SIDE)
 
 
-def _lipstick(tones: Tensor, face: Face, amount: Tensor, style: Tensor) -> Tensor:
-    """Return the change of the lips' tones. The regression knows only the mean of many shades."""
+def _lipstick_change(tones: Tensor, face: Face, amount: Tensor, style: Tensor) -> Tensor:
+    """Return the change of tones that puts lipstick on or, for a negative amount, takes it off.
+
+    This comes on top of the fitted tint, which is only the mean of many shades.
+    """
     skin = to_tones(face.skin_colour)
-    redness, usual = tones[:, :1] - tones[:, 1:2], (skin[:, :1] - skin[:, 1:2]).clamp(min=0.1)
-    is_no_tooth = 1 - face.colourfulness * ramp(redness / usual, 0.9, 0.4)
-    shade = torch.tensor(_LIPSTICKS).index_select(0, style.long()).view(1, 3, 1, 1)
-    # Taking lipstick off removes the redness that bare lips would not have.
-    excess = (redness - usual - _BARE_REDNESS).clamp(min=0)
-    return amount.clamp(min=0) * is_no_tooth * shade - amount.clamp(max=0) * excess * _colour(
-        _WIPED
-    )
+    redness = tones[:, :1] - tones[:, 1:2]
+    skin_redness = (skin[:, :1] - skin[:, 1:2]).clamp(min=COLOURS.min_skin_redness)
+
+    # Teeth are told from lips by their colour, which a black-and-white photo does not have.
+    is_tooth = face.colourfulness * smoothstep(redness / skin_redness, *COLOURS.tooth_ramp)
+    shade = torch.tensor(COLOURS.lipsticks).index_select(0, style.long()).view(1, 3, 1, 1)
+    putting_on = amount.clamp(min=0) * (1 - is_tooth) * shade
+
+    excess_redness = (redness - skin_redness - COLOURS.bare_lip_redness).clamp(min=0)
+    taking_off = amount.clamp(max=0) * excess_redness * _as_colour(COLOURS.lipstick_removal)
+    return putting_on - taking_off
 
 
 def tinted(
     picture: Tensor, maps: Maps, face: Face, tint: Tensor, amounts: Tensor, style: Tensor
 ) -> Tensor:
-    layers = tint, _tint_constants()[2]
-    change, lips = (F.grid_sample(each, maps.coordinates, align_corners=False) for each in layers)
+    """Add the `tint` from `tint_layer`, the lipstick and the wrinkles. The hair is spared."""
     tones = to_tones(picture)
-    change = change + lips * _lipstick(tones, face, amounts[INDEX["lipstick"]], style)
-    wrinkles = _positive(amounts, "wrinkles") * maps.textures[:, :1]
-    return from_tones(tones + change * (1 - maps.hair) + wrinkles * _colour((0.95, 1, 1)))
+    change = F.grid_sample(tint, maps.coordinates, align_corners=False)
+    lips = F.grid_sample(_stored_tints().lips, maps.coordinates, align_corners=False)
+    change = change + lips * _lipstick_change(tones, face, amounts[INDEX["lipstick"]], style)
+    wrinkles = positive_amount(amounts, "wrinkles") * maps.textures[:, :1]
+    wrinkles = wrinkles * _as_colour(COLOURS.wrinkle_colour)
+    return from_tones(tones + change * (1 - maps.hair) + wrinkles)
 
 
 def with_facial_hair(picture: Tensor, maps: Maps, face: Face, amounts: Tensor) -> Tensor:
-    """The hairs have the colour of the eyebrows, and lie in the same light as the skin."""
+    """Draw the beard and the moustache, in the eyebrows' colour and in the light on the skin."""
     _, beard, moustache = maps.textures.split(1, dim=1)
-    hairs = _positive(amounts, "beard") * beard + _positive(amounts, "moustache") * moustache
-    light = (luma(picture) + 1.1) / (luma(face.skin_colour) + 1.1)
-    brow = face.brow_colour.lerp(luma(face.brow_colour).expand(-1, 3, -1, -1), 0.35)
-    colour = (0.62 * (brow + 1)).minimum(0.3 * (face.skin_colour + 1)) * light - 1
-    return colour + (picture - colour) * (-1.5 * hairs).exp()
+    thickness = positive_amount(amounts, "beard") * beard
+    thickness = thickness + positive_amount(amounts, "moustache") * moustache
+
+    # Adding 1 puts black at 0, so that colours can be scaled. A further 0.1 keeps the ratio finite.
+    lighting = (luma(picture) + 1.1) / (luma(face.skin_colour) + 1.1)
+    grey_brows = luma(face.brow_colour).expand(-1, 3, -1, -1)
+    brows = face.brow_colour.lerp(grey_brows, COLOURS.beard_greyness)
+    brightest = COLOURS.max_beard_brightness * (face.skin_colour + 1)
+    colour = (COLOURS.beard_brightness * (brows + 1)).minimum(brightest) * lighting - 1
+
+    transparency = (-COLOURS.beard_density * thickness).exp()
+    return colour + (picture - colour) * transparency
 
 
 def relit(picture: Tensor, maps: Maps, amounts: Tensor) -> Tensor:
     """Change the background's brightness, the exposure and the white balance."""
-    background = 0.45 * amounts[INDEX["background"]] * (1 - maps.person)
-    exposure = 0.3 * amounts[INDEX["exposure"]]
-    warmth = amounts[INDEX["warmth"]] * _colour((0.11, 0.01, -0.13))
+    background = COLOURS.background_step * amounts[INDEX["background"]] * (1 - maps.person)
+    exposure = COLOURS.exposure_step * amounts[INDEX["exposure"]]
+    warmth = amounts[INDEX["warmth"]] * _as_colour(COLOURS.warmth_step)
     return from_tones(to_tones(picture) + background + exposure + warmth)

@@ -1,8 +1,25 @@
-"""Reading a face: all that the renderer must know of it, whatever the edit and the picture's size.
+"""Analysing a face once, so that the renderer can then draw any number of edits on it.
 
-Each function here is a pure function of tensors, so that it exports to ONNX.
+An edit moves named *features* (a smile, a beard, and so on), each by an *amount*, where 1 is a
+clear change. Nothing here depends on the edit, or on the picture that it will be drawn on:
+
+- `read_face` finds the landmarks, the masks of the face's parts, and its colours.
+- `standing_of` estimates how much of each feature the face already has. From that follow the
+  amounts that stay realistic, and what each feature costs in the search for an edit that changes a
+  classifier's decision.
+- `read_surroundings` finds the *mattes* (soft masks) of the person and the hair.
+
+Coordinates are in the *face frame*, which runs from -1 to 1 across the face detector's square, with
+y down. A *field* is a small image (1, channels, side, side) over -1.25 to 1.25 of that frame. The
+*portrait* is the photo as a field, and the *wide view* is the photo over -2 to 2. *Mesh space* is a
+UV map of the mean face, in which masks are stored. *Places* are grids of (x, y). Colours run from
+-1 to 1, and a single colour has the shape (1, 3, 1, 1).
+
+These functions are traced to ONNX for the browser, so they never branch on a tensor's values, and
+the browser's scripts rely on the names of their parameters and of the fields that they return.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -11,32 +28,86 @@ from torch import Tensor
 
 from xaidiff.faces import mesh_space
 from xaidiff.faces.features import FEATURES, INDEX
-from xaidiff.faces.fields import SPAN, grid, masked_blur, masked_mean, ramp, read
+from xaidiff.faces.fields import (
+    SPAN,
+    Ramp,
+    as_places,
+    masked_blur,
+    masked_mean,
+    pixel_grid,
+    sample,
+    smoothstep,
+    split_xy,
+)
 from xaidiff.faces.matte_network import hair_log_odds
-from xaidiff.faces.mesh import HAIR_SIDE, WIDE_SPAN, find_mesh, matte_network
-from xaidiff.faces.weights import hair_network, weights
+from xaidiff.faces.mesh import HAIR_SIDE, WIDE_SPAN, find_mesh, hair_network, matte_network
+from xaidiff.faces.weights import face_weights
 from xaidiff.images.blur import blur
 from xaidiff.images.pixels import GREY_LEVEL, luma
 from xaidiff.images.resizing import stretch
 
-_PARTS_SIDE = 160
-_SLACK = 0.45  # how far an edit may pass the range that the probe sees, which shrinks to the mean
-# Of a face's fine detail to its coarse detail: in a sharp photo, and in a soft one.
-_SHARP_RATIO, _SOFT_RATIO = 0.36, 0.22
-_SOFTEST = 0.016  # the width of an edge in such a soft photo, in the face's frame
-_RARE_PRICE = 3.0
-_BRIGHTNESS_FLOOR = 0.05
-_LEAST_HAIR_SPREAD = 0.27  # or flat hair would get the contrast of its noise
-_GUIDE_SIDE = 128  # of the guided filter's coefficients
-_GUIDE_WIDTH = 1.6  # of its window, in those pixels
-_GUIDE_NOISE = 0.04  # differences of colour under this tell it nothing
+
+@dataclass(frozen=True)
+class FaceAnalysisConfig:
+    """Settings for measuring a face. A `Ramp` is the two inputs that give 0 and 1."""
+
+    # The side of the parts' masks, in pixels. The colours are measured at this size too.
+    parts_side: int = 160
+    # In finding the darkest colours, a pixel has the weight exp(-darkness_rate * (luma + 1)).
+    darkness_rate: float = 12
+    # The blurs, in those pixels, whose residuals are the fine detail and the coarse detail.
+    detail_sigmas: tuple[float, float] = (0.7, 2)
+    # The ratio of fine to coarse detail in a sharp photo, and in a soft one.
+    softness_ramp: Ramp = (0.36, 0.22)
+    # The width of an edge in such a soft photo, in the face frame.
+    max_softness: float = 0.016
+    # The face's mean chroma in a black-and-white photo, and in a colour photo.
+    colourfulness_ramp: Ramp = (1.5 * GREY_LEVEL, 6 * GREY_LEVEL)
+    # The amount by which an edit may pass the range of real faces. The probe's estimates shrink
+    # toward the mean, so the range that it sees is too narrow.
+    range_slack: float = 0.45
+    # The extra price of facial hair on a face that is not masculine.
+    rarity_price: float = 3.0
+    # The masculinity, as a share of its real range, at which none and all of that price is due.
+    rarity_ramp: Ramp = (0.66, 0.54)
 
 
-class Parts(NamedTuple):
-    """Soft masks of a face's parts."""
+@dataclass(frozen=True)
+class MatteConfig:
+    """Settings for finding the person and the hair. Blurs are in pixels of the mattes."""
+
+    # The side of the mattes, in pixels.
+    side: int = 128
+    # The Gaussian window of the guided filter.
+    guide_sigma: float = 1.6
+    # The filter's regulariser: colour differences under this tell it nothing.
+    guide_noise: float = 0.04
+    # The hair network's probabilities that count as no hair, and as hair.
+    hair_ramp: Ramp = (0.12, 0.65)
+    # The |x| over which the hair fades out, so that a bystander's hair is left alone.
+    side_ramp: Ramp = (1.7, 1.3)
+    # The |y| over which it fades out, so that a dye has no edge where the wide view ends.
+    end_ramp: Ramp = (WIDE_SPAN, 1.7)
+    # Added to a brightness (0 to 1), so that the noise of black hair does not count as texture.
+    brightness_floor: float = 0.05
+    # The least standard deviation of the hair's log brightness. Without it, flat hair would get
+    # the contrast of its noise.
+    min_hair_spread: float = 0.27
+    # The standard deviations above the hair's mean at which a pixel is not hair, and is hair.
+    outlier_ramp: Ramp = (3.2, 1.8)
+    # The blur that spreads the hair's colour to the places around it.
+    local_colour_sigma: float = 2.5
+
+
+FACE_ANALYSIS = FaceAnalysisConfig()
+MATTE = MatteConfig()
+
+
+class PartMasks(NamedTuple):
+    """Soft masks of a face's parts, each (1, 1, height, width)."""
 
     face: Tensor
-    inner_face: Tensor  # without the rim, where the mesh is least exact
+    inner_face: Tensor  # without the rim, where the landmarks are least exact
     skin: Tensor  # without the eyes, the eyebrows, the nostrils and the lips
     lips: Tensor
     brows: Tensor
@@ -44,158 +115,225 @@ class Parts(NamedTuple):
     jaw: Tensor  # where a beard can be
     eye_band: Tensor  # where eyeglasses can be
 
+    @classmethod
+    def from_channels(cls, parts: Tensor) -> "PartMasks":
+        """Split an image that has one channel for each part."""
+        return cls(*parts.split(1, dim=1))
+
 
 class Face(NamedTuple):
+    """What the renderer knows of one face."""
+
     portrait: Tensor  # the photo, as a field
-    points: Tensor  # (468, 3)
+    points: Tensor  # (468, 3): the landmarks, each (x, y, depth) in the face frame
     presence: Tensor  # the probability that this is a face
-    coordinates: Tensor  # a field: each place's own place in mesh space
-    parts: Tensor  # a field with the channels of `Parts`
+    coordinates: Tensor  # a field that gives each place's (x, y) in mesh space
+    parts: Tensor  # a field with the channels of `PartMasks`
     skin_colour: Tensor
     brow_colour: Tensor
-    black: Tensor  # the colour of the darkest places
-    softness: Tensor  # the width of the photo's edges, in the face's frame; 0 for a sharp one
-    colourfulness: Tensor  # 0 for a black-and-white photo, and otherwise 1
+    black: Tensor  # the colour of the face's darkest places
+    softness: Tensor  # the width of the photo's edges, in the face frame; 0 for a sharp photo
+    colourfulness: Tensor  # from 0 for a black-and-white photo to 1 for a colour photo
 
     @property
-    def masks(self) -> Parts:
-        return Parts(*self.parts.split(1, dim=1))
+    def masks(self) -> PartMasks:
+        """The channels of `parts`, by name."""
+        return PartMasks.from_channels(self.parts)
 
 
 class Surroundings(NamedTuple):
-    """The person and the hair. All of these fields cover the wide span."""
+    """The person and the hair around a face. The five images cover the wide view."""
 
-    person: Tensor  # the coefficients of `guided_matte`
-    hair: Tensor
-    hair_cover: Tensor  # the hair network's own answer
-    local_hair: Tensor  # the colour of the nearest hair, and how deep inside the hair a place is
-    hair_shadow: Tensor  # the person near the hair, less the face
-    hair_colour: Tensor  # above the forehead
+    person: Tensor  # the coefficients from which `guided_matte` gives the person's matte
+    hair: Tensor  # the same for the hair
+    hair_cover: Tensor  # the hair's matte at low resolution, before the guided filter
+    # The colour of the nearest hair, and in a fourth channel the depth: 0 at the hair's edge, and
+    # 1 well inside it.
+    local_hair: Tensor
+    hair_shadow: Tensor  # where dark hair would cast a shadow: the person near it, less the face
+    hair_colour: Tensor  # the hair's mean colour above the forehead
     hair_level: Tensor  # the mean of the hair's `log_brightness`
     hair_spread: Tensor  # its standard deviation
 
 
+def mean_face_masks() -> PartMasks:
+    """Return the stored masks of the parts, in mesh space."""
+    return PartMasks.from_channels(face_weights().parts)
+
+
 def log_brightness(picture: Tensor) -> Tensor:
-    """The floor keeps the noise of black hair from counting as its texture."""
-    return (luma(picture).clamp(min=-1) / 2 + 0.5 + _BRIGHTNESS_FLOOR).log()
+    """Return the logarithm of each pixel's brightness, from 0 to 1 plus a small floor."""
+    return (luma(picture).clamp(min=-1) / 2 + 0.5 + MATTE.brightness_floor).log()
+
+
+def _softness(image: Tensor, mask: Tensor) -> Tensor:
+    """Estimate the width of an image's edges from how little fine detail it has under a mask."""
+    brightness = luma(image)
+    fine, coarse = (
+        masked_mean((brightness - blur(brightness, sigma)).abs(), mask)
+        for sigma in FACE_ANALYSIS.detail_sigmas
+    )
+    ratio = fine / (coarse + 1e-6)
+    return FACE_ANALYSIS.max_softness * smoothstep(ratio, *FACE_ANALYSIS.softness_ramp)
 
 
 def read_face(portrait: Tensor) -> Face:
+    """Find a portrait's landmarks and parts, and measure its colours and its sharpness."""
+    size = (FACE_ANALYSIS.parts_side, FACE_ANALYSIS.parts_side)
     points, presence = find_mesh(portrait)
-    coordinates = mesh_space.mesh_coordinates(points[0], weights().mean)
-    places = stretch(coordinates, (_PARTS_SIDE,) * 2).permute(0, 2, 3, 1)
-    parts = read(weights().parts, places, 1)
-    masks, small = Parts(*parts.split(1, dim=1)), stretch(portrait, (_PARTS_SIDE,) * 2)
-    darkness = (-12 * (luma(small) + 1)).exp()
+    coordinates = mesh_space.mesh_coordinates(points[0], face_weights().mean)
+    parts = sample(face_weights().parts, as_places(stretch(coordinates, size)), span=1)
+    masks = PartMasks.from_channels(parts)
+
+    small = stretch(portrait, size)
+    darkness = (-FACE_ANALYSIS.darkness_rate * (luma(small) + 1)).exp()
     chroma = masked_mean(small.amax(1, keepdim=True) - small.amin(1, keepdim=True), masks.face)
-    fine, coarse = (
-        masked_mean((luma(small) - blur(luma(small), sigma)).abs(), masks.inner_face)
-        for sigma in (0.7, 2)
-    )
     return Face(
-        portrait,
-        points[0],
-        presence,
-        coordinates,
-        parts,
+        portrait=portrait,
+        points=points[0],
+        presence=presence,
+        coordinates=coordinates,
+        parts=parts,
         skin_colour=masked_mean(small, masks.skin),
         brow_colour=masked_mean(small, masks.brows * darkness.sqrt() + 1e-9),
         black=masked_mean(small, masks.face * darkness + 1e-12),
-        softness=_SOFTEST * ramp(fine / (coarse + 1e-6), _SHARP_RATIO, _SOFT_RATIO),
-        colourfulness=ramp(chroma, 1.5 * GREY_LEVEL, 6 * GREY_LEVEL),
+        softness=_softness(small, masks.inner_face),
+        colourfulness=smoothstep(chroma, *FACE_ANALYSIS.colourfulness_ramp),
     )
 
 
 def standing_of(face: Face) -> Tensor:
-    """Return where a face already stands on each feature, by the linear probe."""
-    fitted = weights()
-    inner = stretch(Parts(*fitted.parts.split(1, dim=1)).inner_face, (mesh_space.SIDE,) * 2)
-    unwrapped = mesh_space.unwrap(face.portrait, face.points, fitted.mean)
-    tones = mesh_space.relative_tones(unwrapped, inner)
-    return (mesh_space.summary(tones, inner, face.points[None]) @ fitted.probe.T)[0]
+    """Return the face's *scores*: how much of each feature it already has, by a linear probe.
+
+    A score has the unit of an amount, but its zero is arbitrary.
+    """
+    weights = face_weights()
+    mask = stretch(mean_face_masks().inner_face, (mesh_space.SIDE, mesh_space.SIDE))
+    unwrapped = mesh_space.unwrap(face.portrait, face.points, weights.mean)
+    tones = mesh_space.relative_tones(unwrapped, mask)
+    inputs = mesh_space.probe_inputs(tones, mask, face.points[None])
+    return (inputs @ weights.probe.T)[0]
 
 
-def limits(standing: Tensor) -> Tensor:
-    """Return each feature's lowest and highest amount that keeps a face among real ones."""
-    fitted = weights()
-    lowest, highest = torch.tensor([[each.lowest, each.highest] for each in FEATURES.values()]).T
-    room_below = (fitted.real_lowest - _SLACK - standing).clamp(max=0)
-    room_above = (fitted.real_highest + _SLACK - standing).clamp(min=0)
+def limits(scores: Tensor) -> Tensor:
+    """Return (2, features): the lowest and highest amounts that keep a face among real ones."""
+    weights = face_weights()
+    ranges = torch.tensor([[feature.lowest, feature.highest] for feature in FEATURES.values()])
+    lowest, highest = ranges.T
+    room_below = (weights.real_lowest - FACE_ANALYSIS.range_slack - scores).clamp(max=0)
+    room_above = (weights.real_highest + FACE_ANALYSIS.range_slack - scores).clamp(min=0)
     return torch.stack([room_below.maximum(lowest), room_above.minimum(highest)])
 
 
-def prices(standing: Tensor) -> Tensor:
-    """Return what each feature costs in a search. A change costs more where it would be rare.
+def prices(scores: Tensor) -> Tensor:
+    """Return what each feature costs in the search, for a face with these scores.
 
-    Few real faces have facial hair and are not masculine. A classifier has seen none like them,
-    and may give such a picture any answer.
+    Facial hair costs more on a face that is not masculine. Few real faces are like that, so a
+    classifier has seen none, and may give such a picture any answer.
     """
-    fitted, index = weights(), INDEX["masculine"]
-    lowest, highest = fitted.real_lowest[index], fitted.real_highest[index]
-    rarity = ramp((standing[index] - lowest) / (highest - lowest), 0.66, 0.54)
+    masculine = INDEX["masculine"]
+    lowest = face_weights().real_lowest[masculine]
+    highest = face_weights().real_highest[masculine]
+    masculinity = (scores[masculine] - lowest) / (highest - lowest)
+    rarity = smoothstep(masculinity, *FACE_ANALYSIS.rarity_ramp)
     is_facial_hair = torch.tensor([float(name in ("beard", "moustache")) for name in FEATURES])
-    usual = torch.tensor([each.price for each in FEATURES.values()])
-    return usual + _RARE_PRICE * rarity * is_facial_hair
+    usual = torch.tensor([feature.price for feature in FEATURES.values()])
+    return usual + FACE_ANALYSIS.rarity_price * rarity * is_facial_hair
 
 
-def _guided(picture: Tensor, mask: Tensor) -> Tensor:
-    """Fit the mask locally as a linear function of colour (He and Sun, 2015: the guided filter).
+def _fit_guided_filter(picture: Tensor, mask: Tensor) -> Tensor:
+    """Fit a mask locally as a linear function of colour (the guided filter; He and Sun, 2015).
 
-    The four coefficients then give a matte that follows single strands, at any resolution.
+    Returns:
+        An image with four channels: a slope for each colour, and the intercept.
     """
-    picture, mask = (stretch(each, (_GUIDE_SIDE,) * 2) for each in (picture, mask))
+    # In each window:  slopes = (cov(colour, colour) + noise² I)⁻¹ cov(colour, mask)
+    #                  intercept = mean(mask) - slopes · mean(colour)
     both = torch.cat([picture, mask], 1)
-    means = blur(both, _GUIDE_WIDTH)
-    products = blur(picture[:, :, None] * both[:, None], _GUIDE_WIDTH)
+    means = blur(both, MATTE.guide_sigma)
+    products = blur(picture[:, :, None] * both[:, None], MATTE.guide_sigma)
     covariance = products - means[:, :3, None] * means[:, None]
-    matrix = covariance[:, :, :3] + _GUIDE_NOISE**2 * torch.eye(3)[:, :, None, None]
-    # Cramer's rule: the rows of the adjugate are cross products of the other two rows.
-    after, before = matrix.roll(-1, 1), matrix.roll(1, 1)
+    matrix = covariance[:, :, :3] + MATTE.guide_noise**2 * torch.eye(3)[:, :, None, None]
+    # ONNX has no solver, so this is Cramer's rule: each row of the adjugate is the cross product
+    # of the matrix's other two rows.
+    after = matrix.roll(-1, 1)
+    before = matrix.roll(1, 1)
     adjugate = after.roll(-1, 2) * before.roll(1, 2) - after.roll(1, 2) * before.roll(-1, 2)
     determinant = (adjugate[:, :1] * matrix[:, :1]).sum(2)
     slopes = (adjugate * covariance[:, None, :, 3]).sum(2) / determinant
     intercept = means[:, 3:] - (slopes * means[:, :3]).sum(1, keepdim=True)
-    return blur(torch.cat([slopes, intercept], 1), _GUIDE_WIDTH / 2)
+    return blur(torch.cat([slopes, intercept], 1), MATTE.guide_sigma / 2)
 
 
 def guided_matte(coefficients: Tensor, picture: Tensor, places: Tensor) -> Tensor:
-    local = read(coefficients, places, WIDE_SPAN)
+    """Return a matte at a picture's own resolution, fine enough to follow single strands.
+
+    Args:
+        coefficients: `Surroundings.person` or `Surroundings.hair`.
+        picture: Any picture of the face.
+        places: Where its pixels lie in the face frame.
+    """
+    local = sample(coefficients, places, WIDE_SPAN)
     return ((local[:, :3] * picture).sum(1, keepdim=True) + local[:, 3:]).clamp(0, 1)
 
 
-def read_surroundings(wide: Tensor, parts: Tensor) -> Surroundings:
-    """`wide` is the photo over the wide span, and `parts` are the face's."""
-    places, small = grid(_GUIDE_SIDE, WIDE_SPAN), stretch(wide, (_GUIDE_SIDE,) * 2)
-    hair = hair_log_odds(hair_network(), stretch(wide, (HAIR_SIDE,) * 2)).sigmoid()
-    hair = stretch(hair, small.shape[2:])
-    # A bystander's hair is left alone, and the dye fades out where the wide view ends.
-    x, y = places[:, None].unbind(-1)
-    hair = ramp(hair, 0.12, 0.65) * ramp(x.abs(), 1.7, 1.3) * ramp(y.abs(), WIDE_SPAN, 1.7)
-    face = F.grid_sample(parts[:, :1], places / SPAN, align_corners=False)
-    person = stretch(matte_network()(wide), small.shape[2:]).maximum(face)
-    hair = hair * ramp(blur(person, 0.7), 0.05, 0.6)
+class _HairStatistics(NamedTuple):
+    level: Tensor  # the mean of the hair's log brightness
+    spread: Tensor  # its standard deviation
+    is_inlier: Tensor  # 0 on the pixels that are far too bright to be this hair, and else 1
+    core: Tensor  # the weight of each pixel that is surely hair
 
-    # Between thin strands the network also marks the background or the skin. Those pixels are
-    # unlike the hair as a whole, and they are dropped.
-    core = hair**6 + 1e-6
-    brightness = log_brightness(small)
+
+def _hair_statistics(picture: Tensor, hair: Tensor) -> _HairStatistics:
+    """Measure the hair's brightness twice, the second time without the outliers.
+
+    Between thin strands the hair network also marks the background or the skin.
+    """
+    brightness = log_brightness(picture)
+    confident = hair**6  # the power leaves only the pixels where the matte is close to 1
+    core = confident + 1e-6
     for _ in range(2):
         level = masked_mean(brightness, core)
-        spread = masked_mean((brightness - level).square(), core).sqrt().clamp(_LEAST_HAIR_SPREAD)
-        is_like_hair = ramp((brightness - level) / spread, 3.2, 1.8)
-        core = hair**6 * is_like_hair + 1e-6
-    depth = ramp(blur(core, 1.8), 0.5, 0.97)
-    hair = hair * is_like_hair.maximum(ramp(blur(core, 3), 0.75, 0.9))
-    local_colour = masked_blur(small, core * (depth + 0.05), 2.5)
-    local_colour = torch.cat([local_colour, depth], 1)
-    bare_face = blur(face * ramp(y, -0.55, -0.15), 1.5)
+        variance = masked_mean((brightness - level).square(), core)
+        spread = variance.sqrt().clamp(min=MATTE.min_hair_spread)
+        is_inlier = smoothstep((brightness - level) / spread, *MATTE.outlier_ramp)
+        core = confident * is_inlier + 1e-6
+    return _HairStatistics(level, spread, is_inlier, core)
+
+
+def read_surroundings(wide: Tensor, parts: Tensor) -> Surroundings:
+    """Find the person and the hair in the wide view. `parts` is `Face.parts`."""
+    size = (MATTE.side, MATTE.side)
+    small = stretch(wide, size)
+    places = pixel_grid(MATTE.side, WIDE_SPAN)
+    x, y = split_xy(places)
+
+    face = F.grid_sample(parts[:, :1], places / SPAN, align_corners=False)
+    person = stretch(matte_network()(wide), size).maximum(face)
+
+    probability = hair_log_odds(hair_network(), stretch(wide, (HAIR_SIDE, HAIR_SIDE))).sigmoid()
+    hair = smoothstep(stretch(probability, size), *MATTE.hair_ramp)
+    hair = hair * smoothstep(x.abs(), *MATTE.side_ramp) * smoothstep(y.abs(), *MATTE.end_ramp)
+    on_person = smoothstep(blur(person, 0.7), 0.05, 0.6)
+    hair = hair * on_person
+
+    # Bright outliers are dropped, unless hair surrounds them: those are highlights.
+    level, spread, is_inlier, core = _hair_statistics(small, hair)
+    is_surrounded = smoothstep(blur(core, 3), 0.75, 0.9)
+    hair = hair * is_inlier.maximum(is_surrounded)
+
+    depth = smoothstep(blur(core, 1.8), 0.5, 0.97)
+    local_colour = masked_blur(small, core * (depth + 0.05), MATTE.local_colour_sigma)
+    near_hair = smoothstep(blur(hair, 4.5), 0.03, 0.55)
+    face_below_forehead = smoothstep(blur(face * smoothstep(y, -0.55, -0.15), 1.5), 0.1, 0.9)
+    above_forehead = smoothstep(y, -0.2, -0.5)
     return Surroundings(
-        _guided(small, person),
-        _guided(small, hair),
-        hair,
-        local_colour,
-        ramp(blur(hair, 4.5), 0.03, 0.55) * ramp(person, 0.4, 1) * (1 - ramp(bare_face, 0.1, 0.9)),
-        masked_mean(small, core * (ramp(y, -0.2, -0.5) + 0.01)),
-        level,
-        spread,
+        person=_fit_guided_filter(small, person),
+        hair=_fit_guided_filter(small, hair),
+        hair_cover=hair,
+        local_hair=torch.cat([local_colour, depth], 1),
+        hair_shadow=near_hair * smoothstep(person, 0.4, 1) * (1 - face_below_forehead),
+        hair_colour=masked_mean(small, core * (above_forehead + 0.01)),
+        hair_level=level,
+        hair_spread=spread,
     )

@@ -1,6 +1,23 @@
-"""Dyeing the hair, and drawing bangs."""
+"""The face renderer's steps that dye the hair and that draw bangs.
+
+A dye keeps the hair's own pattern of light and shade, and replaces its colour. That pattern is the
+*shade*: a pixel's log brightness, in standard deviations from the hair's mean. Bangs are a stored
+texture that is stretched over the forehead, coloured like the person's hair, and dyed with it.
+
+Both steps take a picture (1, 3, height, width) with colours in -1..1, and these arguments:
+
+- `amounts`: how far the edit moves each named feature, such as `blond_hair`. 1 is a clear change.
+- `canvas`: where the picture's pixels lie in the *face frame*, which runs from -1 to 1 across the
+  face detector's square, with y down. A *field* is a small image over that frame.
+- `maps`: the *mattes* (soft masks) of the hair and the person, at those pixels.
+- `face`: the face's landmarks and colours, and its *portrait*, which is the photo as a field.
+- `around`: the hair's colour and statistics, over a wider square of the face frame (`WIDE_SPAN`).
+
+The browser runs these steps as ONNX graphs, and relies on the names of their parameters.
+"""
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -8,90 +25,152 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from xaidiff.faces import landmarks
-from xaidiff.faces.canvas import Canvas, Maps, inverse, transformed
+from xaidiff.faces.canvas import Canvas, Maps, apply_affine, invert_affine
 from xaidiff.faces.face import Face, Surroundings, log_brightness
-from xaidiff.faces.features import INDEX, NAMES
-from xaidiff.faces.fields import SPAN, fixed_noise, grid, ramp, read
+from xaidiff.faces.features import INDEX, NAMES, positive_amount
+from xaidiff.faces.fields import (
+    SPAN,
+    Ramp,
+    as_places,
+    fixed_noise,
+    pixel_grid,
+    sample,
+    smoothstep,
+    split_xy,
+)
 from xaidiff.faces.mesh import PORTRAIT_SIDE, WIDE_SPAN
-from xaidiff.faces.redrawing import near_face
+from xaidiff.faces.redrawing import editor_share
 from xaidiff.images.blur import blur
 from xaidiff.images.pixels import luma, per_channel
 from xaidiff.images.resizing import stretch
 
-_SHADE_RANGE = 2.6  # standard deviations, beyond which the hair's light and shade level off
-_ROOTS = 0.8  # standard deviations by which the hair is darker at its edge
-_STRANDS = 0.3  # the contrast of the drawn strands, in those standard deviations
-_FULL_COVER = 0.8  # the amount from which nothing of the hair's old colour is left
-_HAIR_SHADOW = (0.42, 0.48, 0.5)  # the share of each colour that it takes
-_AS_DARK_DYE = 0.75  # the amount of it that matches an amount of -1 of blond hair
-_CROWN = 0.42  # how far above the mesh's top the bangs begin, in the face's frame
-_BANGS_WIDTH = 0.56  # of half a texture, over the distance between the temples
-_BANGS_LENGTH = 0.585  # of half a texture, over the distance from the crown to the eyebrows
-_SHORTEST = 0.58  # the length of bangs at an amount of 0
-_CHEEKS = [50, 101, 205, 280, 330, 425]  # three points on the left, and three on the right
-_FLOW_SIDE = 80
-_STRAND_STEP = 0.009  # between two taps along the hair, in the face's frame
+_CHEEK_LANDMARKS = [50, 101, 205, 280, 330, 425]  # three on the left, then three on the right
+
+
+@dataclass(frozen=True)
+class DyeConfig:
+    """Settings for dyeing. A `Ramp` is the two inputs at which a soft step is 0 and 1."""
+
+    # The shade beyond which the hair's light and dark level off.
+    shade_range: float = 2.6
+    # The shade by which the hair is darker at its edge.
+    edge_darkening: float = 0.8
+    # The share of a highlight that is removed at the hair's edge.
+    edge_highlight_removal: float = 0.6
+    # The excess of log brightness over the nearby hair at which an edge pixel is hair, and is not.
+    show_through_ramp: Ramp = (0.2, 1.3)
+    # The share of the dye that is withheld from such a pixel.
+    show_through_sparing: float = 0.85
+    # The amount from which nothing of the hair's old colour is left.
+    full_cover: float = 0.8
+    # The amount of dark dye that matches an amount of -1 of blond hair.
+    dark_for_less_blond: float = 0.75
+    # The share of red, green and blue that the shadow of dark hair takes away.
+    shadow_colour: tuple[float, float, float] = (0.42, 0.48, 0.5)
+    # The contrast of the drawn strands, in units of shade.
+    strand_contrast: float = 0.3
+    # The distance between two taps of the blur that makes the strands, in the face frame.
+    strand_step: float = 0.009
+    # The side of the field of the hair's direction, in pixels.
+    direction_side: int = 80
+
+
+@dataclass(frozen=True)
+class BangsConfig:
+    """Settings for placing and lighting bangs."""
+
+    # How far above the top of the forehead they begin (the *crown*), in the face frame.
+    crown_height: float = 0.42
+    # Half the texture's width, as a share of the distance between the temples.
+    half_width: float = 0.56
+    # Half its length at an amount of 1, as a share of the distance from the crown to the eyebrows.
+    half_length: float = 0.585
+    # Their length at an amount of 0, as a share of that at an amount of 1.
+    shortest: float = 0.58
+    # The weight of the texture's own shading.
+    texture_contrast: float = 0.55
+    # The shade at their right edge, for each unit by which the right cheek is the brighter.
+    side_light: float = 1.2
+    # The share of the light that their shadow takes from the forehead.
+    shadow_strength: float = 0.42
+
+
+DYE = DyeConfig()
+BANGS = BangsConfig()
 
 
 class Dye(NamedTuple):
-    level: float  # the typical brightness at an amount of 1, from 0 to 1
-    boldness: float  # how the logit of that brightness grows with the amount
-    contrast: float  # how it varies with the hair's light and shade
-    shadow: tuple[float, float, float]  # the colour's gains in the dark; highlights are white
+    """One hair colour. Its brightness, from 0 to 1, is
+
+    sigmoid(logit(brightness) + slope * (amount - 1) + contrast * shade).
+    """
+
+    brightness: float
+    slope: float  # positive for a bleach, and negative for a dark dye
+    contrast: float
+    gains: tuple[float, float, float]  # of red, green and blue in the dark; highlights are white
 
 
 _DYES = {
-    "blond_hair": Dye(0.6, 0.8, 0.68, (1.27, 0.955, 0.59)),
-    "grey_hair": Dye(0.45, 0.9, 0.72, (1.08, 0.99, 0.91)),
-    "dark_hair": Dye(0.16, -1.3, 0.7, (1.28, 0.92, 0.72)),
+    "blond_hair": Dye(brightness=0.6, slope=0.8, contrast=0.68, gains=(1.27, 0.955, 0.59)),
+    "grey_hair": Dye(brightness=0.45, slope=0.9, contrast=0.72, gains=(1.08, 0.99, 0.91)),
+    "dark_hair": Dye(brightness=0.16, slope=-1.3, contrast=0.7, gains=(1.28, 0.92, 0.72)),
 }
 
 
-def _flow(face: Face) -> Tensor:
-    """Return the direction in which the hair runs, from the structure tensor."""
-    bright = stretch(log_brightness(face.portrait), (2 * _FLOW_SIDE,) * 2)
-    across, down = bright.roll(1, 3) - bright.roll(-1, 3), bright.roll(1, 2) - bright.roll(-1, 2)
-    # Doubling the angle makes opposite gradients agree. Strong edges count no more than strands.
-    doubled = torch.cat([across**2 - down**2, 2 * across * down], 1) / (across**2 + down**2 + 0.01)
-    seen = blur(stretch(doubled, (_FLOW_SIDE,) * 2), 2)
-    # Where nothing is to be seen, hair hangs down.
-    cosine, sine = F.normalize(seen + per_channel(seen, (0.02, 0)), dim=1).unbind(1)
-    side = torch.where(sine < 0, -1.0, 1.0)
-    halved = ((1 + cosine) / 2).clamp(min=0).sqrt(), side * ((1 - cosine) / 2).clamp(min=0).sqrt()
-    return torch.stack([-halved[1], halved[0]], 1)
+def _hair_direction(face: Face) -> Tensor:
+    """Return a field of unit vectors (x, y) along the hair, from the structure tensor."""
+    side = DYE.direction_side
+    brightness = stretch(log_brightness(face.portrait), (2 * side, 2 * side))
+    dx = brightness.roll(1, 3) - brightness.roll(-1, 3)
+    dy = brightness.roll(1, 2) - brightness.roll(-1, 2)
+    # This is (cos 2θ, sin 2θ) of the gradient's angle θ. Doubling the angle makes opposite
+    # gradients agree, and the division makes strong edges count no more than strands.
+    doubled = torch.cat([dx**2 - dy**2, 2 * dx * dy], 1) / (dx**2 + dy**2 + 0.01)
+    doubled = blur(stretch(doubled, (side, side)), 2)
+    # Where no direction is to be seen, this bias makes the hair hang down.
+    cos_doubled, sin_doubled = F.normalize(doubled + per_channel(doubled, (0.02, 0)), dim=1).unbind(
+        1
+    )
+    # The half-angle formulas give θ again, and the hair runs at a right angle to it.
+    cos = ((1 + cos_doubled) / 2).clamp(min=0).sqrt()
+    sin = torch.where(sin_doubled < 0, -1.0, 1.0) * ((1 - cos_doubled) / 2).clamp(min=0).sqrt()
+    return torch.stack([-sin, cos], 1)
 
 
 def strands(face: Face) -> Tensor:
-    """Return a field of fine strands: noise that is smeared along the hair.
+    """Return a field of fine strands: noise that is blurred along the hair, with a variance of 1.
 
-    Dark hair has too little texture to stay convincing once it is bleached.
+    Dark hair has too little texture of its own to stay convincing once it is bleached.
     """
     noise = fixed_noise(1, 1, PORTRAIT_SIDE, PORTRAIT_SIDE)
-    places = grid(PORTRAIT_SIDE)
-    along = _STRAND_STEP * read(_flow(face), places, mode="nearest").permute(0, 2, 3, 1)
+    places = pixel_grid(PORTRAIT_SIDE)
+    step = DYE.strand_step * as_places(sample(_hair_direction(face), places, mode="nearest"))
     offsets = torch.arange(-1.5, 2.0).view(-1, 1, 1, 1)
-    for spacing in (1, 4):  # two passes of four taps make one of sixteen
-        taps = (places + spacing * offsets * along).flatten(0, 1)[None]
-        noise = read(noise, taps).view(1, -1, PORTRAIT_SIDE, PORTRAIT_SIDE).mean(1, keepdim=True)
-    return noise / noise.square().mean().sqrt() * ramp(places.abs().amax(3), SPAN, 1.1)
+    for spacing in (1, 4):  # two passes of four taps make one blur of sixteen
+        taps = (places + spacing * offsets * step).flatten(0, 1)[None]
+        noise = sample(noise, taps).view(1, -1, PORTRAIT_SIDE, PORTRAIT_SIDE).mean(1, keepdim=True)
+    border_fade = smoothstep(places.abs().amax(3), SPAN, 1.1)
+    return noise / noise.square().mean().sqrt() * border_fade
 
 
-def _dyed(hair: Tensor, shade: Tensor, face: Face, amounts: Tensor) -> Tensor:
-    """Return the new colour of hair whose light and shade is given, in standard deviations."""
-    result = hair / 2 + 0.5
+def _dye_colour(hair: Tensor, shade: Tensor, face: Face, amounts: Tensor) -> Tensor:
+    """Return the new colour of hair that has this colour and this shade, after each dye in turn."""
+    result = hair / 2 + 0.5  # from 0 to 1
     # The hair is about as colourful as the photo's light makes the skin.
     red, _, blue = (face.skin_colour + 1).unbind(1)
-    vividness = (0.45 + 2.0 * (red - blue) / (red + 1e-3)).clamp(0.8, 1.35)
+    saturation = (0.45 + 2.0 * (red - blue) / (red + 1e-3)).clamp(0.8, 1.35)
     for name, dye in _DYES.items():
-        amount = amounts[INDEX[name]].clamp(min=0)
-        level = math.log(dye.level / (1 - dye.level)) + dye.boldness * (amount - 1)
-        brightness = (level + dye.contrast * shade).sigmoid()
-        hue = vividness * (per_channel(hair, dye.shadow) - 1)
-        colour = brightness * (1 + hue * (1 - brightness**1.6))
-        # Bleach darkens nothing, and dark dye lightens nothing.
-        gain = (luma(result) + 1e-3) / (luma(colour) + 1e-3)
-        limited = colour * (gain.clamp(min=1) if dye.boldness > 0 else gain.clamp(max=1))
-        result = result + (amount / _FULL_COVER).clamp(max=1) * (limited - result)
+        amount = positive_amount(amounts, name)
+        logit = math.log(dye.brightness / (1 - dye.brightness)) + dye.slope * (amount - 1)
+        brightness = (logit + dye.contrast * shade).sigmoid()
+        hue = saturation * (per_channel(hair, dye.gains) - 1)
+        colour = brightness * (1 + hue * (1 - brightness**1.6))  # the hue fades in highlights
+        # A bleach darkens nothing, and a dark dye lightens nothing.
+        old_over_new = (luma(result) + 1e-3) / (luma(colour) + 1e-3)
+        gain = old_over_new.clamp(min=1) if dye.slope > 0 else old_over_new.clamp(max=1)
+        alpha = (amount / DYE.full_cover).clamp(max=1)
+        result = result + alpha * (colour * gain - result)
     return 2 * result - 1
 
 
@@ -104,28 +183,49 @@ def dyed(
     strands: Tensor,
     amounts: Tensor,
 ) -> Tensor:
-    """Give the hair a new colour, and keep the pattern of its light and shade."""
-    nearby, depth = read(around.local_hair, canvas.places, WIDE_SPAN).split(3, dim=1)
-    # At the hair's edge a pixel is a mixture, and only the hair's share of it is dyed.
-    hair = nearby + maps.hair * (picture - nearby)
+    """Give the hair a new colour. `strands` is the field from the function of that name."""
+    # `depth` is 0 at the hair's edge, and 1 well inside it.
+    nearby_hair, depth = sample(around.local_hair, canvas.places, WIDE_SPAN).split(3, dim=1)
+    at_edge = 1 - depth
+    # At the edge a pixel is a mixture, and only the hair's share of it is dyed.
+    hair = nearby_hair + maps.hair * (picture - nearby_hair)
+
     shade = (log_brightness(hair) - around.hair_level) / around.hair_spread
-    # There, a bright pixel is no highlight: it is the skin or the background showing through.
-    shade = shade - (1 - depth) * (0.6 * shade.clamp(min=0) + _ROOTS)
-    shade = _SHADE_RANGE * (shade / _SHADE_RANGE).tanh()
+    # A bright pixel at the edge is no highlight: it is the skin or the background showing through.
+    shade = shade - at_edge * (DYE.edge_highlight_removal * shade.clamp(min=0) + DYE.edge_darkening)
+    shade = DYE.shade_range * (shade / DYE.shade_range).tanh()
     # The edge has the least texture of its own, so it gets the most of the drawn strands.
-    shade = shade + _STRANDS * (1.9 - 0.9 * depth) * read(strands, canvas.places)
-    showing_through = ramp(log_brightness(picture) - log_brightness(nearby), 0.2, 1.3)
-    cover = maps.hair * (1 - 0.85 * (1 - depth) * showing_through)
-    less_blond = -_AS_DARK_DYE * amounts[INDEX["blond_hair"]].clamp(max=0)
-    cover = cover * (1 - less_blond.sign() * near_face(canvas.places))
+    shade = shade + DYE.strand_contrast * (1.9 - 0.9 * depth) * sample(strands, canvas.places)
+
+    excess_brightness = log_brightness(picture) - log_brightness(nearby_hair)
+    shows_through = smoothstep(excess_brightness, *DYE.show_through_ramp)
+    alpha = maps.hair * (1 - DYE.show_through_sparing * at_edge * shows_through)
+
+    # Near the face, a neural editor makes hair less blond (see `redrawing`). Further out, the
+    # dark dye does.
+    extra_dark = -DYE.dark_for_less_blond * amounts[INDEX["blond_hair"]].clamp(max=0)
+    alpha = alpha * (1 - extra_dark.sign() * editor_share(canvas.places))
     is_dark_dye = torch.tensor([float(name == "dark_hair") for name in NAMES])
-    result = picture + cover * (_dyed(hair, shade, face, amounts + less_blond * is_dark_dye) - hair)
+    new_hair = _dye_colour(hair, shade, face, amounts + extra_dark * is_dark_dye)
+    result = picture + alpha * (new_hair - hair)
 
     # Blond strands beside the face look like skin, and the matte misses them. Dark hair would shade
     # whatever lies there, and that shadow also darkens them.
-    darkness = (amounts[INDEX["dark_hair"]] / _FULL_COVER).clamp(0, 1)
-    shadow = darkness * (1 - cover) * read(around.hair_shadow, canvas.places, WIDE_SPAN)
-    return (result + 1) * (1 - shadow * per_channel(picture, _HAIR_SHADOW)) - 1
+    darkness = (amounts[INDEX["dark_hair"]] / DYE.full_cover).clamp(0, 1)
+    shadow = darkness * (1 - alpha) * sample(around.hair_shadow, canvas.places, WIDE_SPAN)
+    return (result + 1) * (1 - shadow * per_channel(picture, DYE.shadow_colour)) - 1
+
+
+def _bangs_placement(points: Tensor, amount: Tensor) -> Tensor:
+    """Return the affine map, as a (3, 2) matrix, from -1..1 across the bangs to the face frame."""
+    brows = points[[*landmarks.LEFT_BROW, *landmarks.RIGHT_BROW]].mean(0)
+    top = points[landmarks.FOREHEAD_TOP]
+    crown_x = (top[0] + points[landmarks.OUTLINE, 0].mean()) / 2
+    crown = torch.stack([crown_x, top[1] - BANGS.crown_height])
+    length = BANGS.shortest + (1 - BANGS.shortest) * amount
+    x_axis = (points[landmarks.RIGHT_TEMPLE] - points[landmarks.LEFT_TEMPLE]) * BANGS.half_width
+    y_axis = (brows - crown) * length * BANGS.half_length
+    return torch.stack([x_axis, y_axis, crown + y_axis])
 
 
 def with_bangs(
@@ -137,25 +237,30 @@ def with_bangs(
     fringe: Tensor,
     amounts: Tensor,
 ) -> Tensor:
-    """Comb bangs over the forehead, in the hair's colour. A larger amount makes them longer."""
-    points = face.points[:, :2]
-    brows, top = points[[*landmarks.LEFT_BROW, *landmarks.RIGHT_BROW]].mean(0), points[10]
-    across = (points[landmarks.RIGHT_TEMPLE] - points[landmarks.LEFT_TEMPLE]) * _BANGS_WIDTH
-    crown = torch.stack([(top[0] + points[landmarks.OUTLINE, 0].mean()) / 2, top[1] - _CROWN])
-    length = _SHORTEST + (1 - _SHORTEST) * amounts[INDEX["bangs"]]
-    down = (brows - crown) * length * _BANGS_LENGTH
-    places = transformed(canvas.places, inverse(torch.stack([across, down, crown + down])))
-    cover, shade, shadow = F.grid_sample(fringe, places, align_corners=False).split(1, dim=1)
+    """Draw bangs over the forehead. A larger amount makes them longer.
 
-    # They grow out of the photo's own hair, and lie in the light that falls on the forehead.
-    x, y = places[:, None].unbind(-1)
-    nearby, _ = read(around.local_hair, canvas.places, WIDE_SPAN).split(3, dim=1)
-    own_hair = ramp(read(blur(around.hair_cover, 2), canvas.places, WIDE_SPAN), 0.55, 1)
-    visible = maps.person * (1 - own_hair * ramp(y - x**2, 0.2, -0.4)) * ramp(y, -1, -0.75)
-    cheeks = luma(read(face.portrait, points[None, None, _CHEEKS])).flatten()
-    from_the_right = cheeks[3:].mean() - cheeks[:3].mean()
-    sheen = 0.8 * ramp((y + 0.15 - 0.35 * x**2).abs(), 0.5, 0) - 0.5 - 0.5 * x**2
-    shade = 0.55 * shade + sheen + 1.2 * from_the_right * x
-    colour = ((nearby + around.hair_colour) / 2 + 1) * (0.5 * shade).exp() - 1
-    shaded = (picture + 1) * (1 - 0.42 * shadow * visible * (1 - maps.hair)) - 1
-    return shaded + cover * visible * (_dyed(colour.clamp(max=1), shade, face, amounts) - shaded)
+    `fringe` is their texture, whose channels are the alpha, the shading and the cast shadow.
+    """
+    points = face.points[:, :2]
+    to_texture = invert_affine(_bangs_placement(points, amounts[INDEX["bangs"]]))
+    in_texture = apply_affine(canvas.places, to_texture)
+    alpha, shading, shadow = F.grid_sample(fringe, in_texture, align_corners=False).split(1, dim=1)
+    x, y = split_xy(in_texture)  # y is -1 at the crown
+
+    # The bangs grow out of the photo's own hair, so their roots fade into it.
+    own_hair = sample(blur(around.hair_cover, 2), canvas.places, WIDE_SPAN)
+    under_own_hair = smoothstep(own_hair, 0.55, 1) * smoothstep(y - x**2, 0.2, -0.4)
+    visibility = maps.person * (1 - under_own_hair) * smoothstep(y, -1, -0.75)
+
+    # They have a curved band of sheen and darker sides, and are lit from the brighter cheek's side.
+    cheeks = luma(sample(face.portrait, points[None, None, _CHEEK_LANDMARKS])).flatten()
+    light_from_right = cheeks[3:].mean() - cheeks[:3].mean()
+    sheen = 0.8 * smoothstep((y + 0.15 - 0.35 * x**2).abs(), 0.5, 0) - 0.5 - 0.5 * x**2
+    shade = BANGS.texture_contrast * shading + sheen + BANGS.side_light * light_from_right * x
+    nearby_hair, _ = sample(around.local_hair, canvas.places, WIDE_SPAN).split(3, dim=1)
+    colour = ((nearby_hair + around.hair_colour) / 2 + 1) * (0.5 * shade).exp() - 1
+    colour = _dye_colour(colour.clamp(max=1), shade, face, amounts)
+
+    darkening = BANGS.shadow_strength * shadow * visibility * (1 - maps.hair)
+    shadowed = (picture + 1) * (1 - darkening) - 1
+    return shadowed + alpha * visibility * (colour - shadowed)

@@ -1,76 +1,84 @@
-"""Running MediaPipe's face mesh and person matte on an aligned face."""
+"""Cropping a face out of a photo, and the three small networks that analyse the crops.
 
-import functools
-from pathlib import Path
-from typing import TypeVar
+Before the face renderer can edit a face, it needs the *mesh* (468 landmarks, from MediaPipe's face
+mesh) and two *mattes* (soft masks, of the person and of the hair). This module makes their inputs
+and loads their networks, and `xaidiff.faces.face` puts the results together.
+
+A face is given as a `Region`: the rotated square that the face detector found, in the photo's
+pixels. The *face frame* is the coordinate system that runs from -1 to 1 across that square. There
+are two crops, both upright in that frame, each a tensor (1, 3, side, side) with colours in -1..1:
+
+- The *portrait* covers -SPAN to SPAN, which is the square and a margin. The mesh is found on it.
+- The *wide view* covers -WIDE_SPAN to WIDE_SPAN. The mattes are found on it.
+"""
 
 import torch
 import torch.nn.functional as F
 from PIL import Image
-from safetensors import SafetensorError
-from safetensors.torch import load_file
-from torch import Tensor, nn
+from torch import Tensor
 
-from xaidiff.errors import InputError
-from xaidiff.faces.fields import SPAN, grid, read
+from xaidiff.faces.fields import SPAN, pixel_grid, sample
 from xaidiff.faces.matte_network import MatteNetwork
-from xaidiff.faces.mesh_network import SIZE, MeshNetwork
+from xaidiff.faces.mesh_network import INPUT_SIDE, MeshNetwork
+from xaidiff.faces.weights import FITTED_FOLDER, HAIR_FILE, MEDIAPIPE_FOLDER, load_network
 from xaidiff.images.pixels import to_tensor
 from xaidiff.images.region import Region, cut
-from xaidiff.io.files import shipped
 
-Network = TypeVar("Network", bound=nn.Module)
-
-PORTRAIT_SIDE = 320  # pixels over a field's span, which gives the detector's square 256
-WIDE_SPAN = 2.0  # the matte and the hair cover this much of the face's frame
-WIDE_SIDE, HAIR_SIDE = 256, 192  # of the wide view, for the matte and for the hair
-# MediaPipe shows its network the face's box, enlarged by half. This is that box for a mean face.
-_WINDOW_CENTRE, _WINDOW_SPAN = (0.0, 0.2), 1.03
-_FOLDER = shipped("checkpoints") / "face-detector"
-
-
-def stored_tensors(path: Path) -> dict[str, Tensor]:
-    """Read one of the face model's files, in 32 bits."""
-    try:
-        with torch.inference_mode(False):
-            return {name: tensor.float() for name, tensor in load_file(path).items()}
-    except (SafetensorError, OSError) as error:
-        raise InputError(f"The checkpoint {path} is damaged or missing.") from error
+PORTRAIT_SIDE = 320  # pixels, so that the detector's square has 256 of them
+WIDE_SPAN = 2.0  # half the side of the wide view, in the face frame
+WIDE_SIDE = 256  # pixels of the wide view, which is the size that the person matte takes
+HAIR_SIDE = 192  # pixels to which the wide view is reduced for the hair matte
+# MediaPipe shows its mesh network the face's bounding box, enlarged by half. This is that window
+# for the mean face, in the face frame: its centre, and half its side.
+_WINDOW_CENTRE = (0.0, 0.2)
+_WINDOW_SPAN = 1.03
 
 
-@functools.cache
-def stored_network(kind: type[Network], path: Path) -> Network:
-    """Build a network and give it its weights, without drawing on the caller's random numbers."""
-    with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
-        network = kind()
-        network.load_state_dict(stored_tensors(path))
-        return network.eval().requires_grad_(False)
+def square_around(face: Region, span: float) -> Region:
+    """Return the square of the photo that covers -span to span of the face frame."""
+    centre = face.point(0.5 + 0.5j)  # a region's points are complex numbers, x + iy
+    return Region.square(centre, face.right * span)
 
 
-def cut_around(photo: Image.Image, face: Region, span: float, side: int) -> Tensor:
-    """Cut out the face's frame from -span to span, as a batch of one."""
-    region = Region.square(face.point(0.5 + 0.5j), face.right * span)
-    return to_tensor(cut(photo, region, side, quickly=True))[None]
+def _crop(photo: Image.Image, face: Region, span: float, side: int) -> Tensor:
+    return to_tensor(cut(photo, square_around(face, span), side, quickly=True))[None]
 
 
-def cut_portrait(photo: Image.Image, face: Region) -> Tensor:
-    """Cut out the *portrait*: the face as a field of colours."""
-    return cut_around(photo, face, SPAN, PORTRAIT_SIDE)
+def crop_portrait(photo: Image.Image, face: Region) -> Tensor:
+    """Return the portrait: the upright face with a small margin."""
+    return _crop(photo, face, SPAN, PORTRAIT_SIDE)
+
+
+def crop_wide_view(photo: Image.Image, face: Region) -> Tensor:
+    """Return the wide view: the upright head with its hair and shoulders."""
+    return _crop(photo, face, WIDE_SPAN, WIDE_SIDE)
 
 
 def mesh_network() -> MeshNetwork:
-    return stored_network(MeshNetwork, _FOLDER / "mesh.safetensors")
-
-
-def find_mesh(portraits: Tensor) -> tuple[Tensor, Tensor]:
-    """Return each portrait's points, in the face's frame, and the probability of a face."""
-    centre = torch.tensor(_WINDOW_CENTRE)
-    window = grid(SIZE, _WINDOW_SPAN) + centre
-    views = read(portraits, window.expand(len(portraits), -1, -1, -1))
-    points, presence = mesh_network()(views)
-    return points * _WINDOW_SPAN + F.pad(centre, (0, 1)), presence
+    """Return the network that finds the landmarks."""
+    return load_network(MeshNetwork, MEDIAPIPE_FOLDER / "mesh.safetensors")
 
 
 def matte_network() -> MatteNetwork:
     """Return the network that gives each pixel's probability of showing a person."""
-    return stored_network(MatteNetwork, _FOLDER / "matte.safetensors")
+    return load_network(MatteNetwork, MEDIAPIPE_FOLDER / "matte.safetensors")
+
+
+def hair_network() -> MatteNetwork:
+    """Return the copy of that network which was fine-tuned to find hair."""
+    return load_network(MatteNetwork, FITTED_FOLDER / HAIR_FILE)
+
+
+def find_mesh(portraits: Tensor) -> tuple[Tensor, Tensor]:
+    """Find the landmarks on a batch of portraits.
+
+    Returns:
+        The landmarks (batch, 468, 3), each (x, y, depth) in the face frame, and each portrait's
+        probability of showing a face.
+    """
+    centre = torch.tensor(_WINDOW_CENTRE)
+    window = pixel_grid(INPUT_SIDE, _WINDOW_SPAN) + centre
+    inputs = sample(portraits, window.expand(len(portraits), -1, -1, -1))
+    in_window, presence = mesh_network()(inputs)
+    points = in_window * _WINDOW_SPAN + F.pad(centre, (0, 1))  # the depth is not shifted
+    return points, presence

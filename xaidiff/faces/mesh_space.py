@@ -1,64 +1,112 @@
-"""Mesh space: the mean face, seen from the front, on which tints and textures are stored.
+"""Mesh space: the coordinates in which every face lines up with the mean face.
 
-Its coordinates run from -1 to 1 over the face and a small margin.
+The face renderer stores its masks, textures and colour changes once, and must fit them to any face.
+They are stored in *mesh space*, which runs from -1 to 1 over the mean face (seen from the front)
+and a small margin, like the UV map of a 3D model. This module maps between mesh space and a
+particular face, by a smooth warp that takes the face's 468 landmarks to those of the mean face.
+
+Landmarks are (468, 3) tensors in the *face frame*, which runs from -1 to 1 across the face
+detector's square. A *field* is a small image over that frame and a margin, the *portrait* is the
+photo as such a field, and *places* are grids of (x, y) with the shape (1, height, width, 2).
+
+Two things that are computed in mesh space are defined here too: *tones*, the scale on which colour
+changes are added, and the inputs of the linear probe that estimates how much of each feature (a
+smile, a beard, and so on) a face already has.
 """
+
+from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from xaidiff.faces.fields import grid, interpolate, read
+from xaidiff.faces.fields import as_places, interpolate_scattered, pixel_grid, sample
 
-SIDE = 128  # of a tint, in pixels
-_CENTRE, _SPAN = (0.0, 0.22), 0.88  # of mesh space, in the mean face's frame
-_WIDTHS = (0.4, 0.14, 0.07, 0.04, 0.022)
-_FIELD_SIDE = 112
-_HEADROOM = 0.94  # keeps black and white finite under atanh
-_SUMMARY_CELL = 5  # pixels of mesh space that are averaged for the probe
-_SUMMARY_SHAPE_WEIGHT = 6.0
+SIDE = 128  # pixels of a stored colour change
+# The square of the mean face's frame that mesh space covers: its centre, and half its side.
+_CENTRE = (0.0, 0.22)
+_SPAN = 0.88
+
+
+@dataclass(frozen=True)
+class MeshSpaceConfig:
+    """Settings of the warp, the tones and the probe. The stored data was fitted with these."""
+
+    # The kernel widths with which the landmarks' offsets are interpolated, in the face frame.
+    warp_sigmas: tuple[float, ...] = (0.4, 0.14, 0.07, 0.04, 0.022)
+    # The side of the warp's field, in pixels.
+    warp_side: int = 112
+    # The factor on the colours that keeps black and white finite under atanh.
+    tone_headroom: float = 0.94
+    # The side of the cells that are averaged for the probe, in pixels of mesh space.
+    probe_cell: int = 5
+    # The weight of the landmarks among the probe's inputs. The colours have the weight 1.
+    probe_shape_weight: float = 6.0
+
+
+MESH_SPACE = MeshSpaceConfig()
 
 
 def to_tones(pixels: Tensor) -> Tensor:
-    """Return the scale on which tints are added. Unlike a logarithm, it spares highlights."""
-    scaled = _HEADROOM * pixels.clamp(-1, 1)
+    """Convert colours in -1..1 to tones.
+
+    Adding to a tone acts like a gain on dark colours, as with a logarithm, but spares highlights.
+    """
+    # tone = atanh(headroom * colour)
+    scaled = MESH_SPACE.tone_headroom * pixels.clamp(-1, 1)
     return ((1 + scaled) / (1 - scaled)).log() / 2
 
 
 def from_tones(tones: Tensor) -> Tensor:
-    return (tones.tanh() / _HEADROOM).clamp(-1, 1)
+    """Convert tones back to colours in -1..1."""
+    return (tones.tanh() / MESH_SPACE.tone_headroom).clamp(-1, 1)
 
 
 def from_mean_frame(places: Tensor) -> Tensor:
-    """Convert places on the mean face, in its frame, to mesh space."""
+    """Convert (x, y) coordinates on the mean face from the face frame to mesh space."""
     return (places - torch.tensor(_CENTRE)) / _SPAN
 
 
-def mean_frame_grid(side: int) -> Tensor:
-    """Return where the pixels of mesh space lie in the mean face's frame."""
-    return grid(side, _SPAN) + torch.tensor(_CENTRE)
+def _offset_field(start: Tensor, end: Tensor) -> Tensor:
+    """Return the smooth field of (x, y) offsets that takes one set of landmarks to another."""
+    offsets = (end - start)[None, :, :2]
+    return interpolate_scattered(
+        start[None, :, :2], offsets, side=MESH_SPACE.warp_side, sigmas=MESH_SPACE.warp_sigmas
+    )
 
 
 def mesh_coordinates(points: Tensor, mean: Tensor) -> Tensor:
-    """Return the field that gives each place on a face its place in mesh space."""
-    offsets = interpolate(points[None, :, :2], (mean - points)[None, :, :2], _FIELD_SIDE, _WIDTHS)
-    return from_mean_frame(grid(_FIELD_SIDE) + offsets.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+    """Return the field whose two channels give each place's (x, y) in mesh space.
+
+    Args:
+        points: The face's landmarks.
+        mean: The mean face's landmarks.
+    """
+    on_mean_face = pixel_grid(MESH_SPACE.warp_side) + as_places(_offset_field(points, mean))
+    return from_mean_frame(on_mean_face).permute(0, 3, 1, 2)
 
 
 def unwrap(portrait: Tensor, points: Tensor, mean: Tensor, side: int = SIDE) -> Tensor:
-    """Warp a face into mesh space."""
-    offsets = interpolate(mean[None, :, :2], (points - mean)[None, :, :2], _FIELD_SIDE, _WIDTHS)
-    places = mean_frame_grid(side)
-    return read(portrait, places + read(offsets, places).permute(0, 2, 3, 1))
+    """Warp a portrait with the landmarks `points` into mesh space, at `side` pixels."""
+    on_mean_face = pixel_grid(side, _SPAN) + torch.tensor(_CENTRE)
+    offsets = sample(_offset_field(mean, points), on_mean_face)
+    return sample(portrait, on_mean_face + as_places(offsets))
 
 
-def relative_tones(unwrapped: Tensor, face: Tensor) -> Tensor:
-    """Return the tones less their mean over the mask `face`, so that skin colour hardly counts."""
+def relative_tones(unwrapped: Tensor, mask: Tensor) -> Tensor:
+    """Return the tones less their mean under the face's mask, so that skin colour hardly counts."""
     tones = to_tones(unwrapped)
-    return tones - (tones * face).sum((2, 3), keepdim=True) / face.sum()
+    return tones - (tones * mask).sum((2, 3), keepdim=True) / mask.sum()
 
 
-def summary(tones: Tensor, face: Tensor, points: Tensor) -> Tensor:
-    """Return the numbers from which a linear probe tells where faces stand on each feature."""
-    colours = F.avg_pool2d(tones * face, _SUMMARY_CELL).flatten(1)
+def probe_inputs(tones: Tensor, mask: Tensor, points: Tensor) -> Tensor:
+    """Return a vector for each face of a batch: its coarse colours, and its centred landmarks.
+
+    Args:
+        tones: (faces, 3, SIDE, SIDE), from `relative_tones`.
+        mask: The face's mask in mesh space.
+        points: (faces, 468, 3).
+    """
+    colours = F.avg_pool2d(tones * mask, MESH_SPACE.probe_cell).flatten(1)
     shape = (points - points.mean(1, keepdim=True)).flatten(1)
-    return torch.cat([colours, _SUMMARY_SHAPE_WEIGHT * shape], 1)
+    return torch.cat([colours, MESH_SPACE.probe_shape_weight * shape], 1)

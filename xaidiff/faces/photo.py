@@ -1,4 +1,19 @@
-"""Finding the face that a classifier looks at, and drawing an edit on the whole photo."""
+"""Connecting the face renderer to a user's photo: finding the face, cropping it, and drawing on it.
+
+The renderer draws an `Edit` (named changes such as a smile) on any picture of a face. A classifier
+sees only its *input*, a small crop of the photo. A `Framed` holds the photo, that input, and where
+the input lies in the photo. This module has four jobs:
+
+- `face_in` finds the face that the classifier looks at.
+- `cut_face` takes from the photo all that is needed to draw edits on the input.
+- `lock_of` turns a user's mask of where the input may change into a `Lock`.
+- `drawn_on_photo` draws an edit on the whole photo, at the photo's own resolution.
+
+A `Region` is a rotated rectangle whose corner and sides are complex numbers, x + iy in the photo's
+pixels. A face is given as the face detector's square, and the *face frame* is the coordinate system
+that runs from -1 to 1 across that square. An affine map is a (3, 2) matrix that acts on (x, y, 1).
+Image tensors are (1, channels, height, width), with colours in -1..1.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,10 +22,10 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from xaidiff.faces.canvas import Canvas, canvas_of, inverse, placement, transformed
+from xaidiff.faces.canvas import Canvas, apply_affine, canvas_of, invert_affine, placement
 from xaidiff.faces.features import Edit
-from xaidiff.faces.fields import read
-from xaidiff.faces.mesh import WIDE_SIDE, WIDE_SPAN, cut_around, cut_portrait
+from xaidiff.faces.fields import sample
+from xaidiff.faces.mesh import WIDE_SPAN, crop_portrait, crop_wide_view, square_around
 from xaidiff.faces.renderer import FaceRenderer
 from xaidiff.images.face_detector import find_faces
 from xaidiff.images.feathering import feathered
@@ -21,111 +36,127 @@ from xaidiff.images.region import Region
 
 @dataclass(frozen=True)
 class FacePhotoConfig:
-    # pixels of the classifier's picture, across the detector's square
+    """Settings for finding a face and drawing on a photo. The browser reads them too."""
+
+    # The least side of a face's square, in pixels of the classifier's input.
     min_face_side: int = 20
+    # The number of a photo's pixels that are drawn at a time, which bounds the memory.
+    strip_pixels: int = 200_000
 
 
 FACE_PHOTO = FacePhotoConfig()
 
-_STRIP_PIXELS = 200_000  # so many are drawn at a time, which bounds the memory
-
 
 @dataclass(frozen=True)
 class FaceCuts:
-    """All of a photo that the method `features` uses. It is plain data, and a few megabytes."""
+    """The crops that stand in for a photo during a search. They are plain data, a few megabytes."""
 
-    face: Region
-    portrait: Tensor
-    wide: Tensor
-    to_frame: Tensor  # from -1..1 across the classifier's picture to the face's frame
-    photo_pixel: Tensor  # the size of the photo's pixels, in the face's frame
-    large: Tensor  # the classifier's picture at a larger size
-    is_sharp: bool  # whether the photo has more detail than the classifier's picture
+    face: Region  # the detector's square
+    portrait: Tensor  # the upright face with a margin
+    wide: Tensor  # the upright head with its hair and shoulders
+    to_frame: Tensor  # the affine map from -1..1 across the classifier's input to the face frame
+    photo_pixel: Tensor  # the size of the photo's pixels, in the face frame
+    large: Tensor  # the classifier's input at a larger size
+    is_sharp: bool  # whether `large` has more detail than the input, or is only interpolated
 
 
 class Lock(NamedTuple):
-    """Where a picture may change."""
+    """A user's mask, for pictures of any size. The browser relies on the names of the fields."""
 
-    free: Tensor  # over the classifier's picture
-    from_frame: Tensor  # from the face's frame to -1..1 across that picture
+    free: Tensor  # over the classifier's input: 1 where it may change, fading to 0 where it may not
+    from_frame: Tensor  # the affine map from the face frame to -1..1 across that input
 
     def at(self, places: Tensor) -> Tensor:
-        """Beyond the classifier's picture, everything is locked."""
-        within = transformed(places, self.from_frame)
-        return read(self.free, within, 1) * (within.abs().amax(3) <= 1)[:, None]
+        """Sample the mask at a grid of (x, y) in the face frame. It is 0 outside the input."""
+        in_input = apply_affine(places, self.from_frame)
+        is_inside = in_input.abs().amax(3) <= 1
+        return sample(self.free, in_input, span=1) * is_inside[:, None]
+
+
+def lock_of(mask: Tensor | None, to_frame: Tensor) -> Lock | None:
+    """Return the lock for a mask, with a soft edge, or None if there is no mask.
+
+    Args:
+        mask: (1, 1, height, width) over the classifier's input, and 1 where that may change.
+        to_frame: The affine map from -1..1 across that input to the face frame.
+    """
+    if mask is None:
+        return None
+    return Lock(feathered(mask), invert_affine(to_frame))
 
 
 def face_in(framed: Framed) -> Region | None:
-    """Return the face that was aligned, or else the largest in the classifier's picture."""
+    """Return the face that the input was aligned to, or else the largest face within the input."""
     view = framed.region
-    if view is None or framed.framing is None:
+    if view is None:
+        return None
+    if framed.framing is None:  # the input was aligned to something, and not merely resized
         return view if framed.faces else None
-    smallest = FACE_PHOTO.min_face_side * abs(view.right) / framed.image.width
+    min_side = FACE_PHOTO.min_face_side * abs(view.right) / framed.image.width
     left, top, right, bottom = view.bounds(framed.photo)
-    for face in find_faces(framed.photo, smallest):
-        centre = face.point(0.5 + 0.6j)
-        if (
-            abs(face.right) >= smallest
-            and left < centre.real < right
-            and top < centre.imag < bottom
-        ):
+    for face in find_faces(framed.photo, min_side):  # largest first
+        centre = face.point(0.5 + 0.6j)  # a little below the eyes
+        is_in_view = left < centre.real < right and top < centre.imag < bottom
+        if is_in_view and abs(face.right) >= min_side:
             return face
     return None
 
 
-def photo_pixel(face: Region) -> Tensor:
+def _photo_pixel(face: Region) -> Tensor:
+    """Return the size of the photo's pixels in the face frame."""
     return torch.tensor(2 / abs(face.right))
 
 
 def cut_face(framed: Framed, face: Region, large: tuple[int, int]) -> FaceCuts:
+    """Crop a photo for the renderer. `large` is the (height, width) at which edits are drawn."""
     assert framed.region is not None
-    sharp = sharp_view(framed, large)
+    sharp = sharp_view(framed, large)  # None if the photo has no more detail than the input
     # Thin strokes alias on a small picture, so even a small photo is drawn on at the larger size.
-    view = sharp or framed.image.resize(large[::-1], Image.Resampling.LANCZOS)
+    enlarged = sharp or framed.image.resize(large[::-1], Image.Resampling.LANCZOS)
     return FaceCuts(
-        face,
-        cut_portrait(framed.photo, face),
-        cut_around(framed.photo, face, WIDE_SPAN, WIDE_SIDE),
-        placement(framed.region, face),
-        photo_pixel(face),
-        to_tensor(view.convert("RGB"))[None],
-        sharp is not None,
+        face=face,
+        portrait=crop_portrait(framed.photo, face),
+        wide=crop_wide_view(framed.photo, face),
+        to_frame=placement(framed.region, face),
+        photo_pixel=_photo_pixel(face),
+        large=to_tensor(enlarged.convert("RGB"))[None],
+        is_sharp=sharp is not None,
     )
 
 
 def drawn_on_photo(
     photo: Image.Image, face: Region, renderer: FaceRenderer, edit: Edit, lock: Lock | None = None
 ) -> Image.Image:
-    """Return a copy of the photo with the edit, drawn at the photo's own resolution."""
-    result, plan = photo.convert("RGB"), renderer.plan(edit)
-    reach = Region.square(face.point(0.5 + 0.5j), face.right * WIDE_SPAN)
-    whole = (0, 0, *photo.size)
-    left, top, right, bottom = whole if "light" in plan.stages else reach.bounds(photo)
-    width, height = right - left, bottom - top
+    """Return an RGB copy of the photo with the edit. It is drawn in strips of rows."""
+    result = photo.convert("RGB")
+    plan = renderer.plan(edit)
+    # A change of lighting reaches the whole photo. All else stays near the head.
+    if "light" in plan.stages:
+        left, top, right, bottom = (0, 0, *photo.size)
+    else:
+        left, top, right, bottom = square_around(face, WIDE_SPAN).bounds(photo)
+    width = right - left
+    height = bottom - top
     to_frame = placement(Region(complex(left, top), width, height * 1j), face)
-    step = max(1, _STRIP_PIXELS // width)
-    strips = [slice(row, min(row + step, height)) for row in range(0, height, step)]
+    strip_height = max(1, FACE_PHOTO.strip_pixels // width)
+    strips = [slice(row, min(row + strip_height, height)) for row in range(0, height, strip_height)]
 
-    def canvas_for(rows: slice) -> Canvas:
-        picture = to_tensor(result.crop((left, top + rows.start, right, top + rows.stop)))[None]
+    def strip_canvas(rows: slice) -> Canvas:
+        strip = to_tensor(result.crop((left, top + rows.start, right, top + rows.stop)))[None]
         canvas = canvas_of(
-            picture, to_frame, photo_pixel(face), torch.ones(1, 1, 1, 1), rows, height
+            strip, to_frame, _photo_pixel(face), torch.ones(1, 1, 1, 1), rows=rows, height=height
         )
         return canvas._replace(free=lock.at(canvas.places)) if lock else canvas
 
-    # The warp reads across strips, so all of them are coloured before any is warped.
-    textures = renderer.textures(edit.style, canvas_for(slice(0, 1)).pixel)
-    coloured = torch.empty(1, 3, height, width)
+    # The warp reads across strips, so all of them are recoloured before any is warped.
+    textures = renderer.textures(edit.style, strip_canvas(slice(0, 1)).pixel)
+    recoloured = torch.empty(1, 3, height, width)
     for rows in strips:
-        canvas = canvas_for(rows)
-        coloured[:, :, rows] = renderer.coloured(plan, canvas, renderer.maps(canvas, textures))
+        canvas = strip_canvas(rows)
+        recoloured[:, :, rows] = renderer.recolour(plan, canvas, renderer.maps(canvas, textures))
     for rows in strips:
-        canvas = canvas_for(rows)
-        strip = renderer.completed(plan, canvas, renderer.maps(canvas, textures), coloured, rows)
+        canvas = strip_canvas(rows)
+        maps = renderer.maps(canvas, textures)
+        strip = renderer.warp_and_finish(plan, canvas, maps, recoloured, rows)
         result.paste(to_image(strip[0]), (left, top + rows.start))
     return result
-
-
-def lock_of(mask: Tensor | None, to_frame: Tensor) -> Lock | None:
-    """Return the lock for a mask over the classifier's picture, which `to_frame` places."""
-    return None if mask is None else Lock(feathered(mask), inverse(to_frame))

@@ -1,7 +1,22 @@
-"""Drawing a face's features on any picture of it.
+"""The face renderer: it draws an edit of named features, such as a smile, on any picture of a face.
 
-An edit is first *planned*, as fields in the face's frame. The plan knows of no picture, so the
-small picture that is measured and the whole photo get the same edit.
+An `Edit` has an *amount* for each feature (0 is no change, and 1 is a clear change) and a *style*
+(one of three variants of what is drawn). A `FaceRenderer` analyses one face once, and then draws
+any number of edits in two phases:
+
+1. `FaceRenderer.plan` works out the edit as small images that are laid over the face. A plan knows
+   of no picture, so the classifier's small input and the whole photo get the same edit.
+2. `FaceRenderer.draw` applies a plan to a picture. First come the changes of colour that must move
+   with the face: a *retouch* (smoothing the skin, or removing something), a *tint* (a fitted change
+   of colour), facial hair, hair dye and bangs. Then the picture is warped, only once. Last come
+   the inside of the mouth, eyeglasses and the lighting.
+
+The steps themselves are in the neighbouring modules. `view` and `photo` call this one.
+
+The renderer takes two upright crops of the photo: the *portrait*, with the face and a margin, and
+the *wide view*, with the hair and shoulders. A `Canvas` is a picture with the place of each of its
+pixels on the face, and `Maps` are the face's masks and textures at those pixels. Images are
+(1, 3, height, width) on the CPU, with colours in -1..1.
 """
 
 import functools
@@ -27,173 +42,225 @@ from xaidiff.faces.face import (
 )
 from xaidiff.faces.features import NAMES, STAGES, Edit
 from xaidiff.faces.mesh import (
-    WIDE_SIDE,
-    WIDE_SPAN,
-    cut_around,
-    cut_portrait,
+    crop_portrait,
+    crop_wide_view,
+    hair_network,
     matte_network,
     mesh_network,
 )
-from xaidiff.faces.weights import hair_network, weights
+from xaidiff.faces.weights import face_weights
 from xaidiff.images.pixels import luma
 from xaidiff.images.region import Region
+from xaidiff.images.zoom import Zoom
 
-STYLES = 3  # of frames, lipstick, wrinkles and beards
+STYLES = 3  # the number of variants of the eyeglasses, lipstick, wrinkles, beard and bangs
 
 
 @dataclass(frozen=True)
 class RendererConfig:
+    """Settings of the renderer. The browser reads them too."""
+
+    # The landmark network's probability of a face, above which its landmarks are trusted.
     min_presence: float = 0.5
+    # How many removals are cached for each face, since each takes a pass of a neural network.
+    cached_removals: int = 24
 
 
 RENDERER = RendererConfig()
 
-_REMEMBERED = 24  # retouches of the editor
+
+class Mouth(NamedTuple):
+    """What `teeth` needs to draw inside a mouth that the warp has opened or shut."""
+
+    profile: Tensor
+    opacities: Tensor
 
 
 class Plan(NamedTuple):
-    """One edit. A layer that it does not need is None."""
+    """One edit of one face, ready to be drawn. A part that the edit does not need is None."""
 
-    amounts: Tensor
-    style: Tensor
-    stages: frozenset[str]
+    amounts: Tensor  # (features,)
+    style: Tensor  # (1,)
+    stages: frozenset[str]  # the keys of `STAGES` that must run
     retouch: Tensor | None
     tint: Tensor | None
     warp: Tensor | None
-    mouth: tuple[Tensor, Tensor] | None
+    mouth: Mouth | None
 
 
-def stages_for(amounts: Tensor) -> frozenset[str]:
+def _needed_stages(amounts: Tensor) -> frozenset[str]:
     """Return the stages of drawing that these amounts need. The others would change nothing."""
-    pairs = zip(NAMES, amounts.tolist(), strict=True)
-    used = {f"{name}{'+' if amount > 0 else '-'}" for name, amount in pairs if amount}
-    return frozenset(stage for stage, features in STAGES.items() if used & features)
+    directions = set()
+    for name, amount in zip(NAMES, amounts.tolist(), strict=True):
+        if amount:
+            directions.add(f"{name}+" if amount > 0 else f"{name}-")
+    return frozenset(stage for stage, needed_by in STAGES.items() if directions & needed_by)
 
 
 def finished(picture: Tensor, canvas: Canvas, face: Face) -> Tensor:
-    """Keep a black-and-white photo so, and a locked region as it is."""
+    """Limit an edited picture's change: no colour on a black-and-white photo, and none off a mask.
+
+    The browser runs this as an ONNX graph, and relies on the names of the parameters.
+    """
     change = picture - canvas.picture
     change = luma(change).lerp(change, face.colourfulness)
     return (canvas.picture + canvas.free * change).clamp(-1, 1)
 
 
 def load_face_model() -> None:
-    """Read all of its weights now, and not at their first use."""
-    for load in (mesh_network, matte_network, hair_network, weights, redrawing.face_networks):
-        load()
+    """Load all of the renderer's weights now, rather than at their first use."""
+    mesh_network()
+    matte_network()
+    hair_network()
+    face_weights()
+    redrawing.face_networks()
 
 
 class FaceRenderer:
-    """One face of one photo. It reads the face once, and then draws any number of edits."""
+    """Draws edits of one face. Beyond the landmarks, each analysis waits until it is needed."""
 
     def __init__(self, portrait: Tensor, wide: Tensor) -> None:
-        self.face, self._wide = read_face(portrait), wide
-        self._redrawn = functools.lru_cache(_REMEMBERED)(self._redraw)
+        self.face = read_face(portrait)
+        self._wide = wide
+        self._cached_removal = functools.lru_cache(RENDERER.cached_removals)(self._removal)
 
     @classmethod
     def of(cls, photo: Image.Image, face: Region) -> "FaceRenderer":
-        return cls(cut_portrait(photo, face), cut_around(photo, face, WIDE_SPAN, WIDE_SIDE))
+        """Return the renderer for the face that the detector found in this square of a photo."""
+        return cls(crop_portrait(photo, face), crop_wide_view(photo, face))
 
     @property
     def has_mesh(self) -> bool:
+        """Whether the landmark network saw a face. If not, nothing should be drawn."""
         return bool(self.face.presence > RENDERER.min_presence)
 
     @functools.cached_property
-    def around(self) -> Surroundings:
+    def surroundings(self) -> Surroundings:
+        """The person and the hair around the face."""
         return read_surroundings(self._wide, self.face.parts)
 
     @functools.cached_property
-    def aligned(self) -> Tensor:
-        return redrawing.aligned(self.face.portrait)
-
-    @functools.cached_property
-    def _standing(self) -> Tensor:
-        return standing_of(self.face)
-
-    @functools.cached_property
     def limits(self) -> Tensor:
-        """Each feature's lowest amount for this face, and in a second row its highest."""
-        margins = redrawing.face_networks().classifier.guiding_log_odds(self.aligned)
-        return redrawing.possible(limits(self._standing), margins, self.around)
+        """(2, features): the lowest and the highest amounts that are realistic on this face."""
+        log_odds = redrawing.face_networks().classifier.guiding_log_odds(self._aligned)
+        return redrawing.possible(limits(self._scores), log_odds, self.surroundings)
 
     @property
     def prices(self) -> Tensor:
-        return prices(self._standing)
+        """What each feature costs on this face, in the search for the cheapest edit."""
+        return prices(self._scores)
 
     @functools.cached_property
-    def _skin(self) -> retouching.SkinRetouches:
-        return retouching.skin_retouches(self.face, self.around)
+    def _scores(self) -> Tensor:
+        """How much of each feature the face already has."""
+        return standing_of(self.face)
+
+    @functools.cached_property
+    def _aligned(self) -> Tensor:
+        """The face at 128 pixels, as the networks of `redrawing` take it."""
+        return redrawing.aligned(self.face.portrait)
+
+    @functools.cached_property
+    def _zoom(self) -> Zoom:
+        """What enlarges an edit of that small face."""
+        return redrawing.make_zoom(self.face, self._aligned)
+
+    @functools.cached_property
+    def _skin_retouches(self) -> retouching.SkinRetouches:
+        return retouching.skin_retouches(self.face, self.surroundings)
 
     @functools.cached_property
     def _strands(self) -> Tensor:
         return hair.strands(self.face)
 
-    @functools.cached_property
-    def _zoom(self) -> redrawing.Zoom:
-        return redrawing.zoom_of(self.face, self.aligned)
-
-    def _redraw(self, index: int, amount: float, style: int, is_draft: bool) -> Tensor:
+    def _removal(self, index: int, amount: float, style: int, is_draft: bool) -> Tensor:
+        """Return the retouch that removes `redrawing.FEATURES[index]`, by a negative amount."""
         ask = amount * F.one_hot(torch.tensor(index), len(redrawing.FEATURES))
-        edited = redrawing.redrawn(self.aligned, ask, torch.tensor([style]))
+        edited = redrawing.run_editor(self._aligned, ask, torch.tensor([style]))
         large = self._zoom.rough(edited) if is_draft else self._zoom.fine(edited)
-        return redrawing.as_retouch(large, edited, self.aligned, ask, self.face, self.around)
+        return redrawing.as_retouch(
+            large, edited, small=self._aligned, ask=ask, face=self.face, around=self.surroundings
+        )
 
     def plan(self, edit: Edit, is_draft: bool = False) -> Plan:
-        """Work out an edit. A draft leaves the enlarger out, which only a large picture shows."""
-        amounts, style = torch.tensor(edit.amounts), edit.style
-        face, stages, styles = self.face, stages_for(amounts), torch.tensor([style])
+        """Work out an edit, for pictures of any size.
+
+        Args:
+            edit: The amounts and the style.
+            is_draft: Whether a removal is enlarged by interpolation, and not by the slower
+                super-resolution network. Only a large picture shows the difference.
+        """
+        amounts = torch.tensor(edit.amounts)
+        stages = _needed_stages(amounts)
+
         retouches = [
-            self._redrawn(index, amount, style, is_draft)
+            self._cached_removal(index, amount, edit.style, is_draft)
             for index, amount in enumerate(redrawing.asked(amounts).tolist())
             if amount
         ]
         if "skin" in stages:
-            retouches.append(retouching.skin_retouch(self._skin, amounts))
-        warp, mouth = None, None
+            retouches.append(retouching.skin_retouch(self._skin_retouches, amounts))
+
+        warp = None
+        mouth = None
         if "warp" in stages:
-            amounts = shape.with_mouth_following(face.points, amounts)
-            target = shape.moved(face.points, amounts)
-            warp = shape.warp_field(face.points, target)
-            if (opacities := teeth.mouth_opacities(face.points, target)).any():
-                mouth = teeth.mouth_profile(target), opacities
-        tint = colours.tint_layer(amounts) if "tint" in stages else None
-        retouch = functools.reduce(torch.add, retouches) if retouches else None
-        return Plan(amounts, styles, stages, retouch, tint, warp, mouth)
+            points = self.face.points
+            amounts = shape.with_mouth_following(points, amounts)
+            target = shape.moved(points, amounts)
+            warp = shape.warp_field(points, target)
+            opacities = teeth.mouth_opacities(points, target)
+            if opacities.any():
+                mouth = Mouth(teeth.mouth_profile(target), opacities)
+
+        return Plan(
+            amounts=amounts,
+            style=torch.tensor([edit.style]),
+            stages=stages,
+            retouch=functools.reduce(torch.add, retouches) if retouches else None,
+            tint=colours.tint_layer(amounts) if "tint" in stages else None,
+            warp=warp,
+            mouth=mouth,
+        )
 
     def textures(self, style: int, pixel: Tensor) -> Tensor:
+        """Return a style's wrinkles and facial hair, blurred for a canvas with this pixel size."""
         return texture_layers(torch.tensor([style]), pixel)
 
     def maps(self, canvas: Canvas, textures: Tensor) -> Maps:
-        return maps_on(canvas, self.face, self.around, textures)
+        """Sample the face's masks and these textures at a canvas's pixels."""
+        return maps_on(canvas, self.face, self.surroundings, textures)
 
-    def coloured(self, plan: Plan, canvas: Canvas, maps: Maps) -> Tensor:
-        """Draw all that moves with the face, on the face as it was."""
-        picture, amounts = canvas.picture, plan.amounts
+    def recolour(self, plan: Plan, canvas: Canvas, maps: Maps) -> Tensor:
+        """Draw all that comes before the warp, and return the picture."""
+        picture = canvas.picture
+        face = self.face
+        amounts = plan.amounts
         if plan.retouch is not None:
-            picture = retouching.retouched(picture, canvas, self.face, plan.retouch)
+            picture = retouching.retouched(picture, canvas, face, plan.retouch)
         if plan.tint is not None:
-            picture = colours.tinted(picture, maps, self.face, plan.tint, amounts, plan.style)
+            picture = colours.tinted(picture, maps, face, plan.tint, amounts, plan.style)
         if "facial_hair" in plan.stages:
-            picture = colours.with_facial_hair(picture, maps, self.face, amounts)
+            picture = colours.with_facial_hair(picture, maps, face, amounts)
+        around = self.surroundings
         if "dye" in plan.stages:
-            picture = hair.dyed(
-                picture, canvas, maps, self.face, self.around, self._strands, amounts
-            )
+            picture = hair.dyed(picture, canvas, maps, face, around, self._strands, amounts)
         if "bangs" in plan.stages:
-            fringe = fringe_layers(plan.style)
-            picture = hair.with_bangs(
-                picture, canvas, maps, self.face, self.around, fringe, amounts
-            )
+            texture = fringe_layers(plan.style)
+            picture = hair.with_bangs(picture, canvas, maps, face, around, texture, amounts)
         return picture
 
-    def completed(
-        self, plan: Plan, canvas: Canvas, maps: Maps, coloured: Tensor, rows: slice = slice(None)
+    def warp_and_finish(
+        self, plan: Plan, canvas: Canvas, maps: Maps, recoloured: Tensor, rows: slice = slice(None)
     ) -> Tensor:
-        """Warp the coloured picture and draw the rest. The canvas may be only some of its rows."""
+        """Warp the result of `recolour`, and draw all that comes after the warp.
+
+        `recoloured` is always the whole picture. The canvas, its maps and the result may be only a
+        strip of it, and `rows` then says which.
+        """
         if plan.warp is None:
-            picture = coloured[:, :, rows]
+            picture = recoloured[:, :, rows]
         else:
-            picture = shape.warped(coloured, canvas, self.face, plan.warp)
+            picture = shape.warped(recoloured, canvas, self.face, plan.warp)
         if plan.mouth is not None:
             picture = teeth.with_mouth(picture, canvas, self.face, *plan.mouth)
         if "eyeglasses" in plan.stages:
@@ -203,4 +270,5 @@ class FaceRenderer:
         return finished(picture, canvas, self.face)
 
     def draw(self, plan: Plan, canvas: Canvas, maps: Maps) -> Tensor:
-        return self.completed(plan, canvas, maps, self.coloured(plan, canvas, maps))
+        """Return the canvas's picture with the whole edit."""
+        return self.warp_and_finish(plan, canvas, maps, self.recolour(plan, canvas, maps))

@@ -1,9 +1,24 @@
-"""The features that replace some of the photo's own detail, such as smoothing or shaving.
+"""The face renderer's step that smooths, deepens or sharpens the photo's own detail.
 
-Each is a *retouch*: a field with the change of the three colours, and with the share of the photo's
-finest detail that is lost. The retouches of several features are added up.
+An edit moves named *features*, and `amounts` has one number for each, where 0 is no change and 1 is
+a clear change. Younger skin, make-up and less of a smile need folds to be removed, older skin needs
+them deeper, and `sharpness` acts on all fine detail.
+
+Each such change is a *retouch*: a *field* (a small image laid over the face) with four channels.
+Three are the change of colour, on the -1..1 scale. The fourth is the share that is lost of any
+detail which is too fine for the field to hold. It is 0 for the skin, and is used by `redrawing`,
+whose retouches paint over things such as a beard. An edit's retouches are added up.
+
+1. `skin_retouches` works out four basic changes, once for each face.
+2. `skin_retouch` mixes them for one edit.
+3. `retouched` applies a retouch to a picture of any size.
+
+`face` holds the *portrait* (the photo as a field) and the masks of the face's parts, `around` holds
+the hair's mask, and a `canvas` tells where a picture's pixels lie on the face. The browser runs
+these steps as ONNX graphs, and relies on the names of their parameters and fields.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -13,71 +28,131 @@ from torch import Tensor
 from xaidiff.faces.canvas import Canvas
 from xaidiff.faces.face import Face, Surroundings
 from xaidiff.faces.features import INDEX
-from xaidiff.faces.fields import SPAN, grid, masked_blur, ramp, read
+from xaidiff.faces.fields import SPAN, Ramp, masked_blur, pixel_grid, sample, smoothstep
 from xaidiff.faces.mesh import PORTRAIT_SIDE, WIDE_SPAN
 from xaidiff.images.blur import blur
 from xaidiff.images.pixels import luma
 from xaidiff.images.resizing import stretch
 
-_PORES = 0.032  # the contrast up to which detail counts as the skin's texture, and is kept
+
+@dataclass(frozen=True)
+class SkinConfig:
+    """Settings of the skin's retouches.
+
+    Blurs are in pixels of the face's masks. A `Ramp` is the inputs at which a soft step is 0 and 1.
+    """
+
+    # The contrast up to which the finest detail counts as pores, which smoothing keeps.
+    pore_contrast: float = 0.032
+    # The blur that gives the local colour of the skin.
+    local_colour_sigma: float = 8
+    # A pixel's brightness over that colour's at which it is not skin, and is skin. Frames of
+    # eyeglasses and strands of hair are far darker than any fold, and so they are spared.
+    skin_ramp: Ramp = (0.33, 0.52)
+    # The blur that removes wrinkles.
+    smoothing_sigma: float = 3.0
+    # The blur that removes the folds of a smile.
+    unfolding_sigma: float = 4.5
+    # The blur of the unsharp mask.
+    sharpening_sigma: float = 0.7
+    # The most by which an existing line is darkened, on the -1..1 scale.
+    max_line_depth: float = 0.05
+    # The share of the folds that less of a smile removes, and the amounts over which it does.
+    smile_unfolding: float = 0.8
+    smile_unfolding_ramp: Ramp = (0, -1.2)
+    # The same for a younger face.
+    youth_unfolding: float = 0.6
+    youth_unfolding_ramp: Ramp = (0, -1.4)
+    # The smoothing for an amount of -1 of `wrinkles`.
+    wrinkles_smoothing: float = 0.8
+    # The smoothing for an amount of 1 of `make_up`.
+    make_up_smoothing: float = 0.2
+    # The smoothing for an amount of -1 of `age`.
+    youth_smoothing: float = 0.35
+    # The most smoothing that these may add up to.
+    max_smoothing: float = 0.9
+    # The deepening of lines for an amount of 1 of `wrinkles`.
+    wrinkles_deepening: float = 0.7
+    # The deepening of lines for an amount of 1 of `age`.
+    age_deepening: float = 0.4
+
+
+SKIN = SkinConfig()
 
 
 class SkinRetouches(NamedTuple):
-    """Each is the change for an amount of 1."""
+    """Four changes of colour at full strength, each a field with three channels."""
 
-    unfolded: Tensor  # without the folds of a smile
-    smoothed: Tensor
-    lined: Tensor  # with the skin's own lines deeper
-    sharpened: Tensor
+    unfolded: Tensor  # removes the folds of a smile from the cheeks
+    smoothed: Tensor  # removes the wrinkles from all of the skin
+    lined: Tensor  # deepens the skin's own lines
+    sharpened: Tensor  # an unsharp mask, over the whole portrait
 
 
 def skin_retouches(face: Face, around: Surroundings) -> SkinRetouches:
-    portrait, masks = face.portrait, face.masks
-    size, small = (PORTRAIT_SIDE, PORTRAIT_SIDE), stretch(portrait, masks.skin.shape[2:])
-    places = grid(small.shape[2])
-    bare = 1 - read(around.hair_cover, places, WIDE_SPAN)
-    # Frames of eyeglasses and strands of hair are far darker than any fold, and are spared.
-    usual = masked_blur(small, masks.skin + 1e-4, 8)
-    is_skin = ramp((luma(small) + 1.1) / (luma(usual) + 1.1), 0.33, 0.52) * bare
+    """Work out the four basic changes for one face."""
+    portrait = face.portrait
+    masks = face.masks
+    full_size = (PORTRAIT_SIDE, PORTRAIT_SIDE)
+    small = stretch(portrait, masks.skin.shape[2:])
+    places = pixel_grid(small.shape[2])
 
-    without_pores = portrait - _PORES * ((portrait - stretch(small, size)) / _PORES).tanh()
+    local_colour = masked_blur(small, masks.skin + 1e-4, SKIN.local_colour_sigma)
+    relative_brightness = (luma(small) + 1.1) / (luma(local_colour) + 1.1)  # black is at -1
+    outside_hair = 1 - sample(around.hair_cover, places, WIDE_SPAN)
+    is_skin = smoothstep(relative_brightness, *SKIN.skin_ramp) * outside_hair
 
-    def without(mask: Tensor, sigma: float) -> Tensor:
-        """The change that leaves only the pores of the detail under this width."""
-        smooth = stretch(masked_blur(small, mask + 1e-4, sigma), size)
-        return stretch(mask, size) * (smooth - without_pores)
+    finest_detail = portrait - stretch(small, full_size)
+    pores = SKIN.pore_contrast * (finest_detail / SKIN.pore_contrast).tanh()
+    without_pores = portrait - pores
 
-    skin = masks.skin * is_skin
-    smoothed = without(skin, 3.0)
-    soft = stretch(blur(small, 0.7), size)
-    inside = stretch(ramp(places.abs().amax(3), SPAN, 1)[:, None], size)
+    def smoothing_change(mask: Tensor, sigma: float) -> Tensor:
+        """Return the change that turns the portrait into its blur plus its pores, under a mask."""
+        blurred = stretch(masked_blur(small, mask + 1e-4, sigma), full_size)
+        return stretch(mask, full_size) * (blurred - without_pores)
+
+    smoothed = smoothing_change(masks.skin * is_skin, SKIN.smoothing_sigma)
+    softened = stretch(blur(small, SKIN.sharpening_sigma), full_size)
+    border_fade = stretch(smoothstep(places.abs().amax(3), SPAN, 1)[:, None], full_size)
     return SkinRetouches(
-        unfolded=without(masks.cheeks * is_skin, 4.5),
+        unfolded=smoothing_change(masks.cheeks * is_skin, SKIN.unfolding_sigma),
         smoothed=smoothed,
-        lined=-luma(smoothed).clamp(0, 0.05).expand_as(portrait),
-        sharpened=inside * (portrait - soft),
+        # The lines are where smoothing would brighten the skin.
+        lined=-luma(smoothed).clamp(0, SKIN.max_line_depth).expand_as(portrait),
+        sharpened=border_fade * (portrait - softened),
     )
 
 
 def skin_retouch(retouches: SkinRetouches, amounts: Tensor) -> Tensor:
+    """Mix the four basic changes into the retouch for one edit."""
     smile, wrinkles, make_up, age, sharpness = (
         amounts[INDEX[name]] for name in ("smile", "wrinkles", "make_up", "age", "sharpness")
     )
-    unfolding = (0.8 * ramp(smile, 0, -1.2)).maximum(0.6 * ramp(age, 0, -1.4))
-    smoothing = (-0.8 * wrinkles).clamp(min=0) + (0.2 * make_up).clamp(min=0)
-    smoothing = (smoothing + (-0.35 * age).clamp(min=0)).clamp(max=0.9)
-    # On the cheeks both act, and together they may not remove more than there is.
+    smoothing = (
+        (-SKIN.wrinkles_smoothing * wrinkles).clamp(min=0)
+        + (SKIN.make_up_smoothing * make_up).clamp(min=0)
+        + (-SKIN.youth_smoothing * age).clamp(min=0)
+    ).clamp(max=SKIN.max_smoothing)
+    unfolding = torch.maximum(
+        SKIN.smile_unfolding * smoothstep(smile, *SKIN.smile_unfolding_ramp),
+        SKIN.youth_unfolding * smoothstep(age, *SKIN.youth_unfolding_ramp),
+    )
+    # On the cheeks both act, and together they may not remove more detail than there is.
     unfolding = unfolding * (1 - 0.9 * smoothing)
+    deepening = SKIN.wrinkles_deepening * wrinkles.clamp(min=0)
+    deepening = deepening + SKIN.age_deepening * age.clamp(min=0)
     change = (
         unfolding * retouches.unfolded
         + smoothing * retouches.smoothed
-        + (0.7 * wrinkles.clamp(min=0) + 0.4 * age.clamp(min=0)) * retouches.lined
+        + deepening * retouches.lined
         + sharpness * retouches.sharpened
     )
-    return F.pad(change, (0, 0, 0, 0, 0, 1))
+    return F.pad(change, (0, 0, 0, 0, 0, 1))  # the fourth channel is 0: no detail is lost
 
 
 def retouched(picture: Tensor, canvas: Canvas, face: Face, retouch: Tensor) -> Tensor:
-    both = read(torch.cat([retouch, face.portrait], 1), canvas.places)
-    change, lost, coarse = both.split([3, 1, 3], dim=1)
-    return picture + change - lost * (canvas.picture - coarse)
+    """Apply a retouch to a picture (1, 3, height, width)."""
+    sampled = sample(torch.cat([retouch, face.portrait], 1), canvas.places)
+    change, share_lost, portrait = sampled.split([3, 1, 3], dim=1)
+    finest_detail = canvas.picture - portrait
+    return picture + change - share_lost * finest_detail

@@ -1,117 +1,217 @@
-"""Moving a face's points, and the warp that makes the photo follow.
+"""The face renderer's step that changes a face's shape and expression, by warping the photo.
 
-The lips part and meet, which no single smooth warp can do. So there are two *sheets*: one that
-follows the upper lip and one that follows the lower lip. Away from the mouth they are the same.
+An edit moves named *features* (a smile, a larger nose, and so on). `amounts` has one number for
+each, where 0 is no change and 1 is a clear change. The warp is made in four steps:
+
+1. `with_mouth_following` sets how far the mouth opens.
+2. `moved` shifts the face's 468 landmarks by each feature's fitted displacement.
+3. `warp_field` interpolates the landmarks' shifts into a smooth backward warp.
+4. `warped` resamples a picture by that warp.
+
+Lips part and meet, which no single smooth warp can do. So there are two warps, called *sheets*: one
+follows the upper lip, and one the lower lip. Away from the mouth they are the same.
+
+Landmarks are (468, 3) tensors of (x, y, depth) in the *face frame*, which runs from -1 to 1 across
+the face detector's square, with y down. All lengths are in that frame. A *field* is a small image
+over -SPAN to SPAN of it, and *places* are grids of (x, y). A `canvas` tells where a picture's
+pixels lie in that frame.
+
+The browser runs these steps as ONNX graphs, and relies on the names of their parameters.
 """
 
 import functools
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from xaidiff.faces import landmarks
-from xaidiff.faces.canvas import Canvas, transformed
+from xaidiff.faces.canvas import Canvas, apply_affine
 from xaidiff.faces.face import Face
 from xaidiff.faces.features import INDEX, NAMES
-from xaidiff.faces.fields import SPAN, grid, interpolate, polyline, ramp, read, steps
-from xaidiff.faces.teeth import gap, lip_edges
-from xaidiff.faces.weights import weights
+from xaidiff.faces.fields import (
+    SPAN,
+    Ramp,
+    as_places,
+    interpolate_scattered,
+    pixel_centres,
+    pixel_grid,
+    polyline_y,
+    sample,
+    smoothstep,
+    split_xy,
+)
+from xaidiff.faces.teeth import lip_edges, lip_gap
+from xaidiff.faces.weights import face_weights
 
-_SPACING = 0.04  # points that lie closer than this tell the warp nothing new
-_SIDE = 72  # of the warp's field
-_WIDTHS = (0.15, 0.065, 0.04)
-_CLOSED = 0.006  # the gap that the mesh leaves between closed lips, in the face's frame
-_TEETH_FROM, _TEETH_AT = 0.6, 1.2  # the amounts of smile at which lips part, and are wide open
-_SMILING_GAP = 0.078
-_WIDEST_GAP = 0.095  # beyond it, the drawn mouth would need a tongue
-_SHUT_AT = -0.7  # the amount of smile at which an open mouth has closed
+
+@dataclass(frozen=True)
+class WarpConfig:
+    """Settings of the warp. A `Ramp` is the two inputs at which a soft step is 0 and 1."""
+
+    # The side of the warp's field, in pixels.
+    side: int = 72
+    # The kernel widths with which the landmarks' shifts are interpolated.
+    sigmas: tuple[float, ...] = (0.15, 0.065, 0.04)
+    # The least distance between two landmarks that steer it. Closer ones tell it nothing new.
+    landmark_spacing: float = 0.04
+    # The distances from the face's centre over which the warp fades in from the field's border.
+    border_ramp: Ramp = (SPAN - 0.03, SPAN - 0.25)
+    # The horizontal distances from the mouth's centre at which the sheets agree, and are apart.
+    sheet_ramp: Ramp = (0.26, 0.17)
+    # The least height over which one sheet blends into the other.
+    min_blend_height: float = 0.008
+    # The gap that the landmarks leave between closed lips.
+    closed_gap: float = 0.006
+    # The gap of a broad smile.
+    smiling_gap: float = 0.078
+    # The widest gap that is made. Beyond it, the drawn mouth would need a tongue.
+    widest_gap: float = 0.095
+    # The amounts of smile at which the lips begin to part, and have the gap of a broad smile.
+    opening_ramp: Ramp = (0.6, 1.2)
+    # The amounts of smile at which an open mouth begins to close, and has closed.
+    closing_ramp: Ramp = (0, -0.7)
 
 
-def pose(points: Tensor, mean: Tensor) -> Tensor:
-    """Return the 3x3 matrix that best turns and scales the mean face into this one."""
+WARP = WarpConfig()
+
+
+class _WarpLayout(NamedTuple):
+    """The parts of the warp that are the same for every face."""
+
+    anchors: Tensor  # the indices of the landmarks that steer it
+    sheet_weights: Tensor  # (2, anchors, 1): their weights in the upper and in the lower sheet
+    border_fade: Tensor  # 1 over the face, and 0 at the field's border
+
+
+def head_pose(points: Tensor, mean: Tensor) -> Tensor:
+    """Return the 3x3 matrix P that best turns and scales the mean face's landmarks into `points`.
+
+    It fits `points ≈ mean @ P + shift` by least squares, on the landmarks that no expression moves.
+    """
+    # P = (RᵀR)⁻¹ Rᵀ points, where R is the centred mean. ONNX has no solver, so the inverse is the
+    # adjugate over the determinant.
     rigid = mean[landmarks.RIGID] - mean[landmarks.RIGID].mean(0)
-    x, y, z = gram = rigid.T @ rigid
+    gram = rigid.T @ rigid
+    x, y, z = gram
     adjugate = torch.stack([y.cross(z, 0), z.cross(x, 0), x.cross(y, 0)])
-    return adjugate / (adjugate[0] * gram[0]).sum() @ rigid.T @ points[landmarks.RIGID]
+    determinant = (adjugate[0] * x).sum()
+    return adjugate / determinant @ rigid.T @ points[landmarks.RIGID]
 
 
 def with_mouth_following(points: Tensor, amounts: Tensor) -> Tensor:
-    """Add the opening that goes with the smile: a broad one parts the lips, and less closes them.
+    """Return the amounts with `open_mouth` adjusted, so that the gap between the lips is natural.
 
-    The lips also cannot pass each other.
+    A broad smile parts the lips, and less of a smile closes them. The lips never pass each other.
     """
-    fitted, smile, own = weights(), amounts[INDEX["smile"]], gap(points)
-    widenings = gap(fitted.shapes @ pose(points, fitted.mean))
-    wanted = own + (_SMILING_GAP - own).clamp(min=0) * ramp(smile, _TEETH_FROM, _TEETH_AT)
-    wanted = wanted - (own - _CLOSED).clamp(min=0) * ramp(smile, 0, _SHUT_AT)
-    opening = widenings[INDEX["open_mouth"]]
-    wanted = (wanted + amounts[INDEX["open_mouth"]] * opening).maximum(own.clamp(max=_CLOSED))
-    wanted = wanted.minimum(own.clamp(min=_WIDEST_GAP))
-    is_opening = torch.tensor([name == "open_mouth" for name in NAMES]).float()
-    return amounts + is_opening * (wanted - own - (amounts * widenings).sum()) / opening
+    weights = face_weights()
+    smile = amounts[INDEX["smile"]]
+    gap_per_amount = lip_gap(weights.shapes @ head_pose(points, weights.mean))  # for each feature
+    gap_per_opening = gap_per_amount[INDEX["open_mouth"]]
+
+    own_gap = lip_gap(points)
+    opening = (WARP.smiling_gap - own_gap).clamp(min=0) * smoothstep(smile, *WARP.opening_ramp)
+    closing = (own_gap - WARP.closed_gap).clamp(min=0) * smoothstep(smile, *WARP.closing_ramp)
+    wanted_gap = own_gap + opening - closing + amounts[INDEX["open_mouth"]] * gap_per_opening
+    # The photo's own gap is always allowed, even if it is outside these bounds.
+    wanted_gap = wanted_gap.maximum(own_gap.clamp(max=WARP.closed_gap))
+    wanted_gap = wanted_gap.minimum(own_gap.clamp(min=WARP.widest_gap))
+
+    missing_gap = wanted_gap - own_gap - (amounts * gap_per_amount).sum()
+    is_open_mouth = torch.tensor([name == "open_mouth" for name in NAMES]).float()
+    return amounts + is_open_mouth * missing_gap / gap_per_opening
 
 
 def moved(points: Tensor, amounts: Tensor) -> Tensor:
-    fitted = weights()
-    return points + (amounts @ fitted.shapes.flatten(1)).view(-1, 3) @ pose(points, fitted.mean)
+    """Return the landmarks after the edit. The displacements are turned to the head's pose."""
+    weights = face_weights()
+    frontal_shifts = (amounts @ weights.shapes.flatten(1)).view(-1, 3)
+    return points + frontal_shifts @ head_pose(points, weights.mean)
 
 
 def _sheet_weights(mean: Tensor) -> Tensor:
-    """Each sheet ignores the points on the other side of the lips."""
+    """Return (2, 468) weights, by which each sheet ignores the landmarks across the lips."""
     x, y, _ = mean.unbind(1)
-    middle = (mean[landmarks.UPPER_LIP_BOTTOM, :2] + mean[landmarks.LOWER_LIP_TOP, :2]) / 2
-    is_below = (y > polyline(middle, x)).float()
-    near = ramp((x - middle[5, 0]).abs(), 0.26, 0.17)
-    return 1 - near * torch.stack([is_below, 1 - is_below])
+    lip_line = (mean[landmarks.UPPER_LIP_BOTTOM, :2] + mean[landmarks.LOWER_LIP_TOP, :2]) / 2
+    is_below = (y > polyline_y(lip_line, x)).float()
+    mouth_centre_x = lip_line[len(lip_line) // 2, 0]
+    in_line_with_mouth = smoothstep((x - mouth_centre_x).abs(), *WARP.sheet_ramp)
+    return 1 - in_line_with_mouth * torch.stack([is_below, 1 - is_below])
 
 
 @functools.cache
-def _warp_constants() -> tuple[Tensor, Tensor, Tensor]:
-    """Return the points that steer the warp, their weights on each sheet, and its fade."""
-    with torch.inference_mode(False):
-        mean = weights().mean
-        used = [*landmarks.UPPER_LIP_BOTTOM, *landmarks.LOWER_LIP_TOP[1:-1]]
+def _warp_layout() -> _WarpLayout:
+    with torch.inference_mode(False):  # cached tensors must be usable outside that mode too
+        mean = face_weights().mean
+        # The lips' inner edges are all used, and the other landmarks are thinned out.
+        anchors = [*landmarks.UPPER_LIP_BOTTOM, *landmarks.LOWER_LIP_TOP[1:-1]]
         for index, point in enumerate(mean[:, :2]):
-            if (mean[used, :2] - point).norm(dim=1).min() > _SPACING:
-                used.append(index)
-        fade = ramp(grid(_SIDE).abs().amax(3), SPAN - 0.03, SPAN - 0.25)
-        return torch.tensor(used), _sheet_weights(mean)[:, used, None], fade
+            if (mean[anchors, :2] - point).norm(dim=1).min() > WARP.landmark_spacing:
+                anchors.append(index)
+        return _WarpLayout(
+            anchors=torch.tensor(anchors),
+            sheet_weights=_sheet_weights(mean)[:, anchors, None],
+            border_fade=smoothstep(pixel_grid(WARP.side).abs().amax(3), *WARP.border_ramp),
+        )
 
 
 def warp_field(points: Tensor, target: Tensor) -> Tensor:
-    """Return the offsets to the source on both sheets, and the two numbers that choose a sheet."""
-    used, shares, fade = _warp_constants()
-    ends, offsets = (each[used, :2] for each in (target, points - target))
-    sheets = fade * interpolate(ends[None], offsets.expand(2, -1, -1), _SIDE, _WIDTHS, shares)
-    upper, lower, inside = lip_edges(target, steps(_SIDE))
-    above = lower - steps(_SIDE)[:, None]
-    # The teeth stay with the upper lip, unless the mouth opens so far that they must stretch.
-    growth = (4 * (gap(target) - gap(points)) / gap(target).clamp(min=_CLOSED)).clamp(0, 1)
-    blend = 0.008 + growth * (lower - upper).clamp(min=0) + (-inside).clamp(min=0)
-    return torch.cat([sheets.flatten(0, 1), torch.stack([above, blend.expand_as(above)])])[None]
+    """Return the backward warp that moves the landmarks from `points` to `target`.
 
+    Returns:
+        A field with six channels. Two are the upper sheet's (x, y) offset from each place to its
+        source, and two are the lower sheet's. The last two choose between the sheets: the place's
+        height above the lower lip, and the height at which the upper sheet has fully taken over.
+    """
+    layout = _warp_layout()
+    offsets = (points - target)[layout.anchors, :2]
+    sheets = layout.border_fade * interpolate_scattered(
+        target[layout.anchors, :2][None],
+        offsets.expand(2, -1, -1),
+        side=WARP.side,
+        sigmas=WARP.sigmas,
+        weights=layout.sheet_weights,
+    )
 
-def source_offsets(warp: Tensor, places: Tensor) -> Tensor:
-    upper, lower, choice = read(warp, places).split(2, dim=1)
-    above, blend = choice.split(1, dim=1)
-    return (lower + (above / blend).clamp(0, 1) * (upper - lower)).permute(0, 2, 3, 1)
+    centres = pixel_centres(WARP.side)
+    lips = lip_edges(target, centres)
+    height = lips.lower - centres[:, None]
+    # The teeth stay with the upper lip, unless the mouth opens so far that they must stretch. They
+    # stretch over the whole gap once a quarter of it is new.
+    new_gap = lip_gap(target)
+    stretching = (4 * (new_gap - lip_gap(points)) / new_gap.clamp(min=WARP.closed_gap)).clamp(0, 1)
+    gaps = (lips.lower - lips.upper).clamp(min=0)
+    beyond_corners = (-lips.inside).clamp(min=0)
+    blend_height = WARP.min_blend_height + stretching * gaps + beyond_corners
+    choice = torch.stack([height, blend_height.expand_as(height)])
+    return torch.cat([sheets.flatten(0, 1), choice])[None]
 
 
 def _source_places(canvas: Canvas, warp: Tensor) -> Tensor:
-    return canvas.places + source_offsets(warp, canvas.places) * canvas.free[:, 0, :, :, None]
+    """Return where in the face frame each of the canvas's pixels comes from."""
+    upper, lower, choice = sample(warp, canvas.places).split(2, dim=1)
+    height, blend_height = choice.split(1, dim=1)
+    offsets = lower + (height / blend_height).clamp(0, 1) * (upper - lower)
+    # `canvas.free` is 0 where a user's mask forbids any change.
+    return canvas.places + as_places(offsets) * canvas.free[:, 0, :, :, None]
 
 
 def sources(canvas: Canvas, warp: Tensor) -> Tensor:
     """Return where each of the canvas's pixels comes from, in -1..1 across the whole picture."""
-    return transformed(_source_places(canvas, warp), canvas.to_picture)
+    return apply_affine(_source_places(canvas, warp), canvas.to_picture)
 
 
 def warped(picture: Tensor, canvas: Canvas, face: Face, warp: Tensor) -> Tensor:
-    """Return the canvas's pixels, read from the whole picture. They are resampled only once."""
-    places = _source_places(canvas, warp)
-    within = transformed(places, canvas.to_picture)
-    inside = read(picture, within, 1, "bicubic")
-    # A chin that rises pulls in what lies below the picture, and the portrait has that.
-    x, y = within[:, None].unbind(-1)
-    is_beyond = ramp(x.abs().maximum(y.abs()), 1, 1.02)
-    return inside + is_beyond * (read(face.portrait, places) - inside)
+    """Resample a whole picture (1, 3, height, width) by a warp from `warp_field`.
+
+    The result has the canvas's pixels, which may be only a strip of the picture.
+    """
+    in_face_frame = _source_places(canvas, warp)
+    in_picture = apply_affine(in_face_frame, canvas.to_picture)
+    resampled = sample(picture, in_picture, span=1, mode="bicubic")
+    # A chin that rises pulls in what lies below the picture. The portrait, which is a wider crop
+    # of the same photo, has those pixels.
+    x, y = split_xy(in_picture)
+    is_outside = smoothstep(x.abs().maximum(y.abs()), 1, 1.02)
+    return resampled + is_outside * (sample(face.portrait, in_face_frame) - resampled)

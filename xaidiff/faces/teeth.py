@@ -1,7 +1,22 @@
-"""The inside of a mouth that was opened, and the line between lips that were shut.
+"""The face renderer's step that draws inside the mouth, after a warp has opened or shut it.
 
-Both are drawn from the lips' outline, so they are sharp at any size.
+A warp can part closed lips, but the photo has no teeth to show there. So this step draws teeth,
+gums and a throat. Where a warp has shut a mouth, it draws the line between the lips instead. Both
+are computed from the lips' outline, so they are sharp at any size.
+
+1. `mouth_opacities` decides whether either is needed.
+2. `mouth_profile` works out the geometry of the lips and the teeth for each x.
+3. `with_mouth` shades each pixel from that.
+
+`points` are the face's 468 landmarks before the warp, and `target` are those after it. They, and
+all lengths, are in the *face frame*, which runs from -1 to 1 across the face detector's square,
+with y down. A `canvas` tells where a picture's pixels lie in that frame.
+
+The browser runs these steps as ONNX graphs, and relies on the names of their parameters.
 """
+
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,93 +24,193 @@ from torch import Tensor
 from xaidiff.faces import landmarks
 from xaidiff.faces.canvas import Canvas
 from xaidiff.faces.face import Face
-from xaidiff.faces.fields import polyline, ramp, read, steps
+from xaidiff.faces.fields import Ramp, pixel_centres, polyline_y, sample, smoothstep
 from xaidiff.images.pixels import luma, per_channel
 
-_COLUMNS, _REACH = 384, 0.6  # of the profile, which covers -0.6 to 0.6 in the face's frame
-# From the middle outward, as seen from the front and in the face's frame: where each upper tooth
-# ends, and how much shorter it is than a front tooth.
-_TOOTH_EDGES = (0.0, 0.061, 0.108, 0.146, 0.176, 0.2, 0.22, 0.24, 0.3)
-_SHORTER = (0.0, 0.007, 0.002, 0.009, 0.012, 0.015, 0.018, 0.02)
-_VISIBLE_LENGTH = 0.072  # of a front tooth, below the upper lip
-_ARCH_CURVE = 0.75  # how the teeth's biting edge rises toward the corners
-_LOWER_TOOTH = 0.037  # the width of one
-_IVORY, _THROAT, _GUM = (1.0, 0.935, 0.86), (0.34, 0.13, 0.125), (0.8, 0.42, 0.42)
-_CLOSED = 0.035  # up to this gap, the mesh may describe closed lips
+RGB = tuple[float, float, float]
 
 
-def gap(points: Tensor) -> Tensor:
+@dataclass(frozen=True)
+class TeethConfig:
+    """The teeth's shape and colours. A `Ramp` is the two inputs at which a soft step is 0 and 1."""
+
+    # The number of x positions in the profile.
+    profile_columns: int = 384
+    # The profile covers x from -profile_span to profile_span.
+    profile_span: float = 0.6
+    # The boundaries of the upper teeth, from the middle outward, as seen from the front.
+    tooth_edges: tuple[float, ...] = (0.0, 0.061, 0.108, 0.146, 0.176, 0.2, 0.22, 0.24, 0.3)
+    # How much shorter than a front tooth each of those teeth is.
+    tooth_shortening: tuple[float, ...] = (0.0, 0.007, 0.002, 0.009, 0.012, 0.015, 0.018, 0.02)
+    # How far a front tooth reaches below the upper lip.
+    visible_length: float = 0.072
+    # The biting edge rises toward the corners by this times the squared distance from the middle.
+    arch_curvature: float = 0.75
+    # How far the corners of a tooth are rounded off.
+    corner_rounding: float = 0.008
+    # The heights above the biting edge at which there is gum, and there is tooth.
+    gum_ramp: Ramp = (0.09, 0.078)
+    # The width of a lower tooth.
+    lower_tooth_width: float = 0.037
+    # The colour of the teeth in full light, from 0 to 1.
+    tooth_colour: RGB = (1.0, 0.935, 0.86)
+    # The colour of the throat.
+    throat_colour: RGB = (0.34, 0.13, 0.125)
+    # The colour of the gums.
+    gum_colour: RGB = (0.8, 0.42, 0.42)
+    # How light that bounces off the lips reddens the teeth in full shadow, as a relative change.
+    bounce_colour: RGB = (0.16, -0.1, -0.16)
+    # The colour of the line between shut lips, as a share of half the skin's colour.
+    line_colour: RGB = (1.0, 0.68, 0.72)
+    # The growth of the gap between the lips over which new teeth fade in.
+    opening_ramp: Ramp = (0.008, 0.024)
+    # The photo's gap at which its own teeth are kept, and at which they are replaced.
+    own_teeth_ramp: Ramp = (0.075, 0.05)
+    # The shrinking of the gap over which the line fades in.
+    closing_ramp: Ramp = (0.012, 0.025)
+    # The gap up to which the landmarks may describe closed lips.
+    closed_gap: float = 0.035
+
+
+TEETH = TeethConfig()
+
+
+class LipEdges(NamedTuple):
+    """The mouth's opening at each of some x positions."""
+
+    upper: Tensor  # the y of the upper lip's inner edge
+    lower: Tensor  # the y of the lower lip's inner edge
+    inside: Tensor  # the distance from the nearer corner of the mouth; negative outside it
+
+
+class _Profile(NamedTuple):
+    """All that depends only on x. The first three are as in `LipEdges`."""
+
+    upper: Tensor
+    lower: Tensor
+    inside: Tensor
+    from_middle: Tensor  # the distance from the middle of the teeth, as seen from the front
+    across_tooth: Tensor  # the position across the upper tooth at this x, from -1 to 1
+    to_tooth_edge: Tensor  # the distance to the nearest boundary between two upper teeth
+    biting_edge: Tensor  # the y at which the upper teeth end
+
+
+def lip_gap(points: Tensor) -> Tensor:
+    """Return the vertical gap between the middles of the lips, for landmarks (..., 468, 3)."""
     return points[..., landmarks.LOWER_LIP_MIDDLE, 1] - points[..., landmarks.UPPER_LIP_MIDDLE, 1]
 
 
-def lip_edges(points: Tensor, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Return the y of both lips' inner edges at each x, and how far x is inside the corners."""
-    upper, lower = points[landmarks.UPPER_LIP_BOTTOM, :2], points[landmarks.LOWER_LIP_TOP, :2]
+def lip_edges(points: Tensor, x: Tensor) -> LipEdges:
+    """Return the mouth's opening at each x."""
+    upper = points[landmarks.UPPER_LIP_BOTTOM, :2]
+    lower = points[landmarks.LOWER_LIP_TOP, :2]
     inside = torch.minimum(x - upper[0, 0], upper[-1, 0] - x)
-    return polyline(upper, x), polyline(lower, x), inside
+    return LipEdges(polyline_y(upper, x), polyline_y(lower, x), inside)
 
 
 def mouth_profile(target: Tensor) -> Tensor:
-    """Return what varies only from column to column, as a field of one row."""
-    x, middle = steps(_COLUMNS, _REACH), target[landmarks.UPPER_LIP_MIDDLE]
-    upper, lower, inside = lip_edges(target, x)
-    left, right = target[landmarks.LEFT_MOUTH_CORNER], target[landmarks.RIGHT_MOUTH_CORNER]
-    # On a turned head, the far half of the row is foreshortened.
-    half = torch.where(x < middle[0], middle[0] - left[0], right[0] - middle[0]).clamp(min=0.05)
-    along = (x - middle[0]).abs() * (right[0] - left[0]) / 2 / half
-    edges = torch.tensor(_TOOTH_EDGES)
-    shares = (along[:, None] - edges[:-1]) / (edges[1:] - edges[:-1])
-    is_own = ((shares >= 0) & (shares < 1)).float()
-    off_centre = (is_own * (2 * shares - 1)).sum(1)
-    to_edge = (along[:, None] - edges).abs().amin(1)
+    """Return the fields of `_Profile` as the channels of an image that is one row high."""
+    x = pixel_centres(TEETH.profile_columns, TEETH.profile_span)
+    middle = target[landmarks.UPPER_LIP_MIDDLE]
+    left = target[landmarks.LEFT_MOUTH_CORNER]
+    right = target[landmarks.RIGHT_MOUTH_CORNER]
+    # On a turned head, the far half of the row of teeth is foreshortened. This undoes that.
+    half_width = torch.where(x < middle[0], middle[0] - left[0], right[0] - middle[0])
+    from_middle = (x - middle[0]).abs() * (right[0] - left[0]) / 2 / half_width.clamp(min=0.05)
+
+    # These two have a row for each x, and a column for each tooth.
+    edges = torch.tensor(TEETH.tooth_edges)
+    share_of_tooth = (from_middle[:, None] - edges[:-1]) / (edges[1:] - edges[:-1])
+    is_on_tooth = ((share_of_tooth >= 0) & (share_of_tooth < 1)).float()
+    across_tooth = (is_on_tooth * (2 * share_of_tooth - 1)).sum(1)
+    to_tooth_edge = (from_middle[:, None] - edges).abs().amin(1)
+
     tilt = (right[1] - left[1]) / (right[0] - left[0]) * (x - middle[0])
-    biting_edge = middle[1] + tilt + _VISIBLE_LENGTH - _ARCH_CURVE * along**2
-    biting_edge = biting_edge - is_own @ torch.tensor(_SHORTER) - 0.008 * off_centre**4
-    rows = [upper, lower, inside, along, off_centre, to_edge, biting_edge]
-    return torch.stack(rows)[None, :, None]
+    arch = middle[1] + tilt + TEETH.visible_length - TEETH.arch_curvature * from_middle**2
+    shortening = is_on_tooth @ torch.tensor(TEETH.tooth_shortening)
+    biting_edge = arch - shortening - TEETH.corner_rounding * across_tooth**4
+
+    profile = _Profile(*lip_edges(target, x), from_middle, across_tooth, to_tooth_edge, biting_edge)
+    return torch.stack(list(profile))[None, :, None]
 
 
 def mouth_opacities(points: Tensor, target: Tensor) -> Tensor:
-    """Return the opacity of new teeth, and of a new line. The photo's own stay while they can."""
-    before, after = gap(points), gap(target)
-    opened = ramp(after - before, 0.008, 0.024) * ramp(before, 0.075, 0.05)
-    shut = ramp(before - after, 0.012, 0.025) * ramp(after, _CLOSED, _CLOSED / 2)
-    return torch.stack([opened, shut])
+    """Return two numbers from 0 to 1: the opacity of new teeth, and that of a line between lips.
+
+    Both are 0 as long as the photo's own mouth can serve.
+    """
+    before = lip_gap(points)
+    after = lip_gap(target)
+    has_opened = smoothstep(after - before, *TEETH.opening_ramp)
+    lacks_own_teeth = smoothstep(before, *TEETH.own_teeth_ramp)
+    has_narrowed = smoothstep(before - after, *TEETH.closing_ramp)
+    is_closed = smoothstep(after, TEETH.closed_gap, TEETH.closed_gap / 2)
+    return torch.stack([has_opened * lacks_own_teeth, has_narrowed * is_closed])
+
+
+def _interior(mouth: _Profile, y: Tensor, skin: Tensor, edge_width: Tensor) -> Tensor:
+    """Return the colour of the inside of the mouth at each pixel. Colours run from 0 to 1 here.
+
+    From front to back, it has the upper teeth with their gums, the lower teeth, and the throat.
+    """
+    # Teeth are about as bright on any skin, unless the whole photo is dark. They take on a little
+    # of the skin's hue, which carries the colour of the light.
+    light = (0.42 + 0.68 * luma(skin)).minimum(2.6 * luma(skin)).clamp(max=0.95)
+    enamel = light * per_channel(skin, TEETH.tooth_colour) * (skin / luma(skin)) ** 0.2
+
+    # Each of these is a share of the light, which is less toward the corners, just under the upper
+    # lip, between two teeth, and at a tooth's sides.
+    toward_back = smoothstep(mouth.from_middle, 0.05, 0.25)
+    corner_light = (1 - 0.42 * toward_back) * smoothstep(mouth.inside, -0.015, 0.075)
+    lip_light = 0.7 + 0.3 * smoothstep(y - mouth.upper, -0.004, 0.024)
+    between_teeth = smoothstep(mouth.to_tooth_edge, 0.003 + edge_width, 0)
+    resolvable = (0.008 / (0.002 + edge_width)).clamp(max=1)  # large pixels show the gaps less
+    gap_light = 1 - 0.15 * between_teeth * resolvable
+    side_light = 1 - 0.05 * mouth.across_tooth**2
+
+    tooth = enamel * (corner_light * lip_light * gap_light * side_light)
+    tooth = tooth * (1 + (1 - corner_light * lip_light) * per_channel(skin, TEETH.bounce_colour))
+    gum = light * per_channel(skin, TEETH.gum_colour) * corner_light * 0.8
+    height = mouth.biting_edge - y + 0.02 * mouth.across_tooth**4  # the gum dips between teeth
+    upper_row = gum + (tooth - gum) * smoothstep(height, *TEETH.gum_ramp)
+
+    throat = light * per_channel(skin, TEETH.throat_colour) * (0.45 + 0.55 * corner_light)
+    lower_gap_light = 1 - 0.1 * torch.cos(6.283 * mouth.from_middle / TEETH.lower_tooth_width)
+    lower_row = 0.56 * enamel * corner_light**2 * lower_gap_light
+    below_edge = y - mouth.biting_edge
+    behind = throat + (lower_row - throat) * smoothstep(below_edge, 0.006, 0.024)
+    return behind + (upper_row - behind) * smoothstep(below_edge, edge_width, -edge_width)
 
 
 def with_mouth(
     picture: Tensor, canvas: Canvas, face: Face, profile: Tensor, opacities: Tensor
 ) -> Tensor:
-    upper, lower, inside, along, off_centre, to_edge, biting_edge = read(
-        profile, canvas.places, _REACH
-    ).split(1, dim=1)
-    y, soft = canvas.places[:, None, :, :, 1], 0.8 * canvas.pixel + 0.002
-    below, above = y - upper, lower - y
-    depth = below.minimum(above).minimum(inside / 2)
+    """Draw the inside of an opened mouth, or the line of a shut one.
 
-    # Teeth are about as bright on any skin, unless the whole photo is dark.
+    Args:
+        picture: The warped picture (1, 3, height, width), with colours in -1..1.
+        canvas: Where its pixels lie, and how large they are.
+        face: The analysed face, whose skin colour tells of the light.
+        profile: The result of `mouth_profile`.
+        opacities: The result of `mouth_opacities`.
+    """
+    mouth = _Profile(*sample(profile, canvas.places, TEETH.profile_span).split(1, dim=1))
+    teeth_opacity, line_opacity = opacities.unbind()
+    y = canvas.places[:, None, :, :, 1]
+    edge_width = 0.8 * canvas.pixel + 0.002  # for antialiasing
+    below_upper_lip = y - mouth.upper
+    above_lower_lip = mouth.lower - y
     skin = (face.skin_colour / 2 + 0.5).clamp(min=0.02)
-    light = (0.42 + 0.68 * luma(skin)).minimum(2.6 * luma(skin)).clamp(max=0.95)
-    ivory = light * per_channel(skin, _IVORY) * (skin / luma(skin)) ** 0.2
-    recess = (1 - 0.42 * ramp(along, 0.05, 0.25)) * ramp(inside, -0.015, 0.075)
-    lip_shadow = 0.7 + 0.3 * ramp(below, -0.004, 0.024)
-    parting = 1 - 0.15 * ramp(to_edge, 0.003 + soft, 0) * (0.008 / (0.002 + soft)).clamp(max=1)
-    tooth = ivory * (recess * lip_shadow * parting * (1 - 0.05 * off_centre**2))
-    # Light that bounces off the lips reddens the teeth where they lie in shadow.
-    tooth = tooth * (1 + (1 - recess * lip_shadow) * per_channel(skin, (0.16, -0.1, -0.16)))
-    gum = light * per_channel(skin, _GUM) * recess * 0.8
-    tooth = gum + (tooth - gum) * ramp(biting_edge - y + 0.02 * off_centre**4, 0.09, 0.078)
+    result = picture / 2 + 0.5  # from 0 to 1
 
-    throat = light * per_channel(skin, _THROAT) * (0.45 + 0.55 * recess)
-    lower_parting = 1 - 0.1 * torch.cos(6.283 * along / _LOWER_TOOTH)
-    lower_tooth = 0.56 * ivory * recess**2 * lower_parting
-    behind = throat + (lower_tooth - throat) * ramp(y - biting_edge, 0.006, 0.024)
-    interior = behind + (tooth - behind) * ramp(y - biting_edge, soft, -soft)
+    distance_inside = below_upper_lip.minimum(above_lower_lip).minimum(mouth.inside / 2)
+    in_mouth = smoothstep(distance_inside, -edge_width, 1.6 * edge_width)
+    result = result + teeth_opacity * in_mouth * (_interior(mouth, y, skin, edge_width) - result)
 
-    lit = picture / 2 + 0.5
-    opened, shut = opacities.unbind()
-    lit = lit + opened * ramp(depth, -soft, 1.6 * soft) * (interior - lit)
-    # Shut lips may leave a sliver of teeth, which the line covers.
-    line = ramp((below - above).abs() / 2, 0.013 + soft, 0.002) * ramp(inside, -0.03, 0.01)
-    crease = lit.minimum(0.5 * skin * per_channel(skin, (1.0, 0.68, 0.72)))
-    return 2 * (lit + 0.9 * shut * line * (crease - lit)) - 1
+    # Shut lips may leave a sliver of teeth, which the line covers. It only ever darkens.
+    to_midline = (below_upper_lip - above_lower_lip).abs() / 2
+    between_corners = smoothstep(mouth.inside, -0.03, 0.01)
+    on_line = smoothstep(to_midline, 0.013 + edge_width, 0.002) * between_corners
+    line = result.minimum(0.5 * skin * per_channel(skin, TEETH.line_colour))
+    result = result + 0.9 * line_opacity * on_line * (line - result)
+    return 2 * result - 1

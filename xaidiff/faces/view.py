@@ -1,169 +1,273 @@
-"""A face as one classifier sees it: the pictures that a search asks about, and what they show."""
+"""A face as one classifier sees it: edits of the face, drawn on that classifier's input.
+
+To explain a decision, `xaidiff.methods.features` tries many edits of a face and asks the classifier
+about each. An `Edit` is a set of named changes, such as a smile, each with an *amount*. A
+`FaceView` turns an edit into the classifier's input, in one of two qualities:
+
+- A *draft* is drawn directly at the input's size. It is quick, and serves to compare edits.
+- The final picture is drawn at a larger size, reduced as the classifier's own resizing would reduce
+  it, and rounded to 8 bits. This is the picture that is measured and shown.
+
+`x` is always the classifier's unedited input. Images are (1, channels, height, width) on the CPU,
+with colours in -1..1. The *face frame* is the coordinate system that runs from -1 to 1 across the
+face detector's square. A `Canvas` is a picture with each pixel's place in that frame, `Maps` are
+the masks of the hair and the person at those pixels, and a `Lock` is a user's mask of what may
+change.
+
+The browser runs this module's functions as ONNX graphs, and relies on their parameters' names.
+"""
 
 import functools
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from xaidiff.faces import landmarks
-from xaidiff.faces.canvas import Canvas, Maps, canvas_of, inverse, transformed
+from xaidiff.faces.canvas import Canvas, Maps, apply_affine, canvas_of, invert_affine
 from xaidiff.faces.features import NAMES, Edit
-from xaidiff.faces.fields import grid, ramp, read
+from xaidiff.faces.fields import Ramp, pixel_grid, sample, smoothstep, split_xy
 from xaidiff.faces.photo import FaceCuts, Lock, lock_of
-from xaidiff.faces.redrawing import face_networks
+from xaidiff.faces.redrawing import ALIGNED_SIDE, face_networks
 from xaidiff.faces.renderer import FaceRenderer
 from xaidiff.images.blur import blur
 from xaidiff.images.pixels import GREY_LEVEL, luma, pixel_key, quantise
 from xaidiff.images.resizing import resample, stretch
 from xaidiff.models.networks.fine_prior import LOWEST_SIGMA
 
-# Dark, light, blue, red and green, on the -1..1 scale.
-_BACKDROPS = ((-0.5,) * 3, (0.5,) * 3, (-0.4, 0.0, 0.6), (0.6, -0.1, -0.5), (-0.3, 0.4, -0.3))
-SHARP_FILTERS = ("lanczos", "bicubic")  # of a classifier's resizing; Lanczos stands for both
+# A classifier that resizes with one of these filters is imitated with Lanczos, and any other with
+# a bilinear filter.
+SHARP_FILTERS = ("lanczos", "bicubic")
+
+
+@dataclass(frozen=True)
+class FaceViewConfig:
+    """Settings for replacing a face's surroundings, and for obeying a mask."""
+
+    # The plain backgrounds: dark, light, blue, red and green, on the -1..1 scale.
+    backgrounds: tuple[tuple[float, float, float], ...] = (
+        (-0.5, -0.5, -0.5),
+        (0.5, 0.5, 0.5),
+        (-0.4, 0.0, 0.6),
+        (0.6, -0.1, -0.5),
+        (-0.3, 0.4, -0.3),
+    )
+    # The half-axes of the ellipse in which the person counts as the head, in the face frame.
+    head_radii: tuple[float, float] = (0.85, 1.05)
+    # The y of that ellipse's centre.
+    head_centre_y: float = 0.05
+    # The shares of its radius over which the head fades in.
+    head_ramp: Ramp = (1.05, 0.95)
+    # The blur of the surroundings is the picture's longer side over this.
+    blur_divisor: int = 24
+    # The blur that widens the face's mask is the picture's longer side over this.
+    margin_divisor: int = 32
+    # The least value that a mask must have all around the eyes for eyeglasses to change.
+    min_free_at_eyes: float = 0.9
+
+
+FACE_VIEW = FaceViewConfig()
+
+
+class Rendering(NamedTuple):
+    """One edit at two sizes."""
+
+    large: Tensor  # as it was drawn, in RGB
+    picture: Tensor  # the classifier's 8-bit input
 
 
 def reduced_change(x: Tensor, before: Tensor, after: Tensor, is_lanczos: bool) -> Tensor:
-    """Return what a classifier's resizing makes of a large picture's change.
+    """Return the change from `before` to `after`, two large pictures, at the size of `x`.
 
     Resizing is linear, so only the change is resized. Pixels far from it stay exactly as in `x`.
     """
-    return (resample if is_lanczos else stretch)(after - before, x.shape[2:])
+    resize = resample if is_lanczos else stretch  # Lanczos or bilinear
+    return resize(after - before, x.shape[2:])
 
 
 def rounded(x: Tensor, change: Tensor, colourfulness: Tensor) -> Tensor:
-    """Return the 8-bit picture with the change.
+    """Add an RGB change to `x`, and round the result to 8 bits.
 
-    `x` was rounded once already, and rounding it again would add noise that costs about 0.1
-    bits/dim. So the fine prior first takes that much noise out, wherever the picture has changed.
+    `x` was rounded once already. Rounding it again adds noise, which would make the picture's
+    realism score (its negative ELBO) worse by about 0.1 bits/dim. So a small denoiser, the *fine
+    prior*, first takes that much noise out wherever the picture has changed.
+
+    `colourfulness` is 0 for a black-and-white photo, which must get no colour, and 1 otherwise.
     """
-    fine, edited = face_networks().fine, (x + change).clamp(-1, 1)
-    assert fine is not None
-    noise = edited - fine.denoise(edited, torch.full((1,), LOWEST_SIGMA))
-    is_changed = ramp(change.abs().amax(1, keepdim=True), 0, GREY_LEVEL)
+    denoiser = face_networks().fine
+    assert denoiser is not None
+    edited = (x + change).clamp(-1, 1)
+    noise = edited - denoiser.denoise(edited, torch.full((1,), LOWEST_SIGMA))
+    is_changed = smoothstep(change.abs().amax(1, keepdim=True), 0, GREY_LEVEL)
     edited = edited - is_changed * luma(noise).lerp(noise, colourfulness)
-    return quantise(edited if x.shape[1] == 3 else luma(edited))
+    return quantise(_match_channels(edited, x))
+
+
+def _match_channels(rgb: Tensor, x: Tensor) -> Tensor:
+    """Convert an RGB image to grey if the classifier's input is grey."""
+    return rgb if x.shape[1] == 3 else luma(rgb)
 
 
 def in_other_surroundings(canvas: Canvas, maps: Maps, parts: Tensor) -> Tensor:
-    """Return a batch of pictures with the same face, to tell whether a classifier reads only that.
+    """Return a batch of pictures with the same face, to test whether a classifier reads only that.
 
-    Most have a plain backdrop around the head. In the last, all but the face is blurred, since a
-    watermark can lie on the hair.
+    Five have a plain background around the head. In the last, all but the face is blurred, since a
+    watermark can lie on the hair. `parts` has the masks of the face's parts, the whole face first.
     """
-    picture, face = canvas.picture, read(parts[:, :1], canvas.places)
-    x, y = canvas.places[:, None].unbind(-1)
-    near_face = ramp(((x / 0.85) ** 2 + ((y - 0.05) / 1.05) ** 2).sqrt(), 1.05, 0.95)
+    picture = canvas.picture
+    face = sample(parts[:, :1], canvas.places)
+
+    x, y = split_xy(canvas.places)
+    radius_x, radius_y = FACE_VIEW.head_radii
+    radius = ((x / radius_x) ** 2 + ((y - FACE_VIEW.head_centre_y) / radius_y) ** 2).sqrt()
+    near_face = smoothstep(radius, *FACE_VIEW.head_ramp)
     head = (maps.person * near_face).maximum(maps.hair).maximum(face)
-    replaced = head * picture + (1 - head) * torch.tensor(_BACKDROPS)[:, :, None, None]
+    backgrounds = torch.tensor(FACE_VIEW.backgrounds)[:, :, None, None]
+    on_backgrounds = head * picture + (1 - head) * backgrounds
+
     side = max(picture.shape[2:])
-    kept = ramp(blur(face, side / 32), 0.02, 0.5)
-    return torch.cat([replaced, kept * picture + (1 - kept) * blur(picture, side / 24)])
+    widened_face = smoothstep(blur(face, side / FACE_VIEW.margin_divisor), 0.02, 0.5)
+    blurred = blur(picture, side / FACE_VIEW.blur_divisor)
+    on_blur = widened_face * picture + (1 - widened_face) * blurred
+    return torch.cat([on_backgrounds, on_blur])
 
 
 def aligned_face(picture: Tensor, to_frame: Tensor) -> Tensor:
-    """Cut the face out of a classifier's picture as `faces-128` would see it."""
-    places = transformed(grid(256, 1), inverse(to_frame))
-    sharp = read(picture.expand(-1, 3, -1, -1), places, 1, "bicubic")
-    return quantise(resample(sharp, (128, 128)))
+    """Crop the detector's square from a picture, at the size that the built-in face networks take.
+
+    `to_frame` is the affine map from -1..1 across the picture to the face frame.
+    """
+    oversampled_grid = pixel_grid(2 * ALIGNED_SIDE, span=1)
+    in_picture = apply_affine(oversampled_grid, invert_affine(to_frame))
+    oversampled = sample(picture.expand(-1, 3, -1, -1), in_picture, span=1, mode="bicubic")
+    return quantise(resample(oversampled, (ALIGNED_SIDE, ALIGNED_SIDE)))
 
 
 def limits_under(lock: Lock, limits: Tensor, points: Tensor) -> Tensor:
-    """A mask must leave room for whole eyeglasses, or they stay as they are."""
+    """Forbid any change of eyeglasses if a user's mask leaves no room for a whole pair.
+
+    Args:
+        lock: The mask.
+        limits: (2, features): each feature's lowest and highest amount.
+        points: The face's landmarks, in the face frame.
+    """
     around_eyes = [*landmarks.LEFT_EYE, *landmarks.RIGHT_EYE, landmarks.NOSE_BRIDGE]
-    has_room = lock.at(points[None, None, around_eyes, :2]).min() > 0.9
-    return limits * (has_room | torch.tensor([name != "eyeglasses" for name in NAMES]))
+    has_room = lock.at(points[None, None, around_eyes, :2]).min() > FACE_VIEW.min_free_at_eyes
+    is_other_feature = torch.tensor([name != "eyeglasses" for name in NAMES])
+    return limits * (has_room | is_other_feature)
 
 
 class FaceView:
-    """Draws edits of one face for one classifier. It works on the CPU.
+    """Draws edits of one face for one classifier, and caches them.
 
-    It remembers each picture's edit. So an example's changes and its sharp picture can be looked
-    up from its pixels alone.
+    It also remembers which edit gave each final picture. So code that is handed only the pixels can
+    look up what was changed, and draw the same edit at another size.
     """
 
     def __init__(
         self, cuts: FaceCuts, x: Tensor, is_lanczos: bool, mask: Tensor | None = None
     ) -> None:
-        """`x` is the classifier's picture, and `mask` is 1 where that may change."""
-        self.cuts, self.x, self._is_lanczos, self._mask = cuts, x, is_lanczos, mask
+        """Analyse the face.
+
+        Args:
+            cuts: The crops of the photo.
+            x: The classifier's input.
+            is_lanczos: Whether the classifier resizes with one of the `SHARP_FILTERS`.
+            mask: An image of the input's size that is 1 where the input may change.
+        """
+        self.cuts = cuts
+        self.x = x
         self.renderer = FaceRenderer(cuts.portrait, cuts.wide)
         self.lock = lock_of(mask, cuts.to_frame)
-        # What the search has learned, by style and feature: amounts, and their effects.
+        # The search's cache, kept here so that later searches on this face can use it. By style and
+        # feature, it lists the amounts tried, each with its change of the classifier's log-odds.
         self.effects: dict[int, dict[int, list[tuple[float, Tensor]]]] = {}
-        self._edits = {pixel_key(x): Edit()}
-        self._pictures: dict[Edit, Tensor] = {}
-        self._sharp: dict[Edit, Tensor] = {}
+        self._is_lanczos = is_lanczos
+        self._mask = mask
+        self._edits_by_pixels = {pixel_key(x): Edit()}
+        self._renderings: dict[Edit, Rendering] = {}
         self._drafts: dict[Edit, Tensor] = {}
-        self._prepared: dict[tuple[torch.Size, int], tuple[Canvas, Maps]] = {}
+        self._canvases: dict[tuple[torch.Size, int], tuple[Canvas, Maps]] = {}
 
-    def _canvas(self, picture: Tensor, style: int) -> tuple[Canvas, Maps]:
-        if (key := (picture.shape, style)) not in self._prepared:
-            everywhere, cuts = torch.ones_like(picture[:, :1]), self.cuts
-            colour = picture.expand(-1, 3, -1, -1)
-            canvas = canvas_of(colour, cuts.to_frame, cuts.photo_pixel, everywhere)
+    def _canvas_and_maps(self, picture: Tensor, style: int) -> tuple[Canvas, Maps]:
+        """Prepare the unedited input, at some size, for drawing. This is cached by the size."""
+        key = (picture.shape, style)
+        if key not in self._canvases:
+            canvas = canvas_of(
+                picture.expand(-1, 3, -1, -1),
+                to_frame=self.cuts.to_frame,
+                photo_pixel=self.cuts.photo_pixel,
+                free=torch.ones_like(picture[:, :1]),
+            )
             if self.lock:
                 canvas = canvas._replace(free=self.lock.at(canvas.places))
             textures = self.renderer.textures(style, canvas.pixel)
-            self._prepared[key] = canvas, self.renderer.maps(canvas, textures)
-        return self._prepared[key]
+            self._canvases[key] = (canvas, self.renderer.maps(canvas, textures))
+        return self._canvases[key]
 
     def draw_on(self, picture: Tensor, edit: Edit, is_draft: bool = False) -> Tensor:
-        """Draw on the classifier's picture at some size. The result has three channels."""
+        """Draw an edit on the unedited input at some size. The result is RGB, and not rounded."""
         plan = self.renderer.plan(edit, is_draft)
-        return self.renderer.draw(plan, *self._canvas(picture, edit.style))
+        canvas, maps = self._canvas_and_maps(picture, edit.style)
+        return self.renderer.draw(plan, canvas, maps)
 
     @functools.cached_property
     def limits(self) -> Tensor:
-        """Each feature's lowest and highest amount."""
-        limits, points = self.renderer.limits, self.renderer.face.points
-        return limits_under(self.lock, limits, points) if self.lock else limits
+        """(2, features): each feature's lowest and highest amount, on this face and mask."""
+        if self.lock is None:
+            return self.renderer.limits
+        return limits_under(self.lock, self.renderer.limits, self.renderer.face.points)
 
     def draft(self, edit: Edit) -> Tensor:
-        """Draw an edit quickly, at the classifier's own size."""
+        """Return the draft of an edit."""
         if not any(edit.amounts):
             return self.x
         if edit not in self._drafts:
-            drawn = self.draw_on(self.x, edit, is_draft=True)
-            self._drafts[edit] = drawn if self.x.shape[1] == 3 else luma(drawn)
+            self._drafts[edit] = _match_channels(self.draw_on(self.x, edit, is_draft=True), self.x)
         return self._drafts[edit]
 
-    def render(self, edit: Edit, is_quick: bool = False) -> tuple[Tensor, Tensor]:
-        """Return the sharp picture of an edit, and the 8-bit one that the classifier gets.
+    def render(self, edit: Edit, is_quick: bool = False) -> Rendering:
+        """Draw an edit at the large size, and reduce it to the classifier's input, with no cache.
 
-        `is_quick` leaves out the enlarger and the fine prior, which are the two slowest steps.
+        `is_quick` leaves out the two slowest steps: super-resolution, and the denoiser.
         """
-        large = self.cuts.large
         if not any(edit.amounts):
-            return large, self.x
-        sharp = self.draw_on(large, edit, is_draft=is_quick)
-        change = reduced_change(self.x, large, sharp, self._is_lanczos)
+            return Rendering(self.cuts.large, self.x)
+        large = self.draw_on(self.cuts.large, edit, is_draft=is_quick)
+        change = reduced_change(self.x, self.cuts.large, large, self._is_lanczos)
         if is_quick:
-            picture = quantise(self.x + (change if self.x.shape[1] == 3 else luma(change)))
+            picture = quantise(self.x + _match_channels(change, self.x))
         else:
             picture = rounded(self.x, change, self.renderer.face.colourfulness)
         if self._mask is not None:
             picture = torch.where(self._mask > 0, picture, self.x)
-        return sharp, picture
+        return Rendering(large, picture)
 
     def picture(self, edit: Edit) -> Tensor:
-        """Return the classifier's picture of an edit, and remember both."""
+        """Return the final picture of an edit, and remember which edit it came from."""
         if not any(edit.amounts):
             return self.x
-        if edit not in self._pictures:
-            self._sharp[edit], self._pictures[edit] = self.render(edit)
-            self._edits.setdefault(pixel_key(self._pictures[edit]), edit)
-        return self._pictures[edit]
+        if edit not in self._renderings:
+            self._renderings[edit] = self.render(edit)
+            self._edits_by_pixels.setdefault(pixel_key(self._renderings[edit].picture), edit)
+        return self._renderings[edit].picture
 
     def edit_of(self, picture: Tensor) -> Edit | None:
-        """Return the edit that `picture` gave these pixels for, if any."""
-        return self._edits.get(pixel_key(picture))
+        """Return the edit whose final picture has exactly these pixels, or None if none has."""
+        return self._edits_by_pixels.get(pixel_key(picture))
 
     def sharp(self, edit: Edit, original: Tensor) -> Tensor:
-        """Return the edit on `original`, which is the classifier's picture at a larger size."""
-        if self.cuts.is_sharp and edit in self._sharp:
-            return self._sharp[edit]
+        """Return an edit for display, on `original`, which is the input at the large size."""
+        if self.cuts.is_sharp and edit in self._renderings:
+            return self._renderings[edit].large
         return self.draw_on(original, edit)
 
     def in_other_surroundings(self, style: int) -> Tensor:
-        found = in_other_surroundings(*self._canvas(self.x, style), self.renderer.face.parts)
-        return found if self.x.shape[1] == 3 else luma(found)
+        """Return a batch of inputs with the unedited face in other surroundings.
+
+        `style` only chooses which cached canvas is used.
+        """
+        canvas, maps = self._canvas_and_maps(self.x, style)
+        pictures = in_other_surroundings(canvas, maps, self.renderer.face.parts)
+        return _match_channels(pictures, self.x)

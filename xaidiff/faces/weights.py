@@ -1,39 +1,77 @@
-"""What was fitted for the face model, as checkpoints/face-model/ holds it."""
+"""Loading the face renderer's stored data from the checkpoints that ship with the package.
+
+The renderer draws named *features* (a smile, a beard, and so on) on a photo. Each is drawn by an
+*amount*, where 1 is a clear change. What each feature does to the landmarks and to the colours was
+fitted once on CelebA by `scripts/fit_face_model.py`, which also drew the textures. This module
+reads those files, and the weights of the renderer's small networks, on first use.
+
+The *face frame* runs from -1 to 1 across the face detector's square. *Mesh space* runs from -1 to 1
+over the mean face seen from the front, like a UV map. A *style* is one of three drawn variants.
+"""
 
 import functools
-from typing import NamedTuple
+from pathlib import Path
+from typing import NamedTuple, TypeVar
 
-from torch import Tensor
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
 
-from xaidiff.faces.matte_network import MatteNetwork
-from xaidiff.faces.mesh import stored_network, stored_tensors
+from xaidiff.errors import InputError
 from xaidiff.io.files import shipped
 
-FOLDER = shipped("checkpoints") / "face-model"
+Network = TypeVar("Network", bound=nn.Module)
+
+MEDIAPIPE_FOLDER = shipped("checkpoints") / "face-detector"  # networks converted from MediaPipe
+FITTED_FOLDER = shipped("checkpoints") / "face-model"  # the three files below
 FEATURES_FILE = "features.safetensors"
 DRAWINGS_FILE = "drawings.safetensors"
 HAIR_FILE = "hair.safetensors"
 
 
-class Weights(NamedTuple):
-    """Where there is one row a feature, the rows are in the order of `FEATURES`."""
+class FaceWeights(NamedTuple):
+    """The fitted and the drawn data. The names are the keys in the files.
 
-    mean: Tensor  # (468, 3): the mean face's points, in the face's frame
-    shapes: Tensor  # (features, 468, 3): how an amount of 1 moves them
-    tints: Tensor  # (features, 3, side, side): how it changes the tones, in mesh space
-    probe: Tensor  # (features, numbers): where a face stands, from `mesh_space.summary`
-    real_lowest: Tensor  # (features,): the range of the probe's answers on real faces
-    real_highest: Tensor
-    parts: Tensor  # (1, parts, side, side): the masks of `Parts`, in mesh space
-    textures: Tensor  # (styles, 3, side, side): wrinkles, a beard and a moustache
-    bangs: Tensor  # (styles, 3, side, side): their cover, their shading and their shadow
+    Where there is a row for each feature, the rows are in the order of `features.FEATURES`.
+    """
+
+    mean: Tensor  # (468, 3): the mean face's landmarks, in the face frame
+    shapes: Tensor  # (features, 468, 3): how an amount of 1 moves the landmarks
+    # (features, 3, side, side), in mesh space: how an amount of 1 changes the colours, on the
+    # scale of `mesh_space.to_tones`.
+    tints: Tensor
+    # (features, inputs): a linear probe that estimates how much of each feature a face already
+    # has, from `mesh_space.probe_inputs`.
+    probe: Tensor
+    real_lowest: Tensor  # (features,): the low end of the probe's outputs on real faces
+    real_highest: Tensor  # (features,): the high end
+    parts: Tensor  # (1, parts, side, side), in mesh space: the masks that `face.PartMasks` names
+    textures: Tensor  # (styles, 3, side, side), in mesh space: wrinkles, a beard and a moustache
+    bangs: Tensor  # (styles, 3, side, side): the alpha of bangs, their shading and their shadow
+
+
+def _load_tensors(path: Path) -> dict[str, Tensor]:
+    """Read a safetensors file as float32, or raise an `InputError` that names the file."""
+    try:
+        with torch.inference_mode(False):  # cached tensors must be usable outside that mode too
+            return {name: tensor.float() for name, tensor in load_file(path).items()}
+    except (SafetensorError, OSError) as error:
+        raise InputError(f"The checkpoint {path} is damaged or missing.") from error
 
 
 @functools.cache
-def weights() -> Weights:
-    fitted, drawn = (stored_tensors(FOLDER / name) for name in (FEATURES_FILE, DRAWINGS_FILE))
-    return Weights(**fitted, **drawn)
+def load_network(network_class: type[Network], path: Path) -> Network:
+    """Return a frozen network with its stored weights. The caller's random state is untouched."""
+    with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
+        network = network_class()
+        network.load_state_dict(_load_tensors(path))
+        return network.eval().requires_grad_(False)
 
 
-def hair_network() -> MatteNetwork:
-    return stored_network(MatteNetwork, FOLDER / HAIR_FILE)
+@functools.cache
+def face_weights() -> FaceWeights:
+    """Return the fitted and the drawn data, which is read only once."""
+    fitted = _load_tensors(FITTED_FOLDER / FEATURES_FILE)
+    drawn = _load_tensors(FITTED_FOLDER / DRAWINGS_FILE)
+    return FaceWeights(**fitted, **drawn)

@@ -1,4 +1,10 @@
-"""A list of changes as one sentence."""
+"""Describing the changes to a face in one sentence, such as "A wider smile and lipstick."
+
+A face is edited by named *features* (smile, beard, and so on), each moved by a signed *amount*,
+where 1 is a clear change. When such an edit explains a classifier's decision, the result's
+`summary` is a sentence that is built here, from the words that `FEATURES` has for each direction of
+each feature. The templates are in `WORDS`, the table of texts that Python shares with the browser.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +15,9 @@ from xaidiff.utils.words import WORDS
 
 @dataclass(frozen=True)
 class FaceWordsConfig:
-    # the amount under which the sentence calls a change slight
+    """Settings of the sentence. The browser reads them too."""
+
+    # The absolute amount under which a change is called slight.
     slight_amount: float = 0.35
 
 
@@ -17,16 +25,27 @@ FACE_WORDS = FaceWordsConfig()
 
 
 def phrase(feature: str, amount: float, is_holding: bool) -> str:
-    """A change that `is_holding` earned nothing, and is there for the other labels' sake."""
+    """Return the words for one change, such as "more make-up (slightly)".
+
+    Args:
+        feature: The feature's name.
+        amount: How far it was moved, and which way.
+        is_holding: Whether the change did nothing for the label that the user asked for, and is
+            there only to hold the classifier's other labels as they were.
+    """
     words = FEATURES[feature].more if amount > 0 else FEATURES[feature].less
     if is_holding:
         return WORDS["phrases"]["holding"].format(change=words)
-    is_slight = abs(amount) < FACE_WORDS.slight_amount and feature != "eyeglasses"
-    return WORDS["phrases"]["slight"].format(change=words) if is_slight else words
+    # Eyeglasses are drawn whole at any amount, so they are never slight.
+    if abs(amount) < FACE_WORDS.slight_amount and feature != "eyeglasses":
+        return WORDS["phrases"]["slight"].format(change=words)
+    return words
 
 
 def sentence(phrases: Sequence[str]) -> str:
-    """Join phrases in their order. None give no sentence."""
-    *first, last = phrases or [""]
-    text = f"{', '.join(first)} and {last}" if first else last
-    return text and f"{text[0].upper()}{text[1:]}."
+    """Join phrases as "A, b and c." With no phrases, return an empty string."""
+    if not phrases:
+        return ""
+    *others, last = phrases
+    text = f"{', '.join(others)} and {last}" if others else last
+    return f"{text[:1].upper()}{text[1:]}."

@@ -1,10 +1,26 @@
-"""Each feature's change of shape and of tint, by one ridge regression over many faces.
+"""Fitting what each face feature does to a face, by ridge regression over CelebA's faces.
 
-All features are regressed together, with the pose and the hair. So each changes one thing.
+The face renderer draws a *feature*, such as a smile, by an *amount*, where 1 is a clear change. For
+each feature, this module fits:
+
+- a *shape*: how an amount of 1 moves the face's 468 landmarks;
+- a *tint*: how it changes the face's *tones*, which are about atanh(colour);
+- a linear *probe* that estimates how much of the feature a face already has, and the range of that
+  estimate on real faces. The renderer keeps its edits within that range.
+
+A face's value on a feature is either a CelebA label (0 or 1), or a distance between landmarks. The
+landmarks and the tones are regressed on all features together, and on the head's pose and the hair.
+So each coefficient changes one thing, with the others held equal. Features that are drawn by rules
+alone, such as eyeglasses, get zeros. `scripts/fit_face_model.py` stores the result.
+
+Landmarks are (x, y, depth) in the *face frame*, which runs from -1 to 1 across the face detector's
+square, with y down. Bare integers are the indices of landmarks in MediaPipe's face mesh. Images are
+in *mesh space*, where every face is warped onto the mean face, as in a UV map.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -13,9 +29,9 @@ from torch import Tensor
 
 from xaidiff.faces import landmarks, mesh_space
 from xaidiff.faces.features import FEATURES, INDEX, STAGES
-from xaidiff.faces.fields import ramp
+from xaidiff.faces.fields import smoothstep
 from xaidiff.faces.fitting.masks import MeanFace
-from xaidiff.faces.shape import pose
+from xaidiff.faces.shape import head_pose
 
 # The features that CelebA has a label for, and the label. "Young" counts the other way.
 LABELLED = {
@@ -29,24 +45,53 @@ LABELLED = {
     "thick_brows": "Bushy_Eyebrows",
     "rosy_cheeks": "Rosy_Cheeks",
 }
-# For each feature that is a distance on the mesh: the points around which it acts, and how far.
-_REACH = {
-    "mouth_corners": ([61, 291], 0.13),
-    "fuller_lips": ([0, 17, 39, 269, 181, 405], 0.06),
-    "open_eyes": ([159, 386, 145, 374], 0.08),
-    "raised_brows": ([105, 334, 107, 336, 70, 300], 0.09),
-    "frown": ([107, 336], 0.12),
-    "fuller_face": ([58, 288, 136, 365], 0.2),
-    "larger_nose": ([64, 294, 4], 0.09),
-}
-CONTROLS = ("Bangs", "Blond_Hair", "Black_Hair", "Gray_Hair")  # regressed, and then left alone
+CONTROLS = ("Bangs", "Blond_Hair", "Black_Hair", "Gray_Hair")  # labels that are only held equal
 UNUSABLE = ("Eyeglasses", "Blurry", "Wearing_Hat")  # faces with these labels are left out
-_SPREAD = 2.5  # standard deviations of a measured feature that make an amount of 1
-_OPENING = 0.07  # the gap between the lips that makes an amount of 1, in the face's frame
-_FARTHEST_TURN = 0.35  # the sine of the yaw
-_RIDGE, _PROBE_RIDGE = 5.0, 20.0
-# The mesh keeps close to its own idea of a face. It hardly sees how a smile lifts the corners of
-# the mouth, or how age thins the lips. So these shapes borrow from the measured ones.
+_FLIP_X = torch.tensor([-1, 1, 1])
+_CHUNK = 256  # faces that are converted to float32 at a time
+
+
+@dataclass(frozen=True)
+class DirectionsConfig:
+    """Settings of the regression."""
+
+    # The standard deviations of a measured distance that make an amount of 1.
+    deviations_per_amount: float = 2.5
+    # The gap between the lips that makes an amount of 1 of `open_mouth`, in the face frame.
+    lip_gap_per_amount: float = 0.07
+    # The sine of the yaw from which a face is left out.
+    max_yaw: float = 0.35
+    # The ridge penalty of the shapes and the tints.
+    ridge: float = 5.0
+    # The ridge penalty of the probe.
+    probe_ridge: float = 20.0
+    # The factor on the tint of age. CelebA's "young" and "not young" overlap widely, so their means
+    # are close.
+    age_tint_gain: float = 1.5
+    # The share of real faces that lies beyond each end of a feature's range.
+    tail_share: float = 0.005
+
+
+DIRECTIONS = DirectionsConfig()
+
+
+class _Neighbourhood(NamedTuple):
+    centres: list[int]  # the indices of landmarks
+    radius: float  # a shape is whole within half of this, and zero beyond twice this
+
+
+# Where each of the features that are measured distances may move the landmarks.
+_NEIGHBOURHOODS = {
+    "mouth_corners": _Neighbourhood([61, 291], 0.13),
+    "fuller_lips": _Neighbourhood([0, 17, 39, 269, 181, 405], 0.06),
+    "open_eyes": _Neighbourhood([159, 386, 145, 374], 0.08),
+    "raised_brows": _Neighbourhood([105, 334, 107, 336, 70, 300], 0.09),
+    "frown": _Neighbourhood([107, 336], 0.12),
+    "fuller_face": _Neighbourhood([58, 288, 136, 365], 0.2),
+    "larger_nose": _Neighbourhood([64, 294, 4], 0.09),
+}
+# The landmark network keeps close to a typical face. It hardly sees how a smile lifts the corners
+# of the mouth, or how age thins the lips. So these two shapes are weighted sums of fitted shapes.
 _MIXED_SHAPES = {
     "smile": {"smile": 0.85, "mouth_corners": 0.4},
     "age": {
@@ -57,132 +102,165 @@ _MIXED_SHAPES = {
         "larger_nose": 0.2,
     },
 }
-_AGE_STRENGTH = 1.5  # CelebA's "young" and "not young" overlap widely, so their means are close
-_MIRROR = torch.tensor([-1, 1, 1])
-_RAREST = 0.005  # the share of real faces that lies beyond each end of a feature's range
 
 
 @dataclass(frozen=True)
-class Survey:
-    """Many faces. Each tensor has one row a face."""
+class FaceDataset:
+    """The faces to fit on. Each tensor has one row for each face."""
 
-    points: Tensor
-    unwrapped: Tensor  # the faces in mesh space
+    points: Tensor  # (faces, 468, 3): the landmarks
+    unwrapped: Tensor  # (faces, 3, side, side): the photos in mesh space
     labels: Mapping[str, Tensor]  # CelebA's, as 0 or 1
 
 
-def frontal(points: Tensor, mean: Tensor) -> tuple[Tensor, Tensor]:
-    """Undo each face's pose. Returns its points as they would lie on the mean, and the pose."""
-    poses = torch.stack([pose(each, mean) for each in points])
+def _frontalise(points: Tensor, mean: Tensor) -> tuple[Tensor, Tensor]:
+    """Return each face's landmarks in the mean face's pose, and its own pose as a 3x3 matrix."""
+    poses = torch.stack([head_pose(face_points, mean) for face_points in points])
     centred = points - points[:, landmarks.RIGID].mean(1, keepdim=True)
     return centred @ poses.inverse() + mean[landmarks.RIGID].mean(0), poses
 
 
-def _unexplained(values: Tensor, others: list[Tensor]) -> Tensor:
-    """Return what a linear fit on the others leaves of the values."""
-    design = torch.stack([torch.ones_like(values), *others], 1)
+def _residual(values: Tensor, predictors: list[Tensor]) -> Tensor:
+    """Return what a least-squares fit on the predictors and a constant leaves of the values."""
+    design = torch.stack([torch.ones_like(values), *predictors], 1)
     return values - design @ torch.linalg.lstsq(design, values[:, None]).solution[:, 0]
 
 
-def _measured(shapes: Tensor, smile: Tensor, masculine: Tensor) -> dict[str, Tensor]:
-    """Return the features that are distances on the mesh."""
+def _measured_features(frontal: Tensor, smile: Tensor, masculine: Tensor) -> dict[str, Tensor]:
+    """Return each face's amount of the features that are distances between its landmarks."""
 
-    def drop(lower: list[int], upper: list[int]) -> Tensor:
-        return (shapes[:, lower, 1] - shapes[:, upper, 1]).mean(1)
+    def height(lower: list[int], upper: list[int]) -> Tensor:
+        return (frontal[:, lower, 1] - frontal[:, upper, 1]).mean(1)
 
     def width(left: list[int], right: list[int]) -> Tensor:
-        return (shapes[:, right, 0] - shapes[:, left, 0]).mean(1)
+        return (frontal[:, right, 0] - frontal[:, left, 0]).mean(1)
 
-    opening = drop([14], [13]) / _OPENING
-    brows = drop([33, 263], [105, 334])
-    # A smile keeps its own effect on the eyes, the lips and their corners.
-    found = {
-        "mouth_corners": _unexplained(drop([13, 13], [61, 291]), [smile, opening]),
-        "fuller_lips": _unexplained(drop([13, 17], [0, 14]), [smile, opening]),
-        "open_eyes": _unexplained(drop([145, 374], [159, 386]), [smile]),
-        "raised_brows": brows,
-        "frown": _unexplained(drop([107, 336], [133, 362]), [brows]),
-        "fuller_face": _unexplained(width([58, 136], [288, 365]), [smile, masculine]),
-        "larger_nose": _unexplained(width([64], [294]), [smile, masculine]),
+    opening = height([14], [13]) / DIRECTIONS.lip_gap_per_amount
+    corner_lift = height([13, 13], [61, 291])
+    lip_thickness = height([13, 17], [0, 14])
+    eye_opening = height([145, 374], [159, 386])
+    brow_height = height([33, 263], [105, 334])
+    inner_brow_drop = height([107, 336], [133, 362])
+    jaw_width = width([58, 136], [288, 365])
+    nose_width = width([64], [294])
+    # What another feature explains is taken out, so that the other keeps that effect. A smile then
+    # still narrows the eyes and lifts the corners of the mouth.
+    distances = {
+        "mouth_corners": _residual(corner_lift, [smile, opening]),
+        "fuller_lips": _residual(lip_thickness, [smile, opening]),
+        "open_eyes": _residual(eye_opening, [smile]),
+        "raised_brows": brow_height,
+        "frown": _residual(inner_brow_drop, [brow_height]),
+        "fuller_face": _residual(jaw_width, [smile, masculine]),
+        "larger_nose": _residual(nose_width, [smile, masculine]),
     }
-    scaled = {name: values / (_SPREAD * values.std()) for name, values in found.items()}
-    return scaled | {"open_mouth": opening}
+    amounts = {
+        name: values / (DIRECTIONS.deviations_per_amount * values.std())
+        for name, values in distances.items()
+    }
+    return amounts | {"open_mouth": opening}
 
 
 def _ridge(inputs: Tensor, outputs: Tensor, penalty: float) -> Tensor:
+    """Return the coefficients (inputs, outputs) of a ridge regression, without its intercept."""
+    # (XᵀX + penalty I)⁻¹ XᵀY, with X centred
     centred = inputs - inputs.mean(0)
     gram = centred.T @ centred + penalty * torch.eye(centred.shape[1])
     return torch.linalg.solve(gram, centred.T @ outputs)
 
 
-def _mirror_order(mean: Tensor) -> Tensor:
-    """Return for each point the number of its twin on the other side of the face."""
+def _mirror_indices(mean: Tensor) -> Tensor:
+    """Return for each landmark the index of its mirror image on the other side of the face."""
     x, y, z = (mean - mean.mean(0)).unbind(1)
-    level = torch.stack([x, _unexplained(y, [x]), _unexplained(z, [x])], 1)
-    return torch.tensor(linear_sum_assignment(torch.cdist(level * _MIRROR, level))[1])
+    upright = torch.stack([x, _residual(y, [x]), _residual(z, [x])], 1)
+    _, partners = linear_sum_assignment(torch.cdist(upright * _FLIP_X, upright))
+    return torch.tensor(partners)
+
+
+def _refine_shapes(shapes: Tensor, names: list[str], mean: Tensor) -> Tensor:
+    """Make the regressed shapes symmetric, confine them, and mix them. `names` names the rows."""
+    shapes = (shapes + shapes[:, _mirror_indices(mean)] * _FLIP_X) / 2
+    # A measured distance also tells of ancestry and of the camera, so it may act only nearby.
+    for name, (centres, radius) in _NEIGHBOURHOODS.items():
+        distances = torch.cdist(mean[:, :2], mean[centres, :2]).amin(1, keepdim=True)
+        shapes[names.index(name)] *= smoothstep(distances, 2 * radius, radius / 2)
+    for name, mix in _MIXED_SHAPES.items():
+        terms = [weight * shapes[names.index(source)] for source, weight in mix.items()]
+        shapes[names.index(name)] = sum(terms)
+    # The renderer warps the face only for some features.
+    for row, name in enumerate(names):
+        if f"{name}+" not in STAGES["warp"]:
+            shapes[row] = 0
+    return shapes
+
+
+def _refine_tints(tints: Tensor, names: list[str], face: MeanFace) -> Tensor:
+    """Make the regressed tints symmetric, and confine each to its part. `names` names the rows."""
+    tints = (tints + tints.flip(3)) / 2
+    # A measured distance also tells of ancestry and of the camera, so it gets no tint.
+    for name in _NEIGHBOURHOODS:
+        tints[names.index(name)] = 0
+    tints[names.index("age")] *= DIRECTIONS.age_tint_gain
+
+    # No tint touches the teeth or the eyeballs.
+    off_teeth = 1 - face.mouth(grow=0.012, sigma=0.01)
+    off_eyeballs = 1 - face.eyes(grow=-0.012, sigma=0.008)
+    tintable = face.whole(grow=-0.035, sigma=0.025) * off_teeth * off_eyeballs
+    below_eyes = face.below_eyes()
+    off_lips = 1 - face.lips(grow=0, sigma=0.012)
+    parts = {
+        "lipstick": face.lips(grow=0.012, sigma=0.012),
+        "beard": below_eyes * off_lips,
+        "moustache": face.lips(grow=0.14, sigma=0.04) * off_lips,
+        "thick_brows": face.brows(grow=0.035, sigma=0.02),
+        "rosy_cheeks": below_eyes * (1 - face.lips(grow=0.08, sigma=0.04)),
+        "open_mouth": below_eyes,
+    }
+    return tints * torch.cat([tintable * parts.get(name, 1) for name in names])
 
 
 def _in_feature_order(rows: Tensor, names: list[str], fill: float = 0) -> Tensor:
+    """Return a row for each of the renderer's features, with `fill` for those not in `names`."""
     table = rows.new_full((len(FEATURES), *rows.shape[1:]), fill)
-    table[[INDEX[name] for name in names]] = rows[: len(names)]
+    table[[INDEX[name] for name in names]] = rows
     return table
 
 
-def _tinted_parts(on: MeanFace, names: list[str]) -> Tensor:
-    """Return where each feature's tint may act. None of them touches the teeth or the eyeballs."""
-    face = on.face(-0.035, 0.025) * (1 - on.mouth(0.012, 0.01)) * (1 - on.eyes(-0.012, 0.008))
-    below_eyes = ramp(on.y, on.points[33, 1] + 0.1, on.points[4, 1])
-    beside_lips = 1 - on.lips(0, 0.012)
-    parts = {
-        "lipstick": on.lips(0.012, 0.012),
-        "beard": below_eyes * beside_lips,
-        "moustache": on.lips(0.14, 0.04) * beside_lips,
-        "thick_brows": on.brows(0.035, 0.02),
-        "rosy_cheeks": below_eyes * (1 - on.lips(0.08, 0.04)),
-        "open_mouth": below_eyes,
-    }
-    return torch.cat([face * parts.get(name, 1) for name in names])
+def fit_directions(dataset: FaceDataset, mean: Tensor) -> dict[str, Tensor]:
+    """Fit the shapes, the tints, the probe and its range, given the mean face's landmarks.
 
+    Returns:
+        Those fields of `xaidiff.faces.weights.FaceWeights`, each with a row for every feature.
+    """
+    frontal, poses = _frontalise(dataset.points, mean)
+    yaw, pitch, _ = F.normalize(poses[:, 2], dim=1).unbind(1)  # as sines
+    kept = yaw.abs() < DIRECTIONS.max_yaw
 
-def fit_directions(survey: Survey, mean: Tensor) -> dict[str, Tensor]:
-    """Return the shapes, the tints, the probe and the range of real faces, a row a feature."""
-    shapes, poses = frontal(survey.points, mean)
-    yaw, pitch, _ = F.normalize(poses[:, 2], dim=1).unbind(1)
-    values = {name: survey.labels[label] for name, label in LABELLED.items()}
-    values["age"] = 1 - values["age"]
-    values |= _measured(shapes, values["smile"], values["masculine"])
-    controls = [*(survey.labels[label] for label in CONTROLS), yaw, pitch, yaw**2]
-    kept, names = yaw.abs() < _FARTHEST_TURN, list(values)
-    design = torch.stack([*values.values(), *controls], 1)[kept]
+    # The design matrix has a column for each feature, and then the controls.
+    amounts = {name: dataset.labels[label] for name, label in LABELLED.items()}
+    amounts["age"] = 1 - amounts["age"]
+    amounts |= _measured_features(frontal, amounts["smile"], amounts["masculine"])
+    controls = [*(dataset.labels[label] for label in CONTROLS), yaw, pitch, yaw**2]
+    design = torch.stack([*amounts.values(), *controls], 1)[kept]
+    names = list(amounts)
+    features = slice(len(names))  # the coefficients of the controls are dropped
 
-    on = MeanFace(mean, mesh_space.SIDE)
-    face = on.inner_face()
-    parts = survey.unwrapped[kept].split(256)
-    tones = torch.cat([mesh_space.relative_tones(part.float(), face) for part in parts])
-    moves = _ridge(design, shapes[kept].flatten(1), _RIDGE).view(-1, *mean.shape)
-    tints = _ridge(design, tones.flatten(1), _RIDGE).view(-1, *tones.shape[1:])
-    moves = (moves + moves[:, _mirror_order(mean)] * _MIRROR) / 2
-    tints = (tints + tints.flip(3)) / 2
-    # A measured distance also tells of ancestry and of the camera. So it acts only nearby, and
-    # has no tint.
-    for name, (centres, reach) in _REACH.items():
-        distances = torch.cdist(mean[:, :2], mean[centres, :2]).amin(1, keepdim=True)
-        moves[names.index(name)] *= ramp(distances, 2 * reach, reach / 2)
-        tints[names.index(name)] = 0
-    for name, mix in _MIXED_SHAPES.items():
-        moves[names.index(name)] = sum(share * moves[names.index(n)] for n, share in mix.items())
-    tints[names.index("age")] *= _AGE_STRENGTH
-    moves[[row for row, name in enumerate(names) if f"{name}+" not in STAGES["warp"]]] = 0
-    tints = tints * _tinted_parts(on, names + [""] * len(controls))
+    face = MeanFace(mean, mesh_space.SIDE)
+    mask = face.inner_face()
+    chunks = dataset.unwrapped[kept].split(_CHUNK)
+    tones = torch.cat([mesh_space.relative_tones(chunk.float(), mask) for chunk in chunks])
+    shapes = _ridge(design, frontal[kept].flatten(1), DIRECTIONS.ridge).view(-1, *mean.shape)
+    tints = _ridge(design, tones.flatten(1), DIRECTIONS.ridge).view(-1, *tones.shape[1:])
 
-    summaries = mesh_space.summary(tones, face, survey.points[kept])
-    probe = _ridge(summaries, design, _PROBE_RIDGE)
-    standing = summaries @ probe
-    ends = standing.quantile(torch.tensor([_RAREST, 1 - _RAREST]), dim=0)
+    # The probe is the regression the other way round: from a face to its amounts.
+    probe_inputs = mesh_space.probe_inputs(tones, mask, dataset.points[kept])
+    probe = _ridge(probe_inputs, design, DIRECTIONS.probe_ridge)
+    quantiles = torch.tensor([DIRECTIONS.tail_share, 1 - DIRECTIONS.tail_share])
+    lowest, highest = (probe_inputs @ probe).quantile(quantiles, dim=0)
     return {
-        "shapes": _in_feature_order(moves, names),
-        "tints": _in_feature_order(tints, names),
-        "probe": _in_feature_order(probe.T, names),
-        "real_lowest": _in_feature_order(ends[0], names, -torch.inf),
-        "real_highest": _in_feature_order(ends[1], names, torch.inf),
+        "shapes": _in_feature_order(_refine_shapes(shapes[features], names, mean), names),
+        "tints": _in_feature_order(_refine_tints(tints[features], names, face), names),
+        "probe": _in_feature_order(probe.T[features], names),
+        "real_lowest": _in_feature_order(lowest[features], names, fill=-torch.inf),
+        "real_highest": _in_feature_order(highest[features], names, fill=torch.inf),
     }

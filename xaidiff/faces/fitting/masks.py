@@ -1,4 +1,16 @@
-"""The parts of the mean face, as soft masks in mesh space."""
+"""Drawing soft masks of the parts of the mean face, such as its lips and its cheeks.
+
+The face renderer confines each change to a part of the face. It stores the parts' masks once, in
+*mesh space*: coordinates that run from -1 to 1 over the mean face seen from the front, with y down,
+like the UV map of a 3D model. At run time it warps them onto the face in a photo.
+
+A mask is a polygon through some of the mean face's 468 landmarks (those of MediaPipe's face mesh),
+which is grown or shrunk and then blurred. It has the shape (1, 1, side, side), with values from 0
+to 1. All lengths are in mesh space.
+
+`scripts/fit_face_model.py` stores the result of `part_masks`. The neighbouring modules use
+`MeanFace` to confine the textures and the colour changes that they make.
+"""
 
 from collections.abc import Sequence
 
@@ -8,80 +20,104 @@ from PIL import Image, ImageDraw
 from torch import Tensor
 
 from xaidiff.faces import landmarks
-from xaidiff.faces.fields import grid, ramp
+from xaidiff.faces.face import PartMasks
+from xaidiff.faces.fields import pixel_grid, smoothstep, split_xy
 from xaidiff.faces.mesh_space import from_mean_frame
 from xaidiff.images.blur import blur
 
-SIDE = 256
-_OVERSAMPLING = 4
+SIDE = 256  # pixels of a stored mask
+_OVERSAMPLING = 4  # a polygon is drawn this many times larger and then reduced, to antialias it
+# Outlines, as the indices of landmarks.
 _LIPS = landmarks.UPPER_LIP_TOP + landmarks.LOWER_LIP_BOTTOM[::-1]
 _MOUTH = landmarks.UPPER_LIP_BOTTOM + landmarks.LOWER_LIP_TOP[::-1]
+_NOSTRILS = [49, 64, 98, 97, 2, 326, 327, 294, 279, 4]
 # From under the eyes, around the nose and down to the chin: where a smile leaves its folds.
 _CHEEKS = [116, 118, 100, 198, 420, 329, 347, 345, 376, 416, 364, 378, 152, 149, 135, 192, 147]
 
 
 class MeanFace:
-    """Draws masks from the mean face's points. Lengths are in mesh space."""
+    """The mean face in mesh space, with a method that draws the mask of each of its parts.
+
+    In each method, `grow` moves the part's edge outward, or inward if it is negative, and `sigma`
+    is the width of the blur.
+
+    Attributes:
+        points: (468, 2): the landmarks.
+        side: The side of a mask, in pixels.
+        x: The x of each pixel, in the shape of a mask.
+        y: The y of each pixel.
+    """
 
     def __init__(self, mean: Tensor, side: int = SIDE) -> None:
-        self.points, self.side = from_mean_frame(mean[:, :2]), side
-        self.x, self.y = grid(side, 1)[None].unbind(-1)
+        """`mean` is the mean face's landmarks (468, 3), in -1..1 across the detector's square."""
+        self.points = from_mean_frame(mean[:, :2])
+        self.side = side
+        self.x, self.y = split_xy(pixel_grid(side, span=1))
 
-    def soft(self, mask: Tensor, width: float) -> Tensor:
-        return blur(mask, width * self.side / 2)
-
-    def polygon(self, corners: Sequence[int], grown: float = 0, softness: float = 0.008) -> Tensor:
-        """Fill the polygon through some points. A negative `grown` moves its edge inward."""
+    def polygon(self, corners: Sequence[int], grow: float, sigma: float) -> Tensor:
+        """Return the mask of the polygon through the landmarks with these indices."""
         side = self.side * _OVERSAMPLING
-        outline = [tuple(each) for each in ((self.points[list(corners)] + 1) * side / 2).tolist()]
-        picture = Image.new("L", (side, side))
-        draw = ImageDraw.Draw(picture)
+        in_pixels = (self.points[list(corners)] + 1) * side / 2
+        outline = [tuple(point) for point in in_pixels.tolist()]
+        image = Image.new("L", (side, side))
+        draw = ImageDraw.Draw(image)
         draw.polygon(outline, fill=255)
-        if grown:
-            width = round(abs(grown) * side)
-            draw.line(outline + outline[:2], 255 * (grown > 0), width, joint="curve")
-        mask = torch.tensor(np.array(picture.reduce(_OVERSAMPLING)) / 255, dtype=torch.float32)
-        return self.soft(mask[None, None], softness)
+        if grow:
+            # A thick white line along the edge grows the polygon, and a black one shrinks it.
+            colour = 255 if grow > 0 else 0
+            draw.line(outline + outline[:2], colour, width=round(abs(grow) * side), joint="curve")
+        mask = torch.tensor(np.array(image.reduce(_OVERSAMPLING)) / 255, dtype=torch.float32)
+        return blur(mask[None, None], sigma * self.side / 2)
 
-    def pair(self, left: Sequence[int], right: Sequence[int], grown: float, soft: float) -> Tensor:
-        return self.polygon(left, grown, soft) + self.polygon(right, grown, soft)
+    def _pair(self, left: Sequence[int], right: Sequence[int], grow: float, sigma: float) -> Tensor:
+        return (self.polygon(left, grow, sigma) + self.polygon(right, grow, sigma)).clamp(max=1)
 
-    def eyes(self, grown: float, softness: float) -> Tensor:
-        return self.pair(landmarks.LEFT_EYE, landmarks.RIGHT_EYE, grown, softness).clamp(max=1)
+    def eyes(self, grow: float, sigma: float) -> Tensor:
+        """Return the mask of both eyes."""
+        return self._pair(landmarks.LEFT_EYE, landmarks.RIGHT_EYE, grow, sigma)
 
-    def brows(self, grown: float, softness: float) -> Tensor:
-        return self.pair(landmarks.LEFT_BROW, landmarks.RIGHT_BROW, grown, softness).clamp(max=1)
+    def brows(self, grow: float, sigma: float) -> Tensor:
+        """Return the mask of both eyebrows."""
+        return self._pair(landmarks.LEFT_BROW, landmarks.RIGHT_BROW, grow, sigma)
 
-    def lips(self, grown: float, softness: float) -> Tensor:
-        return self.polygon(_LIPS, grown, softness)
+    def lips(self, grow: float, sigma: float) -> Tensor:
+        """Return the mask of the lips, with the opening between them."""
+        return self.polygon(_LIPS, grow, sigma)
 
-    def face(self, grown: float, softness: float) -> Tensor:
-        return self.polygon(landmarks.OUTLINE, grown, softness)
+    def mouth(self, grow: float, sigma: float) -> Tensor:
+        """Return the mask of the opening between the lips."""
+        return self.polygon(_MOUTH, grow, sigma)
+
+    def whole(self, grow: float, sigma: float) -> Tensor:
+        """Return the mask of the whole face."""
+        return self.polygon(landmarks.OUTLINE, grow, sigma)
 
     def inner_face(self) -> Tensor:
-        return self.face(-0.06, 0.03)
+        """Return the mask of the face without its rim, where the landmarks are least exact."""
+        return self.whole(grow=-0.06, sigma=0.03)
 
-    def mouth(self, grown: float, softness: float) -> Tensor:
-        return self.polygon(_MOUTH, grown, softness)
+    def below_eyes(self) -> Tensor:
+        """Return a mask that rises from 0 just under the eyes to 1 at the tip of the nose."""
+        eye_level = self.points[landmarks.LEFT_EYE_OUTER_CORNER, 1]
+        return smoothstep(self.y, eye_level + 0.1, self.points[landmarks.NOSE_TIP, 1])
 
-    def nostrils(self) -> Tensor:
-        return self.polygon([49, 64, 98, 97, 2, 326, 327, 294, 279, 4], 0.015, 0.012)
 
-
-def part_masks(mean: Tensor) -> dict[str, Tensor]:
-    """Return the masks that the renderer needs, by name."""
-    on = MeanFace(mean)
-    face, inner_face = on.face(0, 0.015), on.inner_face()
-    beside_lips = (1 - on.lips(0.005, 0.012)) * (1 - on.nostrils())
-    beside_eyes = (1 - on.eyes(0.025, 0.015)) * (1 - on.brows(0.025, 0.015))
-    eye_level, nose_level = on.points[33, 1], on.points[4, 1]
-    return {
-        "face": face,
-        "inner_face": inner_face,
-        "skin": inner_face * beside_lips * beside_eyes,
-        "lips": on.lips(0.002, 0.01) * (1 - on.mouth(0, 0.004)),
-        "brows": on.brows(0, 0.01),
-        "cheeks": on.polygon(_CHEEKS, -0.01, 0.03) * beside_lips,
-        "jaw": on.face(0.16, 0.04) * ramp(on.y, eye_level + 0.1, nose_level),
-        "eye_band": ramp((on.y - eye_level).abs(), 0.55, 0.42) * ramp(on.x.abs(), 1, 0.92),
-    }
+def part_masks(mean: Tensor) -> PartMasks:
+    """Return the masks that the renderer stores, for the mean face with these landmarks."""
+    face = MeanFace(mean)
+    inner_face = face.inner_face()
+    nostrils = face.polygon(_NOSTRILS, grow=0.015, sigma=0.012)
+    off_lips_and_nostrils = (1 - face.lips(grow=0.005, sigma=0.012)) * (1 - nostrils)
+    off_eyes = 1 - face.eyes(grow=0.025, sigma=0.015)
+    off_brows = 1 - face.brows(grow=0.025, sigma=0.015)
+    from_eye_level = (face.y - face.points[landmarks.LEFT_EYE_OUTER_CORNER, 1]).abs()
+    return PartMasks(
+        face=face.whole(grow=0, sigma=0.015),
+        inner_face=inner_face,
+        skin=inner_face * off_lips_and_nostrils * (off_eyes * off_brows),
+        lips=face.lips(grow=0.002, sigma=0.01) * (1 - face.mouth(grow=0, sigma=0.004)),
+        brows=face.brows(grow=0, sigma=0.01),
+        cheeks=face.polygon(_CHEEKS, grow=-0.01, sigma=0.03) * off_lips_and_nostrils,
+        jaw=face.whole(grow=0.16, sigma=0.04) * face.below_eyes(),
+        eye_band=smoothstep(from_eye_level, 0.55, 0.42) * smoothstep(face.x.abs(), 1, 0.92),
+    )
