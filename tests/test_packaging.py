@@ -1,6 +1,9 @@
+"""An installed copy of xaidiff is complete, and the README's commands work from it."""
+
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -16,6 +19,12 @@ def run(*line, **options):
     done = subprocess.run(list(map(str, line)), capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done
+
+
+def commands_in(page, *names):
+    """Return the arguments of each of a page's `xaidiff` commands that has one of these names."""
+    commands = shortcut.documented_commands((ROOT / page).read_text("utf-8"))
+    return [arguments for arguments in commands if arguments[0] in names]
 
 
 def test_requirements_txt_agrees_with_pyproject():
@@ -61,27 +70,28 @@ def clone(tmp_path):
 
 
 @pytest.mark.parametrize("origin", ["site", "clone"])
-def test_an_installed_copy_explains_a_portrait_and_imports_no_gradio(request, origin, tmp_path):
+def test_an_installed_copy_runs_the_readmes_explain_and_imports_no_gradio(
+    request, origin, tmp_path
+):
     site = request.getfixturevalue(origin)
     outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site), "PYTHONVERBOSE": "1"}}
     code = "from xaidiff.io.files import shipped; print(shipped('checkpoints'))"
     weights = run(sys.executable, "-c", code, **outside).stdout.strip()
     assert weights == str(site / "xaidiff" / "checkpoints")
-    portrait = site / "xaidiff" / "assets" / "faces" / "portrait_01.jpg"
-    line = [site / "bin" / "xaidiff", "explain", portrait, "--target=eyeglasses=yes", "--out=out"]
-    imports = run(*line, **outside).stderr
-    assert json.loads((tmp_path / "out" / "result.json").read_text())["counterfactual"]["valid"]
-    assert str(site / "xaidiff" / "_explainer") in imports and "import 'gradio'" not in imports
+    shutil.copytree(site / "xaidiff" / "assets" / "faces", tmp_path / "assets" / "faces")
+    (explain,) = commands_in("README.md", "explain")
+    imports = run(site / "bin" / "xaidiff", *explain, **outside).stderr
+    assert json.loads((tmp_path / "result" / "result.json").read_text())["counterfactual"]["valid"]
+    assert str(site / "xaidiff" / "explainer") in imports and "import 'gradio'" not in imports
 
 
 @pytest.mark.hub
 def test_the_readmes_and_the_guides_commands_lead_to_a_repair_from_a_wheel(site, tmp_path):
-    readme, guide = (
-        shortcut.documented_commands((ROOT / name).read_text("utf-8").split("\n## ")[part])
-        for name, part in (("README.md", 2), ("docs/own-models.md", 1))
-    )
-    assert readme == guide[:2]
+    audit, repair = commands_in("README.md", "audit", "repair")
+    assert audit == commands_in("docs/how-to/audit.md", "audit")[0]
+    assert repair == commands_in("docs/how-to/repair.md", "repair")[0]
     shortcut.lay_out(tmp_path)
     outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
-    audited, repaired = (run(site / "bin" / "xaidiff", *each, **outside).stdout for each in readme)
+    audited = run(site / "bin" / "xaidiff", *audit, **outside).stdout
+    repaired = run(site / "bin" / "xaidiff", *repair, **outside).stdout
     assert re.search(r"1\. .*top left", audited) and "is unverified" in repaired

@@ -1,4 +1,7 @@
-"""`scripts/run.py` against a stand-in for pip, whose sources are given."""
+"""The set-up in `scripts/run.py` ends with a torch and a torchvision that work together.
+
+pip is replaced by a stand-in, and each test says which versions that stand-in can find.
+"""
 
 import runpy
 import subprocess
@@ -13,7 +16,7 @@ MISMATCHED = {"torch": "2.13.0+cpu", "torchvision": "0.28.0"}
 
 @pytest.fixture
 def set_up(tmp_path):
-    """Returns the versions that the set-up ends with, and pip's calls."""
+    """Return a function that runs the set-up, and gives the final versions and pip's calls."""
     script = runpy.run_path(str(ROOT / "scripts" / "run.py"))["set_up"].__globals__
     site = tmp_path / "lib" / "python3.11" / "site-packages"
     site.mkdir(parents=True)
@@ -37,12 +40,14 @@ def set_up(tmp_path):
             return 0
 
         def imports():
-            return len({"+" in version for version in script["pair"]().values()}) == 1
+            return len({"+" in version for version in script["torch_versions"]().values()}) == 1
 
         install(installed)
-        script.update(VENV=tmp_path, PYTHON=str(tmp_path), module=pip, pair_imports=imports)
+        script.update(
+            VENV=tmp_path, PYTHON=str(tmp_path), run_module=pip, torchvision_imports=imports
+        )
         script["set_up"]("")
-        return script["pair"](), calls
+        return script["torch_versions"](), calls
 
     return run
 
@@ -72,7 +77,12 @@ def test_without_any_pair_it_says_so_each_time(set_up):
 def test_a_half_made_environment_is_made_again_with_a_linked_interpreter(tmp_path, monkeypatch):
     script = runpy.run_path(str(ROOT / "scripts" / "run.py"))["set_up"].__globals__
     python = tmp_path / "bin" / "python"
-    script.update(VENV=tmp_path, PYTHON=str(python), module=lambda *_: 0, mend_pair=lambda: None)
+    script.update(
+        VENV=tmp_path,
+        PYTHON=str(python),
+        run_module=lambda *_: 0,
+        match_torch_and_torchvision=lambda: None,
+    )
     set_up_pip = mock.Mock(side_effect=[subprocess.CalledProcessError(1, "ensurepip"), None])
     monkeypatch.setattr(venv.EnvBuilder, "_setup_pip", set_up_pip)
     with pytest.raises(SystemExit, match="python3-venv"):
