@@ -25,6 +25,6 @@ def log_calls(owner, name):
 
 
 spaces.zero.torch.init = spaces.zero.torch.move = lambda *_, **__: None
-log_calls(explainer.Explainer, "__init__")
+log_calls(explainer.Explainer, "_set_bundle")
 log_calls(classifier, "folded")
 sys.exit(main(["app", "--no-browser", *sys.argv[1:]]))
