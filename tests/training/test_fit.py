@@ -1,4 +1,7 @@
-"""`xaidiff fit`, on small images whose cue is known."""
+"""`xaidiff fit`, on small images in which a bright patch decides the label.
+
+The tests marked `hub` download the pretrained ResNet-18 that the discriminator builds on.
+"""
 
 import re
 import shlex
@@ -16,11 +19,10 @@ import xaidiff
 from xaidiff.models.networks.editor import STYLES, Editor, EditRequest
 from xaidiff.models.networks.weights import read_tensors, write_tensors
 from xaidiff.training import loop
-from xaidiff.training.answers import Answers, leads, learnable, partners
-from xaidiff.training.fit import _Fit, fit_schedule
-from xaidiff.training.validity import Validity
-
-pytestmark = pytest.mark.hub  # the critic's backbone
+from xaidiff.training.fit import _FitRun, fit_schedule
+from xaidiff.training.pairs import PairSampler, partners
+from xaidiff.training.predictions import centre_log_odds, choose_labels
+from xaidiff.training.validity import ValidityLoss
 
 RULE = """
 import xaidiff
@@ -72,6 +74,7 @@ def explainer_of(classifier, **options):
     return xaidiff.Explainer(classifier=classifier, prior=prior, device="cpu", **options)
 
 
+@pytest.mark.hub
 def test_a_fit_resumes_and_draws_the_cue_of_a_function(cli, unlabelled, tmp_path):
     line = ["fit", unlabelled, "--prior=digits", "--no-align", "--out=fitted"]
     said = cli(*line, "--classifier=patchy:build", "--images=14")
@@ -100,6 +103,7 @@ def test_a_fit_resumes_and_draws_the_cue_of_a_function(cli, unlabelled, tmp_path
         other.explain(picture(99, False), target="patch=no")
 
 
+@pytest.mark.hub
 def test_the_library_fits_a_non_square_model_and_names_what_it_left_out(
     unlabelled, tmp_path, capfd
 ):
@@ -114,7 +118,8 @@ def test_the_library_fits_a_non_square_model_and_names_what_it_left_out(
     assert explainer.explain(picture(0, False), target="a").counterfactual.image.size == (45, 18)
 
 
-def test_a_state_with_another_critic_gives_way_to_the_editors_own_weights(cli, unlabelled):
+@pytest.mark.hub
+def test_a_state_with_another_discriminator_gives_way_to_the_editors_own_weights(cli, unlabelled):
     line = ["fit", unlabelled, "--prior=digits", "--no-align", "--classifier=patchy:build"]
     cli(*line, "--out=fitted", "--images=28")
     path = unlabelled.parent / "fitted" / ".training" / "editor.safetensors"
@@ -126,6 +131,7 @@ def test_a_state_with_another_critic_gives_way_to_the_editors_own_weights(cli, u
     assert 0 < (after["network/tint.weight"] - before["average/tint.weight"]).abs().max() < 1e-3
 
 
+@pytest.mark.hub
 def test_a_wide_editor_stays_wide_and_a_narrow_one_is_never_replaced(cli, unlabelled):
     line = ["fit", unlabelled, "--prior=digits", "--no-align", "--classifier=patchy:build"]
     cli(*line, "--out=wide", "--images=14", "--wide")
@@ -137,7 +143,7 @@ def test_a_wide_editor_stays_wide_and_a_narrow_one_is_never_replaced(cli, unlabe
 
 
 def test_a_multiplier_rises_only_for_the_answer_whose_edits_fall_short():
-    validity, signs = Validity(2, multilabel=True), torch.tensor([[1.0, 0], [-1, 0], [0, 1]])
+    validity, signs = ValidityLoss(2, multilabel=True), torch.tensor([[1.0, 0], [-1, 0], [0, 1]])
     own, got = -signs, torch.tensor([[-0.1, 0], [-1, 0], [0, 1]])
     first, *_, last = (validity(got, own, signs, signs.abs()) for _ in range(50))
     assert last > first
@@ -147,6 +153,7 @@ def test_a_multiplier_rises_only_for_the_answer_whose_edits_fall_short():
     assert not validity.multipliers.any()
 
 
+@pytest.mark.hub
 def test_the_picture_beside_the_bundle_replaces_only_an_earlier_one(cli, unlabelled, tmp_path):
     line = ["fit", unlabelled, "--prior=digits", "--classifier=patchy:build", "--images=14"]
     picture(0, False).save(mine := tmp_path / "my bundle.editor.png")
@@ -157,10 +164,11 @@ def test_the_picture_beside_the_bundle_replaces_only_an_earlier_one(cli, unlabel
 
 
 @pytest.mark.parametrize("mirror", [True, False])
+@pytest.mark.hub
 def test_the_priors_see_mirror_images_only_if_the_classifier_allows_them(unlabelled, mirror):
     (classifier := linear([-12.0])).mirror = mirror
-    run = _Fit(explainer_of(classifier).bundle, str(unlabelled), fit_schedule(1))
-    drawn = run.train.draw(50, torch.Generator())[0]
+    run = _FitRun(explainer_of(classifier).bundle, str(unlabelled), fit_schedule(1))
+    drawn = run.train_data.draw(50, torch.Generator())[0]
     assert (drawn[..., 3:7, 9:13] == 220).any() == mirror
 
 
@@ -175,14 +183,15 @@ def test_only_the_cycle_teaches_the_editors_fixed_pattern():
 
 
 def test_the_labels_take_turns_and_each_pair_differs_in_its_own():
-    said = torch.randn(200, 3) + torch.tensor([0, 1.2, -1.2])
+    log_odds = torch.randn(200, 3) + torch.tensor([0, 1.2, -1.2])
     images = torch.randint(256, (200, 1, 4, 4), dtype=torch.uint8)
-    pairs = Answers(images, said, [0, 1, 2], [0, 2], True).draw(80, torch.manual_seed(0))
-    assert (pairs.levels * partners(pairs.levels) < 0)[pairs.named > 0].all()
-    first, unshown, last = pairs.named.sum(0).tolist()
-    assert min(first, last) >= 40 > unshown and pairs.named.any(1).all()
+    pairs = PairSampler(images, log_odds, [0, 1, 2], [0, 2], True).draw(80, torch.manual_seed(0))
+    assert (pairs.levels * partners(pairs.levels) < 0)[pairs.swapped > 0].all()
+    first, unshown, last = pairs.swapped.sum(0).tolist()
+    assert min(first, last) >= 40 > unshown and pairs.swapped.any(1).all()
 
 
+@pytest.mark.hub
 def test_two_processes_fit_one_editor(unlabelled, tmp_path, digits):
     saved = xaidiff.Explainer(classifier=linear([-12.0]), prior=digits.prior).save("bundle")
     line = ["--model", saved.resolve(), "--out", saved.resolve(), "--no-align", "--images=56"]
@@ -195,8 +204,8 @@ def test_two_processes_fit_one_editor(unlabelled, tmp_path, digits):
     ("biases", "count", "cause"),
     [
         ([-12.0], 12, "too few images: 10 are left"),
-        ([-99.0], 64, "gives “a” to none of the 52 images"),
-        ([99.0], 64, "gives “a” to all of the 52 images"),
+        pytest.param([-99.0], 64, "gives “a” to none of the 52 images", marks=pytest.mark.hub),
+        pytest.param([99.0], 64, "gives “a” to all of the 52 images", marks=pytest.mark.hub),
     ],
 )
 def test_a_folder_that_teaches_nothing_is_refused(unlabelled, biases, count, cause):
@@ -229,18 +238,19 @@ def test_of_hundreds_of_classes_pairs_are_drawn_from_those_that_the_folder_shows
     classifier = xaidiff.Classifier(network, labels=labels, size=4)
     classes = torch.tensor([7] * 20 + [120] * 10 + [299] * 9 + [5] * 2)
     # No class has half of the probability, as is usual with so many.
-    said = leads(nn.functional.one_hot(classes, 300) * 3.0 - 5, multilabel=False)
-    columns, left_out = learnable(classifier, said, None)
+    log_odds = centre_log_odds(nn.functional.one_hot(classes, 300) * 3.0 - 5, multilabel=False)
+    columns, left_out = choose_labels(classifier, log_odds, None)
     assert columns == [7, 120, 299] and left_out[0] == "“5” to 2 of the 41 images"
     images = classes.clamp(max=255).to(torch.uint8).view(-1, 1, 1, 1).expand(-1, 1, 4, 4)
-    answers = Answers(images, said, columns, columns, False)
-    assert answers.typical == 1.5
+    answers = PairSampler(images, log_odds, columns, columns, False)
+    assert answers.lowest_median_log_odds == 1.5
     pairs = answers.draw(60, torch.manual_seed(0))
     own, wanted = pairs.levels.argmax(1), partners(pairs.levels).argmax(1)
     assert (own != wanted).all() and len(set(zip(own.tolist(), wanted.tolist(), strict=True))) == 6
-    assert (pairs.named.gather(1, wanted[:, None]) == 1).all()
+    assert (pairs.swapped.gather(1, wanted[:, None]) == 1).all()
 
 
+@pytest.mark.hub
 def test_with_no_prior_a_fit_makes_one_and_trains_it_on(unlabelled, tmp_path):
     explainer = xaidiff.Explainer(classifier=linear([-12.0])).fit(unlabelled, minutes=0.01)
     first = explainer.bundle
@@ -252,6 +262,7 @@ def test_with_no_prior_a_fit_makes_one_and_trains_it_on(unlabelled, tmp_path):
     assert "trained only briefly" in " ".join(result.notes)
 
 
+@pytest.mark.hub
 def test_a_module_that_no_bundle_can_hold_is_fitted_beside_one(cli, unlabelled, tmp_path):
     (tmp_path / "branching.py").write_text(
         "import torch, xaidiff\n"
@@ -275,4 +286,4 @@ def test_a_classifier_that_fails_on_the_device_is_fitted_on_the_cpu(monkeypatch)
 
     monkeypatch.setattr(loop, "train", train)
     gpu = types.SimpleNamespace(device=torch.device("meta"), num_processes=1)
-    assert loop.train_somewhere(None, None, None, gpu).type == "cpu"
+    assert loop.train_with_cpu_fallback(None, None, None, gpu).type == "cpu"

@@ -1,3 +1,5 @@
+"""`xaidiff train`: each network learns, and a run survives being stopped, resumed or refused."""
+
 import re
 import shutil
 import signal
@@ -13,7 +15,7 @@ import xaidiff
 from xaidiff.data.dataset import Dataset
 from xaidiff.io.files import replacing
 from xaidiff.models.networks.weights import read_tensors, write_tensors
-from xaidiff.training.classifier import accuracy
+from xaidiff.training.classifier import measure_accuracy
 from xaidiff.training.loop import Schedule
 from xaidiff.training.muon import orthogonalise
 from xaidiff.training.prior import PriorTask
@@ -90,7 +92,7 @@ def test_centre_makes_errors_in_the_middle_count_more():
         error[..., rows, 7:9] = 1000
         pixels = torch.full((4, 3, 16, 16), 128, dtype=torch.uint8)
         data = Dataset(pixels, torch.zeros(4, 0), (), multilabel=True, mirror=True)
-        task = PriorTask(data, data, centre=centre)
+        task = PriorTask(data, data, centre_weight=centre)
         return task.loss(lambda *_: error, 4, torch.Generator(), torch.device("cpu")).item() ** 2
 
     middle, top = slice(7, 9), slice(0, 1)
@@ -193,10 +195,10 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 
 def test_the_rate_warms_up_holds_and_decays():
     schedule = Schedule(images=1000, minutes=1, lr=1, decay=0.2)
-    assert (schedule.spent(500, 6), schedule.spent(100, 45)) == (0.5, 0.75)
-    assert [schedule.rate(*at) for at in ((9, 0), (500, 0.8), (500, 0.9))] == pytest.approx(
-        [0.1, 1, 0.5]
-    )
+    assert (schedule.budget_used(500, 6), schedule.budget_used(100, 45)) == (0.5, 0.75)
+    assert [
+        schedule.learning_rate(*at) for at in ((9, 0), (500, 0.8), (500, 0.9))
+    ] == pytest.approx([0.1, 1, 0.5])
 
 
 @pytest.mark.parametrize("shape", [(40, 200), (200, 40)])
@@ -220,7 +222,7 @@ def test_the_classes_are_named_and_splits_are_none(cli, shades, tmp_path):
 def test_a_label_that_is_never_predicted_scores_no_better_than_a_guess():
     targets = torch.stack([torch.arange(100) < 5, torch.zeros(100, dtype=torch.bool)], 1)
     data = Dataset(torch.zeros(100, 1, 4, 4).byte(), targets, ("rare", "absent"), True, True)
-    found = accuracy(lambda x: -torch.ones(len(x), 2), data, torch.device("cpu"))
+    found = measure_accuracy(lambda x: -torch.ones(len(x), 2), data, torch.device("cpu"))
     assert (found.balanced, found.unscored) == (0.5, ("absent",))
     assert "“rare: yes” 0% of 5, “rare: no” 100% of 95" in str(found)
 

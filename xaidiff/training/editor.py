@@ -1,7 +1,39 @@
-"""Teaching an editor from a classifier's answers: equation 11, solved once for all photos."""
+"""Train the editor: a network that turns an image into a counterfactual in one forward pass.
+
+A *counterfactual* is a realistic image, close to the original, for which a classifier predicts a
+target label. The paper (Vaeth et al., 2024, equation 11) optimises one for each image. The editor
+learns to solve that problem for all images, from the classifier's predictions and no true labels.
+`training.fit` runs this task for `xaidiff fit`.
+
+A batch holds pairs of similar images that the classifier tells apart. Each image is edited toward
+the prediction of the other, its *partner*. The loss has these terms:
+
+- **Closeness**: the edit is small.
+- **Validity**: the classifier predicts the target. If it has no gradient, a small *surrogate*
+  network is trained on its outputs, and the surrogate's gradient is used.
+- **Layer misuse**: the edit does not leave a translucent ghost of what it should replace.
+- **Cycle**: editing back toward the original prediction restores the original image.
+- **Partner**: the edited region looks like the same region of the partner.
+- **GAN**: a discriminator takes the edit for a real image with the target prediction. It sees the
+  pixels, and the features of a frozen, pretrained ResNet-18 (the *backbone*).
+
+The cycle and partner terms compare with real pixels, so they are called *supervised* here.
+
+Conventions:
+
+- Images are (batch, channels, height, width), from -1 to 1.
+- A *level* is a label's log-odds, scaled so that 0 is the decision boundary, 1 is a typical image
+  with the label, and -1 is a typical image without it.
+- An `EditRequest` has a *sign* for each label (+1 to turn it on, -1 to turn it off, 0 to leave it),
+  the level to reach in that direction, and noise that chooses among the possible edits.
+- The editor returns `Layers`: a colour adjustment, and over it new colours (`paint`) with an alpha
+  (`opacity`). `layers.over(images)` gives the edited images.
+- A *multilabel* classifier has independent yes/no labels. Any other has competing classes.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +45,7 @@ from xaidiff.classifier import Classifier
 from xaidiff.data.dataset import Dataset
 from xaidiff.images.batches import per_image
 from xaidiff.images.blur import blur
-from xaidiff.images.pixels import GREY_LEVEL, from_bytes, quantise, to_image
+from xaidiff.images.pixels import GREY_LEVEL, from_bytes, quantise
 from xaidiff.models.fitted import signature
 from xaidiff.models.networks.discriminator import (
     WINDOW,
@@ -24,235 +56,541 @@ from xaidiff.models.networks.discriminator import (
     iterate_norms,
 )
 from xaidiff.models.networks.editor import LOWEST_LEVEL, STYLES, EditRequest, Layers
-from xaidiff.training import terms
-from xaidiff.training.answers import Answers, ask_classifier, leads, learnable, partners
+from xaidiff.training.edit_masks import (
+    Composite,
+    pair_change_map,
+    paste_from_partners,
+    strong_change_mask,
+)
+from xaidiff.training.editor_losses import (
+    GanLosses,
+    closeness_loss,
+    fine_detail,
+    l1_distance,
+    layer_misuse_loss,
+    patch_gan_losses,
+)
 from xaidiff.training.loop import TrainingTask
-from xaidiff.training.places import Window, core, pasted, shared_change
-from xaidiff.training.preview import write_preview
-from xaidiff.training.validity import Validity
+from xaidiff.training.pairs import MAX_LEVEL, PairSampler, partners
+from xaidiff.training.predictions import centre_log_odds, choose_labels, predict_centred_log_odds
+from xaidiff.training.preview import PREVIEW_COLUMNS, write_preview
+from xaidiff.training.validity import ValidityLoss
+from xaidiff.training.windows import Window
 from xaidiff.utils.device import fast_precision
 
-# The weights of the loss's terms, beside the critic's 1.
-_PARTNER_PIXELS, _PARTNER_FEATURES, _PARTNER_PAINT = 32.0, 8.0, 16.0
-_CYCLE_PIXELS, _CYCLE_FEATURES, _CYCLE_PAINT = 24.0, 5.0, 12.0
-_HEADS = (1.0, 0.25) * 3 + (2.0, 2.0)  # each head's patches and whole; the pixels' come last
-_BLIND = 0.3  # of the critic's scores without the answers, which ask only for realism
-_HALVED_AT, _LEAST_SUPERVISED = 100_000, 0.1  # images; and a share of the partner's and the cycle's
-_MATURE_AT = 60_000  # images, by which the terms for long runs have faded in
-_PARTWAY = 0.2  # the share of edits that stop short of their partner's answer, for the lower λs
-_PASTED = 0.7  # the share of cycles that start from a partner's pixels
-_ALL_ASKED = 128  # pixels a side; above, the classifier would take most of a step, and sees a share
-_VIEW_NOISE, _CYCLE_NOISE = 0.05, 0.01
-_GRADIENT_BLUR, _CRITIC_SHIFT = 1 / 160, 1 / 32  # of the image's side
-_SHOWN_LABELS, _SHOWN, _TRIED = 8, 12, 48  # held-out images: shown for a label, and tried in all
+
+@dataclass(frozen=True)
+class EditorLossWeights:
+    """The weights of the cycle, partner and GAN terms. The GAN term as a whole has weight 1.
+
+    The other terms' weights are in `training.editor_losses` and `training.validity`.
+    """
+
+    # The L1 distance between the restored image and the original.
+    cycle_pixels: float = 24.0
+    # The L1 distance between the backbone's features of those two.
+    cycle_features: float = 5.0
+    # The L1 distance between the restoring edit's paint and the original, where that was changed.
+    cycle_paint: float = 12.0
+    # The L1 distance between the edited region and the partner's pixels there.
+    partner_pixels: float = 32.0
+    # The L1 distance between the backbone's features of the edit and of the partner, there.
+    partner_features: float = 8.0
+    # The L1 distance between the paint and the partner's pixels, even where the paint is hidden.
+    partner_paint: float = 16.0
+    # The generator loss for each patch, from each of the discriminator's heads on the backbone.
+    gan_feature_patches: float = 1.0
+    # The generator loss for the whole crop, from each of those heads.
+    gan_feature_whole: float = 0.25
+    # The generator loss from the head on the pixels, both for each patch and for the whole image.
+    gan_pixels: float = 2.0
+    # The GAN losses that ask only for realism, relative to those that are told the predictions.
+    gan_unconditional: float = 0.3
 
 
-class _Seen(NamedTuple):
-    """What the critic is shown."""
+@dataclass(frozen=True)
+class EditorTrainingConfig:
+    """The settings of the editor's training, apart from the loss weights."""
 
-    features: Sequence[Tensor]
+    # The optimisers' momentum. More would keep pushing after the discriminator has moved on.
+    momentum: float = 0.7
+    # The number of training images after which the supervised terms have half their weight. Real
+    # pixels teach true shapes at once, but blurry ones. In time the discriminator does better.
+    supervised_halved_at: int = 100_000
+    # The share of their weight that the supervised terms always keep.
+    min_supervised_weight: float = 0.1
+    # The number of training images by which the late terms have faded in. These terms ask for paint
+    # that looks real. A long run draws ghosts without them, but they would slow a short run down.
+    late_terms_full_at: int = 60_000
+    # The share of edits that stop near the decision boundary, short of the partner's level. Users
+    # ask for such edits when they prefer closeness to a confident prediction (a low λ).
+    partial_edit_share: float = 0.2
+    # The share of cycles that start from the partner's pasted pixels, and not from the edit.
+    pasted_cycle_share: float = 0.7
+    # The standard deviation of the noise on an edit from which a cycle starts.
+    cycle_noise: float = 0.01
+    # The standard deviation of the noise on the edits that the classifier sees.
+    classifier_noise: float = 0.05
+    # Up to this side, in pixels, the classifier sees every edit. Above, it would take most of a
+    # step's time, so it sees a share of the edits, in inverse proportion to their area.
+    classify_all_up_to: int = 128
+    # The sigma of the blur on the classifier's gradient, as a share of the image's longer side. A
+    # strided network has a grid pattern in its gradient, which the blur takes out.
+    gradient_blur: float = 1 / 160
+    # The surrogate's error, in levels, at which its smooth L1 loss turns from quadratic to linear.
+    surrogate_beta: float = 0.5
+    # The largest random shift of the discriminator's images, as a share of their side, for each
+    # unit of width above 1. A wide discriminator would otherwise learn the images by heart.
+    discriminator_shift: float = 1 / 32
+    # Validation and the preview cover at most this many labels.
+    validated_labels: int = 8
+    # The held-out images that validation edits in all, or more if the preview needs them.
+    validated_images: int = 48
+
+
+EDITOR_WEIGHTS = EditorLossWeights()
+EDITOR_TRAINING = EditorTrainingConfig()
+
+
+class _Batch(NamedTuple):
+    """Real images, and the edits that are requested for them."""
+
     images: Tensor
-    levels: Tensor
+    levels: Tensor  # (batch, labels): the classifier's levels for these images
+    swapped: Tensor  # (batch, labels): 1 where an image is to take its partner's prediction
+    signs: Tensor  # (batch, labels)
+    target_levels: Tensor  # (batch, labels), counted in the direction of `signs`
+    is_partial: Tensor  # (batch, 1): whether the edit is to stop near the decision boundary
+    noise: Tensor  # standard normal, in the images' shape
 
 
-def _joined(real: _Seen, edited: _Seen) -> _Seen:
-    """One batch, through which no gradient reaches the editor."""
-    pairs = zip([*real.features, *real[1:]], [*edited.features, *edited[1:]], strict=True)
-    *features, images, levels = (torch.cat([a, b.detach()]) for a, b in pairs)
-    return _Seen(features, images, levels)
+class _Edit(NamedTuple):
+    """One pass of the editor."""
+
+    source: Tensor  # the images that it was given
+    layers: Layers
+    result: Tensor  # the layers drawn over the source
+
+
+class _DiscriminatorInput(NamedTuple):
+    """The discriminator's arguments, in order."""
+
+    features: Sequence[Tensor]  # the backbone's, of a crop around the edit
+    images: Tensor
+    levels: Tensor  # the predictions that the images are claimed to have
+
+
+class _LabelValidation(NamedTuple):
+    """Held-out images and their edits for one label, on the CPU."""
+
+    originals: Tensor
+    edited: Tensor
+    flipped: Tensor  # for each image, whether the edit changed the prediction
+
+
+def _join_detached(real: _DiscriminatorInput, edited: _DiscriminatorInput) -> _DiscriminatorInput:
+    """Return one batch of the real and then the edited inputs, with no gradient to the editor."""
+    stages = zip(real.features, edited.features, strict=True)
+    return _DiscriminatorInput(
+        features=[torch.cat([of_real, of_edited.detach()]) for of_real, of_edited in stages],
+        images=torch.cat([real.images, edited.images.detach()]),
+        levels=torch.cat([real.levels, edited.levels.detach()]),
+    )
 
 
 class EditorTask(TrainingTask):
-    momentum = 0.7  # more would keep pushing after the critic has moved on
+    """The loss and the validation of an editor for one classifier.
+
+    Creating the task runs the classifier on all the images.
+
+    Args:
+        classifier: The classifier whose predictions the editor learns to change.
+        data: The training images. Their labels are not used.
+        val: Held-out images.
+        resumed_header: The checkpoint header of an editor whose training goes on, or None for a
+            new one. A resumed editor keeps its labels and its width.
+        width: The multiplier of a new editor's channel counts, and of its discriminator's.
+        preview_path: Where to draw some edits at each save, if anywhere.
+
+    Attributes:
+        width: The width of the editor that is trained.
+        left_out: For each label that cannot be learned, a phrase that tells the user why.
+    """
+
+    momentum = EDITOR_TRAINING.momentum
 
     def __init__(
         self,
         classifier: Classifier,
         data: Dataset,
         val: Dataset,
-        earlier: Mapping[str, Any] | None,
+        resumed_header: Mapping[str, Any] | None,
         width: int,
         preview_path: Path | None = None,
     ) -> None:
-        """`earlier` is the header of an editor that goes on. It keeps its labels and its width."""
-        self.data, self._val, self._preview_path = data, val.pixels, preview_path
-        self._classifier, self._backbone = classifier, Backbone()
-        said = ask_classifier(classifier, data.pixels)
-        columns = earlier["columns"] if earlier else None
-        shown, self.left_out = learnable(classifier, said, columns)
-        columns = columns or shown
-        self._answers = Answers(data.pixels, said, columns, shown, classifier.multilabel)
-        self._val_levels = self._answers.levels_of(ask_classifier(classifier, self._val))
-        _, channels, *size = data.pixels.shape
-        new = {"size": size, "channels": channels, "labels": len(columns), "width": width}
-        self._recipe: Mapping[str, Any] = (
-            earlier["network"] if earlier else {"architecture": "editor", **new}
+        self.data = data
+        self._val_pixels = val.pixels
+        self._preview_path = preview_path
+        self._classifier = classifier
+        self._backbone = Backbone()
+
+        log_odds = predict_centred_log_odds(classifier, data.pixels)
+        resumed_columns = resumed_header["columns"] if resumed_header else None
+        choice = choose_labels(classifier, log_odds, resumed_columns)
+        self.left_out = choice.left_out
+        self._pairs = PairSampler(
+            data.pixels,
+            log_odds,
+            columns=resumed_columns or choice.columns,
+            drawn_columns=choice.columns,
+            multilabel=classifier.multilabel,
         )
-        self.width: int = self._recipe.get("width", 1)
-        self._shape: dict[str, Any] = new | {"width": self.width}
-        self._every = math.ceil(math.prod(size) / _ALL_ASKED**2)
-        self._signature = signature(
-            classifier.to(torch.device("cpu")), channels, (size[0], size[1])
-        )
+        self._val_levels = self._pairs.to_levels(predict_centred_log_odds(classifier, val.pixels))
+
+        _, self._channels, image_height, image_width = data.pixels.shape
+        self._size = (image_height, image_width)
+        self._label_count = len(self._pairs.columns)
+        self._network_config: Mapping[str, Any]
+        if resumed_header:
+            self._network_config = resumed_header["network"]
+        else:
+            self._network_config = {
+                "architecture": "editor",
+                "size": list(self._size),
+                "channels": self._channels,
+                "labels": self._label_count,
+                "width": width,
+            }
+        self.width: int = self._network_config.get("width", 1)
+
+        # The classifier sees every n-th edit of a batch.
+        area_ratio = image_height * image_width / EDITOR_TRAINING.classify_all_up_to**2
+        self._classified_rows = slice(None, None, math.ceil(area_ratio))
+        on_cpu = classifier.to(torch.device("cpu"))
+        self._classifier_signature = signature(on_cpu, self._channels, self._size)
 
     @property
     def header(self) -> dict[str, Any]:
-        return {"network": self._recipe, "columns": self._answers.columns}
+        """`columns` holds the indices of the classifier's labels that the editor can change."""
+        return {"network": self._network_config, "columns": self._pairs.columns}
 
     @property
-    def notes(self) -> dict[str, Any]:
-        typical, typicals = self._answers.typical, self._answers.typicals
-        return {"fitted_to": self._signature, "typical": typical, "typicals": typicals}
+    def extra_header(self) -> dict[str, Any]:
+        """What is needed to use the editor with its classifier."""
+        return {
+            # The classifier's outputs on fixed images, by which it is recognised later.
+            "fitted_to": self._classifier_signature,
+            "typical": self._pairs.lowest_median_log_odds,
+            "typicals": self._pairs.median_log_odds,
+        }
 
-    def reach(self, images: int) -> None:
-        """Real pixels teach true shapes at once, but soft ones. In time, the critic does better.
+    def build_auxiliary(self, device: torch.device) -> nn.Module:
+        """Create the discriminator, any surrogate and the validity term, all on `device`."""
+        self._classifier = self._classifier.to(device)
+        self._backbone = self._backbone.to(device)
+        self._supervised_weight = torch.ones((), device=device)
+        self._late_weight = torch.ones((), device=device)
 
-        A long run must also be kept from drawing ghosts. The terms that do so, by asking for
-        true paint, would slow a short one down on a simple cue.
-        """
-        self._mature.fill_(min(1, images / _MATURE_AT) ** 2)
-        self._supervised.fill_(max(_LEAST_SUPERVISED, 1 / (1 + images / _HALVED_AT)))
+        shape = (self._size, self._channels, self._label_count, self.width)
+        self._discriminator = Discriminator(*shape)
+        self._surrogate = None if self._classifier.differentiable else Surrogate(*shape)
+        self._validity = ValidityLoss(self._label_count, self._classifier.multilabel)
 
-    def adversary(self, device: torch.device) -> nn.Module:
-        self._classifier, self._backbone = self._classifier.to(device), self._backbone.to(device)
-        self._supervised, self._mature = torch.ones(2, device=device)
-        self._critic = Discriminator(**self._shape)
-        self._student = None if self._classifier.differentiable else Surrogate(**self._shape)
-        self._validity = Validity(self._shape["labels"], self._classifier.multilabel)
-        parts = filter(None, [self._critic, self._student, self._validity])
-        together: Any = nn.ModuleList(parts)
-        self._adversary = together.to(device, memory_format=torch.channels_last)
-        return self._adversary
+        # Their positions in this list are part of the keys in a saved training state.
+        modules = [self._discriminator, self._surrogate, self._validity]
+        auxiliary: Any = nn.ModuleList(module for module in modules if module is not None)
+        self._auxiliary = auxiliary.to(device, memory_format=torch.channels_last)
+        return self._auxiliary
 
-    def _levels(self, x: Tensor) -> Tensor:
-        said = leads(self._classifier.guiding_log_odds(x), self._classifier.multilabel)
-        return self._answers.levels_of(said)
-
-    def _ask(
-        self, x: Tensor, signs: Tensor, levels: Tensor, generator: torch.Generator
-    ) -> EditRequest:
-        shapes = (len(x), STYLES), (len(x), 1, *x.shape[2:])
-        noise = (torch.randn(s, generator=generator) for s in shapes)
-        # Among classes, asking for one says it all.
-        signs = signs if self._classifier.multilabel else signs.clamp(min=0)
-        return EditRequest(signs, levels, *(each.to(x.device) for each in noise))
-
-    def _judged(self, z: Tensor, others: Sequence[Tensor]) -> tuple[Tensor, Tensor | float]:
-        """The edits' levels, with a gradient. And the loss of the student that may lend it."""
-        if self._student is None:
-            return self._levels(z), 0.0
-        seen = torch.cat([z.detach(), *others]).clamp(-1, 1)
-        truth, guess = self._levels(seen), frozen(self._student, z)
-        error = F.smooth_l1_loss(self._student(seen), truth.clamp(-2, 2), beta=0.5)
-        return guess + (truth[: len(z)] - guess).detach(), error
-
-    def _contest(self, real: _Seen, edited: _Seen, places: Sequence[Tensor]) -> Tensor:
-        """The editor's loss for being found out, and the critic's for being wrong."""
-        with fast_precision(real.images.device):
-            fooling = frozen(self._critic, *edited)
-            scores = self._critic(*_joined(real, edited))
-        total: Any = 0
-        for weight, place, ours, both in zip(_HEADS, places, fooling, scores, strict=True):
-            found_out, wrong = terms.adversarial(ours, both, place)
-            total = total + weight * found_out + wrong
-        return (total[0] + _BLIND * self._mature * total[1]) / len(_HEADS)
-
-    def _cycle(self, x: Tensor, far: Tensor, back: Layers, home: Tensor) -> Tensor:
-        """Undoing an edit has a real photo for its answer, which teaches true shapes."""
-        gone = core((far - x).abs().mean(1, keepdim=True))
-        paint = terms.distance([back.paint], [x], gone)
-        return _CYCLE_PIXELS * F.l1_loss(home, x) + _CYCLE_PAINT * self._mature * paint
+    def set_progress(self, images: int) -> None:
+        """Fade the late terms in, and the supervised terms out."""
+        self._late_weight.fill_(min(1, images / EDITOR_TRAINING.late_terms_full_at) ** 2)
+        decayed = 1 / (1 + images / EDITOR_TRAINING.supervised_halved_at)
+        self._supervised_weight.fill_(max(EDITOR_TRAINING.min_supervised_weight, decayed))
 
     def loss(
-        self, network: nn.Module, batch: int, generator: torch.Generator, device: torch.device
+        self, network: nn.Module, batch_size: int, generator: torch.Generator, device: torch.device
     ) -> Tensor:
-        """The editor's loss and the critic's, each of which reaches only its own weights."""
+        """Return the sum of the editor's, the discriminator's and the surrogate's losses.
 
-        def random() -> Tensor:
-            return torch.rand(batch, 1, generator=generator).to(device)
+        The gradient of each reaches only its own network, so one backward pass trains them all.
+        """
+        iterate_norms(self._auxiliary)  # one power iteration of the spectral normalisation
+        batch = self._draw_batch(batch_size, generator, device)
 
-        iterate_norms(self._adversary)
-        x, own, named = (each.to(device) for each in self._answers.draw(batch, generator))
-        noise = torch.randn(x.shape, generator=generator).to(device)
-        signs, partway = partners(own).sign() * named, random() < _PARTWAY
-        levels = torch.where(partway, LOWEST_LEVEL * (2 * random() - 1), partners(own).abs())
-        levels = levels.maximum(signs * own)
-
-        # Close.
+        request = self._request(batch.images, batch.signs, batch.target_levels, generator)
         with fast_precision(device):
-            layers = network(x, self._ask(x, signs, levels, generator))
-        z = layers.over(x)
-        detail = terms.detail_of(change := z - x)
-        total = terms.closeness(z, change, detail, (1 - self._mature / 2) * layers.opacity)
+            layers = network(batch.images, request)
+        edit = _Edit(batch.images, layers, layers.over(batch.images))
+        change = edit.result - batch.images
+        detail = fine_detail(change)
+        # As the late terms ask for true paint, its opacity falls to half of its cost.
+        discounted_opacity = (1 - self._late_weight / 2) * layers.opacity
+        closeness = closeness_loss(edit.result, change, detail, discounted_opacity)
 
-        # Valid. Strided networks have a grid in their gradient, which a blur takes out.
-        painted = shared_change(layers.opacity * (layers.paint - x))
-        painted = painted + self._mature * shared_change(detail)
-        mixed, compact = pasted(x, painted)
-        asked = slice(None, None, self._every)
-        soft = blur(z[asked], _GRADIENT_BLUR * max(x.shape[2:]))
-        seen = soft + (z[asked] - soft).detach() + _VIEW_NOISE * noise[asked]
-        got, imitation = self._judged(seen, [x[asked], mixed[asked]])
-        total = total + imitation + self._validity(got, own[asked], signs[asked], levels[asked])
+        # Where the editor draws something new, the partner's pixels show what it should look like.
+        drawn_map = pair_change_map(layers.opacity * (layers.paint - batch.images))
+        drawn_map = drawn_map + self._late_weight * pair_change_map(detail)
+        composite = paste_from_partners(batch.images, drawn_map)
 
-        # Reversible.
-        is_pasted = compact & (per_image(random()) < _PASTED)
-        far = mixed.where(is_pasted, z.detach() + _CYCLE_NOISE * noise).clamp(-1, 1)
+        validity, surrogate_loss = self._validity_losses(batch, edit, composite)
+
+        undo = self._edit_back(network, batch, edit, composite, generator)
+        layer_misuse = layer_misuse_loss(edit.layers) + layer_misuse_loss(undo.layers)
+
+        # The backbone sees only a crop around the edit, of `WINDOW` pixels for each unit of width.
+        change_map = pair_change_map(change)
+        crop = Window.around_change(change_map, WINDOW * self.width, generator)
         with fast_precision(device):
-            back = network(far, self._ask(x, -signs, own.abs(), generator), x)
-        home = back.over(far)
-        total = total + self._mature * (terms.misuse(layers) + terms.misuse(back))
-        window = Window.around(changed := shared_change(change), WINDOW * self.width, generator)
-        with fast_precision(device):
-            of_x, of_z, of_home = (self._backbone(window(each)) for each in (x, z, home))
-        cycle = self._cycle(x, far, back, home) + _CYCLE_FEATURES * terms.distance(of_home, of_x)
+            real_features = self._backbone(crop(batch.images))
+            edited_features = self._backbone(crop(edit.result))
+            restored_features = self._backbone(crop(undo.result))
 
-        # Like the partner's real pixels, even where the paint is hidden.
-        place = core(painted) * compact * ~per_image(partway)
-        theirs = [partners(each) for each in of_x]
-        alike = _PARTNER_PIXELS * terms.distance([z], [mixed], place)
-        hidden = terms.distance([layers.paint], [mixed], place)
-        alike = alike + _PARTNER_PAINT * self._mature * hidden
-        alike = alike + _PARTNER_FEATURES * terms.distance(of_z, theirs, window(place))
-        total = total + self._supervised * (cycle + alike)
+        cycle = self._cycle_loss(batch.images, undo, real_features, restored_features)
 
-        # Real, to the critic. A wide one would learn the images by heart, were they not shifted.
-        shift = Window.shifted(x, _CRITIC_SHIFT * (self.width - 1), generator)
-        real = _Seen(of_x, shift(x), own)
-        edited = _Seen(of_z, shift(z), torch.where(named > 0, signs * levels, own))
-        return total + self._contest(real, edited, [window(changed)] * 6 + [shift(changed)] * 2)
+        # Only a full edit in a compact region should look like the partner.
+        partner_mask = strong_change_mask(drawn_map) * composite.is_compact
+        partner_mask = partner_mask * ~per_image(batch.is_partial)
+        partner = self._partner_pixel_loss(edit, composite, partner_mask)
+        partner_features = [partners(stage) for stage in real_features]
+        feature_distance = l1_distance(edited_features, partner_features, crop(partner_mask))
+        partner = partner + EDITOR_WEIGHTS.partner_features * feature_distance
 
-    def _trials(self, network: nn.Module, device: torch.device) -> list[tuple[Tensor, ...]]:
-        """For a few labels: held-out images that have it and lack it, their edits, and flips."""
-        trials: list[tuple[Tensor, ...]] = []
-        generator = torch.Generator().manual_seed(0)
-        tried = self._val_levels.T[:_SHOWN_LABELS]
-        for label, levels in enumerate(tried):
-            sides = (levels <= 0, levels > 0)[: 1 + self._classifier.multilabel]
-            count = max(_SHOWN, _TRIED // len(tried)) // len(sides)
-            chosen = torch.cat(
-                [side.nonzero()[:, 0].roll(-count * label)[:count] for side in sides]
+        max_shift = EDITOR_TRAINING.discriminator_shift * (self.width - 1)
+        shift = Window.random_shift(batch.images, max_shift, generator)
+        requested = torch.where(batch.swapped > 0, batch.signs * batch.target_levels, batch.levels)
+        generator_loss, discriminator_loss = self._gan_losses(
+            real=_DiscriminatorInput(real_features, shift(batch.images), batch.levels),
+            edited=_DiscriminatorInput(edited_features, shift(edit.result), requested),
+            change_in_crop=crop(change_map),
+            change_in_image=shift(change_map),
+        )
+
+        editor_loss = (
+            closeness
+            + validity
+            + self._late_weight * layer_misuse
+            + self._supervised_weight * (cycle + partner)
+            + generator_loss
+        )
+        return editor_loss + discriminator_loss + surrogate_loss
+
+    def _draw_batch(self, size: int, generator: torch.Generator, device: torch.device) -> _Batch:
+        """Draw pairs of images, and request for each image the prediction of its partner."""
+        images, levels, swapped = (
+            tensor.to(device) for tensor in self._pairs.draw(size, generator)
+        )
+        noise = torch.randn(images.shape, generator=generator).to(device)
+        signs = partners(levels).sign() * swapped
+
+        uniform = torch.rand(size, 1, generator=generator).to(device)
+        is_partial = uniform < EDITOR_TRAINING.partial_edit_share
+        # A partial edit's level is uniform between `LOWEST_LEVEL` and its opposite.
+        uniform = torch.rand(size, 1, generator=generator).to(device)
+        partial_levels = LOWEST_LEVEL * (2 * uniform - 1)
+        target_levels = torch.where(is_partial, partial_levels, partners(levels).abs())
+        # No image is asked to move backward, from a level that it has passed already.
+        target_levels = target_levels.maximum(signs * levels)
+        return _Batch(
+            images=images,
+            levels=levels,
+            swapped=swapped,
+            signs=signs,
+            target_levels=target_levels,
+            is_partial=is_partial,
+            noise=noise,
+        )
+
+    def _request(
+        self, images: Tensor, signs: Tensor, levels: Tensor, generator: torch.Generator
+    ) -> EditRequest:
+        """Return a request with fresh noise: a style vector, and a map at the images' size."""
+        style = torch.randn((len(images), STYLES), generator=generator)
+        pixel_noise = torch.randn((len(images), 1, *images.shape[2:]), generator=generator)
+        if not self._classifier.multilabel:
+            signs = signs.clamp(min=0)  # turning one class on implies turning the others off
+        return EditRequest(signs, levels, style.to(images.device), pixel_noise.to(images.device))
+
+    def _predict_levels(self, images: Tensor) -> Tensor:
+        """Return the classifier's (images, labels) levels, with a gradient if it has one."""
+        log_odds = self._classifier.guiding_log_odds(images)
+        return self._pairs.to_levels(centre_log_odds(log_odds, self._classifier.multilabel))
+
+    def _validity_losses(
+        self, batch: _Batch, edit: _Edit, composite: Composite
+    ) -> tuple[Tensor, Tensor | float]:
+        """Return the editor's validity loss, and the surrogate's loss (0 without a surrogate)."""
+        rows = self._classified_rows
+        edited = edit.result[rows]
+        # Straight-through: the classifier sees the sharp image, and its gradient is blurred.
+        blurred = blur(edited, EDITOR_TRAINING.gradient_blur * max(edited.shape[2:]))
+        noisy = blurred + (edited - blurred).detach()
+        noisy = noisy + EDITOR_TRAINING.classifier_noise * batch.noise[rows]
+
+        surrogate_loss: Tensor | float = 0.0
+        if self._surrogate is None:
+            edited_levels = self._predict_levels(noisy)
+        else:
+            # The surrogate learns the classifier's levels for edited, real and pasted images.
+            examples = torch.cat([noisy.detach(), batch.images[rows], composite.images[rows]])
+            examples = examples.clamp(-1, 1)
+            true_levels = self._predict_levels(examples)
+            estimate = frozen(self._surrogate, noisy)  # this pass does not train the surrogate
+            surrogate_loss = F.smooth_l1_loss(
+                self._surrogate(examples),
+                true_levels.clamp(-MAX_LEVEL, MAX_LEVEL),
+                beta=EDITOR_TRAINING.surrogate_beta,
             )
-            if not len(chosen):
-                continue
-            x = from_bytes(self._val[chosen]).to(device)
-            signs = x.new_zeros(len(x), self._shape["labels"])
-            signs[:, label] = torch.where(levels[chosen] > 0, -1.0, 1.0).to(device)
-            z = quantise(network(x, self._ask(x, signs, signs.abs(), generator)).over(x))
-            trials.append((x.cpu(), z.cpu(), (signs * self._levels(z)).sum(1).cpu() > 0))
-        return trials
+            # Straight-through again: the classifier's value, with the surrogate's gradient.
+            edited_levels = estimate + (true_levels[: len(noisy)] - estimate).detach()
+
+        validity = self._validity(
+            edited_levels=edited_levels,
+            original_levels=batch.levels[rows],
+            signs=batch.signs[rows],
+            target_levels=batch.target_levels[rows],
+        )
+        return validity, surrogate_loss
+
+    def _edit_back(
+        self,
+        network: nn.Module,
+        batch: _Batch,
+        edit: _Edit,
+        composite: Composite,
+        generator: torch.Generator,
+    ) -> _Edit:
+        """Run the cycle's second half: edit a changed image back to the original's levels.
+
+        The changed image is the composite with the partner's pixels, or else the editor's own edit.
+        """
+        device = batch.images.device
+        uniform = torch.rand(len(batch.images), 1, generator=generator).to(device)
+        is_pasted = composite.is_compact & (per_image(uniform) < EDITOR_TRAINING.pasted_cycle_share)
+        noisy_edit = edit.result.detach() + EDITOR_TRAINING.cycle_noise * batch.noise
+        source = torch.where(is_pasted, composite.images, noisy_edit).clamp(-1, 1)
+
+        request = self._request(batch.images, -batch.signs, batch.levels.abs(), generator)
+        with fast_precision(device):
+            # The editor is also shown the image to restore, and encodes it as its style vector.
+            layers = network(source, request, batch.images)
+        return _Edit(source, layers, layers.over(source))
+
+    def _cycle_loss(
+        self,
+        originals: Tensor,
+        undo: _Edit,
+        original_features: Sequence[Tensor],
+        restored_features: Sequence[Tensor],
+    ) -> Tensor:
+        """Compare restored images with the originals. A real target teaches true shapes."""
+        changed = strong_change_mask((undo.source - originals).abs().mean(1, keepdim=True))
+        paint_distance = l1_distance([undo.layers.paint], [originals], changed)
+        pixel_distance = F.l1_loss(undo.result, originals)
+        feature_distance = l1_distance(restored_features, original_features)
+        return (
+            EDITOR_WEIGHTS.cycle_pixels * pixel_distance
+            + EDITOR_WEIGHTS.cycle_paint * self._late_weight * paint_distance
+            + EDITOR_WEIGHTS.cycle_features * feature_distance
+        )
+
+    def _partner_pixel_loss(self, edit: _Edit, composite: Composite, mask: Tensor) -> Tensor:
+        """Compare the edited images, and their paint alone, with the partners' pasted pixels."""
+        pixel_distance = l1_distance([edit.result], [composite.images], mask)
+        paint_distance = l1_distance([edit.layers.paint], [composite.images], mask)
+        return (
+            EDITOR_WEIGHTS.partner_pixels * pixel_distance
+            + EDITOR_WEIGHTS.partner_paint * self._late_weight * paint_distance
+        )
+
+    def _gan_losses(
+        self,
+        real: _DiscriminatorInput,
+        edited: _DiscriminatorInput,
+        change_in_crop: Tensor,
+        change_in_image: Tensor,
+    ) -> GanLosses:
+        """Return the editor's loss for being detected, and the discriminator's for being wrong.
+
+        The discriminator has one head on each stage of the backbone, which sees the crop, and last
+        a head on the image's pixels. Each head returns two maps of logits: one for its patches, and
+        one for its whole input. The change maps weight the patches by how much they were edited.
+        """
+        with fast_precision(real.images.device):
+            generator_maps = frozen(self._discriminator, *edited)  # it trains only the editor
+            discriminator_maps = self._discriminator(*_join_detached(real, edited))
+
+        stage_count = len(real.features)
+        weights = [EDITOR_WEIGHTS.gan_feature_patches, EDITOR_WEIGHTS.gan_feature_whole]
+        weights = weights * stage_count + [EDITOR_WEIGHTS.gan_pixels] * 2
+        change_maps = [change_in_crop] * 2 * stage_count + [change_in_image] * 2
+
+        generator_terms = []
+        discriminator_terms = []
+        for index, weight in enumerate(weights):
+            losses = patch_gan_losses(
+                generator_maps[index], discriminator_maps[index], change_maps[index]
+            )
+            generator_terms.append(weight * losses.generator)
+            discriminator_terms.append(losses.discriminator)
+        return GanLosses(
+            generator=self._mean_over_maps(generator_terms),
+            discriminator=self._mean_over_maps(discriminator_terms),
+        )
+
+    def _mean_over_maps(self, losses: list[Tensor]) -> Tensor:
+        """Average GAN losses of two channels each: with the claimed levels, and without them."""
+        conditional, unconditional = torch.stack(losses).sum(0)
+        unconditional_weight = EDITOR_WEIGHTS.gan_unconditional * self._late_weight
+        return (conditional + unconditional_weight * unconditional) / len(losses)
 
     def validate(self, network: nn.Module, device: torch.device) -> dict[str, float]:
-        """The share of bare edits that flip, and their mean size in grey levels."""
-        x, z, flipped = map(torch.cat, zip(*self._trials(network, device), strict=True))
-        closeness = float((z - x).abs().mean()) / GREY_LEVEL
+        """Return the share of held-out edits that flip the prediction, and their mean size.
+
+        Each edit is one pass at level 1. Its size is the mean change, in grey levels of 255.
+        """
+        results = self._edit_held_out(network, device)
+        originals = torch.cat([result.originals for result in results])
+        edited = torch.cat([result.edited for result in results])
+        flipped = torch.cat([result.flipped for result in results])
+        closeness = float((edited - originals).abs().mean()) / GREY_LEVEL
         return {"flipped": float(flipped.float().mean()), "closeness": closeness}
 
     def preview(self, network: nn.Module, device: torch.device) -> Path | None:
+        """Draw, for each validated label, a row of held-out images above a row of their edits."""
         if self._preview_path is None:
             return None
-        rows = [row for x, z, _ in self._trials(network, device) for row in (x, z)]
-        strips = [torch.cat(list(row[:: -(-len(row) // _SHOWN)]), dim=2) for row in rows]
-        width = max(strip.shape[2] for strip in strips)
-        sheet = torch.cat([F.pad(each, (0, width - each.shape[2])) for each in strips], dim=1)
-        return write_preview(self._preview_path, to_image(sheet))
+        rows = []
+        for result in self._edit_held_out(network, device):
+            rows += [result.originals, result.edited]
+        return write_preview(self._preview_path, rows)
+
+    def _edit_held_out(self, network: nn.Module, device: torch.device) -> list[_LabelValidation]:
+        """For each of the first few labels, edit held-out images toward the opposite prediction."""
+        generator = torch.Generator().manual_seed(0)
+        levels_by_label = self._val_levels.T[: EDITOR_TRAINING.validated_labels]
+        per_label = max(PREVIEW_COLUMNS, EDITOR_TRAINING.validated_images // len(levels_by_label))
+        results = []
+        for label, levels in enumerate(levels_by_label):
+            rows = self._held_out_rows(label, per_label)
+            if not len(rows):
+                continue
+            originals = from_bytes(self._val_pixels[rows]).to(device)
+            signs = originals.new_zeros(len(originals), self._label_count)
+            signs[:, label] = torch.where(levels[rows] > 0, -1.0, 1.0).to(device)
+            request = self._request(originals, signs, signs.abs(), generator)
+            edited = quantise(network(originals, request).over(originals))
+            flipped = (signs * self._predict_levels(edited)).sum(1).cpu() > 0
+            results.append(_LabelValidation(originals.cpu(), edited.cpu(), flipped))
+        return results
+
+    def _held_out_rows(self, label: int, count: int) -> Tensor:
+        """Choose up to `count` held-out images that lack a label. If it is yes/no, half have it."""
+        levels = self._val_levels[:, label]
+        sides = [levels <= 0]
+        if self._classifier.multilabel:
+            sides.append(levels > 0)
+        per_side = count // len(sides)
+        # Each label starts further along, so that the labels are not all tried on the same images.
+        rows = [side.nonzero()[:, 0].roll(-per_side * label)[:per_side] for side in sides]
+        return torch.cat(rows)

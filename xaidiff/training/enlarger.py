@@ -1,10 +1,18 @@
-"""Teaching an enlarger to restore images that were shrunk to half their side.
+"""Train the enlarger: a super-resolution network that doubles the side of an image.
 
-As in SRGAN (Ledig et al., 2017), the loss has pixels, features and a critic.
+xaidiff edits an image at the classifier's small input size, and uses the enlarger to show the edit
+at a higher resolution. `xaidiff train enlarger` runs this task.
+
+The network learns to restore patches of real images that were shrunk by `FACTOR`, which is 2. It
+is also given the coordinates of each pixel in its image. As in SRGAN (Ledig et al., 2017), the
+loss has three terms: the L1 distance of the pixels, the L1 distance of the features of a frozen,
+pretrained ResNet-18 (the *backbone*), and a GAN loss.
+
+Images are (batch, channels, height, width), from -1 to 1.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -22,88 +30,150 @@ from xaidiff.models.networks.discriminator import (
     iterate_norms,
 )
 from xaidiff.models.networks.enlarger import FACTOR, coordinates
-from xaidiff.training import terms
+from xaidiff.training.editor_losses import l1_distance
 from xaidiff.training.loop import TrainingTask
-from xaidiff.training.places import Window
+from xaidiff.training.windows import Window
 from xaidiff.utils.device import fast_precision
 
-_WIDTH, _BLOCKS = 48, 5
-_PATCH = 32  # pixels of the small image
-_FEATURES, _CRITIC = 0.15, 0.025  # weights, beside the pixels' 1
-_BLUR, _NOISE = 0.7, 0.01  # at most: a network's pictures are softer and rougher than photos
-_VALIDATION_IMAGES = 32
+_NETWORK_WIDTH = 48  # channels
+_NETWORK_BLOCKS = 5
+_VALIDATION_BATCH_SIZE = 8
 
 
-def _shrunk(x: Tensor) -> Tensor:
-    """As a photo is framed: with Lanczos, to 8 bits."""
-    return quantise(resample(x, [side // FACTOR for side in x.shape[2:]]))
+@dataclass(frozen=True)
+class EnlargerTrainingConfig:
+    """The settings of the enlarger's training."""
+
+    # The optimisers' momentum.
+    momentum: float = 0.8
+    # The side of a training patch, in pixels of the small image.
+    patch_side: int = 32
+    # The weight of the feature distance, where the pixel distance has weight 1.
+    feature_weight: float = 0.15
+    # How many of the backbone's stages the feature distance compares, from the first.
+    feature_stages: int = 2
+    # The weight of the generator's GAN loss.
+    gan_weight: float = 0.025
+    # The sigma, in pixels, of the strongest blur on an input. In use, the inputs are drawn by a
+    # network, and such pictures are both softer and noisier than photos.
+    max_blur: float = 0.7
+    # The amplitude of the strongest uniform noise on an input, on the -1 to 1 scale.
+    max_noise: float = 0.01
+    # How many held-out images validation enlarges.
+    validation_images: int = 32
 
 
-def _psnr(x: Tensor, truth: Tensor) -> float:
-    return float(-10 * ((x.clamp(-1, 1) - truth) / 2).square().mean((1, 2, 3)).log10().mean())
+ENLARGER_TRAINING = EnlargerTrainingConfig()
+
+
+class _Patches(NamedTuple):
+    """A training batch."""
+
+    small: Tensor  # the network's input
+    positions: Tensor  # two channels: where each pixel of `small` lay in its image
+    large: Tensor  # the true output
+
+
+def _shrink(images: Tensor) -> Tensor:
+    """Shrink by `FACTOR` as a photo is shrunk for a classifier: with Lanczos, and to 8 bits."""
+    return quantise(resample(images, [side // FACTOR for side in images.shape[2:]]))
+
+
+def _degrade(images: Tensor, generator: torch.Generator) -> Tensor:
+    """Blur each image and add noise to it, both by a random amount."""
+    per_image_shape = (len(images), 1, 1, 1)
+    blur_share = torch.rand(per_image_shape, generator=generator).square()
+    images = images.lerp(blur(images, ENLARGER_TRAINING.max_blur), blur_share)
+    amplitude = ENLARGER_TRAINING.max_noise * torch.rand(per_image_shape, generator=generator)
+    noise = 2 * torch.rand(images.shape, generator=generator) - 1
+    return images + amplitude * noise
+
+
+def _psnr(images: Tensor, references: Tensor) -> float:
+    """Return the mean peak signal-to-noise ratio, in decibels."""
+    error = (images.clamp(-1, 1) - references) / 2  # as a share of the range
+    mean_square = error.square().mean((1, 2, 3))
+    return float(-10 * mean_square.log10().mean())
 
 
 @dataclass
 class EnlargerTask(TrainingTask):
-    """The data sets hold the large images."""
+    """The loss and the validation of an enlarger. The data sets hold the large images."""
 
     data: Dataset
     val: Dataset
-    weights: Tensor  # how often each image is drawn
-    momentum = 0.8
+    sampling_weights: Tensor  # how often each training image is drawn, relative to the others
+
+    momentum = ENLARGER_TRAINING.momentum
 
     @property
     def header(self) -> dict[str, Any]:
         _, channels, size, _ = self.data.pixels.shape
-        if size % FACTOR**2:
+        if size % FACTOR**2:  # half of the training images are shrunk twice
             raise InputError(f"An enlarger's size must be a multiple of {FACTOR**2}, not {size}.")
-        shape = {"size": size // FACTOR, "channels": channels, "width": _WIDTH, "blocks": _BLOCKS}
-        return {"network": {"architecture": "enlarger", **shape}}
+        network_config = {
+            "architecture": "enlarger",
+            "size": size // FACTOR,
+            "channels": channels,
+            "width": _NETWORK_WIDTH,
+            "blocks": _NETWORK_BLOCKS,
+        }
+        return {"network": network_config}
 
-    def adversary(self, device: torch.device) -> nn.Module:
-        critic: Any = DetailDiscriminator(self.data.pixels.shape[1])
+    def build_auxiliary(self, device: torch.device) -> nn.Module:
+        """Create the discriminator, and load the backbone."""
+        discriminator: Any = DetailDiscriminator(self.data.pixels.shape[1])
         self._backbone = Backbone().to(device)
-        self._critic = critic.to(device, memory_format=torch.channels_last)
-        return self._critic
+        self._discriminator = discriminator.to(device, memory_format=torch.channels_last)
+        return self._discriminator
 
-    def _patches(self, batch: int, generator: torch.Generator) -> tuple[Tensor, ...]:
-        """Small ones, where they lie, and their large ones. Half are of images shrunk once more."""
+    def _draw_patches(self, batch_size: int, generator: torch.Generator) -> _Patches:
+        """Draw a batch at two scales: half of its images are shrunk once more beforehand."""
+        pixels, _ = self.data.draw(max(2, batch_size), generator, self.sampling_weights)
+        images = from_bytes(pixels)
+        _, channels, size, _ = images.shape
+        side = min(ENLARGER_TRAINING.patch_side, size // FACTOR**2)
 
-        def random(*shape: int) -> Tensor:
-            return torch.rand(shape, generator=generator)
-
-        images = from_bytes(self.data.draw(max(2, batch), generator, self.weights)[0])
-        side, patches = min(_PATCH, images.shape[2] // FACTOR**2), []
-        for large in (images[::2], _shrunk(images[1::2])):
-            small = _shrunk(large)
-            small = small.lerp(blur(small, _BLUR), random(len(small), 1, 1, 1).square())
-            small = small + _NOISE * random(len(small), 1, 1, 1) * (2 * random(*small.shape) - 1)
-            # On the small image's grid, one crop cuts the input, its coordinates and the answer.
-            layers = torch.cat([small, coordinates(small), F.pixel_unshuffle(large, FACTOR)], 1)
-            patches.append(Window.anywhere(layers, side, generator)(layers))
-        channels = images.shape[1]
-        x, where, truth = torch.cat(patches).split([channels, 2, channels * FACTOR**2], dim=1)
-        return x, where, F.pixel_shuffle(truth, FACTOR)
+        crops = []
+        for large in (images[::2], _shrink(images[1::2])):
+            small = _degrade(_shrink(large), generator)
+            # With the large image folded into channels, one crop cuts all three tensors alike.
+            stacked = torch.cat([small, coordinates(small), F.pixel_unshuffle(large, FACTOR)], 1)
+            crop = Window.random_crop(stacked, side, generator)
+            crops.append(crop(stacked))
+        small, positions, folded = torch.cat(crops).split([channels, 2, channels * FACTOR**2], 1)
+        return _Patches(small, positions, F.pixel_shuffle(folded, FACTOR))
 
     def loss(
-        self, network: nn.Module, batch: int, generator: torch.Generator, device: torch.device
+        self, network: nn.Module, batch_size: int, generator: torch.Generator, device: torch.device
     ) -> Tensor:
-        """The enlarger's loss and the critic's, each of which reaches only its own weights."""
-        x, where, truth = (each.to(device) for each in self._patches(batch, generator))
-        iterate_norms(self._critic)
+        """Return the enlarger's loss plus the discriminator's. Each trains only its own network."""
+        patches = self._draw_patches(batch_size, generator)
+        small, positions, large = (tensor.to(device) for tensor in patches)
+        iterate_norms(self._discriminator)  # one power iteration of the spectral normalisation
+        stages = ENLARGER_TRAINING.feature_stages
         with fast_precision(device):
-            z = network(x, where).float()
-            features = terms.distance(self._backbone(z)[:2], self._backbone(truth)[:2])
-            fooling = frozen(self._critic, z, x)
-            real, drawn = self._critic(truth, x), self._critic(z.detach(), x)
-        wrong = (F.softplus(-real) + F.softplus(drawn)).mean()
-        found_out = F.softplus(-fooling).mean()
-        return F.l1_loss(z, truth) + _FEATURES * features + _CRITIC * found_out + wrong
+            enlarged = network(small, positions).float()
+            feature_distance = l1_distance(
+                self._backbone(enlarged)[:stages], self._backbone(large)[:stages]
+            )
+            generator_logits = frozen(self._discriminator, enlarged, small)
+            real_logits = self._discriminator(large, small)
+            enlarged_logits = self._discriminator(enlarged.detach(), small)
+        discriminator_loss = (F.softplus(-real_logits) + F.softplus(enlarged_logits)).mean()
+        generator_loss = F.softplus(-generator_logits).mean()
+        enlarger_loss = (
+            F.l1_loss(enlarged, large)
+            + ENLARGER_TRAINING.feature_weight * feature_distance
+            + ENLARGER_TRAINING.gan_weight * generator_loss
+        )
+        return enlarger_loss + discriminator_loss
 
     def validate(self, network: nn.Module, device: torch.device) -> dict[str, float]:
-        """Its peak signal-to-noise ratio in decibels, and that of bicubic interpolation."""
-        large = from_bytes(self.val.pixels[:_VALIDATION_IMAGES])
-        small = _shrunk(large)
-        enlarged = torch.cat([network(part.to(device)).cpu() for part in small.split(8)])
+        """Return the network's PSNR on held-out images, and that of bicubic interpolation."""
+        large = from_bytes(self.val.pixels[: ENLARGER_TRAINING.validation_images])
+        small = _shrink(large)
+        batches = small.split(_VALIDATION_BATCH_SIZE)
+        enlarged = torch.cat([network(batch.to(device)).cpu() for batch in batches])
         bicubic = F.interpolate(small, scale_factor=FACTOR, mode="bicubic")
         return {"psnr": _psnr(enlarged, large), "bicubic_psnr": _psnr(bicubic, large)}

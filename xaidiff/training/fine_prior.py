@@ -1,4 +1,13 @@
-"""Teaching the fine prior to find low noise in patches of real images."""
+"""Train the fine prior: a small convolutional denoiser for low noise levels.
+
+xaidiff rates how realistic an image is by a diffusion model's evidence lower bound (ELBO). The
+main diffusion model learns shapes, and knows little about the last few grey levels, which is where
+an adversarial perturbation lies. The fine prior covers those noise levels. It is trained on
+patches, and works at any image size. `xaidiff fit` and `xaidiff train fine` run this task.
+
+The network is given `image + sigma * noise` and `sigma`, and predicts the noise. Images and sigma
+are on the -1 to 1 scale.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,45 +20,80 @@ from xaidiff.images.pixels import from_bytes
 from xaidiff.models.networks.fine_prior import HIGHEST_SIGMA, LOWEST_SIGMA
 from xaidiff.training.loop import TrainingTask
 
-_WIDTH, _BLOCKS = 48, 3
-_PATCH = 32  # pixels
-_VALIDATION_PATCHES = 256
+_NETWORK_WIDTH = 48  # channels
+_NETWORK_BLOCKS = 3
 
 
-def _error(
+@dataclass(frozen=True)
+class FinePriorTrainingConfig:
+    """The settings of the fine prior's training."""
+
+    # The side of a patch, in pixels. A smaller image is used whole.
+    patch_side: int = 32
+    # How many held-out patches validation denoises.
+    validation_patches: int = 256
+
+
+FINE_PRIOR_TRAINING = FinePriorTrainingConfig()
+
+
+def _draw_patches(data: Dataset, count: int, generator: torch.Generator) -> Tensor:
+    """Return one random patch from each of `count` random images."""
+    side = FINE_PRIOR_TRAINING.patch_side
+    pixels, _ = data.draw(count, generator)
+    height, width = pixels.shape[2:]
+    tops = torch.randint(max(0, height - side) + 1, (count,), generator=generator).tolist()
+    lefts = torch.randint(max(0, width - side) + 1, (count,), generator=generator).tolist()
+    patches = [
+        image[:, top : top + side, left : left + side]
+        for image, top, left in zip(pixels, tops, lefts, strict=True)
+    ]
+    return from_bytes(torch.stack(patches))
+
+
+def _noise_prediction_error(
     network: nn.Module, data: Dataset, count: int, generator: torch.Generator, device: torch.device
 ) -> Tensor:
-    """The bound's integrand: the squared error in the noise, at levels even in log sigma."""
-    images = data.draw(count, generator)[0]
-    tops, lefts = (
-        torch.randint(max(0, side - _PATCH) + 1, (count,), generator=generator).tolist()
-        for side in images.shape[2:]
-    )
-    rows = zip(images, tops, lefts, strict=True)
-    x = from_bytes(torch.stack([each[:, i : i + _PATCH, j : j + _PATCH] for each, i, j in rows]))
+    """Return the mean squared error of the predicted noise on `count` random patches.
+
+    The noise levels are uniform in log(sigma). Under that measure, this error is what the ELBO
+    integrates.
+    """
+    patches = _draw_patches(data, count, generator)
+    # Stratified sampling: one noise level from each of `count` equal slices of the range.
     quantiles = (torch.arange(count) + torch.rand(count, generator=generator)) / count
     sigma = LOWEST_SIGMA * (HIGHEST_SIGMA / LOWEST_SIGMA) ** quantiles
-    noise = torch.randn(x.shape, generator=generator)
-    noisy = x + sigma.view(-1, 1, 1, 1) * noise
-    return (network(noisy.to(device), sigma.to(device)) - noise.to(device)).square().mean()
+    noise = torch.randn(patches.shape, generator=generator)
+    noisy = patches + sigma.view(-1, 1, 1, 1) * noise
+    predicted_noise = network(noisy.to(device), sigma.to(device))
+    return (predicted_noise - noise.to(device)).square().mean()
 
 
 @dataclass(frozen=True)
 class FinePriorTask(TrainingTask):
+    """The loss and the validation of a fine prior, on training and on held-out images."""
+
     data: Dataset
     val: Dataset
 
     @property
     def header(self) -> dict[str, Any]:
-        shape = {"channels": self.data.pixels.shape[1], "width": _WIDTH, "blocks": _BLOCKS}
-        return {"network": {"architecture": "fine_prior", **shape}}
+        network_config = {
+            "architecture": "fine_prior",
+            "channels": self.data.pixels.shape[1],
+            "width": _NETWORK_WIDTH,
+            "blocks": _NETWORK_BLOCKS,
+        }
+        return {"network": network_config}
 
     def loss(
-        self, network: nn.Module, batch: int, generator: torch.Generator, device: torch.device
+        self, network: nn.Module, batch_size: int, generator: torch.Generator, device: torch.device
     ) -> Tensor:
-        return _error(network, self.data, batch, generator, device)
+        return _noise_prediction_error(network, self.data, batch_size, generator, device)
 
     def validate(self, network: nn.Module, device: torch.device) -> dict[str, float]:
-        """Guessing no noise at all gives 1."""
+        """Return the loss on fixed held-out patches. Always predicting no noise would give 1."""
         generator = torch.Generator().manual_seed(0)
-        return {"error": _error(network, self.val, _VALIDATION_PATCHES, generator, device).item()}
+        count = FINE_PRIOR_TRAINING.validation_patches
+        error = _noise_prediction_error(network, self.val, count, generator, device)
+        return {"error": error.item()}

@@ -1,6 +1,17 @@
-"""Running a fit, into a bundle's folder or in memory.
+"""Train all that is needed to explain a classifier: the work behind `xaidiff fit`.
 
-It trains what an explanation needs: a prior if there is none, the editor, and a fine prior.
+A *fit* needs a folder of images and no labels. It starts from a `Bundle`, which is a classifier
+with the networks that help to explain it, and trains up to three of those networks in turn:
+
+1. The *prior*, an unconditional diffusion model of the images (`bundle.denoiser`). It is trained
+   only if it is a small one that fits have made, and has not seen enough images yet (`is_brief`).
+2. The *fine prior*, a small denoiser for low noise levels, until it has seen enough patches.
+3. The *editor*, which edits an image toward a target label in one pass. It gets most of the budget.
+   A *wide* editor has twice the channels, and is meant for long runs on a GPU.
+
+Each network goes on from where an earlier fit left it. `fit_into` works in a bundle's folder, for
+the command line. `fitted` returns a new bundle in memory, for `Explainer.fit`. A `Fitted` is one
+trained network with its checkpoint's header, and `EDITOR` and `FINE` are checkpoints' file names.
 """
 
 import contextlib
@@ -9,7 +20,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,47 +38,194 @@ from xaidiff.models.networks.fine_prior import FINE
 from xaidiff.models.networks.lean_prior import LeanPrior
 from xaidiff.models.networks.weights import halved, write_tensors
 from xaidiff.models.saving import write_bundle
-from xaidiff.training.answers import FEWEST, listed
 from xaidiff.training.editor import EditorTask
 from xaidiff.training.fine_prior import FinePriorTask
-from xaidiff.training.loop import Schedule, TrainingTask, train_somewhere
+from xaidiff.training.loop import Schedule, TrainingTask, train_with_cpu_fallback
+from xaidiff.training.predictions import MIN_IMAGES_PER_SIDE, summarise_left_out
 from xaidiff.training.preview import claim_preview
 from xaidiff.training.prior import SmallPriorTask
 from xaidiff.utils.device import launched_accelerator
 
-_BATCH, _RATE, _WARM_UP = 14, 2e-3, 20
-# In a batch, at most. With large images, a short run needs its steps more than their accuracy.
-_PIXELS, _FEWEST_PAIRS = 2**18, 3
-_WIDE_BATCH, _WIDE_PIXELS = 64, 2**20  # for a wide editor on a GPU
-_MOST_PIXELS, _MOST_VAL = 2**29, 200
-# Each image is read and classified first, and a short run could not use them all.
-_IMAGES_A_MINUTE, _ALWAYS_READ, _READ_SIDE = 600, 3000, 80  # larger images count as several
-_PRIOR_SHARE, _FINE_SHARE = 0.15, 0.1  # of the minutes
-_OTHERS_BATCH, _OTHERS_IMAGES = 32, 2  # of the two priors; images for each of the editor's
-_READY = 0.8  # the share of bare edits that flip, at which higher levels mend most of the rest
-_FINE_IMAGES = 60_000  # patches, after which the fine prior gains little
+
+@dataclass(frozen=True)
+class FitConfig:
+    """How a fit reads its images, and divides its budget."""
+
+    # The peak learning rate. The editor's is divided by its width.
+    learning_rate: float = 2e-3
+    # The steps over which the learning rate rises to that.
+    warm_up_steps: int = 20
+    # The seconds between saves.
+    save_every: float = 60
+
+    # The images in one of the editor's batches, at most.
+    batch_size: int = 14
+    # The pixels in such a batch, at most. With large images, a short run needs many steps more than
+    # it needs accurate ones.
+    batch_pixels: int = 2**18
+    # The pairs of images that a batch keeps, however large the images are.
+    min_batch_pairs: int = 3
+    # `batch_size` for a wide editor on a CUDA device.
+    wide_batch_size: int = 64
+    # `batch_pixels` for a wide editor on a CUDA device.
+    wide_batch_pixels: int = 2**20
+
+    # The pixels of all the training images that are held in memory, at most.
+    max_training_pixels: int = 2**29
+    # The held-out images that are read, at most.
+    max_validation_images: int = 200
+    # The training images that are read for each minute of the budget. Each must be read and
+    # classified first, and a short run could not use them all.
+    images_read_per_minute: int = 600
+    # The training images that are read however short the budget is.
+    min_images_read: int = 3000
+    # The side, in pixels, for which those two figures hold. A larger image counts as several.
+    images_read_side: int = 80
+
+    # The prior's share of a budget in minutes.
+    prior_share: float = 0.15
+    # The fine prior's share of a budget in minutes.
+    fine_prior_share: float = 0.1
+    # Under a budget in images, each of the priors trains on this many for each of the editor's.
+    prior_images_per_editor_image: int = 2
+    # The images in a batch of either prior.
+    prior_batch_size: int = 32
+    # The patches after which the fine prior gains little, and later fits skip it.
+    fine_prior_enough_images: int = 60_000
+
+    # An editor is ready once its first try flips the prediction for this share of held-out images.
+    # Asking it for a stronger edit then mends most of the rest.
+    ready_flip_rate: float = 0.8
+
+
+FIT = FitConfig()
 
 
 def fit_schedule(
     minutes: float | None, images: int | None = None, seed: int = 0, decay: float = Schedule.decay
 ) -> Schedule:
-    return Schedule(images, minutes, _BATCH, _RATE, decay, 60, seed, _WARM_UP)
+    """Return the schedule of a whole fit.
+
+    Args:
+        minutes: The time for all the networks together, or None for no limit.
+        images: The images at which the editor stops, earlier fits included, or None for no limit.
+        seed: The seed of the initial weights and of the batches.
+        decay: The last share of each network's budget, over which the learning rate falls to 0.
+    """
+    return Schedule(
+        images=images,
+        minutes=minutes,
+        batch=FIT.batch_size,
+        lr=FIT.learning_rate,
+        decay=decay,
+        save_every=FIT.save_every,
+        seed=seed,
+        warm_up=FIT.warm_up_steps,
+    )
 
 
-def _size(bundle: Bundle) -> tuple[int, int]:
-    scale = min(1, LARGEST_SIDE / max(bundle.image_size))
-    own = [max(1, round(scale * side)) for side in bundle.image_size]
-    height, width = bundle.editor.header["network"]["size"] if bundle.editor else own
+def fit_into(bundle: Bundle, data: str, schedule: Schedule, out: Path, wide: bool = False) -> None:
+    """Save a bundle to the folder `out`, and fit it there, from where an earlier run stopped.
+
+    Args:
+        bundle: The classifier, with whatever other networks it has.
+        data: A folder of images, or the name of a data set.
+        schedule: The budget, from `fit_schedule`.
+        out: The bundle's folder. Networks that an earlier fit left there replace the bundle's own.
+        wide: Whether a new editor is a wide one.
+
+    Raises:
+        InputError: The folder's editor belongs to another classifier, or the images teach nothing.
+    """
+    accelerator = launched_accelerator()
+    editor_path = out / EDITOR
+    stored_editor = Fitted.read(editor_path)
+    if stored_editor and not stored_editor.suits(bundle.classifier, bundle.denoiser):
+        raise InputError(
+            f"{editor_path} was fitted to other models: this classifier answers differently. "
+            "Remove that file, or choose another --out."
+        )
+    bundle = _with_networks_from(out, bundle)
+    run = _FitRun(bundle, data, schedule, wide=wide, preview_path=claim_preview(out))
+    accelerator.wait_for_everyone()  # every process must have read the folder before it changes
+    if accelerator.is_main_process:
+        write_bundle(bundle, out)
+    accelerator.wait_for_everyone()
+    run.train_in(out)
+
+
+def fitted(bundle: Bundle, data: str, schedule: Schedule) -> Bundle:
+    """Fit in a temporary folder, and return a copy of the bundle with the trained networks.
+
+    Ctrl-C ends the fit early, and keeps what it has learned. The arguments are as for `fit_into`.
+    """
+    run = _FitRun(bundle, data, schedule)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        _write_trainable_networks(bundle, folder)
+        with contextlib.suppress(KeyboardInterrupt):
+            run.train_in(folder)
+        return _with_networks_from(folder, bundle)
+
+
+def _write_trainable_networks(bundle: Bundle, folder: Path) -> None:
+    """Write the checkpoints that a fit resumes from, with their weights in half precision."""
+    for name, part in ((EDITOR, bundle.editor), (FINE, bundle.fine)):
+        if part:
+            write_tensors(folder / name, halved(part.network.state_dict()), part.header)
+    if bundle.denoiser.is_brief:
+        for name, content in bundle.denoiser.files().items():
+            write_bytes(folder / name, content)
+
+
+def _with_networks_from(folder: Path, bundle: Bundle) -> Bundle:
+    """Return the bundle with its trainable networks replaced by those in a folder, if any."""
+    editor = Fitted.read(folder / EDITOR)
+    denoiser = bundle.denoiser
+    prior_path = folder / Manifest.prior
+    if denoiser.is_brief and prior_path.exists():
+        denoiser = LeanPrior.read(prior_path)
+    return replace(
+        bundle,
+        denoiser=denoiser,
+        editor=editor or bundle.editor,
+        own_editor=bool(editor) or bundle.own_editor,  # whether the user fitted it
+        fine=Fitted.read(folder / FINE) or bundle.fine,
+    )
+
+
+def _editor_image_size(bundle: Bundle) -> tuple[int, int]:
+    """Return an existing editor's height and width, or else the bundle's, up to `LARGEST_SIDE`."""
+    if bundle.editor:
+        height, width = bundle.editor.header["network"]["size"]
+    else:
+        scale = min(1, LARGEST_SIDE / max(bundle.image_size))
+        height, width = (max(1, round(scale * side)) for side in bundle.image_size)
     return height, width
 
 
-def _with_mirror_images(data: Dataset) -> Dataset:
+def _training_image_limit(schedule: Schedule, size: tuple[int, int], wide: bool) -> int:
+    """Return how many training images to read: as many as the run can use and memory can hold."""
+    memory_limit = FIT.max_training_pixels // max(size) ** 2
+    if wide:
+        return memory_limit
+    time_limit = max(FIT.min_images_read, FIT.images_read_per_minute * (schedule.minutes or 0))
+    time_limit *= min(1, FIT.images_read_side**2 / math.prod(size))
+    usable = max(schedule.images or 0, time_limit)
+    return min(round(usable), memory_limit)
+
+
+def _with_horizontal_flips(data: Dataset) -> Dataset:
+    """Return the data set followed by a flipped copy of each image."""
     pixels = torch.cat([data.pixels, data.pixels.flip(3)])
     return replace(data, pixels=pixels, targets=data.targets.repeat(2, 1))
 
 
-class _Fit:
-    """Making one reads the images, and fails on all that speaks against the run."""
+class _FitRun:
+    """One fit. Creating it reads and classifies the images, and writes nothing.
+
+    So bad input raises an `InputError` before the bundle's folder is touched.
+    """
 
     def __init__(
         self,
@@ -75,138 +233,135 @@ class _Fit:
         data: str,
         schedule: Schedule,
         wide: bool = False,
-        preview: Path | None = None,
+        preview_path: Path | None = None,
     ) -> None:
-        self.bundle, self.schedule, self.started = bundle, schedule, time.monotonic()
-        size, framing = _size(bundle), bundle.classifier.framing
-        earlier = bundle.editor.header if bundle.editor else None
-        if wide and earlier and earlier["network"].get("width", 1) == 1:
+        self._bundle = bundle
+        self._schedule = schedule
+        self._started_at = time.monotonic()
+
+        resumed_header = bundle.editor.header if bundle.editor else None
+        if wide and resumed_header and resumed_header["network"].get("width", 1) == 1:
             raise InputError(
                 f"--wide is for a new editor. Use a copy of the bundle without {EDITOR}."
             )
-        timely = max(_ALWAYS_READ, _IMAGES_A_MINUTE * (schedule.minutes or 0))
-        usable = max(schedule.images or 0, timely * min(1, _READ_SIDE**2 / math.prod(size)))
-        most = _MOST_PIXELS // max(size) ** 2
-        most = most if wide else min(round(usable), most)
+
+        size = _editor_image_size(bundle)
         source = DataLocation(
             data,
             max(size),
             bundle.denoiser.channels,
-            own_framing=framing,
-            limit=most,
+            own_framing=bundle.classifier.framing,  # crop and align as for the classifier
+            limit=_training_image_limit(schedule, size, wide),
             labelled=False,
         )
-        train = source.load("train").resized(size)
-        self.train = replace(train, mirror=train.mirror and bundle.classifier.mirror)
-        if len(self.train) < 2 * FEWEST:
+        train_data = source.load("train").resized(size)
+        may_flip = train_data.mirror and bundle.classifier.mirror
+        self.train_data = replace(train_data, mirror=may_flip)
+        min_images = 2 * MIN_IMAGES_PER_SIDE
+        if len(train_data) < min_images:
             raise InputError(
-                f"{data} has too few images: {len(self.train)} are left to learn from once a fifth "
-                f"is held out, and fitting needs {2 * FEWEST}. It does well from a few hundred."
+                f"{data} has too few images: {len(train_data)} are left to learn from once a fifth "
+                f"is held out, and fitting needs {min_images}. It does well from a few hundred."
             )
-        self.val = replace(source, limit=_MOST_VAL).load("val").resized(size)
-        data_set = self.train
-        # Never a user's folder: the editor would learn to write a watermark backwards.
-        if wide and data_set.mirror and source.kind != "folder":
-            data_set = _with_mirror_images(data_set)
+        self.val_data = replace(source, limit=FIT.max_validation_images).load("val").resized(size)
+
+        editor_data = self.train_data
+        # A user's folder is never flipped: the editor would learn to write a watermark backwards.
+        if wide and may_flip and source.kind != "folder":
+            editor_data = _with_horizontal_flips(editor_data)
         classifier = bundle.classifier
         if wide:
             classifier = classifier.to(launched_accelerator().device)
-        self.task = EditorTask(classifier, data_set, self.val, earlier, 2 if wide else 1, preview)
-        if left_out := self.task.left_out:
-            print(f"Not fitted: the classifier gives {listed(left_out)}.", file=sys.stderr)
+        self._editor_task = EditorTask(
+            classifier,
+            editor_data,
+            self.val_data,
+            resumed_header,
+            width=2 if wide else 1,
+            preview_path=preview_path,
+        )
+        if self._editor_task.left_out:
+            summary = summarise_left_out(self._editor_task.left_out)
+            print(f"Not fitted: the classifier gives {summary}.", file=sys.stderr)
 
-    def _minutes(self, share: float, until: float) -> float | None:
-        """Up to a share of the whole budget. Slow reading costs a part half of its own at most."""
-        if (minutes := self.schedule.minutes) is None:
-            return None
-        return max(until * minutes - (time.monotonic() - self.started) / 60, share * minutes / 2)
+    @property
+    def _minutes_elapsed(self) -> float:
+        return (time.monotonic() - self._started_at) / 60
 
-    def _editors_schedule(self, minutes: float | None) -> Schedule:
-        width, batch, pixels = self.task.width, self.schedule.batch, _PIXELS
-        if width > 1 and launched_accelerator().device.type == "cuda":
-            batch, pixels = _WIDE_BATCH, _WIDE_PIXELS
-        batch = min(batch, 2 * max(_FEWEST_PAIRS, pixels // self.train.pixels[0, 0].numel() // 2))
-        return replace(self.schedule, minutes=minutes, batch=batch, lr=self.schedule.lr / width)
+    @property
+    def _earlier_editor_images(self) -> int:
+        """How many images the editor had trained on before this fit."""
+        return self._bundle.editor.header["images"] if self._bundle.editor else 0
 
-    def _other(self, task: TrainingTask, path: Path, share: float, seen: int) -> None:
-        """`seen` is the number of images that this part had before."""
-        minutes, images = self.schedule.minutes, self.schedule.images
-        if images:
-            earlier = self.bundle.editor.header["images"] if self.bundle.editor else 0
-            if images <= earlier and path.exists():
-                return
-            images = seen + _OTHERS_IMAGES * max(1, images - earlier)
-        own = {"minutes": minutes and share * minutes, "images": images, "batch": _OTHERS_BATCH}
-        train_somewhere(task, path, replace(self.schedule, **own), launched_accelerator())  # type: ignore[arg-type]
-
-    def run(self, folder: Path) -> None:
-        """The folder holds the parts that the bundle has, and they are trained on there."""
-        bundle, prior = self.bundle, self.bundle.denoiser
+    def train_in(self, folder: Path) -> None:
+        """Train the checkpoints in a folder, which must hold those that the bundle already has."""
+        prior = self._bundle.denoiser
         if prior.is_brief:
-            train, val = (each.resized((prior.size, prior.size)) for each in (self.train, self.val))
-            self._other(
-                SmallPriorTask(train, val), folder / Manifest.prior, _PRIOR_SHARE, prior.images
-            )
-        seen = bundle.fine.header["images"] if bundle.fine else 0
-        if seen < _FINE_IMAGES:
-            self._other(FinePriorTask(self.train, self.val), folder / FINE, _FINE_SHARE, seen)
-        own = self._editors_schedule(self._minutes(1 - _FINE_SHARE - _PRIOR_SHARE, 1))
-        train_somewhere(self.task, folder / EDITOR, own, accelerator := launched_accelerator())
-        if accelerator.is_main_process and (editor := Fitted.read(folder / EDITOR)):
-            print(self._readiness(editor.header), file=sys.stderr)
+            size = (prior.size, prior.size)
+            task = SmallPriorTask(self.train_data.resized(size), self.val_data.resized(size))
+            self._train_prior(task, folder / Manifest.prior, FIT.prior_share, prior.images)
 
-    def _readiness(self, header: Mapping[str, Any]) -> str:
-        flipped, images = header["validation"]["flipped"], header["images"]
-        found = f"its first try flips {flipped:.0%} of the held-out images"
-        if flipped >= _READY:
-            return f"The editor is ready: {found}."
-        earlier = self.bundle.editor.header["images"] if self.bundle.editor else 0
-        minutes = (time.monotonic() - self.started) / 60 * images / max(1, images - earlier)
+        fine_images = self._bundle.fine.header["images"] if self._bundle.fine else 0
+        if fine_images < FIT.fine_prior_enough_images:
+            fine_task = FinePriorTask(self.train_data, self.val_data)
+            self._train_prior(fine_task, folder / FINE, FIT.fine_prior_share, fine_images)
+
+        schedule = self._editor_schedule()
+        accelerator = launched_accelerator()
+        train_with_cpu_fallback(self._editor_task, folder / EDITOR, schedule, accelerator)
+        if accelerator.is_main_process:
+            editor = Fitted.read(folder / EDITOR)
+            if editor:
+                print(self._describe_readiness(editor.header), file=sys.stderr)
+
+    def _train_prior(
+        self, task: TrainingTask, path: Path, time_share: float, earlier_images: int
+    ) -> None:
+        """Train the prior or the fine prior, which has seen `earlier_images` before this fit."""
+        schedule = replace(self._schedule, batch=FIT.prior_batch_size)
+        if schedule.minutes:
+            schedule = replace(schedule, minutes=time_share * schedule.minutes)
+        if schedule.images:
+            editor_images_left = schedule.images - self._earlier_editor_images
+            if editor_images_left <= 0 and path.exists():
+                return
+            new_images = FIT.prior_images_per_editor_image * max(1, editor_images_left)
+            schedule = replace(schedule, images=earlier_images + new_images)
+        train_with_cpu_fallback(task, path, schedule, launched_accelerator())
+
+    def _editor_schedule(self) -> Schedule:
+        """Return the time that is left, and a batch size and learning rate to suit the editor."""
+        minutes = self._schedule.minutes
+        if minutes is not None:
+            # If reading the images was slow, the editor still gets half of its planned share.
+            editor_share = 1 - FIT.fine_prior_share - FIT.prior_share
+            minutes = max(minutes - self._minutes_elapsed, editor_share * minutes / 2)
+
+        width = self._editor_task.width
+        max_images = self._schedule.batch
+        max_pixels = FIT.batch_pixels
+        if width > 1 and launched_accelerator().device.type == "cuda":
+            max_images = FIT.wide_batch_size
+            max_pixels = FIT.wide_batch_pixels
+        image_pixels = math.prod(self.train_data.pixels.shape[2:])
+        pairs = max(FIT.min_batch_pairs, max_pixels // image_pixels // 2)
+        return replace(
+            self._schedule,
+            minutes=minutes,
+            batch=min(max_images, 2 * pairs),
+            lr=self._schedule.lr / width,
+        )
+
+    def _describe_readiness(self, editor_header: Mapping[str, Any]) -> str:
+        """Tell the user whether the editor is good enough, and if not, how long to fit it again."""
+        flip_rate = editor_header["validation"]["flipped"]
+        result = f"its first try flips {flip_rate:.0%} of the held-out images"
+        if flip_rate >= FIT.ready_flip_rate:
+            return f"The editor is ready: {result}."
+        images = editor_header["images"]
+        new_images = max(1, images - self._earlier_editor_images)
+        minutes_to_double = math.ceil(self._minutes_elapsed * images / new_images)
         return (
-            f"The editor is not ready: {found}, and should flip {_READY:.0%}. Fit it again with "
-            f"--minutes {math.ceil(minutes)}, to about double its {images:,} images."
+            f"The editor is not ready: {result}, and should flip {FIT.ready_flip_rate:.0%}. Fit it "
+            f"again with --minutes {minutes_to_double}, to about double its {images:,} images."
         )
-
-
-def _with_parts_in(folder: Path, bundle: Bundle) -> Bundle:
-    prior, editor = folder / Manifest.prior, Fitted.read(folder / EDITOR)
-    return replace(
-        bundle,
-        denoiser=LeanPrior.read(prior)
-        if bundle.denoiser.is_brief and prior.exists()
-        else bundle.denoiser,
-        editor=editor or bundle.editor,
-        own_editor=bool(editor) or bundle.own_editor,
-        fine=Fitted.read(folder / FINE) or bundle.fine,
-    )
-
-
-def fit_into(bundle: Bundle, data: str, schedule: Schedule, out: Path, wide: bool = False) -> None:
-    """Save the bundle to `out`, and fit it there, from where an earlier run stopped."""
-    path, accelerator = out / EDITOR, launched_accelerator()
-    if (there := Fitted.read(path)) and not there.suits(bundle.classifier, bundle.denoiser):
-        raise InputError(
-            f"{path} was fitted to other models: this classifier answers differently. Remove "
-            "that file, or choose another --out."
-        )
-    fit = _Fit(_with_parts_in(out, bundle), data, schedule, wide, claim_preview(out))
-    accelerator.wait_for_everyone()  # all must have found the same parts there
-    if accelerator.is_main_process:
-        write_bundle(fit.bundle, out)
-    accelerator.wait_for_everyone()
-    fit.run(out)
-
-
-def fitted(bundle: Bundle, data: str, schedule: Schedule) -> Bundle:
-    """Ctrl-C ends the fit early, and keeps what it has learned."""
-    fit = _Fit(bundle, data, schedule)
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for file, part in ((EDITOR, bundle.editor), (FINE, bundle.fine)):
-            if part:
-                write_tensors(folder / file, halved(part.network.state_dict()), part.header)
-        for file, content in bundle.denoiser.files().items() if bundle.denoiser.is_brief else ():
-            write_bytes(folder / file, content)
-        with contextlib.suppress(KeyboardInterrupt):
-            fit.run(folder)
-        return _with_parts_in(folder, bundle)

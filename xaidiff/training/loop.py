@@ -1,4 +1,17 @@
-"""The training loop that every network shares."""
+"""The training loop that all of xaidiff's networks share.
+
+A `TrainingTask` says what one kind of network learns, and a `Schedule` says for how long. `train`
+builds the network, resumes its checkpoint if there is one, and takes optimiser steps until the
+budget is used. `TrainingState` holds the optimisers and a moving average of the weights. That
+average is what is validated and saved. The `xaidiff train` and `xaidiff fit` commands both enter
+through `train_with_cpu_fallback`.
+
+- Progress is counted in images, over all runs and all processes.
+- Each step's randomness depends only on the seed and on that count, so a resumed run draws the
+  same batches as an unbroken one.
+- Under `accelerate launch`, each process draws its own batch, and only the main one saves.
+- Ctrl-C and SIGTERM let the step finish, save, and then raise `KeyboardInterrupt`.
+"""
 
 import math
 import signal
@@ -9,7 +22,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -21,129 +34,167 @@ from xaidiff.data.dataset import Dataset
 from xaidiff.errors import InputError
 from xaidiff.loaders.freezing import moved
 from xaidiff.models.networks.architectures import build_network
-from xaidiff.training.muon import MOMENTUM
-from xaidiff.training.revival import revive
+from xaidiff.training.muon import OPTIMISER
+from xaidiff.training.revival import restart_dead_blocks
 from xaidiff.training.state import TrainingState
 from xaidiff.utils.device import fallback_note
 from xaidiff.utils.memory import is_out_of_memory, require_memory
 
-_REVIVAL_STEPS = 500
+
+@dataclass(frozen=True)
+class LoopConfig:
+    """The settings that are the same for every task."""
+
+    # The network's gradient is clipped to this L2 norm.
+    max_gradient_norm: float = 1.0
+    # The steps between searches for residual blocks whose activations have died.
+    dead_block_check_every: int = 500
+
+
+LOOP = LoopConfig()
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """A run ends at `images` (earlier runs count) or after `minutes`, whichever comes first."""
+    """A run's budget and learning rate. It ends at `images` or `minutes`, whichever comes first."""
 
-    images: int | None = None
-    minutes: float | None = None
-    batch: int = 48
-    lr: float = 3e-3
-    decay: float = 0.3  # the last share of the budget, over which the rate falls to 0
+    images: int | None = None  # the count at which to stop, earlier runs included
+    minutes: float | None = None  # the length of this run
+    batch: int = 48  # the images in one step of one process
+    lr: float = 3e-3  # the peak learning rate
+    decay: float = 0.3  # the last share of the budget, over which the rate falls linearly to 0
     save_every: float = 300  # seconds
     seed: int = 0
-    warm_up: int = 100  # steps
+    warm_up: int = 100  # the steps over which the rate rises linearly to its peak
 
-    def spent(self, images: int, seconds: float) -> float:
+    def budget_used(self, images: int, seconds: float) -> float:
+        """Return the share of the budget that is used. The run ends when this reaches 1."""
         by_images = images / self.images if self.images else 0.0
         by_time = seconds / (60 * self.minutes) if self.minutes else 0.0
         return max(by_images, by_time)
 
-    def rate(self, steps: int, spent: float) -> float:
-        falling = min(1.0, (1 - spent) / self.decay) if self.decay else 1.0
-        return self.lr * min(1.0, (steps + 1) / self.warm_up) * falling
+    def learning_rate(self, steps: int, budget_used: float) -> float:
+        """Return the rate for the next step: it warms up, holds, and then decays."""
+        warm_up_factor = min(1.0, (steps + 1) / self.warm_up)
+        decay_factor = min(1.0, (1 - budget_used) / self.decay) if self.decay else 1.0
+        return self.lr * warm_up_factor * decay_factor
 
 
 class TrainingTask(Protocol):
-    """What one kind of network learns."""
+    """What one kind of network learns. A task must define `header`, `loss` and `validate`."""
 
-    data: Dataset
-    momentum: float = MOMENTUM
+    data: Dataset  # the training images
+    momentum: float = OPTIMISER.default_momentum
 
     @property
     def header(self) -> dict[str, Any]:
-        """The checkpoint's header; its `network` entry is the recipe."""
+        """The checkpoint's metadata, which a run must match exactly in order to resume it.
+
+        Its `network` entry is the config from which `build_network` creates the network.
+        """
 
     @property
-    def notes(self) -> Mapping[str, Any]:
-        """More for the header, which a resumed run need not repeat exactly."""
+    def extra_header(self) -> Mapping[str, Any]:
+        """More metadata for the checkpoint, which may differ from one run to the next."""
         return {}
 
     def initialise(self, network: nn.Module) -> None:
-        """Give a new run other weights than random ones."""
+        """Replace the random initial weights, if the task has better ones. Not called to resume."""
         return
 
-    def reach(self, images: int) -> None:
-        """Learn how far the run has come."""
+    def build_auxiliary(self, device: torch.device) -> nn.Module | None:
+        """Create any module that `loss` trains too but that only training needs: a discriminator.
+
+        This is called before the first step, and again if training restarts on another device.
+        """
+        return None
+
+    def set_progress(self, images: int) -> None:
+        """Adapt the loss to the number of images trained on so far. Called before each step."""
         return
-
-    def adversary(self, device: torch.device) -> nn.Module | None:
-        """A new network that `loss` trains too, and that is of no use afterwards."""
-        return None
-
-    def preview(self, network: nn.Module, device: torch.device) -> Path | None:
-        """Draw what the network does by now, and return the picture's path."""
-        return None
 
     def loss(
-        self, network: nn.Module, batch: int, generator: torch.Generator, device: torch.device
-    ) -> Tensor: ...
+        self, network: nn.Module, batch_size: int, generator: torch.Generator, device: torch.device
+    ) -> Tensor:
+        """Draw a batch with `generator`, which is on the CPU, and return its scalar loss."""
 
-    def validate(self, network: nn.Module, device: torch.device) -> dict[str, float]: ...
+    def validate(self, network: nn.Module, device: torch.device) -> dict[str, float]:
+        """Return named scores on held-out images, to print and to store in the checkpoint."""
 
-
-@contextmanager
-def _stop_requests() -> Iterator[threading.Event]:
-    """Turn Ctrl-C and a scheduler's SIGTERM into a request to save and stop."""
-    requested = threading.Event()
-    on_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if on_main else ()
-    before = {number: signal.signal(number, lambda *_: requested.set()) for number in numbers}
-    try:
-        yield requested
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    def preview(self, network: nn.Module, device: torch.device) -> Path | None:
+        """Draw a picture of what the network does by now, if the task has one. Return its path."""
+        return None
 
 
-def _seed(*key: int) -> int:
-    """Randomness that depends only on the position in the run, so resuming repeats nothing."""
-    return int(np.random.SeedSequence(key).generate_state(1)[0])
+def check_memory(task: TrainingTask, batch_size: int, device: torch.device) -> None:
+    """Raise an `InputError` if the network or a batch surely cannot fit into the machine's memory.
 
-
-def _average_gradients(network: nn.Module, accelerator: Accelerator) -> None:
-    """Over all processes, in one exchange."""
-    gradients = [weight.grad for weight in network.parameters() if weight.grad is not None]
-    means = accelerator.reduce(torch.cat([each.flatten() for each in gradients]), "mean")
-    for each, mean in zip(gradients, means.split([g.numel() for g in gradients]), strict=True):
-        each.copy_(mean.view(each.shape))
-
-
-def _save(state: TrainingState, task: TrainingTask, device: torch.device) -> None:
-    with torch.no_grad():
-        scores, picture = task.validate(state.average, device), task.preview(state.average, device)
-    state.save(scores)
-    summary = ", ".join(f"{name} {value:.4g}" for name, value in scores.items())
-    if picture:
-        summary += f"; see {picture}"
-    tqdm.write(f"{state.path.stem}: {state.images:,} images; val {summary}", file=sys.stderr)
-
-
-def check_memory(task: TrainingTask, batch: int, device: torch.device) -> None:
-    """Count the weights, and what two images leave for the backward pass, with no real tensors."""
-    kept: dict[int, Tensor] = {}
-    with torch.device("meta"):
+    The loss is run for two images on PyTorch's meta device, where tensors have sizes but no data.
+    """
+    meta = torch.device("meta")
+    with meta:
         network = build_network(task.header["network"])
-    task.adversary(torch.device("meta"))
-    weights = sum(weight.nbytes for weight in network.parameters())
-    with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.setdefault(id(t), t), lambda t: t):
-        task.loss(network, 2, torch.Generator(), torch.device("meta"))
-    # Of a weight, it is a transposed view that is kept. Meta tensors have storages, if no data.
-    shared = {id(weight.untyped_storage()) for weight in network.parameters()}
-    activations = sum(t.nbytes for t in kept.values() if id(t.untyped_storage()) not in shared)
-    require_memory(4 * weights, "This network", "Lower --widths, --blocks or --size.")
-    # Half of the count is sure to be needed, in bf16 too. A GPU reports its own lack of memory.
-    each = activations / 4 if device.type != "cuda" else 4 * task.data.pixels[0].numel()
-    require_memory(batch * each, f"A batch of {batch:,}", "Lower --batch or --size.")
+    task.build_auxiliary(meta)
+
+    saved_for_backward: dict[int, Tensor] = {}
+
+    def record(tensor: Tensor) -> Tensor:
+        return saved_for_backward.setdefault(id(tensor), tensor)
+
+    with torch.autograd.graph.saved_tensors_hooks(record, lambda tensor: tensor):
+        task.loss(network, 2, torch.Generator(), meta)
+
+    # Training holds several tensors of each weight's size: its gradient, average and momentum.
+    weight_bytes = sum(weight.nbytes for weight in network.parameters())
+    require_memory(4 * weight_bytes, "This network", "Lower --widths, --blocks or --size.")
+
+    # Autograd saves a transposed view of a weight, so weights are recognised by their storage.
+    weight_storages = {id(weight.untyped_storage()) for weight in network.parameters()}
+    activation_bytes = sum(
+        tensor.nbytes
+        for tensor in saved_for_backward.values()
+        if id(tensor.untyped_storage()) not in weight_storages
+    )
+    bytes_per_image: float
+    if device.type == "cuda":
+        # A GPU reports its own lack of memory. The host holds only the float32 images.
+        bytes_per_image = 4 * task.data.pixels[0].numel()
+    else:
+        # The count is for two images in float32. Half of it is needed even in bfloat16.
+        bytes_per_image = activation_bytes / 4
+    require_memory(
+        batch_size * bytes_per_image, f"A batch of {batch_size:,}", "Lower --batch or --size."
+    )
+
+
+def train_with_cpu_fallback(
+    task: TrainingTask,
+    path: Path,
+    schedule: Schedule,
+    accelerator: Accelerator,
+    on_start: Callable[[], None] = lambda: None,
+) -> torch.device:
+    """Run `train` on the accelerator's device, or on the CPU if that device fails.
+
+    Returns:
+        The device on which the training finished.
+    """
+    device = accelerator.device
+    try:
+        # The caller may be in inference mode, and keeps its own random state.
+        with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
+            train(task, path, schedule, accelerator, device, on_start)
+    except (RuntimeError, TypeError, InputError) as error:
+        # A user's classifier that fails on the device raises an InputError from a RuntimeError.
+        # Any other InputError would come again on the CPU.
+        if isinstance(error, InputError) and not isinstance(error.__cause__, RuntimeError):
+            raise
+        if device.type == "cpu" or accelerator.num_processes > 1 or is_out_of_memory(error):
+            raise
+        print(fallback_note(device, error), file=sys.stderr)
+        device = torch.device("cpu")
+        train(task, path, schedule, accelerator, device, on_start)
+    return device
 
 
 def train(
@@ -156,89 +207,170 @@ def train(
 ) -> None:
     """Train the checkpoint at `path`, from where it stands if it exists.
 
-    `on_start` is called once nothing speaks against that.
+    `on_start` is called before the first step, once an existing checkpoint has proved to match.
+
+    Raises:
+        InputError: The checkpoint was trained with other settings, or the training diverged.
+        KeyboardInterrupt: The run was asked to stop, and has saved.
     """
-    main = accelerator.is_main_process
     torch.manual_seed(schedule.seed)
     network = moved(build_network(task.header["network"]), device)
     if not path.exists():
         task.initialise(network)
-    adversary = task.adversary(device)
-    state = TrainingState(network, task.header, path, task.notes, task.momentum, adversary)
+    state = TrainingState(
+        network,
+        path,
+        header=task.header,
+        extra_header=task.extra_header,
+        momentum=task.momentum,
+        auxiliary=task.build_auxiliary(device),
+    )
     state.resume()
     on_start()
-    parallel = accelerator.prepare_model(network).train()
-    batch = schedule.batch * accelerator.num_processes
-    generator = torch.Generator()
+    _Trainer(task, state, schedule, accelerator, device).run()
 
-    def step() -> Tensor:
-        """Returns the loss, and the length of its gradient."""
-        loss = task.loss(parallel, schedule.batch, generator, device)
+
+class _Status(NamedTuple):
+    """How far a run has come, as all its processes agree."""
+
+    budget_used: float
+    stop_requested: bool
+
+
+class _Trainer:
+    """The steps and the saves of one run."""
+
+    def __init__(
+        self,
+        task: TrainingTask,
+        state: TrainingState,
+        schedule: Schedule,
+        accelerator: Accelerator,
+        device: torch.device,
+    ) -> None:
+        self._task = task
+        self._state = state
+        self._schedule = schedule
+        self._accelerator = accelerator
+        self._device = device
+        # With several processes, this wrapper averages the network's gradients between them.
+        self._parallel_network = accelerator.prepare_model(state.network).train()
+        self._generator = torch.Generator()
+        self._started_at = time.monotonic()
+        self._saved_at = self._started_at
+        self._saved_images = state.images
+
+    def run(self) -> None:
+        """Take steps until the budget is used or a stop is requested, and save."""
+        state = self._state
+        is_main = self._accelerator.is_main_process
+        images_per_step = self._schedule.batch * self._accelerator.num_processes
+        bar = tqdm(
+            desc=state.path.stem,
+            total=self._schedule.images,
+            initial=state.images,
+            unit="img",
+            disable=None if is_main else True,  # None shows the bar only on a terminal
+        )
+        with bar, _stop_requests() as stop:
+            while True:
+                status = self._agree_on_status(stop)
+                if status.budget_used >= 1 or status.stop_requested:
+                    break
+                loss = self._step(status.budget_used)
+                state.advance(images_per_step)
+                postfix = f"loss {loss:.3f}, {status.budget_used:.0%} of budget"
+                bar.set_postfix_str(postfix, refresh=False)
+                bar.update(images_per_step)
+                if is_main and time.monotonic() - self._saved_at >= self._schedule.save_every:
+                    self._validate_and_save()
+            if is_main and state.images > self._saved_images:
+                self._validate_and_save()
+            self._accelerator.wait_for_everyone()
+        if status.stop_requested or stop.is_set():  # the request may have come during the last save
+            raise KeyboardInterrupt
+
+    def _agree_on_status(self, stop: threading.Event) -> _Status:
+        """Take the maximum over all processes, whose clocks and signals differ.
+
+        All of them must stop on the same step.
+        """
+        seconds = time.monotonic() - self._started_at
+        local = [self._schedule.budget_used(self._state.images, seconds), float(stop.is_set())]
+        gathered = self._accelerator.gather(torch.tensor([local], device=self._device))
+        budget_used, stop_requested = gathered.amax(0).tolist()
+        return _Status(budget_used, bool(stop_requested))
+
+    def _step(self, budget_used: float) -> float:
+        """Take one optimiser step, and return its loss."""
+        task = self._task
+        state = self._state
+        if state.images and state.steps % LOOP.dead_block_check_every == 0:
+            restart_dead_blocks(
+                state.network, state.average, lambda: task.validate(state.network, self._device)
+            )
+        seed = _step_seed(self._schedule.seed, state.images, self._accelerator.process_index)
+        self._generator.manual_seed(seed)
+        task.set_progress(state.images)
+        for optimiser in state.optimisers:
+            optimiser.param_groups[0]["lr"] = self._schedule.learning_rate(state.steps, budget_used)
+
+        loss = task.loss(
+            self._parallel_network, self._schedule.batch, self._generator, self._device
+        )
         loss.backward()
-        if adversary and accelerator.num_processes > 1:
-            _average_gradients(adversary, accelerator)
-        length = nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        if state.auxiliary is not None and self._accelerator.num_processes > 1:
+            _average_gradients(state.auxiliary, self._accelerator)
+        norm = nn.utils.clip_grad_norm_(state.network.parameters(), LOOP.max_gradient_norm)
         for optimiser in state.optimisers:
             optimiser.step()
             optimiser.zero_grad()
-        return torch.stack([loss.detach(), length])
 
-    start = saved_at = time.monotonic()
-    saved_images = state.images
-    bar = tqdm(
-        desc=path.stem,
-        total=schedule.images,
-        initial=state.images,
-        unit="img",
-        disable=None if main else True,
-    )
-    with bar, _stop_requests() as stop:
-        while True:
-            # Clocks and signals differ between processes, yet all must stop on the same step.
-            mine = [schedule.spent(state.images, time.monotonic() - start), float(stop.is_set())]
-            everyone = accelerator.gather(torch.tensor([mine], device=device))
-            spent, stopping = everyone.amax(0).tolist()
-            if spent >= 1 or stopping:
-                break
-            if state.images and state.steps % _REVIVAL_STEPS == 0:
-                revive(network, state.average, lambda: task.validate(network, device))
-            generator.manual_seed(_seed(schedule.seed, state.images, accelerator.process_index))
-            task.reach(state.images)
-            for optimiser in state.optimisers:
-                optimiser.param_groups[0]["lr"] = schedule.rate(state.steps, spent)
-            loss, length = step().tolist()
-            if not math.isfinite(length):
-                raise InputError("Training diverged. The last save is intact; lower --lr.")
-            state.advance(batch)
-            bar.set_postfix_str(f"loss {loss:.3f}, {spent:.0%} of budget", refresh=False)
-            bar.update(batch)
-            if main and time.monotonic() - saved_at >= schedule.save_every:
-                _save(state, task, device)
-                saved_at, saved_images = time.monotonic(), state.images
-        if main and state.images > saved_images:
-            _save(state, task, device)
-        accelerator.wait_for_everyone()
-    if stopping or stop.is_set():  # the request may have come during the last save
-        raise KeyboardInterrupt
+        # Both numbers leave the device in one transfer.
+        loss_value, norm_value = torch.stack([loss.detach(), norm]).tolist()
+        if not math.isfinite(norm_value):
+            raise InputError("Training diverged. The last save is intact; lower --lr.")
+        return loss_value
+
+    def _validate_and_save(self) -> None:
+        """Score the averaged weights, save them, and print the scores."""
+        state = self._state
+        with torch.no_grad():
+            scores = self._task.validate(state.average, self._device)
+            preview_path = self._task.preview(state.average, self._device)
+        state.save(scores)
+        summary = ", ".join(f"{name} {value:.4g}" for name, value in scores.items())
+        if preview_path:
+            summary += f"; see {preview_path}"
+        tqdm.write(f"{state.path.stem}: {state.images:,} images; val {summary}", file=sys.stderr)
+        self._saved_at = time.monotonic()
+        self._saved_images = state.images
 
 
-def train_somewhere(
-    task: TrainingTask,
-    path: Path,
-    schedule: Schedule,
-    accelerator: Accelerator,
-    on_start: Callable[[], None] = lambda: None,
-) -> torch.device:
-    """Train on the accelerator's device, or on the CPU if that fails. Returns which it was."""
-    device = accelerator.device
+@contextmanager
+def _stop_requests() -> Iterator[threading.Event]:
+    """Within the block, Ctrl-C and a job scheduler's SIGTERM only set the yielded event."""
+    requested = threading.Event()
+    previous_handlers = {}
+    if threading.current_thread() is threading.main_thread():  # no other may handle signals
+        for number in (signal.SIGINT, signal.SIGTERM):
+            previous_handlers[number] = signal.signal(number, lambda *_: requested.set())
     try:
-        with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
-            train(task, path, schedule, accelerator, device, on_start)
-    except (RuntimeError, TypeError, InputError) as error:
-        if isinstance(error, InputError) and not isinstance(error.__cause__, RuntimeError):
-            raise  # it is not the user's classifier that failed
-        if device.type == "cpu" or accelerator.num_processes > 1 or is_out_of_memory(error):
-            raise
-        print(fallback_note(device, error), file=sys.stderr)
-        train(task, path, schedule, accelerator, device := torch.device("cpu"), on_start)
-    return device
+        yield requested
+    finally:
+        for number, handler in previous_handlers.items():
+            signal.signal(number, handler)
+
+
+def _step_seed(run_seed: int, images: int, process_index: int) -> int:
+    """Hash a position in a run into the seed for one process's batch."""
+    return int(np.random.SeedSequence((run_seed, images, process_index)).generate_state(1)[0])
+
+
+def _average_gradients(module: nn.Module, accelerator: Accelerator) -> None:
+    """Replace a module's gradients by their mean over all processes, in one exchange."""
+    gradients = [weight.grad for weight in module.parameters() if weight.grad is not None]
+    flat = torch.cat([gradient.flatten() for gradient in gradients])
+    means = accelerator.reduce(flat, "mean").split([gradient.numel() for gradient in gradients])
+    for gradient, mean in zip(gradients, means, strict=True):
+        gradient.copy_(mean.view(gradient.shape))

@@ -1,73 +1,143 @@
-"""Muon (Jordan et al., 2024) for hidden matrices, AdamW for everything else.
+"""The optimisers of the training loop: Muon for hidden weight matrices, and AdamW for the rest.
 
-`torch.optim.Muon` takes no convolution kernels and always iterates in bf16, which most CPUs
-emulate slowly.
+Muon (Jordan et al., 2024) is SGD with Nesterov momentum in which each matrix's update is
+orthogonalised: its singular values are all brought near 1, so that no direction dominates. A
+convolution kernel counts as a matrix with one row for each output channel.
+
+PyTorch's own `torch.optim.Muon` is not used. It takes no convolution kernels, and it always
+iterates in bfloat16, which most CPUs emulate slowly.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-MOMENTUM = 0.95
-_UPDATE_RMS = 0.2  # AdamW's typical update, so that both can share a learning rate
-_WEIGHT_DECAY = 0.01
-_NARROWEST = 33  # narrower matrices touch pixels or labels, where AdamW does better
+# The quintic Newton-Schulz iteration of Jordan et al.: X <- (a I + b G + c G²) X, with G = X Xᵀ.
+_NEWTON_SCHULZ_A = 3.4445
+_NEWTON_SCHULZ_B = -4.7750
+_NEWTON_SCHULZ_C = 2.0315
+_NEWTON_SCHULZ_STEPS = 5
+
+
+@dataclass(frozen=True)
+class OptimiserConfig:
+    """The settings of both optimisers."""
+
+    # The momentum for a training task that sets none of its own.
+    default_momentum: float = 0.95
+    # AdamW's beta1 is the task's momentum, up to this.
+    max_adam_beta1: float = 0.9
+    # AdamW's beta2.
+    adam_beta2: float = 0.99
+    # The decoupled weight decay of both optimisers.
+    weight_decay: float = 0.01
+    # The RMS of a Muon update at a learning rate of 1. It is that of a typical AdamW update, so
+    # that both optimisers can share one learning rate.
+    muon_update_rms: float = 0.2
+    # Muon takes the weights with at least this many input and output channels. Narrower ones touch
+    # pixels or labels, where AdamW does better.
+    muon_min_channels: int = 33
+
+
+OPTIMISER = OptimiserConfig()
+
+
+def _is_tall(matrix: Tensor) -> bool:
+    return matrix.shape[0] > matrix.shape[1]
+
+
+def _newton_schulz_factor(gram: Tensor) -> Tensor:
+    """Return a I + b G + c G² for a batch of Gram matrices G."""
+    factor = torch.baddbmm(gram, gram, gram, beta=_NEWTON_SCHULZ_B, alpha=_NEWTON_SCHULZ_C)
+    factor.diagonal(dim1=1, dim2=2).add_(_NEWTON_SCHULZ_A)
+    return factor
 
 
 def orthogonalise(matrices: Sequence[Tensor]) -> list[Tensor]:
-    """Bring every singular value near 1 with five Newton-Schulz steps.
+    """Return each matrix with its singular vectors kept, and its singular values brought near 1.
 
-    The matrices share their shorter side. The steps act on their small Gram matrices, as one
-    batch, so each wide matrix is multiplied only twice.
+    The shorter side of all the matrices must have the same length. The iteration then runs on their
+    small Gram matrices as one batch, and collects the product of its factors. So each large matrix
+    is multiplied only twice: once for its Gram matrix, and once by that product.
     """
-    gram = torch.stack([x.T @ x if len(x) > x.shape[1] else x @ x.T for x in matrices])
-    squares = gram.diagonal(dim1=1, dim2=2).sum(1)[:, None, None] + 1e-24
-    gram, total = gram / squares, None
-    for remaining in reversed(range(5)):
-        step = torch.baddbmm(gram, gram, gram, beta=-4.7750, alpha=2.0315)
-        step.diagonal(dim1=1, dim2=2).add_(3.4445)
-        total = step * squares.rsqrt() if total is None else step @ total
-        if remaining:
-            gram = step @ gram @ step
-    pairs = zip(matrices, total, strict=True)  # type: ignore[arg-type]
-    return [x @ factor.T if len(x) > x.shape[1] else factor @ x for x, factor in pairs]
+    gram = torch.stack(
+        [matrix.T @ matrix if _is_tall(matrix) else matrix @ matrix.T for matrix in matrices]
+    )
+    # The iteration needs singular values of at most 1, so it starts from X / ‖X‖ (Frobenius).
+    squared_norms = gram.diagonal(dim1=1, dim2=2).sum(1)[:, None, None] + 1e-24
+    gram = gram / squared_norms
+
+    factor = _newton_schulz_factor(gram)
+    products = factor * squared_norms.rsqrt()
+    for _ in range(_NEWTON_SCHULZ_STEPS - 1):
+        gram = factor @ gram @ factor  # the Gram matrix of (factor X), as the factor is symmetric
+        factor = _newton_schulz_factor(gram)
+        products = factor @ products
+    return [
+        matrix @ product.T if _is_tall(matrix) else product @ matrix
+        for matrix, product in zip(matrices, products, strict=True)
+    ]
 
 
 class Muon(torch.optim.Optimizer):
+    """Muon with decoupled weight decay, for one group of weights with two or more dimensions."""
+
     def __init__(self, parameters: Iterable[Tensor], lr: float, momentum: float) -> None:
         super().__init__(parameters, {"lr": lr, "momentum": momentum})
 
-    def _ahead(self, weight: Tensor, gradient: Tensor) -> Tensor:
-        """Nesterov's direction, as a matrix."""
-        share = self.defaults["momentum"]
-        if not self.state[weight]:
-            self.state[weight]["momentum"] = torch.zeros_like(weight)
-        momentum = self.state[weight]["momentum"].lerp_(gradient, 1 - share)
-        return gradient.lerp(momentum, share).flatten(1)
+    def _nesterov_direction(self, weight: Tensor, gradient: Tensor) -> Tensor:
+        """Update a weight's momentum buffer, and return the look-ahead direction as a matrix."""
+        momentum = self.defaults["momentum"]
+        state = self.state[weight]
+        if not state:
+            state["momentum"] = torch.zeros_like(weight)
+        # buffer    = momentum * buffer + (1 - momentum) * gradient
+        # direction = momentum * buffer + (1 - momentum) * gradient, with the new buffer
+        buffer = state["momentum"].lerp_(gradient, 1 - momentum)
+        return gradient.lerp(buffer, momentum).flatten(1)
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
+        """Update every weight that has a gradient. `closure` is ignored."""
         (group,) = self.param_groups
-        alike: dict[int, dict[Tensor, Tensor]] = {}
+        learning_rate = group["lr"]
+
+        # Directions with the same shorter side are orthogonalised together.
+        by_shorter_side: dict[int, dict[Tensor, Tensor]] = defaultdict(dict)
         for weight in group["params"]:
             if weight.grad is not None:
-                ahead = self._ahead(weight, weight.grad)
-                alike.setdefault(min(ahead.shape), {})[weight] = ahead
-        kept = 1 - group["lr"] * _WEIGHT_DECAY
-        for batch in alike.values():
-            for weight, update in zip(batch, orthogonalise(list(batch.values())), strict=True):
-                size = _UPDATE_RMS * max(update.shape) ** 0.5
-                weight.mul_(kept).add_(update.view(weight.shape), alpha=-size * group["lr"])
+                direction = self._nesterov_direction(weight, weight.grad)
+                by_shorter_side[min(direction.shape)][weight] = direction
+
+        decay_factor = 1 - learning_rate * OPTIMISER.weight_decay
+        for directions in by_shorter_side.values():
+            updates = orthogonalise(list(directions.values()))
+            for weight, update in zip(directions, updates, strict=True):
+                # The entries of an orthogonal matrix have an RMS of 1 / sqrt(its longer side).
+                scale = OPTIMISER.muon_update_rms * max(update.shape) ** 0.5
+                weight.mul_(decay_factor)
+                weight.add_(update.view(weight.shape), alpha=-scale * learning_rate)
 
 
 def make_optimisers(network: nn.Module, momentum: float) -> list[torch.optim.Optimizer]:
-    """Their learning rate starts at 0."""
-    hidden: list[Tensor] = []
-    other: list[Tensor] = []
+    """Return an AdamW, followed by a Muon if the network has hidden matrices.
+
+    Their learning rate is 0, until the training loop sets it for each step.
+    """
+    muon_weights: list[Tensor] = []
+    adam_weights: list[Tensor] = []
     for weight in network.parameters():
-        is_hidden = weight.ndim > 1 and min(weight.shape[:2]) >= _NARROWEST
-        (hidden if is_hidden else other).append(weight)
-    adam = torch.optim.AdamW(other, 0.0, (min(0.9, momentum), 0.99), weight_decay=_WEIGHT_DECAY)
-    return [adam, Muon(hidden, 0.0, momentum)] if hidden else [adam]
+        if weight.ndim > 1 and min(weight.shape[:2]) >= OPTIMISER.muon_min_channels:
+            muon_weights.append(weight)
+        else:
+            adam_weights.append(weight)
+
+    betas = (min(OPTIMISER.max_adam_beta1, momentum), OPTIMISER.adam_beta2)
+    adam = torch.optim.AdamW(adam_weights, lr=0.0, betas=betas, weight_decay=OPTIMISER.weight_decay)
+    if not muon_weights:
+        return [adam]
+    return [adam, Muon(muon_weights, lr=0.0, momentum=momentum)]

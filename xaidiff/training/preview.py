@@ -1,35 +1,70 @@
-"""The picture of an editor's current edits, which `fit` draws beside the bundle's folder."""
+"""Write the picture that shows how an editor's training is going.
+
+The editor is the network that `xaidiff fit` trains to edit images toward a target label. At each
+save, `training.editor` draws some held-out images and their edits into one PNG. The PNG shows the
+user's own images, so it lies beside the *bundle* (the folder of networks, which may be shared),
+and not inside it. It is marked as ours in its metadata, so that a later fit may replace it, but
+never a file of the user's that has the same name.
+"""
 
 import io
+import math
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
+import torch
+import torch.nn.functional as F
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
+from torch import Tensor
 
 from xaidiff.errors import InputError
+from xaidiff.images.pixels import to_image
 from xaidiff.io.files import write_bytes
 from xaidiff.io.output import FIT_PREVIEW, beside, claim, starts_with_mark
 
-_AUTHOR = "xaidiff fit"
+PREVIEW_COLUMNS = 12  # the most images in one row of the picture
+_SOFTWARE_MARK = "xaidiff fit"
 
 
-def claim_preview(bundle: Path) -> Path:
-    """The picture's path. It is an error if a file that `fit` did not draw lies there."""
-    path = beside(bundle, FIT_PREVIEW)
-    if os.path.lexists(path) and not starts_with_mark(path, _AUTHOR):
-        claim(path.parent, [path.name], (), "fit")
+def claim_preview(bundle_folder: Path) -> Path:
+    """Return the path of the preview for a bundle, after checking that it may be written.
+
+    Raises:
+        InputError: A file that `xaidiff fit` did not draw lies there.
+    """
+    path = beside(bundle_folder, FIT_PREVIEW)
+    if os.path.lexists(path) and not starts_with_mark(path, _SOFTWARE_MARK):
+        claim(path.parent, [path.name], (), "fit")  # raises the usual error for a taken name
     return path
 
 
-def write_preview(path: Path, sheet: Image.Image) -> Path | None:
-    """Returns None if it cannot be written. That must not cost the fit its weights."""
-    notes, file = PngInfo(), io.BytesIO()
-    notes.add_text("Software", _AUTHOR)
-    sheet.save(file, "PNG", pnginfo=notes)
+def _contact_sheet(rows: Sequence[Tensor]) -> Image.Image:
+    """Lay batches out as rows. A long batch is thinned evenly, and a short one padded with grey."""
+    strips = []
+    for images in rows:
+        stride = math.ceil(len(images) / PREVIEW_COLUMNS)
+        strips.append(torch.cat(list(images[::stride]), dim=2))
+    width = max(strip.shape[2] for strip in strips)
+    padded = [F.pad(strip, (0, width - strip.shape[2])) for strip in strips]
+    return to_image(torch.cat(padded, dim=1))
+
+
+def write_preview(path: Path, rows: Sequence[Tensor]) -> Path | None:
+    """Write one row of the picture for each batch of images, whose values run from -1 to 1.
+
+    Returns:
+        The path, or None if the file cannot be written. That is printed and not raised, because it
+        must not cost the fit its weights.
+    """
+    metadata = PngInfo()
+    metadata.add_text("Software", _SOFTWARE_MARK)
+    buffer = io.BytesIO()
+    _contact_sheet(rows).save(buffer, "PNG", pnginfo=metadata)
     try:
-        write_bytes(path, file.getvalue())
+        write_bytes(path, buffer.getvalue())
     except InputError as error:
         print(f"The edits were not drawn. {error}", file=sys.stderr)
         return None

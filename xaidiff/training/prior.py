@@ -1,8 +1,17 @@
-"""Teaching a prior to denoise."""
+"""Train the prior: an unconditional diffusion model of the images.
+
+The prior knows what the images look like, and nothing of their labels. xaidiff uses it to keep
+edits realistic, and to measure how realistic they are. `xaidiff train prior` runs `PriorTask`, and
+`xaidiff fit` runs `SmallPriorTask` for a classifier that has no prior yet.
+
+The network is a U-Net under the preconditioning of EDM (Karras et al., 2022): `denoise` estimates
+a clean image from `image + sigma * noise`, and `output_scale` is that paper's c_out(sigma). Images
+are square, and they and sigma are on the -1 to 1 scale.
+"""
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -13,94 +22,152 @@ from xaidiff.images.pixels import GREY_LEVEL, from_bytes
 from xaidiff.models.networks.edm import denoise, output_scale
 from xaidiff.training.loop import TrainingTask
 
-# ln(sigma) is normal, and centred on the levels at which the samplers draw shapes.
-_LOG_SIGMA_MEAN, _LOG_SIGMA_STD = -0.4, 1.4
-_FLAT_SHARE = 0.4  # of pure black or white, from which the network gets its direct output
-# For images up to each size: the patch, the widths and the blocks.
-_SHAPES: dict[float, tuple[int, tuple[int, ...], tuple[int, ...]]] = {
-    16: (1, (32, 64, 96), (2, 2, 2)),
-    32: (1, (48, 96, 160), (2, 3, 4)),
-    64: (2, (48, 96, 160), (2, 3, 4)),
-    math.inf: (4, (48, 96, 128), (2, 2, 2)),
-}
-_MOST_BLOCKS, _WIDEST = 256, 65536
-_VALIDATION_SIGMAS = (0.03, 0.2, 1.0, 3.0)
-_VALIDATION_IMAGES = 64
+
+@dataclass(frozen=True)
+class PriorTrainingConfig:
+    """The settings of the prior's training."""
+
+    # The mean of ln(sigma), which is normally distributed. It is centred on the noise levels at
+    # which the samplers draw shapes.
+    log_sigma_mean: float = -0.4
+    # The standard deviation of ln(sigma).
+    log_sigma_std: float = 1.4
+    # The radius of the area that `PriorTask.centre_weight` favours, as a share of half the side.
+    centre_radius: float = 0.6
+    # Above this share of pure black or white values in the data, the network gets an extra, direct
+    # output. On a flat background, naming the colour is easier than cancelling the noise exactly.
+    flat_share: float = 0.4
+    # How many training images that share is estimated from.
+    flat_sample_images: int = 256
+    # The noise levels at which validation measures the error.
+    validation_sigmas: tuple[float, ...] = (0.03, 0.2, 1.0, 3.0)
+    # How many held-out images validation denoises.
+    validation_images: int = 64
 
 
-def _emphasis(size: int, centre: float) -> Tensor:
-    """Pixel weights of mean 1. They leave the best denoiser as it is, and steer a small one."""
-    bell = (-((torch.linspace(-1, 1, size) / 0.6) ** 4)).exp()
-    weights = 1 + (centre - 1) * bell[:, None] * bell
+PRIOR_TRAINING = PriorTrainingConfig()
+
+
+class _UNetShape(NamedTuple):
+    """The default architecture for images up to a size."""
+
+    max_size: float  # in pixels a side
+    patch: int  # the side of the pixel blocks that the U-Net's finest level treats as one cell
+    widths: tuple[int, ...]  # the channels of each level, finest first
+    blocks: tuple[int, ...]  # the residual blocks of each level
+
+
+_DEFAULT_SHAPES = (
+    _UNetShape(max_size=16, patch=1, widths=(32, 64, 96), blocks=(2, 2, 2)),
+    _UNetShape(max_size=32, patch=1, widths=(48, 96, 160), blocks=(2, 3, 4)),
+    _UNetShape(max_size=64, patch=2, widths=(48, 96, 160), blocks=(2, 3, 4)),
+    _UNetShape(max_size=math.inf, patch=4, widths=(48, 96, 128), blocks=(2, 2, 2)),
+)
+_MAX_BLOCKS = 256
+_MAX_WIDTH = 65536
+
+
+def _check_shape(size: int, patch: int, widths: tuple[int, ...], blocks: tuple[int, ...]) -> None:
+    """Raise an `InputError` unless a U-Net of this shape can be built for images of this size."""
+    if len(widths) != len(blocks):
+        raise InputError(f"{len(widths)} widths need as many block counts, not {len(blocks)}.")
+    if max(blocks) > _MAX_BLOCKS or max(widths) > _MAX_WIDTH:
+        raise InputError(f"A level has at most {_MAX_BLOCKS} blocks and {_MAX_WIDTH} channels.")
+    if widths[-1] % 32:
+        raise InputError(f"The last width must be a multiple of 32, not {widths[-1]}.")
+    total_stride = patch * 2 ** (len(widths) - 1)
+    if size % total_stride:
+        raise InputError(f"The size must be a multiple of {total_stride}, not {size}.")
+
+
+def _pixel_weights(size: int, centre_weight: float) -> Tensor:
+    """Return (size, size) loss weights of mean 1, `centre_weight` times as high in the centre.
+
+    Weighting the pixels does not change which denoiser is optimal. It only tells a small network
+    where to spend its capacity.
+    """
+    axis = torch.linspace(-1, 1, size)
+    plateau = (-((axis / PRIOR_TRAINING.centre_radius) ** 4)).exp()
+    weights = 1 + (centre_weight - 1) * plateau[:, None] * plateau
     return weights / weights.mean()
+
+
+def _draw_sigmas(count: int, generator: torch.Generator) -> Tensor:
+    """Draw one log-normal noise level from each of `count` equally likely slices.
+
+    Such stratified sampling gives a steadier gradient than independent draws.
+    """
+    quantiles = (torch.arange(count) + torch.rand(count, generator=generator)) / count
+    standard_normal = torch.special.ndtri(quantiles.clamp(1e-4, 1 - 1e-4))
+    return (PRIOR_TRAINING.log_sigma_mean + PRIOR_TRAINING.log_sigma_std * standard_normal).exp()
 
 
 @dataclass(frozen=True)
 class PriorTask(TrainingTask):
+    """The loss and the validation of a prior, on training and on held-out images."""
+
     data: Dataset
     val: Dataset
-    weights: Tensor | None = None  # how often each image is drawn
-    widths: tuple[int, ...] | None = None
-    blocks: tuple[int, ...] | None = None
-    centre: float = 1.0  # how many times an error in the middle counts
+    sampling_weights: Tensor | None = None  # how often each image is drawn; by default, equally
+    widths: tuple[int, ...] | None = None  # in place of the default for the images' size
+    blocks: tuple[int, ...] | None = None  # likewise
+    centre_weight: float = 1.0  # how many times as much an error in the image's centre counts
 
     @property
     def header(self) -> dict[str, Any]:
         _, channels, size, _ = self.data.pixels.shape
-        patch, widths, blocks = next(shape for top, shape in _SHAPES.items() if size <= top)
-        widths, blocks = self.widths or widths, self.blocks or blocks
-        if len(widths) != len(blocks):
-            raise InputError(f"{len(widths)} widths need as many block counts, not {len(blocks)}.")
-        if max(blocks) > _MOST_BLOCKS or max(widths) > _WIDEST:
-            raise InputError(f"A level has at most {_MOST_BLOCKS} blocks and {_WIDEST} channels.")
-        if widths[-1] % 32:
-            raise InputError(f"The last width must be a multiple of 32, not {widths[-1]}.")
-        if size % (multiple := patch * 2 ** (len(widths) - 1)):
-            raise InputError(f"The size must be a multiple of {multiple}, not {size}.")
-        recipe = {
+        default = next(shape for shape in _DEFAULT_SHAPES if size <= shape.max_size)
+        widths = self.widths or default.widths
+        blocks = self.blocks or default.blocks
+        _check_shape(size, default.patch, widths, blocks)
+        network_config = {
             "architecture": "lean_unet",
             "size": size,
             "channels": channels,
             "widths": list(widths),
             "blocks": list(blocks),
-            "patch": patch,
+            "patch": default.patch,
         }
-        sample = self.data.pixels[:256]
-        flat = ((sample == 0) | (sample == 255)).float().mean() > _FLAT_SHARE
-        return {"network": {**recipe, "direct": True} if flat else recipe}
+        sample = self.data.pixels[: PRIOR_TRAINING.flat_sample_images]
+        is_black_or_white = (sample == 0) | (sample == 255)
+        if is_black_or_white.float().mean() > PRIOR_TRAINING.flat_share:
+            network_config["direct"] = True
+        return {"network": network_config}
 
     def loss(
-        self, network: nn.Module, batch: int, generator: torch.Generator, device: torch.device
+        self, network: nn.Module, batch_size: int, generator: torch.Generator, device: torch.device
     ) -> Tensor:
-        x = from_bytes(self.data.draw(batch, generator, self.weights)[0]).to(device)
-        # One level from each of `batch` equal slices of the distribution steadies the gradient.
-        quantiles = (torch.arange(batch) + torch.rand(batch, generator=generator)) / batch
-        normal = torch.special.ndtri(quantiles.clamp(1e-4, 1 - 1e-4))
-        sigma = (_LOG_SIGMA_MEAN + _LOG_SIGMA_STD * normal).exp().to(device)
-        noise = torch.randn(x.shape, generator=generator).to(device)
-        error = denoise(network, x + sigma.view(-1, 1, 1, 1) * noise, sigma) - x
-        squares = error.square() * _emphasis(x.shape[-1], self.centre).to(device)
-        # The root keeps the lowest levels, whose error is mostly irreducible, from dominating.
-        return (squares.mean((1, 2, 3)).sqrt() / output_scale(sigma)).mean()
+        """Return the mean over a batch of: the denoiser's RMS error / c_out(sigma)."""
+        pixels, _ = self.data.draw(batch_size, generator, self.sampling_weights)
+        images = from_bytes(pixels).to(device)
+        sigma = _draw_sigmas(batch_size, generator).to(device)
+        noise = torch.randn(images.shape, generator=generator).to(device)
+        error = denoise(network, images + sigma.view(-1, 1, 1, 1) * noise, sigma) - images
+        squares = error.square() * _pixel_weights(images.shape[-1], self.centre_weight).to(device)
+        # The root keeps low noise levels, whose error is mostly irreducible, from dominating.
+        rms_error = squares.mean((1, 2, 3)).sqrt()
+        return (rms_error / output_scale(sigma)).mean()
 
     def validate(self, network: nn.Module, device: torch.device) -> dict[str, float]:
-        """The denoiser's RMS error in grey levels."""
-        x = from_bytes(self.val.pixels[:_VALIDATION_IMAGES]).to(device)
-        noise = torch.randn(x.shape, generator=torch.Generator().manual_seed(0)).to(device)
+        """Return the denoiser's RMS error at a few noise levels, in grey levels of 255."""
+        images = from_bytes(self.val.pixels[: PRIOR_TRAINING.validation_images]).to(device)
+        noise = torch.randn(images.shape, generator=torch.Generator().manual_seed(0)).to(device)
         scores = {}
-        for sigma in _VALIDATION_SIGMAS:
-            error = denoise(network, x + sigma * noise, x.new_full((len(x),), sigma)) - x
+        for sigma in PRIOR_TRAINING.validation_sigmas:
+            sigmas = images.new_full((len(images),), sigma)
+            error = denoise(network, images + sigma * noise, sigmas) - images
             scores[f"rmse@{sigma:g}"] = error.square().mean().sqrt().item() / GREY_LEVEL
         return scores
 
 
 @dataclass(frozen=True)
 class SmallPriorTask(PriorTask):
-    """The prior that `fit` makes in a few minutes."""
+    """A prior that is small enough for `xaidiff fit` to train in a few minutes."""
 
     widths: tuple[int, ...] | None = (32, 64, 96)
     blocks: tuple[int, ...] | None = (1, 2, 2)
 
     @property
-    def notes(self) -> dict[str, Any]:
+    def extra_header(self) -> dict[str, Any]:
+        """Mark the checkpoint, so that a later fit knows that it may train this prior further."""
         return {"from_fit": True}

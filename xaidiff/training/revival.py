@@ -1,7 +1,10 @@
-"""Restarting the residual blocks of a prior that have died.
+"""Find the residual blocks of a U-Net that have died in training, and restart them.
 
-If all of a block's activations sink far below 0, no gradient brings them back. The block then adds
-nothing, and its subnormal numbers make Intel processors train at half their speed.
+A residual `Block` applies a convolution (`block.first`) and then the SiLU activation. If all of
+that convolution's outputs sink far below 0, SiLU passes neither a signal nor a gradient, so
+nothing brings them back. The block then adds nothing, and its subnormal floating-point numbers
+make Intel processors train at half their speed. The training loop calls `restart_dead_blocks` at
+intervals. It does nothing to a network that has no such blocks.
 """
 
 from collections.abc import Callable
@@ -11,33 +14,46 @@ from torch import nn
 
 from xaidiff.models.networks.unet import Block
 
-_DEAD_BELOW = -15.0  # SiLU is within 0.000005 of 0 there
+# A block is dead if all the inputs of its SiLU are below this. SiLU is within 0.000005 of 0 there.
+_DEAD_BELOW = -15.0
 
 
-def _dead_blocks(network: nn.Module, exercise: Callable[[], object]) -> list[str]:
-    blocks = {name: part for name, part in network.named_modules() if isinstance(part, Block)}
-    silent = {block.first: name for name, block in blocks.items()}
+def _find_dead_blocks(network: nn.Module, run_network: Callable[[], object]) -> list[str]:
+    """Return the names of the blocks that are never active while `run_network` runs."""
+    # Every block counts as dead, until a forward hook sees its first layer active.
+    dead_names = {
+        module.first: name for name, module in network.named_modules() if isinstance(module, Block)
+    }
+    if not dead_names:
+        return []
 
-    def watch(layer: nn.Conv2d, _: object, activations: torch.Tensor) -> None:
-        if activations.max() >= _DEAD_BELOW:
-            silent.pop(layer, None)
+    def mark_if_alive(layer: nn.Conv2d, _inputs: object, outputs: torch.Tensor) -> None:
+        if outputs.max() >= _DEAD_BELOW:
+            dead_names.pop(layer, None)
 
-    hooks = [layer.register_forward_hook(watch) for layer in silent]
-    if hooks:
-        exercise()
+    hooks = [layer.register_forward_hook(mark_if_alive) for layer in dead_names]
+    run_network()
     for hook in hooks:
         hook.remove()
-    return list(silent.values())
+    return list(dead_names.values())
 
 
 @torch.no_grad()
-def revive(network: nn.Module, average: nn.Module, exercise: Callable[[], object]) -> None:
-    """Give new weights to each block that stays dead while `exercise` runs `network`.
+def restart_dead_blocks(
+    network: nn.Module, average: nn.Module, run_network: Callable[[], object]
+) -> None:
+    """Give each dead block new weights.
 
-    A new block also adds nothing, so the output stays as it is. Every process draws the same ones.
+    A new block adds nothing at first, like a dead one, so the network's output stays as it is. The
+    weights come from a fixed seed, so that every process of a distributed run draws the same ones.
+
+    Args:
+        network: The network in training.
+        average: The copy that holds the moving average of its weights. It is restarted alike.
+        run_network: A function that runs `network` on some typical inputs.
     """
-    for name in _dead_blocks(network, exercise):
-        for copy in (network, average):
-            block = copy.get_submodule(name)
+    for name in _find_dead_blocks(network, run_network):
+        for model in (network, average):
+            block = model.get_submodule(name)
             assert isinstance(block, Block)
             block.restart(torch.Generator().manual_seed(0))

@@ -1,12 +1,22 @@
-"""What a training run keeps on disk, and how it picks that up again.
+"""Everything that changes during a training run, and how it is saved and resumed.
 
-The checkpoint holds the averaged weights in fp16 and is what gets shared. The state file, in
-`.training/` beside it, adds the raw weights, the optimisers and any adversary. It is several times
-larger, so a run can also resume from the checkpoint alone, with those made anew.
+The training loop (`training.loop`) keeps one `TrainingState`. Each save writes two safetensors
+files, each with a JSON *header* of metadata:
+
+- The **checkpoint** holds the moving average of the weights, in half precision. It is the file that
+  is used and shared.
+- The **state file** has the same name, in the folder `.training/` beside the checkpoint. It holds
+  all that an exact resumption needs, under these prefixes: `network/` for the raw weights,
+  `average/` for their average, `adversary/` for any module that only training needs, such as a
+  discriminator, and `optimiser<number>/<index of the weight>/` for the optimisers.
+
+The state file is several times larger, so a run can also resume from the checkpoint alone. The
+optimisers and the discriminator then start afresh.
 """
 
 import copy
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,99 +26,150 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from xaidiff.errors import InputError
 from xaidiff.models.networks.weights import fill, halved, read_tensors, write_tensors
-from xaidiff.training.muon import MOMENTUM, make_optimisers
-
-_AVERAGE_SPAN = 0.03  # the average looks back over this share of all the images seen
-_LONGEST_SPAN = 100_000
+from xaidiff.training.muon import make_optimisers
 
 
-def _prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+@dataclass(frozen=True)
+class WeightAverageConfig:
+    """How far back the exponential moving average of the weights looks."""
+
+    # Its time constant, as a share of all the images that the network has trained on.
+    span_share: float = 0.03
+    # The longest time constant, in images.
+    max_span: int = 100_000
+
+
+WEIGHT_AVERAGE = WeightAverageConfig()
+
+
+def _add_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {f"{prefix}/{name}": tensor for name, tensor in tensors.items()}
 
 
-def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def _select_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Return the tensors whose names have a prefix, with that prefix removed."""
     start = f"{prefix}/"
-    return {name.removeprefix(start): t for name, t in tensors.items() if name.startswith(start)}
+    return {
+        name.removeprefix(start): tensor
+        for name, tensor in tensors.items()
+        if name.startswith(start)
+    }
+
+
+def _float_tensors(network: nn.Module) -> list[Tensor]:
+    return [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
 
 
 class TrainingState:
+    """A network in training, with its moving average, its optimisers and its progress.
+
+    Args:
+        network: The network to train.
+        path: The checkpoint's path.
+        header: Metadata that an existing checkpoint must match in order to be resumed.
+        extra_header: More metadata to store, which need not match.
+        momentum: The optimisers' momentum. The auxiliary module's optimisers get half of it.
+        auxiliary: A module that is trained too, but left out of the checkpoint.
+
+    Attributes:
+        images: The images trained on, in all runs.
+        steps: The optimiser steps since the optimisers were last fresh.
+    """
+
     def __init__(
         self,
         network: nn.Module,
-        header: Mapping[str, Any],
         path: Path,
-        notes: Mapping[str, Any],
-        momentum: float = MOMENTUM,
-        adversary: nn.Module | None = None,
+        *,
+        header: Mapping[str, Any],
+        extra_header: Mapping[str, Any],
+        momentum: float,
+        auxiliary: nn.Module | None,
     ) -> None:
         self.network = network
         self.average = copy.deepcopy(network).eval().requires_grad_(False)
+        self.auxiliary = auxiliary
         self.optimisers = make_optimisers(network, momentum)
-        self._networks = {"network": network, "average": self.average}
-        if adversary is not None:
-            self._networks["adversary"] = adversary
-            self.optimisers += make_optimisers(adversary, momentum / 2)
-        self.header, self.notes = dict(header), notes
+        self._modules_by_prefix = {"network": network, "average": self.average}
+        if auxiliary is not None:
+            self._modules_by_prefix["adversary"] = auxiliary
+            self.optimisers += make_optimisers(auxiliary, momentum / 2)
+        self._header = dict(header)
+        self._extra_header = extra_header
         self.path = path
-        self.state_path = path.parent / ".training" / path.name
+        self._state_path = path.parent / ".training" / path.name
         self.images = 0
-        self.steps = 0  # since the optimisers were fresh
+        self.steps = 0
 
     def resume(self) -> None:
-        if self.state_path.exists():
-            read_tensors(self.state_path)  # refuses a file that is not ours to replace
+        """Load the checkpoint if there is one, and then the state file if that belongs to it.
+
+        Raises:
+            InputError: The checkpoint has other settings, or either file is not one of ours.
+        """
+        if self._state_path.exists():
+            read_tensors(self._state_path)  # this refuses a foreign file, before a save replaces it
         if not self.path.exists():
             return
-        weights, header = read_tensors(self.path)
-        for key, wanted in self.header.items():
-            if header.get(key) != wanted:
+        weights, stored_header = read_tensors(self.path)
+        for key, wanted in self._header.items():
+            if stored_header.get(key) != wanted:
                 raise InputError(
-                    f"{self.path} was trained with another {key} ({header.get(key)}, not "
+                    f"{self.path} was trained with another {key} ({stored_header.get(key)}, not "
                     f"{wanted}). Repeat those settings to resume, or choose another --out."
                 )
         fill(self.network, weights, self.path)
         fill(self.average, weights, self.path)
-        self.images = header.get("images", 0)
-        if self.state_path.exists():
-            tensors, progress = read_tensors(self.state_path)
-            # Else it belongs to other weights, or to an adversary of another shape.
-            if progress["images"] == self.images and self._weights().keys() <= tensors.keys():
-                self._restore(tensors)
-                self.steps = progress["steps"]
+        self.images = stored_header.get("images", 0)
+        if self._state_path.exists():
+            self._resume_from_state_file()
 
-    def _weights(self) -> dict[str, Tensor]:
-        tensors: dict[str, Tensor] = {}
-        for name, network in self._networks.items():
-            tensors |= _prefixed(name, network.state_dict())
-        return tensors
-
-    def _restore(self, tensors: Mapping[str, Tensor]) -> None:
-        for name, network in self._networks.items():
-            fill(network, _under(name, tensors), self.state_path)
+    def _resume_from_state_file(self) -> None:
+        """Restore all modules and optimisers, unless the file does not match the checkpoint."""
+        tensors, progress = read_tensors(self._state_path)
+        if progress["images"] != self.images:
+            return  # it belongs to other weights
+        if not self._module_tensors().keys() <= tensors.keys():
+            return  # its auxiliary module has another architecture
+        for prefix, module in self._modules_by_prefix.items():
+            fill(module, _select_prefix(prefix, tensors), self._state_path)
         for number, optimiser in enumerate(self.optimisers):
-            content = optimiser.state_dict()
-            for index in content["param_groups"][0]["params"]:
-                content["state"][index] = _under(f"optimiser{number}/{index}", tensors)
-            optimiser.load_state_dict(content)
+            state_dict = optimiser.state_dict()
+            for index in state_dict["param_groups"][0]["params"]:
+                state_dict["state"][index] = _select_prefix(f"optimiser{number}/{index}", tensors)
+            optimiser.load_state_dict(state_dict)
+        self.steps = progress["steps"]
+
+    def _module_tensors(self) -> dict[str, Tensor]:
+        """Return the weights and buffers of all the modules, by their names in the state file."""
+        tensors: dict[str, Tensor] = {}
+        for prefix, module in self._modules_by_prefix.items():
+            tensors |= _add_prefix(prefix, module.state_dict())
+        return tensors
 
     @torch.no_grad()
     def advance(self, images: int) -> None:
-        """Count one optimiser step and fold its weights into the average."""
+        """Count one optimiser step on this many images, and update the moving average."""
         self.images += images
         self.steps += 1
-        share = min(1.0, images / min(_AVERAGE_SPAN * self.images, _LONGEST_SPAN))
-        # Read anew each time: preparing the network for several processes replaces its tensors.
-        kept, new = (
-            [each for each in network.state_dict().values() if each.is_floating_point()]
-            for network in (self.average, self.network)
-        )
-        get_ema_multi_avg_fn(1 - share)(kept, new, None)
+        # average += (images / span) * (weights - average)
+        span = min(WEIGHT_AVERAGE.span_share * self.images, WEIGHT_AVERAGE.max_span)
+        update_average = get_ema_multi_avg_fn(decay=1 - min(1.0, images / span))
+        # The lists are not cached: preparing a network for several processes replaces its tensors.
+        update_average(_float_tensors(self.average), _float_tensors(self.network), None)
 
     def save(self, scores: Mapping[str, float]) -> None:
-        tensors = self._weights()
+        """Write the state file, and then the checkpoint with its validation scores."""
+        tensors = self._module_tensors()
         for number, optimiser in enumerate(self.optimisers):
-            for index, entry in optimiser.state_dict()["state"].items():
-                tensors |= _prefixed(f"optimiser{number}/{index}", entry)
-        write_tensors(self.state_path, tensors, {"images": self.images, "steps": self.steps})
-        record = {**self.header, **self.notes, "images": self.images, "validation": dict(scores)}
-        write_tensors(self.path, halved(self.average.state_dict()), record)
+            for index, weight_state in optimiser.state_dict()["state"].items():
+                tensors |= _add_prefix(f"optimiser{number}/{index}", weight_state)
+        write_tensors(self._state_path, tensors, {"images": self.images, "steps": self.steps})
+
+        header = {
+            **self._header,
+            **self._extra_header,
+            "images": self.images,
+            "validation": dict(scores),
+        }
+        write_tensors(self.path, halved(self.average.state_dict()), header)

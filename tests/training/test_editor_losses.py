@@ -1,12 +1,14 @@
+"""The penalty on an edit whose colour adjustment and paint do each other's jobs."""
+
 import pytest
 import torch
 
 from xaidiff.models.networks.editor import Layers
-from xaidiff.training.terms import misuse
+from xaidiff.training.editor_losses import layer_misuse_loss
 
 
 def cost(gain=0.0, offset=0.0, paint=0.5, opacity=0.5):
-    return float(misuse(Layers(*map(torch.tensor, (gain, offset, paint, opacity)))))
+    return float(layer_misuse_loss(Layers(*map(torch.tensor, (gain, offset, paint, opacity)))))
 
 
 @pytest.mark.parametrize("edit", [{"gain": -0.7}, {"gain": 0.7, "offset": 0.5}, {"opacity": 1.0}])
