@@ -165,7 +165,7 @@ def test_a_bundle_opens_after_a_save_over_it_was_killed(digits, tmp_path, monkey
     before = contents(digits.save(tmp_path))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(os, "replace", move)
-        patch.setattr(output, "_roll_back", lambda folder: None)
+        patch.setattr(output, "_clear_staging", lambda folder: None)
         digits.save(tmp_path)
     assert xaidiff.load(tmp_path).labels == digits.labels and contents(tmp_path) == before
 
@@ -209,7 +209,7 @@ def test_a_save_that_stops_at_any_point_leaves_the_old_result(
         with monkeypatch.context() as patch:
             patch.setattr(os, "replace", move)
             if killed:
-                patch.setattr(output, "_roll_back", lambda folder: None)
+                patch.setattr(output, "_clear_staging", lambda folder: None)
             try:
                 new.save(tmp_path)
                 break
@@ -234,7 +234,7 @@ def test_a_file_put_there_after_a_killed_save_is_kept(
     old.save(tmp_path)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(os, "replace", move)
-        patch.setattr(output, "_roll_back", lambda folder: None)
+        patch.setattr(output, "_clear_staging", lambda folder: None)
         new.save(tmp_path)
     if plan == "without":  # as release 0.5.0 left it
         record = json.loads((path := tmp_path / ".xaidiff-saving/plan.json").read_text())

@@ -1,4 +1,9 @@
-"""Where shipped files are, and how files get written without being left half done."""
+"""Basic file operations for the whole package: atomic writes, JSON, and finding shipped data.
+
+A file is written under a temporary name and then renamed, so a crash or a full disk never leaves
+half of one. Failures are raised as `InputError`, whose message is shown to the user as it is.
+`output.py` builds on this to replace several files at once.
+"""
 
 import errno
 import json
@@ -15,26 +20,36 @@ PathLike = str | os.PathLike[str]
 
 
 def shipped(name: str) -> Path:
-    """Find a top-level file or folder: inside the package in a wheel, beside it in a checkout."""
+    """Return the path of a file or folder that comes with xaidiff, such as "checkpoints".
+
+    An installed wheel has these inside the package, and a git checkout has them beside it.
+    """
     package = Path(__file__).resolve().parents[1]
-    return package / name if (package / name).exists() else package.parent / name
+    if (package / name).exists():
+        return package / name
+    return package.parent / name
 
 
 def check_folder(path: Path) -> None:
-    """Fail before the work, not after it, if results cannot go to this folder. Creates nothing."""
+    """Raise an `InputError` if this folder could not be created or written to.
+
+    Commands call this before their work, so as not to fail after it. Nothing is created.
+    """
     try:
         path.lstat()
     except OSError as error:
         if error.errno == errno.ENAMETOOLONG:
             raise InputError(f"Cannot use {path} as a folder: its name is too long.") from error
-    nearest = next(each for each in (path, *path.absolute().parents) if os.path.exists(each))
-    if not nearest.is_dir():
-        raise InputError(f"Cannot use {path} as a folder: {nearest} is a file.")
-    if not os.access(nearest, os.W_OK):
-        raise InputError(f"Cannot use {path} as a folder: {nearest} is not writable.")
+    path_and_parents = (path, *path.absolute().parents)
+    nearest_existing = next(filter(os.path.exists, path_and_parents))
+    if not nearest_existing.is_dir():
+        raise InputError(f"Cannot use {path} as a folder: {nearest_existing} is a file.")
+    if not os.access(nearest_existing, os.W_OK):
+        raise InputError(f"Cannot use {path} as a folder: {nearest_existing} is not writable.")
 
 
 def make_folder(folder: PathLike) -> Path:
+    """Create a folder and its parents if they are missing, and return its path."""
     path = Path(folder)
     try:
         path.mkdir(parents=True, exist_ok=True)
@@ -44,43 +59,51 @@ def make_folder(folder: PathLike) -> Path:
 
 
 def hidden_name(path: Path, suffix: str) -> str:
-    """A short name for a helper file beside a path, however long the path's own name is."""
-    return f".xaidiff-{zlib.crc32(os.fsencode(path.name)):08x}.{suffix}"
+    """Return the name of a hidden temporary file or lock that belongs to `path`.
+
+    It is made from a hash, so it stays short even if the path's own name is as long as allowed.
+    """
+    name_hash = zlib.crc32(os.fsencode(path.name))
+    return f".xaidiff-{name_hash:08x}.{suffix}"
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Give a scratch path that takes the place of `path` once the block has succeeded.
+    """Yield a temporary path to write to, which replaces `path` if the block succeeds.
 
-    A path always has the same scratch file, so the next write clears what a killed one left.
-    That means that only one writer may work on a path at a time.
+    A path always gets the same temporary file, so the next write clears what a killed one left.
+    That also means that only one writer may work on a path at a time.
     """
-    scratch = make_folder(path.parent) / hidden_name(path, "tmp")
+    temporary = make_folder(path.parent) / hidden_name(path, "tmp")
     try:
-        yield scratch
-        with scratch.open("r+b") as file:
-            os.fsync(file.fileno())
-        os.replace(scratch, path)
+        yield temporary
+        with temporary.open("r+b") as file:
+            os.fsync(file.fileno())  # the content must be on the disk before it gets the name
+        os.replace(temporary, path)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:
-        scratch.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def write_bytes(path: Path, data: bytes) -> None:
-    with replacing(path) as scratch:
-        scratch.write_bytes(data)
+    """Write a file atomically, and create its folder if need be."""
+    with replacing(path) as temporary:
+        temporary.write_bytes(data)
 
 
 def json_bytes(content: dict[str, Any]) -> bytes:
+    """Return the content of an indented JSON file."""
     return (json.dumps(content, indent=2) + "\n").encode()
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
+    """Write an indented JSON file atomically."""
     write_bytes(path, json_bytes(content))
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    """Return the JSON object in a file. Raise an `InputError` if it is unreadable or has none."""
     try:
         content = json.loads(path.read_bytes())
     except OSError as error:

@@ -1,6 +1,25 @@
-"""Bringing what earlier releases stored up to today's formats.
+"""Format versions, and upgrades for the files that earlier releases stored.
 
-A step takes a record of one format and returns that of the next. No other module knows an old one.
+Whatever xaidiff has saved must keep opening. Each saved thing is described by a *record*, a JSON
+object whose key "format" is a version number from 1. A reader passes its record through
+`upgraded`, and so only ever sees the newest format: no other module knows an old one. Nothing here
+writes to disk.
+
+The kinds of record are:
+
+- "result": one explanation. It holds *examples*: the original image, and edits of it that change
+  or restore the classifier's answer.
+- "bundle": a folder with a classifier and the networks that explain it.
+- "audit": the settings of a search, over a folder of images, for what a classifier relies on.
+- "reasons": the things that an audit found it to rely on.
+- "gallery": a static web page of stored results. A *site* is one that also runs the models.
+- "work" and "run": the saved state of the *workshop*, the app's tab for the user's own model, and
+  one command that was started there (check, fit, audit or repair).
+- "space": the list of files that `xaidiff deploy` uploaded to a Hugging Face Space.
+
+To change a format, append to that kind's list in `_UPGRADES` a function that takes a record of the
+last format and returns one of the next. The functions at the end of this module upgrade stored
+data that is no such record.
 """
 
 import ast
@@ -16,11 +35,23 @@ from xaidiff.errors import InputError
 
 Record = dict[str, Any]
 
-
-_RETIRED_SETTINGS = (
-    *("sigma_min", "unguided_below", "views", "soften", "focus", "faint", "survey"),
-    *("erase_reach", "erase_log_odds", "erase_share", "erase_noise", "farthest", "realism"),
+# The diffusion samplers' settings that only a bundle of format 1 may have.
+_RETIRED_SAMPLER_SETTINGS = (
+    "sigma_min",
+    "unguided_below",
+    "views",
+    "soften",
+    "focus",
+    "faint",
+    "survey",
+    "erase_reach",
+    "erase_log_odds",
+    "erase_share",
+    "erase_noise",
+    "farthest",
+    "realism",
 )
+# A verdict's kind, by the headline with which its sentence began in a result of format 1.
 _VERDICT_KINDS = {
     "It only fools the classifier": "fools",
     "Judge it by eye": "fragile",
@@ -29,89 +60,131 @@ _VERDICT_KINDS = {
     "Nothing changed": "unchanged",
     "Unavailable": "unavailable",
 }
+# The folders that each step of the workshop wrote in format 1, as glob patterns.
+_OLD_OUTPUT_FOLDERS = {"fit": "bundle", "audit": "audit-*", "repair": "repaired-*"}
 
 
-def _result_2(record: Record) -> Record:
-    """A verdict has a kind and a count, and an example its rise in fidelity."""
-
-    def example(stored: Record) -> Record:
-        if verdict := stored["verdict"]:
-            headline = verdict["reason"].partition(":")[0]
-            count = re.search(r"(\d) of 5", verdict["reason"])
-            kind = "genuine" if verdict["genuine"] else _VERDICT_KINDS.get(headline, "failed")
-            verdict = verdict | {"kind": kind, "survived": count and int(count[1])}
-        rise = stored["fidelity"] - record["original"]["fidelity"]
-        return stored | {"verdict": verdict, "fidelity_rise": rise}
-
-    examples = (key for key, each in record.items() if isinstance(each, dict) and "verdict" in each)
-    return record | {key: example(record[key]) for key in examples} | {"note_codes": {}}
+def _without(record: Record, keys: Collection[str]) -> Record:
+    return {key: value for key, value in record.items() if key not in keys}
 
 
-def _bundle_2(record: Record) -> Record:
-    """Pictures always have the classifier's size, and some sampler settings are gone."""
-    if isinstance(sampler := record.get("sampler"), dict):
-        kept = {key: value for key, value in sampler.items() if key not in _RETIRED_SETTINGS}
-        record = record | {"sampler": kept}
-    return {key: value for key, value in record.items() if key != "full_size"}
+def _unchanged(record: Record) -> Record:
+    """Upgrade to a format that only allows more, so that an older record is valid as it is."""
+    return record
 
 
-def _audit_2(record: Record) -> Record:
-    """The fingerprint and the default steps were the release's own, and cannot be compared."""
-    settings = record.get("settings", {})
-    kept = {key: value for key, value in settings.items() if key not in ("fingerprint", "steps")}
-    return {"settings": kept}
+def _result_to_format_2(record: Record) -> Record:
+    """Give each example a structured verdict, and its fidelity relative to the original's.
+
+    Fidelity is a score of realism, in bits per dimension. Lower is more realistic.
+    """
+    examples = {}
+    for name, example in record.items():
+        if isinstance(example, dict) and "verdict" in example:
+            examples[name] = example | {
+                "verdict": _verdict_to_format_2(example["verdict"]),
+                "fidelity_rise": example["fidelity"] - record["original"]["fidelity"],
+            }
+    return record | examples | {"note_codes": {}}
 
 
-def _audit_3(record: Record) -> Record:
-    """It says whether the method `fast` tries a face's features. An earlier audit's did not."""
+def _verdict_to_format_2(verdict: Record | None) -> Record | None:
+    """Parse a verdict's kind and count from its sentence.
+
+    A verdict says how many of five small perturbations the example's new label survived.
+    """
+    if not verdict:
+        return verdict
+    sentence = verdict["reason"]
+    headline = sentence.partition(":")[0]
+    kind = "genuine" if verdict["genuine"] else _VERDICT_KINDS.get(headline, "failed")
+    count = re.search(r"(\d) of 5", sentence)
+    return verdict | {"kind": kind, "survived": int(count[1]) if count else None}
+
+
+def _bundle_to_format_2(record: Record) -> Record:
+    """Drop retired settings, and "full_size": pictures now always have the classifier's size."""
+    sampler = record.get("sampler")
+    if isinstance(sampler, dict):
+        record = record | {"sampler": _without(sampler, _RETIRED_SAMPLER_SETTINGS)}
+    return _without(record, ["full_size"])
+
+
+def _audit_to_format_2(record: Record) -> Record:
+    """Drop the model's fingerprint and the default number of steps.
+
+    A resumed audit compares its settings with the stored ones, and those two depended on the
+    release.
+    """
+    return {"settings": _without(record.get("settings", {}), ["fingerprint", "steps"])}
+
+
+def _audit_to_format_3(record: Record) -> Record:
+    """Note that the audit's default method did not try face features (edits such as a smile)."""
     return record | {"features": False}
 
 
-def _reasons_2(record: Record) -> Record:
-    """A reason is stored whole. Of the earlier ones only a place was, as its mask."""
+def _reasons_to_format_2(record: Record) -> Record:
+    """Give each reason its "cue": the stored description from which a repair can rebuild it.
 
-    def reason(old: Record) -> Record:
-        new = {key: value for key, value in old.items() if key not in ("flips_alone", "swapped")}
-        new |= {"sign": 1, "shares": {}, "cue": None}
+    Format 1 stored that only for a "place", a fixed part of the image, as a mask. Other reasons
+    get no cue, and can be shown but not repaired.
+    """
+    reasons = []
+    for old in record["reasons"]:
+        new: Record = _without(old, ["flips_alone", "swapped"]) | {"sign": 1, "shares": {}, "cue": None}
         if old["kind"] == "place":
             new["where"] = f"reasons/{old['number']}/mask.png"
             new["cue"] = {"type": "Place", "values": {}, "tensors": None}
-        return new
+        reasons.append(new)
+    return record | {"reasons": reasons}
 
-    return record | {"reasons": [reason(each) for each in record["reasons"]]}
+
+def _gallery_to_format_2(record: Record) -> Record:
+    """Add the list of the further files that a site has. A plain gallery has none."""
+    return record | {"files": []}
 
 
-def _gallery_3(record: Record) -> Record:
-    """It says whether it holds a user's own weights. Any weights of an earlier site may be."""
+def _gallery_to_format_3(record: Record) -> Record:
+    """Note whether it holds a user's own weights. Any weights in an earlier site may be theirs."""
     has_weights = any(str(name).startswith("models/") for name in record["files"])
     return record | {"own_weights": has_weights}
 
 
-def _run_3(record: Record) -> Record:
-    """A run names its report or picture, which used to lie inside the run's folder."""
-    inside = {"audit": "report.html", "repair": "repair.html", "fit": ".training/editor.png"}
-    name = inside.get(record["step"])
-    return record | {"shown": name and f"{record['out']}/{name}"}
+def _run_to_format_3(record: Record) -> Record:
+    """Name the report or picture that the run shows. In format 2, it lay in the run's folder."""
+    by_step = {"audit": "report.html", "repair": "repair.html", "fit": ".training/editor.png"}
+    name = by_step.get(record["step"])
+    return record | {"shown": f"{record['out']}/{name}" if name else None}
 
 
-_STEPS: dict[str, list[Callable[[Record], Record]]] = {
-    "audit": [_audit_2, _audit_3],
-    "bundle": [_bundle_2],
-    "gallery": [lambda record: record | {"files": []}, _gallery_3],  # `files` are a site's
-    "reasons": [_reasons_2],
-    "result": [_result_2, dict, dict],  # 3 adds the verdict "too_far", and 4 a face's changes
-    "run": [dict, _run_3],  # `work_runs` makes the records of format 1
-    "work": [dict],  # the form is as it was, and `work_runs` finds the runs
+# For each kind, the upgrades from format 1 to 2, from 2 to 3, and so on. A kind that is not listed
+# is still in format 1.
+_UPGRADES: dict[str, list[Callable[[Record], Record]]] = {
+    "audit": [_audit_to_format_2, _audit_to_format_3],
+    "bundle": [_bundle_to_format_2],
+    "gallery": [_gallery_to_format_2, _gallery_to_format_3],
+    "reasons": [_reasons_to_format_2],
+    # Format 3 allows the verdict "too_far", and format 4 a list of the changes to a face.
+    "result": [_result_to_format_2, _unchanged, _unchanged],
+    # Runs had no records in format 1: `work_runs` makes theirs, in format 2.
+    "run": [_unchanged, _run_to_format_3],
+    # The record is the same in format 2, but the runs beside it need `work_runs`.
+    "work": [_unchanged],
 }
 
 
 def newest(kind: str) -> int:
-    """The format in which this release writes that kind of record."""
-    return len(_STEPS.get(kind, ())) + 1
+    """Return the format in which this release writes that kind of record."""
+    return len(_UPGRADES.get(kind, ())) + 1
 
 
 def checked_format(kind: str, path: Path, record: Record) -> int:
-    """That of a record, if this release can read it. `path` is where it was read from."""
+    """Return a record's format. `path` is where it was read from, for error messages.
+
+    Raises:
+        InputError: If it has no format, or one from a later release.
+    """
     version = record.get("format")
     if not isinstance(version, int) or version < 1:
         raise InputError(f"{path} is damaged: it has no format version.")
@@ -124,103 +197,151 @@ def checked_format(kind: str, path: Path, record: Record) -> int:
 
 
 def upgraded(kind: str, path: Path, record: Record) -> Record:
-    """The record in the newest format."""
-    for step in _STEPS.get(kind, [])[checked_format(kind, path, record) - 1 :]:
-        record = step(record)
+    """Return the record in the newest format. It raises what `checked_format` raises."""
+    version = checked_format(kind, path, record)
+    for upgrade in _UPGRADES.get(kind, [])[version - 1 :]:
+        record = upgrade(record)
     return record | {"format": newest(kind)}
 
 
 def audit_row(row: Record) -> Record:
-    """A row has no version. These columns are no longer measured."""
-    retired = ("changes_with_size", "alternatives", "whole_image")
-    return {key: value for key, value in row.items() if key not in retired}
+    """Upgrade an audit's row for one image, by dropping the columns that are no longer measured."""
+    return _without(row, ["changes_with_size", "alternatives", "whole_image"])
 
 
 def work_runs(root: Path) -> dict[str, Record]:
-    """The runs in the tab's work of format 1, by name. Their folders stay where they are.
+    """Make a record of format 2 for each run in a workshop folder of format 1, by the run's name.
 
-    Each model had a folder with its bundle, audits and repairs, and each step's latest status.
+    In format 1, each model had a subfolder of `root`. That held the output folders of its fit,
+    audits and repairs, and a status file, such as `fit.json`, for the latest run of each step.
+    The folders stay where they are.
     """
-    runs = {}
-    outs = {"fit": "bundle", "audit": "audit-*", "repair": "repaired-*"}
-    for home in sorted(path.parent for path in root.glob("*/fit.json")):
-        fit = json.loads((home / "fit.json").read_bytes())
-        _, _, folder, *options = shlex.split(fit["command"])
-        model = [each for each in options if not each.startswith(("--out=", "--minutes="))]
-        for step, pattern in outs.items():
-            path = home / f"{step}.json"
-            status = json.loads(path.read_bytes()) if path.is_file() else {}
-            words = shlex.split(status.get("command", ""))
-            for out in filter(Path.is_dir, home.glob(pattern)):
-                run = {"pid": 0, "started": out.stat().st_mtime, "command": "", "code": 0}
-                log = f"{out.name}.log"
-                if words and Path(words[-1]).name == out.name:
-                    run, log = {"code": 0} | status, f"{step}.log"
-                runs[f"{home.name}-{out.name}"] = run | {
-                    "format": 2,
-                    "step": step,
-                    "title": f"{Path(model[0]).name} on {Path(folder).name}",
-                    "images": [folder, *(each for each in words if each.startswith("--labels="))],
-                    "model": model,
-                    "bundle": f"{home.name}/bundle",
-                    "out": f"{home.name}/{out.name}",
-                    "log": f"{home.name}/{log}",
-                }
+    runs: dict[str, Record] = {}
+    for model_folder in sorted(path.parent for path in root.glob("*/fit.json")):
+        runs |= _runs_of_model(model_folder)
     return runs
 
 
-def save_plan(plan: Record, folder: Path, path: Path) -> Record:
-    """The plan of an interrupted save, which was read from `path`. It has no version.
+def _runs_of_model(model_folder: Path) -> dict[str, Record]:
+    """Make the records for one model's subfolder. Their paths are relative to its parent."""
+    # The fit's command was `xaidiff fit IMAGES OPTIONS...`, and its options name the model.
+    fit_status = json.loads((model_folder / "fit.json").read_bytes())
+    _, _, images, *options = shlex.split(fit_status["command"])
+    model_options = [word for word in options if not word.startswith(("--out=", "--minutes="))]
 
-    An old one lists its new files without checksums. They were all written before the plan was.
+    runs: dict[str, Record] = {}
+    for step, pattern in _OLD_OUTPUT_FOLDERS.items():
+        status_path = model_folder / f"{step}.json"
+        status = json.loads(status_path.read_bytes()) if status_path.is_file() else {}
+        command = shlex.split(status.get("command", ""))
+        label_options = [word for word in command if word.startswith("--labels=")]
+        for out in filter(Path.is_dir, model_folder.glob(pattern)):
+            # A command ended with its output folder. "code" is the process's exit code.
+            if command and Path(command[-1]).name == out.name:
+                process = {"code": 0} | status
+                log = f"{step}.log"
+            else:  # an earlier run, whose status has been overwritten
+                process = {"pid": 0, "started": out.stat().st_mtime, "command": "", "code": 0}
+                log = f"{out.name}.log"
+            runs[f"{model_folder.name}-{out.name}"] = process | {
+                "format": 2,
+                "step": step,
+                "title": f"{Path(model_options[0]).name} on {Path(images).name}",
+                "images": [images, *label_options],
+                "model": model_options,
+                "bundle": f"{model_folder.name}/bundle",
+                "out": f"{model_folder.name}/{out.name}",
+                "log": f"{model_folder.name}/{log}",
+            }
+    return runs
+
+
+def upgrade_save_plan(plan: Record, folder: Path, plan_path: Path) -> Record:
+    """Upgrade the plan that an interrupted save left: the list of the files that it was moving.
+
+    A plan's "new" maps each new file to its checksum, but an old plan has only the names. The new
+    files were all written before the plan was. So a file in `folder` that is younger than the plan
+    is someone else's, and gets a checksum that matches nothing.
     """
     if isinstance(plan["new"], dict):
         return plan
 
     def checksum(file: Path) -> str:
-        is_ours = file.is_file() and file.stat().st_mtime <= path.stat().st_mtime
+        is_ours = file.is_file() and file.stat().st_mtime <= plan_path.stat().st_mtime
         return hashlib.sha256(file.read_bytes()).hexdigest() if is_ours else ""
 
     return plan | {"new": {name: checksum(folder / name) for name in plan["new"]}}
 
 
 def unlisted_space(names: Collection[str], read: Callable[[str], bytes]) -> Record | None:
-    """The list of files for a Space that was deployed without one, or None if it is not ours.
+    """Make the record for a Space that an earlier release deployed without one.
 
-    `names` are the Space's files. Those that we recognise may be replaced, but never deleted.
+    Args:
+        names: The files in the Space.
+        read: Returns the content of one of them.
+
+    Returns:
+        The record, or None if the Space is not ours. Its "files", which a deployment may delete,
+        are empty. The files that we recognise are under "recognised": they may only be replaced.
     """
-    if "app.py" in names and b"written by `xaidiff deploy`" in (app := read("app.py")):
-        sdk, files = "gradio", ["app.py", "requirements.txt", "LICENSE"]
-        arguments = re.search(rb"main\((\[.*\])\)", app)
-        words = ast.literal_eval(arguments[1].decode()) if arguments else []
-        bundles = [f"{word.removeprefix('--model=')}/" for word in words if "=bundles/" in word]
-        folders = ("xaidiff/", "checkpoints/", "assets/", *bundles)
-        files += [name for name in names if name.startswith(folders)]
+    app_script = read("app.py") if "app.py" in names else b""
+    if b"written by `xaidiff deploy`" in app_script:
+        sdk = "gradio"
+        files = _files_of_old_app(app_script, names)
     elif {"gallery.json", "results.js"} <= set(names):
         if not read("results.js").startswith(b"window.xdStored = "):
             return None
-        gallery = upgraded("gallery", Path("gallery.json"), json.loads(read("gallery.json")))
-        sdk, files = "static", ["gallery.json", "index.html", "page.css", "page.js", "results.js"]
-        files += [*(f"images/{name}" for name in gallery["images"]), *gallery["files"]]
+        sdk = "static"
+        files = _files_of_old_gallery(json.loads(read("gallery.json")))
     else:
         return None
     return {"format": 1, "sdk": sdk, "files": [], "recognised": sorted(set(files) & set(names))}
 
 
+def _files_of_old_app(app_script: bytes, names: Collection[str]) -> list[str]:
+    """Return the files that a deployed Gradio app consisted of."""
+    # The script calls `main([...])`, with "--model=bundles/NAME" for each uploaded bundle.
+    call = re.search(rb"main\((\[.*\])\)", app_script)
+    arguments = ast.literal_eval(call[1].decode()) if call else []
+    bundles = [f"{word.removeprefix('--model=')}/" for word in arguments if "=bundles/" in word]
+    folders = ("xaidiff/", "checkpoints/", "assets/", *bundles)
+    in_folders = [name for name in names if name.startswith(folders)]
+    return ["app.py", "requirements.txt", "LICENSE", *in_folders]
+
+
+def _files_of_old_gallery(record: Record) -> list[str]:
+    """Return the files that a deployed gallery consisted of."""
+    gallery = upgraded("gallery", Path("gallery.json"), record)
+    page = ["gallery.json", "index.html", "page.css", "page.js", "results.js"]
+    images = [f"images/{name}" for name in gallery["images"]]
+    return [*page, *images, *gallery["files"]]
+
+
 def checkpoint_header(header: Record) -> Record:
-    """That of a classifier's weights. It has no version: old ones do not say how to read it."""
+    """Upgrade the metadata in a classifier's weights file. Other networks' is returned as it is.
+
+    Its "classifier" holds the arguments of `Classifier`, and its "network" the architecture. An
+    old header lacks the argument "outputs", which says whether the network gives logits or
+    probabilities, and "alone", which says whether it must get one image at a time. Where these
+    stay unset, `Classifier` finds them out by trying the network.
+    """
     if "classifier" not in header or "outputs" in header["classifier"]:
         return header
     network = dict(header["network"])
     added: Record = {"interpolation": "lanczos"}
-    if "images" in header:  # `xaidiff train` made it
+    made_by_xaidiff_train = "images" in header
+    if made_by_xaidiff_train:
         added |= {"outputs": "logits", "alone": False}
-    elif not header["classifier"].get("multilabel"):  # that was also the default for sigmoids
+    elif not header["classifier"].get("multilabel"):
+        # False was the default even for independent sigmoid outputs, so it says nothing.
         added["multilabel"] = None
-    if network["architecture"] == "onnx" and network.pop("outputs", None) == "probabilities":
-        added["outputs"] = "probabilities"
+    if network["architecture"] == "onnx":
+        onnx_outputs = network.pop("outputs", None)
+        if onnx_outputs == "probabilities":
+            added["outputs"] = "probabilities"
     return header | {"network": network, "classifier": header["classifier"] | added}
 
 
-# For such a classifier if its outputs are in doubt: the first of them, as logits.
+# The arguments for such an old classifier if trying it leaves its outputs in doubt. It is then read
+# as earlier releases read it: its first output, as logits.
 UNEXAMINED = {"outputs": "logits", "alone": False}

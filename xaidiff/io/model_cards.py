@@ -1,24 +1,49 @@
-"""Model cards, which carry the weights' terms of use wherever the weights go."""
+"""Reading and joining model cards, so that a model's terms of use go wherever its weights go.
+
+A model card is the Markdown README of a model. On the Hugging Face Hub it starts with *front
+matter*: a block of YAML between two lines of `---`, in which the hub looks for the licence.
+
+A saved *bundle* (a folder) pairs a classifier with a *prior*, a diffusion model of its images. The
+two often come from different sources with different terms, so saving or publishing a bundle
+joins their cards.
+"""
 
 import re
 from pathlib import Path
 
-CARD, PRIOR_CARD = "README.md", "PRIOR.md"
+CARD = "README.md"
+# The prior's card gets this name if the bundle's README.md is the user's own.
+PRIOR_CARD = "PRIOR.md"
+
+_FRONT_MATTER = re.compile(r"---\r?\n.*?\n---\r?(\n|\Z)", flags=re.S)
 
 
 def read_card(path: Path) -> str:
-    return path.read_bytes().decode(errors="replace") if path.is_file() else ""
+    """Return a card's text, or "" if there is no such file."""
+    if not path.is_file():
+        return ""
+    return path.read_bytes().decode(errors="replace")
 
 
 def split_front_matter(card: str) -> tuple[str, str]:
-    """A card's YAML block, in which the hub looks for its licence, and its text."""
-    found = re.match(r"---\r?\n.*?\n---\r?(\n|\Z)", card, flags=re.S)
-    return (found[0], card[found.end() :]) if found else ("", card)
+    """Return a card's front matter, which may be empty, and the text after it."""
+    match = _FRONT_MATTER.match(card)
+    if match is None:
+        return "", card
+    return match[0], card[match.end() :]
 
 
 def join_cards(first: str, second: str) -> str:
-    """One model card with the terms of both. Only the first keeps its front matter."""
-    body = split_front_matter(second)[1]
-    if not first or body in first:
-        return first or second
-    return f"{first}\n---\n\nThe prior comes from another bundle, and keeps its terms:\n{body}"
+    """Return one card with the terms of both.
+
+    The text of `second`, the prior's card, is appended without its front matter, unless `first`
+    has it already. If `first` is empty, `second` is returned whole.
+    """
+    if not first:
+        return second
+    _, second_text = split_front_matter(second)
+    if second_text in first:
+        return first
+    return (
+        f"{first}\n---\n\nThe prior comes from another bundle, and keeps its terms:\n{second_text}"
+    )
