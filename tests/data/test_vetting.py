@@ -11,8 +11,8 @@ from torch import nn
 
 import xaidiff
 from xaidiff.auditing.check import check
+from xaidiff.data.hypotheses import LabelledSample
 from xaidiff.data.listing import list_images
-from xaidiff.data.readings import LabelledSample
 from xaidiff.data.vetting import vet
 
 COLOURS = {"red": (180, 90, 70), "green": (80, 170, 90), "blue": (70, 90, 180)}
@@ -172,7 +172,7 @@ def test_the_advice_can_be_pasted_whatever_the_classes_are_called(cli, tmp_path)
     assert "“-red, or so” 100%" in cli(*command, *advice)
 
 
-def test_a_halved_log_loss_is_enough_unless_the_answers_are_merely_louder():
+def test_a_halved_log_loss_is_enough_unless_the_answers_are_merely_more_confident():
     """The assumed input leaves a tenth of the images in doubt, and two of them wrong."""
     classifier = xaidiff.Classifier(nearest_colour(["red", "green"]), labels=["a", "b"], size=8)
     truth = torch.tensor(100 * [[1.0, -1], [-1, 1]])
@@ -181,6 +181,6 @@ def test_a_halved_log_loss_is_enough_unless_the_answers_are_merely_louder():
         torch.full((200, 1), 4.0),
     )
     sureness[:20], sureness[:2] = 1, -1
-    assumed = sample.reading("", "", sureness * truth)
-    assert sample.reading("", "", 5 * truth).beats(assumed)
-    assert not sample.reading("", "", 500 * truth).beats(assumed)
+    assumed = sample.evaluate("", "", sureness * truth)
+    assert sample.evaluate("", "", 5 * truth).beats(assumed)
+    assert not sample.evaluate("", "", 500 * truth).beats(assumed)

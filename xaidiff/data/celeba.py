@@ -1,103 +1,79 @@
-"""CelebA in its official layout, unpacked or still in zip files."""
+"""The CelebA data set of faces, read from a folder that the user has downloaded.
+
+CelebA has aligned photos of 178x218 pixels, each with 40 yes/no *attributes* such as "Smiling".
+We read its official files, whether they are unpacked or still in zip archives, and keep its
+official train, val and test splits. Each photo is cropped to a square around the face, and resized.
+
+Our face models are trained and evaluated on these crops. The commands reach this module through
+`DATA_SET`, which `xaidiff.registry` lists.
+"""
 
 import io
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 import torch
 from PIL import Image
 from tqdm.auto import tqdm
 
-from xaidiff.data.dataset import Dataset, DatasetSource, require_room
+from xaidiff.data.dataset import Dataset, DatasetSource, require_memory_for_images
 from xaidiff.errors import InputError, first_line
 from xaidiff.images.pixels import image_bytes
 
-LABELS = ("eyeglasses", "smiling", "blond")
-# Short names for attributes. "beard" is the opposite of its attribute.
-_ALIASES = {"blond": "blond hair", "lipstick": "wearing lipstick", "beard": "no beard"}
+DEFAULT_LABELS = ("eyeglasses", "smiling", "blond")
+# The square that is cut from each photo: left, top, right and bottom, in pixels.
 CROP = (15, 40, 163, 188)
-_SPLITS = {"train": "0", "val": "1", "test": "2"}
-_ATTRIBUTES = "list_attr_celeba.txt"
-_PARTITION = "list_eval_partition.txt"
+
+# Our short names for attributes. "beard" is the opposite of its attribute.
+_ALIASES = {"blond": "blond hair", "lipstick": "wearing lipstick", "beard": "no beard"}
+# This file has a line with the count, one with the attributes' names, and then a line for each
+# photo: its file name, and 1 or -1 for each attribute.
+_ATTRIBUTES_FILE = "list_attr_celeba.txt"
+# This file has a line for each photo: its file name, and its split's code.
+_PARTITION_FILE = "list_eval_partition.txt"
+_SPLIT_CODES = {"train": "0", "val": "1", "test": "2"}
 
 
-class _Files(ExitStack):
-    """The files of a CelebA folder by name, whether they lie loose or in its zip files."""
+class _LabelColumn(NamedTuple):
+    """Where a label stands in a line of the attributes file."""
+
+    position: int
+    yes: str  # the text there that means yes
+
+
+class _CelebaFiles(ExitStack):
+    """The files of a CelebA folder by name, whether loose or zipped. Use it in a `with` block."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__()
         self.folder = folder
-        self.zipped: dict[str, tuple[zipfile.ZipFile, str]] = {}
+        # For each file's bare name: its archive, and its path in there.
+        self._zipped: dict[str, tuple[zipfile.ZipFile, str]] = {}
         for path in sorted(folder.glob("*.zip")):
             try:
                 archive = self.enter_context(zipfile.ZipFile(path))
             except zipfile.BadZipFile as error:
                 self.close()
                 raise InputError(f"{path} is damaged: {first_line(error)}.") from error
-            self.zipped |= {PurePosixPath(n).name: (archive, n) for n in archive.namelist()}
+            for member in archive.namelist():
+                self._zipped[PurePosixPath(member).name] = (archive, member)
 
     def read(self, name: str) -> bytes:
+        """Return a file's content. A loose file goes before a zipped one."""
         for path in (self.folder / name, self.folder / "img_align_celeba" / name):
             if path.is_file():
                 return path.read_bytes()
-        if name not in self.zipped:
+        if name not in self._zipped:
             raise InputError(f"{self.folder} is not a complete CelebA folder: it lacks {name}.")
-        archive, member = self.zipped[name]
+        archive, member = self._zipped[name]
         return archive.read(member)
 
-    def rows(self, name: str) -> list[list[str]]:
+    def read_rows(self, name: str) -> list[list[str]]:
+        """Return the words of each line of a text file, less its empty lines."""
         return [line.split() for line in self.read(name).decode().splitlines() if line.strip()]
-
-
-def _is_celeba(location: str) -> bool:
-    for path in Path(location).glob("*.zip"):
-        with suppress(zipfile.BadZipFile, OSError), zipfile.ZipFile(path) as archive:
-            if any(name.endswith(_ATTRIBUTES) for name in archive.namelist()):
-                return True
-    return Path(location, _ATTRIBUTES).is_file()
-
-
-def _column(label: str, attributes: list[str]) -> tuple[int, str]:
-    """Where a row holds the label, and what it holds for yes."""
-    name, *names = (each.lower().replace("_", " ") for each in (label, *attributes))
-    if (attribute := _ALIASES.get(name, name)) not in names:
-        raise InputError(f"CelebA has no label {label!r}. It has: {', '.join(attributes)}.")
-    return names.index(attribute) + 1, "-1" if name == "beard" else "1"
-
-
-def photos(
-    folder: Path,
-    split: str,
-    size: int = 0,
-    limit: int | None = None,
-    labels: Sequence[str] = LABELS,
-) -> Iterator[tuple[Image.Image, list[bool]]]:
-    """Each uncropped 178x218 photo of a split, with its values for the `labels`.
-
-    It fails at once if the first `limit` of them would not fit in memory at `size`.
-    """
-    with _Files(folder) as files:
-        try:
-            _, names, *rows = files.rows(_ATTRIBUTES)
-            columns = [_column(label, names) for label in labels]
-            values = {row[0]: [row[column] == yes for column, yes in columns] for row in rows}
-            wanted = {n: values[n] for n, part in files.rows(_PARTITION) if part == _SPLITS[split]}
-        except InputError:
-            raise
-        except (ValueError, LookupError) as error:
-            raise InputError(f"The label files in {folder} are damaged: {error}.") from error
-        if not wanted:
-            raise InputError(f"{folder} has no {split} images.")
-        names = list(wanted)[:limit]
-        require_room(len(names), 3, size)
-        for name in tqdm(names, desc=f"Reading {split}", unit="img", leave=False, disable=None):
-            try:
-                photo = Image.open(io.BytesIO(files.read(name))).convert("RGB")
-            except (OSError, zipfile.BadZipFile) as error:
-                raise InputError(f"{name} in {folder} is damaged.") from error
-            yield photo, wanted[name]
 
 
 def load_celeba(
@@ -105,19 +81,103 @@ def load_celeba(
     split: str,
     size: int = 64,
     limit: int | None = None,
-    labels: Sequence[str] = LABELS,
+    labels: Sequence[str] = DEFAULT_LABELS,
 ) -> Dataset:
-    pixels, targets = [], []
+    """Load a split into memory, cropped and resized. The arguments are those of `photos`."""
+    pixels = []
+    targets = []
     for photo, values in photos(folder, split, size, limit, labels):
-        pixels.append(image_bytes(photo.crop(CROP).resize((size, size), Image.Resampling.LANCZOS)))
+        face = photo.crop(CROP).resize((size, size), Image.Resampling.LANCZOS)
+        pixels.append(image_bytes(face))
         targets.append(values)
     return Dataset(
         torch.stack(pixels), torch.tensor(targets), tuple(labels), multilabel=True, mirror=True
     )
 
 
-def _load_labels(folder: Path, split: str, size: int, labels: Sequence[str]) -> Dataset:
+def photos(
+    folder: Path,
+    split: str,
+    size: int = 0,
+    limit: int | None = None,
+    labels: Sequence[str] = DEFAULT_LABELS,
+) -> Iterator[tuple[Image.Image, list[bool]]]:
+    """Yield each uncropped photo of a split, with whether it has each of the `labels`.
+
+    Args:
+        folder: The folder with CelebA's files.
+        split: "train", "val" or "test".
+        size: The side at which the caller will keep the photos. It serves only to fail early if
+            they would not fit in memory.
+        limit: The most photos to read, from the split's start.
+        labels: Attributes' names, in any case and with spaces or underscores, or our short names.
+
+    Raises:
+        InputError: If a file is missing or damaged, a label is unknown, or memory is too small.
+    """
+    with _CelebaFiles(folder) as files:
+        values_by_photo = _read_labels(files, split, labels)
+        if not values_by_photo:
+            raise InputError(f"{folder} has no {split} images.")
+        names = list(values_by_photo)[:limit]
+        require_memory_for_images(len(names), channels=3, size=size)
+        for name in tqdm(names, desc=f"Reading {split}", unit="img", leave=False, disable=None):
+            try:
+                photo = Image.open(io.BytesIO(files.read(name))).convert("RGB")
+            except (OSError, zipfile.BadZipFile) as error:
+                raise InputError(f"{name} in {folder} is damaged.") from error
+            yield photo, values_by_photo[name]
+
+
+def _read_labels(files: _CelebaFiles, split: str, labels: Sequence[str]) -> dict[str, list[bool]]:
+    """Return the labels' values for each photo of a split, by its file name."""
+    try:
+        _count, attributes, *rows = files.read_rows(_ATTRIBUTES_FILE)
+        columns = [_find_column(label, attributes) for label in labels]
+        values_by_photo = {}
+        for row in rows:
+            values_by_photo[row[0]] = [row[column.position] == column.yes for column in columns]
+        partition = files.read_rows(_PARTITION_FILE)
+        names = [name for name, code in partition if code == _SPLIT_CODES[split]]
+        return {name: values_by_photo[name] for name in names}
+    except InputError:  # it is a ValueError too, but has its message already
+        raise
+    except (ValueError, LookupError) as error:
+        raise InputError(f"The label files in {files.folder} are damaged: {error}.") from error
+
+
+def _find_column(label: str, attributes: list[str]) -> _LabelColumn:
+    """Find the attribute that a label means."""
+
+    def normalise(name: str) -> str:
+        return name.lower().replace("_", " ")
+
+    label_name = normalise(label)
+    attribute_names = [normalise(attribute) for attribute in attributes]
+    wanted = _ALIASES.get(label_name, label_name)
+    if wanted not in attribute_names:
+        raise InputError(f"CelebA has no label {label!r}. It has: {', '.join(attributes)}.")
+    position = 1 + attribute_names.index(wanted)  # a line starts with the file name
+    return _LabelColumn(position, yes="-1" if label_name == "beard" else "1")
+
+
+def _is_celeba(location: str) -> bool:
+    """Whether this is a folder with CelebA's attributes file, loose or zipped."""
+    for path in Path(location).glob("*.zip"):
+        with suppress(zipfile.BadZipFile, OSError), zipfile.ZipFile(path) as archive:
+            if any(name.endswith(_ATTRIBUTES_FILE) for name in archive.namelist()):
+                return True
+    return Path(location, _ATTRIBUTES_FILE).is_file()
+
+
+def _load_with_labels(folder: Path, split: str, size: int, labels: Sequence[str]) -> Dataset:
     return load_celeba(folder, split, size, labels=labels)
 
 
-DATA_SET = DatasetSource(_is_celeba, load_celeba, size=64, framing="face", load_labels=_load_labels)
+DATA_SET = DatasetSource(
+    recognises=_is_celeba,
+    load=load_celeba,
+    size=64,
+    framing="face",
+    load_labels=_load_with_labels,
+)

@@ -1,4 +1,19 @@
-"""A folder of anyone's images as a data set."""
+"""Reading a user's folder of images as a data set: its labels, its splits and its pixels.
+
+`label_table` takes the labels from the first of these that gives any:
+
+1. A CSV table that the user names with `--labels`.
+2. A `_classes.csv` in each folder of images, as the service Roboflow exports them.
+3. The subfolders' names, as in `cat/1.jpg` or `train/cat/1.jpg`.
+4. A `metadata.csv` in each folder of images, as in data sets on the Hugging Face Hub.
+
+Otherwise the images are unlabelled, which is enough to train a generative model. The folder's own
+splits are not used: we split all its images by a hash of their names.
+
+An image's *name* is its path inside the folder, with forward slashes. Names of labels are compared
+after `plain`, which drops differences of case and of Unicode form. A table is *multilabel* if its
+labels are independent yes/no questions, and not competing classes.
+"""
 
 import collections
 import hashlib
@@ -8,124 +23,52 @@ import re
 import sys
 import unicodedata
 from collections.abc import Collection, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
 from PIL import Image
 from tqdm.auto import tqdm
 
-from xaidiff.data.dataset import Dataset, require_room
-from xaidiff.data.labels_csv import CLASS_COLUMNS, LabelTable, read_labels
+from xaidiff.data.csv_columns import CLASS_COLUMNS
+from xaidiff.data.dataset import Dataset, require_memory_for_images
+from xaidiff.data.labels_csv import LabelTable, read_labels
 from xaidiff.data.listing import list_images
 from xaidiff.errors import InputError
 from xaidiff.images.framing import Framing, frame
 from xaidiff.images.pixels import image_bytes
 from xaidiff.target import plain
 
-_HELD_OUT, _MOST_HELD_OUT = 0.1, 1000  # for val, and again for test
-_SPLIT = re.compile(
+
+@dataclass(frozen=True)
+class SplitConfig:
+    """The size of a folder's val split. The test split is as large, and the rest is train."""
+
+    # The fraction of the images that it gets.
+    held_out_share: float = 0.1
+    # The most images that it gets.
+    max_held_out: int = 1000
+
+
+SPLITS = SplitConfig()
+
+# Subfolders that stand for a split or a fold, and so for no class: "train", "seg_test", "fold_1".
+_SPLIT_FOLDER = re.compile(
     r"(seg[ _-])?(train(ing)?|val(id(ation)?)?|dev|eval|test(ing)?|pred)([ _-]?set)?"
     r"|(fold|split|cv)[ _-]?\d+"
 )
-# Tables of labels that lie in each split's folder.
-_ROBOFLOW = "_classes.csv"
-_HUB = "metadata.csv"
-_HUB_JSON = "metadata.jsonl"
-TABLE_NAMES = (_ROBOFLOW, _HUB, _HUB_JSON)
-
-
-def _unlabelled(names: list[str]) -> LabelTable:
-    return LabelTable((), True, dict.fromkeys(names, ()))
-
-
-def _class_level(levels: list[list[str]], expected: Collection[str]) -> int | None:
-    """Of the levels of subfolders, the first at which the images part, splits and folds aside.
-
-    A later one wins if it has the `expected` names, as in `site_a/cat/` and `site_b/cat/`.
-    """
-    parting = [
-        level
-        for level, folders in enumerate(levels)
-        if len(folders) > 1 and sum(bool(_SPLIT.fullmatch(plain(each))) for each in folders) < 2
-    ]
-    named = [level for level in parting if set(map(plain, levels[level])) <= set(expected)]
-    return next(iter(named + parting), None)
-
-
-def _by_subfolder(names: list[str], expected: Collection[str]) -> LabelTable:
-    """Images outside the classes' subfolders have no label."""
-    paths = {name: unicodedata.normalize("NFC", name).split("/")[:-1] for name in names}
-    levels = [sorted(set(each) - {None}) for each in itertools.zip_longest(*paths.values())]
-    if (level := _class_level(levels, expected)) is None:
-        return _unlabelled(names)
-    places = {folder: (index,) for index, folder in enumerate(levels[level])}
-    values = {name: places[parts[level]] for name, parts in paths.items() if len(parts) > level}
-    return LabelTable(tuple(places), False, values)
-
-
-def _by_tables_named(table_name: str, names: list[str], folder: Path) -> LabelTable | None:
-    """The tables beside the images, joined, if each folder of images has one."""
-    inside = collections.defaultdict(list)
-    for name in names:
-        inside[name.rpartition("/")[0]].append(name)
-    if not names or not all((folder / each / table_name).is_file() for each in inside):
-        return None
-    tables = [read_labels(folder / each / table_name, files) for each, files in inside.items()]
-    if len({(t.multilabel, t.multilabel and t.labels, t.class_column) for t in tables}) > 1:
-        raise InputError(f"The files {table_name} in {folder} differ in their labels.")
-    first = tables[0]
-    # A small split may lack one of the classes.
-    labels = first.labels if first.multilabel else sorted({n for t in tables for n in t.labels})
-    places = {label: index for index, label in enumerate(labels)}
-    values = {
-        file: tuple(places[table.labels[index]] for index in held)
-        for table in tables
-        for file, held in table.values.items()
-    }
-    return replace(first, labels=tuple(labels), values=values)
-
-
-def _by_hub_tables(names: list[str], folder: Path) -> LabelTable:
-    """Such a table may hold captions or boxes instead, so one that does not fit is no error."""
-    try:
-        table = _by_tables_named(_HUB, names, folder)
-        table = table or _by_tables_named(_HUB_JSON, names, folder)
-    except InputError as error:
-        return replace(_unlabelled(names), problem=str(error).rstrip("."))
-    if table and not table.multilabel and table.class_column.casefold() not in CLASS_COLUMNS:
-        problem = f"{_HUB} has no column 'label'. If it holds labels, name it with --labels"
-        return replace(_unlabelled(names), problem=problem)
-    return table or _unlabelled(names)
-
-
-def label_table(
-    names: list[str], labels: Path | None, folder: Path = Path(), expected: Collection[str] = ()
-) -> LabelTable:
-    """The labels in a given table, or else those that the folder's own layout gives.
-
-    `expected` are a classifier's labels, as `plain` writes them.
-    """
-    if labels:
-        return read_labels(labels, names, folder)
-    table = _by_tables_named(_ROBOFLOW, names, folder) or _by_subfolder(names, expected)
-    return table if table.labels else _by_hub_tables(names, folder)
-
-
-def shuffled(names: Iterable[str]) -> list[str]:
-    """By a hash of the name, so that the order is the same on every machine."""
-    return sorted(names, key=lambda name: hashlib.sha256(os.fsencode(name)).digest())
-
-
-def split_names(names: list[str], split: str) -> list[str]:
-    held = min(_MOST_HELD_OUT, max(1, round(_HELD_OUT * len(names))))
-    parts = {"val": slice(held), "test": slice(held, 2 * held), "train": slice(2 * held, None)}
-    return shuffled(names)[parts[split]]
+_ROBOFLOW_TABLE = "_classes.csv"
+_HUB_TABLE = "metadata.csv"
+# JSON is not read. We look for it only to tell the user so.
+_HUB_JSON_TABLE = "metadata.jsonl"
+# The tables of labels that may lie among the images.
+TABLE_NAMES = (_ROBOFLOW_TABLE, _HUB_TABLE, _HUB_JSON_TABLE)
 
 
 def load_folder(
     folder: Path,
     split: str,
+    *,
     size: int,
     channels: int,
     labels: Path | None,
@@ -133,36 +76,203 @@ def load_folder(
     limit: int | None,
     labelled: bool = True,
 ) -> Dataset:
-    """The framed images, with their longer side scaled to `size`."""
-    names = list_images(folder)
-    table = label_table(names, labels, folder) if labelled or labels else _unlabelled(names)
-    height, width = (max(1, round(size * side / max(framing.size))) for side in framing.size)
-    if split == "train" and table.problem:
-        tqdm.write(f"No labels were read: {table.problem}.", file=sys.stderr)
-    if split == "train" and table.ignored:
-        tqdm.write(f"Not used as labels: {', '.join(table.ignored)}.", file=sys.stderr)
-    if split == "train" and (unlisted := sorted(set(names) - set(table.values))):
-        tqdm.write(f"Left out {len(unlisted)} with no label, such as {unlisted[0]}.", sys.stderr)
-    pixels, held = [], []
-    chosen = split_names(list(table.values), split)[:limit]
-    require_room(len(chosen), channels, size)
-    noted: dict[str, str] = {}
-    for name in tqdm(chosen, desc=f"Reading {split}", unit="img", leave=False, disable=None):
-        try:
-            framed = frame(framing.load(folder / name, quickly=True), framing, channels)
-        except InputError as error:
-            tqdm.write(f"Skipped {name}: {error}", file=sys.stderr)
-            continue
-        pixels.append(image_bytes(framed.image.resize((width, height), Image.Resampling.LANCZOS)))
-        held.append(table.values[name])
-        if framed.notes:
-            noted[name] = " ".join(framed.notes)
-    if noted:
-        first = min(noted)
-        tqdm.write(f"{len(noted)} {split} images have a note. {first}: {noted[first]}", sys.stderr)
-    if not pixels:
+    """Load one split of a folder into memory. Unreadable images are skipped, with a message.
+
+    Args:
+        folder: The folder of images.
+        split: "train", "val" or "test".
+        size: The longer side of the loaded images, in pixels. Their shape is that of `framing`.
+        channels: 1 for grey, or 3 for RGB.
+        labels: A CSV table of labels, if the user named one.
+        framing: How each photo is cropped, aligned and resized into a classifier's input.
+        limit: The most images to read.
+        labelled: Whether to look for labels in the folder itself, if there is no such table.
+
+    Raises:
+        InputError: If the labels are unusable, or the split is empty or does not fit in memory.
+    """
+    all_names = list_images(folder)
+    table = label_table(all_names, labels, folder) if labelled or labels else _unlabelled(all_names)
+    if split == "train":  # so that it is said once, and not for every split
+        _report_unused(table, all_names)
+
+    names = split_names(list(table.values), split)[:limit]
+    require_memory_for_images(len(names), channels, size)
+    pixels_by_name = _read_images(folder, names, split, framing, size=size, channels=channels)
+    if not pixels_by_name:
         raise InputError(f"{folder} has too few readable images to give a {split} split.")
-    flags = torch.zeros(len(held), len(table.labels), dtype=torch.bool)
-    for row, columns in zip(flags, held, strict=True):
-        row[list(columns)] = True
-    return Dataset(torch.stack(pixels), flags, table.labels, table.multilabel, mirror=True)
+
+    targets = torch.zeros(len(pixels_by_name), len(table.labels), dtype=torch.bool)
+    for row, name in enumerate(pixels_by_name):
+        targets[row, list(table.values[name])] = True
+    pixels = torch.stack(list(pixels_by_name.values()))
+    return Dataset(pixels, targets, table.labels, table.multilabel, mirror=True)
+
+
+def shuffled(names: Iterable[str]) -> list[str]:
+    """Return the names in an order that looks random, but is the same on every machine."""
+    return sorted(names, key=lambda name: hashlib.sha256(os.fsencode(name)).digest())
+
+
+def split_names(names: list[str], split: str) -> list[str]:
+    """Return those of the names that belong to the split "train", "val" or "test"."""
+    held_out = max(1, round(SPLITS.held_out_share * len(names)))
+    held_out = min(SPLITS.max_held_out, held_out)
+    ranges = {
+        "val": slice(0, held_out),
+        "test": slice(held_out, 2 * held_out),
+        "train": slice(2 * held_out, None),
+    }
+    return shuffled(names)[ranges[split]]
+
+
+def label_table(
+    names: list[str], labels: Path | None, folder: Path = Path(), expected: Collection[str] = ()
+) -> LabelTable:
+    """Find the labels of a folder's images, in the order that the module's docstring gives.
+
+    Args:
+        names: The images' paths inside the folder.
+        labels: A CSV table of labels, if the user named one.
+        folder: The folder of images.
+        expected: A classifier's labels, after `plain`. They help to choose between several levels
+            of subfolders.
+    """
+    if labels:
+        return read_labels(labels, names, folder)
+    table = _join_tables(_ROBOFLOW_TABLE, names, folder) or _labels_from_subfolders(names, expected)
+    if table.labels:
+        return table
+    return _labels_from_hub_tables(names, folder)
+
+
+def _unlabelled(names: list[str], problem: str = "") -> LabelTable:
+    """Return a table that lists every image, with no labels."""
+    return LabelTable(labels=(), multilabel=True, values=dict.fromkeys(names, ()), problem=problem)
+
+
+def _labels_from_subfolders(names: list[str], expected: Collection[str]) -> LabelTable:
+    """Take one level of subfolders as the classes. Images above that level are left out."""
+    folders_by_name = {name: unicodedata.normalize("NFC", name).split("/")[:-1] for name in names}
+    levels = [
+        sorted(set(folders_at_level) - {None})
+        for folders_at_level in itertools.zip_longest(*folders_by_name.values())
+    ]
+    level = _choose_class_level(levels, expected)
+    if level is None:
+        return _unlabelled(names)
+    classes = tuple(levels[level])
+    index_by_class = {label: index for index, label in enumerate(classes)}
+    values = {
+        name: (index_by_class[folders[level]],)
+        for name, folders in folders_by_name.items()
+        if len(folders) > level
+    }
+    return LabelTable(classes, multilabel=False, values=values)
+
+
+def _choose_class_level(levels: list[list[str]], expected: Collection[str]) -> int | None:
+    """Return the depth at which the subfolders are classes, given the names at each depth.
+
+    That is the first depth with several subfolders that are not splits. A later one wins if all
+    its names are `expected`, as with `site_a/cat/` and `site_b/dog/`.
+    """
+    candidates = []
+    for level, folders in enumerate(levels):
+        splits = [folder for folder in folders if _SPLIT_FOLDER.fullmatch(plain(folder))]
+        if len(folders) > 1 and len(splits) < 2:
+            candidates.append(level)
+    for level in candidates:
+        if all(plain(folder) in expected for folder in levels[level]):
+            return level
+    return candidates[0] if candidates else None
+
+
+def _labels_from_hub_tables(names: list[str], folder: Path) -> LabelTable:
+    """Read the hub's tables. They may hold captions or boxes, so an unusable one is no error."""
+    try:
+        table = _join_tables(_HUB_TABLE, names, folder)
+        if table is None:
+            table = _join_tables(_HUB_JSON_TABLE, names, folder)
+    except InputError as error:
+        return _unlabelled(names, problem=str(error).rstrip("."))
+    if table is None:
+        return _unlabelled(names)
+    if not table.multilabel and table.class_column.casefold() not in CLASS_COLUMNS:
+        problem = f"{_HUB_TABLE} has no column 'label'. If it holds labels, name it with --labels"
+        return _unlabelled(names, problem)
+    return table
+
+
+def _join_tables(table_name: str, names: list[str], folder: Path) -> LabelTable | None:
+    """Join the tables of this name that lie beside the images, or return None if one is missing."""
+    names_by_table = collections.defaultdict(list)
+    for name in names:
+        subfolder = name.rpartition("/")[0]
+        names_by_table[folder / subfolder / table_name].append(name)
+    if not names or not all(path.is_file() for path in names_by_table):
+        return None
+    tables = [read_labels(path, its_names) for path, its_names in names_by_table.items()]
+
+    first = tables[0]
+    if not all(_have_same_columns(first, table) for table in tables):
+        raise InputError(f"The files {table_name} in {folder} differ in their labels.")
+    labels = first.labels
+    if not first.multilabel:  # a small split may lack one of the classes
+        labels = tuple(sorted(set().union(*(table.labels for table in tables))))
+
+    index_by_label = {label: index for index, label in enumerate(labels)}
+    values = {}
+    for table in tables:
+        for name, indices in table.values.items():
+            values[name] = tuple(index_by_label[table.labels[index]] for index in indices)
+    return replace(first, labels=labels, values=values)
+
+
+def _have_same_columns(first: LabelTable, second: LabelTable) -> bool:
+    """Whether two tables have the same yes/no columns, or the same column of classes."""
+    if first.multilabel != second.multilabel:
+        return False
+    if first.multilabel:
+        return first.labels == second.labels
+    return first.class_column == second.class_column
+
+
+def _read_images(
+    folder: Path, names: list[str], split: str, framing: Framing, *, size: int, channels: int
+) -> dict[str, torch.Tensor]:
+    """Return each readable image by name, as a uint8 tensor of shape (channels, height, width)."""
+    height, width = (max(1, round(size * side / max(framing.size))) for side in framing.size)
+    pixels_by_name = {}
+    notes_by_name = {}  # remarks such as that no face was found
+    for name in tqdm(names, desc=f"Reading {split}", unit="img", leave=False, disable=None):
+        try:
+            photo = framing.load(folder / name, quickly=True)
+            framed = frame(photo, framing, channels)
+        except InputError as error:
+            _warn(f"Skipped {name}: {error}")
+            continue
+        image = framed.image.resize((width, height), Image.Resampling.LANCZOS)
+        pixels_by_name[name] = image_bytes(image)
+        if framed.notes:
+            notes_by_name[name] = " ".join(framed.notes)
+    if notes_by_name:
+        first = min(notes_by_name)
+        _warn(f"{len(notes_by_name)} {split} images have a note. {first}: {notes_by_name[first]}")
+    return pixels_by_name
+
+
+def _report_unused(table: LabelTable, names: list[str]) -> None:
+    """Tell the user of any table, column or image that is not used."""
+    if table.problem:
+        _warn(f"No labels were read: {table.problem}.")
+    if table.ignored:
+        _warn(f"Not used as labels: {', '.join(table.ignored)}.")
+    without_label = sorted(set(names) - set(table.values))
+    if without_label:
+        _warn(f"Left out {len(without_label)} with no label, such as {without_label[0]}.")
+
+
+def _warn(message: str) -> None:
+    """Print to stderr, without breaking a progress bar."""
+    tqdm.write(message, file=sys.stderr)

@@ -1,4 +1,12 @@
-"""Which files of a folder are the user's images."""
+"""Listing the files in a user's folder, and picking out the images.
+
+Every command that takes a folder of images starts here. A real folder holds more than its photos,
+so we leave out hidden files, the operating system's clutter, and xaidiff's own output. Without that
+last rule, a second run would read the first run's pictures as photos.
+
+Each kind of our output has a *record*, a JSON file such as `result.json`. Where we find one, the
+files that belong to it are left out.
+"""
 
 import collections
 import fnmatch
@@ -7,6 +15,7 @@ import sys
 import zipfile
 from collections.abc import Collection, Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from tqdm.auto import tqdm
 
@@ -15,95 +24,161 @@ from xaidiff.images.loading import DICOM_ADVICE, SUFFIXES
 from xaidiff.io.output import FIT_PREVIEW, REPAIR_REPORT, our_record
 from xaidiff.results import ABLATIONS, MAIN_KINDS
 
+# What macOS and Windows leave in folders, in lower case.
 _CLUTTER = frozenset(("__macosx", "thumbs.db", "desktop.ini", "icon\r"))
-_ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".7z", ".rar")
-_EXAMPLES = (*MAIN_KINDS, *ABLATIONS, "alternative_[0-9]")
-_RESULT_PICTURES = [f"{name}{ending}.png" for name in _EXAMPLES for ending in ("", "_enlarged")]
-# Our own output may lie among the photos. For each kind's record: a key that tells it from a
-# stranger's file of that name, and the files and folders that belong to it.
-_OUTPUTS = {
-    "audit.json": ("settings", ["items", "reasons", "reasons.json", "report.html", "results.csv"]),
-    "bundle.json": ("framing", ["examples", "prior", "*.safetensors", "*.md", "model.pt2"]),
-    "gallery.json": ("images", ["images", "models", "runtime", "index.html", "page.*", "*.js"]),
-    "result.json": (
-        "counterfactual",
-        [*_RESULT_PICTURES, "figure.png", "mask.png", "*.safetensors"],
+_ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".gz", ".7z", ".rar")
+# The most suffixes that an error message lists.
+_LISTED_SUFFIXES = 5
+
+
+class _OutputKind(NamedTuple):
+    """How to recognise one kind of our output."""
+
+    key: str  # a key of its record, which tells it from someone else's file of the same name
+    patterns: list[str]  # globs for the files and folders beside the record that belong to it
+
+
+# The stems of a saved explanation's pictures, such as "original" and "counterfactual".
+_RESULT_STEMS = (*MAIN_KINDS, *ABLATIONS, "alternative_[0-9]")
+_RESULT_FILES = [
+    *(f"{stem}.png" for stem in _RESULT_STEMS),
+    *(f"{stem}_enlarged.png" for stem in _RESULT_STEMS),
+    "figure.png",
+    "mask.png",
+    "*.safetensors",
+]
+_OUTPUT_BY_RECORD = {
+    # From `xaidiff audit`.
+    "audit.json": _OutputKind(
+        "settings", ["items", "reasons", "reasons.json", "report.html", "results.csv"]
     ),
-    "scores.json": ("tasks", ["[0-9][0-9]-*.png", "memorisation.json"]),
-    "work.json": ("form", ["runs"]),
+    # A saved or trained model.
+    "bundle.json": _OutputKind(
+        "framing", ["examples", "prior", "*.safetensors", "*.md", "model.pt2"]
+    ),
+    # A static web page of results.
+    "gallery.json": _OutputKind(
+        "images", ["images", "models", "runtime", "index.html", "page.*", "*.js"]
+    ),
+    # From `xaidiff explain`.
+    "result.json": _OutputKind("counterfactual", _RESULT_FILES),
+    # From `xaidiff evaluate`.
+    "scores.json": _OutputKind("tasks", ["[0-9][0-9]-*.png", "memorisation.json"]),
+    # The commands that were run from the web app.
+    "work.json": _OutputKind("form", ["runs"]),
 }
-
-
-def _written_by_us(folder: Path, names: Collection[str]) -> set[str]:
-    """Those of a folder's entries that are xaidiff's own output."""
-    patterns = [f"*{FIT_PREVIEW}", f"*{REPAIR_REPORT}"]
-    for record, (key, belonging) in _OUTPUTS.items():
-        if record in names and our_record(folder / record, key):
-            patterns += [record, *belonging]
-    return {name for pattern in patterns for name in fnmatch.filter(names, pattern)}
-
-
-def require_folder(folder: Path) -> None:
-    if folder.is_dir():
-        return
-    if folder.is_file() and (folder.suffix.lower() in _ARCHIVES or zipfile.is_zipfile(folder)):
-        raise InputError(f"{folder} is an archive, not a folder. Unpack it, and name the folder.")
-    raise InputError(f"{folder} is not a folder.")
-
-
-def list_files(folder: Path, skip: Iterable[Path] = ()) -> list[str]:
-    """Every file below the folder as a sorted relative path.
-
-    Hidden files, our own output and `skip` are left out.
-    A subfolder that cannot be read stands for its files, with a slash at its end.
-    """
-    require_folder(folder)
-    skipped = {os.path.realpath(path) for path in skip}
-    found, seen, waiting = [], set(), collections.deque([("", os.path.realpath(folder))])
-    while waiting:
-        prefix, real = waiting.popleft()
-        if real in seen:  # a link led here again
-            continue
-        seen.add(real)
-        try:
-            entries = sorted(os.scandir(real), key=lambda entry: entry.name)
-        except OSError as error:
-            if not prefix:
-                raise InputError(f"Cannot read {folder}: {error.strerror}.") from error
-            found.append(prefix)
-            continue
-        ours = _written_by_us(Path(real), {entry.name for entry in entries})
-        for entry in (each for each in entries if each.name not in ours):
-            path = os.path.realpath(entry) if entry.is_symlink() else entry.path
-            if entry.name.startswith(".") or entry.name.lower() in _CLUTTER or path in skipped:
-                continue
-            if os.path.isdir(path):
-                waiting.append((f"{prefix}{entry.name}/", path))
-            else:
-                found.append(prefix + entry.name)
-    return sorted(found)
-
-
-def is_image(name: str) -> bool:
-    return os.path.splitext(name)[1].lower() in SUFFIXES
+# The preview of `xaidiff fit` and the report of `xaidiff repair` are known by their suffixes alone.
+_OUTPUT_WITHOUT_RECORD = (f"*{FIT_PREVIEW}", f"*{REPAIR_REPORT}")
 
 
 def list_images(folder: Path) -> list[str]:
+    """Return the images in a folder and its subfolders, as sorted relative paths.
+
+    Raises:
+        InputError: If there are none. The message says what the folder holds instead.
+    """
     files = list_files(folder)
     for name in files:
         if name.endswith("/"):
             tqdm.write(f"Skipped {name}: the folder cannot be read.", file=sys.stderr)
-    if names := list(filter(is_image, files)):
-        return names
-    suffixes = {os.path.splitext(name)[1].lower() for name in files}
+    images = [name for name in files if is_image(name)]
+    if not images:
+        raise InputError(_explain_no_images(folder, files))
+    return images
+
+
+def list_files(folder: Path, skip: Iterable[Path] = ()) -> list[str]:
+    """Return the user's files in a folder and its subfolders, as sorted relative paths.
+
+    Symbolic links are followed. A subfolder that cannot be read is listed in place of its files,
+    with a slash at its end.
+
+    Args:
+        folder: The folder to list.
+        skip: Further files and folders to leave out.
+    """
+    require_folder(folder)
+    skipped = {os.path.realpath(path) for path in skip}
+    files = []
+    visited = set()
+    # Each waiting folder has its relative path, which ends in a slash, and its real path.
+    waiting = collections.deque([("", os.path.realpath(folder))])
+    while waiting:
+        prefix, real_folder = waiting.popleft()
+        if real_folder in visited:  # a link led here again
+            continue
+        visited.add(real_folder)
+        try:
+            entries = sorted(os.scandir(real_folder), key=lambda entry: entry.name)
+        except OSError as error:
+            if not prefix:
+                raise InputError(f"Cannot read {folder}: {error.strerror}.") from error
+            files.append(prefix)
+            continue
+
+        our_output = _find_our_output(Path(real_folder), {entry.name for entry in entries})
+        for entry in entries:
+            if entry.name in our_output or _is_clutter(entry.name):
+                continue
+            real_path = os.path.realpath(entry) if entry.is_symlink() else entry.path
+            if real_path in skipped:
+                continue
+            if os.path.isdir(real_path):
+                waiting.append((f"{prefix}{entry.name}/", real_path))
+            else:
+                files.append(prefix + entry.name)
+    return sorted(files)
+
+
+def is_image(name: str) -> bool:
+    """Whether a file's name has the extension of an image format that we read."""
+    return _suffix(name) in SUFFIXES
+
+
+def require_folder(folder: Path) -> None:
+    """Raise an `InputError` unless this is a folder."""
+    if folder.is_dir():
+        return
+    if folder.is_file() and (
+        folder.suffix.lower() in _ARCHIVE_SUFFIXES or zipfile.is_zipfile(folder)
+    ):
+        raise InputError(f"{folder} is an archive, not a folder. Unpack it, and name the folder.")
+    raise InputError(f"{folder} is not a folder.")
+
+
+def _suffix(name: str) -> str:
+    return os.path.splitext(name)[1].lower()
+
+
+def _is_clutter(name: str) -> bool:
+    return name.startswith(".") or name.lower() in _CLUTTER
+
+
+def _find_our_output(folder: Path, names: Collection[str]) -> set[str]:
+    """Return those of a folder's entries that xaidiff wrote."""
+    patterns = list(_OUTPUT_WITHOUT_RECORD)
+    for record, output in _OUTPUT_BY_RECORD.items():
+        if record in names and our_record(folder / record, output.key):
+            patterns += [record, *output.patterns]
+    ours = set()
+    for pattern in patterns:
+        ours.update(fnmatch.filter(names, pattern))
+    return ours
+
+
+def _explain_no_images(folder: Path, files: list[str]) -> str:
+    """Return the message for a folder that has these files, but no images."""
+    suffixes = {_suffix(name) for name in files} - {""}
     if suffixes & {".dcm", ".dicom"}:
-        raise InputError(f"{folder} holds DICOM files, which are not read. {DICOM_ADVICE}")
+        return f"{folder} holds DICOM files, which are not read. {DICOM_ADVICE}"
     if suffixes & {".parquet", ".arrow"}:
-        raise InputError(
+        return (
             f"{folder} holds a data set as Parquet or Arrow tables, which are not read. Save its "
             "images as files, with one subfolder a class."
         )
-    if suffixes & set(_ARCHIVES):
-        raise InputError(f"{folder} holds no images, but archives. Unpack them first.")
-    others = f", only {', '.join(sorted(suffixes - {''})[:5])} files" if any(suffixes) else ""
-    raise InputError(f"{folder} holds no images such as JPEG, PNG or TIFF{others}.")
+    if suffixes & set(_ARCHIVE_SUFFIXES):
+        return f"{folder} holds no images, but archives. Unpack them first."
+    message = f"{folder} holds no images such as JPEG, PNG or TIFF"
+    if suffixes:
+        message += f", only {', '.join(sorted(suffixes)[:_LISTED_SUFFIXES])} files"
+    return f"{message}."

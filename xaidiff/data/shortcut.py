@@ -1,31 +1,53 @@
-"""A deliberately biased sample, for showing what a shortcut looks like in an explanation."""
+"""Biasing a data set on purpose, so that a classifier which is trained on it learns a shortcut.
 
-from dataclasses import replace
+A *shortcut* is a cue that predicts the label in the training data, but has nothing to do with it.
+Here the cue is the background's brightness. We keep only the images that have the label and a
+bright background, and those that lack it and have a dark one. No pixel is changed.
+
+`xaidiff train --shortcut` uses this. A good explanation of the resulting classifier changes the
+background, and so exposes the flaw.
+"""
+
+from dataclasses import dataclass, replace
 
 from torch import Tensor
 
 from xaidiff.data.dataset import Dataset
 from xaidiff.errors import InputError
 
-_BORDER = 1 / 8  # of the width, on each side
-_SHARE = 0.4  # the darkest and the brightest share of images that count as dark and bright
+
+@dataclass(frozen=True)
+class ShortcutConfig:
+    """What counts as a bright or a dark background."""
+
+    # The background is a strip at the left and one at the right, each this fraction of the width.
+    border: float = 1 / 8
+    # This fraction of the images counts as bright, and as many as dark. The others are dropped.
+    extreme_share: float = 0.4
+
+
+SHORTCUT = ShortcutConfig()
 
 
 def border_brightness(pixels: Tensor) -> Tensor:
-    width = round(pixels.shape[-1] * _BORDER)
-    left, right = pixels[..., :width].float(), pixels[..., -width:].float()
+    """Return the mean of the two side strips, for each of (images, channels, height, width)."""
+    strip_width = round(pixels.shape[-1] * SHORTCUT.border)
+    left = pixels[..., :strip_width].float()
+    right = pixels[..., -strip_width:].float()
     return (left + right).mean((1, 2, 3)) / 2
 
 
 def plant_shortcut(data: Dataset, label: str) -> Dataset:
-    """Keep one label, its yes images only if their sides are bright, its no images if dark."""
+    """Return the images whose background gives this label away, with only that label.
+
+    Raises:
+        InputError: If the data lacks the label, or has competing classes and no yes/no labels.
+    """
     if not data.multilabel:
         raise InputError("A shortcut needs a yes/no label, and this data has classes.")
-    truth = data.column(label)
+    has_label = data.column(label)
     brightness = border_brightness(data.pixels)
-    bright, dark = (
-        brightness >= brightness.quantile(1 - _SHARE),
-        brightness <= brightness.quantile(_SHARE),
-    )
-    single = replace(data, targets=truth[:, None], labels=(label,))
-    return single.subset((truth & bright) | (~truth & dark))
+    is_bright = brightness >= brightness.quantile(1 - SHORTCUT.extreme_share)
+    is_dark = brightness <= brightness.quantile(SHORTCUT.extreme_share)
+    with_one_label = replace(data, targets=has_label[:, None], labels=(label,))
+    return with_one_label.subset((has_label & is_bright) | (~has_label & is_dark))

@@ -1,6 +1,14 @@
-"""The table of data sets, and recognising which of them a command was pointed at."""
+"""Turning the data argument of a command into loaded images.
 
-import pkgutil
+The commands `train`, `fit` and `evaluate` take one argument for their data. It means either a
+*registered data set*, such as the word "sportballs" or a folder with CelebA's files, or else a
+plain folder of the user's own images. `DataLocation` finds out which, by asking each data set in
+`xaidiff.registry`, and loads both in the same way.
+
+A *framing* is how a photo is cropped, aligned and resized into a classifier's input. Its kind is
+"resize", "face" or "digit".
+"""
+
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,20 +19,28 @@ from xaidiff.data.listing import list_images, require_folder
 from xaidiff.data.vetting import vet
 from xaidiff.errors import InputError
 from xaidiff.images.framing import Framing
+from xaidiff.registry import DATASETS, dataset_source
 
-DATA_SETS = {
-    "sportballs": "xaidiff.data.sportballs:DATA_SET",
-    "mnist": "xaidiff.data.mnist:DATA_SET",
-    "celeba": "xaidiff.data.celeba:DATA_SET",
-}
-_FOLDER_SIZE, _LARGEST_SIZE = 64, 2048
+# The side at which a plain folder's images are loaded by default, in pixels.
+_DEFAULT_FOLDER_SIZE = 64
+# The largest side that a user may ask for, in pixels.
+_MAX_SIZE = 2048
 
 
 @dataclass(frozen=True)
 class DataLocation:
-    """`location` is a data set in the table, or a folder of any images.
+    """Where a command's data is, and how to read it.
 
-    The other fields but `size` matter only for such a folder; a data set brings its own.
+    Attributes:
+        location: What the user typed: a data set's word, or a folder's path.
+        size: The images' longer side, in pixels. By default, the data set's own, or 64.
+        channels: For a plain folder, 1 to read it as grey, or 3 as RGB.
+        labels: The option `--labels`. For a plain folder, it is the path of a CSV table. For a
+            registered data set, its text is the names of the wanted labels, between commas.
+        align: Whether the images are faces that are to be aligned, if the data does not say.
+        own_framing: A classifier's framing, which a plain folder then gets in place of `align`.
+        limit: The most images to load from a split.
+        labelled: Whether to look for labels in a plain folder's subfolders and tables.
     """
 
     location: str
@@ -32,49 +48,72 @@ class DataLocation:
     channels: int = 3
     labels: Path | None = None
     align: bool = False
-    own_framing: Framing | None = None  # a classifier's, in place of `align`
-    limit: int | None = None  # of the images in a split
-    labelled: bool = True  # whether its subfolders are read as classes
+    own_framing: Framing | None = None
+    limit: int | None = None
+    labelled: bool = True
 
     @property
     def kind(self) -> str:
-        """A key of the table, or "folder"."""
-        for name in DATA_SETS:
-            if _data_set(name).recognises(self.location):
+        """The registered data set's name, or "folder". For anything else, an `InputError`."""
+        for name in DATASETS:
+            if dataset_source(name).recognises(self.location):
                 return name
         require_folder(Path(self.location))
         return "folder"
 
     @property
     def framing(self) -> str:
-        """How a new photo is made to look like this data."""
-        own = None if (kind := self.kind) == "folder" else _data_set(kind).framing
-        return own or ("face" if self.align else "resize")
+        """The kind of framing that makes a new photo look like this data."""
+        kind = self.kind
+        if kind != "folder":
+            source: DatasetSource = dataset_source(kind)
+            if source.framing:
+                return source.framing
+        return "face" if self.align else "resize"
 
     def load(self, split: str) -> Dataset:
-        kind, folder = self.kind, Path(self.location)
-        if (self.size or 0) > _LARGEST_SIZE:
-            raise InputError(f"--size is at most {_LARGEST_SIZE} pixels, not {self.size}.")
+        """Load the split "train", "val" or "test" into memory."""
+        kind = self.kind
+        if self.size is not None and self.size > _MAX_SIZE:
+            raise InputError(f"--size is at most {_MAX_SIZE} pixels, not {self.size}.")
         if kind == "folder":
-            size = self.size or _FOLDER_SIZE
-            framing = self.own_framing or Framing((size, size), self.framing)
-            options = self.labels, framing, self.limit, self.labelled
-            return load_folder(folder, split, size, self.channels, *options)
-        known = _data_set(kind)
-        if known.framing == "face" and self.own_framing and self.own_framing.kind != "face":
-            raise InputError(f"{kind} is read as aligned faces, so the classifier needs --align.")
-        where = folder, split, self.size or known.size
-        if not self.labels:
-            return known.load(*where).subset(slice(self.limit))
-        if known.load_labels is None:
-            raise InputError(f"--labels is for a folder of images; {kind} has its own labels.")
-        names = list(dict.fromkeys(name.strip() for name in str(self.labels).split(",")))
-        return known.load_labels(*where, names).subset(slice(self.limit))
+            return self._load_plain_folder(split)
+        return self._load_registered(kind, split).subset(slice(self.limit))
 
     def vet(self, classifier: Classifier) -> None:
+        """Check on a plain folder that the classifier is set up rightly, and print the findings.
+
+        Raises:
+            InputError: If the folder's labels show that it is not, such as that its classes are
+                in the wrong order.
+        """
         if self.kind == "folder":
-            vet(classifier, folder := Path(self.location), list_images(folder), self.labels)
+            folder = Path(self.location)
+            vet(classifier, folder, list_images(folder), table=self.labels)
 
+    def _load_plain_folder(self, split: str) -> Dataset:
+        size = self.size or _DEFAULT_FOLDER_SIZE
+        return load_folder(
+            Path(self.location),
+            split,
+            size=size,
+            channels=self.channels,
+            labels=self.labels,
+            framing=self.own_framing or Framing((size, size), kind=self.framing),
+            limit=self.limit,
+            labelled=self.labelled,
+        )
 
-def _data_set(name: str) -> DatasetSource:
-    return pkgutil.resolve_name(DATA_SETS[name])
+    def _load_registered(self, name: str, split: str) -> Dataset:
+        source: DatasetSource = dataset_source(name)
+        if source.framing == "face" and self.own_framing and self.own_framing.kind != "face":
+            raise InputError(f"{name} is read as aligned faces, so the classifier needs --align.")
+        location = Path(self.location)
+        size = self.size or source.size
+        if not self.labels:
+            return source.load(location, split, size)
+        if source.load_labels is None:
+            raise InputError(f"--labels is for a folder of images; {name} has its own labels.")
+        labels = [label.strip() for label in str(self.labels).split(",")]
+        distinct_labels = list(dict.fromkeys(labels))
+        return source.load_labels(location, split, size, distinct_labels)

@@ -1,4 +1,13 @@
-"""A folder's true labels, in a classifier's own order."""
+"""The true labels of a folder's images, matched by name to a classifier's labels.
+
+A folder gives its labels by its subfolders or in a table, and `label_table` reads them. Their
+order and case may differ from the classifier's, and either side may have labels that the other
+lacks. `true_labels` gives each image a vector in the classifier's own order. The commands `check`,
+`audit` and `repair` compare the classifier's answers with those.
+
+A classifier or a table is *multilabel* if its labels are independent yes/no questions. Otherwise
+they are competing classes, of which each image has one.
+"""
 
 import functools
 import itertools
@@ -12,57 +21,110 @@ from torch import Tensor
 
 from xaidiff.classifier import Classifier
 from xaidiff.data.folder import label_table, shuffled
+from xaidiff.data.labels_csv import LabelTable
 from xaidiff.data.listing import is_image
 from xaidiff.errors import InputError
 from xaidiff.target import plain
 
+# The most labels that a message lists.
+_LISTED_LABELS = 10
+
 
 @dataclass(frozen=True)
 class Truth:
-    """+1 where a file has a label, -1 where it lacks it, and 0 where that is not known."""
+    """A folder's true labels, or the reason why it has none.
+
+    Attributes:
+        signs: For each labelled file, by its path in the folder, a vector with an entry for each
+            of the classifier's labels: +1 if the image has it, -1 if not, and 0 if unknown.
+        missing: If `signs` is empty, why: a clause for use in a message.
+        has_other_names: Whether the folder has labels, but they do not match the classifier's.
+    """
 
     signs: dict[str, Tensor]
-    missing: str = ""  # why there are none, if there are none
-    has_other_names: bool = False  # whether the folder has labels, but none of the classifier's
-
-
-def balanced(names: Iterable[str], truth: Truth) -> list[str]:
-    """Shuffled, with the true classes taking turns. So any first few are a fair sample of each."""
-    classes = defaultdict(list)
-    for name in shuffled(names):
-        signs = truth.signs.get(name)
-        classes[None if signs is None else signs.numpy().tobytes()].append(name)
-    turns = itertools.zip_longest(*classes.values())
-    return [name for turn in turns for name in turn if name]
+    missing: str = ""
+    has_other_names: bool = False
 
 
 def true_labels(
     classifier: Classifier, folder: Path, files: Sequence[str], table: Path | None
 ) -> Truth:
-    """A table that does not fit is an error. Subfolders may have any other purpose."""
-    ours = classifier.labels
-    found = label_table(list(filter(is_image, files)), table, folder, set(map(plain, ours)))
-    theirs = {plain(name): index for index, name in enumerate(found.labels)}
-    columns = [theirs.get(plain(name)) for name in ours]
-    known = [column for column in columns if column is not None]
-    # Two subfolders, or one yes/no column, also settle the other of two classes.
-    pair = len(ours) == 2 and not classifier.multilabel and len(known) == 1
-    pair = pair and (found.multilabel or len(theirs) == 2)
-    if not (known and (classifier.multilabel or pair or len(known) == len(theirs))):
-        where = f"{table} has" if table else f"the subfolders or tables of {folder} give"
-        cause = f"{where} {', '.join(found.labels[:10])}"
-        if not theirs:
-            cause = found.problem or f"the images in {folder} are not in one subfolder a class"
-        missing = f"{cause}, and the model's labels are {', '.join(ours[:10])}"
+    """Read the labels of a folder's images, in the classifier's order.
+
+    Args:
+        classifier: The classifier whose labels are looked for.
+        folder: The folder of images.
+        files: Its files, as relative paths. Those that are no images are ignored.
+        table: A CSV file of labels. Without one, the folder's own subfolders or tables are read.
+
+    Raises:
+        InputError: If `table` does not match the classifier's labels. Subfolders that do not match
+            are no error, since they may have some other purpose. They give an empty result.
+    """
+    # `plain` drops differences of case, of Unicode form and of surrounding spaces.
+    model_names = [plain(label) for label in classifier.labels]
+    images = [file for file in files if is_image(file)]
+    folder_table = label_table(images, table, folder, expected=set(model_names))
+    index_by_name = {plain(label): index for index, label in enumerate(folder_table.labels)}
+    # For each of the classifier's labels, its index in the folder's table, or None.
+    table_indices = [index_by_name.get(name) for name in model_names]
+    matched = [index for index in table_indices if index is not None]
+
+    # Of two classes, one name is enough if the folder has two subfolders, or a yes/no column: an
+    # image that is not of that class is of the other.
+    has_two_classes = len(model_names) == 2 and not classifier.multilabel
+    folder_is_binary = folder_table.multilabel or len(index_by_name) == 2
+    implies_other_class = has_two_classes and len(matched) == 1 and folder_is_binary
+    all_are_matched = len(matched) == len(index_by_name)
+    if not matched or not (classifier.multilabel or implies_other_class or all_are_matched):
+        mismatch = _describe_mismatch(classifier, folder_table, folder, table)
         if table:
-            raise InputError(f"The true labels do not fit: {missing}.")
-        return Truth({}, missing, has_other_names=bool(theirs))
+            raise InputError(f"The true labels do not fit: {mismatch}.")
+        return Truth({}, missing=mismatch, has_other_names=bool(folder_table.labels))
 
-    @functools.cache
-    def signs(held: tuple[int, ...]) -> Tensor:
-        unknown = 0.0 if classifier.multilabel else -1.0
-        if pair and known[0] not in held:
-            unknown = 1.0
-        return torch.tensor([unknown if c is None else 2.0 * (c in held) - 1 for c in columns])
+    @functools.cache  # so that all images with the same labels share one tensor
+    def signs_for(image_labels: tuple[int, ...]) -> Tensor:
+        if classifier.multilabel:
+            unmatched_sign = 0.0
+        elif implies_other_class and matched[0] not in image_labels:
+            unmatched_sign = 1.0
+        else:
+            unmatched_sign = -1.0
+        signs = []
+        for index in table_indices:
+            if index is None:
+                signs.append(unmatched_sign)
+            else:
+                signs.append(1.0 if index in image_labels else -1.0)
+        return torch.tensor(signs)
 
-    return Truth({file: signs(held) for file, held in found.values.items()})
+    return Truth({file: signs_for(labels) for file, labels in folder_table.values.items()})
+
+
+def _describe_mismatch(
+    classifier: Classifier, folder_table: LabelTable, folder: Path, table: Path | None
+) -> str:
+    """Return a clause that says which labels the folder has, and which the classifier has."""
+    if folder_table.labels:
+        source = f"{table} has" if table else f"the subfolders or tables of {folder} give"
+        cause = f"{source} {', '.join(folder_table.labels[:_LISTED_LABELS])}"
+    else:
+        cause = folder_table.problem or f"the images in {folder} are not in one subfolder a class"
+    return f"{cause}, and the model's labels are {', '.join(classifier.labels[:_LISTED_LABELS])}"
+
+
+def balanced(names: Iterable[str], truth: Truth) -> list[str]:
+    """Return the files in a fixed shuffled order, in which the true classes take turns.
+
+    So the first few files are always a fair sample of every class. Each combination of labels
+    counts as a class, and so do the files with no label.
+    """
+    names_by_class = defaultdict(list)
+    for name in shuffled(names):
+        signs = truth.signs.get(name)
+        class_key = None if signs is None else signs.numpy().tobytes()
+        names_by_class[class_key].append(name)
+    ordered = []
+    for one_of_each_class in itertools.zip_longest(*names_by_class.values()):
+        ordered += [name for name in one_of_each_class if name]
+    return ordered

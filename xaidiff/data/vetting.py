@@ -1,16 +1,37 @@
-"""The check before any long work: is this classifier fed and read as its owner meant?"""
+"""Checking, before any long work, that a user's classifier is set up as its owner meant.
+
+With its classes in the wrong order, or with the wrong input normalisation, a classifier still gives
+answers, and every explanation of them would mislead. So `fit`, `audit`, `repair` and `check` first
+try it on a sample of the user's folder:
+
+1. Its answers must be repeatable, and should not all be the same.
+2. If the folder has true labels (a `Truth`), its accuracy is reported.
+3. Other class orders, channel orders and normalisations are tried too. Each setup with its scores
+   is a `Hypothesis`. If one is clearly better than the user's, an `InputError` names it.
+
+Everything else is reported as a `Finding`: a topic, a status and a sentence. The status is "ok",
+"note" for a plain fact, "warn" for a doubt, or "FAIL". Accuracy is always balanced: the mean of the
+classes' recalls.
+"""
 
 import itertools
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from xaidiff.classifier import BY_CHANCE, Classifier, alike
+from xaidiff.data.hypotheses import (
+    HYPOTHESES,
+    Hypothesis,
+    LabelledSample,
+    batched_log_odds,
+    preprocessing_options,
+)
 from xaidiff.data.listing import is_image
-from xaidiff.data.readings import BATCH, LabelledSample, Reading, batched_log_odds, input_options
 from xaidiff.data.truth import Truth, balanced, true_labels
 from xaidiff.errors import Finding, InputError, Status
 from xaidiff.images.framing import frame
@@ -19,137 +40,32 @@ from xaidiff.methods.goal import decide
 from xaidiff.metrics.accuracy import Accuracy
 from xaidiff.target import top_answers
 
-_IMAGES = 48
-THOROUGH_IMAGES = 200  # for `check`, and to settle a doubt about the normalisation
-_SHOWN = 3
-_GOOD_ACCURACY = 0.8  # balanced
-_GOOD_RECALL = 0.5
-_POOR_ACCURACY = 0.6  # with two classes, that is little better than a guess
-_FEWEST_MISSED = 5  # images of a class; if all are missed, that is no longer bad luck
+
+@dataclass(frozen=True)
+class VettingConfig:
+    """The size of the sample, and what counts as a poor accuracy."""
+
+    # The images that are tried as a rule.
+    images: int = 48
+    # The images for `xaidiff check`, and for settling a doubt about the normalisation.
+    thorough_images: int = 200
+    # From this many images, it is suspicious if they all get the same answer.
+    min_images_for_variety: int = 8
+    # A lower accuracy gets a warning.
+    good_accuracy: float = 0.8
+    # So does a lower recall of any class.
+    good_recall: float = 0.5
+    # A lower accuracy fails. With two classes, it is little better than a guess.
+    poor_accuracy: float = 0.6
+    # A class of this many images fails if all are missed, since that is no longer bad luck.
+    min_missed_images: int = 5
 
 
-def _read(
-    classifier: Classifier, folder: Path, names: Sequence[str], align: bool | None
-) -> Iterator[tuple[str, Tensor]]:
-    for name in names:
-        try:
-            photo = classifier.framing.load(folder / name, quickly=True)
-            framed = frame(photo, classifier.framing, classifier.channels, align)
-        except InputError:  # whoever reads them all reports a bad file
-            continue
-        yield name, to_tensor(framed.image)
+VETTING = VettingConfig()
+THOROUGH_IMAGES = VETTING.thorough_images  # the `max_images` that `xaidiff check` asks for
 
-
-def _on_accuracy(accuracy: Accuracy) -> Finding:
-    missed = [r for r in accuracy.recalls if r.value == 0 and r.images >= _FEWEST_MISSED]
-    status: Status = "ok"
-    if accuracy.balanced < _POOR_ACCURACY or missed:
-        status = "FAIL"
-    elif accuracy.balanced < _GOOD_ACCURACY or accuracy.worst.value < _GOOD_RECALL:
-        status = "warn"
-    doubt = " That is poor: compare its answers with your own code's." * (status != "ok")
-    return Finding("accuracy", status, f"{accuracy}{doubt}")
-
-
-def _require_none_better(assumed: Reading, others: Sequence[Reading]) -> None:
-    better = sorted((e for e in others if e.beats(assumed)), key=lambda each: each.rank)
-    if better:  # labels alone cannot tell similar normalisations apart
-        rivals = (f"{each.accuracy.balanced:.0%} with {each.options}" for each in better[:_SHOWN])
-        raise InputError(
-            f"The classifier gets {assumed.accuracy.balanced:.0%} of the true labels right, but "
-            f"{'; '.join(rivals)}. The {better[0].cause} is probably wrong: the log loss is "
-            f"{assumed.log_loss:.2f} with {assumed.options}, and {better[0].log_loss:.2f} with the "
-            "first of those. Compare it with your own code's. If your options are right, pass "
-            "--no-check (check=False)."
-        )
-
-
-def _on_input(assumed: Reading, others: Sequence[Reading]) -> Finding:
-    detail = f"Assumed {assumed.options}, which has a log loss of {assumed.log_loss:.3f}."
-    if not others:
-        return Finding("normalisation", "note", detail)
-    best = min(others, key=lambda each: each.log_loss)
-    detail += f" The best of the other usual ones is {best.options}, with {best.log_loss:.3f}."
-    if best.log_loss < assumed.log_loss:
-        status: Status = "warn" if best.has_lower_loss(assumed) else "note"
-        doubt = "These images cannot settle it, so compare with your own code."
-        return Finding("normalisation", status, f"{detail} {doubt}")
-    return Finding("normalisation", "ok", detail)
-
-
-def _against_truth(
-    sample: LabelledSample, margins: Tensor, enlarged: Callable[[], LabelledSample]
-) -> Iterator[Finding]:
-    """`enlarged` gives the sample with more images, if the folder has them."""
-    assumed = sample.reading("", input_options(sample.classifier), margins)
-    if not assumed.accuracy.recalls:
-        yield Finding("accuracy", "note", str(assumed.accuracy))
-        return
-    yield _on_accuracy(assumed.accuracy)
-    if sample.classifier.trained_here:  # so we know how it is fed
-        return
-    _require_none_better(assumed, sample.other_orders(margins))
-    inputs = sample.other_inputs()
-    is_settled = any(each.has_far_fewer_errors(assumed) for each in inputs)
-    is_in_doubt = not is_settled and any(each.casts_doubt_on(assumed) for each in inputs)
-    if is_in_doubt and len((larger := enlarged()).x) > len(sample.x):
-        assumed = larger.reading("", assumed.options, batched_log_odds(larger.classifier, larger.x))
-        inputs = larger.other_inputs()
-    _require_none_better(assumed, inputs)
-    yield _on_input(assumed, inputs)
-
-
-def _without_truth(classifier: Classifier, truth: Truth) -> Iterator[Finding]:
-    detail = f"The accuracy is not known: {truth.missing}."
-    if truth.has_other_names:  # subfolders are seldom named after yes/no labels
-        remedy = "Name them alike, give a table with --labels, or name one of the subfolders."
-        yield Finding("accuracy", "warn" if classifier.multilabel else "FAIL", f"{detail} {remedy}")
-    else:
-        yield Finding("accuracy", "note", detail)
-    if not classifier.trained_here:
-        detail = f"Assumed {input_options(classifier)}. Only true labels could test that."
-        yield Finding("normalisation", "note", detail)
-
-
-@torch.no_grad()
-def examine(
-    classifier: Classifier,
-    folder: Path,
-    names: Sequence[str],
-    truth: Truth,
-    align: bool | None,
-    most: int = _IMAGES,
-) -> Iterator[Finding]:
-    """What the classifier answers to `most` of the images. A mistake in its options is an error."""
-    candidates = balanced(truth.signs or filter(is_image, names), truth)
-    unread = _read(classifier, folder, candidates, align)
-    if not (images := dict(itertools.islice(unread, most))):
-        return
-
-    def labelled(count: int) -> LabelledSample:
-        images.update(itertools.islice(unread, max(0, count - len(images))))
-        signs = torch.stack([truth.signs[name] for name in images])
-        return LabelledSample(classifier, torch.stack(list(images.values())), signs)
-
-    x = torch.stack(list(images.values()))
-    margins = batched_log_odds(classifier, x)
-    for name, row in list(zip(images, margins, strict=True))[:_SHOWN]:
-        answers = top_answers(classifier.probabilities(row), _SHOWN)
-        yield Finding("answers", "note", f"{name}: {answers}")
-    if not alike(margins[:BATCH], classifier.log_odds(x[:BATCH])):
-        raise InputError(BY_CHANCE)
-    yield Finding("answers", "ok", "Two passes agree.")
-    said = decide(margins, classifier.multilabel)
-    if len(x) >= BATCH and (said == said[0]).all():
-        detail = (
-            f"All {len(x)} images that were tried get one answer. If they should not, check the "
-            "normalisation: mean and std apply to pixels in 0-1, so 0-255 needs --std 1/255."
-        )
-        yield Finding("answers", "warn", detail)
-    if truth.signs:
-        yield from _against_truth(labelled(most), margins, lambda: labelled(THOROUGH_IMAGES))
-    else:
-        yield from _without_truth(classifier, truth)
+# The most images, answers or better setups that a message lists.
+_LISTED = 3
 
 
 def vet(
@@ -160,11 +76,189 @@ def vet(
     align: bool | None = None,
     check: bool = True,
 ) -> Truth:
-    """The true labels of the folder's files, once the findings of `examine` have been printed.
+    """Read a folder's true labels, print the findings of `examine`, and return those labels.
 
-    A model that is merely poor goes on, since that may be just why it is being audited.
+    A model that is merely poor is no error, since that may be just why its owner is studying it.
+
+    Args:
+        classifier: The user's classifier.
+        folder: The folder of images.
+        names: Its files, as relative paths.
+        table: A CSV file of labels. Without one, the folder's own subfolders or tables are read.
+        align: Whether to find and align a face in each photo. None leaves it to the classifier.
+        check: If False, the labels are only read.
+
+    Raises:
+        InputError: If `table` does not match the classifier's labels, or `examine` raises one.
     """
     truth = true_labels(classifier, folder, names, table)
-    for finding in examine(classifier, folder, names, truth, align) if check else ():
-        print(finding.detail, file=sys.stderr)
+    if check:
+        for finding in examine(classifier, folder, names, truth, align):
+            print(finding.detail, file=sys.stderr)
     return truth
+
+
+@torch.no_grad()
+def examine(
+    classifier: Classifier,
+    folder: Path,
+    names: Sequence[str],
+    truth: Truth,
+    align: bool | None,
+    max_images: int = VETTING.images,
+) -> Iterator[Finding]:
+    """Yield the findings on a sample of the folder. The other arguments are those of `vet`.
+
+    The sample has up to `max_images`, with the true classes taking turns. It grows if that leaves a
+    doubt about the normalisation.
+
+    Raises:
+        InputError: If the answers vary by chance, or another setup is clearly better.
+    """
+    candidates = list(truth.signs) if truth.signs else [name for name in names if is_image(name)]
+    unread = _read_inputs(classifier, folder, balanced(candidates, truth), align)
+    inputs = dict(itertools.islice(unread, max_images))
+    if not inputs:
+        return
+    x = torch.stack(list(inputs.values()))
+    log_odds = batched_log_odds(classifier, x)
+    yield from _check_answers(classifier, list(inputs), x, log_odds)
+    if not truth.signs:
+        yield from _findings_without_labels(classifier, truth)
+        return
+
+    def sample_of(count: int) -> LabelledSample:
+        """Read on until there are `count` images, or no more."""
+        inputs.update(itertools.islice(unread, max(0, count - len(inputs))))
+        signs = torch.stack([truth.signs[name] for name in inputs])
+        return LabelledSample(classifier, torch.stack(list(inputs.values())), signs)
+
+    yield from _check_against_labels(
+        sample_of(max_images), log_odds, read_larger_sample=lambda: sample_of(THOROUGH_IMAGES)
+    )
+
+
+def _read_inputs(
+    classifier: Classifier, folder: Path, names: Sequence[str], align: bool | None
+) -> Iterator[tuple[str, Tensor]]:
+    """Yield each readable file's name and image, cropped and resized as the classifier takes it."""
+    for name in names:
+        try:
+            photo = classifier.framing.load(folder / name, quickly=True)
+            framed = frame(photo, classifier.framing, classifier.channels, align)
+        except InputError:  # the command that then reads the whole folder reports a bad file
+            continue
+        yield name, to_tensor(framed.image)
+
+
+def _check_answers(
+    classifier: Classifier, names: list[str], x: Tensor, log_odds: Tensor
+) -> Iterator[Finding]:
+    """Show the first few answers, and check that the answers are repeatable and not all alike."""
+    for name, image_log_odds in zip(names[:_LISTED], log_odds[:_LISTED], strict=True):
+        answers = top_answers(classifier.probabilities(image_log_odds), _LISTED)
+        yield Finding("answers", "note", f"{name}: {answers}")
+
+    first_batch = slice(HYPOTHESES.batch_size)
+    second_pass = classifier.log_odds(x[first_batch])
+    if not alike(log_odds[first_batch], second_pass):  # equal, but for rounding
+        raise InputError(BY_CHANCE)
+    yield Finding("answers", "ok", "Two passes agree.")
+
+    predictions = decide(log_odds, classifier.multilabel)
+    if len(x) >= VETTING.min_images_for_variety and (predictions == predictions[0]).all():
+        detail = (
+            f"All {len(x)} images that were tried get one answer. If they should not, check the "
+            "normalisation: mean and std apply to pixels in 0-1, so 0-255 needs --std 1/255."
+        )
+        yield Finding("answers", "warn", detail)
+
+
+def _findings_without_labels(classifier: Classifier, truth: Truth) -> Iterator[Finding]:
+    """Say what could not be checked, for a folder with no usable labels."""
+    detail = f"The accuracy is not known: {truth.missing}."
+    if truth.has_other_names:
+        # Subfolders are seldom named after independent yes/no labels, so for a classifier with
+        # such labels a mismatch is less alarming.
+        status: Status = "warn" if classifier.multilabel else "FAIL"
+        remedy = "Name them alike, give a table with --labels, or name one of the subfolders."
+        yield Finding("accuracy", status, f"{detail} {remedy}")
+    else:
+        yield Finding("accuracy", "note", detail)
+    if not classifier.trained_here:
+        detail = f"Assumed {preprocessing_options(classifier)}. Only true labels could test that."
+        yield Finding("normalisation", "note", detail)
+
+
+def _check_against_labels(
+    sample: LabelledSample, log_odds: Tensor, read_larger_sample: Callable[[], LabelledSample]
+) -> Iterator[Finding]:
+    """Report the accuracy, and compare the user's setup with the alternatives."""
+    classifier = sample.classifier
+    options = preprocessing_options(classifier)
+    assumed = sample.evaluate(mistake="", options=options, log_odds=log_odds)
+    if not assumed.accuracy.recalls:  # no label could be scored
+        yield Finding("accuracy", "note", str(assumed.accuracy))
+        return
+    yield _accuracy_finding(assumed.accuracy)
+    if classifier.trained_here:  # xaidiff trained it, so its setup is known to be right
+        return
+
+    _require_none_better(assumed, sample.try_class_orders(log_odds))
+
+    alternatives = sample.try_preprocessings()
+    is_settled = any(other.has_far_fewer_errors(assumed) for other in alternatives)
+    if not is_settled and any(other.casts_doubt_on(assumed) for other in alternatives):
+        larger = read_larger_sample()
+        if len(larger.x) > len(sample.x):
+            log_odds = batched_log_odds(classifier, larger.x)
+            assumed = larger.evaluate(mistake="", options=options, log_odds=log_odds)
+            alternatives = larger.try_preprocessings()
+    _require_none_better(assumed, alternatives)
+    yield _normalisation_finding(assumed, alternatives)
+
+
+def _accuracy_finding(accuracy: Accuracy) -> Finding:
+    """Grade the accuracy of the user's setup."""
+    misses_a_class = any(
+        recall.value == 0 and recall.images >= VETTING.min_missed_images
+        for recall in accuracy.recalls
+    )
+    poor = f"{accuracy} That is poor: compare its answers with your own code's."
+    if accuracy.balanced < VETTING.poor_accuracy or misses_a_class:
+        return Finding("accuracy", "FAIL", poor)
+    if accuracy.balanced < VETTING.good_accuracy or accuracy.worst.value < VETTING.good_recall:
+        return Finding("accuracy", "warn", poor)
+    return Finding("accuracy", "ok", str(accuracy))
+
+
+def _require_none_better(assumed: Hypothesis, alternatives: Sequence[Hypothesis]) -> None:
+    """Raise an `InputError` if any alternative clearly beats the user's setup."""
+    better = [other for other in alternatives if other.beats(assumed)]
+    if not better:
+        return
+    better.sort(key=lambda other: other.rank)
+    best = better[0]
+    # Several are listed, since labels alone cannot tell similar normalisations apart.
+    rivals = [f"{other.accuracy.balanced:.0%} with {other.options}" for other in better[:_LISTED]]
+    raise InputError(
+        f"The classifier gets {assumed.accuracy.balanced:.0%} of the true labels right, but "
+        f"{'; '.join(rivals)}. The {best.mistake} is probably wrong: the log loss is "
+        f"{assumed.log_loss:.2f} with {assumed.options}, and {best.log_loss:.2f} with the "
+        "first of those. Compare it with your own code's. If your options are right, pass "
+        "--no-check (check=False)."
+    )
+
+
+def _normalisation_finding(assumed: Hypothesis, alternatives: Sequence[Hypothesis]) -> Finding:
+    """Report how the user's preprocessing compares with alternatives that did not clearly win."""
+    detail = f"Assumed {assumed.options}, which has a log loss of {assumed.log_loss:.3f}."
+    if not alternatives:
+        return Finding("normalisation", "note", detail)
+    best = min(alternatives, key=lambda other: other.log_loss)
+    detail += f" The best of the other usual ones is {best.options}, with {best.log_loss:.3f}."
+    if best.log_loss < assumed.log_loss:
+        status: Status = "warn" if best.halves_loss(assumed) else "note"
+        doubt = "These images cannot settle it, so compare with your own code."
+        return Finding("normalisation", status, f"{detail} {doubt}")
+    return Finding("normalisation", "ok", detail)

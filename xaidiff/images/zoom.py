@@ -169,8 +169,9 @@ class Zoom:
         # The bracket is the detail that the network draws, which is scaled by the photo's
         # sharpness. The last two terms are scaled by the boldness.
         kept = self._interpolate(texture_kept(self.small, z))
+        kept_guess = kept * self._guessed
         edit_detail = self.upscale(z, needed=boldness) - self._interpolate(z)
-        drawn_detail = self._sharpness * (edit_detail - kept * self._guessed)
+        drawn_detail = self._sharpness * (edit_detail - kept_guess)
         detail_change = drawn_detail + (kept - 1) * self._true_detail
         return self.large + self._interpolate(change) + self._interpolate(boldness) * detail_change
 

@@ -132,7 +132,11 @@ def _reasons_to_format_2(record: Record) -> Record:
     """
     reasons = []
     for old in record["reasons"]:
-        new: Record = _without(old, ["flips_alone", "swapped"]) | {"sign": 1, "shares": {}, "cue": None}
+        new: Record = _without(old, ["flips_alone", "swapped"]) | {
+            "sign": 1,
+            "shares": {},
+            "cue": None,
+        }
         if old["kind"] == "place":
             new["where"] = f"reasons/{old['number']}/mask.png"
             new["cue"] = {"type": "Place", "values": {}, "tensors": None}
