@@ -98,6 +98,7 @@ plugins:
           paths: [.]
           options:
             docstring_style: google
+            extensions: [scripts/docs_hooks.py:ExamplesAsCode]
             heading_level: 3
             members_order: source
             merge_init_into_class: true

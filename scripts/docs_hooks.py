@@ -9,6 +9,8 @@ MkDocs calls the functions whose names begin with `on_`, because mkdocs.yml list
    path in the repository, so the link also works where the Markdown is read as it is.
 3. They turn the pages' LaTeX into MathML, which browsers draw themselves. So neither the build
    nor the site needs a script from the network.
+
+The class `ExamplesAsCode` is for mkdocstrings, which builds the API reference from the docstrings.
 """
 
 import argparse
@@ -18,8 +20,10 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import griffe
 from latex2mathml.converter import convert as latex_to_mathml
 from mkdocs.config.defaults import MkDocsConfig
+from mkdocs.exceptions import PluginError
 from mkdocs.structure.files import File, Files, InclusionLevel
 
 import xaidiff
@@ -122,6 +126,20 @@ def on_page_content(content: str, **_: Any) -> str:
 
     def to_mathml(equation: re.Match[str]) -> str:
         display = "block" if equation[1] == "div" else "inline"
-        return latex_to_mathml(html.unescape(equation[2]), display=display)
+        mathml = latex_to_mathml(html.unescape(equation[2]), display=display)
+        if "\\" in mathml:  # the converter passes a command that it does not know through as text
+            raise PluginError(f"An equation has an unknown LaTeX command: {equation[2]}")
+        return mathml
 
     return EQUATION.sub(to_mathml, content)
+
+
+class ExamplesAsCode(griffe.Extension):
+    """Retitles a docstring's section "Example:" as "Examples:".
+
+    Only under the second title does mkdocstrings show lines that begin with `>>>` as code.
+    """
+
+    def on_instance(self, *, obj: griffe.Object, **_: Any) -> None:
+        if obj.docstring:
+            obj.docstring.value = obj.docstring.value.replace("\nExample:\n", "\nExamples:\n")

@@ -268,8 +268,8 @@ def draw_verdict() -> Rows:
 
 def draw_enlarging() -> Rows:
     """Show the three sizes in which a counterfactual comes."""
-    # The portraits are cropped tightly, so a wider photo is made by repeating their edges.
-    photo = np.pad(np.asarray(Image.open(portrait(7))), ((64, 0), (96, 96), (0, 0)), mode="edge")
+    # The portraits are cropped tightly, so a wider photo is made by repeating their sides.
+    photo = np.pad(np.asarray(Image.open(portrait(7))), ((0, 0), (96, 96), (0, 0)), mode="edge")
     example = load("faces").explain(photo, target=EYEGLASSES, method="diffusion").counterfactual
     assert example.on_photo is not None
     pictures = {"image": example.image, "enlarged": enlarged(example), "on_photo": example.on_photo}
