@@ -1,4 +1,8 @@
-"""A private copy of the app on this machine, for the other scripts to drive."""
+"""Run xaidiff's web app in a child process, for scripts that measure it or take pictures of it.
+
+The app is the Gradio server of the command `xaidiff app`. Here it listens on a free port of
+127.0.0.1, so it disturbs no other copy, and no other machine can reach it.
+"""
 
 import socket
 import sys
@@ -8,24 +12,42 @@ from contextlib import contextmanager
 
 import psutil
 
+_HOST = "127.0.0.1"
+_POLL_SECONDS = 0.5
+_MAX_POLLS = 240  # two minutes
+_QUEUE_START_SECONDS = 2  # the port opens a moment before Gradio's request queue starts
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind((_HOST, 0))
+        return probe.getsockname()[1]
+
+
+def _is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((_HOST, port)) == 0
+
+
+def _wait_until_ready(port: int) -> None:
+    """Return once the app takes requests. End this program if that takes too long."""
+    for _ in range(_MAX_POLLS):
+        if _is_listening(port):
+            time.sleep(_QUEUE_START_SECONDS)
+            return
+        time.sleep(_POLL_SECONDS)
+    sys.exit("The app did not start.")
+
 
 @contextmanager
 def local_app() -> Iterator[tuple[str, psutil.Process]]:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    arguments = ["app", "--no-browser", "--host=127.0.0.1", f"--port={port}"]
-    app = psutil.Popen([sys.executable, "-m", "xaidiff", *arguments])
+    """Start the app, yield its URL and its process once it is ready, and stop it afterwards."""
+    port = _free_port()
+    arguments = ["app", "--no-browser", f"--host={_HOST}", f"--port={port}"]
+    process = psutil.Popen([sys.executable, "-m", "xaidiff", *arguments])
     try:
-        for _ in range(240):
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", port)) == 0:
-                    break
-            time.sleep(0.5)
-        else:
-            sys.exit("The app did not start.")
-        time.sleep(2)  # the port opens a moment before the queue starts
-        yield f"http://127.0.0.1:{port}", app
+        _wait_until_ready(port)
+        yield f"http://{_HOST}:{port}", process
     finally:
-        app.terminate()
-        app.wait()
+        process.terminate()
+        process.wait()

@@ -1,8 +1,17 @@
-"""How often an unrelated image is called "too far", and how often another light is.
+"""Measure the test that rejects an edit as "too far" from its original.
 
-python -m benchmarks.measure_too_far CELEBA MNIST [FOLDER_OF_FACES ...]
+    python -m benchmarks.measure_too_far CELEBA MNIST [FOLDER_OF_FACES ...]
 
-Each image is set against the next one of its test split or folder.
+xaidiff explains a classifier by editing an image until its label changes. An edit that replaces the
+whole image explains nothing, and `is_too_far` should detect that from the two images' pixels.
+
+It should say yes to unrelated images, so each image of a test split or a folder is paired with the
+next one. It should say no to a mere change of light, so each CelebA face is also paired with a
+darker copy. The script prints how many pairs of each kind are called too far. SportBalls is a data
+set of synthetic scenes with balls, which xaidiff draws itself.
+
+Images have the shape (channels, height, width) and the scale -1..1. The results are in
+docs/benchmarks/.
 """
 
 import argparse
@@ -21,34 +30,51 @@ from xaidiff.images.pixels import from_bytes, quantise, to_tensor
 from xaidiff.metrics.extent import is_too_far
 from xaidiff.models.bundle import read_bundle
 
-PAIRS = 200
+PAIR_COUNT = 200  # from each of the three data sets
+FACE_MODEL = "faces-128"
+FACE_SIDE = 128
 
 
 def report(title: str, pairs: Iterable[tuple[Tensor, Tensor]]) -> None:
-    found = [bool(is_too_far(before[None], after[None])) for before, after in pairs]
-    print(f"{title}: {sum(found)} of {len(found)}")
+    """Print how many of the pairs of images are too far apart."""
+    too_far = [bool(is_too_far(original[None], other[None])) for original, other in pairs]
+    print(f"{title}: {sum(too_far)} of {len(too_far)}")
+
+
+def load_faces(folder: Path) -> Tensor:
+    """Return the face in each photo of a folder, cropped as for the face classifier."""
+    model = read_bundle(FACE_MODEL)
+    crops = [model.frame(folder / name).image for name in list_images(folder)]
+    return torch.stack([to_tensor(crop) for crop in crops])
+
+
+def halve_brightness(images: Tensor) -> Tensor:
+    """Return the images half as bright, rounded to 8-bit levels. Black is -1."""
+    return quantise((images + 1) / 2 - 1)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("celeba", type=Path)
     parser.add_argument("mnist", type=Path)
     parser.add_argument("folders", type=Path, nargs="*")
     args = parser.parse_args()
-    faces = from_bytes(load_celeba(args.celeba, "test", 128, limit=PAIRS + 1).pixels)
-    sets = {
-        "CelebA": faces,
-        "MNIST": from_bytes(load_mnist(args.mnist, "test").pixels[: PAIRS + 1]),
-        "SportBalls": from_bytes(DataLocation("sportballs", limit=PAIRS + 1).load("test").pixels),
-    }
-    bundle = read_bundle("faces-128")
+
+    image_count = PAIR_COUNT + 1
+    faces = from_bytes(load_celeba(args.celeba, "test", size=FACE_SIDE, limit=image_count).pixels)
+    digits = from_bytes(load_mnist(args.mnist, "test").pixels[:image_count])
+    scenes = from_bytes(DataLocation("sportballs", limit=image_count).load("test").pixels)
+    image_sets = {"CelebA": faces, "MNIST": digits, "SportBalls": scenes}
     for folder in args.folders:
-        framed = (bundle.frame(folder / name).image for name in list_images(folder))
-        sets[folder.name] = torch.stack([to_tensor(image) for image in framed])
-    for title, images in sets.items():
+        image_sets[folder.name] = load_faces(folder)
+
+    for title, images in image_sets.items():
         report(f"Another image of {title}", itertools.pairwise(images))
-    darker = quantise((faces[:PAIRS] + 1) / 2 - 1)
-    report("The same face, half as bright", zip(faces[:PAIRS], darker, strict=True))
+    originals = faces[:PAIR_COUNT]
+    darker = halve_brightness(originals)
+    report("The same face, half as bright", zip(originals, darker, strict=True))
 
 
 if __name__ == "__main__":

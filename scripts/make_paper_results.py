@@ -1,6 +1,15 @@
-"""Run the paper's sampler on each example face and label, into assets/paper-sampler/.
+"""Compute the stored results of the paper's sampler, into assets/paper-sampler/.
 
-It takes about 20 minutes on one core. Run it again when the faces or their models change.
+    python scripts/make_paper_results.py
+
+xaidiff explains a classifier with a *counterfactual*: an edit of a photo that gives it a *target*,
+such as "smiling=yes". The web page can set the default method's counterfactual beside that of the
+diffusion sampler in the paper that xaidiff builds on. That sampler is too slow to run while a
+visitor waits. So this script runs it beforehand, to flip each label of each example face.
+
+It writes two pictures for each result, and one JSON file with the measurements of all. That file
+holds a fingerprint of the models, by which stale results are recognised. Run the script again when
+the example faces or their models change. It takes about 20 minutes on one core.
 """
 
 import os
@@ -20,41 +29,56 @@ from xaidiff.viz.drawing import photo_bytes
 from xaidiff.viz.result_folder import result_record
 
 
-def stored(explainer: Explainer, framed: Framed, example: str, target: str) -> dict[str, object]:
-    """Write one counterfactual's pictures, and return its entry in the record."""
-    settings = explainer.completed(Settings(explainer.target([target]), method="paper"))
-    examples = explainer.examples(framed, settings, ["original", "counterfactual"])
-    original, found = examples["original"], examples["counterfactual"]
-    exact, sharp = picture_paths(example, target)
-    found.image.save(exact, optimize=True)
-    enlarged = Enlargements(framed, explainer.placement, None).enlarged(found.image)
-    sharp.write_bytes(photo_bytes(enlarged))
+def compute_result(
+    explainer: Explainer, face: Framed, example_name: str, target: str
+) -> dict[str, object]:
+    """Write one counterfactual's pictures, and return its entry for the JSON file.
 
-    # A result needs four examples. The two that were not computed are left out of the record.
+    Args:
+        explainer: Holds the classifier and the diffusion model.
+        face: The example's photo, together with the crop of it that the classifier gets.
+        example_name: The photo's file name, without its suffix.
+        target: The wanted answer, such as "smiling=yes".
+    """
+    settings = explainer.completed(Settings(explainer.target([target]), method="paper"))
+    examples = explainer.examples(face, settings, ["original", "counterfactual"])
+    original = examples["original"]
+    counterfactual = examples["counterfactual"]
+
+    # One picture has the exact pixels that the classifier got. The other is enlarged for display.
+    exact_path, enlarged_path = picture_paths(example_name, target)
+    counterfactual.image.save(exact_path, optimize=True)
+    enlargements = Enlargements(face, explainer.placement, face=None)
+    enlarged_path.write_bytes(photo_bytes(enlargements.enlarged(counterfactual.image)))
+
+    # A `Result` needs four images. The original stands in for the two that were not computed, and
+    # they are left out of the stored record.
     result = Result(
         original=original,
-        counterfactual=found,
+        counterfactual=counterfactual,
         affirmative=original,
         adversarial=original,
         settings=settings,
         model=MODEL,
         multilabel=True,
     )
-    whole = result_record(result)
-    record = {key: whole[key] for key in ("multilabel", "settings", "counterfactual")}
-    return {"example": example, "target": target, "record": record}
+    full_record = result_record(result)
+    record = {key: full_record[key] for key in ("multilabel", "settings", "counterfactual")}
+    return {"example": example_name, "target": target, "record": record}
 
 
 def main() -> None:
-    os.environ["XAIDIFF_BF16"] = "0"  # as in a browser, which measures the other side
-    keep_freed_memory()
-    explainer, results = Explainer.from_bundle(read_bundle(MODEL), "cpu"), []
+    # These results are compared with a browser's, and a browser has no bfloat16.
+    os.environ["XAIDIFF_BF16"] = "0"
+    keep_freed_memory()  # an allocator setting, for speed
+    explainer = Explainer.from_bundle(read_bundle(MODEL), "cpu")
     folder = make_folder(shipped("assets") / FOLDER)
+    results = []
     for path in tqdm(explainer.bundle.examples):
-        framed = explainer.frame(path)
-        for label, probability in explainer.predict_framed(framed).items():
-            target = f"{label}={'no' if probability > 0.5 else 'yes'}"
-            results.append(stored(explainer, framed, path.stem, target))
+        face = explainer.frame(path)
+        for label, probability in explainer.predict_framed(face).items():
+            opposite = "no" if probability > 0.5 else "yes"
+            results.append(compute_result(explainer, face, path.stem, f"{label}={opposite}"))
     write_json(folder / RECORD, {"fingerprint": explainer.bundle.fingerprint(), "results": results})
 
 

@@ -1,6 +1,13 @@
-"""The face classifier as an ONNX model, run by onnxruntime: a classifier with no gradient.
+"""An example of giving xaidiff a classifier that is only a function, and so has no gradient.
 
-xaidiff fit CELEBA --classifier scripts/onnx_copy.py:build --prior faces --out fitted
+    xaidiff fit CELEBA --classifier scripts/onnx_copy.py:build --prior faces --out fitted
+
+The option `--classifier FILE:build` makes xaidiff call `build` below. It exports xaidiff's own face
+classifier to ONNX, and runs the copy with onnxruntime. The copy gives the same answers as the
+original, so it also serves to test that explanations work without a gradient.
+
+The command above trains a network that edits faces for this classifier. `--prior faces` names the
+diffusion model that keeps the edits realistic.
 """
 
 import io
@@ -9,31 +16,44 @@ import warnings
 import numpy as np
 import onnxruntime
 import torch
+from torch import nn
 
 import xaidiff
 from xaidiff.models.bundle import read_bundle
 
+_SIDE = 64  # pixels, of the face classifier's input
 
-def build() -> xaidiff.Classifier:
-    original, file = read_bundle("faces").classifier, io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):  # of the older exporter, which needs less
+
+def _export_to_onnx(network: nn.Module) -> bytes:
+    """Return an ONNX model whose input, "images", is a batch of any size."""
+    file = io.BytesIO()
+    # torch's older exporter has fewer dependencies than the new one, but it prints warnings.
+    with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
-            original.network,
-            (torch.zeros(1, 3, 64, 64),),
+            network,
+            (torch.zeros(1, 3, _SIDE, _SIDE),),
             file,  # type: ignore[arg-type]
             input_names=["images"],
             dynamic_axes={"images": {0: "batch"}},
             dynamo=False,
         )
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # its idle threads would spin while the prior works
-    session = onnxruntime.InferenceSession(file.getvalue(), options)
+    return file.getvalue()
 
-    def logits(images: np.ndarray) -> np.ndarray:
-        return session.run(None, {"images": images.transpose(0, 3, 1, 2) / np.float32(127.5) - 1})[
-            0
-        ]
+
+def build() -> xaidiff.Classifier:
+    """Return the face classifier's copy, which has independent yes/no labels and aligns faces."""
+    original = read_bundle("faces").classifier
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # further threads would spin idly while torch works
+    session = onnxruntime.InferenceSession(_export_to_onnx(original.network), options)
+
+    def predict_logits(images: np.ndarray) -> np.ndarray:
+        """Map 8-bit images of shape (batch, height, width, 3) to logits of (batch, labels)."""
+        channels_first = images.transpose(0, 3, 1, 2)
+        scaled = channels_first / np.float32(127.5) - 1  # the network takes -1..1
+        outputs = session.run(None, {"images": scaled})
+        return outputs[0]
 
     return xaidiff.Classifier.from_function(
-        logits, labels=original.labels, size=64, multilabel=True, align=True
+        predict_logits, labels=original.labels, size=_SIDE, multilabel=True, align=True
     )
