@@ -1,9 +1,24 @@
-// The "Your model" tab. The server holds all state, so a reload only asks for it again.
+// The browser's side of the workshop: the tab "Your model" of xaidiff's app. There, the person who
+// started the server runs commands on their own classifier and folder of images.
+//
+// The tab is a form in front of four commands, called steps:
+// - check looks for mistakes in how the classifier was described;
+// - audit finds its reasons, which are the things that it relies on, such as a watermark;
+// - repair fine-tunes a copy to ignore the reasons that the user ticks;
+// - fit trains an editor, a network that edits an image to change the classifier's answer.
+//
+// A run is one execution of a step, and has a card with its state, its log and its report. A run's
+// `shown` and `fitted` are the times at which its report and its editor last changed, if it has
+// them. The trial, at the end of the tab, tries an editor on one picture.
+//
+// The server holds all state, so this script only polls it and displays it, and a reload loses no
+// run. The routes are in `app/workshop/routes.py`. Each needs the secret token of this page's URL.
+
 (() => {
   const token = new URLSearchParams(location.search).get("token");
   const one = (query, root = document) => root.querySelector(query);
   const all = (query, root = document) => [...root.querySelectorAll(query)];
-  const made = (tag, properties, ...children) => {
+  const make = (tag, properties, ...children) => {
     const element = Object.assign(document.createElement(tag), properties);
     element.append(...children);
     return element;
@@ -11,6 +26,7 @@
   const address = (route, query = {}) =>
     `${location.pathname}/${route}?${new URLSearchParams({ ...query, token })}`;
   const form = one("form");
+  const POLL_MILLISECONDS = 1000;
   const STATES = {
     running: "Working…",
     done: "Done.",
@@ -18,47 +34,57 @@
     stopped: "Stopped.",
     unknown: "Unknown: the app does not answer.",
   };
-  const seen = {};
-  const changed = (name, value) => seen[name] !== (seen[name] = JSON.stringify(value));
-  const cards = new Map();
-  let runs = [];
+  const cards = new Map(); // by the run's name
+  let runs = []; // the latest first
+  const lastValues = {};
 
-  async function call(route, sent) {
-    const answer = await fetch(
-      address(route),
-      sent && { method: "POST", body: JSON.stringify(sent) },
-    );
+  // Returns whether a value differs from the one that was last given under this name.
+  function changed(name, value) {
+    const previous = lastValues[name];
+    lastValues[name] = JSON.stringify(value);
+    return lastValues[name] !== previous;
+  }
+
+  // Resolves to a route's JSON answer. With a body the request is a POST, and otherwise a GET.
+  async function call(route, body) {
+    const options = body ? { method: "POST", body: JSON.stringify(body) } : {};
+    const answer = await fetch(address(route), options);
     const content = await answer.json();
     if (!answer.ok) throw new Error(content.error);
     return content;
   }
 
-  // An error appears in the step of the button that caused it.
-  async function act(button, route, sent) {
+  // Posts a button's action, shows the new state, and resolves to whether that worked.
+  // An error appears in the step that holds the button.
+  async function act(button, route, body) {
     const error = one(".error", button.closest(".step"));
     error.textContent = "";
     try {
-      await call(route, sent);
+      await call(route, body);
       show(await call("state"));
       return true;
     } catch (failure) {
       error.textContent = failure.message;
       error.scrollIntoView({ block: "nearest" });
+      return false;
     }
   }
 
+  // Starts a button's step with the form's values. `source` may name an earlier run to build on.
   async function start(button, source) {
-    const [data, step] = [new FormData(form), button.dataset.start];
-    const sent = {
+    const data = new FormData(form);
+    const step = button.dataset.start;
+    const body = {
       ...Object.fromEntries(data),
       unwanted: data.getAll("unwanted").join(),
       step,
       source,
     };
-    if (await act(button, "start", sent))
-      one(`[data-step="${step}"] .run`).scrollIntoView({ block: "nearest" });
+    const hasStarted = await act(button, "start", body);
+    if (hasStarted) one(`[data-step="${step}"] .run`).scrollIntoView({ block: "nearest" });
   }
 
+  // Adds a run's card at the top of its step, and folds up the older ones.
   function newCard(run) {
     const card = one("template").content.firstElementChild.cloneNode(true);
     for (const part of all("[data-for]", card))
@@ -76,39 +102,40 @@
     const list = one(`[data-step="${run.step}"] .runs`);
     for (const older of list.children) older.open = false;
     list.prepend(card);
-    return cards.set(run.name, card).get(run.name);
+    cards.set(run.name, card);
+    return card;
   }
 
   function showRun(run) {
-    const [card, running] = [cards.get(run.name) ?? newCard(run), run.state === "running"];
+    const card = cards.get(run.name) ?? newCard(run);
+    const running = run.state === "running";
     if (!changed(run.name, run)) return;
     card.dataset.state = run.state;
     for (const name of ["title", "command", "log"]) one(`.${name}`, card).textContent = run[name];
-    one(".log", card).scrollTop = 1e6;
+    one(".log", card).scrollTop = 1e6; // to its end
     one(".state", card).textContent = STATES[run.state];
-    one(".cancel", card).hidden = one("progress", card).hidden = !running;
-    one(".download", card).hidden = running || !(run.shown || run.fitted);
-    const again = one('[data-start="audit"]', card);
-    if (again) again.hidden = one(".download", card).hidden;
-    const shown = one(".shown", card);
-    if (shown) shown.hidden = !run.shown;
-    if (run.shown && changed(`file ${run.name}`, run.shown))
-      shown.src = address("file", { run: run.name, version: run.shown });
+    one(".cancel", card).hidden = !running;
+    one("progress", card).hidden = !running;
+    const hasResult = !running && Boolean(run.shown || run.fitted);
+    one(".download", card).hidden = !hasResult;
+    const auditButton = one('[data-start="audit"]', card);
+    if (auditButton) auditButton.hidden = !hasResult;
+    const report = one(".shown", card);
+    if (report) report.hidden = !run.shown;
+    if (run.shown && changed(`file ${run.name}`, run.shown)) {
+      report.src = address("file", { run: run.name, version: run.shown });
+    }
   }
 
-  // The latest run is chosen whenever the choice changes.
+  // Lists these runs in a menu. Whenever the list changes, the latest run is selected.
   function offer(select, offered) {
-    if (
-      !changed(
-        select.id,
-        offered.map((run) => [run.name, run.fitted]),
-      )
-    )
-      return;
-    select.replaceChildren(...offered.map((run) => made("option", { value: run.name }, run.title)));
+    const versions = offered.map((run) => [run.name, run.fitted]);
+    if (!changed(select.id, versions)) return;
+    select.replaceChildren(...offered.map((run) => make("option", { value: run.name }, run.title)));
     select.onchange();
   }
 
+  // Displays the server's state. Only one run may go on at a time.
   function show(state) {
     runs = state.runs;
     for (const [name, card] of cards) {
@@ -117,35 +144,39 @@
       cards.delete(name);
     }
     runs.toReversed().forEach(showRun);
-    offer(
-      one("#audits"),
-      runs.filter((run) => run.reasons.length),
-    );
-    offer(
-      one("#editors"),
-      runs.filter((run) => run.fitted && run.state !== "running"),
-    );
+    const withReasons = runs.filter((run) => run.reasons.length);
+    const withEditor = runs.filter((run) => run.fitted && run.state !== "running");
+    offer(one("#audits"), withReasons);
+    offer(one("#editors"), withEditor);
     const busy = runs.some((run) => ["running", "unknown"].includes(run.state));
     for (const button of all("[data-start], .delete")) button.disabled = busy;
     one('[data-step="repair"] .start').disabled ||= !one("#audits").value;
   }
 
+  // Choosing an audit lists its reasons, to be ticked for a repair.
   one("#audits").onchange = () => {
     const reasons = runs.find((run) => run.name === one("#audits").value)?.reasons ?? [];
     const tick = ({ number, words }) =>
-      made(
+      make(
         "label",
         { className: "tick" },
-        made("input", { type: "checkbox", name: "unwanted", value: number }),
+        make("input", { type: "checkbox", name: "unwanted", value: number }),
         `${number}. ${words}`,
       );
     one("#reasons").replaceChildren(...reasons.map(tick));
-    one("#repairable").hidden = !(one("#no-reasons").hidden = reasons.length > 0);
+    const hasReasons = reasons.length > 0;
+    one("#repairable").hidden = !hasReasons;
+    one("#no-reasons").hidden = hasReasons;
   };
 
-  const trial = { box: one("#trial"), asked: 0, next: 0 };
+  // `requests` counts the explanations asked for, and `next` is where the list of pictures goes on.
+  const trial = { box: one("#trial"), requests: 0, next: 0 };
+
+  // Has the chosen picture edited toward the target, which is the answer that the user wants.
+  // `lam` runs from 0 (stay close to the picture) to 1 (convince the classifier).
   async function explain() {
-    const [mine, name] = [++trial.asked, one("#pictures :checked")?.value];
+    const requestNumber = ++trial.requests;
+    const name = one("#pictures :checked")?.value;
     if (!name) return;
     one(".state", trial.box).textContent = STATES.running;
     const asked = {
@@ -155,31 +186,32 @@
       lam: Number(one("#lam").value),
     };
     const result = await call("explain", asked).catch((error) => ({ error: error.message }));
-    if (mine !== trial.asked) return;
+    if (requestNumber !== trial.requests) return; // a later request has replaced this one
     one(".state", trial.box).textContent = "";
     one(".error", trial.box).textContent = result.error ?? "";
     one(".command", trial.box).textContent = result.command ?? "";
     one("#cards").innerHTML = result.cards ?? "";
   }
 
+  // Adds the next few of the folder's pictures to those that the trial offers.
   async function morePictures() {
     const choose = (picture) => () => {
       one("#target").replaceChildren(
-        ...picture.targets.map((value) => made("option", { value }, value)),
+        ...picture.targets.map((value) => make("option", { value }, value)),
       );
       explain();
     };
     const choice = (picture) =>
-      made(
+      make(
         "label",
         {},
-        made("input", {
+        make("input", {
           type: "radio",
           name: "picture",
           value: JSON.stringify(picture.name),
           onchange: choose(picture),
         }),
-        made("img", { src: picture.image, alt: picture.name }),
+        make("img", { src: picture.image, alt: picture.name }),
       );
     const run = one("#editors").value;
     one("#more").hidden = true;
@@ -190,9 +222,11 @@
     if (run !== one("#editors").value) return;
     one(".error", trial.box).textContent = page.error ?? "";
     one("#pictures").append(...page.pictures.map(choice));
-    one("#more").hidden = !(trial.next = page.next);
+    trial.next = page.next;
+    one("#more").hidden = !page.next;
   }
 
+  // Choosing an editor starts the trial anew.
   one("#editors").onchange = () => {
     trial.box.hidden = !one("#editors").value;
     trial.next = 0;
@@ -200,10 +234,12 @@
     if (!trial.box.hidden) morePictures();
   };
 
+  // Shows the server's folder at the path `typed` in a dialog, to pick a path for an input.
+  // `kind` is "file" if a file is wanted. Otherwise a folder is.
   async function browse(input, kind, typed) {
     const { folder, folders, files } = await call("paths", { typed });
     const entry = (text, onclick) =>
-      made("button", { type: "button", className: "quiet", onclick }, text);
+      make("button", { type: "button", className: "quiet", onclick }, text);
     const choose = (path) => () => {
       input.value = path;
       one("dialog").close();
@@ -219,15 +255,22 @@
     if (!one("dialog").open) one("dialog").showModal();
   }
 
+  // Puts the values that the server remembers into the form.
+  function restoreForm(values) {
+    for (const [name, value] of Object.entries(values)) {
+      const input = one(`.fields [name="${name}"]`);
+      if (!input || !value) continue;
+      if (input.type === "checkbox") input.checked = value;
+      else input.value = value;
+    }
+  }
+
+  // Fetches and shows the server's state, now and then again and again.
   async function refresh() {
     try {
       const state = await call("state");
-      for (const [name, value] of "ready" in document.body.dataset
-        ? []
-        : Object.entries(state.form)) {
-        const input = one(`.fields [name="${name}"]`);
-        if (input && value) input[input.type === "checkbox" ? "checked" : "value"] = value;
-      }
+      const isFirstAnswer = !("ready" in document.body.dataset);
+      if (isFirstAnswer) restoreForm(state.form);
       show(state);
       one("#lost").textContent = "";
       document.body.dataset.ready = "";
@@ -238,12 +281,13 @@
       one("#lost").textContent =
         "The app does not answer here. Start it again, and open the address that it prints: your work is kept.";
     }
-    setTimeout(refresh, 1000);
+    setTimeout(refresh, POLL_MILLISECONDS);
   }
 
-  for (const button of all(".start"))
-    button.onclick = () =>
-      start(button, button.dataset.start === "repair" ? one("#audits").value : null);
+  for (const button of all(".start")) {
+    const needsAudit = button.dataset.start === "repair";
+    button.onclick = () => start(button, needsAudit ? one("#audits").value : null);
+  }
   for (const button of all("[data-browse]")) {
     const input = form.elements[button.dataset.browse];
     button.onclick = () =>
@@ -253,7 +297,8 @@
   one("#more").onclick = morePictures;
   one("#examples").href = `./?${new URLSearchParams({ token })}`;
   one("#lam").oninput = (event) => (one("#lam-shown").value = event.target.value);
-  one("#lam").onchange = one("#target").onchange = explain;
+  one("#lam").onchange = explain;
+  one("#target").onchange = explain;
   form.onsubmit = (event) => event.preventDefault();
   refresh();
 })();

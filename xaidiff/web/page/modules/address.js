@@ -1,9 +1,15 @@
-// The request in the address, so that a link, a reload or Back gives the same result.
-// An upload or a painted region never goes there. Only this tab's history remembers them.
+// Converts between the page's request and the query string of its URL, so that a link, a reload or
+// the Back button gives the same result. `links.js` decides when.
+//
+// The request (`PageRequest` in `types.d.ts`) is all that the visitor has chosen: a model, a
+// picture, the target labels that the classifier should give after an edit, and options.
+//
+// Two parts of it are private and never enter the URL: an uploaded picture, and the region that the
+// visitor painted to limit the edit. Only this tab's `history.state` remembers them.
 
-/** @type {(keyof PageRequest)[]} */
+/** @type {(keyof PageRequest)[]} These fields are written unless they are empty. */
 const ALWAYS = ["model", "example", "lam", "seed"];
-/** @type {(keyof PageRequest)[]} */
+/** @type {(keyof PageRequest)[]} These are written only if they differ from their defaults. */
 const IF_CHANGED = [
   "face",
   "align",
@@ -30,7 +36,8 @@ export function typed(text, like) {
 }
 
 /**
- * Nothing else of the page's address is ever passed on: it may hold a private Space's token.
+ * Returns the query string of a request. It copies nothing from the present URL, which may hold the
+ * access token of a private Hugging Face Space.
  * @param {PageRequest} request
  * @param {PageRequest} defaults
  */
@@ -46,35 +53,37 @@ export function queryOf(request, defaults) {
 }
 
 /**
- * Returns what the address asks for, the path of its upload, and which private parts it had.
+ * Reads the present URL. It returns the request's fields as `asked`, the path of this tab's upload
+ * if it has one, and as `had` the private fields that were in use when the URL was written.
  * @param {PageRequest} defaults
  * @returns {{asked: Partial<PageRequest>, path?: string, had: string[]}}
  */
 export function readAddress(defaults) {
   const query = new URLSearchParams(location.search);
-  const given = [...ALWAYS, ...IF_CHANGED].filter((key) => query.has(key));
-  const values = given.map((key) => [key, typed(query.get(key) ?? "", defaults[key])]);
+  const keys = [...ALWAYS, ...IF_CHANGED].filter((key) => query.has(key));
+  const values = keys.map((key) => [key, typed(query.get(key) ?? "", defaults[key])]);
   const { path, ...remembered } = history.state?.xdPrivate ?? {};
   const asked = { ...Object.fromEntries(values), ...remembered, target: query.getAll("target") };
   return { asked, path, had: PRIVATE.filter((key) => query.has(key)) };
 }
 
 /**
+ * Writes the request into the URL and the history. Unrelated query parameters stay.
  * @param {PageRequest} request
  * @param {PageRequest} defaults
- * @param {boolean} isStep Whether the Back button undoes this change.
+ * @param {boolean} isUndoable Whether the Back button undoes this change.
  */
-export function writeAddress(request, defaults, isStep) {
+export function writeAddress(request, defaults, isUndoable) {
   const query = queryOf(request, defaults);
-  const others = new URLSearchParams(location.search);
-  for (const key of [...ALWAYS, ...IF_CHANGED, ...PRIVATE, "target"]) others.delete(key);
-  const address = `?${new URLSearchParams([...others, ...query])}`;
+  const unrelated = new URLSearchParams(location.search);
+  for (const key of [...ALWAYS, ...IF_CHANGED, ...PRIVATE, "target"]) unrelated.delete(key);
+  const address = `?${new URLSearchParams([...unrelated, ...query])}`;
   const { upload, painted, locked } = request;
   const state = { xdPrivate: { path: upload?.path, painted, locked } };
   const isSame = JSON.stringify(state) === JSON.stringify(history.state);
   if (isSame && address === location.search) return;
-  if (isStep) history.pushState(state, "", address);
+  if (isUndoable) history.pushState(state, "", address);
   else history.replaceState(state, "", address);
-  // A Space's own address is that of the page around it.
+  // On Hugging Face Spaces the app runs in an iframe, and the visitor sees the outer page's URL.
   if (parent !== window) parent.postMessage({ queryString: `${query}` }, "https://huggingface.co");
 }

@@ -1,11 +1,24 @@
-// A static page's GIF file: the counterfactual as λ rises and falls again.
+// Makes the animated GIF that a visitor can download: the counterfactual as λ rises and falls
+// again.
+//
+// A counterfactual is an edit of the picture that aims at the target: the answer that the visitor
+// wants from the classifier. λ (`lam`) runs from 0 (stay close to the picture) to 1 (convince the
+// classifier). A `Frame` holds the result for one λ.
+//
+// A static page has no server, so it makes its downloads in the browser. `stored.js` calls this.
+// Each picture is drawn on a `Sheet`, a canvas, under a coloured stripe that gives λ and the
+// classifier's answer.
+
 import { encoder } from "./encoders.js";
 import { lamOf } from "./run.js";
 import { SIDE, Sheet, stripeHeight } from "./sheet.js";
 
 const FRAME_MILLISECONDS = 350;
 
-/** @param {Frame[]} frames */
+/**
+ * Resolves to the GIF file of these results, which are in order of rising λ.
+ * @param {Frame[]} frames
+ */
 export async function animation(frames) {
   const examples = frames.map((frame) => ({ frame, kind: /** @type {Kind} */ ("counterfactual") }));
   const stripe = { left: 0, top: 0, height: stripeHeight(examples) };
@@ -16,7 +29,8 @@ export async function animation(frames) {
     await sheet.drawStriped(example, `λ = ${lamOf(example.frame)}`, stripe);
     rising.push(sheet);
   }
-  const sheets = [...rising, ...rising.slice(1, -1).reverse()];
+  const falling = rising.slice(1, -1).reverse(); // without its ends, which the loop would repeat
+  const sheets = [...rising, ...falling];
   const images = sheets.map((sheet) => ({ data: sheet.pixels().data, delay: FRAME_MILLISECONDS }));
   const { encode } = await encoder("modernGif");
   return new Blob([await encode({ ...size, frames: images })], { type: "image/gif" });

@@ -1,17 +1,33 @@
-// A static page's ZIP file. It holds the folder that `Result.load` opens: see `viz/result_folder.py`.
+// Makes the ZIP file that a visitor can download. It holds the result on show, in the same layout
+// that Python writes in `viz/result_folder.py`, so `Result.load` opens it once it is unpacked.
+//
+// A result explains a classifier by several images: the original, and edits of it. The file has:
+// - NAME.png, the exact pixels that the classifier got, and NAME_enlarged.png, for each image;
+// - evidence.safetensors, with maps of the log-odds that each changed pixel earned;
+// - the mask of the region that was allowed to change, if the visitor painted one;
+// - figure.png, with all the images side by side;
+// - result.json, with the measurements, and under "why" how each image was found.
+//
+// A static page has no server, so it makes its downloads in the browser. `stored.js` calls this.
+
 import { encoder, fetchBitmap, fetchBlob } from "./encoders.js";
 import { contents, figure } from "./figure.js";
 import { Sheet } from "./sheet.js";
 
 const EVIDENCE = "evidence.safetensors";
+// Two of PNG's colour types.
 const PNG_GREY = 0;
 const PNG_RGB = 2;
 
-/** @param {...BlobPart} parts */
-const joinedBytes = async (...parts) => new Uint8Array(await new Blob(parts).arrayBuffer());
+/**
+ * Resolves to the bytes of all the parts, one after another.
+ * @param {...BlobPart} parts
+ */
+const concatenate = async (...parts) => new Uint8Array(await new Blob(parts).arrayBuffer());
 
 /**
- * A canvas's own PNG would have an alpha channel, which no classifier takes.
+ * Resolves to the picture at an address as a grey or RGB PNG file. A canvas's own PNG would have an
+ * alpha channel, which no classifier takes.
  * @param {string} address
  * @param {number} channels
  */
@@ -24,15 +40,18 @@ async function pngOf(address, channels) {
   return PNG.sync.write({ width, height, data }, { colorType });
 }
 
-/** @param {NonNullable<Pictures["values"]>} values */
+/**
+ * Resolves to an evidence map's bytes, from its numbers or from the URL of a gzipped file.
+ * @param {NonNullable<Pictures["values"]>} values
+ */
 async function evidenceBytes(values) {
-  if (typeof values !== "string") return joinedBytes(values);
+  if (typeof values !== "string") return concatenate(values);
   const [{ gunzipSync }, file] = await Promise.all([encoder("fflate"), fetchBlob(values)]);
-  return joinedBytes(gunzipSync(await joinedBytes(file)));
+  return concatenate(gunzipSync(await concatenate(file)));
 }
 
 /**
- * A safetensors file is its header's length, that header as JSON, and then the numbers.
+ * Resolves to a safetensors file: its header's length, that header as JSON, and then the numbers.
  * @param {Map<string, Uint8Array<ArrayBuffer>>} maps They have one shape, in 32-bit floats.
  * @param {number[]} shape
  */
@@ -42,10 +61,16 @@ function safetensors(maps, shape) {
     { dtype: "F32", shape, data_offsets: [index * length, (index + 1) * length] },
   ]);
   const header = new TextEncoder().encode(JSON.stringify(Object.fromEntries(entries)));
-  return joinedBytes(BigUint64Array.of(BigInt(header.length)), header, ...maps.values());
+  return concatenate(BigUint64Array.of(BigInt(header.length)), header, ...maps.values());
 }
 
-/** @param {Shown} shown @param {boolean} locked @param {number} channels */
+/**
+ * Resolves to the ZIP file. `locked` says that the painted region was the part that had to stay,
+ * and `channels` is 1 for a classifier of grey images.
+ * @param {Shown} shown
+ * @param {boolean} locked
+ * @param {number} channels
+ */
 export async function archive(shown, locked, channels) {
   const { record, pictures, mask } = shown.frame;
   const { columns, notes } = contents(shown);
@@ -63,15 +88,15 @@ export async function archive(shown, locked, channels) {
     files[`${name}_enlarged.png`] = await pngOf(enlarged, channels);
     if (values) maps.set(name, await evidenceBytes(values));
     examples[name] = { ...frame.record[kind], image: `${name}.png` };
-    const added = { enlarged: `${name}_enlarged.png`, evidence: values && EVIDENCE };
-    why[name] = { ...frame.record.why?.[kind], ...added };
+    const fileNames = { enlarged: `${name}_enlarged.png`, evidence: values && EVIDENCE };
+    why[name] = { ...frame.record.why?.[kind], ...fileNames };
   }
   const { width, height } = await fetchBitmap(pictures.original.image);
   if (maps.size) files[EVIDENCE] = await safetensors(maps, [height, width]);
   if (record.mask && mask) files[record.mask] = await pngOf(mask, 1);
-  files["figure.png"] = await joinedBytes(await figure(shown, locked));
-  const whole = { ...record, ...examples, why, notes: [...record.notes, ...notes] };
-  files["result.json"] = await joinedBytes(JSON.stringify(whole, null, 2));
+  files["figure.png"] = await concatenate(await figure(shown, locked));
+  const fullRecord = { ...record, ...examples, why, notes: [...record.notes, ...notes] };
+  files["result.json"] = await concatenate(JSON.stringify(fullRecord, null, 2));
 
   const { zipSync } = await encoder("fflate");
   return new Blob([zipSync(files, { level: 0 })], { type: "application/zip" });

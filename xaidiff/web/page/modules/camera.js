@@ -1,4 +1,12 @@
-// The camera, and the dialog in which a photo is taken with it.
+// Gives xaidiff's web page access to the visitor's camera, and runs the dialog in which a single
+// photo is taken. That photo becomes the picture on which the classifier is explained.
+//
+// The live camera view, `mirror.js`, uses `playCamera` too. Whoever starts the camera stops it by
+// aborting a signal, and every failure becomes a message that the visitor can act on.
+//
+// `page.js` calls `mountCamera` once. The `Session` holds the page's state, and `session.tell`
+// shows a notice.
+
 import { messageOf, one } from "./dom.js";
 import { takePhoto } from "./pictures.js";
 /** @import { Session } from "./session.js" */
@@ -48,14 +56,20 @@ export async function fileOf(picture, name) {
   return new File([await canvas.convertToBlob()], name);
 }
 
-/** @param {Session} session */
+/**
+ * Connects the camera's button, and the dialog with its preview and its shutter.
+ * @param {Session} session
+ */
 export function mountCamera(session) {
   const dialog = one("#xd-camera-dialog", { type: HTMLDialogElement });
   const video = one("video", { within: dialog, type: HTMLVideoElement });
   const shutter = one("#xd-shutter", { type: HTMLButtonElement });
   let camera = new AbortController();
 
-  /** @param {string} message */
+  /**
+   * Closes the dialog, and tells the visitor why.
+   * @param {string} message
+   */
   function fail(message) {
     dialog.close();
     session.tell(message);

@@ -1,16 +1,28 @@
-// One example: its picture, the classifier's answer, the three metrics and the verdict.
-// A card keeps its elements and its size from result to result, so nothing on the page moves.
+// A card: the box in which the page shows one image of an explanation, with its measurements.
+//
+// An explanation has several kinds of image, such as the original and the counterfactual, which is
+// an edit that aims to change the classifier's answer. Under the picture, a card has:
+// - a stripe with the classifier's answer, coloured by whether that is the wanted one;
+// - closeness, the distance in grey levels from the original;
+// - validity, the probability of the wanted answer;
+// - fidelity, in bits per dimension under a diffusion model, where lower is more realistic;
+// - the verdict, which says whether the new answer survives checks such as blur and JPEG.
+//
+// A `Frame` holds the images and measurements of one result. A card keeps its elements and its size
+// from one result to the next, so nothing on the page moves. All its wording comes from `words.js`.
+
 import { capitalised, fill, make, setText } from "./dom.js";
 import { Picture } from "./picture.js";
 import * as words from "./words.js";
 
 const HOW_TO_READ = "Hold a result to compare it with this one. Longer bars are better.";
+// The values at which a bar is half full.
 const HALF_CLOSENESS = 4; // grey levels
-const HALF_FIDELITY_RISE = 0.1; // bits/dim
+const HALF_FIDELITY_RISE = 0.1; // bits per dimension, over the original's fidelity
 
 /**
  * The length of each metric's bar, from 0 to 1. A longer bar is always better.
- * The scales are fixed, so any two cards can be compared. A bar is half full at the values above.
+ * The scales are fixed, so any two cards can be compared.
  * @type {Record<string, (example: Example) => number>}
  */
 const BARS = {
@@ -19,6 +31,7 @@ const BARS = {
   fidelity: ({ fidelity_rise }) => 1 / (1 + Math.max(0, fidelity_rise) / HALF_FIDELITY_RISE),
 };
 
+/** One metric of a card: its name, a bar, and its value. */
 class MetricRow {
   #value = make("b");
   #unit = make("small");
@@ -46,7 +59,10 @@ class MetricRow {
   }
 }
 
-/** @param {Verdict} verdict */
+/**
+ * Returns the verdict's title as a coloured badge.
+ * @param {Verdict} verdict
+ */
 export function verdictBadge({ kind }) {
   const { title, colour } = words.table.verdicts[kind];
   return make("b.xd-badge", { "data-verdict": kind, style: `--verdict: ${colour}` }, title);
@@ -55,7 +71,13 @@ export function verdictBadge({ kind }) {
 /** Returns the verdict's reason without its title. @param {Verdict} verdict */
 export const reasonOf = ({ reason }) => capitalised(reason.slice(reason.indexOf(":") + 1).trim());
 
-/** @param {ResultRecord} record @param {Kind} kind @param {Measure[]} measures */
+/**
+ * Returns the card's last lines: the verdict, other labels that changed too, and a summary. The
+ * original has no verdict, so its card says how to read the others.
+ * @param {ResultRecord} record
+ * @param {Kind} kind
+ * @param {Measure[]} measures
+ */
 function conclusion(record, kind, measures) {
   const { verdict, also_changed, probabilities } = record[kind];
   if (!verdict) return make("p.xd-remark", {}, HOW_TO_READ);
@@ -63,8 +85,10 @@ function conclusion(record, kind, measures) {
   const passed = checks && make("small", { title: checks.hint }, `${checks.value} checks`);
   const labels = words.answers(also_changed, probabilities);
   const sideEffects = labels && make("em", {}, words.phrase("also_changed", { labels }));
+  // If the edit only fools the classifier, or replaces the picture, the card must say so.
   const needsReason = verdict.kind === "fools" || verdict.kind === "too_far";
-  const summary = (!needsReason && record.why?.[kind]?.summary) || reasonOf(verdict);
+  const changeInWords = record.why?.[kind]?.summary;
+  const summary = changeInWords && !needsReason ? changeInWords : reasonOf(verdict);
   return [
     make("p.xd-verdict", {}, verdictBadge(verdict), " ", passed),
     make("p.xd-remark", { title: summary }, sideEffects, " ", summary),
@@ -95,7 +119,11 @@ export class Card {
     );
   }
 
-  /** @param {Frame} frame @param {Pictures} original */
+  /**
+   * Shows this card's image of a result. `original` appears while the picture is held down.
+   * @param {Frame} frame
+   * @param {Pictures} original
+   */
   show({ record, pictures }, original = pictures.original) {
     const { kind } = this;
     const example = record[kind];
@@ -115,7 +143,7 @@ export class Card {
   }
 
   /**
-   * Shows that there is no result yet.
+   * Shows that there is no result yet, with a draft of the picture if there is one.
    * @param {import("./picture.js").Sizes | undefined} original
    * @param {string | undefined} forming The address of a picture that has not been measured.
    */

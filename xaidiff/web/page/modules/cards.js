@@ -1,4 +1,17 @@
-// The four cards, and after them the two ablations.
+// The page's main row of cards. Each card shows one image of the explanation, with its
+// measurements:
+// - the original picture;
+// - the counterfactual, a realistic edit that gets the answer which the visitor wants;
+// - the affirmative, a realistic edit of the counterfactual that gets the first answer again;
+// - the adversarial example, which gets the wanted answer by noise alone.
+//
+// On request two ablations follow. They are what the search finds when it need not stay close to
+// the picture, and when it need not get the wanted answer.
+//
+// `page.js` calls `mountCards` once. The `Session` holds the page's state, and calls its
+// subscribers whenever that changes. Its `seen` is the picture as the classifier gets it, `shown`
+// is the result on show, and `run.forming` has drafts of the images while the search goes on.
+
 import { Card } from "./card.js";
 import { one } from "./dom.js";
 /** @import { Session } from "./session.js" */
@@ -8,7 +21,10 @@ export const MAIN_KINDS = ["original", "counterfactual", "affirmative", "adversa
 /** @type {Kind[]} */
 const ABLATIONS = ["without_closeness", "without_validity"];
 
-/** @param {Session} session */
+/**
+ * Adds the cards to the page, and keeps them up to date.
+ * @param {Session} session
+ */
 export function mountCards(session) {
   const main = MAIN_KINDS.map((kind) => new Card(kind));
   const ablations = ABLATIONS.map((kind) => new Card(kind));
@@ -19,11 +35,14 @@ export function mountCards(session) {
 
   session.subscribe(() => {
     const { seen, shown, run, request } = session;
-    // The sharp original comes with the first result, and stays while the picture does.
-    if (shown) original = { seen, sizes: shown.frame.pictures.original };
-    else if (seen !== original.seen) {
-      original = { seen, sizes: seen ? { image: seen.image, enlarged: seen.image } : undefined };
+    // The enlarged original comes with the first result, and is kept until the picture changes.
+    if (shown) {
+      original = { seen, sizes: shown.frame.pictures.original };
+    } else if (seen !== original.seen) {
+      const sizes = seen ? { image: seen.image, enlarged: seen.image } : undefined;
+      original = { seen, sizes };
     }
+    // Only the app, which has a server, computes ablations that are not stored.
     const hasAblations = shown ? "without_validity" in shown.frame.record : session.source.isApp;
     for (const { element } of ablations) {
       if (!request.ablations || !hasAblations) element.remove();

@@ -1,4 +1,15 @@
-// Two classifiers side by side: each one's counterfactual, its evidence, and what that shows.
+// Shows two classifiers side by side on the same picture, to reveal that one relies on a shortcut.
+//
+// Each gets its own counterfactual: an edit of the picture that changes its answer. Beside that
+// stands its evidence map, which shows the log-odds that each changed pixel earned. A sentence then
+// says whether most of the evidence lies on the subject or at the picture's edge.
+//
+// `page.js` calls `mountComparison` once. The `Session` holds the page's state, and calls its
+// subscribers whenever that changes. The first classifier's result is `shown`. The second's are in
+// `run.comparisons`, by λ, the setting for the strength of the edit. A `Frame` is one such result.
+// A step of the guided tour may ask the visitor to guess which classifier cheats, and then both are
+// anonymous.
+
 import { capitalised, fill, make, one } from "./dom.js";
 import { Picture } from "./picture.js";
 import * as words from "./words.js";
@@ -6,9 +17,12 @@ import * as words from "./words.js";
 
 export const ANONYMOUS = ["Classifier A", "Classifier B"]; // their names would give the guess away
 
-/** @param {Frame} frame */
+/**
+ * Returns the end of a sentence about what a classifier relies on.
+ * @param {Frame} frame
+ */
 function finding({ record, pictures }) {
-  const { rim = 0 } = pictures.counterfactual;
+  const { rim = 0 } = pictures.counterfactual; // the share of the evidence at the picture's edge
   /** @param {number} part */
   const share = (part) => `${Math.round(100 * part)}% of its evidence`;
   if (!record.counterfactual.valid) return "has not changed its mind.";
@@ -18,6 +32,7 @@ function finding({ record, pictures }) {
 }
 
 /**
+ * Returns one classifier's half of the comparison, or a placeholder until its result arrives.
  * @param {string} name
  * @param {Frame | undefined} frame
  * @param {Target} asked The visitor's target. A classifier that meets it gets the opposite one.
@@ -28,7 +43,9 @@ function side(name, frame, asked) {
     return make("div.xd-side", {}, make("p", {}, make("b", {}, name)), blank(), blank());
   }
   const { record, pictures } = frame;
-  const isReversed = Object.entries(record.settings.target).some(([l, on]) => asked[l] !== on);
+  const isReversed = Object.entries(record.settings.target).some(
+    ([label, isWanted]) => asked[label] !== isWanted,
+  );
   const remark = isReversed ? " already, so it is asked for the opposite. It" : ", and";
   const text = ` says “${words.says(record, record.original)}”${remark} ${finding(frame)}`;
   const { original, counterfactual } = pictures;
@@ -44,17 +61,24 @@ function side(name, frame, asked) {
   );
 }
 
-/** @param {Session} session */
+/**
+ * Keeps the comparison up to date, and hides it unless the visitor has asked for it.
+ * @param {Session} session
+ */
 export function mountComparison(session) {
   const box = one("#xd-comparison");
   session.subscribe(() => {
     const { model, request, run, shown, step } = session;
     const other = shown ? run?.comparisons.get(shown.lam) : undefined;
-    box.hidden = !request.compare || Boolean(shown?.choice) || !(other || session.isWorking);
-    const names = step?.guess ? ANONYMOUS : [model.title, model.beside ?? ""].map(capitalised);
+    const isAlternative = Boolean(shown?.choice); // only the main counterfactual is compared
+    const hasContent = Boolean(other) || session.isWorking;
+    box.hidden = !request.compare || isAlternative || !hasContent;
+    const titles = [model.title, model.beside ?? ""].map(capitalised);
+    const names = step?.guess ? ANONYMOUS : titles;
     const asked = words.parse(request.target, model.labels);
     fill(box, [box.hidden, shown?.frame, other, ...names], () => {
-      return !box.hidden && [side(names[0], shown?.frame, asked), side(names[1], other, asked)];
+      if (box.hidden) return [];
+      return [side(names[0], shown?.frame, asked), side(names[1], other, asked)];
     });
   });
 }

@@ -1,4 +1,18 @@
-// The folds that say more about the result on show: words, answers, evidence and alternatives.
+// Fills the collapsible sections that say more about the explanation on show.
+//
+// An explanation has a counterfactual (an edit of the picture that changes the classifier's
+// answer), an affirmative (an edit of that one, back to the first answer) and an adversarial
+// example (noise that changes the answer). The sections show:
+// - evidence maps, of the log-odds that each changed pixel earned, and common saliency maps;
+// - what changed in each image;
+// - each image's verdict, on whether its answer survives small perturbations, in full sentences;
+// - the picture as the classifier gets it (`Seen`), and its answers;
+// - alternatives, which are other counterfactuals of the same picture, to choose from.
+//
+// `page.js` calls `mountDetails` once. The `Session` holds the page's state, and calls its
+// subscribers whenever that changes. A `Frame` is one result, with its measurements in `record`.
+// `fill` rebuilds an element only if one of the listed values has changed.
+
 import { answerRows } from "./answers.js";
 import { reasonOf, verdictBadge } from "./card.js";
 import { MAIN_KINDS } from "./cards.js";
@@ -7,6 +21,7 @@ import { wipe } from "./wipe.js";
 import * as words from "./words.js";
 /** @import { Session } from "./session.js" */
 
+// Each map's key in the results, its title and its caption.
 const SALIENCY_MAPS = [
   ["grad_cam", "Grad-CAM", "Where its last layers find the present label."],
   [
@@ -17,19 +32,24 @@ const SALIENCY_MAPS = [
 ];
 const NO_MAP = "This classifier gives no such map for this picture.";
 
-/** @param {string} title @param {import("./dom.js").Children} content @param {string} text */
+/**
+ * Returns a figure with a title and a caption.
+ * @param {string} title
+ * @param {import("./dom.js").Children} content
+ * @param {string} text
+ */
 const tile = (title, content, text) =>
   make("figure.xd-tile", {}, make("h3", {}, title), content, make("figcaption", {}, text));
 
 /** @param {string | undefined} src @param {string} alt */
-const map = (src, alt) => src && make("img.xd-map", { src, alt });
+const mapImage = (src, alt) => src && make("img.xd-map", { src, alt });
 
 /** @param {Frame} frame */
 function evidenceTiles({ pictures: { counterfactual, affirmative } }) {
-  const there = map(counterfactual.evidence, "The evidence map of the counterfactual");
-  const back = map(affirmative.evidence, "The evidence map of the affirmative");
+  const forward = mapImage(counterfactual.evidence, "The evidence map of the counterfactual");
+  const back = mapImage(affirmative.evidence, "The evidence map of the affirmative");
   return [
-    tile("Evidence", there, words.table.phrases.evidence),
+    tile("Evidence", forward, words.table.phrases.evidence),
     tile("Evidence, going back", back, "The same for the affirmative."),
   ];
 }
@@ -37,10 +57,13 @@ function evidenceTiles({ pictures: { counterfactual, affirmative } }) {
 /** @param {Record<string, string>} maps */
 const saliencyTiles = (maps) =>
   SALIENCY_MAPS.map(([key, name, text]) =>
-    tile(name, map(maps[key], `${name} of the original`), maps[key] ? text : NO_MAP),
+    tile(name, mapImage(maps[key], `${name} of the original`), maps[key] ? text : NO_MAP),
   );
 
-/** @param {Frame} frame */
+/**
+ * Returns a before-and-after slider, and a difference map for each edited image.
+ * @param {Frame} frame
+ */
 function changeTiles({ pictures }) {
   const both = wipe(pictures.original.enlarged, pictures.counterfactual.enlarged);
   const differences = MAIN_KINDS.slice(1).map((kind) => {
@@ -54,8 +77,11 @@ function changeTiles({ pictures }) {
   return [tile("Before and after", both, "Drag: the original is on the left."), ...differences];
 }
 
-/** Says in full what the cards say in short. @param {Frame} frame */
-function accounts({ record, pictures }) {
+/**
+ * Returns, for each edited image, its verdict and how it was found, in full sentences.
+ * @param {Frame} frame
+ */
+function verdictTexts({ record, pictures }) {
   const kinds = /** @type {Kind[]} */ (Object.keys(pictures));
   return kinds.map((kind) => {
     const { verdict } = record[kind];
@@ -72,7 +98,12 @@ function accounts({ record, pictures }) {
   });
 }
 
-/** @param {ModelEntry} model @param {Seen} seen @param {string[]} target */
+/**
+ * Returns the whole picture, the classifier's input, and the classifier's answers.
+ * @param {ModelEntry} model
+ * @param {Seen} seen
+ * @param {string[]} target
+ */
 function seenTiles(model, seen, target) {
   const [width, height] = seen.size;
   const photo = make("img.xd-map.xd-whole", { src: seen.photo, alt: "The chosen picture" });
@@ -85,8 +116,13 @@ function seenTiles(model, seen, target) {
   ];
 }
 
-/** @param {Frame} frame @param {number} value */
-function choice({ record, pictures }, value) {
+/**
+ * Returns the radio button for a counterfactual. `value` is 0 for the first result, and counts the
+ * alternatives from 1.
+ * @param {Frame} frame
+ * @param {number} value
+ */
+function choiceTile({ record, pictures }, value) {
   const name = value ? `Alternative ${value}` : "The first result";
   const [closeness] = words.measures(record, record.counterfactual);
   const summary = record.why?.counterfactual?.summary ?? "";
@@ -101,7 +137,10 @@ function choice({ record, pictures }, value) {
   );
 }
 
-/** @param {Session} session */
+/**
+ * Lists the alternatives. Choosing one shows it on the whole page.
+ * @param {Session} session
+ */
 function mountAlternatives(session) {
   const group = one("#xd-choices");
   group.addEventListener("change", ({ target }) => {
@@ -110,17 +149,21 @@ function mountAlternatives(session) {
   });
   session.subscribe(() => {
     const { run, shown, isWorking } = session;
+    // Alternatives belong to one value of λ (`lam`), the setting for the strength of the edit.
     const others = (shown && run?.alternativesAt(shown.lam)) ?? [];
     const first = shown && run?.frames.get(shown.lam);
     const frames = first && others.length ? [first, ...others] : [];
-    fill(group, frames, () => frames.map(choice));
+    fill(group, frames, () => frames.map(choiceTile));
     for (const input of inputsIn(group)) input.checked = Number(input.value) === shown?.choice;
     group.hidden = !frames.length;
     one("#xd-no-choices").hidden = frames.length > 0 || isWorking;
   });
 }
 
-/** @param {Session} session */
+/**
+ * Keeps all these sections up to date.
+ * @param {Session} session
+ */
 export function mountDetails(session) {
   mountAlternatives(session);
   session.subscribe(() => {
@@ -130,7 +173,7 @@ export function mountDetails(session) {
     fill(one("#xd-evidence"), [frame], () => frame && evidenceTiles(frame));
     fill(one("#xd-maps"), [maps], () => maps && saliencyTiles(maps));
     fill(one("#xd-changes"), [frame], () => frame && changeTiles(frame));
-    fill(one("#xd-accounts"), [frame], () => frame && accounts(frame));
+    fill(one("#xd-accounts"), [frame], () => frame && verdictTexts(frame));
     fill(one("#xd-seen"), [seen, `${request.target}`], () => {
       return seen && seenTiles(model, seen, request.target);
     });

@@ -1,27 +1,38 @@
-// Builds and finds elements. Text only ever becomes a text node, so a label stays text.
+// Small helpers with which xaidiff's web page builds, finds and updates elements. The page uses no
+// framework.
+//
+// Each part of the page redraws itself whenever the page's state changes. So `fill`, `setText` and
+// `setImage` leave an element alone if its content would be the same.
+//
+// Text only ever becomes a text node, and is never parsed as HTML. So a classifier's label cannot
+// inject markup.
 
 /** @typedef {Record<string, string | number | boolean | undefined>} Attributes */
 /** @typedef {Node | string | false | null | undefined | 0} Child */
 /** @typedef {Child | Child[] | (Child | Child[])[]} Children */
 
-/** @param {Children[]} children */
-const present = (children) => /** @type {(Node | string)[]} */ (children.flat(2).filter(Boolean));
+/**
+ * Returns nested children as one list, without the falsy ones.
+ * @param {Children[]} children
+ */
+const flatten = (children) => /** @type {(Node | string)[]} */ (children.flat(2).filter(Boolean));
 
 /**
+ * Does the work of `make` and `svg`, in the namespace of HTML or SVG.
  * @param {string} namespace
  * @param {string} name
  * @param {Attributes} attributes
  * @param {Children[]} children
  */
-function element(namespace, name, attributes, children) {
+function createElement(namespace, name, attributes, children) {
   const [tag, ...classes] = name.split(".");
-  const made = document.createElementNS(namespace, tag);
-  if (classes.length) made.classList.add(...classes);
+  const node = document.createElementNS(namespace, tag);
+  if (classes.length) node.classList.add(...classes);
   for (const [key, value] of Object.entries(attributes)) {
-    if (value !== false && value !== undefined) made.setAttribute(key, `${value}`);
+    if (value !== false && value !== undefined) node.setAttribute(key, `${value}`);
   }
-  made.append(...present(children));
-  return made;
+  node.append(...flatten(children));
+  return node;
 }
 
 /**
@@ -31,52 +42,60 @@ function element(namespace, name, attributes, children) {
  * @param {...Children} children
  */
 export const make = (name, attributes = {}, ...children) =>
-  /** @type {HTMLElement} */ (element("http://www.w3.org/1999/xhtml", name, attributes, children));
+  /** @type {HTMLElement} */ (
+    createElement("http://www.w3.org/1999/xhtml", name, attributes, children)
+  );
 
 /**
- * The same for an SVG element.
+ * Makes an SVG element, as `make` does an HTML one.
  * @param {string} name
  * @param {Attributes} attributes
  * @param {...Children} children
  */
 export const svg = (name, attributes = {}, ...children) =>
-  element("http://www.w3.org/2000/svg", name, attributes, children);
+  createElement("http://www.w3.org/2000/svg", name, attributes, children);
 
 /**
- * Finds an element that the markup is known to have.
+ * Returns the first element that matches a selector. It throws if there is none of this type.
  * @template {Element} [Type=HTMLElement]
  * @param {string} selector
  * @param {{within?: ParentNode, type?: new () => Type}} options
  * @returns {Type}
  */
 export function one(selector, { within = document, type } = {}) {
-  const found = within.querySelector(selector);
-  if (!(found instanceof (type ?? HTMLElement))) throw new Error(`The page has no ${selector}.`);
-  return /** @type {Type} */ (found);
+  const node = within.querySelector(selector);
+  if (!(node instanceof (type ?? HTMLElement))) throw new Error(`The page has no ${selector}.`);
+  return /** @type {Type} */ (node);
 }
 
 /** @param {ParentNode} parent */
 export const inputsIn = (parent) => [...parent.querySelectorAll("input")];
 
-/** @type {WeakMap<Element, unknown[]>} */
+/**
+ * The values from which `fill` last built each element's content.
+ * @type {WeakMap<Element, unknown[]>}
+ */
 const filledFrom = new WeakMap();
 
 /**
- * Replaces an element's content, unless it was made from the same values.
- * Replacing it needlessly would take the focus from whoever uses it.
+ * Replaces an element's content with `view()`, unless `values` are identical to those of the last
+ * call. A needless replacement would take the focus from whoever uses the element.
  * @param {Element} parent
  * @param {unknown[]} values
  * @param {() => Children} view
  */
 export function fill(parent, values, view) {
   const before = filledFrom.get(parent);
-  if (before?.length === values.length && values.every((value, at) => value === before[at])) return;
+  const isSame =
+    before?.length === values.length && values.every((value, index) => value === before[index]);
+  if (isSame) return;
   filledFrom.set(parent, values);
-  parent.replaceChildren(...present([view()]));
+  parent.replaceChildren(...flatten([view()]));
 }
 
 /**
- * A screen reader repeats a live region whenever it is written, so equal text is left alone.
+ * Sets an element's text, unless it is the same. A screen reader repeats a live region whenever
+ * that is written.
  * @param {Element} parent
  * @param {string} text
  */
@@ -108,14 +127,20 @@ export function paint(canvas, picture) {
   else context?.drawImage(picture, 0, 0);
 }
 
-/** @param {string} dataUrl */
+/**
+ * Returns the content of a data URL in base 64.
+ * @param {string} dataUrl
+ */
 export function bytesOf(dataUrl) {
   const text = atob(dataUrl.split(",")[1]);
-  return new Uint8Array(text.length).map((_, at) => text.charCodeAt(at));
+  return new Uint8Array(text.length).map((_, index) => text.charCodeAt(index));
 }
 
 /** @param {string} text */
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
-/** @param {unknown} error */
+/**
+ * Returns the message of anything that was thrown.
+ * @param {unknown} error
+ */
 export const messageOf = (error) => (error instanceof Error ? error.message : `${error}`);

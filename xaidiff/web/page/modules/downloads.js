@@ -1,42 +1,65 @@
-// The download buttons, and the preview of the edit on the whole photo.
+// Runs the download buttons, and the preview of the edit on the whole photo.
+//
+// The classifier often sees only a small crop of a photo, and that crop is what gets edited. The
+// button "#xd-lay" lays the edit back onto the whole photo. The other buttons save a file, whose
+// kind is the button's value. The files themselves come from `session.source`, which is either the
+// server or the browser's own code.
+//
+// `page.js` calls `mountDownloads` once. The `Session` holds the page's state, and calls its
+// subscribers whenever that changes. Its `shown` is the result on show. That has a `frame` with the
+// images, a `lam` (λ, the strength of the edit), and a `choice`, which is above 0 for an
+// alternative edit. Its `signal` is replaced whenever the request changes.
+
 import { fill, make, messageOf, one, setText } from "./dom.js";
 import { wipe } from "./wipe.js";
 /** @import { Session } from "./session.js" */
 
 const KEPT_MILLISECONDS = 60_000; // a browser may ask where to save before it reads the file
 
-/** @param {Blob | string} content @param {string} name */
+/**
+ * Makes the browser save a blob, or the file at an address.
+ * @param {Blob | string} content
+ * @param {string} name
+ */
 function save(content, name) {
   const href = content instanceof Blob ? URL.createObjectURL(content) : content;
   make("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), KEPT_MILLISECONDS);
 }
 
-/** @param {string[]} pictures @param {Shown} shown */
+/**
+ * Returns a before-and-after slider of two pictures' addresses, with its caption.
+ * @param {string[]} pictures
+ * @param {Shown} shown
+ */
 function preview([before, after], { lam, choice }) {
   const which = choice ? `of alternative ${choice}` : `at λ = ${lam}`;
   const text = `Preview ${which}. The metrics do not describe this picture.`;
   return [wipe(before, after), make("p", {}, text)];
 }
 
-/** @param {Session} session */
+/**
+ * Connects the buttons, and enables those that the result on show allows.
+ * @param {Session} session
+ */
 export function mountDownloads(session) {
   const { source } = session;
   const failure = one("#xd-failure");
   const layButton = one("#xd-lay", { type: HTMLButtonElement });
   const buttons = [...one("#xd-downloads").querySelectorAll("button")];
   const fileButtons = buttons.filter(({ dataset }) => dataset.file);
-  let question = session.signal;
-  /** @type {{frame: Frame, stop: AbortController} | null} The result that is laid on the photo. */
-  let laid = null;
+  let requestSignal = session.signal;
+  /** @type {{frame: Frame, stop: AbortController} | null} The result in the preview. */
+  let previewed = null;
 
   /**
-   * Makes a download, while its button shows that it is busy. It is undefined after a failure.
+   * Resolves to a button's download, while the button shows that it is busy. After a failure or a
+   * cancellation it resolves to undefined.
    * @param {HTMLButtonElement} button
    * @param {Shown} shown
    * @param {AbortSignal} signal
    */
-  async function made(button, shown, signal) {
+  async function makeDownload(button, shown, signal) {
     setText(failure, "");
     button.setAttribute("aria-busy", "true");
     try {
@@ -50,28 +73,32 @@ export function mountDownloads(session) {
     }
   }
 
-  /** @param {Shown} shown */
-  async function lay(shown) {
-    laid?.stop.abort();
-    laid = { frame: shown.frame, stop: new AbortController() };
-    const pictures = await made(layButton, shown, laid.stop.signal);
+  /**
+   * Shows the whole photo with this result's edit, and cancels any earlier preview.
+   * @param {Shown} shown
+   */
+  async function showPreview(shown) {
+    previewed?.stop.abort();
+    previewed = { frame: shown.frame, stop: new AbortController() };
+    const pictures = await makeDownload(layButton, shown, previewed.stop.signal);
     if (!Array.isArray(pictures)) return;
     fill(one("#xd-preview"), [pictures], () => preview(pictures, shown));
     update();
   }
 
   function forgetPreview() {
-    laid?.stop.abort();
-    laid = null;
+    previewed?.stop.abort();
+    previewed = null;
     fill(one("#xd-preview"), [], () => []);
     setText(failure, "");
   }
 
   function update() {
     const { shown, seen, signal, isWorking, isLive } = session;
-    if (signal !== question) forgetPreview();
-    question = signal;
-    if (shown && laid && laid.frame !== shown.frame) lay(shown);
+    if (signal !== requestSignal) forgetPreview();
+    requestSignal = signal;
+    if (shown && previewed && previewed.frame !== shown.frame) showPreview(shown);
+    // The animation needs the results for all values of λ.
     const hasSweep = (shown?.frames.length ?? 0) > 1 && !isWorking && !shown?.choice;
     for (const button of [...fileButtons, layButton]) {
       button.disabled = !shown || (button.value === "animation" && !hasSweep);
@@ -84,10 +111,12 @@ export function mountDownloads(session) {
   for (const button of fileButtons) {
     button.addEventListener("click", async () => {
       if (!session.shown || button.hasAttribute("aria-busy")) return;
-      const content = await made(button, session.shown, session.signal);
+      const content = await makeDownload(button, session.shown, session.signal);
       if (content && !Array.isArray(content)) save(content, button.dataset.file ?? "");
     });
   }
-  layButton.addEventListener("click", () => session.shown && lay(session.shown));
+  layButton.addEventListener("click", () => {
+    if (session.shown) showPreview(session.shown);
+  });
   session.subscribe(update);
 }

@@ -1,6 +1,12 @@
-// What a static page's downloads are made with. `web/packages.py` pins the three libraries.
+// Loads what the page needs to make its downloads: pictures, and three encoding libraries.
+//
+// When xaidiff's page is exported as a static site, it has no server, so the browser writes the
+// files. It uses fflate for ZIP and gzip, a PNG writer, and modern-gif. They are ordinary scripts
+// that each define a global, and `web/packages.py` pins their versions. Most visitors download
+// nothing, so a script is loaded only when it is first needed. A load that fails can be tried
+// again.
 
-/** @type {Record<string, string>} The script that defines each library's global. */
+/** @type {Record<string, string>} The URL of each library's script, by the name of its global. */
 let scripts = {};
 /** @type {Map<string, Promise<unknown>>} */
 const loading = new Map();
@@ -9,16 +15,24 @@ const loading = new Map();
 const notLoaded = (path) =>
   new Error(`${path} could not be loaded. Check the connection, and try again.`);
 
-/** @param {Record<string, string>} given */
-export function useEncoders(given) {
-  scripts = given;
+/**
+ * Says where the libraries' scripts are. It must be called before `encoder`.
+ * @param {Record<string, string>} urls
+ */
+export function useEncoders(urls) {
+  scripts = urls;
 }
 
-/** @param {string} src */
-const added = (src) =>
+/**
+ * Adds a script to the page, and resolves once it has run.
+ * @param {string} src
+ */
+const loadScript = (src) =>
   new Promise((onload, reject) => {
     const onerror = () => reject(notLoaded(src));
-    document.head.append(Object.assign(document.createElement("script"), { src, onload, onerror }));
+    const script = document.createElement("script");
+    Object.assign(script, { src, onload, onerror });
+    document.head.append(script);
   });
 
 /**
@@ -27,7 +41,7 @@ const added = (src) =>
  * @returns {Promise<any>}
  */
 export async function encoder(name) {
-  if (!loading.has(name)) loading.set(name, added(scripts[name]));
+  if (!loading.has(name)) loading.set(name, loadScript(scripts[name]));
   try {
     await loading.get(name);
   } catch (error) {
@@ -37,10 +51,14 @@ export async function encoder(name) {
   return Reflect.get(window, name);
 }
 
-/** @param {string} address */
+/**
+ * Resolves to the file at a URL, or throws an error that is fit to show to the visitor.
+ * @param {string} address
+ */
 export async function fetchBlob(address) {
   const response = await fetch(address).catch(() => null);
-  const blob = response?.ok && (await response.blob().catch(() => null));
+  if (!response?.ok) throw notLoaded(address);
+  const blob = await response.blob().catch(() => null);
   if (!blob) throw notLoaded(address);
   return blob;
 }

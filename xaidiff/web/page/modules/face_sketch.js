@@ -1,4 +1,17 @@
-// One face whose features the visitor drags: its amounts, its picture, and each feature's effect.
+// The state behind the page's section "Try it yourself", in which the visitor edits a face by
+// sliders and watches the classifier's answers. `playground.js` displays it.
+//
+// Each slider sets the amount of a feature: a named edit, such as a smile or a beard, where 0 is no
+// change. A sketch is one face with its present amounts. It has them drawn and classified by
+// `session.source`, which is the server or the models in this browser, one call at a time:
+// 1. It reads each feature's limits on this face, and the log-odds of the unchanged face.
+// 2. Whenever the amounts change, it has them drawn. During a drag it asks for a quick drawing, and
+//    once the slider rests, for an exact one.
+// 3. In between, it measures each feature's effect: the log-odds at both of its limits.
+//
+// The `style` is a number that picks among the looks of what is drawn. The `Session` holds the
+// page's state, and `session.sent` gives the request that names the model and the photo.
+
 import { messageOf } from "./dom.js";
 /** @import { Session } from "./session.js" */
 
@@ -19,6 +32,7 @@ export class FaceSketch {
   error = "";
 
   #stop = new AbortController();
+  /** Whether the drawing lags behind the amounts. */
   #isStale = true;
   #isResting = false;
   #restTimer = 0;
@@ -26,7 +40,11 @@ export class FaceSketch {
   #session;
   #onUpdate;
 
-  /** @param {Session} session @param {() => void} onUpdate */
+  /**
+   * Starts the work at once. `onUpdate` is called after each step, and after a failure.
+   * @param {Session} session
+   * @param {() => void} onUpdate
+   */
   constructor(session, onUpdate) {
     this.#session = session;
     this.#onUpdate = onUpdate;
@@ -34,10 +52,13 @@ export class FaceSketch {
     this.#work();
   }
 
-  /** The features that this face leaves room for. */
+  /** The features that can be changed on this face. */
   get names() {
-    const entries = Object.entries(this.limits ?? {});
-    return entries.filter(([, [lowest, highest]]) => lowest < highest).map(([name]) => name);
+    const limits = this.limits ?? {};
+    return Object.keys(limits).filter((name) => {
+      const [lowest, highest] = limits[name];
+      return lowest < highest;
+    });
   }
 
   /** Whether every feature's effect is known. */
@@ -45,18 +66,26 @@ export class FaceSketch {
     return this.limits !== null && this.effects.size === this.names.length;
   }
 
+  /** Cancels all work for good. */
   close() {
     this.#stop.abort();
   }
 
-  /** @param {Amounts} amounts */
+  /**
+   * Sets all the amounts, and has them drawn. A feature that is left out returns to 0.
+   * @param {Amounts} amounts
+   */
   set(amounts, style = this.style) {
-    this.amounts = Object.fromEntries(Object.entries(amounts).filter(([, amount]) => amount));
+    const nonZero = Object.entries(amounts).filter(([, amount]) => amount);
+    this.amounts = Object.fromEntries(nonZero);
     this.style = style;
     this.#redraw(false);
   }
 
-  /** @param {boolean} isResting */
+  /**
+   * Asks for a new drawing: an exact one if the slider rests, and otherwise a quick one.
+   * @param {boolean} isResting
+   */
   #redraw(isResting) {
     clearTimeout(this.#restTimer);
     this.#isResting = isResting;
@@ -65,15 +94,19 @@ export class FaceSketch {
   }
 
   /**
+   * Resolves to the log-odds of each edit, and the picture of the last.
    * @param {SentRequest} request
    * @param {Amounts[]} edits
    * @param {AbortSignal} signal
    */
-  #drawn(request, edits, signal, isQuick = true) {
+  #requestDrawings(request, edits, signal, isQuick = true) {
     return this.#session.source.draw(request, { edits, style: this.style, isQuick }, signal);
   }
 
-  /** Makes one call at a time. The latest amounts come first, and earlier ones are never drawn. */
+  /**
+   * Makes calls until nothing is left to do. It always draws the latest amounts, so those that a
+   * drag passed during a call are skipped.
+   */
   async #work() {
     if (this.#isWorking) return;
     this.#isWorking = true;
@@ -82,7 +115,7 @@ export class FaceSketch {
     try {
       while (this.#isStale || !this.isMeasured) {
         const request = await this.#session.sent(signal);
-        if (!this.limits) await this.#begin(request, signal);
+        if (!this.limits) await this.#readFace(request, signal);
         else if (this.#isStale) await this.#draw(request, signal);
         else await this.#measure(request, this.limits, signal);
         signal.throwIfAborted();
@@ -96,32 +129,48 @@ export class FaceSketch {
     this.#isWorking = false;
   }
 
-  /** @param {SentRequest} request @param {AbortSignal} signal */
-  async #begin(request, signal) {
+  /**
+   * Gets the features' limits, and the picture and log-odds of the unchanged face.
+   * @param {SentRequest} request
+   * @param {AbortSignal} signal
+   */
+  async #readFace(request, signal) {
     const limits = await this.#session.source.limits(request, signal);
-    const { logOdds, picture } = await this.#drawn(request, [{}], signal);
+    const { logOdds, picture } = await this.#requestDrawings(request, [{}], signal);
     this.baseline = logOdds[0];
     this.drawing = { picture, logOdds: logOdds[0] };
     this.#isStale = Object.keys(this.amounts).length > 0;
     this.limits = limits;
   }
 
-  /** @param {SentRequest} request @param {AbortSignal} signal */
+  /**
+   * Draws the present amounts. An exact drawing follows a quick one, unless the drag goes on.
+   * @param {SentRequest} request
+   * @param {AbortSignal} signal
+   */
   async #draw(request, signal) {
     this.#isStale = false;
     const isQuick = !this.#isResting;
-    const drawn = await this.#drawn(request, [this.amounts], signal, isQuick);
+    const drawn = await this.#requestDrawings(request, [this.amounts], signal, isQuick);
     this.drawing = { picture: drawn.picture, logOdds: drawn.logOdds[0] };
     if (isQuick && !this.#isStale) {
       this.#restTimer = setTimeout(() => this.#redraw(true), REST_MILLISECONDS);
     }
   }
 
-  /** @param {SentRequest} request @param {Limits} limits @param {AbortSignal} signal */
+  /**
+   * Measures the effects of the next few features.
+   * @param {SentRequest} request
+   * @param {Limits} limits
+   * @param {AbortSignal} signal
+   */
   async #measure(request, limits, signal) {
     const next = this.names.filter((name) => !this.effects.has(name)).slice(0, FEATURES_A_CALL);
     const edits = next.flatMap((name) => limits[name].map((end) => ({ [name]: end })));
-    const { logOdds } = await this.#drawn(request, edits, signal);
-    next.forEach((name, index) => this.effects.set(name, logOdds.slice(2 * index, 2 * index + 2)));
+    const { logOdds } = await this.#requestDrawings(request, edits, signal);
+    for (const [index, name] of next.entries()) {
+      const atBothLimits = logOdds.slice(2 * index, 2 * index + 2);
+      this.effects.set(name, atBothLimits);
+    }
   }
 }

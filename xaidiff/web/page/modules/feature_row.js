@@ -1,11 +1,32 @@
-// One feature of "Try it yourself": its slider, and its bars in the chart.
+// One row of the page's section "Try it yourself", in which the visitor edits a face by sliders.
+// `playground.js` makes a row for each feature: a named edit, such as a smile, with an amount.
+//
+// The row has the feature's slider, and a two-sided bar. The bar shows how far this feature alone
+// can move the classifier's log-odds toward the target, the answer that the visitor wants, and how
+// far away from it. Lengths and places reach the style sheet as CSS variables, in shares from 0 to
+// 1.
+
 import { capitalised, make, setText } from "./dom.js";
 import { signed } from "./words.js";
 
-const STEP = 0.05;
+const STEP = 0.05; // of a slider's amount
 const WIDEST = 2; // all sliders lie on one scale, from minus this amount to plus this
 
-/** @typedef {{words: string, logOdds: number}} Effect Of one end of the slider, toward the target. */
+/**
+ * @typedef {object} Effect What one end of a slider does.
+ * @property {string} words The edit at that end, in words.
+ * @property {number} logOdds How much it adds to the log-odds of the target.
+ */
+
+/**
+ * Rounds a limit toward 0, to a whole number of steps, so that the slider can come back to 0.
+ * The small term keeps a rounding error from costing a step.
+ * @param {number} limit
+ */
+const toWholeSteps = (limit) => Math.trunc(limit / STEP + 1e-3 * limit) * STEP;
+
+/** @param {Effect} effect */
+const effectText = ({ logOdds, words }) => `${signed(logOdds, 1)} with ${words}`;
 
 export class FeatureRow {
   #slider;
@@ -18,8 +39,8 @@ export class FeatureRow {
    * @param {(amount: number) => void} onDrag
    */
   constructor(name, [lowest, highest], onDrag) {
-    // Both ends are whole steps from 0, so that the slider can come back to it.
-    const [min, max] = [lowest, highest].map((end) => Math.trunc(end / STEP + 1e-3 * end) * STEP);
+    const min = toWholeSteps(lowest);
+    const max = toWholeSteps(highest);
     const range = { type: "range", min: min.toFixed(2), max: max.toFixed(2), step: STEP, value: 0 };
     const slider = /** @type {HTMLInputElement} */ (make("input", range));
     slider.addEventListener("input", () => onDrag(slider.valueAsNumber));
@@ -32,10 +53,14 @@ export class FeatureRow {
     this.element = make("div.xd-feature", { "data-feature": name }, label, this.#bar, this.#text);
   }
 
-  /** @param {number} amount */
+  /**
+   * Moves the slider, and colours its track from 0 to the amount.
+   * @param {number} amount
+   */
   showAmount(amount) {
     const slider = this.#slider;
-    const [min, max] = [Number(slider.min), Number(slider.max)];
+    const min = Number(slider.min);
+    const max = Number(slider.max);
     const ends = [0, amount].map((value) => (value - min) / (max - min || 1));
     slider.valueAsNumber = amount;
     slider.style.setProperty("--from", `${Math.min(...ends)}`);
@@ -44,6 +69,7 @@ export class FeatureRow {
   }
 
   /**
+   * Draws the bar, and names the end of the slider that helps the target most.
    * @param {Effect[]} effects They are empty until the feature has been measured.
    * @param {number} largest The log-odds of a bar that fills its half of the chart.
    */
@@ -52,7 +78,7 @@ export class FeatureRow {
     this.#bar.style.setProperty("--away", `${-Math.min(...values) / largest}`);
     this.#bar.style.setProperty("--toward", `${Math.max(...values) / largest}`);
     const [best] = effects.toSorted((a, b) => b.logOdds - a.logOdds);
-    setText(this.#text, best ? `${signed(best.logOdds, 1)} with ${best.words}` : "");
-    this.#text.title = effects.map((e) => `${signed(e.logOdds, 1)} with ${e.words}`).join(", ");
+    setText(this.#text, best ? effectText(best) : "");
+    this.#text.title = effects.map(effectText).join(", ");
   }
 }

@@ -1,8 +1,21 @@
-// A static page's figure: one column for each example. The app's comes from `viz/figure.py`.
+// Draws the figure that a visitor can download: a PNG file of the explanation on show (`Shown`).
+//
+// It has a column for each image: the original, its edits, and any alternative counterfactuals,
+// which are further edits that change the classifier's answer. A column holds a stripe with that
+// answer, the picture, its metrics, the verdict on whether the answer is robust, and its evidence
+// map, which shows the log-odds that each changed pixel earned. A `Frame` is one result, with
+// measurements in `record`. Lengths are in pixels, on a `Sheet`, which is a white canvas.
+//
+// A static page has no server, so it makes its downloads in the browser. `stored.js` and
+// `archive.js` call this. With a server, Python draws the figure, in `viz/figure.py`.
+
 import { SIDE, Sheet, stripeHeight } from "./sheet.js";
 import * as words from "./words.js";
 
 const GAP = 16;
+const CAPTION_TOP = 14;
+const TITLE_TOP = 52;
+const STRIPE_TOP = 76;
 const TALLEST = 2000; // the figure is cut to size once it is drawn
 const FAINT = "#5b6372";
 const HEADING = { font: "bold 16px" };
@@ -10,13 +23,13 @@ const HEADING = { font: "bold 16px" };
 /** @typedef {{name: string, title: string, frame: Frame, kind: Kind}} Column */
 
 /**
- * Returns the examples that a download holds, and the notes that it adds.
+ * Returns the images that a download holds, and the notes that it adds. `name` is for file names.
  * @param {Shown} shown
  * @returns {{columns: Column[], notes: string[]}}
  */
 export function contents({ frame, others, choice }) {
   const kinds = /** @type {Kind[]} */ (Object.keys(frame.pictures));
-  const own = kinds.map((kind) => ({
+  const main = kinds.map((kind) => ({
     name: kind,
     title: words.table.kinds[kind].title,
     frame,
@@ -29,11 +42,11 @@ export function contents({ frame, others, choice }) {
     kind: /** @type {Kind} */ ("counterfactual"),
   }));
   const notes = choice ? [words.note("alternative", { number: choice })] : [];
-  return { columns: [...own, ...alternatives], notes };
+  return { columns: [...main, ...alternatives], notes };
 }
 
 /**
- * Resolves to where the column ends.
+ * Draws one image with its texts, and resolves to the y at which they end.
  * @param {Sheet} sheet
  * @param {Column} column
  * @param {number} left
@@ -42,8 +55,8 @@ export function contents({ frame, others, choice }) {
 async function drawColumn(sheet, column, left, height) {
   const { record } = column.frame;
   const example = record[column.kind];
-  const stripe = { left, top: 76, height };
-  sheet.write(column.title, left, 52, HEADING);
+  const stripe = { left, top: STRIPE_TOP, height };
+  sheet.write(column.title, left, TITLE_TOP, HEADING);
   await sheet.drawStriped(column, words.table.stripes[example.labelled_as].title, stripe);
   let top = stripe.top + height + SIDE + GAP / 2;
   for (const { title, value, unit } of words.measures(record, example)) {
@@ -56,19 +69,29 @@ async function drawColumn(sheet, column, left, height) {
   return sheet.write(words.remarks(record, column.kind).join(" "), left, top);
 }
 
-/** @param {Shown} shown @param {boolean} locked */
+/**
+ * Resolves to the PNG file. `locked` is for the caption: it says that the region which the visitor
+ * painted had to stay as it was.
+ * @param {Shown} shown
+ * @param {boolean} locked
+ */
 export async function figure(shown, locked) {
   const { columns, notes } = contents(shown);
   const lefts = columns.map((_, index) => GAP + index * (SIDE + GAP));
   const width = GAP + columns.length * (SIDE + GAP);
-  const across = { width: width - 2 * GAP, colour: FAINT };
+  const fullWidth = { width: width - 2 * GAP, colour: FAINT };
   const sheet = new Sheet(width, TALLEST);
   const height = stripeHeight(columns);
 
-  sheet.write(words.caption(shown.frame.record, locked), GAP, 14, { ...across, font: "14px" });
-  const ends = columns.map((column, index) => drawColumn(sheet, column, lefts[index], height));
-  let top = Math.max(...(await Promise.all(ends))) + GAP / 2;
+  sheet.write(words.caption(shown.frame.record, locked), GAP, CAPTION_TOP, {
+    ...fullWidth,
+    font: "14px",
+  });
+  const bottoms = columns.map((column, index) => drawColumn(sheet, column, lefts[index], height));
+  const lowest = Math.max(...(await Promise.all(bottoms)));
+  let top = lowest + GAP / 2;
 
+  // The original has no evidence map, so its column holds the legend.
   const underHeading = sheet.write("Evidence", GAP, top, HEADING) + GAP / 2;
   sheet.write(words.table.phrases.evidence, GAP, underHeading);
   for (const [index, { frame, kind }] of columns.entries()) {
@@ -76,7 +99,7 @@ export async function figure(shown, locked) {
     if (evidence) await sheet.draw(evidence, lefts[index], top);
   }
   top += SIDE + GAP;
-  for (const note of [...shown.frame.notes, ...notes]) top = sheet.write(note, GAP, top, across);
+  for (const note of [...shown.frame.notes, ...notes]) top = sheet.write(note, GAP, top, fullWidth);
 
   const trimmed = new Sheet(width, top + GAP / 2);
   trimmed.context.drawImage(sheet.canvas, 0, 0);

@@ -1,44 +1,58 @@
-// Chooses the picture that "Freeze and explain" explains.
+// Chooses the camera frame that the button "Freeze and explain" takes as the picture to explain.
 //
-// The mirror keeps its edit on while a face hovers at the decision boundary. So the very last frame
-// may meet the target already, and then there is nothing to explain. An earlier one takes its place.
+// The mirror, in `mirror.js`, is the page's live camera view. It edits each frame toward the
+// target, which is the answer that the visitor wants from the classifier, such as "smiling=yes". It
+// keeps its edit on while a face hovers at the decision boundary. So the very last frame may meet
+// the target already, and then there would be nothing to explain. This module remembers a few
+// frames that missed the target, and takes the clearest miss in that case.
+//
+// `LocalModels` runs the models in this browser. The `Session` holds the page's state.
+
 import { fileOf } from "./camera.js";
 import { isMet } from "./targets.js";
 /** @import { Session } from "./session.js" */
 
-const REMEMBERED = 8; // of the latest frames that missed the target
+const REMEMBERED = 8; // how many of the latest frames that missed the target are kept
 
 /**
- * @typedef {object} Still
+ * @typedef {object} Still One frame of the camera, with no edit.
  * @property {ImageData} image
- * @property {number[] | null} centre Of the face that the mirror followed.
+ * @property {number[] | null} centre The x and y of the face that the mirror followed.
  * @property {number | null} odds The target's log-odds, if the classifier was asked.
- * @property {ImageData | null} input The picture that it was asked about.
+ * @property {ImageData | null} input The crop that the classifier was given.
  */
 
-/** Returns the face's number, from 1. @param {number[][]} centres @param {number[]} centre */
+/**
+ * Returns the number, from 1, of the face whose centre is nearest to a point.
+ * @param {number[][]} centres
+ * @param {number[]} centre
+ */
 function nearestFace(centres, [x, y]) {
   const distances = centres.map((other) => Math.hypot(other[0] - x, other[1] - y));
   return distances.indexOf(Math.min(...distances)) + 1;
 }
 
 /**
- * Looks at a frame as at any photo, in this browser.
+ * Classifies a frame as if it were an uploaded photo. Resolves to its file, the number of the face
+ * that the mirror followed, and whether that face meets any label of the target.
  * @param {Still} still
  * @param {Session} session
  * @param {LocalModels} local
  */
-async function tried({ image, centre }, { model, request }, local) {
+async function classifyAsPhoto({ image, centre }, { model, request }, local) {
   const file = await fileOf(image, "mirror.png");
+  // `photo` is the name by which the worker tells pictures apart. Face 0 leaves the choice open.
   const picture = { model: model.name, file, photo: `${Math.random()}`, align: true, face: 0 };
   /** @type {Seen & {centres: number[][]}} The worker also says where each face is. */
   let seen = await local.call("look", picture);
   const face = centre && seen.centres.length > 1 ? nearestFace(seen.centres, centre) : 0;
   if (face > 1) seen = await local.call("look", { ...picture, face });
-  const p = seen.probabilities;
-  return { file, face, meetsTarget: request.target.some((value) => isMet(model, value, p)) };
+  const { probabilities } = seen;
+  const meetsTarget = request.target.some((value) => isMet(model, value, probabilities));
+  return { file, face, meetsTarget };
 }
 
+/** The camera's latest frame, and the latest ones that missed the target. */
 export class RecentFrames {
   /** @type {Still[]} */
   #missed = [];
@@ -46,7 +60,11 @@ export class RecentFrames {
   #latest = null;
   #target = "";
 
-  /** @param {Still} still @param {string[]} target */
+  /**
+   * Records a frame. A new target clears the earlier misses.
+   * @param {Still} still
+   * @param {string[]} target
+   */
   add(still, target) {
     if (`${target}` !== this.#target) this.#missed = [];
     this.#target = `${target}`;
@@ -67,10 +85,10 @@ export class RecentFrames {
    */
   async choose(session, local) {
     if (!this.#latest) throw new Error("No face is in view.");
-    const latest = await tried(this.#latest, session, local);
+    const latest = await classifyAsPhoto(this.#latest, session, local);
     const [clearest] = this.#missed.toSorted((a, b) => (a.odds ?? 0) - (b.odds ?? 0));
     if (!latest.meetsTarget || !clearest?.input) return latest;
-    const earlier = await tried(clearest, session, local);
+    const earlier = await classifyAsPhoto(clearest, session, local);
     if (!earlier.meetsTarget) return earlier;
     // A photo is aligned more carefully than a video frame, and that alone can flip the answer.
     // A picture of the classifier's own size is not aligned again, so it keeps the mirror's answer.

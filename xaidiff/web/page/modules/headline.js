@@ -1,22 +1,44 @@
-// The sentence above the cards: the counterfactual's change, or why there is none to tell.
+// Writes the sentence above the page's results, and runs the button beside it.
+//
+// A counterfactual is an edit of the picture that aims at the target: the answer that the visitor
+// wants from the classifier. Once there is one, the sentence says what was changed and what the
+// classifier now answers. Until then it shows an error, or what the page is doing or waiting for.
+// The button tries again after an error, or starts a method that is too slow to run unasked.
+//
+// `page.js` calls `mountHeadline` once. The `Session` holds the page's state, and calls its
+// subscribers whenever that changes. Its `seen` is set once the picture has been classified,
+// `shown` is the result on show, and `isMirroring` is true in the live camera view. λ (`lam`) runs
+// from 0 (stay close to the picture) to 1 (convince the classifier).
+
 import { fill, make, one, setText } from "./dom.js";
 import { textOf } from "./targets.js";
 import * as words from "./words.js";
 /** @import { Session } from "./session.js" */
 
-/** @type {Record<string, string>} A change that has the target label may still not explain it. */
+/**
+ * An edit can get the target and still explain little. These warnings are by kind of verdict, which
+ * is the outcome of the tests for that.
+ * @type {Record<string, string>}
+ */
 const DOUBTS = {
   fragile: " But the change is fragile.",
   fools: " But the change only fools it.",
   too_far: " But the picture is now another one.",
 };
 
-/** @param {ResultRecord} record */
+/**
+ * Returns the parts of the sentence about a result, as texts and elements.
+ * @param {ResultRecord} record
+ */
 function sentence(record) {
   const { counterfactual, original, why } = record;
   const summary = why?.counterfactual?.summary;
-  let change = counterfactual.closeness ? "this change" : "no change";
-  if (summary && counterfactual.closeness) change = summary[0].toLowerCase() + summary.slice(1, -1);
+  const isChanged = Boolean(counterfactual.closeness); // its distance from the original
+  let change = isChanged ? "this change" : "no change";
+  if (isChanged && summary) {
+    // The summary is a sentence of its own, so it loses its capital and its full stop.
+    change = summary[0].toLowerCase() + summary.slice(1, -1);
+  }
   const answer = words.says(record, counterfactual);
   const isUnmoved = answer === words.says(record, original);
   return [
@@ -38,7 +60,10 @@ function waitingText({ hint, isMirroring, isWorking, model, request, seen }) {
   return "This method is slow, so it waits until you press Explain.";
 }
 
-/** @param {Session} session */
+/**
+ * Keeps the sentence and its button up to date.
+ * @param {Session} session
+ */
 export function mountHeadline(session) {
   const headline = one("#xd-headline");
   const button = one("#xd-explain");
@@ -48,7 +73,8 @@ export function mountHeadline(session) {
     const { error, shown, request } = session;
     const text = error || (shown ? "" : waitingText(session));
     fill(headline, [text || shown?.frame], () => text || (shown && sentence(shown.frame.record)));
-    headline.dataset.tone = error ? "error" : text ? "waiting" : "result";
+    if (error) headline.dataset.tone = "error";
+    else headline.dataset.tone = text ? "waiting" : "result";
     headline.title = headline.textContent ?? ""; // a very long one is cut off
 
     const isAtRest = !session.isWorking && !session.isMirroring && !session.hint;

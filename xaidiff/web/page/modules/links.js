@@ -1,10 +1,22 @@
-// Keeps the session and the address in step. A link gives what it asks for, or says why not.
+// Keeps the page's URL in step with its request, so that links, reloads and the Back button work.
+// It also runs the button that copies a link. `address.js` does the encoding.
+//
+// The request is all that the visitor has chosen: a model, a picture, the target labels, and
+// options such as λ (`lam`), the strength of the edit. `lesson` names a step of the guided tour. A
+// link may ask for what this page lacks, such as another model, or someone's upload or painted
+// region, which links never hold. The page then shows what it can, with a notice that says why.
+//
+// `page.js` calls `mountLinks` last, since reading the URL starts the work. The `Session` holds the
+// page's state, and its `source` is the server or the static site that gives the results. A page
+// that is embedded in another site leaves the URL alone.
+
 import { queryOf, readAddress, writeAddress } from "./address.js";
 import { one } from "./dom.js";
 /** @import { Session } from "./session.js" */
 
 /**
- * A step's text is true of its own request alone, so that replaces the link's.
+ * Returns what a link asks for, with its step of the tour applied. A step's text is true only of
+ * the step's own request, so that replaces the link's, unless the step lets the visitor choose.
  * @param {Session} session
  * @param {Partial<PageRequest>} asked
  * @returns {Partial<PageRequest>}
@@ -20,22 +32,26 @@ function withStep(session, asked) {
 }
 
 /**
- * Returns the request that the address asks for, and a notice if that cannot be had.
+ * Returns the request that the URL asks for. If that cannot be had, it returns the nearest that
+ * can, with a notice.
  * @param {Session} session
  * @returns {{request: PageRequest, notice: string}}
  */
-function linked(session) {
+function requestFromAddress(session) {
   const { catalogue, source, defaults } = session;
   const address = source.isEmbedded ? { asked: {}, path: "", had: [] } : readAddress(defaults);
   const { path, had } = address;
   const asked = withStep(session, address.asked);
   const model = session.modelNamed(asked.model) ?? catalogue.models[0];
   const examples = session.examplesOf(model);
-  const upload = path && source.hasUpload(path) ? (session.uploads.get(path) ?? { path }) : null;
-  const nearestLam = Math.round(10 * Math.min(1, Math.max(0, asked.lam ?? defaults.lam))) / 10;
+  let upload = null;
+  if (path && source.hasUpload(path)) upload = session.uploads.get(path) ?? { path };
+  const clampedLam = Math.min(1, Math.max(0, asked.lam ?? defaults.lam));
+  const lam = Math.round(10 * clampedLam) / 10 || 0; // a tenth, or 0 if the link has no number
 
-  const request = { ...defaults, ...asked, upload, model: model.name, lam: nearestLam || 0 };
-  request.compare &&= Boolean(model.beside);
+  const request = { ...defaults, ...asked, upload, model: model.name, lam };
+  request.compare &&= Boolean(model.beside); // it needs a second classifier to set beside this one
+  // Stored results are all of the default crop.
   if (!source.canRun(model.name)) Object.assign(request, { align: true, face: 0 });
 
   let notice = "";
@@ -60,7 +76,8 @@ function linked(session) {
 }
 
 /**
- * A frame may be refused the clipboard, so the link can also be copied by hand.
+ * Copies a link to the present request. An iframe may be refused the clipboard, and then the link
+ * is shown for copying by hand.
  * @param {Session} session
  */
 async function copyLink(session) {
@@ -82,10 +99,12 @@ async function copyLink(session) {
  * @param {Session} session
  */
 export function mountLinks(session) {
+  // What the URL last stood for. `changes` counts the visitor's changes, each of which gets an
+  // entry in the history. Moving λ, or the `choice` among alternative edits, only replaces it.
   let written = { changes: 0, lam: NaN, choice: 0 };
 
   function visit() {
-    const { request, notice } = linked(session);
+    const { request, notice } = requestFromAddress(session);
     written = { changes: 0, lam: request.lam, choice: request.choice };
     session.visit(request);
     if (notice) session.tell(notice);

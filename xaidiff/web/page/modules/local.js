@@ -1,31 +1,43 @@
-// The models in this browser: the page's side of `web/worker/worker.js`.
+// Lets the page call the models that run in this browser, in a Web Worker (`web/worker/worker.js`).
+// A static site computes its new results in this way, and so does the live camera view.
+//
+// It turns the worker's messages into promises. The worker starts at the first call.
+// - The page sends `{id, action, value}` to make a call, and `{id}` alone to cancel it.
+// - The worker answers with any number of `{id, message}`, which are partial results, and then with
+//   `{id, result}` or `{id, error}`.
+// - At any time it may send `{loading}`, with the progress of a model's download.
+//
+// The catalogue describes the page. The worker gets three parts of it: the models' files (`site`),
+// the table of texts (`words`), and the strengths λ at which to edit a picture (`lams`).
 
-const NEEDED = ["WebAssembly", "Worker", "OffscreenCanvas", "DecompressionStream"];
+const NEEDED_APIS = ["WebAssembly", "Worker", "OffscreenCanvas", "DecompressionStream"];
 // The smallest module that is valid only where WebAssembly has SIMD.
 const SIMD_MODULE = Uint8Array.of(0, 97, 115, 109, 1, 0, 0, 0, 1, 5, 1, 96, 0, 1, 123);
 const NOT_STARTED = "The models' scripts could not be loaded. Check the connection, and try again.";
 
 /**
- * @typedef {object} Call
+ * @typedef {object} Call A call that waits for the worker's answer.
  * @property {(result: unknown) => void} resolve
  * @property {(error: Error) => void} reject
  * @property {((message: RunMessage) => void) | undefined} onMessage
  */
 
 /**
- * Returns null if this browser cannot run the models.
+ * Returns the interface to the worker, or null if this browser cannot run the models.
  * @param {string} root The address of the folder that holds `runtime/` and `models/`.
  * @param {Catalogue} catalogue
  * @returns {LocalModels | null}
  */
 export function localModels(root, { site, words, lams }) {
-  if (!NEEDED.every((name) => name in window) || !WebAssembly.validate(SIMD_MODULE)) return null;
+  if (!NEEDED_APIS.every((name) => name in window) || !WebAssembly.validate(SIMD_MODULE))
+    return null;
   /** @type {Map<number, Call>} */
   const calls = new Map();
   /** @type {Worker | null} */
   let worker = null;
   let lastId = 0;
 
+  /** Starts a worker. If it fails, so do all open calls, and the next call starts another. */
   function start() {
     const started = new Worker(new URL("runtime/worker.js", root), { type: "module" });
     started.onmessage = ({ data: { id, loading, message, error, result } }) => {

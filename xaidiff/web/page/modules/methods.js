@@ -1,4 +1,17 @@
-// "Compare methods": the counterfactual of the paper's sampler beside that of the method in use.
+// The page's collapsible section "Compare methods". It shows the original picture, the
+// counterfactual of the method in use, and that of the diffusion sampler in the paper that xaidiff
+// builds on.
+//
+// A counterfactual is an edit of the picture that aims at the target: the answer that the visitor
+// wants from the classifier. The paper's sampler is slow. So its results for the example faces are
+// stored, and are looked up when the section opens. For other pictures, a server computes one at
+// the press of a button, and a static site cannot.
+//
+// `page.js` calls `mountMethods` once. The `Session` holds the page's state, and calls its
+// subscribers whenever that changes. Its `source` gives the results, and its `signal` is replaced
+// whenever the request changes. A `Frame` is the result for one λ, the strength of the edit. A
+// `Run` collects results as they arrive, and a `Card` shows one image with its measurements.
+
 import { Card } from "./card.js";
 import { capitalised, messageOf, one, setText } from "./dom.js";
 import { Run, lamOf } from "./run.js";
@@ -13,13 +26,18 @@ const IN_USE =
   "The cards above show the paper's sampler. Choose another method to compare it with.";
 const ON_REQUEST = "This result was not computed beforehand. It takes about half a minute.";
 
-/** @param {Frame} frame */
-function origin({ record: { settings, why } }) {
-  const way = words.table.found_by[why?.counterfactual?.found_by ?? settings.method];
-  return `${capitalised(way ?? settings.method)}, λ = ${settings.lam}, seed ${settings.seed}`;
+/**
+ * Returns the method and the settings that gave a counterfactual, in words.
+ * @param {Frame} frame
+ */
+function methodCaption({ record: { settings, why } }) {
+  const method = words.table.found_by[why?.counterfactual?.found_by ?? settings.method];
+  return `${capitalised(method ?? settings.method)}, λ = ${settings.lam}, seed ${settings.seed}`;
 }
 
-/** The paper's result for one question. */
+/**
+ * The result of the paper's sampler for one request. It is looked up first, and computed on demand.
+ */
 class PaperResult {
   /** @type {Frame | null} */
   frame = null;
@@ -45,14 +63,16 @@ class PaperResult {
   /** @param {SentRequest} request */
   async #lookUp(request) {
     const { example, align, face, painted, distance } = request;
-    const isPlain = align && !face && !painted && distance === this.#session.defaults.distance;
-    if (example && isPlain)
-      this.frame = await this.#session.source.paperResult(request, this.signal);
+    // The stored results were made with the default options.
+    const hasDefaults = align && !face && !painted && distance === this.#session.defaults.distance;
+    if (!example || !hasDefaults) return;
+    this.frame = await this.#session.source.paperResult(request, this.signal);
   }
 
   /** @param {SentRequest} request */
   async #compute(request) {
-    const run = (this.run = new Run());
+    const run = new Run();
+    this.run = run;
     const asked = { ...request, method: PAPER, compare: false, ablations: false, choice: 0 };
     this.#onUpdate();
     await this.#session.source.explain(asked, this.signal, (message) => {
@@ -63,7 +83,10 @@ class PaperResult {
     });
   }
 
-  /** @param {(request: SentRequest) => Promise<void>} work */
+  /**
+   * Does some work on the present request, records any error, and reports the end.
+   * @param {(request: SentRequest) => Promise<void>} work
+   */
   async #attempt(work) {
     this.error = "";
     try {
@@ -77,7 +100,10 @@ class PaperResult {
   }
 }
 
-/** @param {Session} session */
+/**
+ * Adds the three cards, and keeps them up to date while the section is open.
+ * @param {Session} session
+ */
 export function mountMethods(session) {
   const fold = one("#xd-methods", { type: HTMLDetailsElement });
   const button = one("#xd-run-paper");
@@ -97,18 +123,24 @@ export function mountMethods(session) {
     return paper.error || (session.source.isApp ? ON_REQUEST : NOT_STORED);
   }
 
-  /** @param {Shown} shown */
+  /**
+   * Fills the cards. Both counterfactuals have the same λ where that is possible.
+   * @param {Shown} shown
+   */
   function showCards(shown) {
     const theirs = paper?.frame;
-    const ours =
-      shown.frames.find((frame) => theirs && lamOf(frame) === lamOf(theirs)) ?? shown.frame;
+    const atSameLam = shown.frames.find((frame) => theirs && lamOf(frame) === lamOf(theirs));
+    const ours = atSameLam ?? shown.frame;
     const { original } = ours.pictures;
     cards.original.show(ours);
     cards.ours.show(ours);
     if (theirs) cards.theirs.show(theirs, original);
     else cards.theirs.wait(original, paper?.run?.forming.counterfactual);
-    setText(one(".xd-meaning", { within: cards.ours.element }), origin(ours));
-    setText(one(".xd-meaning", { within: cards.theirs.element }), theirs ? origin(theirs) : "");
+    setText(one(".xd-meaning", { within: cards.ours.element }), methodCaption(ours));
+    setText(
+      one(".xd-meaning", { within: cards.theirs.element }),
+      theirs ? methodCaption(theirs) : "",
+    );
   }
 
   function update() {

@@ -1,4 +1,17 @@
-// The live mirror: the camera's picture beside its counterfactual. No frame leaves this browser.
+// The mirror: the page's live camera view. It shows the camera's picture beside its counterfactual,
+// with the classifier's answers for both.
+//
+// A counterfactual is an edit of the picture that aims at the target: the answer that the visitor
+// wants from the classifier. This module takes frames from the camera, one at a time, and paints
+// what comes back. The editing is done by `LocalModels`, a worker in this browser, so the video
+// never leaves it. The button "Freeze and explain" ends the mirror, and makes one frame the page's
+// picture, as if it had been uploaded.
+//
+// `page.js` calls `mountMirror` once. The `Session` holds the page's state, and calls its
+// subscribers whenever that changes. Its `offers` are the targets that the visitor can choose. Its
+// `request` has the target and the options: `lam`, the strength of the edit, and `hold`, whether
+// the other labels should stay as they are.
+
 import { answerRows } from "./answers.js";
 import { playCamera } from "./camera.js";
 import { messageOf, one, paint, setText } from "./dom.js";
@@ -7,20 +20,21 @@ import { labelOf } from "./targets.js";
 /** @import { Session } from "./session.js" */
 
 const FRAME_MILLISECONDS = 33; // a camera is no faster
-const OFFER_MILLISECONDS = 1000; // targets that changed more often could not be clicked
+const OFFER_MILLISECONDS = 1000; // offers that changed more often could not be clicked
 
 /**
  * @typedef {object} Reflection What the worker makes of one frame.
  * @property {ImageData[]} images The camera's picture, and the same with the edit.
  * @property {Probabilities[] | null} answers For both pictures. It is null with no face in view.
  * @property {boolean} isEdited
- * @property {number[] | null} centre
- * @property {number | null} odds
- * @property {ImageData | null} input
+ * @property {number[] | null} centre The x and y of the face that is followed.
+ * @property {number | null} odds The target's log-odds without the edit, if they are known.
+ * @property {ImageData | null} input The crop that the classifier was given.
  */
 
 /**
- * Chromium keeps the video frames that a canvas has drawn, so a canvas is only the second choice.
+ * Resolves to the pixels of a video's present frame. It draws on the canvas only if `VideoFrame`
+ * cannot give them, since Chromium holds on to the video frames that a canvas has drawn.
  * @param {HTMLVideoElement} video
  * @param {OffscreenCanvas} canvas
  */
@@ -48,7 +62,9 @@ async function pixelsOf(video, canvas) {
   return context?.getImageData(0, 0, width, height);
 }
 
-/** A hidden tab gets no animation frames, so the mirror rests there. */
+/**
+ * Resolves when the next frame is due. A hidden tab gets no animation frames, so it waits there.
+ */
 const nextFrameTime = () =>
   new Promise((resolve) => {
     if (document.hidden) requestAnimationFrame(resolve);
@@ -75,9 +91,11 @@ class Mirror {
     this.#freezeButton.addEventListener("click", () => (this.#isFreezing = true));
   }
 
+  /** Starts the camera, and shows its frames until the visitor freezes or closes the mirror. */
   async open() {
     if (this.#camera) return;
-    const { signal } = (this.#camera = new AbortController());
+    this.#camera = new AbortController();
+    const { signal } = this.#camera;
     const session = this.#session;
     const isFace = session.model.framing === "face";
     this.#reset(isFace);
@@ -85,14 +103,17 @@ class Mirror {
     try {
       const constraints = { width: 640, facingMode: isFace ? "user" : "environment" };
       await playCamera(this.#video, constraints, signal, (message) => this.close(message));
-      await this.#reflect(signal);
+      await this.#showFrames(signal);
       await this.#freeze(signal);
     } catch (error) {
       if (!signal.aborted) this.close(messageOf(error));
     }
   }
 
-  /** Goes back to the picture from before. @param {string} notice */
+  /**
+   * Ends the mirror, and goes back to the picture from before.
+   * @param {string} notice
+   */
   close(notice = "") {
     if (!this.#camera) return;
     this.#session.isMirroring = false;
@@ -106,7 +127,10 @@ class Mirror {
     this.#recent.clear();
   }
 
-  /** @param {boolean} isFace */
+  /**
+   * Clears what the last use left. A face is shown flipped, as in a real mirror.
+   * @param {boolean} isFace
+   */
   #reset(isFace) {
     this.#isFreezing = false;
     this.#offeredAt = 0;
@@ -120,8 +144,11 @@ class Mirror {
     setText(this.#status, "Starting the camera…");
   }
 
-  /** @param {AbortSignal} signal */
-  async #reflect(signal) {
+  /**
+   * Has frame after frame edited and shown, until the visitor asks to freeze.
+   * @param {AbortSignal} signal
+   */
+  async #showFrames(signal) {
     const canvas = new OffscreenCanvas(1, 1);
     for (let isFirst = true; !this.#isFreezing; isFirst = false) {
       const pause = nextFrameTime();
@@ -136,7 +163,11 @@ class Mirror {
     }
   }
 
-  /** @param {Reflection} reflection @param {string[]} target */
+  /**
+   * Paints both pictures and their answers, and remembers the frame for freezing.
+   * @param {Reflection} reflection
+   * @param {string[]} target
+   */
   #show({ images, answers, isEdited, centre, odds, input }, target) {
     const { model, request } = this.#session;
     this.#box.querySelectorAll("figure").forEach((within, side) => {
@@ -149,29 +180,42 @@ class Mirror {
     dataset.edited = `${isEdited}`;
     this.#freezeButton.disabled = !answers || !request.target.length;
     setText(this.#status, answers ? "" : "No face is in view.");
-    if (!answers) return this.#recent.clear();
+    if (!answers) {
+      this.#recent.clear();
+      return;
+    }
     this.#recent.add({ image: images[0], centre, odds, input }, target);
-    this.#offer(answers[0]);
+    this.#updateOffers(answers[0]);
   }
 
   /**
-   * A chosen target stays as it is, and the others offer what the camera's picture lacks.
-   * @param {Probabilities} p
+   * Offers the targets that the camera's picture lacks. A chosen target stays as it is, even once
+   * the visitor meets it.
+   * @param {Probabilities} probabilities
    */
-  #offer(p) {
+  #updateOffers(probabilities) {
     const session = this.#session;
     const { model } = session;
     if (Date.now() - this.#offeredAt < OFFER_MILLISECONDS) return;
-    if (!this.#offeredAt) session.settleTarget(p);
+    if (!this.#offeredAt) session.settleTarget(probabilities);
     this.#offeredAt = Date.now();
     /** @param {string} offer */
-    const chosenOr = (offer) =>
-      session.request.target.find((v) => labelOf(model, v) === labelOf(model, offer)) ?? offer;
-    session.offers = model.several ? session.offersFor(p).map(chosenOr) : model.learned;
+    const keepChosen = (offer) => {
+      const label = labelOf(model, offer);
+      return session.request.target.find((value) => labelOf(model, value) === label) ?? offer;
+    };
+    // With yes/no labels (`several`), each offer is the opposite of the present answer. With
+    // classes, all that a browser can explain (`learned`) are on offer.
+    session.offers = model.several
+      ? session.offersFor(probabilities).map(keepChosen)
+      : model.learned;
     session.notify();
   }
 
-  /** @param {AbortSignal} signal */
+  /**
+   * Makes a recent frame the page's picture, which ends the mirror.
+   * @param {AbortSignal} signal
+   */
   async #freeze(signal) {
     this.#freezeButton.disabled = true;
     setText(this.#status, "Freezing…");
@@ -182,7 +226,10 @@ class Mirror {
   }
 }
 
-/** @param {Session} session */
+/**
+ * Connects the mirror's buttons, if this browser can run the models.
+ * @param {Session} session
+ */
 export function mountMirror(session) {
   const { local } = session.source;
   if (!local) return;
@@ -194,6 +241,7 @@ export function mountMirror(session) {
 
   session.subscribe(() => {
     const { model, catalogue, isMirroring } = session;
+    // The mirror needs a model that runs in the browser, and one that takes photos.
     button.hidden = !catalogue.site?.models[model.name] || model.framing === "digit";
     one("#xd-mirror").hidden = !isMirroring;
     one("#xd-page").classList.toggle("xd-mirroring", isMirroring);

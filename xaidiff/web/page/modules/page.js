@@ -1,4 +1,16 @@
-// Puts the page together. Each part subscribes to the session, and draws its share of the state.
+// Puts xaidiff's web page together. The page explains an image classifier: the visitor picks a
+// picture and an answer that the classifier should give, and sees the picture edited so that it
+// does.
+//
+// The markup is already there, from the template `page.html`, and its ids and classes begin with
+// "xd-". This module creates the `Session`, which holds all state. It then mounts each part of the
+// page: a `mount…` function connects that part's controls, and subscribes to the session to redraw
+// it.
+//
+// There are two callers. `app.js` passes a source that asks a server, and `site.js` one that has
+// stored results and runs models in the browser. Both pass the catalogue, which describes the
+// models, the steps of the guided tour, the defaults and the page's wording.
+
 import { mountCamera } from "./camera.js";
 import { mountCards } from "./cards.js";
 import { mountComparison } from "./comparison.js";
@@ -19,14 +31,20 @@ import { mountTour } from "./tour.js";
 import { mountTradeOff } from "./tradeoff.js";
 import * as words from "./words.js";
 
-/** @param {Session} session */
+/**
+ * Returns the state in one word. It is written on the body, where tests can wait for it.
+ * @param {Session} session
+ */
 function phaseOf({ isWorking, error, shown }) {
   if (isWorking) return "working";
   if (error) return "error";
   return shown ? "done" : "idle";
 }
 
-/** The "Your model" tab needs the token of the address that the command opened. */
+/**
+ * Shows the link to the workshop: the tab "Your model", where the person who started the server can
+ * load their own classifier. It needs the secret token in the URL that the server printed.
+ */
 function offerWorkshop() {
   const token = new URLSearchParams(location.search).get("token");
   if (!token) return;
@@ -35,7 +53,11 @@ function offerWorkshop() {
   link.hidden = false;
 }
 
-/** @param {Catalogue} catalogue @param {Source} source */
+/**
+ * Starts the page.
+ * @param {Catalogue} catalogue
+ * @param {Source} source
+ */
 export function mountPage(catalogue, source) {
   words.use(catalogue.words);
   const session = new Session(catalogue, source);
@@ -58,13 +80,15 @@ export function mountPage(catalogue, source) {
   mountDownloads(session);
   mountSettings(session);
   session.subscribe(() => {
+    // A model that is not live has only stored results.
     page.classList.toggle("xd-stored", !session.isLive);
     document.body.dataset.xdState = phaseOf(session);
   });
-  mountLinks(session);
+  mountLinks(session); // this comes last, because it reads the URL and starts the work
   page.classList.add("xd-ready");
 
-  // A page that is put away for the Back button must hold no connection. It resumes its work.
+  // A page in the browser's back/forward cache must hold no connection. So work stops when the
+  // visitor leaves, and starts again on their return.
   addEventListener("pagehide", () => {
     if (session.isWorking) session.suspend();
   });

@@ -1,12 +1,19 @@
-// A small canvas for drawing a digit or painting a region, by pointer or by keyboard.
+// A small canvas that the visitor paints on, by pointer or by keyboard. The page has two: one to
+// draw a digit for a digit classifier, and one to mark the region of a picture that an edit may
+// change.
+//
+// With the keyboard, the arrow keys move the pen, and the space bar lowers and lifts it. Positions
+// are shares of the canvas's width and height, from 0 to 1, so they hold at any displayed size.
+
 import { one } from "./dom.js";
 
+const DEFAULT_SIZE = [192, 192]; // pixels
 const KEY_STEP = 1 / 24; // of the canvas's side
 /** @type {Record<string, number[]>} */
 const MOVES = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 export class Painter {
-  #at = [0.5, 0.5]; // in shares of the side
+  #position = [0.5, 0.5];
   #isDown = false;
   #canvas;
   #context;
@@ -16,8 +23,10 @@ export class Painter {
 
   /**
    * @param {HTMLElement} within The markup of the `painter` macro in `page.html`.
-   * @param {{colour: string, background: string, width: number}} pen Its width is a share too.
-   * @param {(strokes: string) => void} onChange It gets a data URL, or "" once that is cleared.
+   * @param {{colour: string, background: string, width: number}} pen Its width is a share of
+   *   the canvas's.
+   * @param {(strokes: string) => void} onChange It gets the canvas as a data URL after each
+   *   stroke, and "" when the visitor clears it.
    */
   constructor(within, pen, onChange) {
     const canvas = one("canvas", { within, type: HTMLCanvasElement });
@@ -30,22 +39,22 @@ export class Painter {
     canvas.addEventListener("pointerdown", (event) => {
       canvas.setPointerCapture(event.pointerId);
       this.#follow(event);
-      this.#press(true);
+      this.#setPenDown(true);
     });
     canvas.addEventListener("pointermove", (event) => this.#follow(event));
     for (const end of ["pointerup", "pointercancel", "blur"]) {
-      canvas.addEventListener(end, () => this.#press(false));
+      canvas.addEventListener(end, () => this.#setPenDown(false));
     }
     canvas.addEventListener("keydown", (event) => this.#onKey(event));
     one("button", { within }).addEventListener("click", () => {
       this.reset();
       onChange("");
     });
-    this.reset([192, 192]);
+    this.reset(DEFAULT_SIZE);
   }
 
   /**
-   * Clears the canvas, and then draws earlier strokes if there are any.
+   * Clears the canvas and sets its size. It then draws `strokes`, a data URL, if that is given.
    * @param {number[]} size
    */
   reset([width, height] = [this.#canvas.width, this.#canvas.height], strokes = "") {
@@ -58,10 +67,13 @@ export class Painter {
       image.src = strokes;
     }
     this.#isDown = false;
-    this.#moveTo(this.#at);
+    this.#moveTo(this.#position);
   }
 
-  /** @param {number[]} next */
+  /**
+   * Moves the pen and its cursor, and draws a line if the pen is down.
+   * @param {number[]} next
+   */
   #moveTo(next) {
     const { colour, width: penWidth } = this.#pen;
     if (this.#isDown) {
@@ -73,24 +85,30 @@ export class Painter {
         lineCap: "round",
       });
       context.beginPath();
-      context.moveTo(this.#at[0] * width, this.#at[1] * height);
+      context.moveTo(this.#position[0] * width, this.#position[1] * height);
       context.lineTo(next[0] * width + 0.01, next[1] * height); // a line of no length draws no dot
       context.stroke();
     }
-    this.#at = next;
+    this.#position = next;
     const [left, top, width] = [...next, penWidth].map((share) => `${100 * share}%`);
     Object.assign(this.#cursor.style, { left, top, width });
   }
 
-  /** @param {boolean} isDown */
-  #press(isDown) {
+  /**
+   * Lowers or lifts the pen. Lifting it ends a stroke.
+   * @param {boolean} isDown
+   */
+  #setPenDown(isDown) {
     const isLifted = this.#isDown && !isDown;
     this.#isDown = isDown;
-    this.#moveTo(this.#at);
+    this.#moveTo(this.#position);
     if (isLifted) this.#onChange(this.#canvas.toDataURL());
   }
 
-  /** @param {PointerEvent} event */
+  /**
+   * Moves the pen to the pointer.
+   * @param {PointerEvent} event
+   */
   #follow({ clientX, clientY }) {
     const box = this.#canvas.getBoundingClientRect();
     this.#moveTo([(clientX - box.left) / box.width, (clientY - box.top) / box.height]);
@@ -101,8 +119,11 @@ export class Painter {
     const move = MOVES[event.key];
     if (!move && event.key !== " ") return;
     event.preventDefault();
-    if (!move) return this.#press(!this.#isDown);
-    const moved = this.#at.map((share, axis) => share + move[axis] * KEY_STEP);
+    if (!move) {
+      this.#setPenDown(!this.#isDown);
+      return;
+    }
+    const moved = this.#position.map((share, axis) => share + move[axis] * KEY_STEP);
     this.#moveTo(moved.map((share) => Math.min(1, Math.max(0, share))));
   }
 }

@@ -1,16 +1,22 @@
-// A result's picture. While it is pressed or hovered over, the original shows in its place.
+// The element that shows an edited picture on xaidiff's page. While it is pressed or hovered over,
+// the original appears in its place, which makes a small edit easy to see.
+//
+// Each picture comes in two sizes. `image` has the exact pixels that the classifier got, and
+// `enlarged` is a sharp version for display. All four images lie on top of each other. This module
+// only sets their addresses and classes, and the style sheet decides which one is seen.
+
 import { make, setImage } from "./dom.js";
 
-/** @typedef {Pick<Pictures, "image" | "enlarged">} Sizes */
+/** @typedef {Pick<Pictures, "image" | "enlarged">} Sizes The addresses of both sizes. */
 
 /** One picture at both sizes. The setting "Exact pixels" decides which is seen. */
 class Layer {
   #sharp = /** @type {HTMLImageElement} */ (make("img.xd-sharp", { alt: "", hidden: true }));
   #exact = /** @type {HTMLImageElement} */ (make("img.xd-exact", { alt: "", hidden: true }));
 
-  /** @param {string} name */
-  constructor(name) {
-    this.element = make(`span.${name}`, {}, this.#sharp, this.#exact);
+  /** @param {string} className */
+  constructor(className) {
+    this.element = make(`span.${className}`, {}, this.#sharp, this.#exact);
   }
 
   /** @param {Sizes | undefined} sizes */
@@ -24,7 +30,10 @@ export class Picture {
   #before = new Layer("xd-before");
   #after = new Layer("xd-after");
 
-  /** @param {boolean} canFlip It is false for the original itself. */
+  /**
+   * `canFlip` says whether holding the picture shows the original.
+   * @param {boolean} canFlip It is false for the original itself.
+   */
   constructor(canFlip = true) {
     this.canFlip = canFlip;
     const layers = [this.#before.element, this.#after.element];
@@ -35,6 +44,7 @@ export class Picture {
   }
 
   /**
+   * Shows a result, or an empty state if there is none. The description is for screen readers.
    * @param {Sizes | undefined} original
    * @param {Sizes | undefined} result
    * @param {string} description
@@ -48,6 +58,7 @@ export class Picture {
     return this.element;
   }
 
+  /** Gives the element the class "xd-held" while a pointer or a key presses it. */
   #flipWhileHeld() {
     const { element } = this;
     const hold = () => element.classList.add("xd-held");

@@ -1,4 +1,15 @@
-// Choosing the model and the picture: an example, a file, a drawn digit, or one face of several.
+// The controls that choose the classifier, and the picture on which it is explained.
+//
+// The picture is one of the examples that come with the model, or an upload: a file, a photo from
+// the camera, or a digit drawn on the page. If a photo has several faces, the visitor also picks
+// one. Every control passes its choice to `session.change`, which starts the new explanation.
+//
+// `page.js` calls `mountPictures` once. The `Session` holds the page's state, and calls its
+// subscribers whenever that changes. A model is live (`isLive`, `canRun`) if new results can be
+// computed for it. Otherwise only its stored examples work. A model's `framing` says how it crops a
+// photo, such as "face" or "digit". `isMirroring` is true while the live camera view replaces the
+// picture.
+
 import { bytesOf, fill, inputsIn, make, one } from "./dom.js";
 import { Painter } from "./painter.js";
 /** @import { Session } from "./session.js" */
@@ -6,14 +17,19 @@ import { Painter } from "./painter.js";
 const NO_PICTURES =
   "This model shows stored results here, and takes no pictures. In the xaidiff app, it does.";
 
-/** @param {Session} session @param {File} file */
+/**
+ * Makes a file the picture to explain, or says why this model takes none.
+ * @param {Session} session
+ * @param {File} file
+ */
 export function takePhoto(session, file) {
   if (session.isLive) session.change({ upload: { file }, example: "" });
   else session.tell(NO_PICTURES);
 }
 
 /**
- * An upload stays when the model changes, and so does an example that the other model has too.
+ * Changes the model. An uploaded photo stays if the new model is live, and an example stays if the
+ * new model has it too.
  * @param {Session} session
  * @param {ModelEntry} model
  */
@@ -21,8 +37,11 @@ function switchModel(session, model) {
   const { request } = session;
   const canRun = session.source.canRun(model.name);
   const upload = canRun && !request.upload?.isDrawn ? request.upload : null;
-  const examples = upload ? [""] : session.examplesOf(model);
-  const example = examples.includes(request.example) ? request.example : (examples[0] ?? "");
+  let example = "";
+  if (!upload) {
+    const examples = session.examplesOf(model);
+    example = examples.includes(request.example) ? request.example : (examples[0] ?? "");
+  }
   const isSamePhoto = upload === request.upload && example === request.example;
   const keepsFace = canRun && isSamePhoto && model.framing === session.model.framing;
   session.change({
@@ -35,7 +54,10 @@ function switchModel(session, model) {
   });
 }
 
-/** @param {Session} session */
+/**
+ * Fills and connects the list of models.
+ * @param {Session} session
+ */
 function mountModels(session) {
   const { models } = session.catalogue;
   const list = one("#xd-model", { type: HTMLSelectElement });
@@ -45,14 +67,23 @@ function mountModels(session) {
   session.subscribe(() => (list.value = session.request.model));
 }
 
-/** @param {string} name @param {string | number} value @param {string} src @param {string} alt */
+/**
+ * Returns a radio button that shows a small picture.
+ * @param {string} name
+ * @param {string | number} value
+ * @param {string} src
+ * @param {string} alt
+ */
 const thumbnail = (name, value, src, alt) =>
   make("label", {}, make("input", { type: "radio", name, value }), make("img", { src, alt }));
 
 /** @param {Event} event */
 const valueOf = ({ target }) => /** @type {HTMLInputElement} */ (target).value;
 
-/** @param {Session} session */
+/**
+ * Shows the model's examples to choose from.
+ * @param {Session} session
+ */
 function mountExamples(session) {
   const group = one("#xd-examples");
   group.addEventListener("change", (event) => {
@@ -72,27 +103,33 @@ function mountExamples(session) {
   });
 }
 
-/** @param {Session} session */
+/**
+ * Shows the photo's faces to choose from, if it has more than one.
+ * @param {Session} session
+ */
 function mountFaces(session) {
   const group = one("#xd-face");
-  /** @type {{photo: unknown, faces: string[]}} They stay while another of them is looked at. */
-  let found = { photo: null, faces: [] };
+  /** @type {{photo: unknown, faces: string[]}} They are kept while another face is loading. */
+  let detected = { photo: null, faces: [] };
   group.addEventListener("change", (event) => session.change({ face: Number(valueOf(event)) }));
   session.subscribe(() => {
     const { request, seen } = session;
     const photo = request.upload ?? request.example;
-    if (seen || photo !== found.photo) found = { photo, faces: seen?.faces ?? [] };
-    const { faces } = found;
+    if (seen || photo !== detected.photo) detected = { photo, faces: seen?.faces ?? [] };
+    const { faces } = detected;
     fill(group, faces, () =>
       faces.map((src, index) => thumbnail("face", index + 1, src, `Face ${index + 1}`)),
     );
     one("#xd-faces").hidden = faces.length < 2 || !session.isLive || session.isMirroring;
-    for (const input of inputsIn(group))
-      input.checked = Number(input.value) === (request.face || 1);
+    const chosen = request.face || 1; // faces count from 1, and 0 leaves the choice open
+    for (const input of inputsIn(group)) input.checked = Number(input.value) === chosen;
   });
 }
 
-/** A file can be chosen, dropped or pasted. @param {Session} session */
+/**
+ * Accepts a file that is chosen, dropped or pasted.
+ * @param {Session} session
+ */
 function mountFiles(session) {
   const chooser = one("#xd-photo input", { type: HTMLInputElement });
 
@@ -112,7 +149,10 @@ function mountFiles(session) {
   document.addEventListener("drop", (event) => take(event.dataTransfer?.files, event));
 }
 
-/** @param {Session} session */
+/**
+ * Connects the canvas for drawing a digit. Clearing it goes back to an example.
+ * @param {Session} session
+ */
 function mountDigitPad(session) {
   // White on black, like the model's data, so that it needs no aligning to be read.
   const pen = { colour: "#fff", background: "#000", width: 0.09 };

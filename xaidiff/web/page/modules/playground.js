@@ -1,4 +1,18 @@
-// "Try it yourself": the visitor drags a face's features, and the picture and the answers follow.
+// The page's section "Try it yourself". The visitor edits a face by sliders, and the picture and
+// the classifier's answers follow.
+//
+// Each slider sets the amount of a feature: a named edit, such as a smile or a beard. The rows are
+// ranked by how far each feature can move the classifier toward the target, the answer that the
+// visitor wants. A button sets the sliders to the counterfactual, the edit that xaidiff's own
+// search found. A `style` is a number that picks among the looks of what is drawn.
+//
+// This module is the display. A `FaceSketch` holds the amounts, and has them drawn and classified.
+// A `FeatureRow` is one slider with its bar.
+//
+// `page.js` calls `mountPlayground` once. The `Session` holds the page's state, and calls its
+// subscribers whenever that changes. Its `seen` is the classified picture, and `shown` is the
+// search's result: a `frame` on show, among `frames` for all strengths of the edit.
+
 import { answerRows } from "./answers.js";
 import { fill, one, paint, setText } from "./dom.js";
 import { FaceSketch } from "./face_sketch.js";
@@ -8,22 +22,24 @@ import { textOf } from "./targets.js";
 import * as words from "./words.js";
 /** @import { Session } from "./session.js" */
 
-const LISTED = 9; // features, until all are asked for
+const LISTED = 9; // how many features are listed until the visitor asks for all
 const GLIDE_MILLISECONDS = 800;
-/** @type {(keyof PageRequest)[]} A change of one of these needs the face to be read again. */
-const FACE = [...PICTURE, "painted", "locked", "seed"];
+/** @type {(keyof PageRequest)[]} When one of these changes, the sketch starts anew. */
+const FACE_FIELDS = [...PICTURE, "painted", "locked", "seed"];
 
 /** @param {number} logOdds */
 const sigmoid = (logOdds) => 1 / (1 + Math.exp(-logOdds));
 
 /**
- * Returns how the counterfactual on show was made. One that misses the target gives way to the
- * first that has it.
+ * Returns the amounts and the style of the counterfactual on show. If that misses the target, it
+ * takes the weakest one that meets it. It returns null if there is none, or if another method than
+ * the features made it.
  * @param {Shown | null} shown
  */
 function counterfactualOf(shown) {
   const frames = shown ? [shown.frame, ...shown.frames] : [];
-  const why = frames.find(({ record }) => record.counterfactual.valid)?.record.why?.counterfactual;
+  const firstValid = frames.find(({ record }) => record.counterfactual.valid);
+  const why = firstValid?.record.why?.counterfactual;
   if (!why?.changes) return null;
   const amounts = Object.fromEntries(why.changes.map(({ feature, amount }) => [feature, amount]));
   return { amounts, style: why.style ?? 0 };
@@ -39,6 +55,7 @@ class Playground {
   /** @type {Drawing["picture"] | undefined} */
   #painted;
   #showsAll = false;
+  /** The id of the animation frame that moves the sliders. */
   #glide = 0;
   #session;
 
@@ -46,8 +63,8 @@ class Playground {
   constructor(session) {
     this.#session = session;
     one("#xd-smallest").addEventListener("click", () => {
-      const found = counterfactualOf(session.shown);
-      if (found) this.#glideTo(found.amounts, found.style);
+      const edit = counterfactualOf(session.shown);
+      if (edit) this.#glideTo(edit.amounts, edit.style);
     });
     one("#xd-reset").addEventListener("click", () => this.#glideTo({}, this.#sketch?.style ?? 0));
     one("#xd-all-features").addEventListener("click", () => {
@@ -56,10 +73,12 @@ class Playground {
     });
   }
 
+  /** Starts a sketch of the present face, unless there is one. */
   open() {
     this.#sketch ??= new FaceSketch(this.#session, () => this.show());
   }
 
+  /** Drops the sketch and its rows. */
   close() {
     cancelAnimationFrame(this.#glide);
     this.#sketch?.close();
@@ -69,6 +88,7 @@ class Playground {
     one("#xd-features").replaceChildren();
   }
 
+  /** Brings the picture, the answers, the buttons and the rows up to date. */
   show() {
     const { model, request, seen, shown } = this.#session;
     const sketch = this.#sketch;
@@ -79,8 +99,8 @@ class Playground {
     this.#painted = picture;
     fill(one("#xd-sketch-answers"), [logOdds ?? seen, `${request.target}`], () => {
       const entries = logOdds?.map((value, index) => [model.labels[index], sigmoid(value)]);
-      const p = entries ? Object.fromEntries(entries) : seen?.probabilities;
-      return p && answerRows(model, p, request.target);
+      const probabilities = entries ? Object.fromEntries(entries) : seen?.probabilities;
+      return probabilities && answerRows(model, probabilities, request.target);
     });
     const isReady = Boolean(sketch?.limits);
     one("#xd-smallest", { type: HTMLButtonElement }).disabled =
@@ -110,6 +130,7 @@ class Playground {
     const { model, request, catalogue } = this.#session;
     const wanted = Object.entries(words.parse(request.target, model.labels));
     const { less, more } = catalogue.features[name];
+    // `end` is 0 for the slider's lowest amount, and 1 for its highest.
     const ends = (sketch.effects.get(name) ?? []).map((logOdds, end) => {
       let gain = 0;
       for (const [label, isWanted] of wanted) {
@@ -118,10 +139,15 @@ class Playground {
       }
       return { words: end ? more : less, logOdds: gain };
     });
-    return ends.filter((_, end) => wanted.length && sketch.limits?.[name][end]);
+    if (!wanted.length) return [];
+    return ends.filter((_, end) => sketch.limits?.[name][end]); // an end at 0 changes nothing
   }
 
-  /** @param {FaceSketch} sketch @param {Limits} limits */
+  /**
+   * Makes the rows if need be, and updates them. They are not reordered while one has the focus.
+   * @param {FaceSketch} sketch
+   * @param {Limits} limits
+   */
   #showRows(sketch, limits) {
     if (!this.#rows.length) {
       /** @param {string} name @param {number} amount */
@@ -129,7 +155,9 @@ class Playground {
         cancelAnimationFrame(this.#glide);
         this.#set({ ...sketch.amounts, [name]: amount }, sketch.style);
       };
-      this.#rows = sketch.names.map((n) => new FeatureRow(n, limits[n], (to) => drag(n, to)));
+      this.#rows = sketch.names.map(
+        (name) => new FeatureRow(name, limits[name], (amount) => drag(name, amount)),
+      );
     }
     const effects = new Map(this.#rows.map((row) => [row, this.#effectsOf(sketch, row.name)]));
     /** @param {FeatureRow} row */
@@ -163,14 +191,18 @@ class Playground {
     this.show();
   }
 
-  /** Moves the sliders smoothly, so that the eye can follow. @param {Amounts} to @param {number} style */
+  /**
+   * Moves the sliders smoothly to new amounts, so that the eye can follow.
+   * @param {Amounts} to
+   * @param {number} style
+   */
   #glideTo(to, style) {
     const from = this.#sketch?.amounts ?? {};
-    const isCalm = matchMedia("(prefers-reduced-motion: reduce)").matches;
-    const start = performance.now() - (isCalm ? GLIDE_MILLISECONDS : 0);
+    const skipsMotion = matchMedia("(prefers-reduced-motion: reduce)").matches;
+    const start = performance.now() - (skipsMotion ? GLIDE_MILLISECONDS : 0);
     const step = () => {
       const time = Math.min(1, (performance.now() - start) / GLIDE_MILLISECONDS);
-      const share = time * time * (3 - 2 * time);
+      const share = time * time * (3 - 2 * time); // smoothstep: a slow start and a slow end
       const between = Object.keys({ ...from, ...to }).map((name) => [
         name,
         (1 - share) * (from[name] ?? 0) + share * (to[name] ?? 0),
@@ -183,7 +215,10 @@ class Playground {
   }
 }
 
-/** It reads a face only once the visitor has scrolled to it. @param {Session} session */
+/**
+ * Shows the section for face models. Its work starts only once the visitor has scrolled to it.
+ * @param {Session} session
+ */
 export function mountPlayground(session) {
   const section = one("#xd-playground");
   const playground = new Playground(session);
@@ -193,15 +228,16 @@ export function mountPlayground(session) {
 
   function update() {
     const { model, request, seen, shown, isLive, isWorking } = session;
-    if (FACE.some((key) => request[key] !== before[key])) {
+    if (FACE_FIELDS.some((key) => request[key] !== before[key])) {
       playground.close();
       hasFoundFeatures = false;
     }
     before = request;
     hasFoundFeatures ||= shown?.frame.record.why?.counterfactual?.found_by === "features";
     section.hidden = !isLive || !(model.hasFeatures || hasFoundFeatures);
-    // The explanation's first result goes first.
-    if (isInView && !section.hidden && seen && (shown || !isWorking)) playground.open();
+    // The sketch shares the processor with the search, so it waits for the search's first result.
+    const mayStart = seen && (shown || !isWorking);
+    if (isInView && !section.hidden && mayStart) playground.open();
     playground.show();
   }
 

@@ -1,9 +1,24 @@
-// Validity against closeness, for each λ, the alternatives and the adversarial example.
+// Draws an SVG plot of the trade-off between changing a picture little and convincing the
+// classifier. `tradeoff.js` puts it on the page.
+//
+// Each point is an edited picture. Its x is closeness, the distance from the original in grey
+// levels. Its y is validity, the probability of the target, which is the answer that the visitor
+// wants. There are three kinds of point:
+// - the sweep: the counterfactual, a realistic edit, at each λ from 0 (stay close) to 1 (convince);
+// - alternatives, which are other counterfactuals of the same picture;
+// - the adversarial example, which reaches the target by noise alone.
+//
+// A `Frame` is one result, with its measurements in `record`. Coordinates are in the units of the
+// SVG's view box, with y pointing down.
+
 import { svg } from "./dom.js";
 import * as words from "./words.js";
 
+// The grid lines of the y axis.
 const VALIDITIES = [0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999, 0.9999];
+// The x axis takes the smallest of these steps that needs at most `MOST_STEPS` of them.
 const TICK_STEPS = [0.2, 0.5, 1, 2, 5, 10, 20, 50, 100];
+const MOST_STEPS = 5;
 const AREA = { left: 76, right: 500, top: 14, bottom: 214 };
 // The legend stands below the plot, where no label can cover another.
 const MARKS = {
@@ -15,10 +30,14 @@ const MARKS = {
 /** @param {number} p */
 const logit = (p) => Math.log(p / (1 - p));
 
-/** Validity is drawn as log-odds, since most of a sweep lies above 99%. @param {number} p */
+/**
+ * Returns the y of a validity. The scale is log-odds, since most of a sweep lies above 99%.
+ * @param {number} p
+ */
 function yOf(p) {
   const [low, high] = [VALIDITIES[0], VALIDITIES[VALIDITIES.length - 1]].map(logit);
-  const share = (Math.min(high, Math.max(low, logit(p))) - low) / (high - low);
+  const clamped = Math.min(high, Math.max(low, logit(p)));
+  const share = (clamped - low) / (high - low);
   return AREA.bottom - share * (AREA.bottom - AREA.top);
 }
 
@@ -26,7 +45,12 @@ function yOf(p) {
 const text = (content, x, y, anchor = "middle") =>
   svg("text", { x, y, "text-anchor": anchor }, content);
 
-/** @param {keyof typeof MARKS} kind @param {number[]} at @param {string} title */
+/**
+ * Returns a marker at a point, with a tooltip.
+ * @param {keyof typeof MARKS} kind
+ * @param {number[]} at
+ * @param {string} title
+ */
 const mark = (kind, at, title) =>
   svg(
     `path.xd-${kind}`,
@@ -34,7 +58,10 @@ const mark = (kind, at, title) =>
     svg("title", {}, title),
   );
 
-/** @param {ResultRecord} record */
+/**
+ * Returns the grid lines, their labels, the axis's title and the label of the decision boundary.
+ * @param {ResultRecord} record
+ */
 function validityAxis({ multilabel, original, settings }) {
   const isOneLabel = Object.keys(settings.target).length === 1;
   // A mean over labels need not cross the boundary at exactly 50%, nor one class among many.
@@ -42,7 +69,8 @@ function validityAxis({ multilabel, original, settings }) {
   const lines = VALIDITIES.flatMap((p) => {
     const ends = { x1: AREA.left, x2: AREA.right, y1: yOf(p), y2: yOf(p) };
     const line = svg(p === 0.5 ? "line.xd-boundary" : "line.xd-grid", ends);
-    return [line, text(`${+(100 * p).toFixed(2)}%`, AREA.left - 8, yOf(p) + 4, "end")];
+    const percent = Number((100 * p).toFixed(2));
+    return [line, text(`${percent}%`, AREA.left - 8, yOf(p) + 4, "end")];
   });
   const title = text(isOneLabel ? "Validity" : "Validity, mean of the targets", -114, 14);
   title.setAttribute("transform", "rotate(-90)");
@@ -58,15 +86,21 @@ const legend = (kinds) =>
     return [mark(kind, [x, 274], title), text(title, x + 12, 278, "start")];
   });
 
-/** @param {Frame[]} frames @param {Frame[]} alternatives */
+/**
+ * Returns the plot of a sweep, which has at least one result, and of its alternatives.
+ * @param {Frame[]} frames
+ * @param {Frame[]} alternatives
+ */
 export function plot(frames, alternatives) {
   const [{ record: first }] = frames;
   const sweep = frames.map(({ record }) => record.counterfactual);
   const others = alternatives.map(({ record }) => record.counterfactual);
+  // A classifier with no gradient cannot be attacked, and then no method is named.
   const attacks = first.why?.adversarial?.found_by ? [first.adversarial] : [];
 
-  const furthest = Math.max(1, ...[...sweep, ...others, ...attacks].map((e) => e.closeness));
-  const step = TICK_STEPS.find((each) => 5 * each >= furthest) ?? 100;
+  const examples = [...sweep, ...others, ...attacks];
+  const furthest = Math.max(1, ...examples.map(({ closeness }) => closeness));
+  const step = TICK_STEPS.find((size) => MOST_STEPS * size >= furthest) ?? 100;
   const ticks = Math.ceil(furthest / step);
   /** @param {number} closeness */
   const xOf = (closeness) => AREA.left + ((AREA.right - AREA.left) * closeness) / (ticks * step);
@@ -78,6 +112,10 @@ export function plot(frames, alternatives) {
     const title = svg("title", {}, `λ = ${settings.lam}`);
     return svg("circle.xd-sweep", { "data-lam": settings.lam, cx, cy, r: 4.5 }, title);
   });
+  const tickLabels = Array.from({ length: ticks + 1 }, (_, index) => {
+    const closeness = index * step;
+    return text(`${Number(closeness.toFixed(1))}`, xOf(closeness), 232);
+  });
   const [{ unit }] = words.measures(first, first.original);
   /** @type {(keyof typeof MARKS)[]} */
   const kinds = ["sweep"];
@@ -87,9 +125,7 @@ export function plot(frames, alternatives) {
     "svg.xd-plot",
     { viewBox: "0 0 520 288", role: "img", "aria-label": "Validity against closeness for each λ" },
     validityAxis(first),
-    Array.from({ length: ticks + 1 }, (_, n) =>
-      text(`${+(n * step).toFixed(1)}`, xOf(n * step), 232),
-    ),
+    tickLabels,
     text(`Closeness in ${unit} (lower is closer)`, (AREA.left + AREA.right) / 2, 251),
     svg("polyline", { points: sweep.map(at).join(" ") }),
     others.map((example, index) => mark("other", at(example), `Alternative ${index + 1}`)),

@@ -1,4 +1,15 @@
-// The question: what the classifier should say, and λ.
+// The two controls with which the visitor asks for an edit of the picture:
+// - The target, which is what the classifier should say afterwards, such as "smiling=yes". The
+//   session's `offers` are the possible targets. They appear as chips, which are small buttons, or
+//   as a list if there are many.
+// - The slider for λ. λ (`lam`) runs from 0 (stay close to the picture) to 1 (convince the
+//   classifier).
+//
+// `page.js` calls `mountQuestion` once. The `Session` holds the page's state, and calls its
+// subscribers whenever that changes. Its `seen` is null until the picture has been classified, and
+// `isMirroring` is true in the live camera view. A model has `several` if its labels are
+// independent yes/no questions, and then the visitor may combine targets.
+
 import { fill, inputsIn, make, one, setText } from "./dom.js";
 import { labelOf, textOf } from "./targets.js";
 /** @import { Session } from "./session.js" */
@@ -17,7 +28,12 @@ function inOrder(model, offers) {
   return offers.toSorted((a, b) => place(a) - place(b));
 }
 
-/** @param {ModelEntry} model @param {string[]} offers @param {boolean} takesSeveral */
+/**
+ * Returns the inputs for these targets. `takesSeveral` lets more than one be chosen.
+ * @param {ModelEntry} model
+ * @param {string[]} offers
+ * @param {boolean} takesSeveral
+ */
 function choices(model, offers, takesSeveral) {
   if (offers.length > MOST_CHIPS) {
     const options = offers.map((value) => make("option", { value }, textOf(model, [value])));
@@ -31,16 +47,19 @@ function choices(model, offers, takesSeveral) {
 }
 
 /**
- * On a phone the chips scroll sideways, and the chosen one must be seen.
+ * Centres a chip in its row. On a phone the row scrolls sideways, and could hide the chosen one.
  * @param {HTMLElement} row
  * @param {HTMLElement | null | undefined} chip
  */
-function centre(row, chip) {
+function scrollToChip(row, chip) {
   if (!chip) return;
   row.scrollLeft = chip.offsetLeft - row.offsetLeft - (row.clientWidth - chip.clientWidth) / 2;
 }
 
-/** @param {Session} session */
+/**
+ * Shows the targets on offer, and passes the visitor's choice to the session.
+ * @param {Session} session
+ */
 function mountTargets(session) {
   const group = one("#xd-target");
   /** @type {Seen | null} */
@@ -50,6 +69,7 @@ function mountTargets(session) {
     const { model, request } = session;
     const checked = /** @type {HTMLInputElement[]} */ ([...group.querySelectorAll(":checked")]);
     const target = checked.map(({ value }) => value);
+    // While a second classifier is compared with this one, both must know the target's labels.
     const isShared = target.every((value) => model.shared?.includes(labelOf(model, value)));
     session.change({ target, compare: request.compare && isShared });
     if (request.compare && !isShared) {
@@ -59,11 +79,12 @@ function mountTargets(session) {
 
   session.subscribe(() => {
     const { model, request, seen, isWorking, isMirroring } = session;
-    // While a new picture is looked at, the last one's targets hold the place.
+    // While a new picture is classified, the old targets stay, disabled, so the layout keeps still.
     group.inert = !seen && !isMirroring;
     if (group.inert && isWorking) return;
     const offers = group.inert ? [] : inOrder(model, session.offers);
     const takesSeveral = model.several && session.isLive && session.isCombining;
+    // `fill` may replace the inputs, and then the focus goes to the new one in the same place.
     const focused = inputsIn(group).findIndex((input) => input === document.activeElement);
     fill(group, [takesSeveral, ...offers], () => choices(model, offers, takesSeveral));
     const inputs = inputsIn(group);
@@ -73,12 +94,16 @@ function mountTargets(session) {
       if (!request.target.length) list.selectedIndex = -1;
     }
     inputs[focused]?.focus({ preventScroll: true });
-    if (seen !== scrolledFor) centre(group, inputs.find(({ checked }) => checked)?.parentElement);
+    const chosenChip = inputs.find(({ checked }) => checked)?.parentElement;
+    if (seen !== scrolledFor) scrollToChip(group, chosenChip);
     scrolledFor = seen;
   });
 }
 
-/** @param {Session} session */
+/**
+ * Connects the slider for λ.
+ * @param {Session} session
+ */
 function mountLambda(session) {
   const slider = one("#xd-lam input", { type: HTMLInputElement });
   slider.addEventListener("input", () => session.slide(slider.valueAsNumber));

@@ -1,4 +1,9 @@
-// The results that the server or the worker sends. The page and the worker both use these types.
+// The types of xaidiff's results, as the server or the Web Worker sends them to the page. The page
+// and the worker both use them. Fields in snake case are the keys of Python's `result.json`.
+//
+// xaidiff explains a classifier by editing a picture toward a target: the answers that the user
+// wants. A result is computed for one λ, which runs from 0 (stay close to the picture) to 1
+// (convince the classifier). It holds one image, called an example, of each `Kind`.
 
 /** A classifier's probability of each label. */
 type Probabilities = Record<string, number>;
@@ -6,9 +11,16 @@ type Probabilities = Record<string, number>;
 /** Whether each label of a target is wanted. */
 type Target = Record<string, boolean>;
 
-/** The amount of each face feature. A feature that is left out has the amount 0. */
+/**
+ * The amount of each feature: a named edit of a face, such as a smile. One that is left out is 0.
+ */
 type Amounts = Record<string, number>;
 
+/**
+ * The images of a result. The counterfactual is a realistic edit that gets the target. The
+ * affirmative edits that one back to the first answer. The adversarial example gets the target by
+ * noise. The last two are ablations: the counterfactual's search with one of its demands removed.
+ */
 type Kind =
   | "original"
   | "counterfactual"
@@ -17,6 +29,10 @@ type Kind =
   | "without_closeness"
   | "without_validity";
 
+/**
+ * Whether an edit is a robust change of the answer (`genuine`), or for instance only fools the
+ * classifier. `survived` counts the checks, such as blur and JPEG, that its answer withstood.
+ */
 interface Verdict {
   kind: string;
   genuine: boolean;
@@ -26,24 +42,33 @@ interface Verdict {
 
 /** The measurements of one image: `Example` in `results.py`. */
 interface Example {
+  /** The distance from the original, in grey levels. */
   closeness: number;
+  /** The probability of the answer that this image aims at, and whether it gets that answer. */
   validity: number;
   valid: boolean;
+  /** Bits per dimension under a diffusion model (lower is more realistic), and their rise. */
   fidelity: number;
   fidelity_rise: number;
   verdict: Verdict | null;
+  /** Which answer the classifier gives: "original", "target" or "neither". */
   labelled_as: string;
   probabilities: Probabilities;
+  /** The labels outside the target whose answers changed too. */
   also_changed: string[];
 }
 
+/** One feature of an edit, with the log-odds that it contributed. */
 interface FeatureChange {
   feature: string;
   amount: number;
   log_odds: number;
 }
 
-/** How an example was found. */
+/**
+ * How an example was found: the method, and for a face its features, their summary in words, and
+ * the style, a number that picks among the looks of what is drawn.
+ */
 interface Why {
   found_by?: string;
   changes?: FeatureChange[];
@@ -58,6 +83,7 @@ interface Settings {
   method: string;
   steps: number;
   distance: string;
+  /** Whether the labels outside the target should stay as they are. */
   hold_others: boolean;
 }
 
@@ -65,6 +91,7 @@ interface Settings {
 interface ResultRecord extends Record<Kind, Example> {
   multilabel: boolean;
   settings: Settings;
+  /** The file name of the region that was allowed to change, if there was one. */
   mask: string | null;
   notes: string[];
   why?: Partial<Record<Kind, Why>>;
@@ -79,7 +106,7 @@ interface Pictures {
   /** The difference map, which is amplified by `gain`. */
   change?: string;
   gain?: number;
-  /** The evidence map, and the share of the evidence that lies at the picture's edge. */
+  /** The map of the log-odds that each changed pixel earned, and their share at the edge. */
   evidence?: string;
   rim?: number;
   /** The evidence as numbers, or the address of a gzipped file of them. */
@@ -91,10 +118,11 @@ interface Frame {
   record: ResultRecord;
   pictures: Record<Kind, Pictures>;
   notes: string[];
+  /** The address of the region that was allowed to change. */
   mask?: string;
 }
 
-/** A metric as a card shows it. */
+/** A metric in words, ready to show. `gloss` says in a few words what it measures. */
 interface Measure {
   name: string;
   title: string;
@@ -107,6 +135,7 @@ interface Measure {
 /** The content of `utils/words.json`, and the number of robustness checks. */
 interface WordTable {
   kinds: Record<Kind, { title: string; meaning: string }>;
+  /** For each value of `labelled_as`, the title and colour of the band that shows the answer. */
   stripes: Record<string, { title: string; colour: string }>;
   metrics: Record<string, Record<string, string>>;
   verdicts: Record<string, Record<string, string>>;

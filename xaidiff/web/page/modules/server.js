@@ -1,4 +1,14 @@
-// The app as a source of answers: its routes in `app/page.py`, through Gradio's HTTP API.
+// The page's source of results when a server runs it: the Gradio app of `xaidiff app`.
+//
+// A `Source` (see `types.d.ts`) is all that the page needs to classify a picture and to explain the
+// classifier on it. This one forwards each call to a route of `app/page.py`, through Gradio's HTTP
+// API. Short calls are plain POST requests. An explanation waits in Gradio's queue, and streams its
+// progress and its results back as server-sent events. One of those messages has a token, the name
+// under which the server keeps the results for downloads.
+//
+// The catalogue is the server's description of its models and limits. Only the live camera view,
+// called the mirror, runs its models in the browser. The source of a static site is in `stored.js`.
+
 import { bytesOf, one } from "./dom.js";
 import { localModels } from "./local.js";
 
@@ -15,18 +25,21 @@ function appAddress() {
   const embeddedFrom = one("#xd-page").closest("gradio-app")?.getAttribute("src");
   let url;
   if (config) {
-    url = new URL(new URL(config.root, location.href).pathname, location.href);
+    const { pathname } = new URL(config.root, location.href);
+    url = new URL(pathname, location.href);
   } else if (embeddedFrom) {
     url = new URL(embeddedFrom, location.href);
   } else {
     const fetched = performance.getEntriesByType("resource");
-    url = new URL(".", fetched.findLast(({ name }) => /\/config(\?|$)/.test(name))?.name);
+    const configRequest = fetched.findLast(({ name }) => /\/config(\?|$)/.test(name));
+    url = new URL(".", configRequest?.name);
   }
   return url.origin + url.pathname.replace(/\/?$/, "/");
 }
 
 /**
- * On ZeroGPU the page around a Space says whose quota to use. Gradio has found out if it does.
+ * Resolves to the headers that say whose GPU quota a call uses. They exist only on ZeroGPU, the
+ * shared GPUs of Hugging Face Spaces, where the outer page hands them to the app's iframe.
  * @returns {Promise<Record<string, string>>}
  */
 async function quotaHeaders() {
@@ -59,17 +72,25 @@ function listen(address, signal, onMessage) {
   return ended.finally(() => stream.close());
 }
 
-/** @param {Catalogue} catalogue @returns {Source} */
+/**
+ * Returns the source that asks the server.
+ * @param {Catalogue} catalogue
+ * @returns {Source}
+ */
 export function serverSource(catalogue) {
   const root = appAddress();
   const isEmbedded = !window.gradio_config;
   const tooLarge = `The picture is larger than ${catalogue.megabytes} MB.`;
-  /** @type {Record<number, string>} */
+  /** @type {Record<number, string>} The message for each HTTP status. */
   const causes = { 413: tooLarge, 502: LOST, 503: BUSY, 504: LOST };
   /** @type {Map<string, string>} For each dropped result's token, that of its replacement. */
   const renewed = new Map();
 
-  /** @param {string} route @param {RequestInit} options */
+  /**
+   * Posts to Gradio's API, and resolves to the JSON answer. Its errors are fit to show.
+   * @param {string} route
+   * @param {RequestInit} options
+   */
   async function post(route, options) {
     const lost = () => Promise.reject(new Error(LOST));
     const address = `${root}gradio_api/${route}`;
@@ -78,15 +99,25 @@ export function serverSource(catalogue) {
     return response.json().catch(lost);
   }
 
-  /** @param {unknown[]} data @param {Record<string, string>} headers */
+  /**
+   * Returns the options of a POST request that carries a route's arguments.
+   * @param {unknown[]} data
+   * @param {Record<string, string>} headers
+   */
   const asJson = (data, headers = {}) => ({
     headers: { "Content-Type": "application/json", ...headers },
     body: JSON.stringify({ data }),
   });
 
-  /** @param {string} name @param {unknown[]} data @param {AbortSignal} signal */
+  /**
+   * Calls a route that does not wait in the queue, and resolves to its answer.
+   * @param {string} name
+   * @param {unknown[]} data
+   * @param {AbortSignal} signal
+   */
   async function call(name, data, signal) {
-    const [answer] = (await post(`run/${name}`, { ...asJson(data), signal })).data;
+    const response = await post(`run/${name}`, { ...asJson(data), signal });
+    const [answer] = response.data;
     if (answer.error) throw new Error(answer.error);
     return answer;
   }

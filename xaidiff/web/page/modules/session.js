@@ -1,7 +1,22 @@
-// The page's state. It has one request, and every control changes that through `change`.
+// The state of xaidiff's web page, and the work that follows from it.
 //
-// A change cancels all work on the request before, and clears what that showed. So an answer on
-// screen is always an answer to this request. The parts of the page subscribe, and draw the state.
+// The page explains an image classifier by editing a picture until the classifier gives the target:
+// the answers that the visitor wants, as texts such as "smiling=yes". The session has one request,
+// with the model, the picture, the target and the options. Controls alter it through `change`, and
+// then:
+// 1. All work on the earlier request is cancelled, and its results are cleared. So a result on
+//    screen always belongs to the present request.
+// 2. The picture is classified (`seen`), and the targets that it lacks become the `offers`.
+// 3. The explanation runs, and a `Run` collects one result for each λ (`lam`), which runs from
+//    0 (stay close to the picture) to 1 (convince the classifier).
+//
+// The other modules subscribe, and redraw their part of the page whenever the state changes.
+//
+// The `source` does the computing: it is either the server (`isApp`), or a static site's stored
+// results and its models in the browser. The `catalogue` describes the models and the guided tour,
+// whose steps are fixed requests with a text. The mirror is the live camera view. `types.d.ts`
+// describes the fields of all of these.
+
 import { messageOf } from "./dom.js";
 import { Run } from "./run.js";
 import { labelOf, lacking, refusal, textOf } from "./targets.js";
@@ -9,13 +24,13 @@ import { labelOf, lacking, refusal, textOf } from "./targets.js";
 /** @type {(keyof PageRequest)[]} These decide which picture the classifier gets. */
 export const PICTURE = ["model", "example", "upload", "align", "face"];
 /** @type {(keyof PageRequest)[]} These only choose what is shown, and need no new work. */
-const VIEW = ["lam", "choice", "lesson", "guess"];
-/** @type {("lam" | "ablations" | "compare")[]} A step's values of these end with the step. */
+const VIEW_FIELDS = ["lam", "choice", "lesson", "guess"];
+/** @type {("lam" | "ablations" | "compare")[]} If a step set these, leaving it resets them. */
 const STEP_OPTIONS = ["lam", "ablations", "compare"];
 const UPLOAD_MILLISECONDS = 5 * 60_000; // the server deletes uploads, so an older one is sent again
 
 export class Session {
-  /** @type {Seen | null} What the classifier makes of the picture, once the source has said. */
+  /** @type {Seen | null} The classifier's input and answers, once the picture is classified. */
   seen = null;
   /** @type {string[]} The targets on offer, with the default first. */
   offers = [];
@@ -33,7 +48,7 @@ export class Session {
   isCombining = false;
   /** How many changes the visitor has made since the address was read. */
   changes = 0;
-  /** @type {Map<string, Upload>} By path, for the Back button. */
+  /** @type {Map<string, Upload>} The uploads by their path, kept for the Back button. */
   uploads = new Map();
 
   /** @type {(() => void)[]} */
@@ -63,15 +78,17 @@ export class Session {
     return this.source.canRun(this.request.model);
   }
 
+  /** Whether the chosen method is so slow that it runs only when the visitor presses Explain. */
   get isSlow() {
     return this.source.isApp && this.catalogue.slowMethods.includes(this.request.method);
   }
 
+  /** The result to display: the one nearest to the request's λ. It is null until one arrives. */
   get shown() {
     return this.run?.shown(this.request) ?? null;
   }
 
-  /** It aborts when the question changes. */
+  /** A signal that aborts when the present work is cancelled. New work gets a new signal. */
   get signal() {
     return this.#work.signal;
   }
@@ -81,7 +98,10 @@ export class Session {
     return this.catalogue.models.find((model) => model.name === name);
   }
 
-  /** @param {ModelEntry} model */
+  /**
+   * Returns the names of the model's example pictures that can be explained here.
+   * @param {ModelEntry} model
+   */
   examplesOf(model) {
     return model.examples
       .map(([name]) => name)
@@ -97,7 +117,10 @@ export class Session {
     for (const listener of this.#listeners) listener();
   }
 
-  /** @param {string} text */
+  /**
+   * Shows a notice. An empty text removes it.
+   * @param {string} text
+   */
   tell(text) {
     this.notice = text;
     this.notify();
@@ -106,29 +129,35 @@ export class Session {
   /**
    * Changes the request, and explains the new one unless its method is slow.
    *
-   * A chosen label stays chosen on another picture, and turns to the side that the picture lacks.
-   * With `keepsTarget` it never turns: a target that is not on offer is refused instead.
+   * A chosen label stays chosen on another picture, with the answer that this picture lacks. So
+   * "smiling=yes" becomes "smiling=no" on a smiling face. With `keepsTarget` the target is never
+   * altered, and one that is not on offer is refused with a hint.
    * @param {Partial<PageRequest>} patch
    * @param {{keepsTarget?: boolean}} options
    */
   change(patch, { keepsTarget = false } = {}) {
     this.changes++;
-    this.#adopt({ ...this.#afterStep(), choice: 0, ...patch }, patch, keepsTarget);
+    this.#adopt({ ...this.#withoutStep(), choice: 0, ...patch }, patch, keepsTarget);
   }
 
-  /** Takes the request that an address holds. @param {PageRequest} request */
+  /**
+   * Replaces the request with one that was read from the URL.
+   * @param {PageRequest} request
+   */
   visit(request) {
     this.changes = 0;
     this.#adopt(request, request, request.target.length > 0);
   }
 
   /**
-   * Shows another result of this run. An alternative has one λ, so any other λ ends the choice.
+   * Shows another result of this run. A `choice` above 0 picks an alternative edit. That exists at
+   * one λ only, so by default any other λ goes back to the main result.
    * @param {number} lam
    * @param {number} choice
    */
   slide(lam, choice = lam === this.request.lam ? this.request.choice : 0) {
     this.request = { ...this.request, lam, choice };
+    // The browser's worker is told, so that it can compute this λ first.
     if (!this.source.isApp && this.isLive) this.source.local?.call("slide", lam);
     this.notify();
   }
@@ -136,7 +165,7 @@ export class Session {
   /** Runs the request, however slow its method is. */
   explain() {
     this.notice = "";
-    this.#restart({ keepsTarget: false, isAskedFor: true });
+    this.#restart({ keepsTarget: false, evenIfSlow: true });
   }
 
   /** Cancels the work, and keeps the state. */
@@ -144,10 +173,10 @@ export class Session {
     this.#work.abort();
   }
 
-  /** Stops explaining the picture, while the mirror is open. */
+  /** Stops explaining the picture, because the mirror takes its place. */
   startMirroring() {
     this.isMirroring = true;
-    this.request = this.#afterStep(false);
+    this.request = this.#withoutStep({ mayStay: false });
     this.explain();
   }
 
@@ -170,23 +199,25 @@ export class Session {
 
   /**
    * Returns the targets that can be explained here, for a picture with these probabilities.
-   * @param {Probabilities} p
+   * @param {Probabilities} probabilities
    */
-  offersFor(p) {
+  offersFor(probabilities) {
     const { model, source } = this;
     if (!this.isLive) return source.storedTargets(this.request);
     const runsInBrowser = !source.isApp || this.isMirroring;
-    const all = lacking(model, p);
-    return all.filter((value) => !runsInBrowser || model.learned.includes(labelOf(model, value)));
+    const targets = lacking(model, probabilities);
+    if (!runsInBrowser) return targets;
+    return targets.filter((value) => model.learned.includes(labelOf(model, value)));
   }
 
   /**
-   * Offers the targets that a picture lacks, and chooses among them.
-   * @param {Probabilities} p
+   * Offers the targets that a picture lacks, and chooses among them: those of the labels that were
+   * chosen before, or else the first. A classifier that is compared must know the label too.
+   * @param {Probabilities} probabilities
    */
-  settleTarget(p) {
+  settleTarget(probabilities) {
     const { model, request } = this;
-    this.offers = this.offersFor(p);
+    this.offers = this.offersFor(probabilities);
     const chosenLabels = request.target.map((value) => labelOf(model, value));
     const possible = this.offers.filter(
       (value) => !request.compare || model.shared?.includes(labelOf(model, value)),
@@ -203,8 +234,11 @@ export class Session {
     this.request = { ...request, target: takesSeveral ? target : target.slice(0, 1) };
   }
 
-  /** Returns the request without the tour's step, unless that step lets the visitor choose. */
-  #afterStep(mayStay = true) {
+  /**
+   * Returns the request with the tour's step ended. With `mayStay`, a step in which the visitor
+   * chooses a photo goes on.
+   */
+  #withoutStep({ mayStay = true } = {}) {
     const { step, defaults } = this;
     if (mayStay && step?.takes_a_photo) return this.request;
     const ended = STEP_OPTIONS.filter((key) => this.request[key] === step?.request[key]);
@@ -213,45 +247,53 @@ export class Session {
   }
 
   /**
+   * Makes a request the present one, drops what no longer holds, and restarts the work if need be.
    * @param {PageRequest} request
-   * @param {Partial<PageRequest>} given The fields that were set on purpose.
+   * @param {Partial<PageRequest>} explicit The fields that were set on purpose.
    * @param {boolean} keepsTarget
    */
-  #adopt(request, given, keepsTarget) {
+  #adopt(request, explicit, keepsTarget) {
     const before = this.request;
     const keys = /** @type {(keyof PageRequest)[]} */ (Object.keys(this.defaults));
-    const changed = keys.filter((key) =>
-      key === "target" ? `${request.target}` !== `${before.target}` : request[key] !== before[key],
-    );
+    const changed = keys.filter((key) => {
+      if (key === "target") return `${request.target}` !== `${before.target}`; // compare contents
+      return request[key] !== before[key];
+    });
     this.request = { ...request };
+    // The chosen face and the painted region belong to one picture.
     if (changed.includes("example") || changed.includes("upload")) {
-      this.request.face = given.face ?? 0;
+      this.request.face = explicit.face ?? 0;
     }
     if (changed.some((key) => PICTURE.includes(key))) {
-      this.request.painted = given.painted ?? "";
+      this.request.painted = explicit.painted ?? "";
       this.seen = null;
     }
-    if (PICTURE.some((key) => key in given)) this.isMirroring = false;
+    if (PICTURE.some((key) => key in explicit)) this.isMirroring = false;
     this.notice = "";
     this.isCombining ||= request.target.length > 1;
-    if (this.run && changed.every((key) => VIEW.includes(key))) this.notify();
-    else this.#restart({ keepsTarget, isAskedFor: keepsTarget });
+    if (this.run && changed.every((key) => VIEW_FIELDS.includes(key))) this.notify();
+    else this.#restart({ keepsTarget, evenIfSlow: keepsTarget });
   }
 
-  /** @param {{keepsTarget: boolean, isAskedFor: boolean}} options */
-  async #restart({ keepsTarget, isAskedFor }) {
+  /**
+   * Cancels the old work, and does the request's. A failure goes into `error`.
+   * @param {{keepsTarget: boolean, evenIfSlow: boolean}} options
+   */
+  async #restart({ keepsTarget, evenIfSlow }) {
     this.#work.abort();
     this.#work = new AbortController();
     const { signal } = this;
     this.run = null;
-    this.error = this.hint = "";
+    this.error = "";
+    this.hint = "";
     this.isWorking = !this.isMirroring;
     try {
       const hasTarget = this.isWorking && (await this.#prepare(keepsTarget, signal));
       signal.throwIfAborted();
-      if (hasTarget && (isAskedFor || !this.isSlow)) await this.#compute(signal);
+      if (hasTarget && (evenIfSlow || !this.isSlow)) await this.#compute(signal);
     } catch (error) {
       if (signal.aborted) return;
+      // The server may have lost the upload, so the next try sends it again.
       if (this.request.upload) this.request.upload.freshUntil = 0;
       this.error = messageOf(error);
     }
@@ -261,7 +303,7 @@ export class Session {
   }
 
   /**
-   * Looks at the picture, and settles the target. Resolves to whether there is one.
+   * Classifies the picture, and chooses the target. Resolves to whether there is one.
    * @param {boolean} keepsTarget
    * @param {AbortSignal} signal
    */
@@ -274,29 +316,36 @@ export class Session {
     const isNewPicture = !this.seen;
     if (!this.seen) {
       this.notify();
-      const seen = await this.source.look(await this.sent(signal), signal);
+      const request = await this.sent(signal);
+      const seen = await this.source.look(request, signal);
       signal.throwIfAborted();
       this.seen = seen;
     }
-    const p = this.seen.probabilities;
-    this.offers = this.offersFor(p);
+    const probabilities = this.seen.probabilities;
+    this.offers = this.offersFor(probabilities);
     const refused = this.request.target.find((value) => !this.offers.includes(value));
     if (keepsTarget && refused !== undefined) {
-      this.hint = `${refusal(this.model, refused, p)} Choose another target.`;
+      this.hint = `${refusal(this.model, refused, probabilities)} Choose another target.`;
       this.request = { ...this.request, target: [] };
       return false;
     }
+    // If the visitor has unticked every target, none is chosen in their place.
     const wasUnticked = !isNewPicture && !this.request.target.length && !this.request.compare;
-    if (!wasUnticked) this.settleTarget(p);
+    if (!wasUnticked) this.settleTarget(probabilities);
     if (!this.request.target.length) this.hint = "Choose what the classifier should say.";
     return !this.hint;
   }
 
-  /** @param {AbortSignal} signal */
+  /**
+   * Runs the explanation, and notifies the subscribers of each message.
+   * @param {AbortSignal} signal
+   */
   async #compute(signal) {
-    const run = (this.run = new Run());
+    const run = new Run();
+    this.run = run;
     this.notify();
-    await this.source.explain(await this.sent(signal), signal, (message) => {
+    const request = await this.sent(signal);
+    await this.source.explain(request, signal, (message) => {
       if (signal.aborted) return;
       run.receive(message);
       this.error = message.error ?? this.error;

@@ -1,15 +1,28 @@
-// The folded options: the painted region, the seed, the method and the rest.
+// Connects the options in the page's collapsible sections. They control how the picture is edited
+// to change the classifier's answer:
+// - a painted region, which is the only part that may change, or else the part that may not;
+// - fields of the request, such as the seed and the method;
+// - whether pictures are shown in the exact pixels that the classifier got;
+// - whether several targets, the answers that the visitor wants, can be chosen at once.
+//
+// `page.js` calls `mountSettings` once. The `Session` holds the page's state, and calls its
+// subscribers whenever that changes. Its `request` has all the visitor's choices, `seen` is the
+// picture as the classifier gets it, and `shown` is the result on show.
+
 import { typed } from "./address.js";
 import { Card } from "./card.js";
 import { inputsIn, one, setText } from "./dom.js";
 import { Painter } from "./painter.js";
 /** @import { Session } from "./session.js" */
 
-/** @param {Session} session */
+/**
+ * Connects the canvas on which the visitor paints a region over the classifier's input.
+ * @param {Session} session
+ */
 function mountRegion(session) {
   const box = one("#xd-region");
   const fold = one("#xd-region-fold", { type: HTMLDetailsElement });
-  const card = new Card("counterfactual"); // the four cards are out of view from here
+  const card = new Card("counterfactual"); // the edit, since the main results are scrolled away
   one("#xd-region-grid").append(card.element);
   const pen = { colour: "#f0f", background: "transparent", width: 0.16 };
   /** @type {{seen: Seen | null, painted: string}} What the canvas has now. */
@@ -33,7 +46,10 @@ function mountRegion(session) {
   });
 }
 
-/** An input that is named after a field of the request sets that field. @param {Session} session */
+/**
+ * Binds each input that is named after a field of the request to that field.
+ * @param {Session} session
+ */
 function mountOptions(session) {
   const inputs = inputsIn(one("#xd-folds")).filter(({ name }) => name in session.defaults);
   /** @param {HTMLInputElement} input */
@@ -42,8 +58,9 @@ function mountOptions(session) {
   for (const input of inputs) {
     input.addEventListener("input", () => {
       const key = keyOf(input);
-      const isBox = input.type === "checkbox";
-      session.change({ [key]: isBox ? input.checked : typed(input.value, session.defaults[key]) });
+      const isCheckbox = input.type === "checkbox";
+      const value = isCheckbox ? input.checked : typed(input.value, session.defaults[key]);
+      session.change({ [key]: value });
     });
   }
   session.subscribe(() => {
@@ -54,9 +71,11 @@ function mountOptions(session) {
       else if (input.type === "radio") input.checked = input.value === `${value}`;
       else if (input !== document.activeElement) input.value = `${value}`;
     }
-    // Only a diffusion minimises a distance.
+    // Only the diffusion methods use the choice of distance. By default, a model with an editing
+    // network that has `learned` its labels does not run them.
     const isDefault = request.method === defaults.method && request.distance === defaults.distance;
     one("#xd-distance").hidden = isDefault && model.learned.length > 0;
+    // The companion is a second classifier to compare with, and `beside` is its title.
     one("#xd-compare").hidden = !model.companion || !source.canRun(model.companion);
     setText(one("#xd-compare span"), `Set beside: ${model.beside}`);
   });

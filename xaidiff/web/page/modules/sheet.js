@@ -1,10 +1,18 @@
-// A white canvas, on which a static page lays out its figure and its animation.
+// A white canvas with helpers for text and pictures. `figure.js` and `animation.js` lay out their
+// downloads on it, when xaidiff's page is a static site with no server to do that.
+//
+// Both show examples: images of an explanation, such as the original or an edit of it. An example
+// is given as a `frame`, which is one result with all its pictures and measurements, and the `kind`
+// of image to take from it. Above its picture is a stripe with the classifier's answer, coloured by
+// whether that is the original answer, the wanted one, or neither. Lengths are in pixels.
+
 import { fetchBitmap } from "./encoders.js";
 import * as words from "./words.js";
 
-export const SIDE = 256; // of a picture
-const LINE = 19;
-const PADDING = 8;
+export const SIDE = 256; // of the square that holds a picture
+const LINE_HEIGHT = 19;
+const PADDING = 8; // left and right of a stripe's text
+const TOP_PADDING = 5;
 
 export class Sheet {
   /** @param {number} width @param {number} height */
@@ -24,7 +32,7 @@ export class Sheet {
   }
 
   /**
-   * Writes wrapped text, and returns where the next line goes.
+   * Writes text, wrapped at `width`, and returns the y at which the next line would go.
    * @param {string} text
    * @param {number} left
    * @param {number} top
@@ -39,8 +47,8 @@ export class Sheet {
       const fits = lines.length && context.measureText(`${lines.at(-1)} ${word}`).width <= width;
       lines.push(fits ? `${lines.pop()} ${word}` : word);
     }
-    lines.forEach((line, row) => context.fillText(line, left, top + row * LINE, width));
-    return top + lines.length * LINE;
+    lines.forEach((line, row) => context.fillText(line, left, top + row * LINE_HEIGHT, width));
+    return top + lines.length * LINE_HEIGHT;
   }
 
   /**
@@ -69,8 +77,13 @@ export class Sheet {
     const style = { width: SIDE - 2 * PADDING, colour: "#fff" };
     this.context.fillStyle = words.table.stripes[record[kind].labelled_as].colour;
     this.context.fillRect(left, top, SIDE, height);
-    this.write(title, left + PADDING, top + 5, { ...style, font: "bold 13px" });
-    this.write(words.says(record, record[kind]), left + PADDING, top + 5 + LINE, style);
+    this.write(title, left + PADDING, top + TOP_PADDING, { ...style, font: "bold 13px" });
+    this.write(
+      words.says(record, record[kind]),
+      left + PADDING,
+      top + TOP_PADDING + LINE_HEIGHT,
+      style,
+    );
     await this.draw(pictures[kind].enlarged, left, top + height);
   }
 }
@@ -80,9 +93,9 @@ export class Sheet {
  * @param {{frame: Frame, kind: Kind}[]} examples
  */
 export function stripeHeight(examples) {
-  const scrap = new Sheet(1, 1);
+  const scrap = new Sheet(1, 1); // writing at its top returns the text's height
   const heights = examples.map(({ frame: { record }, kind }) =>
     scrap.write(words.says(record, record[kind]), 0, 0, { width: SIDE - 2 * PADDING }),
   );
-  return LINE + 4 + Math.max(...heights);
+  return LINE_HEIGHT + 4 + Math.max(...heights);
 }

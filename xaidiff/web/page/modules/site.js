@@ -1,4 +1,11 @@
-// Starts the page as a static site or a gallery.
+// The entry point of xaidiff's web page when it is exported as static files. The other entry point,
+// `app.js`, is for the page with a server.
+//
+// The page explains an image classifier by editing pictures. An export comes with stored results
+// for its example pictures. A site also has the models, and runs them in the browser on the
+// visitor's own photos. A gallery has the stored results only. Where a site's models cannot run, it
+// works as a gallery and says why.
+
 import { one } from "./dom.js";
 import { mountPage } from "./page.js";
 import { storedSource } from "./stored.js";
@@ -10,6 +17,7 @@ const OLD_BROWSER =
   "This browser cannot run the models, so the page shows only its stored examples. It needs " +
   "WebAssembly, in Chrome, Edge, Firefox or Safari of 2024 or later.";
 
+/** Gives the body the class "dark" whenever the system prefers dark colours. */
 function followColourScheme() {
   const dark = matchMedia("(prefers-color-scheme: dark)");
   const apply = () => document.body.classList.toggle("dark", dark.matches);
@@ -17,14 +25,19 @@ function followColourScheme() {
   apply();
 }
 
-/** @param {Stored} stored */
+/**
+ * Starts the page, from the content of the export's `results.js`.
+ * @param {Stored} stored
+ */
 export function start(stored) {
   followColourScheme();
+  const { catalogue } = stored;
   const source = storedSource(stored);
-  if (stored.catalogue.site && !source.local) {
+  const hasModels = Boolean(catalogue.site);
+  if (hasModels && !source.local) {
     one("#xd-limited").textContent = location.protocol === "file:" ? FROM_A_FILE : OLD_BROWSER;
   }
-  const { catalogue } = stored;
+  // A step of the guided tour that asks for the visitor's photo needs a model that runs.
   const steps = catalogue.steps.filter(
     (step) => !step.takes_a_photo || source.canRun(step.request.model),
   );

@@ -1,4 +1,15 @@
-// What goes on beside the results: progress, the settings on show, notes, and notices.
+// Shows what surrounds the page's results:
+// - a status line, with the settings of the result on show and the progress of the work;
+// - the progress of a model's download, where models run in the browser (`LocalModels`);
+// - notes, which come with a picture or a result, such as that no face was found;
+// - a notice, which is a passing message that the visitor can dismiss.
+//
+// `page.js` calls `mountStatus` once. The `Session` holds the page's state, and calls its
+// subscribers whenever that changes. Its `run` collects the results, one `frame` for each λ, and
+// `shown` is the one on show. Each has a counterfactual: an edit of the picture that aims to change
+// the classifier's answer. λ (`lam`) runs from 0 (stay close to the picture) to 1 (convince the
+// classifier).
+
 import { fill, make, messageOf, one, setText } from "./dom.js";
 import { lamOf } from "./run.js";
 import * as words from "./words.js";
@@ -7,7 +18,10 @@ import * as words from "./words.js";
 const SAME_PICTURE =
   "The picture is that of a lower λ: the classifier is sure enough, or this edit goes no further.";
 
-/** @param {Shown} shown */
+/**
+ * Returns whether a lower λ, other than 0, gave the very same counterfactual.
+ * @param {Shown} shown
+ */
 function repeatsLowerLambda({ frame, frames, lam }) {
   const { image } = frame.pictures.counterfactual;
   const lower = frames.filter((other) => 0 < lamOf(other) && lamOf(other) < lam);
@@ -19,15 +33,19 @@ function statusText({ shown, run, request, isWorking, isSlow }) {
   const parts = [];
   if (shown?.choice) parts.push(`Alternative ${shown.choice}`);
   if (shown) parts.push(words.caption(shown.frame.record, request.locked));
-  if (isWorking) parts.push(run?.status ?? "Looking…");
-  else if (shown && isSlow && shown.lam !== request.lam) {
+  if (isWorking) {
+    parts.push(run?.status ?? "Looking…");
+  } else if (shown && isSlow && shown.lam !== request.lam) {
     parts.push(`Press Explain for λ = ${request.lam}.`);
-  } else if (shown && repeatsLowerLambda(shown)) parts.push(SAME_PICTURE);
+  } else if (shown && repeatsLowerLambda(shown)) {
+    parts.push(SAME_PICTURE);
+  }
   return parts.join("  ·  ");
 }
 
 /**
- * Loads a site's model as soon as it is chosen, and shows how far that has come.
+ * Shows how far a model's download has come. On a static site, it also starts that download as soon
+ * as the model is chosen.
  * @param {Session} session
  * @param {LocalModels} local
  */
@@ -35,19 +53,20 @@ function mountLoading(session, local) {
   /** @param {number} bytes */
   const megabytes = (bytes) => (bytes / 1e6).toFixed(1);
   let failure = "";
-  let prepared = "";
+  let preparedModel = "";
 
   local.onLoading = ({ done, total }) => {
     const text = `Loading the model into your browser: ${megabytes(done)} of ${megabytes(total)} MB`;
     setText(one("#xd-loading"), done < total ? text : "");
-    // A new download begins with no bytes done, and ends the failure of the last one.
-    if (!done && total && failure && session.notice === failure) session.tell("");
+    // A new download removes the notice that the last one failed.
+    const isStarting = !done && total;
+    if (isStarting && failure && session.notice === failure) session.tell("");
   };
   if (session.source.isApp) return;
   session.subscribe(() => {
     const { model } = session.request;
-    if (!session.isLive || prepared === model) return;
-    prepared = model;
+    if (!session.isLive || preparedModel === model) return;
+    preparedModel = model;
     local.call("prepare", model).catch((error) => {
       failure = messageOf(error);
       if (!session.error) session.tell(failure);
@@ -55,7 +74,10 @@ function mountLoading(session, local) {
   });
 }
 
-/** @param {Session} session */
+/**
+ * Keeps these texts up to date, and connects the button that scrolls on to the next section.
+ * @param {Session} session
+ */
 export function mountStatus(session) {
   const progress = one("#xd-progress", { type: HTMLProgressElement });
   if (session.source.local) mountLoading(session, session.source.local);

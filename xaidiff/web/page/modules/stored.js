@@ -1,5 +1,15 @@
-// A static site as a source of answers: what `results.js` holds, and for the rest the models in
-// this browser. A gallery is a site with no models.
+// The page's source of results when it is exported as static files, with no server.
+//
+// A `Source` (see `types.d.ts`) is all that the page needs to classify a picture and to explain the
+// classifier on it. This one first tries what was stored for the example pictures, in `results.js`:
+// - `looks`, the classifier's answers for each example;
+// - `runs`, the recorded messages of whole explanations, each for one target such as "smiling=yes";
+// - `paperResults`, the edits by the slow sampler of the paper that xaidiff builds on.
+//
+// Anything else is computed by the models in this browser (`local`), if the export has them and
+// they can run. Downloads are made in the browser too, with the libraries that `encoders` names.
+// The source that asks a server is in `server.js`.
+
 import { animation } from "./animation.js";
 import { archive } from "./archive.js";
 import { fetchBlob, useEncoders } from "./encoders.js";
@@ -10,17 +20,22 @@ import { localModels } from "./local.js";
 const OPTIONS = ["seed", "hold", "painted", "compare"];
 
 /**
- * Returns a test of whether a stored entry is about the request's picture.
+ * Returns a test of whether a stored entry is about the request's picture. All entries are of the
+ * default crop, so none fits a request that turns alignment off or picks a face.
  * @param {Pick<PageRequest, "model" | "example" | "align" | "face">} request
  * @returns {(entry: {model: string, example: string}) => boolean}
  */
-const about = (request) => (entry) =>
+const isAbout = (request) => (entry) =>
   entry.model === request.model &&
   entry.example === request.example &&
   request.align &&
   !request.face;
 
-/** @param {Stored} stored @returns {Source} */
+/**
+ * Returns the source that uses this stored content.
+ * @param {Stored} stored
+ * @returns {Source}
+ */
 export function storedSource({ catalogue, looks, runs, paperResults, encoders }) {
   const isFile = location.protocol === "file:";
   const address = () => location.href.split(/[?#]/)[0];
@@ -44,10 +59,14 @@ export function storedSource({ catalogue, looks, runs, paperResults, encoders })
     return local.call(action, { ...request, file: files.get(request.photo) }, signal, onMessage);
   }
 
-  /** @param {SentRequest} request */
+  /**
+   * Returns the stored explanation of a request, or undefined. If the model cannot run here, one
+   * with other options is better than none.
+   * @param {SentRequest} request
+   */
   function storedRun(request) {
     const sameTarget = runs
-      .filter(about(request))
+      .filter(isAbout(request))
       .filter((run) => `${run.target}` === `${request.target}`);
     const exact = sameTarget.find((run) => OPTIONS.every((key) => run[key] === request[key]));
     return exact ?? (canRun(request.model) ? undefined : sameTarget[0]);
@@ -59,24 +78,30 @@ export function storedSource({ catalogue, looks, runs, paperResults, encoders })
     if (kind === "figure") return figure(shown, request.locked);
     if (kind === "archive") return archive(shown, request.locked, model?.channels ?? 3);
     if (kind === "animation") return animation(shown.frames);
+    // The other kinds, "photo" and "preview", lay the edited crop back onto the whole photo.
     const { record, pictures } = shown.frame;
     const edited = await fetchBlob(pictures.counterfactual.image);
     const why = record.why?.counterfactual;
     return compute("lay", { ...request, edited, why, whole: kind === "photo" }, signal);
   }
 
+  const downloadKinds = encoders ? ["figure", "archive", "animation"] : ["figure"];
   return {
     isApp: false,
     isEmbedded: false,
     local,
-    // A page that was opened from a file may not read its own pictures.
-    downloads: isFile ? [] : ["figure", ...(encoders ? ["archive", "animation"] : [])],
+    // A page that was opened from disk may not read its own pictures, so it has no downloads.
+    downloads: isFile ? [] : downloadKinds,
     address,
     canRun,
     hasExample: (model, example) =>
-      canRun(model) || runs.some(about({ model, example, align: true, face: 0 })),
+      canRun(model) || runs.some(isAbout({ model, example, align: true, face: 0 })),
     hasUpload: (path) => files.has(path),
-    storedTargets: (request) => [...new Set(runs.filter(about(request)).map((r) => r.target[0]))],
+    storedTargets(request) {
+      const targets = runs.filter(isAbout(request)).map((run) => run.target[0]);
+      return [...new Set(targets)];
+    },
+    // Nothing is sent anywhere. The file only gets a random name, which stands in for its path.
     async upload(file) {
       const known = [...files.keys()].find((path) => files.get(path) === file);
       const path = known ?? `${Math.random()}`;
@@ -84,17 +109,20 @@ export function storedSource({ catalogue, looks, runs, paperResults, encoders })
       return path;
     },
     look: async (request, signal) =>
-      looks.find(about(request))?.answer ?? compute("look", { ...request }, signal),
+      looks.find(isAbout(request))?.answer ?? compute("look", { ...request }, signal),
     async explain(request, signal, onMessage) {
       const run = storedRun(request);
       if (run) run.messages.forEach((message) => onMessage(message));
       else await compute("explain", { ...request }, signal, onMessage);
     },
     async paperResult(request) {
-      const entries = paperResults.filter(about(request));
+      const entries = paperResults.filter(isAbout(request));
       return entries.find(({ target }) => `${target}` === `${request.target}`)?.frame ?? null;
     },
-    limits: async (request, signal) => (await compute("limits", { ...request }, signal)).limits,
+    async limits(request, signal) {
+      const { limits } = await compute("limits", { ...request }, signal);
+      return limits;
+    },
     draw: (request, drawn, signal) => compute("draw", { ...request, ...drawn }, signal),
     download,
   };

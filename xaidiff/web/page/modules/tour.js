@@ -1,21 +1,37 @@
-// The tour. Its steps are in `app/tour.py`, and each is one request with a text.
+// Runs the page's guided tour, which teaches how edited pictures explain a classifier.
+//
+// The steps come from `app/tour.py`. Each is a text with a request: a model, a picture and the
+// answer to edit it toward. Going to a step only changes the page's request, whose field `lesson`
+// names the step, so every step has a link. A step may also have:
+// - a `guess`: a question that comes first, on which of two classifiers cheats. The request's own
+//   `guess` is true until the visitor has answered;
+// - a `spotlight`: the parts of the page to highlight;
+// - `takes_a_photo`, if the visitor may choose a picture without leaving the step;
+// - `is_aside`, if it lies outside the sequence and has a button of its own.
+//
+// `page.js` calls `mountTour` once. The `Session` holds the page's state, and calls its subscribers
+// whenever that changes.
+
 import { fill, make, messageOf, one, setText } from "./dom.js";
 import { guessCards } from "./guess.js";
 /** @import { Session } from "./session.js" */
 
-/** @type {Record<string, string>} */
+/** @type {Record<string, string>} The reply to each answer. Classifier B is the one that cheats. */
 const REPLIES = {
   a: "It is the other one.",
   b: "You guessed right.",
   neither: "Nobody could, from the answers alone.",
 };
 
-/** @param {Session} session */
+/**
+ * Shows the photos that a guess is about, with both classifiers' answers, while it is open.
+ * @param {Session} session
+ */
 function mountGuess(session) {
   const box = one("#xd-guess");
   let loading = new AbortController();
   /** @type {Step["guess"] | undefined} */
-  let asked = null;
+  let guessOnShow = null;
 
   /** @param {string[]} examples @param {AbortSignal} signal */
   async function load(examples, signal) {
@@ -29,8 +45,8 @@ function mountGuess(session) {
 
   session.subscribe(() => {
     const guess = session.request.guess ? session.step?.guess : null;
-    if (guess === asked) return;
-    asked = guess;
+    if (guess === guessOnShow) return;
+    guessOnShow = guess;
     loading.abort();
     loading = new AbortController();
     box.replaceChildren();
@@ -38,7 +54,10 @@ function mountGuess(session) {
   });
 }
 
-/** @param {Session} session */
+/**
+ * Connects the tour's buttons, and keeps its panel up to date.
+ * @param {Session} session
+ */
 export function mountTour(session) {
   const { steps } = session.catalogue;
   const tour = steps.filter((step) => !step.is_aside);
@@ -47,8 +66,12 @@ export function mountTour(session) {
   const startButton = one("#xd-start-tour");
   let reply = "";
 
-  /** @param {Step} step @param {boolean} guess */
-  function go(step, guess = Boolean(step.guess)) {
+  /**
+   * Shows a step. With `guess`, its question comes first.
+   * @param {Step} step
+   * @param {boolean} guess
+   */
+  function goTo(step, guess = Boolean(step.guess)) {
     const request = { ...session.defaults, ...step.request, lesson: step.name, guess };
     session.change(request, { keepsTarget: true });
     // The button that was pressed may be gone now. A screen reader goes on with the new title.
@@ -61,16 +84,19 @@ export function mountTour(session) {
     startButton.focus();
   }
 
-  /** @param {number} offset */
+  /**
+   * Goes forward or back by so many steps. Past either end, or from an aside, the tour ends.
+   * @param {number} offset
+   */
   function move(offset) {
     const next = session.step && tour[tour.indexOf(session.step) + offset];
     reply = "";
-    if (next && !session.step?.is_aside) go(next);
+    if (next && !session.step?.is_aside) goTo(next);
     else leave();
   }
 
   startButton.hidden = !tour.length;
-  startButton.addEventListener("click", () => go(tour[0]));
+  startButton.addEventListener("click", () => goTo(tour[0]));
   one("#xd-back").addEventListener("click", () => move(-1));
   one("#xd-next").addEventListener("click", () => move(1));
   one("#xd-leave").addEventListener("click", leave);
@@ -80,12 +106,12 @@ export function mountTour(session) {
   for (const button of one("#xd-choices-of-guess").querySelectorAll("button")) {
     button.addEventListener("click", () => {
       reply = REPLIES[button.value];
-      if (session.step) go(session.step, false);
+      if (session.step) goTo(session.step, false);
     });
   }
   for (const step of steps.filter(({ is_aside }) => is_aside)) {
     const button = make("button.xd-button", { type: "button" }, step.title);
-    button.addEventListener("click", () => go(step));
+    button.addEventListener("click", () => goTo(step));
     one("#xd-asides").append(button);
   }
   mountGuess(session);
@@ -102,11 +128,13 @@ export function mountTour(session) {
     if (!step) return;
 
     const index = tour.indexOf(step);
-    const opening = step.guess && !guess && reply;
-    setText(title, (guess ?? step).title);
-    fill(one("#xd-step-text"), [guess ?? step, opening], () => [
+    const isAnswered = step.guess && !guess;
+    const opening = isAnswered ? reply : "";
+    const content = guess ?? step;
+    setText(title, content.title);
+    fill(one("#xd-step-text"), [content, opening], () => [
       opening && make("b", {}, `${opening} `),
-      (guess ?? step).text,
+      content.text,
     ]);
     setText(one("#xd-step-count"), step.is_aside ? "" : `${index + 1} of ${tour.length}`);
     setText(one("#xd-next"), step.is_aside || step === tour.at(-1) ? "Done" : "Next");

@@ -1,12 +1,28 @@
-// The whole trade-off: the counterfactual at each λ, as a filmstrip and as a plot.
+// The page's section on the trade-off between changing a picture little and convincing the
+// classifier.
+//
+// A counterfactual is an edit of the picture that aims at the target: the answer that the visitor
+// wants from the classifier. It is computed at each λ. λ (`lam`) runs from 0 (stay close to the
+// picture) to 1 (convince the classifier). The section shows them all, as a strip of pictures and
+// as a plot. A click on a picture or a point moves the page to that λ. Slow methods compute one λ
+// at a time, so they have no such section.
+//
+// `page.js` calls `mountTradeOff` once. The `Session` holds the page's state, and calls its
+// subscribers whenever that changes. A `Frame` is the result for one λ. Its validity is the
+// probability of the target, and its stripe's colour says whether the classifier gives that answer.
+
 import { fill, make, one } from "./dom.js";
 import { plot } from "./plot.js";
 import { lamOf } from "./run.js";
 import * as words from "./words.js";
 /** @import { Session } from "./session.js" */
 
-/** @param {number} lam @param {Frame | undefined} frame */
-function stop(lam, frame) {
+/**
+ * Returns what the strip shows for one λ: its picture and validity, or a placeholder.
+ * @param {number} lam
+ * @param {Frame | undefined} frame
+ */
+function buttonContent(lam, frame) {
   if (!frame) return [make("span.xd-blank"), `λ ${lam}`, make("small", {}, "…")];
   const { counterfactual } = frame.record;
   const { colour, title } = words.table.stripes[counterfactual.labelled_as];
@@ -15,7 +31,10 @@ function stop(lam, frame) {
   return [image, `λ ${lam}`, make("small", {}, words.percent(counterfactual.validity))];
 }
 
-/** @param {Session} session */
+/**
+ * Builds the strip, and keeps it and the plot up to date.
+ * @param {Session} session
+ */
 export function mountTradeOff(session) {
   const section = one("#xd-sweep");
   const { lams } = session.catalogue;
@@ -33,8 +52,8 @@ export function mountTradeOff(session) {
     const alternatives = run?.alternatives ?? [];
     section.hidden = session.isSlow;
     lams.forEach((lam, index) => {
-      const frame = frames.find((each) => lamOf(each) === lam);
-      fill(buttons[index], [frame], () => stop(lam, frame));
+      const frame = frames.find((result) => lamOf(result) === lam);
+      fill(buttons[index], [frame], () => buttonContent(lam, frame));
     });
     fill(one("#xd-plot"), [...frames, ...alternatives], () => shown && plot(frames, alternatives));
     for (const mark of section.querySelectorAll("[data-lam]")) {

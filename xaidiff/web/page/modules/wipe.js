@@ -1,7 +1,16 @@
-// Two pictures on top of each other, with a handle that wipes between them.
+// A before-and-after slider, with which the page compares a picture and its edit.
+//
+// The two pictures lie on top of each other, under a range input. The input's position goes into
+// the CSS variable `--wipe`, at which the style sheet cuts off the upper picture. So "before" is
+// seen to the left of the handle, and "after" to its right.
+
 import { make } from "./dom.js";
 
-/** @param {string} before @param {string} after */
+/**
+ * Returns the slider for two pictures' addresses, with its handle in the middle.
+ * @param {string} before
+ * @param {string} after
+ */
 export function wipe(before, after) {
   const label = "Wipe between before and after";
   const range = { type: "range", value: 50, "aria-label": label };

@@ -1,21 +1,50 @@
-// Puts a result into words, from the table in `utils/words.json`. The page and the worker both use this.
+// Puts xaidiff's results into words. The texts are templates in `utils/words.json`, which Python
+// reads too, so both say the same. The page and its Web Worker each call `use` with that table
+// first.
+//
+// xaidiff explains a classifier by editing a picture toward a target: the answers that the user
+// wants, as a map from label to true or false. With `multilabel`, labels are independent yes/no
+// questions, and otherwise they are competing classes. A `ResultRecord` has an `Example` for each
+// kind of image, such as the original or the edited "counterfactual". An example has:
+// - closeness: its distance in grey levels from the original;
+// - validity: the probability of the answer that it aims at;
+// - fidelity: its bits per dimension under a diffusion model, where lower is more realistic;
+// - a verdict: whether its answer survives checks such as blur and JPEG, which makes it "genuine".
+//
+// `record.why` says how each image was found. λ (`lam`) runs from 0 (stay close to the picture) to
+// 1 (convince the classifier).
 
 /** @type {WordTable} */
 export let table;
 
-/** @param {WordTable} given */
-export function use(given) {
-  table = given;
+/**
+ * Sets the table of texts. It must be called before anything that reads the table.
+ * @param {WordTable} wordTable
+ */
+export function use(wordTable) {
+  table = wordTable;
 }
 
-/** @param {string} text @param {Record<string, unknown>} values */
-const filled = (text, values) => text.replace(/\{(\w+)\}/g, (_, name) => `${values[name]}`);
+/**
+ * Replaces each {name} in a text with that value.
+ * @param {string} text
+ * @param {Record<string, unknown>} values
+ */
+const fillTemplate = (text, values) => text.replace(/\{(\w+)\}/g, (_, name) => `${values[name]}`);
 
-/** @param {string} code @param {Record<string, unknown>} values */
-export const note = (code, values = {}) => filled(table.notes[code].text, values);
+/**
+ * Returns the note with this code. A note is a remark on a whole result.
+ * @param {string} code
+ * @param {Record<string, unknown>} values
+ */
+export const note = (code, values = {}) => fillTemplate(table.notes[code].text, values);
 
-/** @param {string} name @param {Record<string, unknown>} values */
-export const phrase = (name, values) => filled(table.phrases[name], values);
+/**
+ * Returns the phrase with this name, with its values filled in.
+ * @param {string} name
+ * @param {Record<string, unknown>} values
+ */
+export const phrase = (name, values) => fillTemplate(table.phrases[name], values);
 
 /**
  * Formats a probability. It never rounds to a certainty that the classifier does not have.
@@ -26,7 +55,11 @@ export function percent(p) {
   return `${(100 * Math.min(0.999, Math.max(0.001, p))).toFixed(1)}%`;
 }
 
-/** @param {number} value @param {number} digits */
+/**
+ * Formats a number with its sign, such as "+0.5".
+ * @param {number} value
+ * @param {number} digits
+ */
 export const signed = (value, digits) => `${value < 0 ? "" : "+"}${value.toFixed(digits)}`;
 
 /**
@@ -43,7 +76,11 @@ export function parse(values, labels) {
   return Object.fromEntries(pairs);
 }
 
-/** @param {Target} target @param {boolean} multilabel */
+/**
+ * Returns a target in words, such as "smiling: yes, blond: no" or "not cat".
+ * @param {Target} target
+ * @param {boolean} multilabel
+ */
 export function describe(target, multilabel) {
   const parts = Object.entries(target).map(([label, isWanted]) => {
     if (multilabel) return `${label}: ${isWanted ? "yes" : "no"}`;
@@ -55,13 +92,17 @@ export function describe(target, multilabel) {
 /**
  * Returns the yes-or-no answers for these labels, such as "smiling: no".
  * @param {string[]} labels
- * @param {Probabilities} p
+ * @param {Probabilities} probabilities
  */
-export const answers = (labels, p) =>
-  describe(Object.fromEntries(labels.map((label) => [label, p[label] > 0.5])), true);
+export const answers = (labels, probabilities) =>
+  describe(Object.fromEntries(labels.map((label) => [label, probabilities[label] > 0.5])), true);
 
-/** @param {Probabilities} p */
-export const topClass = (p) => Object.keys(p).reduce((a, b) => (p[b] > p[a] ? b : a));
+/**
+ * Returns the likeliest class.
+ * @param {Probabilities} probabilities
+ */
+export const topClass = (probabilities) =>
+  Object.keys(probabilities).reduce((a, b) => (probabilities[b] > probabilities[a] ? b : a));
 
 /**
  * Returns the classifier's answer about the target's labels.
@@ -72,14 +113,15 @@ export const says = ({ multilabel, settings }, { probabilities }) =>
   multilabel ? answers(Object.keys(settings.target), probabilities) : topClass(probabilities);
 
 /**
+ * Returns a verdict of this kind, with its reason as a sentence.
  * @param {string} kind
- * @param {string} why Which of this verdict's reasons applies.
+ * @param {string} why The key of the reason that applies, in this verdict's entry.
  * @param {{survived?: number} & Record<string, unknown>} values
  * @returns {Verdict}
  */
 export function verdict(kind, why = "why", values = {}) {
   const entry = table.verdicts[kind];
-  const reason = `${entry.title}: ${filled(entry[why], values)}`;
+  const reason = `${entry.title}: ${fillTemplate(entry[why], values)}`;
   return { genuine: kind === "genuine", reason, kind, survived: values.survived ?? null };
 }
 
@@ -90,17 +132,17 @@ export function verdict(kind, why = "why", values = {}) {
  */
 export function remarks(record, kind) {
   const { also_changed, probabilities } = record[kind];
-  const way = record.why?.[kind]?.found_by;
+  const method = record.why?.[kind]?.found_by;
   const sentences = [];
   if (also_changed.length) {
     sentences.push(phrase("also_changed", { labels: answers(also_changed, probabilities) }));
   }
-  if (way) sentences.push(phrase("found_by", { way: table.found_by[way] ?? way }));
+  if (method) sentences.push(phrase("found_by", { way: table.found_by[method] ?? method }));
   return sentences;
 }
 
 /**
- * Lists each changed feature of a face, with its amount and the log-odds that it earned.
+ * Lists the named edits of a face, each with its amount and the log-odds that it contributed.
  * @param {FeatureChange[]} changes
  */
 export function earnings(changes) {
@@ -118,25 +160,27 @@ export function earnings(changes) {
  */
 export function measures({ settings }, { closeness, validity, fidelity, fidelity_rise, verdict }) {
   const labels = Object.keys(settings.target).length;
-  const rise = signed(Math.round(100 * fidelity_rise) / 100 || 0, 2);
+  const roundedRise = Math.round(100 * fidelity_rise) / 100 || 0; // over the original, and never -0
+  const rise = signed(roundedRise, 2);
 
-  /** @param {string} name @param {string} value @param {string} unit */
-  function measure(name, value, unit) {
-    const { title, gloss, hint, [unit]: text } = table.metrics[name];
-    return { name, title, gloss, hint, value, unit: filled(text, { labels, rise }) };
+  /** @param {string} name @param {string} value @param {string} unitKey */
+  function measure(name, value, unitKey) {
+    const { title, gloss, hint } = table.metrics[name];
+    const text = table.metrics[name][unitKey];
+    return { name, title, gloss, hint, value, unit: fillTemplate(text, { labels, rise }) };
   }
 
-  const found = [
+  const metrics = [
     measure("closeness", closeness.toFixed(1), settings.distance === "l2" ? "unit_l2" : "unit"),
     measure("validity", percent(validity), labels > 1 ? "unit_mean" : "unit"),
     measure("fidelity", fidelity.toFixed(2), verdict ? "unit_rise" : "unit"),
   ];
   const survived = verdict?.survived ?? null;
   if (survived !== null) {
-    const count = filled(table.metrics.checks.value, { survived, checks: table.checks });
-    found.push(measure("checks", count, "unit"));
+    const count = fillTemplate(table.metrics.checks.value, { survived, checks: table.checks });
+    metrics.push(measure("checks", count, "unit"));
   }
-  return found;
+  return metrics;
 }
 
 /**
@@ -148,6 +192,7 @@ export function caption({ settings, multilabel, original, why, mask }, locked) {
   const { target, lam, seed, method, steps, distance, hold_others } = settings;
   const labelCount = Object.keys(original.probabilities).length;
   const hasOtherLabels = multilabel && labelCount > Object.keys(target).length;
+  // Only a diffusion has steps. Named edits of a face, and the editor network, have none.
   const isDiffusion = !["features", "editor", undefined].includes(why?.counterfactual?.found_by);
   const parts = [
     `Target: ${describe(target, multilabel)}`,
