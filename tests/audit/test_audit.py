@@ -1,3 +1,5 @@
+"""`xaidiff audit` on whole folders: its table and report, resuming, and several processes."""
+
 import csv
 import json
 import os
@@ -23,6 +25,7 @@ from PIL import Image
 
 import xaidiff
 from xaidiff.auditing.audit import audit
+from xaidiff.auditing.sample import SampleConfig
 from xaidiff.auditing.store import AuditStore
 from xaidiff.config import Settings
 
@@ -292,7 +295,7 @@ def test_only_images_count_and_a_table_is_no_image(cli, shades, tmp_path, no_par
 @pytest.mark.parametrize("labelled", [True, False])
 def test_many_classes_still_get_their_reasons(tmp_path, no_parts, monkeypatch, labelled):
     """Spread evenly, the sample would hold four images of each class."""
-    monkeypatch.setattr("xaidiff.auditing.sample._LARGEST", 120)
+    monkeypatch.setattr("xaidiff.auditing.sample.SAMPLE", SampleConfig(max_images=120))
     rng, labels = np.random.default_rng(0), [f"c{number}" for number in range(30)]
     marks, layer = rng.integers(0, 2, (30, 3, 4, 4)), torch.nn.Linear(768, 30)
     (weight := torch.zeros(30, 3, 16, 16))[:, :, :4, :4] = torch.tensor(2.0 * marks - 1)

@@ -1,3 +1,5 @@
+"""`xaidiff check` passes the shipped models, and names each mistake in a model's setup."""
+
 import pytest
 import torch
 from known import PORTRAITS, ROOT

@@ -1,4 +1,4 @@
-"""Reasons, for models whose cue is known."""
+"""The search for what a classifier relies on, with rules that read one planted cue."""
 
 import json
 from dataclasses import astuple
@@ -9,12 +9,11 @@ import torch
 from PIL import Image
 
 import xaidiff
-from xaidiff.auditing.reasons import images as reading
 from xaidiff.auditing.reasons import properties
-from xaidiff.auditing.reasons.finding import ReasonSearch
-from xaidiff.auditing.reasons.images import Images, part_centres
+from xaidiff.auditing.reasons.images import ImageSet, load_backbone, part_centres
 from xaidiff.auditing.reasons.regions import Place
-from xaidiff.auditing.reasons.wording import place_name, sentence
+from xaidiff.auditing.reasons.search import Half, ReasonSearch
+from xaidiff.auditing.reasons.wording import describe_position, describe_reason
 from xaidiff.auditing.shares import Share
 from xaidiff.images.blur import blur
 from xaidiff.images.pixels import quantise, to_bytes
@@ -25,7 +24,7 @@ YELLOW, BLUE = torch.tensor([[0.8, 0.7, -0.6], [-0.7, -0.4, 0.6]]).view(2, 3, 1,
 
 
 def photos():
-    """A green disc on a mottled ground."""
+    """A green disc on a mottled background."""
     x = 0.5 * blur(torch.randn(COUNT, 3, 32, 32), 1) + 0.05 * torch.randn(COUNT, 1, 1, 1)
     x[:, 1] += 0.5 * (9.5 - RADIUS).clamp(0, 1)
     return x
@@ -65,7 +64,7 @@ CASES = {
     ),
     "A more zoomed-in image": (
         "framing",
-        lambda x: properties._magnified(x, 1.3),
+        lambda x: properties._magnify(x, 1.3),
         lambda x: (x[:, 1] - x[:, 0])[:, RING].mean(1) - 0.25,
     ),
     "A bluer image": (
@@ -91,30 +90,35 @@ def search(plant, rule):
     def decisions(x):
         return rule(x).sign()[:, None] * torch.tensor([-1, 1])
 
-    return ReasonSearch(Images(to_bytes(x)), decisions, decisions(x), multilabel=False)
+    return ReasonSearch(ImageSet(to_bytes(x)), decisions, decisions(x), multilabel=False)
 
 
 def reasons(found, centres=None, evidence=lambda *_: None):
-    return found.reasons(found.sides([0, 1]), centres, evidence)
+    return found.find_reasons(found.testable_answers([0, 1]), centres, evidence)
 
 
 @pytest.mark.parametrize("words", CASES)
 def test_each_kind_comes_first_is_named_and_is_told_apart_in_real_images(words):
     kind, plant, rule = CASES[words]
     found = search(plant, rule)
-    first = found.reasons(found.sides([1]), None, lambda *_: None)[0]
-    assert sentence(first, found.images, "cue") == f"{words} speaks for “cue”."
-    assert (first.cue.kind, first.side.label) == (kind, 1)
-    assert first.flips.low > 0.6 > 0.2 > first.control.value
-    assert (first.cue.has(found.images) == first.side.of(found.said)).float().mean() > 0.9
-    assert not set(found.half(0).tolist()) & {*first.rows.tolist(), *first.donors.tolist()}
+    first = found.find_reasons(found.testable_answers([1]), None, lambda *_: None)[0]
+    assert describe_reason(first, found.images, "cue") == f"{words} speaks for “cue”."
+    assert (first.cue.kind, first.answer.label) == (kind, 1)
+    assert first.flip_rate.low > 0.6 > 0.2 > first.control.value
+    assert (
+        first.cue.is_present(found.images) == first.answer.matches(found.predictions)
+    ).float().mean() > 0.9
+    assert not set(found.rows_in(Half.DISCOVERY).tolist()) & {
+        *first.recipients.tolist(),
+        *first.donors.tolist(),
+    }
 
 
 @pytest.mark.hub
 def test_a_mark_that_moves_is_a_part():
     found = search(dotted, lambda x: blur(x[:, 2] - x[:, 0], 1).amax((1, 2)) - 0.8)
-    first = reasons(found, part_centres(found.images.pixels[found.half(0)]))[0]
-    words = sentence(first, found.images, "cue")
+    first = reasons(found, part_centres(found.images.pixels[found.rows_in(Half.DISCOVERY)]))[0]
+    words = describe_reason(first, found.images, "cue")
     assert words == "A small part with blue in it, in a place that varies, speaks for “cue”."
 
 
@@ -122,7 +126,7 @@ def test_the_parts_of_a_large_reason_that_pass_alone_follow_it(monkeypatch):
     whole, left, right = torch.zeros(3, 1, 1, 32, 32)
     whole[..., :10, :], left[..., 2:6, 2:6], right[..., 2:6, 26:30] = 1, 1, 1
     offered = [Place(where, least=-1) for where in (left, right, whole)]
-    monkeypatch.setattr("xaidiff.auditing.reasons.finding.places", lambda *_: offered)
+    monkeypatch.setattr("xaidiff.auditing.reasons.search.find_places", lambda *_: offered)
 
     def rule(x):
         """Both marks decide. One alone does in about two images of five."""
@@ -130,7 +134,7 @@ def test_the_parts_of_a_large_reason_that_pass_alone_follow_it(monkeypatch):
         return marks.sum(1) + (x[:, 0, 30, 30] > 0.04) - 1.5
 
     found = search(painted(slice(2, 6), [2, 3, 4, 5, 26, 27, 28, 29]), rule)
-    first, *rest = found.reasons(found.sides([1]), None, lambda *_: None)
+    first, *rest = found.find_reasons(found.testable_answers([1]), None, lambda *_: None)
     assert first.cue is offered[2] and {each.cue for each in rest} == {*offered[:2]}
 
 
@@ -138,16 +142,16 @@ def test_no_candidate_is_tested_twice_unless_it_lies_in_a_large_reason(monkeypat
     large, apart = torch.zeros(2, 1, 1, 32, 32)
     large[..., :10, :], apart[..., 26:30, 2:6] = 1, 1
     offered, tested = [Place(where, least=-1) for where in (large, apart)], []
-    monkeypatch.setattr("xaidiff.auditing.reasons.finding.places", lambda *_: offered)
+    monkeypatch.setattr("xaidiff.auditing.reasons.search.find_places", lambda *_: offered)
 
     def only_the_large_one_passes(self, screened, known):
         tested.append(screened.cue)
         return screened if screened.cue is offered[0] else None
 
-    monkeypatch.setattr(ReasonSearch, "tested", only_the_large_one_passes)
+    monkeypatch.setattr(ReasonSearch, "test_candidate", only_the_large_one_passes)
     plant = painted([2, 3, 4, 5, 26, 27, 28, 29], slice(2, 6))
     found = search(plant, lambda x: (x[:, 0] - x[:, 2])[:, [3, 27], 3].amax(1) - 1)
-    (reason,) = found.reasons(found.sides([1]), None, lambda *_: None)
+    (reason,) = found.find_reasons(found.testable_answers([1]), None, lambda *_: None)
     assert reason.cue is offered[0] and tested.count(offered[1]) == 1
 
 
@@ -165,9 +169,9 @@ def test_a_property_that_works_only_through_a_place_comes_after_it():
         return painted(slice(2, 5), slice(8, 24), 0.9)(x + 0.3)
 
     found = search(plant, pale_stripe)
-    first, *others = found.reasons(found.sides([1]), None, lambda *_: None)
+    first, *others = found.find_reasons(found.testable_answers([1]), None, lambda *_: None)
     (lighter,) = (each for each in others if each.cue.kind == "brightness")
-    assert first.cue.kind == "place" and lighter.flips.value > 0.5
+    assert first.cue.kind == "place" and lighter.flip_rate.value > 0.5
 
 
 def test_what_flips_the_model_but_does_not_differ_between_the_images_is_no_reason():
@@ -185,9 +189,9 @@ def test_a_model_that_any_seam_flips_has_no_reason_by_its_control():
 
     def decisions(x):
         is_new = torch.tensor([image.numpy().tobytes() not in real for image in to_bytes(x)])
-        return found.decisions(x).where(~is_new[:, None], torch.tensor([-1.0, 1]))
+        return found.predict(x).where(~is_new[:, None], torch.tensor([-1.0, 1]))
 
-    assert reasons(ReasonSearch(found.images, decisions, found.said, False)) == []
+    assert reasons(ReasonSearch(found.images, decisions, found.predictions, False)) == []
 
 
 def test_an_editors_evidence_finds_a_place_but_cannot_make_it_a_reason():
@@ -205,7 +209,7 @@ def test_an_editors_evidence_finds_a_place_but_cannot_make_it_a_reason():
 
     found = search(plant, lambda x: x[..., 24:28, 4:8].abs().mean((1, 2, 3)) - 0.4)
     (place,) = places(evidence_at(slice(24, 28), slice(4, 8)))
-    assert place.cue.where[0, 0, 26, 6] == 1 and place.flips.value == 1
+    assert place.cue.where[0, 0, 26, 6] == 1 and place.flip_rate.value == 1
     assert places(evidence_at(slice(4, 12), slice(20, 28))) == []
 
 
@@ -213,7 +217,7 @@ def test_a_model_file_and_a_folder_are_enough_even_without_the_feature_network(
     cli, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("XAIDIFF_BACKBONE", str(tmp_path))
-    monkeypatch.setattr(reading, "backbone", reading.Backbone)
+    monkeypatch.setattr("xaidiff.auditing.reasons.images.load_backbone", load_backbone.__wrapped__)
     folder, out = shortcut.write_folder(tmp_path / "photos"), tmp_path / "audit"
     for index, path in enumerate(sorted(folder.glob("*/*"))):
         path.rename(path.with_name(f"{index:0251}.png"))
@@ -267,10 +271,10 @@ def test_the_count_is_shared_among_the_classes_and_too_few_images_are_told(cli, 
 )
 def test_a_place_is_named_by_where_it_lies_and_not_by_its_centre(picture, name):
     cells = torch.tensor([[float(cell == "#") for cell in row] for row in picture.split()])
-    assert place_name(cells.kron(torch.ones(6, 9))) == name
+    assert describe_position(cells.kron(torch.ones(6, 9))) == name
 
 
 def test_the_interval_is_wilsons():
-    assert astuple(Share.among(torch.arange(100) < 20)) == pytest.approx(
+    assert astuple(Share.from_hits(torch.arange(100) < 20)) == pytest.approx(
         (0.2, 0.1334, 0.2888, 100), abs=1e-4
     )

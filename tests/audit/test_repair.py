@@ -18,16 +18,16 @@ from safetensors.torch import load_file
 from torch import nn
 
 import xaidiff
-from xaidiff.auditing.reasons.finding import Side
-from xaidiff.auditing.reasons.images import Images
-from xaidiff.auditing.reasons.properties import properties
+from xaidiff.auditing.reasons.images import ImageSet
+from xaidiff.auditing.reasons.properties import find_properties
 from xaidiff.auditing.reasons.regions import Place
+from xaidiff.auditing.reasons.search import Answer
 from xaidiff.images.pixels import to_bytes
 from xaidiff.models.networks.weights import read_tensors, write_tensors
 from xaidiff.repairing import repair
-from xaidiff.repairing.comparing import compare
-from xaidiff.repairing.shuffling import property_shuffle
-from xaidiff.repairing.tuning import tuned
+from xaidiff.repairing.batches import PropertyShuffle, UnwantedCue, make_batch_sampler
+from xaidiff.repairing.comparing import compare_predictions
+from xaidiff.repairing.tuning import fine_tune
 
 ODD = [shortcut.picture(500, True, False), shortcut.picture(501, False, True)]
 
@@ -39,7 +39,7 @@ def explainer_of(model):
 
 @pytest.fixture
 def case(tmp_path_factory, no_parts, monkeypatch):
-    monkeypatch.setattr(repair, "_STEPS", (300, 300))
+    monkeypatch.setattr(repair, "REPAIR", repair.RepairConfig(steps=repair.ScaledCount(300, 300)))
     root, explainer = tmp_path_factory.mktemp("case"), explainer_of(shortcut.model())
     xaidiff.audit(explainer, shortcut.write_folder(root / "photos"), out=root / "audit")
     return explainer, root / "photos", root / "audit"
@@ -124,8 +124,9 @@ def verdict(*classes, has=None):
     def signs(indices):
         return 2.0 * nn.functional.one_hot(indices, len(names)) - 1
 
-    said = tuple(signs(truth.where(each, len(classes))) for each in found)
-    return compare(said, signs(truth), names, False, {} if has is None else {1: has}).verdict
+    before, after = (signs(truth.where(each, len(classes))) for each in found)
+    has_reason = {} if has is None else {1: has}
+    return compare_predictions(before, after, signs(truth), names, False, has_reason).conclusion
 
 
 def test_the_verdict_goes_by_class():
@@ -156,8 +157,10 @@ def test_it_does_not_train_on_its_test_images_or_on_copies(case, tmp_path, monke
             picture.save(
                 data / "train" / label / f"c{index}.{'png' if how == 'renamed' else 'jpg'}"
             )
-    trained_on, draw = [], repair._draw
-    monkeypatch.setattr(repair, "_draw", lambda *a: trained_on.append(a[1].pixels) or draw(*a))
+    trained_on, draw = [], make_batch_sampler
+    monkeypatch.setattr(
+        repair, "make_batch_sampler", lambda *a: trained_on.append(a[1].pixels) or draw(*a)
+    )
     repaired(case, folder=data, test=test, check=False)
     spreads = trained_on[0][:, 0, 6:8].flatten(1).float().std(1)  # the folder's own are flat there
     assert len(spreads) > 55 and spreads.max() < 6
@@ -190,8 +193,8 @@ def test_a_test_folder_is_never_labelled_from_the_training_table_by_name(case, t
 def test_a_shuffled_property_no_longer_tells_the_class():
     x, is_dark = 0.2 * torch.randn(200, 1, 16, 16), torch.arange(200) < 100
     x[is_dark] = (x[is_dark] + 1) * 0.7 - 1
-    cue = next(each for each in properties(x[is_dark], x[~is_dark]) if each.name == "darker")
-    shuffle = property_shuffle(cue, Images(to_bytes(x)))
+    cue = next(each for each in find_properties(x[is_dark], x[~is_dark]) if each.name == "darker")
+    shuffle = PropertyShuffle(cue, ImageSet(to_bytes(x)))
     levels = shuffle(x, torch.arange(200), torch.Generator()).mean((1, 2, 3))
     assert abs(levels[is_dark].mean() - levels[~is_dark].mean()) < 0.03
 
@@ -203,7 +206,9 @@ def test_the_models_mistakes_are_drawn_more_often_where_every_image_has_the_reas
     signs = torch.tensor(100 * [[-1.0, 1]] + 68 * [[1.0, -1]])
     everywhere = Place(torch.ones(1, 1, *shortcut.SHAPE) / 10, least=-1)
     explainer, generator = explainer_of(shortcut.model()), torch.Generator().manual_seed(0)
-    draw = repair._draw(explainer, Images(pixels), signs, [(everywhere, Side(1, 1))])
+    draw = make_batch_sampler(
+        explainer, ImageSet(pixels), signs, [UnwantedCue(everywhere, Answer(1, 1))], 32
+    )
     x, drawn = map(torch.cat, zip(*(draw(generator) for _ in range(60)), strict=True))
     mistaken = (x.mean((1, 2, 3)) > 0) & (drawn[:, 0] > 0)
     assert float(mistaken.float().mean()) == pytest.approx(2 / (2 + 10 + 8), abs=0.03)
@@ -214,7 +219,7 @@ def test_a_large_network_takes_smaller_steps():
         network = nn.Sequential(nn.Flatten(), nn.Linear(16, hidden), nn.Linear(hidden, 2))
         before = xaidiff.Classifier(network, labels=["a", "b"], size=4, channels=1)
         batch = torch.rand(2, 1, 4, 4), torch.tensor([[1.0, -1], [-1, 1]])
-        after = tuned(before, lambda _: batch, 1, 0, torch.device("cpu"))
+        after = fine_tune(before, lambda _: batch, 1, 0, torch.device("cpu"))
         return float((after.network[1].weight - network[1].weight).detach().abs().max())
 
     assert first_step(2**17) == pytest.approx(first_step(64) / 19**0.5, rel=0.1)
@@ -245,14 +250,14 @@ def test_bad_input_names_its_cause(case, tmp_path):
 
 
 def raising(error):
-    def fail(*_):
+    def fail(*_, **__):
         raise error
 
     return fail
 
 
 def test_a_save_that_cannot_work_fails_before_the_training(case, tmp_path, monkeypatch):
-    monkeypatch.setattr(repair, "tuned", pytest.fail)
+    monkeypatch.setattr(repair, "fine_tune", pytest.fail)
     (tmp_path / "taken.repair.html").write_text("mine")
     with pytest.raises(xaidiff.InputError, match=r"would overwrite .*taken\.repair\.html"):
         repaired(case, out=tmp_path / "taken")
@@ -279,7 +284,7 @@ def test_a_disk_that_fills_up_during_the_training_does_not_cost_the_model(
 
 
 def test_ctrl_c_after_the_training_does_not_cost_the_model(case, tmp_path, monkeypatch):
-    monkeypatch.setattr(repair, "judge", raising(KeyboardInterrupt))
+    monkeypatch.setattr(repair, "measure_outcome", raising(KeyboardInterrupt))
     with pytest.raises(KeyboardInterrupt):
         repaired(case, out=tmp_path / "new")
     assert xaidiff.load(tmp_path / "new").predict(ODD[0])["light"] > 0.5
@@ -297,7 +302,7 @@ def test_it_writes_into_the_current_folder_and_through_a_link(case, tmp_path, mo
 
 
 def test_the_card_keeps_the_licence_and_odd_names_stay_text(tmp_path, no_parts, cli, monkeypatch):
-    monkeypatch.setattr(repair, "_STEPS", (5, 5))
+    monkeypatch.setattr(repair, "REPAIR", repair.RepairConfig(steps=repair.ScaledCount(5, 5)))
     labels = ["<unk> *a*, `b`", "[c](d) _e_"]
     photos = shortcut.write_folder(tmp_path / "photos", classes=labels)
     classifier = xaidiff.Classifier(

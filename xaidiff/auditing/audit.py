@@ -1,25 +1,45 @@
-"""An audit: the model's reasons in a folder, and a counterfactual for each image if it can."""
+"""Run an audit, which finds what a classifier relies on in a folder of images.
+
+This is the work behind the command `xaidiff audit` and the call `xaidiff.audit`. The steps are:
+
+1. List the files, read their true labels if they have any (a `Truth`), and test that the
+   classifier's predictions make sense.
+2. If the explainer can draw them, make a *counterfactual* for each image: a realistic, slightly
+   changed image with another label. Each is stored at once, as an `Item` in an `AuditStore`, so a
+   later run skips it. Under `accelerate launch`, the processes share this step.
+3. Search a sample of the images for *reasons*: regions or image properties that differ between the
+   real images, and flip the prediction when they are moved from one image to another. The
+   counterfactuals' *evidence* (maps of the log-odds that each changed pixel earned) suggests where
+   to look.
+4. Write the reasons, the report and the table.
+
+An `Explainer` holds the classifier and the networks that draw counterfactuals, and `Settings` holds
+the options for drawing one. A *multilabel* classifier has independent yes/no labels, and not
+competing classes. An *answer* is a class, or a label's yes or no.
+"""
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+from accelerate import Accelerator
 from torch import Tensor
 
-from xaidiff.auditing.folder import decisions
-from xaidiff.auditing.reasons.describing import Describer
-from xaidiff.auditing.reasons.finding import FEWEST, MOST_ANSWERS, Evidence, ReasonSearch
+from xaidiff.auditing.counterfactuals import CounterfactualMaker, find_object_mask
+from xaidiff.auditing.folder import predict_batch
+from xaidiff.auditing.reasons.describing import ReasonDescriber
 from xaidiff.auditing.reasons.images import part_centres
 from xaidiff.auditing.reasons.record import write_reasons
+from xaidiff.auditing.reasons.search import REASON_SEARCH, EvidenceSource, Half, ReasonSearch
 from xaidiff.auditing.report import Findings, write_report
-from xaidiff.auditing.rows import Auditor, mask_of
 from xaidiff.auditing.sample import Sample, draw_sample
 from xaidiff.auditing.store import AuditStore, Item
+from xaidiff.classifier import Classifier
 from xaidiff.config import Settings
 from xaidiff.data.folder import TABLE_NAMES
 from xaidiff.data.listing import is_image, list_files
@@ -34,93 +54,11 @@ from xaidiff.utils.device import launched_accelerator
 from xaidiff.utils.progress import progress
 
 
-def _evidence(
-    explainer: Explainer, store: AuditStore, files: Sequence[str], label: int, rows: Sequence[int]
-) -> Tensor | None:
-    """The mean map of the stored edits that changed a label. It only says where to look."""
-    labels = explainer.classifier.labels
-    is_pair = len(labels) == 2 and not explainer.classifier.multilabel
-    items = [item for row in rows if (item := store.get(files[row])) and item.status == "flipped"]
-    heat = store.mean_evidence([i for i in items if is_pair or labels[label] in i.target])
-    return None if heat is None else torch.from_numpy(heat)
+class AuditResult(NamedTuple):
+    """What an audit found."""
 
-
-def find_reasons(
-    explainer: Explainer,
-    sample: Sample,
-    truth: Truth,
-    labels: Sequence[str],
-    evidence: Evidence = lambda label, rows: None,
-) -> tuple[Findings, dict[str, bytes]]:
-    """The reasons for these labels in a sample, and the files in which they can be stored."""
-    classifier, (files, images, said) = explainer.classifier, sample
-    search = ReasonSearch(
-        images, functools.partial(decisions, explainer), said, classifier.multilabel
-    )
-    sides, centres, notes = search.sides([*map(classifier.labels.index, labels)]), None, []
-    if not sides:
-        notes.append(
-            f"No reason was tested: {FEWEST} images must get one answer, and as many another."
-        )
-    else:
-        try:
-            centres = part_centres(images.pixels[search.half(0)])
-        except InputError as error:
-            notes.append(f"The images' parts were not tested, only places and properties. {error}")
-    if len(sides) == MOST_ANSWERS < len(labels) * (2 if classifier.multilabel else 1):
-        notes.append(f"Reasons were sought for only {MOST_ANSWERS} of the model's answers.")
-    trials = search.reasons(sides, centres, evidence)
-    if sides and not trials:
-        notes.append("No candidate passed its test. The test is surer with 200 images or more.")
-    unknown = torch.zeros(len(classifier.labels))
-    signs = torch.stack([truth.signs.get(file, unknown) for file in files])
-    describer = Describer(search, classifier.labels, files, signs)
-    reasons = []
-    exports: dict[str, bytes] = {}
-    for number, trial in enumerate(trials, 1):
-        reason, its_files = describer.reason(number, trial)
-        reasons.append(reason)
-        exports |= its_files
-    pictures = [describer.pictures(trial) for trial in trials]
-    return Findings(reasons, pictures, notes, len(files), truth.missing), exports
-
-
-def _store_reasons(
-    explainer: Explainer, sample: Sample, truth: Truth, store: AuditStore, settings: Settings
-) -> Findings:
-    classifier = explainer.classifier
-    labels = settings.target if classifier.multilabel and settings.target else classifier.labels
-    evidence = functools.partial(_evidence, explainer, store, sample.files)
-    found, exports = find_reasons(explainer, sample, truth, list(labels), evidence)
-    model = signature(classifier, classifier.channels, classifier.size)
-    write_reasons(store.folder, found.reasons, exports, model=model, notes=found.notes)
-    return found
-
-
-def _in_order(folder: Path, names: Sequence[str], truth: Truth, count: int | None) -> list[str]:
-    """The images with their true classes in turn, and then the other files. Only images count."""
-    ordered = balanced(names, truth)
-    if count is not None:
-        images = (name for name in ordered if is_image_file(folder / name))
-        if chosen := list(itertools.islice(images, count)):
-            return chosen
-    return sorted(ordered, key=lambda name: not (is_image(name) or is_image_file(folder / name)))
-
-
-def _files(folder: Path, store: AuditStore, objects: Path | None, table: Path | None) -> list[str]:
-    if store.folder.resolve() == folder.resolve():
-        raise InputError("--out must not be the folder of images itself.")
-    names = list_files(folder, skip=filter(None, [*store.claim(), table]))
-    if not (names := [name for name in names if name.rpartition("/")[2] not in TABLE_NAMES]):
-        raise InputError(f"{folder} holds no files.")
-    if objects and not objects.is_dir():
-        raise InputError(f"{objects} is not a folder of masks.")
-    if objects and not any(mask_of(objects, name) for name in names):
-        raise InputError(
-            f"{objects} has no mask for {names[0]} or any other image. Give each mask its "
-            "image's name, or end that in .png."
-        )
-    return names
+    items: Sequence[Item]  # the rows of its table, by file name
+    findings: Findings
 
 
 def audit(
@@ -134,50 +72,260 @@ def audit(
     count: int | None = None,
     rated: int | None = None,
     check: bool = True,
-) -> tuple[Sequence[Item], Findings] | None:
-    """Explain what `out` does not hold yet, and write the report. Other processes return None.
+) -> AuditResult | None:
+    """Make the counterfactuals that `out` still lacks, find the reasons, and write the report.
 
-    An empty target means both ways. The other labels are never held: that would hide how they
-    move with the target. `count` files are used, and the first `rated` of those rated.
+    Args:
+        explainer: The model to audit.
+        folder: The images.
+        settings: The counterfactuals' options. With an empty target, each image is edited away from
+            its own prediction.
+        align: Whether to find and align a face in each image. None leaves that to the model.
+        out: The audit's folder.
+        objects: A folder of masks that are white on each image's object, to measure how much of the
+            evidence lies on the background.
+        labels: A CSV file of true labels, if the subfolders do not give them.
+        count: How many images to use, or None for all.
+        rated: How many counterfactuals are also rated for realism and robustness, or None for all.
+        check: Whether to test first that the classifier's predictions make sense.
+
+    Returns:
+        The result in the main process, and None in any other.
     """
-    for name, value, least in (("rated", rated, 0), ("count", count, 1)):
-        if value is not None and not (isinstance(value, Integral) and value >= least):
-            raise InputError(f"{name} must be a whole number from {least}, not {value!r}.")
+    _require_whole_number("rated", rated, minimum=0)
+    _require_whole_number("count", count, minimum=1)
     if objects and not explainer.can_explain:
         raise InputError("--objects scores counterfactuals, so run 'xaidiff fit' first.")
     accelerator = launched_accelerator()
     if accelerator.num_processes > 1:
         explainer = explainer.on(str(accelerator.device))
+
     with locked(out):
-        names = _files(folder, store := AuditStore(out), objects, labels)
-        if store.began_without_features():
-            explainer = explainer.without_features()
+        store = AuditStore(out)
+        names = _list_audited_files(folder, store, labels)
+        if objects:
+            _require_object_masks(objects, names)
+        if store.began_without_face_features():
+            explainer = explainer.without_features()  # so that all its rows come from one method
         truth = vet(explainer.classifier, folder, names, labels, align, check)
-        names = _in_order(folder, names, truth, count)
+        names = _order_files(folder, names, truth, count)
+
+        # The other labels are never held in place: that would hide how they move with the target.
         settings = explainer.completed(replace(settings, hold_others=False))
-        record: dict[str, Any] = {**asdict(settings), "align": align}
-        record["fingerprint"] = explainer.bundle.fingerprint()
-        auditor = Auditor(explainer, folder, settings, align, store, set(names[:rated]))
-        store.check_settings(record, auditor.repeats)
-        pending = [name for name in names if explainer.can_explain and not auditor.is_done(name)]
-        accelerator.wait_for_everyone()  # all must see the same pending files before any is written
-        if accelerator.is_main_process:
-            store.write_settings(record, explainer.prefers_features)
-        mine = pending[accelerator.process_index :: accelerator.num_processes]
-        for name in progress(mine, "Counterfactuals"):
-            auditor.add(name)
-        accelerator.wait_for_everyone()
+        maker = CounterfactualMaker(
+            explainer, folder, settings, align=align, store=store, files_to_rate=set(names[:rated])
+        )
+        new_names = _make_missing_counterfactuals(maker, names, accelerator)
         if not accelerator.is_main_process:
             return None
-        items = {name: item for name in names if (item := store.get(name))}
-        if not items.keys() >= set(pending):
-            raise InputError(f"Some results did not arrive. Every machine must share {out}.")
+        items = _read_items(store, names, required=new_names)
         if objects:
-            items = {name: auditor.with_background(item, objects) for name, item in items.items()}
-        sample, errors = draw_sample(explainer, folder, names, truth, align)
-        findings = _store_reasons(explainer, sample, truth, store, settings)
-        read = [Item(file, "", "read") for file in sample.files]
-        read += [Item(file, "", "error", cause) for file, cause in errors.items()]
-        rows = [item for _, item in sorted(({item.file: item for item in read} | items).items())]
+            items = {name: maker.with_background_share(items[name], objects) for name in items}
+
+        sample, read_errors = draw_sample(explainer, folder, names, truth, align)
+        findings = _find_and_store_reasons(explainer, sample, truth, store, settings)
+        rows = _table_rows(items, sample, read_errors)
         write_report(store, rows, settings, explainer.bundle, findings)
-    return rows, findings
+    return AuditResult(rows, findings)
+
+
+def _require_whole_number(name: str, value: Any, minimum: int) -> None:
+    """Raise an `InputError` unless the value is None, or a whole number from `minimum` up."""
+    if value is None:
+        return
+    if not isinstance(value, Integral) or int(value) < minimum:
+        raise InputError(f"{name} must be a whole number from {minimum}, not {value!r}.")
+
+
+def _list_audited_files(folder: Path, store: AuditStore, label_table: Path | None) -> list[str]:
+    """Return the folder's files, apart from tables of labels and the audit's own output."""
+    if store.folder.resolve() == folder.resolve():
+        raise InputError("--out must not be the folder of images itself.")
+    skipped = store.claim_paths()
+    if label_table:
+        skipped.append(label_table)
+    names = list_files(folder, skip=skipped)
+    names = [name for name in names if name.rpartition("/")[2] not in TABLE_NAMES]
+    if not names:
+        raise InputError(f"{folder} holds no files.")
+    return names
+
+
+def _require_object_masks(objects: Path, names: Sequence[str]) -> None:
+    """Raise an `InputError` unless the folder `objects` holds a mask for at least one image."""
+    if not objects.is_dir():
+        raise InputError(f"{objects} is not a folder of masks.")
+    if not any(find_object_mask(objects, name) for name in names):
+        raise InputError(
+            f"{objects} has no mask for {names[0]} or any other image. Give each mask its "
+            "image's name, or end that in .png."
+        )
+
+
+def _order_files(folder: Path, names: Sequence[str], truth: Truth, count: int | None) -> list[str]:
+    """Shuffle the files so that the true classes take turns, and put the images first.
+
+    With a `count`, only that many images are kept, and no other files unless there is no image.
+    """
+    ordered = balanced(names, truth)
+    if count is not None:
+        images = (name for name in ordered if is_image_file(folder / name))
+        chosen = list(itertools.islice(images, count))
+        if chosen:
+            return chosen
+
+    def is_other_file(name: str) -> bool:
+        """Judge by the name, and then by the content."""
+        return not (is_image(name) or is_image_file(folder / name))
+
+    return sorted(ordered, key=is_other_file)
+
+
+def _make_missing_counterfactuals(
+    maker: CounterfactualMaker, names: Sequence[str], accelerator: Accelerator
+) -> list[str]:
+    """Store an item for each file that lacks one, and return the names of those files.
+
+    Each process takes its share of them, and returns when all the processes have finished.
+    """
+    explainer = maker.explainer
+    run_settings = {
+        **asdict(maker.settings),
+        "align": maker.align,
+        "fingerprint": explainer.bundle.fingerprint(),  # a hash that identifies the model
+    }
+    maker.store.check_settings(run_settings, maker.reproduces_validity)
+    pending = []
+    if explainer.can_explain:
+        pending = [name for name in names if not maker.is_done(name)]
+    accelerator.wait_for_everyone()  # all must see the same pending files before any is written
+    if accelerator.is_main_process:
+        maker.store.write_settings(run_settings, uses_face_features=explainer.prefers_features)
+    own_share = pending[accelerator.process_index :: accelerator.num_processes]
+    for name in progress(own_share, "Counterfactuals"):
+        maker.make(name)
+    accelerator.wait_for_everyone()
+    return pending
+
+
+def _read_items(
+    store: AuditStore, names: Sequence[str], required: Sequence[str]
+) -> dict[str, Item]:
+    """Return the stored items of the named files. Those in `required` must have one."""
+    items = {}
+    for name in names:
+        item = store.get(name)
+        if item:
+            items[name] = item
+    if any(name not in items for name in required):
+        raise InputError(f"Some results did not arrive. Every machine must share {store.folder}.")
+    return items
+
+
+def _table_rows(
+    items: Mapping[str, Item], sample: Sample, read_errors: Mapping[str, str]
+) -> list[Item]:
+    """Return the stored items, and a row for each other file that was read for the sample."""
+    rows = {file: Item(file, digest="", status="read") for file in sample.files}
+    for file, cause in read_errors.items():
+        rows[file] = Item(file, digest="", status="error", detail=cause)
+    rows.update(items)
+    return [rows[file] for file in sorted(rows)]
+
+
+def _find_and_store_reasons(
+    explainer: Explainer, sample: Sample, truth: Truth, store: AuditStore, settings: Settings
+) -> Findings:
+    """Find the reasons, for a multilabel target's labels or else for all, and write their files."""
+    classifier = explainer.classifier
+    labels = settings.target if classifier.multilabel and settings.target else classifier.labels
+    evidence = functools.partial(_stored_evidence, classifier, store, sample.files)
+    findings, files = find_reasons(explainer, sample, truth, list(labels), evidence)
+    # The outputs on a few fixed images, by which `xaidiff repair` recognises this classifier.
+    model_signature = signature(classifier, classifier.channels, classifier.size)
+    write_reasons(store.folder, findings.reasons, files, model_signature, findings.notes)
+    return findings
+
+
+def _stored_evidence(
+    classifier: Classifier, store: AuditStore, files: Sequence[str], label: int, rows: Sequence[int]
+) -> Tensor | None:
+    """Return the mean evidence of those rows' counterfactuals that flipped a label, if any did."""
+    # With two classes, an edit toward either one is about both.
+    has_two_classes = len(classifier.labels) == 2 and not classifier.multilabel
+    items = []
+    for row in rows:
+        item = store.get(files[row])
+        if item is None or item.status != "flipped":
+            continue
+        if has_two_classes or classifier.labels[label] in item.target:
+            items.append(item)
+    evidence = store.mean_evidence(items)
+    return None if evidence is None else torch.from_numpy(evidence)
+
+
+def find_reasons(
+    explainer: Explainer,
+    sample: Sample,
+    truth: Truth,
+    labels: Sequence[str],
+    evidence: EvidenceSource = lambda label, rows: None,
+) -> tuple[Findings, dict[str, bytes]]:
+    """Search a sample for the classifier's reasons, and describe them. Nothing is written.
+
+    Args:
+        explainer: The model.
+        sample: The images, with the model's predictions.
+        truth: The true labels. They are used only for the accuracies that describe a reason.
+        labels: The names of the labels whose reasons are wanted.
+        evidence: A source of evidence maps, which suggest places to test.
+
+    Returns:
+        The findings, and the content of the reasons' files, by their paths in an audit's folder.
+    """
+    classifier = explainer.classifier
+    search = ReasonSearch(
+        images=sample.images,
+        predict=functools.partial(predict_batch, explainer),
+        predictions=sample.predictions,
+        multilabel=classifier.multilabel,
+    )
+    answers = search.testable_answers([classifier.labels.index(label) for label in labels])
+
+    notes = []
+    centres = None  # of the clusters of patch features that define the images' parts
+    if answers:
+        try:
+            centres = part_centres(sample.images.pixels[search.rows_in(Half.DISCOVERY)])
+        except InputError as error:  # the pretrained feature network is not available
+            notes.append(f"The images' parts were not tested, only places and properties. {error}")
+    else:
+        notes.append(
+            f"No reason was tested: {REASON_SEARCH.min_images_per_side} images must get one "
+            "answer, and as many another."
+        )
+    possible_answers = 2 * len(labels) if classifier.multilabel else len(labels)
+    if len(answers) == REASON_SEARCH.max_answers and possible_answers > len(answers):
+        notes.append(f"Reasons were sought for only {len(answers)} of the model's answers.")
+
+    trials = search.find_reasons(answers, centres, evidence)
+    if answers and not trials:
+        notes.append("No candidate passed its test. The test is surer with 200 images or more.")
+
+    unknown = torch.zeros(len(classifier.labels))
+    true_signs = torch.stack([truth.signs.get(file, unknown) for file in sample.files])
+    describer = ReasonDescriber(search, classifier.labels, sample.files, true_signs)
+    reasons = []
+    files: dict[str, bytes] = {}
+    for number, trial in enumerate(trials, 1):
+        reason, reason_files = describer.describe(number, trial)
+        reasons.append(reason)
+        files |= reason_files
+    findings = Findings(
+        reasons=reasons,
+        pictures=[describer.pictures(trial) for trial in trials],
+        notes=notes,
+        image_count=len(sample.files),
+        why_no_true_labels=truth.missing,
+    )
+    return findings, files

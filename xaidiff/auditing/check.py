@@ -1,4 +1,17 @@
-"""`xaidiff check`: every check of a classifier and a prior, on many images, before a long run."""
+"""Test a model's setup on a few images: the work behind `xaidiff check`.
+
+Wrong normalisation, a wrong order of classes or a detached gradient all give explanations that
+look plausible and mean nothing. This command looks for such mistakes before a long run. It checks:
+
+1. The classifier's predictions on the user's images, against their true labels if they have any.
+2. That the classifier has a usable gradient.
+3. That its outputs vary from image to image.
+4. That the images resemble those on which the *prior* was trained. The prior is the diffusion model
+   that keeps edits realistic.
+
+The checks themselves are in `data.vetting` and `pipeline.checks`. Each gives a `Finding`: a name,
+a status and a sentence for the user. An `Explainer` holds the classifier and the prior.
+"""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,44 +26,69 @@ from xaidiff.explainer import Explainer
 from xaidiff.images.pixels import to_tensor
 from xaidiff.pipeline.checks import check_domain, check_gradient, check_variation
 
-_IMAGES = 16
-
-
-def _answers(
-    explainer: Explainer, folder: Path, names: Sequence[str], table: Path | None
-) -> Iterator[Finding]:
-    truth = true_labels(explainer.classifier, folder, names, table)
-    try:
-        yield from examine(explainer.classifier, folder, names, truth, None, THOROUGH_IMAGES)
-    except InputError as error:
-        yield Finding("options", "FAIL", str(error))
+_CHECKED_IMAGES = 16  # for checks 2 to 4, spread evenly over the folder
 
 
 def check(
     explainer: Explainer, folder: Path, names: Sequence[str], table: Path | None = None
 ) -> Iterator[Finding]:
-    """Check the model on some of a folder's images, or else on fixed patterns."""
-    classifier, images = explainer.classifier, []
+    """Yield the findings one by one, so that each can be printed as soon as it is known.
+
+    Args:
+        explainer: The model to check.
+        folder: The folder of images.
+        names: The images' paths within it. With none, only fixed synthetic images are used.
+        table: A CSV file of true labels, if the subfolders do not give them.
+
+    Raises:
+        InputError: None of the chosen images can be read, or the table does not fit the model.
+    """
+    classifier = explainer.classifier
+    prior = explainer.bundle.denoiser
     yield Finding("outputs", "ok", f"{len(classifier.labels)} labels, as {classifier.output_kind}.")
-    for name in names[:: max(1, len(names) // _IMAGES)][:_IMAGES]:
+
+    images = []
+    stride = max(1, len(names) // _CHECKED_IMAGES)
+    for name in names[::stride][:_CHECKED_IMAGES]:
         try:
             images.append(to_tensor(explainer.frame(folder / name).image))
         except InputError as error:
             yield Finding("skipped a file", "warn", str(error))
-    if names and not images:
-        raise InputError("None of the images could be read.")
     if names:
-        yield from _answers(explainer, folder, names, table)
-    x = torch.stack([*images, *probes(explainer.bundle.denoiser.channels, classifier.size)])
+        if not images:
+            raise InputError("None of the images could be read.")
+        yield from _check_predictions(explainer, folder, names, table)
+
+    synthetic_images = probes(prior.channels, classifier.size)
+    batch = torch.stack([*images, *synthetic_images])
+    first_and_last = batch[[0, -1]]
+    # `placement.run` calls a function with the networks on their device. If an automatically
+    # chosen device fails, it tries the CPU, and says so in `placement.note`.
     try:
         yield explainer.placement.run(
-            lambda on: check_gradient(on.classifier, x[[0, -1]].to(on.device))
+            lambda models: check_gradient(models.classifier, first_and_last.to(models.device))
         )
     except InputError as error:
         yield Finding("gradient", "FAIL", str(error))
-    yield check_variation(explainer.log_odds(x), classifier.multilabel, realistic=len(images) > 1)
-    if images and not explainer.bundle.denoiser.is_brief:
-        own = x[: len(images)]
-        yield explainer.placement.run(lambda on: check_domain(on.prior, own.to(on.device)))
+
+    log_odds = explainer.log_odds(batch)
+    yield check_variation(log_odds, classifier.multilabel, realistic=len(images) > 1)
+
+    if images and not prior.is_brief:  # a prior with little training cannot tell what suits it
+        real_images = batch[: len(images)]
+        yield explainer.placement.run(
+            lambda models: check_domain(models.prior, real_images.to(models.device))
+        )
     if explainer.placement.note:
         yield Finding("device", "note", explainer.placement.note)
+
+
+def _check_predictions(
+    explainer: Explainer, folder: Path, names: Sequence[str], table: Path | None
+) -> Iterator[Finding]:
+    """Examine the predictions on many images. A mistake in the model's options is a failure."""
+    truth = true_labels(explainer.classifier, folder, names, table)
+    try:
+        yield from examine(explainer.classifier, folder, names, truth, None, THOROUGH_IMAGES)
+    except InputError as error:
+        yield Finding("options", "FAIL", str(error))

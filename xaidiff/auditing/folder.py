@@ -1,12 +1,22 @@
-"""Reading a sample of a folder into memory, and asking a classifier about it."""
+"""Read a folder's images into memory as a classifier sees them, and classify them.
+
+Audits (which find what a classifier relies on) and repairs (which fine-tune that away) both start
+here. An `Explainer` holds the classifier, and knows its *framing*: how a photo is cropped, aligned
+and resized into the classifier's input. A `Framed` is a photo after that step.
+
+Files are named by their paths relative to the folder. `align` says whether to find and align a
+face in each image, and None leaves that to the model. Predictions are *signs*: an (images, labels)
+tensor with +1 for each label that the classifier gives, and -1 for the others.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from xaidiff.auditing.reasons.images import Images
+from xaidiff.auditing.reasons.images import ImageSet
 from xaidiff.errors import InputError
 from xaidiff.explainer import Explainer
 from xaidiff.images.framing import Framed
@@ -15,9 +25,14 @@ from xaidiff.methods.goal import decide
 from xaidiff.utils.progress import progress
 
 
-def framed(explainer: Explainer, folder: Path, name: str, align: bool | None) -> Framed:
-    """An error names the file as the folder does: reports get shared."""
-    if name.endswith("/"):
+def frame_file(explainer: Explainer, folder: Path, name: str, align: bool | None) -> Framed:
+    """Read one file of a folder, and frame it.
+
+    Raises:
+        InputError: The file cannot be used. The message goes into reports, which get shared, so it
+            gives the file's name without the folder's path.
+    """
+    if name.endswith("/"):  # this is how a listing names a subfolder that it could not open
         raise InputError("The folder cannot be read.")
     try:
         return explainer.frame(folder / name, align)
@@ -25,26 +40,41 @@ def framed(explainer: Explainer, folder: Path, name: str, align: bool | None) ->
         raise InputError(str(error).replace(str(folder / name), name)) from error
 
 
+class ReadResult(NamedTuple):
+    """What came of reading a list of files."""
+
+    files: list[str]  # those that could be read
+    images: ImageSet  # their framed images, in the same order
+    errors: dict[str, str]  # for each of the other files, the cause
+
+
 def read_images(
     explainer: Explainer, folder: Path, names: Sequence[str], align: bool | None
-) -> tuple[list[str], Images, dict[str, str]]:
-    """The names that could be read, their images, and why each of the others could not."""
-    pixels, errors = {}, {}
+) -> ReadResult:
+    """Read and frame the named files, and skip those that cannot be used.
+
+    Raises:
+        InputError: None of them can be used.
+    """
+    pixels = {}
+    errors = {}
     for name in progress(names, "Reading"):
         try:
-            pixels[name] = image_bytes(framed(explainer, folder, name, align).image)
+            pixels[name] = image_bytes(frame_file(explainer, folder, name, align).image)
         except InputError as error:
             errors[name] = str(error)
     if not pixels:
-        raise InputError(f"No image in {folder} can be read. {next(iter(errors.values()), '')}")
-    return list(pixels), Images(torch.stack(list(pixels.values()))), errors
+        first_error = next(iter(errors.values()), "")
+        raise InputError(f"No image in {folder} can be read. {first_error}")
+    return ReadResult(list(pixels), ImageSet(torch.stack(list(pixels.values()))), errors)
 
 
-def decisions(explainer: Explainer, x: Tensor) -> Tensor:
-    """+1 or -1 for each label."""
-    return decide(explainer.batched_log_odds(x), explainer.classifier.multilabel)
+def predict_batch(explainer: Explainer, batch: Tensor) -> Tensor:
+    """Return the predicted signs for (images, channels, height, width) values from -1 to 1."""
+    return decide(explainer.batched_log_odds(batch), explainer.classifier.multilabel)
 
 
-def answers(explainer: Explainer, images: Images) -> Tensor:
-    batches = progress(images.batches(), "Asking the model")
-    return torch.cat([decisions(explainer, images[rows]) for rows in batches])
+def predict_all(explainer: Explainer, images: ImageSet) -> Tensor:
+    """Return the predicted signs for a whole set of images, with a progress bar."""
+    batches = progress(images.batch_rows(), "Asking the model")
+    return torch.cat([predict_batch(explainer, images[rows]) for rows in batches])

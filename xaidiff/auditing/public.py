@@ -1,4 +1,8 @@
-"""`xaidiff.audit`."""
+"""The public call `xaidiff.audit`, which finds what a classifier relies on in a folder of images.
+
+This module only converts the user's arguments. `auditing.audit` does the work, for this call and
+for the command line.
+"""
 
 from pathlib import Path
 
@@ -30,22 +34,69 @@ def audit(
     count: int | None = None,
     check: bool = True,
 ) -> Path:
-    """Find what the classifier relies on in a folder. It needs no fit and no gradient.
+    """Find what a classifier relies on in a folder of images, and write a report.
 
-    Writes `report.html`, `results.csv` and `reasons.json` to `out`, and returns the report's path.
-    `labels` is a table of true labels; by default, subfolders give them. `count` limits the files.
+    The audit lists the classifier's *reasons*: regions or image properties that differ between the
+    real images, and that flip the prediction when they are moved from one image to another. This
+    needs no training and no gradient.
 
-    With an editor or a prior, each image also gets a counterfactual, as in `explain`, and the same
-    call resumes those. With no `target`, they go both ways. With `rated`, only so many get a
-    fidelity and a verdict. `objects` is a folder of masks, named as the images and white on the
-    object: with it, the report says how much of their evidence lies on the background.
+    If the explainer has an editor (a network from `Explainer.fit`) or a suitable prior (a diffusion
+    model), each image also gets a counterfactual, as from `Explainer.explain`: a realistic,
+    slightly changed image with another label. Repeating the call resumes those.
+
+    Args:
+        explainer: The model to audit.
+        folder: The images, in any subfolders.
+        target: The labels that the counterfactuals should get, in any form that `explain` takes.
+            By default, each image is edited away from its own prediction. For a classifier with
+            yes/no labels, a target also limits the search for reasons to its labels.
+        out: The folder for `report.html`, `results.csv` and `reasons.json`.
+        lam: How far each counterfactual goes, from 0 (stay close) to 1 (convince the classifier).
+        seed: The seed from which each image's own seed is derived.
+        method: The method that draws the counterfactuals, as in `explain`.
+        steps: The number of diffusion steps. The default depends on the model and the method.
+        distance: How the size of a change is measured: "l1" or "l2".
+        align: Whether to find and align a face in each image. By default, as the model says.
+        objects: A folder of masks, named like the images, and white on the object. With it, the
+            report says how much of the counterfactuals' gain in log-odds comes from the background.
+        labels: A CSV file of true labels. By default, the subfolders' names give them. Without
+            true labels, the report has no accuracies.
+        rated: How many counterfactuals are also rated for realism and robustness, which is slow.
+            By default, all.
+        count: How many images to use, taken evenly from the true classes. By default, all.
+        check: Whether to test first that the classifier's predictions on the folder make sense.
+
+    Returns:
+        The path of the HTML report.
+
+    Raises:
+        InputError: An argument is invalid; the folder has no readable image; the first test finds
+            a mistake in the classifier's options; or `out` holds an audit with other settings, or
+            other files that would be overwritten.
+
+    Example:
+        ```python
+        classifier = xaidiff.Classifier.from_file("model.pt2", labels=["cat", "dog"])
+        explainer = xaidiff.Explainer(classifier=classifier)
+        report = xaidiff.audit(explainer, "photos", out="audit")
+        ```
     """
     if not isinstance(explainer, Explainer):
         raise InputError(f"audit takes an Explainer first, not {type(explainer).__name__}.")
-    wanted = {} if target is None else explainer.target(target)
-    settings = Settings(wanted, lam, seed, method, steps, distance=distance)
-    masks, table = (Path(each) if each else None for each in (objects, labels))
+    target_labels = {} if target is None else explainer.target(target)
+    settings = Settings(
+        target=target_labels, lam=lam, seed=seed, method=method, steps=steps, distance=distance
+    )
     run_audit(
-        explainer, Path(folder), settings, align, Path(out), masks, table, count, rated, check
+        explainer,
+        Path(folder),
+        settings,
+        align=align,
+        out=Path(out),
+        objects=Path(objects) if objects else None,
+        labels=Path(labels) if labels else None,
+        count=count,
+        rated=rated,
+        check=check,
     )
     return Path(out) / REPORT

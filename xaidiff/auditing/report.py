@@ -1,16 +1,30 @@
-"""An audit's two products: `report.html` and `results.csv`."""
+"""Write the two files that a user reads after an audit: `report.html` and `results.csv`.
+
+An audit finds a classifier's *reasons*: regions or image properties that flip its prediction when
+they are moved between real images. It may also make a *counterfactual* for each image: a realistic,
+slightly changed image that gets a target label. An `Item` is one file's result, and an `AuditStore`
+holds the items' pictures and their *evidence*: maps of the log-odds that each changed pixel earned.
+A counterfactual is *rated* if its realism and its robustness were measured too.
+
+The table has one row for each item. The report is a single page with its pictures embedded, from
+the template `viz/templates/audit.html`. It shows the reasons, and then summarises the
+counterfactuals. The command line prints some of the same summaries.
+"""
 
 import csv
 import io
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import fields
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from PIL import Image
+
+from xaidiff.auditing.reasons.describing import ReasonPictures
 from xaidiff.auditing.reasons.record import Reason
-from xaidiff.auditing.store import REPORT, TABLE, AuditStore, Item
+from xaidiff.auditing.store import REPORT, TABLE_FILE, AuditStore, Item
 from xaidiff.config import Settings
 from xaidiff.images.pixels import to_image, to_tensor
 from xaidiff.io.files import write_bytes
@@ -19,107 +33,156 @@ from xaidiff.target import describe
 from xaidiff.viz.drawing import evidence_map
 from xaidiff.viz.html import render
 
-_SHOWN = 8  # cases in each gallery
+_EXAMPLES_PER_SECTION = 8
 _COLUMNS = [field.name for field in fields(Item) if field.name != "digest"]
-_FORMULA_STARTS = ("=", "+", "-", "@")
+_FORMULA_PREFIXES = ("=", "+", "-", "@")  # a spreadsheet runs a cell that starts with one of these
+_SENTENCE_BOUNDARY = re.compile(r"(?<=\.) (?=[A-Z])")
 
 
 class Findings(NamedTuple):
+    """The result of a search for reasons, ready for a report."""
+
     reasons: Sequence[Reason]
-    pictures: Sequence[dict[str, Any]]  # of each reason
-    notes: Sequence[str]
-    images: int  # that were looked at
-    no_truth: str  # why there are no true labels, if there are none
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, dict):
-        value = describe(value, True)
-    if isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS):
-        return f"'{value}"  # or a spreadsheet would run it
-    return round(value, 4) if isinstance(value, float) else value
-
-
-def _table(items: Sequence[Item]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(_COLUMNS)
-    writer.writerows([_cell(getattr(item, column)) for column in _COLUMNS] for item in items)
-    return text.getvalue()
-
-
-def on_background(items: Sequence[Item]) -> str:
-    if not (shares := [item.on_background for item in items if item.on_background is not None]):
-        return ""
-    said = f"{fmean(shares):.0%} of the evidence lies on the background"
-    if len(shares) < (flipped := sum(item.status == "flipped" for item in items)):
-        return f"{said}, in the {len(shares)} of {flipped} flips with a usable mask."
-    return f"{said}."
-
-
-def common_notes(items: Sequence[Item]) -> str:
-    """The notes' sentences that apply to most of the images, and so to the audit as a whole."""
-    read = [item for item in items if item.status != "error"]
-    read = [item for item in read if not item.is_unrated] or read
-    sentences = (dict.fromkeys(re.split(r"(?<=\.) (?=[A-Z])", item.notes)) for item in read)
-    counts = Counter(sentence for each in sentences for sentence in each)
-    return " ".join(sentence for sentence, count in counts.items() if count > len(read) / 2).strip()
-
-
-def mean_maps(store: AuditStore, items: Sequence[Item]) -> dict[str, Any]:
-    """By their captions."""
-    totals: Any = defaultdict(float)
-    for item in items:
-        images = store.images(item.file)
-        before, after = to_tensor(images["original"]), to_tensor(images["counterfactual"])
-        totals["original"] += before / len(items)
-        totals["size"] += (after - before).abs() / len(items)
-    mean = to_image(totals["original"])
-    maps = {"Mean original": mean}
-    maps["Where the edits change it"] = evidence_map(totals["size"].mean(0).numpy(), mean)
-    if (evidence := store.mean_evidence(items)) is not None:
-        maps["Mean evidence"] = evidence_map(evidence, mean)
-    return maps
+    pictures: Sequence[ReasonPictures]  # one entry for each reason
+    notes: Sequence[str]  # sentences on what the search could not do
+    image_count: int  # how many images were searched
+    why_no_true_labels: str  # empty if the folder has true labels
 
 
 def write_report(
-    store: AuditStore, items: Sequence[Item], settings: Settings, bundle: Bundle, found: Findings
+    store: AuditStore, items: Sequence[Item], settings: Settings, bundle: Bundle, findings: Findings
 ) -> None:
-    by_status = {
-        status: [item for item in items if item.status == status]
-        for status in ("flipped", "failed", "already_target", "error")
-    }
-    flipped = sorted(by_status["flipped"], key=lambda item: item.closeness or 0)
-    tried, classifier = flipped + by_status["failed"], bundle.classifier
-    easiest = flipped[: min(_SHOWN, (len(flipped) + 1) // 2)]
-    galleries = {
-        "Easiest: the smallest changes": easiest,
-        "Hardest: the largest changes": flipped[len(easiest) :][::-1][:_SHOWN],
-        "Failed": by_status["failed"][:_SHOWN],
-    }
-    moved = Counter(
-        describe({name: on}, True) for item in flipped for name, on in item.also_changed.items()
-    )
+    """Write the table and the report into the store's folder.
+
+    Args:
+        store: The audit's folder.
+        items: The rows of the table.
+        settings: The options with which the counterfactuals were made.
+        bundle: The audited classifier, with the networks that explain it.
+        findings: The reasons.
+    """
+    classifier = bundle.classifier
+    flipped = sorted(_with_status(items, "flipped"), key=lambda item: item.closeness or 0)
+    failed = _with_status(items, "failed")
     page = render(
         "audit",
         model=bundle.name,
         classes=() if classifier.multilabel else classifier.labels,
         target=describe(settings.target, classifier.multilabel),
         settings=settings,
-        found=found,
+        findings=findings,
         store=store,
-        **by_status,
-        edited={item.file: item for item in flipped},
-        verdicts=[bool(item.genuine) for item in flipped if not item.is_unrated],
-        closeness=fmean(item.closeness or 0 for item in flipped) if flipped else None,
-        maps=mean_maps(store, flipped or tried) if tried else {},
-        on_background=on_background(items),
-        has_others=classifier.multilabel and len(classifier.labels) > len(settings.target),
-        moved=moved.most_common(),
-        galleries=galleries,
-        noted=[item for item in items if item.notes],
+        flipped=flipped,
+        failed=failed,
+        already_target=_with_status(items, "already_target"),
+        skipped=_with_status(items, "error"),
+        with_notes=[item for item in items if item.notes],
+        flipped_by_file={item.file: item for item in flipped},
+        is_robust=[bool(item.genuine) for item in flipped if not item.is_unrated],
+        mean_closeness=fmean(item.closeness or 0 for item in flipped) if flipped else None,
+        mean_maps=_mean_maps(store, flipped or failed),
+        background_summary=on_background(items),
+        has_other_labels=classifier.multilabel and len(classifier.labels) > len(settings.target),
+        also_changed_counts=_count_also_changed(flipped),
+        example_sections=_example_sections(flipped, failed),
         common_notes=common_notes(items),
     )
     # A file's name need not be valid Unicode.
-    write_bytes(store.folder / TABLE, _table(items).encode(errors="backslashreplace"))
+    write_bytes(store.folder / TABLE_FILE, _csv_table(items).encode(errors="backslashreplace"))
     write_bytes(store.folder / REPORT, page.encode(errors="backslashreplace"))
+
+
+def on_background(items: Sequence[Item]) -> str:
+    """Return a sentence on how much evidence lies outside the objects, or "" without masks."""
+    shares = [item.on_background for item in items if item.on_background is not None]
+    if not shares:
+        return ""
+    summary = f"{fmean(shares):.0%} of the evidence lies on the background"
+    flip_count = len(_with_status(items, "flipped"))
+    if len(shares) < flip_count:
+        return f"{summary}, in the {len(shares)} of {flip_count} flips with a usable mask."
+    return f"{summary}."
+
+
+def common_notes(items: Sequence[Item]) -> str:
+    """Return the sentences that are in most items' notes, and so concern the audit as a whole."""
+    usable = [item for item in items if item.status != "error"]
+    # Some warnings arise only when an item is rated, so unrated ones would dilute them.
+    counted = [item for item in usable if not item.is_unrated] or usable
+    counts: Counter[str] = Counter()
+    for item in counted:
+        for sentence in dict.fromkeys(_SENTENCE_BOUNDARY.split(item.notes)):  # once each, in order
+            counts[sentence] += 1
+    common = [sentence for sentence, count in counts.items() if count > len(counted) / 2]
+    return " ".join(common).strip()
+
+
+def _with_status(items: Sequence[Item], status: str) -> list[Item]:
+    return [item for item in items if item.status == status]
+
+
+def _describe_labels(labels: dict[str, bool]) -> str:
+    """Write labels with their values, in the form of yes/no labels: "smiling: yes"."""
+    return describe(labels, True)
+
+
+def _count_also_changed(flipped: Sequence[Item]) -> list[tuple[str, int]]:
+    """Count how often each label outside the target took each value, commonest first."""
+    counts: Counter[str] = Counter()
+    for item in flipped:
+        for label, value in item.also_changed.items():
+            counts[_describe_labels({label: value})] += 1
+    return counts.most_common()
+
+
+def _example_sections(flipped: list[Item], failed: list[Item]) -> dict[str, list[Item]]:
+    """Return the items to show under each heading. `flipped` comes smallest change first."""
+    easy_count = min(_EXAMPLES_PER_SECTION, (len(flipped) + 1) // 2)
+    largest_first = flipped[easy_count:][::-1]
+    return {
+        "Easiest: the smallest changes": flipped[:easy_count],
+        "Hardest: the largest changes": largest_first[:_EXAMPLES_PER_SECTION],
+        "Failed": failed[:_EXAMPLES_PER_SECTION],
+    }
+
+
+def _mean_maps(store: AuditStore, items: Sequence[Item]) -> dict[str, Image.Image]:
+    """Return, by caption, the items' mean original and heat maps of their change and evidence."""
+    if not items:
+        return {}
+    mean_original: Any = 0.0
+    mean_change: Any = 0.0
+    for item in items:
+        images = store.images(item.file)
+        original = to_tensor(images["original"])
+        counterfactual = to_tensor(images["counterfactual"])
+        mean_original += original / len(items)
+        mean_change += (counterfactual - original).abs() / len(items)
+
+    backdrop = to_image(mean_original)
+    maps = {
+        "Mean original": backdrop,
+        "Where the edits change it": evidence_map(mean_change.mean(0).numpy(), backdrop),
+    }
+    evidence = store.mean_evidence(items)
+    if evidence is not None:
+        maps["Mean evidence"] = evidence_map(evidence, backdrop)
+    return maps
+
+
+def _csv_cell(value: Any) -> Any:
+    """Format one field of an item. Text that a spreadsheet would run gets a leading quote."""
+    if isinstance(value, dict):
+        value = _describe_labels(value)
+    if isinstance(value, str) and value.lstrip().startswith(_FORMULA_PREFIXES):
+        return f"'{value}"
+    return round(value, 4) if isinstance(value, float) else value
+
+
+def _csv_table(items: Sequence[Item]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(_COLUMNS)
+    for item in items:
+        writer.writerow([_csv_cell(getattr(item, column)) for column in _COLUMNS])
+    return text.getvalue()

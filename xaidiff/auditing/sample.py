@@ -1,84 +1,124 @@
-"""Choosing the images in which an audit looks for reasons."""
+"""Choose and read the images in which an audit looks for what a classifier relies on.
+
+The search (`auditing.reasons`) holds its images in memory, so it works on a sample of the folder.
+It compares the images that get one *answer* (a class, or a label's yes or no) with the others, and
+needs several of each. With few classes, the first files of a balanced list will do. With many, an
+even spread would hold too few of any class, so the sample comes from the commonest ones.
+
+Predictions are *signs*: +1 for each label that the classifier gives, and -1 for the others. `Truth`
+holds the true labels in the same form, by file name, where the folder has any. A *multilabel*
+classifier has independent yes/no labels, and not competing classes.
+"""
 
 import itertools
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from torch import Tensor
 
-from xaidiff.auditing.folder import answers, read_images
-from xaidiff.auditing.reasons.finding import FEWEST, MOST_ANSWERS
-from xaidiff.auditing.reasons.images import Images
+from xaidiff.auditing.folder import predict_all, read_images
+from xaidiff.auditing.reasons.images import ImageSet
+from xaidiff.auditing.reasons.search import REASON_SEARCH
 from xaidiff.data.truth import Truth
 from xaidiff.errors import InputError
 from xaidiff.explainer import Explainer
 
-_LARGEST = 500  # images, up to 256 pixels a side
-_SMALLEST = 120  # larger images are fewer, down to this
-_SCANNED_SAMPLES = 10  # how far a folder is searched for enough images with the same answer
+
+@dataclass(frozen=True)
+class SampleConfig:
+    """How large a sample is."""
+
+    # The images in a sample, if they are no larger than `reference_side`.
+    max_images: int = 500
+    # Above this side, in pixels, the number of images falls in proportion to their area.
+    reference_side: int = 256
+    # The number below which it does not fall.
+    min_images: int = 120
+    # How many samples' worth of files are classified in the search for common answers.
+    scanned_samples: int = 10
+
+
+SAMPLE = SampleConfig()
 
 
 class Sample(NamedTuple):
+    """Images in memory, with the classifier's predictions."""
+
     files: Sequence[str]
-    images: Images
-    said: Tensor  # the classifier's decisions
+    images: ImageSet
+    predictions: Tensor  # (images, labels) signs
 
 
 def sample_size(explainer: Explainer) -> int:
+    """Return the number of images in a sample, for the input size of the explainer's classifier."""
     height, width = explainer.classifier.size
-    return min(_LARGEST, max(_SMALLEST, _LARGEST * 256**2 // (height * width)))
+    by_area = SAMPLE.max_images * SAMPLE.reference_side**2 // (height * width)
+    return min(SAMPLE.max_images, max(SAMPLE.min_images, by_area))
 
 
-def _from_largest_groups(groups: Mapping[str, Hashable], count: int) -> list[str]:
-    """`count` of the files, taken in turn from as many groups as an audit has room for."""
-    members = defaultdict(list)
-    for name, group in groups.items():
-        members[group].append(name)
-    largest = sorted(members.values(), key=len, reverse=True)
-    room = min(MOST_ANSWERS, max(2, count // (2 * FEWEST)))
-    in_turn = [name for turn in itertools.zip_longest(*largest[:room]) for name in turn if name]
-    return in_turn[:count]
-
-
-def first_files(names: Sequence[str], truth: Truth, count: int, multilabel: bool) -> Sequence[str]:
-    """Spread over many classes, they would hold too few of each. Then the largest classes serve."""
-    classes = {name: int(truth.signs[name].argmax()) for name in names if name in truth.signs}
-    if len(names) > count and not multilabel and len(set(classes.values())) > MOST_ANSWERS:
-        return _from_largest_groups(classes, count)
+def choose_files(names: Sequence[str], truth: Truth, count: int, multilabel: bool) -> Sequence[str]:
+    """Return the first `count` files or, among many true classes, files of the largest classes."""
+    true_class = {name: int(truth.signs[name].argmax()) for name in names if name in truth.signs}
+    has_many_classes = len(set(true_class.values())) > REASON_SEARCH.max_answers
+    if len(names) > count and not multilabel and has_many_classes:
+        return _from_largest_groups(true_class, count)
     return names[:count]
-
-
-def _has_two_sides(said: Tensor) -> bool:
-    """Whether enough images get some answer, and enough do not."""
-    given = (said > 0).sum(0)
-    return bool((given.minimum(len(said) - given) >= FEWEST).any())
 
 
 def draw_sample(
     explainer: Explainer, folder: Path, names: Sequence[str], truth: Truth, align: bool | None
 ) -> tuple[Sample, dict[str, str]]:
-    """The first of the files, and why any could not be read.
+    """Read and classify a sample of the named files, which come in order of preference.
 
-    If no answer is common enough among those, the classifier is asked about more of the folder,
-    and the sample comes from its commonest answers.
+    If no answer is common enough among the first files, more of the folder is classified, and the
+    sample is drawn again from the commonest predictions. `align` says whether to align faces.
+
+    Returns:
+        The sample, and the cause for each file that was tried and could not be read.
     """
-    size, errors = sample_size(explainer), dict[str, str]()
+    size = sample_size(explainer)
+    errors: dict[str, str] = {}
 
     def read(chosen: Sequence[str]) -> Sample:
-        files, images, failed = read_images(explainer, folder, chosen, align)
-        errors.update(failed)
-        return Sample(files, images, answers(explainer, images))
+        result = read_images(explainer, folder, chosen, align)
+        errors.update(result.errors)
+        return Sample(result.files, result.images, predict_all(explainer, result.images))
 
-    sample = read(first_files(names, truth, size, explainer.classifier.multilabel))
-    if len(names) <= size or _has_two_sides(sample.said):
+    sample = read(choose_files(names, truth, size, explainer.classifier.multilabel))
+    if len(names) <= size or _has_testable_label(sample.predictions):
         return sample, errors
-    answered: dict[str, bytes] = {}
-    for start in range(0, min(len(names), _SCANNED_SAMPLES * size), size):
+
+    prediction_by_file: dict[str, bytes] = {}  # as bytes, so that equal predictions form a group
+    for start in range(0, min(len(names), SAMPLE.scanned_samples * size), size):
         try:
-            part = read(names[start : start + size])
-        except InputError:  # only files that are no images are left
+            scanned = read(names[start : start + size])
+        except InputError:  # images come first in `names`, so only other files are left
             break
-        answered |= {n: row.numpy().tobytes() for n, row in zip(part.files, part.said, strict=True)}
-    return read(_from_largest_groups(answered, size)), errors
+        for name, signs in zip(scanned.files, scanned.predictions, strict=True):
+            prediction_by_file[name] = signs.numpy().tobytes()
+    return read(_from_largest_groups(prediction_by_file, size)), errors
+
+
+def _has_testable_label(predictions: Tensor) -> bool:
+    """Return whether, for some label, enough images get it and enough do not."""
+    with_label = (predictions > 0).sum(0)
+    smaller_side = with_label.minimum(len(predictions) - with_label)
+    return bool((smaller_side >= REASON_SEARCH.min_images_per_side).any())
+
+
+def _from_largest_groups(group_by_file: Mapping[str, Hashable], count: int) -> list[str]:
+    """Take up to `count` files in turn from the largest groups.
+
+    Only so many groups are used that each can have twice the images that the search requires.
+    """
+    members = defaultdict(list)
+    for name, group in group_by_file.items():
+        members[group].append(name)
+    affordable = count // (2 * REASON_SEARCH.min_images_per_side)
+    group_count = min(REASON_SEARCH.max_answers, max(2, affordable))
+    largest = sorted(members.values(), key=len, reverse=True)[:group_count]
+    interleaved = itertools.chain.from_iterable(itertools.zip_longest(*largest))
+    return [name for name in interleaved if name][:count]

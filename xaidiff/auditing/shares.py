@@ -1,4 +1,8 @@
-"""A share of images, with its 95% Wilson interval."""
+"""A proportion of images with its confidence interval.
+
+An audit (which finds what a classifier relies on) and a repair (which fine-tunes that away) often
+count over a few dozen images. So every rate that they report carries a 95% Wilson score interval.
+"""
 
 from dataclasses import dataclass
 
@@ -8,12 +12,17 @@ from torch import Tensor
 
 @dataclass(frozen=True, order=True)
 class Share:
+    """A proportion from 0 to 1. The field names are keys in an audit's `reasons.json`."""
+
     value: float
-    low: float
-    high: float
-    of: int
+    low: float  # the lower end of the interval
+    high: float  # its upper end
+    of: int  # the number of images
 
     @classmethod
-    def among(cls, hits: Tensor) -> "Share":
-        low, high = binomtest(int(hits.sum()), len(hits)).proportion_ci(method="wilson")
-        return cls(int(hits.sum()) / len(hits), float(low), float(high), len(hits))
+    def from_hits(cls, hits: Tensor) -> "Share":
+        """Return the proportion of true or 1 entries in a vector that is not empty."""
+        count = int(hits.sum())
+        total = len(hits)
+        low, high = binomtest(count, total).proportion_ci(method="wilson")
+        return cls(value=count / total, low=float(low), high=float(high), of=total)

@@ -1,6 +1,17 @@
-"""An audit's folder: its settings, and one small file for each image that has been explained.
+"""An audit's folder on disk, from which an interrupted audit resumes.
+
+An audit makes a *counterfactual* for each image in a user's folder: a realistic, slightly changed
+image that gets another label. That can take hours, so each result is stored as soon as it is made.
+The audit's folder holds:
+
+- `audit.json`: the settings. A later run must have the same, so that no table mixes two kinds.
+- `items/HASH.json`: for one image, its `Item` (a row of the table), its pictures as base64 PNG, and
+  its *evidence*: a (height, width) map of the log-odds that each changed pixel earned.
+- `report.html` and `results.csv`, which `auditing.report` writes.
+- `reasons.json` and `reasons/`: what the classifier relies on, from `auditing.reasons.record`.
 
 Each file is written whole or not at all, so a killed audit loses nothing that it had finished.
+Records of earlier formats are converted as they are read, by `io.migrate`.
 """
 
 import base64
@@ -24,17 +35,43 @@ from xaidiff.io.files import read_json, write_json
 from xaidiff.io.migrate import audit_row, newest, upgraded
 from xaidiff.io.output import claim, is_our_report, our_record
 
-REPORT, TABLE = "report.html", "results.csv"
-REASONS, EXPORTS = "reasons.json", "reasons"
-_RESCORED = 32
+REPORT = "report.html"
+TABLE_FILE = "results.csv"
+REASONS = "reasons.json"
+REASONS_FOLDER = "reasons"
+_SETTINGS_FILE = "audit.json"
+_ITEMS_FOLDER = "items"
+
+# How many stored counterfactuals are classified again, where nothing else identifies the model.
+_RESCORED_ITEMS = 32
 
 
 @dataclass(frozen=True)
 class Item:
-    """`status` is flipped, failed, already_target or error; or read, where nothing can edit."""
+    """One file's row in an audit. The field names are stored, and are the table's columns.
+
+    Attributes:
+        file: The path within the audited folder.
+        digest: A hash of the file's content, so that a changed file is explained again.
+        status: "flipped" if the counterfactual has the target, "failed" if it does not,
+            "already_target" if the original has it, "error" if the file could not be used, or
+            "read" if the file was read but the model cannot draw counterfactuals.
+        detail: The error, or a sentence on whether the change is robust.
+        seed: The seed with which `xaidiff explain` repeats this counterfactual.
+        closeness: Its distance from the original, in grey levels of 255.
+        validity: The probability that the classifier gives to the target.
+        fidelity: A diffusion model's negative ELBO, in bits per dimension. Lower is more realistic.
+        original_fidelity: The same for the original.
+        genuine: Whether the change is robust: its label survives small perturbations.
+        also_changed: The other labels that flipped too, with their new values.
+        notes: Warnings about this image.
+        found_by: The name of the method that drew the counterfactual.
+        on_background: The share of the evidence that lies outside the user's mask of the object.
+        target: The labels that the counterfactual was to get.
+    """
 
     file: str
-    digest: str  # of the file's content, so that a changed file is explained again
+    digest: str
     status: str
     detail: str = ""
     seed: int | None = None
@@ -43,114 +80,164 @@ class Item:
     fidelity: float | None = None
     original_fidelity: float | None = None
     genuine: bool | None = None
-    also_changed: dict[str, bool] = field(default_factory=dict)  # label -> its new value
+    also_changed: dict[str, bool] = field(default_factory=dict)
     notes: str = ""
     found_by: str | None = None
-    on_background: float | None = None  # the share of its evidence outside the object's mask
+    on_background: float | None = None
     target: dict[str, bool] = field(default_factory=dict)
 
     @property
     def is_unrated(self) -> bool:
-        """It has an edit, but no fidelity or verdict."""
+        """Whether it has a counterfactual for which `fidelity` and `genuine` were not measured."""
         return self.validity is not None and self.fidelity is None
 
 
-def name_key(name: str) -> str:
+def hash_name(name: str) -> str:
+    """Return 32 hexadecimal digits that stand for a file's name, however long or odd that is."""
     return hashlib.sha256(os.fsencode(name)).hexdigest()[:32]
 
 
-class AuditStore:
-    def __init__(self, folder: Path) -> None:
-        self.folder, self._manifest = folder, folder / "audit.json"
+def _to_base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()
 
-    def claim(self) -> list[Path]:
-        """Fail if an audit here would replace anything but its own files. Return those."""
-        names, ours = [self._manifest.name, "items", TABLE, REPORT], []
-        if our_record(self._manifest, "settings"):
-            ours = names if is_our_report(self.folder / REPORT, "Audit of ") else names[:-1]
-        names += [REASONS, EXPORTS]
-        ours = [*ours, REASONS, EXPORTS] if our_record(self.folder / REASONS, "reasons") else ours
-        claim(self.folder, names, ours, "audit")
+
+def _read_item(path: Path) -> Item | None:
+    """Return the item in a file, or None if the file is missing or damaged."""
+    try:
+        return Item(**audit_row(read_json(path)["item"]))
+    except (InputError, KeyError, TypeError, AttributeError):
+        return None
+
+
+class AuditStore:
+    """Reads and writes the settings and items in an audit's folder, which need not exist yet."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._settings_path = folder / _SETTINGS_FILE
+
+    def claim_paths(self) -> list[Path]:
+        """Return the paths that an audit writes here, after checking that it may.
+
+        Raises:
+            InputError: One of them exists, and does not belong to an earlier audit.
+        """
+        names = [_SETTINGS_FILE, _ITEMS_FOLDER, TABLE_FILE, REPORT, REASONS, REASONS_FOLDER]
+        replaceable = set()
+        if our_record(self._settings_path, "settings"):
+            replaceable |= {_SETTINGS_FILE, _ITEMS_FOLDER, TABLE_FILE}
+            if is_our_report(self.folder / REPORT, "Audit of "):
+                replaceable |= {REPORT, REASONS, REASONS_FOLDER}
+        if our_record(self.folder / REASONS, "reasons"):
+            replaceable |= {REASONS, REASONS_FOLDER}
+        claim(self.folder, names, replaceable, "audit")
         return [self.folder / name for name in names]
 
+    def _settings_record(self) -> dict[str, Any]:
+        return upgraded("audit", self._settings_path, read_json(self._settings_path))
+
     def settings(self) -> dict[str, Any]:
-        return upgraded("audit", self._manifest, read_json(self._manifest)).get("settings", {})
+        """Return the settings of the run that last wrote here."""
+        return self._settings_record().get("settings", {})
 
-    def began_without_features(self) -> bool:
-        """Whether it has rows from a `fast` that did not try a face's features."""
-        if not (self._manifest.exists() and any((self.folder / "items").glob("*.json"))):
-            return False
-        return not upgraded("audit", self._manifest, read_json(self._manifest))["features"]
+    def write_settings(self, settings: Mapping[str, Any], uses_face_features: bool) -> None:
+        """Store a run's settings, and whether its default method edits named features of a face."""
+        record = {
+            "format": newest("audit"),
+            "settings": dict(settings),
+            "features": uses_face_features,
+        }
+        write_json(self._settings_path, record)
 
-    def check_settings(self, settings: Mapping[str, Any], repeats: Callable[[Item], bool]) -> None:
-        """Refuse to mix this run's rows with those of other settings.
+    def began_without_face_features(self) -> bool:
+        """Return whether there are items from a run whose default method used no face features.
 
-        Where no fingerprint is stored, the classifier must give the rows their validity again.
+        Face features are named edits, such as a smile, that are drawn by warping and recolouring.
         """
-        before = self.settings() if self._manifest.exists() else {}
-        if not (paths := sorted((self.folder / "items").glob("*.json"))):
+        if not self._settings_path.exists() or not self._item_paths():
+            return False
+        return not self._settings_record()["features"]
+
+    def check_settings(
+        self, settings: Mapping[str, Any], reproduces_validity: Callable[[Item], bool]
+    ) -> None:
+        """Raise an `InputError` if the folder holds items from other settings or another model.
+
+        Args:
+            settings: This run's settings. Their "fingerprint" is a hash that identifies the model.
+            reproduces_validity: Tells whether this run's classifier gives a stored counterfactual
+                its stored validity. That identifies the model if no fingerprint is stored.
+        """
+        stored = self.settings() if self._settings_path.exists() else {}
+        paths = self._item_paths()
+        if not paths:
             return
-        changed = [
-            f"{key} was {before[key]}, now {value}"
+        differences = [
+            f"{key} was {stored[key]}, now {value}"
             for key, value in settings.items()
-            if key != "fingerprint" and before.get(key, value) != value
+            if key != "fingerprint" and key in stored and stored[key] != value
         ]
-        if "fingerprint" in before:
-            is_same = before["fingerprint"] == settings["fingerprint"]
+        if "fingerprint" in stored:
+            is_same_model = stored["fingerprint"] == settings["fingerprint"]
         else:
-            edited = (item for item in map(self._read, paths) if item and item.validity is not None)
-            is_same = all(map(repeats, itertools.islice(edited, _RESCORED)))
-        if not is_same:
-            changed.append("the model's weights or wrapping")
-        if changed:
+            edited = (item for item in map(_read_item, paths) if item and item.validity is not None)
+            first_edited = itertools.islice(edited, _RESCORED_ITEMS)
+            is_same_model = all(reproduces_validity(item) for item in first_edited)
+        if not is_same_model:
+            differences.append("the model's weights or wrapping")
+        if differences:
             raise InputError(
-                f"{self.folder} holds an audit with other settings ({'; '.join(changed)}). "
+                f"{self.folder} holds an audit with other settings ({'; '.join(differences)}). "
                 "Repeat its settings to continue it, or choose another --out."
             )
 
-    def write_settings(self, settings: Mapping[str, Any], features: bool) -> None:
-        record = {"format": newest("audit"), "settings": dict(settings), "features": features}
-        write_json(self._manifest, record)
+    def _item_paths(self) -> list[Path]:
+        return sorted((self.folder / _ITEMS_FOLDER).glob("*.json"))
 
-    def _path(self, name: str) -> Path:
-        return self.folder / "items" / f"{name_key(name)}.json"
+    def _item_path(self, name: str) -> Path:
+        return self.folder / _ITEMS_FOLDER / f"{hash_name(name)}.json"
 
     def put(
         self, item: Item, images: Mapping[str, Image.Image], evidence: np.ndarray | None = None
     ) -> None:
-        encoded = {
-            kind: base64.b64encode(png_bytes(image)).decode() for kind, image in images.items()
-        }
-        record = {"item": asdict(item), "images": encoded}
+        """Store an item, with any "original" and "counterfactual" pictures and evidence."""
+        encoded_images = {kind: _to_base64(png_bytes(image)) for kind, image in images.items()}
+        record = {"item": asdict(item), "images": encoded_images}
         if evidence is not None:
-            stored = safetensors.numpy.save({"evidence": evidence.astype(np.float32)})
-            record["maps"] = {"evidence": base64.b64encode(zlib.compress(stored)).decode()}
-        write_json(self._path(item.file), record)
+            serialised = safetensors.numpy.save({"evidence": evidence.astype(np.float32)})
+            record["maps"] = {"evidence": _to_base64(zlib.compress(serialised))}
+        write_json(self._item_path(item.file), record)
 
     def get(self, name: str) -> Item | None:
-        """None if the image is not done, or its record is damaged and must be made again."""
-        return self._read(self._path(name))
-
-    def _read(self, path: Path) -> Item | None:
-        try:
-            return Item(**audit_row(read_json(path)["item"]))
-        except (InputError, KeyError, TypeError, AttributeError):
-            return None
+        """Return a file's item, or None if it has none or a damaged one that must be made again."""
+        return _read_item(self._item_path(name))
 
     def images(self, name: str) -> dict[str, Image.Image]:
-        stored = read_json(self._path(name))["images"]
+        """Return the pictures that are stored with a file's item."""
+        encoded_images = read_json(self._item_path(name))["images"]
         return {
-            kind: Image.open(io.BytesIO(base64.b64decode(data))) for kind, data in stored.items()
+            kind: Image.open(io.BytesIO(base64.b64decode(encoded)))
+            for kind, encoded in encoded_images.items()
         }
 
     def evidence(self, name: str) -> np.ndarray | None:
-        if not (stored := read_json(self._path(name)).get("maps")):
+        """Return the evidence that is stored with a file's item, if there is any."""
+        maps = read_json(self._item_path(name)).get("maps")
+        if not maps:
             return None
-        unpacked = zlib.decompress(base64.b64decode(stored["evidence"]))
-        return safetensors.numpy.load(unpacked)["evidence"]
+        serialised = zlib.decompress(base64.b64decode(maps["evidence"]))
+        return safetensors.numpy.load(serialised)["evidence"]
 
     def mean_evidence(self, items: Sequence[Item]) -> np.ndarray | None:
-        """Each image counts alike, however many log-odds it gained."""
-        maps = (each for item in items if (each := self.evidence(item.file)) is not None)
-        total = sum(each / max(abs(each).sum(), 1e-9) / len(items) for each in maps)
-        return total if isinstance(total, np.ndarray) else None
+        """Return the items' mean evidence, or None if none has any.
+
+        Each map is first scaled to an absolute sum of 1, so that every image counts alike, however
+        many log-odds it gained.
+        """
+        total = None
+        for item in items:
+            evidence = self.evidence(item.file)
+            if evidence is not None:
+                term = evidence / max(abs(evidence).sum(), 1e-9) / len(items)
+                total = term if total is None else total + term
+        return total

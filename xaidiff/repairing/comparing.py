@@ -1,106 +1,186 @@
-"""A model before and after its repair, on images that the repair did not train on."""
+"""Compare a classifier's accuracy before and after a repair, and put the result into words.
+
+A *repair* fine-tunes a classifier to ignore a shortcut, which an audit found and numbered as a
+*reason*. Plain accuracy would hide what matters there, since a model can gain on average while it
+fails a rare class. So `repairing.outcome` uses this module to compare:
+
+- The balanced accuracy, which is the mean of the classes' recalls. Both models see the same images,
+  so a paired test tells whether a difference could be chance.
+- The recall of each class, and of its images with and without each unwanted reason.
+
+For a *multilabel* classifier, each label's yes and its no count as two classes. Predictions and
+true labels are (images, labels) *signs*: +1 for yes, -1 for no, and 0 for an unknown true label.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from typing import NamedTuple
 
 from torch import Tensor
 
-from xaidiff.auditing.reasons.finding import FEWEST
+from xaidiff.auditing.reasons.search import REASON_SEARCH
 from xaidiff.auditing.shares import Share
 from xaidiff.metrics.accuracy import Accuracy, score
 
-_SURE = 1.96  # standard deviations in McNemar's test
+_Z_95 = 1.96  # the standard deviations that bound a two-sided 95% interval
 
 
-def _direction(gains: Tensor) -> int:
-    """+1 if the images' gains sum to more than chance gives, -1 if to less, and else 0."""
-    total, spread = float(gains.sum()), float(gains.square().sum().sqrt())
-    if abs(total) <= _SURE * spread:
-        return 0
-    return 1 if total > 0 else -1
+class Trend(Enum):
+    """The result of a paired test."""
+
+    BETTER = "better"
+    WORSE = "worse"
+    UNCLEAR = "unclear"  # chance could explain the difference
+
+
+def _paired_trend(gains: Tensor) -> Trend:
+    """Test whether the images' gains sum to more, or to less, than chance would give.
+
+    The statistic is z = sum(gains) / sqrt(sum(gains²)). For gains of +1, 0 and -1, that is
+    McNemar's test.
+    """
+    total = float(gains.sum())
+    standard_deviation = float(gains.square().sum().sqrt())
+    if abs(total) <= _Z_95 * standard_deviation:
+        return Trend.UNCLEAR
+    return Trend.BETTER if total > 0 else Trend.WORSE
 
 
 class Group(NamedTuple):
-    """A class's images, or those of them with or without a reason, and which are found."""
+    """The images of one true class, or those of them with or without a reason."""
 
     name: str
-    before: Tensor
-    after: Tensor
+    correct_before: Tensor  # for each image, 1.0 if the original model found its class, else 0.0
+    correct_after: Tensor  # the same for the repaired model
 
     @property
-    def shares(self) -> tuple[Share, Share]:
-        return Share.among(self.before), Share.among(self.after)
+    def recall_before(self) -> float:
+        """The original model's recall."""
+        return float(self.correct_before.mean())
 
     @property
-    def recalls(self) -> tuple[float, float]:
-        return float(self.before.mean()), float(self.after.mean())
+    def recall_after(self) -> float:
+        """The repaired model's recall."""
+        return float(self.correct_after.mean())
+
+    @property
+    def share_before(self) -> Share:
+        """The original model's recall with its confidence interval, for the report."""
+        return Share.from_hits(self.correct_before)
+
+    @property
+    def share_after(self) -> Share:
+        """The repaired model's recall with its confidence interval, for the report."""
+        return Share.from_hits(self.correct_after)
+
+    @property
+    def trend(self) -> Trend:
+        """Whether the recall changed by more than chance."""
+        return _paired_trend(self.correct_after - self.correct_before)
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """The two models' results on one set of images."""
+
     before: Accuracy
     after: Accuracy
-    direction: int  # of the balanced accuracy; 0 if chance could explain the difference
+    trend: Trend  # of the balanced accuracy
     classes: Sequence[Group]
-    subgroups: Sequence[Group]
+    subgroups: Sequence[Group]  # the classes, split by each unwanted reason
 
     @property
-    def harmed(self) -> list[Group]:
-        """The groups that lost half of their recall, or fell below the worst one before.
+    def harmed_groups(self) -> list[Group]:
+        """The groups that lost over half of their recall, or fell below the earlier worst group.
 
-        Other losses are expected: a model loses where it could use the shortcut.
+        Smaller losses are expected, because a model loses wherever it could use the shortcut.
         """
         groups = [*self.classes, *self.subgroups]
-        worst = min((group.recalls[0] for group in groups), default=0)
-        return [group for group in groups if group.recalls[1] < max(worst, group.recalls[0] / 2)]
+        worst_before = min((group.recall_before for group in groups), default=0)
+        return [
+            group
+            for group in groups
+            if group.recall_after < max(worst_before, group.recall_before / 2)
+        ]
 
     @property
-    def verdict(self) -> str:
-        """For test images."""
-        if self.direction > 0:
-            if self.harmed:
+    def conclusion(self) -> str:
+        """A sentence, without its full stop, on whether the repair helped on the test images."""
+        if self.trend is Trend.BETTER:
+            if self.harmed_groups:
                 return "The repair helped on average on your test images, but harmed some groups"
             return "The model got better on your test images"
-        is_surely_harmed = any(_direction(each.after - each.before) < 0 for each in self.harmed)
-        if self.direction < 0 or is_surely_harmed:
+        has_clear_harm = any(group.trend is Trend.WORSE for group in self.harmed_groups)
+        if self.trend is Trend.WORSE or has_clear_harm:
             return "The repair did harm on your test images"
         return "Your test images cannot tell whether the model got better"
 
-    def figures(self, where: str) -> str:
-        """In a sentence or two. `where` names the images."""
+    def describe_accuracy(self, images_name: str) -> str:
+        """Return the balanced accuracies and the worst recall, in a sentence or two.
+
+        `images_name` is a phrase such as "the test images".
+        """
         if not self.classes:
-            return f"No accuracy is known on {where}: no label has both answers there."
-        doubt = "" if self.direction else ", which may be chance"
-        change = f"from {self.before.balanced:.0%} to {self.after.balanced:.0%}{doubt}"
-        group = min(self.harmed or self.classes, key=lambda group: group.recalls[1])
-        before, after = group.recalls
-        detail = f"The lowest recall there is {after:.0%}, for {group.name}."
-        if self.harmed:
-            detail = f"The recall of {group.name} fell from {before:.0%} to {after:.0%}."
-        return f"On {where}, balanced accuracy went {change}. {detail}"
+            return f"No accuracy is known on {images_name}: no label has both answers there."
+        change = f"from {self.before.balanced:.0%} to {self.after.balanced:.0%}"
+        if self.trend is Trend.UNCLEAR:
+            change += ", which may be chance"
+
+        worst = min(self.harmed_groups or self.classes, key=lambda group: group.recall_after)
+        if self.harmed_groups:
+            fall = f"from {worst.recall_before:.0%} to {worst.recall_after:.0%}"
+            detail = f"The recall of {worst.name} fell {fall}."
+        else:
+            detail = f"The lowest recall there is {worst.recall_after:.0%}, for {worst.name}."
+        return f"On {images_name}, balanced accuracy went {change}. {detail}"
 
 
-def compare(
-    said: tuple[Tensor, Tensor],
-    truth: Tensor,
+def compare_predictions(
+    predictions_before: Tensor,
+    predictions_after: Tensor,
+    true_signs: Tensor,
     labels: Sequence[str],
     multilabel: bool,
-    reasons: Mapping[int, Tensor],
+    has_reason: Mapping[int, Tensor],
 ) -> Comparison:
-    """`said` are the two models' decisions. `reasons` tells, by number, which images have each."""
-    before, after = (score(each, truth, labels, multilabel) for each in said)
-    was_right, is_right = ((each == truth).float() for each in said)
-    classes, subgroups = [], []
-    for recall in before.recalls:
-        members, name = recall.members(truth), f"“{recall.name}”"
-        was, now = was_right[:, recall.label], is_right[:, recall.label]
-        classes.append(Group(name, was[members], now[members]))
-        for number, has in reasons.items():
-            for word, rows in (("with", members & has), ("without", members & ~has)):
-                if FEWEST <= rows.sum() < members.sum():
-                    subgroups.append(
-                        Group(f"{name} {word} unwanted reason {number}", was[rows], now[rows])
-                    )
-    gains = (before.weights(truth) * (is_right - was_right)).sum(1)
-    return Comparison(before, after, _direction(gains), classes, subgroups)
+    """Compare two models' predictions on the same images.
+
+    Args:
+        predictions_before: The original model's signs.
+        predictions_after: The repaired model's signs.
+        true_signs: The true labels.
+        labels: The labels' names.
+        multilabel: Whether the labels are independent, and not competing classes.
+        has_reason: For each unwanted reason's number, whether each image has that reason.
+    """
+    accuracy_before = score(predictions_before, true_signs, labels, multilabel)
+    accuracy_after = score(predictions_after, true_signs, labels, multilabel)
+    correct_before = (predictions_before == true_signs).float()
+    correct_after = (predictions_after == true_signs).float()
+
+    def make_group(name: str, is_member: Tensor, label: int) -> Group:
+        return Group(name, correct_before[is_member, label], correct_after[is_member, label])
+
+    classes = []
+    subgroups = []
+    for recall in accuracy_before.recalls:  # one for each class
+        in_class = recall.members(true_signs)
+        class_name = f"“{recall.name}”"
+        classes.append(make_group(class_name, in_class, recall.label))
+        for number, has_it in has_reason.items():
+            for word, is_member in (("with", in_class & has_it), ("without", in_class & ~has_it)):
+                # A subgroup must be large enough to measure, and not simply the whole class.
+                if REASON_SEARCH.min_images_per_side <= is_member.sum() < in_class.sum():
+                    name = f"{class_name} {word} unwanted reason {number}"
+                    subgroups.append(make_group(name, is_member, recall.label))
+
+    # What each image contributes to the change in balanced accuracy.
+    gains = (accuracy_before.weights(true_signs) * (correct_after - correct_before)).sum(1)
+    return Comparison(
+        before=accuracy_before,
+        after=accuracy_after,
+        trend=_paired_trend(gains),
+        classes=classes,
+        subgroups=subgroups,
+    )

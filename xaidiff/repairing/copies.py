@@ -1,32 +1,66 @@
-"""Finding copies of images by their content, so that a repair does not train on its test."""
+"""Find duplicates between two sets of images, by their content and not by their names.
+
+A repair fine-tunes a classifier, and then scores it on other images. A user's folders often hold
+the same photo twice, renamed, resized or saved again. `repairing.data` drops such copies from the
+training images, so that the repair does not train on its own test.
+
+Images are compared as small thumbnails. All distances are RMS differences between thumbnails, in
+grey levels of 255.
+"""
+
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from xaidiff.images.resizing import stretch
 
-_SIDE = 16  # of a thumbnail, in which saving or resizing an image again leaves little trace
-# A copy lies within these distances, in grey levels (RMS) between thumbnails.
-_ROUNDING = 0.01
-_FARTHEST = 3.0
-_SHARE_OF_USUAL = 0.25  # of the usual distance to the most similar other image
-_COMPARED = 500  # images from which that distance is estimated
+_RESIZED_AT_ONCE = 64  # images
+_COMPARED_AT_ONCE = 256  # images
 
 
-def thumbnails(pixels: Tensor) -> Tensor:
-    """One row for each of these 8-bit images. Distances between rows are RMS differences."""
-    rows = torch.cat([stretch(part.float(), (_SIDE, _SIDE)) for part in pixels.split(64)])
-    return rows.flatten(1).double() / rows[0].numel() ** 0.5
+@dataclass(frozen=True)
+class CopyDetectionConfig:
+    """When two images count as the same picture."""
+
+    # A thumbnail's side, in pixels. At this size, saving or resizing an image leaves little trace.
+    thumbnail_side: int = 16
+    # The threshold on the distance, as a share of the typical distance from an image to the most
+    # similar different one. Where all images look alike, as on a production line, it is lower.
+    share_of_typical_distance: float = 0.25
+    # The lowest threshold. Thumbnails this close differ only by rounding.
+    min_distance: float = 0.01
+    # The highest threshold.
+    max_distance: float = 3.0
+    # How many images the typical distance is estimated from.
+    sampled_images: int = 500
 
 
-def _copy_distance(images: Tensor) -> float:
-    """Where all images look alike, as on a production line, a copy must be nearer still."""
-    distances = torch.cdist(images[:_COMPARED], images[:_COMPARED])
-    usual = distances.where(distances > _ROUNDING, torch.inf).amin(1).median()
-    return float((_SHARE_OF_USUAL * usual).clamp(_ROUNDING, _FARTHEST))
+COPY_DETECTION = CopyDetectionConfig()
 
 
-def are_copies(images: Tensor, originals: Tensor) -> Tensor:
-    """For each thumbnail in `images`, whether one of the `originals` shows the same picture."""
-    nearest = torch.cat([torch.cdist(part, originals).amin(1) for part in images.split(256)])
-    return nearest <= _copy_distance(images)
+def thumbnail_vectors(pixels: Tensor) -> Tensor:
+    """Return one vector for each uint8 image. Their Euclidean distances are RMS differences."""
+    size = (COPY_DETECTION.thumbnail_side, COPY_DETECTION.thumbnail_side)
+    batches = pixels.split(_RESIZED_AT_ONCE)
+    thumbnails = torch.cat([stretch(batch.float(), size) for batch in batches])
+    return thumbnails.flatten(1).double() / thumbnails[0].numel() ** 0.5
+
+
+def are_copies(vectors: Tensor, reference_vectors: Tensor) -> Tensor:
+    """Return, for each of some thumbnail vectors, whether a reference shows the same picture."""
+    batches = vectors.split(_COMPARED_AT_ONCE)
+    nearest = torch.cat([torch.cdist(batch, reference_vectors).amin(1) for batch in batches])
+    return nearest <= _distance_threshold(vectors)
+
+
+def _distance_threshold(vectors: Tensor) -> float:
+    """Return the distance up to which an image is a copy of one of these."""
+    config = COPY_DETECTION
+    sample = vectors[: config.sampled_images]
+    distances = torch.cdist(sample, sample)
+    # This ignores each image's distance to itself, and to its exact duplicates.
+    distances = distances.where(distances > config.min_distance, torch.inf)
+    typical_distance = distances.amin(1).median()
+    threshold = config.share_of_typical_distance * typical_distance
+    return float(threshold.clamp(config.min_distance, config.max_distance))

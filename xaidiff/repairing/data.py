@@ -1,5 +1,17 @@
-"""A repair's images: those that it trains on, and those on which it is judged."""
+"""Read the labelled images that a repair trains on, and those on which it is scored.
 
+A *repair* fine-tunes a classifier to ignore a shortcut. `repairing.repair` uses three sets:
+
+- *Training* images, from the user's folder.
+- *Held-out* images, from the same folder. They have the shortcut too.
+- Optional *test* images, from a folder of their own, in which the shortcut is absent.
+
+True labels are *signs*: +1 for each label that an image has, -1 for each that it lacks, and 0 where
+that is unknown. A `Truth` holds them by file name, or says why a folder has none. Images are
+cropped and resized into the classifier's input as they are read, by the `Explainer` that holds it.
+"""
+
+import math
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,74 +22,95 @@ import torch
 from torch import Tensor
 
 from xaidiff.auditing.folder import read_images
-from xaidiff.auditing.reasons.images import Images
+from xaidiff.auditing.reasons.images import ImageSet
 from xaidiff.data.listing import list_images
 from xaidiff.data.truth import Truth, true_labels
 from xaidiff.errors import InputError
 from xaidiff.explainer import Explainer
-from xaidiff.repairing.copies import are_copies, thumbnails
+from xaidiff.repairing.copies import are_copies, thumbnail_vectors
 
-FEWEST_LABELLED = 20
-_FEWEST_TRAINED_ON = 16
-_READ_AT_ONCE = 512
+_MIN_TRAINING_IMAGES = 16  # that must be left once copies are dropped
+_READ_AT_ONCE = 512  # images, when a whole folder is gone through
 
 
-class Labelled(NamedTuple):
-    """Images in memory, with their true labels."""
+class LabelledImages(NamedTuple):
+    """Images in memory, with their names and true labels."""
 
     files: list[str]
-    images: Images
-    truth: Tensor  # +1 or -1 for each label, or 0 where that is not known
+    images: ImageSet
+    true_signs: Tensor  # (images, labels)
 
-    def subset(self, rows: Tensor) -> "Labelled":
+    def subset(self, rows: Tensor) -> "LabelledImages":
+        """Return the images at some indices."""
         files = [self.files[row] for row in rows.tolist()]
-        return Labelled(files, Images(self.images.pixels[rows]), self.truth[rows])
+        return LabelledImages(files, ImageSet(self.images.pixels[rows]), self.true_signs[rows])
 
 
 @dataclass(frozen=True)
-class Folder:
+class LabelledFolder:
+    """A folder of images on disk, with their true labels."""
+
     explainer: Explainer
     path: Path
     truth: Truth
-    align: bool | None
+    align: bool | None  # whether to find and align a face; None leaves that to the model
 
-    def require_labels(self, fewest: int) -> None:
-        if not self.truth.signs:
+    def require_labels(self, minimum: int) -> None:
+        """Raise an `InputError` unless at least `minimum` images have true labels."""
+        count = len(self.truth.signs)
+        if count == 0:
             raise InputError(
                 f"A repair needs true labels, but {self.truth.missing}. Sort the images into one "
                 "subfolder for each class, or name a table with --labels. A test folder's table "
                 "lies inside it, as metadata.csv."
             )
-        if (count := len(self.truth.signs)) < fewest:
-            raise InputError(f"{self.path} has {count} labelled images, not {fewest} or more.")
+        if count < minimum:
+            raise InputError(f"{self.path} has {count} labelled images, not {minimum} or more.")
 
-    def read(self, names: Sequence[str], quietly: bool = False) -> Labelled:
-        files, images, errors = read_images(self.explainer, self.path, names, self.align)
-        for name, cause in () if quietly else errors.items():
-            print(f"Skipped {name}: {cause}", file=sys.stderr)
-        return Labelled(files, images, torch.stack([self.truth.signs[file] for file in files]))
+    def read(self, names: Sequence[str], quiet: bool = False) -> LabelledImages:
+        """Read the named images. Unreadable ones are skipped, with a message unless `quiet`."""
+        result = read_images(self.explainer, self.path, names, self.align)
+        if not quiet:
+            for name, cause in result.errors.items():
+                print(f"Skipped {name}: {cause}", file=sys.stderr)
+        true_signs = torch.stack([self.truth.signs[file] for file in result.files])
+        return LabelledImages(result.files, result.images, true_signs)
 
-    def batches(self, quietly: bool = False) -> Iterator[Labelled]:
-        """Every labelled image, with only some in memory at a time."""
+    def read_in_chunks(self, quiet: bool = False) -> Iterator[LabelledImages]:
+        """Yield all the labelled images in chunks, so that only some are in memory at a time."""
         names = list(self.truth.signs)
-        count = -(-len(names) // _READ_AT_ONCE)
-        return (self.read(names[start::count], quietly) for start in range(count))
+        chunk_count = math.ceil(len(names) / _READ_AT_ONCE)
+        for start in range(chunk_count):
+            yield self.read(names[start::chunk_count], quiet)
 
 
-def open_test_folder(training: Folder, path: Path) -> Folder:
-    """It has labels of its own, or else lies in the training folder and has that one's.
+def open_test_folder(training_folder: LabelledFolder, path: Path) -> LabelledFolder:
+    """Find the true labels of a test folder.
 
-    The training table is never matched by name: another folder's 0001.png is another picture.
+    It has labels of its own, or else it lies inside the training folder and takes them from there.
+    A test folder elsewhere is never matched to the training labels by file name, because its
+    0001.png is another picture.
+
+    Raises:
+        InputError: The folder has no true labels, or the same ones for every image.
     """
-    truth = true_labels(training.explainer.classifier, path, list_images(path), None)
-    if not truth.signs and training.path.resolve() in path.resolve().parents:
-        prefix = f"{path.resolve().relative_to(training.path.resolve()).as_posix()}/"
-        inside = (name for name in training.truth.signs if name.startswith(prefix))
-        signs = {name.removeprefix(prefix): training.truth.signs[name] for name in inside}
-        truth = Truth(signs) if signs else truth
-    folder = Folder(training.explainer, path, truth, training.align)
+    explainer = training_folder.explainer
+    truth = true_labels(explainer.classifier, path, list_images(path), None)
+    training_path = training_folder.path.resolve()
+    if not truth.signs and training_path in path.resolve().parents:
+        prefix = f"{path.resolve().relative_to(training_path).as_posix()}/"
+        inherited_signs = {
+            name.removeprefix(prefix): signs
+            for name, signs in training_folder.truth.signs.items()
+            if name.startswith(prefix)
+        }
+        if inherited_signs:
+            truth = Truth(inherited_signs)
+
+    folder = LabelledFolder(explainer, path, truth, training_folder.align)
     folder.require_labels(1)
-    if len(torch.stack(list(truth.signs.values())).unique(dim=0)) < 2:
+    distinct_labellings = torch.stack(list(truth.signs.values())).unique(dim=0)
+    if len(distinct_labellings) < 2:
         raise InputError(
             f"A test needs true labels of two kinds or more, and all in {path} are alike. A "
             "constant answer would pass that."
@@ -85,15 +118,25 @@ def open_test_folder(training: Folder, path: Path) -> Folder:
     return folder
 
 
-def without_copies(training: Labelled, held_out: Labelled, test: Folder | None) -> Labelled:
-    """The training images, less those that a held-out or a test image shows too."""
-    judged = [thumbnails(held_out.images.pixels)]
-    judged += [thumbnails(batch.images.pixels) for batch in test.batches()] if test else []
-    is_copy = are_copies(thumbnails(training.images.pixels), torch.cat(judged))
-    if not (copies := int(is_copy.sum())):
+def without_copies(
+    training: LabelledImages, held_out: LabelledImages, test_folder: LabelledFolder | None
+) -> LabelledImages:
+    """Return the training images, less those that are also among the held-out or the test images.
+
+    Raises:
+        InputError: Too few would be left.
+    """
+    scored_vectors = [thumbnail_vectors(held_out.images.pixels)]
+    if test_folder:
+        for chunk in test_folder.read_in_chunks():
+            scored_vectors.append(thumbnail_vectors(chunk.images.pixels))
+    is_copy = are_copies(thumbnail_vectors(training.images.pixels), torch.cat(scored_vectors))
+    copy_count = int(is_copy.sum())
+    if copy_count == 0:
         return training
-    found = f"{copies} of the {len(is_copy)} training images are also test or held-out images"
-    if len(is_copy) - copies < _FEWEST_TRAINED_ON:
-        raise InputError(f"{found}, so too few are left to train on. Test on other images.")
-    print(f"{found}, so the repair does not train on them.", file=sys.stderr)
+
+    overlap = f"{copy_count} of the {len(is_copy)} training images are also test or held-out images"
+    if len(is_copy) - copy_count < _MIN_TRAINING_IMAGES:
+        raise InputError(f"{overlap}, so too few are left to train on. Test on other images.")
+    print(f"{overlap}, so the repair does not train on them.", file=sys.stderr)
     return training.subset((~is_copy).nonzero()[:, 0])

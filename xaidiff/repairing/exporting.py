@@ -1,4 +1,14 @@
-"""A repaired network in files that need nothing of xaidiff's."""
+"""Export a fine-tuned classifier in two forms that plain PyTorch loads, without xaidiff.
+
+After a repair (which fine-tunes a user's classifier to ignore a shortcut), `repairing.saving`
+writes a `torch.export` program, and a state dict for the user's own model class. Both must have the
+parameter names that the user knows.
+
+A classifier's network is an ordinary module, or a `GraphNetwork`. That is xaidiff's own form of an
+exported model: a list of operations, with all its tensors as buffers under internal names. Its
+`names` maps those to the original names, its `trainable` lists those that were parameters, and its
+`batch` is the batch size that it is fixed to, if there is one.
+"""
 
 import io
 import warnings
@@ -14,49 +24,75 @@ from xaidiff.models.networks.architectures import build_network
 
 
 def own_weights(network: nn.Module) -> dict[str, Tensor]:
-    """By the names that they have in the user's model."""
+    """Return contiguous copies of a network's tensors, under their names in the user's model."""
     tensors = network.state_dict()
-    names = network.names if isinstance(network, GraphNetwork) else {n: n for n in tensors}
+    if isinstance(network, GraphNetwork):
+        tensors = {original: tensors[internal] for internal, original in network.names.items()}
     return {
-        own: tensors[name].clone(memory_format=torch.contiguous_format)
-        for name, own in names.items()
+        name: tensor.clone(memory_format=torch.contiguous_format)
+        for name, tensor in tensors.items()
     }
 
 
-class _Named(nn.Module):
-    """A graph whose weights are parameters again, under their own names: it can be trained on."""
+class _WithOriginalParameters(nn.Module):
+    """Runs a `GraphNetwork` with its weights as parameters again, under their original names.
+
+    A program that is exported from this module can be trained further.
+    """
 
     def __init__(self, graph: GraphNetwork) -> None:
         super().__init__()
-        self._homes, self._graph = {}, [graph]  # in a list, its buffers are not registered twice
+        self._graph = [graph]  # inside a list, its buffers are not registered a second time
+        # For each internal name: the submodule that holds the tensor, and its attribute there.
+        self._locations: dict[str, tuple[nn.Module, str]] = {}
         for name, tensor in graph.named_buffers(remove_duplicate=False):
-            *path, last = graph.names.get(name, name).split(".")
-            home: nn.Module = self
-            for part in path:
-                if not hasattr(home, part):
-                    home.add_module(part, nn.Module())
-                home = home.get_submodule(part)
+            *path, attribute = graph.names.get(name, name).split(".")
+            owner = self._make_submodule(path)
             is_weight = name in graph.trainable and tensor.is_floating_point()
-            setattr(home, last, nn.Parameter(tensor) if is_weight else nn.Buffer(tensor))
-            self._homes[name] = home, last
+            setattr(owner, attribute, nn.Parameter(tensor) if is_weight else nn.Buffer(tensor))
+            self._locations[name] = (owner, attribute)
+
+    def _make_submodule(self, path: list[str]) -> nn.Module:
+        """Return the submodule at a path of names, and create empty modules along it as needed."""
+        module: nn.Module = self
+        for name in path:
+            if not hasattr(module, name):
+                module.add_module(name, nn.Module())
+            module = module.get_submodule(name)
+        return module
 
     def forward(self, x: Tensor) -> Tensor:
-        tensors = {name: getattr(*home) for name, home in self._homes.items()}
+        # The tensors are looked up on each call, because the export replaces them while it traces.
+        tensors = {
+            name: getattr(owner, attribute) for name, (owner, attribute) in self._locations.items()
+        }
         return torch.func.functional_call(self._graph[0], tensors, x, tie_weights=False)
 
 
+def _as_graph(classifier: Classifier) -> Any:
+    """Return the classifier's network as a `GraphNetwork`."""
+    if isinstance(classifier.network, GraphNetwork):
+        return classifier.network
+    network_config, tensors = export_graph(classifier)
+    graph = build_network(network_config)
+    graph.load_state_dict(tensors)
+    return graph
+
+
 @torch.inference_mode(False)
-def export(classifier: Classifier) -> bytes:
-    """A .pt2 file. It is made in memory, since PyTorch aborts the process if a write fails."""
-    graph: Any = classifier.network
-    if not isinstance(graph, GraphNetwork):
-        recipe, tensors = export_graph(classifier)
-        (graph := build_network(recipe)).load_state_dict(tensors)
-    x = torch.zeros(graph.batch or 2, classifier.channels, *classifier.size)
-    shapes = None if graph.batch else ({0: torch.export.Dim.AUTO},)
+def export_program(classifier: Classifier) -> bytes:
+    """Return the content of a .pt2 file for the classifier's network.
+
+    It is made in memory, because PyTorch aborts the process if its own write to a file fails.
+    """
+    graph = _as_graph(classifier)
+    example_input = torch.zeros(graph.batch or 2, classifier.channels, *classifier.size)
+    dynamic_shapes = None if graph.batch else ({0: torch.export.Dim.AUTO},)
+    buffer = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
-        program = torch.export.export(_Named(graph), (x,), dynamic_shapes=shapes)
+        module = _WithOriginalParameters(graph)
+        program = torch.export.export(module, (example_input,), dynamic_shapes=dynamic_shapes)
         for node in program.graph.nodes:
             node.meta.pop("stack_trace", None)  # it holds local paths
-        torch.export.save(program, file := io.BytesIO())
-    return file.getvalue()
+        torch.export.save(program, buffer)
+    return buffer.getvalue()

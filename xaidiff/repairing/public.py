@@ -1,4 +1,8 @@
-"""`xaidiff.repair`."""
+"""The public call `xaidiff.repair`, which trains a classifier's copy to ignore a shortcut.
+
+This module only converts the user's arguments. `repairing.repair` does the work, for this call and
+for the command line.
+"""
 
 import sys
 from collections.abc import Sequence
@@ -22,20 +26,57 @@ def repair(
     test: PathLike | None = None,
     check: bool = True,
 ) -> Explainer:
-    """Fine-tune a copy of the model to ignore some of its reasons, and return that copy.
+    """Fine-tune a copy of a classifier to ignore some of the reasons that an audit found.
 
-    `audit` is an audit's folder or report, and `unwanted` lists numbers of its reasons. `folder`
-    holds training images, with true labels as subfolders or in the table `labels`. `test` is a
-    folder of labelled images to compare both models on; without it, the repair is unverified.
-    A new or empty `out` gets `model.pt2`, `weights.safetensors` under the model's own names, and
-    the bundle. The report shows your images, so it lies beside that folder, as `OUT.repair.html`.
+    A *reason* is a region or an image property that the classifier relies on, such as a watermark.
+    The unwanted ones are moved between the training images at random, so that they no longer
+    predict the labels. A summary of the result is printed to standard error.
+
+    Args:
+        explainer: The model to repair. It is not changed. Its classifier must be a PyTorch network
+            with weights and a gradient.
+        folder: Training images with true labels. Some are held out, to compare the two models.
+        audit: The folder or the report of an earlier `xaidiff.audit` of this classifier.
+        unwanted: The numbers of the reasons to ignore, as the report gives them.
+        labels: A CSV file of true labels. By default, the subfolders' names give them.
+        out: A new or empty folder for the result. It gets `model.pt2`, `weights.safetensors` under
+            the original's parameter names, and the files that `xaidiff.load` opens. The report
+            shows your images, so it is written beside the folder, as `OUT.repair.html`. By default,
+            nothing is written.
+        seed: The seed of the training batches.
+        test: A folder of labelled images without the shortcut. Only those can show that the repair
+            helped, so without them it is reported as unverified.
+        check: Whether to test first that the classifier's predictions on the folder make sense.
+
+    Returns:
+        A new explainer for the repaired classifier. It has no editor, since the one that
+        `Explainer.fit` trains belongs to one classifier.
+
+    Raises:
+        InputError: The classifier cannot be trained; the audit is of another model, or has no such
+            reason; the images lack true labels, or are too few; or `out` is not empty.
+
+    Example:
+        ```python
+        report = xaidiff.audit(explainer, "photos", out="audit")
+        repaired = xaidiff.repair(
+            explainer, "photos", audit=report, unwanted=[1], test="clean", out="repaired"
+        )
+        ```
     """
     if not isinstance(explainer, Explainer):
         raise InputError(f"repair takes an Explainer first, not {type(explainer).__name__}.")
-    audited = Path(audit).parent if Path(audit).is_file() else Path(audit)
-    table, target, tested = (Path(each) if each else None for each in (labels, out, test))
-    after, summary = run_repair(
-        explainer, Path(folder), audited, unwanted, table, target, seed, tested, check
+    audit_folder = Path(audit).parent if Path(audit).is_file() else Path(audit)
+    result = run_repair(
+        explainer,
+        Path(folder),
+        audit=audit_folder,
+        unwanted=unwanted,
+        labels=Path(labels) if labels else None,
+        out=Path(out) if out else None,
+        seed=seed,
+        test=Path(test) if test else None,
+        check=check,
     )
-    print(summary, file=sys.stderr)
-    return after
+    print(result.summary, file=sys.stderr)
+    return result.explainer

@@ -1,22 +1,31 @@
-"""`xaidiff repair`: from an audit's reasons and true labels to a new model."""
+"""Run a repair: fine-tune a copy of a classifier to ignore some of the things that it relies on.
+
+This is the work behind the command `xaidiff repair` and the call `xaidiff.repair`. It starts from
+an *audit*, a folder that lists the classifier's *reasons*. Each reason has a *cue* (a region or an
+image property, which can be moved between images) and an *answer* that the cue speaks for (a class,
+or a label's yes or no). The steps are:
+
+1. Read the unwanted reasons, and check that the audit is of this classifier.
+2. Read labelled images, and split them into training and held-out ones.
+3. Fine-tune on batches in which the cues are moved between the images at random.
+4. Compare the two models, and audit the new one.
+5. Save the new model with a card that describes the repair, and write a report.
+
+All that can be refused is checked before the training. After it, the model is saved even if the
+comparison fails. An `Explainer` holds a *bundle*: a classifier, with the networks that explain it.
+"""
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import torch
-from torch import Tensor
-
-from xaidiff.auditing.folder import answers
-from xaidiff.auditing.reasons.finding import Cue, Side
-from xaidiff.auditing.reasons.images import Images
-from xaidiff.auditing.reasons.properties import Property
 from xaidiff.auditing.reasons.record import Reason, read_cue, read_reasons
-from xaidiff.auditing.reasons.regions import Region
+from xaidiff.auditing.reasons.search import Answer
 from xaidiff.auditing.store import AuditStore
+from xaidiff.classifier import Classifier
 from xaidiff.config import Settings
 from xaidiff.data.folder import split_names
 from xaidiff.data.listing import list_images
@@ -27,80 +36,52 @@ from xaidiff.explainer import Explainer
 from xaidiff.io.output import locked
 from xaidiff.models.fitted import same_answers, signature
 from xaidiff.repairing import saving
-from xaidiff.repairing.data import (
-    FEWEST_LABELLED,
-    Folder,
-    Labelled,
-    open_test_folder,
-    without_copies,
-)
-from xaidiff.repairing.judging import UNVERIFIED, judge
-from xaidiff.repairing.shuffling import property_shuffle, region_shuffle
-from xaidiff.repairing.tuning import Draw, require_trainable, tuned
+from xaidiff.repairing.batches import UnwantedCue, make_batch_sampler
+from xaidiff.repairing.data import LabelledFolder, LabelledImages, open_test_folder, without_copies
+from xaidiff.repairing.outcome import UNVERIFIED, measure_outcome
+from xaidiff.repairing.tuning import fine_tune, require_trainable
 
-# At 64 pixels. Larger images get fewer, down to the second number.
-_TRAINED_ON, _HELD_OUT, _STEPS, _BATCH = (4000, 300), (1000, 200), (1000, 150), (32, 12)
+_REFERENCE_SIDE = 64  # pixels
 
 
-def _chosen(explainer: Explainer, audit: Path, unwanted: Any) -> list[Reason]:
-    reasons, model = read_reasons(audit)
-    classifier = explainer.classifier
-    if not same_answers(model, signature(classifier, classifier.channels, classifier.size)):
-        raise InputError(f"{audit} is an audit of another model. Audit this one first.")
-    numbers = [unwanted] if isinstance(unwanted, Integral) else unwanted
-    if not isinstance(numbers, list | tuple | set | range) or not numbers:
-        raise InputError(f"unwanted must list the numbers of reasons, not {unwanted!r}.")
-    for number in numbers:
-        if number not in range(1, len(reasons) + 1):
-            has = {0: "none", 1: "only reason 1"}.get(len(reasons), f"reasons 1 to {len(reasons)}")
-            raise InputError(f"There is no reason {number!r}: {audit} has {has}.")
-    for reason in reasons:
-        if reason.label not in classifier.labels:
-            raise InputError(f"{audit} is of a model with a label “{reason.label}”, unlike this.")
-    return [reason for reason in reasons if reason.number in numbers]
+@dataclass(frozen=True)
+class ScaledCount:
+    """A count that falls in proportion to the images' area, once they exceed `_REFERENCE_SIDE`."""
+
+    most: int
+    least: int
+
+    def for_classifier(self, classifier: Classifier) -> int:
+        """Return the count for the classifier's input size."""
+        height, width = classifier.size
+        by_area = self.most * _REFERENCE_SIDE**2 // (height * width)
+        return max(self.least, min(self.most, by_area))
 
 
-def _scaled(explainer: Explainer, amounts: tuple[int, int]) -> int:
-    (height, width), (most, least) = explainer.classifier.size, amounts
-    return max(least, min(most, most * 64**2 // (height * width)))
+@dataclass(frozen=True)
+class RepairConfig:
+    """How much data and training a repair uses."""
+
+    # The labelled images that the user's folder must have.
+    min_labelled_images: int = 20
+    # The most images that are trained on.
+    training_images: ScaledCount = ScaledCount(most=4000, least=300)
+    # The most images that are held out.
+    held_out_images: ScaledCount = ScaledCount(most=1000, least=200)
+    # The optimiser's steps.
+    steps: ScaledCount = ScaledCount(most=1000, least=150)
+    # The images in one step.
+    batch_size: ScaledCount = ScaledCount(most=32, least=12)
 
 
-def _draw(
-    explainer: Explainer, images: Images, signs: Tensor, cues: Sequence[tuple[Cue, Side]]
-) -> Draw:
-    """Images that go against a reason are drawn more often, short of being learned by heart.
-
-    Where every image has the part, as with eyes, the model's mistakes tell which those are.
-    """
-    shuffles = [property_shuffle(cue, images) for cue, _ in cues if isinstance(cue, Property)]
-    if regions := [cue for cue, _ in cues if isinstance(cue, Region)]:
-        shuffles.insert(0, region_shuffle(regions, images))
-    traits = [trait for cue, side in cues for trait in (cue.has(images), side.of(signs))]
-    traits.append(((said := answers(explainer, images)) == -signs).any(1))
-    _, groups, sizes = torch.stack(traits, 1).unique(dim=0, return_inverse=True, return_counts=True)
-    weights, batch = sizes[groups].rsqrt(), _scaled(explainer, _BATCH)
-    signs = signs.where(signs != 0, said)  # labels that the folder lacks keep the model's answers
-
-    def draw(generator: torch.Generator) -> tuple[Tensor, Tensor]:
-        rows = torch.multinomial(weights, batch, True, generator=generator)
-        x = images[rows]
-        for shuffle in shuffles:
-            x = shuffle(x, rows, generator)
-        return x, signs[rows]
-
-    return draw
+REPAIR = RepairConfig()
 
 
-def _split(data: Folder, test: Folder | None) -> tuple[Labelled, Labelled]:
-    """The images to train on, and those that are held out."""
+class RepairResult(NamedTuple):
+    """What a repair returns."""
 
-    def read(names: list[str], most: tuple[int, int]) -> Labelled:
-        return data.read(balanced(names, data.truth)[: _scaled(data.explainer, most)])
-
-    names = list(data.truth.signs)
-    held_out = read(split_names(names, "val") + split_names(names, "test"), _HELD_OUT)
-    training = read(split_names(names, "train"), _TRAINED_ON)
-    return without_copies(training, held_out, test), held_out
+    explainer: Explainer  # for the repaired classifier
+    summary: str  # a few lines for the user, on whether the repair helped
 
 
 def repair(
@@ -113,44 +94,124 @@ def repair(
     seed: int,
     test: Path | None = None,
     check: bool = True,
-) -> tuple[Explainer, str]:
-    """The repaired model, and what became of it. The files in `out` appear all or not at all."""
-    classifier, seed = explainer.classifier, Settings({}, seed=seed).seed
+) -> RepairResult:
+    """Repair a copy of the explainer's classifier.
+
+    Args:
+        explainer: The model to repair. It is not changed.
+        folder: The training images.
+        audit: The folder of an audit of this classifier.
+        unwanted: The numbers of the reasons to ignore, as the user gave them.
+        labels: A CSV file of true labels, if the subfolders do not give them.
+        out: A new or empty folder for the model, or None. Its files appear all or not at all.
+        seed: The seed of the training batches.
+        test: A folder of labelled images in which the cues say nothing about the labels.
+        check: Whether to test first that the classifier's predictions make sense.
+    """
+    classifier = explainer.classifier
+    seed = Settings({}, seed=seed).seed  # `Settings` validates a seed as every other call does
     require_trainable(classifier)
     with locked(out) if out else contextlib.nullcontext():
         if out:
             saving.claim_output(out)
-        chosen = _chosen(explainer, audit, unwanted)
-        sides = [Side(classifier.labels.index(each.label), each.sign) for each in chosen]
-        cues = {each.number: read_cue(audit, each) for each in chosen}
-        align = AuditStore(audit).settings().get("align")
-        truth = vet(classifier, folder, list_images(folder), labels, align, check)
-        data = Folder(explainer, folder, truth, align)
-        data.require_labels(FEWEST_LABELLED)
-        tested = open_test_folder(data, test) if test else None
-        training, held_out = _split(data, tested)
-        for reason, side in zip(chosen, sides, strict=True):
-            if set(training.truth[:, side.label].tolist()) != {-1, 1}:
-                raise InputError(f"A repair needs true labels with and without “{reason.label}”.")
-        if out:
-            saving.try_saving(replace(explainer.bundle, editor=None), out)
+        reasons = _read_unwanted_reasons(classifier, audit, unwanted)
+        cues = {reason.number: read_cue(audit, reason) for reason in reasons}
 
-        moved = list(zip(cues.values(), sides, strict=True))
-        draw, steps = (
-            _draw(explainer, training.images, training.truth, moved),
-            _scaled(explainer, _STEPS),
-        )
-        model = explainer.placement.run(lambda on: tuned(classifier, draw, steps, seed, on.device))
-        after = explainer.with_bundle(replace(explainer.bundle, classifier=model, editor=None))
+        align = AuditStore(audit).settings().get("align")  # the cues fit images cropped as there
+        truth = vet(classifier, folder, list_images(folder), labels, align, check)
+        training_folder = LabelledFolder(explainer, folder, truth, align)
+        training_folder.require_labels(REPAIR.min_labelled_images)
+        test_folder = open_test_folder(training_folder, test) if test else None
+        training, held_out = _read_splits(training_folder, test_folder)
+        _require_both_values(classifier, training, reasons)
+
+        # The editor, a network that draws explanations, was trained on the old predictions.
+        bundle = replace(explainer.bundle, editor=None)
+        if out:
+            saving.rehearse_saving(bundle, out)
+
+        unwanted_cues = []
+        for reason in reasons:
+            answer = Answer(classifier.labels.index(reason.label), reason.sign)
+            unwanted_cues.append(UnwantedCue(cues[reason.number], answer))
+        new_classifier = _train_copy(explainer, training, unwanted_cues, seed)
+        repaired = explainer.with_bundle(replace(bundle, classifier=new_classifier))
 
         summary = [f"{UNVERIFIED}: it was stopped before the two models were compared."]
         try:
-            outcome = judge((explainer, after), cues, training, held_out, tested)
-            summary = outcome.summary
+            outcome = measure_outcome(
+                explainer, repaired, cues, training=training, held_out=held_out, test=test_folder
+            )
+            summary = outcome.paragraphs
         finally:  # neither an error nor Ctrl-C may cost the trained model
-            model.card = saving.model_card(explainer.bundle, chosen, summary)
+            new_classifier.card = saving.model_card(explainer.bundle, reasons, summary)
             if out:
-                saving.save_model(after.bundle, out)
-        if out and (report := saving.write_report(explainer.bundle, chosen, outcome, out)):
-            summary.append(f"Report: {report}")
-    return after, "\n".join(summary)
+                saving.save_model(repaired.bundle, out)
+        if out:
+            report_path = saving.write_report(explainer.bundle, reasons, outcome, out)
+            if report_path:
+                summary.append(f"Report: {report_path}")
+    return RepairResult(repaired, "\n".join(summary))
+
+
+def _read_unwanted_reasons(classifier: Classifier, audit: Path, unwanted: Any) -> list[Reason]:
+    """Return the reasons with these numbers, if the audit is of this classifier and has them."""
+    reasons, audited_signature = read_reasons(audit)
+    # A signature is a classifier's outputs on a few fixed images.
+    own_signature = signature(classifier, classifier.channels, classifier.size)
+    if not same_answers(audited_signature, own_signature):
+        raise InputError(f"{audit} is an audit of another model. Audit this one first.")
+
+    numbers = [unwanted] if isinstance(unwanted, Integral) else unwanted
+    if not isinstance(numbers, list | tuple | set | range) or not numbers:
+        raise InputError(f"unwanted must list the numbers of reasons, not {unwanted!r}.")
+    count = len(reasons)
+    for number in numbers:
+        if number not in range(1, count + 1):
+            available = {0: "none", 1: "only reason 1"}.get(count, f"reasons 1 to {count}")
+            raise InputError(f"There is no reason {number!r}: {audit} has {available}.")
+    for reason in reasons:
+        if reason.label not in classifier.labels:
+            raise InputError(f"{audit} is of a model with a label “{reason.label}”, unlike this.")
+    return [reason for reason in reasons if reason.number in numbers]
+
+
+def _read_splits(
+    folder: LabelledFolder, test_folder: LabelledFolder | None
+) -> tuple[LabelledImages, LabelledImages]:
+    """Return the images to train on, and the held-out ones."""
+
+    def read(names: list[str], limit: ScaledCount) -> LabelledImages:
+        """Read as many as the limit allows, with the true classes taking turns."""
+        count = limit.for_classifier(folder.explainer.classifier)
+        return folder.read(balanced(names, folder.truth)[:count])
+
+    names = list(folder.truth.signs)
+    held_out = read(split_names(names, "val") + split_names(names, "test"), REPAIR.held_out_images)
+    training = read(split_names(names, "train"), REPAIR.training_images)
+    return without_copies(training, held_out, test_folder), held_out
+
+
+def _require_both_values(
+    classifier: Classifier, training: LabelledImages, reasons: Sequence[Reason]
+) -> None:
+    """Raise an `InputError` unless each reason's label is always known, and both true and false."""
+    for reason in reasons:
+        true_signs = training.true_signs[:, classifier.labels.index(reason.label)]
+        if set(true_signs.tolist()) != {-1, 1}:
+            raise InputError(f"A repair needs true labels with and without “{reason.label}”.")
+
+
+def _train_copy(
+    explainer: Explainer, training: LabelledImages, unwanted: Sequence[UnwantedCue], seed: int
+) -> Classifier:
+    """Return a fine-tuned copy of the classifier, trained on the explainer's device."""
+    classifier = explainer.classifier
+    batch_size = REPAIR.batch_size.for_classifier(classifier)
+    steps = REPAIR.steps.for_classifier(classifier)
+    draw_batch = make_batch_sampler(
+        explainer, training.images, training.true_signs, unwanted, batch_size
+    )
+    return explainer.placement.run(
+        lambda models: fine_tune(classifier, draw_batch, steps, seed, models.device)
+    )

@@ -1,4 +1,13 @@
-"""A repair's folder, its model card, and its report beside the folder."""
+"""Write what a repair produces: the model's folder, its model card, and a report.
+
+A *repair* fine-tunes a copy of a classifier to ignore some of its *reasons*, which are things that
+it was found to rely on. The output folder is a *bundle* (xaidiff's own format for a classifier and
+the networks that explain it), with two more files for plain PyTorch. It is meant to be shared. The
+HTML report shows the user's images, so it is written beside the folder, and not inside it.
+
+Training takes a while, so `repairing.repair` calls `claim_output` and `rehearse_saving` before it.
+After it, a failed write must not lose the model.
+"""
 
 import os
 import sys
@@ -15,14 +24,15 @@ from xaidiff.io.model_cards import split_front_matter
 from xaidiff.io.output import REPAIR_REPORT, beside, claim, is_our_report, trial_folder
 from xaidiff.models.bundle import Bundle
 from xaidiff.models.saving import write_bundle
-from xaidiff.repairing.exporting import export, own_weights
-from xaidiff.repairing.judging import Outcome
+from xaidiff.repairing.exporting import export_program, own_weights
+from xaidiff.repairing.outcome import Outcome
 from xaidiff.utils.shell import option, shell_line
 from xaidiff.viz import markdown
 from xaidiff.viz.html import render
 
-WEIGHTS, MODEL = "weights.safetensors", "model.pt2"
-_CARD = """# A repaired classifier
+_WEIGHTS_FILE = "weights.safetensors"
+_PROGRAM_FILE = "model.pt2"
+_CARD_TEMPLATE = """# A repaired classifier
 
 `xaidiff repair` fine-tuned a copy of {model} to ignore:
 
@@ -42,64 +52,85 @@ The terms of use of the original and of the training images still apply.
 
 
 def model_card(original: Bundle, unwanted: Sequence[Reason], summary: Sequence[str]) -> str:
-    """It keeps the original's card, and with its front matter the licence."""
+    """Return the repaired model's README, in Markdown.
+
+    It keeps the original card's YAML front matter, which holds the licence, and ends with that
+    card's text. `summary` holds paragraphs of plain text on the repair's result.
+    """
     classifier = original.classifier
-    front_matter, text = split_front_matter(classifier.card)
-    audit = "xaidiff audit FOLDER --out DIR --classifier model.pt2"
-    card = _CARD.format(
+    front_matter, original_text = split_front_matter(classifier.card)
+    audit_command = f"xaidiff audit FOLDER --out DIR --classifier {_PROGRAM_FILE}"
+    card = front_matter + _CARD_TEMPLATE.format(
         model=markdown.escaped(original.name),
         reasons="\n".join(f"- {markdown.escaped(reason.words)}" for reason in unwanted),
-        summary="\n\n".join(map(markdown.escaped, summary)),
-        command=markdown.code(f"{audit} {shell_line(*classifier.flags())}"),
+        summary="\n\n".join(markdown.escaped(paragraph) for paragraph in summary),
+        command=markdown.code(f"{audit_command} {shell_line(*classifier.flags())}"),
     )
-    return front_matter + card + (f"\n## The original's card\n\n{text}" if text else "")
-
-
-def _write_model(bundle: Bundle, folder: Path) -> None:
-    classifier = bundle.classifier
-    more = {MODEL: export(classifier), WEIGHTS: save(own_weights(classifier.network))}
-    write_bundle(bundle, folder, more)
+    if original_text:
+        card += f"\n## The original's card\n\n{original_text}"
+    return card
 
 
 def claim_output(out: Path) -> None:
-    """Fail unless the folder is new or empty, and the report can be written beside it."""
+    """Raise an `InputError` unless `out` is new or empty, and the report can go beside it."""
     if out.exists() and any(out.iterdir()):
         raise InputError(f"{out} is not empty, and a repair replaces nothing. Choose another.")
-    report = beside(out, REPAIR_REPORT)
-    if not os.access(report.parent, os.W_OK):
+    report_path = beside(out, REPAIR_REPORT)
+    if not os.access(report_path.parent, os.W_OK):
         raise InputError(
-            f"The report goes beside {out}, and {report.parent} is not writable. Name a folder "
-            f"inside it, as with {option('--out', out / 'repaired')}"
+            f"The report goes beside {out}, and {report_path.parent} is not writable. Name a "
+            f"folder inside it, as with {option('--out', out / 'repaired')}"
         )
-    if not is_our_report(report, "Repair of "):
-        claim(report.parent, [report.name], (), "repair")
+    if not is_our_report(report_path, "Repair of "):
+        claim(report_path.parent, [report_path.name], (), "repair")  # raises if the name is taken
 
 
-def try_saving(bundle: Bundle, out: Path) -> None:
-    """Save the model as it is and discard that, so that a save fails before the training."""
+def _write_model(bundle: Bundle, folder: Path) -> None:
+    """Write the bundle, together with its classifier's two files for plain PyTorch."""
+    classifier = bundle.classifier
+    extra_files = {
+        _PROGRAM_FILE: export_program(classifier),
+        _WEIGHTS_FILE: save(own_weights(classifier.network)),
+    }
+    write_bundle(bundle, folder, extra_files)
+
+
+def rehearse_saving(bundle: Bundle, out: Path) -> None:
+    """Save the model as it is to a scratch folder, so that a save fails before the training."""
     with trial_folder(out) as scratch:
         _write_model(bundle, scratch)
 
 
 def save_model(bundle: Bundle, out: Path) -> None:
-    """If that fails even so, the model goes to the system's temporary folder."""
+    """Write the repaired model to `out`.
+
+    Raises:
+        InputError: That failed. The model was then written to the system's temporary folder, and
+            the message says where.
+    """
     try:
         _write_model(bundle, out)
     except InputError as error:
-        _write_model(bundle, rescue := Path(tempfile.mkdtemp(prefix="xaidiff-repair-")))
-        raise InputError(f"{error} The repaired model is in {rescue} instead.") from error
+        rescue_folder = Path(tempfile.mkdtemp(prefix="xaidiff-repair-"))
+        _write_model(bundle, rescue_folder)
+        raise InputError(f"{error} The repaired model is in {rescue_folder} instead.") from error
 
 
 def write_report(
     original: Bundle, unwanted: Sequence[Reason], outcome: Outcome, out: Path
 ) -> Path | None:
-    """Returns its path, or None if it cannot be written. The model is safe by then."""
+    """Write the report beside the folder `out`, from the template `viz/templates/repair.html`.
+
+    Returns:
+        Its path, or None if it cannot be written. That is only printed: the model is safe by now.
+    """
     classes = () if original.classifier.multilabel else original.classifier.labels
     page = render(
         "repair", model=original.name, unwanted=unwanted, outcome=outcome, classes=classes
     )
+    path = beside(out, REPAIR_REPORT)
     try:
-        write_bytes(path := beside(out, REPAIR_REPORT), page.encode(errors="backslashreplace"))
+        write_bytes(path, page.encode(errors="backslashreplace"))  # names need not be valid Unicode
     except InputError as error:
         print(f"The model was saved, but not its report. {error}", file=sys.stderr)
         return None

@@ -1,120 +1,220 @@
-"""A passed test becomes a reason: its figures, its pictures and its files."""
+"""Turn a reason that passed its test into figures, pictures and files for an audit's report.
+
+A *reason* is a *cue* that a classifier relies on: a `Region` of pixels, or a property of the whole
+image. `auditing.reasons.search` hands over its test as a `Trial`. In that, the cue was moved from
+*donor* images, which get some *answer* (a class, or a label's yes or no), into *recipient* images,
+which did not. For each trial, a `ReasonDescriber` makes:
+
+- A `Reason` record: a sentence, the flip rates, how common the cue is, and the classifier's
+  accuracy with and without it.
+- Files for the folder `reasons/NUMBER/`: the cue's tensors, the edited recipients and a region's
+  masks. With those, users can train against the reason in their own code.
+- `ReasonPictures`, which the template `viz/templates/reasons.html` shows.
+
+*Rows* are indices into the search's images. Image tensors run from -1 to 1, and masks from 0 to 1.
+"""
 
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 from PIL import Image, ImageFilter, ImageOps
 from torch import Tensor
 
-from xaidiff.auditing.reasons.finding import ReasonSearch, Side, Trial
-from xaidiff.auditing.reasons.record import Reason, stored_cue
+from xaidiff.auditing.reasons.record import Reason, serialise_cue
 from xaidiff.auditing.reasons.regions import Place, Region
-from xaidiff.auditing.reasons.wording import sentence
+from xaidiff.auditing.reasons.search import Answer, Half, ReasonSearch, Trial
+from xaidiff.auditing.reasons.wording import describe_reason
 from xaidiff.auditing.shares import Share
-from xaidiff.auditing.store import EXPORTS, name_key
+from xaidiff.auditing.store import REASONS_FOLDER, hash_name
 from xaidiff.images.pixels import contained, png_bytes, to_image
 from xaidiff.viz.drawing import evidence_map
 
-_LIT, _SWAPS, _SHOWN = 6, 3, 160
-_LONGEST_NAME = 250  # bytes that leave room for ".png"
+_SHOWN_DONORS = 6
+_SHOWN_MOVES = 3
+_THUMBNAIL_SIDE = 160  # pixels
+_OUTLINE_COLOUR = "#ffc400"
+_MAX_NAME_BYTES = 250  # a file system allows 255, and ".png" is added
 
 
-def shown(x: Tensor) -> Image.Image:
-    return contained(to_image(x).convert("RGB"), _SHOWN)
+class MoveExample(NamedTuple):
+    """One recipient whose prediction the cue flipped."""
+
+    file: str  # the recipient's name
+    donor: Image.Image
+    before: Image.Image
+    after: Image.Image
+    answer_before: str
 
 
-def _lit(x: Tensor, mask: Tensor) -> Image.Image:
-    """The region in a yellow line, and the rest pale."""
-    image, inside = shown(x), shown(2 * mask - 1).convert("L").point(lambda v: 255 * (v > 127))
-    pale = ImageOps.grayscale(image).point(lambda level: 170 + level // 3).convert("RGB")
-    pale.paste("#ffc400", mask=inside.filter(ImageFilter.MaxFilter(5)))
-    return Image.composite(image, pale, inside)
+class ReasonPictures(NamedTuple):
+    """What a report shows of one reason."""
+
+    answer: str  # the name of the answer that the reason speaks for
+    donors: list[Image.Image]  # images that have the cue, with a region highlighted
+    moves: list[MoveExample]
+    location: Image.Image | None  # for a region, a heat map of where it lies on average
+
+
+def _thumbnail(image: Tensor) -> Image.Image:
+    return contained(to_image(image).convert("RGB"), _THUMBNAIL_SIDE)
+
+
+def _mask_image(mask: Tensor) -> Image.Image:
+    """Draw a (1, height, width) mask, with 0 as black and 1 as white."""
+    return to_image(2 * mask - 1)
+
+
+def _highlight(image: Tensor, mask: Tensor) -> Image.Image:
+    """Return a thumbnail in which a region is outlined in yellow, and the rest is pale grey."""
+    thumbnail = _thumbnail(image)
+    soft_mask = _thumbnail(2 * mask - 1).convert("L")
+    inside = soft_mask.point(lambda level: 255 if level > 127 else 0)
+    backdrop = ImageOps.grayscale(thumbnail).point(lambda level: 170 + level // 3).convert("RGB")
+    # The outline is what the region, pasted on top, leaves of its dilated mask.
+    backdrop.paste(_OUTLINE_COLOUR, mask=inside.filter(ImageFilter.MaxFilter(5)))
+    return Image.composite(thumbnail, backdrop, inside)
 
 
 @dataclass(frozen=True)
-class Describer:
+class ReasonDescriber:
+    """Describes the trials of one search."""
+
     search: ReasonSearch
-    labels: Sequence[str]
-    files: Sequence[str]
-    truth: Tensor  # the true signs, one row an image; 0 where they are not known
+    labels: Sequence[str]  # the classifier's
+    files: Sequence[str]  # the names of the search's images
+    true_signs: Tensor  # (images, labels): +1 for a true label, -1 for a false one, 0 if unknown
 
-    def answer(self, side: Side) -> str:
-        name = self.labels[side.label]
-        return f"{name}: {'yes' if side.sign > 0 else 'no'}" if self.search.multilabel else name
+    def describe(self, number: int, trial: Trial) -> tuple[Reason, dict[str, bytes]]:
+        """Return a reason's record, and its files by their paths in the audit's folder.
 
-    def _accuracy(self, has: Tensor, label: int) -> dict[str, Share]:
-        """By whether an image has the reason, and within that by its true label."""
-        true, groups = self.truth[:, label], {}
-        for name, rows in (("with", has), ("without", ~has)):
-            groups[name] = rows & (true != 0)
-            groups[f"{name}, yes"], groups[f"{name}, no"] = rows & (true > 0), rows & (true < 0)
-        right = self.search.said[:, label] == true
-        return {name: Share.among(right[rows]) for name, rows in groups.items() if rows.any()}
+        `number` is the reason's rank, from 1.
+        """
+        cue = trial.cue
+        folder = f"{REASONS_FOLDER}/{number}"
+        has_cue = cue.is_present(self.search.images)
+        accuracy = self._accuracy_by_group(has_cue, trial.answer.label)
+        subgroups = [name for name in accuracy if "," in name]  # those split by true label too
 
-    def reason(self, number: int, trial: Trial) -> tuple[Reason, dict[str, bytes]]:
-        search, cue, side = self.search, trial.cue, trial.side
-        has, folder = cue.has(search.images), f"{EXPORTS}/{number}"
-        sides = search.sides([side.label] if search.multilabel else range(len(self.labels)))
-        tested = {self.answer(each): search.half(1, each.of(search.said)) for each in sides}
-        accuracy = self._accuracy(has, side.label)
-        cells = {name: share for name, share in accuracy.items() if "," in name}
-        entry, tensors = stored_cue(cue, f"{folder}/cue.safetensors")
-        files = {f"{folder}/{name}": png_bytes(image) for name, image in self._exports(trial, has)}
+        files = {
+            f"{folder}/{name}": png_bytes(image)
+            for name, image in self._exported_images(trial, has_cue)
+        }
+        tensors_path = f"{folder}/cue.safetensors"
+        cue_entry, tensors_content = serialise_cue(cue, tensors_path)
+        files[tensors_path] = tensors_content
+
+        is_region = isinstance(cue, Region)
         reason = Reason(
             number=number,
-            words=sentence(trial, search.images, self.answer(side)),
+            words=describe_reason(trial, self.search.images, self._answer_name(trial.answer)),
             kind=cue.kind,
-            label=self.labels[side.label],
-            sign=side.sign,
-            flips=trial.flips,
+            label=self.labels[trial.answer.label],
+            sign=trial.answer.sign,
+            flips=trial.flip_rate,
             control=trial.control,
-            cue=entry,
-            area=trial.area if isinstance(cue, Region) else None,
-            where=f"{folder}/mask.png" if isinstance(cue, Region) else None,
-            shares={name: Share.among(has[rows]) for name, rows in tested.items() if len(rows)},
+            cue=cue_entry,
+            area=trial.area if is_region else None,
+            where=f"{folder}/mask.png" if is_region else None,
+            shares=self._prevalence_by_answer(has_cue, trial.answer.label),
             accuracy=accuracy,
-            worst_group=min(cells, key=lambda name: cells[name].value, default=None),
+            worst_group=min(subgroups, key=lambda name: accuracy[name].value, default=None),
         )
-        return reason, files | {entry["tensors"]: tensors}
+        return reason, files
 
-    def _exports(self, trial: Trial, has: Tensor) -> Iterator[tuple[str, Image.Image]]:
-        def name(row: Any) -> str:
-            file = self.files[row]
-            fits = len(os.fsencode(os.path.basename(file))) <= _LONGEST_NAME
-            return f"{file if fits else name_key(file)}.png"
+    def pictures(self, trial: Trial) -> ReasonPictures:
+        """Draw the first donors, and the first moves that flipped. None is picked for its looks."""
+        images = self.search.images
+        edited = self.search.move_cue(trial, trial.donors)
+        answers_before = self.search.predicted_answers(trial.answer.label)
+        moves = []
+        for index in trial.flipped.nonzero()[:_SHOWN_MOVES, 0]:
+            recipient = trial.recipients[index]
+            move = MoveExample(
+                file=self.files[int(recipient)],
+                donor=self._donor_picture(trial, trial.donors[index]),
+                before=_thumbnail(images[recipient]),
+                after=_thumbnail(edited[index]),
+                answer_before=self._answer_name(answers_before[int(recipient)]),
+            )
+            moves.append(move)
 
-        for row, image in zip(trial.rows, self.search.moved(trial, trial.donors), strict=True):
-            yield f"edited/{name(row)}", to_image(image)
-        if isinstance(cue := trial.cue, Region):
-            yield "mask.png", to_image(2 * cue.mask(self.search.images, trial.donors).mean(0) - 1)
-            for row in () if isinstance(cue, Place) else has.nonzero():
-                yield f"masks/{name(row)}", to_image(2 * cue.mask(self.search.images, row)[0] - 1)
+        location = None
+        if isinstance(trial.cue, Region):
+            mean_mask = trial.cue.mask(images, trial.donors).mean((0, 1))
+            location = evidence_map(mean_mask.numpy(), to_image(images[trial.donors].mean(0)))
+        donor_rows = trial.donors.unique()[:_SHOWN_DONORS]
+        return ReasonPictures(
+            answer=self._answer_name(trial.answer),
+            donors=[self._donor_picture(trial, row) for row in donor_rows],
+            moves=moves,
+            location=location,
+        )
 
-    def pictures(self, trial: Trial) -> dict[str, Any]:
-        """The first donors, and the first swaps that flipped. None is picked for its looks."""
-        search, cue, images = self.search, trial.cue, self.search.images
+    def _donor_picture(self, trial: Trial, row: Tensor) -> Image.Image:
+        images = self.search.images
+        if isinstance(trial.cue, Region):
+            return _highlight(images[row], trial.cue.mask(images, row[None])[0])
+        return _thumbnail(images[row])
 
-        def donor(row: Tensor) -> Image.Image:
-            if isinstance(cue, Region):
-                return _lit(images[row], cue.mask(images, row[None])[0])
-            return shown(images[row])
+    def _answer_name(self, answer: Answer) -> str:
+        """Return a class's name, or a yes/no label's name followed by ": yes" or ": no"."""
+        name = self.labels[answer.label]
+        if not self.search.multilabel:
+            return name
+        return f"{name}: yes" if answer.sign > 0 else f"{name}: no"
 
-        after = search.moved(trial, trial.donors)
-        swaps = [
-            {
-                "file": self.files[int(trial.rows[index])],
-                "donor": donor(trial.donors[index]),
-                "before": shown(images[trial.rows[index]]),
-                "after": shown(after[index]),
-                "was": self.answer(search.answers(trial.side.label)[int(trial.rows[index])]),
-            }
-            for index in trial.flipped.nonzero()[:_SWAPS, 0]
-        ]
-        where = None
-        if isinstance(cue, Region):
-            often = cue.mask(images, trial.donors).mean((0, 1))
-            where = evidence_map(often.numpy(), to_image(images[trial.donors].mean(0)))
-        lit = [donor(row) for row in trial.donors.unique()[:_LIT]]
-        return {"answer": self.answer(trial.side), "lit": lit, "swaps": swaps, "where": where}
+    def _prevalence_by_answer(self, has_cue: Tensor, label: int) -> dict[str, Share]:
+        """Return the share of the test half that has the cue, among the images with each answer.
+
+        The answers are the label's yes and no, or else the classes, as far as they are testable.
+        """
+        search = self.search
+        labels = [label] if search.multilabel else range(len(self.labels))
+        prevalence = {}
+        for answer in search.testable_answers(labels):
+            rows = search.rows_in(Half.TEST, answer.matches(search.predictions))
+            if len(rows):
+                prevalence[self._answer_name(answer)] = Share.from_hits(has_cue[rows])
+        return prevalence
+
+    def _accuracy_by_group(self, has_cue: Tensor, label: int) -> dict[str, Share]:
+        """Return the accuracy for one label, in each group of images that is not empty.
+
+        The groups are "with" and "without" the cue, and each of those split by the true label, as
+        in "with, yes" and "with, no". Images with no true label are in no group.
+        """
+        true_sign = self.true_signs[:, label]
+        groups = {}
+        for name, is_member in (("with", has_cue), ("without", ~has_cue)):
+            groups[name] = is_member & (true_sign != 0)
+            groups[f"{name}, yes"] = is_member & (true_sign > 0)
+            groups[f"{name}, no"] = is_member & (true_sign < 0)
+        is_correct = self.search.predictions[:, label] == true_sign
+        return {
+            name: Share.from_hits(is_correct[is_member])
+            for name, is_member in groups.items()
+            if is_member.any()
+        }
+
+    def _exported_images(self, trial: Trial, has_cue: Tensor) -> Iterator[tuple[str, Image.Image]]:
+        """Yield the pictures to store, each with its path in the reason's folder."""
+        images = self.search.images
+        cue = trial.cue
+        edited = self.search.move_cue(trial, trial.donors)
+        for row, image in zip(trial.recipients, edited, strict=True):
+            yield f"edited/{self._export_name(row)}", to_image(image)
+        if not isinstance(cue, Region):
+            return
+        yield "mask.png", _mask_image(cue.mask(images, trial.donors).mean(0))
+        if not isinstance(cue, Place):  # a place has the same mask in every image
+            for row in has_cue.nonzero():
+                yield f"masks/{self._export_name(row)}", _mask_image(cue.mask(images, row)[0])
+
+    def _export_name(self, row: Tensor) -> str:
+        """Return an image's own path with ".png" added, or a hash if the name would be too long."""
+        file = self.files[int(row)]
+        if len(os.fsencode(os.path.basename(file))) > _MAX_NAME_BYTES:
+            file = hash_name(file)
+        return f"{file}.png"

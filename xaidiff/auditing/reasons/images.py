@@ -1,4 +1,11 @@
-"""Real images in memory, and the part that each of their patches belongs to."""
+"""Hold a set of real images in memory, and divide them into recurring parts.
+
+An audit looks for what a classifier relies on by moving pieces between real images. Some pieces lie
+somewhere else in each image: an eye, a ball, the sky. To find those without labels, each patch of
+an image is described by the features of a frozen, pretrained ResNet-18 (the *backbone*), and the
+patches of many images are clustered with k-means. A patch belongs to the cluster with the nearest
+*centre*. `auditing.reasons.regions` builds its `Part`s from these clusters.
+"""
 
 import functools
 from dataclasses import dataclass, field
@@ -14,38 +21,74 @@ from xaidiff.models.networks.discriminator import Backbone
 from xaidiff.utils.device import fast_precision
 from xaidiff.utils.progress import progress
 
-BATCH = 16
-_SIDE = 168  # at which the feature network sees an image; a patch has 8 of those pixels
-_PARTS, _CLUSTERED_IMAGES, _CLUSTERED_PATCHES = 24, 128, 16_000
+_BATCH_SIZE = 16
 
-backbone = functools.cache(Backbone)
+
+@dataclass(frozen=True)
+class PatchClusteringConfig:
+    """How patches are described and clustered."""
+
+    # The side, in pixels, to which images are resized for the backbone. A patch is 8 pixels of it.
+    input_side: int = 168
+    # The number of clusters.
+    clusters: int = 24
+    # The most images from which patches are taken.
+    max_images: int = 128
+    # The most patches that are clustered.
+    max_patches: int = 16_000
+    # How many of those the k-means++ initialisation looks at.
+    initialisation_patches: int = 2000
+    # The iterations of k-means.
+    iterations: int = 20
+
+
+PATCH_CLUSTERING = PatchClusteringConfig()
+
+
+@functools.cache
+def load_backbone() -> Backbone:
+    """Load the pretrained network, once. An `InputError` says if it cannot be downloaded."""
+    return Backbone()
 
 
 @torch.no_grad()
-def _features(pixels: Tensor) -> Tensor:
-    """(images, rows, columns, features). The second stage has the detail, the third the meaning."""
-    x = stretch(from_bytes(pixels), (_SIDE, _SIDE)).expand(-1, 3, -1, -1)
-    with fast_precision(x.device):
-        _, fine, deep = (stage.float() for stage in backbone()(x))
-    stages = F.avg_pool2d(fine, 3, 1, 1, count_include_pad=False), stretch(deep, fine.shape[2:])
-    return torch.cat([F.normalize(stage) for stage in stages], 1).permute(0, 2, 3, 1)
+def _patch_features(pixels: Tensor) -> Tensor:
+    """Return (images, rows, columns, features) for uint8 images.
+
+    A patch's vector joins two of the backbone's stages, each scaled to unit length. The second
+    stage has the finer detail, and the third says more about what is shown.
+    """
+    side = PATCH_CLUSTERING.input_side
+    images = stretch(from_bytes(pixels), (side, side)).expand(-1, 3, -1, -1)
+    with fast_precision(images.device):
+        _, second_stage, third_stage = (stage.float() for stage in load_backbone()(images))
+    local = F.avg_pool2d(second_stage, kernel_size=3, stride=1, padding=1, count_include_pad=False)
+    semantic = stretch(third_stage, second_stage.shape[2:])
+    return torch.cat([F.normalize(local), F.normalize(semantic)], dim=1).permute(0, 2, 3, 1)
 
 
 def part_centres(pixels: Tensor) -> Tensor:
-    """By k-means of the patches' features."""
-    batches = pixels[:_CLUSTERED_IMAGES].split(BATCH)
-    patches = torch.cat([_features(batch).flatten(0, 2) for batch in batches])
+    """Cluster the patches of uint8 images, and return the (clusters, features) centres."""
+    config = PATCH_CLUSTERING
+    batches = pixels[: config.max_images].split(_BATCH_SIZE)
+    patches = torch.cat([_patch_features(batch).flatten(0, 2) for batch in batches])
     order = torch.randperm(len(patches), generator=torch.Generator().manual_seed(0))
-    patches = patches[order[:_CLUSTERED_PATCHES]]
-    distinct = patches[:2000].unique(dim=0).numpy()  # a flat background repeats one patch
-    start = kmeans2(distinct, min(_PARTS, len(distinct)), 1, minit="++", rng=0)[0]
-    return torch.from_numpy(kmeans2(patches.numpy(), start, 20, minit="matrix")[0])
+    patches = patches[order[: config.max_patches]]
+
+    # A flat background repeats one patch many times, so the initialisation sees distinct ones only.
+    distinct = patches[: config.initialisation_patches].unique(dim=0).numpy()
+    cluster_count = min(config.clusters, len(distinct))
+    initial_centres, _ = kmeans2(distinct, cluster_count, iter=1, minit="++", rng=0)
+    centres, _ = kmeans2(patches.numpy(), initial_centres, iter=config.iterations, minit="matrix")
+    return torch.from_numpy(centres)
 
 
 @dataclass
-class Images:
-    pixels: Tensor  # uint8
-    _parts: dict[bytes, Tensor] = field(default_factory=dict)  # by their centres
+class ImageSet:
+    """Images of one size, kept as bytes. Indexing by rows gives floats from -1 to 1."""
+
+    pixels: Tensor  # uint8 (images, channels, height, width)
+    _clusters_by_centres: dict[bytes, Tensor] = field(default_factory=dict)  # a cache
 
     def __len__(self) -> int:
         return len(self.pixels)
@@ -53,14 +96,15 @@ class Images:
     def __getitem__(self, rows: Tensor) -> Tensor:
         return from_bytes(self.pixels[rows])
 
-    def batches(self) -> tuple[Tensor, ...]:
-        return torch.arange(len(self)).split(BATCH)
+    def batch_rows(self) -> tuple[Tensor, ...]:
+        """Return the indices of all the images, split into batches."""
+        return torch.arange(len(self)).split(_BATCH_SIZE)
 
-    def parts(self, centres: Tensor) -> Tensor:
-        """Each patch's nearest centre: (images, 1, rows, columns)."""
+    def patch_clusters(self, centres: Tensor) -> Tensor:
+        """Return the index of each patch's nearest centre, as (images, 1, rows, columns)."""
         key = centres.numpy().tobytes()
-        if key not in self._parts:
-            batches = progress(self.pixels.split(BATCH), "Finding parts")
-            nearest = [torch.cdist(_features(each), centres).argmin(3) for each in batches]
-            self._parts[key] = torch.cat(nearest)[:, None]
-        return self._parts[key]
+        if key not in self._clusters_by_centres:
+            batches = progress(self.pixels.split(_BATCH_SIZE), "Finding parts")
+            nearest = [torch.cdist(_patch_features(batch), centres).argmin(3) for batch in batches]
+            self._clusters_by_centres[key] = torch.cat(nearest)[:, None]
+        return self._clusters_by_centres[key]

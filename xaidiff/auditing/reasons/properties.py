@@ -1,6 +1,18 @@
-"""Candidates in the whole image, each with its measure and the real operation that raises it."""
+"""Properties of a whole image that a classifier may rely on: brightness, blur, JPEG and the like.
 
-import functools
+An audit (`auditing.reasons.search`) tests a property by giving it to images that lack it, and
+seeing whether the prediction flips. So each entry of `OPERATIONS` has two functions: one measures
+the property, and one increases it, by the operation that would cause it in real photos.
+
+`find_properties` compares the images that get some prediction (the *positives*) with the others
+(the *negatives*). For each measure that is clearly higher among the positives, it finds the
+strength of the operation that closes the gap, and returns that as a `Property`. So a test changes
+an image only as much as the real images differ.
+
+Image tensors are (images, channels, height, width), from -1 to 1. `luma` converts them to grey,
+`stretch` resizes them, and `quantise` rounds them to 8 bits.
+"""
+
 import io
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -11,170 +23,304 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from xaidiff.auditing.reasons.images import Images
+from xaidiff.auditing.reasons.images import ImageSet
 from xaidiff.images.blur import blur
 from xaidiff.images.pixels import luma, quantise, to_image, to_tensor
 from xaidiff.images.resizing import stretch
 
-_THUMBNAIL, _BLOCK = (32, 32), 8
-_MOST_ZOOM = 1.8
-_APART = 0.5  # standard deviations between the sides, from which they differ
-_CALIBRATED, _HALVINGS = 32, 7
+_JPEG_BLOCK = 8  # pixels a side
+_TEMPLATE_SIZE = (32, 32)  # of the mean image that is stored with a property
+
+
+@dataclass(frozen=True)
+class PropertyConfig:
+    """How properties are found, and what their operations do at a strength from 0 to 1."""
+
+    # The least gap between the two sets' medians that matters, in pooled standard deviations.
+    min_effect_size: float = 0.5
+    # The least gap that is not put down to chance, in standard errors.
+    min_standard_errors: float = 3
+    # How many negatives an operation's strength is calibrated on.
+    calibration_images: int = 32
+    # The steps of the bisection that calibrates it.
+    bisection_steps: int = 7
+    # The sigma of the blur at strength 0, in pixels.
+    min_blur: float = 0.2
+    # The sigma that full strength adds to that.
+    added_blur: float = 3
+    # The standard deviation of the noise at full strength.
+    max_noise: float = 0.3
+    # The zoom factor at full strength. Zoom is measured between its reciprocal and it.
+    max_zoom: float = 1.8
+    # How many zoom factors the measure tries.
+    zoom_steps: int = 61
+
+
+PROPERTIES = PropertyConfig()
 
 
 class Operation(NamedTuple):
-    kind: str
-    measure: Callable[[Tensor, Tensor], Tensor]  # images and a mean thumbnail -> a number each
-    apply: Callable[[Tensor, float], Tensor]  # to a batch, with a strength from 0 to 1
+    """How one property is measured and increased."""
+
+    kind: str  # the family that reports name. An audit keeps one property of each kind for a label.
+    # (images, template) -> one number for each image. The template is a thumbnail of the mean
+    # negative, and only the zoom's measure uses it.
+    measure: Callable[[Tensor, Tensor], Tensor]
+    apply: Callable[[Tensor, float], Tensor]  # (images, strength from 0 to 1) -> new images
 
 
-def _blurriness(x: Tensor, _: Tensor) -> Tensor:
-    """Coarser detail over the finest, so that contrast does not count."""
-    fine, coarse = ((luma(x - blur(x, by)).abs().mean((1, 2, 3)) + 1e-4).log() for by in (1, 3))
-    return coarse - fine
+def _measure_blur(images: Tensor, _template: Tensor) -> Tensor:
+    """Return log(coarser detail / finest detail). In that ratio, the contrast cancels."""
+
+    def log_detail(sigma: float) -> Tensor:
+        detail = luma(images - blur(images, sigma))
+        return (detail.abs().mean((1, 2, 3)) + 1e-4).log()
+
+    return log_detail(3) - log_detail(1)
 
 
-def _grain(x: Tensor, _: Tensor) -> Tensor:
-    """Edges are too few to move a median."""
-    return x.diff(n=2, dim=2).diff(n=2, dim=3).abs().flatten(1).median(1).values
+def _apply_blur(images: Tensor, strength: float) -> Tensor:
+    return blur(images, PROPERTIES.min_blur + PROPERTIES.added_blur * strength)
 
 
-def _noisy(x: Tensor, strength: float) -> Tensor:
-    seed = int(x.sum().abs() * 255)  # the same image gets the same noise, and others do not
-    return x + 0.3 * strength * torch.randn(x.shape, generator=torch.Generator().manual_seed(seed))
+def _measure_grain(images: Tensor, _template: Tensor) -> Tensor:
+    """Return the median size of the second differences. Edges are too few to move a median."""
+    differences = images.diff(n=2, dim=2).diff(n=2, dim=3)
+    return differences.abs().flatten(1).median(1).values
 
 
-def _blockiness(x: Tensor, _: Tensor) -> Tensor:
-    """How much larger the steps between JPEG's blocks are than the steps inside them."""
-    total = x.new_zeros(len(x))
-    for turned in (x, x.mT):
-        steps = turned.diff(dim=3).abs().add(1 / 128).log().mean((1, 2))
-        between = torch.arange(steps.shape[1]) % _BLOCK == _BLOCK - 1
-        total += (steps[:, between].mean(1) - steps[:, ~between].mean(1)).nan_to_num()
+def _apply_grain(images: Tensor, strength: float) -> Tensor:
+    """Add Gaussian noise. Its seed comes from the pixels, so the same input gets the same noise."""
+    generator = torch.Generator().manual_seed(int(images.sum().abs() * 255))
+    noise = torch.randn(images.shape, generator=generator)
+    return images + PROPERTIES.max_noise * strength * noise
+
+
+def _measure_jpeg(images: Tensor, _template: Tensor) -> Tensor:
+    """Return how much larger the steps between JPEG's blocks are than those inside, in logs."""
+    total = images.new_zeros(len(images))
+    for oriented in (images, images.mT):
+        log_steps = oriented.diff(dim=3).abs().add(1 / 128).log().mean((1, 2))
+        is_block_edge = torch.arange(log_steps.shape[1]) % _JPEG_BLOCK == _JPEG_BLOCK - 1
+        gap = log_steps[:, is_block_edge].mean(1) - log_steps[:, ~is_block_edge].mean(1)
+        total += gap.nan_to_num()  # an image of one block has no edge between blocks
     return total
 
 
-def _compressed(x: Tensor, strength: float) -> Tensor:
-    """JPEG's step size goes as one over its quality."""
-    files = [io.BytesIO() for _ in x]
-    for image, file in zip(x, files, strict=True):
-        to_image(image).save(file, "JPEG", quality=round(100 / (1 + 9 * strength)))
-    return torch.stack([to_tensor(Image.open(file)) for file in files])
+def _apply_jpeg(images: Tensor, strength: float) -> Tensor:
+    """Compress at a quality from 100 down to 10.
+
+    JPEG's quantisation step goes as 1 / quality, so here it grows evenly with the strength.
+    """
+    quality = round(100 / (1 + 9 * strength))
+    compressed = []
+    for image in images:
+        file = io.BytesIO()
+        to_image(image).save(file, "JPEG", quality=quality)
+        compressed.append(to_tensor(Image.open(file)))
+    return torch.stack(compressed)
 
 
-def _magnified(x: Tensor, factor: float) -> Tensor:
-    theta = torch.eye(2, 3).expand(len(x), 2, 3) / factor
-    grid = F.affine_grid(theta, list(x.shape), align_corners=False)
-    return F.grid_sample(x, grid, "bicubic", "border", align_corners=False)
+def _magnify(images: Tensor, factor: float) -> Tensor:
+    """Scale the images about their centres, and keep their size."""
+    transform = torch.eye(2, 3).expand(len(images), 2, 3) / factor
+    grid = F.affine_grid(transform, list(images.shape), align_corners=False)
+    return F.grid_sample(images, grid, mode="bicubic", padding_mode="border", align_corners=False)
 
 
-def _zoom(x: Tensor, mean: Tensor) -> Tensor:
-    """The log of the zoom at which the mean image fits best."""
+def _measure_zoom(images: Tensor, template: Tensor) -> Tensor:
+    """Return the log of the zoom factor at which the template best matches each image."""
 
-    def shapes(thumbnails: Tensor) -> Tensor:
-        return F.normalize(luma(blur(thumbnails, 0.7) - blur(thumbnails, 3)).flatten(1))
+    def shape_vectors(thumbnails: Tensor) -> Tensor:
+        band_pass = blur(thumbnails, 0.7) - blur(thumbnails, 3)
+        return F.normalize(luma(band_pass).flatten(1))
 
-    factors = _MOST_ZOOM ** torch.linspace(-1, 1, 61)
-    templates = torch.cat([_magnified(mean, float(factor)) for factor in factors])
-    return factors[(shapes(stretch(x, _THUMBNAIL)) @ shapes(templates).T).argmax(1)].log()
-
-
-def _tone(kind: str, *colour: float) -> Operation:
-    """A gain for each channel, as by exposure or white balance."""
-    direction = torch.tensor(colour).view(-1, 1, 1)
-    return Operation(
-        kind,
-        lambda x, _: (x * direction).mean((1, 2, 3)),
-        lambda x, strength: (x + 1) * (strength * direction).exp() - 1,
-    )
+    factors = PROPERTIES.max_zoom ** torch.linspace(-1, 1, PROPERTIES.zoom_steps)
+    zoomed_templates = torch.cat([_magnify(template, float(factor)) for factor in factors])
+    similarity = shape_vectors(stretch(images, _TEMPLATE_SIZE)) @ shape_vectors(zoomed_templates).T
+    return factors[similarity.argmax(1)].log()
 
 
-def _spread(kind: str, centre: Callable[[Tensor], Tensor], sign: int) -> Operation:
-    def measure(x: Tensor, _: Tensor) -> Tensor:
-        coarse = stretch(x, (8, 8))  # so that blur and grain do not count
+def _apply_zoom(images: Tensor, strength: float) -> Tensor:
+    return _magnify(images, PROPERTIES.max_zoom**strength)
+
+
+def _gain_operation(kind: str, log_gains: list[float]) -> Operation:
+    """Return an operation that multiplies each channel, as exposure or white balance does.
+
+    `log_gains` holds the log of the gain at full strength: one for all channels, or one for each.
+    """
+    direction = torch.tensor(log_gains).view(-1, 1, 1)
+
+    def measure(images: Tensor, _template: Tensor) -> Tensor:
+        return (images * direction).mean((1, 2, 3))
+
+    def apply(images: Tensor, strength: float) -> Tensor:
+        return (images + 1) * (strength * direction).exp() - 1  # black, at -1, stays black
+
+    return Operation(kind, measure, apply)
+
+
+def _spread_operation(kind: str, centre: Callable[[Tensor], Tensor], sign: int) -> Operation:
+    """Return an operation that moves pixels away from a centre (sign +1), or toward it (-1).
+
+    Around each pixel's own grey, that changes saturation. Around the image's mean, it changes
+    contrast.
+    """
+
+    def measure(images: Tensor, _template: Tensor) -> Tensor:
+        coarse = stretch(images, (8, 8))  # so that blur and grain do not count
         return sign * (coarse - centre(coarse)).abs().mean((1, 2, 3))
 
-    return Operation(kind, measure, lambda x, strength: x + sign * strength * (x - centre(x)))
+    def apply(images: Tensor, strength: float) -> Tensor:
+        return images + sign * strength * (images - centre(images))
+
+    return Operation(kind, measure, apply)
 
 
-_level = functools.partial(torch.mean, dim=(1, 2, 3), keepdim=True)
-_HUES = ("redder", "more orange", "yellower", "greener", "more cyan", "bluer", "pinker")
-_ANGLES = torch.tensor([0, 30, 60, 120, 180, 225, 300])  # of those, on the colour wheel
-_CASTS = (_ANGLES[:, None] - torch.tensor([0, 120, 240])).deg2rad().cos()
+def _image_mean(images: Tensor) -> Tensor:
+    return images.mean(dim=(1, 2, 3), keepdim=True)
+
+
+# The colour casts, with their angles on the colour wheel in degrees.
+_HUE_ANGLES = {
+    "redder": 0,
+    "more orange": 30,
+    "yellower": 60,
+    "greener": 120,
+    "more cyan": 180,
+    "bluer": 225,
+    "pinker": 300,
+}
+_RGB_ANGLES = torch.tensor([0, 120, 240])
+# (hues, 3): a channel's log gain is the cosine of its angle from the hue.
+_HUE_LOG_GAINS = (torch.tensor(list(_HUE_ANGLES.values()))[:, None] - _RGB_ANGLES).deg2rad().cos()
+
+# The names are stored in an audit's files, and complete the sentence "A ... image speaks for".
 OPERATIONS = {
-    "lighter": _tone("brightness", 1),
-    "darker": _tone("brightness", -1),
-    **{name: _tone("colour", *cast) for name, cast in zip(_HUES, _CASTS.tolist(), strict=True)},
-    "more colourful": _spread("colour", luma, 1),
-    "greyer": _spread("colour", luma, -1),
-    "higher-contrast": _spread("contrast", _level, 1),
-    "lower-contrast": _spread("contrast", _level, -1),
-    "blurrier": Operation("sharpness", _blurriness, lambda x, by: blur(x, 0.2 + 3 * by)),
-    "grainier": Operation("grain", _grain, _noisy),
-    "more JPEG-compressed": Operation("compression", _blockiness, _compressed),
-    "more zoomed-in": Operation("framing", _zoom, lambda x, by: _magnified(x, _MOST_ZOOM**by)),
+    "lighter": _gain_operation("brightness", [1]),
+    "darker": _gain_operation("brightness", [-1]),
+    **{
+        name: _gain_operation("colour", log_gains)
+        for name, log_gains in zip(_HUE_ANGLES, _HUE_LOG_GAINS.tolist(), strict=True)
+    },
+    "more colourful": _spread_operation("colour", luma, sign=1),
+    "greyer": _spread_operation("colour", luma, sign=-1),
+    "higher-contrast": _spread_operation("contrast", _image_mean, sign=1),
+    "lower-contrast": _spread_operation("contrast", _image_mean, sign=-1),
+    "blurrier": Operation("sharpness", _measure_blur, _apply_blur),
+    "grainier": Operation("grain", _measure_grain, _apply_grain),
+    "more JPEG-compressed": Operation("compression", _measure_jpeg, _apply_jpeg),
+    "more zoomed-in": Operation("framing", _measure_zoom, _apply_zoom),
 }
 
 
 @dataclass(eq=False)
 class Property:
-    name: str  # in OPERATIONS
-    kind: str
-    mean: Tensor  # a thumbnail of the images that lack it
-    low: float  # their median measure
-    high: float  # that of the reason's side
-    strength: float  # of the operation that takes the one to the other
+    """An operation, calibrated on a folder. The class and field names are stored in audits."""
 
-    def measure(self, x: Tensor) -> Tensor:
-        return OPERATIONS[self.name].measure(x, self.mean)
+    name: str  # a key of OPERATIONS
+    kind: str  # that operation's kind
+    mean: Tensor  # the template: a thumbnail of the mean negative
+    low: float  # the median measure of the negatives
+    high: float  # the median measure of the positives
+    strength: float  # the strength of the operation that takes `low` to `high`
 
-    def apply(self, x: Tensor, shares: Tensor) -> Tensor:
-        """Each image goes its share of the way from one side to the other."""
-        apply, pairs = OPERATIONS[self.name].apply, zip(x.split(1), shares.tolist(), strict=True)
-        moved = [apply(one, share * self.strength) if share else one for one, share in pairs]
-        return quantise(torch.cat(moved))
+    def measure(self, images: Tensor) -> Tensor:
+        """Return how much of the property each image has."""
+        return OPERATIONS[self.name].measure(images, self.mean)
 
-    def moved(self, x: Tensor, donors: Tensor) -> Tensor:
-        """As far as the sides differ, where the donor has at least half of that more."""
-        gains = self.measure(donors) - self.measure(x)
-        return self.apply(x, (gains > (self.high - self.low) / 2).float())
+    def apply(self, images: Tensor, amounts: Tensor) -> Tensor:
+        """Give each image its own amount of the property, where 1 is the calibrated strength."""
+        operation = OPERATIONS[self.name]
+        results = []
+        for image, amount in zip(images.split(1), amounts.tolist(), strict=True):
+            results.append(operation.apply(image, amount * self.strength) if amount else image)
+        return quantise(torch.cat(results))
 
-    def has(self, images: Images) -> Tensor:
-        measures = torch.cat([self.measure(images[rows]) for rows in images.batches()])
+    def transfer(self, images: Tensor, donors: Tensor) -> Tensor:
+        """Give the property to each image whose donor has clearly more of it, and leave the rest.
+
+        "Clearly" means by more than half of the gap between the positives and the negatives.
+        """
+        surplus = self.measure(donors) - self.measure(images)
+        return self.apply(images, (surplus > (self.high - self.low) / 2).float())
+
+    def is_present(self, images: ImageSet) -> Tensor:
+        """Return, for each image, whether its measure is nearer to the positives' median."""
+        measures = torch.cat([self.measure(images[rows]) for rows in images.batch_rows()])
         return measures > (self.low + self.high) / 2
 
 
-def _is_higher(high: Tensor, low: Tensor) -> bool:
-    """By enough to matter, and by more than chance."""
-    error = (high.var() / len(high) + low.var() / len(low)).sqrt()
-    spread = ((high.var() + low.var()) / 2).sqrt()
-    return bool(high.median() - low.median() > torch.maximum(_APART * spread, 3 * error))
+def find_properties(positives: Tensor, negatives: Tensor) -> Iterator[Property]:
+    """Yield the properties of which the positives have clearly more than the negatives."""
+    template = stretch(negatives.mean(0, keepdim=True), _TEMPLATE_SIZE)
+    is_greyscale = positives.shape[1] == 1
+    # Neighbouring hues would all be higher, so only the best match is considered.
+    colour_difference = positives.mean((0, 2, 3)) - negatives.mean((0, 2, 3))
+    best_hue = list(_HUE_ANGLES)[(_HUE_LOG_GAINS * colour_difference).sum(1).argmax()]
 
-
-def _middle(x: Tensor) -> Tensor:
-    """About half of each side, cut where JPEG's blocks start."""
-    top, left = (side // 4 // _BLOCK * _BLOCK or side // 4 for side in x.shape[2:])
-    return x[..., top : x.shape[2] - top, left : x.shape[3] - left]
-
-
-def properties(side: Tensor, others: Tensor) -> Iterator[Property]:
-    """Those that the images of a side have more of than the others.
-
-    A dark border also makes an image darker. So their middles must differ too.
-    """
-    mean, some = stretch(others.mean(0, keepdim=True), _THUMBNAIL), others[:_CALIBRATED]
-    hue = _HUES[(_CASTS * (side.mean((0, 2, 3)) - others.mean((0, 2, 3)))).sum(1).argmax()]
-    for name, (kind, measure, apply) in OPERATIONS.items():
-        if (name in _HUES and name != hue) or (kind == "colour" and side.shape[1] == 1):
+    for name, operation in OPERATIONS.items():
+        if name in _HUE_ANGLES and name != best_hue:
             continue
-        if not _is_higher(high := measure(side, mean), low := measure(others, mean)):
+        if operation.kind == "colour" and is_greyscale:
             continue
-        middles = (measure(_middle(x), mean) for x in (side, others))
-        if kind != "framing" and not _is_higher(*middles):
+        high = operation.measure(positives, template)
+        low = operation.measure(negatives, template)
+        if not _is_clearly_higher(high, low):
             continue
-        gap = high.median() - low.median()
-        wanted, strength = low[:_CALIBRATED].median() + gap, 0.5
-        for halving in range(2, 2 + _HALVINGS):
-            short = measure(quantise(apply(some, strength)), mean).median() < wanted
-            strength += 0.5**halving if short else -(0.5**halving)
-        yield Property(name, kind, mean, float(low.median()), float(high.median()), strength)
+        # A dark border also makes an image darker, so the images' middles must differ too. Zoom is
+        # exempt: it is measured against a template of the whole image.
+        if operation.kind != "framing":
+            high_in_middle = operation.measure(_crop_middle(positives), template)
+            low_in_middle = operation.measure(_crop_middle(negatives), template)
+            if not _is_clearly_higher(high_in_middle, low_in_middle):
+                continue
+
+        count = PROPERTIES.calibration_images
+        wanted_median = low[:count].median() + (high.median() - low.median())
+        yield Property(
+            name=name,
+            kind=operation.kind,
+            mean=template,
+            low=float(low.median()),
+            high=float(high.median()),
+            strength=_calibrate(operation, negatives[:count], template, wanted_median),
+        )
+
+
+def _is_clearly_higher(high: Tensor, low: Tensor) -> bool:
+    """Return whether one sample's median exceeds another's by enough to matter, beyond chance."""
+    standard_error = (high.var() / len(high) + low.var() / len(low)).sqrt()
+    pooled_std = ((high.var() + low.var()) / 2).sqrt()
+    min_gap = torch.maximum(
+        PROPERTIES.min_effect_size * pooled_std, PROPERTIES.min_standard_errors * standard_error
+    )
+    return bool(high.median() - low.median() > min_gap)
+
+
+def _crop_middle(images: Tensor) -> Tensor:
+    """Cut about a quarter off each edge: whole JPEG blocks, if the image is large enough."""
+
+    def margin(side: int) -> int:
+        whole_blocks = side // 4 // _JPEG_BLOCK * _JPEG_BLOCK
+        return whole_blocks or side // 4
+
+    height, width = images.shape[2:]
+    top = margin(height)
+    left = margin(width)
+    return images[..., top : height - top, left : width - left]
+
+
+def _calibrate(
+    operation: Operation, images: Tensor, template: Tensor, wanted_median: Tensor
+) -> float:
+    """Find by bisection the strength at which an operation brings a median measure to a value."""
+    strength = 0.5
+    step = 0.25
+    for _ in range(PROPERTIES.bisection_steps):
+        changed = quantise(operation.apply(images, strength))
+        is_too_weak = operation.measure(changed, template).median() < wanted_median
+        strength += step if is_too_weak else -step
+        step /= 2
+    return strength

@@ -1,4 +1,13 @@
-"""A reason as it is stored: whole, so that nothing has to find it again."""
+"""Write an audit's reasons to `reasons.json`, and read them back for a repair.
+
+A *reason* is something that a classifier was shown to rely on. Its *cue* is the object that can
+move it between images: a `Part` (a kind of content, wherever it lies), a `Place` (fixed pixels), a
+plain `Border`, or a `Property` of the whole image, such as blur. A *repair* fine-tunes the
+classifier to ignore a reason, and needs exactly the cue that the audit tested. So the cue is stored
+whole: its class name and plain fields in the JSON, and its tensors in a safetensors file.
+
+`docs/formats.md` specifies the files. `io.migrate` converts earlier formats as they are read.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -9,11 +18,11 @@ from PIL import Image
 from pydantic import TypeAdapter, ValidationError
 from torch import Tensor
 
-from xaidiff.auditing.reasons.finding import Cue
 from xaidiff.auditing.reasons.properties import Property
 from xaidiff.auditing.reasons.regions import Border, Part, Place
+from xaidiff.auditing.reasons.search import Cue
 from xaidiff.auditing.shares import Share
-from xaidiff.auditing.store import EXPORTS, REASONS
+from xaidiff.auditing.store import REASONS, REASONS_FOLDER
 from xaidiff.errors import InputError, first_line
 from xaidiff.images.pixels import image_bytes
 from xaidiff.io.files import json_bytes, read_json
@@ -21,12 +30,29 @@ from xaidiff.io.migrate import newest, upgraded
 from xaidiff.io.output import our_record, replace_files
 from xaidiff.models.networks.weights import encode, read_tensors
 
-_CUES: dict[str, Any] = {kind.__name__: kind for kind in (Part, Place, Border, Property)}
+_CUE_CLASSES: dict[str, Any] = {cls.__name__: cls for cls in (Part, Place, Border, Property)}
 
 
 @dataclass(frozen=True)
 class Reason:
-    """docs/formats.md describes the fields."""
+    """One entry of `reasons.json`. A `Share` is a proportion with its 95% interval.
+
+    Attributes:
+        number: The reason's rank, from 1. Users name it to a repair by this.
+        words: A sentence that describes it.
+        kind: The family of its cue, such as "part", "place" or "brightness".
+        label: The name of the label that it speaks for.
+        sign: -1 if it speaks for that label's "no", and else +1.
+        flips: The share of other images that get that prediction when the cue is moved into them.
+        control: The same share, if the move comes from an image with their own prediction.
+        cue: The entry from `serialise_cue`, or None if an audit of an earlier format stored none.
+        area: For a region of pixels, the mean share of an image that it covers.
+        where: For a region, the path of a grey PNG of how often each pixel belongs to it.
+        shares: For each prediction, the share of its images that have the cue.
+        accuracy: The classifier's accuracy on the images "with" and "without" the cue, and on those
+            groups split by their true label, as in "with, yes" and "without, no".
+        worst_group: The split group with the lowest accuracy, if there are true labels.
+    """
 
     number: int
     words: str
@@ -35,7 +61,7 @@ class Reason:
     sign: int
     flips: Share
     control: Share
-    cue: dict[str, Any] | None  # how to build it; None if its audit did not store that
+    cue: dict[str, Any] | None
     area: float | None = None
     where: str | None = None
     shares: dict[str, Share] = field(default_factory=dict)
@@ -43,46 +69,89 @@ class Reason:
     worst_group: str | None = None
 
 
-def stored_cue(cue: Cue, file: str) -> tuple[dict[str, Any], bytes]:
-    """Its entry in the record, and the file of its tensors."""
+def serialise_cue(cue: Cue, tensors_path: str) -> tuple[dict[str, Any], bytes]:
+    """Return a cue's JSON entry, and the content of its file at `tensors_path` in the audit."""
     tensors = {name: value for name, value in vars(cue).items() if isinstance(value, Tensor)}
-    plain = {name: value for name, value in vars(cue).items() if name not in tensors}
-    return {"type": type(cue).__name__, "values": plain, "tensors": file}, encode(tensors, {})
+    values = {name: value for name, value in vars(cue).items() if name not in tensors}
+    entry = {"type": type(cue).__name__, "values": values, "tensors": tensors_path}
+    return entry, encode(tensors, {})
 
 
-def read_cue(audit: Path, reason: Reason) -> Cue:
-    """One with no tensors is the place in its `where`."""
+def read_cue(audit_folder: Path, reason: Reason) -> Cue:
+    """Rebuild a stored reason's cue.
+
+    Raises:
+        InputError: The audit did not store the cue, or its files are damaged.
+    """
     if reason.cue is None:
         raise InputError(
-            f"The release that made {audit} did not store reason {reason.number} whole. Run the "
-            "audit again, which needs no fit, and choose from its reasons."
+            f"The release that made {audit_folder} did not store reason {reason.number} whole. Run "
+            "the audit again, which needs no fit, and choose from its reasons."
         )
     try:
-        kind, values = _CUES[reason.cue["type"]], reason.cue["values"]
+        cue_class = _CUE_CLASSES[reason.cue["type"]]
+        values = reason.cue["values"]
         if reason.cue["tensors"]:
-            return kind(**values, **read_tensors(audit / reason.cue["tensors"])[0])
-        return Place(image_bytes(Image.open(audit / str(reason.where)))[None] / 255)
+            tensors, _ = read_tensors(audit_folder / reason.cue["tensors"])
+            return cue_class(**values, **tensors)
+        # A place from an audit of format 1 has no tensors, only the picture of its mask.
+        mask_pixels = image_bytes(Image.open(audit_folder / str(reason.where)))
+        return Place(where=mask_pixels[None] / 255)
     except (KeyError, TypeError, OSError, InputError) as error:
-        cause = f"Reason {reason.number} of {audit} is damaged: {first_line(error)}"
-        raise InputError(f"{cause}. Run the audit again.") from error
+        raise InputError(
+            f"Reason {reason.number} of {audit_folder} is damaged: {first_line(error)}. "
+            "Run the audit again."
+        ) from error
 
 
 def write_reasons(
-    audit: Path, reasons: Sequence[Reason], files: Mapping[str, bytes], **more: Any
+    audit_folder: Path,
+    reasons: Sequence[Reason],
+    files: Mapping[str, bytes],
+    model_signature: Mapping[str, Any],
+    notes: Sequence[str],
 ) -> None:
-    record = {"format": newest("reasons"), "reasons": [asdict(reason) for reason in reasons]}
-    record |= {**more, "exported": [*files]}
-    inside, earlier = (audit / EXPORTS).resolve(), our_record(audit / REASONS).get("exported", ())
-    outdated = [name for name in earlier if (audit / name).resolve().is_relative_to(inside)]
-    replace_files(audit, {**files, REASONS: json_bytes(record)}, outdated)
+    """Write the reasons and their files in place of an earlier run's: all of them, or none.
+
+    Args:
+        audit_folder: Where to write.
+        reasons: The reasons, in order.
+        files: The content of their files, by path within the folder.
+        model_signature: The classifier's outputs on fixed images, by which a repair recognises it.
+        notes: Sentences on what the search could not do.
+    """
+    record = {
+        "format": newest("reasons"),
+        "reasons": [asdict(reason) for reason in reasons],
+        "model": model_signature,
+        "notes": notes,
+        "exported": list(files),
+    }
+    # Only files that the earlier record lists are deleted, and only inside the reasons' folder.
+    reasons_folder = (audit_folder / REASONS_FOLDER).resolve()
+    earlier_files = our_record(audit_folder / REASONS).get("exported", ())
+    outdated = [
+        name
+        for name in earlier_files
+        if (audit_folder / name).resolve().is_relative_to(reasons_folder)
+    ]
+    replace_files(audit_folder, {**files, REASONS: json_bytes(record)}, outdated)
 
 
-def read_reasons(audit: Path) -> tuple[list[Reason], dict[str, Any]]:
-    """The reasons, and the signature of the model that has them."""
-    if not (path := audit / REASONS).is_file():
-        raise InputError(f"{audit} has no {REASONS}. Run 'xaidiff audit' with that --out first.")
+def read_reasons(audit_folder: Path) -> tuple[list[Reason], dict[str, Any]]:
+    """Return an audit's reasons, and the signature of the classifier that has them.
+
+    Raises:
+        InputError: The folder has no `reasons.json`, or a damaged one.
+    """
+    path = audit_folder / REASONS
+    if not path.is_file():
+        raise InputError(
+            f"{audit_folder} has no {REASONS}. Run 'xaidiff audit' with that --out first."
+        )
     try:
         record = upgraded("reasons", path, read_json(path))
-        return TypeAdapter(list[Reason]).validate_python(record["reasons"]), record["model"]
+        reasons = TypeAdapter(list[Reason]).validate_python(record["reasons"])
+        return reasons, record["model"]
     except (KeyError, TypeError, ValidationError) as error:
         raise InputError(f"{path} is damaged: {first_line(error)}.") from error

@@ -1,6 +1,17 @@
-"""Candidates that are moved as pixels: parts of the images, fixed places, and borders.
+"""Regions of an image that a classifier may rely on, and how candidates for them are found.
 
-Each gives its `mask` in some rows, from 0 to 1, and tells without the classifier who `has` it.
+An audit (`auditing.reasons.search`) tests a region by pasting its pixels from one real image into
+another, and seeing whether the prediction flips. There are three kinds of `Region`:
+
+- A `Part` is a kind of content, wherever it lies in each image: eyes, a ball, the sky.
+- A `Place` is the same pixels in every image, such as those of a watermark.
+- A `Border` is the lines of plain colour at an image's edges, as from letterboxing.
+
+Each has two methods. `mask(images, rows)` returns its (rows, 1, height, width) alpha, from 0 to 1,
+in some images of an `ImageSet`. `is_present(images)` tells for every image, from its pixels alone,
+whether it has the region. Image tensors are (images, channels, height, width), from -1 to 1.
+
+The class names, the field names and `kind` are stored in an audit's files.
 """
 
 from collections.abc import Iterator
@@ -11,115 +22,178 @@ from scipy import ndimage
 from scipy.cluster.hierarchy import linkage
 from torch import Tensor
 
-from xaidiff.auditing.reasons.images import Images
+from xaidiff.auditing.reasons.images import ImageSet
 from xaidiff.images.blur import blur
 from xaidiff.images.pixels import GREY_LEVEL
 from xaidiff.images.resizing import stretch
 
-_SPREAD = 1 / 48  # of the side: a mask's soft rim
-_PLACES = 4
-_PEAK, _RIM = 2.5, 0.3  # a place's peak in medians of its map, and its rim on the way between them
-_FINE = 1 / 16  # of the side: what is smoother than this is light and shade, and no mark
-SMALL = 0.2  # the area up to which a region is a mark, and not a scene
-_FLAT = 6 * GREY_LEVEL  # the range of a border's line, with room for JPEG's ripple
+
+@dataclass(frozen=True)
+class RegionConfig:
+    """How regions are found. A blur's sigma is a share of the image's longer side."""
+
+    # The share of an image up to which a region counts as a small mark, and not as a scene.
+    small_area: float = 0.2
+    # The sigma of a mask's soft rim, and of the smoothing of a heat map.
+    smoothing: float = 1 / 48
+    # An image has a region if the region's typical area is less than this many times its own.
+    presence_ratio: float = 3
+    # The sigma of the blur that is subtracted to leave fine detail. Anything smoother is light and
+    # shade, and no mark.
+    detail_blur: float = 1 / 16
+    # The peak that a place must reach in a heat map, as a multiple of the map's median.
+    min_peak: float = 2.5
+    # The level of a place's outline, as a share of the way from the map's median to its maximum.
+    outline_level: float = 0.3
+    # The most places that are taken from one heat map.
+    max_places: int = 4
+    # A border's line varies by less than this: 6 of 255 grey levels, with room for JPEG's ripple.
+    border_tolerance: float = 6 * GREY_LEVEL
 
 
-def _widened(mask: Tensor) -> Tensor:
-    return mask.maximum((3 * blur(mask, _SPREAD * max(mask.shape[2:])) - 0.3).clamp(0, 1))
+REGIONS = RegionConfig()
+
+
+def _soft_dilate(mask: Tensor) -> Tensor:
+    """Grow a mask a little, with a soft rim."""
+    blurred = blur(mask, REGIONS.smoothing * max(mask.shape[2:]))
+    return mask.maximum((3 * blurred - 0.3).clamp(0, 1))
+
+
+def _is_in_clusters(images: ImageSet, centres: Tensor, members: list[int]) -> Tensor:
+    """Return (images, 1, rows, columns): 1 for the patches in one of some clusters, else 0."""
+    return torch.isin(images.patch_clusters(centres), torch.tensor(members)).float()
 
 
 @dataclass(eq=False)
 class Part:
-    """The patches that are nearest to some of the centres."""
+    """The patches whose pretrained features fall into a group of k-means clusters."""
 
-    centres: Tensor
-    members: list[int]
-    least: float  # the area from which an image has it: a third of the usual one among those
+    centres: Tensor  # (clusters, features): the centres of all the clusters
+    members: list[int]  # the indices of the clusters that make up this part
+    least: float  # an image has the part if that covers more than this share of it
+
     kind = "part"
 
-    def _patches(self, images: Images) -> Tensor:
-        return torch.isin(images.parts(self.centres), torch.tensor(self.members)).float()
+    def mask(self, images: ImageSet, rows: Tensor) -> Tensor:
+        patches = _is_in_clusters(images, self.centres, self.members)[rows]
+        return _soft_dilate(stretch(patches, images.pixels.shape[2:]))
 
-    def mask(self, images: Images, rows: Tensor) -> Tensor:
-        return _widened(stretch(self._patches(images)[rows], images.pixels.shape[2:]))
-
-    def has(self, images: Images) -> Tensor:
-        return self._patches(images).mean((1, 2, 3)) > self.least
+    def is_present(self, images: ImageSet) -> Tensor:
+        areas = _is_in_clusters(images, self.centres, self.members).mean((1, 2, 3))
+        return areas > self.least
 
 
-def parts(images: Images, centres: Tensor) -> Iterator[Part]:
-    """Each cluster, and each group in the tree that joins the most similar ones."""
+def find_parts(images: ImageSet, centres: Tensor) -> Iterator[Part]:
+    """Yield a part for each cluster, and for each group in the clusters' Ward hierarchy.
+
+    One thing is often split over several similar clusters, so their unions are candidates too.
+    """
     groups = [[index] for index in range(len(centres))]
-    for first, second, *_ in linkage(centres.numpy(), "ward") if len(groups) > 1 else ():
-        groups.append(groups[int(first)] + groups[int(second)])
+    if len(centres) > 1:
+        for first, second, *_ in linkage(centres.numpy(), "ward"):
+            groups.append(groups[int(first)] + groups[int(second)])
     for members in groups:
-        areas = torch.isin(images.parts(centres), torch.tensor(members)).float().mean((1, 2, 3))
-        yield Part(centres, members, float(areas.square().sum() / areas.sum()) / 3)
+        areas = _is_in_clusters(images, centres, members).mean((1, 2, 3))
+        # The mean area, weighted by area, so that images without the part do not count.
+        typical_area = float(areas.square().sum() / areas.sum())
+        yield Part(centres, members, least=typical_area / REGIONS.presence_ratio)
 
 
 @dataclass(eq=False)
 class Place:
-    """The same pixels of every image. One has it if they look as on the reason's side."""
+    """The same pixels in every image. An image has the place if they show its usual content.
 
-    where: Tensor
-    pattern: Tensor | float = 0  # the difference of the two sides' mean images there
-    least: float = 0
+    That is decided by a linear template: sum(image * pattern) > least.
+    """
+
+    where: Tensor  # the (1, 1, height, width) mask
+    pattern: Tensor | float = 0  # there, the mean image with the content minus the mean one without
+    least: float = 0  # the template's response to the midpoint of those two means
+
     kind = "place"
 
-    def mask(self, images: Images, rows: Tensor) -> Tensor:
+    def mask(self, images: ImageSet, rows: Tensor) -> Tensor:
         return self.where.expand(len(rows), -1, -1, -1)
 
-    def has(self, images: Images) -> Tensor:
-        likeness = [(images[rows] * self.pattern).sum((1, 2, 3)) for rows in images.batches()]
-        return torch.cat(likeness) > self.least
+    def is_present(self, images: ImageSet) -> Tensor:
+        responses = [(images[rows] * self.pattern).sum((1, 2, 3)) for rows in images.batch_rows()]
+        return torch.cat(responses) > self.least
 
 
-def places(side: Tensor, others: Tensor, evidence: Tensor | None) -> Iterator[Place]:
-    """Where the detail of a side's images differs from the others', or edits have their evidence.
+def find_places(positives: Tensor, negatives: Tensor, evidence: Tensor | None) -> Iterator[Place]:
+    """Yield the places where images with some prediction may carry a mark that the others lack.
 
-    A place belongs to the side on which it varies less: that is the one with the mark.
+    Args:
+        positives: Images that get the prediction.
+        negatives: Images that do not.
+        evidence: A (height, width) heat map of where edits changed that prediction, if there is
+            one. It is searched too, besides a map of where the two sets' fine detail differs.
     """
-    longer = max(side.shape[2:])
-    ours, theirs = (x - blur(x, _FINE * longer) for x in (side, others))
-    difference = ours.mean(0) - theirs.mean(0)
-    effect = difference.abs() / (ours.var(0) + theirs.var(0) + 1e-3).sqrt()
-    lighter, middle = side.mean(0) - others.mean(0), (side.mean(0) + others.mean(0)) / 2
-    steadier = (others.var(0) - side.var(0)).mean(0)
-    for heat in [effect.mean(0)] if evidence is None else [effect.mean(0), evidence]:
-        for region in _hot_regions(blur(heat, _SPREAD * longer)):
-            if steadier[region].sum() >= 0:
-                pattern = region * lighter
-                where = _widened(region.float()[None, None])
-                yield Place(where, pattern, float((pattern * middle).sum()))
+    longer_side = max(positives.shape[2:])
+    positive_detail = positives - blur(positives, REGIONS.detail_blur * longer_side)
+    negative_detail = negatives - blur(negatives, REGIONS.detail_blur * longer_side)
+    # For each pixel:  effect size = |difference of the means| / sqrt(sum of the variances)
+    detail_gap = positive_detail.mean(0) - negative_detail.mean(0)
+    effect_size = detail_gap.abs() / (positive_detail.var(0) + negative_detail.var(0) + 1e-3).sqrt()
+    heat_maps = [effect_size.mean(0)]
+    if evidence is not None:
+        heat_maps.append(evidence)
+
+    mean_difference = positives.mean(0) - negatives.mean(0)
+    midpoint = (positives.mean(0) + negatives.mean(0)) / 2
+    variance_drop = (negatives.var(0) - positives.var(0)).mean(0)
+    for heat_map in heat_maps:
+        for region in _hottest_regions(blur(heat_map, REGIONS.smoothing * longer_side)):
+            # A mark is alike wherever it occurs, so it belongs to the set that varies less there.
+            if variance_drop[region].sum() >= 0:
+                pattern = region * mean_difference
+                yield Place(
+                    where=_soft_dilate(region.float()[None, None]),
+                    pattern=pattern,
+                    least=float((pattern * midpoint).sum()),
+                )
 
 
-def _hot_regions(heat: Tensor) -> list[Tensor]:
-    """The hottest connected ones."""
-    usual = heat.abs().median()
-    hot = ndimage.binary_fill_holes((heat > usual.lerp(heat.max(), _RIM)).numpy())
-    names, count = ndimage.label(hot)
-    regions = [torch.from_numpy(names == name) for name in range(1, count + 1)]
-    regions = [region for region in regions if heat[region].max() > _PEAK * usual]
-    return sorted(regions, key=lambda region: -float(heat[region].sum()))[:_PLACES]
+def _hottest_regions(heat_map: Tensor) -> list[Tensor]:
+    """Return boolean masks of the connected regions that stand out, by falling total heat."""
+    median = heat_map.abs().median()
+    threshold = median.lerp(heat_map.max(), REGIONS.outline_level)
+    is_hot = ndimage.binary_fill_holes((heat_map > threshold).numpy())
+    region_numbers, count = ndimage.label(is_hot)
+    regions = [torch.from_numpy(region_numbers == number) for number in range(1, count + 1)]
+    regions = [region for region in regions if heat_map[region].max() > REGIONS.min_peak * median]
+    regions.sort(key=lambda region: -float(heat_map[region].sum()))
+    return regions[: REGIONS.max_places]
+
+
+def _plain_edge_lines(images: Tensor, along: int, across: int) -> Tensor:
+    """Return 1 for the lines of one colour that reach an edge without a break, and else 0.
+
+    The lines run along the dimension `along`, and are stacked in the dimension `across`.
+    """
+    ranges = images.amax(along, keepdim=True) - images.amin(along, keepdim=True)
+    is_plain = (ranges.amax(1, keepdim=True) < REGIONS.border_tolerance).float()
+    from_start = is_plain.cumprod(across)
+    from_end = is_plain.flip(across).cumprod(across).flip(across)
+    return from_start.maximum(from_end)
 
 
 @dataclass(eq=False)
 class Border:
     """The rows and columns of one colour at an image's edges."""
 
-    kind = "framing"
+    kind = "framing"  # reports group it with zoom, as a matter of how the picture is cropped
 
-    def mask(self, images: Images, rows: Tensor) -> Tensor:
-        x, lines = images[rows], []
-        for along, across in ((3, 2), (2, 3)):
-            ranges = x.amax(along, keepdim=True) - x.amin(along, keepdim=True)
-            flat = (ranges.amax(1, keepdim=True) < _FLAT).float()
-            from_end = flat.flip(across).cumprod(across).flip(across)
-            lines.append(flat.cumprod(across).maximum(from_end))
-        return torch.maximum(*lines)
+    def mask(self, images: ImageSet, rows: Tensor) -> Tensor:
+        batch = images[rows]
+        plain_rows = _plain_edge_lines(batch, along=3, across=2)
+        plain_columns = _plain_edge_lines(batch, along=2, across=3)
+        return torch.maximum(plain_rows, plain_columns)
 
-    def has(self, images: Images) -> Tensor:
-        return torch.cat([self.mask(images, rows).flatten(1).any(1) for rows in images.batches()])
+    def is_present(self, images: ImageSet) -> Tensor:
+        masks = (self.mask(images, rows) for rows in images.batch_rows())
+        return torch.cat([mask.flatten(1).any(1) for mask in masks])
 
 
 Region = Part | Place | Border

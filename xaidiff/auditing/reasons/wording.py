@@ -1,20 +1,50 @@
-"""One plain sentence for a reason. Every word in it stands for something that was measured."""
+"""Write one plain sentence about something that a classifier relies on, for an audit's report.
+
+An example: A fixed area with yellow in it, at the top of the image, speaks for “cat”.
+
+The input is a `Trial`, in which a *cue* was moved from *donor* images into *recipient* images and
+flipped their prediction. A cue is a `Property` of the whole image, which has a name already, or a
+region with a mask from 0 to 1. Nothing here recognises objects. Each word about a region stands for
+something that was measured: its size, its position, and the colour that it brings in.
+"""
+
+from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
 from matplotlib.colors import to_rgb
 from torch import Tensor
 
-from xaidiff.auditing.reasons.finding import Trial
-from xaidiff.auditing.reasons.images import Images
+from xaidiff.auditing.reasons.images import ImageSet
 from xaidiff.auditing.reasons.properties import Property
-from xaidiff.auditing.reasons.regions import SMALL
+from xaidiff.auditing.reasons.regions import Border, Place
+from xaidiff.auditing.reasons.search import Trial
 
-_ROWS, _COLUMNS = ("top", "", "bottom"), ("left", "", "right")
-_TOGETHER = 0.2  # in sides: the mean distance from a region's centre, up to which that names it
-_MOSTLY = 0.8
-# For a region that is spread out: the ninths of the image that hold it, counted along the rows.
-_SPREADS = {
+
+@dataclass(frozen=True)
+class WordingConfig:
+    """The thresholds at which a position or a colour is named."""
+
+    # How many of a trial's moves are measured.
+    measured_moves: int = 24
+    # A colour is named if its share of the region's pixels grows by more than this in the move.
+    min_colour_gain: float = 0.12
+    # A position is named if more than this share of the donors have the region at one same pixel.
+    min_overlap: float = 0.4
+    # A region is compact, and named by its centre, up to this mean distance from that centre. The
+    # unit is the image's side.
+    max_compact_radius: float = 0.2
+    # A region that is not compact is named by a layout that holds more than this share of it.
+    min_layout_share: float = 0.8
+
+
+WORDING = WordingConfig()
+
+# Positions are named on a 3 by 3 grid, whose cells are numbered along the rows from 0 to 8.
+_ROW_NAMES = ("top", "", "bottom")
+_COLUMN_NAMES = ("left", "", "right")
+_CENTRE_CELL = 4
+_LAYOUT_CELLS = {
     "at the top of": [0, 1, 2],
     "at the bottom of": [6, 7, 8],
     "at the left of": [0, 3, 6],
@@ -23,48 +53,74 @@ _SPREADS = {
     "at the top and the bottom of": [0, 1, 2, 6, 7, 8],
     "at the left and the right of": [0, 3, 6, 2, 5, 8],
 }
-_STAYS = 0.4  # the share of a part's images that have it at its most usual pixel
-_LOOKED_AT, _GAINED = 24, 0.12  # swaps, and the share of their pixels by which a colour must grow
-# With the values that most people in xkcd's survey gave these names.
-_GREYS = ("black", "dark grey", "grey", "light grey", "white")
-_WARM = ("red", "pink", "orange", "yellow", "brown", "tan")
-_COOL = ("green", "moss green", "teal", "blue", "light blue", "purple")
-_COLOURS = {name: to_rgb(f"xkcd:{name}") for name in (*_GREYS, *_WARM, *_COOL)}
+
+_GREY_NAMES = ("black", "dark grey", "grey", "light grey", "white")
+_WARM_NAMES = ("red", "pink", "orange", "yellow", "brown", "tan")
+_COOL_NAMES = ("green", "moss green", "teal", "blue", "light blue", "purple")
+_COLOUR_NAMES = (*_GREY_NAMES, *_WARM_NAMES, *_COOL_NAMES)
+# The RGB values, from 0 to 1, that most people in xkcd's colour survey gave these names.
+_COLOUR_VALUES = [to_rgb(f"xkcd:{name}") for name in _COLOUR_NAMES]
 
 
-def place_name(where: Tensor) -> str:
-    """The centre of a frame, or of several parts, lies outside them. It must not name them."""
-    weights = where / where.sum().clamp(min=1e-9)
-    axes = ((torch.arange(side) + 0.5) / side for side in weights.shape)
-    rows, columns = torch.meshgrid(*axes, indexing="ij")
-    row, column = float((weights * rows).sum()), float((weights * columns).sum())
-    if (weights * (rows - row).hypot(columns - column)).sum() <= _TOGETHER:
-        name = f"{_ROWS[int(3 * row)]} {_COLUMNS[int(3 * column)]}".strip()
-        return f"at the {name} of the image" if name else "in the middle of the image"
-    ninths = F.adaptive_avg_pool2d(where[None], 3).flatten()
-    for name, cells in _SPREADS.items():
-        if ninths[cells].sum() > _MOSTLY * ninths.sum():
-            return f"{name} the image"
-    return "around the image's middle" if ninths[4] < ninths.mean() / 2 else "across the image"
-
-
-def _colour_shares(x: Tensor, mask: Tensor) -> Tensor:
-    pixels = (x / 2 + 0.5).expand(-1, 3, -1, -1).movedim(1, 3)[mask[:, 0] > 0.5]
-    nearest = torch.cdist(pixels, torch.tensor([*_COLOURS.values()])).argmin(1)
-    return nearest.bincount(minlength=len(_COLOURS)) / max(len(nearest), 1)
-
-
-def sentence(trial: Trial, images: Images, answer: str) -> str:
-    """A colour is named if the swaps bring in clearly more of it than they cover."""
+def describe_reason(trial: Trial, images: ImageSet, answer_name: str) -> str:
+    """Return the sentence for a trial on `images`, whose cue speaks for the named prediction."""
     cue = trial.cue
     if isinstance(cue, Property):
-        return f"A {cue.name} image speaks for “{answer}”."
-    rows, donors = trial.rows[:_LOOKED_AT], trial.donors[:_LOOKED_AT]
+        return f"A {cue.name} image speaks for “{answer_name}”."
+
+    if isinstance(cue, Border):
+        subject = "A plain border"
+    elif isinstance(cue, Place):
+        subject = "A fixed area"
+    else:
+        subject = "A small part" if trial.is_small else "A large part"
+
+    recipients = trial.recipients[: WORDING.measured_moves]
+    donors = trial.donors[: WORDING.measured_moves]
     mask = cue.mask(images, donors)
-    gained = _colour_shares(images[donors], mask) - _colour_shares(images[rows], mask)
-    colour = f" with {list(_COLOURS)[gained.argmax()]} in it" if gained.max() > _GAINED else ""
-    where = mask.mean((0, 1))
-    place = place_name(where) if where.max() > _STAYS else "in a place that varies"
-    size = "small" if trial.area <= SMALL else "large"
-    what = {"framing": "A plain border", "place": "A fixed area"}.get(cue.kind, f"A {size} part")
-    return f"{what}{colour}, {place}, speaks for “{answer}”."
+    # A colour is named only if the moves bring in clearly more of it than they cover.
+    colour_gains = _colour_shares(images[donors], mask) - _colour_shares(images[recipients], mask)
+    if colour_gains.max() > WORDING.min_colour_gain:
+        subject += f" with {_COLOUR_NAMES[colour_gains.argmax()]} in it"
+
+    mean_mask = mask.mean((0, 1))
+    if mean_mask.max() > WORDING.min_overlap:
+        position = describe_position(mean_mask)
+    else:
+        position = "in a place that varies"
+    return f"{subject}, {position}, speaks for “{answer_name}”."
+
+
+def describe_position(mask: Tensor) -> str:
+    """Return a phrase, such as "at the top left of the image", for a (height, width) mask.
+
+    Only a compact region is named by its centre of mass. The centre of a frame, or of several
+    separate pieces, lies outside the region.
+    """
+    weights = mask / mask.sum().clamp(min=1e-9)
+    axes = [(torch.arange(side) + 0.5) / side for side in weights.shape]
+    y, x = torch.meshgrid(*axes, indexing="ij")  # both from 0 to 1
+    centre_y = float((weights * y).sum())
+    centre_x = float((weights * x).sum())
+    mean_radius = (weights * (y - centre_y).hypot(x - centre_x)).sum()
+    if mean_radius <= WORDING.max_compact_radius:
+        name = f"{_ROW_NAMES[int(3 * centre_y)]} {_COLUMN_NAMES[int(3 * centre_x)]}".strip()
+        return f"at the {name} of the image" if name else "in the middle of the image"
+
+    cells = F.adaptive_avg_pool2d(mask[None], 3).flatten()
+    for name, indices in _LAYOUT_CELLS.items():
+        if cells[indices].sum() > WORDING.min_layout_share * cells.sum():
+            return f"{name} the image"
+    has_hollow_centre = cells[_CENTRE_CELL] < cells.mean() / 2
+    return "around the image's middle" if has_hollow_centre else "across the image"
+
+
+def _colour_shares(batch: Tensor, mask: Tensor) -> Tensor:
+    """Return, for each named colour, the share of the masked pixels that are nearest to it.
+
+    `batch` is (images, channels, height, width), from -1 to 1.
+    """
+    rgb = (batch / 2 + 0.5).expand(-1, 3, -1, -1).movedim(1, 3)
+    pixels = rgb[mask[:, 0] > 0.5]
+    nearest = torch.cdist(pixels, torch.tensor(_COLOUR_VALUES)).argmin(1)
+    return nearest.bincount(minlength=len(_COLOUR_NAMES)) / max(len(nearest), 1)

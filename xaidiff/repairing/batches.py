@@ -1,0 +1,177 @@
+"""Draw training batches in which a classifier's unwanted cues say nothing about the labels.
+
+A *cue* is something that an audit found the classifier to rely on, for some *answer* (a class, or a
+label's yes or no). It is a `Region` of pixels, such as a watermark, or a `Property` of the whole
+image, such as blur. `repairing.repair` fine-tunes the classifier on these batches, so that it
+learns to ignore the cues. Two things are done:
+
+- **Shuffling.** Regions are pasted between the real images at random, and properties are given to
+  all of them. Generated edits would not do: the model would learn to tell our watermark from the
+  real one. So real pixels are moved, and every trace of our editing lands on every class.
+- **Reweighting.** Rare combinations of cue and true label are drawn more often, and so are the
+  images that the model gets wrong, as in Just Train Twice (Liu et al., 2021).
+
+Images are (batch, channels, height, width), from -1 to 1. *Rows* are indices into an `ImageSet`.
+Labels are *signs*: +1 for each label that holds, -1 for each that does not, and 0 if unknown.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Generator, Tensor
+
+from xaidiff.auditing.folder import predict_all
+from xaidiff.auditing.reasons.images import ImageSet
+from xaidiff.auditing.reasons.properties import Property
+from xaidiff.auditing.reasons.regions import REGIONS, Region
+from xaidiff.auditing.reasons.search import Answer, Cue
+from xaidiff.explainer import Explainer
+from xaidiff.repairing.tuning import BatchSampler
+
+# (a batch, perhaps changed by an earlier shuffle; its rows; a generator) -> the shuffled batch
+Shuffle = Callable[[Tensor, Tensor, Generator], Tensor]
+
+
+@dataclass(frozen=True)
+class PropertyShuffleConfig:
+    """How much of a property is added at random, once every image has it."""
+
+    # The largest amount, as a multiple of the difference between the classes.
+    max_extra_amount: float = 2
+    # The largest shift of the images beforehand, in pixels. With it, new JPEG blocks do not fall on
+    # those that an image has already.
+    max_shift: int = 2
+
+
+PROPERTY_SHUFFLE = PropertyShuffleConfig()
+
+
+class UnwantedCue(NamedTuple):
+    """A cue to ignore, with the answer that it speaks for."""
+
+    cue: Cue
+    answer: Answer
+
+
+def make_batch_sampler(
+    explainer: Explainer,
+    images: ImageSet,
+    true_signs: Tensor,
+    unwanted: Sequence[UnwantedCue],
+    batch_size: int,
+) -> BatchSampler:
+    """Return a function that draws a shuffled batch of the images, with the signs to train on.
+
+    `explainer` holds the classifier as it is before the repair.
+    """
+    shuffles: list[Shuffle] = []
+    regions = [cue for cue, _ in unwanted if isinstance(cue, Region)]
+    if regions:
+        shuffles.append(RegionShuffle(regions, images))
+    for cue, _ in unwanted:
+        if isinstance(cue, Property):
+            shuffles.append(PropertyShuffle(cue, images))
+
+    predictions = predict_all(explainer, images)
+    weights = _sampling_weights(images, true_signs, predictions, unwanted)
+    # For a label that the folder does not give, the model is to keep its own prediction.
+    target_signs = torch.where(true_signs != 0, true_signs, predictions)
+
+    def draw_batch(generator: Generator) -> tuple[Tensor, Tensor]:
+        rows = torch.multinomial(weights, batch_size, replacement=True, generator=generator)
+        batch = images[rows]
+        for shuffle in shuffles:
+            batch = shuffle(batch, rows, generator)
+        return batch, target_signs[rows]
+
+    return draw_batch
+
+
+def _sampling_weights(
+    images: ImageSet, true_signs: Tensor, predictions: Tensor, unwanted: Sequence[UnwantedCue]
+) -> Tensor:
+    """Return 1 / sqrt(the size of its group) for each image.
+
+    Images are grouped by whether they have each cue, whether they truly have its answer, and
+    whether the model gets them wrong. The last matters where every image has the cue, as with eyes:
+    then only the mistakes show which images go against it. The root keeps a tiny group from being
+    drawn so often that it is learned by heart.
+    """
+    traits = []
+    for cue, answer in unwanted:
+        traits.append(cue.is_present(images))
+        traits.append(answer.matches(true_signs))
+    is_mistake = (predictions == -true_signs).any(1)
+    traits.append(is_mistake)
+    _, groups, sizes = torch.stack(traits, 1).unique(dim=0, return_inverse=True, return_counts=True)
+    return sizes[groups].rsqrt()
+
+
+class RegionShuffle:
+    """A `Shuffle` that replaces some regions with pixels from other images.
+
+    The regions move together, as their union, since one cue can be spread over several.
+    """
+
+    def __init__(self, regions: Sequence[Region], images: ImageSet) -> None:
+        self._images = images
+        mask_batches = []
+        for rows in images.batch_rows():
+            union = torch.stack([region.mask(images, rows) for region in regions]).amax(0)
+            mask_batches.append((255 * union).round().byte())
+        self._masks = torch.cat(mask_batches)  # as bytes, to save memory
+
+        areas = self._masks.flatten(1).sum(1) / (255 * self._masks[0].numel())
+        # The mean area, weighted by area, so that images without the region do not count.
+        typical_area = areas.square().sum() / areas.sum().clamp(min=1e-9)
+        self._is_small_mark = bool(typical_area <= REGIONS.small_area)
+        self._has_region = areas >= typical_area / REGIONS.presence_ratio
+        self._rows_with_region = self._has_region.nonzero()[:, 0]
+
+    def __call__(self, batch: Tensor, rows: Tensor, generator: Generator) -> Tensor:
+        shape = (2, len(batch))
+        mark_donors, cover_donors = torch.randint(len(self._images), shape, generator=generator)
+        choices = torch.randint(len(self._rows_with_region), shape, generator=generator)
+        scene_donors, mask_donors = self._rows_with_region[choices]
+
+        # An image without the region is patched too, under a borrowed mask. Otherwise the patches
+        # would give the class away.
+        lacks_region = ~self._has_region[rows].view(-1, 1, 1, 1)
+        alpha = self._masks[rows].maximum(self._masks[mask_donors] * lacks_region) / 255
+
+        if self._is_small_mark:
+            # Cover the image's own mark. Then paste in a random image's mark, if that has one.
+            covered = batch.lerp(self._images[cover_donors], alpha)
+            return covered.lerp(self._images[mark_donors], self._masks[mark_donors] / 255)
+
+        # A large region is a scene around a subject. It is replaced with a donor's scene, in which
+        # the donor's own subject is filled in with that scene's mean colour.
+        donors = self._images[scene_donors]
+        scene_mask = self._masks[scene_donors] / 255
+        scene_area = scene_mask.sum((2, 3), keepdim=True)
+        mean_colour = (donors * scene_mask).sum((2, 3), keepdim=True) / scene_area
+        empty_scene = mean_colour.expand_as(batch).lerp(donors, scene_mask)
+        return batch.lerp(empty_scene, alpha)
+
+
+class PropertyShuffle:
+    """A `Shuffle` that gives a property to every image, and then a random amount more.
+
+    It can only add, because blur and JPEG compression cannot be undone.
+    """
+
+    def __init__(self, cue: Property, images: ImageSet) -> None:
+        self._cue = cue
+        self._lacks_property = ~cue.is_present(images)
+
+    def __call__(self, batch: Tensor, rows: Tensor, generator: Generator) -> Tensor:
+        batch = self._cue.apply(batch, self._lacks_property[rows].float())
+
+        max_shift = PROPERTY_SHUFFLE.max_shift
+        shift = torch.randint(-max_shift, max_shift + 1, (2,), generator=generator).tolist()
+        # The operation's strength is amount * cue.strength, and must not exceed 1.
+        max_amount = min(PROPERTY_SHUFFLE.max_extra_amount, 1 / self._cue.strength)
+        amounts = max_amount * torch.rand(len(batch), generator=generator)
+        return self._cue.apply(batch.roll(shift, dims=(2, 3)), amounts)
