@@ -246,6 +246,16 @@ def test_a_file_put_there_after_a_killed_save_is_kept(
     assert mine.rename(tmp_path / "mine.png").read_text() == "mine" and Result.load(tmp_path) == old
 
 
+def test_a_strangers_plan_removes_no_folder_outside(two_results, tmp_path):
+    two_results[0].save(result := tmp_path / "result")
+    (result / ".xaidiff-saving").mkdir()
+    plan = {"old": [], "new": {"../empty/file.png": "0"}}
+    (result / ".xaidiff-saving/plan.json").write_text(json.dumps(plan))
+    (tmp_path / "empty").mkdir()
+    assert Result.load(result) == two_results[0]
+    assert (tmp_path / "empty").is_dir()
+
+
 def test_a_name_that_is_too_long_gets_one_line(cli, commands, two_results, tmp_path):
     long = tmp_path / (300 * "x")
     assert "too long" in cli(*commands["explain"], long, status=2)

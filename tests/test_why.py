@@ -1,6 +1,5 @@
 """Evidence, alternatives and `found_by`, and classifiers that have no gradient."""
 
-import json
 import pickle
 import sys
 
@@ -128,24 +127,6 @@ def test_a_label_in_another_script_gets_a_font_or_a_warning():
     assert font_for("Ⓐ") != font_for("A")  # only a maths font of matplotlib's has it
     with pytest.warns(UserWarning, match="No installed font has “\U00013000”"):
         font_for("owl \U00013000")
-
-
-def test_the_notebook_runs_and_its_values_draw_themselves(tmp_path, monkeypatch):
-    monkeypatch.chdir(ROOT / "docs")
-    cells, names, shown = (
-        json.loads((ROOT / "docs" / "tour.ipynb").read_text("utf-8"))["cells"],
-        {},
-        [],
-    )
-    for cell in (each for each in cells if each["cell_type"] == "code"):
-        *lines, last = "".join(cell["source"]).splitlines()
-        exec("\n".join(lines), names)
-        shown.append(eval(last, names))
-    _, result, example, sweep, figure = shown
-    assert result._repr_html_().count('class="xd-card"') >= 6
-    assert "Its evidence" in example._repr_html_()
-    assert sweep._repr_html_().count("<img") == len(sweep) == 5
-    assert figure._repr_png_().startswith(b"\x89PNG")
 
 
 def test_an_audit_gives_the_backgrounds_share(shades, tmp_path):

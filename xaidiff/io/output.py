@@ -272,7 +272,7 @@ def _undo_moves(folder: Path, staging: Path) -> None:
     for name in moved_out:
         _move(staging / "old" / name, folder / name)
     # Remove the subfolders that are now empty. For any other, this fails.
-    for name in checksums:
+    for name in checksums.keys() & affected:
         with contextlib.suppress(OSError):
             os.removedirs((folder / name).parent)
 

@@ -5,7 +5,7 @@ measurements. Every result has the four `MAIN_KINDS`, such as "original" and "co
 realistic image, close to the original, that gets the wanted label). It may also have `ABLATIONS`
 (made with one term of the objective left out) and *alternatives* (further counterfactuals).
 
-The folder, which docs/formats.md describes, holds:
+The folder, which docs/reference/formats.md describes, holds:
 
 - `<name>.png` for each example, and `<name>_enlarged.png` if it has a larger copy for display;
 - `evidence.safetensors`: for each example, a map of the log-odds that each changed pixel gained;
