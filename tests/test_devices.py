@@ -112,9 +112,11 @@ def test_a_training_step_needs_nothing_that_mps_lacks(cli, shades, trains_there,
 
 
 def test_training_goes_on_on_the_cpu_if_the_device_fails(cli, shades, trains_there, tmp_path):
+    random_state = torch.get_rng_state()
     with fake_device(["convolution_backward"]):
         options = ["--size=16", "--images=2", "--batch=2", "--out", tmp_path / "b"]
         assert "The CPU was used" in cli("train", "prior", shades, *options)
+    assert torch.equal(torch.get_rng_state(), random_state)
     assert read_tensors(tmp_path / "b" / "prior.safetensors")[1]["images"] == 2
 
 

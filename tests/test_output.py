@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -244,6 +245,15 @@ def test_a_file_put_there_after_a_killed_save_is_kept(
     with pytest.raises(InputError, match=r"figure\.png has been put there since"):
         Result.load(tmp_path)
     assert mine.rename(tmp_path / "mine.png").read_text() == "mine" and Result.load(tmp_path) == old
+
+
+@pytest.mark.parametrize("name", ["reasons.json", "reasons/notes.txt"])
+def test_an_old_audits_folder_keeps_a_users_file_of_a_newer_name(cli, commands, tmp_path, name):
+    audit = shutil.copytree(ROOT / "tests/files/0.3.0/audit", tmp_path / "audit")
+    (mine := audit / name).parent.mkdir(exist_ok=True)
+    mine.write_text("mine")
+    assert name.split("/")[0] in cli(*commands["audit"], audit, status=2)
+    assert mine.read_text() == "mine"
 
 
 def test_a_strangers_plan_removes_no_folder_outside(two_results, tmp_path):

@@ -127,7 +127,7 @@ class AuditStore:
         if our_record(self._settings_path, "settings"):
             replaceable |= {_SETTINGS_FILE, _ITEMS_FOLDER, TABLE_FILE}
             if is_our_report(self.folder / REPORT, "Audit of "):
-                replaceable |= {REPORT, REASONS, REASONS_FOLDER}
+                replaceable.add(REPORT)
         if our_record(self.folder / REASONS, "reasons"):
             replaceable |= {REASONS, REASONS_FOLDER}
         claim(self.folder, names, replaceable, "audit")

@@ -179,11 +179,15 @@ def train_with_cpu_fallback(
     Returns:
         The device on which the training finished.
     """
-    device = accelerator.device
-    try:
+
+    def train_on(device: torch.device) -> None:
         # The caller may be in inference mode, and keeps its own random state.
         with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
             train(task, path, schedule, accelerator, device, on_start)
+
+    device = accelerator.device
+    try:
+        train_on(device)
     except (RuntimeError, TypeError, InputError) as error:
         # A user's classifier that fails on the device raises an InputError from a RuntimeError.
         # Any other InputError would come again on the CPU.
@@ -193,7 +197,7 @@ def train_with_cpu_fallback(
             raise
         print(fallback_note(device, error), file=sys.stderr)
         device = torch.device("cpu")
-        train(task, path, schedule, accelerator, device, on_start)
+        train_on(device)
     return device
 
 
