@@ -1,4 +1,8 @@
-"""What a visitor does on the page, and sees there."""
+"""Helpers for the browser tests: what a visitor does on the page, and what they see there.
+
+`page` is a Playwright page. A card is the page's panel for one kind of example, such as the
+counterfactual. `file_server` and `firefox` start the programs that a test needs.
+"""
 
 import base64
 import contextlib
@@ -25,6 +29,20 @@ def file_server(folder, kind=SimpleHTTPRequestHandler):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}/"
         server.shutdown()
+
+
+@contextlib.contextmanager
+def quicker_exports():
+    """Let PyTorch's ONNX exporter build its table of operators once, and not for every graph.
+
+    That takes about 0.3 seconds each time, and a site has dozens of graphs.
+    """
+    from torch.onnx._internal.exporter._registration import ONNXRegistry
+
+    with pytest.MonkeyPatch.context() as patch:
+        build_once = staticmethod(functools.cache(ONNXRegistry.from_torchlib))
+        patch.setattr(ONNXRegistry, "from_torchlib", build_once)
+        yield
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""What a site is made from, without a browser."""
+"""Exporting models for a browser, and fetching and caching its libraries. No browser runs here."""
 
 import base64
 import gzip
@@ -138,7 +138,7 @@ def test_whatever_is_damaged_in_the_cache_is_not_offered_and_is_made_again(
     package, faces, monkeypatch
 ):
     def export_model(bundle):
-        graph = graphs.exported(torch.neg, x=torch.ones(2))
+        graph = graphs.export_graph(torch.neg, x=torch.ones(2))
         return {"name": bundle.name, "graphs": {"edit": [graph, 1]}}
 
     monkeypatch.setattr(graphs, "export_model", export_model)
@@ -163,7 +163,7 @@ def test_a_built_in_model_is_exported_once_and_a_users_every_time(
 
     def export_model(bundle):
         asked.append(bundle.name)
-        names = [graphs.exported(each, x=torch.ones(2)) for each in (torch.neg, torch.abs)]
+        names = [graphs.export_graph(each, x=torch.ones(2)) for each in (torch.neg, torch.abs)]
         return {"name": bundle.name, "graphs": {"edit": names}}
 
     monkeypatch.setattr(graphs, "export_model", export_model)
@@ -176,7 +176,7 @@ def test_a_built_in_model_is_exported_once_and_a_users_every_time(
 
 def test_the_locks_graph_fades_a_mask_as_the_library_does():
     mask, to_frame = torch.ones(1, 1, 64, 64), torch.eye(3, 2)
-    name = graphs.exported(lambda mask: lock_of(mask, to_frame).free, mask=mask.clone())
+    name = graphs.export_graph(lambda mask: lock_of(mask, to_frame).free, mask=mask.clone())
     graph = gzip.decompress((cache.cache_folder() / name).read_bytes())
     mask[..., 10:30, 24:40] = 0
     (got,) = _library("onnxruntime").InferenceSession(graph).run(None, {"mask": mask.numpy()})
@@ -192,10 +192,10 @@ def test_a_gradient_that_cannot_be_exported_is_named_and_a_full_disk_is_an_error
                 raise error
             return "a graph"
 
-        monkeypatch.setattr(graphs, "exported", exported)
+        monkeypatch.setattr(graphs, "export_graph", exported)
         return graphs._classifier_graphs(wrapped(torch.neg), torch.rand(1, 3, 16, 16))
 
-    assert failing_with(RuntimeError("no rule for fft")).keys() == {"margins"}
+    assert failing_with(RuntimeError("no rule for fft")).keys() == {"logOdds"}
     printed = capsys.readouterr().err
     assert "no adversarial example" in printed and "no rule for fft" in printed
     with pytest.raises(OSError, match="No space"):
@@ -216,7 +216,7 @@ def test_an_onnx_files_paths_and_source_lines_reach_no_site_and_no_bundle(tmp_pa
 
 def test_the_verdicts_graph_tells_the_kinds_of_change_apart():
     x, other = (to_tensor(Image.open(path).resize((64, 64)))[None] for path in PORTRAITS[:2])
-    path = cache.cache_folder() / graphs.exported(graphs._kind_of_change, x=x, z=-x)
+    path = cache.cache_folder() / graphs.export_graph(graphs._kind_of_change, x=x, z=-x)
     session = _library("onnxruntime").InferenceSession(gzip.decompress(path.read_bytes()))
     for z, expected in (
         (other, [1, 1]),

@@ -2,20 +2,20 @@
 // `in_python.py` has the same functions, and says what they return. This file is served at the root
 // of a site, beside `runtime/` and `pictures/`.
 import * as words from "./runtime/words.js";
-import { useConstants } from "./runtime/constants.js";
-import { askedSigns } from "./runtime/editing.js";
+import { useConfig } from "./runtime/config.js";
+import { askedSigns } from "./runtime/editor.js";
 import { describeChanges } from "./runtime/face_changes.js";
-import { frame } from "./runtime/framing.js";
+import { framePhoto } from "./runtime/framing.js";
 import { Goal, goalOf } from "./runtime/goal.js";
-import { decoded } from "./runtime/loading.js";
-import { differenceMap, rimShare } from "./runtime/maps.js";
-import { closeness } from "./runtime/meter.js";
+import { decodeImage } from "./runtime/loading.js";
+import { differenceMap, rimShare } from "./runtime/heat_maps.js";
+import { closeness } from "./runtime/scorer.js";
 import { derivedSeed, normals } from "./runtime/noise.js";
 import { sum } from "./runtime/numbers.js";
-import { partWay } from "./runtime/paths.js";
-import { level, quantised, toImage, toTensor } from "./runtime/pixels.js";
+import { lineSearch } from "./runtime/problem.js";
+import { toLevel, quantise, toImage, toTensor } from "./runtime/pixels.js";
 import { partsOf } from "./runtime/pruning.js";
-import { cut, square } from "./runtime/region.js";
+import { cutRegion, squareRegion } from "./runtime/region.js";
 import { verdictOnChange } from "./runtime/verdict.js";
 
 const REFUSAL_LENGTH = 16;
@@ -23,9 +23,9 @@ const REFUSAL_LENGTH = 16;
 let worker;
 let lastCallId = 0;
 
-/** Gives the site's description to the scripts in this page, and to a worker as the page starts it. */
+/** Gives the site's description to the scripts in this page, and starts a worker with it. */
 export function start(site) {
-  useConstants(site.constants);
+  useConfig(site.config);
   words.use(site.words);
   worker = new Worker("./runtime/worker.js", { type: "module" });
   worker.postMessage({ action: "start", value: site });
@@ -52,7 +52,8 @@ async function fileOf(name) {
   return new File([await response.blob()], name);
 }
 
-const readPicture = async (name, asStored = false) => decoded(await fileOf(name), name, asStored);
+const readPicture = async (name, asStored = false) =>
+  decodeImage(await fileOf(name), name, asStored);
 
 function levelsOf({ data, width, height }) {
   return { size: [height, width], levels: [...data].filter((_, index) => index % 4 < 3) };
@@ -61,10 +62,10 @@ function levelsOf({ data, width, height }) {
 export function goals({ signs, multilabel, log_odds }) {
   const goal = new Goal(signs, multilabel);
   return {
-    is_met: goal.met(log_odds),
+    is_met: goal.isMet(log_odds),
     validity: goal.validity(log_odds),
     weakest: goal.weakest(log_odds),
-    others: goal.others(log_odds),
+    others: goal.otherAnswers(log_odds),
     from_prediction: goal.fromPrediction(log_odds).signs,
   };
 }
@@ -75,7 +76,11 @@ export function targets({ texts, labels, multilabel }) {
 }
 
 export function editor_requests({ signs, multilabel, log_odds, learned }) {
-  return askedSigns({ columns: learned }, new Goal(signs, multilabel), Float32Array.from(log_odds));
+  return askedSigns(
+    { editorLabels: learned },
+    new Goal(signs, multilabel),
+    Float32Array.from(log_odds),
+  );
 }
 
 export function seeded_noise({ seed, stream, counts }) {
@@ -86,9 +91,9 @@ export function seeded_noise({ seed, stream, counts }) {
 
 export async function line_searches({ polynomial, lam }) {
   const valueAt = (x) => polynomial.reduce((value, coefficient) => value * x + coefficient);
-  const model = { margins: async ([x]) => [valueAt(x)] };
+  const model = { logOdds: async ([x]) => [valueAt(x)] };
   const problem = { x: [0], goal: new Goal([1], true) };
-  const [share] = await partWay(model, problem, async (share) => [share], lam);
+  const [share] = await lineSearch(model, problem, async (share) => [share], lam);
   return share;
 }
 
@@ -109,7 +114,7 @@ export function verdicts(given) {
 }
 
 export function rounding({ values }) {
-  return Array.from(quantised(Float32Array.from(values)), level);
+  return Array.from(quantise(Float32Array.from(values)), toLevel);
 }
 
 export async function differences({ picture, change }) {
@@ -132,15 +137,15 @@ export function loading({ picture, as_stored }) {
 
 export async function framing({ picture, options, channels, align }) {
   const { size } = options;
-  const model = { framing: options, size, large: size, channels, seesColour: channels === 3 };
-  return frame(model, await readPicture(picture), align, 0).then(
+  const model = { framing: options, size, largeSize: size, channels, seesColour: channels === 3 };
+  return framePhoto(model, await readPicture(picture), align, 0).then(
     ({ x }) => levelsOf(toImage(x, size)),
     ({ message }) => message,
   );
 }
 
 export async function cutting({ picture, centre, top_side, size }) {
-  return levelsOf(cut(await readPicture(picture), square(centre, top_side), size));
+  return levelsOf(cutRegion(await readPicture(picture), squareRegion(centre, top_side), size));
 }
 
 export function change_wording({ changes, holds_labels }) {

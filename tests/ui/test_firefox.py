@@ -1,3 +1,5 @@
+"""The app in Firefox: uploading a large photo, explaining it, and downloading the edited photo."""
+
 import numpy as np
 import pytest
 from browsing import firefox, picture

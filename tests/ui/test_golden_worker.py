@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from browsing import file_server
+from browsing import file_server, quicker_exports
 from golden import FOLDER, GROUPS, check_group, tiny_models
 
 from xaidiff.results import CHECKS
@@ -20,7 +20,8 @@ START = "async (site) => (window.golden = await import('./in_browser.js')).start
 def page(browser, tmp_path_factory):
     """One page for all cases, on a site that has only the worker and the tiny models."""
     bundles = [tiny_models.tiny_bundle(name) for name in tiny_models.NAMES]
-    site, files = exported_offer(bundles)
+    with quicker_exports():
+        site, files = exported_offer(bundles)
     folder = shutil.copytree(FOLDER, tmp_path_factory.mktemp("golden") / "site")
     (folder / "index.html").write_text("")
     for name, path in files.items():

@@ -1,4 +1,8 @@
-"""The worker's scripts that need no model: its downloads, and the mirror's switch and overlay."""
+"""The Web Worker's scripts that need no model and have no counterpart in Python.
+
+They download a site's files, and for the live camera view (the mirror) they decide when an edit is
+shown and lay it on a frame.
+"""
 
 import gzip
 import shutil
@@ -105,7 +109,7 @@ def test_the_edit_stays_on_at_the_boundary_and_goes_off_once_clearly_met(scripts
 
 def test_an_overlay_changes_the_frame_only_where_its_tile_has_changed(scripts_page):
     script = """async (levels) => {
-      (await import("./runtime/constants.js")).useConstants({ pasting: { black_offset: 1.1 } });
+      (await import("./runtime/config.js")).useConfig({ pasting: { black_offset: 1.1 } });
       const { overlay } = await import("./runtime/mirror_overlay.js");
       const frame = new ImageData(Uint8ClampedArray.from(levels), 64, 64);
       const region = { corner: [16, 16], right: [32, 0], down: [0, 32] };

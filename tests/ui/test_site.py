@@ -1,4 +1,8 @@
-"""One built site against a plain file server, and the library as the measure of it."""
+"""A static site that runs the models in the browser, served by a plain file server.
+
+The site is written once, with `faces-128`. Its results are compared with those of the Python
+library. `test_golden_worker.py` compares the two piece by piece, on tiny models.
+"""
 
 import gzip
 import io
@@ -30,6 +34,7 @@ from browsing import (
     paint,
     pick,
     picture,
+    quicker_exports,
     seen,
     setting,
     shown,
@@ -85,7 +90,7 @@ EDITS = """() => new Promise((resolve) => {
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
-    with mock.patch.dict(STEPS, clear=True):
+    with mock.patch.dict(STEPS, clear=True), quicker_exports():
         assert main(["site", "--model=faces-128", f"--out={folder}"]) == 0
     return folder
 

@@ -1,6 +1,12 @@
-"""The cache of what a site is made from. It can be deleted at any time.
+"""A cache on disk for the slow parts of writing a static web page that runs our models.
 
-Each file has its checksum beside it. One that is missing or damaged is made again.
+It holds downloaded JavaScript libraries, models that were exported as ONNX graphs, and the
+precomputed results of the built-in models. A file is known by its path within the cache's folder,
+such as "runtime/cpu.js".
+
+Beside each file is another, NAME.sha256, with its checksum. A file that is missing or fails its
+checksum counts as not cached, and the caller makes it again. So the folder can be deleted at any
+time.
 """
 
 import functools
@@ -13,29 +19,39 @@ import torch
 
 from xaidiff.io.files import make_folder, shipped, write_bytes
 
-RUNTIME_VERSION = "1.31.1"  # of onnxruntime-web
+RUNTIME_VERSION = "1.31.1"  # of onnxruntime-web, the library that runs ONNX graphs in a browser
 
 
 def cache_folder() -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(home, "xaidiff", f"onnxruntime-web-{RUNTIME_VERSION}")
+    """Return the cache's folder, which may not exist yet. Each runtime version has its own."""
+    user_cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(user_cache, "xaidiff", f"onnxruntime-web-{RUNTIME_VERSION}")
 
 
 @functools.cache
-def _installation() -> bytes:
-    """Return a digest of all that decides what a built-in model gives: code, weights and photos."""
+def _installation_digest() -> bytes:
+    """Return a digest of everything that determines a built-in model's results.
+
+    That is PyTorch's version, our Python code, the table of texts that results quote, and the
+    weights and example photos that are installed with the package.
+    """
     package = Path(__file__).parents[1]
     paths = [*package.rglob("*.py"), package / "utils/words.json"]
-    paths += [path for name in ("checkpoints", "assets") for path in shipped(name).glob("*/*.*")]
+    for folder in ("checkpoints", "assets"):
+        paths += shipped(folder).glob("*/*.*")
     digest = hashlib.sha256(torch.__version__.encode())
     for path in sorted(paths):
         digest.update(path.read_bytes())
     return digest.digest()
 
 
-def name_for(*what: object) -> str:
-    """Return a file's stem for this value. It changes with any change to the installed xaidiff."""
-    return hashlib.sha256(_installation() + repr(what).encode()).hexdigest()[:16]
+def name_for(*key: object) -> str:
+    """Return a file name, without a suffix, under which to cache what was computed for `key`.
+
+    The name depends on `repr(key)` and on the installed xaidiff, so a result of other code or other
+    weights is never found.
+    """
+    return hashlib.sha256(_installation_digest() + repr(key).encode()).hexdigest()[:16]
 
 
 def _checksum(data: bytes) -> bytes:
@@ -43,15 +59,17 @@ def _checksum(data: bytes) -> bytes:
 
 
 def is_cached(name: str) -> bool:
-    """Whether the file is there, and is as it was stored."""
+    """Return whether the cache holds this file, undamaged."""
+    folder = cache_folder()
     try:
-        stored = (cache_folder() / f"{name}.sha256").read_bytes()
-        return _checksum((cache_folder() / name).read_bytes()) == stored
+        stored_checksum = (folder / f"{name}.sha256").read_bytes()
+        return _checksum((folder / name).read_bytes()) == stored_checksum
     except OSError:
         return False
 
 
 def store(name: str, data: bytes) -> None:
+    """Write a file and its checksum into the cache."""
     folder = make_folder(cache_folder())
     with filelock.FileLock(folder / "writing.lock"):  # two commands may export the same graph
         write_bytes(folder / name, data)

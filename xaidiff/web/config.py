@@ -1,11 +1,21 @@
-"""The numbers that the browser's worker shares with Python."""
+"""Python's tuning constants, gathered as JSON for the JavaScript that runs the models in a browser.
+
+That JavaScript, in `xaidiff/web/worker/`, repeats some loops of the Python code. It reads their
+thresholds and step counts from the object that `worker_config` returns, so that each number is
+written down once. `xaidiff.web.files` sends the object along with the exported models, and
+`worker/config.js` receives it.
+
+The object has two levels: `config.pruning.max_parts` in JavaScript is `PRUNING.max_parts` here.
+Renaming a group or a field therefore needs the same change in the JavaScript. Each field is
+explained where its dataclass is defined.
+"""
 
 from dataclasses import asdict
 from typing import Any
 
 import torch
 
-from xaidiff.faces import fields, mesh, renderer
+from xaidiff.faces import features, fields, mesh, redrawing, renderer
 from xaidiff.faces.photo import FACE_PHOTO
 from xaidiff.faces.renderer import RENDERER
 from xaidiff.faces.words import FACE_WORDS
@@ -19,6 +29,7 @@ from xaidiff.images.pixels import VISIBLE
 from xaidiff.images.region import CROPPING
 from xaidiff.methods.adversarial import ATTACK
 from xaidiff.methods.editor import EDITOR_METHOD
+from xaidiff.methods.features import SETTINGS
 from xaidiff.methods.problem import LINE_SEARCH
 from xaidiff.methods.pruning import PRUNING
 from xaidiff.metrics.changes import SURROUNDINGS
@@ -31,52 +42,94 @@ from xaidiff.pipeline.search import SEARCH
 from xaidiff.registry import DEFAULT_LAM
 from xaidiff.results import CHECKS
 from xaidiff.viz import result_folder
-from xaidiff.web.face_graphs import feature_constants
 
+# The config dataclasses, by the name of their group in JavaScript.
 _CONFIGS: dict[str, Any] = {
-    "search": SEARCH,
+    # Reading and cropping a photo, and pasting an edit back into it
+    "image_limits": IMAGE_LIMITS,
+    "bit_depth": BIT_DEPTH,
     "detector": DETECTOR,
     "framing": FRAMING,
-    "image_limits": IMAGE_LIMITS,
-    "pasting": PASTING,
     "cropping": CROPPING,
-    "bit_depth": BIT_DEPTH,
+    "pasting": PASTING,
+    # Searching for an edit that changes the classifier's answer
+    "search": SEARCH,
     "attack": ATTACK,
     "editor_method": EDITOR_METHOD,
     "line_search": LINE_SEARCH,
     "pruning": PRUNING,
+    # Drawing an edit on a face, and describing it
+    "face_photo": FACE_PHOTO,
+    "renderer": RENDERER,
+    "face_words": FACE_WORDS,
+    # Measuring the result
     "evidence": EVIDENCE,
     "fidelity": FIDELITY,
     "saliency": SALIENCY,
     "verdict": VERDICT,
     "surroundings": SURROUNDINGS,
-    "face_photo": FACE_PHOTO,
-    "renderer": RENDERER,
-    "face_words": FACE_WORDS,
 }
 
 
-def worker_config() -> dict[str, dict[str, Any]]:
-    """Return the worker's `config`: each config dataclass as JSON, and a few fixed sizes."""
-    config = {name: asdict(values) for name, values in _CONFIGS.items()}
-    config["features"] = feature_constants()
-    config["geometry"] = {
+def _face_features() -> dict[str, Any]:
+    """Return the face features (named edits, such as "smile"), and the config of their search."""
+    table = features.FEATURES.values()
+    return asdict(SETTINGS) | {
+        # These three lists have one entry for each feature.
+        "names": features.NAMES,
+        "phrases": [[feature.less, feature.more] for feature in table],  # for a change each way
+        "first_tries": [feature.first_try for feature in table],  # the most that the search tries
+        # The features whose effect in one direction does not predict that in the other.
+        "uneven": features.UNEVEN,
+        # The features that a network removes, since they cannot be undone by warping or tinting.
+        "redrawn": redrawing.FEATURES,
+        # For each stage of drawing, the features and directions that need it, such as "smile+".
+        "stages": {stage: sorted(names) for stage, names in features.STAGES.items()},
+    }
+
+
+def _geometry() -> dict[str, Any]:
+    """Return the sizes and positions that the graphs' inputs must have.
+
+    A side is in pixels. A span is the half-width of a square around a face, where the square that
+    the face detector aligns has a span of 1.
+    """
+    return {
         "detector_side": blazeface.SIZE,
+        # Which of the detector's points align a face, and their (x, y) in an aligned crop.
         "detector_landmarks": face_detector.LANDMARKS,
         "detector_template": torch.view_as_real(face_detector.TEMPLATE).tolist(),
+        # The grid on which a change of colour is continued beyond the classifier's crop.
         "pasting_grid_side": pasting.AROUND,
+        # The close crop in which the face's landmarks are found.
         "portrait_side": mesh.PORTRAIT_SIDE,
+        "field_span": fields.SPAN,
+        # The wide crop in which the hair and the person are found.
         "wide_side": mesh.WIDE_SIDE,
         "wide_span": mesh.WIDE_SPAN,
-        "field_span": fields.SPAN,
     }
-    config["general"] = {
+
+
+def _general() -> dict[str, Any]:
+    """Return the single constants that belong to no config dataclass."""
+    return {
+        # The default λ, which runs from 0 (stay close to the photo) to 1 (convince the classifier).
         "default_lam": DEFAULT_LAM,
+        # The image-editing network's weakest setting, and the length of its random style vector.
         "editor_lowest_level": editor.LOWEST_LEVEL,
         "editor_style_size": editor.STYLES,
+        # How many variants there are of what is drawn on a face, such as frames of eyeglasses.
         "face_styles": renderer.STYLES,
+        # The version number of result.json.
         "result_format": result_folder.FORMAT,
+        # How many perturbations, such as a blur, a changed label is tested under.
         "checks": CHECKS,
+        # The grey levels (of 255) by which some pixel must change for a small edit to be seen.
         "visible_change": VISIBLE,
     }
-    return config
+
+
+def worker_config() -> dict[str, dict[str, Any]]:
+    """Return the JavaScript's `config`: groups of named JSON values."""
+    config = {name: asdict(values) for name, values in _CONFIGS.items()}
+    return config | {"features": _face_features(), "geometry": _geometry(), "general": _general()}

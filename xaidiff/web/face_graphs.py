@@ -1,11 +1,25 @@
-"""The face model as the browser gets it: one graph for each step of `xaidiff/faces/`.
+"""Export the steps of `xaidiff.faces` as ONNX graphs, so that a browser can edit a face.
 
-A graph has fixed sizes. So the steps that draw are exported twice, for the classifier's picture and
-for the large one. The example inputs only give the shapes.
+That package draws "features" on a portrait: named edits such as a smile, a beard or eyeglasses. An
+edit is one `amount` for each feature, where 0 is no change, and a `style`, the number of a variant
+such as the shape of the frames. It is drawn in three phases, and each step of each is one graph:
+
+1. Analyse the photo, once: the face's landmarks, and masks of its parts, the hair and the person.
+2. Plan an edit: work out the warp and the colour layers, which do not depend on a picture's size.
+3. Draw the plan on a `Canvas`: a picture, with the position of each pixel relative to the face.
+   A graph has fixed sizes, so these steps are exported twice: as "small.NAME" for the classifier's
+   picture, and as "large.NAME" for the larger one that the page shows.
+
+`xaidiff.web.graphs` calls `export_face_graphs`, and `xaidiff/web/worker/face_renderer.js` chains
+the graphs as `xaidiff.faces.renderer` chains the functions. The JavaScript uses the graphs' names,
+the keywords of their inputs, and the keys of their results, so none of these can change alone.
+
+Pictures have the shape (1, channels, height, width), and values from -1 to 1. Positions are in "the
+face's frame", in which the aligned square around the face runs from -1 to 1. The inputs here are
+only examples for tracing, so their values do not matter.
 """
 
 from collections.abc import Callable
-from dataclasses import asdict
 from typing import Any
 
 import torch
@@ -23,7 +37,7 @@ from xaidiff.faces.face import (
     read_surroundings,
     standing_of,
 )
-from xaidiff.faces.features import FEATURES, NAMES, STAGES, UNEVEN
+from xaidiff.faces.features import NAMES
 from xaidiff.faces.mesh import PORTRAIT_SIDE, WIDE_SIDE
 from xaidiff.faces.photo import Lock, lock_of
 from xaidiff.faces.renderer import finished
@@ -35,151 +49,230 @@ from xaidiff.faces.view import (
     rounded,
 )
 from xaidiff.images.pixels import luma
-from xaidiff.methods.features import SETTINGS
-from xaidiff.web.tracing import exported_step
+from xaidiff.web.tracing import export_named_graph
+
+# Example inputs, under the keywords by which the later steps take them.
+Examples = dict[str, Any]
 
 
-def feature_constants() -> dict[str, Any]:
-    """Return what the scripts must know of the features and of their search."""
-    return asdict(SETTINGS) | {
-        "NAMES": NAMES,
-        "WORDS": [[feature.less, feature.more] for feature in FEATURES.values()],
-        "FIRST_TRIES": [feature.first_try for feature in FEATURES.values()],
-        "UNEVEN": UNEVEN,
-        "REDRAWN": redrawing.FEATURES,
-        "STAGES": {stage: sorted(features) for stage, features in STAGES.items()},
-    }
-
-
-class _Steps:
-    """Collects graphs by name, and runs each step, so that its result can be the next's example."""
+class _Exporter:
+    """Exports steps, and collects the paths of their graphs by name."""
 
     def __init__(self) -> None:
         self.graphs: dict[str, str] = {}
 
-    def __call__(self, name: str, function: Callable[..., Any], /, **inputs: Any) -> Any:
-        self.graphs[name] = exported_step(function, **inputs)
+    def export(self, name: str, function: Callable[..., Any], /, **inputs: Any) -> Any:
+        """Export one step, and return its result, which serves as an example for later steps."""
+        self.graphs[name] = export_named_graph(function, **inputs)
         return function(**inputs)
 
 
-def _as_editor_sees(portrait: Tensor) -> dict[str, Tensor]:
+def _select(examples: Examples, *keywords: str) -> Examples:
+    return {keyword: examples[keyword] for keyword in keywords}
+
+
+def _editor_views(portrait: Tensor) -> dict[str, Tensor]:
+    """Return the aligned face at the editor's size and at the portrait's own resolution."""
     return {"small": redrawing.aligned(portrait), "large": redrawing.square_of(portrait)}
 
 
-def _reach(face: Face, around: Surroundings, margins: Tensor) -> dict[str, Tensor]:
-    standing = standing_of(face)
-    allowed = redrawing.possible(limits(standing), margins, around)
-    return {"limits": allowed, "prices": prices(standing)}
+def _limits_and_prices(face: Face, around: Surroundings, log_odds: Tensor) -> dict[str, Tensor]:
+    """Return each feature's range of amounts for this face, and what the search pays to use it.
+
+    Args:
+        face: the analysed face.
+        around: the masks of its hair and person.
+        log_odds: the built-in face classifier's, which tell whether it has eyeglasses, say.
+    """
+    present_amounts = standing_of(face)
+    allowed = redrawing.possible(limits(present_amounts), log_odds, around)
+    return {"limits": allowed, "prices": prices(present_amounts)}
+
+
+def _export_analysis(exporter: _Exporter) -> Examples:
+    """Export phase 1. Its inputs are a close crop of the face, and a wide one that has the hair."""
+    portrait = torch.zeros(1, 3, PORTRAIT_SIDE, PORTRAIT_SIDE)
+    wide = torch.zeros(1, 3, WIDE_SIDE, WIDE_SIDE)
+    face = exporter.export("readFace", read_face, portrait=portrait)
+    around = exporter.export("surroundings", read_surroundings, wide=wide, parts=face.parts)
+    views = exporter.export("editorViews", _editor_views, portrait=portrait)
+    log_odds = redrawing.face_networks().classifier.log_odds(views["small"])
+    ranges = exporter.export(
+        "limitsAndPrices", _limits_and_prices, face=face, around=around, log_odds=log_odds
+    )
+    return {"face": face, "around": around, "views": views, "limits": ranges["limits"]}
 
 
 def _editor_request(ask: Tensor, style: Tensor) -> dict[str, Tensor]:
+    """Return the editor's inputs for removing one thing, and the share of its change to use."""
     request, share = redrawing.editor_request(ask, style)
     return request._asdict() | {"share": share}
 
 
+def _export_removal(exporter: _Exporter, examples: Examples) -> None:
+    """Export the steps before and after the editor, the network that removes things from a face.
+
+    It takes off eyeglasses, bangs or a beard, or darkens blond hair. `ask` holds the amounts of
+    those four features. Its output becomes a "retouch": a layer that is added to the photo.
+    """
+    views = examples["views"]
+    ask = redrawing.asked(examples["amounts"])
+    exporter.export("editorRequest", _editor_request, ask=ask, style=examples["style"])
+    exporter.export(
+        "asRetouch",
+        redrawing.as_retouch,
+        small=views["small"],
+        large=views["large"],
+        edited=views["small"],
+        ask=ask,
+        **_select(examples, "face", "around"),
+    )
+
+
 def _reshaping(points: Tensor, amounts: Tensor) -> dict[str, Tensor]:
+    """Return the warp that moves the face's landmarks, and the shape of the mouth that it opens."""
     amounts = shape.with_mouth_following(points, amounts)
-    target = shape.moved(points, amounts)
+    moved_points = shape.moved(points, amounts)
     return {
         "amounts": amounts,
-        "warp": shape.warp_field(points, target),
-        "profile": teeth.mouth_profile(target),
-        "opacities": teeth.mouth_opacities(points, target),
+        "warp": shape.warp_field(points, moved_points),
+        "profile": teeth.mouth_profile(moved_points),
+        "opacities": teeth.mouth_opacities(points, moved_points),
     }
 
 
-def _planning(step: _Steps) -> dict[str, Any]:
-    """Export the steps that know of no picture. Returns an example of all that drawing needs."""
-    portrait, wide = (torch.zeros(1, 3, side, side) for side in (PORTRAIT_SIDE, WIDE_SIDE))
-    amounts, style = torch.zeros(len(NAMES)), torch.zeros(1)
-    face = step("readFace", read_face, portrait=portrait)
-    around = step("surroundings", read_surroundings, wide=wide, parts=face.parts)
-    seen = step("asEditorSees", _as_editor_sees, portrait=portrait)
-    margins = redrawing.face_networks().classifier.log_odds(seen["small"])
-    reach = step("reach", _reach, face=face, around=around, margins=margins)
+def _export_planning(exporter: _Exporter, examples: Examples) -> Examples:
+    """Export phase 2, and return an example of each layer of a plan."""
+    face = examples["face"]
+    amounts = examples["amounts"]
+    style = examples["style"]
+    export = exporter.export
 
-    skin = step("skinRetouches", retouching.skin_retouches, face=face, around=around)
-    retouch = step("skinRetouch", retouching.skin_retouch, retouches=skin, amounts=amounts)
-    ask = redrawing.asked(amounts)
-    step("editorRequest", _editor_request, ask=ask, style=style)
-    redrawn = seen | {"edited": seen["small"], "ask": ask}
-    step("asRetouch", redrawing.as_retouch, **redrawn, face=face, around=around)
+    # Each skin feature's retouch at an amount of 1, and then their weighted sum.
+    skin = export("skinRetouches", retouching.skin_retouches, face=face, around=examples["around"])
+    retouch = export("skinRetouch", retouching.skin_retouch, retouches=skin, amounts=amounts)
     return {
-        **step("reshaping", _reshaping, points=face.points, amounts=amounts),
-        "face": face,
-        "around": around,
-        "style": style,
         "retouch": retouch,
-        "limits": reach["limits"],
-        "strands": step("strands", hair.strands, face=face),
-        "tint": step("tint", colours.tint_layer, amounts=amounts),
-        "textures": step("textures", texture_layers, style=style, pixel=torch.tensor(0.01)),
-        "fringe": step("fringe", fringe_layers, style=style),
+        **export("reshaping", _reshaping, points=face.points, amounts=amounts),
+        # The texture of dyed hair, and the colour changes of make-up and expression.
+        "strands": export("strands", hair.strands, face=face),
+        "tint": export("tint", colours.tint_layer, amounts=amounts),
+        # Drawn wrinkles and facial hair, blurred to match a pixel of this size, and drawn bangs.
+        "textures": export("textures", texture_layers, style=style, pixel=torch.tensor(0.01)),
+        "fringe": export("fringe", fringe_layers, style=style),
     }
+
+
+def _export_locking(exporter: _Exporter, x: Tensor, examples: Examples) -> Lock:
+    """Export the steps for a user's mask of the pixels that may change, which becomes a `Lock`."""
+    lock = exporter.export("lock", lock_of, mask=x[:, :1], to_frame=examples["to_frame"])
+    # A mask can rule features out, as when it leaves no room for whole eyeglasses.
+    points = examples["face"].points
+    exporter.export(
+        "limitsUnder", limits_under, lock=lock, limits=examples["limits"], points=points
+    )
+    return lock
 
 
 def _canvas(
     picture: Tensor, to_frame: Tensor, photo_pixel: Tensor, lock: Lock, is_locked: Tensor
 ) -> Canvas:
+    """Return a picture's canvas. A graph has no optional input, so `is_locked` turns `lock` on."""
     everywhere = torch.ones_like(picture[:, :1])
     canvas = canvas_of(picture, to_frame, photo_pixel, everywhere)
     return canvas._replace(free=everywhere.lerp(lock.at(canvas.places), is_locked))
 
 
-# The steps that draw on a picture, with the names of their other inputs.
-_PAINTERS: dict[str, tuple[Callable[..., Tensor], str]] = {
-    "retouched": (retouching.retouched, "canvas face retouch"),
-    "tinted": (colours.tinted, "maps face tint amounts style"),
-    "withFacialHair": (colours.with_facial_hair, "maps face amounts"),
-    "dyed": (hair.dyed, "canvas maps face around strands amounts"),
-    "withBangs": (hair.with_bangs, "canvas maps face around fringe amounts"),
-    "warped": (shape.warped, "canvas face warp"),
-    "withMouth": (teeth.with_mouth, "canvas face profile opacities"),
-    "withEyeglasses": (with_eyeglasses, "canvas maps face amounts style"),
-    "relit": (colours.relit, "maps amounts"),
-    "finished": (finished, "canvas face"),
+# The steps that take a picture and return it changed, in the order of drawing. With each function
+# are the keywords of its other inputs.
+_DRAWING_STEPS: dict[str, tuple[Callable[..., Tensor], list[str]]] = {
+    "applyRetouch": (retouching.retouched, ["canvas", "face", "retouch"]),
+    "applyTint": (colours.tinted, ["maps", "face", "tint", "amounts", "style"]),
+    "drawFacialHair": (colours.with_facial_hair, ["maps", "face", "amounts"]),
+    "dyeHair": (hair.dyed, ["canvas", "maps", "face", "around", "strands", "amounts"]),
+    "addBangs": (hair.with_bangs, ["canvas", "maps", "face", "around", "fringe", "amounts"]),
+    "applyWarp": (shape.warped, ["canvas", "face", "warp"]),
+    "drawMouth": (teeth.with_mouth, ["canvas", "face", "profile", "opacities"]),
+    "drawEyeglasses": (with_eyeglasses, ["canvas", "maps", "face", "amounts", "style"]),
+    "adjustLighting": (colours.relit, ["maps", "amounts"]),
+    "limitChange": (finished, ["canvas", "face"]),
 }
 
 
-def _drawing(step: _Steps, size: str, picture: Tensor, known: dict[str, Any]) -> dict[str, Any]:
-    """Export the steps that draw at one size. Their names begin with `size`."""
+def _export_drawing(
+    exporter: _Exporter, size_name: str, picture: Tensor, examples: Examples
+) -> Examples:
+    """Export phase 3 for the size of `picture`, and return an example of its canvas and maps.
 
-    def taken(names: str) -> dict[str, Any]:
-        return {name: known[name] for name in names.split()}
+    The "maps" are the face's masks and textures, sampled at the canvas's pixels.
+    """
+    picture = picture.expand(-1, 3, -1, -1)
+    placement = _select(examples, "to_frame", "photo_pixel", "lock", "is_locked")
+    canvas = exporter.export(f"{size_name}.canvas", _canvas, picture=picture, **placement)
+    sampled = _select(examples, "face", "around", "textures")
+    maps = exporter.export(f"{size_name}.maps", maps_on, canvas=canvas, **sampled)
 
-    known = known | {"picture": picture}
-    on_canvas = taken("picture to_frame photo_pixel lock is_locked")
-    known["canvas"] = step(f"{size}.canvas", _canvas, **on_canvas)
-    known["maps"] = step(f"{size}.maps", maps_on, **taken("canvas face around textures"))
-    for name, (function, others) in _PAINTERS.items():
-        step(f"{size}.{name}", function, picture=picture, **taken(others))
-    return known
-
-
-def _reduced(x: Tensor, before: Tensor, after: Tensor, is_lanczos: Tensor, face: Face) -> Tensor:
-    sharp, soft = (reduced_change(x, before, after, each) for each in (True, False))
-    return rounded(x, torch.where(is_lanczos > 0, sharp, soft), face.colourfulness)
+    surface = {"canvas": canvas, "maps": maps}
+    for name, (function, keywords) in _DRAWING_STEPS.items():
+        inputs = _select(examples | surface, *keywords)
+        exporter.export(f"{size_name}.{name}", function, picture=picture, **inputs)
+    return surface
 
 
-def face_graphs(x: Tensor, large: Tensor, borrows_priors: bool) -> dict[str, str]:
-    """Return the graphs by name. `x` and `large` are a model's picture at its two sizes."""
-    step, to_frame = _Steps(), torch.eye(3, 2)
-    known: dict[str, Any] = _planning(step) | {"to_frame": to_frame}
-    known["lock"] = lock = step("lock", lock_of, mask=x[:, :1], to_frame=to_frame)
-    known["photo_pixel"], known["is_locked"] = torch.tensor(0.01), torch.tensor(1.0)
-    step(
-        "limitsUnder", limits_under, lock=lock, limits=known["limits"], points=known["face"].points
-    )
+def _reduce_edit(
+    x: Tensor, before: Tensor, after: Tensor, is_lanczos: Tensor, face: Face
+) -> Tensor:
+    """Return the classifier's 8-bit picture `x` with a change that was drawn at the large size.
 
-    small = _drawing(step, "small", x.expand(-1, 3, -1, -1), known)
-    surface = {name: small[name] for name in ("canvas", "maps")}
-    step("inOtherSurroundings", in_other_surroundings, **surface, parts=known["face"].parts)
+    A graph cannot branch, so it shrinks the change with both filters, and `is_lanczos` picks one.
+    """
+    by_lanczos = reduced_change(x, before, after, True)
+    by_bilinear = reduced_change(x, before, after, False)
+    change = torch.where(is_lanczos > 0, by_lanczos, by_bilinear)
+    return rounded(x, change, face.colourfulness)
+
+
+def export_face_graphs(x: Tensor, large: Tensor, borrows_priors: bool) -> dict[str, str]:
+    """Export all steps for one classifier, and return each graph's path by its name.
+
+    Args:
+        x: an example picture at the classifier's size.
+        large: an example picture at the size that the page shows.
+        borrows_priors: whether the classifier has no diffusion model of its own to score realism.
+            The built-in face model's then does that, and needs the face cropped its own way.
+    """
+    exporter = _Exporter()
+    examples: Examples = {
+        "amounts": torch.zeros(len(NAMES)),
+        "style": torch.zeros(1),
+        "to_frame": torch.eye(3, 2),  # the affine map from a picture to the face's frame
+        "photo_pixel": torch.tensor(0.01),  # the size of the photo's pixels in that frame
+        "is_locked": torch.tensor(1.0),
+    }
+    examples |= _export_analysis(exporter)
+    _export_removal(exporter, examples)
+    examples |= _export_planning(exporter, examples)
+    examples["lock"] = _export_locking(exporter, x, examples)
+    face = examples["face"]
+
+    small_surface = _export_drawing(exporter, "small", x, examples)
+    # The same head before other backgrounds, to test whether the classifier reads only the face.
+    exporter.export("inOtherSurroundings", in_other_surroundings, **small_surface, parts=face.parts)
     if x.shape[1] == 1:
-        step("grey", lambda picture: luma(picture), picture=small["picture"])
+        exporter.export("grey", lambda picture: luma(picture), picture=x.expand(-1, 3, -1, -1))
     if borrows_priors:
-        step("alignedFace", aligned_face, picture=x, to_frame=to_frame)
-    canvas = _drawing(step, "large", large.expand(-1, 3, -1, -1), known)["canvas"]
-    step("sources", shape.sources, canvas=canvas, warp=known["warp"])
-    change = {"before": canvas.picture, "after": canvas.picture}
-    step("reduced", _reduced, x=x, **change, is_lanczos=torch.tensor(1.0), face=known["face"])
-    return step.graphs
+        exporter.export("alignedFace", aligned_face, picture=x, to_frame=examples["to_frame"])
+
+    canvas = _export_drawing(exporter, "large", large, examples)["canvas"]
+    # Where the warp reads each pixel from. A whole photo is drawn in tiles, and warped across them.
+    exporter.export("sources", shape.sources, canvas=canvas, warp=examples["warp"])
+    exporter.export(
+        "reduceEdit",
+        _reduce_edit,
+        x=x,
+        before=canvas.picture,
+        after=canvas.picture,
+        is_lanczos=torch.tensor(1.0),
+        face=face,
+    )
+    return exporter.graphs

@@ -1,10 +1,22 @@
-"""The files that run models in a browser, for a site or for the app's mirror."""
+"""Collect the files with which a browser runs our models, and serve a folder of them locally.
+
+Two callers need these files. `xaidiff site` copies them into a static web page, a "site". The
+Gradio app serves them for its live camera view, which is too quick for a round trip to a server.
+
+The files are, by their paths in a site:
+
+- `runtime/cpu.*` and `runtime/gpu.*`: ONNX Runtime Web, from `xaidiff.web.packages`.
+- `runtime/*.js`: our own scripts. They form the "worker", the Web Worker that runs the models.
+- `models/*.bin`: the ONNX graphs of each bundle, from `xaidiff.web.graphs`. A bundle is a
+  classifier together with the networks that explain it: a diffusion prior of its images, and
+  perhaps an editor, a network that was trained to edit an image toward a label.
+"""
 
 import functools
 from collections.abc import Collection, Sequence
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from xaidiff.errors import InputError
 from xaidiff.io.files import json_bytes, read_json, shipped
@@ -14,88 +26,129 @@ from xaidiff.utils.progress import counting
 from xaidiff.web.cache import cache_folder, is_cached, name_for, store
 from xaidiff.web.packages import RUNTIME, fetch
 
-_PACKAGE = Path(__file__).parents[1]
-_SCRIPTS = (*sorted(_PACKAGE.glob("web/worker/*.js")), _PACKAGE / "web/page/modules/words.js")
-# With these, a browser lends its threads.
+_HERE = Path(__file__).parent
+_WORKER_SCRIPTS = (*sorted(_HERE.glob("worker/*.js")), _HERE / "page/modules/words.js")
+
+# These HTTP headers make a page "cross-origin isolated". Only then may its WebAssembly use threads.
 HEADERS = {
     "cross-origin-opener-policy": "same-origin",
     "cross-origin-embedder-policy": "require-corp",
 }
 
-Offer = tuple[dict[str, Any], dict[str, Path]]  # what the worker is told, and its files by path
+# What `xaidiff.web.graphs.export_model` returns, plus the tuning constants under "config".
+ModelDescription = dict[str, Any]
 
 
-def _description_name(bundle: Bundle) -> str:
-    """The file in the cache that describes this bundle's export."""
+class BrowserExport(NamedTuple):
+    """Everything that a browser needs to run some models."""
+
+    description: dict[str, Any]  # the JSON that starts the worker: `Site` in worker/types.d.ts
+    files: dict[str, Path]  # from each file's path in a site to where it lies on this machine
+
+
+def _description_file(bundle: Bundle) -> str:
+    """Return the name under which the cache holds the description of a bundle's export."""
     return f"{name_for(bundle.name, bundle.fingerprint())}.json"
 
 
-def _graphs(model: dict[str, Any]) -> list[str]:
-    return [name for name, _ in model["graphs"].values()]
+def _graph_paths(model: ModelDescription) -> list[str]:
+    return [path for path, _size in model["graphs"].values()]
 
 
-def _offer(models: Sequence[dict[str, Any]]) -> Offer:
-    graphs = [name for model in models for name in _graphs(model)]
-    files = {name: cache_folder() / name for name in (*RUNTIME.files, *graphs)}
-    told = {
-        "runtime": files["runtime/cpu.bin"].stat().st_size,
-        "constants": models[0]["constants"],
-        "models": {model["name"]: model | {"constants": None} for model in models},
+def _combine(models: Sequence[ModelDescription]) -> BrowserExport:
+    """Combine exported models with the runtime and the worker's scripts."""
+    cached = list(RUNTIME.files)
+    for model in models:
+        cached += _graph_paths(model)
+    files = {path: cache_folder() / path for path in cached}
+    files |= {f"runtime/{script.name}": script for script in _WORKER_SCRIPTS}
+    description = {
+        "runtime": files["runtime/cpu.bin"].stat().st_size,  # bytes, for the progress bar
+        # Every model carries the same config, and the worker needs it once.
+        "config": models[0]["config"],
+        "models": {model["name"]: model | {"config": None} for model in models},
     }
-    return told, files | {f"runtime/{path.name}": path for path in _SCRIPTS}
+    return BrowserExport(description, files)
 
 
-def _cached(bundle: Bundle) -> dict[str, Any] | None:
-    """Return the description of a bundle's export, if that and all of its graphs are cached."""
-    if not is_cached(name := _description_name(bundle)):
+def _read_cached_model(bundle: Bundle) -> ModelDescription | None:
+    """Return the description of an earlier export, or None unless all of it is still cached."""
+    name = _description_file(bundle)
+    if not is_cached(name):
         return None
     model = read_json(cache_folder() / name)
-    return model if all(map(is_cached, _graphs(model))) else None
+    return model if all(is_cached(path) for path in _graph_paths(model)) else None
 
 
-def _exported(bundle: Bundle) -> dict[str, Any]:
+def _export_to_cache(bundle: Bundle) -> ModelDescription:
+    """Export a bundle's graphs and its description into the cache, and return the description."""
+    # These load the ONNX exporter, which the app does not need for reading the cache.
     from xaidiff.web.config import worker_config
     from xaidiff.web.graphs import export_model
-    from xaidiff.web.tracing import reporting_to
+    from xaidiff.web.tracing import reporting_graphs_to
 
-    with counting(f"Exporting {bundle.name}", "graphs") as on_graph, reporting_to(on_graph):
-        model = export_model(bundle) | {"constants": worker_config()}
-    store(_description_name(bundle), json_bytes(model))
+    with counting(f"Exporting {bundle.name}", "graphs") as on_graph, reporting_graphs_to(on_graph):
+        model = export_model(bundle) | {"config": worker_config()}
+    store(_description_file(bundle), json_bytes(model))
     return model
 
 
-def exported_offer(bundles: Sequence[Bundle], built_in: Collection[str] = ()) -> Offer:
-    """Export the bundles. Of those named `built_in`, an earlier export is used.
+def exported_offer(bundles: Sequence[Bundle], built_in: Collection[str] = ()) -> BrowserExport:
+    """Export bundles for a browser, and download ONNX Runtime Web if it is not cached.
 
-    A user's model is always traced again, since its code can change while its weights do not.
+    Args:
+        bundles: at least one bundle.
+        built_in: the names of those bundles that come with xaidiff. An earlier export of them is
+            reused. A user's model is always traced again, since its code can change while its
+            weights do not.
+
+    Raises:
+        InputError: if the runtime cannot be downloaded, or a classifier cannot be exported.
     """
     fetch(RUNTIME)
-    return _offer([(b.name in built_in and _cached(b)) or _exported(b) for b in bundles])
+    models = []
+    for bundle in bundles:
+        earlier = _read_cached_model(bundle) if bundle.name in built_in else None
+        models.append(earlier or _export_to_cache(bundle))
+    return _combine(models)
 
 
-def cached_offer(bundles: Sequence[Bundle]) -> Offer | None:
-    """Of those that a site was written with. A user's own weights are never offered unasked."""
-    if not all(map(is_cached, RUNTIME.files)):
+def cached_offer(bundles: Sequence[Bundle]) -> BrowserExport | None:
+    """Return what `xaidiff site` has left in the cache for these bundles, or None if nothing.
+
+    It exports and downloads nothing. Only bundles with a built-in editor count: whoever opens the
+    app can download these files, and a user's own weights are never published unasked.
+    """
+    if not all(is_cached(path) for path in RUNTIME.files):
         return None
-    ours = [bundle for bundle in bundles if bundle.editor and not bundle.own_editor]
-    models = list(filter(None, map(_cached, ours)))
-    return _offer(models) if models else None
+    public = [bundle for bundle in bundles if bundle.editor and not bundle.own_editor]
+    models = [model for model in map(_read_cached_model, public) if model]
+    return _combine(models) if models else None
 
 
 def terms(bundles: Sequence[Bundle]) -> bytes:
-    """The cards and licences of all the weights that a site holds."""
+    """Return one Markdown file with the model cards and licences of all weights in a site.
+
+    A bundle that aligns faces brings the face detector's weights with it. One that is explained by
+    face features (named edits, such as a smile) also brings the weights that draw those.
+    """
     cards = [join_cards(bundle.classifier.card, bundle.prior_card) for bundle in bundles]
-    has_features = any(bundle.prefers_features for bundle in bundles)
-    if has_features:
-        cards.append((shipped("checkpoints") / "face-model" / "README.md").read_text("utf-8"))
-    if has_features or any(bundle.framing == "face" for bundle in bundles):
-        detector = shipped("checkpoints") / "face-detector"
-        cards += [(detector / name).read_text("utf-8") for name in ("README.md", "LICENSE")]
+    draws_features = any(bundle.prefers_features for bundle in bundles)
+    aligns_faces = any(bundle.framing == "face" for bundle in bundles)
+    paths = []
+    if draws_features:
+        paths += ["face-model/README.md"]
+    if draws_features or aligns_faces:
+        paths += ["face-detector/README.md", "face-detector/LICENSE"]
+    cards += [(shipped("checkpoints") / path).read_text("utf-8") for path in paths]
     return "\n\n".join(cards).encode()
 
 
-class _Handler(SimpleHTTPRequestHandler):
-    extensions_map = {".js": "text/javascript"}  # noqa: RUF012  # Windows may call it plain text
+class _SiteHandler(SimpleHTTPRequestHandler):
+    """Serves files with the headers that allow threads, and logs nothing."""
+
+    # Windows may call a script plain text, which a browser refuses to import.
+    extensions_map = {".js": "text/javascript"}  # noqa: RUF012
 
     def end_headers(self) -> None:
         for name, value in (HEADERS | {"cache-control": "no-cache"}).items():
@@ -107,10 +160,13 @@ class _Handler(SimpleHTTPRequestHandler):
 
 
 def file_server(folder: Path, port: int) -> ThreadingHTTPServer:
-    """For this machine only."""
+    """Return a server for a site's folder that only this machine can reach. It is not yet serving.
+
+    Raises:
+        InputError: if the port cannot be used.
+    """
+    handler = functools.partial(_SiteHandler, directory=folder)
     try:
-        return ThreadingHTTPServer(
-            ("127.0.0.1", port), functools.partial(_Handler, directory=folder)
-        )
+        return ThreadingHTTPServer(("127.0.0.1", port), handler)
     except OSError as error:
         raise InputError(f"Cannot serve on port {port}: {error.strerror}.") from error

@@ -1,4 +1,24 @@
-"""A model as the browser gets it: a graph of each step's Python, and the loops' constants."""
+"""Export one model as the ONNX graphs with which a browser explains its decisions.
+
+An explanation edits a photo until the classifier changes its answer, and then measures the edit.
+In a browser, the scripts in `xaidiff/web/worker/` run the loops of that work, and each step of
+tensor arithmetic is a graph, traced from the function that Python itself uses. `export_model`
+writes the graphs into `xaidiff.web.cache`, and returns the description by which the scripts find
+them. `xaidiff.web.files` calls it.
+
+A model is a `Bundle`, and `Models` holds a bundle's networks ready to run:
+
+- the classifier. We work with the log-odds of each label, log(p / (1 - p)).
+- the prior, a diffusion model of the images, which scores how realistic a picture is. It may come
+  with a "fine prior", a small denoiser for low noise. A bundle with no prior has a `NoPrior`.
+- the editor, if any: a network that was trained to edit a picture toward a label in one pass.
+- the enlarger, if any: a super-resolution network, for showing an edit at a larger size.
+
+Pictures have the shape (1, channels, height, width), and values from -1 to 1. `x` is a picture at
+the classifier's size, `edited` is an edit of it, and `large` is `x` at the size that the page
+shows. The example pictures here serve only for tracing. The scripts pass a graph's inputs in the
+order in which they are given to `export_graph`.
+"""
 
 import hashlib
 import sys
@@ -32,214 +52,355 @@ from xaidiff.pipeline.enlarging import SIDE
 from xaidiff.utils.memory import is_out_of_memory
 from xaidiff.viz.drawing import smoothed
 from xaidiff.web.cache import cache_folder, store
-from xaidiff.web.face_graphs import face_graphs
+from xaidiff.web.face_graphs import export_face_graphs
 from xaidiff.web.packages import packed
-from xaidiff.web.tracing import exported
+from xaidiff.web.tracing import export_graph
+
+Graphs = dict[str, str]  # from the name by which the scripts know a graph to its file's path
+
+_JSON_INFINITY = 1e9  # JSON cannot hold infinity itself
 
 
-def _contiguous(classifier: Classifier) -> Classifier:
-    """Return a copy for exporting, since ONNX cannot follow a pool's channels last."""
-    classifier = Classifier(classifier.network, **classifier.arguments())
-    for tensor in classifier.network.parameters():
+def _example_pictures(bundle: Bundle) -> tuple[Tensor, Tensor]:
+    """Return an `x` and an `edited` to trace with.
+
+    They differ at every pixel, so that no function takes a shortcut for an unchanged picture.
+    """
+    x = probes(bundle.denoiser.channels, bundle.image_size)[-2:-1]
+    return x, torch.where(x > 0, x - 1, x + 1)
+
+
+def _example_large_picture(bundle: Bundle) -> Tensor:
+    """Return a `large` to trace with. Its longer side is at least the one that the page shows."""
+    height, width = bundle.image_size
+    scale = max(1, SIDE / max(height, width))
+    size = (round(height * scale), round(width * scale))
+    return probes(bundle.denoiser.channels, size)[-1:]
+
+
+def _exportable_copy(classifier: Classifier) -> Classifier:
+    """Return a copy with contiguous weights. The exporter fails on pooling with channels last."""
+    copy = Classifier(classifier.network, **classifier.arguments())
+    for tensor in copy.network.parameters():
         tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
-    return classifier
+    return copy
 
 
-def _read(classifier: Classifier, scores: Tensor) -> Tensor:
+def _to_log_odds(classifier: Classifier, scores: Tensor) -> Tensor:
+    """Convert the network's own scores, which may be logits or probabilities, to log-odds."""
     return scores_to_log_odds(
         scores, classifier.labels, classifier.output_kind, classifier.multilabel
     )
 
 
-def _margins_graph(classifier: Classifier, x: Tensor) -> str:
-    return exported(lambda x: _read(classifier, classifier.outputs(x)), x=x)
+def _log_odds_graph(classifier: Classifier, x: Tensor) -> str:
+    return export_graph(lambda x: _to_log_odds(classifier, classifier.outputs(x)), x=x)
 
 
-def _classifier_graphs(classifier: Classifier, x: Tensor) -> dict[str, str]:
-    """An ONNX model goes as it is, between a graph for its input and one for its scores."""
-    classifier = _contiguous(classifier)
-    network, weights = classifier.network, torch.eye(1, len(classifier.labels))
+def _onnx_classifier_graphs(classifier: Classifier, network: OnnxNetwork, x: Tensor) -> Graphs:
+    """Export a classifier that is an ONNX file already. It has no gradient.
+
+    The file is used as it is, between a graph that prepares its input and one that converts its
+    scores to log-odds.
+    """
 
     def prepare(x: Tensor) -> Tensor:
-        batch = classifier.prepare(x).repeat(network.batch or 1, 1, 1, 1)  # type: ignore[arg-type]
+        batch_size = network.batch or 1  # the file may fix one
+        batch = classifier.prepare(x).repeat(batch_size, 1, 1, 1)
         return batch.permute(0, 2, 3, 1) if network.channels_last else batch
 
+    def read_scores(scores: Tensor) -> Tensor:
+        return _to_log_odds(classifier, scores)
+
+    content = network.without_notes()  # its comments can hold the user's paths and source code
+    network_path = f"models/{hashlib.sha256(content).hexdigest()[:16]}.bin"
+    store(network_path, packed(content))
+    return {
+        "prepare": export_graph(prepare, x=x),
+        "network": network_path,
+        "readScores": export_graph(read_scores, scores=classifier.outputs(x)),
+    }
+
+
+def _gradient_graphs(classifier: Classifier, x: Tensor) -> Graphs:
+    """Export the gradient and the Grad-CAM map of a weighted sum of the labels' log-odds.
+
+    A graph that cannot be exported is left out with a warning, since the page works without it.
+    """
+
     def gradient(x: Tensor, weights: Tensor) -> Tensor:
-        margins = classifier.guiding_log_odds(x := x.detach().requires_grad_())
-        return torch.autograd.grad((weights * margins).sum(), x)[0]
+        x = x.detach().requires_grad_()
+        log_odds = classifier.guiding_log_odds(x)
+        return torch.autograd.grad((weights * log_odds).sum(), x)[0]
 
     def grad_cam(x: Tensor, weights: Tensor) -> Tensor | None:
         x = x.detach().requires_grad_()
         return saliency.grad_cam(lambda x: weights * classifier.guiding_log_odds(x), x)
 
-    if isinstance(network, OnnxNetwork):
-        data = network.without_notes()
-        name = f"models/{hashlib.sha256(data).hexdigest()[:16]}.bin"
-        store(name, packed(data))
-        scores = exported(lambda scores: _read(classifier, scores), scores=classifier.outputs(x))
-        return {"prepare": exported(prepare, x=x), "network": name, "read": scores}
-    graphs = {"margins": _margins_graph(classifier, x)}
+    first_label = torch.eye(1, len(classifier.labels))
+    graphs = {}
     try:
-        graphs["gradient"] = exported(gradient, x=x, weights=weights)
-        clear = [each for each in (weights, -weights) if grad_cam(x, each) is not None]
-        if clear:
-            graphs["gradCam"] = exported(grad_cam, True, x=x, weights=clear[0])
+        graphs["gradient"] = export_graph(gradient, x=x, weights=first_label)
+        # Grad-CAM returns None for an empty map, so it is traced with weights that give a map.
+        for weights in (first_label, -first_label):
+            if grad_cam(x, weights) is not None:
+                graphs["gradCam"] = export_graph(grad_cam, may_branch=True, x=x, weights=weights)
+                break
     except Exception as error:  # whatever the model's own operations raise
-        if isinstance(error.__cause__ or error, OSError) or is_out_of_memory(error):
+        cause = error.__cause__ or error
+        if isinstance(cause, OSError) or is_out_of_memory(error):
             raise  # the machine failed, and not the model
         lost = "Grad-CAM" if "gradient" in graphs else "adversarial example and no saliency maps"
-        cause = first_line(error.__cause__ or error)
         print(
-            f"The site will have no {lost}. The gradient's export failed: {cause}", file=sys.stderr
+            f"The site will have no {lost}. The gradient's export failed: {first_line(cause)}",
+            file=sys.stderr,
         )
     return graphs
 
 
+def _classifier_graphs(classifier: Classifier, x: Tensor) -> Graphs:
+    classifier = _exportable_copy(classifier)
+    if isinstance(classifier.network, OnnxNetwork):
+        return _onnx_classifier_graphs(classifier, classifier.network, x)
+    return {"logOdds": _log_odds_graph(classifier, x)} | _gradient_graphs(classifier, x)
+
+
 def _edit_graph(editor: FittedEditor, x: Tensor) -> str:
-    asks = torch.ones(1, len(editor.columns))
-    ask = EditRequest(asks, asks, torch.ones(1, STYLES), torch.ones(1, 1, *editor.size))
-    return exported(
-        lambda x, *ask: editor.edited(x, EditRequest(*ask)), False, x=x, **ask._asdict()
+    """Export one pass of the editor. Its inputs are `x`, and then the fields of `EditRequest`."""
+
+    def edit(x: Tensor, *request: Tensor) -> Tensor:
+        return editor.edited(x, EditRequest(*request))
+
+    for_each_label = torch.ones(1, len(editor.columns))
+    request = EditRequest(
+        signs=for_each_label,
+        levels=for_each_label,
+        style=torch.ones(1, STYLES),
+        grain=torch.ones(1, 1, *editor.size),
     )
+    return export_graph(edit, x=x, **request._asdict())
 
 
-def _editor_graphs(models: Models, x: Tensor, z: Tensor) -> dict[str, str]:
-    editor, multilabel = models.editor, models.classifier.multilabel
-    assert editor is not None
+def _pruning_graphs(models: Models, x: Tensor, edited: Tensor) -> Graphs:
+    """Export the steps of pruning, which undoes those parts of an edit that the classifier ignores.
+
+    "changeMap" shows where the edit is. The scripts cut that map into connected parts, and give one
+    mask for each (`seeds`). "trials" returns pictures with and without each part, and "prune" takes
+    the classifier's log-odds for them and returns the pruned picture.
+    """
+    multilabel = models.classifier.multilabel
     signs = torch.ones(1, len(models.classifier.labels))
-    seeds = pruning.change_map(x, z).repeat(pruning.PRUNING.max_parts, 1, 1, 1)
-    margins = signs.repeat(1 + len(pruning.trials(x, z, seeds)), 1)
+    seeds = pruning.change_map(x, edited).repeat(pruning.PRUNING.max_parts, 1, 1, 1)
+    trial_count = len(pruning.trials(x, edited, seeds))
 
-    def pruning_with(models: Models) -> str:
+    def export_prune(models: Models) -> str:
         def prune(x: Tensor, signs: Tensor, held: Tensor, mask: Tensor, *rest: Tensor) -> Tensor:
-            problem = Problem(x, Goal(signs, multilabel), held, 0, 0, mask=mask)
+            problem = Problem(x, Goal(signs, multilabel), held, seed=0, steps=0, mask=mask)
             return pruning.pruned(models, problem, *rest)
 
-        weighed = {"edited": z, "seeds": seeds, "margins": margins, "image": z}
-        return exported(prune, False, x=x, signs=signs, held=signs, mask=x[:, :1], **weighed)
+        return export_graph(
+            prune,
+            x=x,
+            signs=signs,  # +1 or -1 for each label that the edit should turn on or off
+            held=signs,  # likewise for each other label that should stay as it is
+            mask=x[:, :1],  # 1 where a pixel may change
+            edited=edited,
+            seeds=seeds,
+            log_odds=signs.repeat(1 + trial_count, 1),  # of `x`, and then of each trial
+            image=edited,  # the picture to prune: the same edit, at any strength
+        )
 
     return {
-        "edit": _edit_graph(editor, x),
-        "changeMap": exported(pruning.change_map, x=x, edited=z),
-        "trials": exported(pruning.trials, x=x, edited=z, seeds=seeds),
-        "prune": pruning_with(models),
-        "pruneQuickly": pruning_with(replace(models, fine=None)),
+        "changeMap": export_graph(pruning.change_map, x=x, edited=edited),
+        "trials": export_graph(pruning.trials, x=x, edited=edited, seeds=seeds),
+        "prune": export_prune(models),
+        # For the live camera view, without the final denoising step.
+        "pruneQuickly": export_prune(replace(models, fine=None)),
     }
 
 
-def _kind_of_change(x: Tensor, z: Tensor) -> Tensor:
-    return torch.stack([is_too_far(x, z), is_visible_shape(x, z)]).float()
+def _kind_of_change(x: Tensor, edited: Tensor) -> Tensor:
+    """Return two flags: is the edit as far as an unrelated picture, and is it a visible shape?"""
+    return torch.stack([is_too_far(x, edited), is_visible_shape(x, edited)]).float()
 
 
-def _measuring_graphs(models: Models, x: Tensor, z: Tensor) -> dict[str, str]:
-    """A model with no prior borrows the face priors, which measure the aligned face."""
-    priors = face_networks() if isinstance(models.prior, NoPrior) else models
-    measured = x if priors is models else _example_pair(read_bundle(BORROWED))[0]
-    noise = z.expand(-1, priors.prior.channels, -1, -1)
+def _metric_graphs(models: Models, x: Tensor, edited: Tensor) -> Graphs:
+    """Export the steps that measure an edit.
 
-    def measure(x: Tensor, noise: Tensor) -> Tensor:
+    A model with no prior borrows those of the built-in face model. They score a crop of the face
+    at that model's size, and not `x` itself.
+    """
+    if isinstance(models.prior, NoPrior):
+        priors = face_networks()
+        scored, _ = _example_pictures(read_bundle(BORROWED))
+    else:
+        priors = models
+        scored = x
+
+    def measure_fidelity(x: Tensor, noise: Tensor) -> Tensor:
         return fidelity(priors, x, noise)
 
+    def perturb(x: Tensor, noise: Tensor) -> Tensor:
+        return views_in_any_colour(priors, x, noise)
+
+    noise = edited.expand(-1, priors.prior.channels, -1, -1)
+    heat_map = x[0, 0]
     return {
-        "ascend": exported(ascended, x=x, gradient=z, length=torch.ones(1)),
-        "fidelity": exported(measure, x=measured, noise=fidelity_noise(measured)),
-        "change": exported(_kind_of_change, x=x, z=z),
-        "views": exported(lambda x, noise: views_in_any_colour(priors, x, noise), x=x, noise=noise),
-        "balance": exported(balanced, found=x[0, 0], size=x[0, 0], gained=torch.ones(1)),
-        "smooth": exported(smoothed, values=x[0, 0]),
+        # The negative ELBO in bits per dimension, which is lower for a more realistic picture.
+        "fidelity": export_graph(measure_fidelity, x=scored, noise=fidelity_noise(scored)),
+        "kindOfChange": export_graph(_kind_of_change, x=x, edited=edited),
+        # Blurred, turned and noised copies, in which a robust edit keeps its label.
+        "perturb": export_graph(perturb, x=x, noise=noise),
+        # Makes a per-pixel attribution sum to the log-odds that the edit gained.
+        "balance": export_graph(balanced, values=heat_map, size=heat_map, gained=torch.ones(1)),
+        # Blurs such a map for display.
+        "smooth": export_graph(smoothed, values=heat_map),
     }
 
 
-def _enlarging_graphs(models: Models, x: Tensor, z: Tensor, large: Tensor) -> dict[str, str]:
-    def guess(large: Tensor, small: Tensor) -> Tensor:
-        """What `Zoom` works out once for a photo."""
-        steps = Zoom(large, small, models.upscaler)._steps  # noqa: SLF001
-        return torch.cat([step._guessed.flatten() for step in steps])  # noqa: SLF001
+def _enlarging_graphs(models: Models, x: Tensor, edited: Tensor, large: Tensor) -> Graphs:
+    """Export the steps that carry an edit of `x` over to `large`, as `Zoom` does.
 
-    def sharpen(large: Tensor, small: Tensor, guessed: Tensor, z: Tensor) -> Tensor:
-        steps = (zoom := Zoom(large, small, models.upscaler))._steps  # noqa: SLF001
-        for step, part in zip(steps, guessed.split([s.large.numel() for s in steps]), strict=True):
-            vars(step)["_guessed"] = part.view_as(step.large)
-        return zoom.fine(z)
+    `Zoom` enlarges in one or more doublings, and caches the detail that the enlarger adds to the
+    unedited picture in each. A graph cannot cache, so "guessDetail" returns that detail once for a
+    photo, and "enlarge" takes it as an input.
+    """
+
+    def guess_detail(large: Tensor, small: Tensor) -> Tensor:
+        doublings = Zoom(large, small, models.upscaler)._steps  # noqa: SLF001
+        return torch.cat([doubling._guessed.flatten() for doubling in doublings])  # noqa: SLF001
+
+    def enlarge(large: Tensor, small: Tensor, detail: Tensor, edited: Tensor) -> Tensor:
+        zoom = Zoom(large, small, models.upscaler)
+        doublings = zoom._steps  # noqa: SLF001
+        parts = detail.split([doubling.large.numel() for doubling in doublings])
+        for doubling, part in zip(doublings, parts, strict=True):
+            vars(doubling)["_guessed"] = part.view_as(doubling.large)  # fills the cached property
+        return zoom.fine(edited)
+
+    def enlarge_quickly(large: Tensor, small: Tensor, edited: Tensor) -> Tensor:
+        return Zoom(large, small).rough(edited)  # by interpolation, without the enlarger
+
+    detail = guess_detail(large, x)
+    return {
+        "guessDetail": export_graph(guess_detail, may_branch=True, large=large, small=x),
+        "enlarge": export_graph(
+            enlarge, may_branch=True, large=large, small=x, detail=detail, edited=edited
+        ),
+        "enlargeQuickly": export_graph(enlarge_quickly, large=large, small=x, edited=edited),
+    }
+
+
+def _pasting_graphs(x: Tensor, edited: Tensor) -> Graphs:
+    """Export the steps that paste an edit back into the photo from which `x` was cropped."""
 
     def spread(photo: Tensor, before: Tensor, after: Tensor, start: Tensor) -> Tensor:
         return pasting.spread(photo, before, after, start, pasting.PASTING.sweeps_per_run)
 
-    around, colour = torch.ones(1, 3, pasting.AROUND, pasting.AROUND), x.expand(-1, 3, -1, -1)
+    grid = torch.ones(1, 3, pasting.AROUND, pasting.AROUND)  # the crop and its surroundings
+    colour = x.expand(-1, 3, -1, -1)
     return {
-        "guess": exported(guess, True, large=large, small=x),
-        "sharpen": exported(sharpen, True, large=large, small=x, guessed=guess(large, x), z=z),
-        "rough": exported(lambda *a: Zoom(*a[:2]).rough(a[2]), large=large, small=x, z=z),
-        "texture": exported(texture_kept, x=x, z=z),
-        "spread": exported(spread, photo=around, before=colour, after=colour, start=around),
+        # How much of the photo's fine texture the edit has kept at each pixel.
+        "textureKept": export_graph(texture_kept, x=x, edited=edited),
+        # A few iterations that continue a change of colour, such as dyed hair, beyond the crop.
+        "spread": export_graph(spread, photo=grid, before=colour, after=colour, start=grid),
     }
 
 
-def _detect(x: Tensor) -> tuple[Tensor, Tensor]:
-    scores, points = face_detector._detector()(x)  # noqa: SLF001
-    return scores, torch.view_as_real(points)
+def _face_detector_graph() -> str:
+    """Export the face detector. For each anchor, it gives a score and some (x, y) points."""
+
+    def detect(x: Tensor) -> tuple[Tensor, Tensor]:
+        scores, points = face_detector._detector()(x)  # noqa: SLF001
+        return scores, torch.view_as_real(points)
+
+    return export_graph(detect, x=probes(3, (blazeface.SIZE, blazeface.SIZE))[-1:])
 
 
-def _example_pair(bundle: Bundle) -> tuple[Tensor, Tensor]:
-    """Return two pictures that differ everywhere, so that no shortcut is traced."""
-    x = probes(bundle.denoiser.channels, bundle.image_size)[-2:-1]
-    return x, torch.where(x > 0, x - 1, x + 1)
+def _borrowed_graphs() -> Graphs:
+    """Export those networks of the built-in face model that help to draw face features.
 
-
-def _large_example(bundle: Bundle) -> Tensor:
-    height, width = (
-        round(side * max(1, SIDE / max(bundle.image_size))) for side in bundle.image_size
-    )
-    return probes(bundle.denoiser.channels, (height, width))[-1:]
-
-
-def _borrowed_graphs() -> dict[str, str]:
-    """Return what the face model uses of `faces-128`. A site with that model shares the files."""
-    bundle, models = read_bundle(BORROWED), face_networks()
+    Its classifier tells what a face wears, and its editor takes things such as eyeglasses off.
+    Equal graphs have equal paths, so a page that also offers that model holds them once.
+    """
+    bundle = read_bundle(BORROWED)
+    models = face_networks()
     assert models.editor is not None
-    x, z = _example_pair(bundle)
-    graphs = _enlarging_graphs(models, x, z, _large_example(bundle))
-    graphs = {name: graphs[name] for name in ("guess", "sharpen", "rough")}
-    graphs["margins"] = _margins_graph(_contiguous(bundle.classifier), x)
+    x, edited = _example_pictures(bundle)
+    graphs = _enlarging_graphs(models, x, edited, _example_large_picture(bundle))
+    graphs["logOdds"] = _log_odds_graph(_exportable_copy(bundle.classifier), x)
     graphs["edit"] = _edit_graph(models.editor, x)
-    return {f"borrowed.{name}": path for name, path in graphs.items()}
+    return graphs
 
 
-def export_model(bundle: Bundle) -> dict[str, Any]:
-    """What the scripts need to know of a model. Its graphs are then in the cache."""
-    models, classifier = Models.of(bundle), bundle.classifier
-    editor, borrows_priors = models.editor, isinstance(models.prior, NoPrior)
-    (x, z), large = _example_pair(bundle), _large_example(bundle)
+def _with_prefix(prefix: str, graphs: Graphs) -> Graphs:
+    return {f"{prefix}.{name}": path for name, path in graphs.items()}
+
+
+def _all_graphs(bundle: Bundle, models: Models, large: Tensor) -> Graphs:
+    x, edited = _example_pictures(bundle)
     try:
-        graphs = _classifier_graphs(classifier, x)
+        graphs = _classifier_graphs(bundle.classifier, x)
     except Exception as error:  # whatever the model's own operations raise
         cause = first_line(error.__cause__ or error)
         raise InputError(f"The classifier of {bundle.name} cannot be exported: {cause}") from error
-    graphs |= _measuring_graphs(models, x, z) | _enlarging_graphs(models, x, z, large)
-    if editor:
-        graphs |= _editor_graphs(models, x, z)
-    if bundle.prefers_features:
-        steps = face_graphs(x, large, borrows_priors)
-        graphs |= _borrowed_graphs() | {f"face.{name}": path for name, path in steps.items()}
+
+    # One step of the gradient ascent that makes an adversarial example.
+    graphs["ascend"] = export_graph(ascended, x=x, gradient=edited, length=torch.ones(1))
+    graphs |= _metric_graphs(models, x, edited)
+    graphs |= _enlarging_graphs(models, x, edited, large)
+    graphs |= _pasting_graphs(x, edited)
+    if models.editor:
+        graphs["edit"] = _edit_graph(models.editor, x)
+        graphs |= _pruning_graphs(models, x, edited)
+    if bundle.prefers_features:  # it is explained by named edits of a face, such as a smile
+        borrows_priors = isinstance(models.prior, NoPrior)
+        graphs |= _with_prefix("borrowed", _borrowed_graphs())
+        graphs |= _with_prefix("face", export_face_graphs(x, large, borrows_priors))
     if bundle.framing == "face" or bundle.prefers_features:
-        graphs["detect"] = exported(_detect, x=probes(3, (blazeface.SIZE,) * 2)[-1:])
-    sides = torch.cat([eye := torch.eye(len(classifier.labels)), -eye])
+        graphs["detect"] = _face_detector_graph()
+    return graphs
+
+
+def _typical_log_odds(models: Models) -> list[float]:
+    """Return the log-odds that real images typically get: for each label's yes, then for its no."""
+    yes = torch.eye(len(models.classifier.labels))
+    return [min(models.typical(signs[None]), _JSON_INFINITY) for signs in torch.cat([yes, -yes])]
+
+
+def export_model(bundle: Bundle) -> dict[str, Any]:
+    """Put a bundle's graphs into the cache, and return its description for the browser's scripts.
+
+    `ModelDescription` in `xaidiff/web/worker/types.d.ts` explains each key of the result.
+
+    Raises:
+        InputError: if the classifier cannot be exported, as when it branches on its input.
+    """
+    models = Models.of(bundle)
+    classifier = bundle.classifier
+    editor = models.editor
+    borrows_priors = isinstance(models.prior, NoPrior)
+    large = _example_large_picture(bundle)
+    paths_and_sizes = {
+        name: [path, (cache_folder() / path).stat().st_size]
+        for name, path in _all_graphs(bundle, models, large).items()
+    }
     return {
-        "graphs": {k: [path, (cache_folder() / path).stat().st_size] for k, path in graphs.items()},
+        "graphs": paths_and_sizes,
         "name": bundle.name,
         "labels": classifier.labels,
         "multilabel": classifier.multilabel,
         "output": classifier.output,
         "framing": asdict(classifier.framing),
-        "channels": x.shape[1],
+        "channels": large.shape[1],
         "seesColour": classifier.channels == 3,
-        "large": large.shape[2:],
-        "columns": editor.columns if editor else [],
-        "grain": editor and editor.size,
+        "largeSize": large.shape[2:],
+        "editorLabels": editor.columns if editor else [],
+        "editorSize": editor.size if editor else None,
         "usesFeatures": bundle.prefers_features,
         "borrowsPriors": borrows_priors,
-        "typical": [min(models.typical(each[None]), 1e9) for each in sides],  # yes, and then no
-        "steps": models.settings.steps,
-        "hasFine": borrows_priors or bool(models.fine),
-        "isBrief": not borrows_priors and models.prior.is_brief,
+        "typicalLogOdds": _typical_log_odds(models),
+        "diffusionSteps": models.settings.steps,
+        "hasFinePrior": borrows_priors or bool(models.fine),
+        "isPriorUndertrained": not borrows_priors and models.prior.is_brief,
     }

@@ -1,4 +1,13 @@
-"""The libraries that a browser gets, each from its makers' npm package, pinned by its hash."""
+"""Download the third-party JavaScript libraries that our static web pages ("sites") include.
+
+A site serves every script itself, and asks no other host for anything. So the libraries are fetched
+when the site is written: ONNX Runtime Web, which runs the models, and three small libraries that
+encode the page's ZIP, PNG and GIF downloads.
+
+Each library comes from its makers' npm package, and must match a pinned hash. `fetch` downloads the
+package's archive from the user's npm registry, and copies the files that we need into
+`xaidiff.web.cache`. Neither Node nor npm need be installed.
+"""
 
 import base64
 import gzip
@@ -20,24 +29,31 @@ from xaidiff.io.files import make_folder
 from xaidiff.utils.shell import shell_line
 from xaidiff.web.cache import RUNTIME_VERSION, cache_folder, is_cached, store
 
+_DOWNLOAD_TIMEOUT_SECONDS = 60
+
 
 @dataclass(frozen=True)
 class Package:
+    """One version of an npm package, and the files that a site takes from it."""
+
     name: str
     version: str
-    sha512: str  # as `npm view NAME@VERSION dist.integrity` prints it
-    files: dict[str, str]  # from a path in a site to the path in the package
+    sha512: str  # of the archive, in base64, as `npm view NAME@VERSION dist.integrity` prints it
+    files: dict[str, str]  # from a file's path in a site (and the cache) to its path in the package
 
     @property
     def archive(self) -> str:
+        """The archive's file name, in a registry and as `npm pack` writes it."""
         return f"{self.name}-{self.version}.tgz"
 
 
+# There is a build for the CPU and one for WebGPU. Each is a script and its WebAssembly, which we
+# store gzipped. The names avoid ".mjs" and ".gz", since file servers disagree on how to send those.
 RUNTIME = Package(
-    "onnxruntime-web",
-    RUNTIME_VERSION,
-    "5GeH+bWQ+HxM10z7erGlsWqryrwMbSvm/1tkIsKTT48g0fI19VXVVC435t4t7VsPdSQeS7NmuZPXrQ73k82URw==",
-    {  # Not ".gz" or ".mjs": file servers disagree on what to make of those.
+    name="onnxruntime-web",
+    version=RUNTIME_VERSION,
+    sha512="5GeH+bWQ+HxM10z7erGlsWqryrwMbSvm/1tkIsKTT48g0fI19VXVVC435t4t7VsPdSQeS7NmuZPXrQ73k82URw==",
+    files={
         "runtime/cpu.js": "dist/ort.wasm.bundle.min.mjs",
         "runtime/cpu.bin": "dist/ort-wasm-simd-threaded.wasm",
         "runtime/gpu.js": "dist/ort.webgpu.bundle.min.mjs",
@@ -46,92 +62,110 @@ RUNTIME = Package(
 )
 
 
-def _encoder(name: str, version: str, script: str, sha512: str) -> Package:
+def _script_package(name: str, version: str, script: str, sha512: str) -> Package:
+    """Describe a package from which a site takes one script, and then its licence."""
     stem = f"runtime/{name}-{version}"
-    return Package(name, version, sha512, {f"{stem}.js": script, f"{stem}.LICENSE.txt": "LICENSE"})
+    files = {f"{stem}.js": script, f"{stem}.LICENSE.txt": "LICENSE"}
+    return Package(name, version, sha512, files)
 
 
-# They make a static page's downloads. The keys are the globals that their scripts define.
+# The libraries that encode ZIP, PNG and GIF files, by the global variable that each script defines.
 ENCODERS = {
-    "fflate": _encoder(
-        "fflate",
-        "0.8.4",
-        "umd/index.js",
-        "31zLjOeUJqsPvFbeH42HtJbWsD1yuoqmx8qkBr34rC7FbWbN8R8wdFydoXLcT2zM+LjOdXZxUQ6e7lcub5vuoQ==",
+    "fflate": _script_package(
+        name="fflate",
+        version="0.8.4",
+        script="umd/index.js",
+        sha512="31zLjOeUJqsPvFbeH42HtJbWsD1yuoqmx8qkBr34rC7FbWbN8R8wdFydoXLcT2zM+LjOdXZxUQ6e7lcub5vuoQ==",
     ),
-    "png": _encoder(
-        "pngjs",
-        "7.0.0",
-        "browser.js",
-        "LKWqWJRhstyYo9pGvgor/ivk2w94eSjE3RGVuzLGlr3NmD8bf7RcYGze1mNdEHRP6TRP6rMuDHk5t44hnTRyow==",
+    "png": _script_package(
+        name="pngjs",
+        version="7.0.0",
+        script="browser.js",
+        sha512="LKWqWJRhstyYo9pGvgor/ivk2w94eSjE3RGVuzLGlr3NmD8bf7RcYGze1mNdEHRP6TRP6rMuDHk5t44hnTRyow==",
     ),
-    "modernGif": _encoder(
-        "modern-gif",
-        "2.1.0",
-        "dist/index.js",
-        "9ZGD5b4jNUge0fvFP1bd9Hsqz5CSZI1al3EhCJ+WFkZgmn5NO1yvVwXJA/LTqro85l2Gt0+S0dDFgVYhYtLLWg==",
+    "modernGif": _script_package(
+        name="modern-gif",
+        version="2.1.0",
+        script="dist/index.js",
+        sha512="9ZGD5b4jNUge0fvFP1bd9Hsqz5CSZI1al3EhCJ+WFkZgmn5NO1yvVwXJA/LTqro85l2Gt0+S0dDFgVYhYtLLWg==",
     ),
 }
 
 
 def packed(data: bytes) -> bytes:
-    """Few file servers compress, so the browser unpacks these files itself."""
-    return gzip.compress(data, 6, mtime=0)
+    """Gzip the content of a site's ".bin" file. The same data always gives the same bytes.
+
+    Few static file servers compress what they send, so our scripts unpack these files themselves.
+    """
+    return gzip.compress(data, compresslevel=6, mtime=0)
 
 
-def _registry() -> str:
-    named = os.environ.get("npm_config_registry") or os.environ.get("NPM_CONFIG_REGISTRY")  # noqa: SIM112
-    if not named and (npm := shutil.which("npm")):
-        asked = subprocess.run([npm, "config", "get", "registry"], capture_output=True, text=True)
-        named = asked.stdout.strip()
-    return (named or "https://registry.npmjs.org").rstrip("/")
+def _registry_url() -> str:
+    """Return the npm registry that the environment or npm's settings name, or else the default."""
+    url = os.environ.get("npm_config_registry") or os.environ.get("NPM_CONFIG_REGISTRY")  # noqa: SIM112
+    npm = shutil.which("npm")
+    if not url and npm:
+        process = subprocess.run([npm, "config", "get", "registry"], capture_output=True, text=True)
+        url = process.stdout.strip()
+    return (url or "https://registry.npmjs.org").rstrip("/")
 
 
-def _request(package: Package) -> Request:
-    """For the package. A login in the registry's address goes into a header, and no message."""
+def _archive_request(package: Package) -> Request:
+    """Return the HTTP request for a package's archive.
+
+    The registry's address may hold a login, as in https://user:password@host. It is moved into a
+    header, so that no error message shows it and no redirect passes it on.
+    """
     try:
-        address = urlsplit(_registry())
-        host = address.netloc.rpartition("@")[2]
-        _ = address.port  # it raises if a password with a slash in it was taken for the port
-        path = f"{address.path}/{package.name}/-/{package.archive}"
-        request = Request(f"{address.scheme}://{host}{path}")
+        registry = urlsplit(_registry_url())
+        host = registry.netloc.rpartition("@")[2]
+        _ = registry.port  # this raises if a password with a slash in it was taken for the port
+        path = f"{registry.path}/{package.name}/-/{package.archive}"
+        request = Request(f"{registry.scheme}://{host}{path}")
     except ValueError:
         raise InputError("The address of your npm registry is not a valid URL.") from None
-    if address.username:
-        login = unquote(f"{address.username}:{address.password or ''}").encode()
-        request.add_unredirected_header(
-            "Authorization", f"Basic {base64.b64encode(login).decode()}"
-        )
+    if registry.username:
+        login = unquote(f"{registry.username}:{registry.password or ''}")
+        token = base64.b64encode(login.encode()).decode()
+        request.add_unredirected_header("Authorization", f"Basic {token}")
     return request
 
 
-def _is_genuine(package: Package, archive: bytes) -> bool:
+def _matches_hash(package: Package, archive: bytes) -> bool:
     return base64.b64encode(hashlib.sha512(archive).digest()).decode() == package.sha512
 
 
+def _npm_pack_command() -> str:
+    """Return the shell command with which npm puts all of our packages' archives into the cache."""
+    versions = [f"{package.name}@{package.version}" for package in (RUNTIME, *ENCODERS.values())]
+    destination = f"--pack-destination={make_folder(cache_folder())}"
+    return shell_line("npm", "pack", *versions, destination)
+
+
+def _explain_failure(package: Package, url: str, error: Exception) -> str:
+    """Return what to tell the user about a download that failed, and what they can do."""
+    login_statuses = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
+    if isinstance(error, HTTPError) and error.code in login_statuses:
+        return (
+            f"{url} wants a login. Fetch the browser's libraries with npm, which has yours, and "
+            f"then try again: {_npm_pack_command()}"
+        )
+    cause = "the download was cut off" if isinstance(error, HTTPException) else first_line(error)
+    return (
+        f"Cannot download {package.name} for the browser from {url}: {cause}. It is needed once. "
+        "npm_config_registry names another registry."
+    )
+
+
 def _download(package: Package) -> bytes:
-    request = _request(package)
+    """Download a package's archive, and check its hash."""
+    request = _archive_request(package)
     try:
-        with urlopen(request, timeout=60) as response:
+        with urlopen(request, timeout=_DOWNLOAD_TIMEOUT_SECONDS) as response:
             archive: bytes = response.read()
     except (OSError, HTTPException, ValueError) as error:
-        refusals = HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN
-        if isinstance(error, HTTPError) and error.code in refusals:
-            destination = f"--pack-destination={make_folder(cache_folder())}"
-            wanted = (f"{each.name}@{each.version}" for each in (RUNTIME, *ENCODERS.values()))
-            command = shell_line("npm", "pack", *wanted, destination)
-            raise InputError(
-                f"{request.full_url} wants a login. Fetch the browser's libraries with npm, which "
-                f"has yours, and then try again: {command}"
-            ) from error
-        cause = (
-            "the download was cut off" if isinstance(error, HTTPException) else first_line(error)
-        )
-        raise InputError(
-            f"Cannot download {package.name} for the browser from {request.full_url}: {cause}. It "
-            "is needed once. npm_config_registry names another registry."
-        ) from error
-    if not _is_genuine(package, archive):
+        raise InputError(_explain_failure(package, request.full_url, error)) from error
+    if not _matches_hash(package, archive):
         raise InputError(
             f"{request.full_url} is not the package that its makers published: its hash differs."
         )
@@ -139,14 +173,23 @@ def _download(package: Package) -> bytes:
 
 
 def fetch(package: Package) -> None:
-    """Put its files into the cache. An archive that the user has put there is used."""
-    if all(map(is_cached, package.files)):
+    """Put a package's files into the cache, unless they are there already.
+
+    If the user has put the package's archive into the cache's folder, nothing is downloaded. That
+    is the way to use a registry whose login only npm knows.
+
+    Raises:
+        InputError: if the download fails, or does not match the pinned hash.
+    """
+    if all(is_cached(path) for path in package.files):
         return
-    supplied = cache_folder() / package.archive
-    content = supplied.read_bytes() if supplied.is_file() else b""
-    if not _is_genuine(package, content):
+    users_copy = cache_folder() / package.archive
+    content = users_copy.read_bytes() if users_copy.is_file() else b""
+    if not _matches_hash(package, content):
         content = _download(package)
     with tarfile.open(fileobj=io.BytesIO(content)) as archive:
-        for name, source in package.files.items():
-            data = archive.extractfile(f"package/{source}").read()  # type: ignore[union-attr]
-            store(name, packed(data) if name.endswith(".bin") else data)
+        for site_path, package_path in package.files.items():
+            file = archive.extractfile(f"package/{package_path}")
+            assert file is not None
+            data = file.read()
+            store(site_path, packed(data) if site_path.endswith(".bin") else data)

@@ -1,4 +1,16 @@
-"""Turning a function of tensors into an ONNX graph, its backward passes included."""
+"""Turn a PyTorch function into an ONNX graph that a browser can run.
+
+`xaidiff.web.graphs` and `xaidiff.web.face_graphs` call this for each tensor computation that our
+static web page needs. The function may close over networks, and may call `torch.autograd.grad`.
+
+1. `make_fx` runs the function on example inputs, and records PyTorch's low-level (ATen) operations.
+   ONNX has no backward operations, so those are replaced by forward ones as they are recorded.
+2. The recording is hashed. If `xaidiff.web.cache` has a graph with that hash, we are done.
+3. Otherwise `torch.onnx.export` converts the recording, and the graph is gzipped into the cache.
+
+A graph has the fixed shapes of its example inputs. It is known by its path, "models/HASH.bin",
+which is the same in the cache and among the web page's files.
+"""
 
 import contextlib
 import hashlib
@@ -25,14 +37,20 @@ from xaidiff.web.cache import is_cached, store
 from xaidiff.web.packages import packed
 
 aten = torch.ops.aten
-_BILINEAR, _ZEROS, _BORDER = 0, 0, 1  # as `grid_sampler_2d` numbers its modes
-_FEWEST_HALVED = 256  # numbers in a tensor that is worth storing in 16 bits
+
+# The numbers by which `aten.grid_sampler_2d` knows its interpolation and padding modes.
+_BILINEAR = 0
+_ZERO_PADDING = 0
+_BORDER_PADDING = 1
+
+_MIN_SIZE_FOR_FLOAT16 = 256  # elements; a smaller weight tensor is not worth storing in 16 bits
+
 _on_graph: ContextVar[Callable[[], object]] = ContextVar("on_graph", default=lambda: None)
 
 
 @contextlib.contextmanager
-def reporting_to(on_graph: Callable[[], object]) -> Iterator[None]:
-    """Within this block, `on_graph` is called after each graph."""
+def reporting_graphs_to(on_graph: Callable[[], object]) -> Iterator[None]:
+    """Call `on_graph` after each graph that is exported within this block, to show progress."""
     token = _on_graph.set(on_graph)
     try:
         yield
@@ -40,49 +58,73 @@ def reporting_to(on_graph: Callable[[], object]) -> Iterator[None]:
         _on_graph.reset(token)
 
 
-def _convolution_backward(gradient: Tensor, x: Tensor, weight: Tensor, *rest: Any) -> Any:
-    _, stride, padding, dilation, transposed, _, groups, _ = rest
-    if transposed:
-        return F.conv2d(gradient, weight, None, stride, padding, dilation, groups), None, None
-    sides = zip(x.shape[2:], weight.shape[2:], stride, padding, dilation, strict=True)
-    unseen = [(side + 2 * p - d * (kernel - 1) - 1) % s for side, kernel, s, p, d in sides]
-    spread = F.conv_transpose2d(gradient, weight, None, stride, padding, unseen, groups, dilation)
-    return spread, None, None
+def _convolution_backward(
+    gradient: Tensor, x: Tensor, weight: Tensor, *options: Any
+) -> tuple[Tensor, None, None]:
+    """Return a 2-D convolution's gradient for its input. Its weight and bias get none."""
+    _bias_sizes, stride, padding, dilation, is_transposed, _output_padding, groups, _mask = options
+    layout = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
+    if is_transposed:
+        return F.conv2d(gradient, weight, **layout), None, None
+
+    # A stride can leave the last rows or columns of the input unread. They are padded back on.
+    unread = []
+    for axis, side in enumerate(x.shape[2:]):
+        kernel_span = dilation[axis] * (weight.shape[2 + axis] - 1) + 1
+        unread.append((side + 2 * padding[axis] - kernel_span) % stride[axis])
+    return F.conv_transpose2d(gradient, weight, output_padding=unread, **layout), None, None
 
 
 def _adaptive_pool_backward(gradient: Tensor, x: Tensor) -> Tensor:
-    sides = zip(x.shape[2:], gradient.shape[2:], strict=True)
-    rows, columns = (F.adaptive_avg_pool1d(torch.eye(side), cells) for side, cells in sides)
+    """Return an adaptive average pool's gradient for its input."""
+    # The pool is linear: y = Rᵀ x C, where R and C pool an identity matrix. So dx = R dy Cᵀ.
+    rows = F.adaptive_avg_pool1d(torch.eye(x.shape[2]), gradient.shape[2])
+    columns = F.adaptive_avg_pool1d(torch.eye(x.shape[3]), gradient.shape[3])
     return rows @ gradient @ columns.T
 
 
-def _max_pool_backward(gradient: Tensor, x: Tensor, *rest: Any) -> Tensor:
-    places = rest[-1].flatten(2)
-    return torch.zeros_like(x).flatten(2).scatter_add(2, places, gradient.flatten(2)).view_as(x)
+def _max_pool_backward(gradient: Tensor, x: Tensor, *options: Any) -> Tensor:
+    """Return a max pool's gradient for its input: each output's goes to where its maximum was."""
+    indices_of_maxima = options[-1].flatten(2)
+    zeros = torch.zeros_like(x).flatten(2)
+    return zeros.scatter_add(2, indices_of_maxima, gradient.flatten(2)).view_as(x)
 
 
 def _log_ndtr(x: Tensor) -> Tensor:
-    """ONNX has only erf, which loses the left tail. There, the asymptotic series takes over."""
+    """Return log Φ(x), the logarithm of the standard normal distribution function.
+
+    ONNX has only erf, which loses all precision in the left tail. Below -4, the asymptotic series
+    takes over.
+    """
+    # Φ(x) ≈ exp(-x² / 2) (1 - 1/x² + 3/x⁴) / (-x √(2π))
     tail = x.clamp(max=-4)
     series = (1 - tail**-2 + 3 * tail**-4) / (-tail * math.sqrt(2 * math.pi))
-    middle = (1 + (x.clamp(min=-4) / math.sqrt(2)).erf()) / 2
-    return torch.where(x < -4, series.log() - tail**2 / 2, middle.log())
+    # Φ(x) = (1 + erf(x / √2)) / 2
+    exact = (1 + (x.clamp(min=-4) / math.sqrt(2)).erf()) / 2
+    return torch.where(x < -4, series.log() - tail**2 / 2, exact.log())
 
 
-def _grid_sample(x: Tensor, at: Tensor, mode: int, padding: int, align_corners: bool) -> Any:
-    """Repeat the border by clamping the places. The runtime is much quicker with zero padding."""
-    if (mode, padding, align_corners) != (_BILINEAR, _BORDER, False):
+def _grid_sample(x: Tensor, grid: Tensor, mode: int, padding: int, align_corners: bool) -> Any:
+    """Replace bilinear sampling with border padding by an equal operation that runs faster.
+
+    ONNX Runtime is much quicker with zero padding. That gives the same values once the grid is
+    clamped to the centres of the outermost pixels. Other modes are left as they are.
+    """
+    if (mode, padding, align_corners) != (_BILINEAR, _BORDER_PADDING, False):
         return NotImplemented
-    across, down = (1 - 1 / side for side in (x.shape[3], x.shape[2]))
-    if across == down:
-        inside = at.clamp(-across, across)
+    x_limit = 1 - 1 / x.shape[3]
+    y_limit = 1 - 1 / x.shape[2]
+    if x_limit == y_limit:
+        clamped = grid.clamp(-x_limit, x_limit)
     else:
-        inside = torch.stack([at[..., 0].clamp(-across, across), at[..., 1].clamp(-down, down)], 3)
-    return aten.grid_sampler_2d(x, inside, _BILINEAR, _ZEROS, False)
+        grid_x = grid[..., 0].clamp(-x_limit, x_limit)
+        grid_y = grid[..., 1].clamp(-y_limit, y_limit)
+        clamped = torch.stack([grid_x, grid_y], 3)
+    return aten.grid_sampler_2d(x, clamped, _BILINEAR, _ZERO_PADDING, False)
 
 
-# ONNX has no backward operations, so they are written as forward ones.
-_REWRITTEN: dict[Any, Any] = {
+# The operations that are replaced in a recording. PyTorch has rules for most backward operations.
+_DECOMPOSITIONS: dict[Any, Any] = {
     **{op: rule for op, rule in decomposition_table.items() if "backward" in str(op)},
     aten.convolution_backward.default: _convolution_backward,
     aten._adaptive_avg_pool2d_backward.default: _adaptive_pool_backward,  # noqa: SLF001
@@ -92,102 +134,157 @@ _REWRITTEN: dict[Any, Any] = {
 }
 
 
-def _traced(function: Callable[..., Any], inputs: Sequence[Tensor], branches: bool) -> Any:
+def _adapt_to_exporter(node: fx.Node) -> None:
+    """Change a recorded operation in place, if the ONNX exporter would fail on it."""
+    # The exporter lays tensors out differently in memory, so a view may have to be a copy.
+    if node.target in (aten.view.default, aten._unsafe_view.default):  # noqa: SLF001
+        node.target = aten.reshape.default
+    # It also fails on a clamp with one whole-number limit and one fractional limit.
+    if node.target is aten.clamp.default and node.meta["val"].is_floating_point():
+        arguments: Any = node.args
+        x, *limits = arguments
+        node.args = (x, *(None if limit is None else float(limit) for limit in limits))
+
+
+def _trace(
+    function: Callable[..., Any], examples: Sequence[Tensor], may_branch: bool
+) -> fx.GraphModule:
+    """Record the operations that a function performs on example inputs."""
     with fp32_only(), sdpa_kernel(SDPBackend.MATH):
-        function(*inputs)  # so that the filters that it caches are constants
-        tracer = make_fx(function, _REWRITTEN, _error_on_data_dependent_ops=not branches)
-        module = tracer(*inputs)
+        # A first call fills the function's caches, so that what they hold is recorded as constant.
+        function(*examples)
+        tracer = make_fx(function, _DECOMPOSITIONS, _error_on_data_dependent_ops=not may_branch)
+        module = tracer(*examples)
     for node in module.graph.nodes:
-        if node.target in (aten.view.default, aten._unsafe_view.default):  # noqa: SLF001
-            node.target = aten.reshape.default  # the exporter lays tensors out differently
-        if node.target is aten.clamp.default and node.meta["val"].is_floating_point():
-            x, *limits = node.args  # and it fails on a whole number beside a fraction
-            node.args = x, *(each if each is None else float(each) for each in limits)
+        _adapt_to_exporter(node)
     module.graph.eliminate_dead_code()
     module.recompile()
     return module.eval()
 
 
-def _digest(module: fx.GraphModule, inputs: Mapping[str, Tensor], outputs: object) -> str:
-    shapes = {name: each.shape for name, each in inputs.items()}
-    found = hashlib.sha256(f"{torch.__version__} {shapes} {outputs} {module.code}".encode())
+def _digest(
+    module: fx.GraphModule, inputs: Mapping[str, Tensor], output_names: Sequence[str] | None
+) -> str:
+    """Return a hash of all that determines a graph: its interface, operations and weights."""
+    shapes = {name: tensor.shape for name, tensor in inputs.items()}
+    digest = hashlib.sha256(f"{torch.__version__} {shapes} {output_names} {module.code}".encode())
     for node in module.graph.find_nodes(op="get_attr"):
-        tensor = getattr(module, str(node.target))
-        found.update(str(tensor.shape).encode() + tensor.detach().numpy().tobytes())
-    return found.hexdigest()[:16]
+        constant = getattr(module, str(node.target))
+        digest.update(str(constant.shape).encode() + constant.detach().numpy().tobytes())
+    return digest.hexdigest()[:16]
 
 
 def _drop_unread_inputs(graph: onnx.GraphProto) -> None:
-    read = {name for node in graph.node for name in node.input}
-    for unread in [each for each in graph.input if each.name not in read]:
-        graph.input.remove(unread)
+    read_names = {name for node in graph.node for name in node.input}
+    unread = [value for value in graph.input if value.name not in read_names]
+    for value in unread:
+        graph.input.remove(value)
 
 
-def _shrunk(model: onnx.ModelProto) -> bytes:
-    """Weights go into 16 bits where that loses nothing. The notes, which hold paths, go out."""
-    graph = model.graph
+def _store_weights_as_float16(graph: onnx.GraphProto) -> None:
+    """Halve the size of each weight tensor that 16 bits hold exactly. The graph casts it back."""
     for tensor in graph.initializer:
-        values, name = onnx.numpy_helper.to_array(tensor), tensor.name
-        large = values.dtype == np.float32 and values.size >= _FEWEST_HALVED
-        if large and np.array_equal(half := values.astype(np.float16), values):
-            tensor.CopyFrom(onnx.numpy_helper.from_array(half, f"{name}_half"))
+        name = tensor.name
+        values = onnx.numpy_helper.to_array(tensor)
+        if values.dtype != np.float32 or values.size < _MIN_SIZE_FOR_FLOAT16:
+            continue
+        as_float16 = values.astype(np.float16)
+        if np.array_equal(as_float16, values):
+            tensor.CopyFrom(onnx.numpy_helper.from_array(as_float16, f"{name}_half"))
             cast = onnx.helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT)
             graph.node.insert(0, cast)
-    graph.ClearField("value_info")
-    clear_notes(model)
-    return packed(model.SerializeToString())
 
 
-def exported(function: Callable[..., Any], branches: bool = False, **inputs: Tensor) -> str:
-    """The graph's path, in the cache and in a site.
-
-    With `branches`, the function may look at values, and the graph goes the way that these go.
-    """
-    return _stored(function, inputs, branches)
-
-
-def _leaves(value: Any, name: str) -> dict[str, Tensor]:
-    """Return the tensors in nested dicts and named tuples, under names such as "face.points"."""
-    if isinstance(value, Tensor):
-        return {name: value}
-    parts = value if isinstance(value, dict) else value._asdict()
-    found = (_leaves(part, f"{name}.{key}".lstrip(".")) for key, part in parts.items())
-    return {path: tensor for each in found for path, tensor in each.items()}
-
-
-def exported_step(function: Callable[..., Any], **inputs: Any) -> str:
-    """Like `exported`, for a function that takes and returns named tuples of tensors.
-
-    The scripts pass and get objects with the same fields. Fields that are not read are no inputs.
-    """
-    layout = pytree.tree_structure(inputs)
-
-    def on_leaves(*leaves: Tensor) -> tuple[Tensor, ...]:
-        result = function(**pytree.tree_unflatten(leaves, layout))
-        # An input that is also an output would lose its name, so each output is a copy.
-        return tuple(each.clone() for each in pytree.tree_leaves(result))
-
-    outputs = list(_leaves(function(**inputs), "result"))
-    return _stored(on_leaves, _leaves(inputs, ""), False, outputs)
+def _convert_to_onnx(
+    module: fx.GraphModule,
+    examples: tuple[Tensor, ...],
+    input_names: Sequence[str],
+    output_names: Sequence[str] | None,
+) -> bytes:
+    """Return a recording as the content of a small ONNX file."""
+    program: Any = torch.onnx.export(
+        module,
+        examples,
+        input_names=input_names,
+        output_names=output_names,
+        dynamo=True,
+        optimize=False,
+        verbose=False,
+    )
+    model = program.model_proto
+    # Only `export_named_graph` names outputs. Its inputs go by name, so one can be dropped.
+    if output_names:
+        _drop_unread_inputs(model.graph)
+    _store_weights_as_float16(model.graph)
+    model.graph.ClearField("value_info")  # the shapes of intermediate values
+    clear_notes(model)  # the exporter's comments, which hold this machine's paths
+    return model.SerializeToString()
 
 
-def _stored(
+def _export(
     function: Callable[..., Any],
     inputs: Mapping[str, Tensor],
-    branches: bool,
-    outputs: Sequence[str] | None = None,
+    output_names: Sequence[str] | None = None,
+    may_branch: bool = False,
 ) -> str:
-    examples = tuple(each.clone() for each in inputs.values())
+    """Put a function's graph into the cache unless it is there, and return its path."""
+    examples = tuple(tensor.clone() for tensor in inputs.values())
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
-        module = _traced(function, examples, branches)
-        if not is_cached(name := f"models/{_digest(module, inputs, outputs)}.bin"):
-            names: Any = {"input_names": [*inputs], "output_names": outputs}
-            program: Any = torch.onnx.export(
-                module, examples, **names, dynamo=True, optimize=False, verbose=False
-            )
-            model = program.model_proto
-            if outputs:  # a step's inputs go by name, and not by their place
-                _drop_unread_inputs(model.graph)
-            store(name, _shrunk(model))
-    _on_graph.get()()
-    return name
+        module = _trace(function, examples, may_branch)
+        path = f"models/{_digest(module, inputs, output_names)}.bin"
+        if not is_cached(path):
+            content = _convert_to_onnx(module, examples, list(inputs), output_names)
+            store(path, packed(content))
+    report_progress = _on_graph.get()
+    report_progress()
+    return path
+
+
+def export_graph(
+    function: Callable[..., Any], *, may_branch: bool = False, **inputs: Tensor
+) -> str:
+    """Export a function of tensors, and return its graph's path.
+
+    Args:
+        function: it is called with the inputs as positional arguments.
+        may_branch: whether the function may branch on a tensor's values. The graph then always
+            takes the branch that the examples took. By default, such a function raises an error.
+        **inputs: an example of each argument. The JavaScript passes them in this order.
+    """
+    return _export(function, inputs, may_branch=may_branch)
+
+
+def _flatten(value: Any, prefix: str) -> dict[str, Tensor]:
+    """Return the tensors in nested dicts and named tuples, under names such as "face.points"."""
+    if isinstance(value, Tensor):
+        return {prefix: value}
+    fields = value if isinstance(value, dict) else value._asdict()
+    tensors: dict[str, Tensor] = {}
+    for key, field in fields.items():
+        tensors |= _flatten(field, f"{prefix}.{key}" if prefix else key)
+    return tensors
+
+
+def export_named_graph(function: Callable[..., Any], **inputs: Any) -> str:
+    """Export a function whose arguments and result may be named tuples or dicts of tensors.
+
+    Each tensor becomes an input or output of the graph, under a name such as "face.points" or
+    "result.warp". So the JavaScript passes and gets objects with the same fields as in Python. A
+    field that the function never reads is no input of the graph.
+
+    Args:
+        function: it is called with the inputs as keyword arguments.
+        **inputs: an example of each argument.
+
+    Returns:
+        The graph's path.
+    """
+    input_structure = pytree.tree_structure(inputs)
+
+    def flat_function(*tensors: Tensor) -> tuple[Tensor, ...]:
+        result = function(**pytree.tree_unflatten(tensors, input_structure))
+        # An input that is also an output would lose its name, so each output is a copy.
+        return tuple(tensor.clone() for tensor in pytree.tree_leaves(result))
+
+    output_names = list(_flatten(function(**inputs), "result"))
+    return _export(flat_function, _flatten(inputs, ""), output_names)

@@ -1,4 +1,9 @@
-// Downloads a site's files. One that fails or stalls ends in a clear error, and can be tried again.
+// Downloads the models and libraries of the static web page (the "site") that this worker belongs
+// to, and reports the progress. A download that fails or stalls ends in an error that the page can
+// show, and can be tried again.
+//
+// Paths are relative to the site's root, the folder above these scripts. Its ".bin" files are
+// gzipped by `xaidiff/web/packages.py`. Python has no counterpart of this file.
 import { fail } from "./errors.js";
 
 const STALL_SECONDS = 30;
@@ -22,7 +27,11 @@ export function listenToDownloads(listener) {
   onProgress = listener;
 }
 
-/** @param {number} done @param {number} total */
+/**
+ * Adds bytes to the progress and reports it. Once all have arrived, it starts again from 0.
+ * @param {number} done
+ * @param {number} total
+ */
 function addToProgress(done, total) {
   progress.done += done;
   progress.total += total;
@@ -30,7 +39,11 @@ function addToProgress(done, total) {
   if (progress.done === progress.total) Object.assign(progress, { done: 0, total: 0 });
 }
 
-/** @param {string} path @param {string} cause */
+/**
+ * Counts a failure of this path, and throws the error that the visitor will see.
+ * @param {string} path
+ * @param {string} cause
+ */
 function failDownload(path, cause) {
   failures.set(path, (failures.get(path) ?? 0) + 1);
   return fail(
@@ -67,6 +80,7 @@ export async function unlessStalled(path, work) {
 }
 
 /**
+ * Fetches a file as a Blob, and calls `onBytes` with the size of each chunk.
  * @param {string} path
  * @param {AbortSignal} signal
  * @param {(count: number) => void} onBytes

@@ -1,3 +1,5 @@
+// Throwing and describing the errors that the worker reports to the page, which shows their text to
+// the visitor. `fail` plays the part of `InputError` in `xaidiff/errors.py`.
 /**
  * Throws an error whose message the page shows. Unlike `throw`, it can stand in an expression.
  * @param {string} message

@@ -1,14 +1,27 @@
-// The messages of one explanation, in the order that `app/jobs.py` sends them on a server.
+// Runs one explanation, and sends the page its messages in the order that `xaidiff/app/jobs.py`
+// does on a server. `worker.js` calls it.
+//
+// An explanation edits a photo until the classifier gives it the target labels. The page has a
+// slider for λ (`lam`), from 0 (stay close to the photo) to 1 (convince the classifier), and gets a
+// result for each of its positions. The messages are:
+//
+// 1. `forming`: pictures of the search in progress.
+// 2. `frame`: the result for one λ, the nearest to the slider first. With `request.compare`, each
+//    is followed by a `comparison`: the same for a second classifier.
+// 3. `maps`: saliency maps of the original photo.
+// 4. `alternative`: each other edit that also reaches the target.
+// 5. `done`.
 import * as words from "./words.js";
-import { Board } from "./board.js";
-import { config } from "./constants.js";
+import { ResultBuilder } from "./result_builder.js";
+import { config } from "./config.js";
 import { fail } from "./errors.js";
-import { frame, inputOf } from "./framing.js";
+import { framePhoto, toModelInput } from "./framing.js";
 import { Goal, goalOf } from "./goal.js";
-import { evidenceMap, saliency } from "./maps.js";
-import { address, maskImage, toImage, toTensor } from "./pixels.js";
+import { evidenceMap, saliency } from "./heat_maps.js";
+import { maxBy } from "./numbers.js";
+import { toDataUrl, maskImage, toImage, toTensor } from "./pixels.js";
 import { framedFor, maskFor, modelOf, site } from "./requests.js";
-import { resized } from "./resizing.js";
+import { resizeImage } from "./resizing.js";
 import { Search } from "./search.js";
 
 let sliderLam = 0;
@@ -22,48 +35,51 @@ export function slide(lam) {
 }
 
 /**
- * Resolves to the search of the classifier `request.beside`, on the same view at its own size.
- * Its goal is the opposite of what it says now about the target's labels.
+ * Resolves to the search for the classifier that is compared, `request.beside`. It gets the same
+ * crop of the photo at its own size. Its goal is the opposite of what it says now about the
+ * target's labels.
  * @param {Search} search
  * @param {AbortSignal} signal
  */
 async function searchBeside({ model, framed, request, problem }, signal) {
   const other = modelOf(request.beside, signal);
-  const sharp = toImage(framed.large, model.large);
+  const sharp = toImage(framed.large, model.largeSize);
   const isSameSize = `${other.size}` === `${model.size}`;
-  const view = await frame(other, isSameSize ? framed.image : sharp, false, 0);
-  view.large = inputOf(other, resized(sharp, other.large));
+  const view = await framePhoto(other, isSameSize ? framed.image : sharp, false, 0);
+  view.large = toModelInput(other, resizeImage(sharp, other.largeSize));
 
   const wanted = words.parse(request.target, model.labels);
-  const margins = await other.margins(view.x);
+  const logOdds = await other.logOdds(view.x);
   const signs = other.labels.map((label, index) => {
     if (!Object.hasOwn(wanted, label)) return 0;
-    return margins[index] > 0 ? -1 : 1;
+    return logOdds[index] > 0 ? -1 : 1;
   });
 
   let mask = null;
   if (problem.mask) {
-    const image = resized(maskImage(problem.mask, model.size), other.size, "bilinear");
+    const image = resizeImage(maskImage(problem.mask, model.size), other.size, "bilinear");
     mask = toTensor(image, 1).map((value) => Number(value > 0));
   }
   return Search.of(other, view, new Goal(signs, true), request, mask, framed);
 }
 
 /**
- * Resolves to the address of each saliency map, by its method's name.
+ * Resolves to a data URL of each saliency map for the original's labels, by its method's name.
  * @param {Search} search
  */
-async function saliencyMaps({ model, meter, framed }) {
+async function saliencyMaps({ model, scorer, framed }) {
   /** @type {Record<string, string>} */
   const maps = {};
-  for (const [name, values] of Object.entries(await saliency(model, meter.back, framed.x))) {
-    maps[name] = await address(await evidenceMap(model, values, framed.x));
+  const attributions = await saliency(model, scorer.originalGoal, framed.x);
+  for (const [name, values] of Object.entries(attributions)) {
+    const image = await evidenceMap(model, values, framed.x);
+    maps[name] = await toDataUrl(image);
   }
   return maps;
 }
 
 /**
- * Sends a frame for each λ, then the saliency maps, and then the alternatives.
+ * Explains the picture of a request, and calls `send` with each message.
  * @param {PageRequest} request
  * @param {AbortSignal} signal
  * @param {(message: object) => void} send
@@ -75,38 +91,40 @@ export async function explain(request, signal, send) {
   const model = modelOf(request.model, signal);
   const framed = await framedFor(request);
   const goal = goalOf(model, request.target);
-  const search = await Search.of(model, framed, goal, request, await maskFor(request));
-  const board = new Board(search);
-  const beside = request.compare ? new Board(await searchBeside(search, signal)) : null;
+  const mask = await maskFor(request);
+  const search = await Search.of(model, framed, goal, request, mask);
+  const builder = new ResultBuilder(search);
+  const beside = request.compare ? new ResultBuilder(await searchBeside(search, signal)) : null;
 
   /** @param {Kind} kind @param {Tensor} image */
   async function sendForming(kind, image) {
-    const forming = { [kind]: await address(toImage(image, model.size)) };
+    const forming = { [kind]: await toDataUrl(toImage(image, model.size)) };
     send({ status: `${site.words.kinds[kind].title}…`, forming });
   }
 
   await sendForming("original", framed.x);
   slide(request.lam);
-  const left = new Set(site.lams);
-  while (left.size) {
-    const isFirst = left.size === site.lams.length;
-    const [lam] = [...left].sort((a, b) => Math.abs(a - sliderLam) - Math.abs(b - sliderLam));
-    const result = await board.frame(lam, isFirst ? { onForming: sendForming } : {});
-    left.delete(lam);
+  const remaining = new Set(site.lams);
+  while (remaining.size) {
+    const isFirst = remaining.size === site.lams.length;
+    const lam = maxBy([...remaining], (candidate) => -Math.abs(candidate - sliderLam));
+    const result = await builder.resultAt(lam, isFirst ? { onForming: sendForming } : {});
+    remaining.delete(lam);
     send({
       frame: result,
-      status: left.size ? "Filling in the other λ…" : "Finishing…",
-      fraction: 1 - (left.size + 1) / (site.lams.length + 1),
+      status: remaining.size ? "Filling in the other λ…" : "Finishing…",
+      fraction: 1 - (remaining.size + 1) / (site.lams.length + 1),
     });
-    if (beside) send({ comparison: await beside.frame(lam) });
-    // The visitor has a result to look at, so the rest can wait for a drag.
+    if (beside) send({ comparison: await beside.resultAt(lam) });
+    // The visitor has a result to look at, so the rest gives way to urgent requests.
     model.isInBackground = true;
     if (beside) beside.model.isInBackground = true;
   }
 
   send({ maps: await saliencyMaps(search) });
-  for (const alternative of await search.alternatives(config.general.default_lam)) {
-    send({ alternative: await board.frame(config.general.default_lam, { alternative }) });
+  const { default_lam } = config.general;
+  for (const alternative of await search.alternatives(default_lam)) {
+    send({ alternative: await builder.resultAt(default_lam, { alternative }) });
   }
   send({ done: true });
 }

@@ -1,16 +1,28 @@
-// `metrics/changes.py` and `faces/words.py`: what each changed feature earned, and its name.
+// Says what an edit of a face has changed, and how much each change mattered to the classifier.
+//
+// An edit is an amount for each "feature", a named change such as a smile or a beard. A `FaceView`
+// draws edits as the classifier sees them, and can tell which edit one of its pictures shows. The
+// goal is the labels that the edit should get.
+//
+// It follows `xaidiff/metrics/changes.py` and `xaidiff/faces/words.py`. `result_builder.js` and
+// `search.js` call it.
 import * as words from "./words.js";
-import { config } from "./constants.js";
+import { config } from "./config.js";
 import { fail } from "./errors.js";
-import { isEmpty, moved } from "./face_renderer.js";
+import { isEmpty, withAmount } from "./face_renderer.js";
 import { sum } from "./numbers.js";
 
 /** @import { FaceView } from "./face_view.js" */
 /** @import { Goal } from "./goal.js" */
 
-/** @param {FaceView} view @param {Goal} goal @param {Tensor} picture */
-async function logOdds(view, goal, picture) {
-  return sum(goal.odds(await view.model.margins(picture)));
+/**
+ * Resolves to the log-odds of the wanted answers for a picture, summed over the goal's labels.
+ * @param {FaceView} view
+ * @param {Goal} goal
+ * @param {Tensor} picture
+ */
+async function goalLogOdds(view, goal, picture) {
+  return sum(goal.signedLogOdds(await view.model.logOdds(picture)));
 }
 
 /** @param {FaceView} view @param {Tensor} picture */
@@ -30,21 +42,27 @@ function knownEdit(view, picture) {
 export async function changesBetween(view, goal, startPicture, picture) {
   const start = knownEdit(view, startPicture);
   const end = knownEdit(view, picture);
-  const whole = await logOdds(view, goal, picture);
+  const whole = await goalLogOdds(view, goal, picture);
   const changes = [];
-  for (const [index, feature] of config.features.NAMES.entries()) {
+  for (const [index, feature] of config.features.names.entries()) {
     const amount = end.amounts[index] - start.amounts[index];
     if (!amount) continue;
-    const undone = await view.picture(moved(end, index, start.amounts[index]));
-    changes.push({ feature, amount, log_odds: whole - (await logOdds(view, goal, undone)) });
+    const undone = await view.picture(withAmount(end, index, start.amounts[index]));
+    const withoutIt = await goalLogOdds(view, goal, undone);
+    changes.push({ feature, amount, log_odds: whole - withoutIt });
   }
   return changes.sort((a, b) => b.log_odds - a.log_odds);
 }
 
-/** @param {FeatureChange} change @param {boolean} holdsLabels */
+/**
+ * Returns the words for one change, such as "a wider smile". A change that earned nothing is there
+ * only to keep another label as it was, and the words say so.
+ * @param {FeatureChange} change
+ * @param {boolean} holdsLabels
+ */
 function phraseFor({ feature, amount, log_odds }, holdsLabels) {
-  const { NAMES, WORDS } = config.features;
-  const [less, more] = WORDS[NAMES.indexOf(feature)];
+  const { names, phrases } = config.features;
+  const [less, more] = phrases[names.indexOf(feature)];
   const change = amount > 0 ? more : less;
   if (holdsLabels && log_odds <= 0) return words.phrase("holding", { change });
   const isSlight = Math.abs(amount) < config.face_words.slight_amount && feature !== "eyeglasses";
@@ -73,7 +91,7 @@ export function describeChanges(changes, holdsLabels) {
  * @param {boolean} holdsLabels Whether a change may be there only to keep another label.
  * @returns {Promise<Why>}
  */
-export async function inWords(view, goal, startPicture, picture, holdsLabels) {
+export async function describeExample(view, goal, startPicture, picture, holdsLabels) {
   const changes = await changesBetween(view, goal, startPicture, picture);
   const edit = knownEdit(view, picture);
   const text = describeChanges(changes, holdsLabels);
@@ -82,20 +100,21 @@ export async function inWords(view, goal, startPicture, picture, holdsLabels) {
 }
 
 /**
- * Resolves to whether other surroundings move the answer about as far as the edit does.
+ * Resolves to whether the classifier's answer also depends on something outside the face: whether
+ * another background moves it by a good share of what the edit does.
  * @param {FaceView} view
  * @param {Goal} goal
  * @param {Tensor} edited
  */
 export async function restsOnSurroundings(view, goal, edited) {
-  const own = await logOdds(view, goal, view.x);
-  const gained = (await logOdds(view, goal, edited)) - own;
-  const least = Math.max(
-    config.surroundings.min_swing,
-    config.surroundings.min_gain_share * gained,
-  );
-  for (const picture of await view.inOtherSurroundings(knownEdit(view, edited).style)) {
-    if (Math.abs((await logOdds(view, goal, picture)) - own) >= least) return true;
+  const original = await goalLogOdds(view, goal, view.x);
+  const gained = (await goalLogOdds(view, goal, edited)) - original;
+  const { min_swing, min_gain_share } = config.surroundings;
+  const threshold = Math.max(min_swing, min_gain_share * gained);
+  const { style } = knownEdit(view, edited);
+  for (const picture of await view.inOtherSurroundings(style)) {
+    const swing = (await goalLogOdds(view, goal, picture)) - original;
+    if (Math.abs(swing) >= threshold) return true;
   }
   return false;
 }

@@ -1,22 +1,28 @@
-// `faces/photo.py`: finding the face that a classifier looks at, and drawing on the whole photo.
-import { config } from "./constants.js";
+// Finds the face that a classifier looks at, and draws an edit of that face on the whole photo at
+// its full resolution. It follows `xaidiff/faces/photo.py`.
+//
+// An edit is an amount for each "feature", a named change such as a smile, and a `FaceRenderer`
+// draws it with ONNX graphs. A face is the `Region` of the photo that aligns it: a square that may
+// be turned. The graphs take positions in "the face's frame", in which that square runs from -1 to
+// 1. `Framed` is a photo together with the crop of it that the classifier sees.
+import { config } from "./config.js";
 import { fail } from "./errors.js";
 import { FaceRenderer } from "./face_renderer.js";
-import { findFaces } from "./faces.js";
-import { copyOf, cropped, toImage, toTensor } from "./pixels.js";
+import { findFaces } from "./face_detector.js";
+import { copyOf, cropImage, toImage, toTensor } from "./pixels.js";
 import {
-  bounds,
+  boundingBox,
   centreOf,
-  cut,
+  cutRegion,
   length,
   minus,
-  point,
-  scaled,
-  square,
+  pointIn,
+  scalePoint,
+  squareRegion,
   times,
-  upright,
+  regionFromBox,
 } from "./region.js";
-import { sampled } from "./resizing.js";
+import { sampleBicubic } from "./resizing.js";
 
 /** @import { Model } from "./model.js" */
 
@@ -25,56 +31,58 @@ import { sampled } from "./resizing.js";
  * @param {Model} model
  * @param {Framed} framed
  */
-export async function faceIn(model, { kind, photo, region, faces }) {
+export async function findClassifiedFace(model, { kind, photo, region, faces }) {
   if (!region) return undefined;
   if (kind !== "resize") return faces.length ? region : undefined;
   const smallest = (config.face_photo.min_face_side * length(region.right)) / model.size[1];
-  const [left, top, right, bottom] = bounds(region, photo);
+  const [left, top, right, bottom] = boundingBox(region, photo);
   return (await findFaces(model.graphs.detect, photo)).find((face) => {
-    const [x, y] = point(face, [0.5, 0.6]);
+    const [x, y] = pointIn(face, [0.5, 0.6]);
     return length(face.right) >= smallest && left < x && x < right && top < y && y < bottom;
   });
 }
 
 /**
- * Returns the face's frame from -span to span, as a region of the photo. Its crop has a span of 1.
+ * Returns the region of the photo that runs from -span to span in the face's frame.
  * @param {Region} face
  * @param {number} span
  */
-export const regionAround = (face, span) => square(centreOf(face), scaled(face.right, span));
+export const regionAround = (face, span) =>
+  squareRegion(centreOf(face), scalePoint(face.right, span));
 
 /**
- * Returns where a view lies in the face's frame.
+ * Returns the affine map from a view, whose sides run from -1 to 1, to the face's frame.
  * @param {Region} view
  * @param {Region} face
  * @returns {Placement}
  */
-export function placed(view, face) {
+export function placementIn(view, face) {
   const side = length(face.right);
   const inverse = [face.right[0] / side ** 2, -face.right[1] / side ** 2];
   const shift = minus(centreOf(view), centreOf(face));
-  const rows = [view.right, view.down, scaled(shift, 2)];
+  const rows = [view.right, view.down, scalePoint(shift, 2)];
   return { to_frame: rows.flatMap((row) => times(row, inverse)), photo_pixel: 2 / side };
 }
 
 /**
- * Resolves to null if the mesh finds no face there.
+ * Resolves to a renderer for a face, or to null if no landmarks of a face are found there.
  * @param {Model} model
  * @param {ImageData} photo
  * @param {Region} face
  */
 export function rendererOf(model, photo, face) {
   /** @param {number} span @param {number} side */
-  const around = (span, side) => toTensor(cut(photo, regionAround(face, span), [side, side], true));
-  return FaceRenderer.of(
-    model,
-    around(config.geometry.field_span, config.geometry.portrait_side),
-    around(config.geometry.wide_span, config.geometry.wide_side),
-  );
+  const cutAround = (span, side) =>
+    toTensor(cutRegion(photo, regionAround(face, span), [side, side], true));
+  const { field_span, portrait_side, wide_span, wide_side } = config.geometry;
+  const portrait = cutAround(field_span, portrait_side);
+  const wide = cutAround(wide_span, wide_side);
+  return FaceRenderer.of(model, portrait, wide);
 }
 
 /**
- * Resolves to the inputs of the step `canvas` that say where a picture may change.
+ * Converts the user's mask, which is 1 where a pixel may change, to the inputs that the graph
+ * `canvas` takes for it. With no mask, everything may change.
  * @param {Model} model
  * @param {Tensor | null} mask
  * @param {number[]} to_frame Of the classifier's picture.
@@ -86,7 +94,12 @@ export async function lockOf(model, mask, to_frame) {
   return { lock: await model.step("lock", inputs), is_locked: Boolean(mask) };
 }
 
-/** @param {ImageData} photo @param {ImageData} tile @param {Box} box */
+/**
+ * Copies a tile into the photo at a box's top left corner, as far as it fits.
+ * @param {ImageData} photo
+ * @param {ImageData} tile
+ * @param {Box} box
+ */
 function pasteTile(photo, tile, [left, top]) {
   const width = Math.min(tile.width, photo.width - left);
   const height = Math.min(tile.height, photo.height - top);
@@ -105,13 +118,14 @@ function pasteTile(photo, tile, [left, top]) {
  * @param {Edit} edit
  * @param {Locking} locking
  */
-async function drawnInTiles(renderer, photo, face, edit, locking) {
+async function drawInTiles(renderer, photo, face, edit, locking) {
   const { model } = renderer;
-  const [height, width] = model.large;
+  const [height, width] = model.largeSize;
   const plan = await renderer.plan(edit);
+  // A change of light covers the whole photo, and all others stay near the face.
   const [left, top, right, bottom] = plan.stages.has("light")
     ? [0, 0, photo.width, photo.height]
-    : bounds(regionAround(face, config.geometry.wide_span), photo);
+    : boundingBox(regionAround(face, config.geometry.wide_span), photo);
 
   /** @param {(scene: Scene, box: Box) => Promise<Tensor>} drawTile */
   async function withEachTile(drawTile) {
@@ -119,12 +133,12 @@ async function drawnInTiles(renderer, photo, face, edit, locking) {
     for (let y = top; y < bottom; y += height) {
       for (let x = left; x < right; x += width) {
         const box = [x, y, x + width, y + height];
-        const picture = toTensor(cropped(photo, box));
-        const placement = placed(upright(box), face);
+        const picture = toTensor(cropImage(photo, box));
+        const placement = placementIn(regionFromBox(box), face);
         const canvas = await model.step("large.canvas", { picture, ...placement, ...locking });
         const maps = await renderer.maps("large", canvas, edit.style);
         const tile = await drawTile({ ...plan, canvas, maps }, box);
-        pasteTile(result, toImage(tile, model.large), box);
+        pasteTile(result, toImage(tile, model.largeSize), box);
       }
     }
     return result;
@@ -132,35 +146,37 @@ async function drawnInTiles(renderer, photo, face, edit, locking) {
 
   if (!plan.warp) return withEachTile((scene) => renderer.draw("large", scene));
   // The warp reads across tiles, so all of them are coloured before any is warped.
-  const coloured = await withEachTile((scene) => renderer.coloured("large", scene));
+  const coloured = await withEachTile((scene) => renderer.drawColours("large", scene));
   return withEachTile(async (scene, [x, y]) => {
     const sources = await model.step("sources", scene);
-    const warped = sampled(coloured, model.large, (column, row) => {
+    const warped = sampleBicubic(coloured, model.largeSize, (column, row) => {
+      // `sources` has an (x, y) for each pixel, from -1 to 1 across this tile.
       const at = 2 * (row * width + column);
       return [x + ((sources[at] + 1) * width) / 2, y + ((sources[at + 1] + 1) * height) / 2];
     });
-    return renderer.completed("large", scene, toTensor(warped));
+    return renderer.drawAfterWarp("large", scene, toTensor(warped));
   });
 }
 
 /**
- * Resolves to `shown` with an edit of the framed face.
+ * Resolves to a copy of `canvasPhoto` with an edit of the face that the classifier looks at.
  * @param {Model} model
  * @param {Framed} framed
- * @param {ImageData} shown The framed photo, or a smaller copy of it.
+ * @param {ImageData} canvasPhoto The framed photo, or a smaller copy of it.
  * @param {Edit} edit
  * @param {Tensor | null} mask
  */
-export async function photoWithEdit(model, framed, shown, edit, mask) {
-  const face = await faceIn(model, framed);
+export async function photoWithEdit(model, framed, canvasPhoto, edit, mask) {
+  const face = await findClassifiedFace(model, framed);
   const renderer = face && (await rendererOf(model, framed.photo, face));
   if (!renderer || !framed.region) return fail("No face was found in this picture.");
-  const locking = await lockOf(model, mask, placed(framed.region, face).to_frame);
-  const scale = shown.width / framed.photo.width;
-  const shownFace = {
-    corner: scaled(face.corner, scale),
-    right: scaled(face.right, scale),
-    down: scaled(face.down, scale),
+  const { to_frame } = placementIn(framed.region, face);
+  const locking = await lockOf(model, mask, to_frame);
+  const scale = canvasPhoto.width / framed.photo.width;
+  const scaledFace = {
+    corner: scalePoint(face.corner, scale),
+    right: scalePoint(face.right, scale),
+    down: scalePoint(face.down, scale),
   };
-  return drawnInTiles(renderer, shown, shownFace, edit, locking);
+  return drawInTiles(renderer, canvasPhoto, scaledFace, edit, locking);
 }

@@ -1,20 +1,39 @@
-// `faces/renderer.py`. Each step of drawing is a graph, and this file only chooses among them.
-import { config } from "./constants.js";
-import { memory } from "./memory.js";
-import { added, lerp } from "./numbers.js";
+// Draws edits on a face by warping and recolouring the photo. An `Edit` is one amount for each
+// "feature", a named change such as a smile or eyeglasses, and a style: the number of a variant,
+// such as the shape of the frames.
+//
+// Each step of drawing is an ONNX graph, which `xaidiff/web/face_graphs.py` exports and explains.
+// This file only chooses the steps that an edit needs, and chains them as
+// `xaidiff/faces/renderer.py` does:
+//
+// 1. `FaceRenderer.of` analyses the photo once: the face's landmarks (`face`), and masks of the
+//    hair and the person (`around`).
+// 2. `plan` works out an edit's warp and colour layers. A "retouch" is such a layer, added to the
+//    photo. To take a thing off, such as real eyeglasses, it comes from the editor: an
+//    image-to-image network that is borrowed from the built-in face model.
+// 3. `draw` applies a plan to a canvas: a picture, with each pixel's position relative to the face.
+import { config } from "./config.js";
+import { memoiser } from "./memoiser.js";
+import { add, lerp } from "./numbers.js";
 
 /** @import { Model } from "./model.js" */
 
 const REMEMBERED_REDRAWINGS = 24; // a slider's drag asks for a new one at every step
 
-/** @returns {Edit} */
-export const noEdit = (style = 0) => ({ amounts: config.features.NAMES.map(() => 0), style });
+/**
+ * Returns the edit that changes nothing.
+ * @returns {Edit}
+ */
+export const noEdit = (style = 0) => ({ amounts: config.features.names.map(() => 0), style });
 
 /** @param {Edit} edit */
 export const isEmpty = ({ amounts }) => !amounts.some(Boolean);
 
-/** @param {Edit} edit */
-export const keyOf = ({ amounts, style }) => `${amounts} ${style}`;
+/**
+ * Returns a text that is the same for equal edits, for use in a cache.
+ * @param {Edit} edit
+ */
+export const editKey = ({ amounts, style }) => `${amounts} ${style}`;
 
 /**
  * Returns the edit with another amount of one feature.
@@ -23,7 +42,7 @@ export const keyOf = ({ amounts, style }) => `${amounts} ${style}`;
  * @param {number} amount
  * @returns {Edit}
  */
-export function moved({ amounts, style }, feature, amount) {
+export function withAmount({ amounts, style }, feature, amount) {
   return { amounts: amounts.with(feature, amount), style };
 }
 
@@ -34,7 +53,7 @@ export function moved({ amounts, style }, feature, amount) {
  * @param {number} share
  * @returns {Edit}
  */
-export function between(start, end, share) {
+export function interpolateEdit(start, end, share) {
   return { amounts: lerp(start.amounts, end.amounts, share), style: end.style };
 }
 
@@ -43,8 +62,8 @@ export function between(start, end, share) {
  * @param {FeatureChange[]} changes
  * @returns {Edit}
  */
-export function editOf(changes, style = 0) {
-  const amounts = config.features.NAMES.map(
+export function editFromChanges(changes, style = 0) {
+  const amounts = config.features.names.map(
     (name) => changes.find(({ feature }) => feature === name)?.amount ?? 0,
   );
   return { amounts, style };
@@ -55,45 +74,47 @@ export function editOf(changes, style = 0) {
  * @param {number[]} amounts
  */
 export function stagesFor(amounts) {
-  const { NAMES, STAGES } = config.features;
-  // `STAGES` lists features with their directions, such as "smile+".
-  const used = amounts.flatMap((amount, feature) =>
-    amount ? [NAMES[feature] + (amount > 0 ? "+" : "-")] : [],
-  );
-  const stages = Object.keys(STAGES);
-  return new Set(stages.filter((stage) => STAGES[stage].some((each) => used.includes(each))));
+  const { names, stages } = config.features;
+  // Each stage lists the features that need it with their directions, such as "smile+".
+  const used = amounts.flatMap((amount, feature) => {
+    if (!amount) return [];
+    return names[feature] + (amount > 0 ? "+" : "-");
+  });
+  /** @param {string} stage */
+  const isNeeded = (stage) => stages[stage].some((direction) => used.includes(direction));
+  return new Set(Object.keys(stages).filter(isNeeded));
 }
 
 /**
- * Whether the step `readFace` has found a face.
+ * Whether the step `readFace` has found a face's landmarks, its mesh.
  * @param {Fields} face
  */
 export const hasMesh = (face) => face.presence[0] > config.renderer.min_presence;
 
 /** Draws any number of edits on one face of one photo. */
 export class FaceRenderer {
-  #once = memory();
-  #redrawings = memory(REMEMBERED_REDRAWINGS);
-  #lasting;
+  #memo = memoiser();
+  #redrawings = memoiser(REMEMBERED_REDRAWINGS);
+  #perFace;
 
   /**
    * @param {Model} model
    * @param {Fields} face The result of the step `readFace`.
    * @param {Fields} around The result of the step `surroundings`.
-   * @param {Memory} lasting For what holds for other photos of this face too.
+   * @param {Memoiser} perFace A cache for results that hold for other photos of this face too.
    */
-  constructor(model, face, around, lasting = memory()) {
+  constructor(model, face, around, perFace = memoiser()) {
     this.model = model;
     this.face = face;
     this.around = around;
-    this.#lasting = lasting;
+    this.#perFace = perFace;
   }
 
   /**
-   * Resolves to null if the mesh finds no face in the portrait.
+   * Analyses a face. Resolves to null if no landmarks are found in the portrait.
    * @param {Model} model
-   * @param {Tensor} portrait
-   * @param {Tensor} wide
+   * @param {Tensor} portrait A close crop of the face.
+   * @param {Tensor} wide A crop that also has the hair.
    */
   static async of(model, portrait, wide) {
     const face = await model.step("readFace", { portrait });
@@ -102,38 +123,46 @@ export class FaceRenderer {
     return new FaceRenderer(model, face, around);
   }
 
-  #asEditorSees() {
-    return this.#once("seen", () => this.model.step("asEditorSees", this.face));
+  /**
+   * Resolves to the aligned face at the editor's size (`small`), and at the portrait's (`large`).
+   */
+  #editorViews() {
+    return this.#memo("editorViews", () => this.model.step("editorViews", this.face));
   }
 
-  /** Resolves to each feature's `limits` and `prices` for this face. */
-  reach() {
+  /**
+   * Resolves to each feature's range of amounts (`limits`), and its cost in a search (`prices`).
+   */
+  limitsAndPrices() {
     const { model, face, around } = this;
-    return this.#once("reach", async () => {
-      const { small } = await this.#asEditorSees();
-      const margins = await model.run("borrowed.margins", small);
-      return model.step("reach", { face, around, margins });
+    return this.#memo("limitsAndPrices", async () => {
+      const { small } = await this.#editorViews();
+      const logOdds = await model.run("borrowed.logOdds", small);
+      return model.step("limitsAndPrices", { face, around, log_odds: logOdds });
     });
   }
 
   /**
    * Resolves to the retouch by which the editor takes something away, such as real eyeglasses.
-   * @param {number[]} ask The amount of each of `config.features.REDRAWN`.
+   * @param {number[]} ask The amount of each of `config.features.redrawn`.
    * @param {number} style
    * @param {boolean} isDraft
    */
-  async #redrawn(ask, style, isDraft) {
+  async #redraw(ask, style, isDraft) {
     const { model, face, around } = this;
-    const { small, large } = await this.#asEditorSees();
+    const { small, large } = await this.#editorViews();
     const request = await model.step("editorRequest", { ask, style });
-    const asked = [request.signs, request.levels, request.style, request.grain];
-    const edited = lerp(small, await model.run("borrowed.edit", small, ...asked), request.share[0]);
+    const inputs = [request.signs, request.levels, request.style, request.grain];
+    const fullyEdited = await model.run("borrowed.edit", small, ...inputs);
+    const edited = lerp(small, fullyEdited, request.share[0]);
     let enlarged;
     if (isDraft) {
-      enlarged = await model.run("borrowed.rough", large, small, edited);
+      enlarged = await model.run("borrowed.enlargeQuickly", large, small, edited);
     } else {
-      const guessed = await this.#once("guess", () => model.run("borrowed.guess", large, small));
-      enlarged = await model.run("borrowed.sharpen", large, small, guessed, edited);
+      const guessedDetail = await this.#memo("guess", () =>
+        model.run("borrowed.guessDetail", large, small),
+      );
+      enlarged = await model.run("borrowed.enlarge", large, small, guessedDetail, edited);
     }
     return model.step("asRetouch", { large: enlarged, edited, small, ask, face, around });
   }
@@ -146,22 +175,22 @@ export class FaceRenderer {
    */
   async #retouch({ amounts, style }, stages, isDraft) {
     const { model, face, around } = this;
-    const { NAMES, REDRAWN } = config.features;
+    const { names, redrawn } = config.features;
     const parts = [];
-    for (const name of REDRAWN) {
-      const amount = amounts[NAMES.indexOf(name)];
+    for (const name of redrawn) {
+      const amount = amounts[names.indexOf(name)];
       if (amount >= 0) continue;
-      const ask = REDRAWN.map((each) => (each === name ? amount : 0));
+      const ask = redrawn.map((other) => (other === name ? amount : 0));
       const key = `${ask} ${style} ${isDraft}`;
-      parts.push(await this.#redrawings(key, () => this.#redrawn(ask, style, isDraft)));
+      parts.push(await this.#redrawings(key, () => this.#redraw(ask, style, isDraft)));
     }
     if (stages.has("skin")) {
-      const retouches = await this.#once("skin", () =>
+      const retouches = await this.#memo("skin", () =>
         model.step("skinRetouches", { face, around }),
       );
       parts.push(await model.step("skinRetouch", { retouches, amounts }));
     }
-    return parts.length ? parts.reduce((total, part) => added(total, part)) : undefined;
+    return parts.length ? parts.reduce((total, part) => add(total, part)) : undefined;
   }
 
   /**
@@ -180,16 +209,16 @@ export class FaceRenderer {
     }
     if (stages.has("tint")) plan.tint = await model.step("tint", plan);
     if (stages.has("dye")) {
-      plan.strands = await this.#lasting("strands", () => model.step("strands", plan));
+      plan.strands = await this.#perFace("strands", () => model.step("strands", plan));
     }
     if (stages.has("bangs")) {
-      plan.fringe = await this.#lasting(`fringe ${edit.style}`, () => model.step("fringe", plan));
+      plan.fringe = await this.#perFace(`fringe ${edit.style}`, () => model.step("fringe", plan));
     }
     return plan;
   }
 
   /**
-   * Resolves to the face's fields, read at a canvas's pixels.
+   * Resolves to the face's masks and textures, sampled at a canvas's pixels.
    * @param {CanvasSize} size
    * @param {Fields} canvas
    * @param {number} style
@@ -198,7 +227,7 @@ export class FaceRenderer {
     const { model, face, around } = this;
     const { pixel } = canvas;
     const key = `textures ${style} ${pixel[0].toPrecision(3)}`;
-    const textures = await this.#lasting(key, () => model.step("textures", { style, pixel }));
+    const textures = await this.#perFace(key, () => model.step("textures", { style, pixel }));
     return model.step(`${size}.maps`, { canvas, face, around, textures });
   }
 
@@ -217,18 +246,18 @@ export class FaceRenderer {
   }
 
   /**
-   * Draws all that moves with the face.
+   * Draws the stages that come before the warp, and so move with the face.
    * @param {CanvasSize} size
    * @param {Scene} scene
    */
-  coloured(size, scene) {
+  drawColours(size, scene) {
     const { stages, retouch, tint, canvas } = scene;
     const steps = {
-      retouched: retouch,
-      tinted: tint,
-      withFacialHair: stages.has("facial_hair"),
-      dyed: stages.has("dye"),
-      withBangs: stages.has("bangs"),
+      applyRetouch: retouch,
+      applyTint: tint,
+      drawFacialHair: stages.has("facial_hair"),
+      dyeHair: stages.has("dye"),
+      addBangs: stages.has("bangs"),
     };
     return this.paint(size, steps, scene, canvas.picture);
   }
@@ -239,21 +268,25 @@ export class FaceRenderer {
    * @param {Scene} scene
    * @param {Tensor} picture
    */
-  completed(size, scene, picture) {
+  drawAfterWarp(size, scene, picture) {
     const { stages, opacities } = scene;
     const steps = {
-      withMouth: opacities?.some(Boolean),
-      withEyeglasses: stages.has("eyeglasses"),
-      relit: stages.has("light"),
-      finished: true,
+      drawMouth: opacities?.some(Boolean),
+      drawEyeglasses: stages.has("eyeglasses"),
+      adjustLighting: stages.has("light"),
+      limitChange: true,
     };
     return this.paint(size, steps, scene, picture);
   }
 
-  /** @param {CanvasSize} size @param {Scene} scene */
+  /**
+   * Draws a whole plan on its canvas: the colours, the warp, and then the rest.
+   * @param {CanvasSize} size
+   * @param {Scene} scene
+   */
   async draw(size, scene) {
-    const coloured = await this.coloured(size, scene);
-    const warped = await this.paint(size, { warped: scene.warp }, scene, coloured);
-    return this.completed(size, scene, warped);
+    const coloured = await this.drawColours(size, scene);
+    const warped = await this.paint(size, { applyWarp: scene.warp }, scene, coloured);
+    return this.drawAfterWarp(size, scene, warped);
   }
 }

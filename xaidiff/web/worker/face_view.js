@@ -1,12 +1,23 @@
-// `faces/view.py`: a face as one classifier sees it.
-import { faceIn, lockOf, placed, rendererOf } from "./face_photo.js";
-import { isEmpty, keyOf, noEdit } from "./face_renderer.js";
-import { inputOf } from "./framing.js";
-import { memory } from "./memory.js";
-import { rows } from "./model.js";
-import { same } from "./numbers.js";
-import { confined, inColour, quantised, toImage } from "./pixels.js";
-import { resized } from "./resizing.js";
+// Draws edits of one face as one classifier sees it, in that classifier's crop and at its size. It
+// follows `xaidiff/faces/view.py`, and the search in `feature_search.js` asks it for pictures.
+//
+// An edit is an amount for each "feature", a named change such as a smile. There are two qualities:
+//
+// - A `draft` is drawn directly at the classifier's size ("small"), which is quick.
+// - The exact `picture` is drawn at the size that the page shows ("large", or `sharp`), and then
+//   shrunk as the classifier's own resizing would, denoised where it changed, and rounded to 8
+//   bits.
+//
+// Pictures are flat tensors of (channels, height, width) with values from -1 to 1, and `x` is the
+// unedited one.
+import { findClassifiedFace, lockOf, placementIn, rendererOf } from "./face_photo.js";
+import { isEmpty, editKey, noEdit } from "./face_renderer.js";
+import { toModelInput } from "./framing.js";
+import { memoiser } from "./memoiser.js";
+import { splitBatch } from "./model.js";
+import { areEqual } from "./numbers.js";
+import { confineToMask, inColour, quantise, toImage } from "./pixels.js";
+import { resizeImage } from "./resizing.js";
 
 /** @import { FaceRenderer } from "./face_renderer.js" */
 /** @import { Model } from "./model.js" */
@@ -17,12 +28,12 @@ const SHARP_FILTERS = ["lanczos", "bicubic"]; // of a classifier's resizing; Lan
 
 /** Draws edits of one face. It remembers each picture's edit, so pixels are enough to find that. */
 export class FaceView {
-  /** What the search has learned, by style. */
-  effects = memory();
+  /** The search's cache of what each feature does to the log-odds, by the style of drawing. */
+  effects = memoiser();
 
-  #once = memory();
+  #memo = memoiser();
   /** @type {{picture: Tensor, edit: Edit}[]} */
-  #known = [];
+  #drawnPictures = [];
   #isLanczos;
   #placement;
   #locking;
@@ -47,6 +58,7 @@ export class FaceView {
   }
 
   /**
+   * Resolves to a view of a face that has been analysed already.
    * @param {FaceRenderer} renderer
    * @param {Views} views
    * @param {Placement} placement
@@ -66,17 +78,21 @@ export class FaceView {
    */
   static async of(model, framed, mask, source = framed) {
     if (!model.usesFeatures || !source.region) return null;
-    const face = await faceIn(model, source);
+    const face = await findClassifiedFace(model, source);
     const renderer = face && (await rendererOf(model, source.photo, face));
     if (!renderer) return null;
-    return FaceView.with(renderer, framed, placed(source.region, face), mask);
+    return FaceView.with(renderer, framed, placementIn(source.region, face), mask);
   }
 
-  /** @param {CanvasSize} size @param {number} style */
+  /**
+   * Resolves to what the renderer draws on: the picture's canvas, and the masks sampled on it.
+   * @param {CanvasSize} size
+   * @param {number} style
+   */
   async #surface(size, style) {
     const inputs = { picture: this.pictures[size], ...this.#placement, ...this.#locking };
-    const canvas = await this.#once(size, () => this.model.step(`${size}.canvas`, inputs));
-    const maps = await this.#once(`${size} ${style}`, () =>
+    const canvas = await this.#memo(size, () => this.model.step(`${size}.canvas`, inputs));
+    const maps = await this.#memo(`${size} ${style}`, () =>
       this.renderer.maps(size, canvas, style),
     );
     return { canvas, maps };
@@ -89,7 +105,10 @@ export class FaceView {
     return this.renderer.draw(size, { ...plan, ...surface });
   }
 
-  /** @param {Tensor} picture Of three channels. */
+  /**
+   * Resolves to a drawn picture with the classifier's channels.
+   * @param {Tensor} picture Of three channels.
+   */
   async #asInput(picture) {
     return this.model.channels === 3 ? picture : this.model.step("grey", { picture });
   }
@@ -99,24 +118,24 @@ export class FaceView {
    * @param {Tensor} sharp
    */
   async #reduce(sharp) {
-    const reduced = await this.model.step("reduced", {
+    const reduced = await this.model.step("reduceEdit", {
       x: this.x,
       before: this.pictures.large,
       after: sharp,
       is_lanczos: this.#isLanczos,
       face: this.renderer.face,
     });
-    return confined(this, reduced);
+    return confineToMask(this, reduced);
   }
 
   /** Resolves to each feature's lowest and highest amount. */
   async limits() {
-    let { limits } = await this.renderer.reach();
+    let { limits } = await this.renderer.limitsAndPrices();
     if (this.#locking.is_locked) {
       const { points } = this.renderer.face;
       limits = await this.model.step("limitsUnder", { ...this.#locking, limits, points });
     }
-    const [lowest, highest] = rows(limits, limits.length / 2);
+    const [lowest, highest] = splitBatch(limits, limits.length / 2);
     return Array.from(lowest, (low, feature) => [low, highest[feature]]);
   }
 
@@ -126,36 +145,42 @@ export class FaceView {
    */
   async draft(edit) {
     if (isEmpty(edit)) return this.x;
-    const drawn = await this.#once(`draft ${keyOf(edit)}`, () => this.#draw("small", edit, true));
+    const drawn = await this.#memo(`draft ${editKey(edit)}`, () => this.#draw("small", edit, true));
     return this.#asInput(drawn);
   }
 
   /**
    * Resolves to an edit's `sharp` picture and the classifier's `picture`, and remembers neither.
    * @param {Edit} edit
-   * @param {boolean} isQuick Leaves out the enlarger and the fine prior, the two slowest steps.
+   * @param {boolean} isQuick Leaves out super-resolution and denoising, the two slowest steps.
    */
   async render(edit, isQuick) {
     if (isEmpty(edit)) return { sharp: this.pictures.large, picture: this.x };
+    /** Resolves to an edit at the large size. */
     const sharp = await this.#draw("large", edit, isQuick);
-    return { sharp, picture: await (isQuick ? this.#reduceQuickly(sharp) : this.#reduce(sharp)) };
+    const picture = isQuick ? await this.#reduceQuickly(sharp) : await this.#reduce(sharp);
+    return { sharp, picture };
   }
 
-  /** @param {Tensor} sharp */
+  /**
+   * Like `#reduce`, without denoising. Only the change is added to `x`.
+   * @param {Tensor} sharp
+   */
   async #reduceQuickly(sharp) {
     const { model, x, pictures } = this;
     const filter = this.#isLanczos ? "lanczos" : "bilinear";
     /** @param {Tensor} large */
     const shrunk = (large) =>
-      inputOf(model, resized(toImage(large, model.large), model.size, filter));
-    const before = await this.#once("shrunk", async () => shrunk(pictures.large));
+      toModelInput(model, resizeImage(toImage(large, model.largeSize), model.size, filter));
+    const before = await this.#memo("shrunk", async () => shrunk(pictures.large));
     const after = shrunk(sharp);
-    return confined(this, quantised(x.map((value, at) => value + after[at] - before[at])));
+    const edited = x.map((value, index) => value + after[index] - before[index]);
+    return confineToMask(this, quantise(edited));
   }
 
   /** @param {Edit} edit */
   sharp(edit) {
-    return this.#once(`sharp ${keyOf(edit)}`, () => this.#draw("large", edit));
+    return this.#memo(`sharp ${editKey(edit)}`, () => this.#draw("large", edit));
   }
 
   /**
@@ -164,9 +189,9 @@ export class FaceView {
    */
   async picture(edit) {
     if (isEmpty(edit)) return this.x;
-    return this.#once(`picture ${keyOf(edit)}`, async () => {
+    return this.#memo(`picture ${editKey(edit)}`, async () => {
       const picture = await this.#reduce(await this.sharp(edit));
-      this.#known.push({ picture, edit });
+      this.#drawnPictures.push({ picture, edit });
       return picture;
     });
   }
@@ -176,12 +201,12 @@ export class FaceView {
    * @param {Tensor} picture
    */
   editOf(picture) {
-    if (same(picture, this.x)) return noEdit();
-    return this.#known.find((known) => same(known.picture, picture))?.edit;
+    if (areEqual(picture, this.x)) return noEdit();
+    return this.#drawnPictures.find((known) => areEqual(known.picture, picture))?.edit;
   }
 
   /**
-   * Resolves to the face as the face priors see faces.
+   * Resolves to the face, cropped for the built-in diffusion model that scores its realism.
    * @param {Tensor} picture
    */
   aligned(picture) {
@@ -196,7 +221,7 @@ export class FaceView {
     const surface = await this.#surface("small", style);
     const { parts } = this.renderer.face;
     const batch = await this.model.step("inOtherSurroundings", { ...surface, parts });
-    const pictures = rows(batch, this.pictures.small.length);
+    const pictures = splitBatch(batch, this.pictures.small.length);
     return Promise.all(pictures.map((picture) => this.#asInput(picture)));
   }
 }

@@ -1,8 +1,22 @@
-// `_Search` of `methods/features.py`, whose docstrings give the reasons for each rule.
-import { config } from "./constants.js";
-import { isEmpty, keyOf, moved, noEdit } from "./face_renderer.js";
+// A greedy search for a small edit of a face that makes the classifier give the wanted labels (the
+// goal). It follows the search class in `xaidiff/methods/features.py`, which gives the reasons for
+// each rule. `features.js` drives it.
+//
+// An edit is an amount for each "feature", a named change such as a smile. Each feature has limits
+// that keep the face real, and a price that is higher for a large or rare change. Held labels are
+// those outside the goal, which should stay as they are.
+//
+// 1. `choose` tries each feature once on the photo. Then it measures the most promising steps on
+//    the edit so far, and takes the one that gains the most log-odds for its price, until the goal
+//    is met.
+// 2. `ease` takes a chosen step back as far as the goal allows.
+//
+// The search asks only for the classifier's answers, and mostly on drafts: quick drawings at the
+// classifier's own size. An edit's exact picture is drawn larger and then shrunk.
+import { config } from "./config.js";
+import { isEmpty, editKey, withAmount, noEdit } from "./face_renderer.js";
 import { normals } from "./noise.js";
-import { added, argmax, clamp, lerp, maxBy, round, subtracted, sum } from "./numbers.js";
+import { add, argmax, clamp, lerp, maxBy, round, subtract, sum } from "./numbers.js";
 
 /** @import { Model } from "./model.js" */
 
@@ -13,10 +27,9 @@ import { added, argmax, clamp, lerp, maxBy, round, subtracted, sum } from "./num
 
 /**
  * A step, and what it is expected to add to each label's log-odds.
- * @typedef {Step & {effect: Tensor}} Candidate
+ * @typedef {Step & {effect: Tensor}} ScoredStep
  */
 
-const EASING_TOLERANCE = 0.02; // log-odds that a smaller amount may lose
 const TENTHS = Array.from({ length: 9 }, (_, index) => Math.fround((index + 1) / 10));
 
 /** @param {number} value */
@@ -27,10 +40,10 @@ const hundredths = (value) => round(100 * value) / 100;
  * @param {number[][]} limits
  */
 function endsWithin(limits) {
-  const { room, smallest_step, FIRST_TRIES } = config.features;
+  const { room, smallest_step, first_tries } = config.features;
   return limits.map((pair, feature) =>
     pair
-      .map((limit) => Math.min(room * limit, FIRST_TRIES[feature]))
+      .map((limit) => Math.min(room * limit, first_tries[feature]))
       .filter((end) => Math.abs(end) >= smallest_step)
       .map(hundredths),
   );
@@ -65,10 +78,11 @@ export class FeatureSearch {
     this.limits = limits;
     this.prices = prices;
     this.ends = endsWithin(limits);
-    this.#answers.set(keyOf(start), before);
+    this.#answers.set(editKey(start), before);
   }
 
   /**
+   * Resolves to a search, once the classifier's answer and the face's limits are known.
    * @param {Model} model
    * @param {FaceProblem} problem
    * @param {Edit} start
@@ -76,14 +90,18 @@ export class FeatureSearch {
    */
   static async of(model, problem, start, heldWeight) {
     const { face: view, goal, x, seed } = problem;
-    const before = await model.margins(x);
-    let wanted = Math.min(config.features.wanted, model.typicalFor(goal) / 3);
+    const before = await model.logOdds(x);
+    // A low-confidence classifier is asked for less.
+    const attainable = model.typicalLogOdds(goal) / config.features.typical_divisor;
+    let wanted = Math.min(config.features.wanted, attainable);
     // On the way back, the photo itself must be good enough.
-    if (!isEmpty(start)) wanted = Math.min(wanted, goal.weakest(await model.margins(view.x)));
+    if (!isEmpty(start)) wanted = Math.min(wanted, goal.weakest(await model.logOdds(view.x)));
     const limits = await view.limits();
     const noise = normals(seed)(limits.length);
-    const usual = (await view.renderer.reach()).prices;
-    const prices = usual.map((price, i) => price * (1 + config.features.price_noise * noise[i]));
+    const basePrices = (await view.renderer.limitsAndPrices()).prices;
+    // A little noise on the prices lets the seed break near ties.
+    const { price_noise } = config.features;
+    const prices = basePrices.map((price, i) => price * (1 + price_noise * noise[i]));
     return new FeatureSearch(model, problem, start, heldWeight, { before, wanted, limits, prices });
   }
 
@@ -92,11 +110,14 @@ export class FeatureSearch {
    * @param {Edit} edit
    */
   async answer(edit) {
-    const key = keyOf(edit);
-    const answer =
-      this.#answers.get(key) ?? (await this.model.margins(await this.view.draft(edit)));
-    this.#answers.set(key, answer);
-    return answer;
+    const key = editKey(edit);
+    let logOdds = this.#answers.get(key);
+    if (!logOdds) {
+      const draft = await this.view.draft(edit);
+      logOdds = await this.model.logOdds(draft);
+      this.#answers.set(key, logOdds);
+    }
+    return logOdds;
   }
 
   /**
@@ -104,34 +125,35 @@ export class FeatureSearch {
    * @param {Edit} edit
    */
   async exact(edit) {
-    return this.model.margins(await this.view.picture(edit));
+    return this.model.logOdds(await this.view.picture(edit));
   }
 
   /**
    * Returns the log-odds that each label of the goal still lacks.
-   * @param {Tensor} margins
+   * @param {Tensor} logOdds
    */
-  needs(margins) {
+  needs(logOdds) {
     return this.goal.signs.map(
-      (sign, label) => Math.abs(sign) * Math.max(0, this.wanted - sign * margins[label]),
+      (sign, label) => Math.abs(sign) * Math.max(0, this.wanted - sign * logOdds[label]),
     );
   }
 
   /**
    * Returns what the search makes small: the goal's needs, and how far held labels have strayed.
-   * @param {Tensor} margins
+   * @param {Tensor} logOdds
    */
-  shortfall(margins) {
+  shortfall(logOdds) {
     const { held_margin, boundary, crossing } = config.features;
     const strayed = this.held.map((side, label) => {
-      /** @param {number} margin */
-      const under = (margin) => {
+      /** @param {number} margin The log-odds that the label should keep on its side. */
+      const deficit = (margin) => {
         const toKeep = Math.min(Math.abs(this.before[label]), margin);
-        return Math.abs(side) * Math.max(0, toKeep - side * margins[label]);
+        return Math.abs(side) * Math.max(0, toKeep - side * logOdds[label]);
       };
-      return under(held_margin) + crossing * Math.min(under(boundary), 2 * boundary);
+      // Near the decision boundary, each log-odd that is lost counts for more.
+      return deficit(held_margin) + crossing * Math.min(deficit(boundary), 2 * boundary);
     });
-    return sum(this.needs(margins)) + this.heldWeight * sum(strayed);
+    return sum(this.needs(logOdds)) + this.heldWeight * sum(strayed);
   }
 
   /**
@@ -141,35 +163,41 @@ export class FeatureSearch {
   #steps() {
     return this.ends.flatMap((ends, feature) => {
       if (this.start.amounts[feature]) return [{ feature, end: 0 }];
-      if (config.features.NAMES[feature] === this.banned) return [];
+      if (config.features.names[feature] === this.banned) return [];
       return ends.map((end) => ({ feature, end }));
     });
   }
 
   /** Resolves to each feature's tried amounts, with their effects on the photo itself. */
   async #effectsOnPhoto() {
-    const { NAMES, UNEVEN } = config.features;
-    const own = await this.model.margins(this.view.x);
+    const { names, uneven } = config.features;
+    const original = await this.model.logOdds(this.view.x);
     const effects = [];
     for (const [feature, ends] of this.ends.entries()) {
       // For most features, one direction tells of the other.
-      const isEven = !UNEVEN.includes(NAMES[feature]);
+      const isEven = !uneven.includes(names[feature]);
       const amounts = isEven && ends.length ? [maxBy(ends, Math.abs)] : ends;
-      const tried = [];
+      const trials = [];
       for (const amount of amounts) {
-        const margins = await this.answer(moved(noEdit(this.start.style), feature, amount));
-        tried.push({ amount, effect: subtracted(margins, own) });
+        const logOdds = await this.answer(withAmount(noEdit(this.start.style), feature, amount));
+        trials.push({ amount, effect: subtract(logOdds, original) });
       }
-      effects.push(tried);
+      effects.push(trials);
     }
     return effects;
   }
 
-  /** @param {Step} step */
+  /**
+   * Resolves to a step's effect, scaled from the nearest amount that was tried on the photo.
+   * @param {Step} step
+   */
   async #guessedEffect({ feature, end }) {
-    if (!end) return subtracted(await this.answer(moved(this.start, feature, end)), this.before);
-    const tried = await this.view.effects(this.start.style, () => this.#effectsOnPhoto());
-    const { amount, effect } = maxBy(tried[feature], (each) => -Math.abs(each.amount - end));
+    if (!end) {
+      const undone = withAmount(this.start, feature, 0);
+      return subtract(await this.answer(undone), this.before);
+    }
+    const trials = await this.view.effects(this.start.style, () => this.#effectsOnPhoto());
+    const { amount, effect } = maxBy(trials[feature], (trial) => -Math.abs(trial.amount - end));
     return effect.map((value) => (value * end) / amount);
   }
 
@@ -178,44 +206,51 @@ export class FeatureSearch {
    * that edit's draft, which is quicker than drawing both together.
    * @param {Step} step
    * @param {Edit} edit
-   * @param {Tensor} now The classifier's answer for `edit`.
+   * @param {Tensor} current The classifier's answer for `edit`.
    */
-  async #measuredEffect({ feature, end }, edit, now) {
+  async #measuredEffect({ feature, end }, edit, current) {
     const { view } = this;
     const from = end ? noEdit(this.start.style) : this.start;
-    const change = subtracted(await view.draft(moved(from, feature, end)), await view.draft(from));
-    const picture = added(await view.draft(edit), change).map((value) => clamp(value, -1, 1));
-    return subtracted(await this.model.margins(picture), now);
+    const withStep = await view.draft(withAmount(from, feature, end));
+    const change = subtract(withStep, await view.draft(from));
+    const combined = add(await view.draft(edit), change);
+    const picture = combined.map((value) => clamp(value, -1, 1));
+    return subtract(await this.model.logOdds(picture), current);
   }
 
-  /** @param {Step} step @param {Tensor} now */
-  #leastGain({ feature, end }, now) {
+  /**
+   * Returns the log-odds that a step must gain to be worth taking. Undoing a change is free.
+   * @param {Step} step
+   * @param {Tensor} current
+   */
+  #minGain({ feature, end }, current) {
     if (!end) return 0;
+    const { least_gain, least_gain_cap, least_gain_once_won } = config.features;
     const price = this.prices[feature];
-    if (this.goal.met(now)) return config.features.least_gain_once_won * price ** 3;
-    return Math.min(config.features.least_gain * price ** 2, 0.9 * this.shortfall(now));
+    if (this.goal.isMet(current)) return least_gain_once_won * price ** 3;
+    return Math.min(least_gain * price ** 2, least_gain_cap * this.shortfall(current));
   }
 
   /**
    * Returns a step's gain over its price, or -1 if it gains too little.
-   * @param {Candidate} step
-   * @param {Tensor} now
+   * @param {ScoredStep} step
+   * @param {Tensor} current
    */
-  #merit(step, now) {
+  #gainPerPrice(step, current) {
     const { fixed_price, undoing_price, surplus_weight } = config.features;
     const gains = this.goal.signs.map((sign, label) => sign * step.effect[label]);
-    const needs = this.needs(now).map((need, label) => (gains[label] > 0 ? need : 0));
+    const needs = this.needs(current).map((need, label) => (gains[label] > 0 ? need : 0));
     const helped = argmax(needs);
     const isNeeded = needs[helped] > 0;
     // Only as much of the step counts as the neediest label that it helps would take.
     const share = isNeeded ? Math.min(1, needs[helped] / gains[helped]) : 1;
     const surplus = isNeeded ? Math.max(0, gains[helped] - needs[helped]) : 0;
-    const gain = this.shortfall(now) - this.shortfall(added(now, step.effect, share));
+    const gain = this.shortfall(current) - this.shortfall(add(current, step.effect, share));
     const length = share * Math.abs(step.end - this.start.amounts[step.feature]);
     const price = step.end
       ? this.prices[step.feature] * (fixed_price + length)
       : undoing_price * length + 1e-3;
-    return gain >= this.#leastGain(step, now) ? (gain + surplus_weight * surplus) / price : -1;
+    return gain >= this.#minGain(step, current) ? (gain + surplus_weight * surplus) / price : -1;
   }
 
   /**
@@ -225,8 +260,8 @@ export class FeatureSearch {
   async choose(onStep) {
     const { view, goal, start } = this;
     const undoable = start.amounts.filter(Boolean).length;
-    const most = config.features.most_features - 1 + goal.named.length + undoable;
-    /** @type {Candidate[]} */
+    const maxSteps = config.features.most_features - 1 + goal.named.length + undoable;
+    /** @type {ScoredStep[]} */
     let candidates = [];
     for (const step of this.#steps()) {
       candidates.push({ ...step, effect: await this.#guessedEffect(step) });
@@ -235,24 +270,24 @@ export class FeatureSearch {
     /** @type {Step[]} */
     const chosen = [];
     let edit = start;
-    let now = this.before;
-    /** @param {Candidate} step */
-    const merit = (step) => this.#merit(step, now);
-    /** @param {Tensor} margins */
-    const hasNeeds = (margins) => this.needs(margins).some(Boolean);
+    let current = this.before;
+    /** @param {ScoredStep} step */
+    const merit = (step) => this.#gainPerPrice(step, current);
+    /** @param {Tensor} logOdds */
+    const hasNeeds = (logOdds) => this.needs(logOdds).some(Boolean);
 
-    while (candidates.length && chosen.length < most && this.shortfall(now) > 0) {
+    while (candidates.length && chosen.length < maxSteps && this.shortfall(current) > 0) {
       const ranked = candidates.toSorted((a, b) => merit(b) - merit(a));
       const shortlist = ranked.slice(0, config.features.shortlist);
-      for (const step of shortlist) step.effect = await this.#measuredEffect(step, edit, now);
+      for (const step of shortlist) step.effect = await this.#measuredEffect(step, edit, current);
       const step = maxBy(shortlist, merit);
       if (merit(step) < 0) break;
       chosen.push(step);
-      edit = moved(edit, step.feature, step.end);
-      if (hasNeeds(now) && !hasNeeds(await this.answer(edit))) {
-        edit = await this.eased(edit, step, chosen.length === 1);
+      edit = withAmount(edit, step.feature, step.end);
+      if (hasNeeds(current) && !hasNeeds(await this.answer(edit))) {
+        edit = await this.ease(edit, step, chosen.length === 1);
       }
-      now = await this.answer(edit);
+      current = await this.answer(edit);
       candidates = candidates.filter(({ feature }) => feature !== step.feature);
       await onStep(await view.draft(edit));
     }
@@ -264,8 +299,8 @@ export class FeatureSearch {
    * @param {Edit} edit
    */
   async releaseLostLabels(edit) {
-    const margins = await this.answer(edit);
-    this.held = this.held.map((side, label) => (side * margins[label] > 0 ? side : 0));
+    const logOdds = await this.answer(edit);
+    this.held = this.held.map((side, label) => (side * logOdds[label] > 0 ? side : 0));
   }
 
   /**
@@ -274,35 +309,36 @@ export class FeatureSearch {
    * @param {Step} step
    * @param {boolean} isMain Whether it is the main change, which must stay visible.
    */
-  async eased(edit, { feature, end }, isMain) {
-    const { easings, grid, least_amount, smallest_step } = config.features;
-    const least = isMain ? least_amount : smallest_step;
+  async ease(edit, { feature, end }, isMain) {
+    const { easings, easing_tolerance, grid, least_amount, smallest_step } = config.features;
+    const minAmount = isMain ? least_amount : smallest_step;
     /** @param {number} amount */
     const tryAmount = async (amount) => ({
       amount,
-      margins: await this.answer(moved(edit, feature, amount)),
+      logOdds: await this.answer(withAmount(edit, feature, amount)),
     });
 
     // The amount lies between `near`, which is too little, and `far`, which is enough.
     let near = await tryAmount(this.start.amounts[feature]);
     let far = await tryAmount(edit.amounts[feature]);
-    const allowed = this.shortfall(far.margins) + EASING_TOLERANCE;
-    /** @param {Tensor} margins */
-    const isEnough = (margins) => this.shortfall(margins) <= allowed;
-    if (isEnough(near.margins)) return moved(edit, feature, near.amount);
+    const allowed = this.shortfall(far.logOdds) + easing_tolerance;
+    /** @param {Tensor} logOdds */
+    const isEnough = (logOdds) => this.shortfall(logOdds) <= allowed;
+    if (isEnough(near.logOdds)) return withAmount(edit, feature, near.amount);
 
     for (let count = 0; count < easings; count++) {
-      const share = TENTHS.find((each) => isEnough(lerp(near.margins, far.margins, each)));
+      // Guess where it becomes enough, as if the log-odds were linear in the amount.
+      const share = TENTHS.find((tenth) => isEnough(lerp(near.logOdds, far.logOdds, tenth)));
       if (!share) break;
       const guess = near.amount + share * (far.amount - near.amount);
       let amount = hundredths(round(guess / grid) * grid);
-      if (end) amount = Math.sign(end) * Math.max(Math.abs(amount), least);
+      if (end) amount = Math.sign(end) * Math.max(Math.abs(amount), minAmount);
       const isBetween = (amount - near.amount) * (far.amount - amount) > 0;
       if (!isBetween) break;
-      const tried = await tryAmount(amount);
-      if (isEnough(tried.margins)) far = tried;
-      else near = tried;
+      const trial = await tryAmount(amount);
+      if (isEnough(trial.logOdds)) far = trial;
+      else near = trial;
     }
-    return moved(edit, feature, far.amount);
+    return withAmount(edit, feature, far.amount);
   }
 }

@@ -1,9 +1,19 @@
-// `methods/features.py`: the fewest and smallest changes of a face's features that win a goal.
-import { config } from "./constants.js";
-import { between, isEmpty, moved, noEdit } from "./face_renderer.js";
+// Finds a counterfactual for a face: the fewest and smallest changes that make the classifier give
+// the wanted labels (the goal). An edit is an amount for each "feature", a named change such as a
+// smile or a beard.
+//
+// `feature_search.js` does the greedy search, on quick drafts. This file checks its result on the
+// exact picture, and spreads it over λ (`lam`), the strength that the user chooses. At 0 the
+// picture is unchanged, at the default λ it has the edit that was `found`, and at 1 the `boldest`
+// one.
+//
+// Held labels are those outside the goal, which should stay as they are. It follows
+// `xaidiff/methods/features.py`. `search.js` and `mirror_features.js` call it.
+import { config } from "./config.js";
+import { interpolateEdit, isEmpty, withAmount, noEdit } from "./face_renderer.js";
 import { FeatureSearch } from "./feature_search.js";
-import { clamp, maxBy } from "./numbers.js";
-import { beyondDefault, partWay, unchanged } from "./paths.js";
+import { clamp, maxBy, mix } from "./numbers.js";
+import { beyondDefault, lineSearch, unchangedSolution } from "./problem.js";
 
 /** @import { Model } from "./model.js" */
 
@@ -16,7 +26,8 @@ import { beyondDefault, partWay, unchanged } from "./paths.js";
 function boldestOf({ start, limits }, found) {
   const amounts = start.amounts.map((first, feature) => {
     const [low, high] = first ? [Math.min(first, 0), Math.max(first, 0)] : limits[feature];
-    return clamp(first + config.features.boldest * (found.amounts[feature] - first), low, high);
+    const amount = mix(first, found.amounts[feature], config.features.boldest);
+    return clamp(amount, low, high);
   });
   return { amounts, style: found.style };
 }
@@ -31,27 +42,33 @@ async function smallestEdit(search, onStep) {
   await search.releaseLostLabels(greedy);
   let eased = greedy;
   for (const step of chosen.toReversed()) {
-    eased = await search.eased(eased, step, step === chosen[0]);
+    eased = await search.ease(eased, step, step === chosen[0]);
   }
 
   // The search saw only drafts. If the exact picture falls short, more of each step is taken.
-  const whole = chosen.reduce((edit, { feature, end }) => moved(edit, feature, end), search.start);
+  const whole = chosen.reduce(
+    (edit, { feature, end }) => withAmount(edit, feature, end),
+    search.start,
+  );
+  const { restored_share, accepted_lack } = config.features;
   const checked = [];
-  for (const edit of [eased, between(eased, whole, 0.4), whole]) {
-    const lacking = Math.max(...search.needs(await search.exact(edit)));
+  for (const edit of [eased, interpolateEdit(eased, whole, restored_share), whole]) {
+    const logOdds = await search.exact(edit);
+    const lacking = Math.max(...search.needs(logOdds));
     checked.push({ edit, lacking });
-    if (lacking < search.wanted / 2) break;
+    if (lacking < accepted_lack * search.wanted) break;
   }
   const best = maxBy(checked, ({ lacking }) => -lacking).edit;
   for (const share of [0, 0.5, 1]) {
-    const edit = between(best, boldestOf(search, best), share);
-    if (search.goal.met(await search.exact(edit))) return edit;
+    const edit = interpolateEdit(best, boldestOf(search, best), share);
+    if (search.goal.isMet(await search.exact(edit))) return edit;
   }
   return null;
 }
 
 /**
- * Resolves to null if no edit wins the goal.
+ * Resolves to the edits for λ = 0, the default and 1, or to null if no edit meets the goal. If the
+ * goal cannot be met while the held labels stay, they count for less in the next try.
  * @param {Model} model
  * @param {FaceProblem} problem
  * @param {OnStep} onStep
@@ -59,8 +76,8 @@ async function smallestEdit(search, onStep) {
  */
 export async function findEdits(model, problem, onStep = () => {}) {
   const { face, x, held, style } = problem;
-  const known = face.editOf(x); // an affirmative starts from the counterfactual's edit
-  const start = known && !isEmpty(known) ? known : noEdit(style);
+  const existing = face.editOf(x); // an affirmative starts from the counterfactual's edit
+  const start = existing && !isEmpty(existing) ? existing : noEdit(style);
   const heldWeights = held.some(Boolean) ? config.features.held_weights : [0];
   for (const heldWeight of heldWeights) {
     const search = await FeatureSearch.of(model, problem, start, heldWeight);
@@ -71,23 +88,26 @@ export async function findEdits(model, problem, onStep = () => {}) {
 }
 
 /**
+ * Resolves to the picture for each λ, or to the unchanged one if no edit meets the goal.
  * @param {Model} model
  * @param {FaceProblem} problem
  * @param {OnStep} onStep
- * @returns {Promise<LamPath>}
+ * @returns {Promise<Solution>}
  */
 export async function featuresPath(model, problem, onStep) {
   const edits = await findEdits(model, problem, onStep);
-  if (!edits) return unchanged(problem);
+  if (!edits) return unchangedSolution(problem);
   const { start, found, boldest } = edits;
   const { face } = problem;
 
   /** @param {number} lam */
   function at(lam) {
     if (lam >= config.general.default_lam) {
-      return face.picture(between(found, boldest, beyondDefault(lam)));
+      return face.picture(interpolateEdit(found, boldest, beyondDefault(lam)));
     }
-    return partWay(model, problem, (share) => face.picture(between(start, found, share)), lam);
+    /** @param {number} share */
+    const drawShare = (share) => face.picture(interpolateEdit(start, found, share));
+    return lineSearch(model, problem, drawShare, lam);
   }
   return { foundBy: "features", at };
 }

@@ -1,18 +1,27 @@
-// `images/framing.py`: from a photo to the picture that a classifier sees.
+// Framing: cropping and resizing a photo into the picture that a classifier sees, as its own
+// preprocessing would. It follows `xaidiff/images/framing.py`, and `requests.js` calls it.
+//
+// A classifier's `Framing` is of one of three kinds:
+//
+// - "resize": torchvision's `Resize`, perhaps followed by `CenterCrop`.
+// - "face": the square that aligns a detected face.
+// - "digit": white ink on black, scaled and centred as in MNIST.
+//
+// A `Region` says where the picture lies in the photo, in pixels, so that an edit can be pasted
+// back. A size is [height, width].
 import * as words from "./words.js";
-import { config } from "./constants.js";
+import { config } from "./config.js";
 import { fail } from "./errors.js";
-import { findFaces } from "./faces.js";
+import { findFaces } from "./face_detector.js";
 import { clamp, round, sum } from "./numbers.js";
-import { cropped, imageFrom, luma, toTensor } from "./pixels.js";
-import { cut, point, square, upright } from "./region.js";
-import { contained, resized } from "./resizing.js";
+import { cropImage, imageFrom, luma, toTensor } from "./pixels.js";
+import { cutRegion, pointIn, squareRegion, regionFromBox } from "./region.js";
+import { resizeLongerSide, resizeImage } from "./resizing.js";
 
 /** @import { Model } from "./model.js" */
 /** @typedef {{image: ImageData, region?: Region, faces?: Region[], notes?: string[]}} View */
 
-const DIGIT_SEARCH_SIDE = 224; // pixels of the copy in which a digit is looked for
-const DIGIT_PADDING = 2; // pixels of black around that copy
+const DIGIT_PADDING = 2; // pixels of black around the copy in which a digit is looked for
 
 /**
  * Returns the part of a photo that a classifier's own resize and centre crop keep.
@@ -40,23 +49,29 @@ export function centreBox({ width, height }, { size, crop, resize, floor }) {
   return [left, top, right, bottom];
 }
 
-/** @param {ImageData} photo */
+/**
+ * Returns the largest square in the middle of a photo.
+ * @param {ImageData} photo
+ */
 export function centreSquare({ width, height }) {
-  return square([width / 2, height / 2], [Math.min(width, height), 0]);
+  return squareRegion([width / 2, height / 2], [Math.min(width, height), 0]);
 }
 
-/** @param {ImageData} photo @param {Region} region */
+/**
+ * Returns the share of a region that lies beyond the photo's edges, sampled on a grid.
+ * @param {ImageData} photo
+ * @param {Region} region
+ */
 function shareOutside({ width, height }, region) {
-  const steps = Array.from(
-    { length: config.framing.outside_samples },
-    (_, index) => (index + 0.5) / config.framing.outside_samples,
-  );
-  const places = steps.flatMap((v) => steps.map((u) => point(region, [u, v])));
+  const count = config.framing.outside_samples;
+  const steps = Array.from({ length: count }, (_, index) => (index + 0.5) / count);
+  const places = steps.flatMap((v) => steps.map((u) => pointIn(region, [u, v])));
   const outside = places.filter(([x, y]) => x < 0 || y < 0 || x > width || y > height);
   return outside.length / places.length;
 }
 
 /**
+ * Resolves to the aligned crop of one face, or to the photo's middle if it has none.
  * @param {Model} model
  * @param {Photo} photo
  * @param {number} number Of the face, from 1 for the largest. 0 leaves it open.
@@ -64,8 +79,9 @@ function shareOutside({ width, height }, region) {
  */
 async function faceView(model, photo, number) {
   const faces = await findFaces(model.graphs.detect, photo);
-  if (number > config.detector.max_faces && faces.length === config.detector.max_faces) {
-    fail(`At most ${config.detector.max_faces} faces of a photo can be chosen. Crop it first.`);
+  const { max_faces } = config.detector;
+  if (number > max_faces && faces.length === max_faces) {
+    fail(`At most ${max_faces} faces of a photo can be chosen. Crop it first.`);
   }
   if (number > faces.length) fail(`There is no face ${number}: the photo has ${faces.length}.`);
   const region = faces[(number || 1) - 1] ?? centreSquare(photo);
@@ -80,7 +96,7 @@ async function faceView(model, photo, number) {
   if (share > config.framing.max_outside) {
     notes.push(words.note("cut_off", { share: `${round(100 * share)}%` }));
   }
-  return { image: cut(photo, region, model.size), region, faces, notes };
+  return { image: cutRegion(photo, region, model.size), region, faces, notes };
 }
 
 /**
@@ -89,15 +105,23 @@ async function faceView(model, photo, number) {
  */
 function inkOf({ data, width, height }) {
   const grey = Array.from({ length: width * height }, (_, pixel) => luma(data, 4 * pixel));
-  const edge = grey.filter((_, i) => i < width || i >= grey.length - width || (i + 1) % width < 2);
-  const paper = edge.toSorted((a, b) => a - b)[Math.floor(edge.length / 2)];
+  const edge = [
+    ...grey.slice(0, width),
+    ...grey.slice(-width),
+    ...grey.filter((_, pixel) => pixel % width === 0),
+    ...grey.filter((_, pixel) => pixel % width === width - 1),
+  ].sort((a, b) => a - b);
+  const paper = (edge[edge.length / 2 - 1] + edge[edge.length / 2]) / 2;
   const darker = paper - grey.reduce((a, b) => Math.min(a, b));
   const lighter = grey.reduce((a, b) => Math.max(a, b)) - paper;
   if (Math.max(darker, lighter) < config.framing.faintest_ink) {
     fail("The image is blank: there is no digit in it.");
   }
+
   const fullInk = darker > lighter ? -darker : lighter;
-  return grey.map((value) => clamp((1.25 * (value - paper)) / fullInk - 0.25, 0, 1));
+  // The contrast is raised, so that shadows and the paper's grain become 0.
+  const contrast = config.framing.ink_contrast;
+  return grey.map((value) => clamp(((1 + contrast) * (value - paper)) / fullInk - contrast, 0, 1));
 }
 
 /**
@@ -107,15 +131,16 @@ function inkOf({ data, width, height }) {
  * @returns {View}
  */
 function digitView(photo, size) {
-  const small = contained(photo, DIGIT_SEARCH_SIDE);
+  const { digit_search_side, ink_threshold, digit_box } = config.framing;
+  const small = resizeLongerSide(photo, digit_search_side);
   const { width, height } = small;
   const ink = inkOf(small);
-  const inked = [...ink.keys()].filter((pixel) => ink[pixel] > 0.2);
+  const inked = [...ink.keys()].filter((pixel) => ink[pixel] > ink_threshold);
   const columns = inked.map((pixel) => pixel % width);
   const rows = inked.map((pixel) => Math.floor(pixel / width));
 
   const extents = [columns, rows].map((places) => Math.max(...places) - Math.min(...places) + 1);
-  const side = Math.max(...extents) / config.framing.digit_box;
+  const side = Math.max(...extents) / digit_box;
   const mass = sum(inked.map((pixel) => ink[pixel]));
   const centre = [columns, rows].map((places) => {
     const moment = sum(places.map((place, index) => place * ink[inked[index]]));
@@ -124,26 +149,28 @@ function digitView(photo, size) {
 
   const white = imageFrom(width, height, (pixel) => Math.trunc(255 * ink[pixel]));
   const box = [-DIGIT_PADDING, -DIGIT_PADDING, width + DIGIT_PADDING, height + DIGIT_PADDING];
-  return { image: cut(cropped(white, box), square(centre, [side, 0]), size) };
+  return { image: cutRegion(cropImage(white, box), squareRegion(centre, [side, 0]), size) };
 }
 
 /**
+ * Resizes the photo, or the centre crop of it, to the classifier's size.
  * @param {ImageData} photo
  * @param {Framing} framing
  * @returns {View}
  */
 function centreView(photo, framing) {
   const box = centreBox(photo, framing);
-  const image = resized(photo, framing.size, framing.interpolation, { box });
-  return { image, region: upright(box) };
+  const image = resizeImage(photo, framing.size, framing.interpolation, { box });
+  return { image, region: regionFromBox(box) };
 }
 
 /**
- * Returns an image as a tensor in the prior's channels: grey, if the classifier sees no colour.
+ * Returns an image as the tensor that the model's graphs take. It is made grey if the classifier
+ * sees no colour, even where those graphs take three channels.
  * @param {Model} model
  * @param {ImageData} image
  */
-export function inputOf(model, image) {
+export function toModelInput(model, image) {
   if (model.seesColour) return toTensor(image, model.channels);
   const grey = imageFrom(image.width, image.height, (pixel) => luma(image.data, 4 * pixel));
   return toTensor(grey, model.channels);
@@ -163,13 +190,15 @@ function hasColour({ data }) {
 }
 
 /**
+ * Resolves to a photo's picture for the classifier, and to the same crop at the larger size that
+ * the page shows.
  * @param {Model} model
  * @param {Photo} photo
  * @param {boolean} align Whether a face or a digit is looked for, if the model expects one.
  * @param {number} faceNumber From 1 for the largest. 0 leaves it open.
  * @returns {Promise<Framed>}
  */
-export async function frame(model, photo, align, faceNumber) {
+export async function framePhoto(model, photo, align, faceNumber) {
   let { framing } = model;
   let kind = align ? framing.kind : "resize";
   // A photo of the classifier's own size is taken to be aligned already.
@@ -189,7 +218,9 @@ export async function frame(model, photo, align, faceNumber) {
   if (model.channels === 1 && model.seesColour && hasColour(image)) {
     fail("This model explains only grey pictures.");
   }
-  const large = region ? cut(photo, region, model.large) : resized(image, model.large);
+  const large = region
+    ? cutRegion(photo, region, model.largeSize)
+    : resizeImage(image, model.largeSize);
   return {
     photo,
     kind,
@@ -198,7 +229,7 @@ export async function frame(model, photo, align, faceNumber) {
     faces,
     notes,
     image,
-    x: inputOf(model, image),
-    large: inputOf(model, large),
+    x: toModelInput(model, image),
+    large: toModelInput(model, large),
   };
 }

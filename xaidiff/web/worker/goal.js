@@ -1,4 +1,9 @@
-// `methods/goal.py`. Here and elsewhere, `margins` are the classifier's log-odds of each label.
+// The goal of an edit: the labels that the classifier should give the edited picture. The user
+// names them as a target, such as "smiling=yes". It follows `xaidiff/methods/goal.py`.
+//
+// A classifier is either multilabel, with independent yes-or-no labels, or has competing classes of
+// which it gives the likeliest. Either way, its answer is `logOdds`: log(p / (1 - p)) for each
+// label. A label is known here by its index.
 import * as words from "./words.js";
 import { fail } from "./errors.js";
 import { argmax, sigmoid, sum } from "./numbers.js";
@@ -18,57 +23,64 @@ export class Goal {
 
   /**
    * Returns the classifier's answers: +1 for each label that it gives, and -1 for the others.
-   * @param {Numbers} margins
+   * @param {Numbers} logOdds
    */
-  decide(margins) {
-    const best = argmax(margins);
-    return Array.from(margins, (margin, label) => {
-      const isGiven = this.multilabel ? margin > 0 : label === best;
+  decide(logOdds) {
+    const best = argmax(logOdds);
+    return Array.from(logOdds, (value, label) => {
+      const isGiven = this.multilabel ? value > 0 : label === best;
       return isGiven ? 1 : -1;
     });
   }
 
   /**
    * Returns the log-odds of the wanted answer, for each named label.
-   * @param {Numbers} margins
+   * @param {Numbers} logOdds
    */
-  odds(margins) {
-    return this.named.map((label) => this.signs[label] * margins[label]);
+  signedLogOdds(logOdds) {
+    return this.named.map((label) => this.signs[label] * logOdds[label]);
   }
 
-  /** @param {Numbers} margins */
-  weakest(margins) {
-    return Math.min(...this.odds(margins));
+  /**
+   * Returns the log-odds of the wanted answer for the label that is furthest from it.
+   * @param {Numbers} logOdds
+   */
+  weakest(logOdds) {
+    return Math.min(...this.signedLogOdds(logOdds));
   }
 
   /**
    * Returns the mean probability of the wanted answers.
-   * @param {Numbers} margins
+   * @param {Numbers} logOdds
    */
-  validity(margins) {
-    return sum(this.odds(margins).map(sigmoid)) / this.named.length;
-  }
-
-  /** @param {Numbers} margins */
-  met(margins) {
-    return this.odds(this.decide(margins)).every((side) => side > 0);
+  validity(logOdds) {
+    return sum(this.signedLogOdds(logOdds).map(sigmoid)) / this.named.length;
   }
 
   /**
-   * Returns the answers for the labels that the goal does not name, and 0 for those that it does.
-   * @param {Numbers} margins
+   * Returns whether the classifier gives every wanted answer.
+   * @param {Numbers} logOdds
    */
-  others(margins) {
+  isMet(logOdds) {
+    return this.signedLogOdds(this.decide(logOdds)).every((side) => side > 0);
+  }
+
+  /**
+   * Returns the answers for the yes-or-no labels that the goal does not name, and 0 for the rest.
+   * @param {Numbers} logOdds
+   */
+  otherAnswers(logOdds) {
     const isOther = this.signs.map((sign) => this.multilabel && !sign);
-    return this.decide(margins).map((side, label) => (isOther[label] ? side : 0));
+    return this.decide(logOdds).map((side, label) => (isOther[label] ? side : 0));
   }
 
   /**
-   * Returns the goal that these margins meet: the same labels, with the classifier's own answers.
-   * @param {Numbers} margins
+   * Returns the goal of keeping this answer: the classifier's own yes or no for the same labels, or
+   * else its own class.
+   * @param {Numbers} logOdds
    */
-  fromPrediction(margins) {
-    const signs = this.decide(margins).map((side, label) =>
+  fromPrediction(logOdds) {
+    const signs = this.decide(logOdds).map((side, label) =>
       this.multilabel ? side * Math.abs(this.signs[label]) : Math.max(0, side),
     );
     return new Goal(signs, this.multilabel);
@@ -76,6 +88,7 @@ export class Goal {
 }
 
 /**
+ * Returns the goal for a target.
  * @param {{labels: string[], multilabel: boolean}} model
  * @param {string[]} target As a link writes it, such as ["smiling=yes"].
  */
@@ -92,8 +105,9 @@ export function goalOf({ labels, multilabel }, target) {
 /**
  * Returns the answers that an edit should keep, with 0 for each label that is free.
  * @param {Goal} goal
- * @param {Numbers} margins
+ * @param {Numbers} logOdds
  * @param {boolean} hold Whether the other labels are held at all.
  */
-export const heldAnswers = (goal, margins, hold) =>
-  goal.others(margins).map((side) => side * Number(hold));
+export function heldAnswers(goal, logOdds, hold) {
+  return goal.otherAnswers(logOdds).map((side) => (hold ? side : 0));
+}

@@ -1,4 +1,9 @@
-// The second worker of `runtime.js`. It is sent the runtime, then graphs, and then their inputs.
+// A second Web Worker, which runs some ONNX graphs in parallel with the main one. That uses another
+// core even where the server's headers do not allow WebAssembly threads.
+//
+// `runtime.js` starts it, and sends three kinds of message, each with a port for the answer: ONNX
+// Runtime's WebAssembly (`binary`), once; a graph's file (`bytes`), once for each graph; and
+// `inputs` to run a graph on. Python has no counterpart of this file.
 import { fail, messageOf } from "./errors.js";
 import { importRuntime, openSession } from "./sessions.js";
 
@@ -9,6 +14,7 @@ const sessions = new Map();
 let runtime;
 
 /**
+ * Does what a message asks. Resolves to a graph's outputs, or to no outputs if none has run.
  * @param {HelperMessage} message
  * @returns {Promise<Outputs>}
  */

@@ -1,9 +1,13 @@
-// `images/loading.py`, `depth.py` and `hdr.py`: from a file to the pixels that Python would read.
-import { config } from "./constants.js";
+// Reads a picture's file into the same pixels that Python would get, and refuses the files that
+// Python refuses: those that are too large, HDR photos, and 16-bit files that use only their dark
+// end. The browser decodes the file, and this script undoes what the browser does differently.
+//
+// It follows `loading.py`, `depth.py` and `hdr.py` in `xaidiff/images/`.
+import { config } from "./config.js";
 import { fail } from "./errors.js";
 import { canvasContext } from "./pixels.js";
 
-const MOST_PIXELS = 2 ** 24; // a phone has no larger canvas
+const MAX_PIXELS = 2 ** 24; // a phone has no larger canvas
 const HEADER_BYTES = 2 ** 16; // in which a file describes its pixels
 
 // Finds the number of the transfer curve: in a PNG, in an AVIF or HEIC, and in a colour profile.
@@ -73,11 +77,12 @@ async function withoutAlpha(bitmap, name) {
 }
 
 /**
+ * Returns a bitmap's pixels over a background, shrunk if no canvas could hold them.
  * @param {ImageBitmap} bitmap
  * @param {string} background A CSS colour.
  */
 function pixelsOf(bitmap, background) {
-  const scale = Math.min(1, Math.sqrt(MOST_PIXELS / (bitmap.width * bitmap.height)));
+  const scale = Math.min(1, Math.sqrt(MAX_PIXELS / (bitmap.width * bitmap.height)));
   const width = Math.max(1, Math.floor(bitmap.width * scale));
   const height = Math.max(1, Math.floor(bitmap.height * scale));
   const context = canvasContext(width, height);
@@ -93,16 +98,22 @@ function hasTransparency(bitmap) {
 }
 
 /**
- * Of 16 bits, a browser keeps the upper 8. If those are all dark, it is a scan of fewer bits.
+ * Fails if a 16-bit picture is dark all over. It is then probably a scan of fewer bits, such as 12,
+ * whose white is unknown. Of 16 bits, a browser keeps the upper 8.
  * @param {ImageData} image
  * @param {boolean} isGrey
  * @param {string} name
  */
 function requireFullRange({ data }, isGrey, name) {
-  const least = isGrey ? config.bit_depth.darkest_grey / 256 : config.bit_depth.darkest_colour;
-  const bright = data.reduce((count, value, at) => count + Number(at % 4 < 3 && value >= least), 0);
+  const { darkest_grey, darkest_colour, bright_quantile } = config.bit_depth;
+  const threshold = isGrey ? darkest_grey / 256 : darkest_colour;
+  let brightValues = 0;
+  for (let index = 0; index < data.length; index++) {
+    const isAlpha = index % 4 === 3;
+    if (!isAlpha && data[index] >= threshold) brightValues++;
+  }
   const colourValues = 0.75 * data.length;
-  if (bright > (1 - config.bit_depth.bright_quantile) * colourValues) return;
+  if (brightValues > (1 - bright_quantile) * colourValues) return;
   fail(
     `${name} does not say which of its values are black and white. Save it with 8 bits, scaled as for the model's training.`,
   );
@@ -114,9 +125,9 @@ function requireFullRange({ data }, isGrey, name) {
  * @param {string} name What an error calls it.
  * @param {boolean} asStored Whether transparency and colour profiles are ignored.
  */
-export async function decoded(file, name, asStored = false) {
-  if (file.size > config.image_limits.max_megabytes * 1e6)
-    fail(`${name} is larger than ${config.image_limits.max_megabytes} MB.`);
+export async function decodeImage(file, name, asStored = false) {
+  const { max_megabytes, max_megapixels } = config.image_limits;
+  if (file.size > max_megabytes * 1e6) fail(`${name} is larger than ${max_megabytes} MB.`);
   const header = await readHeader(file);
   if (header.isHdr) {
     fail(`${name} is an HDR photo, which is not read. Export it as an ordinary (SDR) JPEG or PNG.`);
@@ -133,10 +144,8 @@ export async function decoded(file, name, asStored = false) {
   let opaque;
   try {
     const megapixels = (bitmap.width * bitmap.height) / 1e6;
-    if (megapixels > config.image_limits.max_megapixels) {
-      fail(
-        `${name} is too large: ${Math.round(megapixels)} megapixels, over ${config.image_limits.max_megapixels}.`,
-      );
+    if (megapixels > max_megapixels) {
+      fail(`${name} is too large: ${Math.round(megapixels)} megapixels, over ${max_megapixels}.`);
     }
     if (dropsAlpha && hasTransparency(bitmap)) opaque = await withoutAlpha(bitmap, name);
     const image = pixelsOf(opaque ?? bitmap, "#fff");

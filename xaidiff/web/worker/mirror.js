@@ -1,23 +1,38 @@
-// The live mirror: each frame of the camera, and the same frame with the edit on it.
-import { config } from "./constants.js";
-import { centreBox, centreSquare, inputOf } from "./framing.js";
+// The "mirror": the page's live camera view. For each frame of the camera, it returns the same
+// frame with an edit that makes the classifier give the target labels (the goal), such as a smile.
+// `worker.js` calls it. Python has no counterpart, since only a browser is near enough to the
+// camera.
+//
+// For each frame it:
+//
+// 1. follows the face (`mirror_tracker.js`);
+// 2. asks the classifier, and decides whether an edit is needed (`mirror_switch.js`);
+// 3. draws the edit, fading it in or out. A face model draws "features", named changes such as a
+//    smile (`mirror_features.js`). Any other runs its editor, an image-to-image network
+//    (`mirror_editor.js`);
+// 4. asks the classifier about the edited frame, so that the edit can be strengthened.
+//
+// λ (`lam`) is the strength that the user has chosen, from 0 to 1.
+import { config } from "./config.js";
+import { centreBox, centreSquare, toModelInput } from "./framing.js";
 import { goalOf } from "./goal.js";
-import { probabilities } from "./meter.js";
+import { probabilities } from "./scorer.js";
 import { EditorEdit, tryEditorOnGpu } from "./mirror_editor.js";
 import { FacePainter } from "./mirror_face.js";
 import { FeatureEdit } from "./mirror_features.js";
 import { EditSwitch } from "./mirror_switch.js";
 import { FaceTracker } from "./mirror_tracker.js";
 import { clamp } from "./numbers.js";
-import { centreOf, quickCut, upright } from "./region.js";
-import { resized } from "./resizing.js";
+import { centreOf, cutRegionQuickly, regionFromBox } from "./region.js";
+import { resizeImage } from "./resizing.js";
 
 /** @import { Goal } from "./goal.js" */
 /** @import { Model } from "./model.js" */
 
 /**
- * All that belongs to one target. Another target, seed or `hold` starts anew.
- * @typedef {object} Aim
+ * All that belongs to one target. It starts anew if the target changes, or the seed, or `hold`:
+ * whether the labels outside the target should stay as they are.
+ * @typedef {object} TargetState
  * @property {string} key
  * @property {Goal} goal
  * @property {EditSwitch} editSwitch
@@ -26,7 +41,7 @@ import { resized } from "./resizing.js";
  */
 
 // The frames take turns: in each cycle, one looks for the face and another asks the classifier.
-// The mesh follows a face within its crop, so with features the cycle can be longer.
+// Features are drawn on landmarks that are found anew in each frame, so their cycle can be longer.
 const EDITOR_CYCLE = 2;
 const FEATURE_CYCLE = 4;
 
@@ -37,28 +52,28 @@ const FORGETTING_FRAMES = 30; // with no face, after which the next is taken to 
  * Returns the log-odds of the goal's weakest label. They are positive exactly if the goal is met,
  * though among many classes the likeliest can have less than even odds.
  * @param {Goal} goal
- * @param {Tensor} margins
+ * @param {Tensor} logOdds
  */
-function oddsOf(goal, margins) {
-  const weakest = goal.weakest(margins);
-  return goal.met(margins) ? Math.max(weakest, 1e-3) : Math.min(weakest, -1e-3);
+function targetLogOdds(goal, logOdds) {
+  const weakest = goal.weakest(logOdds);
+  return goal.isMet(logOdds) ? Math.max(weakest, 1e-3) : Math.min(weakest, -1e-3);
 }
 
 export class Mirror {
   #tracker;
   #painter;
-  #count = 0;
+  #frameCount = 0;
   #framesLost = 0;
   #hasTriedGpu = false;
   /** @type {CameraFrame | null} */
-  #waiting = null;
-  /** @type {Aim | null} */
-  #aim = null;
+  #previousFrame = null;
+  /** @type {TargetState | null} */
+  #state = null;
   /**
    * The classifier's latest answers for the face in view.
    * @type {{before: Tensor, after: Tensor} | null}
    */
-  #margins = null;
+  #logOdds = null;
 
   /** @param {Model} model */
   constructor(model) {
@@ -68,78 +83,94 @@ export class Mirror {
   }
 
   /**
-   * Finds the face of a frame. Its mesh is then read by the second worker, while this one goes on.
+   * Finds the face of a frame. The second worker then finds its landmarks, while this one goes on.
    * @param {ImageData} photo
    * @param {boolean} isTimeToLook
    * @returns {Promise<CameraFrame>}
    */
-  async #take(photo, isTimeToLook) {
+  async #locateFace(photo, isTimeToLook) {
     const { framing } = this.model;
     const tracker = this.#tracker;
     if (tracker && (isTimeToLook || !tracker.isSeen)) await tracker.look(photo);
     const face = tracker?.face ?? null;
     const region =
-      framing.kind === "face" ? (face ?? centreSquare(photo)) : upright(centreBox(photo, framing));
+      framing.kind === "face"
+        ? (face ?? centreSquare(photo))
+        : regionFromBox(centreBox(photo, framing));
     if (!face) this.#painter?.forgetFace();
     const renderer = face ? this.#painter?.read(photo, face) : undefined;
     renderer?.catch(() => {}); // whoever draws with it gets the error
     return { photo, region, face, isGuessed: Boolean(face) && !tracker?.isSeen, renderer };
   }
 
-  /** @param {ImageData} frame @param {Region} region */
+  /**
+   * Returns the region of a frame that the classifier sees, at the classifier's size.
+   * @param {ImageData} frame
+   * @param {Region} region
+   */
   #inputFrom(frame, region) {
     const { model } = this;
-    return resized(quickCut(frame, region, model.large), model.size);
+    return resizeImage(cutRegionQuickly(frame, region, model.largeSize), model.size);
   }
 
-  /** @param {ImageData} image Of the classifier's own size. */
+  /**
+   * Resolves to the classifier's log-odds. The first call also tries to move the editor to the GPU.
+   * @param {ImageData} image Of the classifier's own size.
+   */
   #classify(image) {
     const { model } = this;
-    const x = inputOf(model, image);
+    const x = toModelInput(model, image);
     if (!model.usesFeatures && !this.#hasTriedGpu) {
       this.#hasTriedGpu = true;
       tryEditorOnGpu(model, x);
     }
-    return model.margins(x);
+    return model.logOdds(x);
   }
 
-  /** @param {MirrorRequest} request */
-  #aimFor({ target, seed, hold }) {
+  /**
+   * Returns the state for a request's target, or null if it has none.
+   * @param {MirrorRequest} request
+   */
+  #stateFor({ target, seed, hold }) {
     const { model } = this;
     const key = JSON.stringify([target, seed, hold]);
     if (!target.length) {
-      this.#aim = null;
-    } else if (this.#aim?.key !== key) {
+      this.#state = null;
+    } else if (this.#state?.key !== key) {
       const goal = goalOf(model, target);
-      const editSwitch = new EditSwitch(model.typicalFor(goal));
+      const editSwitch = new EditSwitch(model.typicalLogOdds(goal));
       const painter = this.#painter;
       const edit = painter ? new FeatureEdit(model, painter) : new EditorEdit(model, seed);
-      this.#aim = { key, goal, editSwitch, edit, opacity: 0 };
+      this.#state = { key, goal, editSwitch, edit, opacity: 0 };
     }
-    return this.#aim;
+    return this.#state;
   }
 
   /**
    * Resolves to the frame with the edit, or to null if none is on show.
-   * @param {Aim} aim
+   * @param {TargetState} state
    * @param {CameraFrame} camera
    * @param {MirrorRequest} request
-   * @param {Tensor} margins
+   * @param {Tensor} logOdds
    */
-  async #edited(aim, camera, request, margins) {
-    const isWanted = aim.editSwitch.isOn && request.lam > 0;
-    const opacity = clamp(aim.opacity + (isWanted ? FADE_STEP : -FADE_STEP), 0, 1);
-    const wish = { ...request, goal: aim.goal, margins, opacity };
-    const edited = opacity > 0 && request.lam > 0 ? await aim.edit.draw(camera, wish) : null;
-    aim.opacity = edited ? opacity : 0;
+  async #applyEdit(state, camera, request, logOdds) {
+    const isWanted = state.editSwitch.isOn && request.lam > 0;
+    const opacity = clamp(state.opacity + (isWanted ? FADE_STEP : -FADE_STEP), 0, 1);
+    const frameRequest = { ...request, goal: state.goal, logOdds, opacity };
+    const edited =
+      opacity > 0 && request.lam > 0 ? await state.edit.draw(camera, frameRequest) : null;
+    state.opacity = edited ? opacity : 0;
     return edited;
   }
 
-  /** @param {ImageData} photo */
+  /**
+   * Returns the result for a frame in which no face is seen.
+   * @param {ImageData} photo
+   */
   #withNoFace(photo) {
-    this.#margins = null;
-    if (this.#aim) this.#aim.opacity = 0;
-    if (++this.#framesLost >= FORGETTING_FRAMES) this.#aim = null;
+    this.#logOdds = null;
+    if (this.#state) this.#state.opacity = 0;
+    if (++this.#framesLost >= FORGETTING_FRAMES) this.#state = null;
     const images = [photo, photo];
     return {
       images,
@@ -152,7 +183,7 @@ export class Mirror {
   }
 
   /**
-   * Resolves to:
+   * Processes one frame of the camera, and resolves to:
    * - `images`: a frame of the camera, and the same with the edit. It can be the previous call's.
    * - `answers`: the latest probabilities for both, or null while no face is in view.
    * - `isEdited`: whether an edit is on show.
@@ -166,37 +197,41 @@ export class Mirror {
   async frame(photo, request) {
     const { model } = this;
     const cycle = model.usesFeatures ? FEATURE_CYCLE : EDITOR_CYCLE;
-    const turn = this.#count++ % cycle;
-    const latest = await this.#take(photo, turn === 0);
+    const turn = this.#frameCount++ % cycle;
+    const latest = await this.#locateFace(photo, turn === 0);
     // With features, the previous frame is drawn while this one is read, so both workers are busy.
-    const camera = model.usesFeatures ? (this.#waiting ?? latest) : latest;
-    this.#waiting = latest;
+    const camera = model.usesFeatures ? (this.#previousFrame ?? latest) : latest;
+    this.#previousFrame = latest;
     if (this.#tracker && !camera.face) return this.#withNoFace(camera.photo);
     this.#framesLost = 0;
 
     const isTimeToAsk = !this.#tracker || turn === cycle / 2;
-    const known = isTimeToAsk && !camera.isGuessed ? null : this.#margins;
-    const isAsking = !known;
-    const input = isAsking ? this.#inputFrom(camera.photo, camera.region) : null;
-    const before = input ? await this.#classify(input) : /** @type {Tensor} */ (known?.before);
+    const reused = isTimeToAsk && !camera.isGuessed ? null : this.#logOdds;
+    const isAsking = !reused;
+    let input = null;
+    let before = reused?.before;
+    if (!before) {
+      input = this.#inputFrom(camera.photo, camera.region);
+      before = await this.#classify(input);
+    }
 
-    const aim = this.#aimFor(request);
-    aim?.editSwitch.update(oddsOf(aim.goal, before), isAsking);
-    const edited = aim && (await this.#edited(aim, camera, request, before));
+    const state = this.#stateFor(request);
+    state?.editSwitch.update(targetLogOdds(state.goal, before), isAsking);
+    const edited = state && (await this.#applyEdit(state, camera, request, before));
 
     let after = before;
-    if (edited)
-      after = known?.after ?? (await this.#classify(this.#inputFrom(edited, camera.region)));
-    this.#margins = { before, after };
-    const showsWholeEdit = aim?.opacity === 1 && request.lam >= config.general.default_lam;
-    if (isAsking && showsWholeEdit) aim.edit.review(oddsOf(aim.goal, after));
+    if (edited && reused) after = reused.after;
+    else if (edited) after = await this.#classify(this.#inputFrom(edited, camera.region));
+    this.#logOdds = { before, after };
+    const showsWholeEdit = state?.opacity === 1 && request.lam >= config.general.default_lam;
+    if (isAsking && showsWholeEdit) state.edit.review(targetLogOdds(state.goal, after));
 
     return {
       images: [camera.photo, edited ?? camera.photo],
       answers: [probabilities(model, before), probabilities(model, after)],
       isEdited: Boolean(edited),
       centre: camera.face && centreOf(camera.face),
-      odds: aim && isAsking ? oddsOf(aim.goal, before) : null,
+      odds: state && isAsking ? targetLogOdds(state.goal, before) : null,
       input,
     };
   }

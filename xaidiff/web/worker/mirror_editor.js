@@ -1,21 +1,32 @@
-// The mirror's edit for one target, with the editor: one pass of that network for each frame.
+// The edit in the "mirror", the page's live camera view, for a model with an editor: a network that
+// edits a picture toward a label in one pass. Each frame gets one pass. `mirror.js` makes one
+// `EditorEdit` for each target.
 //
-// The levels are those of `editorPath`, whose rounds are spread over the frames. Once the edit
-// wins, its level and its parts stay as they are, unless it keeps falling short.
-import { config } from "./constants.js";
-import { askedSigns, drawnByEditor, editorNoise } from "./editing.js";
+// The editor takes a sign for each label, and a level: 0 aims at the classifier's decision
+// boundary, and 1 at a typical picture beyond it. `editor.js` raises the level in rounds until the
+// classifier agrees, as `xaidiff/methods/editor.py` does. Here those rounds are spread over the
+// frames.
+//
+// Each round also makes a pruner, a function that undoes the parts of the edit that the classifier
+// ignores. Once the edit works, the level and the pruner stay, unless it keeps falling short. A
+// "tint" is a change of colour, such as dyed hair, which is continued beyond the classifier's crop.
+//
+// `x` is the classifier's picture as a tensor from -1 to 1, and λ (`lam`) is the strength that the
+// user has chosen, from 0 to 1.
+import { config } from "./config.js";
+import { askedSigns, drawWithEditor, editorNoise } from "./editor.js";
 import { fail } from "./errors.js";
-import { inputOf } from "./framing.js";
+import { toModelInput } from "./framing.js";
 import { heldAnswers } from "./goal.js";
 import { overlay } from "./mirror_overlay.js";
 import { derivedSeed } from "./noise.js";
-import { added, clamp, lerp, mix, subtracted } from "./numbers.js";
-import { feathered, surroundingsOf, tintWeight } from "./pasting.js";
-import { beyondDefault, confidenceMargin } from "./paths.js";
+import { add, clamp, lerp, mix, subtract } from "./numbers.js";
+import { featherWeight, spreadGridSize, surroundingsOf, tintWeight } from "./pasting.js";
+import { beyondDefault, confidenceMargin } from "./problem.js";
 import { copyOf, inColour, toTensor } from "./pixels.js";
-import { pruner } from "./pruning.js";
-import { quickCut } from "./region.js";
-import { resized } from "./resizing.js";
+import { makePruner } from "./pruning.js";
+import { cutRegionQuickly } from "./region.js";
+import { resizeImage } from "./resizing.js";
 import { tryGpu } from "./runtime.js";
 
 /** @import { Model } from "./model.js" */
@@ -49,8 +60,8 @@ function reachesEdge(change, [height, width]) {
  * @param {Tensor} x
  */
 export function tryEditorOnGpu(model, x) {
-  const signs = model.columns.map((_, index) => Number(index === 0));
-  const levels = model.columns.map(() => 1);
+  const signs = model.editorLabels.map((_, index) => Number(index === 0));
+  const levels = model.editorLabels.map(() => 1);
   tryGpu(model.graphs.edit, [x, signs, levels, ...editorNoise(model, 0)]).catch(() => {});
 }
 
@@ -62,7 +73,7 @@ export class EditorEdit {
   #level = 1;
   /** @type {Prune | null} */
   #prune = null;
-  #needsWeighing = true;
+  #needsNewPruner = true;
   #reviewsShort = 0;
   /** The running mean of the change to the classifier's picture. @type {Tensor | null} */
   #change = null;
@@ -78,50 +89,56 @@ export class EditorEdit {
   }
 
   /**
-   * Call it with the target's log-odds on a frame that shows the whole edit.
-   * @param {number} odds
+   * Raises the level if the edit keeps missing the target. Call it with the target's log-odds on a
+   * frame that shows the whole edit.
+   * @param {number} targetLogOdds
    */
-  review(odds) {
-    this.#reviewsShort = odds > 0 ? 0 : this.#reviewsShort + 1;
-    if (this.#reviewsShort < PATIENCE || this.#level >= config.editor_method.top_level) return;
+  review(targetLogOdds) {
+    this.#reviewsShort = targetLogOdds > 0 ? 0 : this.#reviewsShort + 1;
+    const { top_level, level_steps } = config.editor_method;
+    if (this.#reviewsShort < PATIENCE || this.#level >= top_level) return;
     this.#reviewsShort = 0;
-    this.#level += config.editor_method.level_steps[0];
-    this.#needsWeighing = true;
+    this.#level += level_steps[0];
+    this.#needsNewPruner = true;
   }
 
   /**
    * Adds what the goal needs now to what is asked for. Nothing is taken back, since a label near
    * its boundary would come and go.
-   * @param {Wish} wish
+   * @param {FrameRequest} request
    */
-  #ask({ goal, margins }) {
-    if (goal.met(margins) || (!goal.multilabel && this.#signs.some(Boolean))) return;
+  #ask({ goal, logOdds }) {
+    const hasChosenClass = !goal.multilabel && this.#signs.some(Boolean);
+    if (goal.isMet(logOdds) || hasChosenClass) return;
     const needed =
-      askedSigns(this.#model, goal, margins) ?? fail("The editor has not learned this target.");
-    if (needed.some((sign, label) => sign && !this.#signs[label])) this.#needsWeighing = true;
+      askedSigns(this.#model, goal, logOdds) ?? fail("The editor has not learned this target.");
+    if (needed.some((sign, label) => sign && !this.#signs[label])) this.#needsNewPruner = true;
     this.#signs = this.#signs.map((sign, label) => sign || needed[label]);
   }
 
   /** @param {Tensor} x @param {number} level */
-  #drawn(x, level) {
+  #runEditor(x, level) {
     const levels = this.#signs.map(() => level);
-    return drawnByEditor(this.#model, { x }, this.#noise, this.#signs, levels);
+    return drawWithEditor(this.#model, { x }, this.#noise, this.#signs, levels);
   }
 
   /**
    * Finds the parts of the edit that matter. If it falls short, the next frame tries more.
    * @param {Tensor} x
-   * @param {Wish} wish
+   * @param {FrameRequest} request
    */
-  async #weigh(x, { goal, margins, hold }) {
+  async #updatePruner(x, { goal, logOdds, hold }) {
     const model = this.#model;
-    const draft = await this.#drawn(x, this.#level);
-    const prune = await pruner(model, { x, goal, held: heldAnswers(goal, margins, hold) }, draft);
-    const odds = goal.weakest(await model.margins(await prune(draft, x)));
+    const draft = await this.#runEditor(x, this.#level);
+    const held = heldAnswers(goal, logOdds, hold);
+    const prune = await makePruner(model, { x, goal, held }, draft);
+    const pruned = await prune(draft, x);
+    const targetLogOdds = goal.weakest(await model.logOdds(pruned));
     this.#prune = prune;
-    this.#needsWeighing =
-      odds < confidenceMargin(model, goal) && this.#level < config.editor_method.top_level;
-    if (this.#needsWeighing) this.#level += config.editor_method.level_steps[0];
+
+    const { top_level, level_steps } = config.editor_method;
+    this.#needsNewPruner = targetLogOdds < confidenceMargin(model, goal) && this.#level < top_level;
+    if (this.#needsNewPruner) this.#level += level_steps[0];
   }
 
   /**
@@ -130,102 +147,95 @@ export class EditorEdit {
    * @param {number} lam
    * @param {Prune} prune
    */
-  async #edited(x, lam, prune) {
-    const share = lam / config.general.default_lam;
+  async #applyEdit(x, lam, prune) {
+    const { level_steps, top_level, fade_share, extra_gain } = config.editor_method;
+    const { default_lam, editor_lowest_level } = config.general;
+    // Up to the default λ, the level rises to the one that works. Beyond it, it rises further.
+    const share = lam / default_lam;
     const further = beyondDefault(lam);
+    const highestLevel = Math.max(this.#level + level_steps[0], top_level);
     const level =
       share < 1
-        ? mix(config.general.editor_lowest_level, this.#level, share)
-        : mix(
-            this.#level,
-            Math.max(
-              this.#level + config.editor_method.level_steps[0],
-              config.editor_method.top_level,
-            ),
-            further,
-          );
-    const strength =
-      Math.min(1, share / config.editor_method.fade_share) +
-      config.editor_method.extra_gain * further;
-    const z = await prune(lerp(x, await this.#drawn(x, level), strength), x);
-    const change = subtracted(z, x);
+        ? mix(editor_lowest_level, this.#level, share)
+        : mix(this.#level, highestLevel, further);
+    const strength = Math.min(1, share / fade_share) + extra_gain * further;
+    const draft = await this.#runEditor(x, level);
+    const edited = await prune(lerp(x, draft, strength), x);
+    const change = subtract(edited, x);
     this.#change = lerp(this.#change ?? change, change, NEW_FRAME_SHARE);
-    return added(x, this.#change).map((value) => clamp(value, -1, 1));
+    return add(x, this.#change).map((value) => clamp(value, -1, 1));
   }
 
   /**
    * Resolves to the logarithm of the tint's gain. Each frame goes on from where the last ended.
    * @param {Tensor} around The crop's surroundings.
    * @param {Tensor} x
-   * @param {Tensor} z
+   * @param {Tensor} edited
    */
-  async #spreadFurther(around, x, z) {
+  async #spreadFurther(around, x, edited) {
     const model = this.#model;
     const frame = this.#tintFrames++;
-    const isSettled =
-      frame * RUNS_AT_FIRST * config.pasting.sweeps_per_run >= config.pasting.sweeps;
+    const { sweeps, sweeps_per_run } = config.pasting;
+    const isSettled = frame * RUNS_AT_FIRST * sweeps_per_run >= sweeps;
     const runs = isSettled ? Number(frame % FRAMES_A_RUN === 0) : RUNS_AT_FIRST;
-    const ends = [x, z].map((each) => inColour(each, model.channels));
+    const before = inColour(x, model.channels);
+    const after = inColour(edited, model.channels);
     this.#spread ??= new Float32Array(around.length);
     for (let run = 0; run < runs; run++) {
-      this.#spread = await model.run("spread", around, ...ends, this.#spread);
+      this.#spread = await model.run("spread", around, before, after, this.#spread);
     }
     return this.#spread;
   }
 
   /**
-   * Continues the edit's tint beyond the crop, as `pasted` does.
+   * Continues the edit's tint beyond the crop, as `pasteEdit` does.
    * @param {ImageData} frame
    * @param {Region} region
    * @param {Tensor} x
-   * @param {Tensor} z
+   * @param {Tensor} edited
    * @param {number} opacity
    */
-  async #layTint(frame, region, x, z, opacity) {
-    const size = [config.geometry.pasting_grid_side, config.geometry.pasting_grid_side];
+  async #layTint(frame, region, x, edited, opacity) {
+    const { black_offset, reach } = config.pasting;
+    const size = spreadGridSize();
     const wide = surroundingsOf(region);
-    const before = toTensor(quickCut(frame, wide, size));
-    const spread = await this.#spreadFurther(before, x, z);
+    const before = toTensor(cutRegionQuickly(frame, wide, size));
+    const spread = await this.#spreadFurther(before, x, edited);
     const after = before.map(
-      (value, i) =>
-        (value + config.pasting.black_offset) * Math.exp(spread[i]) - config.pasting.black_offset,
+      (value, i) => (value + black_offset) * Math.exp(spread[i]) - black_offset,
     );
-    const span = 1 + 2 * config.pasting.reach;
     const tile = { region: wide, size, before, after, isRecolouring: true };
-    overlay(
-      frame,
-      tile,
-      (u, v) =>
-        opacity * tintWeight(span * u - config.pasting.reach, span * v - config.pasting.reach),
-    );
+    // `tintWeight` takes a place in shares of the crop's sides, and not of the wider tile's.
+    const span = 1 + 2 * reach;
+    overlay(frame, tile, (u, v) => opacity * tintWeight(span * u - reach, span * v - reach));
   }
 
   /**
    * Resolves to the frame with the edit, or to null while there is none to show.
    * @param {CameraFrame} camera
-   * @param {Wish} wish
+   * @param {FrameRequest} request
    */
-  async draw({ photo, region }, wish) {
+  async draw({ photo, region }, request) {
     const model = this.#model;
-    this.#ask(wish);
+    this.#ask(request);
     if (!this.#signs.some(Boolean)) return null;
-    const image = quickCut(photo, region, model.large);
-    const x = inputOf(model, resized(image, model.size, "bilinear"));
-    if (this.#needsWeighing) await this.#weigh(x, wish);
+    const image = cutRegionQuickly(photo, region, model.largeSize);
+    const x = toModelInput(model, resizeImage(image, model.size, "bilinear"));
+    if (this.#needsNewPruner) await this.#updatePruner(x, request);
     if (!this.#prune) return null;
-    const z = await this.#edited(x, wish.lam, this.#prune);
+    const edited = await this.#applyEdit(x, request.lam, this.#prune);
 
     const frame = copyOf(photo);
-    let before = inputOf(model, image);
-    const after = await model.run("rough", before, x, lerp(x, z, wish.opacity));
+    let before = toModelInput(model, image);
+    const after = await model.run("enlargeQuickly", before, x, lerp(x, edited, request.opacity));
     // Once a tint is spread it stays so, or it would come and go at the threshold.
-    if (this.#spread || reachesEdge(subtracted(z, x), model.size)) {
-      await this.#layTint(frame, region, x, z, wish.opacity);
+    if (this.#spread || reachesEdge(subtract(edited, x), model.size)) {
+      await this.#layTint(frame, region, x, edited, request.opacity);
       // The edit must fade into the tinted frame, or the crop's outline would show.
-      before = inputOf(model, quickCut(frame, region, model.large));
+      before = toModelInput(model, cutRegionQuickly(frame, region, model.largeSize));
     }
-    const tile = { region, size: model.large, before, after, isRecolouring: false };
-    overlay(frame, tile, feathered(frame, region));
+    const tile = { region, size: model.largeSize, before, after, isRecolouring: false };
+    overlay(frame, tile, featherWeight(frame, region));
     return frame;
   }
 }

@@ -1,12 +1,21 @@
-// Reads the face of each frame of the mirror, and draws an edit of its features on the whole frame.
-import { config } from "./constants.js";
-import { lockOf, placed, regionAround } from "./face_photo.js";
+// Draws an edit of a face on whole frames of the "mirror", the page's live camera view. An edit is
+// an amount for each "feature", a named change such as a smile. `mirror_features.js` chooses the
+// edit, and this file is the quick counterpart of `face_photo.js` and `xaidiff/faces/photo.py`.
+//
+// `read` finds the face's landmarks in every frame, but the masks of the hair and the person only
+// now and then. `draw` lets a `FaceRenderer` draw on up to three tiles of a fixed size, and lays
+// their changes on the frame.
+//
+// `crop` is the square of the frame that aligns the face, and a span is a tile's side in multiples
+// of that square's. A canvas is a picture together with each pixel's position relative to the face.
+import { config } from "./config.js";
+import { lockOf, placementIn, regionAround } from "./face_photo.js";
 import { FaceRenderer, hasMesh, stagesFor } from "./face_renderer.js";
-import { memory } from "./memory.js";
+import { memoiser } from "./memoiser.js";
 import { overlay } from "./mirror_overlay.js";
-import { feathered } from "./pasting.js";
+import { featherWeight } from "./pasting.js";
 import { copyOf, toTensor } from "./pixels.js";
-import { quickCut, upright } from "./region.js";
+import { cutRegionQuickly, regionFromBox } from "./region.js";
 
 /** @import { Tile } from "./mirror_overlay.js" */
 /** @import { Model } from "./model.js" */
@@ -21,8 +30,8 @@ const FACE_SPAN = 1.15;
 
 export class FacePainter {
   #model;
-  #lasting = memory();
-  /** The latest result of the step `surroundings`. @type {Fields | null} */
+  #perFace = memoiser();
+  /** The latest masks of the hair and the person. @type {Fields | null} */
   #around = null;
   #aroundAge = 0;
   #drawsOnHair = false;
@@ -38,7 +47,7 @@ export class FacePainter {
   }
 
   /**
-   * Resolves to the renderer of a frame's face, or to null if the mesh finds none there.
+   * Resolves to the renderer of a frame's face, or to null if no landmarks are found there.
    * @param {ImageData} photo
    * @param {Region} crop
    */
@@ -46,29 +55,31 @@ export class FacePainter {
     const model = this.#model;
     /** @param {number} span @param {number} side */
     const cutAround = (span, side) =>
-      toTensor(quickCut(photo, regionAround(crop, span), [side, side]));
+      toTensor(cutRegionQuickly(photo, regionAround(crop, span), [side, side]));
 
-    const portrait = cutAround(config.geometry.field_span, config.geometry.portrait_side);
+    const { field_span, portrait_side, wide_span, wide_side } = config.geometry;
+    const portrait = cutAround(field_span, portrait_side);
     const face = await model.step("readFace", { portrait });
     if (!hasMesh(face)) return null;
     this.#aroundAge++;
-    if (!this.#around || this.#aroundAge >= (this.#drawsOnHair ? HAIR_FRAMES : OTHER_FRAMES)) {
+    const maxAge = this.#drawsOnHair ? HAIR_FRAMES : OTHER_FRAMES;
+    if (!this.#around || this.#aroundAge >= maxAge) {
       this.#aroundAge = 0;
-      const wide = cutAround(config.geometry.wide_span, config.geometry.wide_side);
+      const wide = cutAround(wide_span, wide_side);
       this.#around = await model.step("surroundings", { wide, parts: face.parts });
     }
-    return new FaceRenderer(model, face, this.#around, this.#lasting);
+    return new FaceRenderer(model, face, this.#around, this.#perFace);
   }
 
   /**
-   * Resolves to a canvas on which nothing is locked.
+   * Resolves to a canvas on which every pixel may change.
    * @param {CanvasSize} size
    * @param {Tensor} picture
    * @param {Placement} placement
    */
   async #canvas(size, picture, { to_frame }) {
     const model = this.#model;
-    const locking = await this.#lasting("lock", () => lockOf(model, null, to_frame));
+    const locking = await this.#perFace("lock", () => lockOf(model, null, to_frame));
     const photo_pixel = 2 / config.geometry.wide_side;
     return model.step(`${size}.canvas`, { picture, to_frame, photo_pixel, ...locking });
   }
@@ -82,19 +93,20 @@ export class FacePainter {
    * @param {number} span
    */
   async #tileAround(renderer, plan, frame, crop, span) {
-    const size = this.#model.large;
+    const size = this.#model.largeSize;
     const region = regionAround(crop, span);
-    const before = toTensor(quickCut(frame, region, size));
-    // The tile always lies alike in the face's frame, so its canvas is made once.
-    const made = await this.#lasting(`canvas ${span}`, () =>
-      this.#canvas("large", before, placed(region, crop)),
+    const before = toTensor(cutRegionQuickly(frame, region, size));
+    // The tile always lies in the same place on the face, so its canvas is made once.
+    const template = await this.#perFace(`canvas ${span}`, () =>
+      this.#canvas("large", before, placementIn(region, crop)),
     );
-    const canvas = { ...made, picture: before };
+    const canvas = { ...template, picture: before };
     const scene = { ...plan, canvas, maps: await renderer.maps("large", canvas, plan.style) };
     return { tile: { region, size, before }, scene };
   }
 
   /**
+   * Resolves to a wide tile with the hair dyed.
    * @param {FaceRenderer} renderer
    * @param {Plan} plan
    * @param {ImageData} frame
@@ -102,18 +114,19 @@ export class FacePainter {
    * @returns {Promise<Tile>}
    */
   async #hairTile(renderer, plan, frame, crop) {
-    const { tile, scene } = await this.#tileAround(
-      renderer,
-      plan,
-      frame,
-      crop,
-      config.geometry.wide_span,
+    const { wide_span } = config.geometry;
+    const { tile, scene } = await this.#tileAround(renderer, plan, frame, crop, wide_span);
+    const after = await renderer.paint(
+      "large",
+      { dyeHair: true, limitChange: true },
+      scene,
+      tile.before,
     );
-    const after = await renderer.paint("large", { dyed: true, finished: true }, scene, tile.before);
     return { ...tile, after, isRecolouring: true };
   }
 
   /**
+   * Resolves to a close tile with the changes of the face itself.
    * @param {FaceRenderer} renderer
    * @param {Plan} plan
    * @param {ImageData} frame
@@ -126,6 +139,7 @@ export class FacePainter {
   }
 
   /**
+   * Resolves to a tile of the whole frame with the change of light.
    * @param {FaceRenderer} renderer
    * @param {Plan} plan
    * @param {ImageData} frame
@@ -134,13 +148,18 @@ export class FacePainter {
    */
   async #lightTile(renderer, plan, frame, crop) {
     const { size } = this.#model;
-    const region = upright([0, 0, frame.width, frame.height]);
-    const before = toTensor(quickCut(frame, region, size));
+    const region = regionFromBox([0, 0, frame.width, frame.height]);
+    const before = toTensor(cutRegionQuickly(frame, region, size));
     // Light needs no textures. With a fixed `pixel`, they are not made anew as the face moves.
-    const made = await this.#canvas("small", before, placed(region, crop));
-    const canvas = { ...made, pixel: Float32Array.of(1) };
+    const template = await this.#canvas("small", before, placementIn(region, crop));
+    const canvas = { ...template, pixel: Float32Array.of(1) };
     const scene = { ...plan, canvas, maps: await renderer.maps("small", canvas, plan.style) };
-    const after = await renderer.paint("small", { relit: true, finished: true }, scene, before);
+    const after = await renderer.paint(
+      "small",
+      { adjustLighting: true, limitChange: true },
+      scene,
+      before,
+    );
     return { region, size, before, after, isRecolouring: true };
   }
 
@@ -162,7 +181,7 @@ export class FacePainter {
 
     /** @param {Tile} tile */
     function lay(tile) {
-      const feather = feathered(frame, tile.region);
+      const feather = featherWeight(frame, tile.region);
       overlay(frame, tile, (u, v) => opacity * feather(u, v));
     }
 

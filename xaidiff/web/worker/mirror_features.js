@@ -1,19 +1,25 @@
-// The mirror's edit for one target, with the method `features`.
+// The edit in the "mirror", the page's live camera view, for a model that edits faces by
+// "features": named changes, such as a smile. `mirror.js` makes one `FeatureEdit` for each target,
+// the labels that the classifier should give.
 //
-// It searches once, and then only draws. If the edit falls short as the face moves, its features
-// are first made bolder. Only if that fails too is there a new search, which may choose others.
-import { config } from "./constants.js";
-import { placed } from "./face_photo.js";
-import { between, isEmpty } from "./face_renderer.js";
+// It searches once with `features.js`, which follows `xaidiff/methods/features.py`, and then only
+// draws. If the edit falls short as the face moves, its features are first made bolder. Only if
+// that fails too is there a new search, which may choose others.
+//
+// λ (`lam`) is the strength that the user has chosen, from 0 to 1. The mesh is the face's
+// landmarks, which each frame's renderer holds.
+import { config } from "./config.js";
+import { placementIn } from "./face_photo.js";
+import { interpolateEdit, isEmpty } from "./face_renderer.js";
 import { FaceView } from "./face_view.js";
 import { findEdits } from "./features.js";
-import { inputOf } from "./framing.js";
+import { toModelInput } from "./framing.js";
 import { heldAnswers } from "./goal.js";
 import { derivedSeed } from "./noise.js";
 import { clamp, mix } from "./numbers.js";
-import { beyondDefault } from "./paths.js";
-import { quickCut } from "./region.js";
-import { resized } from "./resizing.js";
+import { beyondDefault } from "./problem.js";
+import { cutRegionQuickly } from "./region.js";
+import { resizeImage } from "./resizing.js";
 
 /** @import { FaceRenderer } from "./face_renderer.js" */
 /** @import { FacePainter } from "./mirror_face.js" */
@@ -26,8 +32,8 @@ const AMOUNT_STEP = 0.2; // the most that an amount moves in one frame
 // The boost is a share of the way to the boldest edit. It moves by these steps at each review.
 const BOOST_RISE = 0.1;
 const BOOST_FALL = 0.02;
-const SCANT = 1; // log-odds below which it rises, so that the answer does not hover at the boundary
-const AMPLE = 4; // log-odds above which it falls
+const BOOST_BELOW = 1; // log-odds under which it rises, to keep the answer off the boundary
+const RELAX_ABOVE = 4; // log-odds above which it falls
 
 export class FeatureEdit {
   #model;
@@ -35,7 +41,7 @@ export class FeatureEdit {
   /** @type {FoundEdits | null} */
   #edits = null;
   /** @type {Edit | null} */
-  #shown = null;
+  #visibleEdit = null;
   #boost = 0;
   #isShort = true;
   #framesShort = PATIENCE;
@@ -53,37 +59,32 @@ export class FeatureEdit {
   }
 
   /**
-   * Call it with the target's log-odds on a frame that shows the whole edit.
-   * @param {number} odds
+   * Adjusts the boost. Call it with the target's log-odds on a frame that shows the whole edit.
+   * @param {number} targetLogOdds
    */
-  review(odds) {
-    if (odds < SCANT) this.#boost = Math.min(1, this.#boost + BOOST_RISE);
-    else if (odds > AMPLE) this.#boost = Math.max(0, this.#boost - BOOST_FALL);
-    this.#isShort = odds <= 0 && this.#boost === 1;
+  review(targetLogOdds) {
+    if (targetLogOdds < BOOST_BELOW) this.#boost = Math.min(1, this.#boost + BOOST_RISE);
+    else if (targetLogOdds > RELAX_ABOVE) this.#boost = Math.max(0, this.#boost - BOOST_FALL);
+    this.#isShort = targetLogOdds <= 0 && this.#boost === 1;
   }
 
   /**
+   * Searches for an edit on one frame, and keeps it for the frames that follow.
    * @param {FaceRenderer} renderer
    * @param {CameraFrame} camera
    * @param {Region} crop
-   * @param {Wish} wish
+   * @param {FrameRequest} request
    */
   async #search(renderer, { photo, region }, crop, { goal, seed, hold }) {
     const model = this.#model;
-    const image = quickCut(photo, region, model.large);
-    const x = inputOf(model, resized(image, model.size));
-    const views = { x, large: inputOf(model, image), filter: "lanczos" };
-    const face = await FaceView.with(renderer, views, placed(region, crop));
-    const held = heldAnswers(goal, await model.margins(x), hold);
+    const image = cutRegionQuickly(photo, region, model.largeSize);
+    const x = toModelInput(model, resizeImage(image, model.size));
+    const views = { x, large: toModelInput(model, image), filter: "lanczos" };
+    const face = await FaceView.with(renderer, views, placementIn(region, crop));
+    const held = heldAnswers(goal, await model.logOdds(x), hold);
     const style = seed % config.general.face_styles;
-    const edits = await findEdits(model, {
-      x,
-      goal,
-      held,
-      style,
-      face,
-      seed: derivedSeed(seed, 0),
-    });
+    const problem = { x, goal, held, style, face, seed: derivedSeed(seed, 0) };
+    const edits = await findEdits(model, problem);
     // If nothing was found, the old edit is better than none.
     if (!edits || isEmpty(edits.found)) return;
     this.#edits = edits;
@@ -96,15 +97,15 @@ export class FeatureEdit {
    * @param {FaceRenderer} renderer
    * @param {CameraFrame} camera
    * @param {Region} crop
-   * @param {Wish} wish
+   * @param {FrameRequest} request
    */
-  #searchIfDue(renderer, camera, crop, wish) {
+  #searchIfDue(renderer, camera, crop, request) {
     if (this.#isSearching) return;
     this.#framesShort = this.#isShort ? this.#framesShort + 1 : 0;
     if (this.#framesShort < PATIENCE) return;
     this.#framesShort = 0;
     this.#isSearching = true;
-    this.#search(renderer, camera, crop, wish)
+    this.#search(renderer, camera, crop, request)
       .catch((error) => (this.#error = error))
       .finally(() => (this.#isSearching = false));
   }
@@ -116,21 +117,21 @@ export class FeatureEdit {
    * @returns {Edit}
    */
   #nextEdit({ start, found, boldest }, lam) {
-    const bold = between(found, boldest, mix(this.#boost, 1, beyondDefault(lam)));
-    const aim = between(start, bold, Math.min(1, lam / config.general.default_lam));
-    const shown = this.#shown ?? aim;
-    const amounts = shown.amounts.map((amount, feature) =>
-      clamp(aim.amounts[feature], amount - AMOUNT_STEP, amount + AMOUNT_STEP),
+    const bold = interpolateEdit(found, boldest, mix(this.#boost, 1, beyondDefault(lam)));
+    const destination = interpolateEdit(start, bold, Math.min(1, lam / config.general.default_lam));
+    const visible = this.#visibleEdit ?? destination;
+    const amounts = visible.amounts.map((amount, feature) =>
+      clamp(destination.amounts[feature], amount - AMOUNT_STEP, amount + AMOUNT_STEP),
     );
-    return { amounts, style: aim.style };
+    return { amounts, style: destination.style };
   }
 
   /**
    * Resolves to the frame with the edit, or to null while there is none to show.
    * @param {CameraFrame} camera
-   * @param {Wish} wish
+   * @param {FrameRequest} request
    */
-  async draw(camera, wish) {
+  async draw(camera, request) {
     if (this.#error) throw this.#error;
     const { photo, face: crop } = camera;
     const fresh = await camera.renderer;
@@ -138,12 +139,12 @@ export class FeatureEdit {
     if (fresh) {
       this.#renderer = fresh;
       this.#framesWithoutMesh = 0;
-      if (!camera.isGuessed) this.#searchIfDue(fresh, camera, crop, wish);
+      if (!camera.isGuessed) this.#searchIfDue(fresh, camera, crop, request);
     } else if (++this.#framesWithoutMesh > GRACE_FRAMES) {
       this.#renderer = null;
     }
     if (!this.#edits || !this.#renderer) return null;
-    this.#shown = this.#nextEdit(this.#edits, wish.lam);
-    return this.#painter.draw(this.#renderer, photo, crop, this.#shown, wish.opacity);
+    this.#visibleEdit = this.#nextEdit(this.#edits, request.lam);
+    return this.#painter.draw(this.#renderer, photo, crop, this.#visibleEdit, request.opacity);
   }
 }

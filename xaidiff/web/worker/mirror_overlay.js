@@ -1,15 +1,20 @@
-// Lays a change on a frame of the camera.
+// Lays a change on a frame of the "mirror", the page's live camera view. It is the quick
+// counterpart of `pasting.js` and `xaidiff/images/pasting.py`.
 //
-// A graph has one size, so the change is drawn on a tile that has fewer pixels than its part of the
-// frame. Pasting the tile would show as a soft box. Instead, each of the frame's pixels becomes
+// An ONNX graph has one size, so the change is drawn on a tile that has fewer pixels than its part
+// of the frame. Pasting the tile would show as a soft box. Instead, each of the frame's pixels
+// becomes
 //
 //     after + detail * (pixel - before)
 //
 // where `before` and `after` are the tile's, and `detail` is how much of the frame's finer texture
 // stays. Where the tile has not changed, `detail` is 1, and the pixel is exactly as it was.
-import { config } from "./constants.js";
+//
+// A frame has levels from 0 to 255. A tile's pictures are flat tensors of (channels, height, width)
+// with values from -1 to 1, and (u, v) runs from 0 to 1 across it.
+import { config } from "./config.js";
 import { clamp, smoothstep } from "./numbers.js";
-import { bounds, point, scaled, shareAlong } from "./region.js";
+import { boundingBox, pointIn, scalePoint, shareAlong } from "./region.js";
 
 /** @import { Weight } from "./pasting.js" */
 
@@ -26,7 +31,7 @@ import { bounds, point, scaled, shareAlong } from "./region.js";
 const LEVELS = 127.5; // in one unit of a tensor
 const INVISIBLE = 0.25 / LEVELS; // a smaller change would be rounded away
 const HIDING = 40 / LEVELS; // a change of this size hides all of the texture under it
-const MOST_DETAIL = 1.6; // more would show the camera's noise in dark hair that is dyed blond
+const MAX_DETAIL = 1.6; // more would show the camera's noise in dark hair that is dyed blond
 
 /**
  * Returns four `terms` for each of the tile's pixels: what to add to a pixel of the frame is
@@ -35,6 +40,7 @@ const MOST_DETAIL = 1.6; // more would show the camera's noise in dark hair that
  * @param {Weight} weightAt
  */
 function termsOf({ size: [height, width], before, after, isRecolouring }, weightAt) {
+  const { black_offset } = config.pasting; // so that black, too, can be lightened by a ratio
   const count = width * height;
   const plane = before.length === count ? 0 : count; // a grey tile has one channel for all three
   const terms = new Float32Array(4 * count);
@@ -46,8 +52,8 @@ function termsOf({ size: [height, width], before, after, isRecolouring }, weight
     for (let channel = 0; channel < 3; channel++) {
       const at = channel * plane + i;
       change = Math.max(change, Math.abs(after[at] - before[at]));
-      oldSum += before[at] + config.pasting.black_offset;
-      newSum += after[at] + config.pasting.black_offset;
+      oldSum += before[at] + black_offset;
+      newSum += after[at] + black_offset;
     }
     if (change < INVISIBLE) continue;
 
@@ -55,7 +61,7 @@ function termsOf({ size: [height, width], before, after, isRecolouring }, weight
     const row = Math.floor(i / width);
     const weight = weightAt((column + 0.5) / width, (row + 0.5) / height);
     const detail = isRecolouring
-      ? Math.min(newSum / oldSum, MOST_DETAIL)
+      ? Math.min(newSum / oldSum, MAX_DETAIL)
       : 1 - smoothstep(change / HIDING);
     for (let channel = 0; channel < 3; channel++) {
       const at = channel * plane + i;
@@ -83,11 +89,11 @@ export function overlay(frame, tile, weightAt) {
   if (box.right <= box.left) return;
   // Interpolation carries a change into the next pixel of the tile.
   const changed = {
-    corner: point(region, [(box.left - 1) / width, (box.top - 1) / height]),
-    right: scaled(region.right, (box.right - box.left + 2) / width),
-    down: scaled(region.down, (box.bottom - box.top + 2) / height),
+    corner: pointIn(region, [(box.left - 1) / width, (box.top - 1) / height]),
+    right: scalePoint(region.right, (box.right - box.left + 2) / width),
+    down: scalePoint(region.down, (box.bottom - box.top + 2) / height),
   };
-  const [left, top, right, bottom] = bounds(changed, frame);
+  const [left, top, right, bottom] = boundingBox(changed, frame);
 
   // Along a row of the frame, the place in the tile moves by even steps.
   const [stepU, stepV] = [region.right, region.down].map(
@@ -106,10 +112,10 @@ export function overlay(frame, tile, weightAt) {
       const from = 4 * ((y | 0) * width + (x | 0));
       const across = x - (x | 0);
       const down = y - (y | 0);
-      const gain = interpolated(terms, from + 3, 4 * width, across, down);
+      const gain = interpolateTerm(terms, from + 3, 4 * width, across, down);
       const to = 4 * (row * frame.width + column);
       for (let channel = 0; channel < 3; channel++) {
-        const offset = interpolated(terms, from + channel, 4 * width, across, down);
+        const offset = interpolateTerm(terms, from + channel, 4 * width, across, down);
         data[to + channel] += gain * data[to + channel] + offset;
       }
     }
@@ -124,7 +130,7 @@ export function overlay(frame, tile, weightAt) {
  * @param {number} across
  * @param {number} down
  */
-function interpolated(terms, at, rowLength, across, down) {
+function interpolateTerm(terms, at, rowLength, across, down) {
   const below = at + rowLength;
   const upper = terms[at] + across * (terms[at + 4] - terms[at]);
   const lower = terms[below] + across * (terms[below + 4] - terms[below]);

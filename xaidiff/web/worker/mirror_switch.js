@@ -1,4 +1,6 @@
-// Decides whether the mirror shows its edit.
+// Decides whether the "mirror", the page's live camera view, shows its edit. The edit, such as an
+// added smile, is needed only while the classifier does not give the camera's own picture the
+// target label. `mirror.js` asks for each frame. Python has no counterpart of this file.
 //
 // A face near the classifier's boundary, such as a half smile, crosses it many times a second. So
 // the edit comes on as soon as the target is missed, but goes off only once the target has been
@@ -13,7 +15,7 @@ export class EditSwitch {
   isOn = false;
 
   /** The running mean of the target's log-odds. @type {number | null} */
-  #odds = null;
+  #meanLogOdds = null;
   #clearFrames = 0;
   #clearlyMet;
 
@@ -25,14 +27,14 @@ export class EditSwitch {
 
   /**
    * Call it once for each frame that shows a face.
-   * @param {number} odds The latest log-odds of the target, on the camera's own picture.
+   * @param {number} logOdds The latest log-odds of the target, on the camera's own picture.
    * @param {boolean} isNew Whether they are of this frame.
    */
-  update(odds, isNew) {
-    if (this.#odds === null) this.#odds = odds;
-    else if (isNew) this.#odds = mix(this.#odds, odds, NEW_ANSWER_SHARE);
-    this.#clearFrames = this.#odds > this.#clearlyMet ? this.#clearFrames + 1 : 0;
-    if (this.#odds <= 0) this.isOn = true;
+  update(logOdds, isNew) {
+    if (this.#meanLogOdds === null) this.#meanLogOdds = logOdds;
+    else if (isNew) this.#meanLogOdds = mix(this.#meanLogOdds, logOdds, NEW_ANSWER_SHARE);
+    this.#clearFrames = this.#meanLogOdds > this.#clearlyMet ? this.#clearFrames + 1 : 0;
+    if (this.#meanLogOdds <= 0) this.isOn = true;
     else if (this.#clearFrames >= FRAMES_BEFORE_OFF) this.isOn = false;
   }
 }

@@ -1,8 +1,19 @@
-// Follows one face from frame to frame of the mirror.
-import { config } from "./constants.js";
-import { candidates, centralFace, closeWindow, cropFor } from "./faces.js";
+// Follows one face from frame to frame of the "mirror", the page's live camera view. It finds the
+// largest face once, and from then on shows the detector of `face_detector.js` only the place where
+// the face last was. The crop ignores small moves, so that the edit does not tremble.
+//
+// A crop is the square of a frame that aligns the face: a `Region`, in pixels. `mirror.js` uses
+// this file, and Python has no counterpart.
+import { config } from "./config.js";
+import {
+  findCandidates,
+  centralFace,
+  closeWindow,
+  cropFor,
+  detectorSize,
+} from "./face_detector.js";
 import { clamp, lerp, maxBy } from "./numbers.js";
-import { distance, length, quickCut } from "./region.js";
+import { distance, length, cutRegionQuickly } from "./region.js";
 
 const JITTER = 0.015; // of the crop's side: it does not follow a smaller move
 const FOLLOWING = 8; // the share of a move that it follows, for each side's length of that move
@@ -26,36 +37,44 @@ export class FaceTracker {
     return this.face !== null && this.#misses === 0;
   }
 
-  /** @param {ImageData} photo @param {Region} crop */
+  /**
+   * Resolves to the score and the crop of the face near a known crop, if one is there.
+   * @param {ImageData} photo
+   * @param {Region} crop
+   */
   async #lookNear(photo, crop) {
     const window = closeWindow(crop);
-    const seen = await centralFace(
-      this.#graph,
-      quickCut(photo, window, [config.geometry.detector_side, config.geometry.detector_side]),
-    );
+    const view = cutRegionQuickly(photo, window, detectorSize());
+    const seen = await centralFace(this.#graph, view);
     return seen && { score: seen.score, crop: cropFor(seen.landmarks, window) };
   }
 
-  /** @param {ImageData} photo */
+  /**
+   * Resolves to the crop of the largest face, or to null if the detector is not sure of it.
+   * @param {ImageData} photo
+   */
   async #findLargest(photo) {
-    const crops = await candidates(this.#graph, photo, SEARCH_LEVELS);
+    const crops = await findCandidates(this.#graph, photo, SEARCH_LEVELS);
     if (!crops.length) return null;
     const largest = maxBy(crops, (crop) => length(crop.right));
     const seen = await this.#lookNear(photo, largest);
     return seen && seen.score >= config.detector.confirmed_score ? seen.crop : null;
   }
 
-  /** @param {ImageData} photo */
+  /**
+   * Updates `face` from a new frame.
+   * @param {ImageData} photo
+   */
   async look(photo) {
-    const known = this.face;
-    if (!known) {
+    const previous = this.face;
+    if (!previous) {
       this.face = await this.#findLargest(photo);
       this.#misses = 0;
       return;
     }
-    const seen = await this.#lookNear(photo, known);
+    const seen = await this.#lookNear(photo, previous);
     if (seen) {
-      this.face = followed(known, seen.crop);
+      this.face = followFace(previous, seen.crop);
       this.#misses = 0;
     } else if (++this.#misses > GRACE_FRAMES) {
       this.face = null;
@@ -65,16 +84,19 @@ export class FaceTracker {
 
 /**
  * Returns the crop, moved toward where the face was seen: all the way if that is far.
- * @param {Region} known
+ * @param {Region} previous
  * @param {Region} seen
  * @returns {Region}
  */
-function followed(known, seen) {
-  const move = Math.max(distance(seen.corner, known.corner), distance(seen.right, known.right));
-  const share = clamp(FOLLOWING * (move / length(known.right) - JITTER), 0, 1);
+function followFace(previous, seen) {
+  const move = Math.max(
+    distance(seen.corner, previous.corner),
+    distance(seen.right, previous.right),
+  );
+  const share = clamp(FOLLOWING * (move / length(previous.right) - JITTER), 0, 1);
   return {
-    corner: lerp(known.corner, seen.corner, share),
-    right: lerp(known.right, seen.right, share),
-    down: lerp(known.down, seen.down, share),
+    corner: lerp(previous.corner, seen.corner, share),
+    right: lerp(previous.right, seen.right, share),
+    down: lerp(previous.down, seen.down, share),
   };
 }

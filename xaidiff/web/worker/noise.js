@@ -1,4 +1,8 @@
-// PyTorch's seeded noise, number for number, so that a link gives the same result in the app.
+// PyTorch's seeded normal noise on the CPU, number for number, and NumPy's way of deriving seeds.
+// With them, one seed gives the same explanation in a browser as in Python, so a link can be shared
+// between the two. It follows `xaidiff/methods/noise.py`.
+//
+// The constants are those of the algorithms, and cannot be tuned.
 const { imul } = Math;
 
 const STATE_WORDS = 624;
@@ -39,7 +43,8 @@ function boxMuller(u, v) {
 }
 
 /**
- * Returns `torch.randn` on one generator. It draws a few numbers in pairs, and more in blocks.
+ * Returns a function that draws as `torch.randn(count)` does from one seeded generator. PyTorch
+ * makes fewer than 16 numbers in pairs, from doubles, and more in blocks, from floats.
  * @param {number} seed
  * @returns {(count: number) => Tensor}
  */
@@ -101,7 +106,8 @@ function hasher(constant, factor) {
 }
 
 /**
- * Returns the first word of NumPy's `SeedSequence((seed, stream))`. PyTorch reads no more of it.
+ * Returns the seed of one of a seed's independent streams of noise. It is the first 32 bits of
+ * NumPy's `SeedSequence((seed, stream))`, since PyTorch reads no more of a seed.
  * @param {number} seed
  * @param {number} stream
  */

@@ -1,4 +1,6 @@
-// Arithmetic on numbers, and on lists or tensors of them.
+// Arithmetic on numbers, and on lists or tensors (Float32Arrays) of them: the small part of Python,
+// NumPy and PyTorch that the other scripts need. Where JavaScript's own rounding differs from
+// Python's, these follow Python, so that both give the same results.
 
 /** @param {number} value @param {number} low @param {number} high */
 export const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
@@ -62,17 +64,17 @@ export function argmax(values) {
 export const maxBy = (items, score) => items[argmax(items.map(score))];
 
 /** @param {Tensor} a @param {Tensor} b */
-export const same = (a, b) => a === b || a.every((value, index) => value === b[index]);
+export const areEqual = (a, b) => a === b || a.every((value, index) => value === b[index]);
 
 /**
  * Returns a + factor * b.
  * @param {Tensor} a
  * @param {Tensor} b
  */
-export const added = (a, b, factor = 1) => a.map((value, index) => value + factor * b[index]);
+export const add = (a, b, factor = 1) => a.map((value, index) => value + factor * b[index]);
 
 /** @param {Tensor} a @param {Tensor} b */
-export const subtracted = (a, b) => added(a, b, -1);
+export const subtract = (a, b) => add(a, b, -1);
 
 /**
  * Returns the number that lies `share` of the way from `a` to `b`.

@@ -1,10 +1,21 @@
-// `images/pasting.py`: laying the editor's change on the whole photo. A graph has one size, so the
-// change is drawn at the model's large size. The photo's finer detail stays where its texture does.
-import { config } from "./constants.js";
+// Pastes an edit back into the whole photo. The edit was made on `x`, the small crop that the
+// classifier sees, by the editor: an image-to-image network. It follows
+// `xaidiff/images/pasting.py`.
+//
+// 1. The edit is enlarged by a super-resolution network. An ONNX graph has one size, so that stops
+//    at the model's large size. The photo keeps its finer detail wherever the edit kept the
+//    texture.
+// 2. The edit fades out toward the crop's edges.
+// 3. Its tint, a change of colour such as dyed hair, is continued beyond the crop over pixels of a
+//    similar colour. It is a gain, by which a pixel's distance from just below black is multiplied.
+//
+// A `Region` is a rectangle of the photo, and (u, v) runs from 0 to 1 across it. Tensors have
+// values from -1 to 1.
+import { config } from "./config.js";
 import { fail } from "./errors.js";
 import { clamp, mix, smoothstep } from "./numbers.js";
 import { copyOf, toImage, toTensor } from "./pixels.js";
-import { bounds, cut, point, scaled, shareAlong } from "./region.js";
+import { boundingBox, cutRegion, pointIn, scalePoint, shareAlong } from "./region.js";
 
 /** @import { Model } from "./model.js" */
 
@@ -37,13 +48,13 @@ function readerOf(values, [height, width]) {
  * Resolves to an edited picture at the model's large size: `Zoom.fine` in Python.
  * @param {Model} model
  * @param {Framed} framed
- * @param {Tensor} z
+ * @param {Tensor} edited
  */
-export async function sharpened(model, framed, z) {
+export async function enlargeEdit(model, framed, edited) {
   const { large, x } = framed;
-  if (z === x) return large;
-  framed.guessed ??= await model.run("guess", large, x);
-  return model.run("sharpen", large, x, framed.guessed, z);
+  if (edited === x) return large;
+  framed.guessedDetail ??= await model.run("guessDetail", large, x);
+  return model.run("enlarge", large, x, framed.guessedDetail, edited);
 }
 
 /**
@@ -52,12 +63,19 @@ export async function sharpened(model, framed, z) {
  * @returns {Region}
  */
 export function surroundingsOf(region) {
-  const span = 1 + 2 * config.pasting.reach;
+  const { reach } = config.pasting;
+  const span = 1 + 2 * reach;
   return {
-    corner: point(region, [-config.pasting.reach, -config.pasting.reach]),
-    right: scaled(region.right, span),
-    down: scaled(region.down, span),
+    corner: pointIn(region, [-reach, -reach]),
+    right: scalePoint(region.right, span),
+    down: scalePoint(region.down, span),
   };
+}
+
+/** Returns the size of the grid over those surroundings, on which a tint is spread. */
+export function spreadGridSize() {
+  const side = config.geometry.pasting_grid_side;
+  return [side, side];
 }
 
 /**
@@ -66,13 +84,13 @@ export function surroundingsOf(region) {
  * @param {Region} region
  * @returns {Weight}
  */
-export function feathered(photo, region) {
+export function featherWeight(photo, region) {
   /**
    * @param {Point} middle Of a side.
    * @returns {(depth: number) => number}
    */
   function fadeAt(middle) {
-    const [x, y] = point(region, middle);
+    const [x, y] = pointIn(region, middle);
     const photoGoesOn = x > 1 && x < photo.width - 1 && y > 1 && y < photo.height - 1;
     return (depth) => (photoGoesOn ? smoothstep(depth / config.pasting.feather) : 1);
   }
@@ -98,48 +116,42 @@ export function tintWeight(u, v) {
  * @param {Model} model
  * @param {Tensor} around The surroundings.
  * @param {Tensor} x
- * @param {Tensor} z
+ * @param {Tensor} edited
  */
-async function spreadTint(model, around, x, z) {
-  const [before, after] = [x, z].map((each) => toTensor(toImage(each, model.size)));
+async function spreadTint(model, around, x, edited) {
+  const { sweeps, sweeps_per_run } = config.pasting;
+  const before = toTensor(toImage(x, model.size));
+  const after = toTensor(toImage(edited, model.size));
   let spread = new Float32Array(around.length);
-  for (let done = 0; done < config.pasting.sweeps; done += config.pasting.sweeps_per_run) {
+  for (let done = 0; done < sweeps; done += sweeps_per_run) {
     spread = await model.run("spread", around, before, after, spread);
   }
   return spread;
 }
 
 /**
- * Resolves to a copy of the framed photo with the change from its `x` to `z`.
+ * Resolves to a copy of the framed photo with the change from its `x` to `edited`.
  * @param {Model} model
  * @param {Framed} framed
- * @param {Tensor} z
+ * @param {Tensor} edited
  */
-export async function pasted(model, framed, z) {
+export async function pasteEdit(model, framed, edited) {
   const { photo, x, large } = framed;
   const region = framed.region ?? fail("This picture's edit cannot be laid on its photo.");
   const wide = surroundingsOf(region);
-  const span = 1 + 2 * config.pasting.reach;
-  const spread = await spreadTint(
-    model,
-    toTensor(
-      cut(photo, wide, [config.geometry.pasting_grid_side, config.geometry.pasting_grid_side]),
-    ),
-    x,
-    z,
-  );
+  const { reach, black_offset } = config.pasting;
+  const span = 1 + 2 * reach;
+  const around = toTensor(cutRegion(photo, wide, spreadGridSize()));
+  const spread = await spreadTint(model, around, x, edited);
 
-  const gainAt = readerOf(spread.map(Math.expm1), [
-    config.geometry.pasting_grid_side,
-    config.geometry.pasting_grid_side,
-  ]);
-  const beforeAt = readerOf(large, model.large);
-  const afterAt = readerOf(await sharpened(model, framed, z), model.large);
-  const textureKeptAt = readerOf(await model.run("texture", x, z), model.size);
-  const editWeight = feathered(photo, region);
+  const gainAt = readerOf(spread.map(Math.expm1), spreadGridSize());
+  const beforeAt = readerOf(large, model.largeSize);
+  const afterAt = readerOf(await enlargeEdit(model, framed, edited), model.largeSize);
+  const textureKeptAt = readerOf(await model.run("textureKept", x, edited), model.size);
+  const editWeight = featherWeight(photo, region);
 
   const result = copyOf(photo);
-  const [left, top, right, bottom] = bounds(wide, photo);
+  const [left, top, right, bottom] = boundingBox(wide, photo);
   for (let row = top; row < bottom; row++) {
     for (let column = left; column < right; column++) {
       const u = shareAlong(region, region.right, column, row);
@@ -150,12 +162,8 @@ export async function pasted(model, framed, z) {
       for (let channel = 0; channel < 3; channel++) {
         const at = 4 * (row * photo.width + column) + channel;
         const value = photo.data[at] / 127.5 - 1;
-        const gain = gainAt(
-          channel,
-          (u + config.pasting.reach) / span,
-          (v + config.pasting.reach) / span,
-        );
-        let change = (value + config.pasting.black_offset) * near * gain;
+        const gain = gainAt(channel, (u + reach) / span, (v + reach) / span);
+        let change = (value + black_offset) * near * gain;
         if (inside) {
           const before = beforeAt(channel, u, v);
           const edit = afterAt(channel, u, v) - before - textureLost * (value - before);

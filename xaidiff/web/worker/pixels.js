@@ -1,4 +1,9 @@
-// Images (ImageData, with levels from 0 to 255) and tensors (with values from -1 to 1).
+// Converts between the two forms of a picture, as `xaidiff/images/pixels.py` does, and encodes
+// pictures as files for the page.
+//
+// - An image is an ImageData: red, green, blue and alpha for each pixel, as levels from 0 to 255.
+// - A tensor is what the ONNX graphs take: a Float32Array of (channels, height, width), with values
+//   from -1 to 1. It has one channel or three, and does not know its size, [height, width].
 import { fail } from "./errors.js";
 import { clamp, round } from "./numbers.js";
 
@@ -10,13 +15,13 @@ const JPEG_QUALITY = 0.92;
  * Returns the level of a tensor's value, rounded in single precision as PyTorch rounds it.
  * @param {number} value
  */
-export const level = (value) => round(Math.fround(Math.fround(value + 1) * 127.5));
+export const toLevel = (value) => round(Math.fround(Math.fround(value + 1) * 127.5));
 
 /**
  * Returns the nearest 8-bit picture.
  * @param {Tensor} x
  */
-export const quantised = (x) => x.map((value) => VALUES[clamp(level(value), 0, 255)]);
+export const quantise = (x) => x.map((value) => VALUES[clamp(toLevel(value), 0, 255)]);
 
 /**
  * Returns a pixel's grey level, in Pillow's whole-number arithmetic.
@@ -27,7 +32,11 @@ export function luma(data, at) {
   return (19595 * data[at] + 38470 * data[at + 1] + 7471 * data[at + 2] + 32768) >> 16;
 }
 
-/** @param {number} width @param {number} height */
+/**
+ * Returns the drawing context of a new canvas.
+ * @param {number} width
+ * @param {number} height
+ */
 export function canvasContext(width, height) {
   const canvas = new OffscreenCanvas(width, height);
   const context = canvas.getContext("2d", { willReadFrequently: true });
@@ -41,7 +50,7 @@ export function canvasContext(width, height) {
  * @param {ImageData} image
  * @param {string} type
  */
-export function encoded(image, type, quality = JPEG_QUALITY) {
+export function encodeImage(image, type, quality = JPEG_QUALITY) {
   const context = canvasContext(image.width, image.height);
   context.putImageData(image, 0, 0);
   return context.canvas.convertToBlob({ type, quality });
@@ -51,11 +60,14 @@ export function encoded(image, type, quality = JPEG_QUALITY) {
  * Resolves to an image's data URL.
  * @param {ImageData} image
  */
-export async function address(image, type = "image/png") {
-  return new FileReaderSync().readAsDataURL(await encoded(image, type));
+export async function toDataUrl(image, type = "image/png") {
+  return new FileReaderSync().readAsDataURL(await encodeImage(image, type));
 }
 
-/** @param {ImageData} image */
+/**
+ * Returns an image as a tensor. With one channel, that is its grey level.
+ * @param {ImageData} image
+ */
 export function toTensor({ data }, channels = 3) {
   const count = data.length / 4;
   const x = new Float32Array(channels * count);
@@ -68,6 +80,7 @@ export function toTensor({ data }, channels = 3) {
 }
 
 /**
+ * Returns a tensor as an opaque image.
  * @param {Tensor} x Of one channel or of three.
  * @param {Size} size
  */
@@ -109,7 +122,7 @@ export function inColour(picture, channels) {
  * @param {{x: Tensor, mask?: Tensor | null}} problem
  * @param {Tensor} image
  */
-export function confined({ x, mask }, image) {
+export function confineToMask({ x, mask }, image) {
   return mask ? image.map((value, i) => (mask[i % mask.length] ? value : x[i])) : image;
 }
 
@@ -138,7 +151,7 @@ export const copyOf = ({ data, width, height }) => new ImageData(data.slice(), w
  * @param {ImageData} image
  * @param {Box} box
  */
-export function cropped({ data, width, height }, [left, top, right, bottom]) {
+export function cropImage({ data, width, height }, [left, top, right, bottom]) {
   const columns = right - left;
   return imageFrom(columns, bottom - top, (pixel, channel) => {
     const x = left + (pixel % columns);

@@ -1,20 +1,28 @@
-// "Try it yourself", as in `app/playground.py`: draws a face's features, and asks the classifier.
-import { config } from "./constants.js";
+// The page's "Try it yourself" panel, where the visitor drags a slider for each "feature" of a face
+// (a named change, such as a smile) and sees the classifier's answer. A slider sets the feature's
+// amount, and the style is the number of a variant, such as the shape of drawn eyeglasses.
+//
+// It follows `xaidiff/app/playground.py`, and `worker.js` calls it.
+import { config } from "./config.js";
 import { fail } from "./errors.js";
 import { FaceView } from "./face_view.js";
-import { memory } from "./memory.js";
+import { memoiser } from "./memoiser.js";
 import { toImage } from "./pixels.js";
 import { framedFor, maskFor, modelOf, pictureKey } from "./requests.js";
 
 // Reading a face takes longer than drawing on it.
-const latestView = memory(1);
+const latestView = memoiser(1);
 
-/** @param {PageRequest} request */
+/**
+ * Resolves to the `FaceView` that draws edits of a request's face.
+ * @param {PageRequest} request
+ */
 function viewFor(request) {
   const key = JSON.stringify([pictureKey(request), request.painted, request.locked]);
   return latestView(key, async () => {
     const model = modelOf(request.model);
-    const view = await FaceView.of(model, await framedFor(request), await maskFor(request));
+    const framed = await framedFor(request);
+    const view = await FaceView.of(model, framed, await maskFor(request));
     return view ?? fail("No face was found in this picture, so it has no features to drag.");
   });
 }
@@ -24,24 +32,27 @@ function viewFor(request) {
  * @param {PageRequest} request
  */
 export async function limits(request) {
-  const pairs = await (await viewFor(request)).limits();
-  return { limits: Object.fromEntries(config.features.NAMES.map((name, i) => [name, pairs[i]])) };
+  const view = await viewFor(request);
+  const ranges = await view.limits();
+  const entries = config.features.names.map((name, feature) => [name, ranges[feature]]);
+  return { limits: Object.fromEntries(entries) };
 }
 
 /**
+ * Returns the edit for amounts that are given by name, or fails if one is not valid.
  * @param {Amounts} amounts
  * @param {number} style
  * @returns {Edit}
  */
 function checkedEdit(amounts, style) {
-  const { NAMES } = config.features;
+  const { names } = config.features;
   for (const [name, amount] of Object.entries(amounts)) {
-    if (!NAMES.includes(name)) {
-      fail(`Unknown feature '${name}'. The features are: ${NAMES.join(", ")}.`);
+    if (!names.includes(name)) {
+      fail(`Unknown feature '${name}'. The features are: ${names.join(", ")}.`);
     }
     if (!Number.isFinite(amount)) fail(`${name} takes a number, not ${amount}.`);
   }
-  return { amounts: NAMES.map((name) => amounts[name] ?? 0), style };
+  return { amounts: names.map((name) => amounts[name] ?? 0), style };
 }
 
 /**
@@ -58,13 +69,13 @@ export async function draw({ edits, style, isQuick, ...request }, signal) {
   const checked = edits.map((amounts) => checkedEdit(amounts, style));
   const view = await viewFor(request);
   const { model } = view;
-  const logOdds = [];
-  let shown = view.pictures.large;
+  const allLogOdds = [];
+  let lastPicture = view.pictures.large;
   for (const edit of checked) {
     signal.throwIfAborted();
     const { sharp, picture } = await view.render(edit, isQuick);
-    logOdds.push([...(await model.margins(picture))]);
-    shown = sharp;
+    allLogOdds.push([...(await model.logOdds(picture))]);
+    lastPicture = sharp;
   }
-  return { logOdds, picture: toImage(shown, model.large) };
+  return { logOdds: allLogOdds, picture: toImage(lastPicture, model.largeSize) };
 }

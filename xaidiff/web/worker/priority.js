@@ -1,4 +1,8 @@
-// Lets a slider's drag go ahead of an explanation that is only being completed.
+// Lets urgent work go ahead of background work. Urgent is redrawing a face while the visitor drags
+// a slider. In the background is the rest of an explanation whose first result is on the page.
+//
+// `worker.js` marks the first with `urgently`, and `model.js` calls `giveWay` before each step of
+// the second. Python has no counterpart of this file.
 
 // Milliseconds for which other work still waits. A drag's next step comes within them, and would
 // otherwise find a long graph running.

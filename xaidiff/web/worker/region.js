@@ -1,7 +1,12 @@
-// `images/region.py`: points and regions of a photo, and cutting a region out.
-import { config } from "./constants.js";
+// Points and regions of a photo, and cutting a region out as a picture. It follows
+// `xaidiff/images/region.py`.
+//
+// A point is [x, y] in pixels, from the photo's top left corner. Python uses complex numbers for
+// them, and `times` is their product. A `Region` is a rectangle that may be turned: its top left
+// `corner`, and the two sides that start there, `right` and `down`. A size is [height, width].
+import { config } from "./config.js";
 import { clamp } from "./numbers.js";
-import { resized, sampled, scaledSize } from "./resizing.js";
+import { resizeImage, sampleBicubic, scaledSize } from "./resizing.js";
 
 /**
  * Returns a + factor * b.
@@ -21,7 +26,7 @@ export const minus = (a, b) => plus(a, b, -1);
 export const times = (a, b) => [a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]];
 
 /** @param {Point} a @param {number} factor */
-export const scaled = (a, factor) => [factor * a[0], factor * a[1]];
+export const scalePoint = (a, factor) => [factor * a[0], factor * a[1]];
 
 /** @param {Point} a */
 export const length = (a) => Math.hypot(a[0], a[1]);
@@ -31,15 +36,16 @@ export const distance = (a, b) => length(minus(a, b));
 
 /** @param {Point[]} points */
 export function mean(points) {
-  return points.reduce((total, each) => plus(total, each, 1 / points.length), [0, 0]);
+  return points.reduce((total, point) => plus(total, point, 1 / points.length), [0, 0]);
 }
 
 /**
+ * Returns the square around a centre, which is turned as its top side is.
  * @param {Point} centre
  * @param {Point} right The top side.
  * @returns {Region}
  */
-export function square(centre, right) {
+export function squareRegion(centre, right) {
   return { corner: minus(centre, times(right, [0.5, 0.5])), right, down: times(right, [0, 1]) };
 }
 
@@ -47,7 +53,7 @@ export function square(centre, right) {
  * @param {Box} box
  * @returns {Region}
  */
-export function upright([left, top, right, bottom]) {
+export function regionFromBox([left, top, right, bottom]) {
   return { corner: [left, top], right: [right - left, 0], down: [0, bottom - top] };
 }
 
@@ -56,12 +62,12 @@ export function upright([left, top, right, bottom]) {
  * @param {Region} region
  * @param {Point} shares From [0, 0] at its top left to [1, 1] at its bottom right.
  */
-export function point({ corner, right, down }, [u, v]) {
+export function pointIn({ corner, right, down }, [u, v]) {
   return [corner[0] + u * right[0] + v * down[0], corner[1] + u * right[1] + v * down[1]];
 }
 
 /** @param {Region} region */
-export const centreOf = (region) => point(region, [0.5, 0.5]);
+export const centreOf = (region) => pointIn(region, [0.5, 0.5]);
 
 /**
  * Returns how far a pixel's centre lies along one side of a rectangular region, from 0 to 1.
@@ -81,8 +87,8 @@ export function shareAlong({ corner }, side, column, row) {
  * @param {ImageData} photo
  * @returns {Box}
  */
-export function bounds(region, { width, height }, margin = 0) {
-  const corners = [0, 1].flatMap((v) => [0, 1].map((u) => point(region, [u, v])));
+export function boundingBox(region, { width, height }, margin = 0) {
+  const corners = [0, 1].flatMap((v) => [0, 1].map((u) => pointIn(region, [u, v])));
   const [[left, right], [top, bottom]] = [width, height].map((side, axis) => {
     const places = corners.map((corner) => corner[axis]);
     const low = clamp(Math.floor(Math.min(...places) - margin), 0, side - 1);
@@ -93,36 +99,42 @@ export function bounds(region, { width, height }, margin = 0) {
 }
 
 /**
- * Cuts a region out, as Python does.
+ * Cuts a region out at a size, with the same pixels as in Python. It is turned at a higher
+ * resolution and then shrunk, which is sharper. Beyond the photo, its edge goes on.
  * @param {ImageData} photo
  * @param {Region} region
  * @param {Size} size
  * @param {boolean} skipsOversampling
  */
-export function cut(photo, region, [height, width], skipsOversampling = false) {
+export function cutRegion(photo, region, [height, width], skipsOversampling = false) {
   const side = Math.max(height, width);
   const fine = skipsOversampling ? side : side * config.cropping.oversampling;
-  const box = bounds(region, photo, 2 + length(region.right) / side);
+  const box = boundingBox(region, photo, 2 + length(region.right) / side);
   const [left, top, right, bottom] = box;
   const boxSize = { width: right - left, height: bottom - top };
 
   // Shrinking comes first, since turning does not filter.
   const scale = Math.min(1, fine / length(region.right));
-  const part = resized(photo, scaledSize(boxSize, scale), "lanczos", { box, gap: 3 });
-  const turned = sampled(part, [fine, fine], (column, row) => {
-    const [x, y] = point(region, [(column + 0.5) / fine, (row + 0.5) / fine]);
+  const part = resizeImage(photo, scaledSize(boxSize, scale), "lanczos", { box, gap: 3 });
+  const turned = sampleBicubic(part, [fine, fine], (column, row) => {
+    const [x, y] = pointIn(region, [(column + 0.5) / fine, (row + 0.5) / fine]);
     return [((x - left) * part.width) / boxSize.width, ((y - top) * part.height) / boxSize.height];
   });
-  return fine === width && fine === height ? turned : resized(turned, [height, width]);
+  return fine === width && fine === height ? turned : resizeImage(turned, [height, width]);
 }
 
 /**
- * A quick, bilinear cut, for the mirror. A worker's canvas would keep every frame that it drew.
+ * Cuts a region out by bilinear sampling, for the live camera view. It uses no canvas, since a
+ * worker's canvas would keep every frame that it drew in memory.
  * @param {ImageData} photo
  * @param {Region} region
  * @param {Size} size
  */
-export function quickCut({ data, width, height }, { corner, right, down }, [rows, columns]) {
+export function cutRegionQuickly(
+  { data, width, height },
+  { corner, right, down },
+  [rows, columns],
+) {
   const result = new ImageData(columns, rows);
   const out = result.data.fill(255);
   for (let i = 0; i < rows * columns; i++) {

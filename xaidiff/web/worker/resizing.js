@@ -1,4 +1,9 @@
-// Resizes images as Pillow does. A canvas has filters of its own, which give other pixels.
+// Resizes images as Pillow's `Image.resize` does, and samples them as PyTorch's `grid_sample` does.
+// `xaidiff/images/framing.py` and `region.py` use those two to make a classifier's input. A canvas
+// has filters of its own, which would give the classifier other pixels than in Python.
+//
+// A resize filters the rows and then the columns, and rounds to 8 bits after each. A size is
+// [height, width], and a box is [left, top, right, bottom].
 import { clamp, round, sum } from "./numbers.js";
 
 /**
@@ -36,6 +41,7 @@ const FILTERS = {
 };
 
 /**
+ * Returns what each new pixel along an axis reads.
  * @param {Axis} axis
  * @param {string} filter
  * @returns {Tap[]}
@@ -53,7 +59,7 @@ function tapsFor({ length, from, to, count }, filter) {
       weight(Math.abs(first + offset + 0.5 - centre) / stretch),
     );
     const total = sum(weights);
-    return { first, weights: weights.map((each) => each / total) };
+    return { first, weights: weights.map((value) => value / total) };
   });
 }
 
@@ -89,8 +95,13 @@ function filterAndTranspose({ data, width }, taps, top, bottom) {
   return result;
 }
 
-/** @param {ImageData} image @param {Tap[]} across @param {Tap[]} down */
-function filtered(image, across, down) {
+/**
+ * Filters an image along both axes. Only the rows that the second pass reads get the first.
+ * @param {ImageData} image
+ * @param {Tap[]} across
+ * @param {Tap[]} down
+ */
+function applyTaps(image, across, down) {
   const last = down[down.length - 1];
   const top = down[0].first;
   const columns = filterAndTranspose(image, across, top, last.first + last.weights.length);
@@ -117,6 +128,7 @@ function blockMeans({ length, from, to, count }, factor, filter) {
 }
 
 /**
+ * Returns an image, or a box of it, at another size.
  * @param {ImageData} image
  * @param {Size} size
  * @param {string} filter
@@ -124,7 +136,7 @@ function blockMeans({ length, from, to, count }, factor, filter) {
  *   `gap`, whole blocks of pixels are averaged first, until the filter has about that factor left.
  * @returns {ImageData}
  */
-export function resized(image, size, filter = "lanczos", { box, gap = Infinity } = {}) {
+export function resizeImage(image, size, filter = "lanczos", { box, gap = Infinity } = {}) {
   const [left, top, right, bottom] = box ?? [0, 0, image.width, image.height];
   const across = { length: image.width, from: left, to: right, count: size[1] };
   const down = { length: image.height, from: top, to: bottom, count: size[0] };
@@ -132,12 +144,12 @@ export function resized(image, size, filter = "lanczos", { box, gap = Infinity }
     ({ from, to, count }) => Math.trunc((to - from) / count / gap) || 1,
   );
   if (factorAcross === 1 && factorDown === 1) {
-    return filtered(image, tapsFor(across, filter), tapsFor(down, filter));
+    return applyTaps(image, tapsFor(across, filter), tapsFor(down, filter));
   }
   const x = blockMeans(across, factorAcross, filter);
   const y = blockMeans(down, factorDown, filter);
-  const reduced = filtered(image, x.taps, y.taps);
-  return resized(reduced, size, filter, { box: [x.from, y.from, x.to, y.to] });
+  const reduced = applyTaps(image, x.taps, y.taps);
+  return resizeImage(reduced, size, filter, { box: [x.from, y.from, x.to, y.to] });
 }
 
 /**
@@ -155,9 +167,9 @@ export function scaledSize({ width, height }, scale) {
  * @param {ImageData} image
  * @param {number} side
  */
-export function contained(image, side) {
+export function resizeLongerSide(image, side) {
   const scale = side / Math.max(image.width, image.height);
-  return resized(image, scaledSize(image, scale), "bicubic", { gap: 3 });
+  return resizeImage(image, scaledSize(image, scale), "bicubic", { gap: 3 });
 }
 
 /**
@@ -166,7 +178,7 @@ export function contained(image, side) {
  * @param {Size} size Of the result.
  * @param {(column: number, row: number) => Point} placeOf A new pixel's place in the image.
  */
-export function sampled({ data, width, height }, [rows, columns], placeOf) {
+export function sampleBicubic({ data, width, height }, [rows, columns], placeOf) {
   const result = new ImageData(columns, rows);
   const out = result.data.fill(255);
   const weight = cubic(-0.75);

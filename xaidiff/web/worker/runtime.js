@@ -1,13 +1,18 @@
-// Runs a site's graphs: in this worker, in a second one, or on the GPU.
-// Tensors are plain Float32Arrays, since each graph knows its own shapes.
-import { useConstants } from "./constants.js";
+// Runs ONNX files, "graphs", with ONNX Runtime Web, and decides where each one runs: in this
+// worker, in a second one (`helper.js`), or on the GPU. The runtime and each graph are downloaded
+// at their first use, and kept.
+//
+// A `Graph` is a file's path and size, and `xaidiff/web/tracing.py` writes the files. Tensors are
+// plain Float32Arrays, since each graph has fixed shapes. `model.js` is the main caller.
+import { useConfig } from "./config.js";
 import { downloadPacked, listenToDownloads, unlessStalled, urlOf } from "./downloading.js";
-import { memory } from "./memory.js";
+import { memoiser } from "./memoiser.js";
 import { importRuntime, inTurn, openSession } from "./sessions.js";
 
 const LONGEST_BURST = 30; // milliseconds of work, after which the worker reads its messages
+const TIMED_RUNS = 3; // on the CPU and on the GPU, to choose between them
 
-const once = memory();
+const once = memoiser();
 
 /** The paths of the graphs that the second worker runs. @type {Set<string>} */
 const forHelper = new Set();
@@ -19,14 +24,16 @@ let runtimeSize = 0;
 let burstStart = 0;
 
 /**
- * @param {Partial<Constants>} constants
+ * Takes Python's tuning constants, and a listener for the downloads' progress.
+ * @param {Partial<Config>} config
  * @param {(progress: Progress) => void} [onProgress] It is told how the downloads go.
  */
-export function configure(constants, onProgress) {
-  useConstants(constants);
+export function configure(config, onProgress) {
+  useConfig(config);
   listenToDownloads(onProgress);
 }
 
+/** Resolves to ONNX Runtime's WebAssembly build. */
 function cpuRuntime() {
   return once("cpu", () => importRuntime("cpu", downloadPacked("runtime/cpu.bin", runtimeSize)));
 }
@@ -72,6 +79,7 @@ async function startHelper() {
 }
 
 /**
+ * Sends a graph to the second worker, and resolves to a session that runs it there.
  * @param {string} path
  * @param {Promise<Uint8Array>} download
  * @returns {Promise<Session>}
@@ -101,6 +109,7 @@ export async function load([path, size]) {
     const download = downloadPacked(path, size);
     const openHere = () => openSession(runtime, download);
     if (!forHelper.has(path)) return openHere();
+    // If the second worker fails, the graph runs here.
     return Promise.all([runtime, openInHelper(path, download)]).then(
       ([, session]) => session,
       openHere,
@@ -141,13 +150,15 @@ const firstOf = (all) => Object.values(all)[0].data;
 export const run = async (graph, ...inputs) => firstOf(await outputs(graph, inputs));
 
 /**
- * Runs a graph of `exported_step`. It takes an object with the fields that Python's function has.
+ * Runs a graph of `export_named_graph`. It takes an object with the arguments that Python's
+ * function has.
  * @param {Graph} graph
  * @param {object} inputs
  * @returns {Promise<Tensor | Fields>} One tensor, or an object of them, as in Python.
  */
 export async function step(graph, inputs) {
   const all = await outputs(graph, inputs);
+  // The outputs are named "result", or "result.FIELD".
   const fields = Object.entries(all).map(([name, { data }]) => [name.split(".")[1], data]);
   const hasFields = Boolean(fields[0][0]);
   return hasFields ? Object.fromEntries(fields) : firstOf(all);
@@ -180,6 +191,22 @@ async function hasUsableGpu() {
 }
 
 /**
+ * Runs a session a few times. Resolves to its `result`, and its best `time` in milliseconds.
+ * @param {Session} session
+ * @param {GraphInput[]} inputs
+ */
+async function timeRuns(session, inputs) {
+  let time = Infinity;
+  let result = new Float32Array();
+  for (let trial = 0; trial < TIMED_RUNS; trial++) {
+    const start = await inTurn(() => performance.now());
+    result = firstOf(await session.run(inputs));
+    time = Math.min(time, performance.now() - start);
+  }
+  return { result, time };
+}
+
+/**
  * Moves a graph to WebGPU, if that gives the same picture in less time.
  * @param {Graph} graph
  * @param {GraphInput[]} inputs
@@ -191,18 +218,12 @@ export async function tryGpu(graph, inputs) {
   const runtime = once("gpu", () => importRuntime("gpu", downloadPacked("runtime/gpu.bin")));
   const gpu = await openSession(runtime, downloadPacked(path), "webgpu");
 
-  const times = [Infinity, Infinity];
-  /** @type {Tensor[]} */
-  const results = [];
-  for (let trial = 0; trial < 3; trial++) {
-    for (const [side, session] of [cpu, gpu].entries()) {
-      const start = await inTurn(() => performance.now());
-      results[side] = firstOf(await session.run(inputs));
-      times[side] = Math.min(times[side], performance.now() - start);
-    }
-  }
-  const agree = results[0].every((value, index) => Math.abs(value - results[1][index]) < 1 / 255);
-  if (agree && times[1] < times[0]) onGpu.set(path, withFallback(gpu, cpu));
+  const onCpu = await timeRuns(cpu, inputs);
+  const onWebGpu = await timeRuns(gpu, inputs);
+  const agree = onCpu.result.every(
+    (value, index) => Math.abs(value - onWebGpu.result[index]) < 1 / 255,
+  );
+  if (agree && onWebGpu.time < onCpu.time) onGpu.set(path, withFallback(gpu, cpu));
   else await gpu.session?.release();
-  return { agree, times };
+  return { agree, times: [onCpu.time, onWebGpu.time] };
 }

@@ -1,4 +1,8 @@
-// The boundary to ONNX Runtime. A session is a graph that is ready to run.
+// The only script that calls ONNX Runtime Web, which runs our models' ONNX files ("graphs"). A
+// session is a graph that is ready to run. `runtime.js` and `helper.js` open sessions here.
+//
+// The other scripts pass plain arrays. Each graph has fixed shapes (see `xaidiff/web/tracing.py`),
+// so this file can wrap the arrays in the runtime's tensors.
 import { importScript } from "./downloading.js";
 import { fail, messageOf } from "./errors.js";
 
@@ -30,6 +34,7 @@ export async function importRuntime(build, binary) {
 }
 
 /**
+ * Resolves to a session for a graph's file, on the CPU ("wasm") or on the GPU.
  * @param {Ort | Promise<Ort>} runtime
  * @param {Uint8Array | Promise<Uint8Array>} graph
  * @param {"wasm" | "webgpu"} provider
@@ -90,8 +95,8 @@ function fieldOf(object, name) {
  */
 function feedsOf(ort, session, inputs) {
   const feeds = session.inputMetadata.map(({ name, shape }, index) => {
-    const given = Array.isArray(inputs) ? inputs[index] : fieldOf(inputs, name);
-    const { data, dims } = given.dims ? given : { data: given, dims: shape };
+    const input = Array.isArray(inputs) ? inputs[index] : fieldOf(inputs, name);
+    const { data, dims } = input.dims ? input : { data: input, dims: shape };
     const values = data instanceof Float32Array ? data : Float32Array.from(data);
     return [name, new ort.Tensor(values, dims)];
   });

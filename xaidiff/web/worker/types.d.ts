@@ -1,4 +1,11 @@
-// The types that the worker's scripts share. Those of its results are in `results.d.ts`.
+// The types that the worker's scripts share. Those of its results are in
+// `page/modules/results.d.ts`, and `worker.js` says what the worker does.
+//
+// Some terms: a "graph" is an ONNX file of `xaidiff/web/graphs.py`, and a "site" is the static web
+// page that holds them. The "editor" is a network that edits a picture toward a label, and the
+// "prior" is a diffusion model that scores realism. A face is edited by "features", named changes
+// such as a smile. The "mirror" is the live camera view. λ (`lam`) is an edit's strength, from 0 to
+// 1.
 
 // Numbers and geometry
 
@@ -23,8 +30,8 @@ interface Region {
   down: Point;
 }
 
-/** Does `work` unless the key's result is known. See `memory.js`. */
-type Memory = <T>(key: unknown, work: () => Promise<T>) => Promise<T>;
+/** Does `work` unless the key's result is known. See `memoiser.js`. */
+type Memoiser = <T>(key: unknown, work: () => Promise<T>) => Promise<T>;
 
 // Graphs
 
@@ -71,17 +78,17 @@ interface Progress {
 
 type NumbersByName = Record<string, number>;
 
-/** The result of `constants` in `web/graphs.py`: each Python module's constants. */
-type Constants = Record<string, NumbersByName> & {
+/** The result of `worker_config` in `xaidiff/web/config.py`, which explains these fields. */
+type Config = Record<string, NumbersByName> & {
   editor_method: NumbersByName & { level_steps: number[] };
   geometry: NumbersByName & { detector_landmarks: number[]; detector_template: Point[] };
   features: NumbersByName & {
-    NAMES: string[];
-    WORDS: string[][];
-    FIRST_TRIES: number[];
-    UNEVEN: string[];
-    REDRAWN: string[];
-    STAGES: Record<string, string[]>;
+    names: string[];
+    phrases: string[][];
+    first_tries: number[];
+    uneven: string[];
+    redrawn: string[];
+    stages: Record<string, string[]>;
     held_weights: number[];
   };
 };
@@ -97,61 +104,78 @@ interface Framing {
   as_stored?: boolean;
 }
 
-/** The result of `export_model` in `web/graphs.py`, and the model's example photos. */
+/** The result of `export_model` in `xaidiff/web/graphs.py`, and the model's example photos. */
 interface ModelDescription {
   name: string;
   graphs: Record<string, Graph>;
   labels: string[];
+  /** Whether the labels are independent yes-or-no answers, and not competing classes. */
   multilabel: boolean;
   /** The name of the output that holds an ONNX model's scores. */
   output: string | null;
   framing: Framing;
+  /** Of the pictures that the graphs take: 1 or 3. */
   channels: number;
+  /** Whether the classifier itself takes three channels. */
   seesColour: boolean;
   /** The size of the sharp pictures that the page shows. */
-  large: Size;
-  /** The labels that the editor has learned. */
-  columns: number[];
-  /** The size of the editor's noise. */
-  grain: Size;
+  largeSize: Size;
+  /** The indices of the labels that the editor has learned. */
+  editorLabels: number[];
+  /** The size at which the editor works. It is null, and unused, if there is no editor. */
+  editorSize: Size;
+  /** Whether a photo with a face is edited by its features. */
   usesFeatures: boolean;
+  /** Whether it has no prior, and the built-in face model's stands in. */
   borrowsPriors: boolean;
-  /** The typical log-odds of each label's yes, and then of each label's no. */
-  typical: number[];
-  steps: number;
-  hasFine: boolean;
-  isBrief: boolean;
+  /** What real pictures typically get: for each label's yes, and then for each label's no. */
+  typicalLogOdds: number[];
+  /** Only for the settings in result.json. No diffusion runs in a browser. */
+  diffusionSteps: number;
+  /** Whether there is a small denoiser for low noise, beside the prior. */
+  hasFinePrior: boolean;
+  /** Whether the prior was trained on too few pictures to be trusted. */
+  isPriorUndertrained: boolean;
   examples: Record<string, { path: string; faces?: Region[] }>;
 }
 
+/** The value of the page's first message. */
 interface Site {
-  /** The size of the runtime's file. */
+  /** The bytes of ONNX Runtime's WebAssembly file. */
   runtime: number;
-  constants: Constants;
+  config: Config;
   models: Record<string, ModelDescription>;
+  /** The texts of `xaidiff/utils/words.json`. */
   words: WordTable;
+  /** The positions of the page's slider. */
   lams: number[];
 }
 
 interface MirrorRequest {
   model: string;
+  /** The wanted labels, such as ["smiling=yes"]. */
   target: string[];
   lam: number;
   seed: number;
+  /** Whether the labels outside the target should stay as they are. */
   hold: boolean;
 }
 
-/** `Request` in `app/request.py`. An upload comes as a `file`, and `photo` is then its key. */
+/** `Request` in `xaidiff/app/request.py`. An upload is a `file`, and `photo` is its key. */
 interface PageRequest extends MirrorRequest {
   example: string;
   photo: string;
   file?: File;
+  /** Whether a face or a digit is looked for, if the model expects one. */
   align: boolean;
+  /** Which face, from 1 for the largest. 0 leaves it open. */
   face: number;
   compare: boolean;
   /** The model to compare with. */
   beside: string;
+  /** The data URL of a region that the visitor has painted, if any. */
   painted: string;
+  /** Whether that region must stay, rather than be the only one that may change. */
   locked: boolean;
 }
 
@@ -175,15 +199,15 @@ interface Framed {
   /** The classifier's picture. */
   image: ImageData;
   x: Tensor;
-  /** The same view, at the model's `large` size. */
+  /** The same view, at the model's `largeSize`. */
   large: Tensor;
   /** What the super-resolution network makes of `x`, once that was needed. */
-  guessed?: Tensor;
+  guessedDetail?: Tensor;
 }
 
 // Searching
 
-/** `Problem` in `methods/problem.py`. */
+/** `Problem` in `xaidiff/methods/problem.py`. */
 interface Problem {
   x: Tensor;
   goal: import("./goal.js").Goal;
@@ -201,7 +225,7 @@ interface Problem {
 type FaceProblem = Problem & { face: import("./face_view.js").FaceView };
 
 /** What a method finds: a picture for each λ. */
-interface LamPath {
+interface Solution {
   foundBy: string | null;
   at(lam: number): Promise<Tensor>;
 }
@@ -217,8 +241,8 @@ type Fields = Record<string, Tensor>;
 type StepWithFields =
   | "readFace"
   | "surroundings"
-  | "asEditorSees"
-  | "reach"
+  | "editorViews"
+  | "limitsAndPrices"
   | "editorRequest"
   | "reshaping"
   | "lock"
@@ -227,7 +251,7 @@ type StepWithFields =
 
 type StepResult<Name> = Name extends StepWithFields ? Fields : Tensor;
 
-/** One amount for each of `C.features.NAMES`, and the style to draw them in. */
+/** One amount for each of `config.features.names`, and the style to draw them in. */
 interface Edit {
   amounts: number[];
   style: number;
@@ -240,9 +264,11 @@ interface FoundEdits {
   boldest: Edit;
 }
 
-/** Where a picture lies in the face's frame. */
+/** Where a picture lies in the face's frame, in which the aligned face runs from -1 to 1. */
 interface Placement {
+  /** The affine map from the picture, whose sides run from -1 to 1, as a 3 x 2 matrix. */
   to_frame: number[];
+  /** The size of the photo's own pixels in that frame. */
   photo_pixel: number;
 }
 
@@ -292,10 +318,10 @@ interface CameraFrame {
 }
 
 /** What the mirror is to show on a frame. */
-interface Wish extends MirrorRequest {
+interface FrameRequest extends MirrorRequest {
   goal: import("./goal.js").Goal;
   /** The classifier's latest answer about the camera's picture. */
-  margins: Tensor;
+  logOdds: Tensor;
   /** From 0 to 1, while the edit fades in or out. */
   opacity: number;
 }

@@ -1,8 +1,8 @@
 // Decides whether an example that has won its target is a robust change of the picture, or only
-// fools the classifier. `meter.js` takes the measurements, and this file applies the thresholds.
+// fools the classifier. `scorer.js` takes the measurements, and this file applies the thresholds.
 // It follows `verdict_on_change` in `xaidiff/metrics/verdict.py`.
 import * as words from "./words.js";
-import { config } from "./constants.js";
+import { config } from "./config.js";
 import { formatFixed } from "./numbers.js";
 
 /**

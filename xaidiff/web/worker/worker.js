@@ -1,22 +1,41 @@
-// The worker that runs the models in the browser. It does what `app/actions.py` does on a server.
+// The entry of the Web Worker that explains a classifier's decisions in the visitor's browser, with
+// no server. It does what `xaidiff/app/actions.py` does on a server, and `page/modules/local.js`
+// starts it.
+//
+// An explanation shows a counterfactual (a realistic edit of the photo that gets the target label),
+// an affirmative (an edit of that which gets the original label again) and an adversarial example
+// (noise that gets the target label). λ (`lam`) runs from 0, stay close to the photo, to 1,
+// convince the classifier.
 //
 // The page sends { id, action, value }, or { id } alone to cancel that call. The worker answers
 // with any number of { id, message }, and then with { id, result } or { id, error }. While files
-// are downloaded, it also sends { loading: { done, total } }.
+// are downloaded, it also sends { loading: { done, total } }. `actions` lists what can be asked.
+//
+// The tensor arithmetic is in ONNX files, "graphs", which `xaidiff/web/graphs.py` exports. The
+// scripts only repeat Python's loops around them, and `tests/golden/` checks that both agree:
+//
+// - Requests: requests, explaining, result_builder, playground, priority.
+// - Finding an edit: search, goal, problem, editor, pruning, features, feature_search, adversarial.
+// - Measuring it: scorer, verdict, heat_maps, face_changes.
+// - Drawing on a face: face_view, face_renderer, face_photo.
+// - Pictures: loading, framing, face_detector, region, resizing, pasting, pixels.
+// - The live camera view: mirror, and mirror_*.
+// - Running graphs: model, runtime, sessions, helper, downloading.
+// - Shared: config, numbers, noise, memoiser, errors, and the types in types.d.ts.
 import { messageOf } from "./errors.js";
 import { explain, slide } from "./explaining.js";
 import { photoWithEdit } from "./face_photo.js";
-import { editOf } from "./face_renderer.js";
-import { decoded } from "./loading.js";
-import { probabilities } from "./meter.js";
+import { editFromChanges } from "./face_renderer.js";
+import { decodeImage } from "./loading.js";
+import { probabilities } from "./scorer.js";
 import { Mirror } from "./mirror.js";
-import { pasted } from "./pasting.js";
-import { address, encoded, toImage, toTensor } from "./pixels.js";
+import { pasteEdit } from "./pasting.js";
+import { toDataUrl, encodeImage, toImage, toTensor } from "./pixels.js";
 import { draw, limits } from "./playground.js";
 import { urgently } from "./priority.js";
-import { centreOf, cut } from "./region.js";
+import { centreOf, cutRegion } from "./region.js";
 import { framedFor, maskFor, modelOf, useSite } from "./requests.js";
-import { contained } from "./resizing.js";
+import { resizeLongerSide } from "./resizing.js";
 import { load } from "./runtime.js";
 
 // The longer side of a picture, in pixels.
@@ -24,10 +43,18 @@ const FACE_THUMBNAIL = 64;
 const PHOTO_THUMBNAIL = 440;
 const LARGEST_PREVIEW = 1200;
 
-// The graphs that `prepare` leaves for their first use. A model that draws features needs its
-// editor only for a picture with no face.
-const RARE_GRAPHS = ["gradCam", "spread", "texture", "face.sources"];
-const EDITOR_GRAPHS = ["edit", "changeMap", "trials", "prune", "pruneQuickly", "guess", "sharpen"];
+// The graphs that `prepare` leaves for their first use. A model that edits faces by named features,
+// such as a smile, needs its editor (an image-to-image network) only for a picture with no face.
+const RARE_GRAPHS = ["gradCam", "spread", "textureKept", "face.sources"];
+const EDITOR_GRAPHS = [
+  "edit",
+  "changeMap",
+  "trials",
+  "prune",
+  "pruneQuickly",
+  "guessDetail",
+  "enlarge",
+];
 
 /** The calls under way, by id. @type {Map<number, AbortController>} */
 const running = new Map();
@@ -36,30 +63,31 @@ const running = new Map();
 let openMirror;
 
 /**
- * Downloads what a model will need.
+ * Downloads the graphs that a model will need, ahead of the first request.
  * @param {string} name
  */
 async function prepare(name) {
   const { graphs, usesFeatures } = modelOf(name);
   const later = usesFeatures ? [...RARE_GRAPHS, ...EDITOR_GRAPHS] : RARE_GRAPHS;
-  const names = Object.keys(graphs).filter((each) => !later.includes(each));
-  await Promise.all(names.map((each) => load(graphs[each])));
+  const needed = Object.keys(graphs).filter((graph) => !later.includes(graph));
+  await Promise.all(needed.map((graph) => load(graphs[graph])));
 }
 
 /**
- * Resolves to what the classifier makes of a picture.
+ * Resolves to a photo's thumbnail, the crop that the classifier sees, its probabilities for that
+ * crop, and the faces to choose from. The pictures are data URLs.
  * @param {PageRequest} request
  * @param {AbortSignal} signal
  */
 async function look(request, signal) {
   const model = modelOf(request.model, signal);
   const { photo, x, region, faces, notes } = await framedFor(request);
-  const thumbnails = faces.map((face) => cut(photo, face, [FACE_THUMBNAIL, FACE_THUMBNAIL]));
+  const thumbnails = faces.map((face) => cutRegion(photo, face, [FACE_THUMBNAIL, FACE_THUMBNAIL]));
   return {
-    photo: await address(contained(photo, PHOTO_THUMBNAIL), "image/jpeg"),
-    image: await address(toImage(x, model.size)),
-    probabilities: probabilities(model, await model.margins(x)),
-    faces: await Promise.all(thumbnails.map((thumbnail) => address(thumbnail))),
+    photo: await toDataUrl(resizeLongerSide(photo, PHOTO_THUMBNAIL), "image/jpeg"),
+    image: await toDataUrl(toImage(x, model.size)),
+    probabilities: probabilities(model, await model.logOdds(x)),
+    faces: await Promise.all(thumbnails.map((thumbnail) => toDataUrl(thumbnail))),
     centres: faces.map(centreOf),
     size: model.size.toReversed(),
     isPhoto: Boolean(region),
@@ -67,15 +95,18 @@ async function look(request, signal) {
   };
 }
 
-/** @param {ImageData} photo */
+/**
+ * Returns the photo, shrunk if it is larger than a preview.
+ * @param {ImageData} photo
+ */
 function previewOf(photo) {
   const isLarge = Math.max(photo.width, photo.height) > LARGEST_PREVIEW;
-  return isLarge ? contained(photo, LARGEST_PREVIEW) : photo;
+  return isLarge ? resizeLongerSide(photo, LARGEST_PREVIEW) : photo;
 }
 
 /**
- * Lays a counterfactual on the whole photo. Resolves to a PNG file if `whole`, and else to the
- * addresses of two previews, before and after.
+ * Pastes a counterfactual's edit into the whole photo. Resolves to a PNG file if `whole`, and else
+ * to the data URLs of two previews, before and after.
  * @param {PageRequest & {edited: Blob, why?: Why, whole: boolean}} request
  *   `edited` is the file of the counterfactual, and `why` says how it was found.
  * @param {AbortSignal} signal
@@ -86,17 +117,24 @@ async function lay({ edited, why, whole, ...request }, signal) {
   const before = whole ? framed.photo : previewOf(framed.photo);
   let after;
   if (why?.changes) {
-    const edit = editOf(why.changes, why.style);
+    const edit = editFromChanges(why.changes, why.style);
     after = await photoWithEdit(model, framed, before, edit, await maskFor(request));
   } else {
-    const z = toTensor(await decoded(edited, "The counterfactual"), model.channels);
-    after = await pasted(model, framed, z);
+    const counterfactual = toTensor(
+      await decodeImage(edited, "The counterfactual"),
+      model.channels,
+    );
+    after = await pasteEdit(model, framed, counterfactual);
   }
-  if (whole) return encoded(after, "image/png");
-  return Promise.all([before, previewOf(after)].map((each) => address(each, "image/jpeg")));
+  if (whole) return encodeImage(after, "image/png");
+  const previews = [before, previewOf(after)];
+  return Promise.all(previews.map((preview) => toDataUrl(preview, "image/jpeg")));
 }
 
-/** @param {MirrorRequest & {photo: ImageData, isFirst: boolean}} request */
+/**
+ * Edits one frame of the live camera view, the "mirror". Its state lasts from frame to frame.
+ * @param {MirrorRequest & {photo: ImageData, isFirst: boolean}} request
+ */
 function mirror({ photo, isFirst, ...request }) {
   if (isFirst || openMirror?.model.name !== request.model) {
     openMirror = new Mirror(modelOf(request.model));
@@ -127,7 +165,8 @@ onmessage = async ({ data: { id, action, value } }) => {
   /** @param {object} message */
   const send = (message) => postMessage({ id, message });
   try {
-    postMessage({ id, result: await actions[action](value, controller.signal, send) });
+    const result = await actions[action](value, controller.signal, send);
+    postMessage({ id, result });
   } catch (error) {
     postMessage({ id, error: messageOf(error) });
   }

@@ -1,20 +1,30 @@
-// `app/messages.py`: turns a search's examples into the frames that the page shows.
+// Turns the pictures that a search has found into the result that the page shows, as
+// `xaidiff/app/messages.py` does on a server. `explaining.js` calls it for each λ (`lam`), from 0
+// (stay close to the photo) to 1 (convince the classifier).
+//
+// A result has four kinds of example: the original; the counterfactual, a realistic edit that gets
+// the target label; the affirmative, an edit of that which gets the original label again; and the
+// adversarial example, which gets the target label by noise. For each, the result has its pictures
+// as data URLs, and its metrics as Python writes them to result.json.
+//
+// The edits of a face are made of "features": named changes, such as a smile. "Evidence" is a map
+// of the log-odds that each changed pixel earned.
 import * as words from "./words.js";
-import { config } from "./constants.js";
-import { inWords, restsOnSurroundings } from "./face_changes.js";
-import { differenceMap, evidence, evidenceMap, rimShare } from "./maps.js";
-import { memory } from "./memory.js";
-import { targetOf } from "./meter.js";
-import { sharpened } from "./pasting.js";
-import { address, maskImage, toImage } from "./pixels.js";
+import { config } from "./config.js";
+import { describeExample, restsOnSurroundings } from "./face_changes.js";
+import { differenceMap, evidence, evidenceMap, rimShare } from "./heat_maps.js";
+import { memoiser } from "./memoiser.js";
+import { targetOf } from "./scorer.js";
+import { enlargeEdit } from "./pasting.js";
+import { toDataUrl, maskImage, toImage } from "./pixels.js";
 
-/** @import { CardKind, Examples, Found, OnForming, Search } from "./search.js" */
+/** @import { CardKind, Examples, Candidate, OnForming, Search } from "./search.js" */
 
 /** @type {CardKind[]} */
 const KINDS = ["original", "counterfactual", "affirmative", "adversarial"];
 
-export class Board {
-  #once = memory();
+export class ResultBuilder {
+  #memo = memoiser();
 
   /** @param {Search} search */
   constructor(search) {
@@ -28,22 +38,28 @@ export class Board {
    * @param {Examples} examples
    */
   #originOf(kind, examples) {
-    const { problem, meter } = this.search;
-    if (kind === "affirmative") return { start: examples.counterfactual.image, goal: meter.back };
+    const { problem, scorer } = this.search;
+    if (kind === "affirmative")
+      return { start: examples.counterfactual.image, goal: scorer.originalGoal };
     return { start: problem.x, goal: problem.goal };
   }
 
-  /** @param {Tensor} image @param {boolean} isAttack */
-  #enlarged(image, isAttack) {
+  /**
+   * Resolves to an example at the larger size that the page shows.
+   * @param {Tensor} image
+   * @param {boolean} isAttack
+   */
+  #enlarge(image, isAttack) {
     const { model, framed, problem } = this.search;
     const edit = image !== framed.x && problem.face?.editOf(image);
     if (edit && problem.face) return problem.face.sharp(edit);
     // An attack is too faint for the super-resolution network to draw anything.
-    if (isAttack) return model.run("rough", framed.large, framed.x, image);
-    return sharpened(model, framed, image);
+    if (isAttack) return model.run("enlargeQuickly", framed.large, framed.x, image);
+    return enlargeEdit(model, framed, image);
   }
 
   /**
+   * Resolves to an example's picture at both sizes, and to the maps of its change and evidence.
    * @param {CardKind} kind
    * @param {Examples} examples
    * @returns {Promise<Pictures>}
@@ -51,18 +67,18 @@ export class Board {
   async #pictures(kind, examples) {
     const { model } = this;
     const { image } = examples[kind];
-    const plain = await this.#once(image, async () => {
-      const large = await this.#enlarged(image, image === examples.adversarial.image);
+    const unmarked = await this.#memo(image, async () => {
+      const large = await this.#enlarge(image, image === examples.adversarial.image);
       return {
-        image: await address(toImage(image, model.size)),
-        enlarged: await address(toImage(large, model.large)),
+        image: await toDataUrl(toImage(image, model.size)),
+        enlarged: await toDataUrl(toImage(large, model.largeSize)),
       };
     });
-    if (kind === "original") return plain;
+    if (kind === "original") return unmarked;
 
     const { start, goal } = this.#originOf(kind, examples);
     const { map, gain } = differenceMap(model, image, start);
-    const withChange = { ...plain, change: await address(map), gain };
+    const withChange = { ...unmarked, change: await toDataUrl(map), gain };
     if (kind === "adversarial") return withChange;
 
     const values = await evidence(model, goal, start, image);
@@ -70,45 +86,50 @@ export class Board {
       ...withChange,
       values,
       rim: rimShare(values, model.size),
-      evidence: await address(await evidenceMap(model, values, image)),
+      evidence: await toDataUrl(await evidenceMap(model, values, image)),
     };
   }
 
   /**
+   * Resolves to the method that found an example, and for a face also to the changed features.
    * @param {CardKind} kind
    * @param {Examples} examples
    * @returns {Promise<Why>}
    */
-  async #why(kind, examples) {
+  async #howFound(kind, examples) {
     const { face, held } = this.search.problem;
     const { image, foundBy } = examples[kind];
     if (!foundBy) return {};
     if (foundBy !== "features" || !face) return { found_by: foundBy };
     const { start, goal } = this.#originOf(kind, examples);
-    return { found_by: foundBy, ...(await inWords(face, goal, start, image, held.some(Boolean))) };
+    const holdsLabels = held.some(Boolean);
+    const description = await describeExample(face, goal, start, image, holdsLabels);
+    return { found_by: foundBy, ...description };
   }
 
   /**
-   * Resolves to the codes of a result's notes.
-   * @param {Found} counterfactual
+   * Resolves to the codes of the remarks under a result. `xaidiff/utils/words.json` has their
+   * texts.
+   * @param {Candidate} counterfactual
    * @param {Example} measured The counterfactual's metrics.
    * @param {number} lam
    */
   async #noteCodes({ foundBy }, { valid, also_changed }, lam) {
     const { model, request, problem } = this.search;
     const { face, goal, mask } = problem;
+    const { default_lam } = config.general;
     const codes = [];
     if (!request.align) codes.push("not_aligned");
-    if (model.isBrief) codes.push("brief_prior");
+    if (model.isPriorUndertrained) codes.push("brief_prior");
 
-    const hasFailed = !valid && lam >= config.general.default_lam;
+    const hasFailed = !valid && lam >= default_lam;
     if (hasFailed && mask) codes.push("none_in_region");
     else if (hasFailed) codes.push(face ? "no_features" : "not_found");
     else if (request.hold && also_changed.length) codes.push("labels_moved");
 
     if (foundBy === "features" && face) {
-      const matters = await this.#once("surroundings", async () => {
-        const { image } = await this.search.counterfactual(config.general.default_lam);
+      const matters = await this.#memo("surroundings", async () => {
+        const { image } = await this.search.counterfactual(default_lam);
         return restsOnSurroundings(face, goal, image);
       });
       if (matters) codes.push("surroundings");
@@ -122,15 +143,15 @@ export class Board {
    * @param {number} lam
    */
   async #record(examples, lam) {
-    const { model, framed, request, problem, meter } = this.search;
+    const { model, framed, request, problem, scorer } = this.search;
     const { counterfactual } = examples;
     /** @type {Record<string, Example>} */
     const measured = {};
     /** @type {Record<string, Why>} */
     const why = {};
     for (const kind of KINDS) {
-      measured[kind] = await meter.example(kind, examples[kind].image, counterfactual.image, lam);
-      why[kind] = await this.#why(kind, examples);
+      measured[kind] = await scorer.example(kind, examples[kind].image, counterfactual.image, lam);
+      why[kind] = await this.#howFound(kind, examples);
     }
     const codes = await this.#noteCodes(counterfactual, measured.counterfactual, lam);
     const noteCodes = Object.fromEntries(codes.map((code) => [words.note(code), code]));
@@ -143,7 +164,7 @@ export class Board {
         lam,
         seed: request.seed,
         method: "fast",
-        steps: model.steps,
+        steps: model.diffusionSteps,
         hold_others: request.hold,
         distance: "l1",
       },
@@ -158,16 +179,16 @@ export class Board {
   /**
    * Resolves to the result for one λ: a `Frame` of `results.d.ts`.
    * @param {number} lam
-   * @param {{onForming?: OnForming, alternative?: Found}} [options]
+   * @param {{onForming?: OnForming, alternative?: Candidate}} [options]
    */
-  async frame(lam, options) {
+  async resultAt(lam, options) {
     const examples = await this.search.examples(lam, options);
     /** @type {Record<string, Pictures>} */
     const pictures = {};
     for (const kind of KINDS) pictures[kind] = await this.#pictures(kind, examples);
     const { mask } = this.search.problem;
-    const maskAddress = mask && (await address(maskImage(mask, this.model.size)));
+    const maskUrl = mask && (await toDataUrl(maskImage(mask, this.model.size)));
     const record = await this.#record(examples, lam);
-    return { record, notes: record.notes, pictures, mask: maskAddress };
+    return { record, notes: record.notes, pictures, mask: maskUrl };
   }
 }

@@ -1,14 +1,23 @@
-// The loops of `metrics/evidence.py` and `saliency.py`, and the maps of `viz/drawing.py`.
-import { config } from "./constants.js";
-import { clamp, lerp, mix, subtracted, sum } from "./numbers.js";
-import { imageFrom, level, luma, toImage } from "./pixels.js";
+// Works out and draws the heat maps of an explanation:
+//
+// - Evidence: the log-odds toward the wanted labels (the goal) that each changed pixel of an edit
+//   earned. It follows `xaidiff/metrics/evidence.py`.
+// - Saliency: integrated gradients and Grad-CAM of the unedited picture, as in
+//   `xaidiff/metrics/saliency.py`.
+// - The amplified difference between two pictures. The drawing follows `xaidiff/viz/drawing.py`.
+//
+// Pictures are flat tensors of (channels, height, width) with values from -1 to 1. A map has one
+// value for each pixel.
+import { config } from "./config.js";
+import { clamp, lerp, mix, subtract, sum } from "./numbers.js";
+import { imageFrom, toLevel, luma, toImage } from "./pixels.js";
 
 /** @import { Goal } from "./goal.js" */
 /** @import { Model } from "./model.js" */
 
 const BLUE = [33, 102, 172]; // evidence against the goal
 const RED = [215, 25, 28]; // evidence for it
-const MOST_DOUBLINGS = 6; // of a difference map
+const MAX_DOUBLINGS = 6; // of a difference map
 
 /**
  * Returns a quantile of the values' magnitudes, interpolated linearly as NumPy does.
@@ -29,6 +38,8 @@ function sumOverChannels(model, values) {
 }
 
 /**
+ * Resolves to the integrated gradients (Sundararajan et al., 2017) of the goal's log-odds, on the
+ * straight line from `before` to `after`.
  * @param {Model} model
  * @param {Goal} goal
  * @param {Tensor} before
@@ -45,9 +56,14 @@ async function integratedGradients(model, goal, before, after, steps) {
   return sumOverChannels(model, earned);
 }
 
-/** @param {Model} model @param {Goal} goal @param {Tensor} image */
-async function logOdds(model, goal, image) {
-  return sum(goal.odds(await model.margins(image)));
+/**
+ * Resolves to the log-odds of the wanted answers for a picture, summed over the goal's labels.
+ * @param {Model} model
+ * @param {Goal} goal
+ * @param {Tensor} image
+ */
+async function goalLogOdds(model, goal, image) {
+  return sum(goal.signedLogOdds(await model.logOdds(image)));
 }
 
 /**
@@ -61,21 +77,23 @@ async function logOdds(model, goal, image) {
  */
 async function lostByUndoing(model, goal, before, after, size) {
   const [height, width] = model.size;
+  const cellsPerSide = config.evidence.cells;
   const cells = size.map((_, pixel) => {
-    const row = Math.floor((config.evidence.cells * Math.floor(pixel / width)) / height);
-    const column = Math.floor((config.evidence.cells * (pixel % width)) / width);
-    return config.evidence.cells * row + column;
+    const row = Math.floor((cellsPerSide * Math.floor(pixel / width)) / height);
+    const column = Math.floor((cellsPerSide * (pixel % width)) / width);
+    return cellsPerSide * row + column;
   });
-  const whole = await logOdds(model, goal, after);
-  const found = new Float32Array(size.length);
-  for (const cell of new Set(cells.filter((_, pixel) => size[pixel]))) {
+  const whole = await goalLogOdds(model, goal, after);
+  const attribution = new Float32Array(size.length);
+  const changedCells = new Set(cells.filter((_, pixel) => size[pixel]));
+  for (const cell of changedCells) {
     const inside = size.map((value, pixel) => (cells[pixel] === cell ? value : 0));
     const undone = after.map((value, i) => (inside[i % size.length] ? before[i] : value));
-    const lost = whole - (await logOdds(model, goal, undone));
+    const lost = whole - (await goalLogOdds(model, goal, undone));
     const total = sum(inside);
-    for (const [pixel, value] of inside.entries()) found[pixel] += (lost * value) / total;
+    for (const [pixel, value] of inside.entries()) attribution[pixel] += (lost * value) / total;
   }
-  return found;
+  return attribution;
 }
 
 /**
@@ -86,13 +104,14 @@ async function lostByUndoing(model, goal, before, after, size) {
  * @param {Tensor} after
  */
 export async function evidence(model, goal, before, after) {
-  const size = sumOverChannels(model, subtracted(after, before).map(Math.abs));
+  const size = sumOverChannels(model, subtract(after, before).map(Math.abs));
   if (!size.some(Boolean)) return size;
-  const found = model.graphs.gradient
+  const attribution = model.graphs.gradient
     ? await integratedGradients(model, goal, before, after, config.evidence.steps)
     : await lostByUndoing(model, goal, before, after, size);
-  const gained = (await logOdds(model, goal, after)) - (await logOdds(model, goal, before));
-  return model.run("balance", found, size, [gained]);
+  const gained = (await goalLogOdds(model, goal, after)) - (await goalLogOdds(model, goal, before));
+  // The estimate is corrected so that it sums to what was really gained.
+  return model.run("balance", attribution, size, [gained]);
 }
 
 /**
@@ -105,14 +124,9 @@ export async function saliency(model, goal, x) {
   /** @type {Record<string, Tensor>} */
   const maps = {};
   if (!model.graphs.gradient) return maps;
+  const { steps } = config.saliency;
   const grey = new Float32Array(x.length);
-  maps.integrated_gradients = await integratedGradients(
-    model,
-    goal,
-    grey,
-    x,
-    config.saliency.steps,
-  );
+  maps.integrated_gradients = await integratedGradients(model, goal, grey, x, steps);
   if (model.graphs.gradCam) {
     const gradCam = await model.run("gradCam", x, goal.signs);
     if (gradCam.some(Boolean)) maps.grad_cam = gradCam;
@@ -121,8 +135,8 @@ export async function saliency(model, goal, x) {
 }
 
 /**
- * Returns the share of the evidence that lies at the picture's edge. The middle half of the lower
- * edge does not count, since a chin lies there.
+ * Returns the share of the evidence that lies at the picture's edge, where a classifier should
+ * find little. The middle half of the lower edge does not count, since a chin lies there.
  * @param {Tensor} values
  * @param {Size} size
  */
@@ -158,7 +172,7 @@ export async function evidenceMap(model, values, x) {
   return imageFrom(width, height, (pixel, channel) => {
     const background = 120 + 0.5 * luma(data, 4 * pixel);
     const colour = smooth[pixel] > 0 ? RED : BLUE;
-    return mix(background, colour[channel], alphas[pixel]);
+    return Math.floor(mix(background, colour[channel], alphas[pixel]));
   });
 }
 
@@ -169,10 +183,10 @@ export async function evidenceMap(model, values, x) {
  * @param {Tensor} reference
  */
 export function differenceMap({ size }, image, reference) {
-  const change = image.map((value, i) => level(value) - level(reference[i]));
+  const change = image.map((value, i) => toLevel(value) - toLevel(reference[i]));
   const strongest = quantile(change, 0.995);
   const doublings = strongest ? Math.floor(Math.log2(127 / strongest)) : 0;
-  const gain = 2 ** clamp(doublings, 0, MOST_DOUBLINGS);
+  const gain = 2 ** clamp(doublings, 0, MAX_DOUBLINGS);
   const amplified = change.map((value) => (128 + gain * value) / 127.5 - 1);
   return { map: toImage(amplified, size), gain };
 }

@@ -1,20 +1,30 @@
-// The loops of `images/face_detector.py`: finding the faces of a photo with the detector's graph.
-import { config } from "./constants.js";
+// Finds the faces in a photo, and for each the square crop that aligns it as our face classifiers
+// expect. It follows `xaidiff/images/face_detector.py`.
+//
+// The detector is BlazeFace, as an ONNX graph. For each of its fixed anchor boxes, it gives a score
+// and some points. It sees only a small square view, so:
+//
+// 1. `findCandidates` shows it the whole photo, and then ever smaller overlapping windows.
+// 2. `confirm` looks closely at each candidate, and fits the crop that puts the eyes and the mouth
+//    where a template has them.
+//
+// A crop is a `Region` of the photo, in pixels. Points multiply like complex numbers (`times`).
+import { config } from "./config.js";
 import { round, sum } from "./numbers.js";
-import { cropped, imageFrom, toTensor } from "./pixels.js";
+import { cropImage, imageFrom, toTensor } from "./pixels.js";
 import {
-  cut,
+  cutRegion,
   distance,
   length,
   mean,
   minus,
   plus,
-  point,
-  scaled,
-  square,
+  pointIn,
+  scalePoint,
+  squareRegion,
   times,
 } from "./region.js";
-import { resized, scaledSize } from "./resizing.js";
+import { resizeImage, scaledSize } from "./resizing.js";
 import { outputs } from "./runtime.js";
 
 /**
@@ -31,9 +41,8 @@ import { outputs } from "./runtime.js";
 const CENTRE = 0;
 const EXTENT = 1;
 
-const SAME_FACE = 0.3; // of a face's width: anchors whose centres are nearer see the same face
-const WINDOW_STEP = 0.7; // of a window's side, at most
-const SMALLEST_CROP = 8; // pixels
+/** Returns the size of the view that the detector takes. */
+export const detectorSize = () => [config.geometry.detector_side, config.geometry.detector_side];
 
 /** @param {Region} region */
 const sideOf = (region) => length(region.right);
@@ -62,7 +71,7 @@ async function detect(graph, view) {
   anchors.sort((a, b) => scores[b] - scores[a]);
   while (anchors.length) {
     const [best] = anchors;
-    const reach = SAME_FACE * Math.abs(pointOf(best, EXTENT)[0]);
+    const reach = config.detector.same_anchor_distance * Math.abs(pointOf(best, EXTENT)[0]);
     const group = anchors.filter(
       (anchor) => distance(pointOf(anchor, CENTRE), pointOf(best, CENTRE)) <= reach,
     );
@@ -87,14 +96,16 @@ async function detect(graph, view) {
  * @returns {Region}
  */
 export function cropFor(landmarks, window) {
-  const middle = mean(config.geometry.detector_template);
-  const centred = config.geometry.detector_template.map((each) => minus(each, middle));
-  const spread = sum(centred.map((each) => length(each) ** 2));
+  // As complex numbers: side = Σ conj(tᵢ) lᵢ / Σ |tᵢ|², for landmarks l and the centred template t.
+  const template = config.geometry.detector_template;
+  const middle = mean(template);
+  const centred = template.map((landmark) => minus(landmark, middle));
+  const spread = sum(centred.map((offset) => length(offset) ** 2));
   let side = [0, 0];
   for (const [index, [x, y]] of centred.entries()) {
     side = plus(side, times([x, -y], landmarks[index]), 1 / spread);
   }
-  const corner = point(window, minus(mean(landmarks), times(side, middle)));
+  const corner = pointIn(window, minus(mean(landmarks), times(side, middle)));
   const right = times(side, window.right);
   return { corner, right, down: times(right, [0, 1]) };
 }
@@ -106,22 +117,22 @@ export function cropFor(landmarks, window) {
  */
 function windows({ width, height }, side) {
   const [xs, ys] = [width, height].map((whole) => {
-    const gaps = Math.ceil((whole - side) / (WINDOW_STEP * side));
+    const gaps = Math.ceil((whole - side) / (config.detector.window_stride * side));
     if (gaps < 1) return [whole / 2];
     return Array.from({ length: gaps + 1 }, (_, i) => side / 2 + ((whole - side) * i) / gaps);
   });
-  return ys.flatMap((y) => xs.map((x) => square([x, y], [side, 0])));
+  return ys.flatMap((y) => xs.map((x) => squareRegion([x, y], [side, 0])));
 }
 
 /**
  * Returns one crop for each face, best first.
  * @param {Sighting[]} sightings
  */
-function distinct(sightings) {
+function dropDuplicates(sightings) {
   /** @param {Region} a @param {Region} b */
   function areApart(a, b) {
-    const gap = distance(point(a, [0.5, 0.6]), point(b, [0.5, 0.6]));
-    return gap > 0.25 * Math.max(sideOf(a), sideOf(b));
+    const gap = distance(pointIn(a, [0.5, 0.6]), pointIn(b, [0.5, 0.6]));
+    return gap > config.detector.same_face_distance * Math.max(sideOf(a), sideOf(b));
   }
 
   /** @type {Region[]} */
@@ -136,17 +147,15 @@ function distinct(sightings) {
  * Whether the search can end before it looks through windows of this side.
  * @param {number} level
  * @param {number} side
- * @param {Sighting[]} found
+ * @param {Sighting[]} sightings
  */
-function isFineEnough(level, side, found) {
-  if (level > 0 && side < config.detector.smallest_window) return true;
-  const sure = found.filter(({ score }) => score >= config.detector.confirmed_score);
+function isFineEnough(level, side, sightings) {
+  const { smallest_window, finest_window, usual_levels, confirmed_score } = config.detector;
+  if (level > 0 && side < smallest_window) return true;
+  const confirmed = sightings.filter(({ score }) => score >= confirmed_score);
   const hasOnlyLargeFaces =
-    sure.length > 0 && sure.every(({ region }) => sideOf(region) > side / 2);
-  return (
-    level >= config.detector.usual_levels &&
-    (side < config.detector.finest_window || hasOnlyLargeFaces)
-  );
+    confirmed.length > 0 && confirmed.every(({ region }) => sideOf(region) > side / 2);
+  return level >= usual_levels && (side < finest_window || hasOnlyLargeFaces);
 }
 
 /**
@@ -154,33 +163,32 @@ function isFineEnough(level, side, found) {
  * @param {Graph} graph
  * @param {ImageData} photo
  */
-export async function candidates(graph, photo, levels = config.detector.max_levels) {
+export async function findCandidates(graph, photo, levels = config.detector.max_levels) {
   const longer = Math.max(photo.width, photo.height);
   /** @type {Sighting[]} */
-  const found = [];
+  const sightings = [];
   /** @type {Record<number, ImageData>} */
   const copies = {};
   for (let level = 0; level < levels; level++) {
     const side = longer / 2 ** level;
-    if (isFineEnough(level, side, found)) break;
-    const scale = Math.min(
-      1,
-      Math.max(config.detector.search_side, config.geometry.detector_side * 2 ** level) / longer,
+    if (isFineEnough(level, side, sightings)) break;
+    // The windows are cut from a copy that is no larger than they need.
+    const neededSide = Math.max(
+      config.detector.search_side,
+      config.geometry.detector_side * 2 ** level,
     );
-    copies[scale] ??= resized(photo, scaledSize(photo, scale), "bilinear", { gap: 2 });
+    const scale = Math.min(1, neededSide / longer);
+    copies[scale] ??= resizeImage(photo, scaledSize(photo, scale), "bilinear", { gap: 2 });
     for (const window of windows(photo, side)) {
-      const box = [...window.corner, ...point(window, [1, 1])].map((each) => round(each * scale));
-      const view = resized(
-        cropped(copies[scale], box),
-        [config.geometry.detector_side, config.geometry.detector_side],
-        "bilinear",
-      );
+      const edges = [...window.corner, ...pointIn(window, [1, 1])];
+      const box = edges.map((edge) => round(edge * scale));
+      const view = resizeImage(cropImage(copies[scale], box), detectorSize(), "bilinear");
       for (const { score, landmarks } of await detect(graph, view)) {
-        found.push({ score, region: cropFor(landmarks, window) });
+        sightings.push({ score, region: cropFor(landmarks, window) });
       }
     }
   }
-  return distinct(found).slice(0, 2 * config.detector.max_faces);
+  return dropDuplicates(sightings).slice(0, 2 * config.detector.max_faces);
 }
 
 /**
@@ -188,12 +196,22 @@ export async function candidates(graph, photo, levels = config.detector.max_leve
  * @param {Region} crop
  */
 export function closeWindow(crop) {
-  return square(point(crop, [0.5, 0.55]), scaled(crop.right, config.detector.refine_scale));
+  return squareRegion(
+    pointIn(crop, [0.5, 0.55]),
+    scalePoint(crop.right, config.detector.refine_scale),
+  );
 }
 
-/** @param {Graph} graph @param {ImageData} view */
+/**
+ * Resolves to the best face near the middle of a view, if there is one.
+ * @param {Graph} graph
+ * @param {ImageData} view
+ */
 export async function centralFace(graph, view) {
-  return (await detect(graph, view)).find(({ centre }) => distance(centre, [0.5, 0.5]) < 0.25);
+  const detections = await detect(graph, view);
+  return detections.find(
+    ({ centre }) => distance(centre, [0.5, 0.5]) < config.detector.max_off_centre,
+  );
 }
 
 /**
@@ -219,12 +237,12 @@ async function centralFaceInFlip(graph, { data, width, height }) {
  * @param {Region} region
  * @returns {Promise<Sighting>}
  */
-async function lookClosely(graph, photo, region) {
+async function refineCrop(graph, photo, region) {
   let score = 0;
   for (let look = 0; look < config.detector.refine_passes; look++) {
-    if (sideOf(region) < SMALLEST_CROP) return { score: 0, region };
+    if (sideOf(region) < config.detector.smallest_crop) return { score: 0, region };
     const window = closeWindow(region);
-    const view = cut(photo, window, [config.geometry.detector_side, config.geometry.detector_side]);
+    const view = cutRegion(photo, window, detectorSize());
     const both = [await centralFace(graph, view), await centralFaceInFlip(graph, view)];
     const seen = both.filter((face) => face !== undefined);
     if (!seen.length) return { score: 0, region };
@@ -242,10 +260,13 @@ async function lookClosely(graph, photo, region) {
  * @param {Region} crop
  */
 async function confirm(graph, photo, crop) {
-  const look = await lookClosely(graph, photo, crop);
+  const look = await refineCrop(graph, photo, crop);
   if (look.score === 0 || look.score >= config.detector.upright_score) return look;
-  const upsideDown = square(point(look.region, [0.5, 0.7]), scaled(look.region.right, -1));
-  const turned = await lookClosely(graph, photo, upsideDown);
+  const upsideDown = squareRegion(
+    pointIn(look.region, [0.5, 0.7]),
+    scalePoint(look.region.right, -1),
+  );
+  const turned = await refineCrop(graph, photo, upsideDown);
   return turned.score > config.detector.upright_score ? turned : look;
 }
 
@@ -256,12 +277,12 @@ async function confirm(graph, photo, crop) {
  */
 export async function findFaces(graph, photo) {
   if (photo.faces) return photo.faces;
-  const sure = [];
-  for (const crop of await candidates(graph, photo)) {
+  const confirmed = [];
+  for (const crop of await findCandidates(graph, photo)) {
     const look = await confirm(graph, photo, crop);
-    if (look.score >= config.detector.confirmed_score) sure.push(look);
+    if (look.score >= config.detector.confirmed_score) confirmed.push(look);
   }
-  const faces = distinct(sure).slice(0, config.detector.max_faces);
+  const faces = dropDuplicates(confirmed).slice(0, config.detector.max_faces);
   photo.faces = faces.toSorted((a, b) => sideOf(b) - sideOf(a));
   return photo.faces;
 }

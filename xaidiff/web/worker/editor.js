@@ -1,0 +1,190 @@
+// Finds a counterfactual, a realistic edit that gets the wanted labels (the goal), with the editor.
+// The editor is a network that was trained to edit a picture toward one label in one pass. It takes
+// a sign, +1 to turn the label on or -1 to turn it off, and a level: 0 aims at the classifier's
+// decision boundary, and 1 at a typical picture beyond it.
+//
+// 1. Each round runs the editor, prunes the edit (undoes the parts that the classifier ignores),
+//    and raises the level of each label that falls short. That includes the held labels, which are
+//    outside the goal and should stay as they were.
+// 2. The best round is the result at the default λ, the strength (0 to 1) that the user can choose.
+//    A lower λ takes a lower level, found by a line search, and a higher λ a higher one.
+//
+// It follows `xaidiff/methods/editor.py`. `search.js` and `mirror_editor.js` call it.
+import { config } from "./config.js";
+import { normals } from "./noise.js";
+import { argmax, lerp, mix } from "./numbers.js";
+import { beyondDefault, confidenceMargin, lineSearch, unchangedSolution } from "./problem.js";
+import { confineToMask } from "./pixels.js";
+import { makePruner } from "./pruning.js";
+
+/** @import { Goal } from "./goal.js" */
+/** @import { Model } from "./model.js" */
+
+/**
+ * Returns the sign to ask the editor for, for each label, or null if it has not learned one that
+ * the goal needs. A yes-or-no label that is right already gets 0.
+ * @param {Model} model
+ * @param {Goal} goal
+ * @param {Tensor} logOdds
+ */
+export function askedSigns(model, goal, logOdds) {
+  /** @param {number} label */
+  const isLearned = (label) => model.editorLabels.includes(label);
+  if (goal.multilabel || goal.signs.includes(1)) {
+    const signs = goal.signs.map((sign, label) => {
+      const isMetAlready = goal.multilabel && sign * logOdds[label] > 0;
+      return isMetAlready ? 0 : sign;
+    });
+    return signs.every((sign, label) => !sign || isLearned(label)) ? signs : null;
+  }
+  // The goal only rules classes out, so the likeliest of the others is asked for.
+  const allowed = logOdds.map((value, label) =>
+    isLearned(label) && !goal.signs[label] ? value : -Infinity,
+  );
+  const best = argmax(allowed);
+  if (allowed[best] === -Infinity) return null;
+  return goal.signs.map((_, label) => Number(label === best));
+}
+
+/**
+ * Returns the editor's two random inputs: a short style vector, and noise for each pixel.
+ * @param {Model} model
+ * @param {number} seed
+ */
+export function editorNoise(model, seed) {
+  const normal = normals(seed);
+  const { style_truncation } = config.editor_method;
+  const style = normal(config.general.editor_style_size).map((value) => style_truncation * value);
+  const [height, width] = model.editorSize;
+  return [style, normal(height * width)];
+}
+
+/**
+ * Edits one label after another, the highest level first. What a level has above `top_level` goes
+ * to another pass, which fades in.
+ * @param {Model} model
+ * @param {Pick<Problem, "x" | "mask">} problem
+ * @param {Tensor[]} noise
+ * @param {number[]} signs
+ * @param {number[]} levels
+ */
+export async function drawWithEditor(model, problem, noise, signs, levels) {
+  const { top_level } = config.editor_method;
+  const labels = model.editorLabels.filter((label) => signs[label]);
+  let image = problem.x;
+  for (const label of labels.toSorted((a, b) => levels[b] - levels[a])) {
+    /** @param {number} value */
+    const onlyForLabel = (value) =>
+      model.editorLabels.map((other) => (other === label ? value : 0));
+    let level = levels[label];
+    let share = 1;
+    while (share > 0) {
+      const passSigns = onlyForLabel(signs[label]);
+      const passLevels = onlyForLabel(Math.min(level, top_level));
+      const edited = await model.run("edit", image, passSigns, passLevels, ...noise);
+      image = lerp(image, edited, share);
+      level -= top_level;
+      share = Math.min(level, 1);
+    }
+  }
+  return confineToMask(problem, image);
+}
+
+/**
+ * How well a round did. `surplus` is the goal's log-odds less the confidence margin, capped at 0.
+ * @typedef {{isMet: boolean, surplus: number, keepsHeld: boolean}} RoundScore
+ */
+
+/**
+ * Ranks rounds: by meeting the goal, then by confidence, then by keeping the held labels.
+ * @param {RoundScore} a
+ * @param {RoundScore} b
+ */
+function isBetterRound(a, b) {
+  if (a.isMet !== b.isMet) return a.isMet;
+  if (a.surplus !== b.surplus) return a.surplus > b.surplus;
+  return a.keepsHeld && !b.keepsHeld;
+}
+
+/**
+ * Raises the level of each label that falls short, round by round. Resolves to the best round.
+ * @param {Model} model
+ * @param {Problem} problem
+ * @param {Tensor[]} noise
+ * @param {number[]} asked
+ * @param {OnStep} onStep
+ */
+async function bestRound(model, problem, noise, asked, onStep) {
+  const { goal, held } = problem;
+  const { level_steps, top_level } = config.editor_method;
+  const confidentLogOdds = confidenceMargin(model, goal);
+  const wanted = goal.multilabel ? goal.signs.map((sign, label) => sign + held[label]) : asked;
+  const rounds = [];
+  let levels = asked.map(Math.abs);
+  for (const step of level_steps) {
+    const signs = wanted.map((sign, label) => (levels[label] > 0 ? sign : 0));
+    const draft = await drawWithEditor(model, problem, noise, signs, levels);
+    const prune = await makePruner(model, problem, draft);
+    const image = await prune(draft);
+    const logOdds = await model.logOdds(image);
+    await onStep(image);
+
+    const isMet = goal.isMet(logOdds);
+    const surplus = Math.min(goal.weakest(logOdds) - confidentLogOdds, 0);
+    const keepsHeld = held.every((sign, label) => sign * logOdds[label] >= 0);
+    rounds.push({ isMet, surplus, keepsHeld, levels, signs, prune, image });
+    const isPerfect = surplus === 0 && keepsHeld;
+    if (isMet && (isPerfect || Math.max(...levels) >= top_level)) break;
+    levels = levels.map((level, label) => {
+      const fallsShort = wanted[label] * logOdds[label] < confidentLogOdds * Math.abs(asked[label]);
+      return fallsShort ? level + step : level;
+    });
+  }
+  return rounds.reduce((best, round) => (isBetterRound(round, best) ? round : best));
+}
+
+/**
+ * Resolves to the editor's picture for each λ, or to the photo if no round meets the goal.
+ * @param {Model} model
+ * @param {Problem} problem
+ * @param {OnStep} onStep
+ * @returns {Promise<Solution>}
+ */
+export async function editorPath(model, problem, onStep) {
+  const { x, goal } = problem;
+  const { level_steps, top_level, fade_share, extra_gain } = config.editor_method;
+  const { default_lam, editor_lowest_level } = config.general;
+  const asked = askedSigns(model, goal, await model.logOdds(x));
+  if (!asked) return unchangedSolution(problem);
+  const noise = editorNoise(model, problem.seed);
+  const best = await bestRound(model, problem, noise, asked, onStep);
+  if (!best.isMet) return unchangedSolution(problem);
+  // The levels at λ = 1.
+  const topLevels = best.levels.map((level, label) =>
+    Math.max(level + level_steps[0], top_level * Math.abs(asked[label])),
+  );
+
+  /** @param {number[]} levels @param {number} strength Of the editor's change to the picture. */
+  async function draw(levels, strength) {
+    const image = await drawWithEditor(model, problem, noise, best.signs, levels);
+    return best.prune(lerp(x, image, strength));
+  }
+
+  /**
+   * Draws the edit part of the way from the editor's lowest level to the best round's.
+   * @param {number} share
+   */
+  function drawShare(share) {
+    const levels = best.levels.map((level) => mix(editor_lowest_level, level, share));
+    return draw(levels, Math.min(1, share / fade_share));
+  }
+
+  /** @param {number} lam */
+  async function at(lam) {
+    if (lam === default_lam) return best.image;
+    if (lam < default_lam) return lineSearch(model, problem, drawShare, lam);
+    const further = beyondDefault(lam);
+    return draw(lerp(best.levels, topLevels, further), 1 + extra_gain * further);
+  }
+  return { foundBy: "editor", at };
+}

@@ -1,0 +1,38 @@
+// Caches in memory for results that take long to work out, such as those of a neural network. They
+// play the part of `functools.cache` in the Python code. They hold promises, so two callers that
+// ask at the same time share one computation.
+
+/**
+ * Returns a function that does its `work` once for each key. Work that fails is not remembered.
+ * @param {number} capacity How many keys it holds. The one unused for longest is forgotten first.
+ * @returns {Memoiser}
+ */
+export function memoiser(capacity = Infinity) {
+  /** @type {Map<unknown, Promise<any>>} */
+  const results = new Map();
+  return (key, work) => {
+    const result = results.get(key) ?? work();
+    // A Map keeps the order of insertion, so this makes the key the newest.
+    results.delete(key);
+    results.set(key, result);
+    if (results.size > capacity) results.delete(results.keys().next().value);
+    return result.catch((error) => {
+      if (results.get(key) === result) results.delete(key);
+      throw error;
+    });
+  };
+}
+
+/**
+ * Returns a function of a picture that remembers its results for as long as the picture lives.
+ * @template T
+ * @param {(picture: Tensor) => T} work
+ * @returns {(picture: Tensor) => T}
+ */
+export function memoisePerPicture(work) {
+  const results = new WeakMap();
+  return (picture) => {
+    if (!results.has(picture)) results.set(picture, work(picture));
+    return results.get(picture);
+  };
+}
