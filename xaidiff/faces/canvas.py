@@ -113,7 +113,7 @@ def texture_layers(style: Tensor, pixel: Tensor) -> Tensor:
     """
     radius = CANVAS.kernel_radius
     sigma = (CANVAS.texture_sigma * pixel / _TEXEL).clamp(min=CANVAS.min_texture_sigma)
-    offsets = torch.arange(-radius, radius + 1.0)
+    offsets = torch.arange(-float(radius), radius + 1.0)  # ONNX needs two ends of one type
     # A normalised Gaussian. The floor keeps it clear of subnormal numbers, which are slow.
     kernel = (-((offsets / sigma) ** 2) / 2).clamp(min=-20).softmax(0).repeat(3, 1)
     textures = face_weights().textures.index_select(0, style.long())
