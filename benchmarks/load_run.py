@@ -30,6 +30,8 @@ from benchmarks.local_app import local_app
 from xaidiff.explainer import Explainer
 from xaidiff.models.bundle import read_bundle
 
+MODEL = "faces"
+
 # What can be wrong with a request. The first two are words that the app's error must contain.
 _TRUNCATED = "cut off"
 _UNKNOWN_LABEL = "Unknown label"
@@ -72,7 +74,7 @@ class Portrait(NamedTuple):
 
 def load_portraits() -> list[Portrait]:
     """Return the model's example portraits, as the Python library crops and classifies them."""
-    explainer = Explainer.from_bundle(read_bundle("faces"), "cpu")
+    explainer = Explainer.from_bundle(read_bundle(MODEL), "cpu")
     portraits = []
     for path in explainer.bundle.examples:
         crop = explainer.frame(path)
@@ -117,7 +119,7 @@ class LoadTest:
         file = self._truncated_file if fault == _TRUNCATED else portrait.path
         target = "beard" if fault == _UNKNOWN_LABEL else portrait.target
 
-        job = client.submit(handle_file(file), target, seed=seed, api_name="/explain")
+        job = client.submit(handle_file(file), target, model=MODEL, seed=seed, api_name="/explain")
         if fault == _CANCELLED:
             time.sleep(LOAD.cancel_seconds)
             job.cancel()
