@@ -4,7 +4,7 @@ A *cue* is an artefact, such as a watermark, that a function adds to images. A c
 learns either to detect a cue, or a data set's own yes/no labels. Each network is trained once and
 saved, and later runs read that file.
 
-Images have the shape (batch, 3, 64, 64) and the scale -1..1. `from_bytes` converts 8-bit pixels to
+Images have the shape (batch, 3, 64, 64) and the scale -1..1. `from_uint8` converts 8-bit pixels to
 that scale, and `quantise` rounds an image on it to the nearest 8-bit levels.
 """
 
@@ -20,7 +20,7 @@ from tqdm.auto import trange
 from benchmarks.cues import SIDE, Cue
 from xaidiff.classifier import Classifier
 from xaidiff.data.dataset import Dataset
-from xaidiff.images.pixels import from_bytes, quantise
+from xaidiff.images.pixels import from_uint8, quantise
 from xaidiff.models.networks.architectures import build_network, read_network
 from xaidiff.models.networks.weights import write_tensors
 
@@ -117,7 +117,7 @@ def cue_classifier(add_cue: Cue, data: Dataset, path: Path) -> Classifier:
 
     def sample_batch(generator: torch.Generator) -> tuple[Tensor, Tensor]:
         pixels, _ = data.draw(CNN_TRAINING.batch_size, generator)
-        clean = from_bytes(pixels)
+        clean = from_uint8(pixels)
         has_cue = torch.rand(len(clean), generator=generator) < 0.5
         with_cue = quantise(add_cue(clean, generator))
         images = torch.where(has_cue.view(-1, 1, 1, 1), with_cue, clean)
@@ -137,7 +137,7 @@ def label_classifier(labels: list[str], data: Dataset, path: Path) -> Classifier
 
     def sample_batch(generator: torch.Generator) -> tuple[Tensor, Tensor]:
         pixels, true_labels = data.draw(CNN_TRAINING.batch_size, generator, sampling_weights)
-        return from_bytes(pixels), true_labels
+        return from_uint8(pixels), true_labels
 
     network = load_or_train_cnn(
         path,

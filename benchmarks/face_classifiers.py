@@ -9,7 +9,7 @@ All are trained on CelebA, in a minute or two each. The public functions take Ce
 `celeba`, and keep the weights in the folder `out` for later runs. They draw from torch's global
 random state, which the caller seeds.
 
-Images have the shape (batch, channels, height, width) and the scale -1..1. `from_bytes` and
+Images have the shape (batch, channels, height, width) and the scale -1..1. `from_uint8` and
 `to_tensor` convert to that scale, and `quantise` rounds to 8-bit levels on it.
 """
 
@@ -27,11 +27,11 @@ from torch import Tensor, nn
 
 import xaidiff
 from benchmarks.cues import WATERMARK_MASK, WATERMARK_OPACITY
-from xaidiff.data.celeba import load_celeba, photos
+from xaidiff.data.celeba import load_celeba, read_photos
 from xaidiff.faces.mesh import matte_network
-from xaidiff.images.framing import Framing, resized
-from xaidiff.images.pixels import from_bytes, per_channel, quantise, to_tensor
-from xaidiff.images.resizing import stretch
+from xaidiff.images.framing import Framing, resize_and_crop
+from xaidiff.images.pixels import from_uint8, per_channel, quantise, to_tensor
+from xaidiff.images.resizing import resize_antialiased
 
 SHORTCUT_SIDE = 64  # pixels, of the input of a classifier with a shortcut
 _MATTE_INPUT_SIZE = (128, 128)
@@ -106,8 +106,10 @@ def _load_whole_photos(celeba: Path, labels: Sequence[str], framing: Framing) ->
     """Load CelebA's uncropped training photos, each resized as `framing` says."""
     images = []
     true_labels = []
-    for photo, values in photos(celeba, "train", limit=FACE_TRAINING.face_count, labels=labels):
-        image = resized(photo, framing)[0]
+    for photo, values in read_photos(
+        celeba, "train", limit=FACE_TRAINING.face_count, labels=labels
+    ):
+        image = resize_and_crop(photo, framing)[0]
         images.append(to_tensor(image))
         true_labels.append(values)
     return TrainingSet(torch.stack(images), torch.tensor(true_labels).float())
@@ -116,7 +118,7 @@ def _load_whole_photos(celeba: Path, labels: Sequence[str], framing: Framing) ->
 def _load_face_crops(celeba: Path, labels: Sequence[str], side: int) -> TrainingSet:
     """Load CelebA's training photos, cut to the square around the face."""
     data = load_celeba(celeba, "train", size=side, limit=FACE_TRAINING.face_count, labels=labels)
-    return TrainingSet(from_bytes(data.pixels), data.targets.float())
+    return TrainingSet(from_uint8(data.pixels), data.targets.float())
 
 
 def _classifier_options(labels: Sequence[str]) -> dict[str, Any]:
@@ -187,16 +189,16 @@ def squashed_onnx(celeba: Path, out: Path) -> xaidiff.Classifier:
 
 def _add_watermark(images: Tensor) -> Tensor:
     """Write translucent white text along the top of each image."""
-    alpha = WATERMARK_OPACITY * stretch(WATERMARK_MASK, images.shape[2:])
+    alpha = WATERMARK_OPACITY * resize_antialiased(WATERMARK_MASK, images.shape[2:])
     return quantise(images.lerp(torch.ones_like(images), alpha))
 
 
 def _add_blue_background(images: Tensor) -> Tensor:
     """Tint everything but the person blue. The matte network says which pixels are the person."""
     person_masks = [
-        matte_network()(stretch(batch, _MATTE_INPUT_SIZE)) for batch in images.split(32)
+        matte_network()(resize_antialiased(batch, _MATTE_INPUT_SIZE)) for batch in images.split(32)
     ]
-    background = 1 - stretch(torch.cat(person_masks), images.shape[2:])
+    background = 1 - resize_antialiased(torch.cat(person_masks), images.shape[2:])
     return quantise(images.lerp(per_channel(images, _BLUE), _BLUE_OPACITY * background))
 
 

@@ -22,7 +22,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from xaidiff.data.celeba import CROP, photos
+from xaidiff.data.celeba import CROP, read_photos
 from xaidiff.images.face_detector import find_faces
 
 # In a CelebA photo: the corner and the side of the square that classifiers get, and the two eyes.
@@ -119,9 +119,9 @@ def report(title: str, errors: list[float]) -> None:
 
 def main(celeba: str, split: str = "test") -> None:
     rng = np.random.default_rng(0)
-    labelled_photos = photos(Path(celeba), split)
+    labelled_photos = read_photos(Path(celeba), split)
     all_faces = (photo for photo, _ in labelled_photos)
-    eyeglasses_labels = photos(Path(celeba), split, labels=["eyeglasses"])
+    eyeglasses_labels = read_photos(Path(celeba), split, labels=["eyeglasses"])
     with_eyeglasses = (photo for photo, (has_eyeglasses,) in eyeglasses_labels if has_eyeglasses)
     for title, faces in (("First faces", all_faces), ("With eyeglasses", with_eyeglasses)):
         first_faces = itertools.islice(faces, ALIGNMENT_TEST.face_count)

@@ -35,7 +35,7 @@ from xaidiff.classifier import Classifier
 from xaidiff.config import Settings
 from xaidiff.data.celeba import load_celeba
 from xaidiff.explainer import Explainer
-from xaidiff.images.pixels import from_bytes, quantise, to_image, to_tensor
+from xaidiff.images.pixels import from_uint8, quantise, to_image, to_tensor
 from xaidiff.models.bundle import load_prior, read_bundle
 from xaidiff.training.fit import fit_into, fit_schedule
 from xaidiff.viz.sheet import contact_sheet
@@ -115,8 +115,8 @@ class CueBenchmark:
             celeba, "train", limit=CUE_TEST.classifier_faces, labels=["smiling"]
         )
         test_data = load_celeba(celeba, split, limit=CUE_TEST.candidate_faces)
-        self._test_faces = from_bytes(test_data.pixels)
-        self._editor_faces = from_bytes(self._train_data.pixels[: CUE_TEST.editor_faces])
+        self._test_faces = from_uint8(test_data.pixels)
+        self._editor_faces = from_uint8(self._train_data.pixels[: CUE_TEST.editor_faces])
 
     def score_cue(self, name: str) -> dict[str, Any]:
         """Return the edits' mean cosine and size against the true edit, in both directions."""
@@ -187,7 +187,7 @@ class CueBenchmark:
             classifier.mirror = False  # no horizontal flips, as for any images with text
             # The prior is the shipped diffusion model of faces. The editor starts from nothing.
             prior = replace(load_prior("faces"), editor=None)
-            bundle = prior.joined_by(classifier)
+            bundle = prior.with_classifier(classifier)
             with tempfile.TemporaryDirectory() as photo_folder:
                 for index, photo in enumerate(photos):
                     to_image(photo).save(Path(photo_folder) / f"{index}.png")

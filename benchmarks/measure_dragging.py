@@ -103,7 +103,7 @@ def time_in_library(explainer: Explainer, drag: Drag) -> float:
     with plain_torch(torch.device("cpu")):  # the state of torch in which xaidiff runs its models
         for amount in drag.amounts:
             start = time.perf_counter()
-            edit = Edit.of({drag.feature: amount}, style=0)
+            edit = Edit.from_amounts({drag.feature: amount}, style=0)
             _, classifier_input = face.render(edit)
             explainer.log_odds(classifier_input)
             times.append(1000 * (time.perf_counter() - start))

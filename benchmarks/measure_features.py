@@ -35,11 +35,11 @@ from PIL import Image, ImageDraw
 import xaidiff
 from benchmarks import face_classifiers
 from xaidiff.config import Settings
-from xaidiff.data.celeba import load_celeba, photos
+from xaidiff.data.celeba import load_celeba, read_photos
 from xaidiff.explainer import Explainer
 from xaidiff.images.framing import Framed
-from xaidiff.images.pixels import from_bytes, to_image, to_tensor
-from xaidiff.images.region import cut
+from xaidiff.images.pixels import from_uint8, to_image, to_tensor
+from xaidiff.images.region import cut_region
 from xaidiff.results import Example, Result
 from xaidiff.utils.words import note
 
@@ -187,7 +187,7 @@ def _share_on_background(face: Framed, edited: Image.Image, mask_file: Path) -> 
     assert face.region
     segments = Image.open(mask_file)
     photo_mask = segments.point(lambda segment: 255 if segment == _BACKGROUND else 0)
-    crop_mask = cut(photo_mask.convert("RGB"), face.region, face.image.size)
+    crop_mask = cut_region(photo_mask.convert("RGB"), face.region, face.image.size)
     is_background = np.asarray(crop_mask) > 127
     change = abs(np.asarray(edited, float) - np.asarray(face.image))
     return change[is_background].sum() / change.sum()
@@ -241,7 +241,9 @@ def measure_other_classifiers(celeba: Path, out: Path, split: str) -> None:
     for build in builders:
         explainer = xaidiff.Explainer(classifier=build(celeba, out), device="cpu")
         labels = explainer.classifier.labels
-        candidates = list(photos(celeba, split, limit=FEATURE_TEST.other_candidates, labels=labels))
+        candidates = list(
+            read_photos(celeba, split, limit=FEATURE_TEST.other_candidates, labels=labels)
+        )
         for column, label in enumerate(labels):
             for wanted in (True, False):
                 target = {label: wanted}
@@ -266,7 +268,7 @@ def _faces_with_shortcut(
     )
     input_size = (face_classifiers.SHORTCUT_SIDE, face_classifiers.SHORTCUT_SIDE)
     for pixels, (is_smiling,) in zip(data.pixels, data.targets.tolist(), strict=True):
-        batch = from_bytes(pixels)[None]
+        batch = from_uint8(pixels)[None]
         if is_smiling:
             batch = face_classifiers.SHORTCUT_CUES[cue](batch)
         photo = to_image(batch[0])

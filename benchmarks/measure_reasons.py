@@ -30,8 +30,8 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor, nn
 
-from xaidiff.data.truth import Truth, balanced
-from xaidiff.images.pixels import image_bytes
+from xaidiff.data.truth import Truth, interleave_classes
+from xaidiff.images.pixels import image_to_uint8
 
 RESNET = "resnet18.a1_in1k"
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -78,7 +78,7 @@ def load_images(files: list[Path], side: int) -> Tensor:
     pixels = []
     for file in files:
         image = Image.open(file).convert("RGB").resize((side, side), Image.Resampling.BILINEAR)
-        pixels.append(image_bytes(image))
+        pixels.append(image_to_uint8(image))
     mean = torch.tensor(IMAGENET_MEAN).view(3, 1, 1)
     std = torch.tensor(IMAGENET_STD).view(3, 1, 1)
     return (torch.stack(pixels) / 255 - mean) / std
@@ -164,8 +164,8 @@ def run_audit(arguments: list[str]) -> resource.struct_rusage:
 def bench(folder: Path, model_file: Path, out: Path) -> None:
     """Print the processor time and the peak memory of each audit. Their files go into `out`."""
     all_names = [path.relative_to(folder).as_posix() for path in folder.glob("*/*")]
-    # Given no true labels, `balanced` only shuffles the names, in a fixed order.
-    names = balanced(all_names, Truth({}))[: AUDIT_COST.image_count]
+    # Given no true labels, `interleave_classes` only shuffles the names, in a fixed order.
+    names = interleave_classes(all_names, Truth({}))[: AUDIT_COST.image_count]
     pass_seconds = time_resnet_pass([folder / name for name in names])
     print(f"One pass of ResNet-18: {pass_seconds:.1f} s", flush=True)
 

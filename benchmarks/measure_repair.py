@@ -41,8 +41,8 @@ from benchmarks.cues import SIDE, WATERMARK_MASK, WATERMARK_OPACITY
 from xaidiff.classifier import Classifier
 from xaidiff.cli import main as run_xaidiff
 from xaidiff.data.celeba import load_celeba
-from xaidiff.images.pixels import from_bytes, quantise, to_image, to_tensor
-from xaidiff.models.bundle import bundle_for, read_bundle
+from xaidiff.images.pixels import from_uint8, quantise, to_image, to_tensor
+from xaidiff.models.bundle import default_bundle, read_bundle
 from xaidiff.models.networks.weights import read_tensors
 from xaidiff.models.saving import write_bundle
 
@@ -175,7 +175,7 @@ def _select_faces_by_sex(celeba: Path, count: int) -> LabelledFaces:
         groups.append(members[: round(count * share / 2)])
     indices = torch.cat(groups)
     indices = indices[torch.randperm(len(indices), generator=torch.manual_seed(0))]
-    return LabelledFaces(from_bytes(data.pixels[indices]), is_smiling[indices])
+    return LabelledFaces(from_uint8(data.pixels[indices]), is_smiling[indices])
 
 
 def confounded_faces(celeba: Path, confounder: str) -> LabelledFaces:
@@ -185,7 +185,7 @@ def confounded_faces(celeba: Path, confounder: str) -> LabelledFaces:
         return _select_faces_by_sex(celeba, count)
 
     data = load_celeba(celeba, "train", limit=count, labels=["smiling"])
-    images = from_bytes(data.pixels)
+    images = from_uint8(data.pixels)
     is_smiling = data.targets[:, 0]
     agrees = torch.rand(count, generator=torch.manual_seed(0)) < REPAIR_TEST.agreement
     if confounder == "zoom":
@@ -225,7 +225,7 @@ def worst_group_accuracy(classifier: Classifier, celeba: Path, split: str, confo
     are by sex.
     """
     data = load_celeba(celeba, split, labels=["smiling", "male"])
-    images = from_bytes(data.pixels)
+    images = from_uint8(data.pixels)
     is_smiling, has_confounder = data.targets.T
     if confounder in PLANTED:
         images = torch.cat([images, quantise(PLANTED[confounder](images))])
@@ -251,7 +251,7 @@ def prepare(celeba: Path, folder: Path, confounder: str) -> None:
         class_folder.mkdir(parents=True, exist_ok=True)
         to_image(faces.images[index]).save(class_folder / f"{index}.png")
     classifier = smile_classifier(folder / "model.safetensors", faces, seed=0)
-    write_bundle(bundle_for(classifier), folder / "bundle")
+    write_bundle(default_bundle(classifier), folder / "bundle")
 
 
 def fit(folder: Path) -> None:

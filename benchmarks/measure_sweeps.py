@@ -24,7 +24,7 @@ from xaidiff.config import Settings
 from xaidiff.data.celeba import load_celeba
 from xaidiff.evaluation.evaluate import all_tasks, starting_images
 from xaidiff.explainer import Explainer
-from xaidiff.images.pixels import from_bytes, pixel_key
+from xaidiff.images.pixels import from_uint8, pixel_key
 from xaidiff.metrics.closeness import closeness
 from xaidiff.models.bundle import read_bundle
 
@@ -58,7 +58,7 @@ def sweep(explainer: Explainer, face: Tensor, settings: Settings) -> list[Tensor
     This drives the search directly, which spares the metrics of a whole explanation.
     `placement.run` calls a function with the explainer's networks on their device.
     """
-    inputs = explainer.search_inputs(explainer.as_framed(face), explainer.completed(settings))
+    inputs = explainer.search_inputs(explainer.as_framed(face), explainer.with_defaults(settings))
     search = explainer.placement.run(lambda models: inputs.start(models, settings.seed))
     results = explainer.placement.run(
         lambda _models: [search.pictures(lam, ["counterfactual"]) for lam in LAMS]
@@ -94,7 +94,7 @@ def main(celeba: str, split: str = "test") -> None:
     # A task is one label and one direction. It starts from faces that have the opposite answer.
     for task in all_tasks(labels, multilabel=True):
         for index in starting_images(explainer, data, task, SWEEP_TEST.faces_per_task):
-            face = from_bytes(data.pixels[index])
+            face = from_uint8(data.pixels[index])
             passes.update(check_sweep(explainer, face, Settings(task.target, seed=index)))
             sweep_count += 1
     for title, pass_count in passes.items():

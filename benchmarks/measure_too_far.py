@@ -26,7 +26,7 @@ from xaidiff.data.celeba import load_celeba
 from xaidiff.data.listing import list_images
 from xaidiff.data.mnist import load_mnist
 from xaidiff.data.sources import DataLocation
-from xaidiff.images.pixels import from_bytes, quantise, to_tensor
+from xaidiff.images.pixels import from_uint8, quantise, to_tensor
 from xaidiff.metrics.extent import is_too_far
 from xaidiff.models.bundle import read_bundle
 
@@ -63,9 +63,9 @@ def main() -> None:
     args = parser.parse_args()
 
     image_count = PAIR_COUNT + 1
-    faces = from_bytes(load_celeba(args.celeba, "test", size=FACE_SIDE, limit=image_count).pixels)
-    digits = from_bytes(load_mnist(args.mnist, "test").pixels[:image_count])
-    scenes = from_bytes(DataLocation("sportballs", limit=image_count).load("test").pixels)
+    faces = from_uint8(load_celeba(args.celeba, "test", size=FACE_SIDE, limit=image_count).pixels)
+    digits = from_uint8(load_mnist(args.mnist, "test").pixels[:image_count])
+    scenes = from_uint8(DataLocation("sportballs", limit=image_count).load("test").pixels)
     image_sets = {"CelebA": faces, "MNIST": digits, "SportBalls": scenes}
     for folder in args.folders:
         image_sets[folder.name] = load_faces(folder)

@@ -23,7 +23,7 @@ from torch import Tensor
 from xaidiff.faces.matte_network import MatteNetwork
 from xaidiff.faces.mesh_network import MeshNetwork
 from xaidiff.images.blazeface import BlazeFace
-from xaidiff.io.files import shipped
+from xaidiff.io.files import shipped_path
 
 # For each of our files: our network's class, and the model's path in the wheel.
 MODELS = {
@@ -92,7 +92,7 @@ def main(wheel: str) -> None:
             weights = read_weights(data, has_interleaved_heads=network_class is MeshNetwork)
             state = dict(zip(network_class().state_dict(), weights, strict=True))
             network_class().load_state_dict(state)  # this checks the shapes
-            save_file(state, shipped("checkpoints") / "face-detector" / f"{name}.safetensors")
+            save_file(state, shipped_path("checkpoints") / "face-detector" / f"{name}.safetensors")
 
 
 if __name__ == "__main__":

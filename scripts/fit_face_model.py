@@ -25,17 +25,17 @@ from safetensors.torch import save
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from xaidiff.data.celeba import CROP, photos
+from xaidiff.data.celeba import CROP, read_photos
 from xaidiff.faces import mesh, mesh_space, weights
-from xaidiff.faces.canvas import apply_affine, placement
+from xaidiff.faces.canvas import apply_affine, to_face_frame
 from xaidiff.faces.fields import as_places, pixel_grid, sample
 from xaidiff.faces.fitting import directions, hair
 from xaidiff.faces.fitting.bangs import draw_bangs
 from xaidiff.faces.fitting.masks import part_masks
 from xaidiff.faces.fitting.textures import draw_textures
-from xaidiff.images.pixels import to_bytes
+from xaidiff.images.pixels import to_uint8
 from xaidiff.images.region import Region
-from xaidiff.images.resizing import stretch
+from xaidiff.images.resizing import resize_antialiased
 from xaidiff.io.files import write_bytes
 
 # CelebA's photos are aligned, so the face's square is the same in all of them. A region is a corner
@@ -76,7 +76,7 @@ class TrainingFace(NamedTuple):
 
 def training_faces(celeba: Path, limit: int, labels: Sequence[str] = ()) -> Iterator[TrainingFace]:
     """Yield those of `limit` training photos on which the landmarks are found with confidence."""
-    for photo, values in photos(celeba, "train", limit=limit, labels=labels):
+    for photo, values in read_photos(celeba, "train", limit=limit, labels=labels):
         portrait = mesh.crop_portrait(photo, FACE)
         points, presence = mesh.find_mesh(portrait)
         if presence > FITTING.min_presence:
@@ -128,7 +128,7 @@ def make_drawings(celeba: Path) -> Mapping[str, Tensor]:
 def photo_mask() -> Tensor:
     """Return a boolean map over the wide view, which is true within CelebA's photo."""
     corners = torch.tensor([[-1.0, -1], [1, 1]])
-    top_left, bottom_right = apply_affine(corners, placement(WHOLE_PHOTO, FACE))
+    top_left, bottom_right = apply_affine(corners, to_face_frame(WHOLE_PHOTO, FACE))
     places = pixel_grid(hair.LABEL_SIDE, mesh.WIDE_SPAN)[0]
     return ((places > top_left) & (places < bottom_right)).all(2)
 
@@ -152,7 +152,7 @@ def fit_hair(celeba: Path) -> Mapping[str, Tensor]:
             attributes=face.labels,
         )
         if label_map is not None:
-            views.append(to_bytes(stretch(wide, (mesh.HAIR_SIDE, mesh.HAIR_SIDE))))
+            views.append(to_uint8(resize_antialiased(wide, (mesh.HAIR_SIDE, mesh.HAIR_SIDE))))
             label_maps.append(label_map)
     config = hair.HAIR_TRAINING
     training = hair.train_hair_network(torch.cat(views), torch.stack(label_maps), config)

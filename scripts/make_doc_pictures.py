@@ -26,7 +26,7 @@ from xaidiff.config import Settings
 from xaidiff.explainer import Explainer
 from xaidiff.models.bundle import read_bundle
 from xaidiff.viz import words
-from xaidiff.viz.drawing import enlarge, write
+from xaidiff.viz.drawing import draw_text, enlarge
 
 FOLDER = Path(__file__).resolve().parents[1] / "docs" / "images"
 # The layout of the portraits' sheet, in pixels. A stripe's colour tells whether an edit succeeded.
@@ -85,12 +85,12 @@ def draw_portraits() -> None:
     row_height = SIDE + STRIPE_HEIGHT
     size = (TITLE_WIDTH + SIDE * len(portraits), row_height * (len(explainer.labels) + 1))
     sheet = Image.new("RGB", size, "white")
-    write(sheet, (4, SIDE // 2), "original", TITLE_WIDTH, 12)
+    draw_text(sheet, (4, SIDE // 2), "original", TITLE_WIDTH, 12)
     for column, portrait in enumerate(portraits):
         sheet.paste(enlarge(portrait.image, SIDE), (TITLE_WIDTH + column * SIDE, STRIPE_HEIGHT))
     for row, label in enumerate(explainer.labels, start=1):
         top = row * row_height
-        write(sheet, (4, top + SIDE // 2), f"{label} flipped", TITLE_WIDTH, 12)
+        draw_text(sheet, (4, top + SIDE // 2), f"{label} flipped", TITLE_WIDTH, 12)
         for column, portrait in enumerate(portraits):
             opposite = {label: explainer.predict_framed(portrait)[label] <= 0.5}
             examples = explainer.examples(portrait, Settings(opposite), ["counterfactual"])

@@ -33,21 +33,21 @@ from torch import Tensor
 from xaidiff.data.celeba import load_celeba
 from xaidiff.evaluation.memorisation import memorisation
 from xaidiff.faces import hair, mesh_space
-from xaidiff.faces.canvas import Canvas, Maps, canvas_of, placement
-from xaidiff.faces.face import Face, PartMasks, mean_face_masks, read_face
+from xaidiff.faces.canvas import Canvas, Maps, make_canvas, to_face_frame
+from xaidiff.faces.face import Face, PartMasks, analyse_face, mean_face_masks
 from xaidiff.faces.features import Edit
 from xaidiff.faces.fields import masked_blur, masked_mean, pixel_grid, sample, smoothstep, split_xy
 from xaidiff.faces.mesh import crop_portrait
-from xaidiff.faces.photo import drawn_on_photo
-from xaidiff.faces.redrawing import aligned, face_networks
-from xaidiff.faces.renderer import STYLES, FaceRenderer
+from xaidiff.faces.photo import draw_on_photo
+from xaidiff.faces.redrawing import editor_input, face_networks
+from xaidiff.faces.renderer import STYLE_COUNT, FaceRenderer
 from xaidiff.faces.weights import face_weights
 from xaidiff.images.blur import blur
 from xaidiff.images.face_detector import find_faces
-from xaidiff.images.pixels import from_bytes, luma, per_channel, to_image, to_tensor
+from xaidiff.images.pixels import from_uint8, luma, per_channel, to_image, to_tensor
 from xaidiff.images.region import Region
-from xaidiff.images.resizing import resample, stretch
-from xaidiff.io.files import shipped
+from xaidiff.images.resizing import resize_antialiased, resize_lanczos
+from xaidiff.io.files import shipped_path
 from xaidiff.methods.noise import Noise, noise_levels
 
 SIDE = 384  # pixels of a portrait
@@ -152,8 +152,8 @@ def unwrapped_tones(face: Face) -> Tensor:
 def coarse_description(face: Face) -> Tensor:
     """Return the linear model's input: a vector of a face's coarse colours and its landmarks."""
     size = (EXAMPLE_FACES.coarse_side, EXAMPLE_FACES.coarse_side)
-    mask = stretch(mean_face_masks().inner_face, size)
-    tones = stretch(unwrapped_tones(face), size)
+    mask = resize_antialiased(mean_face_masks().inner_face, size)
+    tones = resize_antialiased(unwrapped_tones(face), size)
     colours = (tones - EXAMPLE_FACES.mean_colour_removal * masked_mean(tones, mask)) * mask
     shape = EXAMPLE_FACES.landmark_weight * (face.points - face.points.mean(0))
     return torch.cat([colours.flatten(), shape.flatten()])
@@ -162,7 +162,7 @@ def coarse_description(face: Face) -> Tensor:
 def is_uncovered(face: Face) -> bool:
     """Tell whether the built-in classifier sees neither eyeglasses nor bangs on a face."""
     classifier = face_networks().classifier
-    log_odds = classifier.log_odds(aligned(face.portrait))[0]
+    log_odds = classifier.log_odds(editor_input(face.portrait))[0]
     return all(log_odds[classifier.labels.index(name)] < 0 for name in ("eyeglasses", "bangs"))
 
 
@@ -176,7 +176,7 @@ class LinearModel:
         for path in sorted(folder.glob("*.jpg")):
             photo = Image.open(path).convert("RGB")
             for image in (photo, ImageOps.mirror(photo)):
-                face = read_face(crop_portrait(image, Region.whole(image)))
+                face = analyse_face(crop_portrait(image, Region.whole(image)))
                 if is_uncovered(face):
                     descriptions.append(coarse_description(face))
                     textures.append(unwrapped_tones(face).flatten())
@@ -200,10 +200,10 @@ def analyse(picture: Tensor) -> tuple[Face, Canvas, Maps]:
     """Run the renderer's analysis on a picture that is exactly a face's square."""
     photo = to_image(picture[0])
     whole = Region.whole(photo)
-    renderer = FaceRenderer.of(photo, whole)
-    canvas = canvas_of(
+    renderer = FaceRenderer.from_photo(photo, whole)
+    canvas = make_canvas(
         picture,
-        to_frame=placement(whole, whole),
+        to_frame=to_face_frame(whole, whole),
         photo_pixel=torch.tensor(2 / SIDE),
         free=torch.ones(1, 1, SIDE, SIDE),
     )
@@ -261,7 +261,7 @@ def sharp_portrait(small: Tensor, model: LinearModel, portrait: Portrait) -> Ten
     """Turn a sample of the prior into a sharp portrait on a plain background."""
     enlarger = face_networks().enlarger  # a super-resolution network that doubles the side
     assert enlarger is not None
-    blurry = resample(enlarger(small).clamp(-1, 1), (SIDE, SIDE)).clamp(-1, 1)
+    blurry = resize_lanczos(enlarger(small).clamp(-1, 1), (SIDE, SIDE)).clamp(-1, 1)
     face, canvas, maps = analyse(blurry)
     masks = PartMasks.from_channels(sample(face.parts, canvas.places))
     predicted = sample(model.predict(face), maps.coordinates, span=1, mode="bicubic")
@@ -283,8 +283,8 @@ def change_features(picture: Tensor, portrait: Portrait) -> Image.Image:
     """Draw the portrait's changes of age, hair and expression."""
     photo = to_image(picture[0])
     whole = Region.whole(photo)
-    edit = Edit.of(portrait.changes, style=portrait.seed % STYLES)
-    return drawn_on_photo(photo, whole, FaceRenderer.of(photo, whole), edit)
+    edit = Edit.from_amounts(portrait.changes, style=portrait.seed % STYLE_COUNT)
+    return draw_on_photo(photo, whole, FaceRenderer.from_photo(photo, whole), edit)
 
 
 def extend_below(photo: Image.Image) -> Image.Image:
@@ -309,11 +309,11 @@ def main(celeba: Path, sharp: Path) -> None:
     for number, portrait in enumerate(PORTRAITS, 1):
         picture = sharp_portrait(sample_prior(portrait.seed), model, portrait)
         photo = extend_below(change_features(picture, portrait))
-        path = shipped("assets") / "faces" / f"portrait_{number:02}.jpg"
+        path = shipped_path("assets") / "faces" / f"portrait_{number:02}.jpg"
         photo.save(path, quality=95, subsampling=0)
         thumbnail = photo.resize((PRIOR_SIDE, PRIOR_SIDE), Image.Resampling.LANCZOS)
         thumbnails.append(to_tensor(thumbnail))
-    unseen = from_bytes(load_celeba(celeba, "test", limit=64).pixels)
+    unseen = from_uint8(load_celeba(celeba, "test", limit=64).pixels)
     print(memorisation(torch.stack(thumbnails), unseen, load_celeba(celeba, "train").pixels))
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from xaidiff.data.sportballs import paper_cases, sportballs
 from xaidiff.explainer import Explainer
 from xaidiff.images.pixels import to_image
-from xaidiff.io.files import make_folder, shipped
+from xaidiff.io.files import make_folder, shipped_path
 from xaidiff.models.bundle import read_bundle
 
 # The number of the second test scene with no soccer ball and no overlap. The first, which
@@ -42,7 +42,7 @@ def write_digits(folder: Path) -> None:
 
 
 def main() -> None:
-    assets = shipped("assets")
+    assets = shipped_path("assets")
     write_scenes(make_folder(assets / "sportballs"))
     write_digits(make_folder(assets / "digits"))
 

@@ -20,12 +20,12 @@ from xaidiff.app.paper_results import FOLDER, MODEL, RECORD, picture_paths
 from xaidiff.config import Settings
 from xaidiff.explainer import Explainer
 from xaidiff.images.framing import Framed
-from xaidiff.io.files import make_folder, shipped, write_json
+from xaidiff.io.files import make_folder, shipped_path, write_json
 from xaidiff.models.bundle import read_bundle
 from xaidiff.pipeline.enlarging import Enlargements
 from xaidiff.results import Result
 from xaidiff.utils.memory import keep_freed_memory
-from xaidiff.viz.drawing import photo_bytes
+from xaidiff.viz.drawing import webp_bytes
 from xaidiff.viz.result_folder import result_record
 
 
@@ -40,7 +40,7 @@ def compute_result(
         example_name: The photo's file name, without its suffix.
         target: The wanted answer, such as "smiling=yes".
     """
-    settings = explainer.completed(Settings(explainer.target([target]), method="paper"))
+    settings = explainer.with_defaults(Settings(explainer.target([target]), method="paper"))
     examples = explainer.examples(face, settings, ["original", "counterfactual"])
     original = examples["original"]
     counterfactual = examples["counterfactual"]
@@ -49,7 +49,7 @@ def compute_result(
     exact_path, enlarged_path = picture_paths(example_name, target)
     counterfactual.image.save(exact_path, optimize=True)
     enlargements = Enlargements(face, explainer.placement, face=None)
-    enlarged_path.write_bytes(photo_bytes(enlargements.enlarged(counterfactual.image)))
+    enlarged_path.write_bytes(webp_bytes(enlargements.enlarged(counterfactual.image)))
 
     # A `Result` needs four images. The original stands in for the two that were not computed, and
     # they are left out of the stored record.
@@ -72,7 +72,7 @@ def main() -> None:
     os.environ["XAIDIFF_BF16"] = "0"
     keep_freed_memory()  # an allocator setting, for speed
     explainer = Explainer.from_bundle(read_bundle(MODEL), "cpu")
-    folder = make_folder(shipped("assets") / FOLDER)
+    folder = make_folder(shipped_path("assets") / FOLDER)
     results = []
     for path in tqdm(explainer.bundle.examples):
         face = explainer.frame(path)

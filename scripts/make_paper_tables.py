@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from xaidiff.evaluation.reproduce import Plan, reproduce
+from xaidiff.evaluation.reproduce import ReproductionPlan, reproduce
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "benchmarks" / "paper-tables.md"
 
@@ -63,7 +63,9 @@ def _section_lines(section: dict[str, Any]) -> list[str]:
 
 
 def main(celeba: Path, mnist: Path, out: Path) -> None:
-    plan = Plan(out, ["sportballs", "faces", "digits"], ["paper", "fast"], celeba, mnist)
+    plan = ReproductionPlan(
+        out, ["sportballs", "faces", "digits"], ["paper", "fast"], celeba, mnist
+    )
     lines = [_INTRODUCTION]
     for section in reproduce(plan):
         lines += _section_lines(section)

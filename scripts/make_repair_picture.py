@@ -16,7 +16,7 @@ from PIL import Image
 import xaidiff
 from benchmarks.measure_repair import PLANTED
 from xaidiff.images.pixels import quantise, to_image, to_tensor
-from xaidiff.viz.drawing import enlarge, write
+from xaidiff.viz.drawing import draw_text, enlarge
 
 OUT = Path(__file__).resolve().parents[1] / "docs" / "images" / "repair.png"
 FACE_COUNT = 6
@@ -55,14 +55,16 @@ def main(folder: Path) -> None:
     row_height = TITLE_HEIGHT + SIDE + CAPTION_HEIGHT
     sheet = Image.new("RGB", (width, len(rows) * row_height), "white")
     for row, (title, (explainer, images)) in enumerate(rows.items()):
-        write(sheet, (GAP, row * row_height + 8), title, width, 16, bold=True)
+        draw_text(sheet, (GAP, row * row_height + 8), title, width, 16, bold=True)
         top = row * row_height + TITLE_HEIGHT
         for column, image in enumerate(images):
             left = GAP + column * (SIDE + GAP)
             sheet.paste(enlarge(image, SIDE), (left, top))
             probabilities = explainer.predict(image, align=False)
             answer = max(probabilities, key=probabilities.__getitem__)
-            write(sheet, (left, top + SIDE + 3), f"{answer}, {probabilities[answer]:.0%}", SIDE, 15)
+            draw_text(
+                sheet, (left, top + SIDE + 3), f"{answer}, {probabilities[answer]:.0%}", SIDE, 15
+            )
     sheet.save(OUT, optimize=True)
 
 

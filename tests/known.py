@@ -93,7 +93,9 @@ def models_for(log_odds, editor=None, prior=None, **settings):
     traits = {"channels": 3, "mirror": False, "differentiable": True, "multilabel": True}
     classifier = SimpleNamespace(log_odds=log_odds, guiding_log_odds=log_odds, **traits)
     prior = prior or GaussianDenoiser(size=32)
-    return Models(classifier, prior, SamplerSettings.of(settings, prior.size), editor=editor)
+    return Models(
+        classifier, prior, SamplerSettings.from_overrides(settings, prior.size), editor=editor
+    )
 
 
 def ignore_steps(done, estimate):

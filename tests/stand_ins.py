@@ -8,7 +8,7 @@ from PIL import Image
 
 from xaidiff.images.face_detector import find_faces
 from xaidiff.images.loading import load_image
-from xaidiff.images.region import cut
+from xaidiff.images.region import cut_region
 
 
 def write_celeba(folder):
@@ -17,7 +17,7 @@ def write_celeba(folder):
     attributes, partition = ["24", "Smiling Eyeglasses Male Blond_Hair"], []
     for number, path in enumerate(PORTRAITS[:8], 1):
         photo, canvas = load_image(path), Image.new("RGB", (178, 218))
-        canvas.paste(cut(photo, find_faces(photo)[0], 148), (15, 40))
+        canvas.paste(cut_region(photo, find_faces(photo)[0], 148), (15, 40))
         for split in range(3):
             name = f"{split}-{number}.jpg"
             canvas.save(folder / "img_align_celeba" / name, quality=95)

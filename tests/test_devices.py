@@ -14,7 +14,7 @@ import xaidiff
 from xaidiff.images.resizing import resize
 from xaidiff.models.networks.weights import read_tensors
 from xaidiff.pipeline.placement import plain_torch
-from xaidiff.training.fit import fit_schedule, fitted
+from xaidiff.training.fit import fit_in_memory, fit_schedule
 from xaidiff.utils.device import launched_accelerator, pick_device
 
 RELEASE, *MPS_LACKS = (FILES / "mps-lacks.txt").read_text().splitlines()
@@ -207,6 +207,6 @@ def test_batch_norm_never_gets_channels_last_on_such_a_device(cli, shades, train
 @pytest.mark.hub
 def test_a_step_of_fit_needs_nothing_that_mps_lacks(shades, trains_there, toy, capfd):
     with fake_device(MPS_LACKS) as seen:
-        editor = fitted(toy.bundle, str(shades), fit_schedule(None, 14)).editor
+        editor = fit_in_memory(toy.bundle, str(shades), fit_schedule(None, 14)).editor
     assert "The CPU was used" not in capfd.readouterr().err
     assert "convolution_backward" in seen and editor.header["images"] == 14

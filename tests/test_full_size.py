@@ -7,7 +7,7 @@ from PIL import Image
 from torch import nn
 
 import xaidiff
-from xaidiff.images.framing import sharp_view
+from xaidiff.images.framing import high_resolution_view
 from xaidiff.images.pixels import to_tensor
 from xaidiff.metrics.fidelity import fidelity, fidelity_noise
 
@@ -57,7 +57,7 @@ def test_each_metric_describes_the_saved_file_and_a_locked_pixel_stays(tmp_path,
 def test_enlarged_shrinks_back_and_is_the_photo_outside_the_edit(model):
     built_in = xaidiff.load(model, device="cpu")
     result = built_in.explain(PORTRAITS[6], target={"eyeglasses": True})
-    photo = sharp_view(built_in.frame(PORTRAITS[6]), (256, 256))
+    photo = high_resolution_view(built_in.frame(PORTRAITS[6]), (256, 256))
     assert distance(result.original.enlarged, photo) == 0
     for example in (result.counterfactual, result.affirmative, result.adversarial):
         assert example.valid and example.enlarged.size == (256, 256)

@@ -152,7 +152,7 @@ def test_trained_weights_are_never_saved_over(cli, toy, faces, tmp_path):
 
 @pytest.mark.parametrize("command", ["explain", "save", "train", "audit", "evaluate", "reproduce"])
 def test_a_folder_has_one_writer(cli, commands, tmp_path, command):
-    with output.locked(tmp_path / "out"), ThreadPoolExecutor() as other:
+    with output.lock_folder(tmp_path / "out"), ThreadPoolExecutor() as other:
         printed = other.submit(cli, *commands[command], tmp_path / "out", status=2).result()
     assert "Another command is writing" in printed and not contents(tmp_path)
 

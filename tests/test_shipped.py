@@ -9,7 +9,7 @@ from scipy import ndimage
 import xaidiff
 from xaidiff.config import Settings
 from xaidiff.images.pixels import to_image, to_tensor
-from xaidiff.metrics.verdict import checked_views
+from xaidiff.metrics.verdict import perturbed_views
 from xaidiff.models.on_device import Models
 
 EYE_BAND = slice(44, 84)  # at 128 pixels
@@ -107,7 +107,7 @@ def test_each_example_digit_is_read_as_its_name(digits):
 def test_real_digits_survive_the_verdicts_blur(digits):
     for path in digits.bundle.examples:
         x = to_tensor(digits.frame(path).image)[None]
-        blurred = checked_views(Models.of(digits.bundle), x, torch.zeros_like(x))[0]
+        blurred = perturbed_views(Models.from_bundle(digits.bundle), x, torch.zeros_like(x))[0]
         assert digits.meets(blurred.detach(), {path.stem: True})
 
 

@@ -19,10 +19,10 @@ from PIL import Image
 from torch import nn
 
 import xaidiff
-from xaidiff.faces.photo import lock_of
+from xaidiff.faces.photo import make_edit_mask
 from xaidiff.images.pixels import to_tensor
 from xaidiff.io.files import json_bytes
-from xaidiff.loaders.onnx_network import _library
+from xaidiff.loaders.onnx_network import import_onnx_package
 from xaidiff.web import cache, files, graphs, packages
 
 
@@ -49,11 +49,11 @@ def test_a_runtime_that_is_missing_or_altered_is_refused(tmp_path, monkeypatch):
     with file_server(tmp_path) as registry:
         monkeypatch.setenv("npm_config_registry", registry)
         with pytest.raises(xaidiff.InputError, match=f"Cannot download .* from {registry}"):
-            packages.fetch(packages.RUNTIME)
+            packages.fetch_package(packages.RUNTIME)
         package.parent.mkdir(parents=True)
         package.write_bytes(gzip.compress(b"another"))
         with pytest.raises(xaidiff.InputError, match="hash differs"):
-            packages.fetch(packages.RUNTIME)
+            packages.fetch_package(packages.RUNTIME)
     assert not cache.cache_folder().exists()
 
 
@@ -68,7 +68,9 @@ def test_the_gradient_through_strides_and_pools_is_pytorchs():
     classifier = wrapped(nn.Sequential(*layers, nn.AdaptiveAvgPool2d(3)))
     x, weights = torch.rand(1, 3, 16, 16), torch.tensor([[0.0, 1, -2]])
     path = cache.cache_folder() / graphs._classifier_graphs(classifier, -x)["gradient"]
-    session = _library("onnxruntime").InferenceSession(gzip.decompress(path.read_bytes()))
+    session = import_onnx_package("onnxruntime").InferenceSession(
+        gzip.decompress(path.read_bytes())
+    )
     (got,) = session.run(None, {"x": x.numpy(), "weights": weights.numpy()})
     (expected,) = torch.autograd.grad((weights * classifier.log_odds(x.requires_grad_())).sum(), x)
     torch.testing.assert_close(torch.from_numpy(got), expected, rtol=1e-3, atol=1e-6)
@@ -104,7 +106,7 @@ def registry_of(package, login=None, sent_share=1):
 def failure_with(registry, monkeypatch):
     monkeypatch.setenv("npm_config_registry", registry)
     with pytest.raises(xaidiff.InputError) as failure:
-        packages.fetch(packages.RUNTIME)
+        packages.fetch_package(packages.RUNTIME)
     return str(failure.value)
 
 
@@ -119,7 +121,7 @@ def test_a_registrys_password_is_sent_and_never_shown(package, monkeypatch):
             message = failure_with(registry.replace("//", f"//ada:{wrong}@"), monkeypatch)
             assert "s3cret" not in message
         monkeypatch.setenv("npm_config_registry", registry.replace("//", "//ada:s3cret%40@"))
-        packages.fetch(packages.RUNTIME)
+        packages.fetch_package(packages.RUNTIME)
     assert all(map(cache.is_cached, packages.RUNTIME.files))
 
 
@@ -130,7 +132,7 @@ def test_the_manual_step_for_a_registry_with_a_login_works(package, monkeypatch)
         assert len(command[3:-1]) == len(packages.ENCODERS)
         folder = Path(command[-1].removeprefix("--pack-destination="))
         (folder / f"onnxruntime-web-{cache.RUNTIME_VERSION}.tgz").write_bytes(package)
-        packages.fetch(packages.RUNTIME)
+        packages.fetch_package(packages.RUNTIME)
     assert all(map(cache.is_cached, packages.RUNTIME.files))
 
 
@@ -144,15 +146,15 @@ def test_whatever_is_damaged_in_the_cache_is_not_offered_and_is_made_again(
     monkeypatch.setattr(graphs, "export_model", export_model)
     monkeypatch.setattr(packages, "_download", lambda _: package)
     bundles = [faces.bundle]
-    files.exported_offer(bundles)
+    files.export_for_browser(bundles)
     stored = [p for p in cache.cache_folder().rglob("*") if p.suffix in (".bin", ".js", ".json")]
     assert len(stored) == len(packages.RUNTIME.files) + 2
     for index, path in enumerate(stored):
         whole = path.read_bytes()
         os.truncate(path, 10) if index % 2 else path.unlink()
-        assert files.cached_offer(bundles) is None
-        files.exported_offer(bundles)
-        assert path.read_bytes() == whole and files.cached_offer(bundles)
+        assert files.read_cached_export(bundles) is None
+        files.export_for_browser(bundles)
+        assert path.read_bytes() == whole and files.read_cached_export(bundles)
 
 
 @pytest.mark.parametrize(("built_in", "exports"), [(["faces"], 1), ([], 2)])
@@ -168,7 +170,7 @@ def test_a_built_in_model_is_exported_once_and_a_users_every_time(
 
     monkeypatch.setattr(graphs, "export_model", export_model)
     monkeypatch.setattr(packages, "_download", lambda _: package)
-    first, second = (files.exported_offer([faces.bundle], built_in) for _ in range(2))
+    first, second = (files.export_for_browser([faces.bundle], built_in) for _ in range(2))
     assert asked == ["faces"] * exports
     assert json_bytes(first[0]) == json_bytes(second[0]) and first[1] == second[1]
     assert "Exporting faces: 2 graphs" in capsys.readouterr().err
@@ -176,11 +178,13 @@ def test_a_built_in_model_is_exported_once_and_a_users_every_time(
 
 def test_the_locks_graph_fades_a_mask_as_the_library_does():
     mask, to_frame = torch.ones(1, 1, 64, 64), torch.eye(3, 2)
-    name = graphs.export_graph(lambda mask: lock_of(mask, to_frame).free, mask=mask.clone())
+    name = graphs.export_graph(lambda mask: make_edit_mask(mask, to_frame).free, mask=mask.clone())
     graph = gzip.decompress((cache.cache_folder() / name).read_bytes())
     mask[..., 10:30, 24:40] = 0
-    (got,) = _library("onnxruntime").InferenceSession(graph).run(None, {"mask": mask.numpy()})
-    torch.testing.assert_close(torch.from_numpy(got), lock_of(mask, to_frame).free)
+    (got,) = (
+        import_onnx_package("onnxruntime").InferenceSession(graph).run(None, {"mask": mask.numpy()})
+    )
+    torch.testing.assert_close(torch.from_numpy(got), make_edit_mask(mask, to_frame).free)
 
 
 def test_a_gradient_that_cannot_be_exported_is_named_and_a_full_disk_is_an_error(
@@ -217,7 +221,9 @@ def test_an_onnx_files_paths_and_source_lines_reach_no_site_and_no_bundle(tmp_pa
 def test_the_verdicts_graph_tells_the_kinds_of_change_apart():
     x, other = (to_tensor(Image.open(path).resize((64, 64)))[None] for path in PORTRAITS[:2])
     path = cache.cache_folder() / graphs.export_graph(graphs._kind_of_change, x=x, z=-x)
-    session = _library("onnxruntime").InferenceSession(gzip.decompress(path.read_bytes()))
+    session = import_onnx_package("onnxruntime").InferenceSession(
+        gzip.decompress(path.read_bytes())
+    )
     for z, expected in (
         (other, [1, 1]),
         (x + 0.5, [0, 1]),

@@ -14,10 +14,10 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import xaidiff
-from xaidiff.app.workshop.steps import Work
+from xaidiff.app.workshop.work_folder import WorkFolder
 from xaidiff.auditing.reasons.record import read_reasons
 from xaidiff.auditing.store import AuditStore
-from xaidiff.models.networks.weights import digest, read_tensors
+from xaidiff.models.networks.weights import read_tensors, tensors_checksum
 
 RELEASES = ("0.3.0", "0.4.3", "0.5.0")
 MARKED = FILES / "marked"
@@ -74,7 +74,7 @@ def test_trained_parts_survive_a_save(tmp_path):
     for folder, part in ((FITTED, "editor"), (FILES / "0.4.3" / "onnx", "enlarger")):
         copy = xaidiff.load(folder, device="cpu").save(tmp_path / part)
         old, new = (read_tensors(each / f"{part}.safetensors")[0] for each in (folder, copy))
-        assert digest(old) == digest(new)
+        assert tensors_checksum(old) == tensors_checksum(new)
 
 
 @pytest.mark.parametrize("release", RELEASES)
@@ -173,20 +173,20 @@ def test_a_gallery_is_deployed_whole_and_can_be_replaced(release, cli, tmp_path)
 def test_the_tabs_work_shows_every_run_even_one_that_it_had_hidden(tmp_path):
     root = shutil.copytree(WORK, tmp_path / "work")
     shutil.copytree(AUDIT, root / AUDIT.parent.name / "audit-1")
-    state = Work(root).state()
-    assert Work(root).state() == state
+    state = WorkFolder(root).state()
+    assert WorkFolder(root).state() == state
     assert state["form"]["classes"] == "dark,light" and read(root / "work.json")["format"] == 2
     hidden, repair, audit, fit = runs = state["runs"]
     assert all(run["state"] == "done" and run["shown"] for run in runs) and fit["fitted"]
     assert "40 flipped" in audit["log"] and "The model got" in repair["log"]
     assert "top left" in audit["reasons"][0]["words"] and hidden["reasons"] == audit["reasons"]
-    work = Work(root)
+    work = WorkFolder(root)
     assert work.path(work.run(repair["name"])).name == REPAIRED.name
     assert work._model(work.run(audit["name"])) == [f"--model={root / FITTED.relative_to(WORK)}"]
 
 
 def test_the_tabs_work_of_format_2_shows_each_runs_report(tmp_path):
-    work = Work(shutil.copytree(FILES / "0.5.0" / "work", tmp_path / "work"))
+    work = WorkFolder(shutil.copytree(FILES / "0.5.0" / "work", tmp_path / "work"))
     runs = {run["step"]: run for run in work.state()["runs"]}
     assert list(runs) == ["repair", "audit", "fit", "check"]
     assert all(run["state"] == "done" for run in runs.values()) and runs["fit"]["fitted"]

@@ -50,7 +50,7 @@ from xaidiff.loaders.outputs import (
 from xaidiff.loaders.pretrained import read_pretrained
 from xaidiff.utils.shell import join_names
 
-BY_CHANCE = (
+RANDOM_ANSWERS_MESSAGE = (
     "The classifier's answers vary by chance: two passes over the same images differ. Turn off "
     "its dropout, noise and augmentation, and call model.eval() before you export it."
 )
@@ -73,7 +73,7 @@ class ClassifierConfig:
 CLASSIFIER_CONFIG = ClassifierConfig()
 
 
-def probes(channels: int, size: tuple[int, int]) -> Tensor:
+def probe_images(channels: int, size: tuple[int, int]) -> Tensor:
     """Return fixed test images: black, white, and random patterns from coarse to fine.
 
     Stored files identify a classifier by its answers on these images, so they must not change.
@@ -87,7 +87,7 @@ def probes(channels: int, size: tuple[int, int]) -> Tensor:
     return torch.cat(images).clamp(-1, 1)
 
 
-def alike(first: Tensor, second: Tensor) -> bool:
+def scores_agree(first: Tensor, second: Tensor) -> bool:
     """Return whether two forward passes gave the same scores, apart from rounding."""
     tolerance = CLASSIFIER_CONFIG.score_tolerance
     return first.allclose(second, rtol=tolerance, atol=tolerance, equal_nan=True)
@@ -486,16 +486,16 @@ class Classifier:
 
         The arguments are the constructor's, so None means that the user did not say.
         """
-        images = probes(self.channels, self.size)
+        images = probe_images(self.channels, self.size)
         with torch.random.fork_rng(devices=[]):  # a random network must not move the caller's seed
             self.output = find_scores_name(self._run(images[-1:], self.network), len(self.labels))
             batched_scores = self.outputs(images)
             self.alone = True
             scores = self.outputs(images)
             # If the two differ, the network either mixes the images of a batch, or is random.
-            self.alone = not alike(batched_scores, scores)
-            if self.alone and not alike(scores, self.outputs(images)):
-                raise InputError(BY_CHANCE)
+            self.alone = not scores_agree(batched_scores, scores)
+            if self.alone and not scores_agree(scores, self.outputs(images)):
+                raise InputError(RANDOM_ANSWERS_MESSAGE)
 
         scores = scores[scores.isfinite().all(1)]
         if not len(scores):
@@ -544,7 +544,7 @@ class Classifier:
             result.folded_network = copy_to_device(self.folded_network, device)
         return result
 
-    def aligning(self, align: bool | None) -> "Classifier":
+    def with_alignment(self, align: bool | None) -> "Classifier":
         """Return a copy that aligns photos if `align` is True, and only resizes them if False.
 
         True aligns faces, unless the classifier aligns digits already. None changes nothing.

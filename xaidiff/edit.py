@@ -13,9 +13,9 @@ from PIL import Image
 
 from xaidiff.config import Settings
 from xaidiff.errors import InputError
-from xaidiff.faces.features import Edit, checked_amounts
-from xaidiff.faces.photo import drawn_on_photo, face_in
-from xaidiff.faces.renderer import STYLES, FaceRenderer
+from xaidiff.faces.features import Edit, check_amounts
+from xaidiff.faces.photo import draw_on_photo, find_input_face
+from xaidiff.faces.renderer import STYLE_COUNT, FaceRenderer
 from xaidiff.images.framing import Framing, frame
 from xaidiff.images.loading import ImageLike, load_image
 from xaidiff.pipeline.placement import plain_torch
@@ -47,14 +47,14 @@ def edit_face(
     Example:
         >>> xaidiff.edit_face("me.jpg", {"smile": 1.0, "eyeglasses": 1}).save("edited.png")
     """
-    amounts = checked_amounts(changes)
+    amounts = check_amounts(changes)
     seed = Settings({}, seed=seed).seed  # checked as the seed of an explanation is
-    edit = Edit.of(amounts, style=seed % STYLES)
+    edit = Edit.from_amounts(amounts, style=seed % STYLE_COUNT)
     with plain_torch(torch.device("cpu")):  # undoes the caller's autocast or inference mode
         photo = load_image(image, "white")  # transparent pixels become white
-        region = face_in(frame(photo, _FACE_FRAMING, _RGB_CHANNELS, align=True, face=face))
+        region = find_input_face(frame(photo, _FACE_FRAMING, _RGB_CHANNELS, align=True, face=face))
         if region is not None:
-            renderer = FaceRenderer.of(photo, region)
+            renderer = FaceRenderer.from_photo(photo, region)
             if renderer.has_mesh:  # the landmark network agrees that this is a face
-                return drawn_on_photo(photo, region, renderer, edit)
+                return draw_on_photo(photo, region, renderer, edit)
         raise InputError("No face was found in this picture.")

@@ -25,21 +25,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from xaidiff.classifier import Classifier, probes
+from xaidiff.classifier import Classifier, probe_images
 from xaidiff.config import Settings
 from xaidiff.data.sources import DataLocation
 from xaidiff.errors import InputError
 from xaidiff.faces.renderer import load_face_model
 from xaidiff.faces.view import SHARP_FILTERS, FaceView
-from xaidiff.images.framing import Framed, Framing, framed_alike
+from xaidiff.images.framing import Framed, Framing, frame_like
 from xaidiff.images.loading import ImageLike
 from xaidiff.images.masks import load_mask, mask_tensor
 from xaidiff.images.pixels import to_image, to_tensor
 from xaidiff.images.region import Region
 from xaidiff.io.files import PathLike
 from xaidiff.methods.goal import Goal
-from xaidiff.metrics.meter import Candidate
-from xaidiff.models.bundle import Bundle, Prior, bundle_for, read_bundle
+from xaidiff.metrics.scorer import Candidate
+from xaidiff.models.bundle import Bundle, Prior, default_bundle, read_bundle
 from xaidiff.models.networks.denoiser import NoPrior
 from xaidiff.models.on_device import Models
 from xaidiff.models.saving import write_bundle
@@ -49,7 +49,7 @@ from xaidiff.pipeline.diagnostics import (
     diffusion_obstacle,
     require_method_without_face,
 )
-from xaidiff.pipeline.enlarging import SIDE, face_cuts
+from xaidiff.pipeline.enlarging import ENLARGED_SIDE, face_cuts
 from xaidiff.pipeline.explaining import PhotoExplanation, score_edit
 from xaidiff.pipeline.placement import Placement, plain_torch
 from xaidiff.pipeline.progress import ProgressReporter
@@ -57,8 +57,8 @@ from xaidiff.pipeline.sampling import sample_prior
 from xaidiff.pipeline.search import SearchInputs
 from xaidiff.registry import DEFAULT_LAM, METHODS
 from xaidiff.results import ABLATIONS, MAIN_KINDS, Example, OnProgress, Result, Results
-from xaidiff.target import TargetLike, describe, parse_target
-from xaidiff.utils.lazy import amended
+from xaidiff.target import TargetLike, describe_target, parse_target
+from xaidiff.utils.lazy import replace_lazily
 from xaidiff.utils.memory import memory_limit
 
 _BATCH_SIZE = 16
@@ -102,9 +102,9 @@ class Explainer:
         if not isinstance(prior, Prior | None):
             raise InputError("Load the prior first: prior=xaidiff.load_prior(name).")
         if prior is None:
-            self._set_bundle(bundle_for(classifier), device)
+            self._set_bundle(default_bundle(classifier), device)
         else:
-            self._set_bundle(prior.joined_by(classifier), device)
+            self._set_bundle(prior.with_classifier(classifier), device)
             self.prior = prior
 
     @property
@@ -232,7 +232,7 @@ class Explainer:
             ...     print(result.settings.lam, result.counterfactual.validity)
         """
         _check_options("sweep", options)
-        lams_and_seeds = [(lam, seed) for lam in self.listed("lams", lams)]
+        lams_and_seeds = [(lam, seed) for lam in self.checked_list("lams", lams)]
         return self._explain_several(image, lams_and_seeds, target=target, **options)
 
     def generations(
@@ -263,7 +263,7 @@ class Explainer:
             >>> results = explainer.generations("me.jpg", target="eyeglasses", seeds=range(3))
         """
         _check_options("generations", options)
-        lams_and_seeds = [(lam, seed) for seed in self.listed("seeds", seeds)]
+        lams_and_seeds = [(lam, seed) for seed in self.checked_list("seeds", seeds)]
         return self._explain_several(image, lams_and_seeds, target=target, **options)
 
     def assess(
@@ -304,12 +304,12 @@ class Explainer:
                 "with the same crop."
             )
         before = to_tensor(framed.image)
-        after = to_tensor(framed_alike(edited_photo, framed))
+        after = to_tensor(frame_like(edited_photo, framed))
         self._require_unmet(before, settings.target)
         self.log_odds(after[None])  # raises a clear error if the classifier's answer is not finite
         example = score_edit(self.placement, before, after, settings)
         notes = [*framed.notes, *self.model_notes(before, after[None])]
-        return amended(example, notes=tuple(dict.fromkeys(notes)))
+        return replace_lazily(example, notes=tuple(dict.fromkeys(notes)))
 
     def fit(
         self, folder: PathLike, minutes: float = 5, *, align: bool | None = None, check: bool = True
@@ -337,16 +337,18 @@ class Explainer:
             >>> explainer = xaidiff.Explainer(classifier=classifier).fit("photos", minutes=10)
             >>> explainer.save("my-bundle")
         """
-        from xaidiff.training.fit import fit_schedule, fitted  # slow to import
+        from xaidiff.training.fit import fit_in_memory, fit_schedule  # slow to import
 
         if not isinstance(minutes, Real) or not 0 < float(minutes) < math.inf:
             raise InputError(f"minutes must be a number above 0, not {minutes!r}.")
-        bundle = replace(self.bundle, classifier=self.classifier.aligning(align))
+        bundle = replace(self.bundle, classifier=self.classifier.with_alignment(align))
         if isinstance(bundle.denoiser, NoPrior):
-            bundle = bundle_for(bundle.classifier)  # if it now aligns faces, it gets their prior
+            bundle = default_bundle(
+                bundle.classifier
+            )  # if it now aligns faces, it gets their prior
         if check:
             DataLocation(str(folder)).vet(bundle.classifier)
-        trained = fitted(bundle, str(folder), fit_schedule(minutes))
+        trained = fit_in_memory(bundle, str(folder), fit_schedule(minutes))
         self._set_bundle(trained, self.placement.requested_device)
         return self
 
@@ -400,7 +402,7 @@ class Explainer:
     def prepare(self) -> None:
         """Load and warm up the networks now, so that the first explanation does not wait."""
         with plain_torch(torch.device("cpu")):
-            test_images = probes(self.bundle.channels, self.classifier.size)
+            test_images = probe_images(self.bundle.channels, self.classifier.size)
             self.classifier.guiding_log_odds(test_images[:1])
             if self.prefers_features and self.bundle.framing == "face":
                 load_face_model()
@@ -435,9 +437,9 @@ class Explainer:
 
     def goal(self, target: Mapping[str, bool]) -> Goal:
         """Convert a target into the tensor form that the methods use."""
-        return Goal.of([target], self.classifier)
+        return Goal.from_targets([target], self.classifier)
 
-    def runner_up(self, framed: Framed) -> dict[str, bool]:
+    def default_target(self, framed: Framed) -> dict[str, bool]:
         """Return the default target: the second class, or the least certain label's opposite."""
         log_odds = self.log_odds(to_tensor(framed.image)[None])[0]
         if not self.classifier.multilabel:
@@ -446,7 +448,7 @@ class Explainer:
         least_certain = log_odds.abs().argmin()
         return {self.labels[least_certain]: bool(log_odds[least_certain] <= 0)}
 
-    def completed(self, settings: Settings) -> Settings:
+    def with_defaults(self, settings: Settings) -> Settings:
         """Return the settings with the defaults that depend on the method filled in."""
         is_paper = not METHODS[settings.method].quick
         defaults = self.placement.settings
@@ -454,11 +456,11 @@ class Explainer:
         hold_others = not is_paper if settings.hold_others is None else bool(settings.hold_others)
         return replace(settings, steps=settings.steps or default_steps, hold_others=hold_others)
 
-    def listed(self, name: str, values: Iterable[Any]) -> list[Any]:
+    def checked_list(self, name: str, values: Iterable[Any]) -> list[Any]:
         """Return the values of the option `name` as a list, if a result for each fits in memory."""
         # An example holds its image, its enlarged picture, its probabilities and a little more.
         pixels = math.prod(self.bundle.image_size)
-        example_bytes = 8 * pixels + 4 * SIDE**2 + 100 * len(self.labels) + 2000
+        example_bytes = 8 * pixels + 4 * ENLARGED_SIDE**2 + 100 * len(self.labels) + 2000
         limit = memory_limit() // (len(MAIN_KINDS) * example_bytes)
         items = list(itertools.islice(values, limit + 1)) if isinstance(values, Iterable) else []
         if not items:
@@ -468,7 +470,7 @@ class Explainer:
         return items
 
     def _target_or_default(self, target: TargetLike | None, framed: Framed) -> dict[str, bool]:
-        return self.runner_up(framed) if target is None else self.target(target)
+        return self.default_target(framed) if target is None else self.target(target)
 
     # ----- Asking the networks
 
@@ -491,7 +493,7 @@ class Explainer:
 
     def meets(self, x: Tensor, target: Mapping[str, bool]) -> bool:
         """Tell whether the classifier gives the target labels to the single image `x`."""
-        return bool(self.goal(target).met(self.log_odds(x[None])))
+        return bool(self.goal(target).is_met(self.log_odds(x[None])))
 
     def samples(self, count: int) -> Tensor:
         """Draw new images from the prior, with no guidance."""
@@ -518,8 +520,8 @@ class Explainer:
         if self.meets(x, target):
             raise InputError(
                 "The image already meets the target: the classifier says "
-                f"“{describe(target, self.classifier.multilabel)}”. Ask for something that it "
-                "does not say."
+                f"“{describe_target(target, self.classifier.multilabel)}”. Ask for something "
+                "that it does not say."
             )
 
     # ----- Choosing a method
@@ -533,7 +535,7 @@ class Explainer:
         """Tell whether this method edits a face's features, given a face."""
         return method == "features" or (method == "fast" and self.prefers_features)
 
-    def backs_up_features(self, method: str) -> bool:
+    def diffuses_if_features_fail(self, method: str) -> bool:
         """Tell whether diffusion follows if no feature works. The user must have named a prior."""
         if method != "fast" or self.bundle.editor or self.bundle.is_prior_implied:
             return False
@@ -563,13 +565,15 @@ class Explainer:
             self.placement.run(
                 lambda models: require_method_without_face(models, self.bundle, x, settings)
             )
-        return SearchInputs(x, settings, mask, face, self.backs_up_features(settings.method))
+        return SearchInputs(
+            x, settings, mask, face, self.diffuses_if_features_fail(settings.method)
+        )
 
     # ----- Explaining, from the least work to the most
 
     def counterfactual(self, x: Tensor | Framed, settings: Settings) -> Candidate:
         """Return only the counterfactual, unmeasured, with the shape (channels, height, width)."""
-        settings = self.completed(settings)
+        settings = self.with_defaults(settings)
         inputs = self.search_inputs(self.as_framed(x), settings)
         candidate = self.placement.run(
             lambda models: inputs.start(models, settings.seed).counterfactual(settings.lam)
@@ -580,7 +584,7 @@ class Explainer:
         self, x: Tensor | Framed, settings: Settings, kinds: Sequence[str] = MAIN_KINDS
     ) -> dict[str, Example]:
         """Return the measured examples by kind, without notes, larger pictures or alternatives."""
-        settings = self.completed(settings)
+        settings = self.with_defaults(settings)
         inputs = self.search_inputs(self.as_framed(x), settings)
 
         def draw_and_measure(models: Models) -> dict[str, Example]:
@@ -604,7 +608,7 @@ class Explainer:
         A `given` example is taken as the counterfactual, so that an alternative gets its own
         affirmative. The other arguments are those of `explain`.
         """
-        first = self.completed(variants[0])
+        first = self.with_defaults(variants[0])
         self._require_unmet(to_tensor(framed.image), first.target)
         mask_image = None if mask is None else load_mask(mask, framed)
         inputs = self.search_inputs(framed, first, mask_tensor(mask_image))
@@ -617,7 +621,7 @@ class Explainer:
         kinds = MAIN_KINDS + ABLATIONS if ablations else MAIN_KINDS
         reporter = ProgressReporter(on_progress, len(variants))
         for settings in variants:
-            yield explanation.result(self.completed(settings), kinds, reporter, counterfactual)
+            yield explanation.result(self.with_defaults(settings), kinds, reporter, counterfactual)
 
     def _explain_several(
         self,

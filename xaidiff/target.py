@@ -55,7 +55,7 @@ def parse_target(target: TargetLike, labels: Sequence[str], multilabel: bool) ->
     return parsed
 
 
-def describe(target: Mapping[str, bool], multilabel: bool) -> str:
+def describe_target(target: Mapping[str, bool], multilabel: bool) -> str:
     """Write a target for people: "eyeglasses: yes, smiling: no", or a class's name."""
     if multilabel:
         parts = [f"{label}: {'yes' if wanted else 'no'}" for label, wanted in target.items()]
@@ -70,7 +70,7 @@ def top_answers(probabilities: Mapping[str, float], count: int) -> str:
     return ", ".join(f"{label} {probabilities[label]:.1%}" for label in ranked[:count])
 
 
-def plain(text: str) -> str:
+def normalise_text(text: str) -> str:
     """Normalise text for comparing: drop case, outer spaces and differences of Unicode form."""
     return unicodedata.normalize("NFKC", text).strip().casefold()
 
@@ -86,7 +86,7 @@ def _split_text(text: object, labels: Sequence[str]) -> tuple[str, object]:
 
 
 def _parse_yes_or_no(label: str, value: object) -> bool:
-    word = plain(str(value)) if isinstance(value, str | Integral | np.bool_) else ""
+    word = normalise_text(str(value)) if isinstance(value, str | Integral | np.bool_) else ""
     if word not in _YES + _NO:
         raise InputError(f"The target for {label!r} must be yes or no, not {value!r}.")
     return word in _YES
@@ -96,8 +96,8 @@ def _find_label(name: str, labels: Sequence[str]) -> str | None:
     """Return the one label that `name` stands for, or None if there is none or several."""
     if name in labels:
         return name
-    wanted = plain(name)
-    matches = [label for label in labels if plain(label) == wanted]
+    wanted = normalise_text(name)
+    matches = [label for label in labels if normalise_text(label) == wanted]
     if not matches:
         matches = [label for label in labels if wanted in _synonyms(label)]
     return matches[0] if len(matches) == 1 else None
@@ -105,7 +105,7 @@ def _find_label(name: str, labels: Sequence[str]) -> str | None:
 
 def _synonyms(label: str) -> list[str]:
     """Split a label that lists several names, as ImageNet's "tabby, tabby cat" does."""
-    return [plain(part) for part in label.split(",")]
+    return [normalise_text(part) for part in label.split(",")]
 
 
 def _require_label(name: str, labels: Sequence[str]) -> str:
@@ -122,8 +122,8 @@ def _require_label(name: str, labels: Sequence[str]) -> str:
 
 def _similarity(name: str, label: str) -> tuple[bool, float]:
     """Return a sort key: whether the label has all the name's words, then the best spelling."""
-    wanted = plain(name)
-    label_words = _WORD.findall(plain(label))
+    wanted = normalise_text(name)
+    label_words = _WORD.findall(normalise_text(label))
     has_all_words = set(_WORD.findall(wanted)) <= set(label_words)
     parts = [*label_words, *_synonyms(label)]
     spelling = max(difflib.SequenceMatcher(None, wanted, part).ratio() for part in parts)

@@ -16,7 +16,7 @@ from xaidiff.auditing.reasons.search import Half, ReasonSearch
 from xaidiff.auditing.reasons.wording import describe_position, describe_reason
 from xaidiff.auditing.shares import Share
 from xaidiff.images.blur import blur
-from xaidiff.images.pixels import quantise, to_bytes
+from xaidiff.images.pixels import quantise, to_uint8
 
 COUNT, LINE = 64, torch.arange(32.0)
 RADIUS = (LINE[:, None] - 15.5).hypot(LINE - 15.5)
@@ -90,7 +90,7 @@ def search(plant, rule):
     def decisions(x):
         return rule(x).sign()[:, None] * torch.tensor([-1, 1])
 
-    return ReasonSearch(ImageSet(to_bytes(x)), decisions, decisions(x), multilabel=False)
+    return ReasonSearch(ImageSet(to_uint8(x)), decisions, decisions(x), multilabel=False)
 
 
 def reasons(found, centres=None, evidence=lambda *_: None):
@@ -188,7 +188,7 @@ def test_a_model_that_any_seam_flips_has_no_reason_by_its_control():
     real = {image.numpy().tobytes() for image in found.images.pixels}
 
     def decisions(x):
-        is_new = torch.tensor([image.numpy().tobytes() not in real for image in to_bytes(x)])
+        is_new = torch.tensor([image.numpy().tobytes() not in real for image in to_uint8(x)])
         return found.predict(x).where(~is_new[:, None], torch.tensor([-1.0, 1]))
 
     assert reasons(ReasonSearch(found.images, decisions, found.predictions, False)) == []

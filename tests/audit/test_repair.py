@@ -22,7 +22,7 @@ from xaidiff.auditing.reasons.images import ImageSet
 from xaidiff.auditing.reasons.properties import find_properties
 from xaidiff.auditing.reasons.regions import Place
 from xaidiff.auditing.reasons.search import Answer
-from xaidiff.images.pixels import to_bytes
+from xaidiff.images.pixels import to_uint8
 from xaidiff.models.networks.weights import read_tensors, write_tensors
 from xaidiff.repairing import repair
 from xaidiff.repairing.batches import PropertyShuffle, UnwantedCue, make_batch_sampler
@@ -194,7 +194,7 @@ def test_a_shuffled_property_no_longer_tells_the_class():
     x, is_dark = 0.2 * torch.randn(200, 1, 16, 16), torch.arange(200) < 100
     x[is_dark] = (x[is_dark] + 1) * 0.7 - 1
     cue = next(each for each in find_properties(x[is_dark], x[~is_dark]) if each.name == "darker")
-    shuffle = PropertyShuffle(cue, ImageSet(to_bytes(x)))
+    shuffle = PropertyShuffle(cue, ImageSet(to_uint8(x)))
     levels = shuffle(x, torch.arange(200), torch.Generator()).mean((1, 2, 3))
     assert abs(levels[is_dark].mean() - levels[~is_dark].mean()) < 0.03
 

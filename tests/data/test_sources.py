@@ -21,7 +21,7 @@ from xaidiff.data.sources import DataLocation
 from xaidiff.data.sportballs import KINDS, paper_cases, soccer_mask
 from xaidiff.images.framing import Framing
 from xaidiff.images.loading import load_image
-from xaidiff.images.pixels import image_bytes
+from xaidiff.images.pixels import image_to_uint8
 
 
 def test_celeba_reads_alike_loose_and_zipped(tmp_path):
@@ -32,7 +32,7 @@ def test_celeba_reads_alike_loose_and_zipped(tmp_path):
     )
     first = Image.open(folder / "img_align_celeba" / "2-1.jpg").crop((15, 40, 163, 188))
     assert torch.equal(
-        loose.pixels[0], image_bytes(first.resize((64, 64), Image.Resampling.LANCZOS))
+        loose.pixels[0], image_to_uint8(first.resize((64, 64), Image.Resampling.LANCZOS))
     )
     assert torch.equal(loose.pixels, zipped.pixels)
     assert loose.column("eyeglasses").nonzero().tolist() == [[5]]
@@ -99,7 +99,7 @@ def test_celebas_labels_are_chosen_by_name(celeba):
     assert data.column("beard").tolist() == [False, True, False, True]
     assert data.column("No_Beard").tolist() == [True, False, True, False]
     with pytest.raises(xaidiff.InputError, match="needs --align"):
-        DataLocation(str(celeba), own_framing=Framing((64, 64))).load("train")
+        DataLocation(str(celeba), classifier_framing=Framing((64, 64))).load("train")
     with pytest.raises(xaidiff.InputError, match=r"no label 'hat'\. It has: Eyeglasses"):
         DataLocation(str(celeba), labels=Path("hat")).load("train")
 

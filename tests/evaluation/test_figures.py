@@ -15,7 +15,7 @@ from xaidiff.evaluation.evaluate import Evaluation, all_tasks
 from xaidiff.evaluation.memorisation import memorisation
 from xaidiff.evaluation.paper_tables import EXPERIMENTS
 from xaidiff.images.loading import load_image
-from xaidiff.images.pixels import from_bytes, image_bytes
+from xaidiff.images.pixels import from_uint8, image_to_uint8
 
 
 def test_there_are_seven_face_tasks_and_ninety_digit_pairs():
@@ -101,7 +101,7 @@ def test_a_claim_that_fails_is_reported_as_failing():
 def test_a_copied_training_image_stands_out():
     training = torch.randint(256, (40, 3, 8, 8), dtype=torch.uint8)
     scores = memorisation(
-        from_bytes(training[:2]).flip(-1), torch.rand(2, 3, 8, 8) * 2 - 1, training
+        from_uint8(training[:2]).flip(-1), torch.rand(2, 3, 8, 8) * 2 - 1, training
     )
     assert scores["samples_smallest_ratio"] < 0.05 < 0.8 < scores["held_out_smallest_ratio"]
 
@@ -126,4 +126,4 @@ def test_evaluate_shows_a_classifier_its_own_crop(tmp_path):
     classifier = xaidiff.Classifier(halves(), labels=["a", "b"], size=16, resize=24)
     explainer = xaidiff.Explainer(classifier=classifier, prior=gaussian_prior())
     data = Evaluation(explainer, DataLocation(str(tmp_path)), "test", False, 1).data
-    assert data.pixels[0].equal(image_bytes(explainer.frame(wide_photo()).image))
+    assert data.pixels[0].equal(image_to_uint8(explainer.frame(wide_photo()).image))

@@ -31,13 +31,15 @@ PLACES = {
 @functools.cache
 def renderer_and_face(path):
     (face,) = find_faces(picture := Image.open(path))
-    return FaceRenderer.of(picture, face), face
+    return FaceRenderer.from_photo(picture, face), face
 
 
 def drawn(changes, path=PORTRAITS[0], style=0):
     renderer, face = renderer_and_face(path)
     with torch.no_grad():
-        return photo.drawn_on_photo(Image.open(path), face, renderer, Edit.of(changes, style))
+        return photo.draw_on_photo(
+            Image.open(path), face, renderer, Edit.from_amounts(changes, style)
+        )
 
 
 def change_of(changes):
@@ -74,7 +76,9 @@ def test_the_background_feature_leaves_the_face():
 
 def test_the_mesh_sees_a_smile_widen_the_mouth_and_part_the_lips():
     def mouth(amount):
-        renderer = FaceRenderer.of(drawn({"smile": amount}), renderer_and_face(PORTRAITS[0])[1])
+        renderer = FaceRenderer.from_photo(
+            drawn({"smile": amount}), renderer_and_face(PORTRAITS[0])[1]
+        )
         x, y, _ = renderer.face.points.unbind(1)
         width = x[landmarks.RIGHT_MOUTH_CORNER] - x[landmarks.LEFT_MOUTH_CORNER]
         return width, y[landmarks.LOWER_LIP_MIDDLE] - y[landmarks.UPPER_LIP_MIDDLE]

@@ -80,7 +80,7 @@ def test_the_three_sizes_show_one_edit(smile, large):
     assert found.on_photo.size == Image.open(PLAIN).size
     assert distance(found.enlarged.resize((128, 128), Image.LANCZOS), found.image) < 0.7
     region = large.frame(PLAIN).region
-    again = xaidiff.images.region.cut(found.on_photo, region, 128)
+    again = xaidiff.images.region.cut_region(found.on_photo, region, 128)
     assert distance(again, found.image) < 0.4 * found.closeness
     amounts = {change.feature: change.amount for change in found.changes}
     assert distance(xaidiff.edit_face(PLAIN, amounts, seed=found.style), found.on_photo) == 0

@@ -37,4 +37,4 @@ def test_the_matte_is_mediapipes():
 
 def test_a_blank_picture_has_no_mesh():
     blank = grey(size=256)
-    assert not FaceRenderer.of(blank, Region.whole(blank)).has_mesh
+    assert not FaceRenderer.from_photo(blank, Region.whole(blank)).has_mesh

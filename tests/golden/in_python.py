@@ -16,18 +16,18 @@ from xaidiff.config import Settings
 from xaidiff.faces.words import phrase, sentence
 from xaidiff.images.framing import Framing, frame
 from xaidiff.images.loading import load_image
-from xaidiff.images.pixels import quantise, to_bytes, to_image, to_tensor
-from xaidiff.images.region import Region, cut
-from xaidiff.methods.editor import asked_signs
+from xaidiff.images.pixels import quantise, to_image, to_tensor, to_uint8
+from xaidiff.images.region import Region, cut_region
+from xaidiff.methods.editor import editor_request_signs
 from xaidiff.methods.goal import Goal
 from xaidiff.methods.noise import Noise, derive_seed
 from xaidiff.methods.problem import line_search
-from xaidiff.methods.pruning import seeds_of
+from xaidiff.methods.pruning import find_seeds
 from xaidiff.metrics.closeness import closeness
 from xaidiff.metrics.evidence import rim_share
-from xaidiff.metrics.verdict import Change, verdict_on_change
+from xaidiff.metrics.verdict import ChangeMeasurements, verdict_on_change
 from xaidiff.results import Change as FeatureChange
-from xaidiff.target import describe, parse_target
+from xaidiff.target import describe_target, parse_target
 from xaidiff.viz import words
 from xaidiff.viz.drawing import difference_map
 
@@ -59,24 +59,24 @@ def goals(signs, multilabel, log_odds):
     goal = Goal(_row(signs), multilabel)
     log_odds = _row(log_odds)
     return {
-        "is_met": bool(goal.met(log_odds)),
+        "is_met": bool(goal.is_met(log_odds)),
         "validity": float(goal.validity(log_odds)),
         "weakest": float(goal.weakest(log_odds)),
-        "others": goal.others(log_odds)[0].int().tolist(),
+        "others": goal.other_labels(log_odds)[0].int().tolist(),
         "from_prediction": goal.from_prediction(log_odds).signs[0].int().tolist(),
     }
 
 
 def targets(texts, labels, multilabel):
     target = parse_target(texts, labels, multilabel)
-    goal = Goal.of([target], SimpleNamespace(labels=labels, multilabel=multilabel))
-    return {"signs": goal.signs[0].int().tolist(), "text": describe(target, multilabel)}
+    goal = Goal.from_targets([target], SimpleNamespace(labels=labels, multilabel=multilabel))
+    return {"signs": goal.signs[0].int().tolist(), "text": describe_target(target, multilabel)}
 
 
 def editor_requests(signs, multilabel, log_odds, learned):
     editor = SimpleNamespace(columns=learned)
     models = SimpleNamespace(editor=editor, log_odds=lambda _: _row(log_odds))
-    asked = asked_signs(models, Goal(_row(signs), multilabel), None)
+    asked = editor_request_signs(models, Goal(_row(signs), multilabel), None)
     return None if asked is None else asked[0].int().tolist()
 
 
@@ -97,16 +97,18 @@ def line_searches(polynomial, lam):
 def pruning_parts(rows):
     """Return the pixels of each part, for a change whose size is written as digits from 0 to 9."""
     change = torch.tensor([[int(digit) / 9 for digit in row] for row in rows])
-    return [part.flatten().nonzero()[:, 0].tolist() for part in seeds_of(change[None, None])]
+    return [part.flatten().nonzero()[:, 0].tolist() for part in find_seeds(change[None, None])]
 
 
 def verdicts(survived, rise, mean_change, largest_change, is_too_far, is_visible_shape):
-    change = Change(survived, rise, mean_change, largest_change, is_too_far, is_visible_shape)
+    change = ChangeMeasurements(
+        survived, rise, mean_change, largest_change, is_too_far, is_visible_shape
+    )
     return asdict(verdict_on_change(change))
 
 
 def rounding(values):
-    return to_bytes(quantise(_row(values)))[0].tolist()
+    return to_uint8(quantise(_row(values)))[0].tolist()
 
 
 def differences(picture, change):
@@ -141,7 +143,7 @@ def framing(picture, options, channels, align):
 
 def cutting(picture, centre, top_side, size):
     region = Region.square(complex(*centre), complex(*top_side))
-    return _levels(cut(_picture(picture), region, tuple(size)))
+    return _levels(cut_region(_picture(picture), region, tuple(size)))
 
 
 def change_wording(changes, holds_labels):

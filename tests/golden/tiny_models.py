@@ -16,8 +16,8 @@ from torch import nn
 
 import xaidiff
 from xaidiff.models.bundle import Bundle
-from xaidiff.models.fitted import Fitted
-from xaidiff.models.networks.editor import Layers
+from xaidiff.models.fitted import FittedNetwork
+from xaidiff.models.networks.editor import EditLayers
 
 NAMES = ("classes", "onnx")
 LABELS = ("red", "green", "blue")
@@ -47,7 +47,7 @@ class SquareTinter(nn.Module):
         amounts = request.signs * (0.2 + 0.25 * request.levels + 0.05 * request.style[:, :3])
         offset = amounts[..., None, None] * self.square * (1 + 0.1 * request.grain)
         nothing = torch.zeros_like(x)
-        return Layers(nothing, offset, nothing, nothing)
+        return EditLayers(nothing, offset, nothing, nothing)
 
 
 def _torch_classifier():
@@ -76,5 +76,5 @@ def _onnx_classifier():
 @functools.cache
 def tiny_bundle(name):
     classifier = _onnx_classifier() if name == "onnx" else _torch_classifier()
-    editor = Fitted(SquareTinter(), {"columns": [0, 1, 2], "typical": 5.0})
+    editor = FittedNetwork(SquareTinter(), {"columns": [0, 1, 2], "typical": 5.0})
     return Bundle(name=name, classifier=classifier, denoiser=GaussianDenoiser(), editor=editor)

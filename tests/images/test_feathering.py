@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from xaidiff.images.feathering import feathered
+from xaidiff.images.feathering import feather_mask
 
 Y, X = torch.meshgrid(torch.arange(128), torch.arange(128), indexing="ij")
 BLOB = (X - 60) ** 2 + (Y - 70) ** 2 < 30**2
@@ -11,7 +11,7 @@ STROKE = (X >= 54) & (X < 74)  # as wide as the page's brush
 
 
 def shares(free):
-    return feathered(free.float()[None, None])[0, 0]
+    return feather_mask(free.float()[None, None])[0, 0]
 
 
 def steepest(values):

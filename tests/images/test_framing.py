@@ -13,7 +13,7 @@ from xaidiff.images import framing
 from xaidiff.images.face_detector import find_faces
 from xaidiff.images.loading import load_image
 from xaidiff.images.pasting import paste_edit
-from xaidiff.images.region import Region, cut
+from xaidiff.images.region import Region, cut_region
 
 EYES = (0.365 + 0.48j, 0.635 + 0.48j)
 
@@ -25,7 +25,7 @@ def frame(image, kind, side, channels, **options):
 def test_a_cut_matches_the_training_crop():
     photo = load_image(PORTRAITS[0])
     expected = photo.crop((15, 40, 163, 188)).resize((64, 64), Image.Resampling.LANCZOS)
-    assert distance(cut(photo, Region(15 + 40j, 148, 148j), 64), expected) < 0.6
+    assert distance(cut_region(photo, Region(15 + 40j, 148, 148j), 64), expected) < 0.6
 
 
 def test_the_detector_repeats_its_answer():
@@ -121,10 +121,10 @@ def test_an_edit_goes_back_where_it_was_cut_and_nowhere_else():
         load_image(PORTRAITS[0]).resize((438, 438)),
         Region.square(230 + 200j, cmath.rect(260, 0.4)),
     )
-    before = cut(photo, region, 64)
+    before = cut_region(photo, region, 64)
     after = before.copy()
     after.paste("blue", (10, 30, 24, 40))
     edited = paste_edit(photo, region, before, after)
-    assert distance(cut(edited, region, 64), after) < 0.2 * distance(before, after)
+    assert distance(cut_region(edited, region, 64), after) < 0.2 * distance(before, after)
     rows, columns = np.nonzero((pixels(edited) != pixels(photo)).any(2))
     assert np.abs(columns + 1j * rows - region.point((17 + 35j) / 64)).max() < 55

@@ -16,7 +16,7 @@ from PIL import Image, ImageCms, ImageOps
 import xaidiff
 from xaidiff import InputError
 from xaidiff.images.loading import image_from_bytes, load_image
-from xaidiff.images.pixels import contained
+from xaidiff.images.pixels import scale_longer_side
 
 CLEAN = Image.open(PORTRAITS[0]).convert("RGB").resize((96, 80), Image.Resampling.LANCZOS)
 GREY = CLEAN.convert("L")
@@ -185,4 +185,6 @@ def test_a_built_in_model_still_reads_ink_on_a_transparent_sheet(digits):
 def test_a_very_thin_image_gets_an_answer_or_its_cause(digits, size):
     with pytest.raises(InputError, match="blank"):
         digits.predict(Image.new("L", size))
-    assert contained(Image.new("L", size), 100).size == tuple(min(side, 100) for side in size)
+    assert scale_longer_side(Image.new("L", size), 100).size == tuple(
+        min(side, 100) for side in size
+    )

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from xaidiff.images.parts import connected_parts
+from xaidiff.images.parts import connected_components
 
 
 @pytest.mark.parametrize(
@@ -17,6 +17,6 @@ from xaidiff.images.parts import connected_parts
 )
 def test_a_gap_of_one_pixel_is_bridged_but_not_filled(picture, areas):
     inside = torch.tensor([[cell == "#" for cell in row] for row in picture.split()])[None, None]
-    parts = connected_parts(inside)
+    parts = connected_components(inside)
     assert sorted(parts.sum((1, 2, 3)).tolist()) == areas
     assert torch.equal(parts.sum(0, keepdim=True), inside.float())

@@ -8,8 +8,8 @@ from PIL import Image
 from xaidiff.images.loading import load_image
 from xaidiff.images.pasting import paste_edit
 from xaidiff.images.pixels import to_tensor
-from xaidiff.images.region import Region, cut
-from xaidiff.images.resizing import resample
+from xaidiff.images.region import Region, cut_region
+from xaidiff.images.resizing import resize_lanczos
 from xaidiff.images.zoom import Zoom
 from xaidiff.models.networks.enlarger import Enlarger
 
@@ -26,7 +26,9 @@ def hair(level):
 
 def test_a_tint_follows_its_object_out_of_the_region_and_stops_at_its_edges():
     photo = hair(50)
-    edited = pixels(paste_edit(photo, REGION, *(cut(hair(n), REGION, 64) for n in (50, 150))))
+    edited = pixels(
+        paste_edit(photo, REGION, *(cut_region(hair(n), REGION, 64) for n in (50, 150)))
+    )
     assert abs(edited[64:196, 126:174] - 150).max() < 15
     for beside in (np.s_[:50], np.s_[:, :110], np.s_[:, 190:]):
         assert abs(edited - pixels(photo))[beside].max() <= 3
@@ -44,8 +46,11 @@ def test_a_tint_with_no_edge_to_stop_it_fades_without_a_seam():
 
 def test_a_tint_keeps_the_photos_own_detail_and_paint_hides_it():
     noise = torch.randn(1, 1, 128, 128, generator=torch.Generator().manual_seed(0))
-    zoom = Zoom(large := 0.2 * noise - 0.3, small := resample(large, (64, 64)))
-    tinted, painted = zoom.fine(1.3 * small + 0.4), zoom.fine(torch.full_like(small, 0.5))
+    zoom = Zoom(large := 0.2 * noise - 0.3, small := resize_lanczos(large, (64, 64)))
+    tinted, painted = (
+        zoom.enlarge_final(1.3 * small + 0.4),
+        zoom.enlarge_final(torch.full_like(small, 0.5)),
+    )
     assert (tinted - (1.3 * large + 0.4)).abs().mean() < 0.02 * large.std()
     assert painted.std() < 0.02 * large.std()
 
@@ -54,10 +59,12 @@ def test_an_enlarger_draws_in_steps_up_to_512_pixels_and_only_around_the_edit():
     photo, sides = load_image(PORTRAITS[0]).resize((700, 700)), []
     enlarger = Enlarger(128, 3, 8, 1).requires_grad_(False)
     enlarger.stem.register_forward_hook(lambda _, inputs, __: sides.append(inputs[0].shape[2]))
-    zoom = Zoom(large := to_tensor(photo)[None], resample(large, (128, 128)), enlarger.doubled)
+    zoom = Zoom(
+        large := to_tensor(photo)[None], resize_lanczos(large, (128, 128)), enlarger.upscale
+    )
     z = zoom.small.clone()
     z[..., 60:70, 40:90] = -0.8
-    edited = zoom.fine(z)
+    edited = zoom.enlarge_final(z)
     assert sides[::2] == [128, 256] and sides[1] < 30 and sides[3] < 60
-    assert (resample(edited, (128, 128)) - z).abs().mean() < 0.002
+    assert (resize_lanczos(edited, (128, 128)) - z).abs().mean() < 0.002
     assert torch.equal(edited[..., :280, :], large[..., :280, :])

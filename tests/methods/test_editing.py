@@ -6,7 +6,7 @@ from known import ignore_steps, models_for, problem_for
 
 from xaidiff.config import Settings
 from xaidiff.images.pixels import quantise
-from xaidiff.methods.editor import asked_signs, editor_path
+from xaidiff.methods.editor import editor_path, editor_request_signs
 from xaidiff.models.networks.editor import FittedEditor
 from xaidiff.pipeline.search import ExampleSearch
 
@@ -32,7 +32,7 @@ class Editor:
     def typical_for(self, signs, multilabel):
         return self.typical
 
-    def edited(self, x, ask):
+    def edit(self, x, ask):
         self.levels.append(float(ask.levels.max()))
         edited, signs = x.clone(), ask.signs[0]
         amount = signs[0] * self.strength * (0.4 + 0.6 * ask.levels[0, 0])
@@ -42,8 +42,8 @@ class Editor:
 
 
 class Tinting(Editor):
-    def edited(self, x, ask):
-        return super().edited(x, ask) + 0.04
+    def edit(self, x, ask):
+        return super().edit(x, ask) + 0.04
 
 
 def path(editor, signs=(1, 0), classifier=margins, **more):
@@ -110,7 +110,7 @@ def test_a_label_that_moves_is_asked_back_if_it_is_held(held, side):
 
 def test_a_label_that_another_weakens_gets_a_higher_level():
     class Overlapping(Editor):
-        def edited(self, x, ask):
+        def edit(self, x, ask):
             edited, (first, second) = x.clone(), (ask.signs * ask.levels)[0]
             edited[CUE] += 0.6 * first - 0.4 * second
             edited[OTHER] += 0.7 * second
@@ -128,7 +128,7 @@ def test_a_locked_region_keeps_its_pixels():
 
 def test_an_edit_fades_out_towards_a_locked_region():
     class Brightening(Editor):
-        def edited(self, x, ask):
+        def edit(self, x, ask):
             return x + 0.6
 
     mask = torch.ones(1, 1, 32, 32)
@@ -139,7 +139,7 @@ def test_an_edit_fades_out_towards_a_locked_region():
 
 def test_a_steep_path_stops_short_of_the_boundary_at_the_lowest_lambda():
     class Steep(Editor):
-        def edited(self, x, ask):
+        def edit(self, x, ask):
             edited = x.clone()
             edited[CUE] += (15 * (ask.levels[0, 0] - 0.2)).clamp(0, 0.9)
             return edited
@@ -151,12 +151,12 @@ def test_a_steep_path_stops_short_of_the_boundary_at_the_lowest_lambda():
 def test_for_any_other_class_it_is_asked_for_the_likeliest_that_it_knows():
     models = models_for(lambda x: torch.tensor([[-3.0, -1, 2]]), Editor(columns=[0, 2]))
     goal = problem_for(X, [0, 0, -1], multilabel=False).goal
-    assert asked_signs(models, goal, X).tolist() == [[1, 0, 0]]
+    assert editor_request_signs(models, goal, X).tolist() == [[1, 0, 0]]
 
 
 def test_each_yes_and_no_has_its_own_typical_log_odds():
     header = {"columns": [0, 2], "typical": 1.0, "typicals": [[5.0, 1.0], [6.0, 3.0]]}
-    editor = FittedEditor.of(None, header)
+    editor = FittedEditor.from_header(None, header)
     signs = torch.tensor([[1, 0, 0], [-1, 0, 0], [1, 0, -1], [0, 1, 0]])
     assert [editor.typical_for(row, True) for row in signs] == [5, 6, 3, torch.inf]
     assert editor.typical_for(signs[0], False) == 1

@@ -8,15 +8,15 @@ import torch
 from known import PORTRAITS, ROOT, GaussianDenoiser, models_for
 
 import xaidiff
-from xaidiff.images.pixels import GREY_LEVEL, from_bytes, quantise, to_tensor
-from xaidiff.loaders.outputs import class_margins
+from xaidiff.images.pixels import GREY_LEVEL, from_uint8, quantise, to_tensor
+from xaidiff.loaders.outputs import softmax_log_odds
 from xaidiff.methods.goal import Goal
-from xaidiff.metrics.accuracy import score
+from xaidiff.metrics.accuracy import score_predictions
 from xaidiff.metrics.closeness import closeness
 from xaidiff.metrics.evidence import rim_share
 from xaidiff.metrics.extent import is_too_far, is_visible_shape
 from xaidiff.metrics.fidelity import fidelity, fidelity_noise
-from xaidiff.metrics.verdict import Change, verdict_on_change
+from xaidiff.metrics.verdict import ChangeMeasurements, verdict_on_change
 
 
 def bits(x, prior, levels=32):
@@ -55,7 +55,7 @@ def test_black_and_white_pixels_cost_their_open_bin(level):
 
 
 def test_closeness_is_in_grey_levels():
-    a, b = from_bytes(torch.tensor([10, 10, 10, 10])), from_bytes(torch.tensor([10, 10, 10, 30]))
+    a, b = from_uint8(torch.tensor([10, 10, 10, 10])), from_uint8(torch.tensor([10, 10, 10, 30]))
     assert (closeness(a, b), closeness(a, b, "l2")) == (5, 10)
 
 
@@ -65,20 +65,20 @@ def test_validity_covers_only_the_named_labels():
         torch.tensor([[0.9, 0.7, 0.1]]).logit(),
     )
     assert goal.validity(margins).item() == pytest.approx((0.9 + 0.3) / 2)
-    assert not goal.met(margins)
+    assert not goal.is_met(margins)
     assert goal.from_prediction(margins).signs.tolist() == [[1, 1, 0]]
 
 
 def test_a_class_is_valid_when_it_leads_even_below_one_half():
     probabilities = torch.tensor([[0.4, 0.35, 0.25]])
-    margins = class_margins(probabilities.log())
+    margins = softmax_log_odds(probabilities.log())
     torch.testing.assert_close(margins.sigmoid(), probabilities)
-    assert Goal(torch.tensor([[1.0, 0.0, 0.0]]), False).met(margins)
+    assert Goal(torch.tensor([[1.0, 0.0, 0.0]]), False).is_met(margins)
 
 
 def test_class_margins_stay_finite_on_a_certain_model():
     logits = torch.tensor([[200.0, 0.0, -200.0]], requires_grad=True)
-    margins = class_margins(logits)
+    margins = softmax_log_odds(logits)
     assert margins.tolist() == [[200, -200, -400]]
     assert torch.autograd.grad(margins.sum(), logits)[0].isfinite().all()
 
@@ -97,7 +97,7 @@ def test_class_margins_stay_finite_on_a_certain_model():
     ],
 )
 def test_the_verdict_names_what_it_measured(survived, rise, moved, boldest, kind, words):
-    verdict = verdict_on_change(Change(survived, rise, moved, boldest))
+    verdict = verdict_on_change(ChangeMeasurements(survived, rise, moved, boldest))
     assert (verdict.kind, verdict.genuine, verdict.survived) == (kind, kind == "genuine", survived)
     assert words in verdict.reason and "realistic" not in verdict.reason
 
@@ -148,7 +148,7 @@ def test_each_class_counts_alike_and_an_absent_one_not_at_all():
         2.0 * torch.nn.functional.one_hot(torch.tensor(each), 3) - 1
         for each in (9 * [0] + [1], 6 * [0] + 4 * [2])
     )
-    found = score(said, truth, "abc", multilabel=False)
+    found = score_predictions(said, truth, "abc", multilabel=False)
     assert [(each.name, each.images) for each in found.recalls] == [("a", 9), ("b", 1)]
     assert found.balanced == pytest.approx(1 / 3) and found.worst.name == "b"
     assert float((found.weights(truth) * (said == truth)).sum()) == pytest.approx(1 / 3)

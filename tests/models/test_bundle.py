@@ -14,7 +14,7 @@ import xaidiff
 from xaidiff import InputError
 from xaidiff.images.framing import Framing
 from xaidiff.loaders.graph import GraphNetwork
-from xaidiff.models.fitted import same_answers, signature
+from xaidiff.models.fitted import classifier_signature, signatures_match
 
 FOUR = ROOT / "assets" / "digits" / "4.png"
 
@@ -158,9 +158,9 @@ def test_a_classifier_is_told_from_another_by_all_of_its_outputs():
     wrapped = (
         xaidiff.Classifier(m, labels=range(12), size=4, multilabel=True) for m in (ours, other)
     )
-    first, second = (signature(each, 3, (4, 4)) for each in wrapped)
-    assert not same_answers(first, second)
-    assert same_answers(first | {"answers": [row[:8] for row in first["answers"]]}, first)
+    first, second = (classifier_signature(each, 3, (4, 4)) for each in wrapped)
+    assert not signatures_match(first, second)
+    assert signatures_match(first | {"answers": [row[:8] for row in first["answers"]]}, first)
 
 
 def test_a_stored_bundle_keeps_its_framing_and_its_filter(tmp_path):

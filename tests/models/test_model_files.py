@@ -13,8 +13,8 @@ from torchvision.transforms import Resize
 
 import xaidiff
 from xaidiff.loaders import onnx_network
-from xaidiff.repairing.exporting import own_weights
-from xaidiff.repairing.tuning import trainable
+from xaidiff.repairing.exporting import weights_by_original_name
+from xaidiff.repairing.tuning import trainable_weights
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 LABELS, SHAPE = ["a", "b", "c"], (1, 1, 12, 20)
@@ -98,8 +98,8 @@ def test_each_format_predicts_like_the_module_and_is_saved(name, tmp_path, digit
     expected = explainer_of(plain, digits).predict(PORTRAITS[0], align=False)
     assert saved.predict(PORTRAITS[0], align=False) == pytest.approx(expected, abs=1e-4)
     if name in ("scripted.pt", "fixed.pt2"):
-        network().load_state_dict(own_weights(saved.classifier.network))
-        assert len(trainable(saved.classifier.network)) == len(list(model.parameters()))
+        network().load_state_dict(weights_by_original_name(saved.classifier.network))
+        assert len(trainable_weights(saved.classifier.network)) == len(list(model.parameters()))
 
 
 @pytest.mark.parametrize(
@@ -173,7 +173,7 @@ def test_a_file_larger_than_the_memory_is_named(tmp_path, monkeypatch):
 def test_onnx_runtime_is_imported_with_its_telemetry_off(monkeypatch):
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
     monkeypatch.setattr("importlib.import_module", lambda _: os.environ["ORT_DISABLE_TELEMETRY"])
-    assert onnx_network._library("onnxruntime") == "1"
+    assert onnx_network.import_onnx_package("onnxruntime") == "1"
 
 
 def test_a_model_with_channels_last_is_not_tied_to_the_batch_of_its_export(tmp_path):

@@ -12,7 +12,7 @@ from xaidiff import Classifier, InputError
 from xaidiff.config import Settings
 from xaidiff.images.pixels import to_tensor
 from xaidiff.loaders.processors import infer_preprocessing
-from xaidiff.models.bundle import bundle_for
+from xaidiff.models.bundle import default_bundle
 
 
 def owners_answer(name, photo):
@@ -60,7 +60,7 @@ def assert_fed_alike(classifier, process):
     """To a grey level, whichever way the crop's margin is rounded."""
     model = classifier
     for photo in [*map(wide_photo, (640, 646, 651, 657)), wide_photo().resize(model.size)]:
-        found = model.prepare(to_tensor(bundle_for(model).frame(photo).image)[None])[0]
+        found = model.prepare(to_tensor(default_bundle(model).frame(photo).image)[None])[0]
         errors = 255 * (found - process(photo)).abs() * torch.tensor(model.std).view(-1, 1, 1)
         assert errors.mean() < 0.3 and errors.max() < 3
 

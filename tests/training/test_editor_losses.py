@@ -3,19 +3,19 @@
 import pytest
 import torch
 
-from xaidiff.models.networks.editor import Layers
+from xaidiff.models.networks.editor import EditLayers
 from xaidiff.training.editor_losses import layer_misuse_loss
 
 
 def cost(gain=0.0, offset=0.0, paint=0.5, opacity=0.5):
-    return float(layer_misuse_loss(Layers(*map(torch.tensor, (gain, offset, paint, opacity)))))
+    return float(layer_misuse_loss(EditLayers(*map(torch.tensor, (gain, offset, paint, opacity)))))
 
 
-@pytest.mark.parametrize("edit", [{"gain": -0.7}, {"gain": 0.7, "offset": 0.5}, {"opacity": 1.0}])
+@pytest.mark.parametrize("edit", [{"gain": -0.7}, {"gain": 0.7, "offset": 0.5}, {"alpha": 1.0}])
 def test_darkening_lightening_and_painting_are_each_layers_job(edit):
     assert cost(**edit) == 0
 
 
-@pytest.mark.parametrize("edit", [{"gain": -1.0, "offset": 1.0}, {"paint": -3.0}, {"opacity": 0.0}])
+@pytest.mark.parametrize("edit", [{"gain": -1.0, "offset": 1.0}, {"colour": -3.0}, {"alpha": 0.0}])
 def test_erasing_by_tint_wild_paint_and_a_dead_opacity_cost(edit):
     assert 0 < cost(**edit) < torch.inf

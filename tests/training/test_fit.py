@@ -16,7 +16,7 @@ from PIL import Image
 from torch import nn
 
 import xaidiff
-from xaidiff.models.networks.editor import STYLES, Editor, EditRequest
+from xaidiff.models.networks.editor import STYLE_SIZE, Editor, EditRequest
 from xaidiff.models.networks.weights import read_tensors, write_tensors
 from xaidiff.training import loop
 from xaidiff.training.fit import _FitRun, fit_schedule
@@ -175,10 +175,10 @@ def test_the_priors_see_mirror_images_only_if_the_classifier_allows_them(unlabel
 def test_only_the_cycle_teaches_the_editors_fixed_pattern():
     editor, x, ones = Editor((16, 16), 1, 1), torch.rand(2, 1, 16, 16), torch.ones(2, 1)
     nn.init.normal_(editor.shared.weight)
-    ask = EditRequest(ones, ones, torch.randn(2, STYLES), torch.randn_like(x))
-    editor(x, ask).over(x).sum().backward()
+    ask = EditRequest(ones, ones, torch.randn(2, STYLE_SIZE), torch.randn_like(x))
+    editor(x, ask).apply_to(x).sum().backward()
     assert editor.position.grad is None and editor.pixels.weight.grad.any()
-    editor(x, ask, toward=-x).over(x).sum().backward()
+    editor(x, ask, toward=-x).apply_to(x).sum().backward()
     assert editor.position.grad.any()
 
 

@@ -13,7 +13,7 @@ from PIL import Image
 
 import xaidiff
 from xaidiff.data.dataset import Dataset
-from xaidiff.io.files import replacing
+from xaidiff.io.files import atomic_write
 from xaidiff.models.networks.weights import read_tensors, write_tensors
 from xaidiff.training.classifier import measure_accuracy
 from xaidiff.training.loop import Schedule
@@ -187,7 +187,7 @@ def test_a_classifier_needs_labels(cli, shades, tmp_path):
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     path = tmp_path / "weights"
     path.write_text("old")
-    with pytest.raises(ZeroDivisionError), replacing(path) as scratch:
+    with pytest.raises(ZeroDivisionError), atomic_write(path) as scratch:
         scratch.write_text("half")
         raise ZeroDivisionError
     assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("weights", "old")]
@@ -238,7 +238,7 @@ def test_ctrl_c_during_the_last_save_is_not_dropped(cli, shades, tmp_path, monke
 
 
 def test_the_next_write_clears_the_scratch_file_of_a_killed_one(tmp_path):
-    killed = replacing(tmp_path / "weights")
+    killed = atomic_write(tmp_path / "weights")
     killed.__enter__().write_text("half")
     write_tensors(tmp_path / "weights", {}, {})
     assert [path.name for path in tmp_path.iterdir()] == ["weights"]

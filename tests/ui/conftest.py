@@ -8,8 +8,8 @@ from known import SIZE, free_port, gaussian_prior, halves
 
 import xaidiff
 from xaidiff.app.actions import Actions
+from xaidiff.app.expiring_cache import ExpiringCache
 from xaidiff.app.jobs import LAMS
-from xaidiff.app.kept import Kept
 from xaidiff.app.page import build_page, serve
 
 BUSY = 503
@@ -131,5 +131,5 @@ def visit(open_site, server):
 @pytest.fixture
 def no_replays(server, monkeypatch):
     """For a test that changes how results are made, or counts the work."""
-    monkeypatch.setattr(server.actions, "replays", Kept(1))
-    monkeypatch.setattr("xaidiff.app.actions._is_for_everyone", lambda *_: False)
+    monkeypatch.setattr(server.actions, "replays", ExpiringCache(1))
+    monkeypatch.setattr("xaidiff.app.actions._is_shareable", lambda *_: False)

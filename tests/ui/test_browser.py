@@ -35,7 +35,7 @@ from known import PORTRAITS, ROOT, WITH_GLASSES, distance, grey, pixels
 from PIL import Image
 from playwright.sync_api import expect
 
-from xaidiff.app.messages import Board
+from xaidiff.app.messages import MessageBuilder
 from xaidiff.images.loading import load_image
 from xaidiff.images.pixels import png_bytes
 from xaidiff.pipeline.search import ExampleSearch, SearchConfig
@@ -141,9 +141,9 @@ def test_a_chosen_alternative_takes_the_counterfactuals_place(visit, monkeypatch
 
 def test_the_preview_follows_a_stop_that_arrives_late(visit, monkeypatch, no_replays):
     monkeypatch.setattr("xaidiff.app.jobs.LAMS", (0.3, 1.0))
-    released, apply = threading.Event(), Board.apply
+    released, apply = threading.Event(), MessageBuilder.apply
     monkeypatch.setattr(
-        Board,
+        MessageBuilder,
         "apply",
         lambda self, u: (u.phase == "sweep" and released.wait(60), apply(self, u))[1],
     )
@@ -180,9 +180,9 @@ def test_on_a_phone_the_pad_is_on_the_first_screen_above_the_results(visit):
 
 
 def test_the_filmstrip_keeps_its_size_and_the_focus_while_it_fills(visit, monkeypatch, no_replays):
-    released, apply = threading.Event(), Board.apply
+    released, apply = threading.Event(), MessageBuilder.apply
     monkeypatch.setattr(
-        Board,
+        MessageBuilder,
         "apply",
         lambda self, u: (len(self.results) < 2 or released.wait(60)) and apply(self, u),
     )

@@ -9,7 +9,7 @@ from golden import FOLDER, GROUPS, check_group, tiny_models
 
 from xaidiff.results import CHECKS
 from xaidiff.utils.words import WORDS
-from xaidiff.web.files import exported_offer
+from xaidiff.web.files import export_for_browser
 
 pytestmark = pytest.mark.browser
 
@@ -21,7 +21,7 @@ def page(browser, tmp_path_factory):
     """One page for all cases, on a site that has only the worker and the tiny models."""
     bundles = [tiny_models.tiny_bundle(name) for name in tiny_models.NAMES]
     with quicker_exports():
-        site, files = exported_offer(bundles)
+        site, files = export_for_browser(bundles)
     folder = shutil.copytree(FOLDER, tmp_path_factory.mktemp("golden") / "site")
     (folder / "index.html").write_text("")
     for name, path in files.items():

@@ -10,7 +10,7 @@ from known import PORTRAITS, grey
 import xaidiff
 from xaidiff.app.actions import Actions
 from xaidiff.app.jobs import ExplanationJob, JobRunner, Update, _Worker
-from xaidiff.app.messages import Board
+from xaidiff.app.messages import MessageBuilder
 from xaidiff.app.offered_models import OfferedModels
 from xaidiff.app.request import Request
 from xaidiff.config import Settings
@@ -85,7 +85,7 @@ def test_a_visitor_is_not_told_to_run_a_command(digits):
     result = digits.explain(
         noise, target={max(p := digits.predict(noise), key=p.get): False}, steps=2
     )
-    board = Board(ExplanationJob("digits", framed, result.settings))
+    board = MessageBuilder(ExplanationJob("digits", framed, result.settings))
     notes = " ".join(board.apply(Update("first", results=(result,)))["frame"]["notes"])
     assert "xaidiff fit" in " ".join(result.notes) and "xaidiff" not in notes
     assert "unlike the prior" in notes

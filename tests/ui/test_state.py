@@ -277,7 +277,7 @@ def test_an_example_is_explained_once_for_all_visitors_and_an_upload_for_each(vi
 
 
 def test_a_result_that_the_server_has_dropped_can_still_be_downloaded(visit, server, monkeypatch):
-    monkeypatch.setattr(server.actions.downloads._kept, "_most", 1)
+    monkeypatch.setattr(server.actions.downloads._explanations, "_capacity", 1)
     page = visit("?model=digits&example=4&target=9")
     finished(page)
     finished(visit("?model=digits&example=1&target=7"))

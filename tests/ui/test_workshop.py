@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 import xaidiff
 from xaidiff.app.page import serve
 from xaidiff.app.workshop.routes import Workshop, is_private
-from xaidiff.app.workshop.steps import Work
+from xaidiff.app.workshop.work_folder import WorkFolder
 from xaidiff.models.networks.weights import read_tensors
 
 
@@ -71,14 +71,14 @@ def test_only_loopback_is_private(monkeypatch):
 
 
 def test_errors_name_fields_and_a_run_that_ends_after_a_restart_is_known(tmp_path):
-    model, work = shortcut.write_model(tmp_path / "model.pt2"), Work(tmp_path / "work")
+    model, work = shortcut.write_model(tmp_path / "model.pt2"), WorkFolder(tmp_path / "work")
     form = {"model": f'"{model}"', "folder": shortcut.write_folder(tmp_path / "photos", 4)}
     with pytest.raises(xaidiff.InputError, match=r"“Model file”: there is no file .*modle"):
         work.start("check", form | {"model": tmp_path / "modle.pt2"})
     with pytest.raises(xaidiff.InputError, match="Fill in “Folder of images”"):
         work.start("check", form | {"folder": ""})
     work.start("audit", form | {"size": "big"})
-    restarted = Work(tmp_path / "work")
+    restarted = WorkFolder(tmp_path / "work")
     wait_until(lambda: restarted.state()["runs"][0]["state"] != "running")
     (run,) = restarted.state()["runs"]
     assert run["state"] == "failed" and "“Size”: expected" in run["log"] and "--" not in run["log"]
@@ -88,7 +88,7 @@ def test_errors_name_fields_and_a_run_that_ends_after_a_restart_is_known(tmp_pat
 def test_cancel_lets_a_fit_save_and_needs_no_signal(tmp_path, monkeypatch):
     """On Windows, a signal would end the process at once."""
     monkeypatch.setattr("psutil.Process.terminate", pytest.fail)
-    model, work = shortcut.write_model(tmp_path / "model.pt2"), Work(tmp_path / "work")
+    model, work = shortcut.write_model(tmp_path / "model.pt2"), WorkFolder(tmp_path / "work")
     photos = shortcut.write_folder(tmp_path / "photos", 40)
     work.start("fit", {"model": model, "folder": photos, "classes": "dark,light", "minutes": 50})
     (run,) = work.runs().values()

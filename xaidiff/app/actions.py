@@ -9,7 +9,8 @@ gets the label which the visitor asked for) and the other images that the page s
 
 1. The request becomes an `ExplanationJob`, which lists the phases of the work.
 2. A runner computes the job in the background, and yields an `Update` for each piece.
-3. A `Board` turns each update into a message, and collects the results for later downloads.
+3. A `MessageBuilder` turns each update into a message, and collects the results for later
+   downloads.
 
 Terms:
     explainer   A classifier with the networks that explain it.
@@ -32,9 +33,9 @@ import torch
 
 from xaidiff.app import jobs, on_zero_gpu
 from xaidiff.app.downloads import Downloads
+from xaidiff.app.expiring_cache import ExpiringCache
 from xaidiff.app.jobs import ExplanationJob, JobRunner, Update
-from xaidiff.app.kept import Kept
-from xaidiff.app.messages import Board, Message, Store, store_image
+from xaidiff.app.messages import Message, MessageBuilder, Store, store_image
 from xaidiff.app.offered_models import ModelEntry, OfferedModels
 from xaidiff.app.paper_results import paper_frame, paper_results
 from xaidiff.app.playground import Playground
@@ -44,9 +45,9 @@ from xaidiff.config import Settings
 from xaidiff.errors import InputError
 from xaidiff.explainer import Explainer
 from xaidiff.images.framing import Framed
-from xaidiff.images.pixels import contained
-from xaidiff.images.region import cut
-from xaidiff.pipeline.enlarging import reduced
+from xaidiff.images.pixels import scale_longer_side
+from xaidiff.images.region import cut_region
+from xaidiff.pipeline.enlarging import drop_full_photo
 from xaidiff.pipeline.placement import plain_torch
 from xaidiff.registry import METHODS
 from xaidiff.results import Result
@@ -77,7 +78,7 @@ _MAX_SEED = 2**63 - 1
 class Replay(NamedTuple):
     """A finished explanation, which can be sent again to a visitor who makes the same request."""
 
-    board: Board
+    board: MessageBuilder
     messages: list[Message]
 
 
@@ -97,7 +98,7 @@ class Actions:
         self.playground = Playground(models, self.frame_photo)
         # Every visitor opens on the same photo and takes the same guided tour, so those
         # explanations are computed only once.
-        self.replays = Kept[Replay](ACTIONS.max_replays)
+        self.replays = ExpiringCache[Replay](ACTIONS.max_replays)
         self._run_job = _make_runner(models)
         self._store = store or data_url
         self._is_static = store is not None
@@ -120,8 +121,10 @@ class Actions:
         """Classify the request's photo, and return the probabilities with some previews."""
         explainer = self.models.entry(request.model).explainer
         framed = self.frame_photo(request)
-        preview = contained(framed.photo, ACTIONS.preview_side)
-        faces = [cut(framed.photo, region, ACTIONS.face_thumbnail_side) for region in framed.faces]
+        preview = scale_longer_side(framed.photo, ACTIONS.preview_side)
+        faces = [
+            cut_region(framed.photo, region, ACTIONS.face_thumbnail_side) for region in framed.faces
+        ]
         return {
             "photo": store_image(self._store, preview, lossy=True),
             "image": store_image(self._store, framed.image),
@@ -154,7 +157,7 @@ class Actions:
             yield from replay.messages
         else:
             job = self._make_job(request)
-            board = Board(job, self._store, with_evidence_values=self._is_static)
+            board = MessageBuilder(job, self._store, with_evidence_values=self._is_static)
             yield self._token_message(board)
             messages = []
             with closing(self._run_job(job)) as updates:
@@ -163,7 +166,7 @@ class Actions:
                     if "fraction" not in message:  # a replay needs no progress reports
                         messages.append(message)
                     yield message
-            if not self._is_static and _is_for_everyone(request, board, messages):
+            if not self._is_static and _is_shareable(request, board, messages):
                 self.replays.put(replay_key, Replay(board, messages))
         yield {"done": True}
 
@@ -187,7 +190,7 @@ class Actions:
         )
         return {"content": content}
 
-    def _token_message(self, board: Board) -> Message:
+    def _token_message(self, board: MessageBuilder) -> Message:
         return {"token": self.downloads.keep(board.results, board.alternatives)}
 
     def _make_job(self, request: Request) -> ExplanationJob:
@@ -226,7 +229,7 @@ class Actions:
         # A method that edits facial features, such as a smile, needs its own crops of the face.
         needs_face = any(explainer.tries_features(request.method) for explainer in explainers)
         with plain_torch(torch.device("cpu")):  # no gradients, and no autocast
-            return reduced(self.frame_photo(request), needs_face)
+            return drop_full_photo(self.frame_photo(request), needs_face)
 
 
 def _make_runner(
@@ -252,7 +255,7 @@ def _make_settings(explainer: Explainer, request: Request) -> Settings:
         method=request.method,
         distance=request.distance,
     )
-    settings = explainer.completed(settings)
+    settings = explainer.with_defaults(settings)
     if settings.seed > _MAX_SEED:
         raise InputError(f"The seed must be at most {_MAX_SEED}.")
     # `hold_others` keeps the labels outside the target as they are. A visitor can only turn it off.
@@ -269,7 +272,7 @@ def _why_not_compared(entry: ModelEntry, settings: Settings) -> str:
     return ""
 
 
-def _is_for_everyone(request: Request, board: Board, messages: list[Message]) -> bool:
+def _is_shareable(request: Request, board: MessageBuilder, messages: list[Message]) -> bool:
     """Return whether a finished explanation may be replayed to other visitors.
 
     It must hold nothing of this visitor's: no upload, painted region, error, or note that their

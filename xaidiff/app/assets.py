@@ -10,7 +10,7 @@ from typing import Any
 
 from jinja2.utils import htmlsafe_json_dumps
 
-from xaidiff.app.uploads import KEPT_MINUTES
+from xaidiff.app.uploads import UPLOAD_LIFETIME_MINUTES
 from xaidiff.registry import DEFAULT_LAM, METHODS
 from xaidiff.viz.html import render
 
@@ -29,7 +29,7 @@ def page_html(static: bool = False) -> str:
         # For the menu of the algorithms that can explain a classifier.
         methods={name: method.title for name, method in METHODS.items()},
         # For the sentence that says when uploaded photos are deleted.
-        kept=KEPT_MINUTES,
+        kept=UPLOAD_LIFETIME_MINUTES,
         # Where the slider for λ starts. λ trades closeness to the photo against the target label.
         default_lam=DEFAULT_LAM,
     )

@@ -20,12 +20,12 @@ from xaidiff.app.offered_models import FIRST_LABEL, ModelEntry, OfferedModels, m
 from xaidiff.app.request import Request
 from xaidiff.app.tour import available_steps
 from xaidiff.faces.features import FEATURES
-from xaidiff.faces.renderer import STYLES
+from xaidiff.faces.renderer import STYLE_COUNT
 from xaidiff.images.loading import IMAGE_LIMITS, load_image
 from xaidiff.registry import METHODS
 from xaidiff.results import CHECKS
 from xaidiff.utils.words import WORDS
-from xaidiff.viz.drawing import data_url, photo_bytes
+from xaidiff.viz.drawing import data_url, webp_bytes
 
 _THUMBNAIL_SIDE = 96  # pixels
 
@@ -39,7 +39,7 @@ def build_catalogue(models: OfferedModels) -> dict[str, Any]:
         # The named edits that can be drawn on a face, such as "smile", with their ranges.
         "features": {name: feature._asdict() for name, feature in FEATURES.items()},
         # How many variants there are of drawn things, such as the frames of eyeglasses.
-        "styles": STYLES,
+        "styles": STYLE_COUNT,
         # The algorithms that the page starts only when a button is pressed.
         "slowMethods": [name for name, method in METHODS.items() if not method.quick],
         # The table of texts, and the number of perturbations under which a result is tested.
@@ -89,4 +89,4 @@ def _describe_model(entry: ModelEntry) -> dict[str, Any]:
 def _thumbnail(path: Path) -> str:
     """Return a small square from the middle of a photo, as a data URL."""
     square = ImageOps.fit(load_image(path), (_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-    return data_url(photo_bytes(square), "image/webp")
+    return data_url(webp_bytes(square), "image/webp")

@@ -24,20 +24,21 @@ from xaidiff.app import paper_results
 from xaidiff.app.gallery import write_site
 from xaidiff.app.static_page import copy_static_page, read_page_record
 from xaidiff.errors import InputError
-from xaidiff.faces.redrawing import BORROWED
-from xaidiff.io.files import make_folder, shipped, write_json
+from xaidiff.faces.redrawing import FACE_BUNDLE
+from xaidiff.io.files import make_folder, shipped_path, write_json
 from xaidiff.io.manifest import is_built_in, read_manifest
-from xaidiff.io.migrate import newest
+from xaidiff.io.migrate import newest_format
 from xaidiff.models.bundle import Bundle, read_bundle
 from xaidiff.models.sampler_settings import SamplerSettings
 from xaidiff.models.saving import write_bundle
-from xaidiff.web.files import HEADERS
+from xaidiff.web.files import ISOLATION_HEADERS
 
 # This file in the Space lists what we uploaded, so that a later deployment replaces nothing else.
 SPACE_RECORD = "xaidiff-space.json"
 
-# The HTTP headers of a static Space. `HEADERS` are those with which a browser allows threads.
-SPACE_HEADERS = HEADERS | {
+# The HTTP headers of a static Space. `ISOLATION_HEADERS` are those with which a browser allows
+# threads.
+SPACE_HEADERS = ISOLATION_HEADERS | {
     # The hub serves large files from another host, whose pictures "require-corp" would block.
     "cross-origin-embedder-policy": "credentialless",
     # The hub shows the page in an iframe.
@@ -112,7 +113,7 @@ def stage_space(
         _stage_gradio_app(folder, models, hardware)
     paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
     record = {
-        "format": newest("space"),  # the version of this record's format
+        "format": newest_format("space"),  # the version of this record's format
         "sdk": "static" if hardware == "static" else "gradio",
         "files": sorted(path.as_posix() for path in paths),
         "recognised": [],  # `publishing.py` lists an older deployment's leftovers here
@@ -149,13 +150,13 @@ def _stage_gradio_app(folder: Path, models: Sequence[str], hardware: str) -> Non
 
     make_folder(folder)
     _copy_folder(_PACKAGE_FOLDER, folder / "xaidiff", ignored=_BESIDE_THE_PACKAGE)
-    shutil.copyfile(shipped("LICENSE"), folder / "LICENSE")
+    shutil.copyfile(shipped_path("LICENSE"), folder / "LICENSE")
     _copy_checkpoint("face-detector", folder)
     if any(bundle.prefers_features for bundle in bundles.values()):
         # These models explain a face by drawing named edits on it, such as a smile. That takes
         # the face model, and a built-in bundle whose networks the face model uses.
         _copy_checkpoint("face-model", folder)
-        _copy_built_in_model(BORROWED, folder)
+        _copy_built_in_model(FACE_BUNDLE, folder)
 
     arguments = ["app", "--no-browser"]
     for model, bundle in bundles.items():
@@ -179,7 +180,7 @@ def _check_bundles(bundles: Sequence[Bundle]) -> None:
     """Raise now what would otherwise stop the Space when it starts."""
     for bundle in bundles:
         # This raises if the bundle has invalid settings for its diffusion sampler.
-        SamplerSettings.of(bundle.settings, bundle.denoiser.size)
+        SamplerSettings.from_overrides(bundle.settings, bundle.denoiser.size)
     names = [bundle.name for bundle in bundles]
     if len(set(names)) < len(names):
         raise InputError("Two of the models have the same folder name. Rename one.")
@@ -190,7 +191,7 @@ def _requirements(hardware: str, bundles: Iterable[Bundle]) -> str:
 
     It lists xaidiff's dependencies one by one, since a Space installs them before the code arrives.
     """
-    lines = shipped("requirements.txt").read_text("utf-8").splitlines()
+    lines = shipped_path("requirements.txt").read_text("utf-8").splitlines()
     architectures = {bundle.classifier.header["network"]["architecture"] for bundle in bundles}
     for architecture, package in _OPTIONAL_PACKAGES.items():
         if architecture in architectures:
@@ -205,18 +206,18 @@ def _requirements(hardware: str, bundles: Iterable[Bundle]) -> str:
 def _copy_built_in_model(name: str, folder: Path) -> None:
     """Copy a built-in bundle, its example photos and stored results, and the prior that it uses."""
     _copy_checkpoint(name, folder, ignored=[_JUDGE_FILE])
-    assets = shipped("assets")
+    assets = shipped_path("assets")
     if (assets / name).is_dir():
         _copy_folder(assets / name, folder / "assets" / name)
     if name == paper_results.MODEL:
         _copy_folder(assets / paper_results.FOLDER, folder / "assets" / paper_results.FOLDER)
-    prior = read_manifest(shipped("checkpoints") / name).prior
+    prior = read_manifest(shipped_path("checkpoints") / name).prior
     if is_built_in(prior):  # the bundle uses another bundle's prior
         _copy_built_in_model(prior, folder)
 
 
 def _copy_checkpoint(name: str, folder: Path, ignored: Sequence[str] = ()) -> None:
-    _copy_folder(shipped("checkpoints") / name, folder / "checkpoints" / name, ignored)
+    _copy_folder(shipped_path("checkpoints") / name, folder / "checkpoints" / name, ignored)
 
 
 def _copy_folder(source: Path, destination: Path, ignored: Sequence[str] = ()) -> None:

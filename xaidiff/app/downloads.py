@@ -19,24 +19,24 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from xaidiff.app.kept import Kept
+from xaidiff.app.expiring_cache import ExpiringCache
 from xaidiff.app.request import Request
 from xaidiff.errors import InputError
-from xaidiff.faces.canvas import placement
-from xaidiff.faces.photo import drawn_on_photo, face_in, lock_of
+from xaidiff.faces.canvas import to_face_frame
+from xaidiff.faces.photo import draw_on_photo, find_input_face, make_edit_mask
 from xaidiff.faces.renderer import FaceRenderer
 from xaidiff.images.framing import Framed
 from xaidiff.images.masks import mask_tensor
 from xaidiff.images.pasting import paste_edit
-from xaidiff.images.pixels import contained, png_bytes
+from xaidiff.images.pixels import png_bytes, scale_longer_side
 from xaidiff.models.networks.enlarger import Enlarger
 from xaidiff.pipeline.explaining import edit_of
 from xaidiff.results import Result
-from xaidiff.utils.lazy import amended
+from xaidiff.utils.lazy import replace_lazily
 from xaidiff.utils.words import note
 from xaidiff.viz.animation import animation
-from xaidiff.viz.drawing import data_url, photo_bytes
-from xaidiff.viz.figure import figure, png_of
+from xaidiff.viz.drawing import data_url, webp_bytes
+from xaidiff.viz.figure import figure, figure_png
 from xaidiff.viz.result_folder import result_files
 
 
@@ -71,12 +71,12 @@ class Downloads:
     """Keeps the latest explanations, and makes files from them."""
 
     def __init__(self) -> None:
-        self._kept = Kept[_Explanation](DOWNLOADS.max_explanations)
+        self._explanations = ExpiringCache[_Explanation](DOWNLOADS.max_explanations)
 
     def keep(self, by_lam: Mapping[float, Result], alternatives: Sequence[Result]) -> str:
         """Remember these collections, and return a token that no other visitor can guess."""
         token = secrets.token_hex(16)
-        self._kept.put(token, _Explanation(by_lam, alternatives))
+        self._explanations.put(token, _Explanation(by_lam, alternatives))
         return token
 
     def make(
@@ -107,7 +107,7 @@ class Downloads:
             return None
         by_lam, result = selection
         if kind == "figure":
-            return data_url(png_of(figure(result)))
+            return data_url(figure_png(figure(result)))
         if kind == "archive":
             return data_url(_zip_archive(result), "application/zip")
         if kind == "animation":
@@ -120,7 +120,7 @@ class Downloads:
 
     def _result(self, token: str, request: Request) -> _Selection | None:
         """Find the result that the visitor sees. Return None if it is not in memory."""
-        explanation = self._kept.get(token)
+        explanation = self._explanations.get(token)
         if explanation is None:
             return None
         by_lam = dict(explanation.by_lam)
@@ -136,11 +136,11 @@ class Downloads:
             notes = (*chosen.notes, note("alternative", number=request.choice))
             return _Selection(by_lam, replace(chosen, notes=notes))
 
-        # The main result is saved with its alternatives. `amended` is `dataclasses.replace` for an
-        # object that has lazily computed fields.
+        # The main result is saved with its alternatives. `replace_lazily` is `dataclasses.replace`
+        # for an object that has lazily computed fields.
         main = by_lam[request.lam]
         others = tuple(result.counterfactual for result in alternatives)
-        counterfactual = amended(main.counterfactual, alternatives=others)
+        counterfactual = replace_lazily(main.counterfactual, alternatives=others)
         return _Selection(by_lam, replace(main, counterfactual=counterfactual))
 
 
@@ -154,7 +154,7 @@ def _zip_archive(result: Result) -> bytes:
 
 
 def _preview(photo: Image.Image) -> str:
-    return data_url(photo_bytes(contained(photo, DOWNLOADS.preview_side)), "image/webp")
+    return data_url(webp_bytes(scale_longer_side(photo, DOWNLOADS.preview_side)), "image/webp")
 
 
 def _edit_whole_photo(framed: Framed, result: Result, enlarger: Enlarger | None) -> Image.Image:
@@ -165,13 +165,13 @@ def _edit_whole_photo(framed: Framed, result: Result, enlarger: Enlarger | None)
 
     # A counterfactual with `changes` is made of named edits of a face, such as a smile. Those can
     # be drawn again at any resolution.
-    if counterfactual.changes and (face := face_in(framed)):
+    if counterfactual.changes and (face := find_input_face(framed)):
         # The visitor's mask of the pixels that may change, in the coordinates of the face.
-        face_mask = lock_of(mask_tensor(result.mask), placement(framed.region, face))
-        renderer = FaceRenderer.of(framed.photo, face)
-        return drawn_on_photo(framed.photo, face, renderer, edit_of(counterfactual), face_mask)
+        face_mask = make_edit_mask(mask_tensor(result.mask), to_face_frame(framed.region, face))
+        renderer = FaceRenderer.from_photo(framed.photo, face)
+        return draw_on_photo(framed.photo, face, renderer, edit_of(counterfactual), face_mask)
 
     # Any other edit exists only at the classifier's size, so it is enlarged and pasted.
-    upscale = enlarger.doubled if enlarger else None
+    upscale = enlarger.upscale if enlarger else None
     before = result.original.image
     return paste_edit(framed.photo, framed.region, before, counterfactual.image, upscale)

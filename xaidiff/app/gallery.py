@@ -28,7 +28,7 @@ from xaidiff.errors import InputError
 from xaidiff.explainer import Explainer
 from xaidiff.io.manifest import is_built_in
 from xaidiff.models.bundle import Bundle, read_bundle
-from xaidiff.web.files import exported_offer, terms
+from xaidiff.web.files import export_for_browser, weight_licences
 
 
 @dataclass(frozen=True)
@@ -145,7 +145,7 @@ def _add_live_models(
     builder: StaticPageBuilder, bundles: Sequence[Bundle], built_in: Collection[str]
 ) -> dict[str, Any]:
     """Export the bundles for the browser, add their files, and return their description."""
-    site, paths = exported_offer(bundles, built_in)
+    site, paths = export_for_browser(bundles, built_in)
     for name, description in site["models"].items():
         entry = builder.models.entry(name)
         description["examples"] = {
@@ -154,7 +154,7 @@ def _add_live_models(
         }
     for name, path in paths.items():
         builder.runs.files[name] = path.read_bytes()
-    builder.runs.files["models/README.md"] = terms(bundles)  # model cards and licences
+    builder.runs.files["models/README.md"] = weight_licences(bundles)  # model cards and licences
     return site
 
 

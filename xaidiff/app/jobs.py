@@ -41,7 +41,7 @@ from xaidiff.images.framing import Framed
 from xaidiff.images.pixels import to_tensor
 from xaidiff.registry import DEFAULT_LAM, METHODS
 from xaidiff.results import OnProgress, Progress, Result, examples_of
-from xaidiff.utils.lazy import amended
+from xaidiff.utils.lazy import replace_lazily
 from xaidiff.utils.memory import is_out_of_memory
 
 # The values of λ on the page's slider: 0, 0.1, ..., 1.
@@ -267,18 +267,18 @@ def _result_update(phase: str, result: Result) -> Update:
     """Return an update with a copy of the result that has nothing left to compute.
 
     Each image of a result is an `Example`, which computes some of its fields when they are first
-    read. That must happen here, and not on the thread that encodes the messages. `amended` copies
-    a dataclass without reading such fields, whereas `replace` reads them all.
+    read. That must happen here, and not on the thread that encodes the messages. `replace_lazily`
+    copies a dataclass without reading such fields, whereas `replace` reads them all.
     """
     examples = {}
     for kind, example in examples_of(result).items():
         # These two are dropped. The edit on the whole photo is made only for a download, and the
         # alternatives have their own phase.
-        example = amended(example, on_photo=None)
+        example = replace_lazily(example, on_photo=None)
         if kind == "counterfactual":
-            example = amended(example, alternatives=())
+            example = replace_lazily(example, alternatives=())
         examples[kind] = replace(example)
-    return Update(phase, results=(amended(result, **examples),))
+    return Update(phase, results=(replace_lazily(result, **examples),))
 
 
 def _job_for_companion(companion: Explainer, job: ExplanationJob) -> ExplanationJob:

@@ -8,8 +8,8 @@ An explanation of an image classifier is a set of images, each of which is calle
     adversarial     An image that is close and gets the target label, but is not realistic.
 
 There is one such `Result` for each value of λ, from 0 (stay close) to 1 (convince the classifier).
-`jobs.py` computes them one by one and yields `Update`s, and a `Board` makes a message of each. The
-browser merges each message into what it has. The keys are read by JavaScript, and are:
+`jobs.py` computes them one by one and yields `Update`s, and a `MessageBuilder` makes a message of
+each. The browser merges each message into what it has. The keys are read by JavaScript, and are:
 
     fraction, forming   The progress from 0 to 1, and the unfinished images.
     status              A short text on what is being done.
@@ -32,9 +32,9 @@ from xaidiff.metrics.evidence import rim_share
 from xaidiff.results import Progress, Result, examples_of
 from xaidiff.utils.words import for_visitors
 from xaidiff.viz import words
-from xaidiff.viz.drawing import data_url, difference_map, evidence_map, photo_bytes
+from xaidiff.viz.drawing import data_url, difference_map, evidence_map, webp_bytes
 from xaidiff.viz.result_folder import result_record
-from xaidiff.web.packages import packed
+from xaidiff.web.packages import gzip_for_browser
 
 Message = dict[str, Any]
 
@@ -56,10 +56,10 @@ def store_image(store: Store, image: Image.Image, lossy: bool = False) -> str:
 def _encode(mode: str, size: tuple[int, int], pixels: bytes, lossy: bool) -> bytes:
     """Return an image file. The image comes in parts, since a PIL image is not hashable."""
     image = Image.frombytes(mode, size, pixels)
-    return photo_bytes(image) if lossy else png_bytes(image)
+    return webp_bytes(image) if lossy else png_bytes(image)
 
 
-class Board:
+class MessageBuilder:
     """Turns the updates of one job into messages, and collects the job's results.
 
     Attributes:
@@ -160,6 +160,6 @@ class Board:
             pictures["evidence"] = store_image(self._store, heat_map, lossy=True)
             pictures["rim"] = rim_share(example.evidence)  # its share near the image's border
             if self._with_evidence_values:
-                gzipped = packed(example.evidence.astype("<f4").tobytes())
+                gzipped = gzip_for_browser(example.evidence.astype("<f4").tobytes())
                 pictures["values"] = self._store(gzipped, "application/bin")
         return pictures

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from xaidiff.errors import InputError
 from xaidiff.explainer import Explainer
-from xaidiff.io.files import shipped
+from xaidiff.io.files import shipped_path
 
 # The page opens with an explanation of this label, if the classifier has it.
 FIRST_LABEL = "smiling"
@@ -40,7 +40,7 @@ class ModelEntry:
     def example_paths(self) -> tuple[Path, ...]:
         """The example photos on offer. The page opens with the first."""
         paths = [path.absolute() for path in self.explainer.bundle.examples[:_MAX_EXAMPLES]]
-        first = shipped("assets") / _FIRST_EXAMPLE
+        first = shipped_path("assets") / _FIRST_EXAMPLE
         # The sort is stable, so the others keep their order.
         return tuple(sorted(paths, key=lambda path: path.with_suffix("") != first))
 
@@ -115,5 +115,5 @@ def _can_accompany(candidate: Explainer, main: Explainer) -> bool:
         # Both cut their input from a photo in the same way.
         and candidate.bundle.framing == main.bundle.framing
         # Both use the same diffusion model to tell which images are realistic.
-        and candidate.bundle.denoiser.same_as(main.bundle.denoiser)
+        and candidate.bundle.denoiser.has_same_weights(main.bundle.denoiser)
     )

@@ -37,7 +37,7 @@ from xaidiff.app.catalogue import build_catalogue
 from xaidiff.app.jobs import error_message
 from xaidiff.app.offered_models import OfferedModels
 from xaidiff.app.request import Request
-from xaidiff.app.uploads import KEPT_MINUTES
+from xaidiff.app.uploads import UPLOAD_LIFETIME_MINUTES
 from xaidiff.app.workshop.routes import Workshop, is_private
 from xaidiff.errors import InputError, first_line
 from xaidiff.explainer import Explainer
@@ -45,7 +45,7 @@ from xaidiff.images.loading import IMAGE_LIMITS
 from xaidiff.registry import DEFAULT_LAM
 from xaidiff.results import MAIN_KINDS
 from xaidiff.viz.result_folder import result_record
-from xaidiff.web.files import cached_offer
+from xaidiff.web.files import read_cached_export
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def serve(
     # The mirror is offered only for built-in models that `xaidiff site` has exported before.
     browser_models = None
     routes = []
-    if export := cached_offer([explainer.bundle for explainer in explainers]):
+    if export := read_cached_export([explainer.bundle for explainer in explainers]):
         browser_models, files = export
         routes += [_file_route(f"/mirror/{name}", path) for name, path in files.items()]
     if workshop:
@@ -152,7 +152,10 @@ def build_page(actions: Actions) -> gr.Blocks:
     with gr.Blocks(
         title="xaidiff",
         analytics_enabled=False,
-        delete_cache=(SERVER.clean_up_interval, 60 * KEPT_MINUTES),  # how often, and at what age
+        delete_cache=(
+            SERVER.clean_up_interval,
+            60 * UPLOAD_LIFETIME_MINUTES,
+        ),  # how often, and at what age
     ) as page:
         gr.HTML(page_html(), js_on_load=_START_SCRIPT, apply_default_css=False, padding=False)
         _add_page_calls(actions)

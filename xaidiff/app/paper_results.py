@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from xaidiff.app.messages import Store
 from xaidiff.explainer import Explainer
-from xaidiff.io.files import read_json, shipped
+from xaidiff.io.files import read_json, shipped_path
 
 # The built-in model that the results belong to.
 MODEL = "faces-128"
@@ -36,7 +36,7 @@ class PicturePaths(NamedTuple):
 def picture_paths(example: str, target: str) -> PicturePaths:
     """Return the files of the counterfactual for this example photo and target."""
     stem = f"{example}-{target.replace('=', '-')}"
-    folder = shipped("assets") / FOLDER
+    folder = shipped_path("assets") / FOLDER
     return PicturePaths(exact=folder / f"{stem}.png", enlarged=folder / f"{stem}.webp")
 
 
@@ -48,7 +48,9 @@ def paper_results(explainer: Explainer) -> list[dict[str, Any]]:
         explainer: One of the page's models. Its `bundle` holds the weights and example photos.
     """
     bundle = explainer.bundle
-    has_our_photos = all(path.parent == shipped("assets") / "faces" for path in bundle.examples)
+    has_our_photos = all(
+        path.parent == shipped_path("assets") / "faces" for path in bundle.examples
+    )
     if bundle.name != MODEL or not has_our_photos:
         return []
     record = _read_record()
@@ -74,4 +76,4 @@ def paper_frame(stored: dict[str, Any], store: Store) -> dict[str, Any]:
 
 @functools.cache
 def _read_record() -> dict[str, Any]:
-    return read_json(shipped("assets") / FOLDER / RECORD)
+    return read_json(shipped_path("assets") / FOLDER / RECORD)

@@ -19,13 +19,13 @@ from typing import Any
 import torch
 from PIL import Image
 
-from xaidiff.app.kept import Kept
+from xaidiff.app.expiring_cache import ExpiringCache
 from xaidiff.app.messages import Message
 from xaidiff.app.offered_models import OfferedModels
 from xaidiff.app.request import Request
 from xaidiff.errors import InputError
-from xaidiff.faces.features import NAMES, Edit, checked_amounts
-from xaidiff.faces.renderer import STYLES
+from xaidiff.faces.features import NAMES, Edit, check_amounts
+from xaidiff.faces.renderer import STYLE_COUNT
 from xaidiff.faces.view import FaceView
 from xaidiff.images.framing import Framed
 from xaidiff.images.masks import load_mask, mask_tensor
@@ -59,7 +59,7 @@ class Playground:
         self._models = models
         self._frame_photo = frame_photo
         # Analysing a face takes longer than drawing on it, so the latest ones are cached.
-        self._face_views = Kept[FaceView](PLAYGROUND.max_cached_faces)
+        self._face_views = ExpiringCache[FaceView](PLAYGROUND.max_cached_faces)
         self._work_slots = threading.Semaphore(PLAYGROUND.max_calls_at_once)
 
     def limits(self, request: Request) -> Message:
@@ -83,9 +83,9 @@ class Playground:
         max_edits = PLAYGROUND.max_edits_per_call
         if not isinstance(edits, list) or not 0 < len(edits) <= max_edits:
             raise InputError(f"Send from 1 to {max_edits} edits at a time.")
-        if style not in range(STYLES):
+        if style not in range(STYLE_COUNT):
             raise InputError(f"There is no style {style!r:.40}.")
-        checked_edits = [Edit.of(checked_amounts(amounts), int(style)) for amounts in edits]
+        checked_edits = [Edit.from_amounts(check_amounts(amounts), int(style)) for amounts in edits]
 
         explainer = self._models.entry(request.model).explainer
         log_odds = []

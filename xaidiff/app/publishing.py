@@ -29,7 +29,7 @@ from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, ge
 from xaidiff.app.deploy import SPACE_RECORD, has_own_weights, stage_space
 from xaidiff.errors import InputError, first_line
 from xaidiff.io.files import write_json
-from xaidiff.io.migrate import unlisted_space, upgraded
+from xaidiff.io.migrate import recover_space_record, upgrade_record
 from xaidiff.io.model_cards import split_front_matter
 
 _README = "README.md"
@@ -145,9 +145,11 @@ class _Space:
         try:
             if SPACE_RECORD not in self.files:
                 # Older releases left no record, so their files are recognised by their content.
-                return unlisted_space(self.files, self.read)
+                return recover_space_record(self.files, self.read)
             stored = json.loads(self.read(SPACE_RECORD))
-            record = upgraded("space", Path(self.name, SPACE_RECORD), stored)  # to today's format
+            record = upgrade_record(
+                "space", Path(self.name, SPACE_RECORD), stored
+            )  # to today's format
             return {
                 "files": sorted(self.files & set(record["files"])),
                 "recognised": sorted(self.files & set(record["recognised"])),

@@ -34,12 +34,12 @@ from xaidiff.app.tour import available_steps
 from xaidiff.errors import InputError
 from xaidiff.explainer import Explainer
 from xaidiff.io.files import json_bytes
-from xaidiff.io.migrate import newest, upgraded
-from xaidiff.io.output import claim, our_record, replace_files, roll_back
+from xaidiff.io.migrate import newest_format, upgrade_record
+from xaidiff.io.output import check_overwrite, read_our_record, replace_files, roll_back
 from xaidiff.utils.progress import counting
 from xaidiff.viz.html import render
 from xaidiff.web.cache import cache_folder
-from xaidiff.web.packages import ENCODERS, fetch
+from xaidiff.web.packages import ENCODERS, fetch_package
 
 _RECORD = "gallery.json"
 _PAGE_FILES = ("index.html", "page.css", "page.js", "results.js")
@@ -48,10 +48,10 @@ _SUBFOLDERS = ("images", "models", "runtime")
 
 def read_page_record(folder: Path) -> dict[str, Any]:
     """Return the folder's record in the newest format, or {} if it holds no gallery or site."""
-    record = our_record(folder / _RECORD, "images")
+    record = read_our_record(folder / _RECORD, "images")
     if not record:
         return {}
-    return upgraded("gallery", folder / _RECORD, record)
+    return upgrade_record("gallery", folder / _RECORD, record)
 
 
 def copy_static_page(source: Path, out: Path) -> None:
@@ -226,7 +226,7 @@ class StaticPageBuilder:
         """
         try:
             for package in ENCODERS.values():
-                fetch(package)
+                fetch_package(package)
         except InputError as error:
             print(f"The page will offer no ZIP and no GIF. {error}", file=sys.stderr)
             return None
@@ -240,7 +240,7 @@ class StaticPageBuilder:
         """Replace the earlier page in the folder, either wholly or not at all."""
         files = dict(self.runs.files)
         record = {
-            "format": newest("gallery"),
+            "format": newest_format("gallery"),
             "images": sorted(name.removeprefix("images/") for name in files if "images/" in name),
             "files": sorted(name for name in files if "images/" not in name),
             "own_weights": own_weights,
@@ -255,7 +255,7 @@ class StaticPageBuilder:
 
     def _check_can_write(self, names: Collection[str]) -> None:
         """Raise if one of these files exists, and is no part of the folder's earlier page."""
-        claim(self._out, names, self._earlier_files, "gallery")
+        check_overwrite(self._out, names, self._earlier_files, "gallery")
 
 
 def _unmet_targets(

@@ -86,7 +86,7 @@ class StoredRuns:
         # A run also depends on the slider values that it covers, the device and the precision.
         # The cache adds a hash of xaidiff's code and weights.
         device = self._models.entry(request.model).explainer.placement.device
-        key = cache.name_for(request, jobs.LAMS, device, bf16_is_faster(device))
+        key = cache.cache_key(request, jobs.LAMS, device, bf16_is_faster(device))
         name = f"runs/{key}.zip"
         if not cache.is_cached(name):
             cache.store(name, self._zip_run(self._compute_messages(request)))

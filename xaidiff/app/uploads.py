@@ -13,7 +13,7 @@ from gradio.utils import get_upload_folder
 from xaidiff.errors import InputError
 
 # After so many minutes the server deletes an upload, and whatever it has cached about it.
-KEPT_MINUTES = 30
+UPLOAD_LIFETIME_MINUTES = 30
 
 
 def find_upload(sent_path: str | None) -> Path:
@@ -33,7 +33,7 @@ def find_upload(sent_path: str | None) -> Path:
     # A symbolic link that leads out of the folder counts as missing.
     if not os.path.isfile(path) or not path.resolve().is_relative_to(folder.resolve()):
         raise InputError(
-            f"The picture is gone: uploads are deleted after {KEPT_MINUTES} minutes. "
+            f"The picture is gone: uploads are deleted after {UPLOAD_LIFETIME_MINUTES} minutes. "
             "Upload it again."
         )
     return path

@@ -114,7 +114,7 @@ class ZeroGpuRunner:
         """
         explainer = self._models.entry(job.model).explainer
         method = job.settings.method
-        may_need_diffusion = job.ablations or explainer.backs_up_features(method)
+        may_need_diffusion = job.ablations or explainer.diffuses_if_features_fail(method)
         if may_need_diffusion:
             return False
         # This is None unless the method draws features, and the photo has a face.

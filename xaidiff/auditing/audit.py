@@ -43,13 +43,13 @@ from xaidiff.classifier import Classifier
 from xaidiff.config import Settings
 from xaidiff.data.folder import TABLE_NAMES
 from xaidiff.data.listing import is_image, list_files
-from xaidiff.data.truth import Truth, balanced
+from xaidiff.data.truth import Truth, interleave_classes
 from xaidiff.data.vetting import vet
 from xaidiff.errors import InputError
 from xaidiff.explainer import Explainer
 from xaidiff.images.loading import is_image_file
-from xaidiff.io.output import locked
-from xaidiff.models.fitted import signature
+from xaidiff.io.output import lock_folder
+from xaidiff.models.fitted import classifier_signature
 from xaidiff.utils.device import launched_accelerator
 from xaidiff.utils.progress import progress
 
@@ -100,7 +100,7 @@ def audit(
     if accelerator.num_processes > 1:
         explainer = explainer.on(str(accelerator.device))
 
-    with locked(out):
+    with lock_folder(out):
         store = AuditStore(out)
         names = _list_audited_files(folder, store, labels)
         if objects:
@@ -111,7 +111,7 @@ def audit(
         names = _order_files(folder, names, truth, count)
 
         # The other labels are never held in place: that would hide how they move with the target.
-        settings = explainer.completed(replace(settings, hold_others=False))
+        settings = explainer.with_defaults(replace(settings, hold_others=False))
         maker = CounterfactualMaker(
             explainer, folder, settings, align=align, store=store, files_to_rate=set(names[:rated])
         )
@@ -167,7 +167,7 @@ def _order_files(folder: Path, names: Sequence[str], truth: Truth, count: int | 
 
     With a `count`, only that many images are kept, and no other files unless there is no image.
     """
-    ordered = balanced(names, truth)
+    ordered = interleave_classes(names, truth)
     if count is not None:
         images = (name for name in ordered if is_image_file(folder / name))
         chosen = list(itertools.islice(images, count))
@@ -242,7 +242,7 @@ def _find_and_store_reasons(
     evidence = functools.partial(_stored_evidence, classifier, store, sample.files)
     findings, files = find_reasons(explainer, sample, truth, list(labels), evidence)
     # The outputs on a few fixed images, by which `xaidiff repair` recognises this classifier.
-    model_signature = signature(classifier, classifier.channels, classifier.size)
+    model_signature = classifier_signature(classifier, classifier.channels, classifier.size)
     write_reasons(store.folder, findings.reasons, files, model_signature, findings.notes)
     return findings
 

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import torch
 
-from xaidiff.classifier import probes
+from xaidiff.classifier import probe_images
 from xaidiff.data.truth import true_labels
 from xaidiff.data.vetting import THOROUGH_IMAGES, examine
 from xaidiff.errors import Finding, InputError
@@ -59,7 +59,7 @@ def check(
             raise InputError("None of the images could be read.")
         yield from _check_predictions(explainer, folder, names, table)
 
-    synthetic_images = probes(prior.channels, classifier.size)
+    synthetic_images = probe_images(prior.channels, classifier.size)
     batch = torch.stack([*images, *synthetic_images])
     first_and_last = batch[[0, -1]]
     # `placement.run` calls a function with the networks on their device. If an automatically
@@ -74,7 +74,9 @@ def check(
     log_odds = explainer.log_odds(batch)
     yield check_variation(log_odds, classifier.multilabel, realistic=len(images) > 1)
 
-    if images and not prior.is_brief:  # a prior with little training cannot tell what suits it
+    if (
+        images and not prior.is_undertrained
+    ):  # a prior with little training cannot tell what suits it
         real_images = batch[: len(images)]
         yield explainer.placement.run(
             lambda models: check_domain(models.prior, real_images.to(models.device))

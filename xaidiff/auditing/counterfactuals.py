@@ -163,7 +163,9 @@ class CounterfactualMaker:
         log_odds_before, log_odds_after = explainer.log_odds(both).split(1)
 
         # `goal.others` gives the predicted signs of the yes/no labels that are not in the target.
-        sign_changes = (goal.others(log_odds_after) - goal.others(log_odds_before))[0].tolist()
+        sign_changes = (goal.other_labels(log_odds_after) - goal.other_labels(log_odds_before))[
+            0
+        ].tolist()
         also_changed = {
             label: change > 0
             for label, change in zip(explainer.classifier.labels, sign_changes, strict=True)
@@ -172,7 +174,7 @@ class CounterfactualMaker:
         item = replace(
             item,
             notes=self._notes(item, original, counterfactual),
-            status="flipped" if goal.met(log_odds_after) else "failed",
+            status="flipped" if goal.is_met(log_odds_after) else "failed",
             detail=_UNRATED_DETAIL,
             closeness=closeness(counterfactual, original, settings.distance),
             validity=float(goal.validity(log_odds_after)),

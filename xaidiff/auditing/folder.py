@@ -20,8 +20,8 @@ from xaidiff.auditing.reasons.images import ImageSet
 from xaidiff.errors import InputError
 from xaidiff.explainer import Explainer
 from xaidiff.images.framing import Framed
-from xaidiff.images.pixels import image_bytes
-from xaidiff.methods.goal import decide
+from xaidiff.images.pixels import image_to_uint8
+from xaidiff.methods.goal import predict_signs
 from xaidiff.utils.progress import progress
 
 
@@ -60,7 +60,7 @@ def read_images(
     errors = {}
     for name in progress(names, "Reading"):
         try:
-            pixels[name] = image_bytes(frame_file(explainer, folder, name, align).image)
+            pixels[name] = image_to_uint8(frame_file(explainer, folder, name, align).image)
         except InputError as error:
             errors[name] = str(error)
     if not pixels:
@@ -71,7 +71,7 @@ def read_images(
 
 def predict_batch(explainer: Explainer, batch: Tensor) -> Tensor:
     """Return the predicted signs for (images, channels, height, width) values from -1 to 1."""
-    return decide(explainer.batched_log_odds(batch), explainer.classifier.multilabel)
+    return predict_signs(explainer.batched_log_odds(batch), explainer.classifier.multilabel)
 
 
 def predict_all(explainer: Explainer, images: ImageSet) -> Tensor:

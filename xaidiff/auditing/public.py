@@ -7,7 +7,7 @@ for the command line.
 from pathlib import Path
 
 from xaidiff.auditing.audit import audit as run_audit
-from xaidiff.auditing.store import REPORT
+from xaidiff.auditing.store import REPORT_FILE
 from xaidiff.config import Settings
 from xaidiff.errors import InputError
 from xaidiff.explainer import Explainer
@@ -99,4 +99,4 @@ def audit(
         rated=rated,
         check=check,
     )
-    return Path(out) / REPORT
+    return Path(out) / REPORT_FILE

@@ -24,12 +24,12 @@ from PIL import Image
 
 from xaidiff.auditing.reasons.describing import ReasonPictures
 from xaidiff.auditing.reasons.record import Reason
-from xaidiff.auditing.store import REPORT, TABLE_FILE, AuditStore, Item
+from xaidiff.auditing.store import REPORT_FILE, TABLE_FILE, AuditStore, Item
 from xaidiff.config import Settings
 from xaidiff.images.pixels import to_image, to_tensor
 from xaidiff.io.files import write_bytes
 from xaidiff.models.bundle import Bundle
-from xaidiff.target import describe
+from xaidiff.target import describe_target
 from xaidiff.viz.drawing import evidence_map
 from xaidiff.viz.html import render
 
@@ -68,7 +68,7 @@ def write_report(
         "audit",
         model=bundle.name,
         classes=() if classifier.multilabel else classifier.labels,
-        target=describe(settings.target, classifier.multilabel),
+        target=describe_target(settings.target, classifier.multilabel),
         settings=settings,
         findings=findings,
         store=store,
@@ -81,7 +81,7 @@ def write_report(
         is_robust=[bool(item.genuine) for item in flipped if not item.is_unrated],
         mean_closeness=fmean(item.closeness or 0 for item in flipped) if flipped else None,
         mean_maps=_mean_maps(store, flipped or failed),
-        background_summary=on_background(items),
+        background_summary=describe_background_evidence(items),
         has_other_labels=classifier.multilabel and len(classifier.labels) > len(settings.target),
         also_changed_counts=_count_also_changed(flipped),
         example_sections=_example_sections(flipped, failed),
@@ -89,10 +89,10 @@ def write_report(
     )
     # A file's name need not be valid Unicode.
     write_bytes(store.folder / TABLE_FILE, _csv_table(items).encode(errors="backslashreplace"))
-    write_bytes(store.folder / REPORT, page.encode(errors="backslashreplace"))
+    write_bytes(store.folder / REPORT_FILE, page.encode(errors="backslashreplace"))
 
 
-def on_background(items: Sequence[Item]) -> str:
+def describe_background_evidence(items: Sequence[Item]) -> str:
     """Return a sentence on how much evidence lies outside the objects, or "" without masks."""
     shares = [item.on_background for item in items if item.on_background is not None]
     if not shares:
@@ -123,7 +123,7 @@ def _with_status(items: Sequence[Item], status: str) -> list[Item]:
 
 def _describe_labels(labels: dict[str, bool]) -> str:
     """Write labels with their values, in the form of yes/no labels: "smiling: yes"."""
-    return describe(labels, True)
+    return describe_target(labels, True)
 
 
 def _count_also_changed(flipped: Sequence[Item]) -> list[tuple[str, int]]:

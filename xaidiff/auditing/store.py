@@ -32,12 +32,12 @@ from PIL import Image
 from xaidiff.errors import InputError
 from xaidiff.images.pixels import png_bytes
 from xaidiff.io.files import read_json, write_json
-from xaidiff.io.migrate import audit_row, newest, upgraded
-from xaidiff.io.output import claim, is_our_report, our_record
+from xaidiff.io.migrate import newest_format, upgrade_audit_row, upgrade_record
+from xaidiff.io.output import check_overwrite, is_our_report, read_our_record
 
-REPORT = "report.html"
+REPORT_FILE = "report.html"
 TABLE_FILE = "results.csv"
-REASONS = "reasons.json"
+REASONS_FILE = "reasons.json"
 REASONS_FOLDER = "reasons"
 _SETTINGS_FILE = "audit.json"
 _ITEMS_FOLDER = "items"
@@ -104,7 +104,7 @@ def _to_base64(content: bytes) -> str:
 def _read_item(path: Path) -> Item | None:
     """Return the item in a file, or None if the file is missing or damaged."""
     try:
-        return Item(**audit_row(read_json(path)["item"]))
+        return Item(**upgrade_audit_row(read_json(path)["item"]))
     except (InputError, KeyError, TypeError, AttributeError):
         return None
 
@@ -122,19 +122,26 @@ class AuditStore:
         Raises:
             InputError: One of them exists, and does not belong to an earlier audit.
         """
-        names = [_SETTINGS_FILE, _ITEMS_FOLDER, TABLE_FILE, REPORT, REASONS, REASONS_FOLDER]
+        names = [
+            _SETTINGS_FILE,
+            _ITEMS_FOLDER,
+            TABLE_FILE,
+            REPORT_FILE,
+            REASONS_FILE,
+            REASONS_FOLDER,
+        ]
         replaceable = set()
-        if our_record(self._settings_path, "settings"):
+        if read_our_record(self._settings_path, "settings"):
             replaceable |= {_SETTINGS_FILE, _ITEMS_FOLDER, TABLE_FILE}
-            if is_our_report(self.folder / REPORT, "Audit of "):
-                replaceable.add(REPORT)
-        if our_record(self.folder / REASONS, "reasons"):
-            replaceable |= {REASONS, REASONS_FOLDER}
-        claim(self.folder, names, replaceable, "audit")
+            if is_our_report(self.folder / REPORT_FILE, "Audit of "):
+                replaceable.add(REPORT_FILE)
+        if read_our_record(self.folder / REASONS_FILE, "reasons"):
+            replaceable |= {REASONS_FILE, REASONS_FOLDER}
+        check_overwrite(self.folder, names, replaceable, "audit")
         return [self.folder / name for name in names]
 
     def _settings_record(self) -> dict[str, Any]:
-        return upgraded("audit", self._settings_path, read_json(self._settings_path))
+        return upgrade_record("audit", self._settings_path, read_json(self._settings_path))
 
     def settings(self) -> dict[str, Any]:
         """Return the settings of the run that last wrote here."""
@@ -143,7 +150,7 @@ class AuditStore:
     def write_settings(self, settings: Mapping[str, Any], uses_face_features: bool) -> None:
         """Store a run's settings, and whether its default method edits named features of a face."""
         record = {
-            "format": newest("audit"),
+            "format": newest_format("audit"),
             "settings": dict(settings),
             "features": uses_face_features,
         }

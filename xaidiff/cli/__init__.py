@@ -32,7 +32,7 @@ from xaidiff._version import __version__
 from xaidiff.cli import app, assess, audit, check, evaluate, explain, fit, predict, train
 from xaidiff.cli.parsing import ERROR_STATUS, Parser
 from xaidiff.errors import InputError
-from xaidiff.io.output import locked
+from xaidiff.io.output import lock_folder
 from xaidiff.utils.memory import is_out_of_memory, keep_freed_memory
 
 _DESCRIPTION = """\
@@ -116,7 +116,7 @@ def _lock_output_folder(args: argparse.Namespace) -> contextlib.AbstractContextM
     """Return a context in which no other command may write to this command's folder, if any."""
     for option in _OUTPUT_OPTIONS:
         if folder := getattr(args, option, None):
-            return locked(Path(folder))
+            return lock_folder(Path(folder))
     return contextlib.nullcontext()
 
 

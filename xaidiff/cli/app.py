@@ -128,12 +128,12 @@ def run_site(args: argparse.Namespace) -> None:
     'xaidiff fit' trains. Any other shows only results computed beforehand.
     """
     from xaidiff.app.gallery import write_site
-    from xaidiff.web.files import file_server
+    from xaidiff.web.files import make_file_server
 
     index = write_site(args.model or BUILT_IN, args.out, live=args.live)
     print(f"Site: {index}")
     if args.serve:
-        with file_server(args.out, args.port) as server:
+        with make_file_server(args.out, args.port) as server:
             url = f"http://127.0.0.1:{server.server_port}/"
             print(f"Serving it at {url}", flush=True)
             webbrowser.open(url)

@@ -95,7 +95,7 @@ def run_audit(args: argparse.Namespace) -> None:
     'accelerate launch -m xaidiff audit ...' to spread them over processes.
     """
     from xaidiff.auditing.audit import audit
-    from xaidiff.auditing.store import REPORT
+    from xaidiff.auditing.store import REPORT_FILE
     from xaidiff.config import Settings
 
     explainer = _open_explainer_for_audit(args)
@@ -117,12 +117,12 @@ def run_audit(args: argparse.Namespace) -> None:
         return
     rows, findings = outcome
     _print_summary(rows, findings)
-    print(f"Report: {args.out / REPORT}")
+    print(f"Report: {args.out / REPORT_FILE}")
 
 
 def _print_summary(rows: Sequence["Item"], findings: "Findings") -> None:
     """Print what became of the files, which have one row each, and then the reasons."""
-    from xaidiff.auditing.report import common_notes, on_background
+    from xaidiff.auditing.report import common_notes, describe_background_evidence
 
     if notes := common_notes(rows):
         print(f"For most of the images: {notes}", file=sys.stderr)
@@ -142,7 +142,7 @@ def _print_summary(rows: Sequence["Item"], findings: "Findings") -> None:
             figures += f" It covers {reason.area:.0%} of an image."
         print(f"   {figures}")
     # The last of these is empty unless --objects was given.
-    for sentence in [*findings.notes, on_background(rows)]:
+    for sentence in [*findings.notes, describe_background_evidence(rows)]:
         if sentence:
             print(sentence)
 
@@ -233,10 +233,10 @@ def _open_explainer_for_audit(args: argparse.Namespace) -> "Explainer":
     counterfactuals that it would bring are slow.
     """
     from xaidiff.explainer import Explainer
-    from xaidiff.models.bundle import without_prior
+    from xaidiff.models.bundle import bundle_without_prior
 
     if args.prior or args.model or not args.classifier:
         return open_explainer(args)
-    bundle = without_prior(open_classifier(args))
+    bundle = bundle_without_prior(open_classifier(args))
     bundle = replace(bundle, name=Path(args.classifier).name)
     return Explainer.from_bundle(bundle, args.device)

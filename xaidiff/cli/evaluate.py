@@ -234,9 +234,9 @@ def run_reproduce(args: argparse.Namespace) -> None:
     This covers its tables 2, 4, 5, 7, 10, 11, 13 and 15, and their pictures.
     Run the same command again to resume.
     """
-    from xaidiff.evaluation.reproduce import Plan, reproduce
+    from xaidiff.evaluation.reproduce import ReproductionPlan, reproduce
 
-    plan = Plan(
+    plan = ReproductionPlan(
         out=args.out,
         models=args.only or _PAPER_MODELS,
         methods=[args.method] if args.method else ("paper", "fast"),

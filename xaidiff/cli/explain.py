@@ -121,7 +121,7 @@ def _explain(args: argparse.Namespace, seeds: range) -> list["Result"]:
 
     explainer = open_explainer(args)
     framed = explainer.frame(args.photo, args.align, args.face)
-    target = explainer.target(args.target) if args.target else explainer.runner_up(framed)
+    target = explainer.target(args.target) if args.target else explainer.default_target(framed)
     variants = [
         Settings(
             target=target,
@@ -130,7 +130,9 @@ def _explain(args: argparse.Namespace, seeds: range) -> list["Result"]:
             hold_others=args.hold_others,
             **method_settings(args),
         )
-        for seed in explainer.listed("seeds", seeds)  # it refuses more than would fit in memory
+        for seed in explainer.checked_list(
+            "seeds", seeds
+        )  # it refuses more than would fit in memory
     ]
     # With `disable=None`, the bar appears only in a terminal.
     with tqdm(total=100, leave=False, disable=None, bar_format="{l_bar}{bar}| {elapsed}") as bar:
@@ -146,7 +148,7 @@ def _explain(args: argparse.Namespace, seeds: range) -> list["Result"]:
 def _check_output_folders(args: argparse.Namespace, seeds: range) -> None:
     """Raise before the work if saving would overwrite a foreign file, the photo or the mask."""
     from xaidiff.results import ABLATIONS, MAIN_KINDS
-    from xaidiff.viz.result_folder import claim_result
+    from xaidiff.viz.result_folder import check_result_folder
 
     folders = _existing_seed_folders(args.out, seeds) if args.generations else [args.out]
     kinds = (*MAIN_KINDS, *ABLATIONS) if args.ablations else MAIN_KINDS
@@ -155,7 +157,7 @@ def _check_output_folders(args: argparse.Namespace, seeds: range) -> None:
     for folder in folders:
         # This raises for a file that xaidiff did not write. It returns the files of an earlier
         # result, which saving would replace.
-        for name in claim_result(folder, kinds, has_mask):
+        for name in check_result_folder(folder, kinds, has_mask):
             for path in inputs:
                 if path.exists() and path.samefile(folder / name):
                     raise InputError(f"The result would overwrite {path}. Choose another --out.")

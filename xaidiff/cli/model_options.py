@@ -183,13 +183,13 @@ def open_explainer(args: argparse.Namespace) -> "Explainer":
 
 def open_bundle(args: argparse.Namespace) -> "Bundle":
     """Return the chosen classifier with the chosen prior, as in this module's table."""
-    from xaidiff.models.bundle import bundle_for, load_prior, read_bundle
+    from xaidiff.models.bundle import default_bundle, load_prior, read_bundle
 
     classifier = open_classifier(args)
     if args.prior or (args.classifier and args.model):
-        return load_prior(args.prior or args.model).joined_by(classifier)
+        return load_prior(args.prior or args.model).with_classifier(classifier)
     if args.classifier:
-        return bundle_for(classifier)
+        return default_bundle(classifier)
     return read_bundle(args.model or DEFAULT_MODEL, classifier)
 
 
@@ -199,7 +199,7 @@ def open_classifier(args: argparse.Namespace) -> "Classifier":
     Raises:
         InputError: If the options do not go together, or the classifier cannot be read.
     """
-    from xaidiff.models.bundle import CLASSIFIER, bundle_folder, read_classifier
+    from xaidiff.models.bundle import CLASSIFIER_FILE, bundle_folder, read_classifier
 
     description = {
         option: getattr(args, option)
@@ -220,8 +220,8 @@ def open_classifier(args: argparse.Namespace) -> "Classifier":
         description["labels"] = description.pop("classes", None)  # the library's name for it
         classifier = _load_classifier(args.classifier, description)
     else:
-        classifier = read_classifier(bundle_folder(args.model or DEFAULT_MODEL) / CLASSIFIER)
-    classifier = classifier.aligning(args.align)
+        classifier = read_classifier(bundle_folder(args.model or DEFAULT_MODEL) / CLASSIFIER_FILE)
+    classifier = classifier.with_alignment(args.align)
     if args.no_mirror:
         classifier.mirror = False
     return classifier
@@ -247,10 +247,10 @@ def _load_classifier(name: str, description: dict[str, Any]) -> "Classifier":
 
 def _names_a_file(name: str | None) -> bool:
     """Return whether this is a file, or a missing one that has a model file's extension."""
-    from xaidiff.loaders.unreadable import SUFFIXES
+    from xaidiff.loaders.unreadable import MODEL_SUFFIXES
 
     path = Path(name or "").expanduser()
-    return path.is_file() or (path.suffix.lower() in SUFFIXES and not path.is_dir())
+    return path.is_file() or (path.suffix.lower() in MODEL_SUFFIXES and not path.is_dir())
 
 
 def _names_a_function(name: str) -> bool:

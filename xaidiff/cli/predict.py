@@ -4,7 +4,7 @@ It explains nothing. It lets users confirm that xaidiff prepares an image for th
 their own code does. The docstring of `run` is the command's `--help` text.
 
 The classifier runs inside an `Explainer`, as it would for an explanation. That needs a *bundle*,
-which is a classifier with the networks that explain it, and `bundle_for` makes a default one.
+which is a classifier with the networks that explain it, and `default_bundle` makes a default one.
 """
 
 import argparse
@@ -41,9 +41,9 @@ def run(args: argparse.Namespace) -> int:
     then 2.
     """
     from xaidiff.explainer import Explainer
-    from xaidiff.models.bundle import bundle_for
+    from xaidiff.models.bundle import default_bundle
 
-    explainer = Explainer.from_bundle(bundle_for(open_classifier(args)), args.device)
+    explainer = Explainer.from_bundle(default_bundle(open_classifier(args)), args.device)
     status = 0
     for path in args.images:
         try:

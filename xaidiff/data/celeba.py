@@ -21,7 +21,7 @@ from tqdm.auto import tqdm
 
 from xaidiff.data.dataset import Dataset, DatasetSource, require_memory_for_images
 from xaidiff.errors import InputError, first_line
-from xaidiff.images.pixels import image_bytes
+from xaidiff.images.pixels import image_to_uint8
 
 DEFAULT_LABELS = ("eyeglasses", "smiling", "blond")
 # The square that is cut from each photo: left, top, right and bottom, in pixels.
@@ -83,19 +83,19 @@ def load_celeba(
     limit: int | None = None,
     labels: Sequence[str] = DEFAULT_LABELS,
 ) -> Dataset:
-    """Load a split into memory, cropped and resized. The arguments are those of `photos`."""
+    """Load a split into memory, cropped and resized. The arguments are those of `read_photos`."""
     pixels = []
     targets = []
-    for photo, values in photos(folder, split, size, limit, labels):
+    for photo, values in read_photos(folder, split, size, limit, labels):
         face = photo.crop(CROP).resize((size, size), Image.Resampling.LANCZOS)
-        pixels.append(image_bytes(face))
+        pixels.append(image_to_uint8(face))
         targets.append(values)
     return Dataset(
         torch.stack(pixels), torch.tensor(targets), tuple(labels), multilabel=True, mirror=True
     )
 
 
-def photos(
+def read_photos(
     folder: Path,
     split: str,
     size: int = 0,

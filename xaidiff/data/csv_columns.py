@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from xaidiff.errors import InputError
-from xaidiff.target import plain
+from xaidiff.target import normalise_text
 
 # All of the titles and cells below are in lower case.
 # The titles that mark a column of classes.
@@ -133,8 +133,8 @@ def parse_classes(path: Path, title: str, cells: list[str], lines: list[int]) ->
     """
     spelling_by_meaning: dict[str | float, str] = {}
     for line, cell in zip(lines, cells, strict=True):
-        # `plain` drops differences of case and of Unicode form.
-        text = " ".join(plain(cell).split())
+        # `normalise_text` drops differences of case and of Unicode form.
+        text = " ".join(normalise_text(cell).split())
         if text in _MISSING_WORDS:
             raise InputError(f"{path}, line {line}: {title} is empty or missing ({cell!r}).")
         first_spelling = spelling_by_meaning.setdefault(_meaning(text), cell)

@@ -16,8 +16,8 @@ import torch
 from torch import Tensor
 
 from xaidiff.errors import InputError
-from xaidiff.images.pixels import from_bytes, to_bytes
-from xaidiff.images.resizing import resample
+from xaidiff.images.pixels import from_uint8, to_uint8
+from xaidiff.images.resizing import resize_lanczos
 from xaidiff.utils.memory import require_memory
 
 # Resizing needs floats, which take four times the memory. So it takes this many images at a time.
@@ -97,7 +97,7 @@ class Dataset:
         if self.pixels.shape[2:] == size:
             return self
         batches = self.pixels.split(_RESIZE_BATCH)
-        resized_batches = [to_bytes(resample(from_bytes(batch), size)) for batch in batches]
+        resized_batches = [to_uint8(resize_lanczos(from_uint8(batch), size)) for batch in batches]
         return replace(self, pixels=torch.cat(resized_batches))
 
     def draw(

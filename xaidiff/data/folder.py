@@ -11,8 +11,8 @@ Otherwise the images are unlabelled, which is enough to train a generative model
 splits are not used: we split all its images by a hash of their names.
 
 An image's *name* is its path inside the folder, with forward slashes. Names of labels are compared
-after `plain`, which drops differences of case and of Unicode form. A table is *multilabel* if its
-labels are independent yes/no questions, and not competing classes.
+after `normalise_text`, which drops differences of case and of Unicode form. A table is *multilabel*
+if its labels are independent yes/no questions, and not competing classes.
 """
 
 import collections
@@ -36,8 +36,8 @@ from xaidiff.data.labels_csv import LabelTable, read_labels
 from xaidiff.data.listing import list_images
 from xaidiff.errors import InputError
 from xaidiff.images.framing import Framing, frame
-from xaidiff.images.pixels import image_bytes
-from xaidiff.target import plain
+from xaidiff.images.pixels import image_to_uint8
+from xaidiff.target import normalise_text
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ def load_folder(
     return Dataset(pixels, targets, table.labels, table.multilabel, mirror=True)
 
 
-def shuffled(names: Iterable[str]) -> list[str]:
+def shuffle_by_hash(names: Iterable[str]) -> list[str]:
     """Return the names in an order that looks random, but is the same on every machine."""
     return sorted(names, key=lambda name: hashlib.sha256(os.fsencode(name)).digest())
 
@@ -123,7 +123,7 @@ def split_names(names: list[str], split: str) -> list[str]:
         "test": slice(held_out, 2 * held_out),
         "train": slice(2 * held_out, None),
     }
-    return shuffled(names)[ranges[split]]
+    return shuffle_by_hash(names)[ranges[split]]
 
 
 def label_table(
@@ -135,8 +135,8 @@ def label_table(
         names: The images' paths inside the folder.
         labels: A CSV table of labels, if the user named one.
         folder: The folder of images.
-        expected: A classifier's labels, after `plain`. They help to choose between several levels
-            of subfolders.
+        expected: A classifier's labels, after `normalise_text`. They help to choose between several
+            levels of subfolders.
     """
     if labels:
         return read_labels(labels, names, folder)
@@ -179,11 +179,11 @@ def _choose_class_level(levels: list[list[str]], expected: Collection[str]) -> i
     """
     candidates = []
     for level, folders in enumerate(levels):
-        splits = [folder for folder in folders if _SPLIT_FOLDER.fullmatch(plain(folder))]
+        splits = [folder for folder in folders if _SPLIT_FOLDER.fullmatch(normalise_text(folder))]
         if len(folders) > 1 and len(splits) < 2:
             candidates.append(level)
     for level in candidates:
-        if all(plain(folder) in expected for folder in levels[level]):
+        if all(normalise_text(folder) in expected for folder in levels[level]):
             return level
     return candidates[0] if candidates else None
 
@@ -253,7 +253,7 @@ def _read_images(
             _warn(f"Skipped {name}: {error}")
             continue
         image = framed.image.resize((width, height), Image.Resampling.LANCZOS)
-        pixels_by_name[name] = image_bytes(image)
+        pixels_by_name[name] = image_to_uint8(image)
         if framed.notes:
             notes_by_name[name] = " ".join(framed.notes)
     if notes_by_name:

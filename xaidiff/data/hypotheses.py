@@ -10,8 +10,8 @@ with significance tests, since the sample is small.
 
 Images are batches on a scale from -1 to 1. The true labels, the log-odds and the predictions all
 have a row for each image and a column for each label. True labels are +1 for yes, -1 for no and 0
-for unknown. `decide` turns log-odds into predictions of +1 and -1. A classifier is *multilabel* if
-its labels are independent yes/no questions, and not competing classes.
+for unknown. `predict_signs` turns log-odds into predictions of +1 and -1. A classifier is
+*multilabel* if its labels are independent yes/no questions, and not competing classes.
 """
 
 import contextlib
@@ -27,8 +27,8 @@ from torch import Tensor
 
 from xaidiff.classifier import Classifier
 from xaidiff.errors import InputError
-from xaidiff.methods.goal import decide
-from xaidiff.metrics.accuracy import Accuracy, score
+from xaidiff.methods.goal import predict_signs
+from xaidiff.metrics.accuracy import Accuracy, score_predictions
 from xaidiff.utils.shell import join_names, option
 
 
@@ -200,8 +200,8 @@ class LabelledSample:
         """Score a setup by its log-odds, which may be those of the first images only."""
         multilabel = self.classifier.multilabel
         truth = self.truth[: len(log_odds)]
-        predictions = decide(log_odds, multilabel)
-        accuracy = score(predictions, truth, self.classifier.labels, multilabel)
+        predictions = predict_signs(log_odds, multilabel)
+        accuracy = score_predictions(predictions, truth, self.classifier.labels, multilabel)
         weights = accuracy.weights(truth)  # they sum to 1, with an equal share for each class
 
         # loss = softplus(-truth * log_odds / temperature)
@@ -223,7 +223,7 @@ class LabelledSample:
     def try_class_orders(self, log_odds: Tensor) -> list[Hypothesis]:
         """Score other orders of the classes, given the log-odds under the user's order."""
         labels = self.classifier.labels
-        is_predicted = decide(log_odds, self.classifier.multilabel).relu()  # 1 or 0
+        is_predicted = predict_signs(log_odds, self.classifier.multilabel).relu()  # 1 or 0
         hypotheses = []
         for order in _candidate_orders(labels, is_predicted, self.truth):
             is_permutation = len(set(order)) == len(labels)

@@ -21,7 +21,7 @@ from tqdm.auto import tqdm
 
 from xaidiff.errors import InputError
 from xaidiff.images.loading import DICOM_ADVICE, SUFFIXES
-from xaidiff.io.output import FIT_PREVIEW, REPAIR_REPORT, our_record
+from xaidiff.io.output import FIT_PREVIEW, REPAIR_REPORT, read_our_record
 from xaidiff.results import ABLATIONS, MAIN_KINDS
 
 # What macOS and Windows leave in folders, in lower case.
@@ -158,7 +158,7 @@ def _find_our_output(folder: Path, names: Collection[str]) -> set[str]:
     """Return those of a folder's entries that xaidiff wrote."""
     patterns = list(_OUTPUT_WITHOUT_RECORD)
     for record, output in _OUTPUT_BY_RECORD.items():
-        if record in names and our_record(folder / record, output.key):
+        if record in names and read_our_record(folder / record, output.key):
             patterns += [record, *output.patterns]
     ours = set()
     for pattern in patterns:

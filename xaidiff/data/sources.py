@@ -38,7 +38,8 @@ class DataLocation:
         labels: The option `--labels`. For a plain folder, it is the path of a CSV table. For a
             registered data set, its text is the names of the wanted labels, between commas.
         align: Whether the images are faces that are to be aligned, if the data does not say.
-        own_framing: A classifier's framing, which a plain folder then gets in place of `align`.
+        classifier_framing: A classifier's framing, which a plain folder then gets in place of
+            `align`.
         limit: The most images to load from a split.
         labelled: Whether to look for labels in a plain folder's subfolders and tables.
     """
@@ -48,7 +49,7 @@ class DataLocation:
     channels: int = 3
     labels: Path | None = None
     align: bool = False
-    own_framing: Framing | None = None
+    classifier_framing: Framing | None = None
     limit: int | None = None
     labelled: bool = True
 
@@ -99,14 +100,18 @@ class DataLocation:
             size=size,
             channels=self.channels,
             labels=self.labels,
-            framing=self.own_framing or Framing((size, size), kind=self.framing),
+            framing=self.classifier_framing or Framing((size, size), kind=self.framing),
             limit=self.limit,
             labelled=self.labelled,
         )
 
     def _load_registered(self, name: str, split: str) -> Dataset:
         source: DatasetSource = dataset_source(name)
-        if source.framing == "face" and self.own_framing and self.own_framing.kind != "face":
+        if (
+            source.framing == "face"
+            and self.classifier_framing
+            and self.classifier_framing.kind != "face"
+        ):
             raise InputError(f"{name} is read as aligned faces, so the classifier needs --align.")
         location = Path(self.location)
         size = self.size or source.size

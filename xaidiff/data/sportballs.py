@@ -22,7 +22,7 @@ from tqdm.auto import tqdm
 
 from xaidiff.data.dataset import Dataset, DatasetSource
 from xaidiff.errors import InputError
-from xaidiff.images.pixels import image_bytes
+from xaidiff.images.pixels import image_to_uint8
 
 KINDS = ("soccerball", "basketball", "tennisball", "baseball", "beachball")
 # A scene's side, in pixels.
@@ -229,7 +229,7 @@ def _draw_split(_location: Path, split: str, size: int) -> Dataset:
     targets = torch.empty(count, 1, dtype=torch.bool)
     for index in tqdm(range(count), desc=f"Drawing {split}", leave=False, disable=None):
         scene = scene_of(split, index)
-        pixels[index] = image_bytes(scene.image)
+        pixels[index] = image_to_uint8(scene.image)
         targets[index] = bool(soccer_mask(scene).any())
     return Dataset(pixels, targets, ("soccerball",), multilabel=True, mirror=True)
 

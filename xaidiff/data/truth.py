@@ -20,11 +20,11 @@ import torch
 from torch import Tensor
 
 from xaidiff.classifier import Classifier
-from xaidiff.data.folder import label_table, shuffled
+from xaidiff.data.folder import label_table, shuffle_by_hash
 from xaidiff.data.labels_csv import LabelTable
 from xaidiff.data.listing import is_image
 from xaidiff.errors import InputError
-from xaidiff.target import plain
+from xaidiff.target import normalise_text
 
 # The most labels that a message lists.
 _LISTED_LABELS = 10
@@ -61,11 +61,13 @@ def true_labels(
         InputError: If `table` does not match the classifier's labels. Subfolders that do not match
             are no error, since they may have some other purpose. They give an empty result.
     """
-    # `plain` drops differences of case, of Unicode form and of surrounding spaces.
-    model_names = [plain(label) for label in classifier.labels]
+    # `normalise_text` drops differences of case, of Unicode form and of surrounding spaces.
+    model_names = [normalise_text(label) for label in classifier.labels]
     images = [file for file in files if is_image(file)]
     folder_table = label_table(images, table, folder, expected=set(model_names))
-    index_by_name = {plain(label): index for index, label in enumerate(folder_table.labels)}
+    index_by_name = {
+        normalise_text(label): index for index, label in enumerate(folder_table.labels)
+    }
     # For each of the classifier's labels, its index in the folder's table, or None.
     table_indices = [index_by_name.get(name) for name in model_names]
     matched = [index for index in table_indices if index is not None]
@@ -113,14 +115,14 @@ def _describe_mismatch(
     return f"{cause}, and the model's labels are {', '.join(classifier.labels[:_LISTED_LABELS])}"
 
 
-def balanced(names: Iterable[str], truth: Truth) -> list[str]:
+def interleave_classes(names: Iterable[str], truth: Truth) -> list[str]:
     """Return the files in a fixed shuffled order, in which the true classes take turns.
 
     So the first few files are always a fair sample of every class. Each combination of labels
     counts as a class, and so do the files with no label.
     """
     names_by_class = defaultdict(list)
-    for name in shuffled(names):
+    for name in shuffle_by_hash(names):
         signs = truth.signs.get(name)
         class_key = None if signs is None else signs.numpy().tobytes()
         names_by_class[class_key].append(name)

@@ -23,7 +23,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from xaidiff.classifier import BY_CHANCE, Classifier, alike
+from xaidiff.classifier import RANDOM_ANSWERS_MESSAGE, Classifier, scores_agree
 from xaidiff.data.hypotheses import (
     HYPOTHESES,
     Hypothesis,
@@ -32,11 +32,11 @@ from xaidiff.data.hypotheses import (
     preprocessing_options,
 )
 from xaidiff.data.listing import is_image
-from xaidiff.data.truth import Truth, balanced, true_labels
+from xaidiff.data.truth import Truth, interleave_classes, true_labels
 from xaidiff.errors import Finding, InputError, Status
 from xaidiff.images.framing import frame
 from xaidiff.images.pixels import to_tensor
-from xaidiff.methods.goal import decide
+from xaidiff.methods.goal import predict_signs
 from xaidiff.metrics.accuracy import Accuracy
 from xaidiff.target import top_answers
 
@@ -116,7 +116,7 @@ def examine(
         InputError: If the answers vary by chance, or another setup is clearly better.
     """
     candidates = list(truth.signs) if truth.signs else [name for name in names if is_image(name)]
-    unread = _read_inputs(classifier, folder, balanced(candidates, truth), align)
+    unread = _read_inputs(classifier, folder, interleave_classes(candidates, truth), align)
     inputs = dict(itertools.islice(unread, max_images))
     if not inputs:
         return
@@ -161,11 +161,11 @@ def _check_answers(
 
     first_batch = slice(HYPOTHESES.batch_size)
     second_pass = classifier.log_odds(x[first_batch])
-    if not alike(log_odds[first_batch], second_pass):  # equal, but for rounding
-        raise InputError(BY_CHANCE)
+    if not scores_agree(log_odds[first_batch], second_pass):  # equal, but for rounding
+        raise InputError(RANDOM_ANSWERS_MESSAGE)
     yield Finding("answers", "ok", "Two passes agree.")
 
-    predictions = decide(log_odds, classifier.multilabel)
+    predictions = predict_signs(log_odds, classifier.multilabel)
     if len(x) >= VETTING.min_images_for_variety and (predictions == predictions[0]).all():
         detail = (
             f"All {len(x)} images that were tried get one answer. If they should not, check the "

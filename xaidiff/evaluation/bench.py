@@ -39,7 +39,7 @@ from xaidiff.errors import InputError
 from xaidiff.explainer import Explainer
 from xaidiff.images.loading import load_image
 from xaidiff.images.pixels import to_image, to_tensor
-from xaidiff.images.zoom import shrink
+from xaidiff.images.zoom import resize_and_quantise
 from xaidiff.models.bundle import read_bundle
 from xaidiff.registry import DEFAULT_LAM
 from xaidiff.results import Result, examples_of
@@ -162,7 +162,7 @@ def _estimate_baseline(explainer: Explainer, x: Tensor, timed_steps: int) -> _Ba
     side = explainer.bundle.denoiser.size
     unet = UNet2DModel(side, channels, channels, block_out_channels=BENCH.published_widths)
     unet = unet.to(device).eval().requires_grad_(False)
-    image = shrink(x[None], side).to(device)
+    image = resize_and_quantise(x[None], side).to(device)
     classifier = explainer.classifier.to(device)
     timestep = 500  # Every timestep costs the same.
 

@@ -41,12 +41,12 @@ from xaidiff.data.sportballs import scene_of, soccer_mask
 from xaidiff.evaluation.cout import cout
 from xaidiff.evaluation.memorisation import memorisation
 from xaidiff.explainer import Explainer
-from xaidiff.images.pixels import from_bytes, png_bytes, to_tensor
+from xaidiff.images.pixels import from_uint8, png_bytes, to_tensor
 from xaidiff.io.files import write_bytes, write_json
-from xaidiff.io.output import claim, our_record
+from xaidiff.io.output import check_overwrite, read_our_record
 from xaidiff.models.bundle import read_classifier
 from xaidiff.results import MAIN_KINDS, Example
-from xaidiff.target import describe
+from xaidiff.target import describe_target
 from xaidiff.viz.sheet import contact_sheet
 
 # The version of the layout of `scores.json`.
@@ -88,7 +88,7 @@ class EvaluationTask:
 
     def name(self, multilabel: bool) -> str:
         """Return the task in words, such as "4 to 9"."""
-        target = describe(self.target, multilabel)
+        target = describe_target(self.target, multilabel)
         return f"{self.source} to {target}" if self.source else target
 
 
@@ -125,7 +125,7 @@ def starting_images(
     suitable = (
         index
         for index in truly_suitable
-        if explainer.meets(from_bytes(data.pixels[index]), starting_labels)
+        if explainer.meets(from_uint8(data.pixels[index]), starting_labels)
     )
     return list(itertools.islice(suitable, count))
 
@@ -175,9 +175,11 @@ def _judge_scores(
     goal = judge.goal(task.target)
     log_odds_before = judge.log_odds(originals)
     log_odds_after = judge.log_odds(counterfactuals)
-    other_label_changed = (goal.others(log_odds_before) != goal.others(log_odds_after)).any(1)
+    other_label_changed = (
+        goal.other_labels(log_odds_before) != goal.other_labels(log_odds_after)
+    ).any(1)
     return {
-        "judge_agrees": goal.met(log_odds_after).float().mean().item(),
+        "judge_agrees": goal.is_met(log_odds_after).float().mean().item(),
         "other_label_changed": other_label_changed.float().mean().item(),
     }
 
@@ -235,12 +237,12 @@ class Evaluation:
             source,
             size=max(bundle.image_size),
             channels=bundle.denoiser.channels,
-            own_framing=bundle.classifier.framing,
+            classifier_framing=bundle.classifier.framing,
         )
         self.data = self.source.load(split).resized(bundle.image_size)
         self.judge: Explainer | None = None
         if bundle.judge:
-            bundle_with_judge = bundle.joined_by(read_classifier(bundle.judge))
+            bundle_with_judge = bundle.with_classifier(read_classifier(bundle.judge))
             self.judge = Explainer.from_bundle(bundle_with_judge, explainer.placement.device)
 
     def _explain(
@@ -251,7 +253,7 @@ class Evaluation:
         task_name = task.name(self.data.multilabel)
         for index in tqdm(indices, desc=task_name, leave=False, disable=None):
             image_settings = replace(settings, target=task.target, seed=settings.seed + index)
-            x = from_bytes(self.data.pixels[index])
+            x = from_uint8(self.data.pixels[index])
             explanations.append(self.explainer.examples(x, image_settings, self.kinds))
         return explanations
 
@@ -324,11 +326,11 @@ class Evaluation:
             jobs[_sheet_name(number, task.name(self.data.multilabel))] = (task, settings)
 
         file_names = [SCORES, MEMORISATION, *jobs]
-        has_earlier_run = bool(our_record(out / SCORES, "model", "split", "tasks"))
+        has_earlier_run = bool(read_our_record(out / SCORES, "model", "split", "tasks"))
         replaceable = file_names if has_earlier_run else []
-        claim(out, file_names, replaceable, "evaluation")
+        check_overwrite(out, file_names, replaceable, "evaluation")
 
-        shared_settings = asdict(self.explainer.completed(variants[0]))
+        shared_settings = asdict(self.explainer.with_defaults(variants[0]))
         del shared_settings["target"], shared_settings["lam"]
         rows: list[dict[str, Any]] = []
         record = {
@@ -355,4 +357,4 @@ class Evaluation:
         source = replace(self.source, size=side)
         unseen = source.load(self.split).resized((side, side))
         training = source.load("train").resized((side, side))
-        return memorisation(samples, from_bytes(unseen.pixels[:count]), training.pixels)
+        return memorisation(samples, from_uint8(unseen.pixels[:count]), training.pixels)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from xaidiff.images.pixels import GREY_LEVEL, from_bytes
+from xaidiff.images.pixels import GREY_LEVEL, from_uint8
 
 # The nearest training image is compared with this many next nearest.
 _NEIGHBOURS = 10
@@ -33,7 +33,7 @@ def _nearness(images: Tensor, training_pixels: Tensor) -> _Nearness:
     with_flips = torch.stack([images, images.flip(-1)]).flatten(2)
     distances = []
     for batch in training_pixels.split(_BATCH_SIZE):
-        training_images = from_bytes(batch).flatten(1)[None]
+        training_images = from_uint8(batch).flatten(1)[None]
         distances.append(torch.cdist(with_flips, training_images).amin(0))
     count = min(1 + _NEIGHBOURS, len(training_pixels))
     smallest = torch.cat(distances, 1).topk(count, largest=False).values

@@ -37,9 +37,15 @@ from xaidiff.evaluation.claims import CLAIMS, Measurements, check_claims
 from xaidiff.evaluation.evaluate import EvaluationTask, starting_images
 from xaidiff.evaluation.paper_tables import CLOSENESS_UNIT, EXPERIMENTS, PAPER_LAM, Experiment
 from xaidiff.explainer import Explainer
-from xaidiff.images.pixels import from_bytes, png_bytes, to_tensor
+from xaidiff.images.pixels import from_uint8, png_bytes, to_tensor
 from xaidiff.io.files import json_bytes, read_json, write_bytes
-from xaidiff.io.output import claim, is_our_report, our_record, replace_files, roll_back
+from xaidiff.io.output import (
+    check_overwrite,
+    is_our_report,
+    read_our_record,
+    replace_files,
+    roll_back,
+)
 from xaidiff.models.bundle import read_bundle
 from xaidiff.registry import DEFAULT_LAM
 from xaidiff.results import Example
@@ -86,7 +92,7 @@ _METRICS = {
 
 
 @dataclass(frozen=True)
-class Plan:
+class ReproductionPlan:
     """What to reproduce, as the command line gives it.
 
     Attributes:
@@ -120,7 +126,7 @@ def _metrics_of(example: Example) -> dict[str, float]:
 class _ExperimentRunner:
     """Runs experiments. It loads each model and each set of images only once."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: ReproductionPlan) -> None:
         self.plan = plan
         self.explainer = functools.cache(self._load_explainer)
         self.images = functools.cache(self._load_images)
@@ -151,7 +157,7 @@ class _ExperimentRunner:
         indices = starting_images(self.explainer(model), data, task, count)
         if not indices:
             raise InputError(f"The data holds no suitable images for: {image_set}.")
-        return from_bytes(data.pixels[indices])
+        return from_uint8(data.pixels[indices])
 
     def run(self, experiment: Experiment, method: str) -> Measurements:
         """Run one experiment with one method, unless its files hold a run on the same inputs."""
@@ -212,7 +218,7 @@ def _table_rows(experiment: Experiment, runs: dict[str, Measurements]) -> list[l
     return rows
 
 
-def _methods_for(plan: Plan, experiment: Experiment) -> list[str]:
+def _methods_for(plan: ReproductionPlan, experiment: Experiment) -> list[str]:
     """Return the plan's methods, with "fast" replaced by all the quick ones that suit the model."""
     methods = []
     for method in plan.methods:
@@ -225,7 +231,7 @@ def _methods_for(plan: Plan, experiment: Experiment) -> list[str]:
     return methods
 
 
-def _check_data_folders(plan: Plan) -> None:
+def _check_data_folders(plan: ReproductionPlan) -> None:
     """Raise an `InputError` if a chosen model's data set has no folder."""
     needs = [("faces", "--celeba", plan.celeba), ("digits", "--mnist", plan.mnist)]
     for model, flag, folder in needs:
@@ -233,7 +239,7 @@ def _check_data_folders(plan: Plan) -> None:
             raise InputError(f"The {model} tables need {flag} FOLDER. --only chooses other tables.")
 
 
-def _check_output_folder(plan: Plan, experiments: Sequence[Experiment]) -> None:
+def _check_output_folder(plan: ReproductionPlan, experiments: Sequence[Experiment]) -> None:
     """Raise an `InputError` if a file would be overwritten that no earlier reproduction wrote."""
     roll_back(plan.out / _RUNS_FOLDER)  # An interrupted run may have left a write half done.
     to_write = [_REPORT]
@@ -245,9 +251,9 @@ def _check_output_folder(plan: Plan, experiments: Sequence[Experiment]) -> None:
             name = _run_name(experiment, method)
             files = [f"{name}.json", f"{name}.png"]
             to_write += files
-            if our_record(plan.out / f"{name}.json", "inputs"):
+            if read_our_record(plan.out / f"{name}.json", "inputs"):
                 replaceable += files
-    claim(plan.out, to_write, replaceable, "reproduction")
+    check_overwrite(plan.out, to_write, replaceable, "reproduction")
 
 
 def _report_section(runner: _ExperimentRunner, experiment: Experiment) -> dict[str, Any]:
@@ -265,7 +271,7 @@ def _report_section(runner: _ExperimentRunner, experiment: Experiment) -> dict[s
     }
 
 
-def reproduce(plan: Plan) -> list[dict[str, Any]]:
+def reproduce(plan: ReproductionPlan) -> list[dict[str, Any]]:
     """Run the experiments that are not done yet, and write the report.
 
     Returns:

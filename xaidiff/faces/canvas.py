@@ -68,7 +68,7 @@ class Maps(NamedTuple):
     textures: Tensor  # (1, 3, height, width): the wrinkles, the beard and the moustache
 
 
-def placement(view: Region, face: Region) -> Tensor:
+def to_face_frame(view: Region, face: Region) -> Tensor:
     """Return the affine map from a picture's coordinates to the face frame.
 
     Args:
@@ -106,7 +106,7 @@ def apply_affine_xy(places: Tensor, affine: Tensor) -> tuple[Tensor, Tensor]:
     return new_x, new_y
 
 
-def texture_layers(style: Tensor, pixel: Tensor) -> Tensor:
+def skin_textures(style: Tensor, pixel: Tensor) -> Tensor:
     """Return a style's wrinkles, beard and moustache, blurred to be only as sharp as the picture.
 
     `pixel` is `Canvas.pixel`.
@@ -122,19 +122,19 @@ def texture_layers(style: Tensor, pixel: Tensor) -> Tensor:
     return F.conv2d(along_x, kernel.view(3, 1, -1, 1), padding=(radius, 0), groups=3)
 
 
-def fringe_layers(style: Tensor) -> Tensor:
+def bangs_texture(style: Tensor) -> Tensor:
     """Return a style's texture of bangs. Its channels are the alpha, the shading and the shadow."""
     return face_weights().bangs.index_select(0, style.long())
 
 
-def maps_on(canvas: Canvas, face: Face, around: Surroundings, textures: Tensor) -> Maps:
+def sample_maps(canvas: Canvas, face: Face, around: Surroundings, textures: Tensor) -> Maps:
     """Sample a face's data at the canvas's pixels.
 
     Args:
         canvas: The picture.
         face: The analysed face.
         around: The person and the hair around it.
-        textures: The result of `texture_layers`.
+        textures: The result of `skin_textures`.
     """
 
     def matte(coefficients: Tensor) -> Tensor:
@@ -149,7 +149,7 @@ def maps_on(canvas: Canvas, face: Face, around: Surroundings, textures: Tensor) 
     return Maps(coordinates, hair, person, on_skin)
 
 
-def canvas_of(
+def make_canvas(
     picture: Tensor,
     to_frame: Tensor,
     photo_pixel: Tensor,

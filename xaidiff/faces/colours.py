@@ -124,7 +124,7 @@ def _lipstick_change(tones: Tensor, face: Face, amount: Tensor, style: Tensor) -
     return putting_on - taking_off
 
 
-def tinted(
+def apply_tint(
     picture: Tensor, maps: Maps, face: Face, tint: Tensor, amounts: Tensor, style: Tensor
 ) -> Tensor:
     """Add the `tint` from `tint_layer`, the lipstick and the wrinkles. The hair is spared."""
@@ -137,7 +137,7 @@ def tinted(
     return from_tones(tones + change * (1 - maps.hair) + wrinkles)
 
 
-def with_facial_hair(picture: Tensor, maps: Maps, face: Face, amounts: Tensor) -> Tensor:
+def draw_facial_hair(picture: Tensor, maps: Maps, face: Face, amounts: Tensor) -> Tensor:
     """Draw the beard and the moustache, in the eyebrows' colour and in the light on the skin."""
     _, beard, moustache = maps.textures.split(1, dim=1)
     thickness = positive_amount(amounts, "beard") * beard
@@ -154,7 +154,7 @@ def with_facial_hair(picture: Tensor, maps: Maps, face: Face, amounts: Tensor) -
     return colour + (picture - colour) * transparency
 
 
-def relit(picture: Tensor, maps: Maps, amounts: Tensor) -> Tensor:
+def adjust_lighting(picture: Tensor, maps: Maps, amounts: Tensor) -> Tensor:
     """Change the background's brightness, the exposure and the white balance."""
     background = COLOURS.background_step * amounts[INDEX["background"]] * (1 - maps.person)
     exposure = COLOURS.exposure_step * amounts[INDEX["exposure"]]

@@ -158,7 +158,7 @@ def _arms_alpha(
     return arms
 
 
-def with_eyeglasses(
+def draw_eyeglasses(
     picture: Tensor, canvas: Canvas, maps: Maps, face: Face, amounts: Tensor, style: Tensor
 ) -> Tensor:
     """Draw eyeglasses on a picture, if the edit asks for them.

@@ -3,11 +3,11 @@
 An edit moves named *features* (a smile, a beard, and so on), each by an *amount*, where 1 is a
 clear change. Nothing here depends on the edit, or on the picture that it will be drawn on:
 
-- `read_face` finds the landmarks, the masks of the face's parts, and its colours.
-- `standing_of` estimates how much of each feature the face already has. From that follow the
+- `analyse_face` finds the landmarks, the masks of the face's parts, and its colours.
+- `feature_scores` estimates how much of each feature the face already has. From that follow the
   amounts that stay realistic, and what each feature costs in the search for an edit that changes a
   classifier's decision.
-- `read_surroundings` finds the *mattes* (soft masks) of the person and the hair.
+- `analyse_surroundings` finds the *mattes* (soft masks) of the person and the hair.
 
 Coordinates are in the *face frame*, which runs from -1 to 1 across the face detector's square, with
 y down. A *field* is a small image (1, channels, side, side) over -1.25 to 1.25 of that frame. The
@@ -44,7 +44,7 @@ from xaidiff.faces.mesh import HAIR_SIDE, WIDE_SPAN, find_mesh, hair_network, ma
 from xaidiff.faces.weights import face_weights
 from xaidiff.images.blur import blur
 from xaidiff.images.pixels import GREY_LEVEL, luma
-from xaidiff.images.resizing import stretch
+from xaidiff.images.resizing import resize_antialiased
 
 
 @dataclass(frozen=True)
@@ -177,15 +177,15 @@ def _softness(image: Tensor, mask: Tensor) -> Tensor:
     return FACE_ANALYSIS.max_softness * smoothstep(ratio, *FACE_ANALYSIS.softness_ramp)
 
 
-def read_face(portrait: Tensor) -> Face:
+def analyse_face(portrait: Tensor) -> Face:
     """Find a portrait's landmarks and parts, and measure its colours and its sharpness."""
     size = (FACE_ANALYSIS.parts_side, FACE_ANALYSIS.parts_side)
     points, presence = find_mesh(portrait)
     coordinates = mesh_space.mesh_coordinates(points[0], face_weights().mean)
-    parts = sample(face_weights().parts, as_places(stretch(coordinates, size)), span=1)
+    parts = sample(face_weights().parts, as_places(resize_antialiased(coordinates, size)), span=1)
     masks = PartMasks.from_channels(parts)
 
-    small = stretch(portrait, size)
+    small = resize_antialiased(portrait, size)
     darkness = (-FACE_ANALYSIS.darkness_rate * (luma(small) + 1)).exp()
     chroma = masked_mean(small.amax(1, keepdim=True) - small.amin(1, keepdim=True), masks.face)
     return Face(
@@ -202,20 +202,20 @@ def read_face(portrait: Tensor) -> Face:
     )
 
 
-def standing_of(face: Face) -> Tensor:
+def feature_scores(face: Face) -> Tensor:
     """Return the face's *scores*: how much of each feature it already has, by a linear probe.
 
     A score has the unit of an amount, but its zero is arbitrary.
     """
     weights = face_weights()
-    mask = stretch(mean_face_masks().inner_face, (mesh_space.SIDE, mesh_space.SIDE))
+    mask = resize_antialiased(mean_face_masks().inner_face, (mesh_space.SIDE, mesh_space.SIDE))
     unwrapped = mesh_space.unwrap(face.portrait, face.points, weights.mean)
     tones = mesh_space.relative_tones(unwrapped, mask)
     inputs = mesh_space.probe_inputs(tones, mask, face.points[None])
     return (inputs @ weights.probe.T)[0]
 
 
-def limits(scores: Tensor) -> Tensor:
+def realistic_limits(scores: Tensor) -> Tensor:
     """Return (2, features): the lowest and highest amounts that keep a face among real ones."""
     weights = face_weights()
     ranges = torch.tensor([[feature.lowest, feature.highest] for feature in FEATURES.values()])
@@ -225,7 +225,7 @@ def limits(scores: Tensor) -> Tensor:
     return torch.stack([room_below.maximum(lowest), room_above.minimum(highest)])
 
 
-def prices(scores: Tensor) -> Tensor:
+def feature_prices(scores: Tensor) -> Tensor:
     """Return what each feature costs in the search, for a face with these scores.
 
     Facial hair costs more on a face that is not masculine. Few real faces are like that, so a
@@ -301,18 +301,20 @@ def _hair_statistics(picture: Tensor, hair: Tensor) -> _HairStatistics:
     return _HairStatistics(level, spread, is_inlier, core)
 
 
-def read_surroundings(wide: Tensor, parts: Tensor) -> Surroundings:
+def analyse_surroundings(wide: Tensor, parts: Tensor) -> Surroundings:
     """Find the person and the hair in the wide view. `parts` is `Face.parts`."""
     size = (MATTE.side, MATTE.side)
-    small = stretch(wide, size)
+    small = resize_antialiased(wide, size)
     places = pixel_grid(MATTE.side, WIDE_SPAN)
     x, y = split_xy(places)
 
     face = F.grid_sample(parts[:, :1], places / SPAN, align_corners=False)
-    person = stretch(matte_network()(wide), size).maximum(face)
+    person = resize_antialiased(matte_network()(wide), size).maximum(face)
 
-    probability = hair_log_odds(hair_network(), stretch(wide, (HAIR_SIDE, HAIR_SIDE))).sigmoid()
-    hair = smoothstep(stretch(probability, size), *MATTE.hair_ramp)
+    probability = hair_log_odds(
+        hair_network(), resize_antialiased(wide, (HAIR_SIDE, HAIR_SIDE))
+    ).sigmoid()
+    hair = smoothstep(resize_antialiased(probability, size), *MATTE.hair_ramp)
     hair = hair * smoothstep(x.abs(), *MATTE.side_ramp) * smoothstep(y.abs(), *MATTE.end_ramp)
     on_person = smoothstep(blur(person, 0.7), 0.05, 0.6)
     hair = hair * on_person

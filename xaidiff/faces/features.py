@@ -70,7 +70,7 @@ FACE_FEATURES = NAMES  # the name under which `xaidiff` exports them
 INDEX = {name: index for index, name in enumerate(NAMES)}
 # The features whose two directions are not opposite changes of the pixels, such as drawing a beard
 # and shaving one. The search must try both directions of these.
-UNEVEN = (
+ASYMMETRIC_FEATURES = (
     "smile",
     "open_mouth",
     "wrinkles",
@@ -89,11 +89,11 @@ class Edit(NamedTuple):
     style: int = 0  # which variant of the eyeglasses, lipstick, wrinkles, beard and bangs is drawn
 
     @classmethod
-    def of(cls, amounts: Mapping[str, float], style: int) -> "Edit":
+    def from_amounts(cls, amounts: Mapping[str, float], style: int) -> "Edit":
         """Return the edit with these amounts by name, and 0 for every other feature."""
         return cls(tuple(amounts.get(name, 0.0) for name in NAMES), style)
 
-    def moved(self, feature: int, amount: float) -> "Edit":
+    def with_amount(self, feature: int, amount: float) -> "Edit":
         """Return a copy in which the feature with this index has a new amount."""
         amounts = list(self.amounts)
         amounts[feature] = amount
@@ -105,7 +105,7 @@ def positive_amount(amounts: Tensor, name: str) -> Tensor:
     return amounts[INDEX[name]].clamp(min=0)
 
 
-def checked_amounts(changes: Mapping[str, float]) -> dict[str, float]:
+def check_amounts(changes: Mapping[str, float]) -> dict[str, float]:
     """Check a user's amounts by feature name, and return them as floats.
 
     Raises:

@@ -42,7 +42,7 @@ from xaidiff.faces.mesh import PORTRAIT_SIDE, WIDE_SPAN
 from xaidiff.faces.redrawing import editor_share
 from xaidiff.images.blur import blur
 from xaidiff.images.pixels import luma, per_channel
-from xaidiff.images.resizing import stretch
+from xaidiff.images.resizing import resize_antialiased
 
 _CHEEK_LANDMARKS = [50, 101, 205, 280, 330, 425]  # three on the left, then three on the right
 
@@ -121,13 +121,13 @@ _DYES = {
 def _hair_direction(face: Face) -> Tensor:
     """Return a field of unit vectors (x, y) along the hair, from the structure tensor."""
     side = DYE.direction_side
-    brightness = stretch(log_brightness(face.portrait), (2 * side, 2 * side))
+    brightness = resize_antialiased(log_brightness(face.portrait), (2 * side, 2 * side))
     dx = brightness.roll(1, 3) - brightness.roll(-1, 3)
     dy = brightness.roll(1, 2) - brightness.roll(-1, 2)
     # This is (cos 2θ, sin 2θ) of the gradient's angle θ. Doubling the angle makes opposite
     # gradients agree, and the division makes strong edges count no more than strands.
     doubled = torch.cat([dx**2 - dy**2, 2 * dx * dy], 1) / (dx**2 + dy**2 + 0.01)
-    doubled = blur(stretch(doubled, (side, side)), 2)
+    doubled = blur(resize_antialiased(doubled, (side, side)), 2)
     # Where no direction is to be seen, this bias makes the hair hang down.
     cos_doubled, sin_doubled = F.normalize(doubled + per_channel(doubled, (0.02, 0)), dim=1).unbind(
         1
@@ -174,7 +174,7 @@ def _dye_colour(hair: Tensor, shade: Tensor, face: Face, amounts: Tensor) -> Ten
     return 2 * result - 1
 
 
-def dyed(
+def dye_hair(
     picture: Tensor,
     canvas: Canvas,
     maps: Maps,
@@ -228,7 +228,7 @@ def _bangs_placement(points: Tensor, amount: Tensor) -> Tensor:
     return torch.stack([x_axis, y_axis, crown + y_axis])
 
 
-def with_bangs(
+def add_bangs(
     picture: Tensor,
     canvas: Canvas,
     maps: Maps,

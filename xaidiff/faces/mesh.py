@@ -22,7 +22,7 @@ from xaidiff.faces.matte_network import MatteNetwork
 from xaidiff.faces.mesh_network import INPUT_SIDE, MeshNetwork
 from xaidiff.faces.weights import FITTED_FOLDER, HAIR_FILE, MEDIAPIPE_FOLDER, load_network
 from xaidiff.images.pixels import to_tensor
-from xaidiff.images.region import Region, cut
+from xaidiff.images.region import Region, cut_region
 
 PORTRAIT_SIDE = 320  # pixels, so that the detector's square has 256 of them
 WIDE_SPAN = 2.0  # half the side of the wide view, in the face frame
@@ -41,7 +41,7 @@ def square_around(face: Region, span: float) -> Region:
 
 
 def _crop(photo: Image.Image, face: Region, span: float, side: int) -> Tensor:
-    return to_tensor(cut(photo, square_around(face, span), side, quickly=True))[None]
+    return to_tensor(cut_region(photo, square_around(face, span), side, quickly=True))[None]
 
 
 def crop_portrait(photo: Image.Image, face: Region) -> Tensor:

@@ -4,10 +4,10 @@ The renderer draws an `Edit` (named changes such as a smile) on any picture of a
 sees only its *input*, a small crop of the photo. A `Framed` holds the photo, that input, and where
 the input lies in the photo. This module has four jobs:
 
-- `face_in` finds the face that the classifier looks at.
-- `cut_face` takes from the photo all that is needed to draw edits on the input.
-- `lock_of` turns a user's mask of where the input may change into a `Lock`.
-- `drawn_on_photo` draws an edit on the whole photo, at the photo's own resolution.
+- `find_input_face` finds the face that the classifier looks at.
+- `crop_face` takes from the photo all that is needed to draw edits on the input.
+- `make_edit_mask` turns a user's mask of where the input may change into a `EditMask`.
+- `draw_on_photo` draws an edit on the whole photo, at the photo's own resolution.
 
 A `Region` is a rotated rectangle whose corner and sides are complex numbers, x + iy in the photo's
 pixels. A face is given as the face detector's square, and the *face frame* is the coordinate system
@@ -22,14 +22,14 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from xaidiff.faces.canvas import Canvas, apply_affine, canvas_of, invert_affine, placement
+from xaidiff.faces.canvas import Canvas, apply_affine, invert_affine, make_canvas, to_face_frame
 from xaidiff.faces.features import Edit
 from xaidiff.faces.fields import sample
 from xaidiff.faces.mesh import WIDE_SPAN, crop_portrait, crop_wide_view, square_around
 from xaidiff.faces.renderer import FaceRenderer
 from xaidiff.images.face_detector import find_faces
-from xaidiff.images.feathering import feathered
-from xaidiff.images.framing import Framed, sharp_view
+from xaidiff.images.feathering import feather_mask
+from xaidiff.images.framing import Framed, high_resolution_view
 from xaidiff.images.pixels import to_image, to_tensor
 from xaidiff.images.region import Region
 
@@ -48,7 +48,7 @@ FACE_PHOTO = FacePhotoConfig()
 
 
 @dataclass(frozen=True)
-class FaceCuts:
+class FaceCrops:
     """The crops that stand in for a photo during a search. They are plain data, a few megabytes."""
 
     face: Region  # the detector's square
@@ -60,7 +60,7 @@ class FaceCuts:
     is_sharp: bool  # whether `large` has more detail than the input, or is only interpolated
 
 
-class Lock(NamedTuple):
+class EditMask(NamedTuple):
     """A user's mask, for pictures of any size. The browser relies on the names of the fields."""
 
     free: Tensor  # over the classifier's input: 1 where it may change, fading to 0 where it may not
@@ -73,7 +73,7 @@ class Lock(NamedTuple):
         return sample(self.free, in_input, span=1) * is_inside[:, None]
 
 
-def lock_of(mask: Tensor | None, to_frame: Tensor) -> Lock | None:
+def make_edit_mask(mask: Tensor | None, to_frame: Tensor) -> EditMask | None:
     """Return the lock for a mask, with a soft edge, or None if there is no mask.
 
     Args:
@@ -82,10 +82,10 @@ def lock_of(mask: Tensor | None, to_frame: Tensor) -> Lock | None:
     """
     if mask is None:
         return None
-    return Lock(feathered(mask), invert_affine(to_frame))
+    return EditMask(feather_mask(mask), invert_affine(to_frame))
 
 
-def face_in(framed: Framed) -> Region | None:
+def find_input_face(framed: Framed) -> Region | None:
     """Return the face that the input was aligned to, or else the largest face within the input."""
     view = framed.region
     if view is None:
@@ -107,25 +107,31 @@ def _photo_pixel(face: Region) -> Tensor:
     return torch.tensor(2 / abs(face.right))
 
 
-def cut_face(framed: Framed, face: Region, large: tuple[int, int]) -> FaceCuts:
+def crop_face(framed: Framed, face: Region, large: tuple[int, int]) -> FaceCrops:
     """Crop a photo for the renderer. `large` is the (height, width) at which edits are drawn."""
     assert framed.region is not None
-    sharp = sharp_view(framed, large)  # None if the photo has no more detail than the input
+    sharp = high_resolution_view(
+        framed, large
+    )  # None if the photo has no more detail than the input
     # Thin strokes alias on a small picture, so even a small photo is drawn on at the larger size.
     enlarged = sharp or framed.image.resize(large[::-1], Image.Resampling.LANCZOS)
-    return FaceCuts(
+    return FaceCrops(
         face=face,
         portrait=crop_portrait(framed.photo, face),
         wide=crop_wide_view(framed.photo, face),
-        to_frame=placement(framed.region, face),
+        to_frame=to_face_frame(framed.region, face),
         photo_pixel=_photo_pixel(face),
         large=to_tensor(enlarged.convert("RGB"))[None],
         is_sharp=sharp is not None,
     )
 
 
-def drawn_on_photo(
-    photo: Image.Image, face: Region, renderer: FaceRenderer, edit: Edit, lock: Lock | None = None
+def draw_on_photo(
+    photo: Image.Image,
+    face: Region,
+    renderer: FaceRenderer,
+    edit: Edit,
+    lock: EditMask | None = None,
 ) -> Image.Image:
     """Return an RGB copy of the photo with the edit. It is drawn in strips of rows."""
     result = photo.convert("RGB")
@@ -137,13 +143,13 @@ def drawn_on_photo(
         left, top, right, bottom = square_around(face, WIDE_SPAN).bounds(photo)
     width = right - left
     height = bottom - top
-    to_frame = placement(Region(complex(left, top), width, height * 1j), face)
+    to_frame = to_face_frame(Region(complex(left, top), width, height * 1j), face)
     strip_height = max(1, FACE_PHOTO.strip_pixels // width)
     strips = [slice(row, min(row + strip_height, height)) for row in range(0, height, strip_height)]
 
     def strip_canvas(rows: slice) -> Canvas:
         strip = to_tensor(result.crop((left, top + rows.start, right, top + rows.stop)))[None]
-        canvas = canvas_of(
+        canvas = make_canvas(
             strip, to_frame, _photo_pixel(face), torch.ones(1, 1, 1, 1), rows=rows, height=height
         )
         return canvas._replace(free=lock.at(canvas.places)) if lock else canvas

@@ -34,15 +34,20 @@ from xaidiff.faces.features import INDEX, NAMES
 from xaidiff.faces.fields import Ramp, fixed_noise, pixel_grid, sample, smoothstep, split_xy
 from xaidiff.faces.mesh import WIDE_SPAN
 from xaidiff.images.blur import blur
-from xaidiff.images.resizing import resample, stretch
+from xaidiff.images.resizing import resize_antialiased, resize_lanczos
 from xaidiff.images.zoom import Zoom, texture_kept
 from xaidiff.models.bundle import read_bundle
-from xaidiff.models.networks.editor import LOWEST_LEVEL, STYLES, EditRequest
+from xaidiff.models.networks.editor import LOWEST_LEVEL, STYLE_SIZE, EditRequest
 from xaidiff.models.on_device import Models
 
-BORROWED = "faces-128"  # the built-in model whose networks the renderer uses
+FACE_BUNDLE = "faces-128"  # the built-in model whose networks the renderer uses
 ALIGNED_SIDE = 128  # pixels of that model's input
-FEATURES = ("eyeglasses", "bangs", "beard", "blond_hair")  # the features that the editor removes
+REMOVABLE_FEATURES = (
+    "eyeglasses",
+    "bangs",
+    "beard",
+    "blond_hair",
+)  # the features that the editor removes
 _LABELS = ("eyeglasses", "bangs", "beard", "blond")  # that model's label for each of them
 _MARGIN = 32  # pixels of the portrait around the detector's square
 _STYLE_VECTORS = 8  # rows in the table of the editor's style vectors
@@ -99,17 +104,17 @@ class Removal(NamedTuple):
 def face_networks() -> Models:
     """Return the networks of `faces-128`, on the CPU. They are loaded only once."""
     with torch.inference_mode(False):  # cached tensors must be usable outside that mode too
-        return Models.of(read_bundle(BORROWED))
+        return Models.from_bundle(read_bundle(FACE_BUNDLE))
 
 
-def square_of(portrait: Tensor) -> Tensor:
+def crop_to_square(portrait: Tensor) -> Tensor:
     """Return the detector's square: the portrait without its margin."""
     return portrait[..., _MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
 
 
-def aligned(portrait: Tensor) -> Tensor:
+def editor_input(portrait: Tensor) -> Tensor:
     """Return the face as `faces-128` takes it: the detector's square at 128 pixels."""
-    return resample(square_of(portrait), (ALIGNED_SIDE, ALIGNED_SIDE)).clamp(-1, 1)
+    return resize_lanczos(crop_to_square(portrait), (ALIGNED_SIDE, ALIGNED_SIDE)).clamp(-1, 1)
 
 
 def editor_share(places: Tensor) -> Tensor:
@@ -122,7 +127,7 @@ def editor_share(places: Tensor) -> Tensor:
     return smoothstep((x**2 + y**2).sqrt(), *REDRAWING.editor_share_ramp)
 
 
-def possible(limits: Tensor, log_odds: Tensor, around: Surroundings) -> Tensor:
+def restrict_limits(limits: Tensor, log_odds: Tensor, around: Surroundings) -> Tensor:
     """Forbid the changes that make no sense on this face, such as a second pair of eyeglasses.
 
     Args:
@@ -158,16 +163,17 @@ def possible(limits: Tensor, log_odds: Tensor, around: Surroundings) -> Tensor:
     return limits * torch.stack([keeps_lowest, keeps_highest])
 
 
-def asked(amounts: Tensor) -> Tensor:
-    """From an edit's amounts, return those of the four `FEATURES`, or 0 where they are positive."""
-    return amounts[[INDEX[name] for name in FEATURES]].clamp(max=0)
+def removal_amounts(amounts: Tensor) -> Tensor:
+    """Return an edit's amounts for the four `REMOVABLE_FEATURES`, with 0 for positive ones."""
+    return amounts[[INDEX[name] for name in REMOVABLE_FEATURES]].clamp(max=0)
 
 
 def editor_request(ask: Tensor, style: Tensor) -> Removal:
     """Translate the removal of one feature into the editor's input.
 
     Args:
-        ask: An amount for each of the four `FEATURES`. One is negative, and the others are 0.
+        ask: An amount for each of the four `REMOVABLE_FEATURES`. One is negative, and the others
+            are 0.
         style: The index of the edit's variant, as a tensor with one element.
     """
     models = face_networks()
@@ -180,10 +186,10 @@ def editor_request(ask: Tensor, style: Tensor) -> Removal:
 
     amount = ask.abs().sum()
     for_eyeglasses = REDRAWING.eyeglasses_min_amount + REDRAWING.eyeglasses_amount_slope * amount
-    amount = torch.where(ask[FEATURES.index("eyeglasses")] < 0, for_eyeglasses, amount)
+    amount = torch.where(ask[REMOVABLE_FEATURES.index("eyeglasses")] < 0, for_eyeglasses, amount)
     # An amount of 0 is the editor's lowest level, and an amount of 1 is level 1.
     level = (LOWEST_LEVEL + (1 - LOWEST_LEVEL) * amount).clamp(max=REDRAWING.max_level)
-    style_vector = fixed_noise(_STYLE_VECTORS, STYLES).index_select(0, style.long())
+    style_vector = fixed_noise(_STYLE_VECTORS, STYLE_SIZE).index_select(0, style.long())
     request = EditRequest(
         signs=signs,
         levels=level * signs.abs(),
@@ -198,16 +204,16 @@ def run_editor(small: Tensor, ask: Tensor, style: Tensor) -> Tensor:
     editor = face_networks().editor
     assert editor is not None
     removal = editor_request(ask, style)
-    return small.lerp(editor.edited(small, removal.request), removal.share)
+    return small.lerp(editor.edit(small, removal.request), removal.share)
 
 
 def make_zoom(face: Face, small: Tensor) -> Zoom:
     """Return what enlarges an edit of the aligned face `small` to the portrait's resolution."""
-    return Zoom(square_of(face.portrait), small, face_networks().upscaler)
+    return Zoom(crop_to_square(face.portrait), small, face_networks().upscaler)
 
 
 def _feature_regions(face: Face, around: Surroundings, places: Tensor) -> Tensor:
-    """Return where the editor may act for each of the four `FEATURES`, as four channels."""
+    """Return where the editor may act for the four `REMOVABLE_FEATURES`, a channel each."""
     masks = face.masks
     x, y = split_xy(places)
     head = sample(around.hair_cover, places, WIDE_SPAN).maximum(masks.face)
@@ -218,7 +224,7 @@ def _feature_regions(face: Face, around: Surroundings, places: Tensor) -> Tensor
     return torch.cat([blur(masks.eye_band, 2), above_eyes, masks.jaw, around_face], 1)
 
 
-def as_retouch(
+def removal_retouch(
     large: Tensor, edited: Tensor, small: Tensor, ask: Tensor, face: Face, around: Surroundings
 ) -> Tensor:
     """Turn the editor's output into a retouch that acts only where its feature can be.
@@ -231,14 +237,16 @@ def as_retouch(
         face: The analysed face.
         around: The person and the hair.
     """
-    square = square_of(face.portrait)
-    share_lost = stretch(1 - texture_kept(small, edited).clamp(max=1), square.shape[2:])
+    square = crop_to_square(face.portrait)
+    share_lost = resize_antialiased(1 - texture_kept(small, edited).clamp(max=1), square.shape[2:])
     retouch = F.pad(torch.cat([large - square, share_lost], 1), (_MARGIN,) * 4)
 
     places = pixel_grid(face.parts.shape[2])
     is_removed = ask.sign().abs().view(1, -1, 1, 1)
     region = (_feature_regions(face, around, places) * is_removed).sum(1, keepdim=True)
-    person = guided_matte(around.person, stretch(face.portrait, region.shape[2:]), places)
+    person = guided_matte(
+        around.person, resize_antialiased(face.portrait, region.shape[2:]), places
+    )
     x, y = split_xy(places)
     inside_square = smoothstep(x.abs().maximum(y.abs()), 1, 0.94)
-    return retouch * stretch(region * person * inside_square, retouch.shape[2:])
+    return retouch * resize_antialiased(region * person * inside_square, retouch.shape[2:])

@@ -29,16 +29,16 @@ from PIL import Image
 from torch import Tensor
 
 from xaidiff.faces import colours, hair, redrawing, retouching, shape, teeth
-from xaidiff.faces.canvas import Canvas, Maps, fringe_layers, maps_on, texture_layers
-from xaidiff.faces.eyeglasses import with_eyeglasses
+from xaidiff.faces.canvas import Canvas, Maps, bangs_texture, sample_maps, skin_textures
+from xaidiff.faces.eyeglasses import draw_eyeglasses
 from xaidiff.faces.face import (
     Face,
     Surroundings,
-    limits,
-    prices,
-    read_face,
-    read_surroundings,
-    standing_of,
+    analyse_face,
+    analyse_surroundings,
+    feature_prices,
+    feature_scores,
+    realistic_limits,
 )
 from xaidiff.faces.features import NAMES, STAGES, Edit
 from xaidiff.faces.mesh import (
@@ -53,7 +53,7 @@ from xaidiff.images.pixels import luma
 from xaidiff.images.region import Region
 from xaidiff.images.zoom import Zoom
 
-STYLES = 3  # the number of variants of the eyeglasses, lipstick, wrinkles, beard and bangs
+STYLE_COUNT = 3  # the number of variants of the eyeglasses, lipstick, wrinkles, beard and bangs
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def _needed_stages(amounts: Tensor) -> frozenset[str]:
     return frozenset(stage for stage, needed_by in STAGES.items() if directions & needed_by)
 
 
-def finished(picture: Tensor, canvas: Canvas, face: Face) -> Tensor:
+def limit_change(picture: Tensor, canvas: Canvas, face: Face) -> Tensor:
     """Limit an edited picture's change: no colour on a black-and-white photo, and none off a mask.
 
     The browser runs this as an ONNX graph, and relies on the names of the parameters.
@@ -120,12 +120,12 @@ class FaceRenderer:
     """Draws edits of one face. Beyond the landmarks, each analysis waits until it is needed."""
 
     def __init__(self, portrait: Tensor, wide: Tensor) -> None:
-        self.face = read_face(portrait)
+        self.face = analyse_face(portrait)
         self._wide = wide
         self._cached_removal = functools.lru_cache(RENDERER.cached_removals)(self._removal)
 
     @classmethod
-    def of(cls, photo: Image.Image, face: Region) -> "FaceRenderer":
+    def from_photo(cls, photo: Image.Image, face: Region) -> "FaceRenderer":
         """Return the renderer for the face that the detector found in this square of a photo."""
         return cls(crop_portrait(photo, face), crop_wide_view(photo, face))
 
@@ -137,28 +137,30 @@ class FaceRenderer:
     @functools.cached_property
     def surroundings(self) -> Surroundings:
         """The person and the hair around the face."""
-        return read_surroundings(self._wide, self.face.parts)
+        return analyse_surroundings(self._wide, self.face.parts)
 
     @functools.cached_property
     def limits(self) -> Tensor:
         """(2, features): the lowest and the highest amounts that are realistic on this face."""
         log_odds = redrawing.face_networks().classifier.guiding_log_odds(self._aligned)
-        return redrawing.possible(limits(self._scores), log_odds, self.surroundings)
+        return redrawing.restrict_limits(
+            realistic_limits(self._scores), log_odds, self.surroundings
+        )
 
     @property
     def prices(self) -> Tensor:
         """What each feature costs on this face, in the search for the cheapest edit."""
-        return prices(self._scores)
+        return feature_prices(self._scores)
 
     @functools.cached_property
     def _scores(self) -> Tensor:
         """How much of each feature the face already has."""
-        return standing_of(self.face)
+        return feature_scores(self.face)
 
     @functools.cached_property
     def _aligned(self) -> Tensor:
         """The face at 128 pixels, as the networks of `redrawing` take it."""
-        return redrawing.aligned(self.face.portrait)
+        return redrawing.editor_input(self.face.portrait)
 
     @functools.cached_property
     def _zoom(self) -> Zoom:
@@ -175,10 +177,10 @@ class FaceRenderer:
 
     def _removal(self, index: int, amount: float, style: int, is_draft: bool) -> Tensor:
         """Return the retouch that removes `redrawing.FEATURES[index]`, by a negative amount."""
-        ask = amount * F.one_hot(torch.tensor(index), len(redrawing.FEATURES))
+        ask = amount * F.one_hot(torch.tensor(index), len(redrawing.REMOVABLE_FEATURES))
         edited = redrawing.run_editor(self._aligned, ask, torch.tensor([style]))
-        large = self._zoom.rough(edited) if is_draft else self._zoom.fine(edited)
-        return redrawing.as_retouch(
+        large = self._zoom.enlarge_draft(edited) if is_draft else self._zoom.enlarge_final(edited)
+        return redrawing.removal_retouch(
             large, edited, small=self._aligned, ask=ask, face=self.face, around=self.surroundings
         )
 
@@ -195,18 +197,18 @@ class FaceRenderer:
 
         retouches = [
             self._cached_removal(index, amount, edit.style, is_draft)
-            for index, amount in enumerate(redrawing.asked(amounts).tolist())
+            for index, amount in enumerate(redrawing.removal_amounts(amounts).tolist())
             if amount
         ]
         if "skin" in stages:
-            retouches.append(retouching.skin_retouch(self._skin_retouches, amounts))
+            retouches.append(retouching.mix_skin_retouches(self._skin_retouches, amounts))
 
         warp = None
         mouth = None
         if "warp" in stages:
             points = self.face.points
-            amounts = shape.with_mouth_following(points, amounts)
-            target = shape.moved(points, amounts)
+            amounts = shape.adjust_mouth_opening(points, amounts)
+            target = shape.move_landmarks(points, amounts)
             warp = shape.warp_field(points, target)
             opacities = teeth.mouth_opacities(points, target)
             if opacities.any():
@@ -224,11 +226,11 @@ class FaceRenderer:
 
     def textures(self, style: int, pixel: Tensor) -> Tensor:
         """Return a style's wrinkles and facial hair, blurred for a canvas with this pixel size."""
-        return texture_layers(torch.tensor([style]), pixel)
+        return skin_textures(torch.tensor([style]), pixel)
 
     def maps(self, canvas: Canvas, textures: Tensor) -> Maps:
         """Sample the face's masks and these textures at a canvas's pixels."""
-        return maps_on(canvas, self.face, self.surroundings, textures)
+        return sample_maps(canvas, self.face, self.surroundings, textures)
 
     def recolour(self, plan: Plan, canvas: Canvas, maps: Maps) -> Tensor:
         """Draw all that comes before the warp, and return the picture."""
@@ -236,17 +238,17 @@ class FaceRenderer:
         face = self.face
         amounts = plan.amounts
         if plan.retouch is not None:
-            picture = retouching.retouched(picture, canvas, face, plan.retouch)
+            picture = retouching.apply_retouch(picture, canvas, face, plan.retouch)
         if plan.tint is not None:
-            picture = colours.tinted(picture, maps, face, plan.tint, amounts, plan.style)
+            picture = colours.apply_tint(picture, maps, face, plan.tint, amounts, plan.style)
         if "facial_hair" in plan.stages:
-            picture = colours.with_facial_hair(picture, maps, face, amounts)
+            picture = colours.draw_facial_hair(picture, maps, face, amounts)
         around = self.surroundings
         if "dye" in plan.stages:
-            picture = hair.dyed(picture, canvas, maps, face, around, self._strands, amounts)
+            picture = hair.dye_hair(picture, canvas, maps, face, around, self._strands, amounts)
         if "bangs" in plan.stages:
-            texture = fringe_layers(plan.style)
-            picture = hair.with_bangs(picture, canvas, maps, face, around, texture, amounts)
+            texture = bangs_texture(plan.style)
+            picture = hair.add_bangs(picture, canvas, maps, face, around, texture, amounts)
         return picture
 
     def warp_and_finish(
@@ -260,14 +262,14 @@ class FaceRenderer:
         if plan.warp is None:
             picture = recoloured[:, :, rows]
         else:
-            picture = shape.warped(recoloured, canvas, self.face, plan.warp)
+            picture = shape.apply_warp(recoloured, canvas, self.face, plan.warp)
         if plan.mouth is not None:
-            picture = teeth.with_mouth(picture, canvas, self.face, *plan.mouth)
+            picture = teeth.draw_mouth(picture, canvas, self.face, *plan.mouth)
         if "eyeglasses" in plan.stages:
-            picture = with_eyeglasses(picture, canvas, maps, self.face, plan.amounts, plan.style)
+            picture = draw_eyeglasses(picture, canvas, maps, self.face, plan.amounts, plan.style)
         if "light" in plan.stages:
-            picture = colours.relit(picture, maps, plan.amounts)
-        return finished(picture, canvas, self.face)
+            picture = colours.adjust_lighting(picture, maps, plan.amounts)
+        return limit_change(picture, canvas, self.face)
 
     def draw(self, plan: Plan, canvas: Canvas, maps: Maps) -> Tensor:
         """Return the canvas's picture with the whole edit."""

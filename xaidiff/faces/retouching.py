@@ -10,8 +10,8 @@ detail which is too fine for the field to hold. It is 0 for the skin, and is use
 whose retouches paint over things such as a beard. An edit's retouches are added up.
 
 1. `skin_retouches` works out four basic changes, once for each face.
-2. `skin_retouch` mixes them for one edit.
-3. `retouched` applies a retouch to a picture of any size.
+2. `mix_skin_retouches` mixes them for one edit.
+3. `apply_retouch` applies a retouch to a picture of any size.
 
 `face` holds the *portrait* (the photo as a field) and the masks of the face's parts, `around` holds
 the hair's mask, and a `canvas` tells where a picture's pixels lie on the face. The browser runs
@@ -32,7 +32,7 @@ from xaidiff.faces.fields import SPAN, Ramp, masked_blur, pixel_grid, sample, sm
 from xaidiff.faces.mesh import PORTRAIT_SIDE, WIDE_SPAN
 from xaidiff.images.blur import blur
 from xaidiff.images.pixels import luma
-from xaidiff.images.resizing import stretch
+from xaidiff.images.resizing import resize_antialiased
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def skin_retouches(face: Face, around: Surroundings) -> SkinRetouches:
     portrait = face.portrait
     masks = face.masks
     full_size = (PORTRAIT_SIDE, PORTRAIT_SIDE)
-    small = stretch(portrait, masks.skin.shape[2:])
+    small = resize_antialiased(portrait, masks.skin.shape[2:])
     places = pixel_grid(small.shape[2])
 
     local_colour = masked_blur(small, masks.skin + 1e-4, SKIN.local_colour_sigma)
@@ -102,18 +102,18 @@ def skin_retouches(face: Face, around: Surroundings) -> SkinRetouches:
     outside_hair = 1 - sample(around.hair_cover, places, WIDE_SPAN)
     is_skin = smoothstep(relative_brightness, *SKIN.skin_ramp) * outside_hair
 
-    finest_detail = portrait - stretch(small, full_size)
+    finest_detail = portrait - resize_antialiased(small, full_size)
     pores = SKIN.pore_contrast * (finest_detail / SKIN.pore_contrast).tanh()
     without_pores = portrait - pores
 
     def smoothing_change(mask: Tensor, sigma: float) -> Tensor:
         """Return the change that turns the portrait into its blur plus its pores, under a mask."""
-        blurred = stretch(masked_blur(small, mask + 1e-4, sigma), full_size)
-        return stretch(mask, full_size) * (blurred - without_pores)
+        blurred = resize_antialiased(masked_blur(small, mask + 1e-4, sigma), full_size)
+        return resize_antialiased(mask, full_size) * (blurred - without_pores)
 
     smoothed = smoothing_change(masks.skin * is_skin, SKIN.smoothing_sigma)
-    softened = stretch(blur(small, SKIN.sharpening_sigma), full_size)
-    border_fade = stretch(smoothstep(places.abs().amax(3), SPAN, 1)[:, None], full_size)
+    softened = resize_antialiased(blur(small, SKIN.sharpening_sigma), full_size)
+    border_fade = resize_antialiased(smoothstep(places.abs().amax(3), SPAN, 1)[:, None], full_size)
     return SkinRetouches(
         unfolded=smoothing_change(masks.cheeks * is_skin, SKIN.unfolding_sigma),
         smoothed=smoothed,
@@ -123,7 +123,7 @@ def skin_retouches(face: Face, around: Surroundings) -> SkinRetouches:
     )
 
 
-def skin_retouch(retouches: SkinRetouches, amounts: Tensor) -> Tensor:
+def mix_skin_retouches(retouches: SkinRetouches, amounts: Tensor) -> Tensor:
     """Mix the four basic changes into the retouch for one edit."""
     smile, wrinkles, make_up, age, sharpness = (
         amounts[INDEX[name]] for name in ("smile", "wrinkles", "make_up", "age", "sharpness")
@@ -150,7 +150,7 @@ def skin_retouch(retouches: SkinRetouches, amounts: Tensor) -> Tensor:
     return F.pad(change, (0, 0, 0, 0, 0, 1))  # the fourth channel is 0: no detail is lost
 
 
-def retouched(picture: Tensor, canvas: Canvas, face: Face, retouch: Tensor) -> Tensor:
+def apply_retouch(picture: Tensor, canvas: Canvas, face: Face, retouch: Tensor) -> Tensor:
     """Apply a retouch to a picture (1, 3, height, width)."""
     sampled = sample(torch.cat([retouch, face.portrait], 1), canvas.places)
     change, share_lost, portrait = sampled.split([3, 1, 3], dim=1)

@@ -3,10 +3,10 @@
 An edit moves named *features* (a smile, a larger nose, and so on). `amounts` has one number for
 each, where 0 is no change and 1 is a clear change. The warp is made in four steps:
 
-1. `with_mouth_following` sets how far the mouth opens.
-2. `moved` shifts the face's 468 landmarks by each feature's fitted displacement.
+1. `adjust_mouth_opening` sets how far the mouth opens.
+2. `move_landmarks` shifts the face's 468 landmarks by each feature's fitted displacement.
 3. `warp_field` interpolates the landmarks' shifts into a smooth backward warp.
-4. `warped` resamples a picture by that warp.
+4. `apply_warp` resamples a picture by that warp.
 
 Lips part and meet, which no single smooth warp can do. So there are two warps, called *sheets*: one
 follows the upper lip, and one the lower lip. Away from the mouth they are the same.
@@ -100,7 +100,7 @@ def head_pose(points: Tensor, mean: Tensor) -> Tensor:
     return adjugate / determinant @ rigid.T @ points[landmarks.RIGID]
 
 
-def with_mouth_following(points: Tensor, amounts: Tensor) -> Tensor:
+def adjust_mouth_opening(points: Tensor, amounts: Tensor) -> Tensor:
     """Return the amounts with `open_mouth` adjusted, so that the gap between the lips is natural.
 
     A broad smile parts the lips, and less of a smile closes them. The lips never pass each other.
@@ -123,7 +123,7 @@ def with_mouth_following(points: Tensor, amounts: Tensor) -> Tensor:
     return amounts + is_open_mouth * missing_gap / gap_per_opening
 
 
-def moved(points: Tensor, amounts: Tensor) -> Tensor:
+def move_landmarks(points: Tensor, amounts: Tensor) -> Tensor:
     """Return the landmarks after the edit. The displacements are turned to the head's pose."""
     weights = face_weights()
     frontal_shifts = (amounts @ weights.shapes.flatten(1)).view(-1, 3)
@@ -197,12 +197,12 @@ def _source_places(canvas: Canvas, warp: Tensor) -> Tensor:
     return canvas.places + as_places(offsets) * canvas.free[:, 0, :, :, None]
 
 
-def sources(canvas: Canvas, warp: Tensor) -> Tensor:
+def source_coordinates(canvas: Canvas, warp: Tensor) -> Tensor:
     """Return where each of the canvas's pixels comes from, in -1..1 across the whole picture."""
     return apply_affine(_source_places(canvas, warp), canvas.to_picture)
 
 
-def warped(picture: Tensor, canvas: Canvas, face: Face, warp: Tensor) -> Tensor:
+def apply_warp(picture: Tensor, canvas: Canvas, face: Face, warp: Tensor) -> Tensor:
     """Resample a whole picture (1, 3, height, width) by a warp from `warp_field`.
 
     The result has the canvas's pixels, which may be only a strip of the picture.

@@ -6,7 +6,7 @@ are computed from the lips' outline, so they are sharp at any size.
 
 1. `mouth_opacities` decides whether either is needed.
 2. `mouth_profile` works out the geometry of the lips and the teeth for each x.
-3. `with_mouth` shades each pixel from that.
+3. `draw_mouth` shades each pixel from that.
 
 `points` are the face's 468 landmarks before the warp, and `target` are those after it. They, and
 all lengths, are in the *face frame*, which runs from -1 to 1 across the face detector's square,
@@ -182,7 +182,7 @@ def _interior(mouth: _Profile, y: Tensor, skin: Tensor, edge_width: Tensor) -> T
     return behind + (upper_row - behind) * smoothstep(below_edge, edge_width, -edge_width)
 
 
-def with_mouth(
+def draw_mouth(
     picture: Tensor, canvas: Canvas, face: Face, profile: Tensor, opacities: Tensor
 ) -> Tensor:
     """Draw the inside of an opened mouth, or the line of a shut one.

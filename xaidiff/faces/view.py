@@ -11,7 +11,7 @@ about each. An `Edit` is a set of named changes, such as a smile, each with an *
 `x` is always the classifier's unedited input. Images are (1, channels, height, width) on the CPU,
 with colours in -1..1. The *face frame* is the coordinate system that runs from -1 to 1 across the
 face detector's square. A `Canvas` is a picture with each pixel's place in that frame, `Maps` are
-the masks of the hair and the person at those pixels, and a `Lock` is a user's mask of what may
+the masks of the hair and the person at those pixels, and a `EditMask` is a user's mask of what may
 change.
 
 The browser runs this module's functions as ONNX graphs, and relies on their parameters' names.
@@ -25,15 +25,15 @@ import torch
 from torch import Tensor
 
 from xaidiff.faces import landmarks
-from xaidiff.faces.canvas import Canvas, Maps, apply_affine, canvas_of, invert_affine
+from xaidiff.faces.canvas import Canvas, Maps, apply_affine, invert_affine, make_canvas
 from xaidiff.faces.features import NAMES, Edit
 from xaidiff.faces.fields import Ramp, pixel_grid, sample, smoothstep, split_xy
-from xaidiff.faces.photo import FaceCuts, Lock, lock_of
+from xaidiff.faces.photo import EditMask, FaceCrops, make_edit_mask
 from xaidiff.faces.redrawing import ALIGNED_SIDE, face_networks
 from xaidiff.faces.renderer import FaceRenderer
 from xaidiff.images.blur import blur
 from xaidiff.images.pixels import GREY_LEVEL, luma, pixel_key, quantise
-from xaidiff.images.resizing import resample, stretch
+from xaidiff.images.resizing import resize_antialiased, resize_lanczos
 from xaidiff.models.networks.fine_prior import LOWEST_SIGMA
 
 # A classifier that resizes with one of these filters is imitated with Lanczos, and any other with
@@ -77,16 +77,16 @@ class Rendering(NamedTuple):
     picture: Tensor  # the classifier's 8-bit input
 
 
-def reduced_change(x: Tensor, before: Tensor, after: Tensor, is_lanczos: bool) -> Tensor:
+def downscale_change(x: Tensor, before: Tensor, after: Tensor, is_lanczos: bool) -> Tensor:
     """Return the change from `before` to `after`, two large pictures, at the size of `x`.
 
     Resizing is linear, so only the change is resized. Pixels far from it stay exactly as in `x`.
     """
-    resize = resample if is_lanczos else stretch  # Lanczos or bilinear
+    resize = resize_lanczos if is_lanczos else resize_antialiased  # Lanczos or bilinear
     return resize(after - before, x.shape[2:])
 
 
-def rounded(x: Tensor, change: Tensor, colourfulness: Tensor) -> Tensor:
+def add_and_quantise(x: Tensor, change: Tensor, colourfulness: Tensor) -> Tensor:
     """Add an RGB change to `x`, and round the result to 8 bits.
 
     `x` was rounded once already. Rounding it again adds noise, which would make the picture's
@@ -133,7 +133,7 @@ def in_other_surroundings(canvas: Canvas, maps: Maps, parts: Tensor) -> Tensor:
     return torch.cat([on_backgrounds, on_blur])
 
 
-def aligned_face(picture: Tensor, to_frame: Tensor) -> Tensor:
+def crop_aligned_face(picture: Tensor, to_frame: Tensor) -> Tensor:
     """Crop the detector's square from a picture, at the size that the built-in face networks take.
 
     `to_frame` is the affine map from -1..1 across the picture to the face frame.
@@ -141,10 +141,10 @@ def aligned_face(picture: Tensor, to_frame: Tensor) -> Tensor:
     oversampled_grid = pixel_grid(2 * ALIGNED_SIDE, span=1)
     in_picture = apply_affine(oversampled_grid, invert_affine(to_frame))
     oversampled = sample(picture.expand(-1, 3, -1, -1), in_picture, span=1, mode="bicubic")
-    return quantise(resample(oversampled, (ALIGNED_SIDE, ALIGNED_SIDE)))
+    return quantise(resize_lanczos(oversampled, (ALIGNED_SIDE, ALIGNED_SIDE)))
 
 
-def limits_under(lock: Lock, limits: Tensor, points: Tensor) -> Tensor:
+def limits_under_mask(lock: EditMask, limits: Tensor, points: Tensor) -> Tensor:
     """Forbid any change of eyeglasses if a user's mask leaves no room for a whole pair.
 
     Args:
@@ -166,7 +166,7 @@ class FaceView:
     """
 
     def __init__(
-        self, cuts: FaceCuts, x: Tensor, is_lanczos: bool, mask: Tensor | None = None
+        self, cuts: FaceCrops, x: Tensor, is_lanczos: bool, mask: Tensor | None = None
     ) -> None:
         """Analyse the face.
 
@@ -179,7 +179,7 @@ class FaceView:
         self.cuts = cuts
         self.x = x
         self.renderer = FaceRenderer(cuts.portrait, cuts.wide)
-        self.lock = lock_of(mask, cuts.to_frame)
+        self.lock = make_edit_mask(mask, cuts.to_frame)
         # The search's cache, kept here so that later searches on this face can use it. By style and
         # feature, it lists the amounts tried, each with its change of the classifier's log-odds.
         self.effects: dict[int, dict[int, list[tuple[float, Tensor]]]] = {}
@@ -194,7 +194,7 @@ class FaceView:
         """Prepare the unedited input, at some size, for drawing. This is cached by the size."""
         key = (picture.shape, style)
         if key not in self._canvases:
-            canvas = canvas_of(
+            canvas = make_canvas(
                 picture.expand(-1, 3, -1, -1),
                 to_frame=self.cuts.to_frame,
                 photo_pixel=self.cuts.photo_pixel,
@@ -217,7 +217,7 @@ class FaceView:
         """(2, features): each feature's lowest and highest amount, on this face and mask."""
         if self.lock is None:
             return self.renderer.limits
-        return limits_under(self.lock, self.renderer.limits, self.renderer.face.points)
+        return limits_under_mask(self.lock, self.renderer.limits, self.renderer.face.points)
 
     def draft(self, edit: Edit) -> Tensor:
         """Return the draft of an edit."""
@@ -235,11 +235,11 @@ class FaceView:
         if not any(edit.amounts):
             return Rendering(self.cuts.large, self.x)
         large = self.draw_on(self.cuts.large, edit, is_draft=is_quick)
-        change = reduced_change(self.x, self.cuts.large, large, self._is_lanczos)
+        change = downscale_change(self.x, self.cuts.large, large, self._is_lanczos)
         if is_quick:
             picture = quantise(self.x + _match_channels(change, self.x))
         else:
-            picture = rounded(self.x, change, self.renderer.face.colourfulness)
+            picture = add_and_quantise(self.x, change, self.renderer.face.colourfulness)
         if self._mask is not None:
             picture = torch.where(self._mask > 0, picture, self.x)
         return Rendering(large, picture)

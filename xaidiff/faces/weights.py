@@ -19,12 +19,14 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from xaidiff.errors import InputError
-from xaidiff.io.files import shipped
+from xaidiff.io.files import shipped_path
 
 Network = TypeVar("Network", bound=nn.Module)
 
-MEDIAPIPE_FOLDER = shipped("checkpoints") / "face-detector"  # networks converted from MediaPipe
-FITTED_FOLDER = shipped("checkpoints") / "face-model"  # the three files below
+MEDIAPIPE_FOLDER = (
+    shipped_path("checkpoints") / "face-detector"
+)  # networks converted from MediaPipe
+FITTED_FOLDER = shipped_path("checkpoints") / "face-model"  # the three files below
 FEATURES_FILE = "features.safetensors"
 DRAWINGS_FILE = "drawings.safetensors"
 HAIR_FILE = "hair.safetensors"

@@ -12,7 +12,7 @@ def per_image(values: Tensor) -> Tensor:
     return values.view(-1, 1, 1, 1)
 
 
-def unit(gradient: Tensor) -> Tensor:
+def normalise_l2(gradient: Tensor) -> Tensor:
     """Scale each image's gradient to an L2 norm of 1. A zero gradient stays zero."""
     # Dividing by the largest value first keeps the squares of a tiny gradient from underflowing.
     largest = gradient.abs().amax((1, 2, 3), keepdim=True)
@@ -21,7 +21,7 @@ def unit(gradient: Tensor) -> Tensor:
     return scaled / norm.clamp(min=1e-6)
 
 
-def mean_under(weights: Tensor, x: Tensor) -> Tensor:
+def weighted_mean_colour(weights: Tensor, x: Tensor) -> Tensor:
     """Return each image's weighted mean colour, of shape (images, channels, 1, 1).
 
     Args:
@@ -32,7 +32,7 @@ def mean_under(weights: Tensor, x: Tensor) -> Tensor:
     return (weights * x).sum((2, 3), keepdim=True) / total_weight
 
 
-def ramp(ratio: Tensor) -> Tensor:
+def soft_step(ratio: Tensor) -> Tensor:
     """Return a soft version of `ratio > 1`: 0 up to 0.5, rising linearly to 1 at 1.5.
 
     Callers pass a value divided by a threshold, and get a mask with no hard edge.

@@ -30,10 +30,10 @@ from torch import Tensor
 from xaidiff.errors import InputError
 from xaidiff.images.blazeface import BOX_CENTRE, BOX_SIZE, SIZE, BlazeFace
 from xaidiff.images.pixels import to_tensor
-from xaidiff.images.region import Region, cut
-from xaidiff.io.files import shipped
+from xaidiff.images.region import Region, cut_region
+from xaidiff.io.files import shipped_path
 
-WEIGHTS = shipped("checkpoints") / "face-detector" / "blazeface.safetensors"
+WEIGHTS = shipped_path("checkpoints") / "face-detector" / "blazeface.safetensors"
 
 # The indices of the two eyes and the mouth among the network's points.
 LANDMARKS = [2, 3, 5]
@@ -123,7 +123,7 @@ def find_faces(photo: Image.Image, smallest: float = 0) -> list[Region]:
 
 
 @functools.cache
-def _detector() -> BlazeFace:
+def load_detector() -> BlazeFace:
     """Return the network with its weights, which are read once."""
     # Building a network draws random weights, which must not disturb the caller's random state.
     with torch.random.fork_rng(devices=[]):
@@ -139,7 +139,7 @@ def _detect(views: list[Image.Image]) -> Iterator[list[_WindowFace]]:
     """Yield the faces in each of these 128x128 images, with the best score first."""
     for start in range(0, len(views), DETECTOR.batch_size):
         batch = [to_tensor(view) for view in views[start : start + DETECTOR.batch_size]]
-        batch_scores, batch_points = _detector()(torch.stack(batch))
+        batch_scores, batch_points = load_detector()(torch.stack(batch))
         for scores, points in zip(batch_scores, batch_points, strict=True):
             yield _merge_anchors(scores, points)
 
@@ -276,7 +276,7 @@ def _refine(photo: Image.Image, crop: Region) -> _Detection:
         if abs(crop.right) < DETECTOR.smallest_crop:
             return _Detection(0.0, crop)
         window = Region.square(crop.point(_CLOSE_UP_CENTRE), crop.right * DETECTOR.refine_scale)
-        view = cut(photo, window, SIZE)
+        view = cut_region(photo, window, SIZE)
         face, flipped_face = map(_central_face, _detect([view, ImageOps.mirror(view)]))
 
         scores = []

@@ -29,7 +29,7 @@ class FeatheringConfig:
 FEATHERING = FeatheringConfig()
 
 
-def feathered(mask: Tensor) -> Tensor:
+def feather_mask(mask: Tensor) -> Tensor:
     """Return the fraction of an edit that each pixel gets, from 0 to 1.
 
     It is 0 on locked pixels and on their neighbours, and rises smoothly from there. A narrow region

@@ -23,8 +23,8 @@ from PIL import Image, ImageOps
 from xaidiff.errors import InputError
 from xaidiff.images.face_detector import DETECTOR, find_faces
 from xaidiff.images.loading import ImageLike, load_image
-from xaidiff.images.pixels import contained
-from xaidiff.images.region import Region, cut
+from xaidiff.images.pixels import scale_longer_side
+from xaidiff.images.region import Region, cut_region
 from xaidiff.utils.words import note
 
 Size = tuple[int, int]  # height and width
@@ -189,27 +189,27 @@ def frame(
     elif kind == "digit":
         framed = _frame_digit(photo, framing.size)
     else:
-        image, region = resized(photo, framing)
+        image, region = resize_and_crop(photo, framing)
         framed = Framed(photo, image, region, framing=framing)
     return replace(framed, image=framed.image.convert("L" if channels == 1 else "RGB"))
 
 
-def framed_alike(other: Image.Image, framed: Framed) -> Image.Image:
+def frame_like(other: Image.Image, framed: Framed) -> Image.Image:
     """Frame another photo of the same size just as `framed` was, so that their pixels match.
 
     A digit has no region, so the other photo's digit is found anew.
     """
     size = (framed.image.height, framed.image.width)
     if framed.framing:
-        image, _ = resized(other, framed.framing)
+        image, _ = resize_and_crop(other, framed.framing)
     elif framed.region:
-        image = cut(other, framed.region, size)
+        image = cut_region(other, framed.region, size)
     else:
         image = _frame_digit(other, size).image
     return image.convert(framed.image.mode)
 
 
-def sharp_view(framed: Framed, size: Size) -> Image.Image | None:
+def high_resolution_view(framed: Framed, size: Size) -> Image.Image | None:
     """Return the part of the photo that the classifier sees, at a larger size.
 
     It is None for a digit, and where the photo has no more pixels there than the input has.
@@ -220,13 +220,13 @@ def sharp_view(framed: Framed, size: Size) -> Image.Image | None:
     if abs(region.right) <= framed.image.width and abs(region.down) <= framed.image.height:
         return None
     if region == Region.whole(framed.photo):
-        view, _ = resized(framed.photo, Framing(size))
+        view, _ = resize_and_crop(framed.photo, Framing(size))
     else:
-        view = cut(framed.photo, region, size)
+        view = cut_region(framed.photo, region, size)
     return view.convert(framed.image.mode)
 
 
-def resized(photo: Image.Image, framing: Framing) -> tuple[Image.Image, Region]:
+def resize_and_crop(photo: Image.Image, framing: Framing) -> tuple[Image.Image, Region]:
     """Resize a photo and crop its centre, like torchvision's `Resize` and `CenterCrop`.
 
     Returns:
@@ -274,7 +274,7 @@ def _frame_face(photo: Image.Image, size: Size, number: int | None) -> Framed:
     if not faces:
         centre = Region.square(complex(photo.width, photo.height) / 2, min(photo.size))
         remark = "No face was found, so the centre of the photo is used."
-        return Framed(photo, cut(photo, centre, size), centre, notes=(remark,))
+        return Framed(photo, cut_region(photo, centre, size), centre, notes=(remark,))
 
     number = number or 1
     region = faces[number - 1]
@@ -286,7 +286,7 @@ def _frame_face(photo: Image.Image, size: Size, number: int | None) -> Framed:
     if share_outside > FRAMING.max_outside:
         # `note` looks up a remark's text by its key.
         notes.append(note("cut_off", share=f"{share_outside:.0%}"))
-    return Framed(photo, cut(photo, region, size), region, notes=tuple(notes), faces=faces)
+    return Framed(photo, cut_region(photo, region, size), region, notes=tuple(notes), faces=faces)
 
 
 def _share_outside(photo: Image.Image, region: Region) -> float:
@@ -307,16 +307,18 @@ def _frame_digit(photo: Image.Image, size: Size) -> Framed:
     mean_index = complex(np.average(columns + 1j * rows, weights=ink[rows, columns]))
     centre_of_mass = mean_index + 0.5 + 0.5j  # a pixel's centre is half a pixel beyond its index
 
-    # `cut` repeats the image's edge outward, so that edge must be black.
+    # `cut_region` repeats the image's edge outward, so that edge must be black.
     border = 2
     padded = ImageOps.expand(Image.fromarray((255 * ink).astype(np.uint8)), border)
     crop = Region.square(centre_of_mass + complex(border, border), crop_side)
-    return Framed(photo, cut(padded, crop, size), region=None)
+    return Framed(photo, cut_region(padded, crop, size), region=None)
 
 
 def _ink_strength(photo: Image.Image) -> np.ndarray:
     """Return a map that is 0 on the paper and 1 on the strongest ink, whether dark or light."""
-    grey = np.asarray(contained(photo.convert("L"), FRAMING.digit_search_side), dtype=np.float32)
+    grey = np.asarray(
+        scale_longer_side(photo.convert("L"), FRAMING.digit_search_side), dtype=np.float32
+    )
     border = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
     paper = np.median(border)
     is_dark_ink = paper - grey.min() > grey.max() - paper

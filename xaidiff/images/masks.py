@@ -19,7 +19,7 @@ from xaidiff.errors import InputError
 from xaidiff.images.framing import Framed
 from xaidiff.images.loading import ImageLike, load_image
 from xaidiff.images.pixels import to_tensor
-from xaidiff.images.region import cut
+from xaidiff.images.region import cut_region
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,7 @@ def _fit_to_input(drawing: Image.Image, framed: Framed) -> Image.Image:
     width, height = framed.image.size
     lies_over_photo = drawing.size == photo.size and photo.size != (width, height)
     if lies_over_photo and framed.region is not None:
-        return cut(drawing, framed.region, (height, width))
+        return cut_region(drawing, framed.region, (height, width))
     factor = drawing.width // width
     if drawing.size == (factor * width, factor * height):
         return drawing.reduce(factor)

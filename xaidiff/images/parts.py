@@ -30,7 +30,7 @@ class BackgroundConfig:
 BACKGROUND = BackgroundConfig()
 
 
-def connected_parts(mask: Tensor) -> Tensor:
+def connected_components(mask: Tensor) -> Tensor:
     """Split a mask into its connected components. A gap of one pixel does not separate two.
 
     Args:
@@ -47,7 +47,7 @@ def connected_parts(mask: Tensor) -> Tensor:
     return (component_of_pixel == components).float()
 
 
-def plain_ground(x: Tensor) -> Tensor:
+def find_plain_background(x: Tensor) -> Tensor:
     """Return a mask that is 1 where an image has its median colour, with no object close by."""
     median_colour = x.flatten(2).median(2).values[..., None, None]
     is_object = (x - median_colour).abs().amax(1, keepdim=True) > BACKGROUND.colour_tolerance

@@ -24,8 +24,8 @@ from PIL import Image
 from torch import Tensor
 
 from xaidiff.images.pixels import to_image, to_tensor
-from xaidiff.images.region import Box, Region, cut, sample_bicubic
-from xaidiff.images.resizing import stretch
+from xaidiff.images.region import Box, Region, cut_region, sample_bicubic
+from xaidiff.images.resizing import resize_antialiased
 from xaidiff.images.zoom import Upscaler, Zoom
 
 
@@ -49,7 +49,7 @@ class PastingConfig:
     decay: float = 2e-4
     # The number of sweeps, in each of which every cell takes the mean of its neighbours.
     sweeps: int = 600
-    # The sweeps in the ONNX export of `spread`. The browser runs it repeatedly.
+    # The sweeps in the ONNX export of `spread_gain`. The browser runs it repeatedly.
     sweeps_per_run: int = 10
     # Added to a pixel before a gain applies. Black is -1, so a gain counts from a little below
     # black, and can lighten it.
@@ -60,7 +60,7 @@ PASTING = PastingConfig()
 
 _MARGIN_CELLS = round(PASTING.reach * PASTING.cells)
 # The side of the grid that covers the surroundings, in cells.
-AROUND = PASTING.cells + 2 * _MARGIN_CELLS
+SURROUNDINGS_CELLS = PASTING.cells + 2 * _MARGIN_CELLS
 # The side of the surroundings, as a multiple of the region's.
 _SURROUNDINGS_SCALE = 1 + 2 * PASTING.reach
 # The middles of a region's left, top, right and bottom sides, as fractions of it.
@@ -97,8 +97,10 @@ def paste_edit(
     box = surroundings.bounds(photo)
     pixels = to_tensor(result.crop(box))
 
-    coarse_photo = to_tensor(cut(result, surroundings, AROUND))[None]
-    log_gain = spread(coarse_photo, before, after, start=0 * coarse_photo, sweeps=PASTING.sweeps)
+    coarse_photo = to_tensor(cut_region(result, surroundings, SURROUNDINGS_CELLS))[None]
+    log_gain = spread_gain(
+        coarse_photo, before, after, start=0 * coarse_photo, sweeps=PASTING.sweeps
+    )
     log_gain, insets = _warp_to_box(log_gain, surroundings, box)
     # The gain fades out over the outer half of the margin.
     log_gain = _fade_in(insets * 2 * _SURROUNDINGS_SCALE / PASTING.reach) * log_gain
@@ -114,7 +116,7 @@ def paste_edit(
     return result
 
 
-def spread(photo: Tensor, before: Tensor, after: Tensor, start: Tensor, sweeps: int) -> Tensor:
+def spread_gain(photo: Tensor, before: Tensor, after: Tensor, start: Tensor, sweeps: int) -> Tensor:
     """Return the logarithm of the edit's gain, continued from the region into its surroundings.
 
     As in colourisation by optimisation (Levin et al., 2004), the gain is fixed where it is known,
@@ -128,8 +130,8 @@ def spread(photo: Tensor, before: Tensor, after: Tensor, start: Tensor, sweeps: 
         sweeps: How often the means are taken.
     """
     region_cells = (PASTING.cells, PASTING.cells)
-    old = stretch(before, region_cells) + PASTING.black_offset
-    new = stretch(after, region_cells) + PASTING.black_offset
+    old = resize_antialiased(before, region_cells) + PASTING.black_offset
+    new = resize_antialiased(after, region_cells) + PASTING.black_offset
     margins = (_MARGIN_CELLS,) * 4
     known_log_gain = F.pad((new / old).log(), margins)
     is_known = F.pad(torch.ones_like(old), margins)
@@ -161,8 +163,8 @@ def _enlarge_change(
     width = abs(region.right)
     scale = min(PASTING.oversampling, PASTING.max_side / max(width, height))
     size = (math.ceil(scale * height), math.ceil(scale * width))
-    large = to_tensor(cut(photo, region, size))[None]
-    return Zoom(large, before, upscaler).fine(after) - large
+    large = to_tensor(cut_region(photo, region, size))[None]
+    return Zoom(large, before, upscaler).enlarge_final(after) - large
 
 
 def _warp_to_box(image: Tensor, region: Region, box: Box) -> tuple[Tensor, Tensor]:

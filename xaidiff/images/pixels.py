@@ -22,27 +22,27 @@ from torch import Tensor
 # One grey level on the -1..1 scale.
 GREY_LEVEL = 2 / 255
 # The grey levels by which some pixel must change for a small edit to be seen.
-VISIBLE = 32
+VISIBLE_CHANGE = 32
 # The weights of red, green and blue in brightness (ITU-R BT.601).
 _LUMA_WEIGHTS = (0.299, 0.587, 0.114)
 
 
-def from_bytes(pixels: Tensor) -> Tensor:
+def from_uint8(pixels: Tensor) -> Tensor:
     """Convert a uint8 tensor to floats from -1 to 1."""
     return pixels.float() / 127.5 - 1
 
 
-def to_bytes(x: Tensor) -> Tensor:
+def to_uint8(x: Tensor) -> Tensor:
     """Convert floats from -1 to 1 to a uint8 tensor, by rounding and clipping."""
     return ((x.detach() + 1) * 127.5).round().clamp(0, 255).to(torch.uint8)
 
 
 def quantise(x: Tensor) -> Tensor:
     """Round a float tensor to the nearest values that an 8-bit image can hold."""
-    return from_bytes(to_bytes(x))
+    return from_uint8(to_uint8(x))
 
 
-def image_bytes(image: Image.Image) -> Tensor:
+def image_to_uint8(image: Image.Image) -> Tensor:
     """Convert a Pillow image to a uint8 tensor of shape (channels, height, width)."""
     channels_last = np.atleast_3d(np.array(image))
     return torch.from_numpy(channels_last).permute(2, 0, 1).contiguous()
@@ -50,12 +50,12 @@ def image_bytes(image: Image.Image) -> Tensor:
 
 def to_tensor(image: Image.Image) -> Tensor:
     """Convert a Pillow image to a float tensor of shape (channels, height, width)."""
-    return from_bytes(image_bytes(image))
+    return from_uint8(image_to_uint8(image))
 
 
 def to_image(x: Tensor) -> Image.Image:
     """Convert a float tensor of shape (channels, height, width) to a Pillow image."""
-    channels_last = to_bytes(x).permute(1, 2, 0).squeeze(2)
+    channels_last = to_uint8(x).permute(1, 2, 0).squeeze(2)
     return Image.fromarray(channels_last.cpu().numpy())
 
 
@@ -93,7 +93,7 @@ def has_colour(image: Image.Image) -> bool:
     return float(range_over_channels.mean()) > 1
 
 
-def contained(
+def scale_longer_side(
     image: Image.Image, side: int, resample: Image.Resampling = Image.Resampling.BICUBIC
 ) -> Image.Image:
     """Scale an image so that its longer side is `side`. The other keeps at least one pixel."""

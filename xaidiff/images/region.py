@@ -84,7 +84,7 @@ def _pixel_range(coordinates: list[float], margin: float, length: int) -> tuple[
     return start, end
 
 
-def cut(
+def cut_region(
     photo: Image.Image, region: Region, size: int | tuple[int, int], quickly: bool = False
 ) -> Image.Image:
     """Return a region of a photo as an upright image. Beyond the photo, its edge is repeated.

@@ -4,9 +4,10 @@ Explanations follow a classifier's gradient through a resize, so that resize mus
 on the CPU, CUDA and Apple's MPS. A resize is linear and separable, so we write it as two matrix
 products, `row_weights @ x @ column_weights.T`, and cache the matrices.
 
-- `stretch` is bilinear, and antialiased when it reduces.
+- `resize_antialiased` is bilinear, and antialiased when it reduces.
 - `resize` is the same filter, but leaves a pure enlargement to PyTorch.
-- `resample` is Pillow's Lanczos filter, with which photos are reduced to a classifier's input.
+- `resize_lanczos` is Pillow's Lanczos filter, with which photos are reduced to a classifier's
+  input.
 
 A batch has the shape (images, channels, height, width), and a size is (height, width). Each of the
 three returns `x` itself if it has that size already.
@@ -22,7 +23,7 @@ from PIL import Image
 from torch import Tensor
 
 
-def stretch(x: Tensor, size: Sequence[int]) -> Tensor:
+def resize_antialiased(x: Tensor, size: Sequence[int]) -> Tensor:
     """Resize with an antialiased bilinear filter, always by matrix products."""
     if tuple(x.shape[2:]) == tuple(size):
         return x
@@ -34,15 +35,15 @@ def stretch(x: Tensor, size: Sequence[int]) -> Tensor:
 
 
 def resize(x: Tensor, size: tuple[int, int]) -> Tensor:
-    """Resize bilinearly: by `F.interpolate` if there is nothing to antialias, else by `stretch`."""
+    """Resize bilinearly. `F.interpolate` serves where there is nothing to antialias."""
     if x.shape[2:] == size:
         return x
     if size[0] >= x.shape[2] and size[1] >= x.shape[3]:
         return F.interpolate(x, size, mode="bilinear")
-    return stretch(x, size)
+    return resize_antialiased(x, size)
 
 
-def resample(x: Tensor, size: Sequence[int]) -> Tensor:
+def resize_lanczos(x: Tensor, size: Sequence[int]) -> Tensor:
     """Resize with Pillow's Lanczos filter, but with no rounding or clipping."""
     if tuple(x.shape[-2:]) == tuple(size):
         return x
@@ -53,7 +54,7 @@ def resample(x: Tensor, size: Sequence[int]) -> Tensor:
     return row_weights @ x @ column_weights.T
 
 
-def sampling(positions: Tensor, length: int, radius: Tensor | float = 1.0) -> Tensor:
+def interpolation_weights(positions: Tensor, length: int, radius: Tensor | float = 1.0) -> Tensor:
     """Return the weights that interpolate a line of pixels, under a triangle filter.
 
     Args:
@@ -86,7 +87,7 @@ def _bilinear_matrix(old_length: int, new_length: int, device: torch.device) -> 
     with torch.inference_mode(False):
         step = old_length / new_length
         positions = (torch.arange(new_length, device=device) + 0.5) * step
-        return sampling(positions, old_length, radius=max(1.0, step))
+        return interpolation_weights(positions, old_length, radius=max(1.0, step))
 
 
 @functools.lru_cache(32)

@@ -16,7 +16,7 @@ where something was painted over. So dyed hair keeps its strands, while a new ob
 lay behind it.
 
 Images are tensors of shape (images, channels, height, width), on a scale from -1 to 1, on which
-`GREY_LEVEL` is one step of 8 bits. `resample` resizes with a Lanczos filter.
+`GREY_LEVEL` is one step of 8 bits. `resize_lanczos` resizes with a Lanczos filter.
 """
 
 import functools
@@ -28,7 +28,7 @@ from torch import Tensor
 
 from xaidiff.images.blur import blur
 from xaidiff.images.pixels import GREY_LEVEL, quantise
-from xaidiff.images.resizing import resample
+from xaidiff.images.resizing import resize_lanczos
 
 # A super-resolution network. It takes images and a map that is above 0 where detail is needed, and
 # returns images that are twice as high and wide.
@@ -60,11 +60,11 @@ class ZoomConfig:
 ZOOM = ZoomConfig()
 
 
-def shrink(large: Tensor, side: int) -> Tensor:
+def resize_and_quantise(large: Tensor, side: int) -> Tensor:
     """Resize images to a square as a model's training photos were: with Lanczos, to 8 bits."""
     if large.shape[-2:] == (side, side):
         return large
-    return quantise(resample(large, (side, side)))
+    return quantise(resize_lanczos(large, (side, side)))
 
 
 def texture_kept(x: Tensor, z: Tensor) -> Tensor:
@@ -102,7 +102,7 @@ class Zoom:
     upscaler: Upscaler | None = None
     mask: Tensor | None = None
 
-    def rough(self, z: Tensor) -> Tensor:
+    def enlarge_draft(self, z: Tensor) -> Tensor:
         """Return Z with interpolation for S: differentiable, and cheap enough for a search's steps.
 
         An edit that is already large is only confined to the mask.
@@ -112,7 +112,7 @@ class Zoom:
         kept = self._interpolate(texture_kept(self.small, z.detach()))
         return self.confine(self._interpolate(z) + kept * self._true_detail)
 
-    def fine(self, z: Tensor) -> Tensor:
+    def enlarge_final(self, z: Tensor) -> Tensor:
         """Return Z at its best quality, for a final picture.
 
         It shrinks back to about `z`, and is exactly the large image away from any change. An edit
@@ -121,7 +121,7 @@ class Zoom:
         if z.shape[-2:] == self.large.shape[-2:]:
             return self.confine(z)
         edited = z
-        for stage in self._steps:
+        for stage in self.stages:
             edited = stage.enlarge_in_one_stage(edited)
         large_change = edited - self.large
 
@@ -130,13 +130,13 @@ class Zoom:
         # Back-projection: shrink the large change, and add what it then lacks of the small one.
         for _ in range(ZOOM.back_projections):
             large_change = (self.large + near_change * large_change).clamp(-1, 1) - self.large
-            residual = small_change - resample(large_change, z.shape[-2:])
+            residual = small_change - resize_lanczos(large_change, z.shape[-2:])
             large_change = large_change + self._interpolate(residual)
         return self.confine((self.large + near_change * large_change).clamp(-1, 1))
 
-    def anew(self, z: Tensor) -> Tensor:
+    def enlarge_unrelated(self, z: Tensor) -> Tensor:
         """Return S(z) under the mask, for a `z` that should get none of this image's detail."""
-        for stage in self._steps:
+        for stage in self.stages:
             z = stage.upscale(z, needed=torch.ones_like(z))
         return self.confine(z.clamp(-1, 1))
 
@@ -169,20 +169,20 @@ class Zoom:
         # The bracket is the detail that the network draws, which is scaled by the photo's
         # sharpness. The last two terms are scaled by the boldness.
         kept = self._interpolate(texture_kept(self.small, z))
-        kept_guess = kept * self._guessed
+        kept_guess = kept * self.guessed_detail
         edit_detail = self.upscale(z, needed=boldness) - self._interpolate(z)
         drawn_detail = self._sharpness * (edit_detail - kept_guess)
         detail_change = drawn_detail + (kept - 1) * self._true_detail
         return self.large + self._interpolate(change) + self._interpolate(boldness) * detail_change
 
     @functools.cached_property
-    def _steps(self) -> "list[Zoom]":
+    def stages(self) -> "list[Zoom]":
         """The stages from small to large. The network only doubles, so there may be several."""
         stages = []
         small = self.small
         while self._needs_middle_stage(small):
             height, width = small.shape[-2:]
-            middle = resample(self.large, (2 * height, 2 * width))
+            middle = resize_lanczos(self.large, (2 * height, 2 * width))
             stages.append(Zoom(middle, small, self.upscaler))
             small = middle
         return [*stages, Zoom(self.large, small, self.upscaler)]
@@ -193,7 +193,7 @@ class Zoom:
         return self.large - self._interpolate(self.small)
 
     @functools.cached_property
-    def _guessed(self) -> Tensor:
+    def guessed_detail(self) -> Tensor:
         """The network's guess at that detail, from the small image alone."""
         upscaled = self.upscale(self.small, needed=torch.ones_like(self.small))
         return upscaled - self._interpolate(self.small)
@@ -201,7 +201,7 @@ class Zoom:
     @functools.cached_property
     def _sharpness(self) -> Tensor:
         """The true detail's strength over the guess's, up to 1. A soft photo gets a soft edit."""
-        ratio = self._true_detail.abs().mean() / (self._guessed.abs().mean() + 1e-9)
+        ratio = self._true_detail.abs().mean() / (self.guessed_detail.abs().mean() + 1e-9)
         return ratio.clamp(max=1)
 
     def _needs_middle_stage(self, small: Tensor) -> bool:
@@ -219,4 +219,4 @@ class Zoom:
         return self._interpolate(dilated).clamp(0, 1)
 
     def _interpolate(self, images: Tensor) -> Tensor:
-        return resample(images, self.large.shape[-2:])
+        return resize_lanczos(images, self.large.shape[-2:])

@@ -19,7 +19,7 @@ from xaidiff.errors import InputError, first_line
 PathLike = str | os.PathLike[str]
 
 
-def shipped(name: str) -> Path:
+def shipped_path(name: str) -> Path:
     """Return the path of a file or folder that comes with xaidiff, such as "checkpoints".
 
     An installed wheel has these inside the package, and a git checkout has them beside it.
@@ -68,7 +68,7 @@ def hidden_name(path: Path, suffix: str) -> str:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a temporary path to write to, which replaces `path` if the block succeeds.
 
     A path always gets the same temporary file, so the next write clears what a killed one left.
@@ -88,7 +88,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_bytes(path: Path, data: bytes) -> None:
     """Write a file atomically, and create its folder if need be."""
-    with replacing(path) as temporary:
+    with atomic_write(path) as temporary:
         temporary.write_bytes(data)
 
 

@@ -15,8 +15,8 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 
 from xaidiff.errors import InputError, first_line
-from xaidiff.io.files import PathLike, json_bytes, read_json, shipped, write_bytes
-from xaidiff.io.migrate import newest, upgraded
+from xaidiff.io.files import PathLike, json_bytes, read_json, shipped_path, write_bytes
+from xaidiff.io.migrate import newest_format, upgrade_record
 from xaidiff.io.output import roll_back
 
 MANIFEST = "bundle.json"
@@ -58,7 +58,7 @@ def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
     if not path.is_file():
         raise InputError(f"{folder} is not a bundle: it has no {MANIFEST}.")
-    content = upgraded("bundle", path, read_json(path))
+    content = upgrade_record("bundle", path, read_json(path))
     known_keys = [manifest_field.name for manifest_field in fields(Manifest)]
     values = {key: content[key] for key in known_keys if key in content}
     defaults = Manifest()
@@ -71,7 +71,7 @@ def read_manifest(folder: Path) -> Manifest:
 
 def manifest_bytes(manifest: Manifest) -> bytes:
     """Return the content of a `bundle.json`, in the newest format."""
-    content = {"format": newest("bundle"), **asdict(manifest)}
+    content = {"format": newest_format("bundle"), **asdict(manifest)}
     if not manifest.saved:
         del content["saved"]
     return json_bytes(content)
@@ -158,7 +158,7 @@ class ModelFiles:
 def _find_folder(name: PathLike) -> Path | None:
     """Return the folder that a built-in name or a path stands for, or None for a hub id."""
     if is_built_in(name):
-        return shipped("checkpoints") / name
+        return shipped_path("checkpoints") / name
     if not isinstance(name, str | os.PathLike):
         raise InputError(f"A model is named by text or a path, not {type(name).__name__}.")
     path = Path(name).expanduser()

@@ -2,8 +2,8 @@
 
 Whatever xaidiff has saved must keep opening. Each saved thing is described by a *record*, a JSON
 object whose key "format" is a version number from 1. A reader passes its record through
-`upgraded`, and so only ever sees the newest format: no other module knows an old one. Nothing here
-writes to disk.
+`upgrade_record`, and so only ever sees the newest format: no other module knows an old one. Nothing
+here writes to disk.
 
 The kinds of record are:
 
@@ -171,19 +171,19 @@ _UPGRADES: dict[str, list[Callable[[Record], Record]]] = {
     "reasons": [_reasons_to_format_2],
     # Format 3 allows the verdict "too_far", and format 4 a list of the changes to a face.
     "result": [_result_to_format_2, _unchanged, _unchanged],
-    # Runs had no records in format 1: `work_runs` makes theirs, in format 2.
+    # Runs had no records in format 1: `recover_old_runs` makes theirs, in format 2.
     "run": [_unchanged, _run_to_format_3],
-    # The record is the same in format 2, but the runs beside it need `work_runs`.
+    # The record is the same in format 2, but the runs beside it need `recover_old_runs`.
     "work": [_unchanged],
 }
 
 
-def newest(kind: str) -> int:
+def newest_format(kind: str) -> int:
     """Return the format in which this release writes that kind of record."""
     return len(_UPGRADES.get(kind, ())) + 1
 
 
-def checked_format(kind: str, path: Path, record: Record) -> int:
+def check_format(kind: str, path: Path, record: Record) -> int:
     """Return a record's format. `path` is where it was read from, for error messages.
 
     Raises:
@@ -192,28 +192,28 @@ def checked_format(kind: str, path: Path, record: Record) -> int:
     version = record.get("format")
     if not isinstance(version, int) or version < 1:
         raise InputError(f"{path} is damaged: it has no format version.")
-    if version > newest(kind):
+    if version > newest_format(kind):
         raise InputError(
-            f"{path} has format {version}, and this release reads up to {newest(kind)}. "
+            f"{path} has format {version}, and this release reads up to {newest_format(kind)}. "
             "Upgrade xaidiff."
         )
     return version
 
 
-def upgraded(kind: str, path: Path, record: Record) -> Record:
-    """Return the record in the newest format. It raises what `checked_format` raises."""
-    version = checked_format(kind, path, record)
+def upgrade_record(kind: str, path: Path, record: Record) -> Record:
+    """Return the record in the newest format. It raises what `check_format` raises."""
+    version = check_format(kind, path, record)
     for upgrade in _UPGRADES.get(kind, [])[version - 1 :]:
         record = upgrade(record)
-    return record | {"format": newest(kind)}
+    return record | {"format": newest_format(kind)}
 
 
-def audit_row(row: Record) -> Record:
+def upgrade_audit_row(row: Record) -> Record:
     """Upgrade an audit's row for one image, by dropping the columns that are no longer measured."""
     return _without(row, ["changes_with_size", "alternatives", "whole_image"])
 
 
-def work_runs(root: Path) -> dict[str, Record]:
+def recover_old_runs(root: Path) -> dict[str, Record]:
     """Make a record of format 2 for each run in a workshop folder of format 1, by the run's name.
 
     In format 1, each model had a subfolder of `root`. That held the output folders of its fit,
@@ -277,7 +277,7 @@ def upgrade_save_plan(plan: Record, folder: Path, plan_path: Path) -> Record:
     return plan | {"new": {name: checksum(folder / name) for name in plan["new"]}}
 
 
-def unlisted_space(names: Collection[str], read: Callable[[str], bytes]) -> Record | None:
+def recover_space_record(names: Collection[str], read: Callable[[str], bytes]) -> Record | None:
     """Make the record for a Space that an earlier release deployed without one.
 
     Args:
@@ -315,13 +315,13 @@ def _files_of_old_app(app_script: bytes, names: Collection[str]) -> list[str]:
 
 def _files_of_old_gallery(record: Record) -> list[str]:
     """Return the files that a deployed gallery consisted of."""
-    gallery = upgraded("gallery", Path("gallery.json"), record)
+    gallery = upgrade_record("gallery", Path("gallery.json"), record)
     page = ["gallery.json", "index.html", "page.css", "page.js", "results.js"]
     images = [f"images/{name}" for name in gallery["images"]]
     return [*page, *images, *gallery["files"]]
 
 
-def checkpoint_header(header: Record) -> Record:
+def upgrade_checkpoint_header(header: Record) -> Record:
     """Upgrade the metadata in a classifier's weights file. Other networks' is returned as it is.
 
     Its "classifier" holds the arguments of `Classifier`, and its "network" the architecture. An
@@ -348,4 +348,4 @@ def checkpoint_header(header: Record) -> Record:
 
 # The arguments for such an old classifier if trying it leaves its outputs in doubt. It is then read
 # as earlier releases read it: its first output, as logits.
-UNEXAMINED = {"outputs": "logits", "alone": False}
+OLD_CLASSIFIER_DEFAULTS = {"outputs": "logits", "alone": False}

@@ -5,8 +5,9 @@ saves into such a folder keeps three rules with the functions here.
 
 1. **We replace only what we wrote, for the same kind of output.** Each kind has a *record*: a JSON
    file such as `result.json`, which shows that the files beside it are ours. A caller reads it
-   with `our_record`, and `claim` then refuses to go on if any other file is in the way.
-2. **A folder has one writer at a time**, who holds `locked`.
+   with `read_our_record`, and `check_overwrite` then refuses to go on if any other file is in the
+   way.
+2. **A folder has one writer at a time**, who holds `lock_folder`.
 3. **A save is all or nothing.** `replace_files` works through a hidden *staging folder*:
 
        .xaidiff-saving/new/        the new files, written in full before anything is moved
@@ -54,7 +55,7 @@ _MARK_BYTES = 400
 _held_locks: set[tuple[int, Path]] = set()
 
 
-def our_record(path: Path, *keys: str) -> dict[str, Any]:
+def read_our_record(path: Path, *keys: str) -> dict[str, Any]:
     """Return a JSON file's content if it looks like a record of ours, and otherwise {}.
 
     A record has the key "format", and all of `keys`. A file that is missing or damaged gives {}.
@@ -80,7 +81,7 @@ def is_our_report(path: Path, title: str) -> bool:
     return starts_with_mark(path, f"<title>{title}")
 
 
-def claim(folder: Path, names: Iterable[str], ours: Collection[str], kind: str) -> None:
+def check_overwrite(folder: Path, names: Iterable[str], ours: Collection[str], kind: str) -> None:
     """Check that writing these files would overwrite nothing but our own. Nothing is created.
 
     Args:
@@ -101,7 +102,7 @@ def claim(folder: Path, names: Iterable[str], ours: Collection[str], kind: str) 
             )
 
 
-def beside(folder: Path, suffix: str) -> Path:
+def path_beside(folder: Path, suffix: str) -> Path:
     """Return the path next to a folder that has the folder's name and this suffix."""
     if folder.name in ("", ".."):  # "." and ".." do not show the folder's name
         folder = Path(os.path.abspath(folder))
@@ -109,7 +110,7 @@ def beside(folder: Path, suffix: str) -> Path:
 
 
 @contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def lock_folder(folder: Path) -> Iterator[None]:
     """Be the folder's only writer during the block. An interrupted save is first rolled back.
 
     A thread that holds the lock may enter again. In distributed training, the process of rank 0
@@ -150,7 +151,7 @@ def locked(folder: Path) -> Iterator[None]:
 def roll_back(folder: Path) -> None:
     """Restore the folder's last complete state, if a save to it was interrupted."""
     if (folder / _STAGING).exists():
-        with locked(folder):
+        with lock_folder(folder):
             pass  # taking the lock does it
 
 
@@ -168,7 +169,7 @@ def replace_files(folder: Path, files: Mapping[str, bytes], outdated: Iterable[s
     Raises:
         InputError: If the folder is locked, or a write fails. The folder is then as it was.
     """
-    with locked(folder):
+    with lock_folder(folder):
         staging = make_folder(folder) / _STAGING
         removed = [name for name in outdated if name not in files]
         try:
@@ -188,7 +189,7 @@ def trial_folder(folder: Path) -> Iterator[Path]:
     Only a real write shows a full disk, a quota, or a limit on a file's size. Afterwards, `folder`
     is as it was. An error's message names `folder`, and not the temporary one.
     """
-    with locked(folder):
+    with lock_folder(folder):
         is_new = not folder.exists()
         trial = make_folder(folder) / _STAGING / "trial"
         try:

@@ -63,10 +63,10 @@ def copy_to_device(network: nn.Module, device: torch.device) -> nn.Module:
     """Return a copy of the network on a device, or the network itself if it is there already."""
     if all(tensor.device == device for tensor in _parameters_and_buffers(network)):
         return network
-    return moved(copy.deepcopy(network), device)
+    return move_to_device(copy.deepcopy(network), device)
 
 
-def moved(network: nn.Module, device: torch.device) -> nn.Module:
+def move_to_device(network: nn.Module, device: torch.device) -> nn.Module:
     """Move a network to a device in place, and return it.
 
     Where channels-last weights are not safe, as on MPS, they get the usual memory layout first.

@@ -25,7 +25,7 @@ from xaidiff.loaders.outputs import GraphStep, find_final_layers
 _LOG_ONLY_FATAL_ERRORS = 4  # ONNX Runtime's highest severity level
 
 
-def _library(name: str) -> Any:
+def import_onnx_package(name: str) -> Any:
     """Import `onnx` or `onnxruntime` with telemetry off, or say what to install."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it is read when the runtime is imported
     try:
@@ -81,7 +81,7 @@ class OnnxNetwork(nn.Module):
 
     @functools.cached_property
     def _session(self) -> Any:
-        runtime = _library("onnxruntime")
+        runtime = import_onnx_package("onnxruntime")
         runtime.disable_telemetry_events()  # in case the user's program imported it first
         options = runtime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()
@@ -91,13 +91,13 @@ class OnnxNetwork(nn.Module):
 
     def without_notes(self) -> bytes:
         """Return the model's file without its comments and metadata, as it may be shared."""
-        model = _library("onnx").load_from_string(self._file_content())
+        model = import_onnx_package("onnx").load_from_string(self._file_content())
         clear_notes(model)
         return model.SerializeToString()
 
     def final_layers(self, output_name: str) -> set[str]:
         """Return the kinds of layer that produce an output, such as {"softmax"} or {"linear"}."""
-        graph = _library("onnx").load_from_string(self._file_content()).graph
+        graph = import_onnx_package("onnx").load_from_string(self._file_content()).graph
         # The step behind each value that depends on the image's pixels. ONNX lists nodes in order.
         input_name = self._session.get_inputs()[0].name
         steps = {input_name: GraphStep(operation="", inputs=[])}
@@ -142,7 +142,7 @@ def read_onnx(path: Path) -> OnnxFile:
     Raises:
         InputError: If the model takes anything but one batch of float32 images.
     """
-    onnx = _library("onnx")
+    onnx = import_onnx_package("onnx")
     model = onnx.load(path)
     # Some exporters list the weights among the inputs.
     weight_names = {weight.name for weight in model.graph.initializer}

@@ -253,7 +253,7 @@ def infer_score_format(
     return ScoreFormat(kind, multilabel=bool(multilabel or are_independent))
 
 
-def class_margins(logits: Tensor) -> Tensor:
+def softmax_log_odds(logits: Tensor) -> Tensor:
     """Return log(p / (1 - p)) for p = softmax(logits), exactly even where p rounds to 1."""
     log_p = logits.log_softmax(1)
     is_top = torch.arange(logits.shape[1], device=logits.device) == logits.argmax(1, keepdim=True)
@@ -296,4 +296,4 @@ def scores_to_log_odds(
             logits = logits - (1 - scores).clamp(min=_SMALLEST_COMPLEMENT).log()
     if one_score_for_two_classes:
         return torch.cat([-logits, logits], dim=1)
-    return logits if multilabel else class_margins(logits)
+    return logits if multilabel else softmax_log_odds(logits)

@@ -24,8 +24,8 @@ from PIL import Image
 from torch import Tensor
 
 from xaidiff.errors import InputError
-from xaidiff.images.framing import INTERPOLATIONS, Framing, resized
-from xaidiff.images.pixels import image_bytes
+from xaidiff.images.framing import INTERPOLATIONS, Framing, resize_and_crop
+from xaidiff.images.pixels import image_to_uint8
 
 Processor = Callable[[Image.Image], Tensor]  # it returns (channels, height, width)
 
@@ -132,8 +132,8 @@ def _find_framing(processor: _MeasuredProcessor) -> Framing:
         )
 
     def mean_error(framing: Framing) -> float:
-        image, _ = resized(photo, framing)
-        return float((image_bytes(image) - expected).abs().mean())
+        image, _ = resize_and_crop(photo, framing)
+        return float((image_to_uint8(image) - expected).abs().mean())
 
     best = min(_candidate_framings(processor.size, scaled_size), key=mean_error)
     if not mean_error(best) < PROCESSOR.tolerance:  # NaN fails too

@@ -16,7 +16,17 @@ from xaidiff.io.manifest import MANIFEST
 from xaidiff.utils.shell import option, shell_line
 
 # The endings by which a name is taken for a PyTorch or ONNX file, readable or not.
-SUFFIXES = (".pt", ".pt2", ".pth", ".ts", ".torchscript", ".onnx", ".ckpt", ".safetensors", ".pkl")
+MODEL_SUFFIXES = (
+    ".pt",
+    ".pt2",
+    ".pth",
+    ".ts",
+    ".torchscript",
+    ".onnx",
+    ".ckpt",
+    ".safetensors",
+    ".pkl",
+)
 _TENSORFLOW_SUFFIXES = (".tflite", ".h5")
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"  # the first 8 bytes of a Keras .h5 file
@@ -82,7 +92,9 @@ def _describe_folder(folder: Path) -> str | None:
         return f"a bundle. Open it with xaidiff.load, or with {option('--model', folder)}"
 
     model_folders = [name for name in names if (folder / name / "config.json").is_file()]
-    model_files = [name for name in names if name.lower().endswith(SUFFIXES + _TENSORFLOW_SUFFIXES)]
+    model_files = [
+        name for name in names if name.lower().endswith(MODEL_SUFFIXES + _TENSORFLOW_SUFFIXES)
+    ]
     models = model_files + model_folders
     if models and "config.json" not in names:
         suggestion = option("--classifier", folder / min(models))

@@ -19,7 +19,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from xaidiff.images.batches import unit
+from xaidiff.images.batches import normalise_l2
 from xaidiff.images.pixels import quantise
 from xaidiff.methods.problem import OnStep, Problem, Solution
 from xaidiff.models.on_device import Models
@@ -48,13 +48,13 @@ class AttackConfig:
 ATTACK = AttackConfig()
 
 
-def ascended(x: Tensor, gradient: Tensor, length: Tensor | float) -> Tensor:
+def ascent_step(x: Tensor, gradient: Tensor, length: Tensor | float) -> Tensor:
     """Take one step of the given L2 length along the gradient, and clip to -1..1.
 
     A pixel that is at the end of its range, and is pushed further out, gets no share of the step.
     """
     can_move = ((gradient > 0) & (x < 1)) | ((gradient < 0) & (x > -1))
-    return (x + length * unit(gradient * can_move)).clamp(-1, 1)
+    return (x + length * normalise_l2(gradient * can_move)).clamp(-1, 1)
 
 
 def _step_length(step: int, image: Tensor) -> float:
@@ -77,7 +77,7 @@ def attack_path(models: Models, problem: Problem, on_step: OnStep) -> Solution:
     if not classifier.differentiable:
         return problem.unchanged
     goal = problem.goal
-    typical_log_odds = models.typical(goal.signs)
+    typical_log_odds = models.typical_log_odds(goal.signs)
     stopping_log_odds = min(ATTACK.typical_share * typical_log_odds, ATTACK.target_log_odds)
 
     # The steps add up in an unrounded image, since one alone may be under a grey level.
@@ -94,5 +94,5 @@ def attack_path(models: Models, problem: Problem, on_step: OnStep) -> Solution:
             (gradient,) = torch.autograd.grad(goal.log_probability(log_odds).sum(), image)
         if problem.mask is not None:
             gradient = gradient * problem.mask
-        unrounded = ascended(unrounded, gradient, _step_length(step, unrounded))
+        unrounded = ascent_step(unrounded, gradient, _step_length(step, unrounded))
     return Solution("attack", lambda _: quantise(unrounded).expand_as(problem.x))

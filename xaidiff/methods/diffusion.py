@@ -25,8 +25,8 @@ import torch
 from torch import Tensor
 
 from xaidiff.images.batches import per_image
-from xaidiff.images.parts import plain_ground
-from xaidiff.images.zoom import shrink
+from xaidiff.images.parts import find_plain_background
+from xaidiff.images.zoom import resize_and_quantise
 from xaidiff.methods.erasing import erased_start
 from xaidiff.methods.noise import Noise
 from xaidiff.methods.problem import (
@@ -37,7 +37,7 @@ from xaidiff.methods.problem import (
     fraction_beyond_default,
     line_search,
 )
-from xaidiff.methods.pruning import Pruner, finished, make_pruner
+from xaidiff.methods.pruning import Pruner, finish_image, make_pruner
 from xaidiff.methods.twin import Start, diffuse
 from xaidiff.models.on_device import Models
 from xaidiff.registry import DEFAULT_LAM
@@ -91,8 +91,8 @@ def _added_error(models: Models, x: Tensor, image: Tensor) -> float:
     """
     side = models.prior.size
     sigmas = side * x.new_tensor(DIFFUSION.realism_sigmas)
-    before = shrink(x, side)
-    after = shrink(image, side)
+    before = resize_and_quantise(x, side)
+    after = resize_and_quantise(image, side)
     noise = per_image(sigmas) * Noise(range(len(sigmas)), x.device).normal(*before.shape[1:])
 
     def denoising_error(clean: Tensor) -> Tensor:
@@ -110,7 +110,7 @@ def _distance(models: Models, problem: Problem, image: Tensor) -> Tensor:
     if models.settings.additions:
         # A thing that is added on the plain background destroys nothing, so it costs no distance.
         # Only their realism then tells such additions apart.
-        change = (1 - plain_ground(problem.x)) * change
+        change = (1 - find_plain_background(problem.x)) * change
     return change.square().mean().sqrt() if problem.distance == "l2" else change.abs().mean()
 
 
@@ -144,7 +144,7 @@ def _addition_starts(models: Models, problem: Problem) -> list[Start]:
     """
     if not models.settings.additions or not (problem.goal.signs > 0).any():
         return []
-    background = plain_ground(shrink(problem.x, models.prior.size))
+    background = find_plain_background(resize_and_quantise(problem.x, models.prior.size))
     start = Start(
         name=_GUIDED,
         photo=problem.x,
@@ -197,7 +197,7 @@ def _path_without_closeness(models: Models, problem: Problem, on_step: OnStep) -
             inpaint_mask=1.0,
             guidance_weight=1.0 if is_guided else 0.0,
         )
-        return finished(models, problem, diffuse(models, problem, [start], on_step))
+        return finish_image(models, problem, diffuse(models, problem, [start], on_step))
 
     return Solution(_GUIDED, at)
 

@@ -34,7 +34,7 @@ from xaidiff.methods.problem import (
     line_search,
 )
 from xaidiff.methods.pruning import Pruner, make_pruner
-from xaidiff.models.networks.editor import LOWEST_LEVEL, STYLES, EditRequest, FittedEditor
+from xaidiff.models.networks.editor import LOWEST_LEVEL, STYLE_SIZE, EditRequest, FittedEditor
 from xaidiff.models.on_device import Models
 from xaidiff.registry import DEFAULT_LAM
 
@@ -67,7 +67,7 @@ class _Attempt(NamedTuple):
     rank: Rank
 
 
-def asked_signs(models: Models, goal: Goal, x: Tensor) -> Tensor | None:
+def editor_request_signs(models: Models, goal: Goal, x: Tensor) -> Tensor | None:
     """Return the signs to ask the editor for, so that the image `x` meets the goal.
 
     The sign is 0 for a label that needs no edit. The result is None if there is no editor, or if
@@ -103,7 +103,7 @@ def _run_editor(editor: FittedEditor, problem: Problem, signs: Tensor, levels: T
     """
     # The editor's two random inputs: a vector that chooses among edits, and noise for texture.
     noise = problem.noise()
-    style = EDITOR_METHOD.style_truncation * noise.normal(STYLES)
+    style = EDITOR_METHOD.style_truncation * noise.normal(STYLE_SIZE)
     grain = noise.normal(1, *editor.size)
 
     signs = signs[:, editor.columns]
@@ -119,7 +119,7 @@ def _run_editor(editor: FittedEditor, problem: Problem, signs: Tensor, levels: T
         while blend > 0:
             level = min(remaining_level, EDITOR_METHOD.top_level)
             request = EditRequest(one_sign, level * one_sign.abs(), style, grain)
-            image = image.lerp(editor.edited(image, request), blend)
+            image = image.lerp(editor.edit(image, request), blend)
             remaining_level -= EDITOR_METHOD.top_level
             blend = min(remaining_level, 1)
     return problem.confine(image)
@@ -162,12 +162,12 @@ def _search_levels(
 def editor_path(models: Models, problem: Problem, on_step: OnStep) -> Solution:
     """Solve a problem with the editor, and return an image for every λ.
 
-    The caller must have checked with `asked_signs` that the editor can serve the goal. If no
-    attempt meets the goal, the solution is the unchanged image.
+    The caller must have checked with `editor_request_signs` that the editor can serve the goal. If
+    no attempt meets the goal, the solution is the unchanged image.
     """
     editor = models.editor
     goal = problem.goal
-    asked = asked_signs(models, goal, problem.x)
+    asked = editor_request_signs(models, goal, problem.x)
     assert editor is not None and asked is not None
     wanted_signs = goal.signs + problem.held if goal.multilabel else asked
     best = _search_levels(models, problem, wanted_signs, asked.abs(), on_step)

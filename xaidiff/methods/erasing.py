@@ -115,7 +115,7 @@ def erased_start(models: Models, problem: Problem) -> Start | None:
     sigma = ERASING.blur_sigma * side
 
     def goal_log_odds(images: Tensor) -> Tensor:
-        return problem.goal.weakest(models.classifier.guiding_log_odds(zoom.rough(images)))
+        return problem.goal.weakest(models.classifier.guiding_log_odds(zoom.enlarge_draft(images)))
 
     initial_log_odds = problem.goal_log_odds(models, problem.x)
     vague = models.prior.denoise(photo, photo.new_full((1,), ERASING.fill_sigma * side))
@@ -144,7 +144,7 @@ def erased_start(models: Models, problem: Problem) -> Start | None:
     margin = (ERASING.margin_dilation * blur(region, sigma)).clamp(max=1)
     return Start(
         name="repaint",
-        photo=zoom.fine(photo.lerp(fill, region)),
+        photo=zoom.enlarge_final(photo.lerp(fill, region)),
         inpaint_mask=region,
         allowed_mask=region.maximum(margin),
         guidance_weight=ERASING.guidance_weight,

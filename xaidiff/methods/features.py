@@ -38,7 +38,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from xaidiff.faces.features import FEATURES, NAMES, UNEVEN, Edit
+from xaidiff.faces.features import ASYMMETRIC_FEATURES, FEATURES, NAMES, Edit
 from xaidiff.faces.view import FaceView
 from xaidiff.methods.problem import OnStep, Problem, Solution, fraction_beyond_default, line_search
 from xaidiff.models.on_device import Models
@@ -107,7 +107,7 @@ class FeatureSearchConfig:
     batch: int = 16
 
 
-SETTINGS = FeatureSearchConfig()
+FEATURE_SEARCH = FeatureSearchConfig()
 
 
 class Step(NamedTuple):
@@ -129,10 +129,10 @@ def _extreme_amounts(view: FaceView) -> list[list[float]]:
     """
     # A feature may cap its amount in the search, so that a higher λ has room beyond it.
     caps = torch.tensor([feature.first_try for feature in FEATURES.values()])
-    ranges = (SETTINGS.room * view.limits).minimum(caps).T.tolist()
+    ranges = (FEATURE_SEARCH.room * view.limits).minimum(caps).T.tolist()
     amounts = []
     for ends in ranges:
-        amounts.append([round(end, 2) for end in ends if abs(end) >= SETTINGS.smallest_step])
+        amounts.append([round(end, 2) for end in ends if abs(end) >= FEATURE_SEARCH.smallest_step])
     return amounts
 
 
@@ -157,7 +157,7 @@ def _boldest_edit(start: Edit, edit: Edit, limits: Tensor) -> Edit:
         if start_amount:
             lowest = min(start_amount, 0)
             highest = max(start_amount, 0)
-        extrapolated = start_amount + SETTINGS.boldest * (amount - start_amount)
+        extrapolated = start_amount + FEATURE_SEARCH.boldest * (amount - start_amount)
         amounts.append(min(max(extrapolated, lowest), highest))
     return Edit(tuple(amounts), edit.style)
 
@@ -191,8 +191,10 @@ class _FeatureSearch:
         self.held_signs = problem.held[0].cpu()
         self.start_log_odds = models.log_odds(problem.x)[0].cpu()
 
-        typical_log_odds = models.typical(problem.goal.signs)
-        self.wanted_log_odds = min(SETTINGS.wanted, typical_log_odds / SETTINGS.typical_divisor)
+        typical_log_odds = models.typical_log_odds(problem.goal.signs)
+        self.wanted_log_odds = min(
+            FEATURE_SEARCH.wanted, typical_log_odds / FEATURE_SEARCH.typical_divisor
+        )
         if any(start.amounts):
             # For an affirmative, undoing everything must be good enough.
             photo_log_odds = problem.goal_log_odds(models, view.x)
@@ -200,7 +202,7 @@ class _FeatureSearch:
 
         self.extreme_amounts = _extreme_amounts(view)
         noise = problem.noise().normal(len(NAMES))[0].cpu()
-        self.prices = (view.renderer.prices * (1 + SETTINGS.price_noise * noise)).tolist()
+        self.prices = (view.renderer.prices * (1 + FEATURE_SEARCH.price_noise * noise)).tolist()
         self._log_odds_by_edit = {start: self.start_log_odds}
 
     # Asking the classifier
@@ -208,7 +210,7 @@ class _FeatureSearch:
     def classify(self, pictures: list[Tensor]) -> Tensor:
         """Return the log-odds of some pictures, with a row for each."""
         log_odds = []
-        for batch in torch.cat(pictures).clamp(-1, 1).split(SETTINGS.batch):
+        for batch in torch.cat(pictures).clamp(-1, 1).split(FEATURE_SEARCH.batch):
             batch = batch.to(self.models.device)
             log_odds.append(self.models.classifier.guiding_log_odds(batch).cpu())
         return torch.cat(log_odds)
@@ -227,7 +229,7 @@ class _FeatureSearch:
 
     def meets_goal(self, log_odds: Tensor) -> bool:
         """Tell whether one picture has the goal's labels, however narrowly."""
-        return bool(self.problem.goal.to(log_odds.device).met(log_odds[None]))
+        return bool(self.problem.goal.to(log_odds.device).is_met(log_odds[None]))
 
     def goal_deficits(self, log_odds: Tensor) -> Tensor:
         """Return the log-odds that each of the goal's labels lacks, and 0 for other labels."""
@@ -248,8 +250,13 @@ class _FeatureSearch:
         """Return what the search brings to 0: the deficits of the goal and of the held labels."""
         # loss = sum(goal deficit + held_weight * (held deficit + crossing * crossed)) over labels
         # `crossed` is how far a held label has gone through the band around the decision boundary.
-        crossed = self.held_deficits(log_odds, SETTINGS.boundary).clamp(max=2 * SETTINGS.boundary)
-        held_loss = self.held_deficits(log_odds, SETTINGS.held_margin) + SETTINGS.crossing * crossed
+        crossed = self.held_deficits(log_odds, FEATURE_SEARCH.boundary).clamp(
+            max=2 * FEATURE_SEARCH.boundary
+        )
+        held_loss = (
+            self.held_deficits(log_odds, FEATURE_SEARCH.held_margin)
+            + FEATURE_SEARCH.crossing * crossed
+        )
         return (self.goal_deficits(log_odds) + self.held_weight * held_loss).sum(-1)
 
     # Estimating what each step does
@@ -270,8 +277,8 @@ class _FeatureSearch:
         Such differences add up, roughly. So a step can be tried on any edit with no new drawing.
         """
         if step.is_undoing:
-            return self.view.draft(self.start.moved(*step)) - self.view.draft(self.start)
-        step_alone = Edit(style=self.start.style).moved(*step)
+            return self.view.draft(self.start.with_amount(*step)) - self.view.draft(self.start)
+        step_alone = Edit(style=self.start.style).with_amount(*step)
         return self.view.draft(step_alone) - self.view.x
 
     def effects_on_photo(self) -> dict[int, list[tuple[float, Tensor]]]:
@@ -286,8 +293,9 @@ class _FeatureSearch:
 
         steps = []
         for feature, amounts in enumerate(self.extreme_amounts):
-            # Unless a feature is `UNEVEN`, its two directions are opposites, and one try will do.
-            if amounts and NAMES[feature] not in UNEVEN:
+            # Unless a feature is in `ASYMMETRIC_FEATURES`, its two directions are opposites, and
+            # one try will do.
+            if amounts and NAMES[feature] not in ASYMMETRIC_FEATURES:
                 amounts = [max(amounts, key=abs)]
             steps += [Step(feature, amount) for amount in amounts]
         drafts = [view.x + self.pixel_change(step) for step in steps]
@@ -302,7 +310,7 @@ class _FeatureSearch:
     def estimate_effect(self, step: Step) -> Tensor:
         """Estimate a step's effect, by scaling that of the nearest amount which was tried."""
         if step.is_undoing:
-            return self.draft_log_odds(self.start.moved(*step)) - self.start_log_odds
+            return self.draft_log_odds(self.start.with_amount(*step)) - self.start_log_odds
         tries = self.effects_on_photo()[step.feature]
         tried_amount, effect = min(tries, key=lambda pair: abs(pair[0] - step.amount))
         return effect * step.amount / tried_amount
@@ -313,17 +321,19 @@ class _FeatureSearch:
         """Return the price of taking this share of a step."""
         length = share * abs(step.amount - self.start.amounts[step.feature])
         if step.is_undoing:
-            return SETTINGS.undoing_price * length + 1e-3  # A price is a divisor, so it is never 0.
-        return self.prices[step.feature] * (SETTINGS.fixed_price + length)
+            return (
+                FEATURE_SEARCH.undoing_price * length + 1e-3
+            )  # A price is a divisor, so it is never 0.
+        return self.prices[step.feature] * (FEATURE_SEARCH.fixed_price + length)
 
     def minimum_gains(self, steps: list[Step], log_odds: Tensor) -> Tensor:
         """Return the fall in the loss for which each step is worth one more change to explain."""
         prices = torch.tensor([self.prices[step.feature] for step in steps])
         if self.meets_goal(log_odds):
-            gains = SETTINGS.least_gain_once_won * prices**3
+            gains = FEATURE_SEARCH.least_gain_once_won * prices**3
         else:
-            cap = SETTINGS.least_gain_cap * float(self.loss(log_odds))
-            gains = (SETTINGS.least_gain * prices**2).clamp(max=cap)
+            cap = FEATURE_SEARCH.least_gain_cap * float(self.loss(log_odds))
+            gains = (FEATURE_SEARCH.least_gain * prices**2).clamp(max=cap)
         adds_a_feature = torch.tensor([not step.is_undoing for step in steps])
         return gains * adds_a_feature
 
@@ -350,7 +360,7 @@ class _FeatureSearch:
         # classifier responds to most, which is the better explanation.
         surplus = ((progress - deficit) * (deficit > 0)).clamp(min=0).flatten()
 
-        scores = (gains + SETTINGS.surplus_weight * surplus) / prices
+        scores = (gains + FEATURE_SEARCH.surplus_weight * surplus) / prices
         return torch.where(gains >= self.minimum_gains(steps, log_odds), scores, -1)
 
     def best_step(self, edit: Edit, log_odds: Tensor, effects: dict[Step, Tensor]) -> Step | None:
@@ -365,7 +375,7 @@ class _FeatureSearch:
         steps = list(effects)
         estimated_scores = self.score_steps(steps, log_odds, torch.stack(list(effects.values())))
         best_first = estimated_scores.argsort(descending=True, stable=True).tolist()
-        shortlist = [steps[index] for index in best_first[: SETTINGS.shortlist]]
+        shortlist = [steps[index] for index in best_first[: FEATURE_SEARCH.shortlist]]
 
         drafts = [self.view.draft(edit) + self.pixel_change(step) for step in shortlist]
         measured_effects = self.classify(drafts) - log_odds
@@ -377,7 +387,7 @@ class _FeatureSearch:
         """Take the best step until the loss is 0 or none helps. Return the steps and the edit."""
         goal_labels = int(self.goal_signs.abs().sum())
         features_to_undo = sum(amount != 0 for amount in self.start.amounts)
-        max_steps = SETTINGS.most_features + (goal_labels - 1) + features_to_undo
+        max_steps = FEATURE_SEARCH.most_features + (goal_labels - 1) + features_to_undo
 
         effects = {step: self.estimate_effect(step) for step in self.possible_steps()}
         taken: list[Step] = []
@@ -388,7 +398,7 @@ class _FeatureSearch:
             if best is None:
                 break
             taken.append(best)
-            edit = edit.moved(*best)
+            edit = edit.with_amount(*best)
             # The step that satisfies the goal is reduced at once. An overshoot would disturb the
             # held labels, and further changes would come for their sake.
             was_lacking = self.goal_deficits(log_odds).any()
@@ -418,46 +428,46 @@ class _FeatureSearch:
         # The search narrows the range between a weak amount, which falls short, and a strong one.
         strong_amount = edit.amounts[feature]
         strong_log_odds = self.draft_log_odds(edit)
-        max_loss = self.loss(strong_log_odds) + SETTINGS.easing_tolerance
+        max_loss = self.loss(strong_log_odds) + FEATURE_SEARCH.easing_tolerance
         weak_amount = self.start.amounts[feature]
-        weak_log_odds = self.draft_log_odds(edit.moved(feature, weak_amount))
+        weak_log_odds = self.draft_log_odds(edit.with_amount(feature, weak_amount))
         if self.loss(weak_log_odds) <= max_loss:
-            return edit.moved(feature, weak_amount)
+            return edit.with_amount(feature, weak_amount)
 
-        min_amount = SETTINGS.least_amount if is_main else SETTINGS.smallest_step
+        min_amount = FEATURE_SEARCH.least_amount if is_main else FEATURE_SEARCH.smallest_step
         tenths = torch.arange(1, 10) / 10
-        for _ in range(SETTINGS.easings):
+        for _ in range(FEATURE_SEARCH.easings):
             # Guess the first tenth of the range that is enough, as if the log-odds were linear.
             predicted_log_odds = weak_log_odds.lerp(strong_log_odds, tenths[:, None])
             sufficient = tenths[self.loss(predicted_log_odds) <= max_loss]
             if not len(sufficient):
                 break
             amount = weak_amount + float(sufficient[0]) * (strong_amount - weak_amount)
-            amount = round(round(amount / SETTINGS.grid) * SETTINGS.grid, 2)
+            amount = round(round(amount / FEATURE_SEARCH.grid) * FEATURE_SEARCH.grid, 2)
             if not step.is_undoing:
                 amount = math.copysign(max(abs(amount), min_amount), step.amount)
             if not min(weak_amount, strong_amount) < amount < max(weak_amount, strong_amount):
                 break
 
-            log_odds = self.draft_log_odds(edit.moved(feature, amount))
+            log_odds = self.draft_log_odds(edit.with_amount(feature, amount))
             if self.loss(log_odds) <= max_loss:
                 strong_amount = amount
                 strong_log_odds = log_odds
             else:
                 weak_amount = amount
                 weak_log_odds = log_odds
-        return edit.moved(feature, strong_amount)
+        return edit.with_amount(feature, strong_amount)
 
     def correct_for_drafts(self, reduced: Edit, unreduced: Edit) -> Edit:
         """Restore some of what was reduced, if the exact picture lacks too many log-odds.
 
         The drafts on which the edit was reduced are a little off.
         """
-        partly_restored = _interpolate(reduced, unreduced, SETTINGS.restored_share)
+        partly_restored = _interpolate(reduced, unreduced, FEATURE_SEARCH.restored_share)
         deficits = {}
         for edit in (reduced, partly_restored, unreduced):
             deficits[edit] = float(self.goal_deficits(self.exact_log_odds(edit)).max())
-            if deficits[edit] < SETTINGS.accepted_lack * self.wanted_log_odds:
+            if deficits[edit] < FEATURE_SEARCH.accepted_lack * self.wanted_log_odds:
                 break
         return min(deficits, key=lambda edit: deficits[edit])
 
@@ -467,7 +477,7 @@ class _FeatureSearch:
         self.release_lost_labels(reduced)
         unreduced = self.start
         for step in reversed(steps):
-            unreduced = unreduced.moved(*step)
+            unreduced = unreduced.with_amount(*step)
             reduced = self.reduce(reduced, step, is_main=step == steps[0])
         edit = self.correct_for_drafts(reduced, unreduced)
 
@@ -484,7 +494,7 @@ def _find_edit(
     models: Models, problem: Problem, view: FaceView, start: Edit, on_step: OnStep
 ) -> Edit | None:
     """Search for an edit. After each failure, search again with less weight on the held labels."""
-    held_weights = SETTINGS.held_weights if problem.held.any() else (0.0,)
+    held_weights = FEATURE_SEARCH.held_weights if problem.held.any() else (0.0,)
     for held_weight in held_weights:
         edit = _FeatureSearch(models, problem, view, start, held_weight).run(on_step)
         if edit is not None:

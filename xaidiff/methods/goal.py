@@ -19,7 +19,7 @@ from torch import Tensor
 from xaidiff.classifier import Classifier
 
 
-def decide(log_odds: Tensor, multilabel: bool) -> Tensor:
+def predict_signs(log_odds: Tensor, multilabel: bool) -> Tensor:
     """Return the classifier's predictions: +1 for each label that it gives, and -1 for the rest.
 
     A yes/no label is given if its log-odds are positive. Of competing classes, the likeliest is.
@@ -59,7 +59,7 @@ class Goal:
     multilabel: bool
 
     @classmethod
-    def of(cls, targets: Sequence[Mapping[str, bool]], classifier: Classifier) -> "Goal":
+    def from_targets(cls, targets: Sequence[Mapping[str, bool]], classifier: Classifier) -> "Goal":
         """Build a goal on the CPU, with one row for each target.
 
         Args:
@@ -125,7 +125,7 @@ class Goal:
         """
         return (self.signs * log_odds).masked_fill(~self.named, torch.inf).amin(-1)
 
-    def met(self, log_odds: Tensor) -> Tensor:
+    def is_met(self, log_odds: Tensor) -> Tensor:
         """Tell whether the classifier gives the wanted answer for every named label.
 
         This is the validity criterion in equations 3, 6 and 9 of Vaeth et al., 2024
@@ -137,7 +137,7 @@ class Goal:
         Returns:
             A boolean tensor with one value for each image.
         """
-        agrees = decide(log_odds, self.multilabel) == self.signs
+        agrees = predict_signs(log_odds, self.multilabel) == self.signs
         return (agrees | ~self.named).all(1)
 
     def from_prediction(self, log_odds: Tensor) -> "Goal":
@@ -152,11 +152,11 @@ class Goal:
             A goal with one row for each image. With yes/no labels, it names the same labels as
             this goal, each with its predicted sign. With classes, it wants the predicted class.
         """
-        predicted = decide(log_odds, self.multilabel)
+        predicted = predict_signs(log_odds, self.multilabel)
         signs = predicted * self.named if self.multilabel else predicted.clamp(min=0)
         return Goal(signs, self.multilabel)
 
-    def others(self, log_odds: Tensor) -> Tensor:
+    def other_labels(self, log_odds: Tensor) -> Tensor:
         """Return the classifier's predictions for the yes/no labels that this goal does not name.
 
         Args:
@@ -166,5 +166,5 @@ class Goal:
             A tensor of that shape, with +1 or -1 for those labels and 0 for the named ones. It is
             all 0 for competing classes, since one class cannot change while the others stay.
         """
-        predicted = decide(log_odds, self.multilabel) * ~self.named
+        predicted = predict_signs(log_odds, self.multilabel) * ~self.named
         return predicted if self.multilabel else torch.zeros_like(predicted)

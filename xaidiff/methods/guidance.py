@@ -21,7 +21,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from xaidiff.images.batches import per_image, ramp, unit
+from xaidiff.images.batches import normalise_l2, per_image, soft_step
 from xaidiff.images.blur import blur
 from xaidiff.images.zoom import Zoom
 from xaidiff.methods.noise import Noise
@@ -119,7 +119,7 @@ class Guidance:
 
     def _signed_log_odds(self, images: Tensor, signs: Tensor) -> Tensor:
         """Return the log-odds of each label's wanted answer, averaged over random views."""
-        views = random_views(self._zoom.rough(images), self._noise, self._classifier.mirror)
+        views = random_views(self._zoom.enlarge_draft(images), self._noise, self._classifier.mirror)
         log_odds = self._classifier.guiding_log_odds(views)
         return signs * log_odds.unflatten(0, (-1, GUIDANCE.views)).mean(1)
 
@@ -157,7 +157,7 @@ class Guidance:
             gradient = gradient.mean(1, keepdim=True).lerp(gradient, self._settings.colour)
             # The denoiser's Jacobian keeps the part that real images can follow.
             (gradient,) = torch.autograd.grad(estimate, noisy, gradient, retain_graph=True)
-            total += per_image(urgency) * unit(gradient * self._allowed)
+            total += per_image(urgency) * normalise_l2(gradient * self._allowed)
 
         focus_sigma = GUIDANCE.focus_blur * self._settings.reach
         self._past_gradients += blur(total.abs().mean(1, keepdim=True), focus_sigma)
@@ -165,8 +165,8 @@ class Guidance:
         # Momentum turns the push, and does not lengthen it:
         #   velocity <- momentum * velocity + total / |total|
         #   push = |total| * velocity / |velocity|
-        self._velocity = self._settings.momentum * self._velocity + unit(total)
-        return per_image(total.flatten(1).norm(dim=1)) * unit(self._velocity)
+        self._velocity = self._settings.momentum * self._velocity + normalise_l2(total)
+        return per_image(total.flatten(1).norm(dim=1)) * normalise_l2(self._velocity)
 
     def focus_mask(self) -> Tensor:
         """Return a soft mask that is 1 where the guidance has pushed so far, and 0 elsewhere.
@@ -174,4 +174,4 @@ class Guidance:
         A change outside it comes from the prior alone. With no gradient so far, it is all 1.
         """
         threshold = GUIDANCE.focus_threshold * self._past_gradients.amax((2, 3), keepdim=True)
-        return ramp((self._past_gradients + 1e-12) / (threshold + 1e-13))
+        return soft_step((self._past_gradients + 1e-12) / (threshold + 1e-13))

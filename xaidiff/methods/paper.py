@@ -26,7 +26,7 @@ from xaidiff.images.resizing import resize
 from xaidiff.images.zoom import Zoom
 from xaidiff.methods.goal import Goal
 from xaidiff.methods.problem import OnStep, Problem, Solution
-from xaidiff.methods.pruning import finished
+from xaidiff.methods.pruning import finish_image
 from xaidiff.models.on_device import Models
 
 # The linear schedule of Ho et al., 2020. Beta is the variance that one timestep adds.
@@ -105,7 +105,9 @@ class _Sampler:
             # λ log p(y | x0) - distance(x0, x). Both terms are means, as in the authors' settings.
             objective = -_distance(estimate - photo, self.problem.distance)
             if lam:
-                log_odds = self.models.classifier.guiding_log_odds(self.zoom.rough(estimate))
+                log_odds = self.models.classifier.guiding_log_odds(
+                    self.zoom.enlarge_draft(estimate)
+                )
                 objective = objective + lam * self.goal.log_probability(log_odds)
             (g,) = torch.autograd.grad(objective, x_t)
         return estimate.detach(), g
@@ -133,7 +135,7 @@ class _Sampler:
             # Equation 13: the next x_t is drawn from N(mean + variance * nu(g), variance).
             x_t = mean + variance * nu(g) + variance**0.5 * noise.normal(*shape)
             self.on_step(step / problem.steps, estimate)
-        return finished(self.models, problem, self.zoom.fine(x_t))
+        return finish_image(self.models, problem, self.zoom.enlarge_final(x_t))
 
 
 def paper_path(models: Models, problem: Problem, on_step: OnStep) -> Solution:

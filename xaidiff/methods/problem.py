@@ -19,8 +19,8 @@ import torch
 from torch import Tensor
 
 from xaidiff.faces.view import FaceView
-from xaidiff.images.feathering import feathered
-from xaidiff.images.zoom import Zoom, shrink
+from xaidiff.images.feathering import feather_mask
+from xaidiff.images.zoom import Zoom, resize_and_quantise
 from xaidiff.methods.goal import Goal
 from xaidiff.methods.noise import Noise, derive_seed
 from xaidiff.models.on_device import Models
@@ -178,7 +178,7 @@ class Problem:
 
         An edit that is multiplied by it leaves no line along that edge. It is None without a mask.
         """
-        return None if self.mask is None else feathered(self.mask)
+        return None if self.mask is None else feather_mask(self.mask)
 
     def confine(self, images: Tensor) -> Tensor:
         """Undo every change that the mask forbids.
@@ -201,7 +201,9 @@ class Problem:
             An object whose `small` is the copy. Its `rough(z)` and `fine(z)` carry an edited copy
             `z` back to the size of `x`, the first cheaply and the second at full quality.
         """
-        return Zoom(self.x, shrink(self.x, models.prior.size), models.upscaler, self.mask)
+        return Zoom(
+            self.x, resize_and_quantise(self.x, models.prior.size), models.upscaler, self.mask
+        )
 
     def goal_log_odds(self, models: Models, image: Tensor) -> float:
         """Ask the classifier how far one image is past the decision boundary.
@@ -225,7 +227,7 @@ class Problem:
         Returns:
             A fixed confidence margin, or less if the classifier is unsure even of real images.
         """
-        typical = models.typical(self.goal.signs)
+        typical = models.typical_log_odds(self.goal.signs)
         return min(LINE_SEARCH.confidence_margin, LINE_SEARCH.typical_share * typical)
 
     def rank(self, models: Models, image: Tensor) -> Rank:
@@ -242,7 +244,7 @@ class Problem:
         log_odds = models.log_odds(image)
         margin = self.goal_log_odds(models, image) - self.required_log_odds(models)
         return Rank(
-            is_valid=bool(self.goal.met(log_odds)),
+            is_valid=bool(self.goal.is_met(log_odds)),
             capped_margin=min(margin, 0),
             holds_others=bool((self.held * log_odds >= 0).all()),
         )

@@ -16,7 +16,7 @@ training data. Those changes would mislead a user about what the classifier read
 `x` is always the image before the edit. Images have the shape (1, channels, height, width) and the
 scale -1..1. Seeds and parts are batches of one-channel masks, from 0 to 1.
 
-`xaidiff.web` traces these functions into ONNX graphs for the browser. So only `seeds_of` and
+`xaidiff.web` traces these functions into ONNX graphs for the browser. So only `find_seeds` and
 `make_pruner`, which the browser repeats in JavaScript, may branch on a tensor's values.
 """
 
@@ -27,11 +27,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from xaidiff.images.batches import per_image, ramp
+from xaidiff.images.batches import per_image, soft_step
 from xaidiff.images.blur import blur
-from xaidiff.images.parts import connected_parts
+from xaidiff.images.parts import connected_components
 from xaidiff.images.pixels import GREY_LEVEL, luma, quantise
-from xaidiff.images.resizing import stretch
+from xaidiff.images.resizing import resize_antialiased
 from xaidiff.methods.problem import Problem
 from xaidiff.models.on_device import Models
 
@@ -72,28 +72,28 @@ def _magnitude(change: Tensor) -> Tensor:
 
 def _soft_threshold(magnitude: Tensor, threshold: Tensor | float) -> Tensor:
     """Return a mask that rises from 0 at half of the threshold to 1 at 1.5 times the threshold."""
-    return ramp(magnitude / threshold)
+    return soft_step(magnitude / threshold)
 
 
 def change_map(x: Tensor, edited: Tensor) -> Tensor:
     """Return the change's magnitude, divided by its largest value, on the grid for the seeds."""
     magnitude = _magnitude(edited - x)
     grid_size = [min(side, PRUNING.side) for side in magnitude.shape[2:]]
-    return stretch(magnitude / magnitude.max(), grid_size)
+    return resize_antialiased(magnitude / magnitude.max(), grid_size)
 
 
-def seeds_of(change: Tensor) -> Tensor:
+def find_seeds(change: Tensor) -> Tensor:
     """Return a mask for each of the main connected regions of a `change_map`, largest first.
 
     Large bold regions are seeds by themselves, so they stay apart where a weaker change joins
     them. Any other region that is clearly above the faint threshold is a seed as a whole.
     """
-    bold_regions = connected_parts(change > PRUNING.bold_threshold)
+    bold_regions = connected_components(change > PRUNING.bold_threshold)
     energies = (bold_regions * change**2).sum((1, 2, 3))
     bold_seeds = bold_regions[energies > PRUNING.min_energy_share * (change**2).sum()]
 
     # From 1.5 times the threshold, `_soft_threshold` gives nothing of a pixel to the faint rest.
-    regions = connected_parts(change > 1.5 * PRUNING.faint_threshold)
+    regions = connected_components(change > 1.5 * PRUNING.faint_threshold)
     overlap_with_bold = (regions * bold_seeds.sum(0)).sum((1, 2, 3))
     seeds = torch.cat([bold_seeds, regions[overlap_with_bold == 0]])
 
@@ -109,7 +109,7 @@ def _partition(seeds: Tensor, image: Tensor) -> Tensor:
     nearness = blur(seeds, max(seeds.shape[2:]) * PRUNING.seed_reach)
     # The tiny term keeps the sum above 0 far from every seed.
     nearness = nearness + 1e-20 * seeds.amax((2, 3), keepdim=True)
-    return stretch(nearness / nearness.sum(0), image.shape[2:])
+    return resize_antialiased(nearness / nearness.sum(0), image.shape[2:])
 
 
 def _parts_and_rest(partition: Tensor, magnitude: Tensor) -> Tensor:
@@ -118,7 +118,7 @@ def _parts_and_rest(partition: Tensor, magnitude: Tensor) -> Tensor:
     return torch.cat([partition * is_strong, 1 - is_strong])
 
 
-def trials(x: Tensor, edited: Tensor, seeds: Tensor) -> Tensor:
+def trial_images(x: Tensor, edited: Tensor, seeds: Tensor) -> Tensor:
     """Return the batch of images from which the classifier shows what each part earns.
 
     With n parts, of which the faint rest is the last, there are 1 + 2n images: the whole edit,
@@ -152,7 +152,7 @@ def _parts_to_keep(problem: Problem, log_odds: Tensor, change_shares: Tensor) ->
     return (is_needed | ~is_needed.any()).float()
 
 
-def finished(models: Models, problem: Problem, image: Tensor) -> Tensor:
+def finish_image(models: Models, problem: Problem, image: Tensor) -> Tensor:
     """Make an edited image ready to be measured and saved: denoised, within the mask, in 8 bits.
 
     The denoising is one step of the fine prior, a small denoiser for low noise levels, if the
@@ -171,7 +171,7 @@ def finished(models: Models, problem: Problem, image: Tensor) -> Tensor:
     return quantise(problem.confine(image))
 
 
-def pruned(
+def apply_pruning(
     models: Models,
     problem: Problem,
     edited: Tensor,
@@ -187,7 +187,7 @@ def pruned(
         models: The networks.
         problem: The problem that the edit solves.
         edited: The edited image on which the parts were found and tried.
-        seeds: Its seeds, from `seeds_of`.
+        seeds: Its seeds, from `find_seeds`.
         log_odds: The classifier's log-odds, with a row for `problem.x` and then for each trial.
         image: The image to prune. It is `edited`, or the same edit made weaker or stronger.
         fade_at_mask: Whether the edit fades out toward the edge of the user's mask.
@@ -206,7 +206,7 @@ def pruned(
     kept = (1 - rest) * kept_parts + rest * keep[-1]
     if fade_at_mask and problem.feathered_mask is not None:
         kept = kept * problem.feathered_mask
-    return finished(models, problem, x.lerp(image, kept))
+    return finish_image(models, problem, x.lerp(image, kept))
 
 
 def make_pruner(
@@ -226,11 +226,11 @@ def make_pruner(
     """
     x = problem.x
     if torch.equal(x, edited):
-        return functools.partial(finished, models, problem)
-    seeds = seeds_of(change_map(x, edited).cpu()).to(x.device)
+        return functools.partial(finish_image, models, problem)
+    seeds = find_seeds(change_map(x, edited).cpu()).to(x.device)
     log_odds_before = models.log_odds(x)
-    trial_log_odds = models.classifier.guiding_log_odds(trials(x, edited, seeds))
+    trial_log_odds = models.classifier.guiding_log_odds(trial_images(x, edited, seeds))
     log_odds = torch.cat([log_odds_before, trial_log_odds])
     return functools.partial(
-        pruned, models, problem, edited, seeds, log_odds, fade_at_mask=fade_at_mask
+        apply_pruning, models, problem, edited, seeds, log_odds, fade_at_mask=fade_at_mask
     )

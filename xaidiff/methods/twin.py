@@ -30,10 +30,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from xaidiff.images.batches import ramp
+from xaidiff.images.batches import soft_step
 from xaidiff.images.blur import blur
 from xaidiff.images.resizing import resize
-from xaidiff.images.zoom import Zoom, shrink
+from xaidiff.images.zoom import Zoom, resize_and_quantise
 from xaidiff.methods.guidance import Guidance
 from xaidiff.methods.noise import noise_levels
 from xaidiff.methods.problem import OnStep, Problem
@@ -112,7 +112,7 @@ class _Sampler:
 
         side = models.prior.size
         large_photos = torch.cat([start.photo for start in starts])
-        self.photos = shrink(large_photos, side)
+        self.photos = resize_and_quantise(large_photos, side)
         self.problem_zoom = problem.zoom(models)
         self.zoom: Zoom = replace(self.problem_zoom, large=large_photos, small=self.photos)
 
@@ -201,7 +201,7 @@ class _Sampler:
         # are faint, or that lie where the classifier has not pushed.
         is_removal_step = step * TWIN_SAMPLER.max_removals % steps < TWIN_SAMPLER.max_removals
         if self.problem.distance == "l1" and is_removal_step:
-            is_strong = ramp(magnitude / TWIN_SAMPLER.faint_change)
+            is_strong = soft_step(magnitude / TWIN_SAMPLER.faint_change)
             share = share * is_strong * self.guidance.focus_mask()
         return (share * self.allowed_mask).maximum(self.inpaint_mask)
 
@@ -232,13 +232,15 @@ class _Sampler:
             if self.stays_close:
                 magnitude = blur(edit.abs().mean(1, keepdim=True), self.settings.reach)
                 edit = edit * self._share_to_keep(magnitude, sigma, step)
-                repainted = self.inpaint_mask.maximum(ramp(magnitude / self.settings.repaint))
+                repainted = self.inpaint_mask.maximum(soft_step(magnitude / self.settings.repaint))
             on_step(step / steps, estimate[:1].detach())
 
         edited = (photos + edit).clamp(-1, 1).where(self.allowed_mask > 0, photos)
         if self.stays_close:
-            return self.zoom.fine(edited)
-        return self.problem_zoom.anew(edited)  # It is enlarged without any of the photo's detail.
+            return self.zoom.enlarge_final(edited)
+        return self.problem_zoom.enlarge_unrelated(
+            edited
+        )  # It is enlarged without any of the photo's detail.
 
 
 def diffuse(models: Models, problem: Problem, starts: Sequence[Start], on_step: OnStep) -> Tensor:

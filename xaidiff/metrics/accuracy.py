@@ -18,7 +18,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from xaidiff.target import describe
+from xaidiff.target import describe_target
 
 # The most recalls, or unscored labels, that the text of an `Accuracy` lists.
 _MAX_LISTED = 12
@@ -152,12 +152,14 @@ def _score_yes_no_labels(predictions: Tensor, truth: Tensor, labels: Sequence[st
             unscored.append(label)
             continue
         for sign, (recall, images) in _class_scores(true_signs, predicted_signs, [1, -1]).items():
-            name = describe({label: sign > 0}, True)
+            name = describe_target({label: sign > 0}, True)
             recalls.append(Recall(name, label=index, sign=sign, value=recall, images=images))
     return Accuracy(recalls=tuple(recalls), unscored=tuple(unscored), images=len(truth))
 
 
-def score(predictions: Tensor, truth: Tensor, labels: Sequence[str], multilabel: bool) -> Accuracy:
+def score_predictions(
+    predictions: Tensor, truth: Tensor, labels: Sequence[str], multilabel: bool
+) -> Accuracy:
     """Compare a classifier's predictions with the true labels. A class with no images is left out.
 
     Args:

@@ -54,7 +54,7 @@ def changes_between(
     for feature, (before, after) in enumerate(zip(start.amounts, end.amounts, strict=True)):
         if before == after:
             continue
-        undone = view.picture(end.moved(feature, before))
+        undone = view.picture(end.with_amount(feature, before))
         earned = log_odds_at_end - _total_log_odds(models, goal, undone)
         changes.append(Change(feature=NAMES[feature], amount=after - before, log_odds=earned))
     return tuple(sorted(changes, key=lambda change: -change.log_odds))

@@ -6,7 +6,7 @@ result reports this distance, and lower is closer.
 
 from torch import Tensor
 
-from xaidiff.images.pixels import to_bytes
+from xaidiff.images.pixels import to_uint8
 
 
 def closeness(a: Tensor, b: Tensor, distance: str = "l1") -> float:
@@ -18,7 +18,7 @@ def closeness(a: Tensor, b: Tensor, distance: str = "l1") -> float:
         distance: "l1" for the mean absolute difference, or "l2" for the root mean square. Both
             average over all pixels and channels.
     """
-    difference = to_bytes(a).cpu().double() - to_bytes(b).cpu().double()
+    difference = to_uint8(a).cpu().double() - to_uint8(b).cpu().double()
     if distance == "l1":
         return float(difference.abs().mean())
     return float(difference.square().mean().sqrt())

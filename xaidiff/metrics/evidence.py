@@ -87,7 +87,7 @@ def _occlusion(classifier: Classifier, goal: Goal, before: Tensor, after: Tensor
     return (per_image(losses / cell_magnitudes) * cell_masks).sum((0, 1)) * magnitude
 
 
-def balanced(attribution: Tensor, magnitude: Tensor, gained: Tensor | float) -> Tensor:
+def calibrate_map(attribution: Tensor, magnitude: Tensor, gained: Tensor | float) -> Tensor:
     """Smooth a large map, and correct any map so that it sums to the true gain in log-odds.
 
     A few steps or cells explain the gain only roughly. The remainder goes to the pixels in
@@ -125,7 +125,7 @@ def evidence(
         attribution = _integrated_gradients(classifier, goal, before, after)
     else:
         attribution = _occlusion(classifier, goal, before, after)
-    return balanced(attribution, magnitude, gained)
+    return calibrate_map(attribution, magnitude, gained)
 
 
 def rim_share(values: np.ndarray) -> float:

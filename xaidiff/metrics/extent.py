@@ -17,8 +17,8 @@ import torch
 from torch import Tensor
 
 from xaidiff.images.blur import blur
-from xaidiff.images.pixels import GREY_LEVEL, VISIBLE, luma
-from xaidiff.images.resizing import stretch
+from xaidiff.images.pixels import GREY_LEVEL, VISIBLE_CHANGE, luma
+from xaidiff.images.resizing import resize_antialiased
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def _distance_to_unrelated(x: Tensor) -> Tensor:
 
 def _edge_signs(x: Tensor) -> Tensor:
     """Return a soft sign of the step in brightness between every two neighbouring pixels."""
-    grey = stretch(luma(x), [min(side, EXTENT.edge_side) for side in x.shape[2:]])
+    grey = resize_antialiased(luma(x), [min(side, EXTENT.edge_side) for side in x.shape[2:]])
     steps_down = grey[:, :, 1:] - grey[:, :, :-1]
     steps_across = grey[..., 1:] - grey[..., :-1]
     steps = torch.cat([steps_down.flatten(), steps_across.flatten()])
@@ -84,9 +84,9 @@ def is_too_far(before: Tensor, after: Tensor) -> Tensor:
 
 
 def is_visible_shape(before: Tensor, after: Tensor) -> Tensor:
-    """Tell whether the change is smooth, and somewhere reaches the `VISIBLE` number of levels."""
+    """Tell whether the change is smooth, and somewhere reaches `VISIBLE_CHANGE` grey levels."""
     change = after - before
     blurred = blur(change, 1).abs()
     is_smooth = blurred.sum() >= EXTENT.smooth_share * change.abs().sum()
-    is_visible = blurred.max() >= VISIBLE * GREY_LEVEL
+    is_visible = blurred.max() >= VISIBLE_CHANGE * GREY_LEVEL
     return is_smooth & is_visible

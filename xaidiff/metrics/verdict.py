@@ -24,7 +24,7 @@ from PIL import Image
 from torch import Tensor
 
 from xaidiff.images.blur import blur
-from xaidiff.images.pixels import VISIBLE, luma, to_image, to_tensor
+from xaidiff.images.pixels import VISIBLE_CHANGE, luma, to_image, to_tensor
 from xaidiff.models.on_device import Models
 from xaidiff.results import CHECKS, Verdict
 from xaidiff.utils.words import WORDS
@@ -55,7 +55,8 @@ class VerdictConfig:
     rise_per_level: float = 0.25
     # The rise that is allowed besides, in bits/dim.
     free_rise: float = 0.05
-    # Under this mean change, in grey levels, some pixel must change by `VISIBLE` grey levels.
+    # Under this mean change, in grey levels, some pixel must change by `VISIBLE_CHANGE` grey
+    # levels.
     faint_change: float = 1.0
 
 
@@ -71,7 +72,7 @@ def _rotations(x: Tensor) -> Tensor:
     return F.grid_sample(x.expand(2, -1, -1, -1), grid, align_corners=False)
 
 
-def checked_views(models: Models, x: Tensor, noise: Tensor) -> Tensor:
+def perturbed_views(models: Models, x: Tensor, noise: Tensor) -> Tensor:
     """Return the images of four checks: blurred, rotated each way, and noised then denoised.
 
     Args:
@@ -87,12 +88,12 @@ def checked_views(models: Models, x: Tensor, noise: Tensor) -> Tensor:
     return torch.cat([blurred, rotated, denoised]).clamp(-1, 1)
 
 
-def views_in_any_colour(models: Models, x: Tensor, noise: Tensor) -> Tensor:
-    """Return `checked_views`, even of a grey image when the denoiser takes colour images.
+def perturbed_views_any_channels(models: Models, x: Tensor, noise: Tensor) -> Tensor:
+    """Return `perturbed_views`, even of a grey image when the denoiser takes colour images.
 
     The noise has the denoiser's channels, and the result has those of `x`.
     """
-    views = checked_views(models, x.expand(-1, models.prior.channels, -1, -1), noise)
+    views = perturbed_views(models, x.expand(-1, models.prior.channels, -1, -1), noise)
     return luma(views) if x.shape[1] == 1 else views
 
 
@@ -124,7 +125,7 @@ def make_verdict(
     )
 
 
-class Change(NamedTuple):
+class ChangeMeasurements(NamedTuple):
     """What was measured of an edit that has won its label.
 
     Attributes:
@@ -144,7 +145,7 @@ class Change(NamedTuple):
     is_visible_shape: bool = False
 
 
-def verdict_on_change(change: Change) -> Verdict:
+def verdict_on_change(change: ChangeMeasurements) -> Verdict:
     """Decide whether an edit is "too_far", "fools" the classifier, is "fragile" or "genuine"."""
     survived = change.survived
     if change.is_too_far:
@@ -163,7 +164,7 @@ def verdict_on_change(change: Change) -> Verdict:
             rise=f"{change.fidelity_rise:.2f}",
             moved=f"{change.mean_change:.1f}",
         )
-    is_invisible = change.mean_change < VERDICT.faint_change and change.max_change < VISIBLE
+    is_invisible = change.mean_change < VERDICT.faint_change and change.max_change < VISIBLE_CHANGE
     if is_invisible:
         return make_verdict(
             "fools", template="why_faint", survived=survived, boldest=f"{change.max_change:.0f}"

@@ -33,7 +33,7 @@ from xaidiff.errors import InputError, first_line
 from xaidiff.images.framing import Framed, frame
 from xaidiff.images.loading import SUFFIXES, ImageLike
 from xaidiff.images.pixels import has_colour
-from xaidiff.io.files import PathLike, shipped
+from xaidiff.io.files import PathLike, shipped_path
 from xaidiff.io.manifest import (
     BUILT_IN,
     MANIFEST,
@@ -42,17 +42,17 @@ from xaidiff.io.manifest import (
     is_built_in,
     read_manifest,
 )
-from xaidiff.io.migrate import UNEXAMINED
+from xaidiff.io.migrate import OLD_CLASSIFIER_DEFAULTS
 from xaidiff.io.model_cards import CARD, PRIOR_CARD, join_cards, read_card
-from xaidiff.models.fitted import EDITOR, Fitted, signature
+from xaidiff.models.fitted import EDITOR_FILE, FittedNetwork, classifier_signature
 from xaidiff.models.networks.architectures import read_network
 from xaidiff.models.networks.denoiser import Denoiser, NoPrior
 from xaidiff.models.networks.enlarger import Enlarger
-from xaidiff.models.networks.fine_prior import FINE
+from xaidiff.models.networks.fine_prior import FINE_PRIOR_FILE
 from xaidiff.models.networks.prior_kinds import PRIOR_KINDS, find_denoiser, read_denoiser
-from xaidiff.models.networks.weights import digest, read_checksum
+from xaidiff.models.networks.weights import read_checksum, tensors_checksum
 
-CLASSIFIER = "classifier.safetensors"
+CLASSIFIER_FILE = "classifier.safetensors"
 JUDGE_FILE = "judge.safetensors"
 ENLARGER_FILE = "enlarger.safetensors"
 
@@ -87,11 +87,11 @@ class Prior:
     settings: Mapping[str, Any] = field(default_factory=dict)
     examples: tuple[Path, ...] = ()
     prior_card: str = ""
-    editor: Fitted | None = None
+    editor: FittedNetwork | None = None
     own_editor: bool = False
     enlarger: Enlarger | None = None
     enlarger_file: Path | None = None
-    fine: Fitted | None = None
+    fine: FittedNetwork | None = None
     is_prior_implied: bool = False
 
     @property
@@ -104,7 +104,7 @@ class Prior:
         """1 for a prior of grey images, and 3 for colour."""
         return self.denoiser.channels
 
-    def joined_by(self, classifier: Classifier) -> "Bundle":
+    def with_classifier(self, classifier: Classifier) -> "Bundle":
         """Combine this prior with a classifier. `xaidiff.Explainer` does that for you.
 
         Args:
@@ -114,7 +114,7 @@ class Prior:
             A bundle of both. It has no editor if the prior's was fitted to another classifier.
         """
         parts = {part.name: getattr(self, part.name) for part in fields(Prior)}
-        if self.editor and not self.editor.suits(classifier, self.denoiser):
+        if self.editor and not self.editor.was_fitted_to(classifier, self.denoiser):
             parts["editor"] = None
         return Bundle(classifier=classifier, **parts)
 
@@ -182,18 +182,22 @@ class Bundle(Prior):
         """Return a short hash of the weights and settings, which tells if stored work is stale."""
         prior_size = (self.denoiser.size, self.denoiser.size)
         networks = {"classifier": self.classifier.network, "prior": self.denoiser.network}
-        weights = digest(nn.ModuleDict(networks).state_dict())
+        weights = tensors_checksum(nn.ModuleDict(networks).state_dict())
         if self.image_size != prior_size:  # only then does the enlarger affect what is measured
-            enlarger_weights = digest(self.enlarger.state_dict()) if self.enlarger else None
+            enlarger_weights = (
+                tensors_checksum(self.enlarger.state_dict()) if self.enlarger else None
+            )
             weights += f"full size {enlarger_weights}"
         for fitted in (self.fine, self.editor):
             if fitted:
-                weights += digest(fitted.network.state_dict())
+                weights += tensors_checksum(fitted.network.state_dict())
 
         settings = json.dumps([self.classifier.arguments(), self.settings])
         if not self.classifier.differentiable:
             # A function has no weights, so its log-odds on fixed test images stand in for them.
-            log_odds = signature(self.classifier, self.denoiser.channels, prior_size)["answers"]
+            log_odds = classifier_signature(self.classifier, self.denoiser.channels, prior_size)[
+                "answers"
+            ]
             settings += json.dumps(log_odds)
         return hashlib.sha256((weights + settings).encode()).hexdigest()[:16]
 
@@ -201,7 +205,7 @@ class Bundle(Prior):
 @functools.cache
 def _general_face_editor_checksums() -> set[str | None]:
     """Return the checksums of the built-in editors that the named face features improve on."""
-    paths = [shipped("checkpoints") / name / EDITOR for name in ("faces-128", "faces")]
+    paths = [shipped_path("checkpoints") / name / EDITOR_FILE for name in ("faces-128", "faces")]
     return {read_checksum(path) for path in paths} - {None}
 
 
@@ -239,7 +243,7 @@ def _read_prior_card(prior_path: Path) -> str:
     """
     card = read_card(prior_path.with_name(PRIOR_CARD)) or read_card(prior_path.with_name(CARD))
     for name in BUILT_IN:
-        original = shipped("checkpoints") / name / prior_path.name
+        original = shipped_path("checkpoints") / name / prior_path.name
         if original.is_file() and read_checksum(original) == read_checksum(prior_path):
             return join_cards(card, read_card(original.with_name(CARD)))
     return card
@@ -278,15 +282,15 @@ def _read_prior(name: PathLike, visited: tuple[Path, ...] = ()) -> Prior:
 
     # What this bundle has takes the place of what came with that prior.
     prior = _with_enlarger(prior, folder / ENLARGER_FILE)
-    editor = Fitted.read(folder / EDITOR)
+    editor = FittedNetwork.read(folder / EDITOR_FILE)
     if editor:
         prior = replace(prior, editor=editor, own_editor=not is_built_in(name))
-    examples_folder = shipped("assets") / name if is_built_in(name) else folder / "examples"
+    examples_folder = shipped_path("assets") / name if is_built_in(name) else folder / "examples"
     return replace(
         prior,
         settings={**prior.settings, **manifest.sampler},
         examples=_images_in(examples_folder) or prior.examples,
-        fine=Fitted.read(folder / FINE) or prior.fine,
+        fine=FittedNetwork.read(folder / FINE_PRIOR_FILE) or prior.fine,
     )
 
 
@@ -318,20 +322,20 @@ def load_prior(name: PathLike) -> Prior:
     return _read_prior(name)
 
 
-def without_prior(classifier: Classifier) -> Bundle:
+def bundle_without_prior(classifier: Classifier) -> Bundle:
     """Return a bundle of the classifier alone. It can predict, and `fit` can train it a prior."""
     placeholder = NoPrior(max(classifier.size), classifier.channels)
     return Bundle(denoiser=placeholder, classifier=classifier)
 
 
-def bundle_for(classifier: Classifier) -> Bundle:
+def default_bundle(classifier: Classifier) -> Bundle:
     """Return the bundle for a classifier when nobody has named a prior.
 
     A classifier of aligned faces gets the built-in face prior, and any other gets none.
     """
     if classifier.framing.kind == "face":
-        return replace(load_prior("faces"), is_prior_implied=True).joined_by(classifier)
-    return without_prior(classifier)
+        return replace(load_prior("faces"), is_prior_implied=True).with_classifier(classifier)
+    return bundle_without_prior(classifier)
 
 
 def read_classifier(path: Path) -> Classifier:
@@ -340,7 +344,7 @@ def read_classifier(path: Path) -> Classifier:
     Raises:
         InputError: If the file is missing or damaged, or holds another kind of network.
     """
-    if not path.exists() and path.with_name(EDITOR).exists():
+    if not path.exists() and path.with_name(EDITOR_FILE).exists():
         raise InputError(
             f"{path} is missing: a bundle cannot hold a function. Name the function as the "
             "classifier, and this bundle as the prior."
@@ -355,7 +359,9 @@ def read_classifier(path: Path) -> Classifier:
     except InputError:
         # An older checkpoint does not say how its outputs are read, and trying the network may
         # leave that in doubt. The fallback takes its first output, as logits.
-        return Classifier(network, **(UNEXAMINED | arguments), header=header, card=card)
+        return Classifier(
+            network, **(OLD_CLASSIFIER_DEFAULTS | arguments), header=header, card=card
+        )
 
 
 def _was_saved_without_prior(folder: Path, manifest: Manifest) -> bool:
@@ -363,7 +369,7 @@ def _was_saved_without_prior(folder: Path, manifest: Manifest) -> bool:
     default_prior_file = Manifest.prior
     if not manifest.saved or manifest.prior != default_prior_file:
         return False
-    return not (folder / default_prior_file).exists() and not (folder / EDITOR).exists()
+    return not (folder / default_prior_file).exists() and not (folder / EDITOR_FILE).exists()
 
 
 def read_bundle(name: PathLike, classifier: Classifier | None = None) -> Bundle:
@@ -379,12 +385,12 @@ def read_bundle(name: PathLike, classifier: Classifier | None = None) -> Bundle:
     folder = bundle_folder(name)
     manifest = read_manifest(folder)
     if classifier is None:
-        classifier = read_classifier(folder / CLASSIFIER)
+        classifier = read_classifier(folder / CLASSIFIER_FILE)
     if _was_saved_without_prior(folder, manifest):
-        bundle = bundle_for(classifier)
+        bundle = default_bundle(classifier)
         bundle = replace(bundle, examples=_images_in(folder / "examples") or bundle.examples)
     else:
-        bundle = load_prior(name).joined_by(classifier)
+        bundle = load_prior(name).with_classifier(classifier)
     judge = folder / JUDGE_FILE
     return replace(
         bundle,

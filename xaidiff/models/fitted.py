@@ -5,8 +5,8 @@ wanted label in one pass. It learns from one classifier's answers, and serves on
 The *fine prior* is a small denoiser for low noise levels, and serves any.
 
 A classifier may be a plain function, with no weights to compare. So it is identified by a
-*signature*: its log-odds on a few fixed test images (`probes`). An editor's checkpoint stores the
-signature of its classifier under `fitted_to`. Audits identify their classifier in the same way.
+*signature*: its log-odds on a few fixed test images (`probe_images`). An editor's checkpoint stores
+the signature of its classifier under `fitted_to`. Audits identify their classifier in the same way.
 """
 
 from collections.abc import Mapping
@@ -17,14 +17,14 @@ from typing import Any
 import torch
 from torch import nn
 
-from xaidiff.classifier import Classifier, probes
+from xaidiff.classifier import Classifier, probe_images
 from xaidiff.errors import InputError
 from xaidiff.models.networks.architectures import read_network
 from xaidiff.models.networks.denoiser import Denoiser
 from xaidiff.models.networks.fine_prior import FinePrior
 from xaidiff.models.networks.weights import read_checksum
 
-EDITOR = "editor.safetensors"
+EDITOR_FILE = "editor.safetensors"
 
 
 @dataclass(frozen=True)
@@ -43,19 +43,21 @@ SIGNATURE = SignatureConfig()
 
 
 @torch.no_grad()
-def signature(classifier: Classifier, channels: int, size: tuple[int, int]) -> dict[str, Any]:
+def classifier_signature(
+    classifier: Classifier, channels: int, size: tuple[int, int]
+) -> dict[str, Any]:
     """Return a classifier's signature as JSON, for test images of these channels and this size.
 
     Its `outputs` is the number of labels, and its `answers` has a row of log-odds for each image.
     """
-    log_odds = classifier.guiding_log_odds(probes(channels, size))
+    log_odds = classifier.guiding_log_odds(probe_images(channels, size))
     return {
         "outputs": len(classifier.labels),
         "answers": log_odds.double().round(decimals=SIGNATURE.decimals).tolist(),
     }
 
 
-def same_answers(stored: Mapping[str, Any], current: Mapping[str, Any]) -> bool:
+def signatures_match(stored: Mapping[str, Any], current: Mapping[str, Any]) -> bool:
     """Return whether two signatures match. The stored one may cover only the first labels."""
     if stored.get("outputs") != current["outputs"]:
         return False
@@ -70,7 +72,7 @@ def same_answers(stored: Mapping[str, Any], current: Mapping[str, Any]) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
+class FittedNetwork:
     """An editor or a fine prior, with what its checkpoint says about it."""
 
     network: nn.Module
@@ -78,7 +80,7 @@ class Fitted:
     checksum: str | None = None  # of the weights, if they were read from a file
 
     @classmethod
-    def read(cls, path: Path) -> "Fitted | None":
+    def read(cls, path: Path) -> "FittedNetwork | None":
         """Read an editor if the file has an editor's name, and otherwise a fine prior.
 
         Returns:
@@ -90,7 +92,7 @@ class Fitted:
         if not path.exists():
             return None
         network, header = read_network(path)
-        if path.name == EDITOR:
+        if path.name == EDITOR_FILE:
             is_right_kind = "fitted_to" in header and header["network"]["architecture"] == "editor"
         else:
             is_right_kind = isinstance(network, FinePrior)
@@ -98,7 +100,7 @@ class Fitted:
             raise InputError(f"The checkpoint {path} was not made by 'xaidiff fit'.")
         return cls(network, header, read_checksum(path))
 
-    def suits(self, classifier: Classifier, prior: Denoiser) -> bool:
+    def was_fitted_to(self, classifier: Classifier, prior: Denoiser) -> bool:
         """Return whether this editor was fitted to `classifier`, and has the channels of `prior`.
 
         The prior is the diffusion model beside which the editor would work. Any size of it will do.
@@ -110,4 +112,6 @@ class Fitted:
         if len(classifier.labels) != stored_signature["outputs"]:
             return False
         size = tuple(config.get("size", [prior.size, prior.size]))
-        return same_answers(stored_signature, signature(classifier, prior.channels, size))
+        return signatures_match(
+            stored_signature, classifier_signature(classifier, prior.channels, size)
+        )

@@ -13,7 +13,7 @@ import warnings
 import torch
 from torch import Tensor, nn
 
-from xaidiff.classifier import Classifier, alike
+from xaidiff.classifier import Classifier, scores_agree
 from xaidiff.errors import InputError, first_line
 from xaidiff.loaders.graph import StoredNetwork, build_graph_network, program_to_graph
 from xaidiff.loaders.torch_files import script_to_graph
@@ -63,7 +63,7 @@ def export_graph(classifier: Classifier) -> StoredNetwork:
         graph = _trace(classifier, classifier.prepare(images[:2]).contiguous())
         replay = build_graph_network(graph)
         for batch in (images, images[:1]):
-            if not alike(classifier.outputs(batch, replay), classifier.outputs(batch)):
+            if not scores_agree(classifier.outputs(batch, replay), classifier.outputs(batch)):
                 raise ValueError("its exported graph gives other logits")
     except Exception as error:  # tracing raises whatever the model's code does
         raise CannotStore(

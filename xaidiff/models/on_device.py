@@ -63,7 +63,7 @@ class Models:
     _log_odds_cache: dict[bytes, Tensor] = field(default_factory=dict, init=False, compare=False)
 
     @classmethod
-    def of(cls, bundle: Bundle) -> "Models":
+    def from_bundle(cls, bundle: Bundle) -> "Models":
         """Return a bundle's networks, on the CPU.
 
         Args:
@@ -79,11 +79,11 @@ class Models:
         editor = None
         if bundle.editor:
             editor_network: Any = bundle.editor.network
-            editor = FittedEditor.of(editor_network, bundle.editor.header)
+            editor = FittedEditor.from_header(editor_network, bundle.editor.header)
         return cls(
             classifier=bundle.classifier,
             prior=bundle.denoiser,
-            settings=SamplerSettings.of(bundle.settings, bundle.denoiser.size),
+            settings=SamplerSettings.from_overrides(bundle.settings, bundle.denoiser.size),
             fine=fine,
             editor=editor,
             enlarger=bundle.enlarger,
@@ -92,7 +92,7 @@ class Models:
     @property
     def upscaler(self) -> Upscaler | None:
         """The enlarger as a function that doubles the sides of images, or None without one."""
-        return self.enlarger.doubled if self.enlarger else None
+        return self.enlarger.upscale if self.enlarger else None
 
     def to(self, device: torch.device) -> "Models":
         """Return these models on a device. The originals stay where they are.
@@ -138,7 +138,7 @@ class Models:
             return self.fine.denoise(noisy, sigma)
         return self.prior.denoise_any(noisy, sigma)
 
-    def typical(self, signs: Tensor) -> float:
+    def typical_log_odds(self, signs: Tensor) -> float:
         """Return how sure the classifier usually is of these labels, in log-odds.
 
         Methods ask for less than usual of a classifier that is never confident.

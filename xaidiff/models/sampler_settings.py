@@ -61,7 +61,7 @@ class SamplerSettings:
     paper_steps: int = 400
 
     @classmethod
-    def of(cls, overrides: Mapping[str, Any], side: int) -> "SamplerSettings":
+    def from_overrides(cls, overrides: Mapping[str, Any], side: int) -> "SamplerSettings":
         """Return the defaults for a prior of `side` pixels, with a bundle's overrides applied.
 
         Raises:

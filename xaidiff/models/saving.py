@@ -20,21 +20,21 @@ from pathlib import Path
 
 from xaidiff.classifier import Classifier
 from xaidiff.errors import InputError
-from xaidiff.io.files import PathLike, shipped
+from xaidiff.io.files import PathLike, shipped_path
 from xaidiff.io.manifest import MANIFEST, Manifest, manifest_bytes, read_manifest
 from xaidiff.io.model_cards import CARD, PRIOR_CARD, join_cards
-from xaidiff.io.output import claim, locked, our_record, replace_files
+from xaidiff.io.output import check_overwrite, lock_folder, read_our_record, replace_files
 from xaidiff.loaders.onnx_network import OnnxNetwork, onnx_file_tensors
-from xaidiff.models.bundle import CLASSIFIER, ENLARGER_FILE, JUDGE_FILE, Bundle
-from xaidiff.models.fitted import EDITOR, same_answers
+from xaidiff.models.bundle import CLASSIFIER_FILE, ENLARGER_FILE, JUDGE_FILE, Bundle
+from xaidiff.models.fitted import EDITOR_FILE, signatures_match
 from xaidiff.models.graph_export import export_graph
-from xaidiff.models.networks.fine_prior import FINE
+from xaidiff.models.networks.fine_prior import FINE_PRIOR_FILE
 from xaidiff.models.networks.weights import (
-    encode,
-    halved,
+    encode_checkpoint,
     parse_header,
     read_checksum,
     tensor_data_offset,
+    to_half_precision,
 )
 
 _OUTPUT_KIND = "saved bundle"  # what an error message calls the folder's content
@@ -55,9 +55,9 @@ def _encode_classifier(classifier: Classifier) -> bytes:
         tensors = onnx_file_tensors(content)
         header["network"] = {**header["network"], "length": len(content)}
     elif "images" in header:  # `xaidiff train` made it and rounded it, so fp16 holds it exactly
-        tensors = halved(tensors)
+        tensors = to_half_precision(tensors)
     header["classifier"] = classifier.arguments()
-    return encode(tensors, header)
+    return encode_checkpoint(tensors, header)
 
 
 def _example_sources(bundle: Bundle) -> dict[str, Path]:
@@ -72,11 +72,13 @@ def _other_files(bundle: Bundle, examples: Mapping[str, Path]) -> dict[str, byte
     """Return the content of the examples, and of each network but the prior, by file name."""
     sources = {**examples, JUDGE_FILE: bundle.judge, ENLARGER_FILE: bundle.enlarger_file}
     files = {name: path.read_bytes() for name, path in sources.items() if path and path.is_file()}
-    for name, fitted in ((EDITOR, bundle.editor), (FINE, bundle.fine)):
+    for name, fitted in ((EDITOR_FILE, bundle.editor), (FINE_PRIOR_FILE, bundle.fine)):
         if fitted:
-            files[name] = encode(halved(fitted.network.state_dict()), fitted.header)
+            files[name] = encode_checkpoint(
+                to_half_precision(fitted.network.state_dict()), fitted.header
+            )
     if bundle.classifier.storable:
-        files[CLASSIFIER] = _encode_classifier(bundle.classifier)
+        files[CLASSIFIER_FILE] = _encode_classifier(bundle.classifier)
     return files
 
 
@@ -131,7 +133,7 @@ def _matching_files(folder: Path, checksums: Mapping[str, str]) -> set[str]:
 
 
 def _is_built_in_checkpoint(path: Path) -> bool:
-    built_in = shipped("checkpoints").glob("*/*.safetensors")
+    built_in = shipped_path("checkpoints").glob("*/*.safetensors")
     return read_checksum(path) in map(read_checksum, built_in)
 
 
@@ -157,7 +159,7 @@ def _would_lose_training(path: Path, new_content: bytes | None) -> bool:
     # of the user's classifier, which is unique only if `xaidiff repair` has fine-tuned it.
     if "images" not in old_header:
         return bool(old_header.get("repaired"))
-    if path.name != EDITOR and _is_built_in_checkpoint(path):
+    if path.name != EDITOR_FILE and _is_built_in_checkpoint(path):
         return False
 
     new_header = parse_header(new_content) if new_content else {}
@@ -166,7 +168,7 @@ def _would_lose_training(path: Path, new_content: bytes | None) -> bool:
         return True
     # An editor records the answers of the classifier that it was fitted to.
     if "fitted_to" in old_header:
-        return not same_answers(old_header["fitted_to"], new_header["fitted_to"])
+        return not signatures_match(old_header["fitted_to"], new_header["fitted_to"])
     return False
 
 
@@ -187,13 +189,13 @@ def write_bundle(bundle: Bundle, folder: PathLike, more: Mapping[str, bytes] | N
             cannot be stored, or if the folder cannot be written.
     """
     path = Path(folder)
-    with locked(path):
+    with lock_folder(path):
         _write_locked(bundle, path, extra_files=more or {})
     return path
 
 
 def _write_locked(bundle: Bundle, folder: Path, extra_files: Mapping[str, bytes]) -> None:
-    holds_bundle = bool(our_record(folder / MANIFEST))
+    holds_bundle = bool(read_our_record(folder / MANIFEST))
     owned = _matching_files(folder, read_manifest(folder).saved) if holds_bundle else set()
 
     examples = _example_sources(bundle)
@@ -206,9 +208,11 @@ def _write_locked(bundle: Bundle, folder: Path, extra_files: Mapping[str, bytes]
     files = prior_files | _other_files(bundle, examples)
     files |= _model_card_file(bundle, folder, owned, holds_bundle)
 
-    # `claim` fails if one of the names is taken by a file that may not be replaced.
-    if CLASSIFIER not in files and CLASSIFIER not in owned:
-        claim(folder, [CLASSIFIER], (), _OUTPUT_KIND)  # it would pass for this bundle's classifier
+    # `check_overwrite` fails if one of the names is taken by a file that may not be replaced.
+    if CLASSIFIER_FILE not in files and CLASSIFIER_FILE not in owned:
+        check_overwrite(
+            folder, [CLASSIFIER_FILE], (), _OUTPUT_KIND
+        )  # it would pass for this bundle's classifier
     for name in sorted(owned):
         if _would_lose_training(folder / name, files.get(name)):
             raise InputError(
@@ -221,7 +225,7 @@ def _write_locked(bundle: Bundle, folder: Path, extra_files: Mapping[str, bytes]
     replaceable = owned | already_there
     if holds_bundle:
         replaceable.add(MANIFEST)
-    claim(folder, [*files, *extra_files, MANIFEST], replaceable, _OUTPUT_KIND)
+    check_overwrite(folder, [*files, *extra_files, MANIFEST], replaceable, _OUTPUT_KIND)
 
     # The manifest names the prior's file, or the folder that its files are in.
     prior_name = min(prior_files, default=Manifest.prior).partition("/")[0]

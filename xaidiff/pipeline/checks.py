@@ -16,7 +16,7 @@ from torch import Tensor
 
 from xaidiff.classifier import Classifier
 from xaidiff.errors import Finding, InputError, first_line
-from xaidiff.methods.goal import decide
+from xaidiff.methods.goal import predict_signs
 from xaidiff.models.networks.denoiser import Denoiser
 
 
@@ -93,7 +93,7 @@ def check_variation(log_odds: Tensor, multilabel: bool, realistic: bool) -> Find
         realistic: Whether these are many real images. Synthetic test images may well all get one
             decision, or all be saturated, so for them only both together count as a failure.
     """
-    distinct_decisions = len(decide(log_odds, multilabel).cpu().unique(dim=0))
+    distinct_decisions = len(predict_signs(log_odds, multilabel).cpu().unique(dim=0))
     is_constant = distinct_decisions == 1
     is_saturated = bool(log_odds.abs().min() > CHECK.saturated_log_odds)
     is_stuck = (is_constant or is_saturated) if realistic else (is_constant and is_saturated)

@@ -19,10 +19,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from xaidiff.classifier import probes
+from xaidiff.classifier import probe_images
 from xaidiff.config import Settings
 from xaidiff.errors import InputError
-from xaidiff.methods.editor import asked_signs
+from xaidiff.methods.editor import editor_request_signs
 from xaidiff.methods.goal import Goal
 from xaidiff.models.bundle import Bundle
 from xaidiff.models.networks.denoiser import NoPrior
@@ -78,8 +78,8 @@ def require_method_without_face(
             )
         return
 
-    goal = Goal.of([settings.target], models.classifier).to(models.device)
-    editor_knows_target = asked_signs(models, goal, x[None].to(models.device)) is not None
+    goal = Goal.from_targets([settings.target], models.classifier).to(models.device)
+    editor_knows_target = editor_request_signs(models, goal, x[None].to(models.device)) is not None
     if editor_knows_target or (method == "fast" and not obstacle):
         return
 
@@ -138,7 +138,7 @@ class ModelWarnings:
 
 def _try_classifier(models: Models) -> _Trial:
     size = (models.prior.size, models.prior.size)
-    x = probes(models.prior.channels, size).to(models.device)
+    x = probe_images(models.prior.channels, size).to(models.device)
     log_odds = models.classifier.log_odds(x).cpu()
     # One image with a gradient is enough, so the whole batch is tried only if the last has none.
     finding = check_gradient(models.classifier, x[-1:])
@@ -157,7 +157,7 @@ def _warnings(trial: _Trial, images: Tensor, check_prior: bool, models: Models) 
     prior = models.prior
     if isinstance(prior, NoPrior):
         return warnings  # a face was edited, and the built-in face priors measured its realism
-    if prior.is_brief:
+    if prior.is_undertrained:
         warnings.append(note("brief_prior"))  # it has been trained on too few images
     elif check_prior:
         error_ratio = prior.error_against_blur(images[:1].to(models.device))

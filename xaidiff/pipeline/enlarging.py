@@ -16,18 +16,18 @@ from dataclasses import dataclass, replace
 import torch
 from PIL import Image
 
-from xaidiff.faces.photo import FaceCuts, cut_face, drawn_on_photo, face_in
+from xaidiff.faces.photo import FaceCrops, crop_face, draw_on_photo, find_input_face
 from xaidiff.faces.view import FaceView
-from xaidiff.images.framing import Framed, sharp_view
+from xaidiff.images.framing import Framed, high_resolution_view
 from xaidiff.images.pasting import paste_edit
 from xaidiff.images.pixels import luma, to_image, to_tensor
 from xaidiff.images.region import Region
-from xaidiff.images.resizing import resample
+from xaidiff.images.resizing import resize_lanczos
 from xaidiff.images.zoom import Zoom
 from xaidiff.models.on_device import Models
 from xaidiff.pipeline.placement import Placement, plain_torch
 
-SIDE = 256  # the longer side of an enlarged picture, in pixels
+ENLARGED_SIDE = 256  # the longer side of an enlarged picture, in pixels
 _BACK_PROJECTIONS = 3
 
 
@@ -35,26 +35,26 @@ _BACK_PROJECTIONS = 3
 class CroppedFramed(Framed):
     """A `Framed` that has dropped the full photo, and keeps only the crops that a search needs."""
 
-    cuts: FaceCuts | None = None
+    cuts: FaceCrops | None = None
 
 
-def reduced(framed: Framed, with_face: bool) -> Framed:
+def drop_full_photo(framed: Framed, with_face: bool) -> Framed:
     """Return a copy without the full photo, which is small enough to keep or to send to a process.
 
     With `with_face`, the crops for editing the face are made first, and kept.
     """
-    view = sharp_view(framed, _enlarged_size(framed)) or framed.image
+    view = high_resolution_view(framed, _enlarged_size(framed)) or framed.image
     photo = view.convert("RGB")
     small = replace(framed, photo=photo, region=Region.whole(photo))
     return CroppedFramed(**vars(small), cuts=face_cuts(framed) if with_face else None)
 
 
-def face_cuts(framed: Framed) -> FaceCuts | None:
+def face_cuts(framed: Framed) -> FaceCrops | None:
     """Return the crops from which a face's edits are drawn, or None if the photo shows no face."""
     if isinstance(framed, CroppedFramed):
         return framed.cuts
-    face = face_in(framed)
-    return cut_face(framed, face, _enlarged_size(framed)) if face else None
+    face = find_input_face(framed)
+    return crop_face(framed, face, _enlarged_size(framed)) if face else None
 
 
 class Enlargements:
@@ -74,7 +74,7 @@ class Enlargements:
         self._cache: dict[bytes, Image.Image] = {}
 
     def enlarged(self, image: Image.Image) -> Image.Image:
-        """Return an edit of the classifier's view, enlarged to `SIDE` pixels."""
+        """Return an edit of the classifier's view, enlarged to `ENLARGED_SIDE` pixels."""
         key = image.tobytes()
         if key not in self._cache:
             self._cache[key] = self._placement.run(lambda models: self._enlarge(models, image))
@@ -95,9 +95,9 @@ class Enlargements:
             face = self._face
             edit = face.edit_of(to_tensor(image)[None]) if face else None
             if face and edit:
-                return drawn_on_photo(framed.photo, face.cuts.face, face.renderer, edit, face.lock)
+                return draw_on_photo(framed.photo, face.cuts.face, face.renderer, edit, face.lock)
             enlarger = self._placement.bundle.enlarger
-            upscaler = enlarger.doubled if enlarger else None
+            upscaler = enlarger.upscale if enlarger else None
             return paste_edit(framed.photo, framed.region, framed.image, image, upscaler)
 
     def _enlarge(self, models: Models, image: Image.Image) -> Image.Image:
@@ -111,7 +111,7 @@ class Enlargements:
         elif self._face and (edit := self._face.edit_of(edited)):
             large = self._face.sharp(edit, zoom.large.cpu())
         else:
-            large = zoom.fine(edited)
+            large = zoom.enlarge_final(edited)
 
         is_grey = (edited == edited[:, :1]).all()
         if is_grey:  # upscaling must not add colour that the classifier never saw
@@ -121,7 +121,7 @@ class Enlargements:
 
 def _enlarged_size(framed: Framed) -> tuple[int, int]:
     """Return the height and width of an enlarged picture. A large image keeps its own size."""
-    scale = max(1, SIDE / max(framed.image.size))
+    scale = max(1, ENLARGED_SIDE / max(framed.image.size))
     return round(scale * framed.image.height), round(scale * framed.image.width)
 
 
@@ -129,14 +129,14 @@ def _zoom_for(models: Models, framed: Framed) -> Zoom:
     """Pair the classifier's view with a large version of it, from the photo where possible."""
     small = to_tensor(framed.image)[None].to(models.device)
     size = _enlarged_size(framed)
-    view = sharp_view(framed, size)
+    view = high_resolution_view(framed, size)
     if view:
         return Zoom(to_tensor(view)[None].to(small.device), small, models.upscaler)
 
     # The photo has no finer detail, so super-resolution makes the large version. Back-projection
     # then corrects it until it shrinks to the small one:  large += up(small - down(large)).
-    large = Zoom(resample(small, size), small, models.upscaler).anew(small)
+    large = Zoom(resize_lanczos(small, size), small, models.upscaler).enlarge_unrelated(small)
     for _ in range(_BACK_PROJECTIONS):
-        error = small - resample(large, small.shape[-2:])
-        large = (large + resample(error, size)).clamp(-1, 1)
+        error = small - resize_lanczos(large, small.shape[-2:])
+        large = (large + resize_lanczos(error, size)).clamp(-1, 1)
     return Zoom(large, small, models.upscaler)

@@ -23,7 +23,7 @@ from xaidiff.faces.features import Edit
 from xaidiff.images.framing import Framed
 from xaidiff.images.pixels import to_tensor
 from xaidiff.methods.goal import Goal
-from xaidiff.metrics.meter import Candidate, ExampleScorer
+from xaidiff.metrics.scorer import Candidate, ExampleScorer
 from xaidiff.models.on_device import Models
 from xaidiff.pipeline.attribution import with_evidence
 from xaidiff.pipeline.diagnostics import ModelWarnings
@@ -32,7 +32,7 @@ from xaidiff.pipeline.placement import Placement, plain_torch
 from xaidiff.pipeline.progress import ProgressReporter
 from xaidiff.pipeline.search import ExampleSearch, SearchInputs
 from xaidiff.results import Example, Result
-from xaidiff.utils.lazy import amended, later
+from xaidiff.utils.lazy import later, replace_lazily
 
 
 class PhotoExplanation:
@@ -59,7 +59,7 @@ class PhotoExplanation:
         self._framed = framed
         self._inputs = inputs
         self._mask_image = mask_image
-        self._goal = Goal.of([inputs.settings.target], placement.bundle.classifier)
+        self._goal = Goal.from_targets([inputs.settings.target], placement.bundle.classifier)
         self._enlargements = Enlargements(framed, placement, inputs.face)
         self._latest_search: dict[tuple[torch.device, int], ExampleSearch] = {}
         self._shared_notes: tuple[str, ...] | None = None
@@ -84,7 +84,7 @@ class PhotoExplanation:
 
         examples = self._with_lazy_pictures(measured)
         alternatives = later(functools.partial(self._alternatives, measured["original"], settings))
-        examples["counterfactual"] = amended(
+        examples["counterfactual"] = replace_lazily(
             examples["counterfactual"],
             alternatives=() if given else alternatives,
             notes=search_notes,
@@ -131,7 +131,7 @@ class PhotoExplanation:
         """Attach each example's evidence map and its two larger pictures."""
         completed = {}
         for kind, example in with_evidence(self._placement, self._goal, examples).items():
-            completed[kind] = amended(
+            completed[kind] = replace_lazily(
                 example,
                 enlarged=later(functools.partial(self._enlargements.enlarged, example.image)),
                 on_photo=later(functools.partial(self._enlargements.on_photo, example.image)),
@@ -151,14 +151,14 @@ class PhotoExplanation:
 def edit_of(example: Example) -> Edit:
     """Return an example's changes to a face, in the form that the face renderer takes."""
     amounts = {change.feature: change.amount for change in example.changes}
-    return Edit.of(amounts, example.style)
+    return Edit.from_amounts(amounts, example.style)
 
 
 def score_edit(
     placement: Placement, original: Tensor, edited: Tensor, settings: Settings
 ) -> Example:
     """Measure an edit that any tool has made. Both images are (channels, height, width)."""
-    goal = Goal.of([settings.target], placement.bundle.classifier)
+    goal = Goal.from_targets([settings.target], placement.bundle.classifier)
 
     def measure(models: Models) -> dict[str, Example]:
         images = {

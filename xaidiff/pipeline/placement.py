@@ -67,7 +67,7 @@ class Placement:
 
     def __init__(self, bundle: Bundle, device: str | torch.device | None) -> None:
         self.bundle = bundle
-        self._on_cpu = Models.of(bundle)
+        self._on_cpu = Models.from_bundle(bundle)
         self._models = self._on_cpu
         self._may_fall_back = is_automatic(device)
         self.settings = self._on_cpu.settings

@@ -29,18 +29,18 @@ from torch import Tensor
 
 from xaidiff.config import Settings
 from xaidiff.errors import InputError
-from xaidiff.faces.renderer import STYLES
+from xaidiff.faces.renderer import STYLE_COUNT
 from xaidiff.faces.view import FaceView
 from xaidiff.images.pixels import pixel_key, quantise
 from xaidiff.methods.adversarial import attack_path
 from xaidiff.methods.diffusion import diffusion_path
-from xaidiff.methods.editor import asked_signs
+from xaidiff.methods.editor import editor_request_signs
 from xaidiff.methods.features import features_path
 from xaidiff.methods.goal import Goal
 from xaidiff.methods.problem import OnStep, Problem, Solution
 from xaidiff.metrics.changes import rests_on_surroundings
 from xaidiff.metrics.closeness import closeness
-from xaidiff.metrics.meter import Candidate, ExampleScorer
+from xaidiff.metrics.scorer import Candidate, ExampleScorer
 from xaidiff.models.on_device import Models
 from xaidiff.pipeline.progress import ProgressReporter
 from xaidiff.registry import DEFAULT_LAM, METHODS, method_function
@@ -91,9 +91,9 @@ class ExampleSearch:
     ) -> None:
         assert settings.steps is not None
         x = x[None].to(models.device)
-        goal = Goal.of([settings.target], models.classifier).to(models.device)
+        goal = Goal.from_targets([settings.target], models.classifier).to(models.device)
         # The labels outside the target, as +1 or -1 if they should stay as they are, and else 0.
-        held = goal.others(models.log_odds(x)) * bool(settings.hold_others)
+        held = goal.other_labels(models.log_odds(x)) * bool(settings.hold_others)
         self.models = models
         self.settings = settings
         self.scorer = ExampleScorer(models, x, goal, face)
@@ -163,7 +163,7 @@ class ExampleSearch:
             distance = min(closeness(other.image, known.image) for known in (first, *kept.values()))
             if other.found_by != first.found_by or distance <= min_distance:
                 continue
-            if self.problem.goal.met(self.models.log_odds(other.image)):
+            if self.problem.goal.is_met(self.models.log_odds(other.image)):
                 kept[f"alternative_{attempt}"] = other
         examples = self.scorer.examples(images | kept, replace(self.settings, lam=lam))
         return sorted((examples[name] for name in kept), key=lambda example: example.closeness)
@@ -198,27 +198,27 @@ class ExampleSearch:
 
     def _affirmative_problem(self, counterfactual: Tensor) -> Problem:
         """Pose the way back. Of the original it uses only the labels, and never the pixels."""
-        other_labels = self.problem.goal.others(self.models.log_odds(counterfactual))
+        other_labels = self.problem.goal.other_labels(self.models.log_odds(counterfactual))
         held = other_labels * (self.problem.held != 0)
-        problem = replace(self.problem, x=counterfactual, goal=self.scorer.back, held=held)
+        problem = replace(self.problem, x=counterfactual, goal=self.scorer.original_goal, held=held)
         return problem.reseeded(1)  # the odd stream of noise; `_target_problem` takes even ones
 
     def _target_problem(self, kind: str, attempt: int) -> Problem:
         """Pose the problem for a kind that goes from the photo to the target."""
         # A style chooses the look of what is drawn on a face, such as the frames of eyeglasses.
-        problem = replace(self.problem, style=self.settings.seed % STYLES)
+        problem = replace(self.problem, style=self.settings.seed % STYLE_COUNT)
         if kind == "without_closeness":
             problem = replace(problem, distance=None)
         if problem.face and attempt == 1:
             problem = replace(problem, banned=self._main_feature())
         elif problem.face and attempt > 1:
-            problem = replace(problem, style=(problem.style + 1) % STYLES)
+            problem = replace(problem, style=(problem.style + 1) % STYLE_COUNT)
         return problem.reseeded(2 * attempt)
 
     def _main_feature(self) -> frozenset[str]:
         """Return the face feature that earned most in the first counterfactual, if it has any."""
         first = self.counterfactual(DEFAULT_LAM)
-        description = self.scorer.in_words(first, self.problem.x, self.problem.goal)
+        description = self.scorer.describe_changes(first, self.problem.x, self.problem.goal)
         changes = description.get("changes", ())
         return frozenset(change.feature for change in changes[:1])
 
@@ -244,7 +244,7 @@ class ExampleSearch:
         if kind == "adversarial":
             return attack_path
         # The paper's sampler redraws the image even when there is nothing to gain. Others skip it.
-        nothing_to_gain = lam == 0 or problem.goal.met(self.models.log_odds(problem.x))
+        nothing_to_gain = lam == 0 or problem.goal.is_met(self.models.log_odds(problem.x))
         if nothing_to_gain and problem.distance and METHODS[name].quick:
             return _leave_unchanged
         if name not in ("fast", "features", "editor"):
@@ -254,7 +254,7 @@ class ExampleSearch:
             return method_function("diffusion")  # only a diffusion can leave the photo behind
         if problem.face and problem.face.edit_of(problem.x):
             return _features_then_diffusion if self._may_diffuse else features_path
-        editor_knows_goal = asked_signs(self.models, problem.goal, problem.x) is not None
+        editor_knows_goal = editor_request_signs(self.models, problem.goal, problem.x) is not None
         return method_function("editor" if editor_knows_goal else "diffusion")
 
 

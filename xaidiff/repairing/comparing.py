@@ -21,7 +21,7 @@ from torch import Tensor
 
 from xaidiff.auditing.reasons.search import REASON_SEARCH
 from xaidiff.auditing.shares import Share
-from xaidiff.metrics.accuracy import Accuracy, score
+from xaidiff.metrics.accuracy import Accuracy, score_predictions
 
 _Z_95 = 1.96  # the standard deviations that bound a two-sided 95% interval
 
@@ -154,8 +154,8 @@ def compare_predictions(
         multilabel: Whether the labels are independent, and not competing classes.
         has_reason: For each unwanted reason's number, whether each image has that reason.
     """
-    accuracy_before = score(predictions_before, true_signs, labels, multilabel)
-    accuracy_after = score(predictions_after, true_signs, labels, multilabel)
+    accuracy_before = score_predictions(predictions_before, true_signs, labels, multilabel)
+    accuracy_after = score_predictions(predictions_after, true_signs, labels, multilabel)
     correct_before = (predictions_before == true_signs).float()
     correct_after = (predictions_after == true_signs).float()
 

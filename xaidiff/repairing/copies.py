@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from xaidiff.images.resizing import stretch
+from xaidiff.images.resizing import resize_antialiased
 
 _RESIZED_AT_ONCE = 64  # images
 _COMPARED_AT_ONCE = 256  # images
@@ -43,7 +43,7 @@ def thumbnail_vectors(pixels: Tensor) -> Tensor:
     """Return one vector for each uint8 image. Their Euclidean distances are RMS differences."""
     size = (COPY_DETECTION.thumbnail_side, COPY_DETECTION.thumbnail_side)
     batches = pixels.split(_RESIZED_AT_ONCE)
-    thumbnails = torch.cat([stretch(batch.float(), size) for batch in batches])
+    thumbnails = torch.cat([resize_antialiased(batch.float(), size) for batch in batches])
     return thumbnails.flatten(1).double() / thumbnails[0].numel() ** 0.5
 
 

@@ -23,7 +23,7 @@ from xaidiff.models.graph_export import export_graph
 from xaidiff.models.networks.architectures import build_network
 
 
-def own_weights(network: nn.Module) -> dict[str, Tensor]:
+def weights_by_original_name(network: nn.Module) -> dict[str, Tensor]:
     """Return contiguous copies of a network's tensors, under their names in the user's model."""
     tensors = network.state_dict()
     if isinstance(network, GraphNetwork):

@@ -29,12 +29,12 @@ from xaidiff.classifier import Classifier
 from xaidiff.config import Settings
 from xaidiff.data.folder import split_names
 from xaidiff.data.listing import list_images
-from xaidiff.data.truth import balanced
+from xaidiff.data.truth import interleave_classes
 from xaidiff.data.vetting import vet
 from xaidiff.errors import InputError
 from xaidiff.explainer import Explainer
-from xaidiff.io.output import locked
-from xaidiff.models.fitted import same_answers, signature
+from xaidiff.io.output import lock_folder
+from xaidiff.models.fitted import classifier_signature, signatures_match
 from xaidiff.repairing import saving
 from xaidiff.repairing.batches import UnwantedCue, make_batch_sampler
 from xaidiff.repairing.data import LabelledFolder, LabelledImages, open_test_folder, without_copies
@@ -111,7 +111,7 @@ def repair(
     classifier = explainer.classifier
     seed = Settings({}, seed=seed).seed  # `Settings` validates a seed as every other call does
     require_trainable(classifier)
-    with locked(out) if out else contextlib.nullcontext():
+    with lock_folder(out) if out else contextlib.nullcontext():
         if out:
             saving.claim_output(out)
         reasons = _read_unwanted_reasons(classifier, audit, unwanted)
@@ -158,8 +158,8 @@ def _read_unwanted_reasons(classifier: Classifier, audit: Path, unwanted: Any) -
     """Return the reasons with these numbers, if the audit is of this classifier and has them."""
     reasons, audited_signature = read_reasons(audit)
     # A signature is a classifier's outputs on a few fixed images.
-    own_signature = signature(classifier, classifier.channels, classifier.size)
-    if not same_answers(audited_signature, own_signature):
+    own_signature = classifier_signature(classifier, classifier.channels, classifier.size)
+    if not signatures_match(audited_signature, own_signature):
         raise InputError(f"{audit} is an audit of another model. Audit this one first.")
 
     numbers = [unwanted] if isinstance(unwanted, Integral) else unwanted
@@ -184,7 +184,7 @@ def _read_splits(
     def read(names: list[str], limit: ScaledCount) -> LabelledImages:
         """Read as many as the limit allows, with the true classes taking turns."""
         count = limit.for_classifier(folder.explainer.classifier)
-        return folder.read(balanced(names, folder.truth)[:count])
+        return folder.read(interleave_classes(names, folder.truth)[:count])
 
     names = list(folder.truth.signs)
     held_out = read(split_names(names, "val") + split_names(names, "test"), REPAIR.held_out_images)

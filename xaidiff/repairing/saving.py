@@ -21,10 +21,16 @@ from xaidiff.auditing.reasons.record import Reason
 from xaidiff.errors import InputError
 from xaidiff.io.files import write_bytes
 from xaidiff.io.model_cards import split_front_matter
-from xaidiff.io.output import REPAIR_REPORT, beside, claim, is_our_report, trial_folder
+from xaidiff.io.output import (
+    REPAIR_REPORT,
+    check_overwrite,
+    is_our_report,
+    path_beside,
+    trial_folder,
+)
 from xaidiff.models.bundle import Bundle
 from xaidiff.models.saving import write_bundle
-from xaidiff.repairing.exporting import export_program, own_weights
+from xaidiff.repairing.exporting import export_program, weights_by_original_name
 from xaidiff.repairing.outcome import Outcome
 from xaidiff.utils.shell import option, shell_line
 from xaidiff.viz import markdown
@@ -61,10 +67,10 @@ def model_card(original: Bundle, unwanted: Sequence[Reason], summary: Sequence[s
     front_matter, original_text = split_front_matter(classifier.card)
     audit_command = f"xaidiff audit FOLDER --out DIR --classifier {_PROGRAM_FILE}"
     card = front_matter + _CARD_TEMPLATE.format(
-        model=markdown.escaped(original.name),
-        reasons="\n".join(f"- {markdown.escaped(reason.words)}" for reason in unwanted),
-        summary="\n\n".join(markdown.escaped(paragraph) for paragraph in summary),
-        command=markdown.code(f"{audit_command} {shell_line(*classifier.flags())}"),
+        model=markdown.escape_markdown(original.name),
+        reasons="\n".join(f"- {markdown.escape_markdown(reason.words)}" for reason in unwanted),
+        summary="\n\n".join(markdown.escape_markdown(paragraph) for paragraph in summary),
+        command=markdown.inline_code(f"{audit_command} {shell_line(*classifier.flags())}"),
     )
     if original_text:
         card += f"\n## The original's card\n\n{original_text}"
@@ -75,14 +81,16 @@ def claim_output(out: Path) -> None:
     """Raise an `InputError` unless `out` is new or empty, and the report can go beside it."""
     if out.exists() and any(out.iterdir()):
         raise InputError(f"{out} is not empty, and a repair replaces nothing. Choose another.")
-    report_path = beside(out, REPAIR_REPORT)
+    report_path = path_beside(out, REPAIR_REPORT)
     if not os.access(report_path.parent, os.W_OK):
         raise InputError(
             f"The report goes beside {out}, and {report_path.parent} is not writable. Name a "
             f"folder inside it, as with {option('--out', out / 'repaired')}"
         )
     if not is_our_report(report_path, "Repair of "):
-        claim(report_path.parent, [report_path.name], (), "repair")  # raises if the name is taken
+        check_overwrite(
+            report_path.parent, [report_path.name], (), "repair"
+        )  # raises if the name is taken
 
 
 def _write_model(bundle: Bundle, folder: Path) -> None:
@@ -90,7 +98,7 @@ def _write_model(bundle: Bundle, folder: Path) -> None:
     classifier = bundle.classifier
     extra_files = {
         _PROGRAM_FILE: export_program(classifier),
-        _WEIGHTS_FILE: save(own_weights(classifier.network)),
+        _WEIGHTS_FILE: save(weights_by_original_name(classifier.network)),
     }
     write_bundle(bundle, folder, extra_files)
 
@@ -128,7 +136,7 @@ def write_report(
     page = render(
         "repair", model=original.name, unwanted=unwanted, outcome=outcome, classes=classes
     )
-    path = beside(out, REPAIR_REPORT)
+    path = path_beside(out, REPAIR_REPORT)
     try:
         write_bytes(path, page.encode(errors="backslashreplace"))  # names need not be valid Unicode
     except InputError as error:

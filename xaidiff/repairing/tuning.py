@@ -49,7 +49,7 @@ class FineTuningConfig:
 FINE_TUNING = FineTuningConfig()
 
 
-def trainable(network: nn.Module) -> list[Tensor]:
+def trainable_weights(network: nn.Module) -> list[Tensor]:
     """Return the tensors of a network that training may change."""
     if isinstance(network, GraphNetwork):
         return [network.get_buffer(name) for name in network.trainable]
@@ -58,7 +58,7 @@ def trainable(network: nn.Module) -> list[Tensor]:
 
 def require_trainable(classifier: Classifier) -> None:
     """Raise an `InputError` unless the classifier has both a gradient and weights."""
-    if not classifier.differentiable or not trainable(classifier.network):
+    if not classifier.differentiable or not trainable_weights(classifier.network):
         raise InputError(
             "This model cannot be trained: a function or an ONNX file has no gradient, and a "
             "frozen one no weights. Use the PyTorch model that it came from, or train on the "
@@ -80,7 +80,7 @@ def fine_tune(
         InputError: The loss has no gradient, or is not finite.
     """
     learner = _with_network(classifier, copy.deepcopy(classifier.network)).to(device)
-    weights = [weight.requires_grad_() for weight in trainable(learner.network)]
+    weights = [weight.requires_grad_() for weight in trainable_weights(learner.network)]
     optimiser = _make_optimiser(weights)
 
     def rate_factor(step: int) -> float:

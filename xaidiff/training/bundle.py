@@ -29,7 +29,7 @@ from xaidiff.data.sources import DataLocation
 from xaidiff.errors import InputError
 from xaidiff.io.files import check_folder
 from xaidiff.io.manifest import MANIFEST, Manifest, is_built_in, read_manifest, write_manifest
-from xaidiff.loaders.freezing import moved
+from xaidiff.loaders.freezing import move_to_device
 from xaidiff.metrics.accuracy import Accuracy
 from xaidiff.models.networks.architectures import read_network
 from xaidiff.training.classifier import SMALL_IMAGE_SIDE, ClassifierTask, measure_accuracy
@@ -127,7 +127,7 @@ def run_job(job: TrainingJob) -> Accuracy | None:
     if not job.is_supervised or not accelerator.is_main_process:
         return None
     network, _ = read_network(path)
-    return measure_accuracy(moved(network, device), _load_split(job, "test"), device)
+    return measure_accuracy(move_to_device(network, device), _load_split(job, "test"), device)
 
 
 def _updated_manifest(job: TrainingJob) -> Manifest:

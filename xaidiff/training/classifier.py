@@ -17,9 +17,9 @@ from torch import Tensor, nn
 
 from xaidiff.data.dataset import Dataset
 from xaidiff.errors import InputError, first_line
-from xaidiff.images.pixels import from_bytes
-from xaidiff.methods.goal import decide
-from xaidiff.metrics.accuracy import Accuracy, score
+from xaidiff.images.pixels import from_uint8
+from xaidiff.methods.goal import predict_signs
+from xaidiff.metrics.accuracy import Accuracy, score_predictions
 from xaidiff.models.networks.architectures import TimmNetwork
 from xaidiff.training.loop import TrainingTask
 from xaidiff.utils.device import fast_precision, memory_format
@@ -34,11 +34,11 @@ _TIMM_PREFIX = "timm/"
 def measure_accuracy(network: nn.Module, data: Dataset, device: torch.device) -> Accuracy:
     """Return the recall of each class on a data set, and the balanced accuracy."""
     batches = data.pixels.split(_EVALUATION_BATCH_SIZE)
-    logits = torch.cat([network(from_bytes(batch).to(device)).cpu() for batch in batches])
+    logits = torch.cat([network(from_uint8(batch).to(device)).cpu() for batch in batches])
     # Both have +1 where an image has a label, and -1 where it does not.
-    predicted_signs = decide(logits, data.multilabel)
+    predicted_signs = predict_signs(logits, data.multilabel)
     true_signs = torch.where(data.targets, 1, -1)
-    return score(predicted_signs, true_signs, data.labels, data.multilabel)
+    return score_predictions(predicted_signs, true_signs, data.labels, data.multilabel)
 
 
 def _shift_randomly(images: Tensor, max_shift: int, generator: torch.Generator) -> Tensor:
@@ -120,7 +120,7 @@ class ClassifierTask(TrainingTask):
     ) -> Tensor:
         """Return the cross-entropy of an augmented batch."""
         pixels, targets = self.data.draw(batch_size, generator, self.sampling_weights)
-        images = self._augment(from_bytes(pixels), generator)
+        images = self._augment(from_uint8(pixels), generator)
         with fast_precision(device):
             logits = network(images.to(device, memory_format=memory_format(device)))
         criterion = F.binary_cross_entropy_with_logits if self.data.multilabel else F.cross_entropy

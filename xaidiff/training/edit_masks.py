@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from xaidiff.images.batches import mean_under
+from xaidiff.images.batches import weighted_mean_colour
 from xaidiff.images.blur import blur
-from xaidiff.images.resizing import stretch
+from xaidiff.images.resizing import resize_antialiased
 from xaidiff.training.pairs import partners
 
 
@@ -56,9 +56,9 @@ def _relative_to_peak(change_map: Tensor) -> Tensor:
 def strong_change_mask(change_map: Tensor) -> Tensor:
     """Return a mask that is 1 where the change is strong, and falls softly to 0 around that."""
     side = EDIT_MASKS.strong_grid_side
-    coarse = stretch(_relative_to_peak(change_map), (side, side))
+    coarse = resize_antialiased(_relative_to_peak(change_map), (side, side))
     mask = (EDIT_MASKS.strong_gain * coarse).clamp(max=1)
-    return stretch(mask, change_map.shape[2:])
+    return resize_antialiased(mask, change_map.shape[2:])
 
 
 class Composite(NamedTuple):
@@ -77,7 +77,7 @@ def paste_from_partners(images: Tensor, change_map: Tensor) -> Composite:
     # The partner's colours are shifted so that, on average, the two images agree along the seam.
     donors = partners(images)
     seam = alpha * (1 - alpha)
-    matched = donors + mean_under(seam, images - donors)
+    matched = donors + weighted_mean_colour(seam, images - donors)
 
     area = alpha.mean((1, 2, 3), keepdim=True)
     return Composite(images.lerp(matched, alpha).clamp(-1, 1), area < EDIT_MASKS.max_compact_area)

@@ -26,8 +26,8 @@ Conventions:
   with the label, and -1 is a typical image without it.
 - An `EditRequest` has a *sign* for each label (+1 to turn it on, -1 to turn it off, 0 to leave it),
   the level to reach in that direction, and noise that chooses among the possible edits.
-- The editor returns `Layers`: a colour adjustment, and over it new colours (`paint`) with an alpha
-  (`opacity`). `layers.over(images)` gives the edited images.
+- The editor returns `EditLayers`: a colour adjustment, and over it new colours (`paint`) with an
+  alpha (`opacity`). `layers.over(images)` gives the edited images.
 - A *multilabel* classifier has independent yes/no labels. Any other has competing classes.
 """
 
@@ -45,17 +45,17 @@ from xaidiff.classifier import Classifier
 from xaidiff.data.dataset import Dataset
 from xaidiff.images.batches import per_image
 from xaidiff.images.blur import blur
-from xaidiff.images.pixels import GREY_LEVEL, from_bytes, quantise
-from xaidiff.models.fitted import signature
+from xaidiff.images.pixels import GREY_LEVEL, from_uint8, quantise
+from xaidiff.models.fitted import classifier_signature
 from xaidiff.models.networks.discriminator import (
-    WINDOW,
+    BACKBONE_CROP_SIDE,
     Backbone,
     Discriminator,
     Surrogate,
-    frozen,
-    iterate_norms,
+    call_frozen,
+    update_spectral_norms,
 )
-from xaidiff.models.networks.editor import LOWEST_LEVEL, STYLES, EditRequest, Layers
+from xaidiff.models.networks.editor import LOWEST_LEVEL, STYLE_SIZE, EditLayers, EditRequest
 from xaidiff.training.edit_masks import (
     Composite,
     pair_change_map,
@@ -168,7 +168,7 @@ class _Edit(NamedTuple):
     """One pass of the editor."""
 
     source: Tensor  # the images that it was given
-    layers: Layers
+    layers: EditLayers
     result: Tensor  # the layers drawn over the source
 
 
@@ -267,7 +267,7 @@ class EditorTask(TrainingTask):
         area_ratio = image_height * image_width / EDITOR_TRAINING.classify_all_up_to**2
         self._classified_rows = slice(None, None, math.ceil(area_ratio))
         on_cpu = classifier.to(torch.device("cpu"))
-        self._classifier_signature = signature(on_cpu, self._channels, self._size)
+        self._classifier_signature = classifier_signature(on_cpu, self._channels, self._size)
 
     @property
     def header(self) -> dict[str, Any]:
@@ -315,21 +315,21 @@ class EditorTask(TrainingTask):
 
         The gradient of each reaches only its own network, so one backward pass trains them all.
         """
-        iterate_norms(self._auxiliary)  # one power iteration of the spectral normalisation
+        update_spectral_norms(self._auxiliary)  # one power iteration of the spectral normalisation
         batch = self._draw_batch(batch_size, generator, device)
 
         request = self._request(batch.images, batch.signs, batch.target_levels, generator)
         with fast_precision(device):
             layers = network(batch.images, request)
-        edit = _Edit(batch.images, layers, layers.over(batch.images))
+        edit = _Edit(batch.images, layers, layers.apply_to(batch.images))
         change = edit.result - batch.images
         detail = fine_detail(change)
         # As the late terms ask for true paint, its opacity falls to half of its cost.
-        discounted_opacity = (1 - self._late_weight / 2) * layers.opacity
+        discounted_opacity = (1 - self._late_weight / 2) * layers.alpha
         closeness = closeness_loss(edit.result, change, detail, discounted_opacity)
 
         # Where the editor draws something new, the partner's pixels show what it should look like.
-        drawn_map = pair_change_map(layers.opacity * (layers.paint - batch.images))
+        drawn_map = pair_change_map(layers.alpha * (layers.colour - batch.images))
         drawn_map = drawn_map + self._late_weight * pair_change_map(detail)
         composite = paste_from_partners(batch.images, drawn_map)
 
@@ -338,9 +338,10 @@ class EditorTask(TrainingTask):
         undo = self._edit_back(network, batch, edit, composite, generator)
         layer_misuse = layer_misuse_loss(edit.layers) + layer_misuse_loss(undo.layers)
 
-        # The backbone sees only a crop around the edit, of `WINDOW` pixels for each unit of width.
+        # The backbone sees only a crop around the edit, of `BACKBONE_CROP_SIDE` pixels for each
+        # unit of width.
         change_map = pair_change_map(change)
-        crop = Window.around_change(change_map, WINDOW * self.width, generator)
+        crop = Window.around_change(change_map, BACKBONE_CROP_SIDE * self.width, generator)
         with fast_precision(device):
             real_features = self._backbone(crop(batch.images))
             edited_features = self._backbone(crop(edit.result))
@@ -405,7 +406,7 @@ class EditorTask(TrainingTask):
         self, images: Tensor, signs: Tensor, levels: Tensor, generator: torch.Generator
     ) -> EditRequest:
         """Return a request with fresh noise: a style vector, and a map at the images' size."""
-        style = torch.randn((len(images), STYLES), generator=generator)
+        style = torch.randn((len(images), STYLE_SIZE), generator=generator)
         pixel_noise = torch.randn((len(images), 1, *images.shape[2:]), generator=generator)
         if not self._classifier.multilabel:
             signs = signs.clamp(min=0)  # turning one class on implies turning the others off
@@ -435,7 +436,7 @@ class EditorTask(TrainingTask):
             examples = torch.cat([noisy.detach(), batch.images[rows], composite.images[rows]])
             examples = examples.clamp(-1, 1)
             true_levels = self._predict_levels(examples)
-            estimate = frozen(self._surrogate, noisy)  # this pass does not train the surrogate
+            estimate = call_frozen(self._surrogate, noisy)  # this pass does not train the surrogate
             surrogate_loss = F.smooth_l1_loss(
                 self._surrogate(examples),
                 true_levels.clamp(-MAX_LEVEL, MAX_LEVEL),
@@ -474,7 +475,7 @@ class EditorTask(TrainingTask):
         with fast_precision(device):
             # The editor is also shown the image to restore, and encodes it as its style vector.
             layers = network(source, request, batch.images)
-        return _Edit(source, layers, layers.over(source))
+        return _Edit(source, layers, layers.apply_to(source))
 
     def _cycle_loss(
         self,
@@ -485,7 +486,7 @@ class EditorTask(TrainingTask):
     ) -> Tensor:
         """Compare restored images with the originals. A real target teaches true shapes."""
         changed = strong_change_mask((undo.source - originals).abs().mean(1, keepdim=True))
-        paint_distance = l1_distance([undo.layers.paint], [originals], changed)
+        paint_distance = l1_distance([undo.layers.colour], [originals], changed)
         pixel_distance = F.l1_loss(undo.result, originals)
         feature_distance = l1_distance(restored_features, original_features)
         return (
@@ -497,7 +498,7 @@ class EditorTask(TrainingTask):
     def _partner_pixel_loss(self, edit: _Edit, composite: Composite, mask: Tensor) -> Tensor:
         """Compare the edited images, and their paint alone, with the partners' pasted pixels."""
         pixel_distance = l1_distance([edit.result], [composite.images], mask)
-        paint_distance = l1_distance([edit.layers.paint], [composite.images], mask)
+        paint_distance = l1_distance([edit.layers.colour], [composite.images], mask)
         return (
             EDITOR_WEIGHTS.partner_pixels * pixel_distance
             + EDITOR_WEIGHTS.partner_paint * self._late_weight * paint_distance
@@ -517,7 +518,7 @@ class EditorTask(TrainingTask):
         one for its whole input. The change maps weight the patches by how much they were edited.
         """
         with fast_precision(real.images.device):
-            generator_maps = frozen(self._discriminator, *edited)  # it trains only the editor
+            generator_maps = call_frozen(self._discriminator, *edited)  # it trains only the editor
             discriminator_maps = self._discriminator(*_join_detached(real, edited))
 
         stage_count = len(real.features)
@@ -575,11 +576,11 @@ class EditorTask(TrainingTask):
             rows = self._held_out_rows(label, per_label)
             if not len(rows):
                 continue
-            originals = from_bytes(self._val_pixels[rows]).to(device)
+            originals = from_uint8(self._val_pixels[rows]).to(device)
             signs = originals.new_zeros(len(originals), self._label_count)
             signs[:, label] = torch.where(levels[rows] > 0, -1.0, 1.0).to(device)
             request = self._request(originals, signs, signs.abs(), generator)
-            edited = quantise(network(originals, request).over(originals))
+            edited = quantise(network(originals, request).apply_to(originals))
             flipped = (signs * self._predict_levels(edited)).sum(1).cpu() > 0
             results.append(_LabelValidation(originals.cpu(), edited.cpu(), flipped))
         return results

@@ -2,8 +2,8 @@
 
 The editor is a network that edits an image until a classifier changes its prediction.
 `training.editor` runs the networks, and adds these terms up. The editor returns its edit as
-`Layers`: a colour adjustment (`gain` and `offset`), which keeps the image's texture, and over that
-a layer of new colours (`paint`) with its alpha (`opacity`):
+`EditLayers`: a colour adjustment (`gain` and `offset`), which keeps the image's texture, and over
+that a layer of new colours (`paint`) with its alpha (`opacity`):
 
     adjusted = image + offset + gain * (image + 1)
     edited   = adjusted + opacity * (paint - adjusted)
@@ -22,8 +22,8 @@ from torch import Tensor
 
 from xaidiff.images.blur import blur
 from xaidiff.images.pixels import GREY_LEVEL
-from xaidiff.images.resizing import stretch
-from xaidiff.models.networks.editor import Layers
+from xaidiff.images.resizing import resize_antialiased
+from xaidiff.models.networks.editor import EditLayers
 from xaidiff.utils.device import fast_precision
 
 
@@ -83,7 +83,7 @@ def patch_gan_losses(
         change_map: How much each pixel was edited. A patch counts in proportion to that, plus one
             8-bit step (`GREY_LEVEL`), so that the weights are never all zero.
     """
-    weights = stretch(change_map, generator_logits.shape[2:]) + GREY_LEVEL
+    weights = resize_antialiased(change_map, generator_logits.shape[2:]) + GREY_LEVEL
     weights = weights / weights.mean((2, 3), keepdim=True)
     real_logits, edited_logits = discriminator_logits.chunk(2)
     generator_loss = F.softplus(-generator_logits)
@@ -107,7 +107,8 @@ def l1_distance(
     ]
     if mask is not None:
         differences = [
-            difference * stretch(mask, difference.shape[2:]) for difference in differences
+            difference * resize_antialiased(mask, difference.shape[2:])
+            for difference in differences
         ]
     return torch.stack([difference.mean() for difference in differences]).mean()
 
@@ -140,7 +141,7 @@ def closeness_loss(edited: Tensor, change: Tensor, detail: Tensor, opacity: Tens
     return (cost + CLOSENESS_LOSS.opacity_weight * opacity).mean()
 
 
-def layer_misuse_loss(layers: Layers) -> Tensor:
+def layer_misuse_loss(layers: EditLayers) -> Tensor:
     """Penalise an edit whose layers do each other's jobs.
 
     Left alone, an editor erases things with its coarse colour adjustment, and draws with faint
@@ -150,10 +151,10 @@ def layer_misuse_loss(layers: Layers) -> Tensor:
     # (gain < 0):  flattening = min(offset, -gain)
     flattening = layers.offset - (layers.offset + layers.gain).relu()
     erasure = (flattening - LAYER_MISUSE.erasure_allowance).relu()
-    log_opacity = (layers.opacity + 1e-12).log()
+    log_opacity = (layers.alpha + 1e-12).log()
     vanishing_opacity = (LAYER_MISUSE.min_log_opacity - log_opacity).relu()
     return (
         LAYER_MISUSE.erasure_weight * erasure.mean()
-        + LAYER_MISUSE.paint_out_of_range_weight * _out_of_range(layers.paint).mean()
+        + LAYER_MISUSE.paint_out_of_range_weight * _out_of_range(layers.colour).mean()
         + LAYER_MISUSE.vanishing_opacity_weight * vanishing_opacity.mean()
     )

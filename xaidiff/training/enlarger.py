@@ -3,8 +3,8 @@
 xaidiff edits an image at the classifier's small input size, and uses the enlarger to show the edit
 at a higher resolution. `xaidiff train enlarger` runs this task.
 
-The network learns to restore patches of real images that were shrunk by `FACTOR`, which is 2. It
-is also given the coordinates of each pixel in its image. As in SRGAN (Ledig et al., 2017), the
+The network learns to restore patches of real images that were shrunk by `SCALE_FACTOR`, which is 2.
+It is also given the coordinates of each pixel in its image. As in SRGAN (Ledig et al., 2017), the
 loss has three terms: the L1 distance of the pixels, the L1 distance of the features of a frozen,
 pretrained ResNet-18 (the *backbone*), and a GAN loss.
 
@@ -21,15 +21,15 @@ from torch import Tensor, nn
 from xaidiff.data.dataset import Dataset
 from xaidiff.errors import InputError
 from xaidiff.images.blur import blur
-from xaidiff.images.pixels import from_bytes, quantise
-from xaidiff.images.resizing import resample
+from xaidiff.images.pixels import from_uint8, quantise
+from xaidiff.images.resizing import resize_lanczos
 from xaidiff.models.networks.discriminator import (
     Backbone,
     DetailDiscriminator,
-    frozen,
-    iterate_norms,
+    call_frozen,
+    update_spectral_norms,
 )
-from xaidiff.models.networks.enlarger import FACTOR, coordinates
+from xaidiff.models.networks.enlarger import SCALE_FACTOR, coordinates
 from xaidiff.training.editor_losses import l1_distance
 from xaidiff.training.loop import TrainingTask
 from xaidiff.training.windows import Window
@@ -75,8 +75,8 @@ class _Patches(NamedTuple):
 
 
 def _shrink(images: Tensor) -> Tensor:
-    """Shrink by `FACTOR` as a photo is shrunk for a classifier: with Lanczos, and to 8 bits."""
-    return quantise(resample(images, [side // FACTOR for side in images.shape[2:]]))
+    """Shrink by `SCALE_FACTOR` as a photo is for a classifier: with Lanczos, and to 8 bits."""
+    return quantise(resize_lanczos(images, [side // SCALE_FACTOR for side in images.shape[2:]]))
 
 
 def _degrade(images: Tensor, generator: torch.Generator) -> Tensor:
@@ -109,11 +109,13 @@ class EnlargerTask(TrainingTask):
     @property
     def header(self) -> dict[str, Any]:
         _, channels, size, _ = self.data.pixels.shape
-        if size % FACTOR**2:  # half of the training images are shrunk twice
-            raise InputError(f"An enlarger's size must be a multiple of {FACTOR**2}, not {size}.")
+        if size % SCALE_FACTOR**2:  # half of the training images are shrunk twice
+            raise InputError(
+                f"An enlarger's size must be a multiple of {SCALE_FACTOR**2}, not {size}."
+            )
         network_config = {
             "architecture": "enlarger",
-            "size": size // FACTOR,
+            "size": size // SCALE_FACTOR,
             "channels": channels,
             "width": _NETWORK_WIDTH,
             "blocks": _NETWORK_BLOCKS,
@@ -130,19 +132,23 @@ class EnlargerTask(TrainingTask):
     def _draw_patches(self, batch_size: int, generator: torch.Generator) -> _Patches:
         """Draw a batch at two scales: half of its images are shrunk once more beforehand."""
         pixels, _ = self.data.draw(max(2, batch_size), generator, self.sampling_weights)
-        images = from_bytes(pixels)
+        images = from_uint8(pixels)
         _, channels, size, _ = images.shape
-        side = min(ENLARGER_TRAINING.patch_side, size // FACTOR**2)
+        side = min(ENLARGER_TRAINING.patch_side, size // SCALE_FACTOR**2)
 
         crops = []
         for large in (images[::2], _shrink(images[1::2])):
             small = _degrade(_shrink(large), generator)
             # With the large image folded into channels, one crop cuts all three tensors alike.
-            stacked = torch.cat([small, coordinates(small), F.pixel_unshuffle(large, FACTOR)], 1)
+            stacked = torch.cat(
+                [small, coordinates(small), F.pixel_unshuffle(large, SCALE_FACTOR)], 1
+            )
             crop = Window.random_crop(stacked, side, generator)
             crops.append(crop(stacked))
-        small, positions, folded = torch.cat(crops).split([channels, 2, channels * FACTOR**2], 1)
-        return _Patches(small, positions, F.pixel_shuffle(folded, FACTOR))
+        small, positions, folded = torch.cat(crops).split(
+            [channels, 2, channels * SCALE_FACTOR**2], 1
+        )
+        return _Patches(small, positions, F.pixel_shuffle(folded, SCALE_FACTOR))
 
     def loss(
         self, network: nn.Module, batch_size: int, generator: torch.Generator, device: torch.device
@@ -150,14 +156,16 @@ class EnlargerTask(TrainingTask):
         """Return the enlarger's loss plus the discriminator's. Each trains only its own network."""
         patches = self._draw_patches(batch_size, generator)
         small, positions, large = (tensor.to(device) for tensor in patches)
-        iterate_norms(self._discriminator)  # one power iteration of the spectral normalisation
+        update_spectral_norms(
+            self._discriminator
+        )  # one power iteration of the spectral normalisation
         stages = ENLARGER_TRAINING.feature_stages
         with fast_precision(device):
             enlarged = network(small, positions).float()
             feature_distance = l1_distance(
                 self._backbone(enlarged)[:stages], self._backbone(large)[:stages]
             )
-            generator_logits = frozen(self._discriminator, enlarged, small)
+            generator_logits = call_frozen(self._discriminator, enlarged, small)
             real_logits = self._discriminator(large, small)
             enlarged_logits = self._discriminator(enlarged.detach(), small)
         discriminator_loss = (F.softplus(-real_logits) + F.softplus(enlarged_logits)).mean()
@@ -171,9 +179,9 @@ class EnlargerTask(TrainingTask):
 
     def validate(self, network: nn.Module, device: torch.device) -> dict[str, float]:
         """Return the network's PSNR on held-out images, and that of bicubic interpolation."""
-        large = from_bytes(self.val.pixels[: ENLARGER_TRAINING.validation_images])
+        large = from_uint8(self.val.pixels[: ENLARGER_TRAINING.validation_images])
         small = _shrink(large)
         batches = small.split(_VALIDATION_BATCH_SIZE)
         enlarged = torch.cat([network(batch.to(device)).cpu() for batch in batches])
-        bicubic = F.interpolate(small, scale_factor=FACTOR, mode="bicubic")
+        bicubic = F.interpolate(small, scale_factor=SCALE_FACTOR, mode="bicubic")
         return {"psnr": _psnr(enlarged, large), "bicubic_psnr": _psnr(bicubic, large)}

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from xaidiff.data.dataset import Dataset
-from xaidiff.images.pixels import from_bytes
+from xaidiff.images.pixels import from_uint8
 from xaidiff.models.networks.fine_prior import HIGHEST_SIGMA, LOWEST_SIGMA
 from xaidiff.training.loop import TrainingTask
 
@@ -48,7 +48,7 @@ def _draw_patches(data: Dataset, count: int, generator: torch.Generator) -> Tens
         image[:, top : top + side, left : left + side]
         for image, top, left in zip(pixels, tops, lefts, strict=True)
     ]
-    return from_bytes(torch.stack(patches))
+    return from_uint8(torch.stack(patches))
 
 
 def _noise_prediction_error(

@@ -4,14 +4,16 @@ A *fit* needs a folder of images and no labels. It starts from a `Bundle`, which
 with the networks that help to explain it, and trains up to three of those networks in turn:
 
 1. The *prior*, an unconditional diffusion model of the images (`bundle.denoiser`). It is trained
-   only if it is a small one that fits have made, and has not seen enough images yet (`is_brief`).
+   only if it is a small one that fits have made, and has not seen enough images yet
+   (`is_undertrained`).
 2. The *fine prior*, a small denoiser for low noise levels, until it has seen enough patches.
 3. The *editor*, which edits an image toward a target label in one pass. It gets most of the budget.
    A *wide* editor has twice the channels, and is meant for long runs on a GPU.
 
 Each network goes on from where an earlier fit left it. `fit_into` works in a bundle's folder, for
-the command line. `fitted` returns a new bundle in memory, for `Explainer.fit`. A `Fitted` is one
-trained network with its checkpoint's header, and `EDITOR` and `FINE` are checkpoints' file names.
+the command line. `fit_in_memory` returns a new bundle in memory, for `Explainer.fit`. A
+`FittedNetwork` is one trained network with its checkpoint's header, and `EDITOR_FILE` and
+`FINE_PRIOR_FILE` are checkpoints' file names.
 """
 
 import contextlib
@@ -32,11 +34,11 @@ from xaidiff.errors import InputError
 from xaidiff.io.files import write_bytes
 from xaidiff.io.manifest import Manifest
 from xaidiff.models.bundle import Bundle
-from xaidiff.models.fitted import EDITOR, Fitted
+from xaidiff.models.fitted import EDITOR_FILE, FittedNetwork
 from xaidiff.models.networks.editor import LARGEST_SIDE
-from xaidiff.models.networks.fine_prior import FINE
+from xaidiff.models.networks.fine_prior import FINE_PRIOR_FILE
 from xaidiff.models.networks.lean_prior import LeanPrior
-from xaidiff.models.networks.weights import halved, write_tensors
+from xaidiff.models.networks.weights import to_half_precision, write_tensors
 from xaidiff.models.saving import write_bundle
 from xaidiff.training.editor import EditorTask
 from xaidiff.training.fine_prior import FinePriorTask
@@ -138,9 +140,9 @@ def fit_into(bundle: Bundle, data: str, schedule: Schedule, out: Path, wide: boo
         InputError: The folder's editor belongs to another classifier, or the images teach nothing.
     """
     accelerator = launched_accelerator()
-    editor_path = out / EDITOR
-    stored_editor = Fitted.read(editor_path)
-    if stored_editor and not stored_editor.suits(bundle.classifier, bundle.denoiser):
+    editor_path = out / EDITOR_FILE
+    stored_editor = FittedNetwork.read(editor_path)
+    if stored_editor and not stored_editor.was_fitted_to(bundle.classifier, bundle.denoiser):
         raise InputError(
             f"{editor_path} was fitted to other models: this classifier answers differently. "
             "Remove that file, or choose another --out."
@@ -154,7 +156,7 @@ def fit_into(bundle: Bundle, data: str, schedule: Schedule, out: Path, wide: boo
     run.train_in(out)
 
 
-def fitted(bundle: Bundle, data: str, schedule: Schedule) -> Bundle:
+def fit_in_memory(bundle: Bundle, data: str, schedule: Schedule) -> Bundle:
     """Fit in a temporary folder, and return a copy of the bundle with the trained networks.
 
     Ctrl-C ends the fit early, and keeps what it has learned. The arguments are as for `fit_into`.
@@ -170,27 +172,27 @@ def fitted(bundle: Bundle, data: str, schedule: Schedule) -> Bundle:
 
 def _write_trainable_networks(bundle: Bundle, folder: Path) -> None:
     """Write the checkpoints that a fit resumes from, with their weights in half precision."""
-    for name, part in ((EDITOR, bundle.editor), (FINE, bundle.fine)):
+    for name, part in ((EDITOR_FILE, bundle.editor), (FINE_PRIOR_FILE, bundle.fine)):
         if part:
-            write_tensors(folder / name, halved(part.network.state_dict()), part.header)
-    if bundle.denoiser.is_brief:
+            write_tensors(folder / name, to_half_precision(part.network.state_dict()), part.header)
+    if bundle.denoiser.is_undertrained:
         for name, content in bundle.denoiser.files().items():
             write_bytes(folder / name, content)
 
 
 def _with_networks_from(folder: Path, bundle: Bundle) -> Bundle:
     """Return the bundle with its trainable networks replaced by those in a folder, if any."""
-    editor = Fitted.read(folder / EDITOR)
+    editor = FittedNetwork.read(folder / EDITOR_FILE)
     denoiser = bundle.denoiser
     prior_path = folder / Manifest.prior
-    if denoiser.is_brief and prior_path.exists():
+    if denoiser.is_undertrained and prior_path.exists():
         denoiser = LeanPrior.read(prior_path)
     return replace(
         bundle,
         denoiser=denoiser,
         editor=editor or bundle.editor,
         own_editor=bool(editor) or bundle.own_editor,  # whether the user fitted it
-        fine=Fitted.read(folder / FINE) or bundle.fine,
+        fine=FittedNetwork.read(folder / FINE_PRIOR_FILE) or bundle.fine,
     )
 
 
@@ -242,7 +244,7 @@ class _FitRun:
         resumed_header = bundle.editor.header if bundle.editor else None
         if wide and resumed_header and resumed_header["network"].get("width", 1) == 1:
             raise InputError(
-                f"--wide is for a new editor. Use a copy of the bundle without {EDITOR}."
+                f"--wide is for a new editor. Use a copy of the bundle without {EDITOR_FILE}."
             )
 
         size = _editor_image_size(bundle)
@@ -250,7 +252,7 @@ class _FitRun:
             data,
             max(size),
             bundle.denoiser.channels,
-            own_framing=bundle.classifier.framing,  # crop and align as for the classifier
+            classifier_framing=bundle.classifier.framing,  # crop and align as for the classifier
             limit=_training_image_limit(schedule, size, wide),
             labelled=False,
         )
@@ -296,7 +298,7 @@ class _FitRun:
     def train_in(self, folder: Path) -> None:
         """Train the checkpoints in a folder, which must hold those that the bundle already has."""
         prior = self._bundle.denoiser
-        if prior.is_brief:
+        if prior.is_undertrained:
             size = (prior.size, prior.size)
             task = SmallPriorTask(self.train_data.resized(size), self.val_data.resized(size))
             self._train_prior(task, folder / Manifest.prior, FIT.prior_share, prior.images)
@@ -304,13 +306,15 @@ class _FitRun:
         fine_images = self._bundle.fine.header["images"] if self._bundle.fine else 0
         if fine_images < FIT.fine_prior_enough_images:
             fine_task = FinePriorTask(self.train_data, self.val_data)
-            self._train_prior(fine_task, folder / FINE, FIT.fine_prior_share, fine_images)
+            self._train_prior(
+                fine_task, folder / FINE_PRIOR_FILE, FIT.fine_prior_share, fine_images
+            )
 
         schedule = self._editor_schedule()
         accelerator = launched_accelerator()
-        train_with_cpu_fallback(self._editor_task, folder / EDITOR, schedule, accelerator)
+        train_with_cpu_fallback(self._editor_task, folder / EDITOR_FILE, schedule, accelerator)
         if accelerator.is_main_process:
-            editor = Fitted.read(folder / EDITOR)
+            editor = FittedNetwork.read(folder / EDITOR_FILE)
             if editor:
                 print(self._describe_readiness(editor.header), file=sys.stderr)
 

@@ -32,7 +32,7 @@ from tqdm.auto import tqdm
 
 from xaidiff.data.dataset import Dataset
 from xaidiff.errors import InputError
-from xaidiff.loaders.freezing import moved
+from xaidiff.loaders.freezing import move_to_device
 from xaidiff.models.networks.architectures import build_network
 from xaidiff.training.muon import OPTIMISER
 from xaidiff.training.revival import restart_dead_blocks
@@ -218,7 +218,7 @@ def train(
         KeyboardInterrupt: The run was asked to stop, and has saved.
     """
     torch.manual_seed(schedule.seed)
-    network = moved(build_network(task.header["network"]), device)
+    network = move_to_device(build_network(task.header["network"]), device)
     if not path.exists():
         task.initialise(network)
     state = TrainingState(

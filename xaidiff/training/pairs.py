@@ -27,8 +27,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from xaidiff.images.blur import blur
-from xaidiff.images.pixels import from_bytes, luma
-from xaidiff.images.resizing import stretch
+from xaidiff.images.pixels import from_uint8, luma
+from xaidiff.images.resizing import resize_antialiased
 
 MAX_LEVEL = 2.0  # the levels of real images are clamped to within this of 0
 _CHUNK_SIZE = 256  # images that are converted to floats at a time
@@ -82,7 +82,7 @@ def _layout_vectors(images: Tensor) -> Tensor:
     centres. Colour and contrast are ignored.
     """
     side = PAIRING.layout_side
-    thumbnails = stretch(luma(images), (side, side))
+    thumbnails = resize_antialiased(luma(images), (side, side))
     axis = torch.linspace(-1, 1, side)
     centre_weight = (-2 * (axis**2 + axis[:, None] ** 2)).exp()
     edges = thumbnails - blur(thumbnails, PAIRING.edge_sigma)
@@ -150,7 +150,7 @@ class PairSampler:
 
         self._levels = self.to_levels(log_odds).clamp(-MAX_LEVEL, MAX_LEVEL)
         chunks = pixels.split(_CHUNK_SIZE)
-        self._layouts = torch.cat([_layout_vectors(from_bytes(chunk)) for chunk in chunks])
+        self._layouts = torch.cat([_layout_vectors(from_uint8(chunk)) for chunk in chunks])
 
     @property
     def median_log_odds(self) -> list[list[float]]:
@@ -194,7 +194,7 @@ class PairSampler:
         levels = self._levels[rows]
         clearly_differ = (levels * partners(levels))[:pair_count] < PAIRING.clear_difference
         swapped = swapped.maximum((clearly_differ & swaps_all).float())
-        return PairBatch(from_bytes(self._pixels[rows]), levels, swapped.repeat(2, 1))
+        return PairBatch(from_uint8(self._pixels[rows]), levels, swapped.repeat(2, 1))
 
     def _draw_labels(self, pair_count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         """Return each pair's label and its rival. A yes/no label is its own rival.

@@ -16,7 +16,7 @@ from tqdm.auto import tqdm
 
 from xaidiff.classifier import Classifier
 from xaidiff.errors import InputError
-from xaidiff.images.pixels import from_bytes
+from xaidiff.images.pixels import from_uint8
 
 # A label can be learned if at least this many images get it, and at least this many do not.
 MIN_IMAGES_PER_SIDE = 8
@@ -48,7 +48,7 @@ def predict_centred_log_odds(classifier: Classifier, pixels: Tensor) -> Tensor:
     batches = tqdm(pixels.split(_BATCH_SIZE), "Asking the classifier", leave=False, disable=None)
     log_odds = []
     for batch in batches:
-        images = from_bytes(batch.to(classifier.device))
+        images = from_uint8(batch.to(classifier.device))
         # This is the classifier's faster pass, for values that are never reported to the user.
         log_odds.append(classifier.guiding_log_odds(images))
     return centre_log_odds(torch.cat(log_odds), classifier.multilabel).cpu()

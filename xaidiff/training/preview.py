@@ -23,7 +23,7 @@ from torch import Tensor
 from xaidiff.errors import InputError
 from xaidiff.images.pixels import to_image
 from xaidiff.io.files import write_bytes
-from xaidiff.io.output import FIT_PREVIEW, beside, claim, starts_with_mark
+from xaidiff.io.output import FIT_PREVIEW, check_overwrite, path_beside, starts_with_mark
 
 PREVIEW_COLUMNS = 12  # the most images in one row of the picture
 _SOFTWARE_MARK = "xaidiff fit"
@@ -35,9 +35,11 @@ def claim_preview(bundle_folder: Path) -> Path:
     Raises:
         InputError: A file that `xaidiff fit` did not draw lies there.
     """
-    path = beside(bundle_folder, FIT_PREVIEW)
+    path = path_beside(bundle_folder, FIT_PREVIEW)
     if os.path.lexists(path) and not starts_with_mark(path, _SOFTWARE_MARK):
-        claim(path.parent, [path.name], (), "fit")  # raises the usual error for a taken name
+        check_overwrite(
+            path.parent, [path.name], (), "fit"
+        )  # raises the usual error for a taken name
     return path
 
 

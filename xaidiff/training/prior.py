@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from xaidiff.data.dataset import Dataset
 from xaidiff.errors import InputError
-from xaidiff.images.pixels import GREY_LEVEL, from_bytes
+from xaidiff.images.pixels import GREY_LEVEL, from_uint8
 from xaidiff.models.networks.edm import denoise, output_scale
 from xaidiff.training.loop import TrainingTask
 
@@ -139,7 +139,7 @@ class PriorTask(TrainingTask):
     ) -> Tensor:
         """Return the mean over a batch of: the denoiser's RMS error / c_out(sigma)."""
         pixels, _ = self.data.draw(batch_size, generator, self.sampling_weights)
-        images = from_bytes(pixels).to(device)
+        images = from_uint8(pixels).to(device)
         sigma = _draw_sigmas(batch_size, generator).to(device)
         noise = torch.randn(images.shape, generator=generator).to(device)
         error = denoise(network, images + sigma.view(-1, 1, 1, 1) * noise, sigma) - images
@@ -150,7 +150,7 @@ class PriorTask(TrainingTask):
 
     def validate(self, network: nn.Module, device: torch.device) -> dict[str, float]:
         """Return the denoiser's RMS error at a few noise levels, in grey levels of 255."""
-        images = from_bytes(self.val.pixels[: PRIOR_TRAINING.validation_images]).to(device)
+        images = from_uint8(self.val.pixels[: PRIOR_TRAINING.validation_images]).to(device)
         noise = torch.randn(images.shape, generator=torch.Generator().manual_seed(0)).to(device)
         scores = {}
         for sigma in PRIOR_TRAINING.validation_sigmas:

@@ -56,4 +56,4 @@ def restart_dead_blocks(
         for model in (network, average):
             block = model.get_submodule(name)
             assert isinstance(block, Block)
-            block.restart(torch.Generator().manual_seed(0))
+            block.reinitialise(torch.Generator().manual_seed(0))

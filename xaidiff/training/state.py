@@ -25,7 +25,12 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from xaidiff.errors import InputError
-from xaidiff.models.networks.weights import fill, halved, read_tensors, write_tensors
+from xaidiff.models.networks.weights import (
+    load_weights,
+    read_tensors,
+    to_half_precision,
+    write_tensors,
+)
 from xaidiff.training.muon import make_optimisers
 
 
@@ -118,8 +123,8 @@ class TrainingState:
                     f"{self.path} was trained with another {key} ({stored_header.get(key)}, not "
                     f"{wanted}). Repeat those settings to resume, or choose another --out."
                 )
-        fill(self.network, weights, self.path)
-        fill(self.average, weights, self.path)
+        load_weights(self.network, weights, self.path)
+        load_weights(self.average, weights, self.path)
         self.images = stored_header.get("images", 0)
         if self._state_path.exists():
             self._resume_from_state_file()
@@ -132,7 +137,7 @@ class TrainingState:
         if not self._module_tensors().keys() <= tensors.keys():
             return  # its auxiliary module has another architecture
         for prefix, module in self._modules_by_prefix.items():
-            fill(module, _select_prefix(prefix, tensors), self._state_path)
+            load_weights(module, _select_prefix(prefix, tensors), self._state_path)
         for number, optimiser in enumerate(self.optimisers):
             state_dict = optimiser.state_dict()
             for index in state_dict["param_groups"][0]["params"]:
@@ -172,4 +177,4 @@ class TrainingState:
             "images": self.images,
             "validation": dict(scores),
         }
-        write_tensors(self.path, halved(self.average.state_dict()), header)
+        write_tensors(self.path, to_half_precision(self.average.state_dict()), header)

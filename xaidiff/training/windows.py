@@ -6,7 +6,8 @@ edited version and to a mask. The training of the editor (the network that edits
 target label) and of the enlarger (the super-resolution network) both use it.
 
 Tensors are (images, channels, height, width). Positions are in pixels, with the centre of pixel i
-at i + 0.5. `sampling` builds the matrix that interpolates a line of pixels at given positions.
+at i + 0.5. `interpolation_weights` builds the matrix that interpolates a line of pixels at given
+positions.
 """
 
 from dataclasses import dataclass
@@ -15,8 +16,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from xaidiff.images.resizing import sampling
-from xaidiff.models.networks.discriminator import WINDOW
+from xaidiff.images.resizing import interpolation_weights
+from xaidiff.models.networks.discriminator import BACKBONE_CROP_SIDE
 
 
 @dataclass(frozen=True)
@@ -73,13 +74,14 @@ class Window(NamedTuple):
 
         `change` is a one-channel map of how much each pixel was changed. The crop is as tight as
         the change allows, so that a small edit is seen at full sharpness. It covers at least
-        `WINDOW` pixels, which is the discriminator's smallest input, or else the whole image.
+        `BACKBONE_CROP_SIDE` pixels, which is the discriminator's smallest input, or else the whole
+        image.
         """
         energy = change.square()
         vertical = _spread_of(energy.sum((1, 3)))
         horizontal = _spread_of(energy.sum((1, 2)))
         larger_std = torch.maximum(vertical.std, horizontal.std)
-        wanted_extent = (CHANGE_CROP.extent * larger_std).clamp(min=WINDOW)
+        wanted_extent = (CHANGE_CROP.extent * larger_std).clamp(min=BACKBONE_CROP_SIDE)
 
         offsets = _random_offsets(change, generator)
         axes = zip(change.shape[2:], (vertical, horizontal), offsets, strict=True)
@@ -91,7 +93,7 @@ class Window(NamedTuple):
             stride = extent[:, None] / side
             positions = start[:, None] + stride * _pixel_centres(side, change.device)
             filter_radius = stride[..., None].clamp(min=1)  # wider when shrinking, to antialias
-            matrices.append(sampling(positions, length, filter_radius)[:, None])
+            matrices.append(interpolation_weights(positions, length, filter_radius)[:, None])
         return cls(*matrices)
 
     @classmethod
@@ -102,7 +104,7 @@ class Window(NamedTuple):
         for length, offset in zip(images.shape[2:], offsets, strict=True):
             shift = (2 * int(max_share * length) * offset).floor()
             positions = _pixel_centres(length, images.device) + shift[:, None]
-            matrices.append(sampling(positions, length)[:, None])
+            matrices.append(interpolation_weights(positions, length)[:, None])
         return cls(*matrices)
 
     @classmethod
@@ -113,5 +115,5 @@ class Window(NamedTuple):
         for length, offset in zip(images.shape[2:], offsets, strict=True):
             start = ((length - side) * (offset + 0.5)).round()
             positions = start[:, None] + _pixel_centres(side, images.device)
-            matrices.append(sampling(positions, length)[:, None])
+            matrices.append(interpolation_weights(positions, length)[:, None])
         return cls(*matrices)

@@ -38,7 +38,7 @@ def later(compute: Callable[[], T]) -> T:
     return cast(T, _Deferred(compute))
 
 
-def amended(instance: T, **changes: Any) -> T:
+def replace_lazily(instance: T, **changes: Any) -> T:
     """Do what `dataclasses.replace` does, without computing the lazy fields."""
     return type(instance)(**(vars(instance) | changes))
 

@@ -24,10 +24,10 @@ class Note(str):
 def note(code: str, **values: object) -> str:
     """Return the note with this key, advice included. `values` fill its placeholders."""
     template = " ".join(WORDS["notes"][code].values())
-    return coded(template.format(**values), code)
+    return with_code(template.format(**values), code)
 
 
-def coded(text: str, code: str | None) -> str:
+def with_code(text: str, code: str | None) -> str:
     """Return the text as a `Note` with this key, or unchanged if there is no key."""
     if code is None:
         return text

@@ -15,7 +15,7 @@ from PIL import Image
 
 from xaidiff.results import Result
 from xaidiff.viz import words
-from xaidiff.viz.drawing import enlarge, write
+from xaidiff.viz.drawing import draw_text, enlarge
 
 # The layout, in pixels.
 _IMAGE_SIDE = 256
@@ -35,7 +35,7 @@ def _frame(result: Result, stripe_height: int) -> Image.Image:
     frame.paste(enlarge(example.enlarged or example.image, _IMAGE_SIDE), (0, stripe_height))
     lines = [f"λ = {result.settings.lam:g}", *words.answer_lines(result, example)]
     for row, line in enumerate(lines):
-        write(
+        draw_text(
             frame,
             (_PADDING_X, _PADDING_Y + row * _LINE_HEIGHT),
             line,

@@ -17,7 +17,7 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 
 from xaidiff.images.blur import blur
-from xaidiff.images.pixels import contained, png_bytes
+from xaidiff.images.pixels import png_bytes, scale_longer_side
 from xaidiff.viz.fonts import font_for
 
 TEXT_COLOUR = "#1f2430"
@@ -57,7 +57,7 @@ def _font(file: str, size: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(file, size)
 
 
-def write(
+def draw_text(
     canvas: Image.Image,
     at: tuple[int, int],
     text: str,
@@ -89,7 +89,7 @@ def enlarge(image: Image.Image, side: int) -> Image.Image:
 
     The scaling is by nearest neighbour, since smoothing would hide an adversarial pattern.
     """
-    large = contained(image.convert("RGB"), side, Image.Resampling.NEAREST)
+    large = scale_longer_side(image.convert("RGB"), side, Image.Resampling.NEAREST)
     square = Image.new("RGB", (side, side), "white")
     square.paste(large, ((side - large.width) // 2, (side - large.height) // 2))
     return square
@@ -106,7 +106,7 @@ def difference_map(image: Image.Image, reference: Image.Image) -> tuple[Image.Im
     return Image.fromarray((128 + gain * change).clip(0, 255).astype(np.uint8)), gain
 
 
-def smoothed(values: torch.Tensor) -> torch.Tensor:
+def blur_heat_map(values: torch.Tensor) -> torch.Tensor:
     """Blur a heat map's values for display, in proportion to its size."""
     return blur(values, max(values.shape) / DRAWING.blur_divisor)
 
@@ -116,7 +116,7 @@ def evidence_map(values: np.ndarray, image: Image.Image) -> Image.Image:
 
     `values` has the image's (height, width). Its scale does not matter.
     """
-    blurred = smoothed(torch.tensor(values, dtype=torch.float32)).numpy()
+    blurred = blur_heat_map(torch.tensor(values, dtype=torch.float32)).numpy()
     peak = max(np.percentile(abs(blurred), DRAWING.evidence_percentile), 1e-12)
     scaled = (blurred / peak).clip(-1, 1)[..., None]
     alpha = abs(scaled) ** DRAWING.evidence_gamma
@@ -125,7 +125,7 @@ def evidence_map(values: np.ndarray, image: Image.Image) -> Image.Image:
     return Image.fromarray((background + alpha * (colours - background)).astype(np.uint8))
 
 
-def photo_bytes(image: Image.Image) -> bytes:
+def webp_bytes(image: Image.Image) -> bytes:
     """Encode an image as lossy WebP. Do not use this for an image whose metrics are reported."""
     buffer = io.BytesIO()
     image.save(buffer, "WEBP", quality=DRAWING.webp_quality, method=DRAWING.webp_effort)

@@ -98,7 +98,7 @@ class _PixelFigure(Figure):
 
     def _repr_png_(self) -> bytes:
         """Let a notebook show the figure, even if pyplot was never imported."""
-        return png_of(self)
+        return figure_png(self)
 
 
 def _shorten(text: str, length: int = _LINE_LENGTH) -> str:
@@ -193,7 +193,7 @@ def figure(result: Result) -> Figure:
     return page
 
 
-def png_of(page: Figure) -> bytes:
+def figure_png(page: Figure) -> bytes:
     """Encode a figure as a PNG at its own resolution, without matplotlib's version in the file."""
     buffer = io.BytesIO()
     with warnings.catch_warnings():

@@ -16,12 +16,12 @@ import jinja2
 from PIL import Image
 
 from xaidiff.viz import words
-from xaidiff.viz.drawing import data_url, difference_map, evidence_map, photo_bytes
+from xaidiff.viz.drawing import data_url, difference_map, evidence_map, webp_bytes
 
 
 def _image_source(image: Image.Image, lossy: bool = False) -> str:
     """Return an image as a data URL: a PNG, or with `lossy` a smaller WebP."""
-    return data_url(photo_bytes(image), "image/webp") if lossy else data_url(image)
+    return data_url(webp_bytes(image), "image/webp") if lossy else data_url(image)
 
 
 @functools.cache

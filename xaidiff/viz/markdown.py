@@ -17,12 +17,12 @@ def _one_line(text: str) -> str:
     return " ".join(text.encode(errors="backslashreplace").decode().splitlines())
 
 
-def escaped(text: str) -> str:
+def escape_markdown(text: str) -> str:
     """Return the text with a backslash before each character that means something in Markdown."""
     return _SPECIAL_CHARACTER.sub(r"\\\g<0>", _one_line(text))
 
 
-def code(text: str) -> str:
+def inline_code(text: str) -> str:
     """Return the text as inline code, between more backticks than it has in a row itself."""
     longest_run = max((len(run) for run in re.findall("`+", text)), default=0)
     fence = "`" * (longest_run + 1)

@@ -32,8 +32,14 @@ from xaidiff.errors import InputError, first_line
 from xaidiff.images.loading import load_image
 from xaidiff.images.pixels import png_bytes
 from xaidiff.io.files import json_bytes, read_json
-from xaidiff.io.migrate import checked_format, newest, upgraded
-from xaidiff.io.output import claim, locked, our_record, replace_files, roll_back
+from xaidiff.io.migrate import check_format, newest_format, upgrade_record
+from xaidiff.io.output import (
+    check_overwrite,
+    lock_folder,
+    read_our_record,
+    replace_files,
+    roll_back,
+)
 from xaidiff.results import (
     ABLATIONS,
     MAIN_KINDS,
@@ -43,10 +49,10 @@ from xaidiff.results import (
     Verdict,
     examples_of,
 )
-from xaidiff.utils.words import Note, coded
-from xaidiff.viz.figure import figure, png_of
+from xaidiff.utils.words import Note, with_code
+from xaidiff.viz.figure import figure, figure_png
 
-FORMAT = newest("result")  # the version of the record that this release writes
+FORMAT = newest_format("result")  # the version of the record that this release writes
 _RECORD_FILE = "result.json"
 _EVIDENCE_FILE = "evidence.safetensors"
 # The fields of `Example` that are not measurements. They go under "why", into files, or nowhere.
@@ -129,7 +135,7 @@ def result_files(result: Result) -> dict[str, bytes]:
         files["mask.png"] = png_bytes(result.mask)
     if evidence:
         files[_EVIDENCE_FILE] = safetensors.numpy.save(evidence)
-    files["figure.png"] = png_of(figure(result))
+    files["figure.png"] = figure_png(figure(result))
     files[_RECORD_FILE] = json_bytes(result_record(result))
     return files
 
@@ -163,14 +169,14 @@ def _check_replaceable(folder: Path, file_names: Iterable[str]) -> list[str]:
     """Raise if these files would replace anything but an earlier result. Return its files."""
     roll_back(folder)
     earlier_files = []
-    if record := our_record(folder / _RECORD_FILE, "settings", *MAIN_KINDS):
-        checked_format("result", folder / _RECORD_FILE, record)
+    if record := read_our_record(folder / _RECORD_FILE, "settings", *MAIN_KINDS):
+        check_format("result", folder / _RECORD_FILE, record)
         earlier_files = [name for name in _file_names(record) if (folder / name).is_file()]
-    claim(folder, file_names, earlier_files, "result")
+    check_overwrite(folder, file_names, earlier_files, "result")
     return earlier_files
 
 
-def claim_result(folder: Path, kinds: Iterable[str], masked: bool) -> list[str]:
+def check_result_folder(folder: Path, kinds: Iterable[str], masked: bool) -> list[str]:
     """Check that a result can be saved to a folder, before the work of making it.
 
     Args:
@@ -191,7 +197,7 @@ def claim_result(folder: Path, kinds: Iterable[str], masked: bool) -> list[str]:
 
 def write_result(result: Result, folder: Path) -> Path:
     """Save a result in place of any earlier one, and return the folder."""
-    with locked(folder):
+    with lock_folder(folder):
         earlier_files = _check_replaceable(folder, _file_names(result_record(result)))
         replace_files(folder, result_files(result), earlier_files)
     return folder
@@ -207,7 +213,7 @@ def _read_image(folder: Path, name: str) -> Image.Image:
 
 def _read_notes(record: Mapping[str, Any], texts: Iterable[str]) -> tuple[str, ...]:
     """Give stored notes their codes back."""
-    return tuple(coded(text, record["note_codes"].get(text)) for text in texts)
+    return tuple(with_code(text, record["note_codes"].get(text)) for text in texts)
 
 
 def _read_example(
@@ -266,6 +272,6 @@ def read_result(folder: Path) -> Result:
         roll_back(folder)
     record = read_json(path)
     try:
-        return _result_from_record(folder, upgraded("result", path, record))
+        return _result_from_record(folder, upgrade_record("result", path, record))
     except (KeyError, TypeError, AttributeError, OSError, safetensors.SafetensorError) as error:
         raise InputError(f"{path} is damaged: {first_line(error)}.") from error

@@ -15,7 +15,7 @@ from PIL import Image
 
 from xaidiff.results import Example
 from xaidiff.viz import words
-from xaidiff.viz.drawing import enlarge, write
+from xaidiff.viz.drawing import draw_text, enlarge
 
 # The layout, in pixels.
 _IMAGE_SIDE = 128
@@ -49,7 +49,9 @@ def contact_sheet(
         for position, kind in enumerate(kinds):
             left = _GAP + column * cell_width + position * _IMAGE_SIDE
             if row == 0:
-                write(sheet, (left, _TITLE_TOP), words.TITLES[kind], _IMAGE_SIDE, size=_FONT_SIZE)
+                draw_text(
+                    sheet, (left, _TITLE_TOP), words.TITLES[kind], _IMAGE_SIDE, size=_FONT_SIZE
+                )
             example = examples[kind]
             stripe = (left, top, left + _IMAGE_SIDE, top + _STRIPE_HEIGHT)
             sheet.paste(words.STRIPES[example.labelled_as], stripe)

@@ -24,7 +24,7 @@ from typing import NamedTuple
 
 from xaidiff.config import Settings
 from xaidiff.results import CHECKS, Example, Result
-from xaidiff.target import describe
+from xaidiff.target import describe_target
 from xaidiff.utils.words import WORDS
 
 TITLES = {kind: entry["title"] for kind, entry in WORDS["kinds"].items()}
@@ -56,7 +56,7 @@ def says(result: Result, example: Example) -> str:
     probabilities = example.probabilities
     if result.multilabel:
         answers = {label: probabilities[label] > 0.5 for label in result.settings.target}
-        return describe(answers, multilabel=True)
+        return describe_target(answers, multilabel=True)
     return max(probabilities, key=probabilities.__getitem__)
 
 
@@ -103,7 +103,7 @@ def side_effects(example: Example) -> str:
     answers = {label: example.probabilities[label] > 0.5 for label in example.also_changed}
     if not answers:
         return ""
-    return WORDS["phrases"]["also_changed"].format(labels=describe(answers, multilabel=True))
+    return WORDS["phrases"]["also_changed"].format(labels=describe_target(answers, multilabel=True))
 
 
 def percent(probability: float) -> str:
@@ -143,7 +143,7 @@ def caption(result: Result) -> str:
     """Return one line with the target and the settings that a result was made with."""
     settings = result.settings
     parts = [
-        f"Target: {describe(settings.target, result.multilabel)}",
+        f"Target: {describe_target(settings.target, result.multilabel)}",
         f"λ = {settings.lam:g}",
         f"seed {settings.seed}",
         f"{settings.method} method",

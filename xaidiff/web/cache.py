@@ -17,7 +17,7 @@ from pathlib import Path
 import filelock
 import torch
 
-from xaidiff.io.files import make_folder, shipped, write_bytes
+from xaidiff.io.files import make_folder, shipped_path, write_bytes
 
 RUNTIME_VERSION = "1.31.1"  # of onnxruntime-web, the library that runs ONNX graphs in a browser
 
@@ -38,14 +38,14 @@ def _installation_digest() -> bytes:
     package = Path(__file__).parents[1]
     paths = [*package.rglob("*.py"), package / "utils/words.json"]
     for folder in ("checkpoints", "assets"):
-        paths += shipped(folder).glob("*/*.*")
+        paths += shipped_path(folder).glob("*/*.*")
     digest = hashlib.sha256(torch.__version__.encode())
     for path in sorted(paths):
         digest.update(path.read_bytes())
     return digest.digest()
 
 
-def name_for(*key: object) -> str:
+def cache_key(*key: object) -> str:
     """Return a file name, without a suffix, under which to cache what was computed for `key`.
 
     The name depends on `repr(key)` and on the installed xaidiff, so a result of other code or other

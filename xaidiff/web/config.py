@@ -25,11 +25,11 @@ from xaidiff.images.face_detector import DETECTOR
 from xaidiff.images.framing import FRAMING
 from xaidiff.images.loading import IMAGE_LIMITS
 from xaidiff.images.pasting import PASTING
-from xaidiff.images.pixels import VISIBLE
+from xaidiff.images.pixels import VISIBLE_CHANGE
 from xaidiff.images.region import CROPPING
 from xaidiff.methods.adversarial import ATTACK
 from xaidiff.methods.editor import EDITOR_METHOD
-from xaidiff.methods.features import SETTINGS
+from xaidiff.methods.features import FEATURE_SEARCH
 from xaidiff.methods.problem import LINE_SEARCH
 from xaidiff.methods.pruning import PRUNING
 from xaidiff.metrics.changes import SURROUNDINGS
@@ -74,15 +74,15 @@ _CONFIGS: dict[str, Any] = {
 def _face_features() -> dict[str, Any]:
     """Return the face features (named edits, such as "smile"), and the config of their search."""
     table = features.FEATURES.values()
-    return asdict(SETTINGS) | {
+    return asdict(FEATURE_SEARCH) | {
         # These three lists have one entry for each feature.
         "names": features.NAMES,
         "phrases": [[feature.less, feature.more] for feature in table],  # for a change each way
         "first_tries": [feature.first_try for feature in table],  # the most that the search tries
         # The features whose effect in one direction does not predict that in the other.
-        "uneven": features.UNEVEN,
+        "uneven": features.ASYMMETRIC_FEATURES,
         # The features that a network removes, since they cannot be undone by warping or tinting.
-        "redrawn": redrawing.FEATURES,
+        "redrawn": redrawing.REMOVABLE_FEATURES,
         # For each stage of drawing, the features and directions that need it, such as "smile+".
         "stages": {stage: sorted(names) for stage, names in features.STAGES.items()},
     }
@@ -100,7 +100,7 @@ def _geometry() -> dict[str, Any]:
         "detector_landmarks": face_detector.LANDMARKS,
         "detector_template": torch.view_as_real(face_detector.TEMPLATE).tolist(),
         # The grid on which a change of colour is continued beyond the classifier's crop.
-        "pasting_grid_side": pasting.AROUND,
+        "pasting_grid_side": pasting.SURROUNDINGS_CELLS,
         # The close crop in which the face's landmarks are found.
         "portrait_side": mesh.PORTRAIT_SIDE,
         "field_span": fields.SPAN,
@@ -117,15 +117,15 @@ def _general() -> dict[str, Any]:
         "default_lam": DEFAULT_LAM,
         # The image-editing network's weakest setting, and the length of its random style vector.
         "editor_lowest_level": editor.LOWEST_LEVEL,
-        "editor_style_size": editor.STYLES,
+        "editor_style_size": editor.STYLE_SIZE,
         # How many variants there are of what is drawn on a face, such as frames of eyeglasses.
-        "face_styles": renderer.STYLES,
+        "face_styles": renderer.STYLE_COUNT,
         # The version number of result.json.
         "result_format": result_folder.FORMAT,
         # How many perturbations, such as a blur, a changed label is tested under.
         "checks": CHECKS,
         # The grey levels (of 255) by which some pixel must change for a small edit to be seen.
-        "visible_change": VISIBLE,
+        "visible_change": VISIBLE_CHANGE,
     }
 
 

@@ -26,27 +26,27 @@ import torch
 from torch import Tensor
 
 from xaidiff.faces import colours, hair, redrawing, retouching, shape, teeth
-from xaidiff.faces.canvas import Canvas, canvas_of, fringe_layers, maps_on, texture_layers
-from xaidiff.faces.eyeglasses import with_eyeglasses
+from xaidiff.faces.canvas import Canvas, bangs_texture, make_canvas, sample_maps, skin_textures
+from xaidiff.faces.eyeglasses import draw_eyeglasses
 from xaidiff.faces.face import (
     Face,
     Surroundings,
-    limits,
-    prices,
-    read_face,
-    read_surroundings,
-    standing_of,
+    analyse_face,
+    analyse_surroundings,
+    feature_prices,
+    feature_scores,
+    realistic_limits,
 )
 from xaidiff.faces.features import NAMES
 from xaidiff.faces.mesh import PORTRAIT_SIDE, WIDE_SIDE
-from xaidiff.faces.photo import Lock, lock_of
-from xaidiff.faces.renderer import finished
+from xaidiff.faces.photo import EditMask, make_edit_mask
+from xaidiff.faces.renderer import limit_change
 from xaidiff.faces.view import (
-    aligned_face,
+    add_and_quantise,
+    crop_aligned_face,
+    downscale_change,
     in_other_surroundings,
-    limits_under,
-    reduced_change,
-    rounded,
+    limits_under_mask,
 )
 from xaidiff.images.pixels import luma
 from xaidiff.web.tracing import export_named_graph
@@ -73,7 +73,7 @@ def _select(examples: Examples, *keywords: str) -> Examples:
 
 def _editor_views(portrait: Tensor) -> dict[str, Tensor]:
     """Return the aligned face at the editor's size and at the portrait's own resolution."""
-    return {"small": redrawing.aligned(portrait), "large": redrawing.square_of(portrait)}
+    return {"small": redrawing.editor_input(portrait), "large": redrawing.crop_to_square(portrait)}
 
 
 def _limits_and_prices(face: Face, around: Surroundings, log_odds: Tensor) -> dict[str, Tensor]:
@@ -84,17 +84,17 @@ def _limits_and_prices(face: Face, around: Surroundings, log_odds: Tensor) -> di
         around: the masks of its hair and person.
         log_odds: the built-in face classifier's, which tell whether it has eyeglasses, say.
     """
-    present_amounts = standing_of(face)
-    allowed = redrawing.possible(limits(present_amounts), log_odds, around)
-    return {"limits": allowed, "prices": prices(present_amounts)}
+    present_amounts = feature_scores(face)
+    allowed = redrawing.restrict_limits(realistic_limits(present_amounts), log_odds, around)
+    return {"limits": allowed, "prices": feature_prices(present_amounts)}
 
 
 def _export_analysis(exporter: _Exporter) -> Examples:
     """Export phase 1. Its inputs are a close crop of the face, and a wide one that has the hair."""
     portrait = torch.zeros(1, 3, PORTRAIT_SIDE, PORTRAIT_SIDE)
     wide = torch.zeros(1, 3, WIDE_SIDE, WIDE_SIDE)
-    face = exporter.export("readFace", read_face, portrait=portrait)
-    around = exporter.export("surroundings", read_surroundings, wide=wide, parts=face.parts)
+    face = exporter.export("readFace", analyse_face, portrait=portrait)
+    around = exporter.export("surroundings", analyse_surroundings, wide=wide, parts=face.parts)
     views = exporter.export("editorViews", _editor_views, portrait=portrait)
     log_odds = redrawing.face_networks().classifier.log_odds(views["small"])
     ranges = exporter.export(
@@ -116,11 +116,11 @@ def _export_removal(exporter: _Exporter, examples: Examples) -> None:
     those four features. Its output becomes a "retouch": a layer that is added to the photo.
     """
     views = examples["views"]
-    ask = redrawing.asked(examples["amounts"])
+    ask = redrawing.removal_amounts(examples["amounts"])
     exporter.export("editorRequest", _editor_request, ask=ask, style=examples["style"])
     exporter.export(
         "asRetouch",
-        redrawing.as_retouch,
+        redrawing.removal_retouch,
         small=views["small"],
         large=views["large"],
         edited=views["small"],
@@ -131,8 +131,8 @@ def _export_removal(exporter: _Exporter, examples: Examples) -> None:
 
 def _reshaping(points: Tensor, amounts: Tensor) -> dict[str, Tensor]:
     """Return the warp that moves the face's landmarks, and the shape of the mouth that it opens."""
-    amounts = shape.with_mouth_following(points, amounts)
-    moved_points = shape.moved(points, amounts)
+    amounts = shape.adjust_mouth_opening(points, amounts)
+    moved_points = shape.move_landmarks(points, amounts)
     return {
         "amounts": amounts,
         "warp": shape.warp_field(points, moved_points),
@@ -150,7 +150,7 @@ def _export_planning(exporter: _Exporter, examples: Examples) -> Examples:
 
     # Each skin feature's retouch at an amount of 1, and then their weighted sum.
     skin = export("skinRetouches", retouching.skin_retouches, face=face, around=examples["around"])
-    retouch = export("skinRetouch", retouching.skin_retouch, retouches=skin, amounts=amounts)
+    retouch = export("skinRetouch", retouching.mix_skin_retouches, retouches=skin, amounts=amounts)
     return {
         "retouch": retouch,
         **export("reshaping", _reshaping, points=face.points, amounts=amounts),
@@ -158,44 +158,44 @@ def _export_planning(exporter: _Exporter, examples: Examples) -> Examples:
         "strands": export("strands", hair.strands, face=face),
         "tint": export("tint", colours.tint_layer, amounts=amounts),
         # Drawn wrinkles and facial hair, blurred to match a pixel of this size, and drawn bangs.
-        "textures": export("textures", texture_layers, style=style, pixel=torch.tensor(0.01)),
-        "fringe": export("fringe", fringe_layers, style=style),
+        "textures": export("textures", skin_textures, style=style, pixel=torch.tensor(0.01)),
+        "fringe": export("fringe", bangs_texture, style=style),
     }
 
 
-def _export_locking(exporter: _Exporter, x: Tensor, examples: Examples) -> Lock:
-    """Export the steps for a user's mask of the pixels that may change, which becomes a `Lock`."""
-    lock = exporter.export("lock", lock_of, mask=x[:, :1], to_frame=examples["to_frame"])
+def _export_locking(exporter: _Exporter, x: Tensor, examples: Examples) -> EditMask:
+    """Export the steps for a user's mask of the pixels that may change (an `EditMask`)."""
+    lock = exporter.export("lock", make_edit_mask, mask=x[:, :1], to_frame=examples["to_frame"])
     # A mask can rule features out, as when it leaves no room for whole eyeglasses.
     points = examples["face"].points
     exporter.export(
-        "limitsUnder", limits_under, lock=lock, limits=examples["limits"], points=points
+        "limitsUnder", limits_under_mask, lock=lock, limits=examples["limits"], points=points
     )
     return lock
 
 
 def _canvas(
-    picture: Tensor, to_frame: Tensor, photo_pixel: Tensor, lock: Lock, is_locked: Tensor
+    picture: Tensor, to_frame: Tensor, photo_pixel: Tensor, lock: EditMask, is_locked: Tensor
 ) -> Canvas:
     """Return a picture's canvas. A graph has no optional input, so `is_locked` turns `lock` on."""
     everywhere = torch.ones_like(picture[:, :1])
-    canvas = canvas_of(picture, to_frame, photo_pixel, everywhere)
+    canvas = make_canvas(picture, to_frame, photo_pixel, everywhere)
     return canvas._replace(free=everywhere.lerp(lock.at(canvas.places), is_locked))
 
 
 # The steps that take a picture and return it changed, in the order of drawing. With each function
 # are the keywords of its other inputs.
 _DRAWING_STEPS: dict[str, tuple[Callable[..., Tensor], list[str]]] = {
-    "applyRetouch": (retouching.retouched, ["canvas", "face", "retouch"]),
-    "applyTint": (colours.tinted, ["maps", "face", "tint", "amounts", "style"]),
-    "drawFacialHair": (colours.with_facial_hair, ["maps", "face", "amounts"]),
-    "dyeHair": (hair.dyed, ["canvas", "maps", "face", "around", "strands", "amounts"]),
-    "addBangs": (hair.with_bangs, ["canvas", "maps", "face", "around", "fringe", "amounts"]),
-    "applyWarp": (shape.warped, ["canvas", "face", "warp"]),
-    "drawMouth": (teeth.with_mouth, ["canvas", "face", "profile", "opacities"]),
-    "drawEyeglasses": (with_eyeglasses, ["canvas", "maps", "face", "amounts", "style"]),
-    "adjustLighting": (colours.relit, ["maps", "amounts"]),
-    "limitChange": (finished, ["canvas", "face"]),
+    "applyRetouch": (retouching.apply_retouch, ["canvas", "face", "retouch"]),
+    "applyTint": (colours.apply_tint, ["maps", "face", "tint", "amounts", "style"]),
+    "drawFacialHair": (colours.draw_facial_hair, ["maps", "face", "amounts"]),
+    "dyeHair": (hair.dye_hair, ["canvas", "maps", "face", "around", "strands", "amounts"]),
+    "addBangs": (hair.add_bangs, ["canvas", "maps", "face", "around", "fringe", "amounts"]),
+    "applyWarp": (shape.apply_warp, ["canvas", "face", "warp"]),
+    "drawMouth": (teeth.draw_mouth, ["canvas", "face", "profile", "opacities"]),
+    "drawEyeglasses": (draw_eyeglasses, ["canvas", "maps", "face", "amounts", "style"]),
+    "adjustLighting": (colours.adjust_lighting, ["maps", "amounts"]),
+    "limitChange": (limit_change, ["canvas", "face"]),
 }
 
 
@@ -210,7 +210,7 @@ def _export_drawing(
     placement = _select(examples, "to_frame", "photo_pixel", "lock", "is_locked")
     canvas = exporter.export(f"{size_name}.canvas", _canvas, picture=picture, **placement)
     sampled = _select(examples, "face", "around", "textures")
-    maps = exporter.export(f"{size_name}.maps", maps_on, canvas=canvas, **sampled)
+    maps = exporter.export(f"{size_name}.maps", sample_maps, canvas=canvas, **sampled)
 
     surface = {"canvas": canvas, "maps": maps}
     for name, (function, keywords) in _DRAWING_STEPS.items():
@@ -226,10 +226,10 @@ def _reduce_edit(
 
     A graph cannot branch, so it shrinks the change with both filters, and `is_lanczos` picks one.
     """
-    by_lanczos = reduced_change(x, before, after, True)
-    by_bilinear = reduced_change(x, before, after, False)
+    by_lanczos = downscale_change(x, before, after, True)
+    by_bilinear = downscale_change(x, before, after, False)
     change = torch.where(is_lanczos > 0, by_lanczos, by_bilinear)
-    return rounded(x, change, face.colourfulness)
+    return add_and_quantise(x, change, face.colourfulness)
 
 
 def export_face_graphs(x: Tensor, large: Tensor, borrows_priors: bool) -> dict[str, str]:
@@ -261,11 +261,11 @@ def export_face_graphs(x: Tensor, large: Tensor, borrows_priors: bool) -> dict[s
     if x.shape[1] == 1:
         exporter.export("grey", lambda picture: luma(picture), picture=x.expand(-1, 3, -1, -1))
     if borrows_priors:
-        exporter.export("alignedFace", aligned_face, picture=x, to_frame=examples["to_frame"])
+        exporter.export("alignedFace", crop_aligned_face, picture=x, to_frame=examples["to_frame"])
 
     canvas = _export_drawing(exporter, "large", large, examples)["canvas"]
     # Where the warp reads each pixel from. A whole photo is drawn in tiles, and warped across them.
-    exporter.export("sources", shape.sources, canvas=canvas, warp=examples["warp"])
+    exporter.export("sources", shape.source_coordinates, canvas=canvas, warp=examples["warp"])
     exporter.export(
         "reduceEdit",
         _reduce_edit,

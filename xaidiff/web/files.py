@@ -19,18 +19,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from xaidiff.errors import InputError
-from xaidiff.io.files import json_bytes, read_json, shipped
+from xaidiff.io.files import json_bytes, read_json, shipped_path
 from xaidiff.io.model_cards import join_cards
 from xaidiff.models.bundle import Bundle
 from xaidiff.utils.progress import counting
-from xaidiff.web.cache import cache_folder, is_cached, name_for, store
-from xaidiff.web.packages import RUNTIME, fetch
+from xaidiff.web.cache import cache_folder, cache_key, is_cached, store
+from xaidiff.web.packages import RUNTIME, fetch_package
 
 _HERE = Path(__file__).parent
 _WORKER_SCRIPTS = (*sorted(_HERE.glob("worker/*.js")), _HERE / "page/modules/words.js")
 
 # These HTTP headers make a page "cross-origin isolated". Only then may its WebAssembly use threads.
-HEADERS = {
+ISOLATION_HEADERS = {
     "cross-origin-opener-policy": "same-origin",
     "cross-origin-embedder-policy": "require-corp",
 }
@@ -48,7 +48,7 @@ class BrowserExport(NamedTuple):
 
 def _description_file(bundle: Bundle) -> str:
     """Return the name under which the cache holds the description of a bundle's export."""
-    return f"{name_for(bundle.name, bundle.fingerprint())}.json"
+    return f"{cache_key(bundle.name, bundle.fingerprint())}.json"
 
 
 def _graph_paths(model: ModelDescription) -> list[str]:
@@ -93,7 +93,7 @@ def _export_to_cache(bundle: Bundle) -> ModelDescription:
     return model
 
 
-def exported_offer(bundles: Sequence[Bundle], built_in: Collection[str] = ()) -> BrowserExport:
+def export_for_browser(bundles: Sequence[Bundle], built_in: Collection[str] = ()) -> BrowserExport:
     """Export bundles for a browser, and download ONNX Runtime Web if it is not cached.
 
     Args:
@@ -105,7 +105,7 @@ def exported_offer(bundles: Sequence[Bundle], built_in: Collection[str] = ()) ->
     Raises:
         InputError: if the runtime cannot be downloaded, or a classifier cannot be exported.
     """
-    fetch(RUNTIME)
+    fetch_package(RUNTIME)
     models = []
     for bundle in bundles:
         earlier = _read_cached_model(bundle) if bundle.name in built_in else None
@@ -113,7 +113,7 @@ def exported_offer(bundles: Sequence[Bundle], built_in: Collection[str] = ()) ->
     return _combine(models)
 
 
-def cached_offer(bundles: Sequence[Bundle]) -> BrowserExport | None:
+def read_cached_export(bundles: Sequence[Bundle]) -> BrowserExport | None:
     """Return what `xaidiff site` has left in the cache for these bundles, or None if nothing.
 
     It exports and downloads nothing. Only bundles with a built-in editor count: whoever opens the
@@ -126,7 +126,7 @@ def cached_offer(bundles: Sequence[Bundle]) -> BrowserExport | None:
     return _combine(models) if models else None
 
 
-def terms(bundles: Sequence[Bundle]) -> bytes:
+def weight_licences(bundles: Sequence[Bundle]) -> bytes:
     """Return one Markdown file with the model cards and licences of all weights in a site.
 
     A bundle that aligns faces brings the face detector's weights with it. One that is explained by
@@ -140,7 +140,7 @@ def terms(bundles: Sequence[Bundle]) -> bytes:
         paths += ["face-model/README.md"]
     if draws_features or aligns_faces:
         paths += ["face-detector/README.md", "face-detector/LICENSE"]
-    cards += [(shipped("checkpoints") / path).read_text("utf-8") for path in paths]
+    cards += [(shipped_path("checkpoints") / path).read_text("utf-8") for path in paths]
     return "\n\n".join(cards).encode()
 
 
@@ -151,7 +151,7 @@ class _SiteHandler(SimpleHTTPRequestHandler):
     extensions_map = {".js": "text/javascript"}  # noqa: RUF012
 
     def end_headers(self) -> None:
-        for name, value in (HEADERS | {"cache-control": "no-cache"}).items():
+        for name, value in (ISOLATION_HEADERS | {"cache-control": "no-cache"}).items():
             self.send_header(name, value)
         super().end_headers()
 
@@ -159,7 +159,7 @@ class _SiteHandler(SimpleHTTPRequestHandler):
         pass
 
 
-def file_server(folder: Path, port: int) -> ThreadingHTTPServer:
+def make_file_server(folder: Path, port: int) -> ThreadingHTTPServer:
     """Return a server for a site's folder that only this machine can reach. It is not yet serving.
 
     Raises:

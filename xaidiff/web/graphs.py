@@ -28,32 +28,32 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from xaidiff.classifier import Classifier, probes
+from xaidiff.classifier import Classifier, probe_images
 from xaidiff.errors import InputError, first_line
-from xaidiff.faces.redrawing import BORROWED, face_networks
+from xaidiff.faces.redrawing import FACE_BUNDLE, face_networks
 from xaidiff.images import blazeface, face_detector, pasting
 from xaidiff.images.zoom import Zoom, texture_kept
 from xaidiff.loaders.onnx_network import OnnxNetwork
 from xaidiff.loaders.outputs import scores_to_log_odds
 from xaidiff.methods import pruning
-from xaidiff.methods.adversarial import ascended
+from xaidiff.methods.adversarial import ascent_step
 from xaidiff.methods.goal import Goal
 from xaidiff.methods.problem import Problem
 from xaidiff.metrics import saliency
-from xaidiff.metrics.evidence import balanced
+from xaidiff.metrics.evidence import calibrate_map
 from xaidiff.metrics.extent import is_too_far, is_visible_shape
 from xaidiff.metrics.fidelity import fidelity, fidelity_noise
-from xaidiff.metrics.verdict import views_in_any_colour
+from xaidiff.metrics.verdict import perturbed_views_any_channels
 from xaidiff.models.bundle import Bundle, read_bundle
 from xaidiff.models.networks.denoiser import NoPrior
-from xaidiff.models.networks.editor import STYLES, EditRequest, FittedEditor
+from xaidiff.models.networks.editor import STYLE_SIZE, EditRequest, FittedEditor
 from xaidiff.models.on_device import Models
-from xaidiff.pipeline.enlarging import SIDE
+from xaidiff.pipeline.enlarging import ENLARGED_SIDE
 from xaidiff.utils.memory import is_out_of_memory
-from xaidiff.viz.drawing import smoothed
+from xaidiff.viz.drawing import blur_heat_map
 from xaidiff.web.cache import cache_folder, store
 from xaidiff.web.face_graphs import export_face_graphs
-from xaidiff.web.packages import packed
+from xaidiff.web.packages import gzip_for_browser
 from xaidiff.web.tracing import export_graph
 
 Graphs = dict[str, str]  # from the name by which the scripts know a graph to its file's path
@@ -66,16 +66,16 @@ def _example_pictures(bundle: Bundle) -> tuple[Tensor, Tensor]:
 
     They differ at every pixel, so that no function takes a shortcut for an unchanged picture.
     """
-    x = probes(bundle.denoiser.channels, bundle.image_size)[-2:-1]
+    x = probe_images(bundle.denoiser.channels, bundle.image_size)[-2:-1]
     return x, torch.where(x > 0, x - 1, x + 1)
 
 
 def _example_large_picture(bundle: Bundle) -> Tensor:
     """Return a `large` to trace with. Its longer side is at least the one that the page shows."""
     height, width = bundle.image_size
-    scale = max(1, SIDE / max(height, width))
+    scale = max(1, ENLARGED_SIDE / max(height, width))
     size = (round(height * scale), round(width * scale))
-    return probes(bundle.denoiser.channels, size)[-1:]
+    return probe_images(bundle.denoiser.channels, size)[-1:]
 
 
 def _exportable_copy(classifier: Classifier) -> Classifier:
@@ -114,7 +114,7 @@ def _onnx_classifier_graphs(classifier: Classifier, network: OnnxNetwork, x: Ten
 
     content = network.without_notes()  # its comments can hold the user's paths and source code
     network_path = f"models/{hashlib.sha256(content).hexdigest()[:16]}.bin"
-    store(network_path, packed(content))
+    store(network_path, gzip_for_browser(content))
     return {
         "prepare": export_graph(prepare, x=x),
         "network": network_path,
@@ -169,13 +169,13 @@ def _edit_graph(editor: FittedEditor, x: Tensor) -> str:
     """Export one pass of the editor. Its inputs are `x`, and then the fields of `EditRequest`."""
 
     def edit(x: Tensor, *request: Tensor) -> Tensor:
-        return editor.edited(x, EditRequest(*request))
+        return editor.edit(x, EditRequest(*request))
 
     for_each_label = torch.ones(1, len(editor.columns))
     request = EditRequest(
         signs=for_each_label,
         levels=for_each_label,
-        style=torch.ones(1, STYLES),
+        style=torch.ones(1, STYLE_SIZE),
         grain=torch.ones(1, 1, *editor.size),
     )
     return export_graph(edit, x=x, **request._asdict())
@@ -191,12 +191,12 @@ def _pruning_graphs(models: Models, x: Tensor, edited: Tensor) -> Graphs:
     multilabel = models.classifier.multilabel
     signs = torch.ones(1, len(models.classifier.labels))
     seeds = pruning.change_map(x, edited).repeat(pruning.PRUNING.max_parts, 1, 1, 1)
-    trial_count = len(pruning.trials(x, edited, seeds))
+    trial_count = len(pruning.trial_images(x, edited, seeds))
 
     def export_prune(models: Models) -> str:
         def prune(x: Tensor, signs: Tensor, held: Tensor, mask: Tensor, *rest: Tensor) -> Tensor:
             problem = Problem(x, Goal(signs, multilabel), held, seed=0, steps=0, mask=mask)
-            return pruning.pruned(models, problem, *rest)
+            return pruning.apply_pruning(models, problem, *rest)
 
         return export_graph(
             prune,
@@ -212,7 +212,7 @@ def _pruning_graphs(models: Models, x: Tensor, edited: Tensor) -> Graphs:
 
     return {
         "changeMap": export_graph(pruning.change_map, x=x, edited=edited),
-        "trials": export_graph(pruning.trials, x=x, edited=edited, seeds=seeds),
+        "trials": export_graph(pruning.trial_images, x=x, edited=edited, seeds=seeds),
         "prune": export_prune(models),
         # For the live camera view, without the final denoising step.
         "pruneQuickly": export_prune(replace(models, fine=None)),
@@ -232,7 +232,7 @@ def _metric_graphs(models: Models, x: Tensor, edited: Tensor) -> Graphs:
     """
     if isinstance(models.prior, NoPrior):
         priors = face_networks()
-        scored, _ = _example_pictures(read_bundle(BORROWED))
+        scored, _ = _example_pictures(read_bundle(FACE_BUNDLE))
     else:
         priors = models
         scored = x
@@ -241,7 +241,7 @@ def _metric_graphs(models: Models, x: Tensor, edited: Tensor) -> Graphs:
         return fidelity(priors, x, noise)
 
     def perturb(x: Tensor, noise: Tensor) -> Tensor:
-        return views_in_any_colour(priors, x, noise)
+        return perturbed_views_any_channels(priors, x, noise)
 
     noise = edited.expand(-1, priors.prior.channels, -1, -1)
     heat_map = x[0, 0]
@@ -252,9 +252,11 @@ def _metric_graphs(models: Models, x: Tensor, edited: Tensor) -> Graphs:
         # Blurred, turned and noised copies, in which a robust edit keeps its label.
         "perturb": export_graph(perturb, x=x, noise=noise),
         # Makes a per-pixel attribution sum to the log-odds that the edit gained.
-        "balance": export_graph(balanced, values=heat_map, size=heat_map, gained=torch.ones(1)),
+        "balance": export_graph(
+            calibrate_map, values=heat_map, size=heat_map, gained=torch.ones(1)
+        ),
         # Blurs such a map for display.
-        "smooth": export_graph(smoothed, values=heat_map),
+        "smooth": export_graph(blur_heat_map, values=heat_map),
     }
 
 
@@ -267,19 +269,21 @@ def _enlarging_graphs(models: Models, x: Tensor, edited: Tensor, large: Tensor) 
     """
 
     def guess_detail(large: Tensor, small: Tensor) -> Tensor:
-        doublings = Zoom(large, small, models.upscaler)._steps  # noqa: SLF001
-        return torch.cat([doubling._guessed.flatten() for doubling in doublings])  # noqa: SLF001
+        doublings = Zoom(large, small, models.upscaler).stages
+        return torch.cat([doubling.guessed_detail.flatten() for doubling in doublings])
 
     def enlarge(large: Tensor, small: Tensor, detail: Tensor, edited: Tensor) -> Tensor:
         zoom = Zoom(large, small, models.upscaler)
-        doublings = zoom._steps  # noqa: SLF001
+        doublings = zoom.stages
         parts = detail.split([doubling.large.numel() for doubling in doublings])
         for doubling, part in zip(doublings, parts, strict=True):
-            vars(doubling)["_guessed"] = part.view_as(doubling.large)  # fills the cached property
-        return zoom.fine(edited)
+            vars(doubling)["guessed_detail"] = part.view_as(
+                doubling.large
+            )  # fills the cached property
+        return zoom.enlarge_final(edited)
 
     def enlarge_quickly(large: Tensor, small: Tensor, edited: Tensor) -> Tensor:
-        return Zoom(large, small).rough(edited)  # by interpolation, without the enlarger
+        return Zoom(large, small).enlarge_draft(edited)  # by interpolation, without the enlarger
 
     detail = guess_detail(large, x)
     return {
@@ -295,9 +299,11 @@ def _pasting_graphs(x: Tensor, edited: Tensor) -> Graphs:
     """Export the steps that paste an edit back into the photo from which `x` was cropped."""
 
     def spread(photo: Tensor, before: Tensor, after: Tensor, start: Tensor) -> Tensor:
-        return pasting.spread(photo, before, after, start, pasting.PASTING.sweeps_per_run)
+        return pasting.spread_gain(photo, before, after, start, pasting.PASTING.sweeps_per_run)
 
-    grid = torch.ones(1, 3, pasting.AROUND, pasting.AROUND)  # the crop and its surroundings
+    grid = torch.ones(
+        1, 3, pasting.SURROUNDINGS_CELLS, pasting.SURROUNDINGS_CELLS
+    )  # the crop and its surroundings
     colour = x.expand(-1, 3, -1, -1)
     return {
         # How much of the photo's fine texture the edit has kept at each pixel.
@@ -311,10 +317,10 @@ def _face_detector_graph() -> str:
     """Export the face detector. For each anchor, it gives a score and some (x, y) points."""
 
     def detect(x: Tensor) -> tuple[Tensor, Tensor]:
-        scores, points = face_detector._detector()(x)  # noqa: SLF001
+        scores, points = face_detector.load_detector()(x)
         return scores, torch.view_as_real(points)
 
-    return export_graph(detect, x=probes(3, (blazeface.SIZE, blazeface.SIZE))[-1:])
+    return export_graph(detect, x=probe_images(3, (blazeface.SIZE, blazeface.SIZE))[-1:])
 
 
 def _borrowed_graphs() -> Graphs:
@@ -323,7 +329,7 @@ def _borrowed_graphs() -> Graphs:
     Its classifier tells what a face wears, and its editor takes things such as eyeglasses off.
     Equal graphs have equal paths, so a page that also offers that model holds them once.
     """
-    bundle = read_bundle(BORROWED)
+    bundle = read_bundle(FACE_BUNDLE)
     models = face_networks()
     assert models.editor is not None
     x, edited = _example_pictures(bundle)
@@ -346,7 +352,7 @@ def _all_graphs(bundle: Bundle, models: Models, large: Tensor) -> Graphs:
         raise InputError(f"The classifier of {bundle.name} cannot be exported: {cause}") from error
 
     # One step of the gradient ascent that makes an adversarial example.
-    graphs["ascend"] = export_graph(ascended, x=x, gradient=edited, length=torch.ones(1))
+    graphs["ascend"] = export_graph(ascent_step, x=x, gradient=edited, length=torch.ones(1))
     graphs |= _metric_graphs(models, x, edited)
     graphs |= _enlarging_graphs(models, x, edited, large)
     graphs |= _pasting_graphs(x, edited)
@@ -365,7 +371,10 @@ def _all_graphs(bundle: Bundle, models: Models, large: Tensor) -> Graphs:
 def _typical_log_odds(models: Models) -> list[float]:
     """Return the log-odds that real images typically get: for each label's yes, then for its no."""
     yes = torch.eye(len(models.classifier.labels))
-    return [min(models.typical(signs[None]), _JSON_INFINITY) for signs in torch.cat([yes, -yes])]
+    return [
+        min(models.typical_log_odds(signs[None]), _JSON_INFINITY)
+        for signs in torch.cat([yes, -yes])
+    ]
 
 
 def export_model(bundle: Bundle) -> dict[str, Any]:
@@ -376,7 +385,7 @@ def export_model(bundle: Bundle) -> dict[str, Any]:
     Raises:
         InputError: if the classifier cannot be exported, as when it branches on its input.
     """
-    models = Models.of(bundle)
+    models = Models.from_bundle(bundle)
     classifier = bundle.classifier
     editor = models.editor
     borrows_priors = isinstance(models.prior, NoPrior)
@@ -402,5 +411,5 @@ def export_model(bundle: Bundle) -> dict[str, Any]:
         "typicalLogOdds": _typical_log_odds(models),
         "diffusionSteps": models.settings.steps,
         "hasFinePrior": borrows_priors or bool(models.fine),
-        "isPriorUndertrained": not borrows_priors and models.prior.is_brief,
+        "isPriorUndertrained": not borrows_priors and models.prior.is_undertrained,
     }

@@ -4,8 +4,8 @@ A site serves every script itself, and asks no other host for anything. So the l
 when the site is written: ONNX Runtime Web, which runs the models, and three small libraries that
 encode the page's ZIP, PNG and GIF downloads.
 
-Each library comes from its makers' npm package, and must match a pinned hash. `fetch` downloads the
-package's archive from the user's npm registry, and copies the files that we need into
+Each library comes from its makers' npm package, and must match a pinned hash. `fetch_package`
+downloads the package's archive from the user's npm registry, and copies the files that we need into
 `xaidiff.web.cache`. Neither Node nor npm need be installed.
 """
 
@@ -92,7 +92,7 @@ ENCODERS = {
 }
 
 
-def packed(data: bytes) -> bytes:
+def gzip_for_browser(data: bytes) -> bytes:
     """Gzip the content of a site's ".bin" file. The same data always gives the same bytes.
 
     Few static file servers compress what they send, so our scripts unpack these files themselves.
@@ -172,7 +172,7 @@ def _download(package: Package) -> bytes:
     return archive
 
 
-def fetch(package: Package) -> None:
+def fetch_package(package: Package) -> None:
     """Put a package's files into the cache, unless they are there already.
 
     If the user has put the package's archive into the cache's folder, nothing is downloaded. That
@@ -192,4 +192,4 @@ def fetch(package: Package) -> None:
             file = archive.extractfile(f"package/{package_path}")
             assert file is not None
             data = file.read()
-            store(site_path, packed(data) if site_path.endswith(".bin") else data)
+            store(site_path, gzip_for_browser(data) if site_path.endswith(".bin") else data)

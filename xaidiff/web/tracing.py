@@ -34,7 +34,7 @@ from torch.utils import _pytree as pytree
 from xaidiff.loaders.onnx_network import clear_notes
 from xaidiff.utils.device import fp32_only
 from xaidiff.web.cache import is_cached, store
-from xaidiff.web.packages import packed
+from xaidiff.web.packages import gzip_for_browser
 
 aten = torch.ops.aten
 
@@ -234,7 +234,7 @@ def _export(
         path = f"models/{_digest(module, inputs, output_names)}.bin"
         if not is_cached(path):
             content = _convert_to_onnx(module, examples, list(inputs), output_names)
-            store(path, packed(content))
+            store(path, gzip_for_browser(content))
     report_progress = _on_graph.get()
     report_progress()
     return path

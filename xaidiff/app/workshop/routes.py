@@ -2,8 +2,8 @@
 
 In the tab, the person who started the server picks a classifier file and a folder of images, and
 runs xaidiff commands on them. The commands on offer are called *steps*, and one execution of a step
-is a *run*. `Work` starts the runs and keeps their output in a folder. After the step "fit", which
-trains a network that explains the classifier, `trial.py` can explain single images with it.
+is a *run*. `WorkFolder` starts the runs and keeps their output in a folder. After the step "fit",
+which trains a network that explains the classifier, `trial.py` can explain single images with it.
 
 These routes read any file on the server, and a model file can run code. So they have two guards:
 
@@ -32,7 +32,7 @@ from xaidiff.app.assets import PAGE_FOLDER
 from xaidiff.app.jobs import error_message
 from xaidiff.app.workshop import trial
 from xaidiff.app.workshop.form import FIELDS
-from xaidiff.app.workshop.steps import STEPS, Work
+from xaidiff.app.workshop.work_folder import STEPS, WorkFolder
 from xaidiff.data.listing import is_image
 from xaidiff.errors import InputError
 from xaidiff.viz.html import render
@@ -74,7 +74,7 @@ class Workshop:
     def __init__(self, folder: Path) -> None:
         """The runs are kept in `folder`, which is created when the first one starts."""
         self.token = secrets.token_urlsafe(24)
-        self._work = Work(folder)
+        self._work = WorkFolder(folder)
 
     def routes(self) -> list[Route]:
         """Return the routes to add to the server. `workshop.js` calls them."""

@@ -12,14 +12,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from xaidiff.app.workshop.steps import modification_time
+from xaidiff.app.workshop.work_folder import modification_time
 from xaidiff.config import Settings
-from xaidiff.data.folder import shuffled
+from xaidiff.data.folder import shuffle_by_hash
 from xaidiff.data.listing import list_images
 from xaidiff.errors import InputError
 from xaidiff.explainer import Explainer
 from xaidiff.models.bundle import read_bundle
-from xaidiff.models.fitted import EDITOR
+from xaidiff.models.fitted import EDITOR_FILE
 from xaidiff.results import MAIN_KINDS
 from xaidiff.utils.shell import shell_line
 from xaidiff.viz.drawing import data_url
@@ -58,7 +58,7 @@ def list_pictures(bundle_folder: Path, image_folder: Path, start: int) -> dict[s
     names = list_images(image_folder)
     end = start + TRIAL.page_size
     pictures = []
-    for name in shuffled(names)[start:end]:
+    for name in shuffle_by_hash(names)[start:end]:
         try:
             with _MODEL_LOCK:
                 framed = explainer.frame(image_folder / name)  # crops and resizes it
@@ -107,7 +107,7 @@ def _unmet_targets(probabilities: dict[str, float], multilabel: bool) -> list[st
 
 def _open_bundle(folder: Path) -> Explainer:
     """Return the bundle, ready to use. It is loaded again when `fit` has saved a newer editor."""
-    return _load_bundle(folder, modification_time(folder / EDITOR))
+    return _load_bundle(folder, modification_time(folder / EDITOR_FILE))
 
 
 @functools.lru_cache(1)

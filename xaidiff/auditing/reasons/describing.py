@@ -28,7 +28,7 @@ from xaidiff.auditing.reasons.search import Answer, Half, ReasonSearch, Trial
 from xaidiff.auditing.reasons.wording import describe_reason
 from xaidiff.auditing.shares import Share
 from xaidiff.auditing.store import REASONS_FOLDER, hash_name
-from xaidiff.images.pixels import contained, png_bytes, to_image
+from xaidiff.images.pixels import png_bytes, scale_longer_side, to_image
 from xaidiff.viz.drawing import evidence_map
 
 _SHOWN_DONORS = 6
@@ -58,7 +58,7 @@ class ReasonPictures(NamedTuple):
 
 
 def _thumbnail(image: Tensor) -> Image.Image:
-    return contained(to_image(image).convert("RGB"), _THUMBNAIL_SIDE)
+    return scale_longer_side(to_image(image).convert("RGB"), _THUMBNAIL_SIDE)
 
 
 def _mask_image(mask: Tensor) -> Image.Image:

@@ -15,8 +15,8 @@ import torch.nn.functional as F
 from scipy.cluster.vq import kmeans2
 from torch import Tensor
 
-from xaidiff.images.pixels import from_bytes
-from xaidiff.images.resizing import stretch
+from xaidiff.images.pixels import from_uint8
+from xaidiff.images.resizing import resize_antialiased
 from xaidiff.models.networks.discriminator import Backbone
 from xaidiff.utils.device import fast_precision
 from xaidiff.utils.progress import progress
@@ -59,11 +59,11 @@ def _patch_features(pixels: Tensor) -> Tensor:
     stage has the finer detail, and the third says more about what is shown.
     """
     side = PATCH_CLUSTERING.input_side
-    images = stretch(from_bytes(pixels), (side, side)).expand(-1, 3, -1, -1)
+    images = resize_antialiased(from_uint8(pixels), (side, side)).expand(-1, 3, -1, -1)
     with fast_precision(images.device):
         _, second_stage, third_stage = (stage.float() for stage in load_backbone()(images))
     local = F.avg_pool2d(second_stage, kernel_size=3, stride=1, padding=1, count_include_pad=False)
-    semantic = stretch(third_stage, second_stage.shape[2:])
+    semantic = resize_antialiased(third_stage, second_stage.shape[2:])
     return torch.cat([F.normalize(local), F.normalize(semantic)], dim=1).permute(0, 2, 3, 1)
 
 
@@ -94,7 +94,7 @@ class ImageSet:
         return len(self.pixels)
 
     def __getitem__(self, rows: Tensor) -> Tensor:
-        return from_bytes(self.pixels[rows])
+        return from_uint8(self.pixels[rows])
 
     def batch_rows(self) -> tuple[Tensor, ...]:
         """Return the indices of all the images, split into batches."""

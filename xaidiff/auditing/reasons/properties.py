@@ -10,7 +10,7 @@ strength of the operation that closes the gap, and returns that as a `Property`.
 an image only as much as the real images differ.
 
 Image tensors are (images, channels, height, width), from -1 to 1. `luma` converts them to grey,
-`stretch` resizes them, and `quantise` rounds them to 8 bits.
+`resize_antialiased` resizes them, and `quantise` rounds them to 8 bits.
 """
 
 import io
@@ -26,7 +26,7 @@ from torch import Tensor
 from xaidiff.auditing.reasons.images import ImageSet
 from xaidiff.images.blur import blur
 from xaidiff.images.pixels import luma, quantise, to_image, to_tensor
-from xaidiff.images.resizing import stretch
+from xaidiff.images.resizing import resize_antialiased
 
 _JPEG_BLOCK = 8  # pixels a side
 _TEMPLATE_SIZE = (32, 32)  # of the mean image that is stored with a property
@@ -137,7 +137,10 @@ def _measure_zoom(images: Tensor, template: Tensor) -> Tensor:
 
     factors = PROPERTIES.max_zoom ** torch.linspace(-1, 1, PROPERTIES.zoom_steps)
     zoomed_templates = torch.cat([_magnify(template, float(factor)) for factor in factors])
-    similarity = shape_vectors(stretch(images, _TEMPLATE_SIZE)) @ shape_vectors(zoomed_templates).T
+    similarity = (
+        shape_vectors(resize_antialiased(images, _TEMPLATE_SIZE))
+        @ shape_vectors(zoomed_templates).T
+    )
     return factors[similarity.argmax(1)].log()
 
 
@@ -169,7 +172,7 @@ def _spread_operation(kind: str, centre: Callable[[Tensor], Tensor], sign: int) 
     """
 
     def measure(images: Tensor, _template: Tensor) -> Tensor:
-        coarse = stretch(images, (8, 8))  # so that blur and grain do not count
+        coarse = resize_antialiased(images, (8, 8))  # so that blur and grain do not count
         return sign * (coarse - centre(coarse)).abs().mean((1, 2, 3))
 
     def apply(images: Tensor, strength: float) -> Tensor:
@@ -254,7 +257,7 @@ class Property:
 
 def find_properties(positives: Tensor, negatives: Tensor) -> Iterator[Property]:
     """Yield the properties of which the positives have clearly more than the negatives."""
-    template = stretch(negatives.mean(0, keepdim=True), _TEMPLATE_SIZE)
+    template = resize_antialiased(negatives.mean(0, keepdim=True), _TEMPLATE_SIZE)
     is_greyscale = positives.shape[1] == 1
     # Neighbouring hues would all be higher, so only the best match is considered.
     colour_difference = positives.mean((0, 2, 3)) - negatives.mean((0, 2, 3))

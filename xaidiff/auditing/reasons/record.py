@@ -22,13 +22,13 @@ from xaidiff.auditing.reasons.properties import Property
 from xaidiff.auditing.reasons.regions import Border, Part, Place
 from xaidiff.auditing.reasons.search import Cue
 from xaidiff.auditing.shares import Share
-from xaidiff.auditing.store import REASONS, REASONS_FOLDER
+from xaidiff.auditing.store import REASONS_FILE, REASONS_FOLDER
 from xaidiff.errors import InputError, first_line
-from xaidiff.images.pixels import image_bytes
+from xaidiff.images.pixels import image_to_uint8
 from xaidiff.io.files import json_bytes, read_json
-from xaidiff.io.migrate import newest, upgraded
-from xaidiff.io.output import our_record, replace_files
-from xaidiff.models.networks.weights import encode, read_tensors
+from xaidiff.io.migrate import newest_format, upgrade_record
+from xaidiff.io.output import read_our_record, replace_files
+from xaidiff.models.networks.weights import encode_checkpoint, read_tensors
 
 _CUE_CLASSES: dict[str, Any] = {cls.__name__: cls for cls in (Part, Place, Border, Property)}
 
@@ -74,7 +74,7 @@ def serialise_cue(cue: Cue, tensors_path: str) -> tuple[dict[str, Any], bytes]:
     tensors = {name: value for name, value in vars(cue).items() if isinstance(value, Tensor)}
     values = {name: value for name, value in vars(cue).items() if name not in tensors}
     entry = {"type": type(cue).__name__, "values": values, "tensors": tensors_path}
-    return entry, encode(tensors, {})
+    return entry, encode_checkpoint(tensors, {})
 
 
 def read_cue(audit_folder: Path, reason: Reason) -> Cue:
@@ -95,7 +95,7 @@ def read_cue(audit_folder: Path, reason: Reason) -> Cue:
             tensors, _ = read_tensors(audit_folder / reason.cue["tensors"])
             return cue_class(**values, **tensors)
         # A place from an audit of format 1 has no tensors, only the picture of its mask.
-        mask_pixels = image_bytes(Image.open(audit_folder / str(reason.where)))
+        mask_pixels = image_to_uint8(Image.open(audit_folder / str(reason.where)))
         return Place(where=mask_pixels[None] / 255)
     except (KeyError, TypeError, OSError, InputError) as error:
         raise InputError(
@@ -121,7 +121,7 @@ def write_reasons(
         notes: Sentences on what the search could not do.
     """
     record = {
-        "format": newest("reasons"),
+        "format": newest_format("reasons"),
         "reasons": [asdict(reason) for reason in reasons],
         "model": model_signature,
         "notes": notes,
@@ -129,13 +129,13 @@ def write_reasons(
     }
     # Only files that the earlier record lists are deleted, and only inside the reasons' folder.
     reasons_folder = (audit_folder / REASONS_FOLDER).resolve()
-    earlier_files = our_record(audit_folder / REASONS).get("exported", ())
+    earlier_files = read_our_record(audit_folder / REASONS_FILE).get("exported", ())
     outdated = [
         name
         for name in earlier_files
         if (audit_folder / name).resolve().is_relative_to(reasons_folder)
     ]
-    replace_files(audit_folder, {**files, REASONS: json_bytes(record)}, outdated)
+    replace_files(audit_folder, {**files, REASONS_FILE: json_bytes(record)}, outdated)
 
 
 def read_reasons(audit_folder: Path) -> tuple[list[Reason], dict[str, Any]]:
@@ -144,13 +144,13 @@ def read_reasons(audit_folder: Path) -> tuple[list[Reason], dict[str, Any]]:
     Raises:
         InputError: The folder has no `reasons.json`, or a damaged one.
     """
-    path = audit_folder / REASONS
+    path = audit_folder / REASONS_FILE
     if not path.is_file():
         raise InputError(
-            f"{audit_folder} has no {REASONS}. Run 'xaidiff audit' with that --out first."
+            f"{audit_folder} has no {REASONS_FILE}. Run 'xaidiff audit' with that --out first."
         )
     try:
-        record = upgraded("reasons", path, read_json(path))
+        record = upgrade_record("reasons", path, read_json(path))
         reasons = TypeAdapter(list[Reason]).validate_python(record["reasons"])
         return reasons, record["model"]
     except (KeyError, TypeError, ValidationError) as error:

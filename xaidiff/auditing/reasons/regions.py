@@ -25,7 +25,7 @@ from torch import Tensor
 from xaidiff.auditing.reasons.images import ImageSet
 from xaidiff.images.blur import blur
 from xaidiff.images.pixels import GREY_LEVEL
-from xaidiff.images.resizing import stretch
+from xaidiff.images.resizing import resize_antialiased
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Part:
 
     def mask(self, images: ImageSet, rows: Tensor) -> Tensor:
         patches = _is_in_clusters(images, self.centres, self.members)[rows]
-        return _soft_dilate(stretch(patches, images.pixels.shape[2:]))
+        return _soft_dilate(resize_antialiased(patches, images.pixels.shape[2:]))
 
     def is_present(self, images: ImageSet) -> Tensor:
         areas = _is_in_clusters(images, self.centres, self.members).mean((1, 2, 3))

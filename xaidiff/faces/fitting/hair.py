@@ -25,7 +25,7 @@ from xaidiff.faces.fields import pixel_grid, sample
 from xaidiff.faces.matte_network import hair_log_odds
 from xaidiff.faces.mesh import HAIR_SIDE, WIDE_SPAN, matte_network
 from xaidiff.images.blur import blur
-from xaidiff.images.resizing import stretch
+from xaidiff.images.resizing import resize_antialiased
 
 ATTRIBUTES = ("Bald", "Wearing_Hat", "Male", "Bangs", "Receding_Hairline")  # CelebA's, as needed
 LABEL_SIDE = HAIR_SIDE // 2  # pixels of a label map, which has half the input's resolution
@@ -164,7 +164,7 @@ def label_hair(
     places = pixel_grid(LABEL_SIDE, WIDE_SPAN)
     x, y = places[0].unbind(2)
     is_face, is_skin = sample(parts, places)[0] > 0.5
-    person = stretch(matte, size)[0, 0]
+    person = resize_antialiased(matte, size)[0, 0]
 
     labels = torch.full(size, UNKNOWN)
     bare_from_y = -0.1 if attributes["Bangs"] else -0.3
@@ -181,7 +181,9 @@ def label_hair(
         if crown.sum() < HAIR_RULES.colour_samples:
             return None
         layout = _Layout(x, y, person, is_face, is_skin)
-        _label_by_colour(labels, _log_colours(stretch(wide, size)), crown, layout, attributes)
+        _label_by_colour(
+            labels, _log_colours(resize_antialiased(wide, size)), crown, layout, attributes
+        )
 
     # Beyond the photo nothing is known, except that a man's hair does not reach far down.
     is_trusted = is_in_photo | ((y > 1.4) & attributes["Male"])

@@ -20,14 +20,14 @@ import torch
 from torch import Tensor, nn
 
 from xaidiff.errors import InputError, first_line
-from xaidiff.io.migrate import checkpoint_header
+from xaidiff.io.migrate import upgrade_checkpoint_header
 from xaidiff.loaders.graph import GraphNetwork
 from xaidiff.loaders.onnx_network import OnnxNetwork
 from xaidiff.models.networks.editor import Editor
 from xaidiff.models.networks.enlarger import Enlarger
 from xaidiff.models.networks.fine_prior import FinePrior
 from xaidiff.models.networks.unet import LeanUNet
-from xaidiff.models.networks.weights import fill, read_tensors
+from xaidiff.models.networks.weights import load_weights, read_tensors
 
 # The momentum of MobileNet's batch norms. torchvision's 0.01 lags behind a run of minutes.
 _BATCH_NORM_MOMENTUM = 0.1
@@ -133,7 +133,7 @@ def read_network(path: Path) -> tuple[nn.Module, dict[str, Any]]:
         InputError: If the checkpoint is missing or damaged, or describes an unknown network.
     """
     tensors, header = read_tensors(path)
-    header = checkpoint_header(header)  # an older release's header gets today's entries
+    header = upgrade_checkpoint_header(header)  # an older release's header gets today's entries
     try:
         with torch.random.fork_rng(devices=[]):  # initialisation must not move the caller's seed
             network = build_network(header["network"])
@@ -141,5 +141,5 @@ def read_network(path: Path) -> tuple[nn.Module, dict[str, Any]]:
         raise InputError(
             f"The checkpoint {path} describes an unknown network ({first_line(error)})."
         ) from error
-    fill(network, tensors, path)
+    load_weights(network, tensors, path)
     return network.eval().requires_grad_(False), header

@@ -21,8 +21,8 @@ from torch import Tensor, nn
 
 from xaidiff.errors import InputError
 from xaidiff.images.blur import blur
-from xaidiff.images.resizing import resample
-from xaidiff.images.zoom import shrink
+from xaidiff.images.resizing import resize_lanczos
+from xaidiff.images.zoom import resize_and_quantise
 from xaidiff.io.manifest import ModelFiles
 from xaidiff.loaders.freezing import copy_to_device
 
@@ -159,7 +159,7 @@ class Denoiser(ABC):
         return None
 
     @property
-    def is_brief(self) -> bool:
+    def is_undertrained(self) -> bool:
         """Whether this prior is from `xaidiff fit`, and has seen too few images to be trusted."""
         return self.from_fit and self.images < DENOISER.enough_training_images
 
@@ -179,15 +179,15 @@ class Denoiser(ABC):
         size = noisy.shape[2:]
         if size == (self.size, self.size):
             return self.denoise(noisy, sigma)
-        small = resample(noisy, (self.size, self.size))
+        small = resize_lanczos(noisy, (self.size, self.size))
         # Shrinking by a factor k averages k^2 pixels, and so leaves about 1 / k of the noise.
         mean_side = (size[0] * size[1]) ** 0.5
         noise_share = min(1, DENOISER.lanczos_noise_ratio * self.size / mean_side)
         # The Wiener filter keeps detail_std^2 / (detail_std^2 + sigma^2) of the noisy detail.
         detail_variance = DENOISER.detail_std**2
         detail_share = detail_variance / (detail_variance + sigma.view(-1, 1, 1, 1) ** 2)
-        coarse_estimate = resample(self.denoise(small, noise_share * sigma), size)
-        noisy_detail = noisy - resample(small, size)
+        coarse_estimate = resize_lanczos(self.denoise(small, noise_share * sigma), size)
+        noisy_detail = noisy - resize_lanczos(small, size)
         return coarse_estimate + detail_share * noisy_detail
 
     def error_against_blur(self, x: Tensor) -> float:
@@ -202,7 +202,7 @@ class Denoiser(ABC):
         Returns:
             The prior's error over that of the best blur. Above 1, the image is unlike its data.
         """
-        x = shrink(x, self.size)
+        x = resize_and_quantise(x, self.size)
         sigma = DENOISER.test_sigma_per_side * self.size
         generator = torch.Generator().manual_seed(1)
         noise = torch.randn(DENOISER.test_copies, *x.shape[1:], generator=generator)
@@ -231,7 +231,7 @@ class Denoiser(ABC):
         result.network = network
         return result
 
-    def same_as(self, other: "Denoiser") -> bool:
+    def has_same_weights(self, other: "Denoiser") -> bool:
         """Compare the weights of two priors.
 
         Args:

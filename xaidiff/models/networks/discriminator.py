@@ -30,7 +30,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from xaidiff.errors import InputError, first_line
 from xaidiff.images.pixels import per_channel
-from xaidiff.images.resizing import stretch
+from xaidiff.images.resizing import resize_antialiased
 from xaidiff.io.manifest import ModelFiles
 
 _BACKBONE_ID = "timm/resnet18.a1_in1k"  # on the Hugging Face Hub
@@ -38,7 +38,9 @@ _BACKBONE_VARIABLE = "XAIDIFF_BACKBONE"  # this environment variable names a dow
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
 _IMAGENET_STD = (0.229, 0.224, 0.225)
 
-WINDOW = 64  # the side in pixels of the crop that the backbone sees, for each unit of `width`
+BACKBONE_CROP_SIDE = (
+    64  # the side in pixels of the crop that the backbone sees, for each unit of `width`
+)
 
 _HEAD_CHANNELS = 64  # at a `width` of 1
 _PIXEL_HEAD_GRID = 8  # the patches a side that the head on the pixels scores
@@ -119,7 +121,7 @@ class _SpectralConv(nn.Conv2d):
 
     The weights are divided by their largest singular value. The buffer `direction` estimates its
     singular vector. Unlike PyTorch's own layer, this one keeps the power iteration out of the
-    forward pass, which is compiled: `iterate_norms` runs it.
+    forward pass, which is compiled: `update_spectral_norms` runs it.
     """
 
     def __init__(self, in_channels: int, out_channels: int, kernel: int, stride: int = 1) -> None:
@@ -184,7 +186,7 @@ class _Head(nn.Module):
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Return the patches' (images, outputs, grid, grid), and the whole's with a grid of 1."""
-        hidden = stretch(self.stem(x), (self.grid, self.grid))
+        hidden = resize_antialiased(self.stem(x), (self.grid, self.grid))
         hidden = self.body(hidden.contiguous(memory_format=torch.channels_last) + self.position)
         whole = self.whole_gain * self.whole(hidden.permute(0, 2, 3, 1).flatten(1))
         patches = _PATCH_LOGIT_GAIN * self.patches(hidden).float()
@@ -212,7 +214,7 @@ class Discriminator(nn.Module):
     def __init__(self, size: Sequence[int], channels: int, labels: int, width: int) -> None:
         super().__init__()
         hidden_channels = _HEAD_CHANNELS * width
-        grid = WINDOW * width // 8  # the side of the backbone's second stage
+        grid = BACKBONE_CROP_SIDE * width // 8  # the side of the backbone's second stage
         outputs = 1 + labels
 
         def feature_head(in_channels: int, kernel: int, stride: int, grid: int) -> _Head:
@@ -276,12 +278,12 @@ class DetailDiscriminator(nn.Sequential):
 
     def forward(self, large: Tensor, small: Tensor) -> Tensor:  # type: ignore[override]
         """Return each patch's log-odds that the detail which `large` adds to `small` is real."""
-        smooth = stretch(small, large.shape[2:])
+        smooth = resize_antialiased(small, large.shape[2:])
         inputs = torch.cat([_DETAIL_GAIN * (large - smooth), smooth], dim=1)
         return _PATCH_LOGIT_GAIN * super().forward(inputs).float()
 
 
-def frozen(network: nn.Module, *arguments: Any) -> Any:
+def call_frozen(network: nn.Module, *arguments: Any) -> Any:
     """Call a trainable network so that a gradient reaches its inputs, but not its weights."""
     network.requires_grad_(False)
     outputs = network(*arguments)
@@ -289,7 +291,7 @@ def frozen(network: nn.Module, *arguments: Any) -> Any:
     return outputs
 
 
-def iterate_norms(network: nn.Module) -> None:
+def update_spectral_norms(network: nn.Module) -> None:
     """Take one step of power iteration in each spectrally normalised layer of a network."""
     for layer in network.modules():
         if isinstance(layer, _SpectralConv):

@@ -8,8 +8,8 @@ classifier's log-odds over those of a typical real image with the wanted answer.
 decision boundary, and 1 a typical image beyond it. A random *style* vector chooses among the edits
 that would do.
 
-The network returns no image, but `Layers` to lay over the photo. Those can be stretched to a photo
-of any size, which keeps its own detail wherever they let it through. Two stages draw them:
+The network returns no image, but `EditLayers` to lay over the photo. Those can be stretched to a
+photo of any size, which keeps its own detail wherever they let it through. Two stages draw them:
 
 1. A U-Net on *cells* of 4x4 pixels decides what to draw, and gives a smooth colour adjustment.
 2. A thin stage on cells of 2x2 pixels draws the new colours and their alpha, down to single pixels.
@@ -27,12 +27,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from xaidiff.images.resizing import resample, stretch
+from xaidiff.images.resizing import resize_antialiased, resize_lanczos
 from xaidiff.models.networks.unet import EMBEDDING_SIZE, Block, normalise_channels, zero_init
 
 LARGEST_SIDE = 256  # of the images that an editor is trained on, in pixels
 LOWEST_LEVEL = -0.6  # of a request: the label has begun to show, and is not yet given
-STYLES = 4  # the length of a style vector
+STYLE_SIZE = 4  # the length of a style vector
 
 _CELL_SIDE = 4  # in pixels, at the U-Net's finest resolution
 _MAX_COARSEST_CELLS = 10  # the U-Net gets levels until a side has no more cells than this
@@ -56,11 +56,11 @@ class EditRequest(NamedTuple):
 
     signs: Tensor  # (images, labels): +1 to turn a label on, -1 to turn it off, 0 to leave it
     levels: Tensor  # (images, labels): 0 is the decision boundary, and 1 a typical image beyond it
-    style: Tensor  # (images, `STYLES`), standard normal
+    style: Tensor  # (images, `STYLE_SIZE`), standard normal
     grain: Tensor  # (images, 1, height, width), standard normal: a source of fine texture
 
 
-class Layers(NamedTuple):
+class EditLayers(NamedTuple):
     """An edit, as maps of the image's size.
 
     A colour adjustment changes the photo's colours and keeps its texture. A layer of new colours is
@@ -69,14 +69,14 @@ class Layers(NamedTuple):
 
     gain: Tensor  # the adjustment's relative change of each channel's height above black
     offset: Tensor  # what the adjustment adds to each channel
-    paint: Tensor  # the new colours
-    opacity: Tensor  # their alpha, in one channel: from 0 (hidden) to 1 (covering the photo)
+    colour: Tensor  # the new colours
+    alpha: Tensor  # their alpha, in one channel: from 0 (hidden) to 1 (covering the photo)
 
-    def over(self, x: Tensor) -> Tensor:
+    def apply_to(self, x: Tensor) -> Tensor:
         """Return the images `x` with this edit applied. The result is not clamped."""
         # adjusted = x + offset + gain * (x + 1), where -1 is black
         adjusted = torch.addcmul(x + self.offset, self.gain, x + 1)
-        return adjusted + self.opacity * (self.paint - adjusted)
+        return adjusted + self.alpha * (self.colour - adjusted)
 
 
 def _notch_filter(side: int) -> Tensor:
@@ -142,7 +142,7 @@ class _Level(nn.Module):
 
 
 class Editor(nn.Module):
-    """The network that maps images and an `EditRequest` to the `Layers` of an edit.
+    """The network that maps images and an `EditRequest` to the `EditLayers` of an edit.
 
     Args:
         size: The height and width of the images, in pixels.
@@ -165,7 +165,7 @@ class Editor(nn.Module):
 
         # The request's embedding. A label has four vectors: for on, for off, and for their levels.
         self.targets = nn.Parameter(torch.randn(4 * labels, EMBEDDING_SIZE))
-        self.styles = nn.Linear(STYLES, EMBEDDING_SIZE, bias=False)
+        self.styles = nn.Linear(STYLE_SIZE, EMBEDDING_SIZE, bias=False)
         self.embed = nn.Sequential(nn.SiLU(), nn.Linear(EMBEDDING_SIZE, EMBEDDING_SIZE), nn.SiLU())
 
         # The U-Net. `modulation` scales the channels of both stages by the request, and `tint`
@@ -197,11 +197,11 @@ class Editor(nn.Module):
             nn.Conv2d(channels, 16, 4, stride=4),
             nn.SiLU(),
             nn.Flatten(),
-            nn.Linear(16 * 4 * 4, STYLES),
+            nn.Linear(16 * 4 * 4, STYLE_SIZE),
             nn.Tanh(),
         )
 
-    def forward(self, x: Tensor, request: EditRequest, toward: Tensor | None = None) -> Layers:
+    def forward(self, x: Tensor, request: EditRequest, toward: Tensor | None = None) -> EditLayers:
         """Return the layers of the requested edits.
 
         Args:
@@ -213,7 +213,7 @@ class Editor(nn.Module):
         """
         style = request.style
         if toward is not None:
-            change = stretch(toward - x, (_STYLE_ENCODER_SIDE, _STYLE_ENCODER_SIDE))
+            change = resize_antialiased(toward - x, (_STYLE_ENCODER_SIDE, _STYLE_ENCODER_SIDE))
             style = self.encoder(8 * change) + _STYLE_NOISE * style
         embedding = self._embed_request(request, style)
         inputs = self._padded_inputs(x, request.grain)
@@ -222,7 +222,9 @@ class Editor(nn.Module):
 
         # The U-Net sees the image without the grain.
         features = normalise_channels(self.body(self.stem(inputs[:, :-1]), embedding)) * unet_scale
-        adjustment = stretch(_ADJUSTMENT_SCALE * self.tint(features).float(), self.padded_size)
+        adjustment = resize_antialiased(
+            _ADJUSTMENT_SCALE * self.tint(features).float(), self.padded_size
+        )
         gain, offset = adjustment.chunk(2, dim=1)
 
         # The thin stage. Only real images, as `toward`, teach it the fixed pattern: the
@@ -236,13 +238,13 @@ class Editor(nn.Module):
 
         per_pixel = self._per_pixel_outputs(hidden)
         offset_detail, new_layer = per_pixel.split([self.channels, self.channels + 1], dim=1)
-        new_layer = new_layer + stretch(self.shared(hidden).float(), self.padded_size)
+        new_layer = new_layer + resize_antialiased(self.shared(hidden).float(), self.padded_size)
         colour, alpha_logit = new_layer.split([self.channels, 1], dim=1)
         offset = offset + _ADJUSTMENT_SCALE * offset_detail
         alpha = (4 * alpha_logit - 3).sigmoid()  # it starts nearly transparent, at 0.05
 
         height, width = self.size
-        return Layers(*(layer[..., :height, :width] for layer in (gain, offset, colour, alpha)))
+        return EditLayers(*(layer[..., :height, :width] for layer in (gain, offset, colour, alpha)))
 
     def _embed_request(self, request: EditRequest, style: Tensor) -> Tensor:
         """Return the vector that conditions the network, of shape (images, `EMBEDDING_SIZE`)."""
@@ -293,7 +295,7 @@ class FittedEditor:
     typicals: Sequence[Sequence[float]] = ()
 
     @classmethod
-    def of(cls, network: Editor, header: Mapping[str, Any]) -> Self:
+    def from_header(cls, network: Editor, header: Mapping[str, Any]) -> Self:
         """Combine a network with its checkpoint's header, which may lack the typical log-odds."""
         recorded = {key: header[key] for key in ("typical", "typicals") if key in header}
         return cls(network, header["columns"], **recorded)
@@ -315,8 +317,8 @@ class FittedEditor:
         is_wanted = torch.stack([signs > 0, signs < 0])[:, self.columns].cpu()
         return min(torch.tensor(self.typicals)[is_wanted].tolist(), default=math.inf)
 
-    def edited(self, x: Tensor, request: EditRequest) -> Tensor:
+    def edit(self, x: Tensor, request: EditRequest) -> Tensor:
         """Edit images of any size: draw the layers at the network's size, and stretch them."""
-        layers = self.network(resample(x, self.size), request)
-        stretched = Layers(*(stretch(layer, x.shape[2:]) for layer in layers))
-        return stretched.over(x).clamp(-1, 1)
+        layers = self.network(resize_lanczos(x, self.size), request)
+        stretched = EditLayers(*(resize_antialiased(layer, x.shape[2:]) for layer in layers))
+        return stretched.apply_to(x).clamp(-1, 1)

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from xaidiff.models.networks.unet import zero_init
 from xaidiff.utils.device import fast_precision
 
-FACTOR = 2  # by which each side grows
+SCALE_FACTOR = 2  # by which each side grows
 
 
 def coordinates(x: Tensor) -> Tensor:
@@ -58,7 +58,7 @@ class Enlarger(nn.Module):
             )
             for _ in range(blocks)
         )
-        self.head = zero_init(nn.Conv2d(width, channels * FACTOR**2, 3, padding=1))
+        self.head = zero_init(nn.Conv2d(width, channels * SCALE_FACTOR**2, 3, padding=1))
 
     def forward(self, x: Tensor, where: Tensor | None = None) -> Tensor:
         """Enlarge images. If they are crops, `where` is the same crop of their `coordinates`."""
@@ -68,10 +68,10 @@ class Enlarger(nn.Module):
         hidden = self.stem(inputs)
         for block in self.blocks:
             hidden = hidden + block(hidden)
-        detail = F.pixel_shuffle(self.head(hidden), FACTOR)
-        return F.interpolate(x, scale_factor=FACTOR, mode="bicubic") + detail
+        detail = F.pixel_shuffle(self.head(hidden), SCALE_FACTOR)
+        return F.interpolate(x, scale_factor=SCALE_FACTOR, mode="bicubic") + detail
 
-    def doubled(self, x: Tensor, needed: Tensor) -> Tensor:
+    def upscale(self, x: Tensor, needed: Tensor) -> Tensor:
         """Enlarge images with the network where it is needed, and by bicubic filter elsewhere.
 
         Args:
@@ -85,8 +85,8 @@ class Enlarger(nn.Module):
         columns = _span(is_needed.any(dim=0), margin=receptive_radius)
         with fast_precision(x.device):
             box = self(x[..., rows, columns], coordinates(x)[..., rows, columns])
-        large = F.interpolate(x, scale_factor=FACTOR, mode="bicubic")
-        top = FACTOR * rows.start
-        left = FACTOR * columns.start
+        large = F.interpolate(x, scale_factor=SCALE_FACTOR, mode="bicubic")
+        top = SCALE_FACTOR * rows.start
+        left = SCALE_FACTOR * columns.start
         large[..., top : top + box.shape[2], left : left + box.shape[3]] = box
         return large

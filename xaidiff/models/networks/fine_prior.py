@@ -24,7 +24,7 @@ from torch import Tensor, nn
 from xaidiff.models.networks.unet import zero_init
 from xaidiff.utils.device import fast_precision
 
-FINE = "fine.safetensors"
+FINE_PRIOR_FILE = "fine.safetensors"
 # The range of noise levels that the network is trained on.
 LOWEST_SIGMA = 0.003
 HIGHEST_SIGMA = 0.18

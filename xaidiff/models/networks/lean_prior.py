@@ -15,7 +15,7 @@ from xaidiff.errors import InputError
 from xaidiff.models.networks import edm
 from xaidiff.models.networks.architectures import read_network
 from xaidiff.models.networks.denoiser import Denoiser
-from xaidiff.models.networks.weights import encode, halved
+from xaidiff.models.networks.weights import encode_checkpoint, to_half_precision
 
 
 class LeanPrior(Denoiser):
@@ -39,8 +39,8 @@ class LeanPrior(Denoiser):
 
     def files(self) -> dict[str, bytes]:
         """Return the checkpoint by its name in a bundle, with the weight matrices in fp16."""
-        weights = halved(self.network.state_dict())
-        return {"prior.safetensors": encode(weights, self._header)}
+        weights = to_half_precision(self.network.state_dict())
+        return {"prior.safetensors": encode_checkpoint(weights, self._header)}
 
     @classmethod
     def read(cls, path: Path) -> Self:

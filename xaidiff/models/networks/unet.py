@@ -78,7 +78,7 @@ class Block(nn.Module):
         self.second = zero_init(nn.Conv2d(width, width, 3, padding=1, bias=False))
         self.attention = _Attention(width) if attend else nn.Identity()
 
-    def restart(self, generator: torch.Generator) -> None:
+    def reinitialise(self, generator: torch.Generator) -> None:
         """Give all but the attention new initial weights, in place. Gradients must be off.
 
         Training does this to a block that has stopped contributing.

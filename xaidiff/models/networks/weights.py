@@ -29,7 +29,7 @@ from xaidiff.utils.memory import require_room_for
 _LENGTH_BYTES = 8
 
 
-def digest(tensors: Mapping[str, Tensor]) -> str:
+def tensors_checksum(tensors: Mapping[str, Tensor]) -> str:
     """Return the SHA-256 of the tensors' bytes, taken in the order of their names."""
     checksum = hashlib.sha256()
     for name in sorted(tensors):
@@ -38,7 +38,7 @@ def digest(tensors: Mapping[str, Tensor]) -> str:
     return checksum.hexdigest()
 
 
-def halved(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def to_half_precision(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """Round matrices and kernels to fp16. Vectors are small and may hold variances, so stay."""
     return {
         name: tensor.half() if tensor.is_floating_point() and tensor.ndim > 1 else tensor
@@ -46,19 +46,21 @@ def halved(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     }
 
 
-def encode(tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> bytes:
+def encode_checkpoint(tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> bytes:
     """Return the content of a checkpoint with these tensors and this header."""
     # safetensors takes only contiguous tensors that share no memory.
     copies = {
         name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
         for name, tensor in tensors.items()
     }
-    return save(copies, metadata={"xaidiff": json.dumps(header), "sha256": digest(copies)})
+    return save(
+        copies, metadata={"xaidiff": json.dumps(header), "sha256": tensors_checksum(copies)}
+    )
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> None:
     """Write a checkpoint, atomically."""
-    write_bytes(path, encode(tensors, header))
+    write_bytes(path, encode_checkpoint(tensors, header))
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
@@ -79,7 +81,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
         raise InputError(f"The checkpoint {path} was not written by xaidiff.") from error
     except (SafetensorError, OSError, ValueError) as error:
         raise InputError(f"The checkpoint {path} is damaged: {first_line(error)}.") from error
-    if metadata.get("sha256") != digest(tensors):
+    if metadata.get("sha256") != tensors_checksum(tensors):
         raise InputError(f"The checkpoint {path} is damaged: its checksum does not match.")
     return tensors, header
 
@@ -106,7 +108,7 @@ def parse_header(content: bytes) -> dict[str, Any]:
     return json.loads(metadata.get("xaidiff", "{}"))
 
 
-def fill(network: nn.Module, tensors: Mapping[str, Tensor], path: Path) -> None:
+def load_weights(network: nn.Module, tensors: Mapping[str, Tensor], path: Path) -> None:
     """Load the tensors that were read from `path` into a network, or fail if they do not fit."""
     try:
         network.load_state_dict(tensors)

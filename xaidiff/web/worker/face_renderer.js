@@ -6,7 +6,7 @@
 // This file only chooses the steps that an edit needs, and chains them as
 // `xaidiff/faces/renderer.py` does:
 //
-// 1. `FaceRenderer.of` analyses the photo once: the face's landmarks (`face`), and masks of the
+// 1. `FaceRenderer.from_photo` analyses the photo once: the face's landmarks (`face`), and masks of the
 //    hair and the person (`around`).
 // 2. `plan` works out an edit's warp and colour layers. A "retouch" is such a layer, added to the
 //    photo. To take a thing off, such as real eyeglasses, it comes from the editor: an

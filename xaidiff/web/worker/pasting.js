@@ -45,7 +45,7 @@ function readerOf(values, [height, width]) {
 }
 
 /**
- * Resolves to an edited picture at the model's large size: `Zoom.fine` in Python.
+ * Resolves to an edited picture at the model's large size: `Zoom.enlarge_final` in Python.
  * @param {Model} model
  * @param {Framed} framed
  * @param {Tensor} edited

@@ -1,5 +1,5 @@
 // Measures the examples of an explanation, and returns each one's entry of result.json. It follows
-// `xaidiff/metrics/meter.py`, and `result_builder.js` calls it.
+// `xaidiff/metrics/scorer.py`, and `result_builder.js` calls it.
 //
 // An example is the original picture `x`; the counterfactual, a realistic edit that meets the goal
 // (gets the wanted labels); the affirmative, an edit of that which gets the original labels again;

@@ -27,7 +27,7 @@ from torch import Tensor
 
 from xaidiff.config import Settings
 from xaidiff.faces.redrawing import face_networks
-from xaidiff.faces.view import FaceView, aligned_face
+from xaidiff.faces.view import FaceView, crop_aligned_face
 from xaidiff.faces.words import phrase, sentence
 from xaidiff.images.pixels import GREY_LEVEL, pixel_key, to_image
 from xaidiff.methods.goal import Goal
@@ -37,17 +37,17 @@ from xaidiff.metrics.closeness import closeness
 from xaidiff.metrics.extent import is_too_far, is_visible_shape
 from xaidiff.metrics.fidelity import fidelity, fidelity_noise
 from xaidiff.metrics.verdict import (
-    Change,
+    ChangeMeasurements,
     jpeg_compress,
     make_verdict,
+    perturbed_views_any_channels,
     verdict_on_change,
-    views_in_any_colour,
 )
 from xaidiff.models.networks.denoiser import NoPrior
 from xaidiff.models.on_device import Models
 from xaidiff.registry import DEFAULT_LAM
 from xaidiff.results import Example, Verdict
-from xaidiff.target import describe
+from xaidiff.target import describe_target
 from xaidiff.utils.words import WORDS
 
 # Every image is checked on the same noise, whatever the user's seed.
@@ -85,7 +85,7 @@ class ExampleScorer:
     several strengths share many of their images.
 
     Attributes:
-        back: The goal of getting the photo's own labels, at which the affirmative aims.
+        original_goal: The goal of getting the photo's own labels, at which the affirmative aims.
     """
 
     def __init__(self, models: Models, x: Tensor, goal: Goal, face: FaceView | None = None) -> None:
@@ -103,7 +103,7 @@ class ExampleScorer:
         self.x = x
         self.goal = goal
         self.face = face
-        self.back = goal.from_prediction(models.log_odds(x))
+        self.original_goal = goal.from_prediction(models.log_odds(x))
         self._borrows_priors = face is not None and isinstance(models.prior, NoPrior)
         self._priors = face_networks() if self._borrows_priors else models
         self._fidelity_noise = fidelity_noise(self._prior_input(x))
@@ -114,7 +114,7 @@ class ExampleScorer:
         """Return what the priors measure: the image, or its aligned face for borrowed priors."""
         if self.face is None or not self._borrows_priors:
             return image
-        return aligned_face(image.cpu(), self.face.cuts.to_frame)
+        return crop_aligned_face(image.cpu(), self.face.cuts.to_frame)
 
     def _fidelity(self, image: Tensor) -> float:
         key = pixel_key(image)
@@ -130,14 +130,14 @@ class ExampleScorer:
             priors = self._priors
             noise_shape = (priors.prior.channels, *image.shape[2:])
             noise = Noise([_CHECK_SEED], priors.device).normal(*noise_shape)
-            views = views_in_any_colour(priors, image.to(priors.device), noise)
+            views = perturbed_views_any_channels(priors, image.to(priors.device), noise)
             perturbed = torch.cat([views.to(image.device), jpeg_compress(image)])
             self._perturbed_log_odds[key] = self.models.classifier.log_odds(perturbed)
-        return int(goal.met(self._perturbed_log_odds[key]).sum())
+        return int(goal.is_met(self._perturbed_log_odds[key]).sum())
 
     def _fidelity_rise(self, image: Tensor, source: Tensor) -> float:
         """Return how much less realistic an image is than the worse of its source and the photo."""
-        if not self._priors.fine and self._priors.prior.is_brief:
+        if not self._priors.fine and self._priors.prior.is_undertrained:
             return 0.0  # The only prior has trained too briefly to tell noise from an edit.
         return self._fidelity(image) - max(self._fidelity(source), self._fidelity(self.x))
 
@@ -150,12 +150,12 @@ class ExampleScorer:
         """Judge the change from `source` to `image`, which should meet `goal`."""
         if kind == "adversarial" and not self.models.classifier.differentiable:
             return make_verdict("unavailable")
-        if not goal.met(self.models.log_odds(image)):
-            wanted_labels = describe(self._signs_by_label(goal.signs), goal.multilabel)
+        if not goal.is_met(self.models.log_odds(image)):
+            wanted_labels = describe_target(self._signs_by_label(goal.signs), goal.multilabel)
             return make_verdict(_why_label_is_missing(kind, lam), aim=wanted_labels)
         if torch.equal(image, source):
             return make_verdict("unchanged")
-        change = Change(
+        change = ChangeMeasurements(
             fidelity_rise=self._fidelity_rise(image, source),
             survived=self._checks_survived(image, goal),
             mean_change=closeness(image, source),
@@ -165,7 +165,7 @@ class ExampleScorer:
         )
         return verdict_on_change(change)
 
-    def in_words(
+    def describe_changes(
         self, candidate: Candidate, source: Tensor, goal: Goal, holds_others: bool = False
     ) -> dict[str, Any]:
         """Describe an image that the method `features` has made, by the face's changed features.
@@ -199,9 +199,9 @@ class ExampleScorer:
 
     def _labelled_as(self, log_odds: Tensor) -> str:
         """Tell whether an image has the target's labels, the original's, or neither."""
-        if self.goal.met(log_odds):
+        if self.goal.is_met(log_odds):
             return "target"
-        if self.back.met(log_odds):
+        if self.original_goal.is_met(log_odds):
             return "original"
         return "neither"
 
@@ -210,13 +210,13 @@ class ExampleScorer:
     ) -> Example:
         """Measure one image."""
         image = candidate.image
-        goal = self.back if kind in ("original", "affirmative") else self.goal
+        goal = self.original_goal if kind in ("original", "affirmative") else self.goal
         source = counterfactual if kind == "affirmative" else self.x
         log_odds = self.models.log_odds(image)
 
         # The answers for the yes/no labels outside the target, as signs.
-        others_in_photo = self.goal.others(self.models.log_odds(self.x))
-        flipped_others = self._signs_by_label(self.goal.others(log_odds) - others_in_photo)
+        others_in_photo = self.goal.other_labels(self.models.log_odds(self.x))
+        flipped_others = self._signs_by_label(self.goal.other_labels(log_odds) - others_in_photo)
         holds_others = bool(settings.hold_others and others_in_photo.any())
 
         verdict = None
@@ -226,7 +226,7 @@ class ExampleScorer:
             image=to_image(image[0]),
             closeness=closeness(image, self.x, settings.distance),
             validity=float(goal.validity(log_odds)),
-            valid=bool(goal.met(log_odds)),
+            valid=bool(goal.is_met(log_odds)),
             fidelity=self._fidelity(image),
             fidelity_rise=self._fidelity(image) - self._fidelity(self.x),
             verdict=verdict,
@@ -235,7 +235,7 @@ class ExampleScorer:
             probabilities=self.models.classifier.probabilities(log_odds),
             also_changed=tuple(flipped_others),
             found_by=candidate.found_by,
-            **self.in_words(candidate, source, goal, holds_others),
+            **self.describe_changes(candidate, source, goal, holds_others),
         )
 
     def examples(

@@ -20,8 +20,9 @@ folder holds:
     runs/NAME.status  Its exit status, once it has ended. `xaidiff.cli.supervised` writes this.
     runs/NAME.cancel  An empty file that asks the command to stop.
 
-Each JSON file has a "format" number: `newest` gives today's, and `upgraded` converts an older
-record. `our_record(path, key)` reads such a file, and returns {} for a missing or foreign one.
+Each JSON file has a "format" number: `newest_format` gives today's, and `upgrade_record` converts
+an older record. `read_our_record(path, key)` reads such a file, and returns {} for a missing or
+foreign one.
 """
 
 import contextlib
@@ -41,12 +42,12 @@ from typing import Any
 import psutil
 
 from xaidiff.app.workshop.form import input_arguments, read_form, rewrite_for_form, step_options
-from xaidiff.auditing.store import REASONS, REPORT
+from xaidiff.auditing.store import REASONS_FILE, REPORT_FILE
 from xaidiff.errors import InputError
 from xaidiff.io.files import write_json
-from xaidiff.io.migrate import newest, upgraded, work_runs
-from xaidiff.io.output import FIT_PREVIEW, REPAIR_REPORT, claim, our_record
-from xaidiff.models.fitted import EDITOR
+from xaidiff.io.migrate import newest_format, recover_old_runs, upgrade_record
+from xaidiff.io.output import FIT_PREVIEW, REPAIR_REPORT, check_overwrite, read_our_record
+from xaidiff.models.fitted import EDITOR_FILE
 from xaidiff.utils.shell import shell_line
 
 
@@ -67,7 +68,7 @@ STEPS = ("check", "audit", "repair", "fit")
 
 _WORK_RECORD = "work.json"
 # The path of a step's report or preview picture is that of its output folder, followed by this.
-_REPORT_SUFFIXES = {"audit": f"/{REPORT}", "repair": REPAIR_REPORT, "fit": FIT_PREVIEW}
+_REPORT_SUFFIXES = {"audit": f"/{REPORT_FILE}", "repair": REPAIR_REPORT, "fit": FIT_PREVIEW}
 # With any other exit status, or none, a run counts as "stopped".
 _STATES_BY_EXIT_STATUS = {"0": "done", "1": "failed", "2": "failed"}
 # UTF-8 and unbuffered output, so that the log can be read while it grows.
@@ -82,7 +83,7 @@ _LAUNCHER = (sys.executable, "-X", "utf8", "-u", "-m", "xaidiff.cli.supervised")
 Run = dict[str, Any]
 
 
-class Work:
+class WorkFolder:
     """The work folder, and the runs in it. Any thread may use it."""
 
     def __init__(self, root: Path) -> None:
@@ -103,11 +104,12 @@ class Work:
             self._upgrade_folder(work_record)
             records = {}
             for path in self._root.glob("runs/*.json"):
-                if record := our_record(path, "step"):
+                if record := read_our_record(path, "step"):
                     records[path.stem] = record
         names = sorted(records, key=lambda name: -records[name]["started"])
         return {
-            name: upgraded("run", self._run_file(name, "json"), records[name]) for name in names
+            name: upgrade_record("run", self._run_file(name, "json"), records[name])
+            for name in names
         }
 
     def run(self, name: Any) -> Run:
@@ -169,7 +171,7 @@ class Work:
                 # All checks have the same name, so only the latest is kept.
                 name = "check" if step == "check" else f"{step}-{secrets.token_hex(4)}"
                 out = f"runs/{name}"
-            run |= {"format": newest("run"), "step": step, "out": out, "shown": None}
+            run |= {"format": newest_format("run"), "step": step, "out": out, "shown": None}
             if step != "check":  # a check only prints
                 run["shown"] = out + _REPORT_SUFFIXES[step]
                 options.append(f"--out={self.path(run)}")
@@ -210,20 +212,20 @@ class Work:
         return next((run for run in self.runs().values() if _live_process(run)), None)
 
     def _read_work_record(self) -> dict[str, Any]:
-        return our_record(self._root / _WORK_RECORD, "form")
+        return read_our_record(self._root / _WORK_RECORD, "form")
 
     def _write_work_record(self, form: Mapping[str, str]) -> None:
         """Store the form. Raise if the folder has files of our names that are someone else's."""
         names = [_WORK_RECORD, "runs"]
         our_names = names if self._read_work_record() else []
-        claim(self._root, names, our_names, "work folder")
-        write_json(self._root / _WORK_RECORD, {"format": newest("work"), "form": dict(form)})
+        check_overwrite(self._root, names, our_names, "work folder")
+        write_json(self._root / _WORK_RECORD, {"format": newest_format("work"), "form": dict(form)})
 
     def _upgrade_folder(self, work_record: dict[str, Any]) -> None:
         """If the work folder has an older format, find its runs and give each a record."""
-        if upgraded("work", self._root / _WORK_RECORD, work_record) == work_record:
+        if upgrade_record("work", self._root / _WORK_RECORD, work_record) == work_record:
             return
-        for name, run in work_runs(self._root).items():
+        for name, run in recover_old_runs(self._root).items():
             write_json(self._run_file(name, "json"), run)
         self._write_work_record(work_record["form"])
 
@@ -270,7 +272,7 @@ class Work:
         log = re.sub(r".* left\n(?=\s*\S)", "", log)
 
         out = self.path(run)
-        reasons = our_record(out / REASONS, "reasons").get("reasons", [])
+        reasons = read_our_record(out / REASONS_FILE, "reasons").get("reasons", [])
         return {
             "name": name,
             "step": run["step"],
@@ -280,7 +282,7 @@ class Work:
             "log": rewrite_for_form(log.strip())[-RUNS.max_log_length :],
             # From these two times, the tab sees when there is a new report or a new editor.
             "shown": modification_time(self.report_path(run)),
-            "fitted": modification_time(out / EDITOR),
+            "fitted": modification_time(out / EDITOR_FILE),
             "reasons": [
                 {"number": reason["number"], "words": reason["words"]} for reason in reasons
             ],
