@@ -162,7 +162,8 @@ class CounterfactualMaker:
         both = torch.stack([original, counterfactual])
         log_odds_before, log_odds_after = explainer.log_odds(both).split(1)
 
-        # `goal.others` gives the predicted signs of the yes/no labels that are not in the target.
+        # `goal.other_labels` gives the predicted signs of the yes/no labels that are not in the
+        # target.
         sign_changes = (goal.other_labels(log_odds_after) - goal.other_labels(log_odds_before))[
             0
         ].tolist()

@@ -49,7 +49,7 @@ class Goal:
         >>> import torch
         >>> goal = Goal(torch.tensor([[1.0, -1.0, 0.0]]), multilabel=True)
         >>> log_odds = torch.tensor([[2.0, 0.5, -3.0]])
-        >>> goal.met(log_odds)  # the second label is unwanted, and still given
+        >>> goal.is_met(log_odds)  # the second label is unwanted, and still given
         tensor([False])
         >>> goal.weakest(log_odds)
         tensor([-0.5000])

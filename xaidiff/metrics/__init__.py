@@ -4,7 +4,7 @@
 result. Every metric is taken on the 8-bit image that the user gets. Images are tensors on the -1..1
 scale, and a grey level is 1/255 of that range.
 
-- `meter` puts the metrics of each image together into an `Example`. Start reading there.
+- `scorer` puts the metrics of each image together into an `Example`. Start reading there.
 - `closeness` is the distance between two images, in grey levels.
 - `fidelity` is how realistic an image is to a diffusion model, in bits per dimension.
 - `verdict` tells a robust change of label from one that only fools the classifier.

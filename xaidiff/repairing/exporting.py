@@ -6,8 +6,8 @@ parameter names that the user knows.
 
 A classifier's network is an ordinary module, or a `GraphNetwork`. That is xaidiff's own form of an
 exported model: a list of operations, with all its tensors as buffers under internal names. Its
-`names` maps those to the original names, its `trainable` lists those that were parameters, and its
-`batch` is the batch size that it is fixed to, if there is one.
+`names` maps those to the original names, its `trainable_weights` lists those that were parameters,
+and its `batch` is the batch size that it is fixed to, if there is one.
 """
 
 import io

@@ -6,8 +6,8 @@ folder of images. "check" looks for mistakes in the classifier's description. "a
 those. "fit" trains a network that edits images until the classifier changes its answer.
 
 A *form* is a dict from each field's name to its text, in which an empty text means "not filled in".
-`steps.py` uses this module to turn a form into a command's arguments, and to rewrite the command's
-messages so that they name the form's fields and not the options.
+`work_folder.py` uses this module to turn a form into a command's arguments, and to rewrite the
+command's messages so that they name the form's fields and not the options.
 """
 
 import os

@@ -6,7 +6,8 @@ plain `Border`, or a `Property` of the whole image, such as blur. A *repair* fin
 classifier to ignore a reason, and needs exactly the cue that the audit tested. So the cue is stored
 whole: its class name and plain fields in the JSON, and its tensors in a safetensors file.
 
-`docs/formats.md` specifies the files. `io.migrate` converts earlier formats as they are read.
+`docs/reference/formats.md` specifies the files. `io.migrate` converts earlier formats as they are
+read.
 """
 
 from collections.abc import Mapping, Sequence
