@@ -55,6 +55,7 @@ nav:
       - Audit and repair: benchmarks/audit.md
       - Speed and memory: benchmarks/speed.md
       - The paper's experiments: benchmarks/paper.md
+      - The paper's tables in full: benchmarks/paper-tables.md
   - Limits: limits.md
   - Contributing: contributing.md
 

@@ -198,8 +198,9 @@ class Problem:
             models: The networks, which give the prior's size and a super-resolution network.
 
         Returns:
-            An object whose `small` is the copy. Its `rough(z)` and `fine(z)` carry an edited copy
-            `z` back to the size of `x`, the first cheaply and the second at full quality.
+            An object whose `small` is the copy. Its `enlarge_draft(z)` and `enlarge_final(z)` carry
+            an edited copy `z` back to the size of `x`, the first cheaply and the second at full
+            quality.
         """
         return Zoom(
             self.x, resize_and_quantise(self.x, models.prior.size), models.upscaler, self.mask

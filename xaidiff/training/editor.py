@@ -26,8 +26,8 @@ Conventions:
   with the label, and -1 is a typical image without it.
 - An `EditRequest` has a *sign* for each label (+1 to turn it on, -1 to turn it off, 0 to leave it),
   the level to reach in that direction, and noise that chooses among the possible edits.
-- The editor returns `EditLayers`: a colour adjustment, and over it new colours (`colour`) with an
-  alpha (`alpha`). `layers.apply_to(images)` gives the edited images.
+- The editor returns `EditLayers`: a colour adjustment, and over it new colours with an
+  alpha channel. `layers.apply_to(images)` gives the edited images.
 - A *multilabel* classifier has independent yes/no labels. Any other has competing classes.
 """
 

@@ -3,7 +3,7 @@
 The editor is a network that edits an image until a classifier changes its prediction.
 `training.editor` runs the networks, and adds these terms up. The editor returns its edit as
 `EditLayers`: a colour adjustment (`gain` and `offset`), which keeps the image's texture, and over
-that a layer of new colours (`colour`) with its alpha (`alpha`):
+that a layer of new `colour` with its `alpha`:
 
     adjusted = image + offset + gain * (image + 1)
     edited   = adjusted + opacity * (paint - adjusted)

@@ -277,9 +277,8 @@ def _enlarging_graphs(models: Models, x: Tensor, edited: Tensor, large: Tensor) 
         doublings = zoom.stages
         parts = detail.split([doubling.large.numel() for doubling in doublings])
         for doubling, part in zip(doublings, parts, strict=True):
-            vars(doubling)["guessed_detail"] = part.view_as(
-                doubling.large
-            )  # fills the cached property
+            # This fills the cached property of a frozen dataclass.
+            vars(doubling)["guessed_detail"] = part.view_as(doubling.large)
         return zoom.enlarge_final(edited)
 
     def enlarge_quickly(large: Tensor, small: Tensor, edited: Tensor) -> Tensor:
