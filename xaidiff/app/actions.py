@@ -1,8 +1,8 @@
 """What the server does for each request of the web page, with no web framework involved.
 
 `page.py` exposes `Actions` as HTTP routes. `stored_runs.py` calls it directly, to compute the
-results of a static page beforehand. Most actions take a `Request`, and return a `Message`: a dict
-that is sent as JSON.
+results of a static page beforehand. Most actions take a `Request` (the model, the photo and the
+settings that the visitor has chosen), and return a `Message`: a dict that is sent as JSON.
 
 The main action is `explain`. It makes a counterfactual (a realistic image, close to the photo, that
 gets the label which the visitor asked for) and the other images that the page shows beside it:
@@ -13,14 +13,20 @@ gets the label which the visitor asked for) and the other images that the page s
    downloads.
 
 Terms:
-    explainer   A classifier with the networks that explain it.
-    companion   A second classifier, whose explanation can be shown beside the first one's.
+    explainer   A classifier with the generative networks that edit images for it. The page calls it
+                a *model*. Its `bundle` holds the networks.
+    companion   A second classifier, whose explanation can be shown beside the first one's. A
+                model's `entry` holds its explainer, its companion and its example photos.
     framing     Cropping, aligning and resizing a photo into the classifier's input. A `Framed`
                 holds both the `photo` and that input, as `image`.
     λ (`lam`)   The trade-off from 0 (stay close to the photo) to 1 (convince the classifier).
+                `jobs.LAMS` lists the values on the page's slider, and each gets one `Result`.
     method      An algorithm that finds counterfactuals. It is `quick` if one search serves every λ.
     example     In a request, one of the photos that come with a model, as opposed to an upload.
     note        A sentence for the visitor, which `note(key)` looks up in a table of texts.
+
+The *target* is the set of labels that the visitor asks for. A *static page* is a copy of the page
+that has no server. A `board` is the `MessageBuilder` of one explanation.
 """
 
 import threading
@@ -95,6 +101,7 @@ class Actions:
         """
         self.models = models
         self.downloads = Downloads()
+        # Serves the sliders with which a visitor edits a face by hand.
         self.playground = Playground(models, self.frame_photo)
         # Every visitor opens on the same photo and takes the same guided tour, so those
         # explanations are computed only once.
@@ -114,7 +121,8 @@ class Actions:
         with self._photo_slots:
             if not request.align:
                 return entry.explainer.frame(path, align=False)
-            # The classifier's own setting decides whether a face is aligned.
+            # The classifier's own setting decides whether a face is aligned. `request.face` picks
+            # one of several faces, and is 0 if the visitor has picked none.
             return entry.explainer.frame(path, face=request.face or None)
 
     def look(self, request: Request) -> Message:
@@ -137,9 +145,10 @@ class Actions:
         }
 
     def paper_result(self, request: Request) -> Message:
-        """Return the stored result of the slow method "paper" for this photo and target, if any.
+        """Return the stored result of the method "paper" for this photo and target, if any.
 
-        It is under the key "frame", which is the page's word for one result.
+        That method is the slow algorithm of the paper that xaidiff implements. The result is under
+        the key "frame", which is the page's word for one result.
         """
         for stored in paper_results(self.models.entry(request.model).explainer):
             if stored["example"] == request.example and (stored["target"],) == request.target:
@@ -157,6 +166,8 @@ class Actions:
             yield from replay.messages
         else:
             job = self._make_job(request)
+            # Evidence is a heat map of the log-odds that each changed pixel gained. A static page
+            # needs it as numbers too, since it makes its downloads in the browser.
             board = MessageBuilder(job, self._store, with_evidence_values=self._is_static)
             yield self._token_message(board)
             messages = []
@@ -179,18 +190,23 @@ class Actions:
         return last_update.results[0]
 
     def download(self, request: Request, token: str, kind: str) -> Message:
-        """Make a file from the results that `token` stands for. `Downloads.make` has the kinds."""
+        """Make a file from the results that `token` stands for.
+
+        `kind` names the type of file, such as "figure" or "archive". `Downloads.make` lists them.
+        """
         bundle = self.models.entry(request.model).explainer.bundle
         content = self.downloads.make(
             token,
             request,
             kind,
             frame_photo=lambda: self.frame_photo(request),
+            # A super-resolution network, for pasting the edit into the whole photo.
             enlarger=bundle.enlarger,
         )
         return {"content": content}
 
     def _token_message(self, board: MessageBuilder) -> Message:
+        # Alternatives are results with other counterfactuals for the same target.
         return {"token": self.downloads.keep(board.results, board.alternatives)}
 
     def _make_job(self, request: Request) -> ExplanationJob:
@@ -199,6 +215,9 @@ class Actions:
         framed = self._frame_for_job(entry, request)
         settings = _make_settings(entry.explainer, request)
 
+        # The phases: "first" is the result for the request's λ, "maps" are saliency maps, "sweep"
+        # is the results for the other values of λ, "alternatives" are other counterfactuals, and
+        # "comparison" is the companion's explanation.
         phases = ["first", "maps"]
         if METHODS[settings.method].quick:
             phases += ["sweep", "alternatives"]
@@ -216,7 +235,10 @@ class Actions:
             model=request.model,
             framed=replace(framed, notes=tuple(notes)),
             settings=settings,
+            # Whether to add two images: one that need not stay close to the photo, and one that
+            # need not get the target.
             ablations=request.ablations,
+            # White where the visitor allows the photo to change.
             mask=request.mask(),
             phases=tuple(phases),
         )
@@ -275,8 +297,8 @@ def _why_not_compared(entry: ModelEntry, settings: Settings) -> str:
 def _is_shareable(request: Request, board: MessageBuilder, messages: list[Message]) -> bool:
     """Return whether a finished explanation may be replayed to other visitors.
 
-    It must hold nothing of this visitor's: no upload, painted region, error, or note that their
-    GPU quota ran out.
+    It must hold nothing of this visitor's: no upload, no mask that they painted, no error, and no
+    note that their GPU quota ran out.
     """
     if not request.example or request.painted:
         return False

@@ -1,8 +1,9 @@
 """The web page's HTML, CSS and JavaScript, each as one text.
 
-The Gradio server (`page.py`) puts these texts into its own page, and `static_page.py` writes them
-to files. So both show the same page, with no build step. The CSS and JavaScript come from
-`xaidiff/web/page`, and the HTML from the Jinja template "page".
+The page explains an image classifier by editing a photo until it gets a label that the visitor has
+chosen. The Gradio server (`page.py`) puts these texts into its own page, and `static_page.py`
+writes them to files for hosting without a server. So both show the same page, with no build step.
+The CSS and JavaScript come from `xaidiff/web/page`, and the HTML from the Jinja template "page".
 """
 
 from pathlib import Path
@@ -18,7 +19,7 @@ PAGE_FOLDER = Path(__file__).parents[1] / "web" / "page"
 
 
 def page_html(static: bool = False) -> str:
-    """Return the page's body. It holds no text from a model: the scripts fill that in.
+    """Return the page's body. The scripts fill in the classifiers' names and labels later.
 
     Args:
         static: Whether the page will have no server behind it.
@@ -30,7 +31,8 @@ def page_html(static: bool = False) -> str:
         methods={name: method.title for name, method in METHODS.items()},
         # For the sentence that says when uploaded photos are deleted.
         kept=UPLOAD_LIFETIME_MINUTES,
-        # Where the slider for λ starts. λ trades closeness to the photo against the target label.
+        # Where the slider for λ starts. λ sets how strong the edit is, from 0 (stay close to the
+        # photo) to 1 (convince the classifier).
         default_lam=DEFAULT_LAM,
     )
 

@@ -5,8 +5,10 @@ Its menus, sliders and texts are all built from the catalogue, so that its scrip
 Python's tables. `page.py` embeds the catalogue in the served page, and `static_page.py` in a static
 one. The keys are read by JavaScript, where `types.d.ts` declares them as `Catalogue`.
 
-An *explainer* is a classifier with the networks that explain it, and its `bundle` holds those
-networks. A *companion* is a second classifier, whose explanation can be shown beside the first's.
+A *model*, or `explainer`, is a classifier with the generative networks that edit images for it, and
+its `bundle` holds those networks. A *companion* is a second classifier, whose explanation can be
+shown beside the first's. A model's `entry` holds its explainer, its companion and its example
+photos.
 """
 
 from dataclasses import asdict
@@ -40,14 +42,17 @@ def build_catalogue(models: OfferedModels) -> dict[str, Any]:
         "features": {name: feature._asdict() for name, feature in FEATURES.items()},
         # How many variants there are of drawn things, such as the frames of eyeglasses.
         "styles": STYLE_COUNT,
-        # The algorithms that the page starts only when a button is pressed.
+        # The slow editing algorithms. The page starts them only when a button is
+        # pressed.
         "slowMethods": [name for name, method in METHODS.items() if not method.quick],
-        # The table of texts, and the number of perturbations under which a result is tested.
+        # The texts that present a result. "checks" is the number of small perturbations, such as a
+        # blur, with which xaidiff tests whether an edited photo keeps its new label.
         "words": WORDS | {"checks": CHECKS},
         # The slider's values of λ, from 0 (stay close to the photo) to 1 (convince the classifier).
         "lams": jobs.LAMS,
         # The largest upload.
         "megabytes": IMAGE_LIMITS.max_megabytes,
+        # The settings that the page sends, before the visitor has changed any.
         "defaults": asdict(Request()),
     }
 
@@ -66,12 +71,15 @@ def _describe_model(entry: ModelEntry) -> dict[str, Any]:
     return {
         "name": bundle.name,
         "title": model_title(entry.explainer),
-        # How a photo becomes the classifier's input: "resize", "face" or "digit".
+        # How a photo becomes the classifier's input: by resizing ("resize"), or by finding and
+        # aligning a face ("face") or a handwritten digit ("digit").
         "framing": bundle.framing,
         # The name and the thumbnail of each photo that comes with the model.
         "examples": list(thumbnails.items()),
+        # 1 for grey images, or 3 for colour. The `denoiser` is the bundle's diffusion model.
         "channels": bundle.denoiser.channels,
         "labels": classifier.labels,
+        # The labels that the editor was trained on.
         "learned": [classifier.labels[column] for column in editor_columns],
         # The label that the page first tries to change, if the classifier has it.
         "firstLabel": FIRST_LABEL,
@@ -79,7 +87,7 @@ def _describe_model(entry: ModelEntry) -> dict[str, Any]:
         "several": classifier.multilabel,
         # Whether the model sees aligned faces, and is explained by the named edits by default.
         "hasFeatures": entry.explainer.prefers_features and bundle.framing == "face",
-        # The companion's name, title and labels.
+        # The companion's name ("companion"), its title ("beside") and its labels ("shared").
         "companion": companion.bundle.name if companion else None,
         "beside": model_title(companion) if companion else None,
         "shared": companion.classifier.labels if companion else None,

@@ -9,9 +9,11 @@ uploads that folder. The argument `hardware` chooses between two kinds of Space:
 - "static" gives plain files. They are either a *site*, which runs the models in the visitor's
   browser, or a *gallery*, which only shows results that were computed beforehand.
 
-A model is a *bundle*: a classifier with the networks that explain it. One of those is its *prior*,
-a diffusion model of the images. Built-in bundles lie in the `checkpoints` folder that is shipped
-with xaidiff, and their example photos in `assets`.
+The page explains an image classifier by editing a photo until the classifier's answer changes. Each
+model on the page is a *bundle*: a classifier with the generative networks that make those edits.
+One of those networks is its *prior*, a diffusion model of the images, which the code reaches as
+`bundle.denoiser`. Built-in bundles lie in the `checkpoints` folder that is shipped with xaidiff,
+and their example photos in `assets`.
 """
 
 import shutil
@@ -116,7 +118,8 @@ def stage_space(
         "format": newest_format("space"),  # the version of this record's format
         "sdk": "static" if hardware == "static" else "gradio",
         "files": sorted(path.as_posix() for path in paths),
-        "recognised": [],  # `publishing.py` lists an older deployment's leftovers here
+        # Files that look like ours, but come from an older deployment that left no record.
+        "recognised": [],  # `publishing.py` fills this in
     }
     write_json(folder / SPACE_RECORD, record)
     return record
@@ -128,8 +131,8 @@ def has_own_weights(models: Sequence[str], hardware: str, gallery: Path | None) 
         return bool(read_page_record(gallery).get("own_weights"))
     own_models = [model for model in models if not is_built_in(model)]
     if hardware == "static":
-        # A site holds a model's weights only if the model has an editor: a network that makes
-        # the explanation in one pass. Of any other model it holds only results.
+        # A site holds a model's weights only if the model has an editor: a network that edits a
+        # photo in one pass. For any other model, the site holds only stored results.
         return any(read_bundle(model).editor for model in own_models)
     return bool(own_models)
 
@@ -153,8 +156,9 @@ def _stage_gradio_app(folder: Path, models: Sequence[str], hardware: str) -> Non
     shutil.copyfile(shipped_path("LICENSE"), folder / "LICENSE")
     _copy_checkpoint("face-detector", folder)
     if any(bundle.prefers_features for bundle in bundles.values()):
-        # These models explain a face by drawing named edits on it, such as a smile. That takes
-        # the face model, and a built-in bundle whose networks the face model uses.
+        # These models explain a face by drawing named edits on it, such as a smile. The code that
+        # draws those edits needs the files in "face-model", and the networks of the built-in bundle
+        # `FACE_BUNDLE`.
         _copy_checkpoint("face-model", folder)
         _copy_built_in_model(FACE_BUNDLE, folder)
 
@@ -177,7 +181,7 @@ def _stage_gradio_app(folder: Path, models: Sequence[str], hardware: str) -> Non
 
 
 def _check_bundles(bundles: Sequence[Bundle]) -> None:
-    """Raise now what would otherwise stop the Space when it starts."""
+    """Raise the errors now that would otherwise stop the Space when it starts."""
     for bundle in bundles:
         # This raises if the bundle has invalid settings for its diffusion sampler.
         SamplerSettings.from_overrides(bundle.settings, bundle.denoiser.size)
@@ -209,8 +213,11 @@ def _copy_built_in_model(name: str, folder: Path) -> None:
     assets = shipped_path("assets")
     if (assets / name).is_dir():
         _copy_folder(assets / name, folder / "assets" / name)
+    # One bundle comes with stored results of the slow algorithm of the paper that xaidiff
+    # implements. The page shows them for comparison.
     if name == paper_results.MODEL:
         _copy_folder(assets / paper_results.FOLDER, folder / "assets" / paper_results.FOLDER)
+    # The manifest is the JSON file that describes a bundle.
     prior = read_manifest(shipped_path("checkpoints") / name).prior
     if is_built_in(prior):  # the bundle uses another bundle's prior
         _copy_built_in_model(prior, folder)

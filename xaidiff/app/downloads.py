@@ -5,9 +5,13 @@ photo) to 1 (convince the classifier). A result holds the classifier's input, as
 `counterfactual`: a realistic edit of it that gets the label which the visitor asked for.
 *Alternatives* are results with a different counterfactual for the same label.
 
-When an explanation starts, `Actions` hands its results to `Downloads.keep`, and sends the returned
-token to the browser. A download request brings the token back, with the λ and the alternative that
-are on show. The results stay in memory only for a while.
+When an explanation starts, the server (`actions.py`) hands its results to `Downloads.keep`, and
+sends the returned token to the browser. A download request brings the token back, with the λ and
+the alternative that are on show. The results stay in memory only for a while.
+
+A `Framed` holds the whole `photo`, and the `region` of it that was cut out as the classifier's
+input. That `region` is None if the input is no plain crop, as for a digit whose colours were
+changed.
 """
 
 import io
@@ -44,7 +48,7 @@ from xaidiff.viz.result_folder import result_files
 class DownloadsConfig:
     """How much is kept in memory, and the size of a preview."""
 
-    # Explanations that stay available, each with all values of λ and of about 10 MB.
+    # How many explanations stay available. Each has all values of λ, and takes about 10 MB.
     max_explanations: int = 24
     # The longer side of the preview of the edited photo, in pixels.
     preview_side: int = 1200
@@ -91,13 +95,14 @@ class Downloads:
 
         Args:
             token: What `keep` returned.
-            request: Its `lam` and `choice` say which result is on show.
+            request: The visitor's settings. Its `lam` (λ) and `choice` say which result is on show.
+                `choice` is 0 for the main result, and counts the alternatives from 1.
             kind: "figure" (a PNG of the result), "archive" (a ZIP of its files), "animation" (a
                 GIF through the values of λ), "photo" (the whole photo with the edit), or "preview"
                 (small copies of the whole photo, before and after the edit).
             frame_photo: Reads the whole photo again, with the region of it that the classifier
                 sees. The results do not hold it.
-            enlarger: The model's super-resolution network, if it has one.
+            enlarger: The super-resolution network that comes with the classifier, if there is one.
 
         Returns:
             A data URL, or two for a preview. None if the result is not in memory.
@@ -131,7 +136,8 @@ class Downloads:
             return None
 
         if request.choice:
-            # A chosen alternative is saved alone, with a note that says which one it is.
+            # A chosen alternative is saved alone, with a note (a remark for the user) that says
+            # which one it is.
             chosen = alternatives[request.choice - 1]
             notes = (*chosen.notes, note("alternative", number=request.choice))
             return _Selection(by_lam, replace(chosen, notes=notes))
@@ -164,11 +170,13 @@ def _edit_whole_photo(framed: Framed, result: Result, enlarger: Enlarger | None)
     counterfactual = result.counterfactual
 
     # A counterfactual with `changes` is made of named edits of a face, such as a smile. Those can
-    # be drawn again at any resolution.
+    # be drawn again at any resolution. `face` is the face detector's square in the photo.
     if counterfactual.changes and (face := find_input_face(framed)):
-        # The visitor's mask of the pixels that may change, in the coordinates of the face.
+        # The visitor's mask of the pixels that may change, which `to_face_frame` maps from the
+        # classifier's input to coordinates that are fixed to the face.
         face_mask = make_edit_mask(mask_tensor(result.mask), to_face_frame(framed.region, face))
         renderer = FaceRenderer.from_photo(framed.photo, face)
+        # `edit_of` converts the `changes` into the form that the renderer takes.
         return draw_on_photo(framed.photo, face, renderer, edit_of(counterfactual), face_mask)
 
     # Any other edit exists only at the classifier's size, so it is enlarged and pasted.

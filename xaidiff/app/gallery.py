@@ -10,10 +10,14 @@ The page shows how a photo must change for an image classifier to give it a *tar
 This module chooses the photos, the targets and the models that run in the browser.
 `StaticPageBuilder` computes the results and writes the files.
 
-A model is a *bundle* (a classifier, the networks that explain it, and some example photos), and an
-`Explainer` runs one. A bundle may have an *editor*: a network that was trained to edit an image
-toward a target in one pass. A model without an editor can still explain a face by its *features*,
-which are named edits such as a smile or a beard. The browser can do those two, but no diffusion.
+A model is a *bundle* (a classifier, the generative networks that edit images for it, and some
+example photos), and an `Explainer` runs one. A bundle may have an *editor*: a network that was
+trained to edit an image toward a target in one pass. A model without an editor can still explain a
+face by its *features*, which are named edits such as a smile or a beard. The browser can run an
+editor and draw features, but it cannot run the diffusion sampler that other models need.
+
+A *built-in* model is one that ships with xaidiff, as opposed to the user's own. A *live* model is
+one that runs in the browser. A hub id names a model on the Hugging Face hub.
 """
 
 import sys
@@ -37,7 +41,7 @@ class GalleryConfig:
 
     # Example photos of a gallery's first model, if the user names no photos.
     examples_of_first_model: int = 3
-    # The same for each further model.
+    # Example photos of each further model, if the user names no photos.
     examples_of_other_models: int = 1
     # Targets for each photo, if the user names none and the model does not run in the browser.
     targets_per_photo: int = 2
@@ -116,7 +120,8 @@ def write_site(models: Sequence[str], out: Path, live: bool = False) -> Path:
             if is_own:
                 message += " If it reads faces, --live runs it, and publishes its weights."
             print(message, file=sys.stderr)
-        # A model that is only shown beside another has no entry in the page's menu.
+        # `entries` is the page's menu of models. A model that serves only for a side-by-side
+        # comparison with another is not in it.
         if bundle.name in builder.models.entries:
             max_targets = 1 if runs_in_browser else GALLERY.targets_per_photo
             builder.add_examples(bundle.name, count=1, max_targets=max_targets)
@@ -145,6 +150,7 @@ def _add_live_models(
     builder: StaticPageBuilder, bundles: Sequence[Bundle], built_in: Collection[str]
 ) -> dict[str, Any]:
     """Export the bundles for the browser, add their files, and return their description."""
+    # `site` describes the exported models as JSON, and `paths` has their files by name.
     site, paths = export_for_browser(bundles, built_in)
     for name, description in site["models"].items():
         entry = builder.models.entry(name)
@@ -152,6 +158,8 @@ def _add_live_models(
             path.stem: _store_example(builder.runs.store, entry.explainer, path)
             for path in entry.example_paths
         }
+    # The builder writes whatever is in `runs.files`. `runs.store` adds a file to those too, and
+    # returns its path.
     for name, path in paths.items():
         builder.runs.files[name] = path.read_bytes()
     builder.runs.files["models/README.md"] = weight_licences(bundles)  # model cards and licences
@@ -161,9 +169,10 @@ def _add_live_models(
 def _store_example(store: Store, explainer: Explainer, path: Path) -> dict[str, Any]:
     """Add an example photo to the site, without its metadata, and return its description.
 
-    The positions of its faces come along, so that the browser crops it as the stored results do.
+    The positions of its faces come along, so that the browser cuts out the same crop from which the
+    stored results were made.
     """
-    framed = explainer.frame(path)  # this finds the faces
+    framed = explainer.frame(path)  # loads the photo, finds its faces, and crops it
     faces = []
     for face in framed.faces:
         # A face is a rectangle, given by a corner and two sides, each as x + iy in pixels.

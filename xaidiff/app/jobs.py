@@ -7,8 +7,8 @@ rest later. So an `ExplanationJob` lists *phases*, which run in this order:
 
     "first"         The result for the λ that the visitor chose.
     "sweep"         The results for the slider's other values.
-    "comparison"    After each of those results, the same for the model's *companion*: a second
-                    classifier, which the page shows beside the first.
+    "comparison"    After each of those results, the result at that λ for the model's *companion*: a
+                    second classifier, which the page shows beside the first.
     "maps"          Saliency maps of the original image, such as Grad-CAM.
     "alternatives"  Results with other counterfactuals for the same target.
 
@@ -16,8 +16,10 @@ rest later. So an `ExplanationJob` lists *phases*, which run in this order:
 for each piece. A new visitor's first result goes ahead of other visitors' later phases, and the
 work stops when nobody listens any more.
 
-An `Explainer` is a classifier with the networks that explain it. A `Framed` is a `photo` with the
-classifier's input that was cut from it, as `image`.
+A *model*, or `Explainer`, is a classifier with the generative networks that edit images for it. Its
+`bundle` holds the networks. A model's `entry` holds its explainer and its companion. A `Framed` is
+a `photo` with the classifier's input that was cut from it, as `image`. A `Result` holds the
+counterfactual for one λ, and the images that are shown with it.
 """
 
 import itertools
@@ -60,7 +62,8 @@ class ExplanationJob:
     framed: Framed
     # The target, λ, the seed and the algorithm, with every default filled in.
     settings: Settings
-    # Whether to add two images, made without the demand to stay close or to get the target label.
+    # Whether to add two images for contrast: one that need not stay close to the photo, and one
+    # that need not get the target label.
     ablations: bool = False
     # White where the image may change.
     mask: Image.Image | None = None
@@ -74,7 +77,7 @@ class Update:
     # One of the job's phases, or "progress" or "error".
     phase: str
     progress: Progress | None = None
-    # A single result.
+    # One result, in the phases that give results.
     results: tuple[Result, ...] = ()
     # Saliency maps of height x width, by the name of their technique.
     maps: dict[str, np.ndarray] = field(default_factory=dict)
@@ -181,8 +184,9 @@ class JobRunner:
     def _worker_for(self, job: ExplanationJob) -> _Worker:
         """Return the job's worker, and start it if need be.
 
-        Slow algorithms have a worker of their own, so that they hold up only each other. Each
-        process has its own workers too, since no thread survives a fork.
+        Slow algorithms (those that `METHODS` does not mark as `quick`) have a worker of their own,
+        so that they hold up only each other. Each process has its own workers too, since no thread
+        survives a fork.
         """
         key = (os.getpid(), METHODS[job.settings.method].quick)
         with self._workers_lock:
@@ -227,7 +231,8 @@ class JobRunner:
             companion_results = _explain_each_lam(companion, companion_job, lams, on_progress)
             yield _result_update("comparison", next(companion_results))
 
-        # The alternatives are taken at the default λ. At λ = 0, for one, there are none.
+        # The alternatives come from the result at the default λ, because some values of λ, such as
+        # 0, give no alternatives.
         default_result = first_result
         for lam in other_lams:
             result = next(results)
@@ -243,7 +248,7 @@ class JobRunner:
 
         if "alternatives" in job.phases:
             for alternative in default_result.alternatives:
-                # With a `given` counterfactual, only the rest of the result is searched for.
+                # `given` fixes the counterfactual, so that only the result's other images are made.
                 (result,) = explainer.explain_framed(
                     job.framed,
                     [default_result.settings],
@@ -266,14 +271,15 @@ def _explain_each_lam(
 def _result_update(phase: str, result: Result) -> Update:
     """Return an update with a copy of the result that has nothing left to compute.
 
-    Each image of a result is an `Example`, which computes some of its fields when they are first
-    read. That must happen here, and not on the thread that encodes the messages. `replace_lazily`
-    copies a dataclass without reading such fields, whereas `replace` reads them all.
+    Each image of a result is an `Example`, and has a `kind` such as "original" or "counterfactual".
+    An `Example` computes some of its fields when they are first read. That must happen here, and
+    not on the thread that encodes the messages. `replace_lazily` copies a dataclass without reading
+    such fields, whereas `replace` reads them all.
     """
     examples = {}
     for kind, example in examples_of(result).items():
-        # These two are dropped. The edit on the whole photo is made only for a download, and the
-        # alternatives have their own phase.
+        # Two fields are dropped. `on_photo`, the whole photo with the edit, is made only for a
+        # download, and `alternatives` have their own phase.
         example = replace_lazily(example, on_photo=None)
         if kind == "counterfactual":
             example = replace_lazily(example, alternatives=())
@@ -288,7 +294,8 @@ def _job_for_companion(companion: Explainer, job: ExplanationJob) -> Explanation
     its own answer, for each label of the job's target.
     """
     has_same_size = job.framed.image.size == companion.bundle.image_size
-    # A job's `photo` has been cut down to a sharper copy of the same crop.
+    # In a job, `photo` is not the whole photo. It is the same crop as `image`, at a higher
+    # resolution.
     crop = job.framed.image if has_same_size else job.framed.photo
     framed = replace(job.framed, image=companion.frame(crop, align=False).image)
     probabilities = companion.predict_framed(framed)

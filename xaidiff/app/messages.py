@@ -1,23 +1,30 @@
 """Turn the output of a running explanation into the JSON messages that the web page gets.
 
-An explanation of an image classifier is a set of images, each of which is called an *example*:
+An explanation of an image classifier is a set of images, each of which is called an *example*.
+These are the *kinds* of example:
 
     original        The classifier's input.
-    counterfactual  A realistic image, close to the original, that gets the target label.
-    affirmative     A realistic image, close to the counterfactual, with the first label again.
+    counterfactual  A realistic image, close to the original, that gets the target label: the label
+                    that the visitor asked for.
+    affirmative     A realistic image, close to the counterfactual, with the original's label again.
     adversarial     An image that is close and gets the target label, but is not realistic.
 
 There is one such `Result` for each value of λ, from 0 (stay close) to 1 (convince the classifier).
 `jobs.py` computes them one by one and yields `Update`s, and a `MessageBuilder` makes a message of
-each. The browser merges each message into what it has. The keys are read by JavaScript, and are:
+each. The browser merges each message into the
+results that it has already. The keys are read by JavaScript, and are:
 
     fraction, forming   The progress from 0 to 1, and the unfinished images.
     status              A short text on what is being done.
-    frame               One result: its numbers, its notes, and the URLs of its pictures.
+    frame               One result: its metrics, its notes (remarks for the visitor), and the URLs
+                        of its pictures.
     comparison          A frame of a second classifier, which the page shows beside the first.
     alternative         A frame with another counterfactual for the same target.
     maps                The URLs of saliency maps, such as Grad-CAM.
     error               A text for the visitor.
+
+A *static page* is a copy of the web page that has no server, and whose messages are made
+beforehand.
 """
 
 import functools
@@ -73,10 +80,11 @@ class MessageBuilder:
         """Start with no results.
 
         Args:
-            job: The job whose updates will come.
+            job: The job whose updates will come. Its `framed.image` is the classifier's input.
             store: Gives each picture its URL.
-            with_evidence_values: Also send each heat map as numbers. A static page needs them,
-                since it makes its downloads in the browser.
+            with_evidence_values: Also send the *evidence* as numbers, and not only as a picture.
+                Evidence is a heat map of the log-odds that each changed pixel gained. A static page
+                needs the numbers, since it makes its downloads in the browser.
         """
         self.results: dict[float, Result] = {}
         self.alternatives: list[Result] = []
@@ -90,6 +98,8 @@ class MessageBuilder:
             return {"error": update.error}
         if update.progress:
             return self._progress_message(update.progress)
+        # An update's `phase` says what it holds. "maps", "comparison" and "alternatives" give the
+        # keys that are listed at the top of this file. Any other phase gives a "frame".
         if update.phase == "maps":
             return self._saliency_message(update)
         (result,) = update.results
@@ -121,7 +131,7 @@ class MessageBuilder:
         return {"maps": urls}
 
     def _add_alternative(self, result: Result) -> Message:
-        # If a job loses its GPU and goes on on the CPU, all alternatives are sent again.
+        # A job that loses its GPU continues on the CPU, and then yields all alternatives again.
         known_images = [known.counterfactual.image for known in self.alternatives]
         if result.counterfactual.image in known_images:
             return {}
@@ -132,7 +142,8 @@ class MessageBuilder:
         return {
             # The content of a saved result's `result.json`.
             "record": result_record(result),
-            # Without the advice that only the model's owner could follow.
+            # `for_visitors` removes advice that only the classifier's owner could follow, such as
+            # to train for longer.
             "notes": [for_visitors(note) for note in result.notes],
             "pictures": {kind: self._pictures(result, kind) for kind in examples_of(result)},
         }

@@ -1,13 +1,15 @@
 """The models that the web page offers, and which of them it shows side by side.
 
 Whoever starts the server chooses the models. A visitor can only pick one by name, and so can never
-make the server load a file. Each model is an `Explainer`: an image classifier with the networks
-that explain it. Its `bundle` holds those networks, its name and some example photos.
+make the server load a file. Each model is an `Explainer`: an image classifier with generative
+networks, which explain it by editing a photo until its answer changes. The explainer's `bundle`
+holds those networks, the model's name and some example photos.
 
-Most models get an entry in the page's menu. A model becomes another's *companion* instead, if both
-can answer the same question about the same crop of a photo. The page can then show both
-explanations side by side. The built-in case is "faces-shortcut", which was trained to read smiles
-from the background, as the companion of the two honest face classifiers.
+Most models get an entry in the page's menu. A model becomes another's *companion* instead, if the
+two are comparable: they share labels and see the same crop of a photo (`_can_accompany` has the
+exact rule). The page can then show both explanations side by side. Among the built-in models (those
+that ship with xaidiff), the only companion is "faces-shortcut", which was trained to read smiles
+from the background. It accompanies "faces-128" and "faces", which were trained on ordinary data.
 """
 
 from collections.abc import Sequence
@@ -90,7 +92,10 @@ class OfferedModels:
             self.entries[name] = ModelEntry(explainer, companion=None)
 
     def _pair_up(self, candidate: Explainer) -> bool:
-        """Make it the companion of each suitable entry that has none. Return whether any was."""
+        """Make `candidate` the companion of each suitable entry that has no companion yet.
+
+        Return whether there was such an entry.
+        """
         was_paired = False
         for name, entry in self.entries.items():
             if entry.companion is None and _can_accompany(candidate, entry.explainer):

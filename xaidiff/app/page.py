@@ -2,18 +2,21 @@
 
 The page is our own HTML and JavaScript inside a single `gr.HTML` component, and it keeps its state
 in the browser. Gradio only takes the uploads, queues the work and carries the calls. The routes are
-thin wrappers around `Actions`, and come in four groups:
+thin wrappers around `Actions`, the class that does the work, and come in four groups:
 
-- The page's own calls. Each gets the page's whole state, which `Request.read` checks.
+- The page's own calls. Each gets the page's whole state (the chosen model, photo and settings) as
+  `sent`, which `Request.read` checks.
 - `/explain`, a documented API for other programs. It returns one explanation: the original image, a
-  counterfactual (a realistic edit that gets the target label), an affirmative (an edit of that,
-  back to the first label), an adversarial example, and their metrics.
+  counterfactual (a realistic edit that gets the *target*, which is the label that the caller asks
+  for), an affirmative (an edit of the counterfactual that gets the original label again), an
+  adversarial example, and their metrics. `MAIN_KINDS` names these four images.
 - `/mirror/...`, the model files for the *mirror*: a live camera view that runs in the browser.
 - The *workshop*: the "Your model" tab, which runs commands on the user's own files.
 
-An `Explainer` is a classifier with the networks that explain it. `lam` is λ, which runs from 0
-(stay close to the photo) to 1 (convince the classifier). A *Space* is a web app that Hugging Face
-hosts, and *ZeroGPU* is its service of shared GPUs.
+A *model*, or `Explainer`, is a classifier with the generative networks that edit images for it. Its
+`bundle` holds the networks. `lam` is λ, which runs from 0 (stay close to the photo) to 1 (convince
+the classifier). A *Space* is a web app that Hugging Face hosts, and *ZeroGPU* is its service of
+shared GPUs.
 """
 
 import html
@@ -56,7 +59,7 @@ class ServerConfig:
     queue_size: int = 16
     # Explanations that may be under way at once. They take turns on one thread.
     max_running: int = 8
-    # The same on ZeroGPU, where each has a process of its own.
+    # Explanations that may be under way at once on ZeroGPU, where each has its own process.
     max_running_on_zero_gpu: int = 2
     # How often Gradio looks for expired uploads to delete, in seconds.
     clean_up_interval: int = 60
@@ -100,7 +103,8 @@ def serve(
     models = OfferedModels(explainers)
     page = build_page(Actions(models))
 
-    # The mirror is offered only for built-in models that `xaidiff site` has exported before.
+    # The mirror needs models that are exported for the browser. It is offered only for models that
+    # ship with xaidiff, and only if the command `xaidiff site` has left their export in the cache.
     browser_models = None
     routes = []
     if export := read_cached_export([explainer.bundle for explainer in explainers]):
@@ -109,7 +113,8 @@ def serve(
     if workshop:
         routes += workshop.routes()
 
-    # The catalogue is the data that the page starts with.
+    # The catalogue is the data that the page starts with. Its "site" describes the models that can
+    # run in the browser.
     catalogue = build_catalogue(models) | {"workshop": bool(workshop), "site": browser_models}
     script = global_variable_script("xdCatalogue", catalogue) + page_javascript()
     # Gradio's default fonts would be fetched from Google.
@@ -191,7 +196,7 @@ def _add_page_calls(actions: Actions) -> None:
     def look(sent: dict) -> dict:
         return _respond(actions.look, sent)
 
-    # Looks up a result of the slow method "paper", which was computed beforehand.
+    # Looks up a stored result of the slow algorithm of the paper that xaidiff implements.
     def paper_result(sent: dict) -> dict:
         return _respond(actions.paper_result, sent)
 
@@ -199,11 +204,13 @@ def _add_page_calls(actions: Actions) -> None:
     def limits(sent: dict) -> dict:
         return _respond(actions.playground.limits, sent)
 
-    # Draws the sliders' edit, and classifies it.
+    # Draws the sliders' edits, and classifies them. `style` picks a variant of drawn things, such
+    # as the frames of eyeglasses. `quick` skips the slowest steps of drawing.
     def draw(sent: dict, edits: list, style: int, quick: bool) -> dict:
         return _respond(lambda request: actions.playground.draw(request, edits, style, quick), sent)
 
-    # Makes a file from an earlier explanation.
+    # Makes a file from the earlier explanation that `token` stands for. `kind` is the type of file,
+    # such as "figure" or "archive".
     def download(sent: dict, token: str, kind: str) -> dict:
         return _respond(lambda request: actions.download(request, str(token), kind), sent)
 
@@ -251,6 +258,7 @@ def _add_public_api(actions: Actions) -> None:
             gr.Textbox(label="target"),
             gr.Number(DEFAULT_LAM, label="lam"),
             gr.Number(0, label="seed"),
+            # The editing algorithm. "fast" picks one that suits the model and the photo.
             gr.Textbox("fast", label="method"),
             gr.Textbox(actions.models.default_name, label="model"),
         ]

@@ -1,13 +1,15 @@
 """Read the stored results of the paper's method, for the web page's "Compare methods" section.
 
 A counterfactual is a realistic image, close to a photo, to which the classifier gives a target
-label such as "smiling=yes". The paper that xaidiff implements finds one by guided diffusion from
-pure noise, and the page shows that beside the result of xaidiff's faster default method.
+label such as "smiling=yes". The paper that xaidiff implements (Vaeth et al., 2024) finds one by
+guided diffusion from pure noise, and the page shows that counterfactual beside the one from
+xaidiff's faster default method.
 
 The paper's method takes a quarter of a minute for one image. So `scripts/make_paper_results.py`
-runs it beforehand, for one built-in model, on each of that model's example photos and each label.
-The results ship in xaidiff's `assets` folder. Each is a dict with the keys "example" (the photo's
-name), "target" and "record" (its settings and metrics), and has two picture files.
+runs it beforehand, for one of the face classifiers that ship with xaidiff, on each of its example
+photos and each label. The results ship in xaidiff's `assets` folder. Each is a dict with the keys
+"example" (the photo's name), "target" and "record" (its settings and metrics), and has two picture
+files.
 """
 
 import functools
@@ -45,7 +47,9 @@ def paper_results(explainer: Explainer) -> list[dict[str, Any]]:
     """Return the stored results, or [] unless they were made with this model's weights and photos.
 
     Args:
-        explainer: One of the page's models. Its `bundle` holds the weights and example photos.
+        explainer: One of the page's models: a classifier with the generative networks that edit
+            images for it. Its `bundle` holds the weights and the paths of the example photos
+            (`examples`), and `bundle.fingerprint()` is a hash of the weights and settings.
     """
     bundle = explainer.bundle
     has_our_photos = all(
@@ -71,6 +75,7 @@ def paper_frame(stored: dict[str, Any], store: Store) -> dict[str, Any]:
         "image": store(paths.exact.read_bytes(), "image/png"),
         "enlarged": store(paths.enlarged.read_bytes(), "image/webp"),
     }
+    # "notes" would hold remarks for the visitor.
     return {"record": stored["record"], "pictures": {"counterfactual": pictures}, "notes": []}
 
 

@@ -3,11 +3,14 @@
 The section has one slider for each *feature*: a named edit, such as "smile" or "eyeglasses", that
 xaidiff draws by warping and recolouring the photo. A slider's value is the feature's *amount*: 0
 changes nothing, 1 is a clear change, and a negative amount goes the other way. An `Edit` holds the
-amounts of all features, and a *style*, which picks a variant of drawn things such as frames.
+amounts of all features, and a *style*, which picks a variant of drawn things such as the frames of
+eyeglasses.
 
 While the visitor drags, the page asks the server to draw the edit and to classify the result. So
 the visitor sees which features move the classifier's answer. `page.py` has the routes, and each
-call brings a `Request` that names the model and the photo.
+call brings a `Request` that names the model and the photo. A *model*, or `explainer`, is a
+classifier with the networks that help to explain it. A `FaceView` is one analysed face: it draws an
+edit, and reduces the picture to the classifier's input.
 """
 
 import io
@@ -44,7 +47,7 @@ class PlaygroundConfig:
     max_edits_per_call: int = 12
     # Calls that may work at the same time.
     max_calls_at_once: int = 2
-    # Of the returned picture, on Pillow's scale.
+    # The JPEG quality of the returned picture, on Pillow's scale.
     jpeg_quality: int = 92
 
 
@@ -75,10 +78,12 @@ class Playground:
             request: Names the model and the photo.
             edits: From the browser, and checked here: a list of {feature: amount}.
             style: From the browser, and checked here: the number of a style, from 0.
-            is_quick: Skip the two slowest steps of drawing, which shifts the answers a little.
+            is_quick: Skip the two slowest steps of drawing: super-resolution and denoising. That
+                shifts the classifier's answers a little.
 
         Returns:
-            "logOdds" has each label's log-odds for each edit. "picture" is the last edit's.
+            "logOdds" has each label's log-odds for each edit. "picture" is a data URL of the face
+            with the last edit.
         """
         max_edits = PLAYGROUND.max_edits_per_call
         if not isinstance(edits, list) or not 0 < len(edits) <= max_edits:
@@ -99,6 +104,10 @@ class Playground:
 
     def _face_view(self, request: Request) -> FaceView:
         """Return the request's face, analysed and ready to be drawn on for this classifier."""
+        # The key is all that the analysis depends on: the model, the photo (`example` names one
+        # that comes with the model, and `photo` is an upload), whether to align a face and which
+        # one, the region that the visitor painted, and whether that region is protected (`locked`)
+        # or is the only one that may change.
         key = (
             request.model,
             request.example,
@@ -115,6 +124,7 @@ class Playground:
         painted_mask = request.mask()  # white where the visitor allows a change
         mask = None if painted_mask is None else mask_tensor(load_mask(painted_mask, framed))
         explainer = self._models.entry(request.model).explainer
+        # "features" is the name of the editing method that draws features.
         face_view = explainer.face_view(framed, "features", mask)
         if face_view is None:
             raise InputError("No face was found in this picture, so it has no features to drag.")

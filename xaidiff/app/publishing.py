@@ -7,7 +7,8 @@ commit, and keeps two promises:
 - The user's own weights are uploaded only once the user has chosen between private and public.
 - No file in the Space is overwritten or deleted unless xaidiff put it there.
 
-For the second, each deployment leaves a *record* in the Space, a JSON file with these keys:
+To keep the second promise, each deployment leaves a *record* in the Space, a JSON file with these
+keys:
 
     sdk         The kind of Space: "gradio" (a server) or "static" (plain files).
     files       What the last deployment uploaded. These may be overwritten or deleted.
@@ -37,7 +38,7 @@ _README = "README.md"
 _HUB_HARDWARE = {"zerogpu": "zero-a10g", "cpu": "cpu-basic"}
 # How the prose of our README begins.
 _OUR_README_START = "Counterfactual, affirmative and adversarial examples for an image classifier"
-# How that of the README begins which the hub puts into a new Space.
+# The hub puts a README into each new Space. This is how its prose begins.
 _HUB_README_START = "Check out the configuration reference"
 # A text in the placeholder page that the hub puts into a new static Space.
 _HUB_PLACEHOLDER_TEXT = b"Welcome to your static Space"
@@ -62,10 +63,14 @@ def publish(
 
     Args:
         space_id: USER/SPACE.
-        models: The models to offer: built-in names, folders or hub ids.
+        models: The image classifiers that the page explains, each with its helper networks. Each is
+            the name of a model that ships with xaidiff, a folder, or a hub id.
         hardware: "zerogpu" (the hub's shared GPUs), "cpu" or "static".
-        private: None if the user did not choose. A new Space then gets its owner's default.
-        gallery: For "static", a folder from `xaidiff gallery` or `xaidiff site` to upload.
+        private: None if the user did not choose. A new Space then gets its owner's default
+            visibility.
+        gallery: For "static", a finished static copy of the page to upload. `xaidiff gallery`
+            writes one with stored results only, and `xaidiff site` one that also runs the models in
+            the browser.
 
     Raises:
         InputError: If the upload would break one of the two promises, or the hub refuses it.
@@ -141,7 +146,10 @@ class _Space:
         return record
 
     def _record_of_earlier_deployment(self) -> Record | None:
-        """Return the record, cut down to files that still exist. None if we never deployed here."""
+        """Return the Space's record, without the files that no longer exist.
+
+        Return None if xaidiff has never deployed to this Space.
+        """
         try:
             if SPACE_RECORD not in self.files:
                 # Older releases left no record, so their files are recognised by their content.
@@ -164,7 +172,10 @@ class _Space:
             ) from error
 
     def _record_of_new_space(self, sdk: str) -> Record:
-        """Return a record of no uploads. Raise if the Space holds more than the hub put there."""
+        """Return a record that lists no uploaded files.
+
+        Raise an `InputError` if the Space holds more than the hub puts into a new one.
+        """
         foreign_files = set(self.files) - {".gitattributes", _README}
         may_be_placeholder = sdk == "static" and foreign_files == {"index.html", "style.css"}
         if may_be_placeholder and _HUB_PLACEHOLDER_TEXT in self.read("index.html"):

@@ -29,15 +29,17 @@ _ACCEPTED_TYPES: dict[type, tuple[type, ...]] = {float: (int, float), tuple: (li
 class Request:
     """A model, a photo, and the settings of an explanation."""
 
-    # The name of one of the page's models.
+    # The name of one of the page's models: a classifier with the networks that explain it.
     model: str = ""
     # The name of one of the photos that come with that model. If it is empty, `photo` is used.
     example: str = ""
     # The path of an upload on the server.
     photo: str = ""
-    # Whether the model may find and align a face or a digit, if it usually does so.
+    # Some models first find a face or a handwritten digit in the photo, and crop to it. False turns
+    # that off, so that the photo is only resized.
     align: bool = True
-    # Which face of the photo to use, counted from 1 for the largest. 0 leaves the choice open.
+    # Which face of the photo to use, counted from 1 for the largest. 0 means that the visitor has
+    # chosen none.
     face: int = 0
     # The labels to reach, each as a class's name or as "smiling=yes".
     target: tuple[str, ...] = ()
@@ -45,26 +47,30 @@ class Request:
     lam: float = DEFAULT_LAM
     # The random seed. It is a float, since JavaScript has no other kind of number.
     seed: float = 0.0
-    # The algorithm that searches. "fast" picks the best one for the model and the photo.
+    # The algorithm that searches for the counterfactual. "fast" picks the best one for the model
+    # and the photo.
     method: str = "fast"
     # How the distance from the photo is measured: "l1" or "l2".
     distance: str = "l1"
-    # Whether the labels outside the target should stay as they are.
+    # For a classifier with several yes/no labels: whether its answers for the labels that are not
+    # in `target` should stay as they are.
     hold: bool = True
-    # Whether to add two images, made without the demand to stay close or to get the target label.
+    # Whether to add two images for contrast: one that need not stay close to the photo, and one
+    # that need not get the target label.
     ablations: bool = False
     # Whether to explain a second classifier too, if the page pairs one with this model.
     compare: bool = False
     # A region that the visitor painted, as a data URL: magenta strokes on a transparent image.
     painted: str = ""
-    # Which counterfactual is on show: 0 for the main one, and from 1 for its alternatives.
+    # Which counterfactual is on show: 0 for the main one, and from 1 for the alternatives, which
+    # are other edits that reach the same target.
     choice: int = 0
     # Whether the painted region must stay as it is. Otherwise it is the only one that may change.
     locked: bool = False
 
     @classmethod
     def read(cls, sent: Any) -> "Request":
-        """Return the request in a browser's JSON. A missing key gets its default.
+        """Build a request from the JSON that a browser sent. A missing key gets its default.
 
         Raises:
             InputError: If `sent` is no dict, or a value has the wrong type.

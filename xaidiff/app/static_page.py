@@ -13,9 +13,11 @@ The folder holds:
     gallery.json                    The record: a list of the other files. With it, a later run
                                     replaces our own files, and refuses to overwrite any others.
 
-An *explainer* is a classifier with the networks that explain it. An *example* is one of the photos
-that come with such a model. The page's guided *tour* shows some fixed requests, and their results
-are always stored.
+A *model*, or `explainer`, is a classifier with the generative networks that edit images for it, and
+its `bundle` holds them. A `Request` names a model, a photo and a target. An *example* is one of the
+photos that come with such a model. The page's guided *tour* is a series of steps with a fixed
+request each, and their results are always stored. A photo *meets* a target if the classifier gives
+it that label already.
 """
 
 import sys
@@ -48,7 +50,7 @@ _SUBFOLDERS = ("images", "models", "runtime")
 
 def read_page_record(folder: Path) -> dict[str, Any]:
     """Return the folder's record in the newest format, or {} if it holds no gallery or site."""
-    record = read_our_record(folder / _RECORD, "images")
+    record = read_our_record(folder / _RECORD, "images")  # {} if it lacks the key "images"
     if not record:
         return {}
     return upgrade_record("gallery", folder / _RECORD, record)
@@ -98,15 +100,15 @@ class StaticPageBuilder:
         Raises:
             InputError: If writing would overwrite a file that is not ours.
         """
-        roll_back(out)  # in case an earlier run was killed while it wrote
+        roll_back(out)  # undoes a half-done write, in case an earlier run was killed
         self._out = out
         self._earlier_files = _recorded_files(out)
         self._check_can_write([*_PAGE_FILES, _RECORD])
         self.models = OfferedModels(explainers)
         self.runs = StoredRuns(self.models, built_in)
         self._tour = list(available_steps(self.models).values())
-        # `lam` is the position of the page's slider. A stored result covers every position, so
-        # steps that differ only in that share one.
+        # `lam` is the position of the page's slider for the strength of the edit. A stored result
+        # covers every position, so steps that differ only in `lam` share one request.
         requests = (replace(step.request, lam=Request.lam) for step in self._tour)
         self._requests = list(dict.fromkeys(requests))
 
@@ -118,12 +120,13 @@ class StaticPageBuilder:
         Args:
             model: The model's name.
             count: How many of its examples to use.
-            targets: The targets to explain, where a photo does not meet them already. By default,
-                all that the photo does not meet.
+            targets: The targets to explain. By default, every possible one. A target is skipped for
+                a photo that meets it already.
             max_targets: If given, only so many targets are taken for each photo.
         """
         entry = self.models.entry(model)
         for path in entry.example_paths[:count]:
+            # `frame` crops and resizes the photo into the classifier's input.
             probabilities = entry.explainer.predict_framed(entry.explainer.frame(path))
             earlier_targets = [
                 request.target
@@ -139,10 +142,11 @@ class StaticPageBuilder:
 
         Args:
             site: For a site, the description of the models that run in the browser.
-            own_weights: Whether any of those is the user's own. `xaidiff deploy` then makes the
-                user choose between a private and a public upload.
+            own_weights: Whether any model that runs in the browser is the user's own. `xaidiff
+                deploy` then makes the user choose between a private and a public upload.
         """
         live_models = site["models"] if site else {}
+        # The catalogue is the data that the page starts with, such as the models' descriptions.
         catalogue = build_catalogue(self.models)
         catalogue["site"] = site
         catalogue["models"] = self._usable_models(catalogue["models"], live_models)
@@ -177,8 +181,9 @@ class StaticPageBuilder:
         for description in descriptions:
             name = description["name"]
             if name in live_models:
-                # "learned" lists the labels that the browser can explain. If no network was trained
-                # for some of them, it draws named edits on the face, which serves every label.
+                # "learned" lists the labels that the browser can explain: those that the model's
+                # editing network was trained on. A model with no such network draws named edits on
+                # the face instead, such as a smile, and that works for every label.
                 description["learned"] = description["learned"] or description["labels"]
             else:
                 description["examples"] = [
@@ -194,17 +199,20 @@ class StaticPageBuilder:
         """Return the classifiers' answers for each photo that the page can show."""
         pairs = [(request.model, request.example) for request in self._requests]
         for step in self._tour:
-            # A step's guess shows the answers of two classifiers: the model's and its companion's.
+            # A step's `guess` is a quiz. It shows the answers of two classifiers: the model, and
+            # its *companion*, which is the model that the page compares it with.
             companion = self.models.entry(step.request.model).companion
             if step.guess and companion:
                 for model in (step.request.model, companion.bundle.name):
                     pairs += [(model, example) for example in step.guess.examples]
+        # `look` classifies one photo.
         return [self.runs.look(model, example) for model, example in dict.fromkeys(pairs)]
 
     def _paper_results(self, live_models: Collection[str]) -> list[dict[str, Any]]:
-        """Return the shipped results of the slow method "paper", for the page's comparison.
+        """Return the shipped results of the slow algorithm from the paper that xaidiff implements.
 
-        One is included only if the page can show a result of the default method beside it.
+        The page compares that algorithm with the default
+        one, so a result is included only if the page can show the default algorithm's beside it.
         """
         requested = {(request.model, request.example, request.target) for request in self._requests}
         included = []
@@ -213,6 +221,7 @@ class StaticPageBuilder:
                 example = stored["example"]
                 target = (stored["target"],)
                 if model in live_models or (model, example, target) in requested:
+                    # A frame is the JSON form in which the page gets one result.
                     frame = paper_frame(stored, self.runs.store)
                     included.append(
                         {"model": model, "example": example, "target": target, "frame": frame}
@@ -248,6 +257,8 @@ class StaticPageBuilder:
         files["index.html"] = render("gallery", page=page_html(static=True)).encode()
         files["page.css"] = page_css().encode()
         files["page.js"] = page_javascript().encode()
+        # In `stored`, "looks" are the classifiers' predictions, and "runs" are the requests with
+        # the messages that a server would answer them with.
         files["results.js"] = global_variable_script("xdStored", stored).encode()
         self._check_can_write(files)
         files[_RECORD] = json_bytes(record)  # `replace_files` wants the record last
@@ -269,8 +280,9 @@ def _unmet_targets(
         wanted: Targets as the user typed them. If there are any, only these are returned.
     """
     if explainer.classifier.multilabel:
-        # Each label is a yes/no decision, so its target is the opposite answer. The page's
-        # preferred label comes first, and then the least certain ones, as in targets.js.
+        # Each label is a yes/no decision, so its target is the opposite answer. `FIRST_LABEL`,
+        # which the page opens with, comes first. The least certain labels follow. The page's script
+        # targets.js uses the same order.
         labels = sorted(
             probabilities, key=lambda label: (label != FIRST_LABEL, abs(probabilities[label] - 0.5))
         )

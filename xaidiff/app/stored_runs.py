@@ -1,12 +1,18 @@
 """Compute the results that a static copy of the web page holds, since it has no server to ask.
 
-The page explains an image classifier's answer for a photo. With a server, it sends a `Request`, and
-`Actions` answers with a stream of JSON messages. A *run* is such a request with all its messages.
-`StoredRuns` calls the same `Actions` beforehand and records the runs, so the page can replay them
-with the same code. Pictures go into files of their own, and the messages hold their paths.
+The page explains an image classifier's answer for a photo. It does so by editing the photo until
+the answer changes. With a server, the page sends a `Request` (the model, the photo and the wanted
+label), and the server's class `Actions` answers with a stream of JSON messages. A *run* is such a
+request with all its messages. `StoredRuns` calls the same `Actions` beforehand and records the
+runs, so the page can replay them with the same code. Pictures go into files of their own, and the
+messages hold their paths.
 
 Runs of the models that ship with xaidiff are cached on disk, each as a ZIP of its messages and its
-pictures, so that the next `xaidiff site` is quicker. `static_page.py` writes the files out.
+pictures, so that the next `xaidiff site` (the command that writes a static copy) is quicker.
+`static_page.py` writes the files out.
+
+A *model*, or `explainer`, is a classifier with the generative networks that edit images for it. Its
+`bundle` holds the networks and the model's name.
 """
 
 import hashlib
@@ -38,7 +44,10 @@ class StoredRuns:
     """
 
     def __init__(self, models: OfferedModels, built_in: Collection[str] = ()) -> None:
-        """`built_in` names the models whose runs may be cached. A user's own never are."""
+        """`built_in` names the models whose runs may be cached.
+
+        Those are the models that ship with xaidiff. Runs of a user's own model are never cached.
+        """
         self.files: dict[str, bytes] = {}
         self._models = models
         self._actions = Actions(models, self.store)
@@ -60,7 +69,8 @@ class StoredRuns:
     def run(self, request: Request) -> dict[str, Any]:
         """Return the request's fields, with its messages under "messages"."""
         models_used = [request.model]
-        # A companion is a second classifier, which the page shows beside the first.
+        # A companion is a second classifier, which the page shows beside the first if the request
+        # has `compare` set.
         companion = self._models.entry(request.model).companion
         if request.compare and companion:
             models_used.append(companion.bundle.name)
@@ -73,7 +83,8 @@ class StoredRuns:
     def _compute_messages(self, request: Request) -> list[Message]:
         messages = []
         for message in self._actions.explain(request):
-            # Progress reports, and the token for downloads from the server, are of no use later.
+            # Two kinds of message are of no use later: progress reports, which have a "fraction",
+            # and the "token" with which a browser downloads files from the server.
             if "fraction" not in message and "token" not in message:
                 messages.append(message)
         for message in messages:
@@ -83,8 +94,9 @@ class StoredRuns:
 
     def _cached_messages(self, request: Request) -> list[Message]:
         """Read a run from the cache, and add its files. It is computed first if it is missing."""
-        # A run also depends on the slider values that it covers, the device and the precision.
-        # The cache adds a hash of xaidiff's code and weights.
+        # A run also depends on the device, the precision, and `jobs.LAMS`: the strengths of the
+        # edit on the page's slider, all of which a run covers. The cache adds a hash of xaidiff's
+        # code and weights.
         device = self._models.entry(request.model).explainer.placement.device
         key = cache.cache_key(request, jobs.LAMS, device, bf16_is_faster(device))
         name = f"runs/{key}.zip"

@@ -1,13 +1,14 @@
 """The web page's guided tour: a few fixed requests, each with a text that makes one point.
 
-A step sets the page to a model, one of its example photos and a target label. The page then shows
-the usual explanation, with the step's text above it. The page gets the steps as JSON, so the field
-names here are read by JavaScript. `tests/test_tour.py` checks that what each text claims is true of
-the shipped weights.
+The page explains an image classifier (a *model*) by editing a photo until it gets a *target*: the
+label that the visitor asks for. A step's `Request` sets the model, one of its example photos and a
+target. The page then shows the edited images, with the step's text above them. The page gets the
+steps as JSON, so the field names here are read by JavaScript. `tests/test_tour.py` checks that what
+each text claims is true of the shipped weights.
 
 The texts use these terms:
     counterfactual  A realistic image, close to the photo, that gets the target label.
-    affirmative     A realistic image, close to the counterfactual, with the first label again.
+    affirmative     A realistic image, close to the counterfactual, with the original label again.
     adversarial     An image that is close and gets the target label, but is not realistic.
     closeness       The distance from the photo.
     validity        The classifier's probability of the target label.
@@ -22,8 +23,8 @@ from xaidiff.app.offered_models import OfferedModels
 from xaidiff.app.request import Request
 
 _FACE_MODEL = "faces-128"
-# The step that compares two classifiers is about this one. It was trained on photos in which the
-# background gives the smile away.
+# One step compares `_FACE_MODEL`, an ordinary classifier of faces, with this classifier. It was
+# trained on photos in which the background gives the smile away.
 _SHORTCUT_MODEL = "faces-shortcut"
 
 
@@ -44,7 +45,8 @@ class Step:
     title: str
     text: str
     request: Request
-    # The parts of the page to highlight: kinds of image, or "lam" for the slider.
+    # The parts of the page to highlight: images, such as "original" or "counterfactual", or "lam"
+    # for the slider of λ.
     spotlight: tuple[str, ...] = ()
     guess: Guess | None = None
     # Whether the visitor can choose a photo during this step.
@@ -54,8 +56,8 @@ class Step:
 
 
 # In the tour's order. A step's name is part of its link, as in `?lesson=shortcut`, so it must not
-# change. In a request, `compare` adds a second classifier, and `ablations` adds the images that the
-# search finds when closeness or validity is left out.
+# change. In a request, `compare` adds a second classifier, and `ablations` adds two images: one
+# that need not stay close to the photo, and one that need not get the target label.
 STEPS = {
     "shortcut": Step(
         title="Classifier B reads the backdrop",
@@ -127,6 +129,7 @@ def available_steps(models: OfferedModels) -> dict[str, Step]:
 
 def _is_available(step: Step, models: OfferedModels) -> bool:
     """Return whether the page has the step's models and example photos."""
+    # `entries` is the page's menu of models.
     entry = models.entries.get(step.request.model)
     if entry is None:
         return False

@@ -1,8 +1,8 @@
 """Check that a path which a browser sent names an uploaded photo, and no other file on the server.
 
 The web page uploads a photo to Gradio once, and gets its path on the server back. It sends that
-path with every later request, as a plain string. Gradio checks a path only if the request marks it
-as a file, so without `find_upload` a visitor could make the server open any image on its disk.
+path with every later request, as a plain string. Gradio does not check paths that arrive as plain
+strings. So without `find_upload` a visitor could make the server open any image on its disk.
 """
 
 import os

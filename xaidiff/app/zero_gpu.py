@@ -4,12 +4,16 @@ ZeroGPU is Hugging Face's service of shared GPUs for hosted apps. The server its
 function that is wrapped in `spaces.GPU` reserves one for some seconds, and runs in a forked
 process. Each visitor has a quota of a few minutes a day, and a call is refused once that is spent.
 
-`ZeroGpuRunner` takes the place of `JobRunner` there. Both take an `ExplanationJob`, which lists the
-*phases* of an explanation of an image classifier, and yield an `Update` for each piece of the
-result. This one tries a GPU first. If that is refused or runs out, it finishes the job on the CPU.
+`ZeroGpuRunner` takes the place of `JobRunner` there. Both take an `ExplanationJob`, and yield an
+`Update` for each piece of its result. A job explains an image classifier by editing a photo until
+it gets a wanted label. It lists its *phases*, such as "first" (the main result) and "maps"
+(saliency maps). `ZeroGpuRunner` tries a GPU first. If the GPU is refused or its time runs out, the
+runner finishes the job on the CPU.
 
 All work happens in forked processes, which come and go. So whatever depends only on the models is
-prepared once, before any fork. An *explainer* is a classifier with the networks that explain it.
+prepared once, before any fork. A *model*, or `explainer`, is a classifier with the generative
+networks that edit images for it. A *search* is one run of guided diffusion, which makes one edited
+image.
 """
 
 import functools
@@ -35,7 +39,7 @@ from xaidiff.utils.words import note
 class ReservationConfig:
     """Estimates of a job's time on a GPU.
 
-    They do not depend on the batch: with models this small, the GPU mostly waits for Python.
+    They do not depend on the batch size: with models this small, the GPU mostly waits for Python.
     """
 
     # Seconds before any work is done.
@@ -46,7 +50,8 @@ class ReservationConfig:
     step_seconds: float = 0.05
     # Diffusion searches that are budgeted for one classifier.
     searches: int = 4
-    # The same if the job has ablations: further images, each made without one of the criteria.
+    # Diffusion searches for one classifier if the job has ablations. Those are two further images:
+    # one need not stay close to the photo, and one need not get the wanted label.
     searches_with_ablations: int = 5
     # The longest reservation, in seconds.
     max_seconds: int = 60
@@ -79,7 +84,7 @@ class ZeroGpuRunner:
 
         @functools.cache  # ZeroGPU may use one forked process for several jobs
         def to_gpu(explainer: Explainer) -> Explainer:
-            return explainer.on("auto")
+            return explainer.on("auto")  # a copy on the best device there is
 
         gpu_runner = JobRunner(models, to_device=to_gpu)
 
@@ -110,14 +115,16 @@ class ZeroGpuRunner:
     def _needs_no_gpu(self, job: ExplanationJob) -> bool:
         """Return whether the job will only draw facial features, such as a smile, on the photo.
 
-        That always runs on the CPU, so a GPU would only spend the visitor's quota.
+        Drawing features needs no diffusion and always runs on the CPU, so a GPU would only spend
+        the visitor's quota.
         """
         explainer = self._models.entry(job.model).explainer
-        method = job.settings.method
+        method = job.settings.method  # the name of the editing algorithm
         may_need_diffusion = job.ablations or explainer.diffuses_if_features_fail(method)
         if may_need_diffusion:
             return False
-        # This is None unless the method draws features, and the photo has a face.
+        # `job.framed` is the photo with the classifier's crop of it. `face_view` returns None
+        # unless the method draws features and that crop shows a face.
         return explainer.face_view(job.framed, method) is not None
 
 

@@ -8,17 +8,26 @@ runs it. That function's docstring is the command's `--help` text. It imports th
 when it runs, so that `--help` answers at once and never loads torch.
 
 Commands:
-    explain, predict, assess   Work on single images.
-    app                        `app`, `site`, `gallery` and `deploy`: the web page.
-    check, audit, fit          Work on a classifier with a folder of images. `audit` has `repair`.
+    explain, predict, assess   Edit one image, classify images, or score another tool's edit.
+    app                        `app`, `site`, `gallery` and `deploy`: serve or publish the web page.
+    check                      Tests whether a user's classifier is set up correctly.
+    audit                      `audit` finds what a classifier relies on in a folder of images, and
+                               `repair` fine-tunes a copy to ignore some of those things.
+    fit                        Trains the networks that edit images for a user's classifier.
     train                      Trains one network from scratch or from pretrained weights.
     evaluate                   `evaluate`, `reproduce` and `bench`: benchmarks, for maintainers.
 
 Shared by them:
     parsing          The parser, and the types of numeric arguments.
-    model_options    The options that choose a model, and opening it.
+    model_options    The options that choose a classifier and its helper networks, and the functions
+                     that open them.
     search_options   The options of the search for an edit.
     supervised       Runs a command on behalf of the web page.
+
+The help text names three kinds of edit. A *counterfactual* is a realistic edit that gets the wanted
+label. An *affirmative* is an edit of the counterfactual that gets the original label again. An
+*adversarial example* gets the wanted label by faint noise. A *method* is an algorithm that searches
+for a counterfactual, and a *prior* is a diffusion model of the images, which keeps edits realistic.
 """
 
 import argparse
@@ -45,7 +54,8 @@ To begin, run 'xaidiff app'. Every command has its own --help."""
 
 # What a shell reports for a command that Ctrl-C ended.
 _INTERRUPTED_STATUS = 130
-# The options with which a command names the folder that it writes.
+# The options with which a command names the folder that it writes. `--dry-run` is one of them,
+# since `xaidiff deploy --dry-run DIR` writes the files that it would upload.
 _OUTPUT_OPTIONS = ("out", "save", "dry_run")
 
 

@@ -1,7 +1,8 @@
 """The four commands that serve or publish xaidiff's web page.
 
-On the page, a visitor picks an image classifier, a photo and a target label, and sees how the photo
-must change to get that label. The commands differ in where those results are computed:
+On the page, a visitor picks an image classifier, a photo and a target (the label that the
+classifier should give), and sees how the photo must change to get that label. The commands differ
+in where those results are computed:
 
     xaidiff app       On this machine, by a Gradio server.
     xaidiff site      In the visitor's browser, from a folder of static files.
@@ -9,8 +10,10 @@ must change to get that label. The commands differ in where those results are co
     xaidiff deploy    Uploads one of the three to a *Space*: a web app that Hugging Face hosts.
 
 This module only declares the arguments, and calls `xaidiff.app`. The docstring of each `run_`
-function is its command's `--help` text. A model is a *bundle*: a classifier with the networks that
-explain it, such as its *prior*, a diffusion model of the images. An `Explainer` runs a bundle.
+function is its command's `--help` text. A model is a *bundle*: a classifier with the generative
+networks that edit images for it. Those may include a *prior*, which is a diffusion model of the
+images, and an *editor*, which edits an image in one pass. An `Explainer` runs a bundle. `BUILT_IN`
+names the bundles that ship with xaidiff. The first of them is "faces-128", a classifier of faces.
 """
 
 import argparse
@@ -78,7 +81,9 @@ def run_app(args: argparse.Namespace) -> None:
 
     On the page you choose a photo and a label, and see how the photo must
     change for the classifier to give it that label. The "Your model" tab runs
-    check, audit, repair and fit on a classifier of your own.
+    four commands on a classifier of your own: check (test its set-up), audit
+    (find what it relies on), repair (fine-tune it to ignore some of that) and
+    fit (train a network that edits images for it).
     """
     os.environ.setdefault("GRADIO_ANALYTICS_ENABLED", "False")
     device = args.device
@@ -130,6 +135,8 @@ def run_site(args: argparse.Namespace) -> None:
     from xaidiff.app.gallery import write_site
     from xaidiff.web.files import make_file_server
 
+    # With --live, a face classifier that has no editor runs in the browser too. The browser then
+    # explains it by drawing named edits on the face, such as a smile.
     index = write_site(args.model or BUILT_IN, args.out, live=args.live)
     print(f"Site: {index}")
     if args.serve:
@@ -260,7 +267,10 @@ def _add_out_option(parser: Parser) -> None:
 def _open_explainers(
     args: argparse.Namespace, default_models: Sequence[str], device: str | None
 ) -> list["Explainer"]:
-    """Open each --model, or else the default ones. --classifier and --prior make a single model."""
+    """Open each --model, or else the default models.
+
+    --classifier and --prior replace those parts of one model, so with either there is only one.
+    """
     from xaidiff.explainer import Explainer
 
     models: Sequence[str | None]

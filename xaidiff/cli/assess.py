@@ -2,8 +2,9 @@
 
 It prints the metrics that xaidiff gives its own counterfactuals (realistic edits that change a
 classifier's answer), so that other tools can be compared with it. `Explainer.assess` does the work:
-an explainer is a classifier with the networks that explain it. The docstring of `run` is the
-command's `--help` text, and defines the metrics.
+an explainer is a classifier with its helper networks, such as a diffusion model that measures
+realism. The *target* is the label that the edit should make the classifier give. The docstring of
+`run` is the command's `--help` text, and defines the metrics. `xaidiff.viz.words` formats them.
 """
 
 import argparse
@@ -37,11 +38,13 @@ def run(args: argparse.Namespace) -> None:
     from xaidiff.viz import words
 
     explainer = open_explainer(args)
+    # `align` says whether to find the face in each photo, and crop to it.
     scored = explainer.assess(args.original, args.edited, target=args.target, align=args.align)
     for note in scored.notes:  # warnings, such as that no face was found
         print(note, file=sys.stderr)
     for metric in words.metrics(scored):
         print(f"{metric.title:<10}{metric.value:>7} {metric.unit}")
     assert scored.verdict is not None
-    # The side effects are the labels outside the target that have changed too.
+    # `verdict.reason` is the verdict as a sentence. The side effects are the classifier's other
+    # labels, outside the target, that the edit has changed too.
     print(f"{scored.verdict.reason} {words.side_effects(scored)}".rstrip())

@@ -1,18 +1,20 @@
 """The commands `xaidiff audit` and `xaidiff repair`, which find and fix a classifier's shortcuts.
 
 An *audit* finds what an image classifier relies on in a folder of images. Each such thing is a
-*reason*, such as a watermark or the brightness. The audit tests a reason by moving it from one real
-image to another, and counting how often the classifier's answer *flips*. In the *control*, the same
-is moved from an image that has the same answer. A *repair* fine-tunes a copy of the classifier to
-ignore the reasons that the user does not want.
+*reason*, such as a watermark or the brightness. The audit tests a reason by moving it between two
+real images that get different answers, and counting how often the classifier's answer for the
+receiving image *flips*. In the *control*, the same part or property is moved between two images
+that get the same answer. A *repair* fine-tunes a copy of the classifier to ignore the reasons that
+the user does not want.
 
 This module only declares the arguments and prints a summary. `xaidiff.auditing` and
 `xaidiff.repairing` do the work. The docstring of each `run_` function is its command's `--help`.
 
-A *bundle* is a classifier with the networks that explain it, and an `Explainer` runs one. Those
-networks may include a *prior* (a diffusion model of the images) and an *editor* (a network that
-edits an image toward a label). With either, an audit also makes a *counterfactual* of each image: a
-realistic edit that changes the answer.
+A *model*, or *bundle*, is a classifier with the generative networks that edit images for it, and an
+`Explainer` runs one. Those networks may include a *prior* (a diffusion model of the images) and an
+*editor* (a network that edits an image toward a label). With either, an audit also makes a
+*counterfactual* of each image: a realistic edit that changes the answer. The *target* is the label
+that this edit aims at, and λ (`lam`) sets its strength, from 0 to 1.
 """
 
 import argparse
@@ -111,6 +113,7 @@ def run_audit(args: argparse.Namespace) -> None:
         labels=args.labels,
         count=args.count,
         rated=args.rated,
+        # Whether to test first that the classifier's classes and normalisation are set rightly.
         check=args.check,
     )
     if outcome is None:  # of several processes, only the main one reports
@@ -121,7 +124,12 @@ def run_audit(args: argparse.Namespace) -> None:
 
 
 def _print_summary(rows: Sequence["Item"], findings: "Findings") -> None:
-    """Print what became of the files, which have one row each, and then the reasons."""
+    """Print what became of the files, and then the reasons.
+
+    Each file has one of the `rows`, whose `status` is, for example, "flipped" (its counterfactual
+    got the target), "failed" (it did not) or "error". `findings` holds the reasons. Notes are
+    remarks for the user.
+    """
     from xaidiff.auditing.report import common_notes, describe_background_evidence
 
     if notes := common_notes(rows):
@@ -132,6 +140,8 @@ def _print_summary(rows: Sequence["Item"], findings: "Findings") -> None:
     if errors:
         print(f"The first error, in {errors[0].file}: {errors[0].detail}")
 
+    # A reason's `words` describe it. `flips` and `control` are proportions: each has a `value` from
+    # 0 to 1, and `of` is the number of images that were tried.
     for reason in findings.reasons:
         print(f"{reason.number}. {reason.words}")
         figures = (
@@ -141,7 +151,8 @@ def _print_summary(rows: Sequence["Item"], findings: "Findings") -> None:
         if reason.area is not None:
             figures += f" It covers {reason.area:.0%} of an image."
         print(f"   {figures}")
-    # The last of these is empty unless --objects was given.
+    # The last sentence says how much of the counterfactuals' effect on the classifier comes from
+    # the background. It is empty unless --objects was given.
     for sentence in [*findings.notes, describe_background_evidence(rows)]:
         if sentence:
             print(sentence)
@@ -229,8 +240,8 @@ def _reason_numbers(text: str) -> list[int]:
 def _open_explainer_for_audit(args: argparse.Namespace) -> "Explainer":
     """Open the model as other commands do, but give a lone --classifier no prior.
 
-    A face classifier would otherwise get the built-in one. Finding reasons needs no prior, and the
-    counterfactuals that it would bring are slow.
+    A face classifier would otherwise get the face prior that ships with xaidiff. Finding reasons
+    needs no prior, and with a prior the audit would also make counterfactuals, which is slow.
     """
     from xaidiff.explainer import Explainer
     from xaidiff.models.bundle import bundle_without_prior

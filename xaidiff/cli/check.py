@@ -1,11 +1,12 @@
 """The command `xaidiff check`, which tests whether a user's classifier is set up correctly.
 
-A classifier that gets a wrongly prepared input still gives answers, and explanations of those would
-mislead. `xaidiff.auditing.check` runs the tests, and this module prints them. The docstring of
-`run` is the command's `--help` text.
+A classifier that gets a wrongly prepared input still gives answers, and explanations of those
+answers would mislead. `xaidiff.auditing.check` runs the tests, and this module prints them. The
+docstring of `run` is the command's `--help` text.
 
-A *prior* is a diffusion model that knows which images are realistic. A *bundle* is a folder with a
-classifier and its prior, which other commands open with --model. An *explainer* runs a bundle.
+xaidiff explains a classifier by editing images until its answer changes. A *prior* is a diffusion
+model that keeps those edits realistic. A *bundle* is a folder with a classifier and its prior,
+which other commands open with --model. An *explainer* is the object that runs a bundle's networks.
 """
 
 import argparse
@@ -17,6 +18,8 @@ from xaidiff.cli.parsing import Commands, add_command
 
 def register(commands: Commands) -> None:
     """Add the command and its arguments to the parser."""
+    # "mine:build" is the function `build` in the module `mine`, which returns the classifier.
+    # "faces" is a prior that ships with xaidiff.
     example = "photos/ --classifier mine:build --prior faces"
     parser = add_command(commands, "check", run, example=example)
     parser.add_argument(
@@ -50,6 +53,7 @@ def run(args: argparse.Namespace) -> int:
     image_names = list_images(args.folder) if args.folder else []
     explainer = open_explainer(args)
     has_failed = False
+    # Each finding is the outcome of one test. `args.labels` is a CSV file of true labels, or None.
     for finding in check(explainer, args.folder, image_names, args.labels):
         print(f"{finding.status:<4}  {finding.name}: {finding.detail}")
         if not finding.passed:

@@ -1,16 +1,19 @@
 """The benchmark commands, which are for maintainers: `xaidiff evaluate`, `reproduce` and `bench`.
 
 xaidiff explains an image classifier with a *counterfactual*: a realistic edit of an image that gets
-a *target* label. `evaluate` scores those on a data set. `reproduce` repeats the experiments of the
-paper that xaidiff implements. `bench` measures time and memory.
+a *target*, which is the label that the user asks for. `evaluate` scores counterfactuals on a data
+set. It can also make an *affirmative* (an edit of the counterfactual that gets the original label
+again) and an adversarial example for each. `reproduce` repeats the experiments of the paper that
+xaidiff implements. `bench` measures time and memory.
 
 This module only declares the arguments and prints the figures, and `xaidiff.evaluation` does the
 work. The docstring of each `run_` function is its command's `--help` text.
 
-A *bundle* is a classifier with the networks that explain it, and an `Explainer` runs one. One of
-those networks is the *prior*, a diffusion model of the images. A *method* is an algorithm that
-finds counterfactuals: "paper" is the paper's own, and "fast" is xaidiff's default. *SportBalls* is
-the paper's synthetic data set of scenes with balls, which xaidiff draws by itself.
+A *model*, or *bundle*, is a classifier with the generative networks that edit images for it, and an
+`Explainer` runs one. One of those networks is the *prior*, a diffusion model of the images. A
+*method* is an algorithm that finds counterfactuals: "paper" is the paper's own, and "fast" is
+xaidiff's default. *SportBalls* is the paper's synthetic data set of scenes with balls, which
+xaidiff draws by itself.
 """
 
 import argparse
@@ -128,11 +131,13 @@ def run_evaluate(args: argparse.Namespace) -> None:
 
     explainer = open_explainer(args)
     tasks = _choose_tasks(args, explainer)
-    # One variant for each λ, which trades closeness against the target. The tasks add the target.
+    # One `Settings` for each value of λ, which runs from 0 (stay close to the image) to 1 (convince
+    # the classifier). Each task later fills in its own target.
     variants = [
         Settings(target={}, lam=lam, seed=args.seed, **method_settings(args)) for lam in args.lam
     ]
     data = _locate_data(args, explainer, tasks)
+    # The images to make. `MAIN_KINDS` adds the affirmative and the adversarial example.
     kinds = ("original", "counterfactual") if args.counterfactuals_only else MAIN_KINDS
     evaluation = Evaluation(explainer, data, args.split, args.sheet, kinds)
 
@@ -142,7 +147,9 @@ def run_evaluate(args: argparse.Namespace) -> None:
     for row in evaluation.run(tasks, variants, args.count, args.out):
         print(f"{row['task']} ({row['images']} images){_format_scores(row)}", flush=True)
         flip_rates += [row.get("flipped", 0)] * row["images"]
-    if explainer.placement.note:  # it says that a GPU failed, and the CPU took over
+    # `placement` tracks the device that the networks run on. It has a `note` only if a GPU failed,
+    # and the CPU took over.
+    if explainer.placement.note:
         print(explainer.placement.note)
     if len(tasks) > 1 and flip_rates:
         print(f"All tasks: {sum(flip_rates) / len(flip_rates):.1%} of {len(flip_rates)} flipped")
@@ -154,7 +161,7 @@ def run_evaluate(args: argparse.Namespace) -> None:
 
 
 def _choose_tasks(args: argparse.Namespace, explainer: "Explainer") -> list["EvaluationTask"]:
-    """Return the task that --target and --from name, or else all of the classifier's."""
+    """Return the task that --target and --from name, or else every task for the classifier."""
     from xaidiff.evaluation.evaluate import EvaluationTask, all_tasks
 
     classifier = explainer.classifier
@@ -171,6 +178,7 @@ def _locate_data(
     """Return where the data is, and how to read it for this classifier."""
     from xaidiff.data.sources import DataLocation
 
+    # `framing` is the way in which a photo is cropped into the classifier's input.
     needs_aligned_faces = explainer.bundle.framing == "face"
     data = DataLocation(args.data, labels=args.labels, align=needs_aligned_faces)
     if data.kind != "celeba" or data.labels:
@@ -246,6 +254,8 @@ def run_reproduce(args: argparse.Namespace) -> None:
         device=args.device,
     )
     for section in reproduce(plan):
+        # A section is one experiment's part of the report. A claim is one of the paper's
+        # conclusions, and its `evidence` is our figures that decide whether it holds.
         title = section["experiment"].title
         for method, claims in section["claims"].items():
             failed = [claim for claim in claims if not claim.holds]
@@ -279,11 +289,13 @@ def _register_bench(commands: Commands) -> None:
 def run_bench(args: argparse.Namespace) -> None:
     """Measure xaidiff's speed and memory, beside the paper's set-up.
 
-    Both are timed in the same run, so that their ratio depends little on the
-    machine. Close other programs first.
+    The paper's set-up is a U-Net of the published size, with the published
+    number of steps. Both are timed in the same run, so that their ratio
+    depends little on the machine. Close other programs first.
     """
     from xaidiff.evaluation.bench import bench_audit, bench_speed
 
+    # `xaidiff audit` is the command that examines a classifier on a whole folder of images.
     if args.audit:
         measurements = bench_audit(args.model, args.device)
     else:

@@ -5,7 +5,10 @@ metrics. The docstring of `run` is the command's `--help` text, and defines the 
 and their metrics. In the code, each of those images is an `Example`, and its *kind* is its name,
 such as "counterfactual".
 
-An *explainer* is a classifier with the networks that explain it. To *frame* a photo is to crop,
+The *model*, or `explainer`, is a classifier with the generative networks that edit images for it.
+The *target* is the label that the user wants the classifier to give. A *method* is an algorithm
+that searches for the edit, and "paper" is that of the paper which xaidiff implements. λ (`lam`)
+runs from 0 (stay close to the photo) to 1 (convince the classifier). To *frame* a photo is to crop,
 align and resize it into the classifier's input. `xaidiff.viz.words` formats the printed phrases.
 """
 
@@ -82,7 +85,7 @@ def run(args: argparse.Namespace) -> None:
 
     It makes three images. The counterfactual is a realistic edit of the photo
     that gets the target label. The affirmative is an edit of the
-    counterfactual that gets the first label again. The adversarial example
+    counterfactual that gets the original label again. The adversarial example
     gets the target label by faint noise, and is there for contrast.
 
     For each it prints closeness (the distance from the photo, in grey levels
@@ -95,8 +98,9 @@ def run(args: argparse.Namespace) -> None:
 
     DIR gets original.png, counterfactual.png, affirmative.png and
     adversarial.png (the exact images that were measured), an enlarged copy of
-    each, any alternative counterfactuals, evidence.safetensors (the log-odds
-    that each changed pixel earned), figure.png and result.json.
+    each, any alternatives (other counterfactuals for the same target),
+    evidence.safetensors (how much each changed pixel adds to the log-odds of
+    the new label), figure.png and result.json.
     """
     from xaidiff.viz.result_folder import write_result
 
@@ -122,6 +126,8 @@ def _explain(args: argparse.Namespace, seeds: range) -> list["Result"]:
     explainer = open_explainer(args)
     framed = explainer.frame(args.photo, args.align, args.face)
     target = explainer.target(args.target) if args.target else explainer.default_target(framed)
+    # One `Settings` for each seed. `checked_list` returns the seeds as a list, and raises if their
+    # results would not fit in memory.
     variants = [
         Settings(
             target=target,
@@ -130,9 +136,7 @@ def _explain(args: argparse.Namespace, seeds: range) -> list["Result"]:
             hold_others=args.hold_others,
             **method_settings(args),
         )
-        for seed in explainer.checked_list(
-            "seeds", seeds
-        )  # it refuses more than would fit in memory
+        for seed in explainer.checked_list("seeds", seeds)
     ]
     # With `disable=None`, the bar appears only in a terminal.
     with tqdm(total=100, leave=False, disable=None, bar_format="{l_bar}{bar}| {elapsed}") as bar:
@@ -146,11 +150,13 @@ def _explain(args: argparse.Namespace, seeds: range) -> list["Result"]:
 
 
 def _check_output_folders(args: argparse.Namespace, seeds: range) -> None:
-    """Raise before the work if saving would overwrite a foreign file, the photo or the mask."""
+    """Raise before the work if saving would overwrite one of the user's own files."""
     from xaidiff.results import ABLATIONS, MAIN_KINDS
     from xaidiff.viz.result_folder import check_result_folder
 
     folders = _existing_seed_folders(args.out, seeds) if args.generations else [args.out]
+    # `MAIN_KINDS` are the original and the three edits. `ABLATIONS` are the two further images that
+    # --ablations asks for.
     kinds = (*MAIN_KINDS, *ABLATIONS) if args.ablations else MAIN_KINDS
     has_mask = args.mask is not None
     inputs = [args.photo, args.mask] if has_mask else [args.photo]
@@ -164,7 +170,10 @@ def _check_output_folders(args: argparse.Namespace, seeds: range) -> None:
 
 
 def _existing_seed_folders(out: Path, seeds: range) -> list[Path]:
-    """Return the folders of these seeds that exist. There may be too many seeds to try each."""
+    """Return the folders of these seeds that exist.
+
+    It lists the contents of `out`, because there may be too many seeds to test one by one.
+    """
     folders = []
     for folder in out.glob(f"{_SEED_FOLDER_PREFIX}*"):
         seed = folder.name.removeprefix(_SEED_FOLDER_PREFIX)
@@ -185,6 +194,7 @@ def _print_result(result: "Result") -> None:
         metrics = "  ".join(
             f"{metric.title.lower()} {metric.value:>6}" for metric in words.metrics(example)
         )
+        # Whether the image's new label survives small perturbations, such as a blur.
         robustness = words.outcome(example)
         method = words.origin(example)
         other_changed_labels = words.side_effects(example)

@@ -1,10 +1,11 @@
 """The command `xaidiff fit`, which trains the networks that explain a user's classifier.
 
-The main one is the *editor*. It edits an image toward a target label in one pass, and the result is
-a *counterfactual*: a realistic image, close to the original, that changes the classifier's answer.
-Two more networks tell how realistic an image is: the *prior*, a diffusion model of the images, and
-the *fine prior*, a small denoiser for low noise levels. All are saved with the classifier in one
-folder, called a *bundle*.
+The main one is the *editor*. It edits an image in one pass, so that the image gets a label that the
+user asks for, and the result is a *counterfactual*: a realistic image, close to the original, that
+changes the classifier's answer. Two more networks tell how realistic an image is: the *prior*, a
+diffusion model of the images, and the *fine prior*, a small denoiser for low noise levels. All are
+saved with the classifier in one folder, called a *bundle*. "The model" below is the classifier with
+whichever of these networks it has already.
 
 This module only declares the arguments, and `xaidiff.training.fit` does the work. The docstring of
 `run` is the command's `--help` text.
@@ -109,7 +110,8 @@ def run(args: argparse.Namespace) -> None:
 
     bundle = open_bundle(args)
     if args.check:
-        # This raises if the classifier's input seems to be prepared wrongly.
+        # `vet` tests the classifier on the folder's true labels. It raises if the classifier seems
+        # to be set up wrongly, such as with its classes in the wrong order.
         DataLocation(args.folder, labels=args.labels).vet(bundle.classifier)
     minutes = args.minutes
     if not args.minutes and not args.images:
@@ -118,8 +120,8 @@ def run(args: argparse.Namespace) -> None:
     try:
         fit_into(bundle, args.folder, schedule, args.out, args.wide)
     except CannotStore:
-        # The classifier cannot be exported to a file. That shows before any training, so start
-        # again, and leave it out of the bundle.
+        # The classifier cannot be exported to a file. This error comes before any training, so
+        # nothing is lost by starting again with the classifier left out of the bundle.
         bundle.classifier.storable = False
         fit_into(bundle, args.folder, schedule, args.out, args.wide)
     print("Use it with", *_options_to_open(args, has_classifier=bundle.classifier.storable))
@@ -127,12 +129,15 @@ def run(args: argparse.Namespace) -> None:
 
 def _options_to_open(args: argparse.Namespace, has_classifier: bool) -> list[str]:
     """Return the options with which other commands open the new bundle, quoted for a shell."""
-    # A built-in model would win over a folder of the same name.
+    # A bare name such as "faces" would open the model of that name that ships with xaidiff, and not
+    # the folder. So such a name gets "./" in front.
     folder = f"./{args.out}" if is_built_in(str(args.out)) else args.out
     if has_classifier:
         return [option("--model", folder)]
+    # The bundle lacks the classifier, so the user must name it again. --prior then takes the
+    # trained networks from the bundle.
     options = [option("--classifier", args.classifier)]
     if args.align:
-        options.append("--align")
+        options.append("--align")  # crop each photo to its face, as in this run
     options.append(option("--prior", folder))
     return options

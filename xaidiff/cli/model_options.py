@@ -1,8 +1,11 @@
 """The command-line options that choose a model, and the functions that open what they name.
 
-To explain an image classifier, xaidiff also needs a *prior*: an unconditional diffusion model that
-knows what realistic images look like. A *bundle* is a classifier with its prior and other helper
-networks, saved as a folder. An `Explainer` runs a bundle on a device. The options combine so:
+xaidiff explains an image classifier by editing images until its answer changes. For that it also
+needs a *prior*: an unconditional diffusion model that knows what realistic images look like. A
+*bundle* is a classifier with its prior and other helper networks, saved as a folder. An `Explainer`
+runs a bundle on a device. A *built-in* bundle or prior is one that ships with xaidiff. To *align* a
+face is to crop and turn a photo so that the face lies in a standard position. The options combine
+as follows:
 
     given                       classifier              prior
     nothing                     the default bundle's    the default bundle's
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
     from xaidiff.explainer import Explainer
     from xaidiff.models.bundle import Bundle
 
+# The default bundle: a built-in classifier of faces, at 128 pixels.
 DEFAULT_MODEL = "faces-128"
 MODEL_HELP = (
     "a classifier with the networks that explain it (a bundle): faces-128, faces, faces-shortcut, "
@@ -49,7 +53,7 @@ _DESCRIPTION_OPTIONS = (
 
 
 def add_model_options(parser: Parser, with_device: bool = True) -> None:
-    """Add all options that `open_bundle` reads, and unless told otherwise --device."""
+    """Add all options that `open_bundle` reads, and also --device if `with_device` is true."""
     parser.add_argument("--model", help=f"{MODEL_HELP} (default: {DEFAULT_MODEL})")
     add_classifier_and_prior_options(parser)
     if with_device:
@@ -206,7 +210,8 @@ def open_classifier(args: argparse.Namespace) -> "Classifier":
         for option in _DESCRIPTION_OPTIONS
         if getattr(args, option) is not None
     }
-    # A bundle's classifier, and one that a function returns, have their description already.
+    # The description options suit only a model file or a hub model. A bundle's classifier has its
+    # description stored, and a function returns a `Classifier` that is described already.
     if description and (not args.classifier or _names_a_function(args.classifier)):
         raise InputError(
             f"--{min(description)} describes a model file or a hub model. Name one with "
@@ -217,13 +222,13 @@ def open_classifier(args: argparse.Namespace) -> "Classifier":
         raise InputError(f"--model names a bundle. Name the file {args.model} with --classifier.")
 
     if args.classifier:
-        description["labels"] = description.pop("classes", None)  # the library's name for it
+        description["labels"] = description.pop("classes", None)  # `Classifier` calls them labels
         classifier = _load_classifier(args.classifier, description)
     else:
         classifier = read_classifier(bundle_folder(args.model or DEFAULT_MODEL) / CLASSIFIER_FILE)
     classifier = classifier.with_alignment(args.align)
     if args.no_mirror:
-        classifier.mirror = False
+        classifier.mirror = False  # xaidiff may not flip its images left to right
     return classifier
 
 
@@ -246,7 +251,7 @@ def _load_classifier(name: str, description: dict[str, Any]) -> "Classifier":
 
 
 def _names_a_file(name: str | None) -> bool:
-    """Return whether this is a file, or a missing one that has a model file's extension."""
+    """Return whether `name` is an existing file, or a missing one with a model file's extension."""
     from xaidiff.loaders.unreadable import MODEL_SUFFIXES
 
     path = Path(name or "").expanduser()

@@ -2,6 +2,9 @@
 
 `add_command` adds a subcommand. The other functions are argparse `type`s: each turns a text into a
 value, or refuses it with a message that says what was expected.
+
+An `InputError` is xaidiff's exception for a user's mistake. The command line prints its message as
+one line, with no traceback.
 """
 
 import argparse

@@ -1,10 +1,12 @@
 """The command `xaidiff predict`, which prints a classifier's probabilities for some images.
 
-It explains nothing. It lets users confirm that xaidiff prepares an image for their classifier as
-their own code does. The docstring of `run` is the command's `--help` text.
+xaidiff's other commands explain a classifier by editing images, but this one only classifies. It
+lets users confirm that xaidiff prepares an image for their classifier as their own code does. The
+docstring of `run` is the command's `--help` text.
 
-The classifier runs inside an `Explainer`, as it would for an explanation. That needs a *bundle*,
-which is a classifier with the networks that explain it, and `default_bundle` makes a default one.
+The classifier runs inside an `Explainer`, the object that makes those edits, so that it gets the
+same input as in an explanation. An `Explainer` is built from a *bundle*: a classifier with its
+helper networks, such as a diffusion model. `default_bundle` wraps a bare classifier in one.
 """
 
 import argparse

@@ -1,9 +1,14 @@
 """The command-line options that steer the search for a counterfactual.
 
-A counterfactual is a realistic image, close to a photo, to which the classifier gives the *target*
-label. A *method* is an algorithm that searches for one, and `METHODS` is the table of them, which a
-user's script can add to. The commands `explain`, `audit` and `evaluate` share all these options,
-and `assess` has only --target.
+A counterfactual is a realistic image, close to a photo, to which the classifier gives the *target*:
+the label that the user asks for. A *method* is an algorithm that searches for a counterfactual.
+`METHODS` is the table of methods, which a user's script can add to. The commands `explain` (one
+photo), `audit` (a folder) and `evaluate` (a benchmark) share all these options. `assess`, which
+scores another tool's edit, has only --target.
+
+In the help texts, "the model" is the classifier with the generative networks that edit images for
+it. The method "features" draws named edits such as a smile or a beard, and "paper" is the diffusion
+sampler of the paper that xaidiff implements (Vaeth et al., 2024).
 """
 
 import argparse
@@ -75,5 +80,8 @@ def add_search_options(parser: Parser, several_lams: bool = False) -> Any:
 
 
 def method_settings(args: argparse.Namespace) -> dict[str, Any]:
-    """Return the options that are the same for every λ and seed, as keywords for `Settings`."""
+    """Return the options that are the same for every λ and seed.
+
+    They are keyword arguments for `Settings`, the class that holds the settings of one search.
+    """
     return {"method": args.method, "steps": args.steps, "distance": args.distance}

@@ -2,7 +2,8 @@
 
     python -m xaidiff.cli.supervised STATUS CANCEL COMMAND [ARGUMENT ...]
 
-The web page's "Your model" tab starts its long commands, such as a training run, in this way.
+xaidiff's web page has a "Your model" tab, in which users run commands on their own classifier. The
+web server starts those commands, such as a training run, in this way.
 
 - When the command ends, its exit status is written to the file STATUS. The web server may have been
   restarted by then, and could no longer get the status from the process.

@@ -1,11 +1,17 @@
 """The command `xaidiff train`, which trains one network of a bundle on a data set.
 
 A *bundle* is a folder with an image classifier and the networks that xaidiff uses to explain it.
-The docstring of `run` is the command's `--help` text, and says what each network, or *part*, is.
+xaidiff explains by making *edits*: realistic changes to an image that change the classifier's
+answer. The docstring of `run` is the command's `--help` text, and says what each network, or
+*part*, is.
 
 This module only declares the arguments, and turns them into a `TrainingJob`, which
 `xaidiff.training.bundle` runs. Its `Schedule` holds the budget and the optimiser's settings, and
 its `DataLocation` says where the images are and how to read them.
+
+"sportballs" is a data set of scenes with balls, which xaidiff draws by itself. A *built-in* model
+is a bundle that ships with xaidiff. `xaidiff evaluate` is the command that scores edits on a data
+set.
 """
 
 import argparse
@@ -33,11 +39,11 @@ class TrainDefaults:
 
     # Images for one step in one process.
     batch: int = 48
-    # The same for a classifier or a judge.
+    # The batch size for a classifier or a judge (a second classifier, which only scores edits).
     classifier_batch: int = 128
     # The last share of the budget, over which the learning rate falls to 0.
     decay: float = 0.3
-    # The same for a classifier or a judge.
+    # The `decay` for a classifier or a judge.
     classifier_decay: float = 0.7
     # The peak learning rate.
     learning_rate: float = 3e-3
@@ -228,7 +234,8 @@ def run(args: argparse.Namespace) -> None:
     Each goes into a bundle: a folder that other commands open with --model.
 
     prior: a diffusion model that knows which images are realistic.
-    fine: a small denoiser for low noise levels, which refines that knowledge.
+    fine: a small denoiser for low noise levels, which refines the prior's
+    measure of how realistic an image is.
     classifier: the network to be explained.
     judge: a second classifier, which only scores results in 'xaidiff evaluate'.
     enlarger: a super-resolution network that doubles the side of an edit.
@@ -257,7 +264,7 @@ def run(args: argparse.Namespace) -> None:
         blocks=tuple(args.blocks) if args.blocks else None,
         centre=args.centre,
         boost=dict(args.boost),
-        mirror=False if args.no_mirror else None,  # None leaves it to the data set
+        mirror=False if args.no_mirror else None,  # None: the data set decides whether to flip
         shift=args.shift,
         shortcut=args.plant_shortcut,
     )

@@ -2,19 +2,27 @@
 
 Absolute times depend on the machine, so most results are ratios of times from the same run. The
 baseline is the published set-up, that of Vaeth et al., 2024 (arXiv:2410.20890). It takes too long
-to run whole. So a few passes of an untrained U-Net of its size are timed, and multiplied up.
+to run whole. So this module times a few passes of an untrained U-Net of the published size, and
+multiplies the time by the published number of passes.
 
 The things that are timed:
 
-- A counterfactual: one realistic edit of a photo that gets a target label.
+- A counterfactual: one realistic edit of a photo that gets the *target*, which is the label that
+  the user asks the classifier to give.
 - A whole explanation: the counterfactual, the affirmative (an edit of it that gets the original
   label back), an adversarial example, and the metrics of those three and the photo.
 - A sweep: whole explanations at eleven values of λ, the strength of the edit, as for a slider.
 - An audit: the command that explains every image in a folder.
 
 The methods of editing are "paper" (the paper's sampler, on our smaller diffusion model), "features"
-(named edits of a face), "editor" (a network that edits in one pass) and "diffusion" (our guided
-sampler). "fast" chooses the best of the last three for the model.
+(named edits of a face, such as a smile), "editor" (a network that edits in one pass) and
+"diffusion" (our guided sampler). "fast" chooses the best of the last three for the model.
+
+A *model* is a classifier with the generative networks that edit images for it. Its `bundle` holds
+the networks, and an `Explainer` runs them. The *prior*, or `bundle.denoiser`, is the model's
+diffusion model, from which `explainer.samples` draws new images. To `frame` a photo is to crop and
+resize it into the classifier's input. A `Result` is one whole explanation, and each image in it is
+an *example*. `bundle.examples`, in contrast, are the photos that come with a model.
 """
 
 import contextlib
@@ -111,7 +119,7 @@ def _median_seconds(work: Work, repeats: int, *, warm_up: bool = True) -> float:
 
 
 def _median_ratio(work: Work, reference: Work, repeats: int) -> float:
-    """Return the time of `work` over that of `reference`, after one untimed run of `work`.
+    """Return the median of time(work) / time(reference), after one untimed run of `work`.
 
     The two take turns, so that a machine whose speed drifts slows both alike.
     """
@@ -158,7 +166,8 @@ def _estimate_baseline(explainer: Explainer, x: Tensor, timed_steps: int) -> _Ba
 
     device = explainer.placement.device
     channels = len(x)
-    # Our diffusion models have the paper's side: for faces 64, whatever the classifier takes.
+    # Our diffusion models work at the same image size as the paper's. For faces that is 64 pixels,
+    # even if the classifier takes larger images.
     side = explainer.bundle.denoiser.size
     unet = UNet2DModel(side, channels, channels, block_out_channels=BENCH.published_widths)
     unet = unet.to(device).eval().requires_grad_(False)
@@ -179,7 +188,8 @@ def _estimate_baseline(explainer: Explainer, x: Tensor, timed_steps: int) -> _Ba
     elbo_seconds = BENCH.published_elbo_passes * pass_seconds
     return _Baseline(
         counterfactual_seconds=diffusion_seconds,
-        # The counterfactual and the affirmative are diffusions, and all four images are measured.
+        # The counterfactual and the affirmative take one diffusion run each, and each of the four
+        # images needs its ELBO.
         explanation_seconds=2 * diffusion_seconds + 4 * elbo_seconds,
         parameters=sum(weight.numel() for weight in unet.parameters()),
         timed_steps=timed_steps,
@@ -187,7 +197,12 @@ def _estimate_baseline(explainer: Explainer, x: Tensor, timed_steps: int) -> _Ba
 
 
 def _read_field(results: Sequence[Result], field: str) -> list[object]:
-    """Read one field of every example. Some fields are computed only when they are first read."""
+    """Read one field of every example.
+
+    The slow fields are computed only when they are first read: "enlarged" (a sharp, larger copy of
+    the image), "evidence" (a heat map of the log-odds that each changed pixel gained) and
+    "alternatives" (other counterfactuals). The field "image" is there already, and costs nothing.
+    """
     values = []
     for result in results:
         values += [getattr(example, field) for example in examples_of(result).values()]
@@ -255,7 +270,10 @@ class _SpeedBenchmark:
         )
 
     def time_features_against_editor(self) -> Iterator[Line]:
-        """Compare the two methods on three targets, since the work of `features` varies."""
+        """Compare the times of the methods "features" and "editor".
+
+        It uses three targets, because the time that "features" takes depends on the target.
+        """
         probabilities = self.explainer.predict_framed(self.framed)
         labels = self.explainer.classifier.labels[:3]
         targets = [{label: probabilities[label] <= 0.5} for label in labels]
@@ -278,7 +296,7 @@ class _SpeedBenchmark:
         yield Line("Three targets, all eleven values of λ", f"{ratio:.2f} explanations")
 
     def time_lazy_field(self, field: str) -> Line:
-        """Time what it adds to an explanation to read a field that is computed on demand."""
+        """Measure how much longer an explanation takes if this on-demand field is read too."""
         ratio = _median_ratio(
             lambda: _read_field(self.explain(), field), self.explain, self.repeats
         )
@@ -328,11 +346,12 @@ class _SpeedBenchmark:
         if bf16_is_faster(device):
             yield from self.time_default_method(baseline, "bf16")
         yield from self.time_default_method(baseline, "fp32")
+        # `face_view` is None unless the default method would edit this photo's face by "features".
         if explainer.bundle.editor and explainer.face_view(self.framed, "fast"):
             yield from self.time_features_against_editor()
         for field in ("enlarged", "evidence", "alternatives"):
             yield self.time_lazy_field(field)
-        if explainer.bundle.editor:  # Without an editor, the default method is this one already.
+        if explainer.bundle.editor:  # Otherwise "fast" has timed "diffusion" already.
             yield self.time_guided_diffusion(baseline)
         yield self.time_worker_thread()
         yield self.time_cold_start()
@@ -344,8 +363,8 @@ def bench_speed(model: str, device: str | None, repeats: int) -> Iterator[Line]:
     Args:
         model: The model's name or folder.
         device: The torch device, or None to choose one.
-        repeats: The number of runs of which a time is the median. Sweeps run half as often, and
-            the paper's sampler and the cold start once.
+        repeats: How many times each thing is run. The median time is reported. Sweeps run half as
+            often, and the paper's sampler and the cold start once.
     """
     yield from _SpeedBenchmark(model, device, repeats).run()
 

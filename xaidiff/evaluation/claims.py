@@ -1,7 +1,9 @@
 """Checking the paper's conclusions against our own measurements, for `xaidiff reproduce`.
 
-Our models are not those of the paper (Vaeth et al., 2024, arXiv:2410.20890), so our figures cannot
-equal its tables. What should carry over is how its kinds of image compare:
+The paper (Vaeth et al., 2024, arXiv:2410.20890) explains an image classifier by editing an image
+until it gets a chosen *target* label. The command `xaidiff reproduce` repeats its experiments. Our
+networks are not the paper's, so our figures cannot equal its tables. What should carry over is how
+its kinds of image compare:
 
 - "counterfactual": a realistic edit of the original image that gets the target label.
 - "affirmative": a realistic edit of the counterfactual that gets the original label again.
@@ -10,8 +12,9 @@ equal its tables. What should carry over is how its kinds of image compare:
 - "without_validity": a counterfactual made with no push toward the target label.
 
 The metrics are "valid" (whether an image has the label that it aims at), "closeness" (its distance
-from the original, in grey levels), "closeness_to_counterfactual", and "fidelity" (its negative ELBO
-in bits per dimension). For the last three, lower is closer or more realistic.
+from the original, in grey levels of 255), "closeness_to_counterfactual" (its distance from the
+counterfactual), and "fidelity" (its negative ELBO under a diffusion model, in bits per dimension).
+For the last three, lower is closer or more realistic.
 """
 
 from collections.abc import Mapping, Sequence
@@ -24,7 +27,7 @@ Measurements = Mapping[str, Sequence[Mapping[str, float]]]
 
 @dataclass(frozen=True)
 class ClaimsConfig:
-    """The figures that stand for the paper's words."""
+    """The thresholds that turn the paper's qualitative statements into tests."""
 
     # The share of the images for which a claim about labels must hold.
     min_share: float = 0.9
@@ -99,7 +102,8 @@ def check_claims(measurements: Measurements) -> list[Claim]:
         holds = distance >= CLAIMS.far_factor * counterfactual_distance
         claims.append(_comparison_claim(text, distance, counterfactual_distance, holds=holds))
 
-    # A method that returns the original itself would meet the last claim by construction.
+    # With no push toward the target, some editing algorithms return the original unchanged. The
+    # claim below would then be trivially true, so it is skipped if the distance is 0.
     if "without_validity" in measurements and mean("without_validity", "closeness") > 0:
         text = "Dropping validity leaves the label"
         claims.append(_validity_claim(text, measurements["without_validity"], valid=False))

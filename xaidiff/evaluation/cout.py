@@ -1,13 +1,14 @@
 """COUT, the counterfactual transition metric of Khorram and Fuxin, 2022.
 
-A counterfactual is an edit of an image that a classifier labels differently. In a good one, the
-largest changes are those that flip the label. COUT tests this by pasting the counterfactual's
-pixels into the original, the most changed first, and watching the classifier's probabilities:
+A counterfactual is an edit of an image that makes a classifier give a chosen *target* label in
+place of the original label. In a good one, the largest changes are those that flip the label. COUT
+tests this by pasting the counterfactual's pixels into the original, the most changed first, and
+watching the classifier's probabilities:
 
     COUT = mean over the sequence of   p(target label) - p(original label)
 
-It runs from -1 to 1, and is near 1 if the first few pixels are enough. `xaidiff evaluate` reports
-it.
+It runs from -1 to 1, and is near 1 if the first few pixels are enough. `xaidiff evaluate`, the
+command that scores counterfactuals on a data set, reports it.
 """
 
 from collections.abc import Mapping
@@ -25,8 +26,9 @@ def cout(explainer: Explainer, target: Mapping[str, bool], before: Tensor, after
     """Return the COUT of one counterfactual.
 
     Args:
-        explainer: The explainer, whose classifier is asked.
-        target: The labels that the counterfactual aims at, each with its wanted answer.
+        explainer: The object that runs the classifier, and that made the counterfactual.
+        target: The labels that the counterfactual aims at, each with its wanted answer, such as
+            {"smiling": True}.
         before: The original image, of shape (channels, height, width) on the -1..1 scale.
         after: The counterfactual.
     """
@@ -38,8 +40,10 @@ def cout(explainer: Explainer, target: Mapping[str, bool], before: Tensor, after
     sequence = after.where(ranks < pasted_counts, before)
 
     log_odds = explainer.batched_log_odds(sequence)
+    # A goal is a set of wanted answers in tensor form. `from_prediction` gives the goal that asks
+    # for the classifier's answers on the first image of the sequence, which is the original.
     target_labels = explainer.goal(target)
     original_labels = target_labels.from_prediction(log_odds[:1])
-    # A goal's validity is the probability of its labels.
+    # `validity` is the probability of a goal's answers, for each image of the sequence.
     gap = target_labels.validity(log_odds) - original_labels.validity(log_odds)
     return float(torch.trapezoid(gap) / _STEPS)

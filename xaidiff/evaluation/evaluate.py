@@ -1,8 +1,9 @@
 """`xaidiff evaluate`: scoring a model's explanations on a labelled data set.
 
-A task is one change of label, such as adding eyeglasses or turning a 4 into a 9. For each task, the
-first suitable images of a split are explained, and the metrics are averaged. An explanation is a
-dict of measured images, by kind:
+A task is one change of label, such as adding eyeglasses or turning a 4 into a 9. Its *target* is
+the label that the classifier should give afterwards. For each task, the first suitable images of a
+split are explained, and the metrics are averaged. An explanation is a dict of *examples*, which are
+images with their metrics. Its keys are the *kinds* of example, which `MAIN_KINDS` lists:
 
 - "original": the image.
 - "counterfactual": a realistic edit of it that gets the target label.
@@ -11,13 +12,16 @@ dict of measured images, by kind:
 
 Each has a closeness (its distance from the original, in grey levels of 255), a validity (the
 probability of the label that it aims at), a fidelity (its negative ELBO in bits per dimension,
-lower being more realistic) and a verdict: "genuine" if the label survives small perturbations.
+lower being more realistic) and a verdict, which is "genuine" if the label survives small
+perturbations. It is `valid` if the classifier gives it the label that it aims at.
 
-The model is a bundle: a classifier with its prior, which is a diffusion model of the images. Some
-bundles also name a judge, a second classifier that no method sees. If the judge agrees with a
-counterfactual's label, the edit has not just exploited the first classifier.
+The model is a `bundle`: a classifier with its prior (`bundle.denoiser`), which is a diffusion model
+of the images. An `Explainer` runs a bundle. Some bundles also name a judge, a second classifier
+that plays no part in making the edits. If the judge agrees with a counterfactual's label, the edit
+has not just exploited the first classifier.
 
-The output folder gets `scores.json`, and for each task a contact sheet of its first explanations.
+The output folder gets `scores.json`, and for each task a contact sheet: one picture with the images
+of its first explanations.
 """
 
 import itertools
@@ -64,9 +68,11 @@ class EvaluationConfig:
 
     # With up to this many yes/no labels, one more task turns them all on at once.
     max_labels_together: int = 3
-    # A change within this many pixels of a soccer ball counts as on the ball.
+    # For the synthetic data set "sportballs": a change within this many pixels of a soccer ball
+    # counts as on the ball.
     ball_margin: int = 3
-    # The number of samples, and of held-out images, in the test for memorisation.
+    # The number of samples, and of held-out images, in the test of whether the prior copies its
+    # training images.
     memorisation_samples: int = 64
 
 
@@ -95,8 +101,9 @@ class EvaluationTask:
 def all_tasks(labels: Sequence[str], multilabel: bool) -> list[EvaluationTask]:
     """Return the tasks that run when the user names no target.
 
-    If the labels are independent yes/no questions (`multilabel`), each is turned on and each off,
-    and a few are also all turned on together. If they are classes, each is turned into each other.
+    If the labels are independent yes/no questions (`multilabel`), each is turned on and each off.
+    If there are only a few labels, one more task turns them all on together. If the labels are
+    competing classes, there is one task for each ordered pair of classes.
     """
     if not multilabel:
         pairs = itertools.permutations(labels, 2)
@@ -119,6 +126,8 @@ def starting_images(
         starting_labels = {task.source: True}
     else:
         starting_labels = {label: not wanted for label, wanted in task.target.items()}
+    # `column` tells for each image whether it truly has the label. `meets`, below, tells whether
+    # the classifier gives one image these labels.
     matches = [data.column(label) == answer for label, answer in starting_labels.items()]
     truly_suitable = torch.stack(matches).all(0).nonzero()[:, 0].tolist()
     # This is lazy, so that the classifier sees no more images than are needed.
@@ -172,6 +181,8 @@ def _judge_scores(
     judge: Explainer, task: EvaluationTask, originals: Tensor, counterfactuals: Tensor
 ) -> dict[str, float]:
     """Return how often the judge gives the target, and how often it sees another label change."""
+    # A goal is the target in tensor form. `other_labels` gives the predictions for the yes/no
+    # labels that the target does not name.
     goal = judge.goal(task.target)
     log_odds_before = judge.log_odds(originals)
     log_odds_after = judge.log_odds(counterfactuals)
@@ -192,6 +203,7 @@ def _change_on_soccer_balls(
     The data set "sportballs" is drawn by a program, so it is known where each ball is. An edit
     that removes the soccer balls should change nothing else.
     """
+    # `scene_of` describes the balls in one image of the data set.
     masks = [torch.from_numpy(soccer_mask(scene_of(split, index))) for index in indices]
     margin = EVALUATION.ball_margin
     near_ball = F.max_pool2d(
@@ -237,6 +249,7 @@ class Evaluation:
             source,
             size=max(bundle.image_size),
             channels=bundle.denoiser.channels,
+            # How a photo is cropped and resized into the classifier's input.
             classifier_framing=bundle.classifier.framing,
         )
         self.data = self.source.load(split).resized(bundle.image_size)
@@ -260,7 +273,12 @@ class Evaluation:
     def _image_scores(
         self, task: EvaluationTask, indices: Sequence[int], explanations: Sequence[Explanation]
     ) -> dict[str, float]:
-        """Return the scores that need the images again: COUT, the judge's, and the balls' share."""
+        """Return the scores that are computed from the images' pixels.
+
+        They are COUT, the judge's scores, and for "sportballs" the share of the change that lies on
+        soccer balls. COUT tells how early the label flips when the edit's pixels are applied with
+        the largest changes first.
+        """
         originals = _stack_images(explanations, "original")
         counterfactuals = _stack_images(explanations, "counterfactual")
         couts = [
@@ -295,8 +313,10 @@ class Evaluation:
         row |= _mean_metrics(explanations)
         row |= self._image_scores(task, indices, explanations)
         counterfactuals = [examples["counterfactual"] for examples in explanations]
+        # How many counterfactuals each editing algorithm found.
         row["found_by"] = dict(Counter(example.found_by for example in counterfactuals))
         row["sheet"] = sheet_path.name
+        # For each counterfactual on the sheet, its verdict as a sentence.
         row["verdicts"] = [
             example.verdict.reason if example.verdict else None
             for example in counterfactuals[: self.on_sheet]
@@ -326,6 +346,7 @@ class Evaluation:
             jobs[_sheet_name(number, task.name(self.data.multilabel))] = (task, settings)
 
         file_names = [SCORES, MEMORISATION, *jobs]
+        # `read_our_record` returns {} unless the file is JSON of ours with these keys.
         has_earlier_run = bool(read_our_record(out / SCORES, "model", "split", "tasks"))
         replaceable = file_names if has_earlier_run else []
         check_overwrite(out, file_names, replaceable, "evaluation")
@@ -350,7 +371,10 @@ class Evaluation:
             yield row
 
     def memorisation(self) -> dict[str, float]:
-        """Test whether the prior copies the training split, with this split as the unseen one."""
+        """Test whether the prior's samples are copies of training images.
+
+        The evaluation's own split supplies the unseen real images that they are compared with.
+        """
         count = EVALUATION.memorisation_samples
         samples = self.explainer.samples(count)
         side = self.explainer.bundle.denoiser.size

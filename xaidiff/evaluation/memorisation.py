@@ -1,11 +1,13 @@
 """Testing whether a generative model copies its training images.
 
-A model that has memorised faces could draw a real person into an explanation. A copy lies unusually
-near one training image, and much nearer to it than to the next nearest. So this module measures
-both for the model's samples. It measures the same for real images that the model has never seen,
-which show what the figures are when nothing is copied.
+xaidiff explains a classifier by editing photos with a diffusion model. If that model has memorised
+faces, it could draw a real person into an edit. A copy lies unusually near one training image, and
+much nearer to it than to the next nearest. So for each of the model's samples, this module measures
+the distance to the nearest training image, and the ratio of that distance to those of the next
+nearest. It measures the same two figures for real images that the model has never seen, which show
+what the figures are when nothing is copied.
 
-`xaidiff evaluate --memorisation` runs it on the diffusion model that draws and scores explanations.
+`xaidiff evaluate --memorisation` runs this test.
 """
 
 from typing import NamedTuple
@@ -25,7 +27,9 @@ class _Nearness(NamedTuple):
     """How near each of some images lies to the training set."""
 
     distance: Tensor  # The root-mean-square distance to the nearest image, in grey levels of 255.
-    ratio: Tensor  # That distance over the mean of the next nearest. A copy's is near 0.
+    # distance / (the mean distance to the `_NEIGHBOURS` next nearest images). It is near 0 for a
+    # copy.
+    ratio: Tensor
 
 
 def _nearness(images: Tensor, training_pixels: Tensor) -> _Nearness:
@@ -38,6 +42,8 @@ def _nearness(images: Tensor, training_pixels: Tensor) -> _Nearness:
     count = min(1 + _NEIGHBOURS, len(training_pixels))
     smallest = torch.cat(distances, 1).topk(count, largest=False).values
     nearest = smallest[:, 0]
+    # Dividing by sqrt(values per image) turns the Euclidean distance into a root mean square.
+    # `GREY_LEVEL` is the size of one grey level on the -1..1 scale.
     return _Nearness(
         distance=nearest / images[0].numel() ** 0.5 / GREY_LEVEL,
         ratio=nearest / smallest[:, 1:].mean(1),

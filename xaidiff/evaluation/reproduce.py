@@ -1,19 +1,28 @@
 """`xaidiff reproduce`: running the paper's experiments, and reporting our figures beside its own.
 
 The paper is Vaeth et al., 2024 (arXiv:2410.20890). Each of its experiments explains a few images.
-An explanation has several kinds of image, such as the counterfactual, which is a realistic edit
-that gets a target label. Each is measured by its closeness (a distance), its validity (the
-probability of the label that it aims at) and its fidelity (the negative ELBO).
+An explanation has several *kinds* of image, each of which is an `Example`. The counterfactual is a
+realistic edit that makes a classifier give a chosen *target* label. The affirmative is an edit of
+the counterfactual that gets the original label again. "without_validity" is a counterfactual made
+with no push toward the target. Each image is measured by its closeness (its distance from the
+original), its validity (the probability of the label that it aims at) and its fidelity (the
+negative ELBO under a diffusion model). It is `valid` if it gets the label that it aims at.
 
 Every experiment runs with each chosen method of editing: "paper" is the paper's own sampler, and
-"fast" stands for xaidiff's quicker ones. λ sets how hard a method pushes toward the target. The
-output folder gets:
+"fast" stands for xaidiff's quicker ones: "editor" (a network that edits in one pass), "features"
+(named edits of a face, such as a smile) and "diffusion" (a short guided diffusion). λ (`lam`) sets
+how hard a method pushes toward the target. The output folder gets:
 
     experiments/NAME-METHOD.json   the measurements, and the inputs that they came from
-    experiments/NAME-METHOD.png    a contact sheet of the images
+    experiments/NAME-METHOD.png    a contact sheet: all the images in one picture
     report.html                    the tables, the sheets, and which of the paper's claims hold
 
-A run whose stored inputs still match is not repeated, so the same command resumes.
+A *run* is one experiment with one method. A run whose stored inputs still match is not repeated, so
+the same command resumes.
+
+A *model* is a classifier with the generative networks that edit images for it. Its `bundle` holds
+the networks, and an `Explainer` runs them. The model "sportballs" is for the paper's synthetic
+scenes of balls, which xaidiff draws by itself.
 """
 
 import functools
@@ -56,7 +65,9 @@ from xaidiff.viz.sheet import contact_sheet
 FORMAT = 1
 _REPORT = "report.html"
 _RUNS_FOLDER = "experiments"
-# The number of images in each set that an experiment can name as its `start`.
+# An experiment's `start` names the set of images that it explains. These are the sets' sizes. The
+# "four cases" are scenes in which soccer balls are apart, several, behind another ball, or partly
+# hidden. "fours" are MNIST images of the digit 4.
 _IMAGE_COUNTS = {"one face": 1, "four faces": 4, "four cases": 4, "training faces": 16, "fours": 16}
 
 
@@ -68,9 +79,9 @@ class ReproductionConfig:
     quick_images: int = 2
     # The steps of the paper's sampler in a quick run.
     quick_paper_steps: int = 50
-    # The faces are chosen among this many first images of a split of CelebA.
+    # The faces are chosen from the start of a split of CelebA. This many images are considered.
     celeba_images: int = 200
-    # An image's seed is its index, plus this times the experiment's seed.
+    # an image's seed = seed_stride * the experiment's seed + the image's index
     seed_stride: int = 1000
 
 
@@ -79,10 +90,11 @@ REPRODUCTION = ReproductionConfig()
 
 class _Metric(NamedTuple):
     title: str  # Its name in the report's tables.
-    factor: float  # What converts our unit into the paper's.
+    factor: float  # our figure * factor = the figure in the paper's unit
 
 
 # The keys are fields of `Example`.
+# `CLOSENESS_UNIT` is the number of grey levels in the paper's unit of distance.
 _METRICS = {
     "closeness": _Metric("Closeness to the original", 1 / CLOSENESS_UNIT),
     "closeness_to_counterfactual": _Metric("Closeness to the counterfactual", 1 / CLOSENESS_UNIT),
@@ -101,7 +113,8 @@ class ReproductionPlan:
         methods: The methods to run each experiment with.
         celeba: The folder of the CelebA data set, which "faces" needs.
         mnist: The folder of the MNIST data set, which "digits" needs.
-        quick: Whether to use few images and few steps. That tests the command, and no claim.
+        quick: Whether to use few images and few steps. Such a run shows only that the command
+            works, and says nothing about the paper's claims.
         device: The torch device, or None to choose one.
     """
 
@@ -151,9 +164,12 @@ class _ExperimentRunner:
             is_training = image_set == "training faces"
             split = "train" if is_training else "test"
             data = load_celeba(self.plan.celeba, split, limit=REPRODUCTION.celeba_images)
-            # The test faces lack every label, so that all the experiments can share them.
+            # The test faces are chosen to lack every label (eyeglasses, smiling and blond), so that
+            # all the experiments can share them. Training faces need only lack the first label.
             absent_labels = data.labels[:1] if is_training else data.labels
             task = EvaluationTask(target=dict.fromkeys(absent_labels, True))
+        # These are the first images that have the task's `source` class, or else lack its target
+        # labels, both in truth and according to the classifier.
         indices = starting_images(self.explainer(model), data, task, count)
         if not indices:
             raise InputError(f"The data holds no suitable images for: {image_set}.")
@@ -244,6 +260,8 @@ def _check_output_folder(plan: ReproductionPlan, experiments: Sequence[Experimen
     roll_back(plan.out / _RUNS_FOLDER)  # An interrupted run may have left a write half done.
     to_write = [_REPORT]
     replaceable = []
+    # `is_our_report` and `read_our_record` recognise files that xaidiff wrote, by the report's
+    # title and by a JSON key.
     if is_our_report(plan.out / _REPORT, "The paper's experiments"):
         replaceable.append(_REPORT)
     for experiment in experiments:
@@ -276,10 +294,12 @@ def reproduce(plan: ReproductionPlan) -> list[dict[str, Any]]:
 
     Returns:
         The report's sections, one for each experiment. Each is a dict of the "experiment", the
-        "rows" of its table, and by method the checked "claims" and the PNG bytes of the "sheets".
+        "rows" of its table, and two dicts by method: "claims" has the paper's conclusions, each
+        with whether it holds, and "sheets" has the contact sheet as PNG bytes.
 
     Raises:
-        InputError: If a data set is missing, or the output folder holds other files of our names.
+        InputError: If a data set is missing, or a file that xaidiff did not write would be
+            overwritten.
     """
     _check_data_folders(plan)
     experiments = [experiment for experiment in EXPERIMENTS if experiment.model in plan.models]
@@ -294,6 +314,8 @@ def reproduce(plan: ReproductionPlan) -> list[dict[str, Any]]:
         sections=sections,
         quick=plan.quick,
         unit=CLOSENESS_UNIT,
+        # The claims' thresholds: the share of images that counts as "most", and the multiple of the
+        # counterfactuals' distance that counts as "far".
         most=CLAIMS.min_share,
         far=CLAIMS.far_factor,
     )

@@ -4,6 +4,7 @@
 - `lazy` gives dataclasses fields that are computed on first use.
 - `memory` refuses work that cannot fit in memory.
 - `progress` shows progress bars.
-- `shell` quotes the commands that messages suggest.
-- `words` reads the table of texts and colours in which results are presented.
+- `shell` quotes the shell commands that xaidiff's messages suggest to the user.
+- `words` reads the table of titles, sentences and colours with which xaidiff presents its
+  explanations of image classifiers.
 """

@@ -1,7 +1,7 @@
 """Choosing the device that networks run on, and their floating-point precision.
 
-The devices are CUDA, Apple's MPS and the CPU. Our own networks run in bfloat16 (bf16) where the
-hardware makes that faster, and in 32-bit floats (fp32) elsewhere.
+The devices are CUDA, Apple's MPS and the CPU. xaidiff's own networks run in bfloat16 (bf16) where
+the hardware makes that faster, and in 32-bit floats (fp32) elsewhere.
 """
 
 import contextlib
@@ -33,7 +33,11 @@ def best_device() -> str:
 
 
 def pick_device(name: str | torch.device | None = None) -> torch.device:
-    """Try the named device or the best one, and return it in full: "cuda" gives "cuda:0"."""
+    """Return the named device, or else the best one, after testing that it can hold a tensor.
+
+    The result includes the device's index, so "cuda" gives "cuda:0". If the device cannot be used,
+    this raises an `InputError`, which is xaidiff's exception for a user's mistake.
+    """
     name = best_device() if is_automatic(name) else name
     try:
         return torch.zeros(1, device=name).device
@@ -61,7 +65,8 @@ def launched_accelerator() -> "Accelerator":
 def memory_format(device: torch.device) -> torch.memory_format:
     """Return the best memory layout for image tensors on this device.
 
-    Channels last is faster. But on MPS, BatchNorm's backward pass can be wrong with it.
+    The channels-last layout is faster. But on MPS, BatchNorm's backward pass can be wrong with that
+    layout.
     """
     return torch.channels_last if device.type in ("cpu", "cuda") else torch.contiguous_format
 

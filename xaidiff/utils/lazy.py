@@ -1,7 +1,7 @@
 """Fields of a frozen dataclass whose values are computed when they are first read.
 
-A result offers things that are slow to make and that many callers never look at, such as heat maps
-and large pictures. With this module they are still plain attributes:
+xaidiff's results offer things that are slow to make and that many callers never look at, such as
+heat maps and large pictures. With this module they are still plain attributes:
 
     @lazy_fields("heat_map")
     @dataclass(frozen=True)
@@ -23,7 +23,10 @@ T = TypeVar("T")
 
 
 def lazy_fields(*names: str) -> Callable[[type[T]], type[T]]:
-    """Return a class decorator that lets these fields take a `later`. Each needs a default."""
+    """Return a class decorator that lets these fields hold a placeholder from `later`.
+
+    Each of the fields must have a default value.
+    """
 
     def decorate(cls: type[T]) -> type[T]:
         for name in names:
@@ -34,7 +37,11 @@ def lazy_fields(*names: str) -> Callable[[type[T]], type[T]]:
 
 
 def later(compute: Callable[[], T]) -> T:
-    """Return a placeholder for a lazy field. It is typed as the value, which is all readers see."""
+    """Return a placeholder for a lazy field.
+
+    Its declared type is that of the computed value, because code that reads the field only ever
+    gets that value.
+    """
     return cast(T, _Deferred(compute))
 
 

@@ -28,7 +28,10 @@ def memory_limit() -> int:
 
 
 def require_memory(needed: float, what: str, remedy: str) -> None:
-    """Raise an `InputError` if `needed` bytes cannot fit. `what` starts its sentence."""
+    """Raise an `InputError`, which users see as a plain message, if `needed` bytes cannot fit.
+
+    The message begins with `what`, the name of the work, and ends with `remedy`.
+    """
     limit = memory_limit()
     if needed > limit:
         raise InputError(
@@ -43,7 +46,11 @@ def require_room_for(path: Path) -> None:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Tell by its text if an error means this. PyTorch has no type for it on a CPU or on MPS."""
+    """Return whether an error means that memory ran out.
+
+    It looks at the error's text, because PyTorch has no exception type for a lack of memory on a
+    CPU or on MPS (Apple's GPUs).
+    """
     phrases = ("can't allocate memory", "not enough memory", "out of memory", "bad_alloc")
     return isinstance(error, MemoryError) or any(phrase in str(error) for phrase in phrases)
 

@@ -26,7 +26,10 @@ def option(flag: str, value: object) -> str:
 
 
 def join_names(names: Iterable[str]) -> str:
-    """Join names for an option such as `--classes`. As in CSV, one with a comma gets quotes."""
+    """Join names for an option such as `--classes`.
+
+    The names are separated by commas. As in CSV, a name that has a comma is put in quotes.
+    """
     row = io.StringIO()
     csv.writer(row).writerow(names)
     return row.getvalue().removesuffix("\r\n")

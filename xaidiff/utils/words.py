@@ -1,11 +1,12 @@
-"""The texts and colours in which results are presented.
+"""The texts and colours with which xaidiff presents its explanations of image classifiers.
 
-They are data, in `words.json` beside this file, so that Python and the page's JavaScript say the
-same things. This module reads that table, and builds the *notes* from it: remarks that come with a
-result, such as "No face was found".
+They are data, in `words.json` beside this file, so that Python and the JavaScript of xaidiff's web
+page say the same things. This module reads that table, and builds the *notes* from it: remarks that
+come with an explanation, such as "The picture was only resized, not aligned."
 
-A note's entry has a text, and may have advice for the model's owner, such as to train it for
-longer. A visitor to a public page cannot act on that advice, so the page leaves it out.
+A note's key in the table is called its *code*. Its entry has a "text", and may have "advice" for
+whoever set up the classifier, such as to train a network for longer. A visitor to a public page
+cannot act on that advice, so the page leaves it out.
 """
 
 import json
@@ -37,6 +38,6 @@ def with_code(text: str, code: str | None) -> str:
 
 
 def for_visitors(text: str) -> str:
-    """Return a note without its advice for the model's owner."""
+    """Return a note without its advice, for a visitor to a public page."""
     entry = WORDS["notes"].get(getattr(text, "code", None), {})
     return text.removesuffix(entry.get("advice", "")).strip()

@@ -1,9 +1,10 @@
 """Translate between the form of the web page's "Your model" tab and the command line.
 
 The tab runs one of four xaidiff commands, called *steps*, on the user's own image classifier and a
-folder of images. "check" looks for mistakes in the classifier's description. "audit" finds the
-*reasons* that it relies on, such as a watermark. "repair" fine-tunes a copy to ignore some of
-those. "fit" trains a network that edits images until the classifier changes its answer.
+folder of images. "check" looks for mistakes in the classifier's settings, such as its input size or
+normalisation. "audit" finds the *reasons* that the classifier relies on, such as a watermark.
+"repair" fine-tunes a copy to ignore some of those reasons. "fit" trains a network that edits images
+until the classifier changes its answer.
 
 A *form* is a dict from each field's name to its text, in which an empty text means "not filled in".
 `work_folder.py` uses this module to turn a form into a command's arguments, and to rewrite the
@@ -27,15 +28,20 @@ FIELDS = {
     "size": "Size",
     "mean": "Mean",
     "std": "Standard deviation",
+    # Whether the classifier returns logits or probabilities.
     "outputs": "Outputs",
     "multilabel": "Yes/no labels",
     "crop": "Crop the centre",
     "bgr": "Blue first",
     "align": "Align faces",
+    # Skips the test of the classifier on labelled images with which a step begins.
     "no-check": "Ignore a poor accuracy",
     "count": "Images to audit",
+    # The numbers, in the audit's report, of the reasons that a repair should remove.
     "unwanted": "Unwanted reasons",
+    # Labelled images on which a repair is measured.
     "test": "Test folder",
+    # How long "fit" trains.
     "minutes": "Minutes",
 }
 # The fields whose options take no value.
@@ -64,7 +70,7 @@ _STEP_FIELDS = {
 
 
 def read_form(sent: Mapping[str, Any]) -> dict[str, str]:
-    """Return the form in what the browser sent, with every field present and its paths absolute."""
+    """Build a form from what the browser sent, with every field present and its paths absolute."""
     form = {name: str(sent.get(name) or "").strip() for name in FIELDS}
     for name in _PATH_KINDS:
         path = form[name]
@@ -80,7 +86,8 @@ def input_arguments(form: Mapping[str, str]) -> dict[str, Any]:
     """Return what every step needs from the form.
 
     Returns:
-        "images" and "model" are lists of command-line arguments. "title" names both for the tab.
+        "images" and "model" are lists of command-line arguments. "title" is the heading that the
+        tab shows, made of the names of the model file and the folder.
 
     Raises:
         InputError: If the model or the folder is not filled in, or a path does not exist.

@@ -1,9 +1,11 @@
 """The HTTP routes of the *workshop*: the web page's "Your model" tab.
 
 In the tab, the person who started the server picks a classifier file and a folder of images, and
-runs xaidiff commands on them. The commands on offer are called *steps*, and one execution of a step
-is a *run*. `WorkFolder` starts the runs and keeps their output in a folder. After the step "fit",
-which trains a network that explains the classifier, `trial.py` can explain single images with it.
+runs xaidiff commands on them. The commands on offer (check, audit, repair and fit) are called
+*steps*, and one execution of a step is a *run*. `WorkFolder` starts the runs and keeps their output
+in a folder. The step "fit" trains a network that edits an image until the classifier gives it a
+*target* label. It saves that network with the classifier in a folder, called a *bundle*. `trial.py`
+can then edit single images with that network, which explains the classifier's answers.
 
 These routes read any file on the server, and a model file can run code. So they have two guards:
 
@@ -54,6 +56,7 @@ def is_private(host: str | None) -> bool:
         host: A host name or an IP address. None stands for Gradio's default.
     """
     has_public_link = os.environ.get("GRADIO_SHARE", "").lower() == "true"
+    # A Space is a web app that Hugging Face hosts, and ZeroGPU is its service of shared GPUs.
     is_hosted_by_hugging_face = os.environ.get("SPACE_ID") or on_zero_gpu()
     if has_public_link or is_hosted_by_hugging_face:
         return False
@@ -86,7 +89,9 @@ class Workshop:
         )
         return [
             self._route("", "GET", lambda _: HTMLResponse(html)),
+            # The tab's form as it was last filled in, and the status of each run.
             self._route("/state", "GET", lambda _: self._work.state()),
+            # A run's report, or its preview picture.
             self._route("/file", "GET", self._send_report),
             self._route("/download", "GET", lambda sent: _zip_response(self._output_folder(sent))),
             self._route("/paths", "POST", lambda sent: _list_folder(str(sent.get("typed", "")))),
@@ -145,6 +150,7 @@ class Workshop:
             bundle_folder=self._output_folder(sent),
             photo=self._image_folder(sent) / str(sent.get("name")),
             target=str(sent.get("target")),
+            # λ, the strength of the edit, from 0 to 1.
             lam=sent.get("lam"),
         )
 
@@ -154,7 +160,8 @@ class Workshop:
 
     def _image_folder(self, sent: Parameters) -> Path:
         run = self._work.run(sent.get("run"))
-        return Path(run["images"][0])  # the first of the arguments that name the images
+        # A run's "images" are command-line arguments, and the first is the folder of images.
+        return Path(run["images"][0])
 
 
 def _list_folder(typed_path: str) -> dict[str, Any]:

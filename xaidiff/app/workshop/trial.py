@@ -1,9 +1,12 @@
 """Try out a freshly fitted model on single images, in the web page's "Your model" tab.
 
 `xaidiff fit` trains an *editor* for the user's classifier: a network that edits an image until it
-gets a *target* label. It saves both in a folder, called a *bundle*. The tab then shows some of the
-user's images. The user picks an image and a target, and sees the edited image (the counterfactual)
-with the other images of an explanation. `routes.py` calls the two functions here for that.
+gets a *target* label. It saves the editor and the classifier in a folder, called a *bundle*, and an
+`Explainer` runs a bundle. The tab then shows some of the user's images. The user picks an image and
+a target, and sees the edited image (the counterfactual) beside the three other images in
+`MAIN_KINDS`: the original, the affirmative (an edit of the counterfactual that gets the original
+label again) and an adversarial example. `routes.py` calls `list_pictures` and `explain_picture` for
+this.
 """
 
 import functools
@@ -32,7 +35,8 @@ class TrialConfig:
 
     # Images that are sent at a time.
     page_size: int = 16
-    # The targets of an image come from so many of its likeliest classes, its own included.
+    # An image's targets are taken from this many of its likeliest classes. The likeliest of all
+    # counts toward the number, but is not offered.
     top_classes: int = 12
 
 
@@ -51,8 +55,9 @@ def list_pictures(bundle_folder: Path, image_folder: Path, start: int) -> dict[s
         start: The position of the page's first image.
 
     Returns:
-        "pictures" has each image's name, the classifier's input as a data URL, and the targets
-        that the image does not meet. "next" is the next page's start, or None after the last.
+        "pictures" has each image's name, the classifier's input as a data URL, and the targets to
+        offer, which are labels that the classifier does not give the image now. "next" is the next
+        page's start, or None after the last.
     """
     explainer = _open_bundle(bundle_folder)
     names = list_images(image_folder)
@@ -64,7 +69,7 @@ def list_pictures(bundle_folder: Path, image_folder: Path, start: int) -> dict[s
                 framed = explainer.frame(image_folder / name)  # crops and resizes it
                 probabilities = explainer.predict_framed(framed)
         except InputError:
-            continue  # the tab's check reports files that cannot be read
+            continue  # the tab's "check" command reports unreadable files
         targets = _unmet_targets(probabilities, explainer.classifier.multilabel)
         pictures.append({"name": name, "image": data_url(framed.image), "targets": targets})
     return {"pictures": pictures, "next": end if end < len(names) else None}

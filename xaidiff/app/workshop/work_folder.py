@@ -2,27 +2,29 @@
 
 The tab offers four xaidiff commands, called *steps*, for the user's own image classifier:
 
-    check   Looks for mistakes in how the classifier was described.
+    check   Looks for mistakes in the classifier's settings, such as its input's normalisation.
     audit   Finds the *reasons* that the classifier relies on, such as a watermark.
     repair  Fine-tunes a copy of the classifier to ignore some of an audit's reasons.
     fit     Trains an *editor*: a network that edits images until the classifier's answer changes.
 
-A repair or a fit writes a *bundle*: a folder with a classifier and the networks that explain it.
+A repair or a fit writes a *bundle*: a folder with a classifier, helper networks such as the editor,
+and a file `bundle.json` that describes them.
 
 One execution of a step is a *run*. It has a process of its own, and only one runs at a time. All
-state is on disk, so a run outlives the server, and a restarted server finds it again. The work
-folder holds:
+state is on disk, so a run outlives the server, and a restarted server finds it again. That state
+lies in the *work folder*, which holds:
 
     work.json         The tab's form, as it was last filled in.
     runs/NAME/        The command's output.
     runs/NAME.json    The run's record. `Run` lists its keys.
     runs/NAME.log     What the command printed.
-    runs/NAME.status  Its exit status, once it has ended. `xaidiff.cli.supervised` writes this.
+    runs/NAME.status  Its exit status, once it has ended. The wrapper that runs the command,
+                      `xaidiff.cli.supervised`, writes this.
     runs/NAME.cancel  An empty file that asks the command to stop.
 
 Each JSON file has a "format" number: `newest_format` gives today's, and `upgrade_record` converts
-an older record. `read_our_record(path, key)` reads such a file, and returns {} for a missing or
-foreign one.
+an older record. `read_our_record(path, key)` reads such a file, and returns {} if the file is
+missing, is damaged, or lacks `key`.
 """
 
 import contextlib
@@ -57,8 +59,8 @@ class RunsConfig:
 
     # Characters from the end of a log that the tab shows.
     max_log_length: int = 4000
-    # Seconds by which a process's start may differ from the recorded one. Beyond that, it is
-    # another process that has been given the same id.
+    # Seconds by which a process's start may differ from the recorded one. If the difference is
+    # larger, the system has given the same process id to another process.
     start_time_tolerance: float = 2
 
 
@@ -67,7 +69,8 @@ RUNS = RunsConfig()
 STEPS = ("check", "audit", "repair", "fit")
 
 _WORK_RECORD = "work.json"
-# The path of a step's report or preview picture is that of its output folder, followed by this.
+# To get the path of a step's report, add its suffix to the path of its output folder. A fit has no
+# report, but a picture that previews the editor's edits.
 _REPORT_SUFFIXES = {"audit": f"/{REPORT_FILE}", "repair": REPAIR_REPORT, "fit": FIT_PREVIEW}
 # With any other exit status, or none, a run counts as "stopped".
 _STATES_BY_EXIT_STATUS = {"0": "done", "1": "failed", "2": "failed"}
@@ -180,7 +183,10 @@ class WorkFolder:
             self._launch(name, run, [step, *run["images"], *run["model"], *options])
 
     def cancel(self) -> None:
-        """Ask the running command to stop, so that a fit can save first. A second call ends it."""
+        """Ask the running command to stop, so that a fit can save first.
+
+        A second call terminates the command's process.
+        """
         for name, run in self.runs().items():
             process = _live_process(run)
             if process is None:
@@ -215,7 +221,7 @@ class WorkFolder:
         return read_our_record(self._root / _WORK_RECORD, "form")
 
     def _write_work_record(self, form: Mapping[str, str]) -> None:
-        """Store the form. Raise if the folder has files of our names that are someone else's."""
+        """Store the form. Raise if the folder has a `work.json` or `runs` that is not xaidiff's."""
         names = [_WORK_RECORD, "runs"]
         our_names = names if self._read_work_record() else []
         check_overwrite(self._root, names, our_names, "work folder")
@@ -230,7 +236,11 @@ class WorkFolder:
         self._write_work_record(work_record["form"])
 
     def _model(self, run: Run) -> list[str]:
-        """Return the options that open the bundle which a run made, or else the model it used."""
+        """Return the command-line options that name the model for a later run to start from.
+
+        That model is the bundle which this run wrote. If the run wrote none, it is the model that
+        the run was given.
+        """
         if (self.path(run) / "bundle.json").is_file():
             return [f"--model={self.path(run)}"]
         if run.get("bundle"):
@@ -283,6 +293,7 @@ class WorkFolder:
             # From these two times, the tab sees when there is a new report or a new editor.
             "shown": modification_time(self.report_path(run)),
             "fitted": modification_time(out / EDITOR_FILE),
+            # An audit's reasons, each with its number and its description ("words").
             "reasons": [
                 {"number": reason["number"], "words": reason["words"]} for reason in reasons
             ],
