@@ -1,11 +1,15 @@
-"""Labelled images for training, evaluating and auditing: built-in data sets, and users' folders.
+"""Labelled images, from well-known data sets and from users' folders.
 
-- `dataset` has the two types that every data set uses, and `sources` turns what the user typed
-  into a loaded one.
-- `celeba`, `mnist` and `sportballs` are the built-in data sets. `shortcut` biases a data set on
-  purpose, to train a classifier that relies on the wrong thing.
+xaidiff trains its networks on these images, and tests classifiers and their explanations on them.
+
+- `dataset` has `Dataset` (images and labels in memory) and `DatasetSource` (how to load one).
+  `sources` turns the name or path that the user typed into a loaded `Dataset`.
+- `celeba`, `mnist` and `sportballs` (synthetic pictures of balls) are the data sets that xaidiff
+  knows. `shortcut` biases a data set on purpose, to train a classifier that relies on the
+  background.
 - `listing` finds the images in a user's folder, and `folder` finds their labels and loads them.
   `labels_csv` reads a table of labels, with `csv_layout` and `csv_columns`.
-- `truth` matches a folder's labels to a classifier's. `vetting` uses them to check that the
-  classifier is set up as its owner meant, against the alternatives in `hypotheses`.
+- `truth` matches a folder's labels to a classifier's. `vetting` uses those labels to check that the
+  user gave the classifier's class order, channel order and normalisation correctly. `hypotheses`
+  scores the alternatives for that check.
 """

@@ -4,8 +4,9 @@ CelebA has aligned photos of 178x218 pixels, each with 40 yes/no *attributes* su
 We read its official files, whether they are unpacked or still in zip archives, and keep its
 official train, val and test splits. Each photo is cropped to a square around the face, and resized.
 
-Our face models are trained and evaluated on these crops. The commands reach this module through
-`DATA_SET`, which `xaidiff.registry` lists.
+The face classifiers and diffusion models that come with xaidiff are trained and evaluated on these
+crops. xaidiff's commands find `DATA_SET`, at the end of this module, in `xaidiff.registry`. It
+tells them how to recognise a CelebA folder and how to load it.
 """
 
 import io
@@ -27,7 +28,7 @@ DEFAULT_LABELS = ("eyeglasses", "smiling", "blond")
 # The square that is cut from each photo: left, top, right and bottom, in pixels.
 CROP = (15, 40, 163, 188)
 
-# Our short names for attributes. "beard" is the opposite of its attribute.
+# Our short names for attributes. CelebA has only "No_Beard", so its value is inverted for "beard".
 _ALIASES = {"blond": "blond hair", "lipstick": "wearing lipstick", "beard": "no beard"}
 # This file has a line with the count, one with the attributes' names, and then a line for each
 # photo: its file name, and 1 or -1 for each attribute.
@@ -62,7 +63,7 @@ class _CelebaFiles(ExitStack):
                 self._zipped[PurePosixPath(member).name] = (archive, member)
 
     def read(self, name: str) -> bytes:
-        """Return a file's content. A loose file goes before a zipped one."""
+        """Return a file's content. An unpacked file is preferred to a zipped one."""
         for path in (self.folder / name, self.folder / "img_align_celeba" / name):
             if path.is_file():
                 return path.read_bytes()
@@ -90,6 +91,8 @@ def load_celeba(
         face = photo.crop(CROP).resize((size, size), Image.Resampling.LANCZOS)
         pixels.append(image_to_uint8(face))
         targets.append(values)
+    # `multilabel`: each label is an independent yes/no question. `mirror`: training may flip the
+    # images horizontally, since that changes no label.
     return Dataset(
         torch.stack(pixels), torch.tensor(targets), tuple(labels), multilabel=True, mirror=True
     )
@@ -177,7 +180,7 @@ def _load_with_labels(folder: Path, split: str, size: int, labels: Sequence[str]
 DATA_SET = DatasetSource(
     recognises=_is_celeba,
     load=load_celeba,
-    size=64,
-    framing="face",
-    load_labels=_load_with_labels,
+    size=64,  # the default side of the images, in pixels
+    framing="face",  # a model that is trained on this data finds and aligns the face in a new photo
+    load_labels=_load_with_labels,  # used in place of `load` if the user chooses the labels
 )

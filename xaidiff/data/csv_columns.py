@@ -6,9 +6,9 @@ table holds its labels in one of two ways:
 - *Multilabel*: each label has a column of yes or no, such as 1/0, 1/-1 or true/false.
 - *Classes*: one column gives each image's class.
 
-Other columns, such as row numbers or the split, are set aside. Whatever could be misread, such as
-one class in two spellings, raises an `InputError`. The arguments `path` (the table's file) and
-`lines` (each row's line in it) serve only those errors' messages.
+Other columns, such as row numbers or the train/val/test split, are set aside. Whatever could be
+misread, such as one class in two spellings, raises an `InputError`. The arguments `path` (the
+table's file) and `lines` (each row's line in that file) are used only in those errors' messages.
 """
 
 import re
@@ -84,8 +84,8 @@ def collect_columns(
 def choose_label_columns(path: Path, columns: dict[str, list[str]]) -> LabelColumns:
     """Choose the columns that hold the labels.
 
-    That is the one with a title such as "label". Failing that, it is all the yes/no columns, or
-    else the only column that there is.
+    If exactly one column has a title such as "label", it is taken as the classes. Otherwise all the
+    yes/no columns are taken. If there are none and only one column is left, it holds the classes.
     """
     titled_as_classes = [title for title in columns if title.casefold() in CLASS_COLUMNS]
     if len(titled_as_classes) == 1:
@@ -175,7 +175,8 @@ def _holds_no_labels(title: str, cells: list[str]) -> bool:
 def _is_yes_no_column(cells: list[str]) -> bool:
     """Whether a column is meant as yes or no.
 
-    Up to half of its cells may be something else, so that a typing error is reported with its line.
+    Up to half of its cells may be something else. So a column with a typing error is not silently
+    dropped: `parse_yes_no` reports the error with its line.
     """
     if _has_two_kinds_of_no(cells):
         return False
@@ -199,7 +200,8 @@ def _has_two_kinds_of_no(cells: list[str]) -> bool:
 def _is_list(cell: str, classes: Set[str]) -> bool:
     """Whether a cell lists several classes.
 
-    A single name may also have commas and spaces, so those count only beside known classes.
+    A single class's name may also have commas or spaces. So a comma (or +, / or &) marks a list
+    only if one of the parts is among `classes`, and spaces do only if all of the words are.
     """
     between_commas = set(re.split(r"\s*[,+/&]\s*", cell))
     if len(between_commas) > 1 and not between_commas.isdisjoint(classes):

@@ -3,8 +3,8 @@
 This is the first step of `labels_csv.read_labels`. Nothing about the file is declared, but we know
 which images are in the user's folder, and use that to settle each question:
 
-1. The delimiter is the one under which a column names the most images.
-2. The *file column* is the one that names them.
+1. The delimiter is the one with which some column names the most images.
+2. The *file column* is the column that holds the images' file names.
 3. The data starts at the first row that names an image. The header is the row above, and any
    titles or comments before that are ignored.
 
@@ -25,8 +25,8 @@ from bs4 import UnicodeDammit
 from xaidiff.data.csv_columns import CLASS_COLUMNS, INDEX_COLUMN, cell_at, is_yes_or_no
 from xaidiff.errors import InputError, first_line
 
-# These are tried in turn, unless a byte order mark says otherwise. Statistical detectors misjudge
-# so little text.
+# These are tried in turn, unless a byte order mark says otherwise. A statistical detector of
+# encodings would often be wrong on a file as short as these.
 _ENCODINGS = ("utf-8", "cp1252", "latin-1")
 _DELIMITERS = ",;\t| "
 # The first bytes of a zip archive, as .xlsx and .ods files are, and of an .xls file.
@@ -197,7 +197,8 @@ def _images_by_column(rows: list[Row], matcher: FileMatcher) -> dict[int, set[st
 def _first_data_row(rows: list[Row], file_column: int, matcher: FileMatcher) -> int:
     """Return the index of the first row whose file cell names an image, or looks as if it did.
 
-    The second case counts, so that a missing image is reported and not taken for the header.
+    A cell looks so if it ends in an image's extension. Such a row counts as data, so that its
+    missing image is reported, and the row is not mistaken for the header.
     """
     cells = (cell_at(row.cells, file_column) for row in rows)
     return next(
@@ -233,6 +234,7 @@ def _find_file_column(
         return bool(_FILE_TITLE.fullmatch(title(column)))
 
     def has_index_title(column: int) -> bool:
+        """Whether the title is one for row numbers, such as "index", "#" or none at all."""
         return bool(INDEX_COLUMN.fullmatch(title(column)))
 
     def is_candidate(column: int) -> bool:
@@ -246,7 +248,8 @@ def _find_file_column(
 
     column_count = max(len(row.cells) for row in data_rows)
     candidates = [column for column in range(column_count) if is_candidate(column)]
-    # Each preference narrows the candidates down, unless it would leave none.
+    # Each preference narrows the candidates down, unless it would leave none. `CLASS_COLUMNS` has
+    # titles such as "label" and "class".
     preferences = (
         lambda column: title(column) not in CLASS_COLUMNS,
         lambda column: not all(map(is_yes_or_no, cells(column))),
@@ -271,8 +274,9 @@ def _find_file_column(
 def _find_header(path: Path, rows_above: list[Row], file_column: int) -> list[str]:
     """Return the last row above the data.
 
-    If the row before that is as full, it may be the true header, with a row of units below it.
-    That is refused, unless the last row has a usual title for its file column.
+    If the row before the last has at least as many filled cells, it may be the true header, and the
+    last row may hold units. That raises an error, unless the last row has a usual title such as
+    "file" in the file column.
     """
     if not rows_above:
         raise InputError(f"{path} needs a header row, such as: file,smiling")

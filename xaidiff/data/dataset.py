@@ -1,8 +1,8 @@
 """The two types behind every data set: its images in memory, and how to find and load them.
 
 A `Dataset` is one split, held whole in memory as 8-bit pixels. Our images are small, so training
-draws its batches straight from that tensor, with no data loader. A `DatasetSource` tells the
-commands `xaidiff train`, `fit` and `evaluate` how to recognise a data set and load its splits.
+draws its batches straight from that tensor, with no data loader. A `DatasetSource` tells
+xaidiff's commands for training and evaluation how to recognise a data set and load its splits.
 
 Both are public, in `xaidiff.extend`: to add a data set, pass a source to
 `xaidiff.register_dataset`.
@@ -136,12 +136,12 @@ class DatasetSource:
             same text as a `Path`, `split` is "train", "val" or "test", and `size` is the side of
             the images that are wanted, in pixels.
         size: The side to use if the user gives no `--size`.
-        framing: "face" if the images are aligned faces as in CelebA, or "digit" if they are digits
-            as in MNIST. A model that is trained on them then crops new photos in the same way.
-            With None, new photos are only resized, unless the user passes `--align`.
-        load_labels: For a data set with more labels than `load` gives. It is called like `load`,
-            with the names from the user's `--labels` as a fourth argument. With None, that
-            option is refused.
+        framing: How a model that is trained on this data prepares a new photo. With "face", it
+            finds a face and aligns it as in CelebA. With "digit", it centres a digit as in MNIST.
+            With None, it only resizes the photo, unless the user passes `--align` to align faces.
+        load_labels: A loader for a data set with more labels than `load` gives. The user chooses
+            among them with the command-line option `--labels`. It is called like `load`, with the
+            chosen names as a fourth argument. With None, that option is refused.
 
     Example:
         >>> import torch, xaidiff

@@ -11,8 +11,12 @@ Otherwise the images are unlabelled, which is enough to train a generative model
 splits are not used: we split all its images by a hash of their names.
 
 An image's *name* is its path inside the folder, with forward slashes. Names of labels are compared
-after `normalise_text`, which drops differences of case and of Unicode form. A table is *multilabel*
-if its labels are independent yes/no questions, and not competing classes.
+after `normalise_text`, which drops differences of case and of Unicode form.
+
+The labels are returned as a `LabelTable`. Its `labels` has their names, and its `values` maps each
+image's name to the indices of that image's labels. It is `multilabel` if the labels are independent
+yes/no questions. Otherwise they are competing classes, and `class_column` names the CSV column that
+held them. `ignored` lists unused columns, and `problem` says why a CSV file gave no labels.
 """
 
 import collections
@@ -44,9 +48,9 @@ from xaidiff.target import normalise_text
 class SplitConfig:
     """The size of a folder's val split. The test split is as large, and the rest is train."""
 
-    # The fraction of the images that it gets.
+    # The fraction of the images that the val split gets.
     held_out_share: float = 0.1
-    # The most images that it gets.
+    # The most images that the val split gets.
     max_held_out: int = 1000
 
 
@@ -81,12 +85,13 @@ def load_folder(
     Args:
         folder: The folder of images.
         split: "train", "val" or "test".
-        size: The longer side of the loaded images, in pixels. Their shape is that of `framing`.
+        size: The longer side of the loaded images, in pixels. Their aspect ratio is that of
+            `framing.size`, the height and width of the classifier's input.
         channels: 1 for grey, or 3 for RGB.
         labels: A CSV table of labels, if the user named one.
         framing: How each photo is cropped, aligned and resized into a classifier's input.
         limit: The most images to read.
-        labelled: Whether to look for labels in the folder itself, if there is no such table.
+        labelled: Whether to look for labels in the folder itself, if `labels` is None.
 
     Raises:
         InputError: If the labels are unusable, or the split is empty or does not fit in memory.
@@ -106,6 +111,7 @@ def load_folder(
     for row, name in enumerate(pixels_by_name):
         targets[row, list(table.values[name])] = True
     pixels = torch.stack(list(pixels_by_name.values()))
+    # `mirror` lets training flip the images horizontally.
     return Dataset(pixels, targets, table.labels, table.multilabel, mirror=True)
 
 
@@ -174,8 +180,9 @@ def _labels_from_subfolders(names: list[str], expected: Collection[str]) -> Labe
 def _choose_class_level(levels: list[list[str]], expected: Collection[str]) -> int | None:
     """Return the depth at which the subfolders are classes, given the names at each depth.
 
-    That is the first depth with several subfolders that are not splits. A later one wins if all
-    its names are `expected`, as with `site_a/cat/` and `site_b/dog/`.
+    By default it is the first depth that has several subfolders, unless those are splits such as
+    train/ and test/. A deeper one is preferred if all its names are among the classifier's labels
+    (`expected`), as with `site_a/cat/` and `site_b/dog/`.
     """
     candidates = []
     for level, folders in enumerate(levels):
@@ -189,7 +196,10 @@ def _choose_class_level(levels: list[list[str]], expected: Collection[str]) -> i
 
 
 def _labels_from_hub_tables(names: list[str], folder: Path) -> LabelTable:
-    """Read the hub's tables. They may hold captions or boxes, so an unusable one is no error."""
+    """Read the metadata.csv files, which follow the Hugging Face Hub's convention.
+
+    They may hold captions or bounding boxes and no labels, so an unusable one is no error.
+    """
     try:
         table = _join_tables(_HUB_TABLE, names, folder)
         if table is None:
@@ -198,6 +208,7 @@ def _labels_from_hub_tables(names: list[str], folder: Path) -> LabelTable:
         return _unlabelled(names, problem=str(error).rstrip("."))
     if table is None:
         return _unlabelled(names)
+    # `CLASS_COLUMNS` has the usual titles for a column of classes, such as "label" and "category".
     if not table.multilabel and table.class_column.casefold() not in CLASS_COLUMNS:
         problem = f"{_HUB_TABLE} has no column 'label'. If it holds labels, name it with --labels"
         return _unlabelled(names, problem)
@@ -247,6 +258,8 @@ def _read_images(
     notes_by_name = {}  # remarks such as that no face was found
     for name in tqdm(names, desc=f"Reading {split}", unit="img", leave=False, disable=None):
         try:
+            # `quickly` lets a large JPEG be decoded at a fraction of its size. `frame` then crops,
+            # aligns and resizes the photo.
             photo = framing.load(folder / name, quickly=True)
             framed = frame(photo, framing, channels)
         except InputError as error:

@@ -2,8 +2,9 @@
 
 A user who wraps their own model must tell us the order of its classes, the order of its colour
 channels (RGB or BGR) and its input normalisation. A mistake there gives no error, only wrong
-answers. So `vetting.py` scores the user's setup, and the usual alternatives, on a sample of
-labelled images. Each setup with its scores is a `Hypothesis`.
+answers. One choice of those three is a *setup*. This module scores the user's setup, and the usual
+alternatives, on a sample of labelled images. Each setup with its scores is a `Hypothesis`.
+`vetting.py` calls this module, and reports the outcome to the user.
 
 Hypotheses are compared by balanced accuracy (the mean of the classes' recalls) and by log loss,
 with significance tests, since the sample is small.
@@ -36,24 +37,25 @@ from xaidiff.utils.shell import join_names, option
 class HypothesisConfig:
     """Which alternatives are tried, and when one counts as better."""
 
-    # The images that the classifier gets at a time.
+    # The number of images that the classifier gets at a time.
     batch_size: int = 8
-    # Every other preprocessing is first tried on this many images.
+    # Each alternative normalisation or channel order is first tried on this many images.
     screening_images: int = 16
-    # So many of the best are then tried on the whole sample.
+    # This many of the best alternatives are then tried on the whole sample.
     finalists: int = 3
     # With up to this many labels, every order of them is tried.
     max_permuted_labels: int = 4
-    # With more, an order is inferred from the answers, if each label has this many images. With
-    # fewer images, any model would fit some order.
+    # With more labels, an order is inferred from the predictions, but only if each label has this
+    # many images. With fewer images, any model would fit some order by chance.
     min_images_to_infer_order: int = 4
     # The p-value below which a difference counts.
     significance: float = 0.005
     # The p-value that is enough for a gain in accuracy, if the log loss has halved too.
     significance_with_lower_loss: float = 0.02
-    # The gain in balanced accuracy that can count by itself.
+    # The least gain in balanced accuracy with which a setup can win without a lower log loss.
     min_accuracy_gain: float = 0.15
-    # With log-odds that are larger by this factor, a lower loss may be mere confidence.
+    # If a setup's log-odds are larger than another's by this factor, its lower loss may come from
+    # their size alone, and not from better predictions.
     confidence_ratio: float = 1.5
     # The log-odds against a true label are capped here, so that one very confident mistake does
     # not decide a log loss.
@@ -96,7 +98,7 @@ class Hypothesis:
         mistake: What the user got wrong if this setup is the right one, such as "normalisation".
             Two mistakes are joined by " and ". It is empty for the user's own setup.
         options: The command-line options that choose this setup.
-        accuracy: Its recall for each class.
+        accuracy: Its recall for each class. `accuracy.balanced` is their mean.
         hits: Each image's contribution to the balanced accuracy.
         losses: Each image's contribution to the log loss, in which the classes also count equally.
         confidence: The mean absolute log-odds, weighted in the same way.
@@ -121,10 +123,10 @@ class Hypothesis:
         return -round(self.accuracy.balanced, 6), needs_two_mistakes, self.log_loss
 
     def beats(self, other: "Hypothesis") -> bool:
-        """Whether this is clearly the better one.
+        """Whether this setup is clearly better than the other.
 
-        A model that relies on a crude cue stays accurate even under a wrong input. So a small gain
-        in accuracy is enough, if the log loss has halved too.
+        A model that relies on a crude cue, such as brightness, stays accurate even with the wrong
+        preprocessing. So a small gain in accuracy is enough, if the log loss has halved too.
         """
         if self.has_far_fewer_errors(other):
             return True
@@ -135,7 +137,7 @@ class Hypothesis:
         return True
 
     def casts_doubt_on(self, other: "Hypothesis") -> bool:
-        """Whether more images might show that this is the better one."""
+        """Whether more images might show that this setup is better than the other."""
         is_more_accurate = self.accuracy.balanced > other.accuracy.balanced
         is_plausible = is_more_accurate or not self._is_far_more_confident(other)
         return is_plausible and self.halves_loss(other)
@@ -157,7 +159,10 @@ class Hypothesis:
         return wilcoxon(differences, alternative="less").pvalue < HYPOTHESES.significance
 
     def _sign_test(self, other: "Hypothesis") -> float:
-        """Return the p-value that this is right more often, where only one of the two is."""
+        """Return the p-value of a one-sided sign test that this setup is right more often.
+
+        Only the images on which the two setups score differently are counted.
+        """
         from scipy.stats import binom
 
         wins = int((self.hits > other.hits).sum())
@@ -165,15 +170,16 @@ class Hypothesis:
         return float(binom.cdf(defeats, wins + defeats, 0.5))
 
     def _is_far_more_confident(self, other: "Hypothesis") -> bool:
-        """Whether this has far larger log-odds.
+        """Whether this setup gives far larger log-odds than the other.
 
-        Any input of a larger scale gives those, and so lowers a good model's loss even if wrong.
+        Any normalisation that scales the input up gives larger log-odds. That lowers an accurate
+        model's loss even if the normalisation is the wrong one.
         """
         return self.confidence > HYPOTHESES.confidence_ratio * other.confidence
 
 
 class _Variant(NamedTuple):
-    """A copy of the classifier with another preprocessing. The texts are as in `Hypothesis`."""
+    """A copy of the classifier with another preprocessing. See `Hypothesis` for the fields."""
 
     mistake: str
     options: str
@@ -228,6 +234,7 @@ class LabelledSample:
         for order in _candidate_orders(labels, is_predicted, self.truth):
             is_permutation = len(set(order)) == len(labels)
             if is_permutation:
+                # Such as "--classes dog,cat", quoted for the shell.
                 options = option("--classes", join_names(labels[index] for index in order))
                 reordered = log_odds[:, torch.tensor(order).argsort()]
                 hypotheses.append(self.evaluate("order of the classes", options, reordered))

@@ -39,7 +39,8 @@ class LabelTable:
         values: For each image, by its path in the folder, the indices of the labels that it has.
         ignored: The names of the table's columns that were not used.
         class_column: The name of the column that held the classes, if there was one.
-        problem: If a table that lay among the images gave no labels, why.
+        problem: A message for the user, if a CSV file was found in the folder of images but gave no
+            labels. It says why. `read_labels` never sets it, and raises an error instead.
     """
 
     labels: tuple[str, ...]
@@ -56,12 +57,14 @@ def read_labels(path: Path, names: Sequence[str], folder: Path | None = None) ->
     Args:
         path: The CSV file.
         names: The paths of the images inside their folder, with forward slashes.
-        folder: That folder. If the table lies in a subfolder of it, the table's own file names may
-            also start from there.
+        folder: That folder. If the table lies in a subfolder of it, the table may also name images
+            by their paths from that subfolder.
 
     Raises:
         InputError: If the table is unreadable or ambiguous, or names an image that is not there.
     """
+    # `FileMatcher` finds the image that a cell names. The sheet has the `header`, the data `rows`,
+    # the index of the column of file names (`file_column`), and each row's image (`files`).
     sheet = read_sheet(path, FileMatcher(names, _subfolder_of_table(path, folder)))
     lines = [row.line for row in sheet.rows]
     columns = collect_columns(

@@ -4,8 +4,9 @@ Every command that takes a folder of images starts here. A real folder holds mor
 so we leave out hidden files, the operating system's clutter, and xaidiff's own output. Without that
 last rule, a second run would read the first run's pictures as photos.
 
-Each kind of our output has a *record*, a JSON file such as `result.json`. Where we find one, the
-files that belong to it are left out.
+Most of xaidiff's commands write a *record* beside their other output: a JSON file such as
+`result.json`, which describes that output. Where we find a record, the files that belong to it are
+left out. `read_our_record` gives an empty dict for a JSON file that xaidiff did not write.
 """
 
 import collections
@@ -38,7 +39,9 @@ class _OutputKind(NamedTuple):
     patterns: list[str]  # globs for the files and folders beside the record that belong to it
 
 
-# The stems of a saved explanation's pictures, such as "original" and "counterfactual".
+# The stems of a saved explanation's pictures. `MAIN_KINDS` are "original", "counterfactual" (the
+# photo, edited to get another label) and the like. `ABLATIONS` are edits that were made with one
+# term of the objective left out, and alternatives are further counterfactuals.
 _RESULT_STEMS = (*MAIN_KINDS, *ABLATIONS, "alternative_[0-9]")
 _RESULT_FILES = [
     *(f"{stem}.png" for stem in _RESULT_STEMS),
@@ -48,11 +51,11 @@ _RESULT_FILES = [
     "*.safetensors",
 ]
 _OUTPUT_BY_RECORD = {
-    # From `xaidiff audit`.
+    # From `xaidiff audit`, which finds what a classifier relies on in a folder of images.
     "audit.json": _OutputKind(
         "settings", ["items", "reasons", "reasons.json", "report.html", "results.csv"]
     ),
-    # A saved or trained model.
+    # A bundle: a saved classifier, with the networks that explain it.
     "bundle.json": _OutputKind(
         "framing", ["examples", "prior", "*.safetensors", "*.md", "model.pt2"]
     ),
@@ -60,14 +63,16 @@ _OUTPUT_BY_RECORD = {
     "gallery.json": _OutputKind(
         "images", ["images", "models", "runtime", "index.html", "page.*", "*.js"]
     ),
-    # From `xaidiff explain`.
+    # From `xaidiff explain`, which explains one image.
     "result.json": _OutputKind("counterfactual", _RESULT_FILES),
-    # From `xaidiff evaluate`.
+    # From `xaidiff evaluate`, which scores explanations on a data set.
     "scores.json": _OutputKind("tasks", ["[0-9][0-9]-*.png", "memorisation.json"]),
     # The commands that were run from the web app.
     "work.json": _OutputKind("form", ["runs"]),
 }
-# The preview of `xaidiff fit` and the report of `xaidiff repair` are known by their suffixes alone.
+# Two files have no record, and are known by their suffixes alone. One is the picture of sample
+# edits from `xaidiff fit`, which trains the networks that explain a classifier. The other is the
+# HTML report of `xaidiff repair`, which fine-tunes a classifier to ignore unwanted cues.
 _OUTPUT_WITHOUT_RECORD = (f"*{FIT_PREVIEW}", f"*{REPAIR_REPORT}")
 
 

@@ -2,7 +2,8 @@
 
 The digits are resized from 28x28 to 16x16 pixels by default, as in the paper that xaidiff
 implements (Vaeth et al., 2024). MNIST has no validation split, so we take one from the end of its
-training set. The commands reach this module through `DATA_SET`, which `xaidiff.registry` lists.
+training set. xaidiff's commands find `DATA_SET`, at the end of this module, in `xaidiff.registry`.
+It tells them how to recognise an MNIST folder and how to load it.
 """
 
 import gzip
@@ -34,7 +35,8 @@ def load_mnist(folder: Path, split: str, size: int = 16) -> Dataset:
     require_memory_for_images(len(images), channels=1, size=size)
     pixels = F.interpolate(images, size, mode="bicubic", antialias=True).contiguous()
     targets = F.one_hot(digits, len(_LABELS)).bool()
-    # The digits are competing classes, and a flipped digit is no longer that digit.
+    # Not `multilabel`: the digits are competing classes, and not independent yes/no labels.
+    # No `mirror`: training must not flip the images, since a flipped digit is no longer that digit.
     return Dataset(pixels, targets, _LABELS, multilabel=False, mirror=False)
 
 

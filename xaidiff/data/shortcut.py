@@ -4,8 +4,13 @@ A *shortcut* is a cue that predicts the label in the training data, but has noth
 Here the cue is the background's brightness. We keep only the images that have the label and a
 bright background, and those that lack it and have a dark one. No pixel is changed.
 
-`xaidiff train --shortcut` uses this. A good explanation of the resulting classifier changes the
-background, and so exposes the flaw.
+The command `xaidiff train --shortcut` uses this, to make a classifier with a known flaw. xaidiff
+explains a classifier by editing an image until its label changes. For this classifier, a good
+explanation edits the background, and so exposes the flaw.
+
+A `Dataset` has the images as `pixels`, the labels' names as `labels`, and a bool matrix `targets`
+with a row for each image and a column for each label. It is `multilabel` if each label is an
+independent yes/no question.
 """
 
 from dataclasses import dataclass, replace
@@ -30,7 +35,10 @@ SHORTCUT = ShortcutConfig()
 
 
 def border_brightness(pixels: Tensor) -> Tensor:
-    """Return the mean of the two side strips, for each of (images, channels, height, width)."""
+    """Return each image's mean value in its two side strips.
+
+    `pixels` has the shape (images, channels, height, width).
+    """
     strip_width = round(pixels.shape[-1] * SHORTCUT.border)
     left = pixels[..., :strip_width].float()
     right = pixels[..., -strip_width:].float()
@@ -38,7 +46,7 @@ def border_brightness(pixels: Tensor) -> Tensor:
 
 
 def plant_shortcut(data: Dataset, label: str) -> Dataset:
-    """Return the images whose background gives this label away, with only that label.
+    """Return the images whose background gives this label away. All other labels are dropped.
 
     Raises:
         InputError: If the data lacks the label, or has competing classes and no yes/no labels.

@@ -1,12 +1,18 @@
 """Turning the data argument of a command into loaded images.
 
-The commands `train`, `fit` and `evaluate` take one argument for their data. It means either a
-*registered data set*, such as the word "sportballs" or a folder with CelebA's files, or else a
-plain folder of the user's own images. `DataLocation` finds out which, by asking each data set in
-`xaidiff.registry`, and loads both in the same way.
+Three commands take an argument for their data: `train` (which trains one network), `fit` (which
+trains the networks that explain a user's classifier) and `evaluate` (which scores explanations).
+The argument means either a plain folder of the user's own images, or a *registered data set*: one
+with a loader of its own in `xaidiff.registry`. Examples are a folder with CelebA's files, and the
+word "sportballs" for synthetic pictures of balls. `DataLocation` finds out which is meant, and
+loads either as a `Dataset`, which holds images and labels in memory.
+
+Each registered data set has a `DatasetSource`. That says whether it `recognises` the argument, and
+gives the data's default `size`, its kind of `framing`, and a function to `load` it. `load_labels`
+is an optional second loader, which takes the names of the wanted labels.
 
 A *framing* is how a photo is cropped, aligned and resized into a classifier's input. Its kind is
-"resize", "face" or "digit".
+"face" or "digit" if such a thing is found and aligned in the photo, and otherwise "resize".
 """
 
 from dataclasses import dataclass
@@ -37,9 +43,10 @@ class DataLocation:
         channels: For a plain folder, 1 to read it as grey, or 3 as RGB.
         labels: The option `--labels`. For a plain folder, it is the path of a CSV table. For a
             registered data set, its text is the names of the wanted labels, between commas.
-        align: Whether the images are faces that are to be aligned, if the data does not say.
-        classifier_framing: A classifier's framing, which a plain folder then gets in place of
-            `align`.
+        align: Whether to treat the images as faces, to be aligned. It is ignored for a registered
+            data set that has its own kind of framing.
+        classifier_framing: The framing of the classifier that the data is for, if there is one. A
+            plain folder's images are then framed in that way, and `align` is ignored.
         limit: The most images to load from a split.
         labelled: Whether to look for labels in a plain folder's subfolders and tables.
     """
@@ -55,7 +62,7 @@ class DataLocation:
 
     @property
     def kind(self) -> str:
-        """The registered data set's name, or "folder". For anything else, an `InputError`."""
+        """The registered data set's name, or "folder". Any other location raises an error."""
         for name in DATASETS:
             if dataset_source(name).recognises(self.location):
                 return name
@@ -82,11 +89,13 @@ class DataLocation:
         return self._load_registered(kind, split).subset(slice(self.limit))
 
     def vet(self, classifier: Classifier) -> None:
-        """Check on a plain folder that the classifier is set up rightly, and print the findings.
+        """Try the classifier on a plain folder, to catch mistakes in how the user described it.
+
+        The findings, such as its accuracy, are printed.
 
         Raises:
-            InputError: If the folder's labels show that it is not, such as that its classes are
-                in the wrong order.
+            InputError: If the folder's labels show a mistake, such as classes in the wrong order or
+                the wrong input normalisation.
         """
         if self.kind == "folder":
             folder = Path(self.location)

@@ -2,11 +2,13 @@
 
 Each *scene* shows three balls on white, each of a random kind, size, place and rotation. They may
 overlap. The one label says whether a soccer ball can be seen. We know each ball's pixels, so we
-can measure whether an explanation changes the soccer ball and nothing else.
+can test an *explanation*, which is an edit of the image that changes a classifier's answer. A right
+one changes the soccer ball and nothing else.
 
 The data set follows the paper that xaidiff implements (Vaeth et al., 2024), but the balls are drawn
-here in code. A scene depends only on its seed, so nothing is stored or downloaded. The commands
-reach this module through `DATA_SET`, which `xaidiff.registry` lists.
+here in code. A scene depends only on its seed, so nothing is stored or downloaded. xaidiff's
+commands find `DATA_SET`, at the end of this module, in `xaidiff.registry`. It tells them to draw
+this data when the user names "sportballs".
 """
 
 import functools
@@ -88,8 +90,9 @@ class Scene:
 def sportballs(seed: int) -> Scene:
     """Draw a scene of the synthetic SportBalls data set: three random balls on white.
 
-    The built-in model "sportballs" says whether such a scene shows a soccer ball. Each ball's
-    pixels are known, so you can check whether an explanation changes the right ones.
+    xaidiff comes with a classifier, `xaidiff.load("sportballs")`, that says whether such a scene
+    shows a soccer ball. Each ball's pixels are known, so you can check whether an explanation
+    changes the right ones.
 
     Args:
         seed: Any integer from 0. The same seed always gives the same scene. The seeds below 2000
@@ -133,8 +136,13 @@ def soccer_mask(scene: Scene) -> np.ndarray:
 def paper_cases() -> dict[str, Scene]:
     """Return the first test scene of each of the paper's four cases, and one with no soccer ball.
 
-    The keys are "apart" (one soccer ball, and no overlaps), "several" (soccer balls), "behind"
-    (another ball), "partly_hidden" (by more than that), and "none".
+    The keys are:
+
+    - "apart": there is one soccer ball, and no balls overlap.
+    - "several": there are several soccer balls, and no balls overlap.
+    - "behind": there is one soccer ball, and other balls hide 15% to 40% of it.
+    - "partly_hidden": there is one soccer ball, and other balls hide 40% to 65% of it.
+    - "none": there is no soccer ball, and no balls overlap.
     """
     cached_scene = functools.cache(sportballs)
     cases = {}
@@ -231,6 +239,7 @@ def _draw_split(_location: Path, split: str, size: int) -> Dataset:
         scene = scene_of(split, index)
         pixels[index] = image_to_uint8(scene.image)
         targets[index] = bool(soccer_mask(scene).any())
+    # `multilabel` marks the label as a yes/no question, and `mirror` lets training flip the images.
     return Dataset(pixels, targets, ("soccerball",), multilabel=True, mirror=True)
 
 

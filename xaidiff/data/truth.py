@@ -2,8 +2,11 @@
 
 A folder gives its labels by its subfolders or in a table, and `label_table` reads them. Their
 order and case may differ from the classifier's, and either side may have labels that the other
-lacks. `true_labels` gives each image a vector in the classifier's own order. The commands `check`,
-`audit` and `repair` compare the classifier's answers with those.
+lacks. `true_labels` gives each image a vector in the classifier's own order. xaidiff's commands
+compare the classifier's answers with those vectors, for example to report its accuracy.
+
+`label_table` returns a `LabelTable`. Its `labels` has the labels' names, and its `values` maps each
+image to the indices of that image's labels. Its `problem` says why a CSV file gave no labels.
 
 A classifier or a table is *multilabel* if its labels are independent yes/no questions. Otherwise
 they are competing classes, of which each image has one.
@@ -37,7 +40,7 @@ class Truth:
     Attributes:
         signs: For each labelled file, by its path in the folder, a vector with an entry for each
             of the classifier's labels: +1 if the image has it, -1 if not, and 0 if unknown.
-        missing: If `signs` is empty, why: a clause for use in a message.
+        missing: The reason why `signs` is empty, if it is, as a clause for use in a message.
         has_other_names: Whether the folder has labels, but they do not match the classifier's.
     """
 
@@ -64,6 +67,7 @@ def true_labels(
     # `normalise_text` drops differences of case, of Unicode form and of surrounding spaces.
     model_names = [normalise_text(label) for label in classifier.labels]
     images = [file for file in files if is_image(file)]
+    # `expected` helps to choose the level of subfolders that holds the classes.
     folder_table = label_table(images, table, folder, expected=set(model_names))
     index_by_name = {
         normalise_text(label): index for index, label in enumerate(folder_table.labels)
@@ -72,8 +76,9 @@ def true_labels(
     table_indices = [index_by_name.get(name) for name in model_names]
     matched = [index for index in table_indices if index is not None]
 
-    # Of two classes, one name is enough if the folder has two subfolders, or a yes/no column: an
-    # image that is not of that class is of the other.
+    # If the classifier has two classes, only one of them needs to match by name, provided that the
+    # folder has two classes or yes/no columns. An image that is not of the matched class is then of
+    # the other one.
     has_two_classes = len(model_names) == 2 and not classifier.multilabel
     folder_is_binary = folder_table.multilabel or len(index_by_name) == 2
     implies_other_class = has_two_classes and len(matched) == 1 and folder_is_binary
@@ -86,6 +91,7 @@ def true_labels(
 
     @functools.cache  # so that all images with the same labels share one tensor
     def signs_for(image_labels: tuple[int, ...]) -> Tensor:
+        # `unmatched_sign` is for the classifier's labels that the folder does not name.
         if classifier.multilabel:
             unmatched_sign = 0.0
         elif implies_other_class and matched[0] not in image_labels:

@@ -1,17 +1,25 @@
 """Checking, before any long work, that a user's classifier is set up as its owner meant.
 
 With its classes in the wrong order, or with the wrong input normalisation, a classifier still gives
-answers, and every explanation of them would mislead. So `fit`, `audit`, `repair` and `check` first
-try it on a sample of the user's folder:
+answers, and every explanation of them would mislead. So the commands that work through a user's
+folder of images first try the classifier on a sample of it. The command `xaidiff check` runs the
+same checks on a larger sample.
 
 1. Its answers must be repeatable, and should not all be the same.
-2. If the folder has true labels (a `Truth`), its accuracy is reported.
-3. Other class orders, channel orders and normalisations are tried too. Each setup with its scores
-   is a `Hypothesis`. If one is clearly better than the user's, an `InputError` names it.
+2. If the folder has true labels, its accuracy is reported.
+3. Other *setups* (class orders, channel orders and normalisations) are tried too. If one is clearly
+   better than the user's, an `InputError` names it.
 
-Everything else is reported as a `Finding`: a topic, a status and a sentence. The status is "ok",
-"note" for a plain fact, "warn" for a doubt, or "FAIL". Accuracy is always balanced: the mean of the
-classes' recalls.
+Everything else is reported as a `Finding`: a topic, a status and a sentence (its `detail`). The
+status is "ok", "note" for a plain fact, "warn" for a doubt, or "FAIL". Accuracy is always balanced:
+the mean of the classes' recalls.
+
+A `Truth` holds the folder's true labels. Its `signs` maps each file to a vector with +1 (yes), -1
+(no) or 0 (unknown) for each label. `predict_signs` turns log-odds into such vectors. If the folder
+has no usable labels, the truth's `missing` says why.
+
+A `Hypothesis` is one setup with its accuracy and log loss. Its `options` are the command-line
+options that choose it, and its `mistake` names what the user got wrong if that setup is right.
 """
 
 import itertools
@@ -45,11 +53,11 @@ from xaidiff.target import top_answers
 class VettingConfig:
     """The size of the sample, and what counts as a poor accuracy."""
 
-    # The images that are tried as a rule.
+    # The usual number of images in the sample.
     images: int = 48
-    # The images for `xaidiff check`, and for settling a doubt about the normalisation.
+    # The number for `xaidiff check`, and for settling a doubt about the normalisation.
     thorough_images: int = 200
-    # From this many images, it is suspicious if they all get the same answer.
+    # With at least this many images, it is suspicious if they all get the same answer.
     min_images_for_variety: int = 8
     # A lower accuracy gets a warning.
     good_accuracy: float = 0.8
@@ -57,7 +65,8 @@ class VettingConfig:
     good_recall: float = 0.5
     # A lower accuracy fails. With two classes, it is little better than a guess.
     poor_accuracy: float = 0.6
-    # A class of this many images fails if all are missed, since that is no longer bad luck.
+    # The check also fails if a class has at least this many images and all are misclassified, since
+    # that is no longer bad luck.
     min_missed_images: int = 5
 
 
@@ -85,7 +94,8 @@ def vet(
         folder: The folder of images.
         names: Its files, as relative paths.
         table: A CSV file of labels. Without one, the folder's own subfolders or tables are read.
-        align: Whether to find and align a face in each photo. None leaves it to the classifier.
+        align: Whether to find and align a face in each photo. With None, the classifier's own
+            setting decides.
         check: If False, the labels are only read.
 
     Raises:
@@ -109,8 +119,8 @@ def examine(
 ) -> Iterator[Finding]:
     """Yield the findings on a sample of the folder. The other arguments are those of `vet`.
 
-    The sample has up to `max_images`, with the true classes taking turns. It grows if that leaves a
-    doubt about the normalisation.
+    The sample has up to `max_images`, which are taken from each true class in turn. More images are
+    read if the sample leaves a doubt about the normalisation.
 
     Raises:
         InputError: If the answers vary by chance, or another setup is clearly better.
@@ -144,6 +154,8 @@ def _read_inputs(
     """Yield each readable file's name and image, cropped and resized as the classifier takes it."""
     for name in names:
         try:
+            # `framing` is the classifier's way to crop, align and resize a photo. `quickly` lets a
+            # large JPEG be decoded at a fraction of its size.
             photo = classifier.framing.load(folder / name, quickly=True)
             framed = frame(photo, classifier.framing, classifier.channels, align)
         except InputError:  # the command that then reads the whole folder reports a bad file
@@ -177,7 +189,7 @@ def _check_answers(
 def _findings_without_labels(classifier: Classifier, truth: Truth) -> Iterator[Finding]:
     """Say what could not be checked, for a folder with no usable labels."""
     detail = f"The accuracy is not known: {truth.missing}."
-    if truth.has_other_names:
+    if truth.has_other_names:  # the folder has labels, but not the classifier's
         # Subfolders are seldom named after independent yes/no labels, so for a classifier with
         # such labels a mismatch is less alarming.
         status: Status = "warn" if classifier.multilabel else "FAIL"
@@ -185,7 +197,7 @@ def _findings_without_labels(classifier: Classifier, truth: Truth) -> Iterator[F
         yield Finding("accuracy", status, f"{detail} {remedy}")
     else:
         yield Finding("accuracy", "note", detail)
-    if not classifier.trained_here:
+    if not classifier.trained_here:  # if xaidiff trained it, its normalisation is known
         detail = f"Assumed {preprocessing_options(classifier)}. Only true labels could test that."
         yield Finding("normalisation", "note", detail)
 
@@ -207,6 +219,8 @@ def _check_against_labels(
     _require_none_better(assumed, sample.try_class_orders(log_odds))
 
     alternatives = sample.try_preprocessings()
+    # `casts_doubt_on` means that an alternative has a far lower log loss, so that it might prove
+    # better on more images.
     is_settled = any(other.has_far_fewer_errors(assumed) for other in alternatives)
     if not is_settled and any(other.casts_doubt_on(assumed) for other in alternatives):
         larger = read_larger_sample()
@@ -237,7 +251,7 @@ def _require_none_better(assumed: Hypothesis, alternatives: Sequence[Hypothesis]
     better = [other for other in alternatives if other.beats(assumed)]
     if not better:
         return
-    better.sort(key=lambda other: other.rank)
+    better.sort(key=lambda other: other.rank)  # the most likely setup first
     best = better[0]
     # Several are listed, since labels alone cannot tell similar normalisations apart.
     rivals = [f"{other.accuracy.balanced:.0%} with {other.options}" for other in better[:_LISTED]]

@@ -1,4 +1,6 @@
-"""Opening users' classifiers, whatever form they come in. `xaidiff.Classifier` calls this package.
+"""Opening users' classifiers, whatever form they come in.
+
+`xaidiff.Classifier`, the wrapper through which xaidiff runs any user's model, calls this package.
 
 Finding a network, and the arguments that describe it:
 
@@ -7,13 +9,14 @@ Finding a network, and the arguments that describe it:
 - `pretrained` loads a timm, transformers or torchvision model by name, and `processors` works out
   its preprocessing.
 - `unreadable` recognises the formats that xaidiff does not read, and says how to convert them.
-- `description` validates labels, size and normalisation, and merges what a model states about
-  itself with what its user says.
+- `description` validates labels, size and normalisation, and merges the values in a model's own
+  metadata with those that the user passes.
 
 Running it, always as a `torch.nn.Module`:
 
 - `graph` stores a PyTorch network as a list of tensor operations, and replays that.
 - `onnx_network` runs an ONNX file, and `function` runs a Python function of pixels.
-- `freezing` makes xaidiff's own copies of a network.
-- `outputs` finds the scores in what a network returns, and turns them into log-odds.
+- `freezing` copies a network and freezes its weights, so that the user's original is not changed.
+- `outputs` finds the logits or probabilities in what a network returns, and turns them into
+  log-odds.
 """

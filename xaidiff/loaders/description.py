@@ -1,9 +1,10 @@
 """Validating and merging the arguments that describe a classifier: labels, size and normalisation.
 
-These are the keyword arguments of `xaidiff.Classifier`. They have two sources. A model *states*
-some of them, in its file's metadata or its config, and the user passes others as *options*. The
-loaders combine the two with `merge_arguments`. An option that contradicts the model is refused,
-and does not silently override it. `Classifier` validates the result with the `parse_` functions.
+These are the keyword arguments of `xaidiff.Classifier`, the wrapper around a user's model. They
+have two sources. A model *states* some of them, in its file's metadata or its config, and the user
+passes others as *options*. The code that opens a model combines the two with `merge_arguments`. An
+option that contradicts the model is refused, and does not silently override it. `Classifier`
+validates the result with the `parse_` functions.
 
 `mean` and `std` always apply to pixels from 0 to 1, and a size is (height, width) in pixels.
 """
@@ -36,7 +37,7 @@ _ONNX_PIXEL_RANGES = {
 class DescriptionConfig:
     """The limits with which a classifier's arguments are checked."""
 
-    # The memory, in bytes for each pixel of the input, that a size must find room for.
+    # A size is refused unless there are this many bytes of memory for each pixel of the input.
     bytes_per_pixel: int = 100
     # A user's mean or std agrees with the model's own within this relative tolerance...
     normalisation_rtol: float = 1e-3
@@ -147,7 +148,8 @@ def arguments_from_metadata(metadata: Mapping[str, Any]) -> dict[str, Any]:
     if pixel_range in _ONNX_PIXEL_RANGES:
         stated["mean"], stated["std"] = _ONNX_PIXEL_RANGES[pixel_range]
 
-    # Ultralytics' metadata. Its classifiers take the centre of a photo.
+    # The metadata of Ultralytics, the YOLO library. Its classifiers take a photo's centre, which is
+    # what the argument `crop` asks for.
     if entries.get("task") == "classify":
         stated["crop"] = True
     size = _parse_literal(entries.get("imgsz"))
@@ -158,7 +160,8 @@ def arguments_from_metadata(metadata: Mapping[str, Any]) -> dict[str, Any]:
 
 def _option_agrees(key: str, stated: Any, option: Any) -> bool:
     """Return whether the user's value for one argument is compatible with the model's own."""
-    if key == "labels":  # they may be renamed, but a name that the model knows must not move
+    if key == "labels":
+        # The user may rename labels. But a name that the model also has must keep its index.
         stated_index = {name.casefold(): index for index, name in enumerate(stated)}
         return all(
             stated_index.get(name.casefold(), index) == index
@@ -197,7 +200,7 @@ def merge_arguments(
         flag = key
         if key == "labels":
             stated_value = ",".join(stated_value[: DESCRIPTION.labels_in_message])
-            flag = "classes"
+            flag = "classes"  # the command line's name for `labels`
         raise InputError(
             f"{model_name} states {key}={stated_value}, which contradicts the {key} that was "
             f"given. Leave out {key}= or --{flag}."

@@ -1,8 +1,12 @@
 """xaidiff's own copies of a network: frozen, on another device, or made faster.
 
-Explaining a model must not change it, so `xaidiff.Classifier` works on a `frozen_copy`. Moving a
-network to a device also copies it, which lets several explainers share one original on the CPU.
-`fold_batch_norm` gives the faster copy that a search runs many times.
+Explaining a user's model must not change it, so `xaidiff.Classifier`, the wrapper around that
+model, works on a `frozen_copy`. Moving a network to a device also copies it, so that one original
+on the CPU can serve several devices. `fold_batch_norm` gives a faster copy, for the many passes
+with which xaidiff searches for an edit that changes an image's label.
+
+A `GraphNetwork` is a network that is stored as a list of PyTorch's tensor operations, its `steps`.
+Its weights are buffers.
 
 The copies are made with inference mode off, even if the caller has it on. Tensors created under
 that mode could never take part in a gradient.
@@ -34,7 +38,7 @@ def frozen_copy(module: nn.Module) -> nn.Module:
         InputError: If the module cannot be copied.
     """
     # deepcopy refuses tensors with a history, which weight_norm and saved activations leave behind.
-    # Its memo, which maps an object's id to its copy, gets detached copies of them in advance.
+    # So detached copies of those tensors go into deepcopy's memo, which maps an id to its copy.
     memo: dict[int, Any] = {}
     for layer in module.modules():
         for value in vars(layer).values():
@@ -69,7 +73,8 @@ def copy_to_device(network: nn.Module, device: torch.device) -> nn.Module:
 def move_to_device(network: nn.Module, device: torch.device) -> nn.Module:
     """Move a network to a device in place, and return it.
 
-    Where channels-last weights are not safe, as on MPS, they get the usual memory layout first.
+    Where channels-last weights are not safe, as on MPS, they are made channels-first before
+    the move. `memory_format` returns the layout that suits a device.
     """
     if memory_format(device) == torch.contiguous_format:
         for tensor in _parameters_and_buffers(network):
@@ -111,8 +116,8 @@ def fold_batch_norm(network: nn.Module) -> nn.Module:
     """Return a faster network that computes the same function, up to rounding.
 
     Each batch norm that follows a convolution in an `nn.Sequential` is merged into it. A
-    `GraphNetwork` (a network stored as a list of tensor operations) has no layers to merge. It only
-    gets channels-last weights, which is most of the gain.
+    `GraphNetwork` has no layers to merge. It only gets channels-last weights, which give most of
+    the speed-up.
     """
     if isinstance(network, GraphNetwork):
         return _channels_last_copy(network)

@@ -3,7 +3,8 @@
 `Classifier.from_function` uses this for models with no gradient, such as scikit-learn, ONNX or
 quantised ones. `FunctionNetwork` hands the function 8-bit images as a NumPy array, and turns
 whatever it returns into tensors. `loaders.outputs` then picks the *scores* among those: the logits
-or probabilities, with one row for each image.
+or probabilities, with one row for each image. `Classifier` is the wrapper through which xaidiff
+runs any user's model.
 """
 
 from collections.abc import Callable, Mapping
@@ -43,7 +44,8 @@ class FunctionNetwork(nn.Module):
 
     def __init__(self, function: Callable[[np.ndarray], Any], label_count: int) -> None:
         super().__init__()
-        # `copy.deepcopy` leaves a lambda alone. It would copy the model behind a bound method.
+        # This module gets deep-copied. If `function` is a bound method, that would copy the whole
+        # model behind it. A lambda is not copied, so it prevents that.
         self._function = lambda pixels: function(pixels)
         self._label_count = label_count
         # Whether a returned list has one entry for each image. None until a list has come back.
@@ -68,7 +70,8 @@ class FunctionNetwork(nn.Module):
         returned = self._call_function(pixels)
         if isinstance(returned, list | tuple):
             if self._list_is_per_image is None:
-                # A list of images' rows grows with the batch, and a list of outputs does not.
+                # The list may hold one row for each image, or one array for each of the model's
+                # outputs. Only the first kind gets longer when the batch does.
                 larger_batch = np.concatenate([pixels, pixels[:1]])
                 self._list_is_per_image = len(self._call_function(larger_batch)) != len(returned)
             if not self._list_is_per_image:

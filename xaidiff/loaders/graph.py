@@ -5,9 +5,9 @@ stranger's bundle must run none of the stranger's code. So `torch.export` reduce
 PyTorch's core tensor operations, and `program_to_graph` lists those as JSON. `GraphNetwork` replays
 the list, and refuses every other operation. The replay has a gradient, as the original had.
 
-A graph's *values* are its input, its tensors (weights and constants) and the result of each step.
-Each has a name. In a step's arguments, JSON's own types stand for themselves, and these objects
-stand for the rest:
+That list is called a *graph*, and each operation in it a *step*. A graph's *values* are its input,
+its tensors (weights and constants) and the result of each step. Each value has a name. In a step's
+arguments, numbers, strings, lists and null are plain JSON. Other arguments are JSON objects:
 
 - `{"node": "conv_1"}` is the value with that name;
 - `{"torch": "float32"}` is a dtype, a memory format or a layout;
@@ -60,7 +60,7 @@ def _resolve_operation(name: str) -> Callable[..., Any]:
     namespace, base_name, overload = name.split(".")
     overloads = getattr(torch.ops.aten, base_name, None)
     function = getattr(overloads, overload, None)
-    # Every operation that reaches a file, or anything else but tensors, lacks these tags.
+    # No operation with the tag `core` or `pointwise` touches anything but tensors, such as a file.
     tags = set(getattr(function, "tags", ()))
     is_safe = base_name in _EXTRA_OPERATIONS or tags & {torch.Tag.core, torch.Tag.pointwise}
     if namespace != "aten" or function is None or not is_safe:
@@ -119,16 +119,18 @@ def pad_batch(x: Tensor, batch_size: int) -> Tensor:
 class GraphNetwork(nn.Module):
     """A network that replays a list of tensor operations. Its weights are buffers.
 
-    Checkpoints store the arguments under these names. `load_state_dict` fills the tensors.
+    A saved model stores the arguments below by name, so they must not be renamed. The tensors start
+    empty, and `load_state_dict` fills them.
 
     Args:
         tensors: The shape and dtype of each weight and constant, by name.
         source: The name of the input.
         steps: Each `Step`, in the order in which they run.
         result: The name of the output.
-        batch: The one batch size for which the steps work, if they do not take any. Other inputs
-            are then padded and split to that size.
-        names: Each tensor's name in the original model, under which a fine-tuned copy is exported.
+        batch: The one batch size for which the steps work, or None if they work for every size.
+            Inputs are padded and split to that size.
+        names: Each tensor's name in the original model. If xaidiff fine-tunes the network, it
+            exports the weights under these names, so that the original model can load them.
         trainable: The tensors that were parameters in the original model. By default they are
             those whose names start with "p_", as `torch.export` names parameters.
 
@@ -207,8 +209,8 @@ def tensor_specs(tensors: Mapping[str, Tensor]) -> dict[str, Any]:
 def _is_redundant_as_strided(node: fx.Node) -> bool:
     """Return whether a node is an `as_strided` that leaves its input's elements as they are.
 
-    Pooling with channels last ends in such a step. Kept, it would tie the graph to one memory
-    layout and one batch size.
+    PyTorch adds such a step after pooling a channels-last tensor. If the step were kept, it would
+    tie the graph to one memory layout and one batch size.
     """
     if node.target is not torch.ops.aten.as_strided.default:
         return False

@@ -1,13 +1,18 @@
 """Opening a classifier's file: TorchScript, `torch.export` or ONNX.
 
-`read_model_file` does the work of `Classifier.from_file`:
+`xaidiff.Classifier` is the wrapper through which xaidiff runs a user's model. Its keyword arguments
+give the labels, the input size and the preprocessing. `read_model_file` does the work of
+`Classifier.from_file`:
 
 1. It tells the format from the file's content, and names a remedy for what it cannot read.
 2. It collects the arguments of `xaidiff.Classifier` that the file *states*, in its input's shape
-   and its metadata. The user's *options* complete those.
+   and its metadata. The arguments that the user passes, the *options*, fill in the rest.
 3. It turns the file into a module that can be saved again without any code. Both PyTorch formats
    become a `GraphNetwork`, which replays a list of tensor operations and has a gradient. An ONNX
-   file becomes an `OnnxNetwork`, which has none.
+   file becomes an `OnnxNetwork`, which has no gradient.
+
+On the way, a network is a `StoredNetwork`: its constructor's arguments (`config`), and its weights
+(`tensors`).
 """
 
 import json
@@ -57,9 +62,11 @@ class _OpenedModel(NamedTuple):
 def _detect_format(path: Path) -> str:
     """Return "onnx", "script" or "exported", or fail with what is wrong with the path.
 
-    PyTorch's formats are told by their content, since people end all of them in .pt.
+    "script" is TorchScript, and "exported" is `torch.export`. Those two are told apart by their
+    content, since people give both the extension .pt.
     """
     if path.is_dir():
+        # The `refuse_other_` functions raise a more helpful error for formats such as Keras's.
         refuse_other_folder(path)
         raise InputError(
             f"{path} is a folder, not a model file. For a timm or transformers folder, use "
@@ -68,7 +75,7 @@ def _detect_format(path: Path) -> str:
     if not path.is_file():
         raise InputError(f"There is no model file {path}.")
     refuse_other_file(path)
-    require_room_for(path)
+    require_room_for(path)  # it fails if the file would not fit in memory
 
     if path.suffix.lower() == ".onnx":
         return "onnx"
@@ -76,7 +83,7 @@ def _detect_format(path: Path) -> str:
         names = archive_file_names(path)
         if "constants.pkl" in names:
             return "script"
-        if "data.pkl" not in names:  # with that, it is an archive from `torch.save`
+        if "data.pkl" not in names:  # an archive with data.pkl is from `torch.save`
             return "exported"
     elif path.suffix.lower() != ".safetensors":
         with path.open("rb") as file:
@@ -181,7 +188,7 @@ def _open_script(path: Path, options: Mapping[str, Any]) -> _OpenedModel:
     module = torch_files.read_script(path)
     channels = options.get("channels") or input_channels(module)
     stated = {}
-    for metadata in _read_from_archive(path, "extra/config.txt"):  # as Ultralytics writes it
+    for metadata in _read_from_archive(path, "extra/config.txt"):  # the YOLO library's metadata
         stated = arguments_from_metadata(json.loads(metadata)) if metadata.startswith(b"{") else {}
     # TorchScript does not record the size of its input.
     arguments = _classifier_arguments(path, [channels, None, None], stated, options)
@@ -219,6 +226,7 @@ def read_model_file(path: Path, options: Mapping[str, Any], build: Callable[...,
     print(f"Opening {path.name}. {_CAN_RUN_CODE}", file=sys.stderr)
     try:
         model = _OPENERS[file_format](path, options)
+        # `header` is the metadata that is saved with the classifier's weights.
         return build(model.network, **model.arguments, header={"network": model.network_config})
     except Exception as error:  # each library has errors of its own
         began_in_library = not isinstance(error, InputError) or error.__cause__ is not None

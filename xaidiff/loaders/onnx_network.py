@@ -1,8 +1,8 @@
 """Reading an ONNX classifier, and running it as if it were a PyTorch module.
 
-`loaders.model_file` calls `read_onnx`. The resulting `OnnxNetwork` runs on the CPU with ONNX
-Runtime, and has no gradient. It keeps the whole ONNX file as a tensor of bytes, so xaidiff saves
-and loads it like any other network's weights.
+`loaders.model_file`, which opens a user's model file, calls `read_onnx`. The resulting
+`OnnxNetwork` runs on the CPU with ONNX Runtime, and has no gradient. It keeps the whole ONNX file
+as a tensor of bytes, so xaidiff saves and loads it like any other network's weights.
 
 Exporters write local paths and lines of source code into a file's comments and metadata, its
 *notes*. Those are removed before a model is saved for sharing or is put on a web page.
@@ -54,12 +54,13 @@ def onnx_file_tensors(content: bytes) -> dict[str, Tensor]:
 class OnnxNetwork(nn.Module):
     """A module that runs the ONNX file in its buffer `model`.
 
-    Checkpoints store the arguments under these names. `load_state_dict` fills the buffer.
+    A saved model stores the arguments below by name, so they must not be renamed. The buffer starts
+    as zeros, and `load_state_dict` fills it.
 
     Args:
         length: The size of the file, in bytes.
-        batch: The one batch size that the model takes, if it does not take any. Other inputs are
-            then padded and split to that size.
+        batch: The one batch size that the model takes, or None if it takes every size. Inputs are
+            padded and split to that size.
         channels_last: Whether the model takes (images, height, width, channels). This module
             always takes the channels first.
     """
@@ -96,9 +97,14 @@ class OnnxNetwork(nn.Module):
         return model.SerializeToString()
 
     def final_layers(self, output_name: str) -> set[str]:
-        """Return the kinds of layer that produce an output, such as {"softmax"} or {"linear"}."""
+        """Return the kinds of layer that produce an output, such as {"softmax"} or {"linear"}.
+
+        They show whether the output holds probabilities or logits. `find_final_layers` finds them
+        by walking back from the output, past reshapes and the like.
+        """
         graph = import_onnx_package("onnx").load_from_string(self._file_content()).graph
-        # The step behind each value that depends on the image's pixels. ONNX lists nodes in order.
+        # `steps` maps each value that depends on the image's pixels to the operation that produces
+        # it, and to that operation's inputs. One pass is enough, since ONNX lists nodes in order.
         input_name = self._session.get_inputs()[0].name
         steps = {input_name: GraphStep(operation="", inputs=[])}
         for node in graph.node:
@@ -133,7 +139,9 @@ class OnnxFile(NamedTuple):
 
     network: StoredNetwork  # the arguments and the state dict of an `OnnxNetwork`
     image_shape: list[int | None]  # channels, height and width, with None where any will do
-    stated: dict[str, Any]  # the arguments of `Classifier` that the metadata states
+    # What the file's metadata says about labels, size and preprocessing, as keyword arguments of
+    # `xaidiff.Classifier`, the wrapper around a user's model.
+    stated: dict[str, Any]
 
 
 def read_onnx(path: Path) -> OnnxFile:

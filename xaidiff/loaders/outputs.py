@@ -2,8 +2,10 @@
 
 A network's *scores* are its output with one row for each image and one column for each label. They
 may be logits or probabilities, and may come inside a tuple, a dict or an object. The labels are
-competing classes or, for a *multilabel* model, independent yes/no decisions. `xaidiff.Classifier`
-runs a new network on a few test images, and settles all of this without asking where it can:
+competing classes or, for a *multilabel* model, independent yes/no decisions.
+
+`xaidiff.Classifier`, the wrapper around a user's network, runs the network on a few test images.
+Where possible, it settles these questions from the results, so that the user need not say:
 
 1. `find_scores_name` picks the scores among the outputs, by their shapes and names.
 2. `find_final_layers` walks the computation graph back from the scores, to see whether a sigmoid,
@@ -28,8 +30,9 @@ from xaidiff.errors import InputError
 
 OUTPUT_KINDS = ("logits", "probabilities")
 
-# Words in an output's name that speak against its being the scores, and for it.
+# An output with one of these words in its name is probably not the scores.
 _AUXILIARY_NAME = re.compile("aux|feat|embed|hidden|box", re.I)
+# An output with one of these probably is.
 _SCORES_NAME = re.compile("logit|prob|score|pred|class", re.I)
 
 # The kind of layer that an operation stands for, by the names that autograd and ONNX give it.
@@ -44,7 +47,7 @@ _LAYER_KINDS = {
     "MatMul": "linear",
     "Conv": "linear",
 }
-# Operations that only rearrange, convert, scale or average values. The walk looks through them.
+# Operations that only rearrange, convert, scale or average values. `find_final_layers` skips them.
 _PASS_THROUGH = re.compile(
     "(Unsafe)?View|Reshape.*|Flatten|Squeeze|Unsqueeze|Select|Slice|Gather|Index|Permute|Transpose"
     "|Clone|Alias|Identity|ToCopy|Cast|(De)?[qQ]uantizeLinear|Cat|Concat|Stack"
@@ -68,9 +71,11 @@ class ScoreReadingConfig:
     derived_output_tolerance: float = 1e-3
     # How far from 1 the sum of a row of class probabilities may be.
     sum_tolerance: float = 0.01
-    # The same where a sigmoid or a linear layer produced the scores, which speaks against classes.
+    # The same limit if a sigmoid or a linear layer produced the scores. It is stricter, since such
+    # scores are unlikely to be the probabilities of competing classes.
     strict_sum_tolerance: float = 1e-4
-    # What each class adds to `sum_tolerance` after a softmax: one in 8 bits rounds each value.
+    # After a softmax, `sum_tolerance` grows by this for each class, since a model that is quantised
+    # to 8 bits rounds each probability by up to so much.
     softmax_rounding: float = 1 / 512
     # The most that the tolerance after a softmax can grow to.
     largest_sum_tolerance: float = 0.5
@@ -124,7 +129,8 @@ def find_scores_name(output: Any, label_count: int) -> str:
     """Return the name, as in `output_tensors`, of the tensor that holds a network's scores.
 
     The candidates are the tensors with one value for each label, or with one value for two classes.
-    Their names decide among several. Of logits and their own probabilities, the logits are taken.
+    If there are several candidates, their names decide. If the network returns both logits and the
+    probabilities that are computed from them, the logits are taken.
 
     Raises:
         InputError: If no tensor can be the scores, or if several can.
@@ -269,7 +275,7 @@ def scores_to_log_odds(
 ) -> Tensor:
     """Return log(p / (1 - p)) for each image and label.
 
-    Probabilities are inverted as far as float32 has kept them apart from 0 and 1.
+    A probability that float32 has rounded to 0 or 1 is clamped, so its log-odds stay finite.
 
     Args:
         scores: One column for each label. Two classes may share a single column, which then is the

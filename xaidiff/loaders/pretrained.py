@@ -1,9 +1,15 @@
 """Loading a classifier by name: from torchvision, timm or transformers, or from a user's function.
 
-`read_pretrained` does the work of `Classifier.from_pretrained`. It builds the network with the
-model's own library, and collects the arguments of `xaidiff.Classifier` that the model *states*
-about itself: its labels, its preprocessing, and its model card. The user's *options* complete
-those. `ModelFiles` gives a model's files alike from a folder and from the Hugging Face Hub.
+`xaidiff.Classifier` is the wrapper through which xaidiff runs a user's model, and `read_pretrained`
+does the work of `Classifier.from_pretrained`. It builds the network with the model's own library.
+It also collects the arguments of `Classifier` that the model *states* about itself: its labels, its
+preprocessing, and its model card. The arguments that the user passes, the *options*, fill in the
+rest. `infer_preprocessing` finds the size, crop and normalisation by running the library's own
+image transform on test images.
+
+`ModelFiles` gives a model's files from a folder or from the Hugging Face Hub. Its `get` returns a
+file's local path, or None if the file is missing. `require` raises an error for a missing file, and
+`optional` returns None even if a download fails.
 
 A downloaded model must not be able to run code. So timm and transformers weights must be
 safetensors, remote code is never trusted, and torchvision's pickles may hold only tensors.
@@ -66,8 +72,9 @@ def _import_optional(name: str) -> Any:
 def _unpickle_only_tensors(weights: Any) -> Iterator[None]:
     """Make a torchvision `weights` object load its file with `weights_only=True`, for a while.
 
-    A model's builder must get that object, or it does not set options such as `transform_input`.
-    It has no argument for how the file is unpickled, so an attribute shadows the method it calls.
+    torchvision's `get_model` must be given the `weights` object itself, or it does not set options
+    such as `transform_input`. But `get_model` has no argument for how the file is unpickled. So the
+    method that it calls, `weights.get_state_dict`, is replaced on that one object.
     """
     weights.get_state_dict = functools.partial(weights.get_state_dict, weights_only=True)
     try:
@@ -85,6 +92,7 @@ def _load_torchvision(name: str) -> _LoadedModel:
     with _unpickle_only_tensors(weights):
         network = models.get_model(name, weights=weights)
     preprocessing = infer_preprocessing(weights.transforms(), channels=3)
+    # `unique_labels` adds its index to any repeated name.
     labels = unique_labels(weights.meta["categories"])
     return _LoadedModel(network, {"labels": labels, **preprocessing})
 
@@ -125,7 +133,10 @@ def _timm_preprocessing(network: nn.Module) -> dict[str, Any]:
 def _transformers_preprocessing(
     files: ModelFiles, config: Any, options: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Return how a transformers model is fed. Without its processor, the options must say."""
+    """Return a transformers model's preprocessing, as arguments of `Classifier`.
+
+    If the model was saved without its image processor, the options must give a mean and a std.
+    """
     channels = getattr(config, "num_channels", 3)
     if files.get("preprocessor_config.json"):
         processor = _import_optional("transformers").AutoImageProcessor.from_pretrained(
@@ -179,7 +190,7 @@ def _read_config(files: ModelFiles) -> dict[str, Any]:
             "its base model, and save that: model.merge_and_unload().save_pretrained(folder)"
         )
     if files.folder and not (files.get("config.json") and _has_safetensors(files)):
-        refuse_other_folder(files.folder)
+        refuse_other_folder(files.folder)  # a more helpful error for a Keras model and the like
     if not files.get("config.json"):
         raise InputError(
             f"{files.name} has no config.json, so it is no timm or transformers model. Name a "
@@ -215,9 +226,10 @@ def _load_model(name: PathLike, options: Mapping[str, Any]) -> _LoadedModel:
 
 
 def _with_size(stated: dict[str, Any], size: Any) -> dict[str, Any]:
-    """Return a model's arguments for another input size, which most of these networks take.
+    """Return a model's arguments for another input size. Most of these networks take any size.
 
-    The resize before the crop is scaled too, so that the crop keeps its share of the photo.
+    `stated["resize"]` is the size to which a photo is scaled before its centre is cropped, or None.
+    It is scaled by the same factor as the input, so that the crop keeps its share of the photo.
     """
     scale = min(parse_size(size)) / min(stated["size"])
     resize = stated["resize"]

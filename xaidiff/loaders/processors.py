@@ -2,8 +2,9 @@
 
 timm, transformers and torchvision each give a model a *processor*: a function from a PIL image to
 the network's input. xaidiff needs gradients with respect to the pixels, and those cannot pass
-through a processor. So `loaders.pretrained` has it measured here, and `xaidiff.Classifier` then
-does the same with its own operations:
+through a processor. So the processor is measured here when the model is loaded.
+`xaidiff.Classifier`, the wrapper around a user's model, then repeats the preprocessing with its own
+operations. There are three measurements:
 
 1. Black and the primary colours show the input's size, and the channels' order, mean and std.
 2. A ramp of brightness shows the size to which a photo is scaled before its centre is cropped.
@@ -40,11 +41,12 @@ class ProcessorConfig:
     ramp_scale: int = 4
     # The grey levels by which the ramp rises from one edge to the other.
     ramp_rise: int = 240
-    # The grey levels by which it rises in the other direction. This averages the rounding away.
+    # The grey levels by which the ramp also rises along the other axis. Each line of pixels is then
+    # rounded to 8 bits differently, so the rounding errors cancel in the mean of the lines.
     ramp_tilt: int = 9
     # The pixels at each end of the processed ramp that are left out of the fit.
     ramp_margin: int = 2
-    # The least slope that is divided by, in grey levels a pixel.
+    # A floor on the measured slope, in grey levels per pixel, which prevents a division by zero.
     least_slope: float = 0.01
     # The best framing's mean error on the noise must be under this many grey levels.
     tolerance: float = 1.0
@@ -106,7 +108,11 @@ def _side_before_crop(processor: _MeasuredProcessor, axis: int) -> int:
 
 
 def _candidate_framings(size: tuple[int, int], scaled_size: tuple[int, int]) -> list[Framing]:
-    """Return each way to squash a photo to `size`, and then each way to scale and crop it."""
+    """Return each way to squash a photo to `size`, and then each way to scale and crop it.
+
+    In a `Framing`, `resize` is the size before the centre is cropped, and `interpolation` is the
+    resampling filter. `floor` says that the crop's offset is rounded down, and not to the nearest.
+    """
     framings = [Framing(size, interpolation=interpolation) for interpolation in INTERPOLATIONS]
     resizes: list[Any] = [min(scaled_size), scaled_size]  # the shorter side alone, or both
     for resize, interpolation, floor in itertools.product(resizes, INTERPOLATIONS, (False, True)):
@@ -119,8 +125,8 @@ def _candidate_framings(size: tuple[int, int], scaled_size: tuple[int, int]) -> 
 def _find_framing(processor: _MeasuredProcessor) -> Framing:
     """Return the framing that gives the processor's own pixels for a wide picture of noise."""
     scaled_size = (_side_before_crop(processor, axis=0), _side_before_crop(processor, axis=1))
-    # Once scaled, the noise is wider than the crop by 4n + 3 pixels. Libraries that round half of
-    # such a margin then crop elsewhere than those that round it down.
+    # Once scaled, the noise is wider than the crop by 4n + 3 pixels, for a whole number n. So the
+    # crop's offset is 2n + 1.5, for which `round` and `floor` differ. That reveals which is used.
     scaled_width = processor.size[1] + 4 * (max(scaled_size) // 4) + 3
     noise = np.random.default_rng(0).integers(256, size=(2 * scaled_size[0], 2 * scaled_width, 3))
     photo = processor.photo(noise)

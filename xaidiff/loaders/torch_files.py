@@ -5,7 +5,11 @@ the weights. It can be saved without code, and `GraphNetwork` replays it with a 
 `loaders.model_file` first reads a file (`read_exported`, `read_script`), and converts it
 (`exported_to_graph`, `script_to_graph`) once the input's size and the labels are known.
 
-The conversion also does three things that an explanation needs:
+A graph is passed around as a `StoredNetwork`, with the weights in `tensors` and the arguments of
+`GraphNetwork` in `config`. Of those arguments, `steps` is the list of operations, `result` names
+the value to return, and `batch` is the only batch size that works, if there is such a limit.
+
+The conversion also does three things, so that xaidiff can run the model on its own batches:
 
 - Of several outputs, it keeps only the *scores*: the logits or probabilities of the labels.
 - It refuses a model that was exported in training mode.
@@ -54,7 +58,8 @@ class BatchTestConfig:
     extra_images: int = 2
     # The test images are noise, scaled from this factor for the first...
     lowest_scale: float = 0.1
-    # ...to this one for the last. On like images, a batch's statistics would pass for an image's.
+    # ...to this one for the last. If the images were alike, the test would miss a graph that mixes
+    # them, since the batch's statistics would equal those of each image.
     highest_scale: float = 2
     # The scores must agree within this, relatively and absolutely.
     tolerance: float = 1e-3
@@ -90,8 +95,9 @@ def _free_batch_dimension(step: Step, batch_size: int) -> Step:
 def _for_any_batch_size(graph: StoredNetwork, example: Tensor) -> StoredNetwork:
     """Make a graph that was recorded on the batch `example` take any number of images.
 
-    In most graphs only a reshape names the batch size, and is rewritten. If that changes the scores
-    or fails, the graph keeps its steps, and runs one batch of the recorded size at a time.
+    In most graphs the batch size appears only in reshapes, so those are rewritten. If the rewritten
+    graph fails or gives other scores, the original steps are kept. The graph then splits its input
+    into batches of the recorded size.
     """
     batch_size = len(example)
     fixed_graph = _with_config(graph, batch=batch_size)
@@ -171,6 +177,7 @@ def _with_scores_as_result(
     ]
     # The model's own tuple or dict is put together again, since its keys help to tell the scores.
     output = pytree.tree_unflatten(results, program.call_spec.out_spec)
+    # `output_tensors` gives the tensors by key, and `find_scores_name` picks the scores' key.
     scores = output_tensors(output)[find_scores_name(output, label_count)]
     index = next(index for index, result in enumerate(results) if result is scores)
     return _with_config(graph, result=result_names[index])
@@ -240,8 +247,9 @@ def _export_script(
 def _with_original_names(graph: StoredNetwork, module: nn.Module) -> StoredNetwork:
     """Record what the module calls each of a graph's tensors, and which ones are its parameters.
 
-    The recording has lost those names, so tensors are matched by their memory. Those that the
-    graph does not use are added, so that the module's whole state dict can be written again.
+    Recording the forward pass lost those names, so tensors are matched by their memory addresses.
+    Tensors that the graph does not use are added to it. So after fine-tuning the graph, xaidiff can
+    write a whole state dict that the user's module loads.
     """
     tensors = dict(graph.tensors)
     names_by_memory = {(tensor.data_ptr(), tensor.shape): name for name, tensor in tensors.items()}

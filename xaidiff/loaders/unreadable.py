@@ -1,9 +1,10 @@
 """Recognising models that xaidiff cannot read, so that the error says what to do about it.
 
 People often bring a Keras or TensorFlow model, a zip archive, or the folder around the file that
-they mean. The loaders call `refuse_other_file` and `refuse_other_folder` before they try to read a
-path. Those raise an `InputError` that names the format and the remedy, such as the command that
-converts it to ONNX. If they do not recognise the path, they return, and loading goes on.
+they mean. The code that opens a model calls `refuse_other_file` or `refuse_other_folder` before it
+tries to read a path. Those raise an `InputError` that names the format and the remedy, such as the
+command that converts the model to ONNX. If they do not recognise the path, they return, and loading
+goes on. `shell_line` and `option` quote a suggested command or flag for the user's shell.
 
 Each `_describe` function returns the end of the sentence "PATH is ...", or None.
 """
@@ -15,7 +16,7 @@ from xaidiff.errors import InputError
 from xaidiff.io.manifest import MANIFEST
 from xaidiff.utils.shell import option, shell_line
 
-# The endings by which a name is taken for a PyTorch or ONNX file, readable or not.
+# A file with one of these endings is taken for a model, whether or not xaidiff can read it.
 MODEL_SUFFIXES = (
     ".pt",
     ".pt2",
@@ -34,7 +35,7 @@ _TFLITE_SIGNATURE = b"TFL3"  # bytes 4 to 7 of a TensorFlow Lite file
 _ZIP_SIGNATURE = b"PK"
 
 _KERAS_FILES = ("model.weights.h5", "tf_model.h5", "keras_model.h5")
-# PyTorch's own archives hold one of these: a pickle, or the marks of `torch.export`.
+# PyTorch's own archives hold one of these files. The last two are from `torch.export`.
 _PYTORCH_ARCHIVE_FILES = {"data.pkl", "archive_format", "serialized_exported_program.json"}
 
 _KERAS_DESCRIPTION = (
@@ -88,7 +89,10 @@ def _describe_folder(folder: Path) -> str | None:
         return _KERAS_DESCRIPTION
     if "model.json" in names:
         return _describe_tensorflow("model for JavaScript", "--tfjs", folder / "model.json")
-    if MANIFEST in names:  # bundle.json marks xaidiff's own folder of a classifier and its networks
+    # `MANIFEST` is bundle.json. It marks a bundle: the folder in which xaidiff saves a classifier
+    # with the networks that explain it. The command line takes a bundle as `--model`, and a
+    # classifier on its own as `--classifier`.
+    if MANIFEST in names:
         return f"a bundle. Open it with xaidiff.load, or with {option('--model', folder)}"
 
     model_folders = [name for name in names if (folder / name / "config.json").is_file()]

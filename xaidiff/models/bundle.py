@@ -2,10 +2,12 @@
 
 A *prior* is an unconditional diffusion model, which knows what the images look like and nothing of
 their labels. A *bundle* is a classifier with a prior and other networks for its images. It is named
-by a built-in name such as "faces", by a folder, or by a Hugging Face Hub id. Its folder has:
+by a folder, by a Hugging Face Hub id, or by a name such as "faces" if it is *built in*, which means
+shipped with xaidiff. Its folder has:
 
 - bundle.json, the *manifest*. It says where the prior is, and what to align in a photo (a face, a
-  digit or nothing). It may also override the diffusion methods' settings.
+  digit or nothing). It may also override the settings of the *diffusion methods*, the algorithms
+  that use the prior to edit an image until it gets another label.
 - classifier.safetensors.
 - The prior's own files. Instead, the manifest may name another bundle or a diffusers model, and the
   bundle then inherits whatever it lacks from there.
@@ -16,6 +18,9 @@ by a built-in name such as "faces", by a folder, or by a Hugging Face Hub id. It
 
 `load_prior` returns a `Prior`, which is everything but the classifier and the judge. `read_bundle`
 returns a whole `Bundle`. Both are on the CPU. `models.saving` writes the folder.
+
+`ModelFiles(name)` gives access to the files behind any of the three kinds of name. A
+`FittedNetwork` is an editor or a fine prior, with its checkpoint's *header* (JSON metadata).
 """
 
 import functools
@@ -61,16 +66,18 @@ ENLARGER_FILE = "enlarger.safetensors"
 class Prior:
     """An unconditional diffusion model of square images, with the networks that came beside it.
 
-    Get one from `xaidiff.load_prior`, and pass it to `xaidiff.Explainer` with any classifier.
+    Get one from `xaidiff.load_prior`. Pass it with any classifier to `xaidiff.Explainer`, the
+    class that explains images.
 
     Attributes:
         denoiser: The diffusion model itself.
         settings: Overrides of the diffusion methods' settings, from `sampler` in bundle.json.
-        examples: The paths of example images.
+        examples: The paths of sample photos that a user can try.
         prior_card: The text of the prior's model card, which carries its licence.
         editor: The network that edits an image toward a wanted label in one pass, if there is one.
-            It is used only with the classifier that it was fitted to.
-        own_editor: Whether the editor is a user's and not built in, so that the user would miss it.
+            It is used only with the classifier that it was trained for.
+        own_editor: Whether the editor is a user's and not built in. The user is then told if it
+            cannot be used with the classifier.
         enlarger: The super-resolution network, if there is one.
         enlarger_file: The enlarger's checkpoint, which saving a bundle copies.
         fine: The fine prior, if there is one: a small denoiser for low noise levels, at any size.
@@ -127,7 +134,8 @@ class Bundle(Prior):
         classifier: The classifier to explain.
         name: The name that results show. It is never a whole path, since results get shared.
         title: A longer name for people, from the manifest.
-        judge: The checkpoint of a second classifier that only scores results, if there is one.
+        judge: The checkpoint of a second classifier, if there is one. It gives an independent
+            opinion on whether an edited image really has the new label.
     """
 
     classifier: Classifier
@@ -142,16 +150,22 @@ class Bundle(Prior):
 
     @property
     def prefers_features(self) -> bool:
-        """Whether the default method tries named face features, such as a smile, before the editor.
+        """Whether, by default, a face is edited by its named features before the editor is tried.
 
-        It does, unless the editor may know a cue that is not on the list of features, such as a
-        watermark. That is any editor but the built-in ones for ordinary faces.
+        Named features are a fixed list of edits, such as a smile or a beard, which are drawn by
+        warping and recolouring the photo. An editor may have learned a cue that is not on that
+        list, such as a watermark. So the features go first only if there is no editor, or if the
+        editor is one of the built-in ones for ordinary faces.
         """
         return self.editor is None or self.editor.checksum in _general_face_editor_checksums()
 
     @property
     def framing(self) -> str:
-        """What is aligned in a photo for the classifier: "face", "digit", or "resize" for none."""
+        """What is aligned in a photo for the classifier: "face", "digit", or "resize" for none.
+
+        The classifier's own `framing` is the whole recipe that crops, aligns and resizes a photo
+        into its input. This is only that recipe's `kind`.
+        """
         return self.classifier.framing.kind
 
     def frame(self, image: ImageLike, align: bool | None = None, face: int | None = None) -> Framed:
@@ -163,7 +177,8 @@ class Bundle(Prior):
             face: Which of the photo's faces to take, counting from 1.
 
         Returns:
-            The classifier's picture, with the photo and the picture's place in it.
+            A `Framed`: the classifier's input as its `image`, the whole photo, and the region of
+            the photo that the input shows.
 
         Raises:
             InputError: If the picture has colours that a prior of grey images would take away.
@@ -179,7 +194,7 @@ class Bundle(Prior):
         return replace(framed, image=framed.image.convert("L" if prior_is_grey else "RGB"))
 
     def fingerprint(self) -> str:
-        """Return a short hash of the weights and settings, which tells if stored work is stale."""
+        """Return a short hash of the weights and settings, to detect stale saved results."""
         prior_size = (self.denoiser.size, self.denoiser.size)
         networks = {"classifier": self.classifier.network, "prior": self.denoiser.network}
         weights = tensors_checksum(nn.ModuleDict(networks).state_dict())
@@ -192,9 +207,11 @@ class Bundle(Prior):
             if fitted:
                 weights += tensors_checksum(fitted.network.state_dict())
 
+        # `arguments()` has the classifier's labels, input size and preprocessing.
         settings = json.dumps([self.classifier.arguments(), self.settings])
         if not self.classifier.differentiable:
-            # A function has no weights, so its log-odds on fixed test images stand in for them.
+            # A classifier with no gradient may be a plain function, which has no weights. So its
+            # log-odds on fixed test images (the signature's "answers") stand in for them.
             log_odds = classifier_signature(self.classifier, self.denoiser.channels, prior_size)[
                 "answers"
             ]
@@ -204,7 +221,7 @@ class Bundle(Prior):
 
 @functools.cache
 def _general_face_editor_checksums() -> set[str | None]:
-    """Return the checksums of the built-in editors that the named face features improve on."""
+    """Return the checksums of the built-in editors for ordinary faces."""
     paths = [shipped_path("checkpoints") / name / EDITOR_FILE for name in ("faces-128", "faces")]
     return {read_checksum(path) for path in paths} - {None}
 
@@ -225,6 +242,7 @@ def bundle_folder(name: PathLike) -> Path:
         return files.folder
     from huggingface_hub import snapshot_download
 
+    # `CARD` is README.md. `PRIOR_CARD` is PRIOR.md, for a prior's card that is kept apart from it.
     patterns = ["*.json", "*.safetensors", CARD, PRIOR_CARD, "examples/*"]
     try:
         return Path(snapshot_download(files.name, allow_patterns=patterns))
@@ -262,7 +280,7 @@ def _with_enlarger(prior: Prior, path: Path) -> Prior:
 def _read_named_prior(folder: Path, name: str, visited: tuple[Path, ...]) -> Prior:
     """Read the prior that the manifest in `folder` names: its own, or another model's."""
     path = folder / name
-    if name in PRIOR_KINDS:  # the file names under which a bundle holds a prior itself
+    if name in PRIOR_KINDS:  # a name such as "prior.safetensors": the prior is in this bundle
         return Prior(denoiser=read_denoiser(path), prior_card=_read_prior_card(path))
     if is_built_in(name):
         return load_prior(name)
@@ -323,7 +341,8 @@ def load_prior(name: PathLike) -> Prior:
 
 
 def bundle_without_prior(classifier: Classifier) -> Bundle:
-    """Return a bundle of the classifier alone. It can predict, and `fit` can train it a prior."""
+    """Return a bundle of the classifier alone. `xaidiff fit` can train a prior for it later."""
+    # `NoPrior` has a size and channels, and raises an error if it is asked to denoise.
     placeholder = NoPrior(max(classifier.size), classifier.channels)
     return Bundle(denoiser=placeholder, classifier=classifier)
 
@@ -357,8 +376,8 @@ def read_classifier(path: Path) -> Classifier:
     try:
         return Classifier(network, **arguments, header=header, card=card)
     except InputError:
-        # An older checkpoint does not say how its outputs are read, and trying the network may
-        # leave that in doubt. The fallback takes its first output, as logits.
+        # An older checkpoint does not say whether its outputs are logits or probabilities, and
+        # `Classifier` cannot always tell by running it. Then its first output is read as logits.
         return Classifier(
             network, **(OLD_CLASSIFIER_DEFAULTS | arguments), header=header, card=card
         )
@@ -367,6 +386,7 @@ def read_classifier(path: Path) -> Classifier:
 def _was_saved_without_prior(folder: Path, manifest: Manifest) -> bool:
     """Return whether a bundle was saved before it had any prior or editor."""
     default_prior_file = Manifest.prior
+    # `manifest.saved` lists the files that `models.saving` wrote. It is empty for other bundles.
     if not manifest.saved or manifest.prior != default_prior_file:
         return False
     return not (folder / default_prior_file).exists() and not (folder / EDITOR_FILE).exists()

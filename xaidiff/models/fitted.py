@@ -1,12 +1,14 @@
 """Reading the networks that `xaidiff fit` trained, and telling which classifier they are for.
 
-`fit` trains two kinds of network that this module reads. The *editor* edits an image toward a
-wanted label in one pass. It learns from one classifier's answers, and serves only that classifier.
-The *fine prior* is a small denoiser for low noise levels, and serves any.
+That command trains on a user's images, and makes two kinds of network that this module reads. The
+*editor* edits an image toward a wanted label in one pass. It learns from one classifier's answers,
+so it works only with that classifier. The *fine prior* is a small denoiser for low noise levels,
+and works with any classifier.
 
 A classifier may be a plain function, with no weights to compare. So it is identified by a
 *signature*: its log-odds on a few fixed test images (`probe_images`). An editor's checkpoint stores
-the signature of its classifier under `fitted_to`. Audits identify their classifier in the same way.
+the signature of its classifier under `fitted_to`. `xaidiff audit`, which explains a whole folder of
+images, uses a signature too, to identify the classifier behind its stored results.
 """
 
 from collections.abc import Mapping
@@ -50,6 +52,7 @@ def classifier_signature(
 
     Its `outputs` is the number of labels, and its `answers` has a row of log-odds for each image.
     """
+    # `guiding_log_odds` runs a faster copy of the network, which is equal to it up to rounding.
     log_odds = classifier.guiding_log_odds(probe_images(channels, size))
     return {
         "outputs": len(classifier.labels),
@@ -103,7 +106,8 @@ class FittedNetwork:
     def was_fitted_to(self, classifier: Classifier, prior: Denoiser) -> bool:
         """Return whether this editor was fitted to `classifier`, and has the channels of `prior`.
 
-        The prior is the diffusion model beside which the editor would work. Any size of it will do.
+        `prior` is the unconditional diffusion model of the images that would be used together with
+        the editor. Its image size need not match the editor's.
         """
         stored_signature = self.header["fitted_to"]
         config = self.header["network"]

@@ -6,6 +6,11 @@ module from the user is traced into a *graph*: the JSON list of tensor operation
 its input, so the graph's scores (its logits or probabilities) are checked against the module's.
 
 Saving a bundle calls this, and so does exporting a fine-tuned copy of a classifier.
+
+`Classifier` is xaidiff's wrapper around the user's module, which is its `network`. Its `prepare`
+normalises images from the -1..1 scale for the network, and its `select_scores` picks the scores out
+of whatever the network returns. `outputs(images, other)` does both around a run of the network, or
+of `other` in its place.
 """
 
 import warnings
@@ -39,10 +44,12 @@ def _trace(classifier: Classifier, example: Tensor) -> StoredNetwork:
     """Trace the classifier's network on a batch that is normalised for it."""
     network = classifier.network
     if any(isinstance(layer, torch.jit.ScriptModule) for layer in network.modules()):
-        # The name "it" goes into an error, which `export_graph` quotes after "This classifier".
+        # `torch.export` takes no TorchScript, so that has its own converter. The first argument is
+        # what its errors call the model: `export_graph` quotes them after "This classifier".
         return script_to_graph("it", network, example[:1], len(classifier.labels))
     any_batch_size = {0: torch.export.Dim.DYNAMIC}
     with warnings.catch_warnings(action="ignore"):
+        # The wrapper puts "network." before each weight's name, and `prefix` below removes that.
         program = torch.export.export(
             _ScoresOnly(classifier), (example,), dynamic_shapes=(any_batch_size,)
         )
@@ -50,7 +57,7 @@ def _trace(classifier: Classifier, example: Tensor) -> StoredNetwork:
 
 
 def export_graph(classifier: Classifier) -> StoredNetwork:
-    """Return the config and the tensors from which the classifier's network can be built again.
+    """Return the classifier's network as a graph: its JSON (`config`) and weights (`tensors`).
 
     Raises:
         CannotStore: If the network cannot be traced, or if its graph gives other scores.
@@ -63,6 +70,7 @@ def export_graph(classifier: Classifier) -> StoredNetwork:
         graph = _trace(classifier, classifier.prepare(images[:2]).contiguous())
         replay = build_graph_network(graph)
         for batch in (images, images[:1]):
+            # The scores may differ by rounding only.
             if not scores_agree(classifier.outputs(batch, replay), classifier.outputs(batch)):
                 raise ValueError("its exported graph gives other logits")
     except Exception as error:  # tracing raises whatever the model's code does

@@ -1,9 +1,11 @@
 """`Models`: the networks of one bundle on one device, as methods and metrics get them.
 
 A `Bundle` is a classifier with the networks that explain it, as read from a folder, and it stays on
-the CPU. An explainer makes `Models` from it, and moves those to its device. Each *method* (a way to
-find an image that gets another label) and each metric then takes `Models` as its only access to
-networks. A user's own method does too.
+the CPU. `xaidiff.Explainer`, the class that users call, makes `Models` from the bundle and moves
+them to its device. Each *method* (an algorithm that edits an image until it gets another label) and
+each *metric* (a measurement of the edited image) then takes `Models` as its only access to
+networks. A method that a user adds does so too. "The paper" is Vaeth et al. (2024), which xaidiff
+implements.
 
 Images are float tensors of shape (images, channels, height, width), with black at -1 and white at
 1. Noise levels are on the same scale.
@@ -37,10 +39,12 @@ class Models:
     Attributes:
         classifier: The classifier that is explained, which the paper calls p_cl.
         prior: The unconditional diffusion model of the images, which the paper calls p_gen.
-        settings: The settings of the built-in diffusion methods, with the bundle's overrides.
+            Its `denoise_any` removes Gaussian noise from images of any size.
+        settings: The settings of xaidiff's methods that sample from the prior, such as their number
+            of steps. A bundle may override the defaults.
         fine: The fine prior, if there is one: a small denoiser for low noise levels, at any size.
-        editor: The editor, if there is one: a network that `xaidiff fit` trained to edit an image
-            toward a wanted label in one pass.
+        editor: The editor, if there is one: a network that edits an image toward a wanted label in
+            one pass. The command `xaidiff fit` trains it on a user's images.
         enlarger: The super-resolution network, if there is one.
         device: The device that all of them are on.
 
@@ -75,6 +79,7 @@ class Models:
         Raises:
             InputError: If one of the bundle's sampler settings cannot be used.
         """
+        # A bundle keeps each of these two with its `header`, the metadata of its checkpoint.
         fine: Any = bundle.fine.network if bundle.fine else None
         editor = None
         if bundle.editor:
@@ -141,16 +146,17 @@ class Models:
     def typical_log_odds(self, signs: Tensor) -> float:
         """Return how sure the classifier usually is of these labels, in log-odds.
 
-        Methods ask for less than usual of a classifier that is never confident.
+        Methods aim for lower log-odds if the classifier is never confident, even on real images.
 
         Args:
             signs: The wanted labels, of shape (1, labels): +1 for yes, -1 for no, and 0 for a label
                 that does not matter.
 
         Returns:
-            The median log-odds on the real images that `xaidiff fit` saw, for the least confident
-            of the wanted answers. Competing classes share one figure. It is infinite if no editor
-            has recorded one.
+            A median size of the log-odds, over the real images that got an answer when the editor
+            was trained. For independent yes/no labels (a `multilabel` classifier), it is the lowest
+            median among the wanted answers. For competing classes, it is one figure, whichever
+            class is wanted. It is infinite if no editor has recorded the medians.
         """
         if self.editor is None:
             return math.inf
@@ -159,9 +165,10 @@ class Models:
     def log_odds(self, x: Tensor) -> Tensor:
         """Return the classifier's log-odds for finished images, exactly as a result reports them.
 
-        Each image runs alone, since a batch can change the last digits, and so a close decision.
-        Recent answers are cached, since the checks, the search and the metrics all ask about one
-        photo. For a gradient, call `classifier.log_odds` or `classifier.guiding_log_odds` instead.
+        Each image runs alone, since batching can change the last digits, which could flip a close
+        decision. Recent answers are cached, since the input checks, the method and the metrics all
+        ask about the same photo. For a gradient, call `classifier.log_odds` instead, or its faster
+        approximation `classifier.guiding_log_odds`.
 
         Args:
             x: Images on any device, which do not require a gradient.
@@ -175,7 +182,7 @@ class Models:
         return torch.cat([self._cached_log_odds(image) for image in x.split(1)])
 
     def _cached_log_odds(self, image: Tensor) -> Tensor:
-        key = pixel_key(image)
+        key = pixel_key(image)  # a hash of its shape and values
         log_odds = self._log_odds_cache.get(key)
         if log_odds is None:
             if len(self._log_odds_cache) >= _MAX_CACHED_IMAGES:

@@ -5,7 +5,8 @@ image that is close to a photo and gets the label that the user wants:
 
 - *Guided diffusion* adds noise to the photo and denoises it again, while the classifier's gradient
   (the *guidance*) pushes it toward that label. It makes several such *draws*, and keeps the best.
-- *The paper's sampler* starts from pure noise, and is pushed toward the label and the photo.
+- *The paper's sampler* is that of Vaeth et al. (2024), which xaidiff implements. It starts from
+  pure noise, and is pushed toward the label and the photo.
 
 A *bundle*, the folder that holds a classifier and its prior, can override any setting under
 `sampler` in its bundle.json. So the fields' names are part of that file's format.
@@ -28,12 +29,13 @@ _MOST_PAPER_STEPS = 1000
 class SamplerSettings:
     """The settings of guided diffusion and of the paper's sampler.
 
-    Pixel values and noise levels are on the -1..1 scale, and lengths are in pixels at the prior's
-    size. All but `paper_steps` belong to guided diffusion.
+    Pixel values and noise levels are on the -1..1 scale, and lengths are in pixels of the square
+    images that the prior models. All but `paper_steps` belong to guided diffusion. The *change* is
+    the difference between the edited image and the photo.
     """
 
-    # The standard deviation of the noise that a draw starts with. Shapes that are too large for it
-    # to hide stay as they are. The default is 0.65 * sqrt(the prior's side).
+    # The standard deviation of the noise that a draw starts with. Shapes that stay visible under
+    # that noise are not changed. The default is 0.65 * sqrt(the prior's side).
     sigma_max: float
     # The width of the blur over which the size of a change is averaged, in pixels. The default is
     # sqrt(the prior's side) / 4.
@@ -42,7 +44,8 @@ class SamplerSettings:
     steps: int = 9
     # The number of draws from the photo, each with its own noise.
     draws: int = 4
-    # The number of further draws, each of which adds a new object on the plain background.
+    # The number of further draws that may change only the photo's plain background, so as to paint
+    # a new object there. They are made only if a label is to be turned on.
     additions: int = 0
     # The guidance's total weight, which is spread over the steps.
     gain: float = 35.0
@@ -53,9 +56,11 @@ class SamplerSettings:
     colour: float = 0.5
     # How far past the decision boundary the guidance pushes, in log-odds.
     log_odds: float = 9.0
-    # Where the change is larger than this, the photo's own fine detail is no longer added back.
+    # The prior loses fine detail of the photo when it denoises, so each step adds that detail back.
+    # That is not done where the change is larger than this, since the content there is new.
     repaint: float = 0.15
-    # The total rate at which the change decays toward the photo, once the label is safely won.
+    # The total rate at which the change decays toward the photo, summed over all steps. The decay
+    # is at full strength only once the classifier gives the wanted label confidently.
     shrink: float = 2.4
     # The number of steps of the paper's sampler. This is its authors' setting for CelebA.
     paper_steps: int = 400

@@ -12,6 +12,10 @@ checksum of each file that a save wrote. A file that still has its checksum is c
    user has edited is safe. If any other file is in the way, the save fails.
 2. Even an owned file is kept if it may be the only copy of weights that the user trained.
 3. All files are swapped in together under a lock, so a failed save changes nothing.
+
+A network's file, or *checkpoint*, is a safetensors file with a *header* of JSON metadata. In the
+header, `network` has the architecture and its arguments. `images` is there only if xaidiff trained
+the network, and counts the training images that it has seen.
 """
 
 import hashlib
@@ -54,14 +58,14 @@ def _encode_classifier(classifier: Classifier) -> bytes:
         content = classifier.network.without_notes()  # its metadata can hold local paths
         tensors = onnx_file_tensors(content)
         header["network"] = {**header["network"], "length": len(content)}
-    elif "images" in header:  # `xaidiff train` made it and rounded it, so fp16 holds it exactly
+    elif "images" in header:  # xaidiff's training rounded these weights to fp16, so none is lost
         tensors = to_half_precision(tensors)
-    header["classifier"] = classifier.arguments()
+    header["classifier"] = classifier.arguments()  # its labels, input size and preprocessing
     return encode_checkpoint(tensors, header)
 
 
 def _example_sources(bundle: Bundle) -> dict[str, Path]:
-    """Return the example images and their licence, by their names in the saved folder."""
+    """Return the sample photos for users to try, and their licence, by their saved names."""
     sources = {_EXAMPLES_FOLDER + example.name: example for example in bundle.examples}
     if bundle.examples:
         sources[_EXAMPLES_FOLDER + "LICENSE"] = bundle.examples[0].with_name("LICENSE")
@@ -77,7 +81,7 @@ def _other_files(bundle: Bundle, examples: Mapping[str, Path]) -> dict[str, byte
             files[name] = encode_checkpoint(
                 to_half_precision(fitted.network.state_dict()), fitted.header
             )
-    if bundle.classifier.storable:
+    if bundle.classifier.storable:  # one that is a plain Python function cannot be saved
         files[CLASSIFIER_FILE] = _encode_classifier(bundle.classifier)
     return files
 
@@ -87,8 +91,9 @@ def _model_card_file(
 ) -> dict[str, bytes]:
     """Return the model card by its file name, or nothing if the bundle has no card.
 
-    The card carries the weights' licences. It is README.md, unless the user has put another one
-    there. Then it goes beside that, as PRIOR.md.
+    The card carries the licences of the classifier and the prior. It is saved as README.md
+    (`CARD`). If the user has put another README.md there, it is saved as PRIOR.md (`PRIOR_CARD`).
+    `holds_bundle` says whether the folder has a bundle already.
     """
     card = join_cards(bundle.classifier.card, bundle.prior_card).encode()
     if not card:
@@ -101,8 +106,8 @@ def _model_card_file(
         card = bundle.prior_card.encode()
     if holds_bundle or not bundle.classifier.card:
         return {PRIOR_CARD: card}
-    # A README in a folder that is no bundle would pass for the classifier's card. Asking for its
-    # name makes the save fail.
+    # The folder is no bundle yet, and its README would later be mistaken for the classifier's card.
+    # Returning that file's name makes the save fail, since the file is not owned.
     return {CARD: card}
 
 
@@ -133,6 +138,7 @@ def _matching_files(folder: Path, checksums: Mapping[str, str]) -> set[str]:
 
 
 def _is_built_in_checkpoint(path: Path) -> bool:
+    """Return whether a checkpoint has the same weights as one that comes with xaidiff."""
     built_in = shipped_path("checkpoints").glob("*/*.safetensors")
     return read_checksum(path) in map(read_checksum, built_in)
 
@@ -140,8 +146,8 @@ def _is_built_in_checkpoint(path: Path) -> bool:
 def _would_lose_training(path: Path, new_content: bytes | None) -> bool:
     """Return whether a save would destroy what may be the only copy of a user's trained weights.
 
-    Such weights give way only to themselves, or to more training of the same network for the same
-    classifier.
+    Such weights may be replaced only by the same weights, or by the same architecture after more
+    training for the same classifier.
 
     Args:
         path: An owned file.
@@ -155,8 +161,8 @@ def _would_lose_training(path: Path, new_content: bytes | None) -> bool:
         return False
     if new_content and _checksum(path.name, new_content) == _checksum(path.name, old_content):
         return False
-    # `images` counts the images that xaidiff has trained a network on. Without it, this is a copy
-    # of the user's classifier, which is unique only if `xaidiff repair` has fine-tuned it.
+    # Without `images`, the file is a copy of the user's own classifier. It is then unique only if
+    # the command `xaidiff repair`, which fine-tunes a classifier, has changed its weights.
     if "images" not in old_header:
         return bool(old_header.get("repaired"))
     if path.name != EDITOR_FILE and _is_built_in_checkpoint(path):
@@ -166,7 +172,8 @@ def _would_lose_training(path: Path, new_content: bytes | None) -> bool:
     is_same_network = new_header.get("network") == old_header["network"]
     if not is_same_network or new_header.get("images", 0) <= old_header["images"]:
         return True
-    # An editor records the answers of the classifier that it was fitted to.
+    # An editor is trained for one classifier. `fitted_to` holds that classifier's signature, which
+    # is its log-odds on a few fixed test images.
     if "fitted_to" in old_header:
         return not signatures_match(old_header["fitted_to"], new_header["fitted_to"])
     return False
@@ -195,6 +202,8 @@ def write_bundle(bundle: Bundle, folder: PathLike, more: Mapping[str, bytes] | N
 
 
 def _write_locked(bundle: Bundle, folder: Path, extra_files: Mapping[str, bytes]) -> None:
+    # `read_our_record` gives {} for a file that is missing, damaged or not written by xaidiff. The
+    # manifest's `saved` has the checksums from the last save.
     holds_bundle = bool(read_our_record(folder / MANIFEST))
     owned = _matching_files(folder, read_manifest(folder).saved) if holds_bundle else set()
 
@@ -204,15 +213,14 @@ def _write_locked(bundle: Bundle, folder: Path, extra_files: Mapping[str, bytes]
         examples = {}
         owned = {name for name in owned if not name.startswith(_EXAMPLES_FOLDER)}
 
-    prior_files = bundle.denoiser.files()
+    prior_files = bundle.denoiser.files()  # the prior's files, as their content by name
     files = prior_files | _other_files(bundle, examples)
     files |= _model_card_file(bundle, folder, owned, holds_bundle)
 
     # `check_overwrite` fails if one of the names is taken by a file that may not be replaced.
     if CLASSIFIER_FILE not in files and CLASSIFIER_FILE not in owned:
-        check_overwrite(
-            folder, [CLASSIFIER_FILE], (), _OUTPUT_KIND
-        )  # it would pass for this bundle's classifier
+        # Someone else's file of that name would be mistaken for this bundle's classifier.
+        check_overwrite(folder, [CLASSIFIER_FILE], (), _OUTPUT_KIND)
     for name in sorted(owned):
         if _would_lose_training(folder / name, files.get(name)):
             raise InputError(
@@ -231,10 +239,10 @@ def _write_locked(bundle: Bundle, folder: Path, extra_files: Mapping[str, bytes]
     prior_name = min(prior_files, default=Manifest.prior).partition("/")[0]
     manifest = Manifest(
         prior=prior_name,
-        framing=bundle.framing,
+        framing=bundle.framing,  # what is aligned in a photo: "face", "digit", or "resize" for none
         title=bundle.title,
-        sampler=dict(bundle.settings),
+        sampler=dict(bundle.settings),  # overrides of the diffusion sampler's defaults
         saved={name: checksum for name, checksum in checksums.items() if name not in already_there},
     )
     contents = {**files, **extra_files, MANIFEST: manifest_bytes(manifest)}
-    replace_files(folder, contents, outdated=owned)
+    replace_files(folder, contents, outdated=owned)  # it removes owned files not in `contents`

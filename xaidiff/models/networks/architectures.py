@@ -8,8 +8,8 @@ A checkpoint holds no code. Its *header* (its JSON metadata) has a *config* unde
 arguments. So those names are part of the file format, and a checkpoint from a stranger can build
 only what this table lists. Training builds its networks from the same configs.
 
-The classifiers that `xaidiff train` offers are defined here too. They take images of shape
-(images, channels, height, width) on the -1..1 scale, and return `outputs` logits for each.
+The classifiers that the command `xaidiff train` offers are defined here too. They take images of
+shape (images, channels, height, width) on the -1..1 scale, and return `outputs` logits for each.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -29,7 +29,8 @@ from xaidiff.models.networks.fine_prior import FinePrior
 from xaidiff.models.networks.unet import LeanUNet
 from xaidiff.models.networks.weights import load_weights, read_tensors
 
-# The momentum of MobileNet's batch norms. torchvision's 0.01 lags behind a run of minutes.
+# The momentum of MobileNet's batch norms. With torchvision's 0.01, the running statistics would lag
+# behind the weights in a training run that lasts only minutes.
 _BATCH_NORM_MOMENTUM = 0.1
 
 
@@ -38,7 +39,7 @@ def _build_mobilenet(channels: int, outputs: int) -> nn.Module:
     from torchvision.models import mobilenet_v3_small
 
     network: Any = mobilenet_v3_small(num_classes=outputs)
-    if channels != 3:  # the first convolution again, for other channels
+    if channels != 3:  # replace the first convolution, which expects RGB
         network.features[0][0] = nn.Conv2d(channels, 16, 3, stride=2, padding=1, bias=False)
     for layer in network.modules():
         if isinstance(layer, nn.BatchNorm2d):
@@ -120,7 +121,7 @@ def build_network(config: Mapping[str, Any]) -> nn.Module:
     arguments = dict(config)
     builder = _ARCHITECTURES[arguments.pop("architecture")]
     network: Any = builder(**arguments)
-    if isinstance(network, GraphNetwork):  # its reshapes assume the usual layout
+    if isinstance(network, GraphNetwork):  # its stored operations assume channels-first memory
         return network
     return network.to(memory_format=torch.channels_last)
 

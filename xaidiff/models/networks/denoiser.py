@@ -1,10 +1,13 @@
 """`Denoiser`: the base class through which methods and metrics use any diffusion model.
 
-xaidiff's *prior* is an unconditional diffusion model of the images. It keeps an edited image
-realistic, and it measures how realistic one is. Both need only the model's denoising function, so
-that is all that a kind of prior must compute. It must also read and write itself in a *bundle*, the
-folder that holds a classifier and its prior. `xaidiff fit` is the command that trains a small prior
-on a user's images, and `NoPrior` stands in until it has.
+xaidiff explains a classifier by editing an image until it gets another label. Its *prior* is an
+unconditional diffusion model of the images. The *methods* (the editing algorithms) use the prior to
+keep an edit realistic, and the *metrics* use it to measure how realistic the result is. Both need
+only the denoising function, so that is all that a subclass must compute. A subclass must also read
+and write itself in a *bundle*, the folder that holds a classifier and its prior.
+
+`xaidiff fit` is the command that trains a small prior on a user's images. Until it has run,
+`NoPrior` stands in.
 
 Images are float tensors of shape (images, channels, height, width), with black at -1 and white at
 1. A noisy image is x + sigma * N(0, 1), with x not scaled down, as in Karras et al. (2022).
@@ -31,17 +34,20 @@ from xaidiff.loaders.freezing import copy_to_device
 class DenoiserConfig:
     """The numbers that all kinds of prior share."""
 
-    # The training images after which a prior from `fit` is trusted.
+    # A prior from `xaidiff fit` is trusted once its training has seen this many images.
     enough_training_images: int = 200_000
-    # The usual standard deviation, on the -1..1 scale, of what a photo loses at a prior's size.
+    # The usual standard deviation, on the -1..1 scale, of the detail that a photo loses when it is
+    # shrunk to a prior's size.
     detail_std: float = 0.06
-    # The noise that is left after shrinking with Lanczos, over that left by averaging pixels.
+    # (The noise left after shrinking with Lanczos) / (the noise left after averaging pixels).
     lanczos_noise_ratio: float = 0.9
-    # The noise level of `error_against_blur`, over the prior's side. It leaves only the layout.
+    # In `error_against_blur`, sigma = this * the prior's side in pixels. Only an image's coarse
+    # layout stays visible under so much noise.
     test_sigma_per_side: float = 1 / 6
     # The number of noisy copies in that test.
     test_copies: int = 4
-    # The blurs that the prior competes with there: each width is the side over one of these.
+    # The blurs that the prior competes with in that test have a standard deviation of
+    # (the prior's side) / divisor pixels, for each of these divisors.
     test_blur_divisors: tuple[int, ...] = (48, 32, 24, 16, 12, 8, 6, 4, 2, 1)
     # The side of a prior that `fit` trains is a multiple of this many pixels...
     fitted_side_step: int = 8
@@ -72,7 +78,7 @@ class Denoiser(ABC):
             `to` replaces it with a copy on another device.
         size (int): The side of the images, in pixels.
         channels (int): 1 or 3.
-        from_fit (bool): Whether `xaidiff fit` trained it, for images at a classifier's own size.
+        from_fit (bool): Whether the command `xaidiff fit` trained it on a user's images.
         images (int): How many images it was trained on, or 0 if that is not known.
 
     Example:
@@ -105,7 +111,8 @@ class Denoiser(ABC):
     def denoise(self, noisy: Tensor, sigma: Tensor) -> Tensor:
         """Return the expected clean images x, given `noisy` = x + sigma * N(0, 1).
 
-        The diffusion methods take gradients through this with respect to `noisy`.
+        It must be differentiable with respect to `noisy`, since the classifier's gradient is passed
+        back through it.
 
         Args:
             noisy: Images of shape (images, channels, size, size), on the network's device.
@@ -141,7 +148,7 @@ class Denoiser(ABC):
 
     @classmethod
     def find(cls, files: ModelFiles) -> Self | None:
-        """Read a prior from a folder or hub id that is no bundle, if it holds this kind.
+        """Read a prior of this kind from a folder or a Hugging Face Hub id that is no bundle.
 
         Override this to let `xaidiff.load_prior` open a format of your own. By default it finds
         nothing.
@@ -193,16 +200,18 @@ class Denoiser(ABC):
     def error_against_blur(self, x: Tensor) -> float:
         """Test whether an image is of the kind that this prior knows.
 
-        The image gets strong noise, which the prior and several plain blurs then remove. What a
-        prior knows of its own data lets it beat any blur clearly. On other images that misleads it.
+        The image gets strong noise, which the prior and several plain blurs then remove. On
+        images like its training data, the prior beats every blur clearly. On other images, what it
+        has learned misleads it.
 
         Args:
             x: One image of any size, of shape (1, channels, height, width).
 
         Returns:
-            The prior's error over that of the best blur. Above 1, the image is unlike its data.
+            (The prior's error) / (the best blur's error). Above 1, the image is unlike the prior's
+            training data.
         """
-        x = resize_and_quantise(x, self.size)
+        x = resize_and_quantise(x, self.size)  # to a square of 8-bit values, as in training
         sigma = DENOISER.test_sigma_per_side * self.size
         generator = torch.Generator().manual_seed(1)
         noise = torch.randn(DENOISER.test_copies, *x.shape[1:], generator=generator)

@@ -1,9 +1,12 @@
 """Using a DDPM from the diffusers library as a prior.
 
 A *prior* is the unconditional diffusion model with which xaidiff keeps images realistic. Only a
-`UNet2DModel` on pixels can be one, so latent and class-conditional models are refused. `ModelFiles`
-gives its files from a folder or from the Hugging Face Hub. In a *bundle* (xaidiff's folder for a
-classifier and its prior) it is stored in the subfolder prior/.
+`UNet2DModel` on pixels can be one, so latent and class-conditional models are refused. In a
+*bundle* (xaidiff's folder for a classifier and its prior) the model is stored in the subfolder
+prior/.
+
+`ModelFiles` gives a model's files from a folder or from the Hugging Face Hub. Its `get` returns a
+file's local path, or None if the file is missing, and its `require` raises an error instead.
 
 xaidiff writes a noisy image as x + sigma * noise, on the -1..1 scale. A DDPM writes it, at timestep
 t, as sqrt(alpha_bar_t) * x + sqrt(1 - alpha_bar_t) * noise. The two differ only by a factor, if
@@ -99,6 +102,9 @@ def _log_sigmas(scheduler_config: dict[str, Any]) -> np.ndarray:
 class DiffusersPrior(Denoiser):
     """A prior around a diffusers DDPM.
 
+    `Denoiser` is the base class of all priors. It keeps the U-Net as `network`. A bundle is saved
+    with `files` and opened with `read`, and `find` opens a model that is in no bundle.
+
     Args:
         files: A whole pipeline, with unet/ and scheduler/, or the same files with no subfolders.
 
@@ -153,10 +159,11 @@ class DiffusersPrior(Denoiser):
         return timesteps
 
     def denoise(self, noisy: Tensor, sigma: Tensor) -> Tensor:
+        """Return the estimate of the clean images x. `sigma` has one value for each image."""
         timesteps = self._timesteps(sigma)
         image_sigma = sigma.view(-1, 1, 1, 1)
         root_alpha_bar = (1 + image_sigma**2).rsqrt()
-        with fast_precision(noisy.device):
+        with fast_precision(noisy.device):  # bf16 where that is faster
             output = self.network(noisy * root_alpha_bar, timesteps).sample
         prediction = output[:, : self.channels].float()  # any further channels hold a variance
         match self._scheduler_config.get("prediction_type", "epsilon"):

@@ -1,7 +1,8 @@
-"""The helper networks of adversarial training. None of them is needed to explain an image.
+"""The helper networks of adversarial training. They judge generated images, and draw none.
 
-The *editor* is the network that `xaidiff fit` trains to edit an image toward a wanted label, and
-the *enlarger* is a super-resolution network. Each is trained as the generator of a GAN:
+The *editor* is a network that edits an image until a classifier gives it a wanted label. The
+command `xaidiff fit` trains it. The *enlarger* is a super-resolution network. Each is trained as
+the generator of a GAN:
 
 - `Backbone` is a frozen, pretrained ResNet-18. Its features also serve perceptual losses.
 - `Discriminator` trains the editor. As in Projected GAN (Sauer et al., 2021) it has small heads on
@@ -11,10 +12,13 @@ the *enlarger* is a super-resolution network. Each is trained as the generator o
   surrogate's gradient instead.
 - `DetailDiscriminator` trains the enlarger.
 
-An answer is given as a *level* for each label: the classifier's log-odds over those of a typical
-image, so about +1 for a usual yes and -1 for a usual no. Images are (images, channels, height,
-width) on the -1..1 scale. A `width` argument is the editor's multiplier on its size. The layers'
-names are stored in the state from which a training run resumes.
+The classifier's answer is given as a *level* for each label: its log-odds, divided by the median
+size of the log-odds on real images with the same answer. So a level is about +1 for a usual yes,
+and -1 for a usual no.
+
+Images are (images, channels, height, width) on the -1..1 scale. An argument called `width` is a
+multiplier on a network's channels and blocks, where 1 is the smallest network. A training run saves
+the weights under the layers' attribute names in order to resume, so those names must not change.
 """
 
 import os
@@ -38,12 +42,11 @@ _BACKBONE_VARIABLE = "XAIDIFF_BACKBONE"  # this environment variable names a dow
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
 _IMAGENET_STD = (0.229, 0.224, 0.225)
 
-BACKBONE_CROP_SIDE = (
-    64  # the side in pixels of the crop that the backbone sees, for each unit of `width`
-)
+# The side in pixels of the crop that the backbone sees, for each unit of `width`.
+BACKBONE_CROP_SIDE = 64
 
 _HEAD_CHANNELS = 64  # at a `width` of 1
-_PIXEL_HEAD_GRID = 8  # the patches a side that the head on the pixels scores
+_PIXEL_HEAD_GRID = 8  # the head on the pixels scores a grid of this many patches a side
 _EXTRA_STAGE_SIDES = (96, 192)  # above each of these image sides, that head downsamples once more
 _LEAKY_SLOPE = 0.2
 _PIXEL_GAIN = 3  # the factor on an image that goes into a head
@@ -61,6 +64,7 @@ def _load_resnet18() -> Any:
     network.fc = nn.Identity()
     source = os.environ.get(_BACKBONE_VARIABLE) or _BACKBONE_ID
     try:
+        # `ModelFiles` finds the file in a folder, or downloads it from the Hugging Face Hub.
         weights = load_file(ModelFiles(source).require("model.safetensors"))
         network.load_state_dict({key: weights[key] for key in network.state_dict()})
     except (InputError, SafetensorError, RuntimeError, KeyError) as error:
@@ -119,9 +123,9 @@ class Backbone(nn.Module):
 class _SpectralConv(nn.Conv2d):
     """A convolution under spectral normalisation (Miyato et al., 2018), and a leaky ReLU.
 
-    The weights are divided by their largest singular value. The buffer `direction` estimates its
-    singular vector. Unlike PyTorch's own layer, this one keeps the power iteration out of the
-    forward pass, which is compiled: `update_spectral_norms` runs it.
+    The weights are divided by their largest singular value. The buffer `direction` estimates the
+    singular vector for that value. Unlike PyTorch's own layer, this one does no power iteration in
+    its forward pass, since that pass is compiled. `update_spectral_norms` runs the iteration.
     """
 
     def __init__(self, in_channels: int, out_channels: int, kernel: int, stride: int = 1) -> None:
@@ -163,7 +167,7 @@ def _stage(
 
 
 class _Head(nn.Module):
-    """A small network that gives `outputs` numbers for each patch of a grid, and for the whole.
+    """A small network that gives `outputs` numbers for each patch of a grid and for the image.
 
     Args:
         stem: The first layers. Their result is resized to the grid.
@@ -181,11 +185,15 @@ class _Head(nn.Module):
         self.body = _SpectralConv(channels, channels, 3)
         self.patches = nn.Conv2d(channels, outputs, 1)
         self.whole = nn.Linear(channels * grid**2, outputs)
-        # With more inputs than at a `width` of 1, `whole` is scaled down, so it learns no faster.
+        # The layer `whole` scores the whole image. A layer with more inputs would learn faster, so
+        # its output is scaled down if it has more inputs than at a `width` of 1.
         self.whole_gain = min(1, _HEAD_CHANNELS * _PIXEL_HEAD_GRID**2 / self.whole.in_features)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the patches' (images, outputs, grid, grid), and the whole's with a grid of 1."""
+        """Return the outputs for the patches, and those for the whole image.
+
+        Their shapes are (images, outputs, grid, grid) and (images, outputs, 1, 1).
+        """
         hidden = resize_antialiased(self.stem(x), (self.grid, self.grid))
         hidden = self.body(hidden.contiguous(memory_format=torch.channels_last) + self.position)
         whole = self.whole_gain * self.whole(hidden.permute(0, 2, 3, 1).flatten(1))
@@ -208,7 +216,7 @@ class Discriminator(nn.Module):
     """The editor's discriminator: three heads on the backbone's stages, and one on the pixels.
 
     The arguments are the editor's own: its images' height and width, their channels, the number of
-    its labels, and its multiplier.
+    labels that it learns, and its size multiplier.
     """
 
     def __init__(self, size: Sequence[int], channels: int, labels: int, width: int) -> None:
@@ -238,9 +246,9 @@ class Discriminator(nn.Module):
             levels: The answers that the images have or are meant to have, as (images, labels).
 
         Returns:
-            Eight maps: for each head in turn, that of its patches and that of the whole. So the
-            first six are of the crop, and the last two of `x`. Channel 0 of a map takes the answers
-            into account, and channel 1 does not.
+            Eight maps: for each head in turn, a map for its patches and one for its whole input.
+            So the first six maps judge the crop, and the last two judge `x`. Channel 0 of a map
+            takes `levels` into account, and channel 1 does not.
         """
         # conditional = output_0 + sum over labels i of level_i * output_i
         weights = F.pad(levels.clamp(-1, 1), (1, 0), value=1.0)[..., None, None]

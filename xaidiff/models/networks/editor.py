@@ -1,21 +1,28 @@
 """The editor: a network that edits an image toward a wanted label in one forward pass.
 
-`xaidiff fit` trains it on one classifier's answers, to make small and realistic edits that change
-those answers. It then finds counterfactuals far faster than a diffusion model does.
+The command `xaidiff fit` trains it on one classifier's answers, to make small and realistic edits
+that change those answers. Such an edited image is a *counterfactual*, and the editor finds one far
+faster than a diffusion model does. It is trained as the generator of a GAN.
 
-An `EditRequest` says which labels to turn on or off, and how far. That is a *level*: the
-classifier's log-odds over those of a typical real image with the wanted answer. So 0 is the
-decision boundary, and 1 a typical image beyond it. A random *style* vector chooses among the edits
-that would do.
+An `EditRequest` says which labels to turn on or off, and gives a *level* for each:
 
-The network returns no image, but `EditLayers` to lay over the photo. Those can be stretched to a
-photo of any size, which keeps its own detail wherever they let it through. Two stages draw them:
+    level = (the log-odds of the wanted answer) / (their median on real images with that answer)
+
+So 0 is the decision boundary, and 1 is a typical image beyond it. A random *style* vector chooses
+among the many edits that would give that answer.
+
+The network does not return an image. It returns `EditLayers` to lay over the photo. The layers can
+be stretched to a photo of any size, and the photo keeps its own detail wherever they are
+transparent. Two stages draw the layers:
 
 1. A U-Net on *cells* of 4x4 pixels decides what to draw, and gives a smooth colour adjustment.
-2. A thin stage on cells of 2x2 pixels draws the new colours and their alpha, down to single pixels.
+2. The *thin stage*, which has few channels, works on cells of 2x2 pixels. It draws the new colours
+   and their alpha, down to single pixels.
 
 Images are (images, channels, height, width) on the -1..1 scale. The arguments of `Editor` and the
-names of all layers are stored in checkpoints, and the trained weights depend on the scale factors.
+names of all layers are stored in checkpoints. The trained weights also depend on the constant
+factors in this module, such as `_GRAIN_SCALE`. A `Block` is a residual block of two convolutions,
+whose input is scaled and shifted by the request's embedding.
 """
 
 import math
@@ -31,22 +38,27 @@ from xaidiff.images.resizing import resize_antialiased, resize_lanczos
 from xaidiff.models.networks.unet import EMBEDDING_SIZE, Block, normalise_channels, zero_init
 
 LARGEST_SIDE = 256  # of the images that an editor is trained on, in pixels
-LOWEST_LEVEL = -0.6  # of a request: the label has begun to show, and is not yet given
+# The lowest level that a request asks for. The edit has begun to show there, but the classifier
+# does not yet give the wanted answer.
+LOWEST_LEVEL = -0.6
 STYLE_SIZE = 4  # the length of a style vector
 
 _CELL_SIDE = 4  # in pixels, at the U-Net's finest resolution
-_MAX_COARSEST_CELLS = 10  # the U-Net gets levels until a side has no more cells than this
+_MAX_COARSEST_CELLS = 10  # the U-Net halves its resolution until a side has at most so many cells
 _WIDTHS = (128, 64, 32, 24)  # its channels at about 8, 16, 32 and 64 cells a side
-_REQUEST_MAPS = 16  # how many spatial maps a request lays over the coarsest cells
+_REQUEST_MAPS = 16  # a request is turned into this many feature maps at the coarsest resolution
 
-_STYLE_ENCODER_SIDE = 16  # in pixels, of the difference image that a style is read from
-_STYLE_NOISE = 0.7  # the weight of the random style beside the one that is read so
+# In training, a style is also encoded from the difference between the wanted image and the input.
+_STYLE_ENCODER_SIDE = 16  # the side to which that difference is shrunk, in pixels
+_STYLE_NOISE = 0.7  # the weight of the random style that is added to the encoded one
 _GRAIN_SCALE = 0.3  # the factor on the input's channel of noise
 _ADJUSTMENT_SCALE = 0.2  # the factor on the outputs that adjust the photo's own colours
 _LEAKY_SLOPE = 0.2  # of the thin stage's leaky ReLUs
-# The factor on the learned position map, so that a fixed pattern such as a watermark takes minutes.
+# The factor on the thin stage's learned map of positions. It speeds up that map's training, so that
+# a pattern at a fixed place, such as a watermark, is learned within minutes.
 _FIXED_PATTERN_GAIN = 8
-# The side from which the notch filter is used. In a smaller image, true detail is often one pixel.
+# Images with at least this side go through `_notch_filter`, which removes a grid pattern of single
+# pixels. In a smaller image, true detail is often only one pixel wide.
 _NOTCH_MIN_SIDE = 128
 _NOTCH_SIGMA = 1.5  # the width of that filter's Gaussian window, in pixels
 
@@ -67,7 +79,7 @@ class EditLayers(NamedTuple):
     then blended over that, and replaces the texture.
     """
 
-    gain: Tensor  # the adjustment's relative change of each channel's height above black
+    gain: Tensor  # the adjustment multiplies each channel's distance from black by 1 + gain
     offset: Tensor  # what the adjustment adds to each channel
     colour: Tensor  # the new colours
     alpha: Tensor  # their alpha, in one channel: from 0 (hidden) to 1 (covering the photo)
@@ -99,6 +111,8 @@ def _plain_blocks(width: int, count: int) -> nn.ModuleList:
 
 class _Level(nn.Module):
     """One resolution of the editor's U-Net, with all coarser ones nested inside it as `inner`.
+
+    A "level" in this class is such a resolution, and is unrelated to the levels of a request.
 
     Args:
         depth: How many coarser levels there are.
@@ -207,9 +221,9 @@ class Editor(nn.Module):
         Args:
             x: Images of the editor's own size.
             request: What to change in each.
-            toward: Only in training: the real images that the edits should give. The network learns
-                a little about them through the style. That gives the styles a meaning, as in a
-                conditional VAE, so that different seeds give different edits.
+            toward: Only in training: the real images that the edits should give. Their difference
+                from `x` is encoded into the style. That gives the styles a meaning, as in a
+                conditional VAE, so that different random styles give different edits.
         """
         style = request.style
         if toward is not None:
@@ -227,8 +241,8 @@ class Editor(nn.Module):
         )
         gain, offset = adjustment.chunk(2, dim=1)
 
-        # The thin stage. Only real images, as `toward`, teach it the fixed pattern: the
-        # discriminator's gradient would stamp a texture there.
+        # The thin stage. The fixed pattern is trained only in passes that have real images as
+        # `toward`. In other passes, the GAN discriminator's gradient would stamp a texture on it.
         hidden = F.interpolate(self.up(features), scale_factor=2) + self.pixels(inputs) * thin_scale
         fixed_pattern = self.position.detach() if toward is None else self.position
         hidden = hidden + _FIXED_PATTERN_GAIN * fixed_pattern
@@ -279,12 +293,14 @@ class Editor(nn.Module):
 class FittedEditor:
     """A trained editor, with what its training recorded about the classifier.
 
-    The fields after `network` have the names of their entries in the checkpoint's header.
+    The fields after `network` have the names of their entries in the checkpoint's header, which is
+    its JSON metadata.
 
     Attributes:
         network: The editor.
         columns: For each label that it has learned, that label's index in the classifier.
-        typical: The median log-odds on real images, for the answer that is given least confidently.
+        typical: The median size of the log-odds on real images, for whichever answer the classifier
+            gives least confidently.
         typicals: The size of the median log-odds for each learned label: a row for the images that
             get a yes, and a row for those that get a no.
     """
@@ -310,7 +326,8 @@ class FittedEditor:
 
         Args:
             signs: For each of the classifier's labels, +1 for yes, -1 for no, or 0 for either.
-            multilabel: Whether the labels are independent. Competing classes share one figure.
+            multilabel: Whether the labels are independent yes/no questions. If they are competing
+                classes, the result is `typical`, whichever class is wanted.
         """
         if not (multilabel and self.typicals):
             return self.typical

@@ -1,8 +1,9 @@
 """The enlarger: a small super-resolution network that doubles an image's height and width.
 
-xaidiff often makes an edit at a smaller size than the picture that it shows, and brings it up to
-size with this network. `xaidiff train enlarger` trains it. It learns only what bicubic
-interpolation misses, so an untrained one is exactly bicubic.
+xaidiff explains a classifier by editing an image. It often makes the edit at a smaller size than
+the picture that it shows, and then enlarges the edit with this network. The command
+`xaidiff train enlarger` trains it. The network learns only what bicubic interpolation misses, so an
+untrained one is exactly bicubic.
 
 Images are (images, channels, height, width) on the -1..1 scale. The constructor's arguments and the
 layers' names are stored in checkpoints.
@@ -36,7 +37,8 @@ def _span(is_set: Tensor, margin: int) -> slice:
 class Enlarger(nn.Module):
     """Residual blocks and a pixel shuffle, whose output is added to a bicubic enlargement.
 
-    It is also told where each pixel lies. In aligned faces, that tells teeth from hair.
+    Its input also has each pixel's coordinates. Faces are cropped so that the eyes and the mouth
+    are always in the same places, so the coordinates help it to tell teeth from hair.
 
     Args:
         size: The side, in pixels, of the inputs that it was trained on. It takes any size.
@@ -76,14 +78,15 @@ class Enlarger(nn.Module):
 
         Args:
             x: The images.
-            needed: A map of their size, which is above 0 where detail is needed, and is so
-                somewhere. The network runs only on the bounding box of those pixels.
+            needed: A map with the images' height and width, which is above 0 where detail is
+                needed. At least one pixel must be above 0. The network runs only on the bounding
+                box of those pixels.
         """
         receptive_radius = 2 * len(self.blocks) + 2  # one pixel for each 3x3 convolution
         is_needed = needed.amax((0, 1)) > 0
         rows = _span(is_needed.any(dim=1), margin=receptive_radius)
         columns = _span(is_needed.any(dim=0), margin=receptive_radius)
-        with fast_precision(x.device):
+        with fast_precision(x.device):  # bf16 where that is faster
             box = self(x[..., rows, columns], coordinates(x)[..., rows, columns])
         large = F.interpolate(x, scale_factor=SCALE_FACTOR, mode="bicubic")
         top = SCALE_FACTOR * rows.start

@@ -1,20 +1,22 @@
 """The fine prior: a small convolutional denoiser for low noise levels, at any image size.
 
 xaidiff measures how realistic an image is by how well a diffusion model, the *prior*, denoises it.
-But an adversarial attack changes only the last few of a pixel's 256 levels, where a U-Net that has
-learned shapes knows little. So this network takes over at low noise. It also gives a finished edit
-one last denoising step. `xaidiff fit` and `xaidiff train fine` train it.
+But an adversarial attack moves each 8-bit pixel value by only a few steps, and the prior, which has
+learned shapes, knows little about such faint changes. So this network takes over at low noise. When
+xaidiff has edited an image to change its label, this network also gives it one last denoising step.
+The commands `xaidiff fit` and `xaidiff train fine` train it.
 
 It works in four steps:
 
 1. Rotate the colours into brightness and two colour differences.
 2. Split the image into its 3x3 mean and the *detail*, which is the rest.
-3. Run a few residual convolutions on those at half the resolution, scaled by the noise level.
+3. Run a few residual convolutions on both, at half the resolution. The noise level sets a gain for
+   each channel of each convolution.
 4. Predict the noise as a share of each pixel's own detail, plus a correction.
 
 Images are (images, channels, height, width), and both they and the noise's standard deviation sigma
 are on the -1..1 scale. The constructor's arguments and the layers' names are stored in checkpoints,
-and the trained weights depend on the scale factors in `forward`.
+and the trained weights depend on the constant factors in `forward`.
 """
 
 import torch
@@ -31,7 +33,7 @@ HIGHEST_SIGMA = 0.18
 
 # From RGB to brightness and two opponent colours. It is orthonormal, so white noise stays white.
 _TO_OPPONENT_COLOURS = F.normalize(torch.tensor([[1.0, 1, 1], [1, 0, -1], [1, -2, 1]]))
-_TEXTURE_SCALE = 0.03  # the usual size of a photo's finest detail
+_TEXTURE_SCALE = 0.03  # the usual amplitude of a photo's finest detail, on the -1..1 scale
 
 
 def _mean_3x3(padded: Tensor) -> Tensor:
@@ -55,7 +57,8 @@ class FinePrior(nn.Module):
         self.stem = nn.Conv2d(3 * channels, width, 4, stride=2, padding=1)
         self.gains = nn.Linear(2, blocks * width)  # from the noise level, for each block's channels
         self.blocks = nn.ModuleList(nn.Conv2d(width, width, 3, padding=1) for _ in range(blocks))
-        # A share and a correction for each channel, in each of a cell's 2x2 pixels.
+        # A share and a correction for each channel, in each of the 2x2 pixels that one position at
+        # half the resolution covers.
         self.head = zero_init(nn.Conv2d(width, 8 * channels, 3, padding=1))
 
     def forward(self, noisy: Tensor, sigma: Tensor) -> Tensor:
@@ -64,7 +67,7 @@ class FinePrior(nn.Module):
         image_sigma = sigma.view(-1, 1, 1, 1)
         rotation = _TO_OPPONENT_COLOURS.to(noisy) if self.channels == 3 else noisy.new_ones(1, 1)
         rotated = torch.einsum("oc,nchw->nohw", rotation, noisy)
-        # One pixel all round is for the mean, and one more makes an odd side even.
+        # The 3x3 mean needs one pixel of padding all round. One more pixel makes an odd side even.
         padded = F.pad(rotated, (1, 1 + width % 2, 1, 1 + height % 2), mode="replicate")
         smooth = _mean_3x3(padded)
         detail = padded[..., 1:-1, 1:-1] - smooth
@@ -75,7 +78,7 @@ class FinePrior(nn.Module):
         detail_over_texture = 3 * F.softsign(detail / (2 * (image_sigma + _TEXTURE_SCALE)))
         noise_level = (sigma / _TEXTURE_SCALE).log() / 2
         gains = 1 + self.gains(torch.stack([noise_level, noise_level**2], dim=1))[..., None, None]
-        with fast_precision(noisy.device):
+        with fast_precision(noisy.device):  # bf16 where that is faster
             inputs = torch.cat([detail_over_noise, detail_over_texture, smooth], dim=1)
             hidden = self.stem(inputs.contiguous(memory_format=torch.channels_last))
             for block, gain in zip(self.blocks, gains.chunk(len(self.blocks), dim=1), strict=True):

@@ -1,9 +1,13 @@
 """The kind of prior that xaidiff trains itself, with `xaidiff train prior` or `xaidiff fit`.
 
 A *prior* is an unconditional diffusion model of the images, and `Denoiser` is the interface that
-all kinds share. This one is a `LeanUNet`, a U-Net that is small enough for a CPU, under the input
-and output scaling of `edm`. It is stored as prior.safetensors in a *bundle*, the folder that holds
-a classifier and the networks that explain it. All built-in priors are of this kind.
+all kinds share. This one is a `LeanUNet`, a U-Net that is small enough for a CPU, with its input
+and output scaled as in Karras et al. (2022) by the module `edm`. It is stored as prior.safetensors
+in a *bundle*, the folder that holds a classifier and the networks that explain it. All priors that
+come with xaidiff are of this kind.
+
+`xaidiff train prior` is the command that trains only a prior. `xaidiff fit` trains the networks
+that are needed to explain a user's classifier, and a prior is one of them.
 """
 
 from pathlib import Path
@@ -35,6 +39,7 @@ class LeanPrior(Denoiser):
         self.from_fit = bool(header.get("from_fit"))
 
     def denoise(self, noisy: Tensor, sigma: Tensor) -> Tensor:
+        """Estimate the clean images, given each one's standard deviation `sigma` of the noise."""
         return edm.denoise(self.network, noisy, sigma)
 
     def files(self) -> dict[str, bytes]:

@@ -1,7 +1,11 @@
 """Opening a prior (an unconditional diffusion model) with the class that can read its files.
 
-`xaidiff.registry.PRIOR_KINDS` lists those classes. A prior is stored either inside a bundle, which
-is our folder for a classifier and its other networks, or on its own, as diffusers saves one.
+A prior is stored either inside a *bundle*, which is xaidiff's folder for a classifier and its other
+networks, or on its own, as the diffusers library saves one.
+
+Each storage format, or *kind*, has a subclass of `Denoiser`, the base class of priors.
+`PRIOR_KINDS` lists the kinds by the name of their file or folder in a bundle, such as
+"prior.safetensors", and `prior_class(name)` returns the subclass.
 """
 
 from pathlib import Path
@@ -19,7 +23,10 @@ def read_denoiser(path: Path) -> Denoiser:
 
 
 def find_denoiser(files: ModelFiles) -> Denoiser:
-    """Read a prior that is stored on its own, by asking each kind whether it knows the files."""
+    """Read a prior that is stored on its own, by asking each kind whether it knows the files.
+
+    `files` gives access to the files of a folder, or of a model on the Hugging Face Hub.
+    """
     for name in PRIOR_KINDS:
         denoiser = prior_class(name).find(files)
         if denoiser is not None:

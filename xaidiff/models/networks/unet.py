@@ -1,15 +1,16 @@
 """The U-Net of xaidiff's own diffusion models, and the layers that its other networks share.
 
-The diffusion methods take a gradient through this network at every step, and users train it on a
-laptop's CPU. So it is much leaner than the usual diffusion U-Net:
+xaidiff steers a diffusion model with a classifier's gradient, which passes back through this
+network at every denoising step. Users also train the network on a laptop's CPU. So it is much
+leaner than the usual diffusion U-Net:
 
 - It works on *cells* of several pixels, which are folded into the channels.
 - Its skip connections add, and do not concatenate.
 - Only the coarsest resolution has attention.
 
-`edm.denoise` wraps it into a denoiser. Tensors are (images, channels, height, width), and a `width`
-argument is a number of channels. The arguments of `LeanUNet` and the names of all layers are stored
-in checkpoints.
+`edm.denoise` turns it into a denoiser, by scaling its input and output as in Karras et al. (2022).
+Tensors are (images, channels, height, width), and a `width` argument is a number of channels. The
+arguments of `LeanUNet` and the names of all layers are stored in checkpoints.
 """
 
 import math
@@ -22,7 +23,8 @@ from torch import Tensor, nn
 
 Layer = TypeVar("Layer", bound=nn.Module)
 
-EMBEDDING_SIZE = 96  # of the vector that conditions each block, such as on the noise level
+# The length of the vector that conditions each block. In `LeanUNet` it encodes the noise level.
+EMBEDDING_SIZE = 96
 _FREQUENCY_COUNT = 16  # of the sines and cosines that encode the noise level
 _CHANNELS_PER_HEAD = 32  # in attention
 
@@ -140,11 +142,12 @@ class LeanUNet(nn.Module):
     Args:
         size: The images' side, in pixels.
         channels: The images' channels.
-        widths: The channels at each resolution, from the finest. Each has half the side before it.
+        widths: The channels at each resolution, from the finest. Each resolution has half the side
+            of the one before it.
         blocks: The number of residual blocks at each resolution.
         patch: The side of a cell, in pixels. It divides the cost by `patch` squared.
-        direct: Whether the network also returns a direct estimate of the clean image, and one
-            channel that says where to use that. `edm.denoise` blends it in.
+        direct: Whether the network also returns the clean image itself, beside the usual residual.
+            One more channel then says where `edm.denoise` should prefer that direct estimate.
     """
 
     def __init__(
@@ -177,7 +180,10 @@ class LeanUNet(nn.Module):
         self.head = zero_init(nn.Conv2d(widths[0], output_channels * patch**2, 3, padding=1))
 
     def forward(self, x: Tensor, noise_level: Tensor) -> Tensor:
-        """Return F(x; noise_level), where `noise_level` is log(sigma) / 4 for each image."""
+        """Return F(x; noise_level), where `noise_level` has one value for each image.
+
+        It is log(sigma) / 4, where sigma is the standard deviation of the image's noise.
+        """
         angles = noise_level[:, None] * self.frequencies
         embedding = self.embed(torch.cat([angles.sin(), angles.cos()], dim=1))
         cells = F.pixel_unshuffle(x, self.patch).contiguous(memory_format=torch.channels_last)

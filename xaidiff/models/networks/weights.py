@@ -39,7 +39,10 @@ def tensors_checksum(tensors: Mapping[str, Tensor]) -> str:
 
 
 def to_half_precision(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Round matrices and kernels to fp16. Vectors are small and may hold variances, so stay."""
+    """Round matrices and kernels to fp16. Vectors keep their precision.
+
+    Vectors take little room, and may hold batch norm variances, which fp16 could not represent.
+    """
     return {
         name: tensor.half() if tensor.is_floating_point() and tensor.ndim > 1 else tensor
         for name, tensor in tensors.items()
@@ -71,7 +74,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """
     if not path.is_file():
         raise InputError(f"The checkpoint {path} is missing.")
-    require_room_for(path)
+    require_room_for(path)  # it fails if the file would not fit in memory
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
