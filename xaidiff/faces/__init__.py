@@ -3,7 +3,7 @@
 To explain a face classifier, xaidiff looks for a *counterfactual*: a realistic image, close to the
 photo, that gets another label. This package supplies the realistic images. It draws 27 named
 *features* by warping and recolouring the photo itself. `xaidiff.methods.features` searches among
-them, and `xaidiff.edit_face` draws them on request.
+them for a counterfactual, and `xaidiff.edit_face` draws the ones that a user asks for.
 
 Terms:
     amount: How far a feature is moved. 0 is no change, 1 is a clear change, and a negative amount
@@ -19,31 +19,35 @@ Terms:
 
 There are four coordinate systems. In each, x runs to the right and y runs down.
 
-1. *Photo pixels.* A `Region` gives a rotated rectangle in these, such as the square that the face
-   detector puts around a face.
+1. *Photo pixels.* A `Region` is a rotated rectangle in photo pixels, such as the square that the
+   face detector puts around a face.
 2. *Picture coordinates* run from -1 to 1 across the picture that is being drawn on, as in
    `torch.nn.functional.grid_sample`.
 3. The *face frame* runs from -1 to 1 across the detector's square, and turns with it, so the eyes
    lie level at about (-0.26, 0) and (0.26, 0). A field covers -1.25 to 1.25 of it, and the wide
    view -2 to 2. An affine map relates it to picture coordinates.
 4. *Mesh space* runs from -1 to 1 over the mean face, seen from the front, like the UV map of a 3D
-   model. Each landmark has the same place in it on every face, so the masks, tints and textures
-   are stored in it. A smooth warp, fitted to the mesh, relates it to the face frame.
+   model. Each landmark has the same place in mesh space on every face, so the masks, the textures
+   and the *tints* (fitted changes of colour) are stored in it. A smooth warp, fitted to the mesh,
+   relates it to the face frame.
 
 Images have the shape (1, channels, height, width), and colours run from -1 (black) to 1 (white).
 Grids of coordinates, called *places*, have the shape (1, height, width, 2).
 
-The browser runs the same steps as ONNX graphs, which `xaidiff.web.face_graphs` traces. So a traced
-step is a pure function of tensors that never branches on a value, and the browser's scripts rely
-on the names of its parameters and of the fields of its named tuples.
+xaidiff's web page runs the same steps in the browser as ONNX graphs, which
+`xaidiff.web.face_graphs` traces. So a traced step is a pure function of tensors that never branches
+on a value, and the page's JavaScript relies on the names of its parameters and of the fields of its
+named tuples.
 
 Modules:
     Definitions: `features` (the table of features), `words` (changes as a sentence), `landmarks`
         (indices into the mesh), `fields` and `mesh_space` (maths in those coordinates).
-    Networks and stored data: `mesh_network`, `matte_network`, `mesh` (runs them), `weights`.
+    Networks and stored data: `mesh_network`, `matte_network`, `mesh` (crops the face, and loads
+        those networks), `weights` (reads the stored files).
     Analysis: `face` (measures a face once), `canvas` (lays the results over a picture).
-    Drawing: `retouching` (skin), `redrawing` (removals, by a neural editor), `colours`, `hair`,
-        `shape` (the warp), `teeth`, `eyeglasses`. `renderer` runs them in order.
+    Drawing: `retouching` (skin), `redrawing` (removes eyeglasses, bangs, a beard or blondness with
+        an image-to-image network), `colours`, `hair`, `shape` (the warp), `teeth`, `eyeglasses`.
+        `renderer` runs them in order.
     Entry points: `view` (draws on a classifier's input), `photo` (draws on the whole photo).
     `fitting`: makes the stored data. It is not used at run time.
 """

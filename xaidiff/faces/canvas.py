@@ -1,8 +1,9 @@
 """The canvas: a picture of any size and crop, and where the face lies in it.
 
-The face renderer keeps what it knows of a face in coordinates that do not depend on a picture. To
-draw on one, it first works out where each pixel lies on the face (a `Canvas`), and then samples the
-face's masks and textures at those pixels (`Maps`). Every drawing step reads from these two.
+The face renderer draws edits, such as a smile or a beard, on a photo of a face. It keeps what it
+knows of the face in coordinates that do not depend on a picture. To draw on a picture, it first
+works out where each pixel lies on the face (a `Canvas`), and then samples the face's masks and
+textures at those pixels (`Maps`). Every drawing step reads from these two.
 
 There are three coordinate systems, each with x to the right and y down:
 
@@ -14,7 +15,13 @@ There are three coordinate systems, each with x to the right and y down:
 A, which takes (x, y) to (x, y, 1) @ A. Colours run from -1 to 1. A *style* is the index of one of
 three variants of a texture, as a tensor with one element.
 
-The browser runs these steps as ONNX graphs, and relies on the names of parameters and fields.
+A *matte* is a soft mask from 0 to 1. `face_weights()` returns the renderer's stored data, which
+includes the textures. `sample(image, places)` interpolates an image that is laid over the face
+frame. `smoothstep(x, a, b)` is a soft step, which is 0 where x is a, and 1 where x is b. A `Ramp`
+is such a pair (a, b).
+
+xaidiff's web page runs these steps in the browser as ONNX graphs, and its JavaScript relies on the
+names of parameters and fields.
 """
 
 from dataclasses import dataclass
@@ -38,7 +45,7 @@ class CanvasConfig:
 
     # The blur of a texture, in pixels of the canvas or of the photo, whichever are larger.
     texture_sigma: float = 0.55
-    # The least such blur, in the texture's own pixels.
+    # The lower limit of that blur, in the texture's own pixels.
     min_texture_sigma: float = 0.1
     # The radius of the blur's kernel, in the texture's own pixels.
     kernel_radius: int = 6
@@ -56,7 +63,8 @@ class Canvas(NamedTuple):
     places: Tensor  # (1, height, width, 2): each pixel's place in the face frame
     to_picture: Tensor  # the affine map from the face frame to the whole picture's coordinates
     pixel: Tensor  # the size of the finest detail that the picture can show, in the face frame
-    free: Tensor  # (1, 1, height, width): 1 where it may change, and 0 where a user's mask forbids
+    # (1, 1, height, width): 1 where the picture may change, and 0 where a user's mask forbids it.
+    free: Tensor
 
 
 class Maps(NamedTuple):
@@ -75,8 +83,9 @@ def to_face_frame(view: Region, face: Region) -> Tensor:
         view: The rectangle of the photo that the picture shows.
         face: The face detector's square in the same photo.
     """
-    # A region's corner and sides are complex numbers, x + iy in the photo's pixels. Dividing by
-    # the face's top side turns and scales a vector into the face frame.
+    # A `Region` is a rotated rectangle. Its top side `right` and its left side `down` are complex
+    # numbers, x + iy in the photo's pixels, and `point(0.5 + 0.5j)` is its centre. Dividing by the
+    # face's top side turns and scales a vector into the face frame.
     between_centres = view.point(0.5 + 0.5j) - face.point(0.5 + 0.5j)
     rows = [vector / face.right for vector in (view.right, view.down, 2 * between_centres)]
     return torch.tensor([[row.real, row.imag] for row in rows], dtype=torch.float32)
@@ -94,7 +103,7 @@ def apply_affine(places: Tensor, affine: Tensor) -> Tensor:
     """Apply an affine map to a grid of places, or to a few points (..., 2)."""
     if places.ndim < 4:
         return places @ affine[:2] + affine[2]
-    # In a browser, so thin a matrix product would be slow on a whole grid.
+    # On a whole grid, a product with a 2x2 matrix would be slow in a browser.
     return torch.stack(apply_affine_xy(places, affine), 4)[:, 0]
 
 
@@ -109,7 +118,7 @@ def apply_affine_xy(places: Tensor, affine: Tensor) -> tuple[Tensor, Tensor]:
 def skin_textures(style: Tensor, pixel: Tensor) -> Tensor:
     """Return a style's wrinkles, beard and moustache, blurred to be only as sharp as the picture.
 
-    `pixel` is `Canvas.pixel`.
+    `pixel` is the size of the finest detail that the picture can show, in the face frame.
     """
     radius = CANVAS.kernel_radius
     sigma = (CANVAS.texture_sigma * pixel / _TEXEL).clamp(min=CANVAS.min_texture_sigma)
@@ -132,8 +141,11 @@ def sample_maps(canvas: Canvas, face: Face, around: Surroundings, textures: Tens
 
     Args:
         canvas: The picture.
-        face: The analysed face.
-        around: The person and the hair around it.
+        face: The analysed face. Its `coordinates` is an image over the face frame that gives each
+            place's (x, y) in mesh space.
+        around: The mattes of the person and of the hair, each as the coefficients of a guided
+            filter. `guided_matte` turns these and the picture's colours into a matte at the
+            picture's resolution.
         textures: The result of `skin_textures`.
     """
 
@@ -168,6 +180,7 @@ def make_canvas(
         height: For a strip, the whole picture's height.
     """
     width = picture.shape[3]
+    # The x and the y of the pixels' centres, in picture coordinates.
     xs = pixel_centres(width, span=1)
     ys = pixel_centres(height or picture.shape[2], span=1)[rows]
     in_picture = torch.stack(torch.meshgrid(xs, ys, indexing="xy"), 2)[None]

@@ -1,17 +1,27 @@
 """The face renderer's steps that only recolour pixels: tints, lipstick, facial hair and the light.
 
 An edit moves named *features* (make-up, a beard, and so on). `amounts` has one number for each,
-where 0 is no change and 1 is a clear change, and `style` is the index of one of three variants.
+where 0 is no change and 1 is a clear change, and `style` is the index of one of three shades of
+lipstick.
 
 A *tint* is an image that is added to the face's *tones*, which are about atanh(colour): on that
 scale a change keeps the skin's texture and spares its highlights. Each feature's tint was fitted on
 real faces, and is stored in *mesh space*, a UV map of the mean face.
 
 Each step takes a picture (1, 3, height, width), with colours in -1..1, and returns a new one.
-`face` is the analysed face. `maps` gives, at each of the picture's pixels, the place in mesh space,
-the soft masks of the hair and the person, and the textures of wrinkles, a beard and a moustache.
+`face` holds the colours of the skin and the eyebrows, and a `colourfulness`, which is 0 for a
+black-and-white photo and 1 for a colour photo. `maps` gives, at each of the picture's pixels, the
+place in mesh space, the soft masks of the hair and the person, and the textures of wrinkles, a
+beard and a moustache.
 
-The browser runs these steps as ONNX graphs, and relies on the names of their parameters.
+`NAMES` lists the features in the order of the amounts, and `INDEX` maps a name to its position.
+`positive_amount` returns one feature's amount, or 0 if that amount is negative. `face_weights()`
+returns the stored data, whose tints have a side of `SIDE` pixels. `luma` gives each pixel's
+brightness. `smoothstep(x, a, b)` is a soft step, which is 0 where x is a, and 1 where x is b. A
+`Ramp` is such a pair (a, b).
+
+xaidiff's web page runs these steps in the browser as ONNX graphs, and its JavaScript relies on the
+names of their parameters.
 """
 
 import functools
@@ -35,32 +45,33 @@ RGB = tuple[float, float, float]
 
 @dataclass(frozen=True)
 class ColourConfig:
-    """Settings of the colour steps. *Redness* is the red tone less the green tone."""
+    """Settings of the colour steps. *Redness* is the red tone minus the green tone."""
 
     # What an amount of 1 of lipstick adds to the lips' tones, in each style: red, rose and berry.
     lipsticks: tuple[RGB, ...] = ((-0.02, -0.42, -0.26), (0.03, -0.3, -0.1), (-0.16, -0.42, -0.2))
-    # The least redness that the skin is taken to have.
+    # The lower limit of the skin's redness, which is used as a divisor.
     min_skin_redness: float = 0.1
-    # A pixel's redness over the skin's at which it counts as a lip, and as a tooth.
+    # The ratio (pixel's redness / skin's redness) at which a pixel counts as a lip, and the ratio
+    # at which it counts as a tooth.
     tooth_ramp: Ramp = (0.9, 0.4)
-    # How much redder than the skin lips with no lipstick are.
+    # The redness of lips that have no lipstick, minus the redness of the skin.
     bare_lip_redness: float = 0.08
-    # How removing lipstick changes the tones, for each unit of redness beyond that.
+    # How removing lipstick changes the tones, for each unit of redness beyond that of bare lips.
     lipstick_removal: RGB = (-0.15, 0.55, 0.45)
-    # The amount of `thick_brows` that each amount of blond or grey hair takes away, since light
+    # The amount of `thick_brows` that an amount of 1 of blond or grey hair takes away, since light
     # hair goes with lighter eyebrows.
     brow_bleach: float = 0.35
-    # The lowest amount of `thick_brows` that this may lead to.
+    # The lowest amount of `thick_brows` that this bleaching may lead to.
     palest_brows: float = -0.9
-    # The share of real beards' mean tint that is drawn as a shadow under the hairs.
+    # The factor on the beard's fitted tint, which serves as a shadow under the drawn hairs.
     beard_shadow: float = 0.55
     # The strength of wrinkles in each channel.
     wrinkle_colour: RGB = (0.95, 1, 1)
     # The share by which facial hair is greyer than the eyebrows.
     beard_greyness: float = 0.35
-    # Its brightness, as a share of the eyebrows'.
+    # The brightness of facial hair, as a share of the eyebrows' brightness.
     beard_brightness: float = 0.62
-    # Its greatest brightness, as a share of the skin's.
+    # The greatest brightness of facial hair, as a share of the skin's brightness.
     max_beard_brightness: float = 0.3
     # The skin shows through by exp(-beard_density * amount * texture).
     beard_density: float = 1.5
@@ -108,7 +119,7 @@ def tint_layer(amounts: Tensor) -> Tensor:
 def _lipstick_change(tones: Tensor, face: Face, amount: Tensor, style: Tensor) -> Tensor:
     """Return the change of tones that puts lipstick on or, for a negative amount, takes it off.
 
-    This comes on top of the fitted tint, which is only the mean of many shades.
+    This change is added to the lipstick's fitted tint, which is only the mean of many shades.
     """
     skin = to_tones(face.skin_colour)
     redness = tones[:, :1] - tones[:, 1:2]

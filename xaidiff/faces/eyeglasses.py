@@ -10,8 +10,12 @@ across the face detector's square. The *lens plane* has its own coordinates (u, 
 right and v down, from the point between the eyes. Its unit is half the distance between the outer
 corners of the eyes. Lengths here are in that unit unless they say otherwise.
 
-The browser runs this step as an ONNX graph, so it never branches on a tensor's values, and the
-browser's scripts rely on the names of its parameters.
+`face.points` are the face's 468 landmarks (x, y, depth), and `landmarks` names their indices. An
+affine map is a (3, 2) matrix that acts on (x, y, 1). `luma` gives each pixel's brightness.
+`smoothstep(x, a, b)` is a soft step, which is 0 where x is a, and 1 where x is b.
+
+xaidiff's web page runs this step as an ONNX graph, so the step never branches on a tensor's values.
+The page's JavaScript relies on the names of its parameters.
 """
 
 from dataclasses import dataclass
@@ -29,7 +33,8 @@ from xaidiff.faces.shape import head_pose
 from xaidiff.faces.weights import face_weights
 from xaidiff.images.pixels import luma
 
-# One row for each style. The columns are the fields of `_Style`, with three for the colour.
+# One row for each *style*, which is a design of eyeglasses. The columns are the fields of `_Style`,
+# with three for the colour.
 _STYLES = (
     (0.8, 0.38, 1.0, 0.05, 0.045, 0.05),
     (0.35, 0.46, 0.8, 0.14, 0.075, 0.045),
@@ -40,7 +45,7 @@ _STYLES = (
 class _Style(NamedTuple):
     squareness: Tensor  # of a lens: 0 is an ellipse, and 1 is the curve u⁴ + v⁴ = 1
     half_height: Tensor  # of a lens
-    boldness: Tensor  # a factor on how fast the rim thickens with the amount
+    boldness: Tensor  # a factor on `rim_growth` below
     colour: Tensor  # of the frames: (1, 3, 1, 1), from 0 to 1
 
 
@@ -54,9 +59,10 @@ class EyeglassesConfig:
     lens_centre: tuple[float, float] = (0.71, 0.09)
     # Half the width of a lens.
     lens_half_width: float = 0.53
-    # Half the thickness of a rim at an amount of 0.
+    # Half the thickness of a rim at an *amount* of 0. The amount is how strongly an edit asks for
+    # eyeglasses, where 1 is a clear change.
     thinnest_rim: float = 0.012
-    # What each amount adds to that.
+    # What an amount of 1 adds to that half thickness.
     rim_growth: float = 0.026
     # The v of the hinges, where the arms begin.
     hinge_v: float = -0.15
@@ -88,6 +94,7 @@ def _select_style(style: Tensor) -> _Style:
 
 def _lens_plane(points: Tensor) -> Tensor:
     """Return the affine map, as a (3, 2) matrix, from the lens plane to the face frame."""
+    # The landmarks of the mean face, from the renderer's stored data.
     mean = face_weights().mean
     axes = head_pose(points, mean)[:, :2]  # the head's right, down and back, as seen in the picture
     eye_corners = mean[[landmarks.LEFT_EYE_OUTER_CORNER, landmarks.RIGHT_EYE_OUTER_CORNER]]
@@ -165,11 +172,14 @@ def draw_eyeglasses(
 
     Args:
         picture: (1, 3, height, width), with colours in -1..1.
-        canvas: Where the picture's pixels lie in the face frame, and how large they are.
+        canvas: Where the picture's pixels lie in the face frame (`places`), and how large they are
+            (`pixel`).
         maps: The soft masks of the hair and the person, at those pixels.
-        face: The face's landmarks, colours and sharpness.
-        amounts: How far the edit moves each named feature. Any positive amount of `eyeglasses`
-            draws whole, opaque frames, and a larger amount makes their rims bolder.
+        face: The face's landmarks and skin colour, its darkest colour (`black`), and the width of
+            the photo's edges in the face frame (`softness`).
+        amounts: How far the edit moves each named feature, such as `smile`. `INDEX` maps a name to
+            its position. Any positive amount of `eyeglasses` draws whole, opaque frames, and a
+            larger amount makes their rims bolder.
         style: The index of one of the three designs, as a tensor with one element.
     """
     amount = amounts[INDEX["eyeglasses"]]
@@ -200,8 +210,9 @@ def draw_eyeglasses(
     lens_change = glare * exposure * (1 - photo) - EYEGLASSES.lens_absorption * photo
     behind_frames = photo * (1 - shadow) + _alpha(lens, edge_width) * lens_change
 
-    # The rim is round, so its upper edge catches the light, and more so in places. That edge is
-    # what a copy of the frames, shifted slightly down, does not cover.
+    # The rim is round, so its upper edge catches the light, and some spots glint more than others.
+    # To find that edge, shift a copy of the frames slightly down, and take what the copy does not
+    # cover.
     shifted, _ = _front_distances(u, v - 0.6 * rim - 0.3 * edge_width, design, rim)
     glints = 0.08 + 0.22 * smoothstep(torch.cos(5.2 * u + 0.9), 0.1, 1)
     shine = _alpha(-shifted, edge_width) * glints

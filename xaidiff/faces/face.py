@@ -1,12 +1,13 @@
-"""Analysing a face once, so that the renderer can then draw any number of edits on it.
+"""Analysing a face once, so that the face renderer can then draw any number of edits on it.
 
 An edit moves named *features* (a smile, a beard, and so on), each by an *amount*, where 1 is a
 clear change. Nothing here depends on the edit, or on the picture that it will be drawn on:
 
 - `analyse_face` finds the landmarks, the masks of the face's parts, and its colours.
-- `feature_scores` estimates how much of each feature the face already has. From that follow the
-  amounts that stay realistic, and what each feature costs in the search for an edit that changes a
-  classifier's decision.
+- `feature_scores` estimates how much of each feature the face already has. These estimates give the
+  range of amounts that stays realistic, and each feature's *price*. xaidiff searches for the
+  cheapest edit that changes a classifier's decision, and the price is what an amount of 1 costs in
+  that search.
 - `analyse_surroundings` finds the *mattes* (soft masks) of the person and the hair.
 
 Coordinates are in the *face frame*, which runs from -1 to 1 across the face detector's square, with
@@ -15,8 +16,17 @@ y down. A *field* is a small image (1, channels, side, side) over -1.25 to 1.25 
 UV map of the mean face, in which masks are stored. *Places* are grids of (x, y). Colours run from
 -1 to 1, and a single colour has the shape (1, 3, 1, 1).
 
-These functions are traced to ONNX for the browser, so they never branch on a tensor's values, and
-the browser's scripts rely on the names of their parameters and of the fields that they return.
+`face_weights()` returns the stored data: the mean face's landmarks (`mean`), the masks of its
+`parts`, a linear `probe` that estimates the features, and the range of the probe's outputs on real
+faces (`real_lowest` to `real_highest`). `FEATURES` has each feature's usual price and its `lowest`
+and `highest` amount, and `INDEX` maps a feature's name to its position.
+
+`sample(image, places, span)` interpolates an image that covers -span to span. `SPAN` is 1.25, and
+`WIDE_SPAN` is 2. `smoothstep(x, a, b)` is a soft step, which is 0 where x is a, and 1 where x is b.
+`luma` gives each pixel's brightness. `GREY_LEVEL` is one step of an 8-bit colour.
+
+These functions are traced to ONNX for xaidiff's web page, so they never branch on a tensor's
+values. The page's JavaScript relies on the names of their parameters and results.
 """
 
 from dataclasses import dataclass
@@ -55,20 +65,23 @@ class FaceAnalysisConfig:
     parts_side: int = 160
     # In finding the darkest colours, a pixel has the weight exp(-darkness_rate * (luma + 1)).
     darkness_rate: float = 12
-    # The blurs, in those pixels, whose residuals are the fine detail and the coarse detail.
+    # Two blurs, in pixels of the parts' masks. What the first removes is the *fine detail*, and
+    # what the second removes is the *coarse detail*.
     detail_sigmas: tuple[float, float] = (0.7, 2)
     # The ratio of fine to coarse detail in a sharp photo, and in a soft one.
     softness_ramp: Ramp = (0.36, 0.22)
     # The width of an edge in such a soft photo, in the face frame.
     max_softness: float = 0.016
-    # The face's mean chroma in a black-and-white photo, and in a colour photo.
+    # The face's mean chroma (largest channel minus smallest) in a black-and-white photo, and in a
+    # colour photo.
     colourfulness_ramp: Ramp = (1.5 * GREY_LEVEL, 6 * GREY_LEVEL)
     # The amount by which an edit may pass the range of real faces. The probe's estimates shrink
-    # toward the mean, so the range that it sees is too narrow.
+    # toward the mean, so their range on real faces is too narrow.
     range_slack: float = 0.45
     # The extra price of facial hair on a face that is not masculine.
     rarity_price: float = 3.0
-    # The masculinity, as a share of its real range, at which none and all of that price is due.
+    # The masculinity at which none of that extra price is due, and at which all of it is. The
+    # masculinity runs from 0 to 1 over the range of real faces.
     rarity_ramp: Ramp = (0.66, 0.54)
 
 
@@ -80,20 +93,22 @@ class MatteConfig:
     side: int = 128
     # The Gaussian window of the guided filter.
     guide_sigma: float = 1.6
-    # The filter's regulariser: colour differences under this tell it nothing.
+    # The filter's regulariser: the filter ignores colour differences below this size.
     guide_noise: float = 0.04
     # The hair network's probabilities that count as no hair, and as hair.
     hair_ramp: Ramp = (0.12, 0.65)
     # The |x| over which the hair fades out, so that a bystander's hair is left alone.
     side_ramp: Ramp = (1.7, 1.3)
-    # The |y| over which it fades out, so that a dye has no edge where the wide view ends.
+    # The |y| over which the hair fades out, so that a hair dye has no edge where the wide view
+    # ends.
     end_ramp: Ramp = (WIDE_SPAN, 1.7)
     # Added to a brightness (0 to 1), so that the noise of black hair does not count as texture.
     brightness_floor: float = 0.05
     # The least standard deviation of the hair's log brightness. Without it, flat hair would get
     # the contrast of its noise.
     min_hair_spread: float = 0.27
-    # The standard deviations above the hair's mean at which a pixel is not hair, and is hair.
+    # The brightness at which a pixel is too bright to be hair, and at which it counts as hair. Both
+    # are in standard deviations above the hair's mean log brightness.
     outlier_ramp: Ramp = (3.2, 1.8)
     # The blur that spreads the hair's colour to the places around it.
     local_colour_sigma: float = 2.5
@@ -150,7 +165,8 @@ class Surroundings(NamedTuple):
     # The colour of the nearest hair, and in a fourth channel the depth: 0 at the hair's edge, and
     # 1 well inside it.
     local_hair: Tensor
-    hair_shadow: Tensor  # where dark hair would cast a shadow: the person near it, less the face
+    # Where dark hair would cast a shadow: on the person near the hair, but not on the face.
+    hair_shadow: Tensor
     hair_colour: Tensor  # the hair's mean colour above the forehead
     hair_level: Tensor  # the mean of the hair's `log_brightness`
     hair_spread: Tensor  # its standard deviation
@@ -162,7 +178,7 @@ def mean_face_masks() -> PartMasks:
 
 
 def log_brightness(picture: Tensor) -> Tensor:
-    """Return the logarithm of each pixel's brightness, from 0 to 1 plus a small floor."""
+    """Return log(brightness + a small floor) for each pixel, with the brightness from 0 to 1."""
     return (luma(picture).clamp(min=-1) / 2 + 0.5 + MATTE.brightness_floor).log()
 
 
@@ -209,6 +225,8 @@ def feature_scores(face: Face) -> Tensor:
     """
     weights = face_weights()
     mask = resize_antialiased(mean_face_masks().inner_face, (mesh_space.SIDE, mesh_space.SIDE))
+    # Warp the portrait into mesh space, and convert its colours to *tones*, which are about
+    # atanh(colour), minus their mean. The probe reads these and the landmarks.
     unwrapped = mesh_space.unwrap(face.portrait, face.points, weights.mean)
     tones = mesh_space.relative_tones(unwrapped, mask)
     inputs = mesh_space.probe_inputs(tones, mask, face.points[None])
@@ -228,7 +246,7 @@ def realistic_limits(scores: Tensor) -> Tensor:
 def feature_prices(scores: Tensor) -> Tensor:
     """Return what each feature costs in the search, for a face with these scores.
 
-    Facial hair costs more on a face that is not masculine. Few real faces are like that, so a
+    Facial hair costs more on a face that is not masculine. Few real faces combine the two, so a
     classifier has seen none, and may give such a picture any answer.
     """
     masculine = INDEX["masculine"]
@@ -309,6 +327,8 @@ def analyse_surroundings(wide: Tensor, parts: Tensor) -> Surroundings:
     x, y = split_xy(places)
 
     face = F.grid_sample(parts[:, :1], places / SPAN, align_corners=False)
+    # `matte_network()` is MediaPipe's person segmentation, and `hair_network()` is a copy of it
+    # that was fine-tuned to find hair in images of `HAIR_SIDE` pixels.
     person = resize_antialiased(matte_network()(wide), size).maximum(face)
 
     probability = hair_log_odds(

@@ -5,8 +5,9 @@ goes the other way. An `Edit` holds an amount for every feature.
 
 Two parts of xaidiff read these tables. The *renderer* (`xaidiff.faces.renderer`) draws an edit, in
 stages such as tinting and warping. The *search* (`xaidiff.methods.features`) looks for the cheapest
-edit that changes a classifier's decision. The user can then scale that edit up with λ, a setting
-from 0 (stay close to the photo) to 1 (convince the classifier).
+edit that changes a classifier's decision. Each feature has a *price*, which is its cost in that
+search. The user can then scale the edit up with λ, a setting from 0 (stay close to the photo) to 1
+(convince the classifier).
 """
 
 from collections.abc import Mapping
@@ -27,7 +28,8 @@ class Feature(NamedTuple):
     highest: float  # the highest such amount
     # What an amount of 1 costs in the search. It is larger where more of the picture changes.
     price: float = 1.0
-    # The largest amount that the search tries, so that a larger λ has room to go further.
+    # The largest amount that the search tries. It can be below `highest`, so that a larger λ has
+    # room to go further.
     first_try: float = 2.0
 
 
@@ -86,7 +88,8 @@ class Edit(NamedTuple):
     """A whole change to a face. The default changes nothing."""
 
     amounts: tuple[float, ...] = (0.0,) * len(NAMES)  # in the order of `FEATURES`
-    style: int = 0  # which variant of the eyeglasses, lipstick, wrinkles, beard and bangs is drawn
+    # Which of three variants of the eyeglasses, lipstick, wrinkles, beard and bangs is drawn.
+    style: int = 0
 
     @classmethod
     def from_amounts(cls, amounts: Mapping[str, float], style: int) -> "Edit":
@@ -125,7 +128,7 @@ def check_amounts(changes: Mapping[str, float]) -> dict[str, float]:
 
 
 def _directions(names: str) -> frozenset[str]:
-    """Return the directions in a text: "smile+" is one, and "smile" stands for both of its two."""
+    """Parse a list of directions, such as "smile+". A bare "smile" means "smile+" and "smile-"."""
     directions = set()
     for name in names.split():
         if name.endswith(("+", "-")):
@@ -136,7 +139,9 @@ def _directions(names: str) -> frozenset[str]:
 
 
 # For each stage of the renderer, the features that need it: "smile+" is a positive amount of smile,
-# and "smile-" a negative one. A stage that none of an edit's features needs is skipped.
+# and "smile-" a negative one. A stage that none of an edit's features needs is skipped. The stage
+# "skin" smooths, deepens or sharpens the photo's own detail, "tint" adds a fitted change of colour,
+# "dye" recolours the hair, and "warp" changes the face's shape.
 STAGES = {
     "skin": _directions("smile- wrinkles make_up+ age sharpness"),
     "tint": _directions(

@@ -1,7 +1,8 @@
 """Fields: small images that are laid over a face, and the maths for building and sampling them.
 
-The face renderer describes an edit (a warp, a change of colour, a mask) by fields rather than by
-a photo's pixels, so that it can draw the same edit on a picture of any size and any crop.
+The face renderer draws edits, such as a smile or a beard, on a photo of a face. It describes an
+edit (a warp, a change of colour, a mask) by fields rather than by a photo's pixels, so that it can
+draw the same edit on a picture of any size and any crop.
 
 - The *face frame* is the coordinate system that runs from -1 to 1 across the face detector's
   square, with x to the right and y down. The eyes lie level at about (-0.26, 0) and (0.26, 0).
@@ -9,7 +10,7 @@ a photo's pixels, so that it can draw the same edit on a picture of any size and
 - *Places* are a grid of (x, y) coordinates with the shape (1, height, width, 2), as
   `grid_sample` takes them.
 
-These functions are also traced to ONNX for the browser, so they use only simple operations.
+These functions are also traced to ONNX for xaidiff's web page, so they use only simple operations.
 """
 
 import functools
@@ -22,11 +23,11 @@ from torch import Tensor
 from xaidiff.images.blur import blur
 
 SPAN = 1.25  # half the side of a field, in the face frame
-# Added to the sum of the kernel's weights. Far from all points it dominates, and so an
-# interpolated field fades to zero there.
+# `interpolate_scattered` adds this to its denominator. Far from all given points it dominates, and
+# so an interpolated field fades to zero there.
 _FADE_WEIGHT = 0.4
 
-Ramp = tuple[float, float]  # the edges of a `smoothstep`: the input that gives 0, and that gives 1
+Ramp = tuple[float, float]  # the `start` and the `end` of a `smoothstep`
 
 
 def pixel_centres(count: int, span: float = SPAN) -> Tensor:
@@ -54,7 +55,7 @@ def as_places(image: Tensor) -> Tensor:
 def fixed_noise(*shape: int) -> Tensor:
     """Return standard normal noise that is the same in every call.
 
-    It is rounded to sixteenths, so that it takes little space in an exported graph.
+    It is rounded to sixteenths, so that it takes little space in an exported ONNX graph.
     """
     with torch.inference_mode(False):  # a cached tensor must be usable outside inference mode too
         noise = torch.randn(shape, generator=torch.Generator().manual_seed(0))
@@ -72,8 +73,8 @@ def interpolate_scattered(
 ) -> Tensor:
     """Return smooth fields that come close to the given values at scattered points.
 
-    The fields are built from coarse to fine. Each pass adds a Gaussian kernel regression of the
-    residuals r that the wider passes have left at the points p:
+    The fields are built from coarse to fine. Let r_i be the error that the earlier passes have left
+    at the point p_i. Each pass adds a Gaussian kernel regression of these errors, at every pixel q:
 
         field(q) += sum_i k(q, p_i) w_i r_i / (sum_i k(q, p_i) w_i + _FADE_WEIGHT)
 

@@ -7,13 +7,27 @@ texture that is stretched over the forehead, coloured like the person's hair, an
 Both steps take a picture (1, 3, height, width) with colours in -1..1, and these arguments:
 
 - `amounts`: how far the edit moves each named feature, such as `blond_hair`. 1 is a clear change.
-- `canvas`: where the picture's pixels lie in the *face frame*, which runs from -1 to 1 across the
-  face detector's square, with y down. A *field* is a small image over that frame.
+- `canvas`: its `places` say where the picture's pixels lie in the *face frame*, which runs from -1
+  to 1 across the face detector's square, with y down. A *field* is a small image over that frame.
 - `maps`: the *mattes* (soft masks) of the hair and the person, at those pixels.
-- `face`: the face's landmarks and colours, and its *portrait*, which is the photo as a field.
-- `around`: the hair's colour and statistics, over a wider square of the face frame (`WIDE_SPAN`).
+- `face`: the face's landmarks (`points`) and colours, and its *portrait*, which is the photo as a
+  field of `PORTRAIT_SIDE` pixels.
+- `around`: what is known of the hair. `hair_colour` is its mean colour, and `hair_level` and
+  `hair_spread` are the mean and the standard deviation of its log brightness. Three images cover -2
+  to 2 (`WIDE_SPAN`) of the face frame: `hair_cover` is the hair's coarse matte, `local_hair` has
+  the colour of the nearest hair, and `hair_shadow` is where dark hair would cast a shadow.
 
-The browser runs these steps as ONNX graphs, and relies on the names of their parameters.
+`NAMES` lists the features in the order of the amounts, and `INDEX` maps a name to its position.
+`positive_amount` returns one feature's amount, or 0 if that amount is negative.
+
+`sample(image, places, span)` interpolates an image that covers -span to span (by default `SPAN`,
+which is 1.25) at `places`, a grid of (x, y). `pixel_grid(side, span)` is such a grid for the pixels
+of a square image. `smoothstep(x, a, b)` is a soft step, which is 0 where x is a, and 1 where x is
+b. `luma` gives each pixel's brightness. `per_channel(x, rgb)` turns three numbers into a colour
+that broadcasts over `x`.
+
+xaidiff's web page runs these steps in the browser as ONNX graphs, and its JavaScript relies on the
+names of their parameters.
 """
 
 import math
@@ -51,15 +65,16 @@ _CHEEK_LANDMARKS = [50, 101, 205, 280, 330, 425]  # three on the left, then thre
 class DyeConfig:
     """Settings for dyeing. A `Ramp` is the two inputs at which a soft step is 0 and 1."""
 
-    # The shade beyond which the hair's light and dark level off.
+    # The shade is softly limited to plus or minus this value.
     shade_range: float = 2.6
     # The shade by which the hair is darker at its edge.
     edge_darkening: float = 0.8
     # The share of a highlight that is removed at the hair's edge.
     edge_highlight_removal: float = 0.6
-    # The excess of log brightness over the nearby hair at which an edge pixel is hair, and is not.
+    # For a pixel at the hair's edge, take its log brightness minus that of the nearby hair. At the
+    # first value the pixel is hair, and at the second it is skin or background showing through.
     show_through_ramp: Ramp = (0.2, 1.3)
-    # The share of the dye that is withheld from such a pixel.
+    # The share of the dye that is withheld from a pixel that shows through.
     show_through_sparing: float = 0.85
     # The amount from which nothing of the hair's old colour is left.
     full_cover: float = 0.8
@@ -79,17 +94,20 @@ class DyeConfig:
 class BangsConfig:
     """Settings for placing and lighting bangs."""
 
-    # How far above the top of the forehead they begin (the *crown*), in the face frame.
+    # The bangs begin at the *crown*. This is its height above the top of the forehead, in the face
+    # frame.
     crown_height: float = 0.42
     # Half the texture's width, as a share of the distance between the temples.
     half_width: float = 0.56
-    # Half its length at an amount of 1, as a share of the distance from the crown to the eyebrows.
+    # Half the texture's length at an amount of 1, as a share of the distance from the crown to the
+    # eyebrows.
     half_length: float = 0.585
-    # Their length at an amount of 0, as a share of that at an amount of 1.
+    # The bangs' length at an amount of 0, as a share of their length at an amount of 1.
     shortest: float = 0.58
     # The weight of the texture's own shading.
     texture_contrast: float = 0.55
-    # The shade at their right edge, for each unit by which the right cheek is the brighter.
+    # The shade that is added at the bangs' right edge is
+    # side_light * (the right cheek's brightness - the left cheek's brightness).
     side_light: float = 1.2
     # The share of the light that their shadow takes from the forehead.
     shadow_strength: float = 0.42
@@ -108,7 +126,8 @@ class Dye(NamedTuple):
     brightness: float
     slope: float  # positive for a bleach, and negative for a dark dye
     contrast: float
-    gains: tuple[float, float, float]  # of red, green and blue in the dark; highlights are white
+    # The factors on red, green and blue in dark hair; they fade to 1 in highlights.
+    gains: tuple[float, float, float]
 
 
 _DYES = {
@@ -143,6 +162,7 @@ def strands(face: Face) -> Tensor:
 
     Dark hair has too little texture of its own to stay convincing once it is bleached.
     """
+    # Standard normal noise that is the same in every call.
     noise = fixed_noise(1, 1, PORTRAIT_SIDE, PORTRAIT_SIDE)
     places = pixel_grid(PORTRAIT_SIDE)
     step = DYE.strand_step * as_places(sample(_hair_direction(face), places, mode="nearest"))
@@ -201,16 +221,16 @@ def dye_hair(
     shows_through = smoothstep(excess_brightness, *DYE.show_through_ramp)
     alpha = maps.hair * (1 - DYE.show_through_sparing * at_edge * shows_through)
 
-    # Near the face, a neural editor makes hair less blond (see `redrawing`). Further out, the
-    # dark dye does.
+    # Near the face, a neural network in `redrawing` makes hair less blond. Further out, the dark
+    # dye does that job. `editor_share` is the network's share of it at each pixel.
     extra_dark = -DYE.dark_for_less_blond * amounts[INDEX["blond_hair"]].clamp(max=0)
     alpha = alpha * (1 - extra_dark.sign() * editor_share(canvas.places))
     is_dark_dye = torch.tensor([float(name == "dark_hair") for name in NAMES])
     new_hair = _dye_colour(hair, shade, face, amounts + extra_dark * is_dark_dye)
     result = picture + alpha * (new_hair - hair)
 
-    # Blond strands beside the face look like skin, and the matte misses them. Dark hair would shade
-    # whatever lies there, and that shadow also darkens them.
+    # Blond strands beside the face look like skin, and the matte misses them. Dark hair would cast
+    # a shadow on whatever lies there, so drawing that shadow also darkens the missed strands.
     darkness = (amounts[INDEX["dark_hair"]] / DYE.full_cover).clamp(0, 1)
     shadow = darkness * (1 - alpha) * sample(around.hair_shadow, canvas.places, WIDE_SPAN)
     return (result + 1) * (1 - shadow * per_channel(picture, DYE.shadow_colour)) - 1
@@ -252,7 +272,8 @@ def add_bangs(
     under_own_hair = smoothstep(own_hair, 0.55, 1) * smoothstep(y - x**2, 0.2, -0.4)
     visibility = maps.person * (1 - under_own_hair) * smoothstep(y, -1, -0.75)
 
-    # They have a curved band of sheen and darker sides, and are lit from the brighter cheek's side.
+    # The bangs have a curved band of sheen and darker sides, and are lit from the brighter cheek's
+    # side.
     cheeks = luma(sample(face.portrait, points[None, None, _CHEEK_LANDMARKS])).flatten()
     light_from_right = cheeks[3:].mean() - cheeks[:3].mean()
     sheen = 0.8 * smoothstep((y + 0.15 - 0.35 * x**2).abs(), 0.5, 0) - 0.5 - 0.5 * x**2

@@ -1,8 +1,8 @@
 """Names for some of the 468 landmarks that MediaPipe's face mesh finds on a face.
 
 The mesh always lists its landmarks in the same order, so an index names the same spot on every
-face: `points[NOSE_TIP]` is the tip of the nose. The face renderer uses these indices to outline the
-parts of a face, and to place what it draws.
+face: `points[NOSE_TIP]` is the tip of the nose. The face renderer, which draws edits such as a
+smile on a photo, uses these indices to outline the parts of a face, and to place what it draws.
 
 Left and right are as seen in the picture, not the person's own.
 """

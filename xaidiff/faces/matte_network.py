@@ -1,11 +1,13 @@
 """MediaPipe's selfie segmentation network, rebuilt in PyTorch: a MobileNetV3 with a small decoder.
 
-It predicts a *matte*, which is a soft mask from 0 to 1. The face renderer runs it with two sets of
-weights. MediaPipe's own weights find the person, at 256x256 pixels, so that an edit can spare or
-change the background. A copy that we fine-tuned finds the hair, so that the hair can be dyed.
+It predicts a *matte*, which is a soft mask from 0 to 1. The face renderer, which draws edits such
+as a smile on a photo, runs it with two sets of weights. MediaPipe's own weights find the person, at
+256x256 pixels, so that an edit can spare or change the background. A copy that we fine-tuned finds
+the hair, so that the hair can be dyed.
 
 `scripts/convert_mediapipe.py` copies the weights from TensorFlow Lite by their order. So the layers
-must keep their order, and the attributes their names, which are the keys in the stored files.
+must keep their order. The attributes must also keep their names, which are the keys in the stored
+files.
 """
 
 import torch
@@ -98,7 +100,8 @@ class MatteNetwork(nn.Module):
             _Bottleneck((32, 96, 32), 5, gate=24),
             _Bottleneck((32, 96, 32), 5, gate=24),
         )
-        # At the coarsest level, each place's features are gated by the whole image's mean.
+        # At the coarsest level, each pixel's features (`local`) are gated by their mean over the
+        # image (`whole`).
         self.local = nn.Conv2d(32, 128, 1)
         self.whole = nn.Conv2d(32, 128, 1)
         self.decoder = nn.ModuleList(
@@ -125,6 +128,7 @@ class MatteNetwork(nn.Module):
 def hair_log_odds(network: MatteNetwork, x: Tensor) -> Tensor:
     """Return the log-odds of hair at half the resolution of `x`, from the fine-tuned network.
 
-    That network is trained on these 2x2 averages. Its single pixels would show a checkerboard.
+    The output is averaged over 2x2 blocks, as it was during the fine-tuning. Without the averaging,
+    it would show a checkerboard.
     """
     return F.avg_pool2d(network.log_odds(x), 2)

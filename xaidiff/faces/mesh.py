@@ -1,14 +1,16 @@
 """Cropping a face out of a photo, and the three small networks that analyse the crops.
 
-Before the face renderer can edit a face, it needs the *mesh* (468 landmarks, from MediaPipe's face
-mesh) and two *mattes* (soft masks, of the person and of the hair). This module makes their inputs
-and loads their networks, and `xaidiff.faces.face` puts the results together.
+The face renderer draws edits, such as a smile, on a photo. First it needs the *mesh* (468
+landmarks, from MediaPipe's face mesh) and two *mattes* (soft masks, of the person and of the hair).
+This module makes their inputs and loads their networks, and `xaidiff.faces.face` puts the results
+together.
 
 A face is given as a `Region`: the rotated square that the face detector found, in the photo's
 pixels. The *face frame* is the coordinate system that runs from -1 to 1 across that square. There
 are two crops, both upright in that frame, each a tensor (1, 3, side, side) with colours in -1..1:
 
-- The *portrait* covers -SPAN to SPAN, which is the square and a margin. The mesh is found on it.
+- The *portrait* covers -SPAN to SPAN (1.25), which is the square and a margin. The mesh is found on
+  it.
 - The *wide view* covers -WIDE_SPAN to WIDE_SPAN. The mattes are found on it.
 """
 
@@ -37,10 +39,12 @@ _WINDOW_SPAN = 1.03
 def square_around(face: Region, span: float) -> Region:
     """Return the square of the photo that covers -span to span of the face frame."""
     centre = face.point(0.5 + 0.5j)  # a region's points are complex numbers, x + iy
+    # `right` is the vector along a square's top side.
     return Region.square(centre, face.right * span)
 
 
 def _crop(photo: Image.Image, face: Region, span: float, side: int) -> Tensor:
+    # `cut_region` returns the square as an upright image. `quickly` skips its oversampling.
     return to_tensor(cut_region(photo, square_around(face, span), side, quickly=True))[None]
 
 
@@ -56,6 +60,7 @@ def crop_wide_view(photo: Image.Image, face: Region) -> Tensor:
 
 def mesh_network() -> MeshNetwork:
     """Return the network that finds the landmarks."""
+    # `load_network` reads the weights once, and returns the frozen network.
     return load_network(MeshNetwork, MEDIAPIPE_FOLDER / "mesh.safetensors")
 
 
@@ -66,6 +71,7 @@ def matte_network() -> MatteNetwork:
 
 def hair_network() -> MatteNetwork:
     """Return the copy of that network which was fine-tuned to find hair."""
+    # `FITTED_FOLDER` holds the weights that we trained, and `MEDIAPIPE_FOLDER` holds MediaPipe's.
     return load_network(MatteNetwork, FITTED_FOLDER / HAIR_FILE)
 
 
@@ -77,6 +83,8 @@ def find_mesh(portraits: Tensor) -> tuple[Tensor, Tensor]:
         probability of showing a face.
     """
     centre = torch.tensor(_WINDOW_CENTRE)
+    # `window` is the (x, y), in the face frame, of each pixel of the network's input. `sample`
+    # interpolates the portraits at those coordinates.
     window = pixel_grid(INPUT_SIDE, _WINDOW_SPAN) + centre
     inputs = sample(portraits, window.expand(len(portraits), -1, -1, -1))
     in_window, presence = mesh_network()(inputs)

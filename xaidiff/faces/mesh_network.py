@@ -1,12 +1,12 @@
 """MediaPipe's face mesh network (Kartynnik et al., 2019), rebuilt in PyTorch.
 
 It takes an upright crop of a face, and regresses 468 three-dimensional landmarks and the
-probability that a face is there. The face renderer places everything that it draws by these
-landmarks. `xaidiff.faces.mesh` makes the crop and runs the network.
+probability that a face is there. The face renderer, which draws edits such as a smile on a photo,
+places everything by these landmarks. `xaidiff.faces.mesh` makes the crop and runs the network.
 
 The weights are MediaPipe's own, and `scripts/convert_mediapipe.py` copies them from TensorFlow Lite
-by their order. So the layers must keep their order, and the attributes their names, which are the
-keys in the stored file.
+by their order. So the layers must keep their order. The attributes must also keep their names,
+which are the keys in the stored file.
 """
 
 import torch

@@ -1,17 +1,22 @@
 """Mesh space: the coordinates in which every face lines up with the mean face.
 
-The face renderer stores its masks, textures and colour changes once, and must fit them to any face.
-They are stored in *mesh space*, which runs from -1 to 1 over the mean face (seen from the front)
-and a small margin, like the UV map of a 3D model. This module maps between mesh space and a
-particular face, by a smooth warp that takes the face's 468 landmarks to those of the mean face.
+The face renderer draws edits, such as a smile, on a photo. It stores its masks, textures and colour
+changes once, and must fit them to any face. They are stored in *mesh space*, which runs from -1 to
+1 over the mean face (seen from the front) and a small margin, like the UV map of a 3D model. This
+module maps between mesh space and a particular face, by a smooth warp that takes the face's 468
+landmarks to those of the mean face.
 
 Landmarks are (468, 3) tensors in the *face frame*, which runs from -1 to 1 across the face
 detector's square. A *field* is a small image over that frame and a margin, the *portrait* is the
 photo as such a field, and *places* are grids of (x, y) with the shape (1, height, width, 2).
 
-Two things that are computed in mesh space are defined here too: *tones*, the scale on which colour
-changes are added, and the inputs of the linear probe that estimates how much of each feature (a
+Two more things are defined here. *Tones* are the scale on which colour changes are added.
+`probe_inputs` makes the inputs of a linear *probe*, which estimates how much of each feature (a
 smile, a beard, and so on) a face already has.
+
+`pixel_grid(side, span)` gives the places of the pixels of a square image that covers -span to span,
+or by default of a field. `sample(field, places)` interpolates a field at some places. `as_places`
+turns an image whose two channels are x and y into places.
 """
 
 from dataclasses import dataclass
@@ -22,8 +27,9 @@ from torch import Tensor
 
 from xaidiff.faces.fields import as_places, interpolate_scattered, pixel_grid, sample
 
-SIDE = 128  # pixels of a stored colour change
-# The square of the mean face's frame that mesh space covers: its centre, and half its side.
+SIDE = 128  # the side of a stored colour change, in pixels
+# The square that mesh space covers on the mean face, in the face frame: its centre, and half its
+# side.
 _CENTRE = (0.0, 0.22)
 _SPAN = 0.88
 
@@ -32,7 +38,8 @@ _SPAN = 0.88
 class MeshSpaceConfig:
     """Settings of the warp, the tones and the probe. The stored data was fitted with these."""
 
-    # The kernel widths with which the landmarks' offsets are interpolated, in the face frame.
+    # `interpolate_scattered` turns the landmarks' offsets into a smooth field, by one pass of
+    # Gaussian kernel regression for each of these widths. They are in the face frame.
     warp_sigmas: tuple[float, ...] = (0.4, 0.14, 0.07, 0.04, 0.022)
     # The side of the warp's field, in pixels.
     warp_side: int = 112
@@ -94,7 +101,7 @@ def unwrap(portrait: Tensor, points: Tensor, mean: Tensor, side: int = SIDE) -> 
 
 
 def relative_tones(unwrapped: Tensor, mask: Tensor) -> Tensor:
-    """Return the tones less their mean under the face's mask, so that skin colour hardly counts."""
+    """Return the tones minus their mean under the face's mask, so skin colour hardly counts."""
     tones = to_tones(unwrapped)
     return tones - (tones * mask).sum((2, 3), keepdim=True) / mask.sum()
 

@@ -1,18 +1,19 @@
 """Connecting the face renderer to a user's photo: finding the face, cropping it, and drawing on it.
 
 The renderer draws an `Edit` (named changes such as a smile) on any picture of a face. A classifier
-sees only its *input*, a small crop of the photo. A `Framed` holds the photo, that input, and where
-the input lies in the photo. This module has four jobs:
+sees only its *input*, a small crop of the photo. A `Framed` holds the `photo`, that input
+(`image`), and where the input lies in the photo (`region`). This module has four jobs:
 
 - `find_input_face` finds the face that the classifier looks at.
 - `crop_face` takes from the photo all that is needed to draw edits on the input.
-- `make_edit_mask` turns a user's mask of where the input may change into a `EditMask`.
+- `make_edit_mask` turns a user's mask of where the input may change into an `EditMask`.
 - `draw_on_photo` draws an edit on the whole photo, at the photo's own resolution.
 
 A `Region` is a rotated rectangle whose corner and sides are complex numbers, x + iy in the photo's
-pixels. A face is given as the face detector's square, and the *face frame* is the coordinate system
-that runs from -1 to 1 across that square. An affine map is a (3, 2) matrix that acts on (x, y, 1).
-Image tensors are (1, channels, height, width), with colours in -1..1.
+pixels. Its `right` is its top side, `point` converts fractions of its sides to pixels, and `bounds`
+is the upright box around it. A face is given as the face detector's square, and the *face frame* is
+the coordinate system that runs from -1 to 1 across that square. An affine map is a (3, 2) matrix
+that acts on (x, y, 1). Image tensors are (1, channels, height, width), with colours in -1..1.
 """
 
 from dataclasses import dataclass
@@ -36,7 +37,7 @@ from xaidiff.images.region import Region
 
 @dataclass(frozen=True)
 class FacePhotoConfig:
-    """Settings for finding a face and drawing on a photo. The browser reads them too."""
+    """Settings for finding a face and drawing on a photo. The web page reads them too."""
 
     # The least side of a face's square, in pixels of the classifier's input.
     min_face_side: int = 20
@@ -49,7 +50,10 @@ FACE_PHOTO = FacePhotoConfig()
 
 @dataclass(frozen=True)
 class FaceCrops:
-    """The crops that stand in for a photo during a search. They are plain data, a few megabytes."""
+    """The crops that stand in for a photo while many edits are tried on the classifier.
+
+    They are plain data, of a few megabytes.
+    """
 
     face: Region  # the detector's square
     portrait: Tensor  # the upright face with a margin
@@ -61,7 +65,7 @@ class FaceCrops:
 
 
 class EditMask(NamedTuple):
-    """A user's mask, for pictures of any size. The browser relies on the names of the fields."""
+    """A user's mask, for pictures of any size. The web page relies on the names of the fields."""
 
     free: Tensor  # over the classifier's input: 1 where it may change, fading to 0 where it may not
     from_frame: Tensor  # the affine map from the face frame to -1..1 across that input
@@ -74,10 +78,10 @@ class EditMask(NamedTuple):
 
 
 def make_edit_mask(mask: Tensor | None, to_frame: Tensor) -> EditMask | None:
-    """Return the lock for a mask, with a soft edge, or None if there is no mask.
+    """Return a mask as an `EditMask` with a soft edge, or None if there is no mask.
 
     Args:
-        mask: (1, 1, height, width) over the classifier's input, and 1 where that may change.
+        mask: (1, 1, height, width) over the classifier's input, and 1 where the input may change.
         to_frame: The affine map from -1..1 across that input to the face frame.
     """
     if mask is None:
@@ -86,11 +90,17 @@ def make_edit_mask(mask: Tensor | None, to_frame: Tensor) -> EditMask | None:
 
 
 def find_input_face(framed: Framed) -> Region | None:
-    """Return the face that the input was aligned to, or else the largest face within the input."""
+    """Return the face that the input was aligned to, or else the largest face within the input.
+
+    An *aligned* input was cut from the photo around a detected face. The result is None if the
+    input shows no face.
+    """
     view = framed.region
     if view is None:
         return None
-    if framed.framing is None:  # the input was aligned to something, and not merely resized
+    # `framing` is set only if the input was merely resized. Otherwise the input was aligned, and
+    # `faces` lists the faces that the detector found.
+    if framed.framing is None:
         return view if framed.faces else None
     min_side = FACE_PHOTO.min_face_side * abs(view.right) / framed.image.width
     left, top, right, bottom = view.bounds(framed.photo)
@@ -110,6 +120,7 @@ def _photo_pixel(face: Region) -> Tensor:
 def crop_face(framed: Framed, face: Region, large: tuple[int, int]) -> FaceCrops:
     """Crop a photo for the renderer. `large` is the (height, width) at which edits are drawn."""
     assert framed.region is not None
+    # The part of the photo that the input shows, at the size `large`.
     sharp = high_resolution_view(
         framed, large
     )  # None if the photo has no more detail than the input
@@ -133,10 +144,16 @@ def draw_on_photo(
     edit: Edit,
     lock: EditMask | None = None,
 ) -> Image.Image:
-    """Return an RGB copy of the photo with the edit. It is drawn in strips of rows."""
+    """Return an RGB copy of the photo with the edit. It is drawn in strips of rows.
+
+    `lock` is the user's mask of where the picture may change.
+    """
     result = photo.convert("RGB")
+    # A plan is the edit worked out for this face. Its `stages` name the drawing steps that it
+    # needs.
     plan = renderer.plan(edit)
-    # A change of lighting reaches the whole photo. All else stays near the head.
+    # A change of lighting reaches the whole photo. All other changes stay within -2 to 2
+    # (`WIDE_SPAN`) of the face frame.
     if "light" in plan.stages:
         left, top, right, bottom = (0, 0, *photo.size)
     else:
@@ -147,6 +164,8 @@ def draw_on_photo(
     strip_height = max(1, FACE_PHOTO.strip_pixels // width)
     strips = [slice(row, min(row + strip_height, height)) for row in range(0, height, strip_height)]
 
+    # A `Canvas` is a picture with its pixels' `places` in the face frame, their size (`pixel`), and
+    # a soft mask of where it may change (`free`).
     def strip_canvas(rows: slice) -> Canvas:
         strip = to_tensor(result.crop((left, top + rows.start, right, top + rows.stop)))[None]
         canvas = make_canvas(
@@ -155,6 +174,8 @@ def draw_on_photo(
         return canvas._replace(free=lock.at(canvas.places)) if lock else canvas
 
     # The warp reads across strips, so all of them are recoloured before any is warped.
+    # `textures` are the wrinkles and facial hair of the edit's `style`, one of three variants.
+    # `renderer.maps` samples them, and the masks of the hair and the person, at a strip's pixels.
     textures = renderer.textures(edit.style, strip_canvas(slice(0, 1)).pixel)
     recoloured = torch.empty(1, 3, height, width)
     for rows in strips:

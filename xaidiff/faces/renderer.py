@@ -4,19 +4,24 @@ An `Edit` has an *amount* for each feature (0 is no change, and 1 is a clear cha
 (one of three variants of what is drawn). A `FaceRenderer` analyses one face once, and then draws
 any number of edits in two phases:
 
-1. `FaceRenderer.plan` works out the edit as small images that are laid over the face. A plan knows
-   of no picture, so the classifier's small input and the whole photo get the same edit.
+1. `FaceRenderer.plan` works out the edit as small images that are laid over the face. A plan does
+   not depend on a picture, so the classifier's small input and the whole photo get the same edit.
 2. `FaceRenderer.draw` applies a plan to a picture. First come the changes of colour that must move
    with the face: a *retouch* (smoothing the skin, or removing something), a *tint* (a fitted change
    of colour), facial hair, hair dye and bangs. Then the picture is warped, only once. Last come
    the inside of the mouth, eyeglasses and the lighting.
 
-The steps themselves are in the neighbouring modules. `view` and `photo` call this one.
+The steps themselves are in the neighbouring modules. Two modules call this one: `view` draws on a
+classifier's input, and `photo` draws on a whole photo.
 
 The renderer takes two upright crops of the photo: the *portrait*, with the face and a margin, and
 the *wide view*, with the hair and shoulders. A `Canvas` is a picture with the place of each of its
 pixels on the face, and `Maps` are the face's masks and textures at those pixels. Images are
 (1, 3, height, width) on the CPU, with colours in -1..1.
+
+A *removal* takes away eyeglasses, bangs, a beard or blondness, for a negative amount of these
+features. The module `redrawing` does that with an image-to-image network, which works on the
+*aligned* face: the face detector's square at 128 pixels.
 """
 
 import functools
@@ -58,7 +63,7 @@ STYLE_COUNT = 3  # the number of variants of the eyeglasses, lipstick, wrinkles,
 
 @dataclass(frozen=True)
 class RendererConfig:
-    """Settings of the renderer. The browser reads them too."""
+    """Settings of the renderer. The web page's JavaScript reads them too."""
 
     # The landmark network's probability of a face, above which its landmarks are trusted.
     min_presence: float = 0.5
@@ -72,8 +77,8 @@ RENDERER = RendererConfig()
 class Mouth(NamedTuple):
     """What `teeth` needs to draw inside a mouth that the warp has opened or shut."""
 
-    profile: Tensor
-    opacities: Tensor
+    profile: Tensor  # the geometry of the lips and the teeth at each x
+    opacities: Tensor  # two numbers: the opacity of new teeth, and of a line between shut lips
 
 
 class Plan(NamedTuple):
@@ -81,7 +86,7 @@ class Plan(NamedTuple):
 
     amounts: Tensor  # (features,)
     style: Tensor  # (1,)
-    stages: frozenset[str]  # the keys of `STAGES` that must run
+    stages: frozenset[str]  # the names of the drawing steps that must run, such as "tint" or "warp"
     retouch: Tensor | None
     tint: Tensor | None
     warp: Tensor | None
@@ -94,13 +99,17 @@ def _needed_stages(amounts: Tensor) -> frozenset[str]:
     for name, amount in zip(NAMES, amounts.tolist(), strict=True):
         if amount:
             directions.add(f"{name}+" if amount > 0 else f"{name}-")
+    # `STAGES` maps each drawing step to the directions that need it, such as "smile+" or "age-".
     return frozenset(stage for stage, needed_by in STAGES.items() if directions & needed_by)
 
 
 def limit_change(picture: Tensor, canvas: Canvas, face: Face) -> Tensor:
-    """Limit an edited picture's change: no colour on a black-and-white photo, and none off a mask.
+    """Keep an edit grey on a black-and-white photo, and inside the user's mask.
 
-    The browser runs this as an ONNX graph, and relies on the names of the parameters.
+    `face.colourfulness` is 0 for a black-and-white photo, and 1 for a colour photo. `canvas.free`
+    is 1 where the mask lets the picture change, and `canvas.picture` is the unedited picture.
+
+    xaidiff's web page runs this as an ONNX graph, and relies on the names of the parameters.
     """
     change = picture - canvas.picture
     change = luma(change).lerp(change, face.colourfulness)
@@ -109,15 +118,19 @@ def limit_change(picture: Tensor, canvas: Canvas, face: Face) -> Tensor:
 
 def load_face_model() -> None:
     """Load all of the renderer's weights now, rather than at their first use."""
-    mesh_network()
-    matte_network()
-    hair_network()
-    face_weights()
-    redrawing.face_networks()
+    mesh_network()  # finds the landmarks
+    matte_network()  # finds the person
+    hair_network()  # finds the hair
+    face_weights()  # the fitted changes of shape and colour, the masks and the textures
+    redrawing.face_networks()  # the networks for removals
 
 
 class FaceRenderer:
-    """Draws edits of one face. Beyond the landmarks, each analysis waits until it is needed."""
+    """Draws edits of one face.
+
+    The face's landmarks, masks and colours are found at once. Each other analysis runs at its first
+    use.
+    """
 
     def __init__(self, portrait: Tensor, wide: Tensor) -> None:
         self.face = analyse_face(portrait)
@@ -142,6 +155,8 @@ class FaceRenderer:
     @functools.cached_property
     def limits(self) -> Tensor:
         """(2, features): the lowest and the highest amounts that are realistic on this face."""
+        # A face classifier that ships with xaidiff tells what the face already has, such as
+        # eyeglasses. `guiding_log_odds` is its fast way to compute the log-odds of each label.
         log_odds = redrawing.face_networks().classifier.guiding_log_odds(self._aligned)
         return redrawing.restrict_limits(
             realistic_limits(self._scores), log_odds, self.surroundings
@@ -149,7 +164,10 @@ class FaceRenderer:
 
     @property
     def prices(self) -> Tensor:
-        """What each feature costs on this face, in the search for the cheapest edit."""
+        """What an amount of 1 of each feature costs on this face.
+
+        xaidiff searches for the cheapest edit that changes a classifier's decision.
+        """
         return feature_prices(self._scores)
 
     @functools.cached_property
@@ -164,19 +182,24 @@ class FaceRenderer:
 
     @functools.cached_property
     def _zoom(self) -> Zoom:
-        """What enlarges an edit of that small face."""
+        """The object that enlarges an edit of the aligned face to the portrait's resolution."""
         return redrawing.make_zoom(self.face, self._aligned)
 
     @functools.cached_property
     def _skin_retouches(self) -> retouching.SkinRetouches:
+        # Four basic changes of the skin, such as smoothing, which each edit mixes in its own way.
         return retouching.skin_retouches(self.face, self.surroundings)
 
     @functools.cached_property
     def _strands(self) -> Tensor:
+        # A texture of fine strands that follow the hair's direction, which is added to dyed hair.
         return hair.strands(self.face)
 
     def _removal(self, index: int, amount: float, style: int, is_draft: bool) -> Tensor:
-        """Return the retouch that removes `redrawing.FEATURES[index]`, by a negative amount."""
+        """Return the retouch that removes `redrawing.REMOVABLE_FEATURES[index]`.
+
+        `amount` is negative. `is_draft` is as for `plan`.
+        """
         ask = amount * F.one_hot(torch.tensor(index), len(redrawing.REMOVABLE_FEATURES))
         edited = redrawing.run_editor(self._aligned, ask, torch.tensor([style]))
         large = self._zoom.enlarge_draft(edited) if is_draft else self._zoom.enlarge_final(edited)
@@ -206,7 +229,7 @@ class FaceRenderer:
         warp = None
         mouth = None
         if "warp" in stages:
-            points = self.face.points
+            points = self.face.points  # the landmarks
             amounts = shape.adjust_mouth_opening(points, amounts)
             target = shape.move_landmarks(points, amounts)
             warp = shape.warp_field(points, target)
@@ -233,7 +256,7 @@ class FaceRenderer:
         return sample_maps(canvas, self.face, self.surroundings, textures)
 
     def recolour(self, plan: Plan, canvas: Canvas, maps: Maps) -> Tensor:
-        """Draw all that comes before the warp, and return the picture."""
+        """Draw the steps that come before the warp, and return the picture."""
         picture = canvas.picture
         face = self.face
         amounts = plan.amounts

@@ -1,21 +1,30 @@
 """The face renderer's step that smooths, deepens or sharpens the photo's own detail.
 
 An edit moves named *features*, and `amounts` has one number for each, where 0 is no change and 1 is
-a clear change. Younger skin, make-up and less of a smile need folds to be removed, older skin needs
-them deeper, and `sharpness` acts on all fine detail.
+a clear change. For younger skin, make-up or less of a smile, the skin's folds are smoothed away.
+For older skin, they are deepened. The feature `sharpness` acts on all fine detail.
 
 Each such change is a *retouch*: a *field* (a small image laid over the face) with four channels.
-Three are the change of colour, on the -1..1 scale. The fourth is the share that is lost of any
-detail which is too fine for the field to hold. It is 0 for the skin, and is used by `redrawing`,
-whose retouches paint over things such as a beard. An edit's retouches are added up.
+Three are the change of colour, on the -1..1 scale. A large picture has detail that is too fine for
+a field to hold, and the fourth channel is the share of that detail to remove. This share is 0 in
+the retouches made here. The module `redrawing` sets it where its own retouches paint over
+something, such as a beard. An edit's retouches are added up.
 
 1. `skin_retouches` works out four basic changes, once for each face.
 2. `mix_skin_retouches` mixes them for one edit.
 3. `apply_retouch` applies a retouch to a picture of any size.
 
-`face` holds the *portrait* (the photo as a field) and the masks of the face's parts, `around` holds
-the hair's mask, and a `canvas` tells where a picture's pixels lie on the face. The browser runs
-these steps as ONNX graphs, and relies on the names of their parameters and fields.
+`face` holds the *portrait* (the photo as a field) and the masks of the face's parts. `around` holds
+the hair's soft mask (`hair_cover`). A `canvas` holds the unedited `picture`, and the `places` at
+which its pixels lie on the face. xaidiff's web page runs these steps in the browser as ONNX graphs,
+and its JavaScript relies on the names of their parameters and fields.
+
+Places are grids of (x, y), which run from -1 to 1 across the face detector's square. A field covers
+-1.25 to 1.25 (`SPAN`), and the hair's mask covers -2 to 2 (`WIDE_SPAN`). `sample` interpolates such
+an image at some places, and `pixel_grid` gives the places of a field's pixels. `masked_blur` blurs
+only the pixels under a soft mask. `smoothstep(x, a, b)` is a soft step, which is 0 where x is a,
+and 1 where x is b. `luma` gives each pixel's brightness. `INDEX` maps a feature's name to its
+position among the amounts.
 """
 
 from dataclasses import dataclass
@@ -46,8 +55,9 @@ class SkinConfig:
     pore_contrast: float = 0.032
     # The blur that gives the local colour of the skin.
     local_colour_sigma: float = 8
-    # A pixel's brightness over that colour's at which it is not skin, and is skin. Frames of
-    # eyeglasses and strands of hair are far darker than any fold, and so they are spared.
+    # The ratio (pixel's brightness / local skin's brightness) at which a pixel is not skin, and the
+    # ratio at which it is skin. Frames of eyeglasses and strands of hair are far darker than any
+    # fold, and so they are spared.
     skin_ramp: Ramp = (0.33, 0.52)
     # The blur that removes wrinkles.
     smoothing_sigma: float = 3.0
@@ -57,10 +67,11 @@ class SkinConfig:
     sharpening_sigma: float = 0.7
     # The most by which an existing line is darkened, on the -1..1 scale.
     max_line_depth: float = 0.05
-    # The share of the folds that less of a smile removes, and the amounts over which it does.
+    # The largest share of the cheeks' folds that a negative amount of `smile` removes. The ramp has
+    # the amounts at which this removal begins, and at which it is complete.
     smile_unfolding: float = 0.8
     smile_unfolding_ramp: Ramp = (0, -1.2)
-    # The same for a younger face.
+    # The same two settings for a negative amount of `age`.
     youth_unfolding: float = 0.6
     youth_unfolding_ramp: Ramp = (0, -1.4)
     # The smoothing for an amount of -1 of `wrinkles`.
@@ -69,7 +80,7 @@ class SkinConfig:
     make_up_smoothing: float = 0.2
     # The smoothing for an amount of -1 of `age`.
     youth_smoothing: float = 0.35
-    # The most smoothing that these may add up to.
+    # The upper limit of the sum of those three smoothings.
     max_smoothing: float = 0.9
     # The deepening of lines for an amount of 1 of `wrinkles`.
     wrinkles_deepening: float = 0.7
@@ -137,7 +148,8 @@ def mix_skin_retouches(retouches: SkinRetouches, amounts: Tensor) -> Tensor:
         SKIN.smile_unfolding * smoothstep(smile, *SKIN.smile_unfolding_ramp),
         SKIN.youth_unfolding * smoothstep(age, *SKIN.youth_unfolding_ramp),
     )
-    # On the cheeks both act, and together they may not remove more detail than there is.
+    # Smoothing and unfolding both act on the cheeks, and together they may not remove more detail
+    # than there is.
     unfolding = unfolding * (1 - 0.9 * smoothing)
     deepening = SKIN.wrinkles_deepening * wrinkles.clamp(min=0)
     deepening = deepening + SKIN.age_deepening * age.clamp(min=0)

@@ -13,10 +13,19 @@ follows the upper lip, and one the lower lip. Away from the mouth they are the s
 
 Landmarks are (468, 3) tensors of (x, y, depth) in the *face frame*, which runs from -1 to 1 across
 the face detector's square, with y down. All lengths are in that frame. A *field* is a small image
-over -SPAN to SPAN of it, and *places* are grids of (x, y). A `canvas` tells where a picture's
-pixels lie in that frame.
+over -SPAN to SPAN of it, and *places* are grids of (x, y). A `canvas` has the `places` of a
+picture's pixels in that frame, and `to_picture`, the affine map from the frame to -1..1 across the
+picture.
 
-The browser runs these steps as ONNX graphs, and relies on the names of their parameters.
+`face_weights()` returns the stored data: `mean` is the mean face's landmarks, and `shapes`
+(features, 468, 3) is how an amount of 1 of each feature moves them. `NAMES` lists the features in
+the order of the amounts, and `INDEX` maps a name to its position. `lip_gap` is the vertical gap
+between the middles of the lips. `sample(image, places, span)` interpolates an image that covers
+-span to span (by default `SPAN`, which is 1.25) at `places`, a grid of (x, y).
+`smoothstep(x, a, b)` is a soft step, which is 0 where x is a, and 1 where x is b.
+
+xaidiff's web page runs these steps in the browser as ONNX graphs, and its JavaScript relies on the
+names of their parameters.
 """
 
 import functools
@@ -52,13 +61,15 @@ class WarpConfig:
 
     # The side of the warp's field, in pixels.
     side: int = 72
-    # The kernel widths with which the landmarks' shifts are interpolated.
+    # `interpolate_scattered` turns the landmarks' shifts into a smooth field, by one pass of
+    # Gaussian kernel regression for each of these widths.
     sigmas: tuple[float, ...] = (0.15, 0.065, 0.04)
-    # The least distance between two landmarks that steer it. Closer ones tell it nothing new.
+    # The least distance between two landmarks that steer the warp. Closer ones would add nothing.
     landmark_spacing: float = 0.04
     # The distances from the face's centre over which the warp fades in from the field's border.
     border_ramp: Ramp = (SPAN - 0.03, SPAN - 0.25)
-    # The horizontal distances from the mouth's centre at which the sheets agree, and are apart.
+    # The horizontal distances from the mouth's centre at which the two sheets are the same, and at
+    # which each follows only its own lip.
     sheet_ramp: Ramp = (0.26, 0.17)
     # The least height over which one sheet blends into the other.
     min_blend_height: float = 0.008
@@ -68,9 +79,10 @@ class WarpConfig:
     smiling_gap: float = 0.078
     # The widest gap that is made. Beyond it, the drawn mouth would need a tongue.
     widest_gap: float = 0.095
-    # The amounts of smile at which the lips begin to part, and have the gap of a broad smile.
+    # The amounts of smile at which the lips begin to part, and at which they have the gap of a
+    # broad smile.
     opening_ramp: Ramp = (0.6, 1.2)
-    # The amounts of smile at which an open mouth begins to close, and has closed.
+    # The amounts of smile at which an open mouth begins to close, and at which it has closed.
     closing_ramp: Ramp = (0, -0.7)
 
 
@@ -80,7 +92,7 @@ WARP = WarpConfig()
 class _WarpLayout(NamedTuple):
     """The parts of the warp that are the same for every face."""
 
-    anchors: Tensor  # the indices of the landmarks that steer it
+    anchors: Tensor  # the indices of the landmarks that steer the warp
     sheet_weights: Tensor  # (2, anchors, 1): their weights in the upper and in the lower sheet
     border_fade: Tensor  # 1 over the face, and 0 at the field's border
 
@@ -131,9 +143,14 @@ def move_landmarks(points: Tensor, amounts: Tensor) -> Tensor:
 
 
 def _sheet_weights(mean: Tensor) -> Tensor:
-    """Return (2, 468) weights, by which each sheet ignores the landmarks across the lips."""
+    """Return (2, 468): the weight of each landmark in the upper and in the lower sheet.
+
+    In line with the mouth, the upper sheet ignores the landmarks below the line between the lips,
+    and the lower sheet ignores those above it.
+    """
     x, y, _ = mean.unbind(1)
     lip_line = (mean[landmarks.UPPER_LIP_BOTTOM, :2] + mean[landmarks.LOWER_LIP_TOP, :2]) / 2
+    # `polyline_y` gives the y of the line between the lips at each x.
     is_below = (y > polyline_y(lip_line, x)).float()
     mouth_centre_x = lip_line[len(lip_line) // 2, 0]
     in_line_with_mouth = smoothstep((x - mouth_centre_x).abs(), *WARP.sheet_ramp)
@@ -175,10 +192,12 @@ def warp_field(points: Tensor, target: Tensor) -> Tensor:
     )
 
     centres = pixel_centres(WARP.side)
+    # At each x, `upper` and `lower` are the y of the lips' inner edges. `inside` is the distance
+    # from the nearer corner of the mouth, and is negative outside the mouth.
     lips = lip_edges(target, centres)
     height = lips.lower - centres[:, None]
     # The teeth stay with the upper lip, unless the mouth opens so far that they must stretch. They
-    # stretch over the whole gap once a quarter of it is new.
+    # stretch over the whole gap once the edit has added a quarter of that gap.
     new_gap = lip_gap(target)
     stretching = (4 * (new_gap - lip_gap(points)) / new_gap.clamp(min=WARP.closed_gap)).clamp(0, 1)
     gaps = (lips.lower - lips.upper).clamp(min=0)

@@ -4,15 +4,23 @@ A warp can part closed lips, but the photo has no teeth to show there. So this s
 gums and a throat. Where a warp has shut a mouth, it draws the line between the lips instead. Both
 are computed from the lips' outline, so they are sharp at any size.
 
-1. `mouth_opacities` decides whether either is needed.
-2. `mouth_profile` works out the geometry of the lips and the teeth for each x.
-3. `draw_mouth` shades each pixel from that.
+1. `mouth_opacities` decides whether new teeth or the line are needed.
+2. `mouth_profile` works out the *profile*: the geometry of the lips and the teeth for each x.
+3. `draw_mouth` shades each pixel from the profile.
 
 `points` are the face's 468 landmarks before the warp, and `target` are those after it. They, and
 all lengths, are in the *face frame*, which runs from -1 to 1 across the face detector's square,
-with y down. A `canvas` tells where a picture's pixels lie in that frame.
+with y down. A `canvas` tells where a picture's pixels lie in that frame (`places`), and how large
+they are (`pixel`).
 
-The browser runs these steps as ONNX graphs, and relies on the names of their parameters.
+`smoothstep(x, a, b)` is a soft step, which is 0 where x is a, and 1 where x is b.
+`polyline_y(points, x)` gives the y, at each x, of the line through the points.
+`pixel_centres(count, span)` gives the centres of pixels that cover -span to span, and `sample`
+interpolates an image of that extent at a grid of (x, y). `luma` gives each pixel's brightness.
+`per_channel(x, rgb)` turns three numbers into a colour that broadcasts over `x`.
+
+xaidiff's web page runs these steps in the browser as ONNX graphs, and its JavaScript relies on the
+names of their parameters.
 """
 
 from dataclasses import dataclass
@@ -44,11 +52,12 @@ class TeethConfig:
     tooth_shortening: tuple[float, ...] = (0.0, 0.007, 0.002, 0.009, 0.012, 0.015, 0.018, 0.02)
     # How far a front tooth reaches below the upper lip.
     visible_length: float = 0.072
-    # The biting edge rises toward the corners by this times the squared distance from the middle.
+    # The *biting edge* is the lower edge of the upper teeth. Toward the corners of the mouth, it
+    # rises by arch_curvature * (distance from the middle)².
     arch_curvature: float = 0.75
     # How far the corners of a tooth are rounded off.
     corner_rounding: float = 0.008
-    # The heights above the biting edge at which there is gum, and there is tooth.
+    # The heights above the biting edge at which a pixel is all gum, and at which it is all tooth.
     gum_ramp: Ramp = (0.09, 0.078)
     # The width of a lower tooth.
     lower_tooth_width: float = 0.037
@@ -64,11 +73,12 @@ class TeethConfig:
     line_colour: RGB = (1.0, 0.68, 0.72)
     # The growth of the gap between the lips over which new teeth fade in.
     opening_ramp: Ramp = (0.008, 0.024)
-    # The photo's gap at which its own teeth are kept, and at which they are replaced.
+    # The gap between the lips in the unedited photo at which its own teeth are kept, and at which
+    # they are replaced.
     own_teeth_ramp: Ramp = (0.075, 0.05)
-    # The shrinking of the gap over which the line fades in.
+    # The shrinking of the gap over which the line between shut lips fades in.
     closing_ramp: Ramp = (0.012, 0.025)
-    # The gap up to which the landmarks may describe closed lips.
+    # The widest gap between the lips' landmarks at which the mouth may still be closed.
     closed_gap: float = 0.035
 
 
@@ -114,7 +124,8 @@ def mouth_profile(target: Tensor) -> Tensor:
     middle = target[landmarks.UPPER_LIP_MIDDLE]
     left = target[landmarks.LEFT_MOUTH_CORNER]
     right = target[landmarks.RIGHT_MOUTH_CORNER]
-    # On a turned head, the far half of the row of teeth is foreshortened. This undoes that.
+    # On a turned head, the far half of the row of teeth is foreshortened. `from_middle` undoes the
+    # foreshortening.
     half_width = torch.where(x < middle[0], middle[0] - left[0], right[0] - middle[0])
     from_middle = (x - middle[0]).abs() * (right[0] - left[0]) / 2 / half_width.clamp(min=0.05)
 
@@ -137,7 +148,7 @@ def mouth_profile(target: Tensor) -> Tensor:
 def mouth_opacities(points: Tensor, target: Tensor) -> Tensor:
     """Return two numbers from 0 to 1: the opacity of new teeth, and that of a line between lips.
 
-    Both are 0 as long as the photo's own mouth can serve.
+    Both are 0 as long as the photo's own mouth still looks right after the warp.
     """
     before = lip_gap(points)
     after = lip_gap(target)
@@ -158,8 +169,8 @@ def _interior(mouth: _Profile, y: Tensor, skin: Tensor, edge_width: Tensor) -> T
     light = (0.42 + 0.68 * luma(skin)).minimum(2.6 * luma(skin)).clamp(max=0.95)
     enamel = light * per_channel(skin, TEETH.tooth_colour) * (skin / luma(skin)) ** 0.2
 
-    # Each of these is a share of the light, which is less toward the corners, just under the upper
-    # lip, between two teeth, and at a tooth's sides.
+    # Each `..._light` below is the share of the light that reaches a pixel. There is less light
+    # toward the corners, just under the upper lip, between two teeth, and at a tooth's sides.
     toward_back = smoothstep(mouth.from_middle, 0.05, 0.25)
     corner_light = (1 - 0.42 * toward_back) * smoothstep(mouth.inside, -0.015, 0.075)
     lip_light = 0.7 + 0.3 * smoothstep(y - mouth.upper, -0.004, 0.024)
@@ -190,7 +201,7 @@ def draw_mouth(
     Args:
         picture: The warped picture (1, 3, height, width), with colours in -1..1.
         canvas: Where its pixels lie, and how large they are.
-        face: The analysed face, whose skin colour tells of the light.
+        face: The analysed face, from whose skin colour the lighting is estimated.
         profile: The result of `mouth_profile`.
         opacities: The result of `mouth_opacities`.
     """

@@ -1,8 +1,10 @@
 """A face as one classifier sees it: edits of the face, drawn on that classifier's input.
 
 To explain a decision, `xaidiff.methods.features` tries many edits of a face and asks the classifier
-about each. An `Edit` is a set of named changes, such as a smile, each with an *amount*. A
-`FaceView` turns an edit into the classifier's input, in one of two qualities:
+about each. An `Edit` has a signed *amount* for each named *feature*, such as a smile, where 0 is no
+change. It also has a *style*, which picks one of three variants of what is drawn, such as the
+design of eyeglasses. A `FaceView` turns an edit into the classifier's input, in one of two
+qualities:
 
 - A *draft* is drawn directly at the input's size. It is quick, and serves to compare edits.
 - The final picture is drawn at a larger size, reduced as the classifier's own resizing would reduce
@@ -11,10 +13,17 @@ about each. An `Edit` is a set of named changes, such as a smile, each with an *
 `x` is always the classifier's unedited input. Images are (1, channels, height, width) on the CPU,
 with colours in -1..1. The *face frame* is the coordinate system that runs from -1 to 1 across the
 face detector's square. A `Canvas` is a picture with each pixel's place in that frame, `Maps` are
-the masks of the hair and the person at those pixels, and a `EditMask` is a user's mask of what may
-change.
+the masks of the hair and the person at those pixels, and an `EditMask`, named `lock` here, is a
+user's mask of what may change.
 
-The browser runs this module's functions as ONNX graphs, and relies on their parameters' names.
+`face_networks()` returns the pretrained face networks that ship with xaidiff, whose input has
+`ALIGNED_SIDE` (128) pixels. `sample(image, places)` interpolates an image at a grid of (x, y), and
+`pixel_grid` makes such a grid. `smoothstep(x, a, b)` is a soft step, which is 0 where x is a, and 1
+where x is b. A `Ramp` is such a pair (a, b). `luma` gives each pixel's brightness. `quantise`
+rounds to 8 bits, and `GREY_LEVEL` is one 8-bit step.
+
+xaidiff's web page runs this module's functions as ONNX graphs, and relies on their parameters'
+names.
 """
 
 import functools
@@ -36,8 +45,8 @@ from xaidiff.images.pixels import GREY_LEVEL, luma, pixel_key, quantise
 from xaidiff.images.resizing import resize_antialiased, resize_lanczos
 from xaidiff.models.networks.fine_prior import LOWEST_SIGMA
 
-# A classifier that resizes with one of these filters is imitated with Lanczos, and any other with
-# a bilinear filter.
+# If a classifier's own preprocessing resizes with one of these filters, edits are reduced with
+# Lanczos. Otherwise they are reduced with a bilinear filter.
 SHARP_FILTERS = ("lanczos", "bicubic")
 
 
@@ -59,9 +68,9 @@ class FaceViewConfig:
     head_centre_y: float = 0.05
     # The shares of its radius over which the head fades in.
     head_ramp: Ramp = (1.05, 0.95)
-    # The blur of the surroundings is the picture's longer side over this.
+    # The surroundings are blurred with sigma = (the picture's longer side) / blur_divisor.
     blur_divisor: int = 24
-    # The blur that widens the face's mask is the picture's longer side over this.
+    # The face's mask is widened by a blur with sigma = (the longer side) / margin_divisor.
     margin_divisor: int = 32
     # The least value that a mask must have all around the eyes for eyeglasses to change.
     min_free_at_eyes: float = 0.9
@@ -90,14 +99,16 @@ def add_and_quantise(x: Tensor, change: Tensor, colourfulness: Tensor) -> Tensor
     """Add an RGB change to `x`, and round the result to 8 bits.
 
     `x` was rounded once already. Rounding it again adds noise, which would make the picture's
-    realism score (its negative ELBO) worse by about 0.1 bits/dim. So a small denoiser, the *fine
-    prior*, first takes that much noise out wherever the picture has changed.
+    realism score (its negative ELBO under a diffusion model) worse by about 0.1 bits/dim. So a
+    small denoiser, the *fine prior*, first takes that much noise out wherever the picture has
+    changed.
 
     `colourfulness` is 0 for a black-and-white photo, which must get no colour, and 1 otherwise.
     """
     denoiser = face_networks().fine
     assert denoiser is not None
     edited = (x + change).clamp(-1, 1)
+    # `LOWEST_SIGMA` is the lowest noise level that the denoiser was trained on.
     noise = edited - denoiser.denoise(edited, torch.full((1,), LOWEST_SIGMA))
     is_changed = smoothstep(change.abs().amax(1, keepdim=True), 0, GREY_LEVEL)
     edited = edited - is_changed * luma(noise).lerp(noise, colourfulness)
@@ -110,10 +121,11 @@ def _match_channels(rgb: Tensor, x: Tensor) -> Tensor:
 
 
 def in_other_surroundings(canvas: Canvas, maps: Maps, parts: Tensor) -> Tensor:
-    """Return a batch of pictures with the same face, to test whether a classifier reads only that.
+    """Return a batch of pictures that show the same face in other surroundings.
 
-    Five have a plain background around the head. In the last, all but the face is blurred, since a
-    watermark can lie on the hair. `parts` has the masks of the face's parts, the whole face first.
+    They test whether a classifier looks only at the face. Five have a plain background around the
+    head. In the last, all but the face is blurred, since a watermark can lie on the hair. `parts`
+    has the masks of the face's parts, the whole face first.
     """
     picture = canvas.picture
     face = sample(parts[:, :1], canvas.places)
@@ -134,7 +146,7 @@ def in_other_surroundings(canvas: Canvas, maps: Maps, parts: Tensor) -> Tensor:
 
 
 def crop_aligned_face(picture: Tensor, to_frame: Tensor) -> Tensor:
-    """Crop the detector's square from a picture, at the size that the built-in face networks take.
+    """Crop the detector's square from a picture, at the size that `face_networks()` take.
 
     `to_frame` is the affine map from -1..1 across the picture to the face frame.
     """
@@ -148,7 +160,7 @@ def limits_under_mask(lock: EditMask, limits: Tensor, points: Tensor) -> Tensor:
     """Forbid any change of eyeglasses if a user's mask leaves no room for a whole pair.
 
     Args:
-        lock: The mask.
+        lock: The user's mask. Its `at` gives the mask's value at places in the face frame.
         limits: (2, features): each feature's lowest and highest amount.
         points: The face's landmarks, in the face frame.
     """
@@ -171,7 +183,11 @@ class FaceView:
         """Analyse the face.
 
         Args:
-            cuts: The crops of the photo.
+            cuts: Crops of the photo. `portrait` shows the face, and `wide` also the hair and
+                shoulders. `large` is the classifier's input at a larger size, and `is_sharp` says
+                whether it has more detail than the input. `to_frame` maps the input's coordinates
+                to the face frame, and `photo_pixel` is the size of the photo's pixels in that
+                frame.
             x: The classifier's input.
             is_lanczos: Whether the classifier resizes with one of the `SHARP_FILTERS`.
             mask: An image of the input's size that is 1 where the input may change.
@@ -180,11 +196,13 @@ class FaceView:
         self.x = x
         self.renderer = FaceRenderer(cuts.portrait, cuts.wide)
         self.lock = make_edit_mask(mask, cuts.to_frame)
-        # The search's cache, kept here so that later searches on this face can use it. By style and
-        # feature, it lists the amounts tried, each with its change of the classifier's log-odds.
+        # A cache that `xaidiff.methods.features` fills, kept here so that its later searches on
+        # this face can use it. `effects[style][feature]` lists the amounts that were tried, each
+        # with the change that it made to the classifier's log-odds.
         self.effects: dict[int, dict[int, list[tuple[float, Tensor]]]] = {}
         self._is_lanczos = is_lanczos
         self._mask = mask
+        # `pixel_key` is a hash of an image's pixels.
         self._edits_by_pixels = {pixel_key(x): Edit()}
         self._renderings: dict[Edit, Rendering] = {}
         self._drafts: dict[Edit, Tensor] = {}
@@ -202,12 +220,14 @@ class FaceView:
             )
             if self.lock:
                 canvas = canvas._replace(free=self.lock.at(canvas.places))
+            # The style's wrinkles and facial hair, blurred to match the size of the pixels.
             textures = self.renderer.textures(style, canvas.pixel)
             self._canvases[key] = (canvas, self.renderer.maps(canvas, textures))
         return self._canvases[key]
 
     def draw_on(self, picture: Tensor, edit: Edit, is_draft: bool = False) -> Tensor:
         """Draw an edit on the unedited input at some size. The result is RGB, and not rounded."""
+        # A plan is the edit worked out for this face, for pictures of any size.
         plan = self.renderer.plan(edit, is_draft)
         canvas, maps = self._canvas_and_maps(picture, edit.style)
         return self.renderer.draw(plan, canvas, maps)
@@ -230,7 +250,9 @@ class FaceView:
     def render(self, edit: Edit, is_quick: bool = False) -> Rendering:
         """Draw an edit at the large size, and reduce it to the classifier's input, with no cache.
 
-        `is_quick` leaves out the two slowest steps: super-resolution, and the denoiser.
+        `is_quick` leaves out the two slowest steps. One is the denoiser of `add_and_quantise`. The
+        other is the super-resolution network, which the renderer uses where it removes something,
+        such as eyeglasses.
         """
         if not any(edit.amounts):
             return Rendering(self.cuts.large, self.x)

@@ -7,6 +7,8 @@ reads those files, and the weights of the renderer's small networks, on first us
 
 The *face frame* runs from -1 to 1 across the face detector's square. *Mesh space* runs from -1 to 1
 over the mean face seen from the front, like a UV map. A *style* is one of three drawn variants.
+
+`InputError` is xaidiff's exception for unusable input, and its message is meant for the user.
 """
 
 import functools
@@ -23,32 +25,36 @@ from xaidiff.io.files import shipped_path
 
 Network = TypeVar("Network", bound=nn.Module)
 
+# `shipped_path` finds a folder that comes with xaidiff, in an installed package or a checkout.
 MEDIAPIPE_FOLDER = (
     shipped_path("checkpoints") / "face-detector"
 )  # networks converted from MediaPipe
 FITTED_FOLDER = shipped_path("checkpoints") / "face-model"  # the three files below
-FEATURES_FILE = "features.safetensors"
-DRAWINGS_FILE = "drawings.safetensors"
-HAIR_FILE = "hair.safetensors"
+FEATURES_FILE = "features.safetensors"  # the fitted data: `FaceWeights`, up to `real_highest`
+DRAWINGS_FILE = "drawings.safetensors"  # the drawn data: `parts`, `textures` and `bangs`
+HAIR_FILE = "hair.safetensors"  # the weights of the network that finds hair
 
 
 class FaceWeights(NamedTuple):
     """The fitted and the drawn data. The names are the keys in the files.
 
-    Where there is a row for each feature, the rows are in the order of `features.FEATURES`.
+    Where there is a row for each feature, the rows are in the order of `FEATURES`, the table of
+    features in `xaidiff.faces.features`.
     """
 
     mean: Tensor  # (468, 3): the mean face's landmarks, in the face frame
     shapes: Tensor  # (features, 468, 3): how an amount of 1 moves the landmarks
-    # (features, 3, side, side), in mesh space: how an amount of 1 changes the colours, on the
-    # scale of `mesh_space.to_tones`.
+    # (features, 3, side, side), in mesh space: how an amount of 1 changes the colours, on a scale
+    # that is about atanh(colour) (see `mesh_space.to_tones`).
     tints: Tensor
     # (features, inputs): a linear probe that estimates how much of each feature a face already
-    # has, from `mesh_space.probe_inputs`.
+    # has, from the face's coarse colours and its landmarks (see `mesh_space.probe_inputs`).
     probe: Tensor
     real_lowest: Tensor  # (features,): the low end of the probe's outputs on real faces
     real_highest: Tensor  # (features,): the high end
-    parts: Tensor  # (1, parts, side, side), in mesh space: the masks that `face.PartMasks` names
+    # (1, parts, side, side), in mesh space: soft masks of the face's parts, such as the lips and
+    # the skin, in the order of `face.PartMasks`.
+    parts: Tensor
     textures: Tensor  # (styles, 3, side, side), in mesh space: wrinkles, a beard and a moustache
     bangs: Tensor  # (styles, 3, side, side): the alpha of bangs, their shading and their shadow
 

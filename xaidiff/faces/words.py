@@ -1,9 +1,11 @@
 """Describing the changes to a face in one sentence, such as "A wider smile and lipstick."
 
 A face is edited by named *features* (smile, beard, and so on), each moved by a signed *amount*,
-where 1 is a clear change. When such an edit explains a classifier's decision, the result's
-`summary` is a sentence that is built here, from the words that `FEATURES` has for each direction of
-each feature. The templates are in `WORDS`, the table of texts that Python shares with the browser.
+where 1 is a clear change. xaidiff explains a classifier's decision by an edit that changes the
+decision, and the sentence that is built here tells the user what that edit did.
+
+For each feature, `FEATURES` has the words for a positive amount (`more`) and for a negative one
+(`less`). The templates are in `WORDS`, the table of texts that Python shares with the web page.
 """
 
 from collections.abc import Sequence
@@ -15,7 +17,7 @@ from xaidiff.utils.words import WORDS
 
 @dataclass(frozen=True)
 class FaceWordsConfig:
-    """Settings of the sentence. The browser reads them too."""
+    """Settings of the sentence. The web page's JavaScript reads them too."""
 
     # The absolute amount under which a change is called slight.
     slight_amount: float = 0.35
@@ -30,8 +32,9 @@ def phrase(feature: str, amount: float, is_holding: bool) -> str:
     Args:
         feature: The feature's name.
         amount: How far it was moved, and which way.
-        is_holding: Whether the change did nothing for the label that the user asked for, and is
-            there only to hold the classifier's other labels as they were.
+        is_holding: Whether the change only keeps the classifier's other labels as they were. Such a
+            change does not help to reach the label that the user asked for. Its phrase ends in
+            "(to hold the other labels)".
     """
     words = FEATURES[feature].more if amount > 0 else FEATURES[feature].less
     if is_holding:

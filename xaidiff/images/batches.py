@@ -1,14 +1,14 @@
 """Small tensor helpers, most of which treat each image of a batch separately.
 
-The gradient-based methods and the training code use them. A batch has the shape
-(images, channels, height, width).
+They are used by the code that edits an image along a classifier's gradient, and by the training
+code. A batch has the shape (images, channels, height, width).
 """
 
 from torch import Tensor
 
 
 def per_image(values: Tensor) -> Tensor:
-    """Reshape a vector with one value an image to (images, 1, 1, 1), to broadcast over a batch."""
+    """Reshape a vector of one value per image to (images, 1, 1, 1), to broadcast over a batch."""
     return values.view(-1, 1, 1, 1)
 
 

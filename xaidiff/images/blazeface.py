@@ -1,7 +1,8 @@
 """The BlazeFace face detector (Bazarevsky et al., 2019), for MediaPipe's short-range weights.
 
-This is only the network. `face_detector.py` loads its weights, runs it over a photo, and merges
-its outputs into faces.
+"Short-range" is MediaPipe's variant for faces that are close to the camera. This module is only the
+network. `face_detector.py` loads its weights, runs it over a photo, and merges its outputs into
+faces.
 
 BlazeFace is a single-shot detector. It has 896 *anchors*: fixed places in the input, on a 16x16
 and an 8x8 grid. Each anchor predicts whether a face is near it, and where that face's box and
@@ -18,7 +19,7 @@ SIZE = 128
 _WIDTHS = (24, 24, 28, 32, 36, 42, 48, 56, 64, 72, 80, 88, 96, 96, 96, 96, 96)
 # The indices of the blocks with stride 2.
 _HALVING_BLOCKS = (2, 5, 11)
-# For each grid of anchors: its cells a side, and the anchors in a cell.
+# For each grid of anchors: the number of cells along a side, and the number of anchors per cell.
 _GRIDS = ((16, 2), (8, 6))
 # An anchor predicts 8 pairs (x, y): see `BlazeFace.forward`.
 _POINTS = 8
@@ -64,7 +65,8 @@ class BlazeFace(nn.Module):
             for index in range(len(_WIDTHS) - 1)
         ]
         self.blocks = nn.Sequential(*blocks)
-        # The 16x16 grid has 88 channels and 2 anchors a cell. The 8x8 grid has 96 and 6.
+        # The 16x16 grid has 88 channels and 2 anchors per cell. The 8x8 grid has 96 channels and 6
+        # anchors per cell.
         self.scores = nn.ModuleList([nn.Conv2d(88, 2, 1), nn.Conv2d(96, 6, 1)])
         self.points = nn.ModuleList(
             [nn.Conv2d(88, 2 * _POINTS * 2, 1), nn.Conv2d(96, 6 * _POINTS * 2, 1)]
@@ -101,7 +103,8 @@ class BlazeFace(nn.Module):
 def _origins(cells: int) -> Tensor:
     """Return what each predicted point is relative to, of shape (cells², 1, 8, 2).
 
-    That is the centre of the anchor's cell, except for the box's size, which is no position.
+    A point is relative to the centre of its anchor's cell. The box's size is not a position, so its
+    origin is 0.
     """
     steps = (torch.arange(cells) + 0.5) / cells
     centres = torch.stack(torch.meshgrid(steps, steps, indexing="xy"), -1)

@@ -19,6 +19,7 @@ _LOWEST_LOG_WEIGHT = -30
 def blur(x: Tensor, sigma: float) -> Tensor:
     """Blur the last two dimensions of `x`, with a standard deviation of `sigma` pixels."""
     height, width = x.shape[-2:]
+    # The device on which the matrices are cached: that of `x` under CUDA, and otherwise the CPU.
     cache_device = constants_device(x)
     row_weights = _blur_matrix(height, sigma, cache_device).to(x.device)
     column_weights = _blur_matrix(width, sigma, cache_device).to(x.device)

@@ -3,9 +3,10 @@
 `loading.py` passes every image through here. Scientific and medical scans often have 16-bit or
 floating-point samples, and a classifier needs to know which values are black and white.
 
-We take that range from the file's type and tags, and never stretch the pixels' own range: it
-would differ from one scan to the next. A file whose range is in doubt is refused. The usual case
-is a scan of 10 to 14 bits that is stored in 16, which would come out almost black.
+We take that range from the file's type and tags, and never from the darkest and the brightest
+pixel, since those would differ from one scan to the next. A file whose range is in doubt is
+refused. The usual case is a scan of 10 to 14 bits that is stored in 16, which would come out almost
+black.
 """
 
 from dataclasses import dataclass
@@ -19,16 +20,17 @@ from xaidiff.errors import InputError
 
 @dataclass(frozen=True)
 class BitDepthConfig:
-    """When a file's values are taken to use the whole range of their type."""
+    """The thresholds that decide whether a file's values use the whole range of their type."""
 
     # How far a float image's values may lie beyond 0 to 1. Filtering can take them there.
     overshoot: float = 0.1
     # The quantile of a 16-bit image's values that stands for its brightness. It is not the
     # maximum, since a scan of 10 to 14 bits may have a few brighter marks.
     bright_quantile: float = 0.98
-    # A 16-bit grey image whose brightness is below this (of 65535) is taken for such a scan.
+    # A 16-bit grey image whose brightness is below this (of 65535) is taken for a scan of 10 to 14
+    # bits.
     darkest_grey: int = 2**14
-    # The same for 16-bit colour, in its upper 8 bits (of 255).
+    # The threshold for a 16-bit colour image. It applies to the upper 8 bits, from 0 to 255.
     darkest_colour: int = 16
 
 
@@ -45,7 +47,7 @@ _SIGNED = (2,)
 class SampleFormat:
     """What an opened file's header says about its samples.
 
-    Make it before `image.load()`, since Pillow forgets part of the header then.
+    Create this object before `image.load()`, which makes Pillow forget part of the header.
 
     Args:
         image: The image, opened but not yet loaded.
@@ -66,11 +68,12 @@ class SampleFormat:
             InputError: If it is not clear which values are black and white.
         """
         is_signed_byte = image.mode == "L" and self._tiff_tags.get(SAMPLEFORMAT) == _SIGNED
-        # Pillow's modes for deep grey images begin with I (integer) or F (float).
+        # Pillow's modes for grey images of over 8 bits begin with I (integer) or F (float).
         if image.mode.startswith(("I", "F")) or is_signed_byte:
             return self._reduce_grey(image, is_signed_byte)
         if self._has_16_bits:
-            # Of 16-bit colour, Pillow has kept the upper 8 bits, but not of the transparent colour.
+            # Pillow has already cut 16-bit colour pixels down to their upper 8 bits. The colour
+            # that marks transparent pixels still has 16 bits, so it is cut down here.
             self._require_bright_colour(image)
             if "transparency" in image.info:
                 transparent_colour = image.info["transparency"]

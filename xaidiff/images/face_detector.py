@@ -1,8 +1,9 @@
 """Finding the faces in a photo, so that they can be cropped as a face classifier expects.
 
-`framing.py` calls `find_faces`. Our face models were trained on a fixed crop of the CelebA data
-set, in which the eyes and the mouth always lie in about the same place. So a face is reported not
-as a bounding box, but as its *crop*: the rotated square that puts its eyes and mouth there.
+`framing.py` calls `find_faces`. The face classifiers and generative networks that ship with xaidiff
+were trained on a fixed crop of the CelebA data set, in which the eyes and the mouth always lie in
+about the same place. So a face is reported not as a bounding box, but as its *crop*: the rotated
+square that puts its eyes and mouth there.
 
 The detector network, BlazeFace, sees only 128x128 pixels and finds only large faces. Therefore:
 
@@ -12,7 +13,11 @@ The detector network, BlazeFace, sees only 128x128 pixels and finds only large f
 
 A point is a complex number x + iy, with y downward, so a multiplication rotates and scales it.
 A `Region` is a rotated rectangle in the photo's pixels. Its `right` is the vector along its top
-side, and `point(0.5 + 0.5j)` is its centre. The network's points are fractions of its window.
+side, and `point(0.5 + 0.5j)` is its centre. The network gives 8 points for a face, as fractions of
+the window: the centre and the size of its box, the eyes, the nose, the mouth and the ears.
+
+`cut_region` cuts a region out as an upright image, and `SIZE` is the side of the network's input.
+`shipped_path` finds a folder that comes with xaidiff.
 """
 
 import functools
@@ -54,21 +59,24 @@ class DetectorConfig:
     refine_scale: float = 1.2
     # How often a close-up is cut and the crop is fitted again.
     refine_passes: int = 2
-    # Below this score, a face may be upside down. Of 60 faces, upright ones scored from 0.85, and
-    # those that were upside down up to 0.79.
+    # Below this score, a face may be upside down. In a test on 60 faces, upright ones scored at
+    # least 0.85, and upside-down ones at most 0.79.
     upright_score: float = 0.83
     # The most faces that are reported.
     max_faces: int = 60
-    # A level is a size of window, half as wide as the last. So many are searched as a rule.
+    # The number of *levels* that are normally searched. A level is one size of window, and each
+    # level's windows are half as wide as those of the level before.
     usual_levels: int = 3
-    # The most levels that are searched, where the usual ones show no face or only small ones.
+    # The most levels that are searched, if the usual ones find no face, or find a small one.
     max_levels: int = 5
-    # The smallest window of those extra levels, in pixels. It shows a face of 100 pixels.
+    # The smallest window of those extra levels, in pixels. Faces down to 100 pixels are found in
+    # it.
     finest_window: int = 400
     # Windows are cut from a copy of the photo that is reduced to this longer side, in pixels,
     # unless they would then be smaller than the network's input.
     search_side: int = 1024
-    # The smallest window of any level, in pixels. A face in less has too few for the models.
+    # The smallest window of any level, in pixels. A face in a smaller window has too few pixels for
+    # the face classifiers.
     smallest_window: int = 100
     # The smallest face that the network finds, as a fraction of its window's side.
     smallest_face_share: float = 0.25
@@ -76,9 +84,11 @@ class DetectorConfig:
     window_stride: float = 0.7
     # The windows that the network gets at a time.
     batch_size: int = 8
-    # Anchors see one face if their boxes' centres are within this fraction of the box's width.
+    # The network makes a prediction at each of many fixed places, its *anchors*. Two predictions
+    # are of the same face if their boxes' centres are within this fraction of the box's width.
     same_anchor_distance: float = 0.3
-    # Crops show one face if their middles are within this fraction of the larger crop's side.
+    # Two crops show the same face if their middles are within this fraction of the larger crop's
+    # side.
     same_face_distance: float = 0.25
     # How far from a close-up's centre its face may lie, as a fraction of its side.
     max_off_centre: float = 0.25
@@ -145,10 +155,10 @@ def _detect(views: list[Image.Image]) -> Iterator[list[_WindowFace]]:
 
 
 def _merge_anchors(scores: Tensor, points: Tensor) -> list[_WindowFace]:
-    """Merge the predictions that see one face: a weighted non-maximum suppression.
+    """Merge the anchors' predictions of the same face: a weighted non-maximum suppression.
 
-    The network makes a prediction at each of many fixed places, its anchors. A face gets the best
-    score among its anchors, and the mean of their points, weighted by their scores.
+    A face gets the best score among its anchors, and the mean of their points, weighted by their
+    scores.
     """
     is_candidate = scores > DETECTOR.candidate_score
     scores = scores[is_candidate]
@@ -200,7 +210,10 @@ def _find_candidates(photo: Image.Image, smallest: float) -> list[Region]:
 
 
 def _needs_extra_level(detections: list[_Detection], window_side: float) -> bool:
-    """Whether to search a slow, fine level: only with no sure face so far, or with a small one."""
+    """Whether to search a level beyond the usual ones, which is slow.
+
+    It is searched only if no face with a high score has been found so far, or if one is small.
+    """
     if window_side < DETECTOR.finest_window:
         return False
     sides = [abs(crop.right) for score, crop in detections if score >= DETECTOR.confirmed_score]
@@ -210,7 +223,8 @@ def _needs_extra_level(detections: list[_Detection], window_side: float) -> bool
 def _search_windows(photo: Image.Image, reduced: Image.Image, side: float) -> list[_Detection]:
     """Detect faces in overlapping windows of this side, which cover the photo.
 
-    The pixels come from `reduced`, a smaller copy. `side` and the results are in the photo's.
+    The pixels come from `reduced`, a smaller copy. `side` and the results are in the full photo's
+    pixels.
     """
     xs = _window_centres(photo.width, side)
     ys = _window_centres(photo.height, side)
@@ -269,7 +283,8 @@ def _refine_either_way_up(photo: Image.Image, crop: Region) -> _Detection:
 def _refine(photo: Image.Image, crop: Region) -> _Detection:
     """Detect a candidate again in an upright close-up, where the network is most exact.
 
-    The close-up and its horizontal flip are averaged. The score is 0 if neither shows a face.
+    The detections in the close-up and in its horizontal flip are averaged. The score is 0 if
+    neither shows a face.
     """
     score = 0.0
     for _ in range(DETECTOR.refine_passes):

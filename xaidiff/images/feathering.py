@@ -4,8 +4,8 @@ A mask divides a picture into *free* pixels (1), which an edit may change, and *
 which must stay exactly as they are. A blur would leak into the locked pixels, so the fade lies
 wholly inside the free region, and follows each pixel's distance from the nearest locked one.
 
-The methods that edit images multiply their edit by the result. This code is also exported to ONNX
-for the browser, so it must not branch on a tensor's values.
+The code that edits images multiplies its change of the pixels by the softened mask. This module is
+also exported to ONNX for xaidiff's web page, so it must not branch on a tensor's values.
 """
 
 from dataclasses import dataclass
@@ -42,7 +42,8 @@ def feather_mask(mask: Tensor) -> Tensor:
     longer_side = max(mask.shape[2:])
     max_distance = max(1, round(longer_side * FEATHERING.widest_fade / FEATHERING.faded_share))
     distance = _distance_from_locked(mask, max_distance)
-    # The largest distance nearby is that of the region's middle: half of its local width.
+    # The distance peaks in the middle of a free region, where it is half the region's width. So the
+    # largest distance near a pixel estimates that half width.
     half_width = blur(_dilate(distance, max_distance), max_distance / 4)
     fade_width = (FEATHERING.faded_share * half_width).clamp(min=1)
     # smoothstep(t) = (3 - 2t) t²

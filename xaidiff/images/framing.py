@@ -1,16 +1,22 @@
 """Framing: cropping, aligning and resizing a photo into the image that a classifier takes.
 
-An explanation is only right if the classifier gets the same input as from its owner's own code.
-So each classifier has a `Framing`, which describes that preprocessing. It is of one of three kinds:
+xaidiff explains a classifier's decision by editing the classifier's input. That is only right if
+the input is the same as the one that the classifier's own preprocessing would make. So each
+classifier has a `Framing`, which describes that preprocessing. It is of one of three kinds:
 
 - "resize" squashes the photo to the input's size, or resizes it and crops its centre.
-- "face" finds a face, and cuts out the rotated square that the CelebA training crop would cover.
+- "face" finds a face, and cuts out a rotated square, so that the eyes and the mouth lie where they
+  do in our training crops of the CelebA data set.
 - "digit" finds a written digit, and makes it look like one of the MNIST data set.
 
 `frame` applies a framing. Its result, a `Framed`, also records where the input lies in the photo,
 so that an edit can be put back there. That place is a `Region`: a rotated rectangle whose corner
 and sides (`right` and `down`) are complex numbers x + iy, in pixels. Our sizes are
 (height, width), while Pillow's are (width, height).
+
+To *align* is to use the kind "face" or "digit". `find_faces` returns the square of each face, and
+`cut_region` cuts a region out as an upright image. `InputError` is xaidiff's exception for unusable
+input, and its message is meant for the user.
 """
 
 import math
@@ -50,7 +56,8 @@ class FramingConfig:
     max_outside: float = 0.25
     # That fraction is estimated on a grid with this many points a side.
     outside_samples: int = 20
-    # A photo that is only resized adds next to nothing beyond this multiple of the input's side.
+    # For the kind "resize", a photo need not be decoded larger than this multiple of the input's
+    # side. More pixels would hardly change the input.
     useful_detail: int = 4
 
 
@@ -61,7 +68,7 @@ FRAMING = FramingConfig()
 class Framing:
     """One classifier's preprocessing, from a photo to an image of its input size.
 
-    The browser reads these fields by name.
+    The JavaScript of xaidiff's web page reads these fields by name.
 
     Attributes:
         size: The input's (height, width).
@@ -94,7 +101,7 @@ class Framing:
 
     @property
     def useful_side(self) -> int | None:
-        """The side, in pixels, beyond which a larger photo adds next to nothing to the input.
+        """The side, in pixels, beyond which a larger photo would hardly change the input.
 
         It is None for a face or a digit, which may be any small part of the photo.
         """
@@ -156,8 +163,8 @@ def frame(
 ) -> Framed:
     """Make a classifier's input from a photo.
 
-    A photo that already has the input's size is taken to be framed: it is not aligned unless
-    `align` is True. If `align` is False, such a photo is not cropped either.
+    A photo that already has the input's size is assumed to be preprocessed, so it is not
+    aligned unless `align` is True. If `align` is False, such a photo is not cropped either.
 
     Args:
         photo: An RGB image.
@@ -167,8 +174,8 @@ def frame(
         face: Which face to use, counting from 1 for the largest. It implies `align=True`.
 
     Raises:
-        InputError: If that face does not exist or faces are not aligned, or a digit's photo is
-            blank.
+        InputError: If the chosen face does not exist, if a face is chosen while the kind is not
+            "face", or if a digit's photo is blank.
     """
     if face is not None and (not isinstance(face, Integral) or face < 1):
         raise InputError(f"face counts from 1, the largest, so it cannot be {face!r}.")
@@ -212,7 +219,8 @@ def frame_like(other: Image.Image, framed: Framed) -> Image.Image:
 def high_resolution_view(framed: Framed, size: Size) -> Image.Image | None:
     """Return the part of the photo that the classifier sees, at a larger size.
 
-    It is None for a digit, and where the photo has no more pixels there than the input has.
+    The result is None for a digit. It is also None if that part of the photo has no more pixels
+    than the input.
     """
     region = framed.region
     if region is None:
@@ -284,7 +292,8 @@ def _frame_face(photo: Image.Image, size: Size, number: int | None) -> Framed:
         notes.append(f"{len(faces)} faces were found, and {which} is used.")
     share_outside = _share_outside(photo, region)
     if share_outside > FRAMING.max_outside:
-        # `note` looks up a remark's text by its key.
+        # `note` looks up a remark's text by its key. This remark says how much of the crop lies
+        # outside the photo.
         notes.append(note("cut_off", share=f"{share_outside:.0%}"))
     return Framed(photo, cut_region(photo, region, size), region, notes=tuple(notes), faces=faces)
 

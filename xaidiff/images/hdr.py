@@ -1,11 +1,14 @@
 """Refusing high-dynamic-range (HDR) photos, for the image loader in `loading.py`.
 
-An HDR photo's values are not sRGB. If they are taken for it, the picture looks flat and grey, and
+An HDR photo's values are not sRGB. If they are read as sRGB, the picture looks flat and grey, and
 a classifier would silently get the wrong input.
 
 A file names its *transfer curve*, which maps values to light, by a code from the standard ITU-T
-H.273. The code can stand in the ICC colour profile, in a PNG's `cICP` chunk, or in the `nclx`
+H.273. The code can be stored in the ICC colour profile, in a PNG's `cICP` chunk, or in the `nclx`
 colour box of an AVIF or HEIF file. We look in all of these for the two HDR curves.
+
+A phone's photo may have a *gain map*: a second layer that brightens the ordinary picture on an HDR
+screen. Such a photo is accepted, since its main picture is not HDR.
 """
 
 import re
@@ -22,16 +25,13 @@ _CURVE_IN_FILE = {
     "AVIF": re.compile(rb"colrnclx..\0(.)", re.S),
 }
 _CURVE_IN_PROFILE = re.compile(rb"cicp\0\0\0\0.(.)", re.S)
-# A gain map is marked by this tag, which is looked for in the file's first bytes.
+# A file with a gain map has this tag. We look for it in the file's first `_HEADER_BYTES` bytes.
 _GAIN_MAP_TAG = b"tmap"
 _HEADER_BYTES = 4096
 
 
 def refuse_hdr(image: Image.Image, name: str, file_bytes: bytes = b"") -> None:
-    """Raise an `InputError` if the image is HDR.
-
-    A phone's photo with a *gain map* passes. That is an ordinary picture, plus a second layer
-    that brightens it on an HDR screen.
+    """Raise an `InputError`, whose message is meant for the user, if the image is HDR.
 
     Args:
         image: The opened image.

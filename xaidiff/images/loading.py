@@ -4,7 +4,7 @@
 
 1. The file is read and opened, within the limits on its size. HDR photos are refused.
 2. The pixels are decoded, and turned upright by their EXIF orientation.
-3. Samples of more than 8 bits are reduced to 8.
+3. Images with more than 8 bits per channel are reduced to 8 bits, by `SampleFormat`.
 4. The colours are converted to sRGB, and transparent pixels are laid on a background.
 5. All metadata is dropped.
 
@@ -43,7 +43,8 @@ class ImageLimits:
 
 IMAGE_LIMITS = ImageLimits()
 
-# The extensions by which a folder's images are picked out. The loader itself goes by content.
+# The extensions by which a folder's images are picked out. The loader itself recognises a format by
+# the file's content.
 SUFFIXES = {
     ".jpg",
     ".jpeg",
@@ -95,8 +96,8 @@ def load_image(
         source: A path, a Pillow image, or a uint8 array of shape (height, width) or
             (height, width, channels).
         background: The colour behind transparent pixels. With None, the alpha channel and the
-            colour profile are simply dropped, as Pillow's `convert("RGB")` drops them in a
-            model's own code. The picture is still turned upright.
+            colour profile are simply dropped. That matches a classifier whose own preprocessing
+            calls Pillow's `convert("RGB")`. The picture is still turned upright.
         min_side: If given, a JPEG file may be decoded at a fraction of its size, which is
             quicker, but with no side below this many pixels.
 
@@ -129,7 +130,7 @@ def load_image(
 def image_from_bytes(data: bytes, name: str) -> Image.Image:
     """Decode a file's content, on a white background. `name` is for error messages.
 
-    Unlike `load_image`, this checks neither the number of bytes nor for HDR.
+    Unlike `load_image`, this does not limit the number of bytes, and does not refuse HDR photos.
     """
     return _decode(_open(data, name), name, background="white")
 
@@ -183,6 +184,7 @@ def _read_file(path: Path) -> bytes:
     except IsADirectoryError as error:
         raise InputError(f"{path} is a folder, not an image.") from error
     except (OSError, ValueError) as error:
+        # `first_line` shortens an exception's message to one line.
         raise InputError(f"Cannot read {path}: {first_line(error)}.") from error
     raise InputError(
         f"{path.name} is too large: {size / 1e6:.1f} MB, over {IMAGE_LIMITS.max_megabytes} MB."
@@ -240,6 +242,7 @@ def _describe_tiff_samples(data: bytes) -> str | None:
 def _decode(image: Image.Image, name: str, background: str | None) -> Image.Image:
     """Decode an opened image into a new RGB image: steps 2 to 5 of the module's docstring."""
     _check_pixel_count(image, name)
+    # This reads the bit depth from the header, part of which Pillow forgets in `image.load()`.
     sample_format = SampleFormat(image, name)
     try:
         with warnings.catch_warnings(action="ignore"):  # odd metadata need not bother the user

@@ -1,12 +1,15 @@
 """Reading a user's mask, and fitting it to the classifier's input.
 
-A mask marks a region in white: where an explanation may change the image, or where the image's
-object lies. People save masks in many ways: black and white, 0 and 1, or strokes on a transparent
-layer. We accept those whose meaning is clear, and refuse the others rather than guess.
+xaidiff explains a classifier's decision by editing the image. A mask marks a region in white:
+either where such an edit may change the image, or where the object to be classified lies. People
+save masks in many ways: black and white, 0 and 1, or strokes on a transparent layer. We accept
+those whose meaning is clear, and refuse the others rather than guess.
 
-The mask must then be cropped and resized just as its photo was. A `Framed` records that: it holds
-the `photo`, the classifier's input `image` (the "model's view"), and the `region` of the photo that
-this input shows. Grey levels run from 0 to 255.
+The mask must then be cropped and resized just as its photo was. A `Framed` records how the photo
+was cropped. It holds the `photo`, the classifier's input `image` (which messages call the "model's
+view"), and the `region` of the photo that this input shows. `cut_region` cuts that rotated
+rectangle out. The region is None for a handwritten digit, which is redrawn rather than cropped.
+Grey levels run from 0 to 255.
 """
 
 from dataclasses import dataclass
@@ -26,13 +29,15 @@ from xaidiff.images.region import cut_region
 class MaskConfig:
     """The thresholds by which a mask's meaning is judged."""
 
-    # A pixel is opaque if it differs by fewer grey levels than this on black and on white.
+    # The mask is laid once on black and once on white. A pixel is opaque if the two results differ
+    # by fewer grey levels than this.
     opaque_tolerance: int = 63
     # Strokes on a transparent layer are white if they are all above this grey level.
     white_strokes: int = 128
     # They are black if none of their colour channels is above this level.
     black_strokes: int = 63
-    # The most grey levels that a map of class numbers is taken to have. A soft edge has more.
+    # An image with more distinct grey levels than this is not a segmentation map of class numbers.
+    # Its levels come from soft edges.
     max_classes: int = 32
 
 
@@ -40,7 +45,7 @@ MASKS = MaskConfig()
 
 # The lowest grey level that counts as marked.
 _MARKED = 128
-# The grey levels that an error message lists.
+# The number of grey levels that an error message lists.
 _LISTED_LEVELS = 6
 _REMEDY = "Save it in white on black."
 
@@ -49,8 +54,8 @@ def load_mask(source: ImageLike, framed: Framed) -> Image.Image:
     """Return a mask as a black and white image, at the size of the classifier's input.
 
     Args:
-        source: The mask, as a path, an image or an array. It is drawn over the photo, or over the
-            classifier's input at a whole multiple of its size.
+        source: The mask, as a path, an image or an array. It has the size of the photo, or a whole
+            multiple of the size of the classifier's input.
         framed: The photo that the mask belongs to, with that input.
 
     Raises:
@@ -112,9 +117,11 @@ def _to_white_on_black(grey: np.ndarray) -> Image.Image:
 
 
 def _is_class_map(grey: np.ndarray, levels: np.ndarray) -> bool:
-    """Whether there are few levels, and a dark one between the extremes fills a 2x2 block.
+    """Whether the image looks like a segmentation map with several classes.
 
-    The levels of a soft edge form thin lines, while a class fills an area.
+    Such a map has few levels. One of them is dark, is neither the lowest nor the highest, and fills
+    at least a 2x2 block. That tells a class, which fills an area, from the levels of a soft edge,
+    which form thin lines.
     """
     if len(levels) > MASKS.max_classes:
         return False
@@ -126,7 +133,10 @@ def _is_class_map(grey: np.ndarray, levels: np.ndarray) -> bool:
 
 
 def _fit_to_input(drawing: Image.Image, framed: Framed) -> Image.Image:
-    """Bring a mask to the size of the classifier's input. Its own size says what it lies over."""
+    """Bring a mask to the size of the classifier's input.
+
+    The mask's own size tells whether it was drawn over the photo or over the input.
+    """
     photo = framed.photo
     width, height = framed.image.size
     lies_over_photo = drawing.size == photo.size and photo.size != (width, height)

@@ -1,7 +1,9 @@
 """Two simple segmentations: a mask's connected components, and an image's plain background.
 
-`methods/pruning.py` splits an edit into its components, to undo those that the classifier does not
-need. `methods/diffusion.py` looks for plain background, on which it can draw a new object.
+xaidiff explains a classifier by editing an image until its label changes. `methods/pruning.py`
+splits the changed pixels into components, and undoes those that the new label does not need.
+`methods/diffusion.py`, which edits with a diffusion model, looks for plain background on which it
+can draw a new object.
 
 Tensors have the shape (images, channels, height, width). Images are on a scale from -1 to 1.
 """
@@ -19,9 +21,11 @@ from xaidiff.images.blur import blur
 class BackgroundConfig:
     """What counts as plain background."""
 
-    # A pixel belongs to an object if a channel differs from the median by more than this.
+    # A pixel belongs to an object if a channel differs from the image's median colour by more than
+    # this.
     colour_tolerance: float = 0.05
-    # The blur that keeps the background clear of objects, as a fraction of the longer side.
+    # The objects' mask is blurred, which leaves a margin around them. This is the blur's standard
+    # deviation, as a fraction of the image's longer side.
     margin: float = 1 / 28
     # The background is where the blurred mask of the objects, from 0 to 1, is below this.
     max_object_share: float = 0.05
@@ -31,7 +35,7 @@ BACKGROUND = BackgroundConfig()
 
 
 def connected_components(mask: Tensor) -> Tensor:
-    """Split a mask into its connected components. A gap of one pixel does not separate two.
+    """Split a mask into its connected components. A gap of one pixel does not split a component.
 
     Args:
         mask: A boolean tensor on the CPU, of shape (1, 1, height, width).

@@ -1,16 +1,19 @@
 """Putting the edit of a small crop back on the whole photo, with no visible rectangle.
 
-A classifier sees only a low-resolution crop of a photo, so an explanation edits only that crop.
-`paste_edit` makes the picture of the whole edited photo, for results and downloads:
+xaidiff explains a classifier's decision by editing the classifier's input, which is only a
+low-resolution crop of the photo. `paste_edit` makes the picture of the whole edited photo, which is
+shown to the user:
 
-1. Inside the crop, the edit is enlarged to the photo's resolution (by `Zoom`).
-2. Outside it, only the edit's *gain* goes on: the factor by which each colour channel was
-   multiplied. The gain spreads between neighbours of similar colour, and stops at edges in the
+1. Inside the crop, the edit is enlarged to the photo's resolution by `Zoom`, which keeps the
+   photo's own fine detail.
+2. Outside it, only the edit's *gain* is applied. That is the factor by which each colour channel
+   was multiplied. The gain spreads between neighbours of similar colour, and stops at edges in the
    photo. So if the edit dyes the hair, the hair outside the crop is dyed too.
-3. The two are cross-faded along the crop's border.
+3. The inside and the outside are cross-faded along the crop's border.
 
 The crop's place is a `Region`: a rotated rectangle, whose corner and sides (`right` and `down`)
-are complex numbers x + iy in the photo's pixels. Its `point` takes fractions of those sides.
+are complex numbers x + iy in the photo's pixels. Its `point` converts fractions of those sides to
+pixels, and its `bounds` is the upright box around it. `cut_region` cuts it out as an upright image.
 The *surroundings* are that region with a margin on every side. Images are tensors of shape
 (1, channels, height, width), on a scale from -1 to 1.
 """
@@ -33,7 +36,8 @@ from xaidiff.images.zoom import Upscaler, Zoom
 class PastingConfig:
     """How an edit is enlarged, spread and blended."""
 
-    # The edit is enlarged to this multiple of the photo's resolution, since it is resampled twice.
+    # The edit is enlarged to this multiple of the photo's resolution, since it is resampled twice,
+    # and each resampling softens it.
     oversampling: float = 1.25
     # The longest side of that enlarged edit, in pixels.
     max_side: int = 1536
@@ -49,10 +53,11 @@ class PastingConfig:
     decay: float = 2e-4
     # The number of sweeps, in each of which every cell takes the mean of its neighbours.
     sweeps: int = 600
-    # The sweeps in the ONNX export of `spread_gain`. The browser runs it repeatedly.
+    # The sweeps in the ONNX export of `spread_gain`. xaidiff's web page runs that export
+    # repeatedly, each time from the last result.
     sweeps_per_run: int = 10
-    # Added to a pixel before a gain applies. Black is -1, so a gain counts from a little below
-    # black, and can lighten it.
+    # Added to a pixel before a gain applies. Black is -1, which becomes 0.1, so a gain can lighten
+    # even black.
     black_offset: float = 1.1
 
 
@@ -187,7 +192,7 @@ def _warp_to_box(image: Tensor, region: Region, box: Box) -> tuple[Tensor, Tenso
 
 
 def _fade_in(insets: Tensor) -> Tensor:
-    """Return a weight that rises smoothly from 0 on any side to 1 where all insets reach 1."""
+    """Return a smooth weight that is 0 where any inset is 0, and 1 where all insets reach 1."""
     # smoothstep(t) = t² (3 - 2t)
     t = insets.clamp(0, 1)
     return (t * t * (3 - 2 * t)).prod(-1)

@@ -21,7 +21,8 @@ from torch import Tensor
 
 # One grey level on the -1..1 scale.
 GREY_LEVEL = 2 / 255
-# The grey levels by which some pixel must change for a small edit to be seen.
+# An edit that is faint on average counts as visible only if some pixel changes by at least this
+# many grey levels. `xaidiff.metrics` uses this threshold.
 VISIBLE_CHANGE = 32
 # The weights of red, green and blue in brightness (ITU-R BT.601).
 _LUMA_WEIGHTS = (0.299, 0.587, 0.114)
@@ -67,7 +68,7 @@ def png_bytes(image: Image.Image) -> bytes:
 
 
 def per_channel(x: Tensor, values: Sequence[float]) -> Tensor:
-    """Return one value a channel as a (channels, 1, 1) tensor, with the type and device of `x`."""
+    """Return one value per channel as a (channels, 1, 1) tensor with the type and device of `x`."""
     return torch.stack([x.new_full((1, 1), value) for value in values])
 
 
@@ -85,9 +86,9 @@ def pixel_key(x: Tensor) -> bytes:
 
 
 def has_colour(image: Image.Image) -> bool:
-    """Whether the channels differ by over one grey level on average.
+    """Whether a pixel's channels differ by more than one grey level, on average over the image.
 
-    JPEG leaves fainter traces of colour even in a grey picture.
+    The threshold is not 0, since JPEG leaves faint traces of colour even in a grey picture.
     """
     range_over_channels = np.ptp(np.atleast_3d(np.asarray(image)), axis=2)
     return float(range_over_channels.mean()) > 1
@@ -96,7 +97,7 @@ def has_colour(image: Image.Image) -> bool:
 def scale_longer_side(
     image: Image.Image, side: int, resample: Image.Resampling = Image.Resampling.BICUBIC
 ) -> Image.Image:
-    """Scale an image so that its longer side is `side`. The other keeps at least one pixel."""
+    """Scale an image so that its longer side is `side`. The shorter keeps at least one pixel."""
     longer_side = max(image.size)
     width = max(1, round(image.width * side / longer_side))
     height = max(1, round(image.height * side / longer_side))

@@ -1,12 +1,15 @@
 """Rotated rectangles in a photo, and cutting them out as upright images.
 
 A tilted face is cropped along its own axes, so a plain box cannot say where a classifier's input
-came from. A `Region` can. The face detector finds regions, `framing.py` cuts them out, and
-`pasting.py` puts edits back into them.
+came from. A `Region` can. The face detector finds regions, and `framing.py` cuts them out to make
+the classifier's input. After that input has been edited, `pasting.py` puts it back into the photo.
 
 Points and vectors are complex numbers x + iy, in pixels from the photo's top left corner, with y
 downward. So `abs` gives a length, and multiplying by 1j turns a vector clockwise by 90°. The
 centre of the first pixel is 0.5 + 0.5j.
+
+`to_tensor` and `to_image` convert between a Pillow image and a float tensor of shape
+(channels, height, width).
 """
 
 import math
@@ -26,7 +29,8 @@ Box = tuple[int, int, int, int]  # left, top, right and bottom, as Pillow takes 
 class CroppingConfig:
     """How a region is cut out."""
 
-    # A region is rotated at this multiple of the wanted size, and then reduced. That is sharper.
+    # A region is rotated at this multiple of the wanted size, and then reduced. That gives a
+    # sharper result than rotating at the wanted size.
     oversampling: int = 2
 
 
@@ -65,7 +69,7 @@ class Region:
         return self.corner + inside.real * self.right + inside.imag * self.down
 
     def bounds(self, photo: Image.Image, margin: float = 0) -> Box:
-        """Return the smallest upright box around the region and a margin of so many pixels.
+        """Return the smallest upright box around the region, widened by `margin` pixels.
 
         The box is clipped to the photo, but always keeps at least one pixel.
         """

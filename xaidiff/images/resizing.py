@@ -1,11 +1,12 @@
 """Resizing batches of images, with a gradient that is quick on every device.
 
-Explanations follow a classifier's gradient through a resize, so that resize must be differentiable
-on the CPU, CUDA and Apple's MPS. A resize is linear and separable, so we write it as two matrix
-products, `row_weights @ x @ column_weights.T`, and cache the matrices.
+xaidiff edits an image along a classifier's gradient, and that gradient often passes through a
+resize. So the resize must be differentiable on the CPU, CUDA and Apple's MPS. A resize is linear
+and separable, so we write it as two matrix products, `row_weights @ x @ column_weights.T`, and
+cache the matrices.
 
 - `resize_antialiased` is bilinear, and antialiased when it reduces.
-- `resize` is the same filter, but leaves a pure enlargement to PyTorch.
+- `resize` is the same filter, but calls `F.interpolate` if neither side shrinks.
 - `resize_lanczos` is Pillow's Lanczos filter, with which photos are reduced to a classifier's
   input.
 
@@ -35,7 +36,7 @@ def resize_antialiased(x: Tensor, size: Sequence[int]) -> Tensor:
 
 
 def resize(x: Tensor, size: tuple[int, int]) -> Tensor:
-    """Resize bilinearly. `F.interpolate` serves where there is nothing to antialias."""
+    """Resize bilinearly. If neither side shrinks, `F.interpolate` does the work."""
     if x.shape[2:] == size:
         return x
     if size[0] >= x.shape[2] and size[1] >= x.shape[3]:
@@ -75,7 +76,8 @@ def interpolation_weights(positions: Tensor, length: int, radius: Tensor | float
 def constants_device(x: Tensor) -> torch.device:
     """Return the device on which to cache a filter for `x`.
 
-    That is the device of `x` under CUDA, which spares a copy for each use, and otherwise the CPU.
+    If `x` is on a CUDA device, the filter is cached there, which spares a copy for each use.
+    Otherwise it is cached on the CPU.
     """
     return x.device if x.is_cuda else torch.device("cpu")
 
@@ -92,7 +94,7 @@ def _bilinear_matrix(old_length: int, new_length: int, device: torch.device) -> 
 
 @functools.lru_cache(32)
 def _lanczos_matrix(old_length: int, new_length: int, device: torch.device) -> Tensor:
-    """Return the same matrix for Lanczos, which Pillow gives by resizing the identity matrix."""
+    """Return the (new_length, old_length) matrix of Lanczos, by resizing the identity in Pillow."""
     identity = Image.fromarray(np.eye(old_length, dtype=np.float32))
     with torch.inference_mode(False):
         weights = np.array(identity.resize((old_length, new_length), Image.Resampling.LANCZOS))

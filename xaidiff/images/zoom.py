@@ -1,7 +1,8 @@
 """Carrying the edit of a small image over to a large copy of that image.
 
-Our generative models edit small images, but the classifier or the user may need a large one.
-Upscaling the edited image would lose the photo's own fine detail, so we upscale only the edit. With
+xaidiff explains a classifier's decision by editing the image. Its generative networks edit small
+images, but the classifier or the user may need a large one. Upscaling the edited image would lose
+the photo's own fine detail, so we upscale only the edit. With
 
     x  the small image               X  the large image
     z  the small image, edited       S  an upscaling: a super-resolution network, or interpolation
@@ -11,12 +12,13 @@ the large edited image is
     Z = S(z) + K * (X - S(x)).
 
 X - S(x) is the detail that only the large image has. The map K says how much of x's texture is
-still there in z. It is 1 where nothing changed, the gain where the colour was only scaled, and 0
-where something was painted over. So dyed hair keeps its strands, while a new object hides what
-lay behind it.
+still there in z. K is 1 where nothing changed, and 0 where something was painted over. Where the
+edit only multiplied the colours by some factor, K is that factor. So dyed hair keeps its strands,
+while a new object hides what lay behind it.
 
 Images are tensors of shape (images, channels, height, width), on a scale from -1 to 1, on which
-`GREY_LEVEL` is one step of 8 bits. `resize_lanczos` resizes with a Lanczos filter.
+`GREY_LEVEL` is one step of 8 bits. `resize_lanczos` resizes with a Lanczos filter, and `quantise`
+rounds to 8 bits.
 """
 
 import functools
@@ -39,7 +41,8 @@ Upscaler = Callable[[Tensor, Tensor], Tensor]
 class ZoomConfig:
     """How an edit is upscaled. Each blur is a standard deviation, in the small image's pixels."""
 
-    # The longest side, in pixels, that the network still doubles. Beyond it, S is interpolation.
+    # The longest side, in pixels, of an image that the super-resolution network still doubles. For
+    # a larger image, S is interpolation.
     max_network_side: int = 256
     # An image's texture is what this blur removes.
     texture_blur: float = 1
@@ -49,11 +52,13 @@ class ZoomConfig:
     flat_texture: float = 1.5 * GREY_LEVEL
     # The largest factor by which K may strengthen a texture.
     max_texture_gain: float = 2.0
-    # A change of this size gets the whole formula. Up to half of it, a change is only interpolated.
+    # Where the change z - x is at least this large, the module's formula is used in full. Where it
+    # is at most half as large, the change is only interpolated and added to X. The *boldness* is
+    # the weight of the formula, which rises from 0 to 1 in between.
     bold_change: float = 6 * GREY_LEVEL
     # A pixel of the small image counts as changed if a channel moved by more than this.
     min_change: float = 1e-3
-    # How often the large edit is corrected, so that it shrinks back to the small one.
+    # How often the large edit is corrected, so that downscaling it gives the small edit again.
     back_projections: int = 2
 
 
@@ -61,7 +66,7 @@ ZOOM = ZoomConfig()
 
 
 def resize_and_quantise(large: Tensor, side: int) -> Tensor:
-    """Resize images to a square as a model's training photos were: with Lanczos, to 8 bits."""
+    """Resize images to a square like the networks' training photos: with Lanczos, to 8 bits."""
     if large.shape[-2:] == (side, side):
         return large
     return quantise(resize_lanczos(large, (side, side)))
@@ -81,7 +86,10 @@ def texture_kept(x: Tensor, z: Tensor) -> Tensor:
 
 
 def _local_covariance(first: Tensor, second: Tensor) -> Tensor:
-    """Return two textures' covariance around each pixel, plus a floor that makes K 1 if flat."""
+    """Return two textures' covariance around each pixel, plus a small floor.
+
+    The floor makes K equal to 1 where neither image has any texture.
+    """
     product = (first * second).mean(1, keepdim=True)
     return blur(product, ZOOM.regression_blur) + ZOOM.flat_texture**2
 
@@ -103,9 +111,10 @@ class Zoom:
     mask: Tensor | None = None
 
     def enlarge_draft(self, z: Tensor) -> Tensor:
-        """Return Z with interpolation for S: differentiable, and cheap enough for a search's steps.
+        """Return Z quickly, with interpolation for S.
 
-        An edit that is already large is only confined to the mask.
+        This is differentiable, and cheap enough for each step of an optimisation of `z`. If `z`
+        already has the large size, it is only confined to the mask.
         """
         if z.shape[-2:] == self.large.shape[-2:]:
             return self.confine(z)
@@ -115,8 +124,8 @@ class Zoom:
     def enlarge_final(self, z: Tensor) -> Tensor:
         """Return Z at its best quality, for a final picture.
 
-        It shrinks back to about `z`, and is exactly the large image away from any change. An edit
-        that is already large is only confined to the mask.
+        Downscaling the result gives about `z`. Away from any change, the result is exactly the
+        large image. If `z` already has the large size, it is only confined to the mask.
         """
         if z.shape[-2:] == self.large.shape[-2:]:
             return self.confine(z)
@@ -127,7 +136,8 @@ class Zoom:
 
         small_change = z - self.small
         near_change = self._near_change(small_change)
-        # Back-projection: shrink the large change, and add what it then lacks of the small one.
+        # Back-projection: downscale the large change, subtract that from the small change, and add
+        # the upscaled difference to the large change.
         for _ in range(ZOOM.back_projections):
             large_change = (self.large + near_change * large_change).clamp(-1, 1) - self.large
             residual = small_change - resize_lanczos(large_change, z.shape[-2:])
@@ -135,7 +145,7 @@ class Zoom:
         return self.confine((self.large + near_change * large_change).clamp(-1, 1))
 
     def enlarge_unrelated(self, z: Tensor) -> Tensor:
-        """Return S(z) under the mask, for a `z` that should get none of this image's detail."""
+        """Return S(z), confined to the mask. Unlike Z, it has none of the large image's detail."""
         for stage in self.stages:
             z = stage.upscale(z, needed=torch.ones_like(z))
         return self.confine(z.clamp(-1, 1))
@@ -200,12 +210,12 @@ class Zoom:
 
     @functools.cached_property
     def _sharpness(self) -> Tensor:
-        """The true detail's strength over the guess's, up to 1. A soft photo gets a soft edit."""
+        """min(1, mean |true detail| / mean |guessed detail|). A soft photo gets a soft edit."""
         ratio = self._true_detail.abs().mean() / (self.guessed_detail.abs().mean() + 1e-9)
         return ratio.clamp(max=1)
 
     def _needs_middle_stage(self, small: Tensor) -> bool:
-        """Whether the network can double this image, and would leave it short of the large size."""
+        """Whether the network can double this image, and the result would still be too small."""
         if not self.upscaler:
             return False
         side = max(small.shape[-2:])

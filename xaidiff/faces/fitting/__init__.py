@@ -5,9 +5,11 @@ package fits and draws what it needs for that. Only `scripts/fit_face_model.py` 
 nothing here is used when a photo is edited.
 
 Modules:
-    directions: How each feature moves the landmarks and changes the colours, regressed on CelebA.
-    masks: The masks of the parts of the mean face.
+    directions: How each feature moves the landmarks and changes the colours, regressed on the
+        CelebA data set of face photos.
+    masks: The masks of the face's parts, such as the lips, drawn on the average of many faces.
     textures: Wrinkles, beards and moustaches, drawn stroke by stroke.
     bangs: Bangs, drawn hair by hair.
-    hair: The network that finds hair, trained on labels that rules produce.
+    hair: The network that finds hair, trained on hair masks that are made by rules, since CelebA
+        has none.
 """

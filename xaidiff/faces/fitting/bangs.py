@@ -3,10 +3,12 @@
 To give a face bangs, the renderer (`xaidiff.faces.hair`) stretches one of these textures over the
 forehead, and colours it like the person's hair. So a texture has no colour of its own. Its three
 channels are the alpha, the shading, and the shadow that the bangs cast. There is one texture for
-each of three *styles*, and `scripts/fit_face_model.py` stores them.
+each of three *styles*, which differ in the hair's parting and sweep, and
+`scripts/fit_face_model.py` stores them.
 
 A texture's x runs across the forehead from -1 to 1. Its y runs down from the crown of the head at
--1. Lengths are in those units. The hairs are random curves, which are grouped into *locks*.
+-1. Lengths are in those units. The hairs are random curves, which are grouped into *locks*: bundles
+of hairs that share a length and a bend.
 """
 
 from dataclasses import dataclass
@@ -19,7 +21,7 @@ from torch import Tensor
 
 from xaidiff.images.blur import blur
 
-SIDE = 384  # pixels of a texture
+SIDE = 384  # the side of a texture, in pixels
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class _Style(NamedTuple):
 
 
 class _Lock(NamedTuple):
-    x: float  # where it would end if it hung straight
+    x: float  # the x at which the lock would end if it hung straight
     length: float
     bend: float  # how far its tip is bent to the right
     phase: float  # of its slight wave
@@ -125,6 +127,7 @@ def _texture(rng: np.random.Generator, style: _Style) -> Tensor:
     """Return one style's alpha, shading and shadow."""
     pixels = torch.tensor(np.array(_draw_hairs(rng, style)) / 255, dtype=torch.float32)
     red, green, _ = pixels.unbind(-1)
+    # The second argument of `blur` is the Gaussian's standard deviation, in pixels.
     alpha = blur(red, 0.7)
     shading = blur(green - red / 2, 0.7)  # 0 for a hair of middle brightness
     shading = shading + 0.8 * blur(shading, 4)  # whole locks catch the light, too

@@ -9,13 +9,19 @@ each feature, this module fits:
   estimate on real faces. The renderer keeps its edits within that range.
 
 A face's value on a feature is either a CelebA label (0 or 1), or a distance between landmarks. The
-landmarks and the tones are regressed on all features together, and on the head's pose and the hair.
-So each coefficient changes one thing, with the others held equal. Features that are drawn by rules
-alone, such as eyeglasses, get zeros. `scripts/fit_face_model.py` stores the result.
+landmarks and the tones are regressed on all features together, and on *controls*: the head's pose,
+and CelebA's labels for the hair. So each coefficient changes one thing, with the others held equal.
+Features that are drawn by rules alone, such as eyeglasses, get zeros. `scripts/fit_face_model.py`
+stores the result.
 
 Landmarks are (x, y, depth) in the *face frame*, which runs from -1 to 1 across the face detector's
-square, with y down. Bare integers are the indices of landmarks in MediaPipe's face mesh. Images are
-in *mesh space*, where every face is warped onto the mean face, as in a UV map.
+square, with y down. Bare integers are the indices of landmarks in MediaPipe's face mesh, and
+`landmarks.RIGID` lists the landmarks that no expression moves. `mean` is always the mean face's
+landmarks. Images are in *mesh space*, where every face is warped onto the mean face, as in a UV
+map.
+
+`FEATURES` is the table of all the renderer's features, and `INDEX` maps a name to its row.
+`smoothstep(x, a, b)` is a soft step, which is 0 where x is a, and 1 where x is b.
 """
 
 from collections.abc import Mapping
@@ -33,7 +39,8 @@ from xaidiff.faces.fields import smoothstep
 from xaidiff.faces.fitting.masks import MeanFace
 from xaidiff.faces.shape import head_pose
 
-# The features that CelebA has a label for, and the label. "Young" counts the other way.
+# The features that CelebA has a label for, and the label. "Young" is inverted to give `age`.
+# "beard" is our name for the opposite of CelebA's "No_Beard".
 LABELLED = {
     "smile": "Smiling",
     "masculine": "Male",
@@ -45,8 +52,8 @@ LABELLED = {
     "thick_brows": "Bushy_Eyebrows",
     "rosy_cheeks": "Rosy_Cheeks",
 }
-CONTROLS = ("Bangs", "Blond_Hair", "Black_Hair", "Gray_Hair")  # labels that are only held equal
-UNUSABLE = ("Eyeglasses", "Blurry", "Wearing_Hat")  # faces with these labels are left out
+CONTROLS = ("Bangs", "Blond_Hair", "Black_Hair", "Gray_Hair")  # the labels among the controls
+UNUSABLE = ("Eyeglasses", "Blurry", "Wearing_Hat")  # the script leaves out faces with these labels
 _FLIP_X = torch.tensor([-1, 1, 1])
 _CHUNK = 256  # faces that are converted to float32 at a time
 
@@ -55,11 +62,12 @@ _CHUNK = 256  # faces that are converted to float32 at a time
 class DirectionsConfig:
     """Settings of the regression."""
 
-    # The standard deviations of a measured distance that make an amount of 1.
+    # For a feature that is a distance between landmarks, an amount of 1 is this many standard
+    # deviations of the distance.
     deviations_per_amount: float = 2.5
     # The gap between the lips that makes an amount of 1 of `open_mouth`, in the face frame.
     lip_gap_per_amount: float = 0.07
-    # The sine of the yaw from which a face is left out.
+    # A face is left out if the sine of its yaw (its turn to the side) is this large or larger.
     max_yaw: float = 0.35
     # The ridge penalty of the shapes and the tints.
     ridge: float = 5.0
@@ -77,7 +85,7 @@ DIRECTIONS = DirectionsConfig()
 
 class _Neighbourhood(NamedTuple):
     centres: list[int]  # the indices of landmarks
-    radius: float  # a shape is whole within half of this, and zero beyond twice this
+    radius: float  # a shape acts fully within radius / 2 of a centre, and not beyond 2 * radius
 
 
 # Where each of the features that are measured distances may move the landmarks.
@@ -115,6 +123,7 @@ class FaceDataset:
 
 def _frontalise(points: Tensor, mean: Tensor) -> tuple[Tensor, Tensor]:
     """Return each face's landmarks in the mean face's pose, and its own pose as a 3x3 matrix."""
+    # `head_pose` fits the matrix P in: face_points ≈ mean @ P + shift.
     poses = torch.stack([head_pose(face_points, mean) for face_points in points])
     centred = points - points[:, landmarks.RIGID].mean(1, keepdim=True)
     return centred @ poses.inverse() + mean[landmarks.RIGID].mean(0), poses
@@ -143,8 +152,9 @@ def _measured_features(frontal: Tensor, smile: Tensor, masculine: Tensor) -> dic
     inner_brow_drop = height([107, 336], [133, 362])
     jaw_width = width([58, 136], [288, 365])
     nose_width = width([64], [294])
-    # What another feature explains is taken out, so that the other keeps that effect. A smile then
-    # still narrows the eyes and lifts the corners of the mouth.
+    # From each distance, subtract the part that certain other features explain. The regression then
+    # credits that part to those features. For example, a smile still narrows the eyes and lifts the
+    # corners of the mouth.
     distances = {
         "mouth_corners": _residual(corner_lift, [smile, opening]),
         "fuller_lips": _residual(lip_thickness, [smile, opening]),
@@ -180,14 +190,16 @@ def _mirror_indices(mean: Tensor) -> Tensor:
 def _refine_shapes(shapes: Tensor, names: list[str], mean: Tensor) -> Tensor:
     """Make the regressed shapes symmetric, confine them, and mix them. `names` names the rows."""
     shapes = (shapes + shapes[:, _mirror_indices(mean)] * _FLIP_X) / 2
-    # A measured distance also tells of ancestry and of the camera, so it may act only nearby.
+    # A measured distance also correlates with ancestry and with the camera, so its feature may move
+    # only the landmarks nearby.
     for name, (centres, radius) in _NEIGHBOURHOODS.items():
         distances = torch.cdist(mean[:, :2], mean[centres, :2]).amin(1, keepdim=True)
         shapes[names.index(name)] *= smoothstep(distances, 2 * radius, radius / 2)
     for name, mix in _MIXED_SHAPES.items():
         terms = [weight * shapes[names.index(source)] for source, weight in mix.items()]
         shapes[names.index(name)] = sum(terms)
-    # The renderer warps the face only for some features.
+    # The renderer warps the face only for the features in `STAGES["warp"]`. There, "smile+" stands
+    # for a positive amount of smile.
     for row, name in enumerate(names):
         if f"{name}+" not in STAGES["warp"]:
             shapes[row] = 0
@@ -197,12 +209,16 @@ def _refine_shapes(shapes: Tensor, names: list[str], mean: Tensor) -> Tensor:
 def _refine_tints(tints: Tensor, names: list[str], face: MeanFace) -> Tensor:
     """Make the regressed tints symmetric, and confine each to its part. `names` names the rows."""
     tints = (tints + tints.flip(3)) / 2
-    # A measured distance also tells of ancestry and of the camera, so it gets no tint.
+    # A measured distance also correlates with ancestry and with the camera, so its feature gets no
+    # tint.
     for name in _NEIGHBOURHOODS:
         tints[names.index(name)] = 0
     tints[names.index("age")] *= DIRECTIONS.age_tint_gain
 
-    # No tint touches the teeth or the eyeballs.
+    # Each method of `face` returns a soft mask of one part of the mean face. `mouth` is the opening
+    # between the lips, and `whole` is the whole face. `grow` moves the mask's edge outward, and
+    # `sigma` blurs it. Both are lengths in mesh space, which runs from -1 to 1. No tint touches the
+    # teeth or the eyeballs.
     off_teeth = 1 - face.mouth(grow=0.012, sigma=0.01)
     off_eyeballs = 1 - face.eyes(grow=-0.012, sigma=0.008)
     tintable = face.whole(grow=-0.035, sigma=0.025) * off_teeth * off_eyeballs
@@ -230,7 +246,7 @@ def fit_directions(dataset: FaceDataset, mean: Tensor) -> dict[str, Tensor]:
     """Fit the shapes, the tints, the probe and its range, given the mean face's landmarks.
 
     Returns:
-        Those fields of `xaidiff.faces.weights.FaceWeights`, each with a row for every feature.
+        The tensors by the names under which they are stored, each with a row for every feature.
     """
     frontal, poses = _frontalise(dataset.points, mean)
     yaw, pitch, _ = F.normalize(poses[:, 2], dim=1).unbind(1)  # as sines
@@ -246,13 +262,15 @@ def fit_directions(dataset: FaceDataset, mean: Tensor) -> dict[str, Tensor]:
     features = slice(len(names))  # the coefficients of the controls are dropped
 
     face = MeanFace(mean, mesh_space.SIDE)
-    mask = face.inner_face()
+    mask = face.inner_face()  # the face without its rim
     chunks = dataset.unwrapped[kept].split(_CHUNK)
+    # Each face's tones, minus their mean under the mask, so that skin colour hardly counts.
     tones = torch.cat([mesh_space.relative_tones(chunk.float(), mask) for chunk in chunks])
     shapes = _ridge(design, frontal[kept].flatten(1), DIRECTIONS.ridge).view(-1, *mean.shape)
     tints = _ridge(design, tones.flatten(1), DIRECTIONS.ridge).view(-1, *tones.shape[1:])
 
-    # The probe is the regression the other way round: from a face to its amounts.
+    # The probe is the regression the other way round: from a face to its amounts. Its inputs are
+    # the face's coarse tones and its centred landmarks.
     probe_inputs = mesh_space.probe_inputs(tones, mask, dataset.points[kept])
     probe = _ridge(probe_inputs, design, DIRECTIONS.probe_ridge)
     quantiles = torch.tensor([DIRECTIONS.tail_share, 1 - DIRECTIONS.tail_share])

@@ -1,14 +1,17 @@
-"""Training the network that finds hair, which the face renderer needs in order to dye it.
+"""Training the network that finds hair, so that xaidiff can dye the hair in a photo.
 
 The network is a copy of MediaPipe's person segmentation, fine-tuned on CelebA. CelebA has no hair
 masks, so `label_hair` makes them by rules, from its attribute labels, the face's position and the
-colours. The rules settle most pixels of most photos, and mark the rest as unknown.
-`train_hair_network` learns from the settled pixels, and the network generalises to the others.
+colours. The rules decide most pixels of most photos, and mark the rest as unknown.
+`train_hair_network` learns from the decided pixels, and the network generalises to the others.
 `scripts/fit_face_model.py` runs both.
 
 Coordinates are in the *face frame*, which runs from -1 to 1 across the face detector's square, with
 y down and the eyes at y = 0. The network's input is the *wide view*: the upright photo over -2 to 2
 of that frame, with colours in -1..1. A *matte* is a soft mask from 0 to 1.
+
+`matte_network()` returns MediaPipe's network, and `hair_log_odds` runs a network and averages its
+log-odds over 2x2 blocks. The input has a side of `HAIR_SIDE` (192) pixels.
 """
 
 import copy
@@ -27,7 +30,8 @@ from xaidiff.faces.mesh import HAIR_SIDE, WIDE_SPAN, matte_network
 from xaidiff.images.blur import blur
 from xaidiff.images.resizing import resize_antialiased
 
-ATTRIBUTES = ("Bald", "Wearing_Hat", "Male", "Bangs", "Receding_Hairline")  # CelebA's, as needed
+# The CelebA attribute labels that the rules use.
+ATTRIBUTES = ("Bald", "Wearing_Hat", "Male", "Bangs", "Receding_Hairline")
 LABEL_SIDE = HAIR_SIDE // 2  # pixels of a label map, which has half the input's resolution
 # The values in a label map.
 HAIR = 1
@@ -39,7 +43,7 @@ UNKNOWN = -1
 class HairRulesConfig:
     """Thresholds of the labelling rules. The *crown* is the top of the head, which is hair."""
 
-    # The number of pixels that stand for the colours of the crown, or of the skin.
+    # The number of pixels that are sampled to represent the colours of the crown, or of the skin.
     colour_samples: int = 96
     # The width of the Gaussian kernel that compares colours.
     colour_sigma: float = 0.12
@@ -49,11 +53,12 @@ class HairRulesConfig:
     hair_matte: float = 0.6
     # The person's matte above which a pixel may be part of the crown.
     crown_matte: float = 0.95
-    # The most that is asked of a pixel's log-odds of hair over skin, for it to be hair.
+    # To be hair, a pixel's log-odds of hair against skin must pass a threshold that depends on the
+    # photo. This is the upper limit of that threshold.
     max_hair_threshold: float = 1.5
     # The number of hair-coloured pixels beside the jaw above which the hair is long.
     long_hair_pixels: int = 45
-    # The number of possibly hair-coloured pixels there under which the hair is short.
+    # The number of possibly hair-coloured pixels beside the jaw under which the hair is short.
     short_hair_pixels: int = 15
 
 
@@ -73,8 +78,8 @@ class HairTrainingConfig:
     colour_jitter: tuple[float, float, float, float] = (0.3, 0.3, 0.4, 0.03)
     # The share of the images that are made grey.
     grey_share: float = 0.08
-    # The greatest strength of a random unsharp mask. CelebA is soft, and the network must not
-    # count on that.
+    # The greatest strength of a random unsharp mask. CelebA's photos are slightly blurry, and the
+    # network must also work on sharp ones.
     max_sharpening: float = 2
 
 
@@ -99,7 +104,10 @@ def _log_colours(picture: Tensor) -> Tensor:
 
 
 def _log_density(colours: Tensor, region: Tensor) -> Tensor:
-    """Return how like a region's colours each pixel's is, as an unnormalised log kernel density."""
+    """Return how well each pixel's colour matches the colours under the boolean mask `region`.
+
+    The result is the logarithm of an unnormalised kernel density estimate.
+    """
     in_region = colours[region]
     samples = in_region[torch.linspace(0, len(in_region) - 1, HAIR_RULES.colour_samples).long()]
     distances = torch.cdist(colours.flatten(0, 1), samples) / HAIR_RULES.colour_sigma
@@ -114,12 +122,14 @@ def _label_by_colour(
     is_male = attributes["Male"]
     like_hair = _log_density(colours, crown)
     hair_over_skin = like_hair - _log_density(colours, is_skin & (y > -0.25))
-    # Blond hair is much like skin, so the threshold follows how distinct the crown itself is.
+    # Blond hair is much like skin, so the threshold follows how clearly the crown's own colour
+    # differs from the skin's.
     threshold = (hair_over_skin[crown].median() / 2).clamp(max=HAIR_RULES.max_hair_threshold)
     may_be_hair_coloured = (like_hair > -1) & (person > HAIR_RULES.hair_matte)
     is_hair_coloured = may_be_hair_coloured & (like_hair > 0) & (hair_over_skin > threshold)
 
-    # The pixels beside the jaw tell the hair's length. It may be neither clearly long nor short.
+    # The pixels beside the jaw show the hair's length. The hair may be neither clearly long nor
+    # short.
     beside_jaw = ~is_face & (y > 0.4) & (y < 0.65)
     sure_count = (beside_jaw & is_hair_coloured).sum()
     possible_count = (beside_jaw & may_be_hair_coloured).sum()
@@ -137,7 +147,8 @@ def _label_by_colour(
     # Long hair hangs down from the hair above it. Dark clothes lie further out.
     within_reach = (y < 0.75) | (x.abs() < 0.95) if has_long_hair else y < 0.25
     may_be_hair = ~is_face | ((y < -0.2) & attributes["Bangs"])
-    # Strands also fall over the temples and the sides of the face. On men, that is a beard.
+    # Strands also fall over the temples and the sides of the face. On men, hair at the sides is a
+    # beard.
     face_rim = (y < -0.33) | ((x.abs() > 0.42) & (not is_male))
     may_be_hair |= face_rim & (hair_over_skin > 4)
     labels[is_hair_coloured & within_reach & may_be_hair & ~is_neck] = HAIR
@@ -153,7 +164,8 @@ def label_hair(
     Args:
         wide: The wide view, as a batch of one.
         matte: The person's matte over the wide view.
-        parts: The masks of the face and of its skin, as two channels over -1.25 to 1.25.
+        parts: The masks of the face and of its skin, as two channels over -1.25 to 1.25 of the face
+            frame.
         is_in_photo: (LABEL_SIDE, LABEL_SIDE): false where the wide view reaches beyond the photo.
         attributes: CelebA's `ATTRIBUTES` for this photo.
 
@@ -161,6 +173,8 @@ def label_hair(
         An int8 map (LABEL_SIDE, LABEL_SIDE), or None if too little of the crown is to be seen.
     """
     size = (LABEL_SIDE, LABEL_SIDE)
+    # The (x, y) of each pixel of the label map, in the face frame. `WIDE_SPAN` is 2. `sample`
+    # interpolates the masks at these coordinates.
     places = pixel_grid(LABEL_SIDE, WIDE_SPAN)
     x, y = places[0].unbind(2)
     is_face, is_skin = sample(parts, places)[0] > 0.5
@@ -193,7 +207,7 @@ def label_hair(
 def train_hair_network(
     views: Tensor, labels: Tensor, config: HairTrainingConfig = HAIR_TRAINING
 ) -> Iterator[nn.Module]:
-    """Fine-tune a copy of the person network to find hair, and yield it after each step.
+    """Fine-tune a copy of the person segmentation for hair, and yield it after each step.
 
     Args:
         views: (photos, 3, HAIR_SIDE, HAIR_SIDE): the wide views, as uint8.

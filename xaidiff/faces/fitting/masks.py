@@ -1,8 +1,9 @@
 """Drawing soft masks of the parts of the mean face, such as its lips and its cheeks.
 
-The face renderer confines each change to a part of the face. It stores the parts' masks once, in
-*mesh space*: coordinates that run from -1 to 1 over the mean face seen from the front, with y down,
-like the UV map of a 3D model. At run time it warps them onto the face in a photo.
+The face renderer draws edits, such as lipstick or a beard, on a photo. It confines each change to a
+part of the face. It stores the parts' masks once, in *mesh space*: coordinates that run from -1 to
+1 over the mean face seen from the front, with y down, like the UV map of a 3D model. At run time it
+warps them onto the face in a photo.
 
 A mask is a polygon through some of the mean face's 468 landmarks (those of MediaPipe's face mesh),
 which is grown or shrunk and then blurred. It has the shape (1, 1, side, side), with values from 0
@@ -10,6 +11,8 @@ to 1. All lengths are in mesh space.
 
 `scripts/fit_face_model.py` stores the result of `part_masks`. The neighbouring modules use
 `MeanFace` to confine the textures and the colour changes that they make.
+
+`smoothstep(x, a, b)` is a soft step, which is 0 where x is a, and 1 where x is b.
 """
 
 from collections.abc import Sequence
@@ -25,7 +28,7 @@ from xaidiff.faces.fields import pixel_grid, smoothstep, split_xy
 from xaidiff.faces.mesh_space import from_mean_frame
 from xaidiff.images.blur import blur
 
-SIDE = 256  # pixels of a stored mask
+SIDE = 256  # the side of a stored mask, in pixels
 _OVERSAMPLING = 4  # a polygon is drawn this many times larger and then reduced, to antialias it
 # Outlines, as the indices of landmarks.
 _LIPS = landmarks.UPPER_LIP_TOP + landmarks.LOWER_LIP_BOTTOM[::-1]
@@ -39,7 +42,7 @@ class MeanFace:
     """The mean face in mesh space, with a method that draws the mask of each of its parts.
 
     In each method, `grow` moves the part's edge outward, or inward if it is negative, and `sigma`
-    is the width of the blur.
+    is the standard deviation of the blur.
 
     Attributes:
         points: (468, 2): the landmarks.
@@ -49,8 +52,8 @@ class MeanFace:
     """
 
     def __init__(self, mean: Tensor, side: int = SIDE) -> None:
-        """`mean` is the mean face's landmarks (468, 3), in -1..1 across the detector's square."""
-        self.points = from_mean_frame(mean[:, :2])
+        """`mean` is the mean face's landmarks (468, 3), where -1..1 spans the face's crop."""
+        self.points = from_mean_frame(mean[:, :2])  # shifted and scaled into mesh space
         self.side = side
         self.x, self.y = split_xy(pixel_grid(side, span=1))
 
@@ -118,6 +121,7 @@ def part_masks(mean: Tensor) -> PartMasks:
         lips=face.lips(grow=0.002, sigma=0.01) * (1 - face.mouth(grow=0, sigma=0.004)),
         brows=face.brows(grow=0, sigma=0.01),
         cheeks=face.polygon(_CHEEKS, grow=-0.01, sigma=0.03) * off_lips_and_nostrils,
-        jaw=face.whole(grow=0.16, sigma=0.04) * face.below_eyes(),
+        jaw=face.whole(grow=0.16, sigma=0.04) * face.below_eyes(),  # where a beard can be
+        # Where eyeglasses can be.
         eye_band=smoothstep(from_eye_level, 0.55, 0.42) * smoothstep(face.x.abs(), 1, 0.92),
     )

@@ -5,14 +5,19 @@ set for each of three *styles*, which differ in their random seed and in the len
 `scripts/fit_face_model.py` stores them.
 
 They are drawn in *mesh space*: coordinates that run from -1 to 1 over the mean face seen from the
-front, with y down, like the UV map of a 3D model. Lengths are in those units, and blurs are in
-pixels. `MeanFace` gives the landmarks and the masks of the face's parts in that space. An image has
-the shape (1, 1, SIDE, SIDE).
+front, with y down, like the UV map of a 3D model. Lengths are in those units, except that `blur`
+and `_smooth_noise` take their sigma in pixels. An image has the shape (1, 1, SIDE, SIDE).
 
 - Wrinkles are wavering curves along the usual lines of a face. They make a depth map, which is lit
   from above. The texture is the change of brightness.
 - Facial hair is thousands of short strokes, whose roots are drawn from a density map. The texture
   is how thickly they cover each pixel.
+
+`face` is a `MeanFace`, the mean face in mesh space. `face.points` are its landmarks, and `face.x`
+and `face.y` are images that hold each pixel's coordinates. `face.lips` and `face.whole` return soft
+masks of the lips and of the whole face. Their `grow` moves the mask's edge outward, and their
+`sigma` blurs it. Both are lengths in mesh space. `smoothstep(x, a, b)` is a soft step, which is 0
+where x is a, and 1 where x is b.
 """
 
 from collections.abc import Sequence
@@ -29,7 +34,7 @@ from xaidiff.faces.fields import smoothstep
 from xaidiff.faces.fitting.masks import MeanFace
 from xaidiff.images.blur import blur
 
-SIDE = 512  # pixels of a texture
+SIDE = 512  # the side of a texture, in pixels
 
 Points = Sequence[Sequence[float]] | np.ndarray  # of (x, y)
 
@@ -44,17 +49,19 @@ class TextureConfig:
     points_per_wrinkle: int = 40
     # The standard deviation by which a wrinkle's control points are shifted.
     wrinkle_jitter: float = 0.005
-    # The standard deviation of its finer wavering.
+    # The standard deviation of a wrinkle's finer wavering.
     wrinkle_waver: float = 0.0018
     # The length of the hairs in each style.
     hair_lengths: tuple[float, ...] = (0.028, 0.04, 0.018)
-    # The density of hairs is this over their length, so that each style covers as much skin.
+    # A style's density maps are multiplied by reference_length / (the style's hair length). Longer
+    # hairs are then fewer, and all styles cover about as much skin.
     reference_length: float = 0.024
-    # The number of hairs in a full beard.
+    # The number of hairs in a full beard. Any density map gets
+    # full_beard_hairs * (the map's mean) / full_beard_density hairs.
     full_beard_hairs: int = 24000
-    # The mean of the density map that gets so many hairs.
+    # The mean of a density map that gets exactly `full_beard_hairs` hairs.
     full_beard_density: float = 0.14
-    # The density of a moustache on its own, over that of the moustache in a beard.
+    # A moustache on its own is this many times as dense as the moustache of a full beard.
     moustache_density: float = 1.3
     # The opacity of one hair.
     hair_opacity: float = 0.55
@@ -232,7 +239,7 @@ def _hair_texture(density: Tensor, rng: np.random.Generator, length: float) -> T
 def draw_textures(mean: Tensor) -> Tensor:
     """Return (styles, 3, SIDE, SIDE): each style's wrinkles, beard and moustache.
 
-    `mean` is the mean face's landmarks, as `MeanFace` takes them.
+    `mean` is the mean face's landmarks (468, 3), where -1..1 spans the face detector's square.
     """
     face = MeanFace(mean, SIDE)
     styles = []
