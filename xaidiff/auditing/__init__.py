@@ -4,17 +4,20 @@ An *audit* takes a classifier and a folder of images, and writes a report with t
 
 - *Reasons*: things that differ between the real images, and that flip the classifier's prediction
   when they are moved from one image to another, such as a watermark or a colour cast.
-- A *counterfactual* for each image, if the model has a way to draw one: a realistic, slightly
-  changed image that gets another label.
+- *Counterfactuals*: for each image, a realistic, slightly changed copy that gets another label.
+  These are made only if the classifier comes with a generative network that can draw them, such as
+  a diffusion model.
 
 The modules:
 
-- `public` is the Python call `xaidiff.audit`, and the module `audit` runs the steps in order.
-- `folder` reads and classifies images, and `sample` chooses those in which reasons are sought.
+- `public` defines the function that users call as `xaidiff.audit`.
+- `audit` runs an audit's steps in order.
+- `folder` reads and classifies images, and `sample` chooses the images in which reasons are sought.
 - `reasons` is the package that finds, tests, describes and stores the reasons.
 - `counterfactuals` makes and measures each image's counterfactual.
-- `store` keeps those on disk, so that an audit can resume.
+- `store` keeps the counterfactuals on disk, so that an interrupted audit can resume.
 - `report` writes the HTML report and the CSV table.
-- `shares` is a proportion with its confidence interval.
-- `check` is the separate command `xaidiff check`, a quick test of a model's setup.
+- `shares` defines a proportion with its confidence interval.
+- `check` is the separate command `xaidiff check`, which quickly looks for mistakes in how the
+  classifier was loaded, such as a wrong normalisation or order of classes.
 """

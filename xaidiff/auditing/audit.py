@@ -4,18 +4,28 @@ This is the work behind the command `xaidiff audit` and the call `xaidiff.audit`
 
 1. List the files, read their true labels if they have any (a `Truth`), and test that the
    classifier's predictions make sense.
-2. If the explainer can draw them, make a *counterfactual* for each image: a realistic, slightly
-   changed image with another label. Each is stored at once, as an `Item` in an `AuditStore`, so a
-   later run skips it. Under `accelerate launch`, the processes share this step.
+2. If the classifier comes with a generative network, make a *counterfactual* for each image: a
+   realistic, slightly changed image with another label. Each is stored at once, so that a later run
+   skips it. An `Item` is one file's result and its row in the audit's table. An `AuditStore` keeps
+   the items on disk. Under `accelerate launch`, the processes share this step.
 3. Search a sample of the images for *reasons*: regions or image properties that differ between the
    real images, and flip the prediction when they are moved from one image to another. The
    counterfactuals' *evidence* (maps of the log-odds that each changed pixel earned) suggests where
    to look.
 4. Write the reasons, the report and the table.
 
-An `Explainer` holds the classifier and the networks that draw counterfactuals, and `Settings` holds
-the options for drawing one. A *multilabel* classifier has independent yes/no labels, and not
-competing classes. An *answer* is a class, or a label's yes or no.
+Other terms:
+
+- An `Explainer` runs a *bundle*: the classifier, with the networks that draw counterfactuals.
+- `Settings` holds the options for drawing a counterfactual. Its *target* is a dict of the labels
+  that the counterfactual should get (True) or lose (False).
+- A *multilabel* classifier has independent yes/no labels, and not competing classes.
+- An *answer* is a class, or a label's yes or no.
+- *Signs* encode labels: +1 if an image has the label, -1 if not, and 0 if that is unknown.
+- A region is a *place* (the same pixels in every image, such as a watermark's), a *part* (a kind of
+  content, such as eyes, wherever it lies) or a plain border.
+- *Face features* are named edits, such as a smile, that are drawn by warping and recolouring a
+  photo. They are one method of making the counterfactual of a face.
 """
 
 import functools
@@ -58,7 +68,7 @@ class AuditResult(NamedTuple):
     """What an audit found."""
 
     items: Sequence[Item]  # the rows of its table, by file name
-    findings: Findings
+    findings: Findings  # the reasons, with their pictures and notes for the report
 
 
 def audit(
@@ -76,17 +86,19 @@ def audit(
     """Make the counterfactuals that `out` still lacks, find the reasons, and write the report.
 
     Args:
-        explainer: The model to audit.
+        explainer: The classifier to audit, with the networks that draw its counterfactuals.
         folder: The images.
         settings: The counterfactuals' options. With an empty target, each image is edited away from
             its own prediction.
-        align: Whether to find and align a face in each image. None leaves that to the model.
+        align: Whether to find and align a face in each image. With None, the classifier's own
+            preprocessing decides.
         out: The audit's folder.
         objects: A folder of masks that are white on each image's object, to measure how much of the
             evidence lies on the background.
         labels: A CSV file of true labels, if the subfolders do not give them.
         count: How many images to use, or None for all.
-        rated: How many counterfactuals are also rated for realism and robustness, or None for all.
+        rated: How many counterfactuals also get the slow, automatic measurements of realism and
+            robustness, or None for all.
         check: Whether to test first that the classifier's predictions make sense.
 
     Returns:
@@ -94,11 +106,13 @@ def audit(
     """
     _require_whole_number("rated", rated, minimum=0)
     _require_whole_number("count", count, minimum=1)
+    # `can_explain` tells whether the bundle has a network that can draw counterfactuals. The
+    # command `xaidiff fit` trains such a network.
     if objects and not explainer.can_explain:
         raise InputError("--objects scores counterfactuals, so run 'xaidiff fit' first.")
     accelerator = launched_accelerator()
     if accelerator.num_processes > 1:
-        explainer = explainer.on(str(accelerator.device))
+        explainer = explainer.on(str(accelerator.device))  # a copy on this process's device
 
     with lock_folder(out):
         store = AuditStore(out)
@@ -106,11 +120,15 @@ def audit(
         if objects:
             _require_object_masks(objects, names)
         if store.began_without_face_features():
-            explainer = explainer.without_features()  # so that all its rows come from one method
+            # The earlier run that this one resumes did not use face features. Turn them off here
+            # too, so that all of the audit's counterfactuals come from one method.
+            explainer = explainer.without_features()
+        # `vet` reads the true labels and, if `check` is set, tests that the predictions make sense.
         truth = vet(explainer.classifier, folder, names, labels, align, check)
         names = _order_files(folder, names, truth, count)
 
-        # The other labels are never held in place: that would hide how they move with the target.
+        # `hold_others` would make an edit keep the labels outside the target unchanged. An audit
+        # turns that off, because it reports which other labels change along with the target.
         settings = explainer.with_defaults(replace(settings, hold_others=False))
         maker = CounterfactualMaker(
             explainer, folder, settings, align=align, store=store, files_to_rate=set(names[:rated])
@@ -141,10 +159,11 @@ def _list_audited_files(folder: Path, store: AuditStore, label_table: Path | Non
     """Return the folder's files, apart from tables of labels and the audit's own output."""
     if store.folder.resolve() == folder.resolve():
         raise InputError("--out must not be the folder of images itself.")
-    skipped = store.claim_paths()
+    skipped = store.claim_paths()  # the audit's output paths; raises if a user's file is there
     if label_table:
         skipped.append(label_table)
     names = list_files(folder, skip=skipped)
+    # `TABLE_NAMES` are the usual file names of tables of labels, such as metadata.csv.
     names = [name for name in names if name.rpartition("/")[2] not in TABLE_NAMES]
     if not names:
         raise InputError(f"{folder} holds no files.")
@@ -165,7 +184,8 @@ def _require_object_masks(objects: Path, names: Sequence[str]) -> None:
 def _order_files(folder: Path, names: Sequence[str], truth: Truth, count: int | None) -> list[str]:
     """Shuffle the files so that the true classes take turns, and put the images first.
 
-    With a `count`, only that many images are kept, and no other files unless there is no image.
+    With a `count`, return only the first `count` images, and drop the files that are not images. If
+    the folder has no image at all, every file is returned, whatever the count.
     """
     ordered = interleave_classes(names, truth)
     if count is not None:
@@ -175,7 +195,7 @@ def _order_files(folder: Path, names: Sequence[str], truth: Truth, count: int | 
             return chosen
 
     def is_other_file(name: str) -> bool:
-        """Judge by the name, and then by the content."""
+        """Return whether neither the file's name nor its content is that of an image."""
         return not (is_image(name) or is_image_file(folder / name))
 
     return sorted(ordered, key=is_other_file)
@@ -192,14 +212,18 @@ def _make_missing_counterfactuals(
     run_settings = {
         **asdict(maker.settings),
         "align": maker.align,
-        "fingerprint": explainer.bundle.fingerprint(),  # a hash that identifies the model
+        "fingerprint": explainer.bundle.fingerprint(),  # a hash of the networks and their settings
     }
+    # Refuse to resume an audit of other settings or other networks. If that audit stored no
+    # fingerprint, `reproduces_validity` identifies the classifier: it must give the stored
+    # counterfactuals the same probability of the target as before.
     maker.store.check_settings(run_settings, maker.reproduces_validity)
     pending = []
     if explainer.can_explain:
         pending = [name for name in names if not maker.is_done(name)]
-    accelerator.wait_for_everyone()  # all must see the same pending files before any is written
+    accelerator.wait_for_everyone()  # every process must list `pending` before any item is written
     if accelerator.is_main_process:
+        # `prefers_features` tells whether the default method tries face features first.
         maker.store.write_settings(run_settings, uses_face_features=explainer.prefers_features)
     own_share = pending[accelerator.process_index :: accelerator.num_processes]
     for name in progress(own_share, "Counterfactuals"):
@@ -226,6 +250,7 @@ def _table_rows(
     items: Mapping[str, Item], sample: Sample, read_errors: Mapping[str, str]
 ) -> list[Item]:
     """Return the stored items, and a row for each other file that was read for the sample."""
+    # A digest is a hash of a file's content. These rows are only for the report, and need none.
     rows = {file: Item(file, digest="", status="read") for file in sample.files}
     for file, cause in read_errors.items():
         rows[file] = Item(file, digest="", status="error", detail=cause)
@@ -236,12 +261,18 @@ def _table_rows(
 def _find_and_store_reasons(
     explainer: Explainer, sample: Sample, truth: Truth, store: AuditStore, settings: Settings
 ) -> Findings:
-    """Find the reasons, for a multilabel target's labels or else for all, and write their files."""
+    """Find the classifier's reasons, and write their files.
+
+    If the classifier is multilabel and the user gave a target, only the target's labels are
+    searched. Otherwise all labels are searched.
+    """
     classifier = explainer.classifier
     labels = settings.target if classifier.multilabel and settings.target else classifier.labels
     evidence = functools.partial(_stored_evidence, classifier, store, sample.files)
     findings, files = find_reasons(explainer, sample, truth, list(labels), evidence)
-    # The outputs on a few fixed images, by which `xaidiff repair` recognises this classifier.
+    # A signature is the classifier's outputs on a few fixed images. The command `xaidiff repair`,
+    # which fine-tunes a classifier to ignore a reason, uses the signature to check that it was
+    # given the audited classifier.
     model_signature = classifier_signature(classifier, classifier.channels, classifier.size)
     write_reasons(store.folder, findings.reasons, files, model_signature, findings.notes)
     return findings
@@ -250,8 +281,12 @@ def _find_and_store_reasons(
 def _stored_evidence(
     classifier: Classifier, store: AuditStore, files: Sequence[str], label: int, rows: Sequence[int]
 ) -> Tensor | None:
-    """Return the mean evidence of those rows' counterfactuals that flipped a label, if any did."""
-    # With two classes, an edit toward either one is about both.
+    """Return the mean evidence map for one label, or None if there is no evidence for it.
+
+    `rows` are indices into `files`. The mean is over those files whose counterfactual reached its
+    target, where that target names the label with the index `label`.
+    """
+    # With two classes, an edit toward either class is evidence about both classes.
     has_two_classes = len(classifier.labels) == 2 and not classifier.multilabel
     items = []
     for row in rows:
@@ -274,11 +309,12 @@ def find_reasons(
     """Search a sample for the classifier's reasons, and describe them. Nothing is written.
 
     Args:
-        explainer: The model.
-        sample: The images, with the model's predictions.
+        explainer: The explainer that holds the classifier.
+        sample: The images, with the classifier's predictions.
         truth: The true labels. They are used only for the accuracies that describe a reason.
         labels: The names of the labels whose reasons are wanted.
-        evidence: A source of evidence maps, which suggest places to test.
+        evidence: A function from a label's index and some images' indices to their mean evidence
+            map, or to None. The maps suggest places to test.
 
     Returns:
         The findings, and the content of the reasons' files, by their paths in an audit's folder.
@@ -290,12 +326,17 @@ def find_reasons(
         predictions=sample.predictions,
         multilabel=classifier.multilabel,
     )
+    # An answer is testable if enough images get it and enough do not.
     answers = search.testable_answers([classifier.labels.index(label) for label in labels])
 
     notes = []
-    centres = None  # of the clusters of patch features that define the images' parts
+    # Parts are defined by clustering the features that a pretrained network gives to the images'
+    # patches. These are the clusters' centres.
+    centres = None
     if answers:
         try:
+            # The discovery half of the sample suggests candidate reasons, and the other half tests
+            # them.
             centres = part_centres(sample.images.pixels[search.rows_in(Half.DISCOVERY)])
         except InputError as error:  # the pretrained feature network is not available
             notes.append(f"The images' parts were not tested, only places and properties. {error}")
@@ -308,6 +349,7 @@ def find_reasons(
     if len(answers) == REASON_SEARCH.max_answers and possible_answers > len(answers):
         notes.append(f"Reasons were sought for only {len(answers)} of the model's answers.")
 
+    # Each trial is a candidate reason that passed its test, with the test's results.
     trials = search.find_reasons(answers, centres, evidence)
     if answers and not trials:
         notes.append("No candidate passed its test. The test is surer with 200 images or more.")

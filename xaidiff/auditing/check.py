@@ -1,7 +1,9 @@
-"""Test a model's setup on a few images: the work behind `xaidiff check`.
+"""Test on a few images that a classifier was loaded correctly: the work behind `xaidiff check`.
 
 Wrong normalisation, a wrong order of classes or a detached gradient all give explanations that
-look plausible and mean nothing. This command looks for such mistakes before a long run. It checks:
+look plausible and mean nothing. An explanation is an image that was edited until the classifier
+changed its prediction. This command looks for the mistakes in the classifier's setup before a long
+run. It checks:
 
 1. The classifier's predictions on the user's images, against their true labels if they have any.
 2. That the classifier has a usable gradient.
@@ -10,7 +12,8 @@ look plausible and mean nothing. This command looks for such mistakes before a l
    that keeps edits realistic.
 
 The checks themselves are in `data.vetting` and `pipeline.checks`. Each gives a `Finding`: a name,
-a status and a sentence for the user. An `Explainer` holds the classifier and the prior.
+a status and a sentence for the user. An `Explainer` runs a *bundle*, which holds the classifier and
+the prior (`bundle.denoiser`).
 """
 
 from collections.abc import Iterator, Sequence
@@ -35,22 +38,25 @@ def check(
     """Yield the findings one by one, so that each can be printed as soon as it is known.
 
     Args:
-        explainer: The model to check.
+        explainer: The classifier to check, with its prior.
         folder: The folder of images.
         names: The images' paths within it. With none, only fixed synthetic images are used.
         table: A CSV file of true labels, if the subfolders do not give them.
 
     Raises:
-        InputError: None of the chosen images can be read, or the table does not fit the model.
+        InputError: None of the chosen images can be read, or the table does not match the
+            classifier's labels.
     """
     classifier = explainer.classifier
     prior = explainer.bundle.denoiser
+    # `output_kind` says in what form the network gives its scores, such as "logits".
     yield Finding("outputs", "ok", f"{len(classifier.labels)} labels, as {classifier.output_kind}.")
 
     images = []
     stride = max(1, len(names) // _CHECKED_IMAGES)
     for name in names[::stride][:_CHECKED_IMAGES]:
         try:
+            # `frame` reads a photo, and crops and resizes it into the classifier's input.
             images.append(to_tensor(explainer.frame(folder / name).image))
         except InputError as error:
             yield Finding("skipped a file", "warn", str(error))
@@ -59,11 +65,13 @@ def check(
             raise InputError("None of the images could be read.")
         yield from _check_predictions(explainer, folder, names, table)
 
+    # Fixed test patterns: black, white, and noise from coarse to fine.
     synthetic_images = probe_images(prior.channels, classifier.size)
     batch = torch.stack([*images, *synthetic_images])
     first_and_last = batch[[0, -1]]
-    # `placement.run` calls a function with the networks on their device. If an automatically
-    # chosen device fails, it tries the CPU, and says so in `placement.note`.
+    # `placement.run` calls a function with `models`: the classifier and the prior, moved to the
+    # device in use. If an automatically chosen device fails, `run` tries the CPU, and says so in
+    # `placement.note`.
     try:
         yield explainer.placement.run(
             lambda models: check_gradient(models.classifier, first_and_last.to(models.device))
@@ -72,11 +80,13 @@ def check(
         yield Finding("gradient", "FAIL", str(error))
 
     log_odds = explainer.log_odds(batch)
+    # `multilabel` means independent yes/no labels, and not competing classes. `realistic` tells the
+    # check that the batch has several real images, whose predictions should differ.
     yield check_variation(log_odds, classifier.multilabel, realistic=len(images) > 1)
 
-    if (
-        images and not prior.is_undertrained
-    ):  # a prior with little training cannot tell what suits it
+    # Check 4, `check_domain`, is skipped for a prior that has had too little training to tell which
+    # images are familiar.
+    if images and not prior.is_undertrained:
         real_images = batch[: len(images)]
         yield explainer.placement.run(
             lambda models: check_domain(models.prior, real_images.to(models.device))
@@ -88,9 +98,14 @@ def check(
 def _check_predictions(
     explainer: Explainer, folder: Path, names: Sequence[str], table: Path | None
 ) -> Iterator[Finding]:
-    """Examine the predictions on many images. A mistake in the model's options is a failure."""
+    """Examine the predictions on many images. A wrong option becomes a failed finding.
+
+    The options are those that the classifier was loaded with, such as its normalisation.
+    """
     truth = true_labels(explainer.classifier, folder, names, table)
     try:
+        # None leaves face alignment to the classifier's own preprocessing. `THOROUGH_IMAGES` is the
+        # number of images to examine.
         yield from examine(explainer.classifier, folder, names, truth, None, THOROUGH_IMAGES)
     except InputError as error:
         yield Finding("options", "FAIL", str(error))

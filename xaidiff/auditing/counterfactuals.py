@@ -1,9 +1,11 @@
 """Make, measure and store a counterfactual for each image of an audited folder.
 
-A *counterfactual* is a realistic image, close to the original, for which the classifier predicts a
-*target*: a dict of wanted labels, or as a tensor of signs a *goal*. `auditing.audit` calls
-`CounterfactualMaker.make` for each file. The result is an `Item`, a row of the audit's table, which
-is stored at once with its pictures. A file that cannot be used gets a row with the error.
+An *audit* finds what a classifier relies on in a folder of images. A *counterfactual* is a
+realistic image, close to the original, for which the classifier predicts a *target*. A target is a
+dict of the labels to get (True) or to lose (False), and a *goal* is the same in tensor form.
+`auditing.audit` calls `CounterfactualMaker.make` for each file. The result is an `Item`, a row of
+the audit's table, which is stored at once with its pictures. A file that cannot be used gets a row
+with the error.
 
 Every counterfactual is measured for:
 
@@ -11,13 +13,19 @@ Every counterfactual is measured for:
 - *validity*: the probability of the target;
 - *evidence*: a map of the log-odds that each changed pixel earned.
 
-*Rating* it takes longer, so the user can limit that to some files. It adds:
+*Rating* a counterfactual takes longer, so the user can limit it to some files. Rating adds:
 
 - *fidelity*: a diffusion model's negative ELBO, in bits per dimension. Lower is more realistic.
-- a *verdict*: whether the new label survives small perturbations.
+- a *verdict*: whether the edit is `genuine`, which means that it stays close to the original, and
+  that its new label survives small perturbations. `reason` says so in words.
 
 A `Framed` is a photo after it was cropped, aligned and resized into the classifier's input. Image
 tensors are (channels, height, width), from -1 to 1.
+
+An `Explainer` holds the classifier and the networks that draw counterfactuals. `Settings` holds the
+options for drawing one, and an `AuditStore` keeps the items on disk. An item's *digest* is a hash
+of its file's content. Its `found_by` names the method that drew the counterfactual, and its
+`also_changed` holds the labels outside the target that flipped too.
 """
 
 import hashlib
@@ -49,7 +57,11 @@ _VALIDITY_TOLERANCE = 1e-3  # two probabilities this close count as coming from 
 
 
 def find_object_mask(objects: Path, name: str) -> Path | None:
-    """Return the file in `objects` that has an image's name, or that name ending in .png."""
+    """Return the path of the mask that marks the object in an image, or None if there is none.
+
+    The mask lies in the folder `objects`. It has the image's name, either unchanged or with its
+    extension replaced by .png.
+    """
     for path in (objects / name, (objects / name).with_suffix(".png")):
         if path.is_file():
             return path
@@ -69,17 +81,21 @@ def _file_digest(path: Path) -> str:
 
 @dataclass(frozen=True)
 class CounterfactualMaker:
-    """Explains the files of one folder, which are named by their paths within it."""
+    """Makes counterfactuals for one folder's files. A file's name is its path in the folder."""
 
     explainer: Explainer
     folder: Path
     settings: Settings  # with an empty target, each image is edited away from its own prediction
-    align: bool | None  # whether to find and align a face; None leaves that to the model
+    align: bool | None  # whether to find and align a face; None leaves that to the classifier
     store: AuditStore
     files_to_rate: Container[str]
 
     def is_done(self, name: str) -> bool:
-        """Return whether the file, as it is now, has a stored row, and a rating if it needs one."""
+        """Return whether a file needs no more work.
+
+        It must have a stored row, and be unchanged since. If the file is to be rated, the row must
+        have its rating.
+        """
         item = self.store.get(name)
         if item is None or (item.is_unrated and name in self.files_to_rate):
             return False
@@ -94,7 +110,7 @@ class CounterfactualMaker:
         return has_same_size and abs(validity - (item.validity or 0)) < _VALIDITY_TOLERANCE
 
     def make(self, name: str) -> None:
-        """Explain one file, and store its row."""
+        """Make one file's counterfactual, and store its row."""
         item = Item(name, digest=_file_digest(self.folder / name), status="error")
         try:
             photo = frame_file(self.explainer, self.folder, name, self.align)
@@ -111,7 +127,7 @@ class CounterfactualMaker:
             self.store.put(failure, images={})
 
     def _explain(self, item: Item, photo: Framed) -> None:
-        """Choose the image's seed and target, and edit it unless it has that target already."""
+        """Choose the image's seed and target, and edit the image unless it meets that target."""
         original = to_tensor(photo.image)
         # The seed depends on the file's name, and not on its position or on the process.
         seed = derive_seed(self.settings.seed, int(hash_name(item.file), 16)) % 2**31
@@ -133,7 +149,8 @@ class CounterfactualMaker:
     def _opposite_target(self, image: Tensor, seed: int) -> dict[str, bool]:
         """Return a target that contradicts the prediction for an image.
 
-        Of independent yes/no labels, the seed picks one to flip. Of classes, any other will do.
+        If the classifier has independent yes/no labels (`multilabel`), the seed picks one label to
+        flip. If it has competing classes, the target is any class but the predicted one.
         """
         labels = self.explainer.classifier.labels
         log_odds = self.explainer.log_odds(image[None])[0]
@@ -146,7 +163,7 @@ class CounterfactualMaker:
         return {labels[predicted]: False}
 
     def _notes(self, item: Item, original: Tensor, counterfactual: Tensor) -> str:
-        """Return the item's notes, and any warnings that the models do not suit the image."""
+        """Return the item's notes, and any warnings that the networks do not suit its image."""
         may_run_diffusion_model = item.file in self.files_to_rate
         warnings = self.explainer.model_notes(
             original, counterfactual[None], may_run_diffusion_model
@@ -162,8 +179,8 @@ class CounterfactualMaker:
         both = torch.stack([original, counterfactual])
         log_odds_before, log_odds_after = explainer.log_odds(both).split(1)
 
-        # `goal.other_labels` gives the predicted signs of the yes/no labels that are not in the
-        # target.
+        # `goal.other_labels` gives +1 or -1 for each yes/no label outside the target, according to
+        # whether the classifier predicts that label.
         sign_changes = (goal.other_labels(log_odds_after) - goal.other_labels(log_odds_before))[
             0
         ].tolist()
@@ -187,6 +204,8 @@ class CounterfactualMaker:
 
     def _store_rated(self, item: Item, photo: Framed, settings: Settings) -> None:
         """Make a counterfactual, and store it with all its measures."""
+        # An example is an image with its measurements. The examples come by name: here "original"
+        # and "counterfactual". An example is `valid` if the classifier gives it the target.
         examples = self.explainer.examples(photo, settings, _STORED_PICTURES)
         counterfactual = examples["counterfactual"]
         assert counterfactual.verdict is not None
@@ -211,10 +230,11 @@ class CounterfactualMaker:
         self.store.put(item, images, counterfactual.evidence)
 
     def with_background_share(self, item: Item, objects: Path) -> Item:
-        """Return a flipped item with the share of its evidence that lies outside the object.
+        """Return the item, with the share of its evidence that lies outside the image's object.
 
-        `objects` is a folder of masks that are white on the object. If this image's mask is missing
-        or unusable, the item gets a note instead, and the audit goes on.
+        Only an item whose counterfactual reached the target ("flipped") gets a share. `objects` is
+        a folder of masks that are white on the object. If this image's mask is missing or unusable,
+        the item gets a note instead, and the audit goes on.
         """
         evidence = self.store.evidence(item.file) if item.status == "flipped" else None
         if evidence is None:

@@ -1,12 +1,17 @@
 """Read a folder's images into memory as a classifier sees them, and classify them.
 
-Audits (which find what a classifier relies on) and repairs (which fine-tune that away) both start
-here. An `Explainer` holds the classifier, and knows its *framing*: how a photo is cropped, aligned
-and resized into the classifier's input. A `Framed` is a photo after that step.
+An *audit* finds what a classifier relies on. A *repair* fine-tunes the classifier to stop relying
+on something. Both start here. An `Explainer` holds the classifier, and knows its *framing*: how a
+photo is cropped, aligned and resized into the classifier's input. A `Framed` is a photo after that
+step.
 
 Files are named by their paths relative to the folder. `align` says whether to find and align a
-face in each image, and None leaves that to the model. Predictions are *signs*: an (images, labels)
-tensor with +1 for each label that the classifier gives, and -1 for the others.
+face in each image, and with None the classifier's framing decides. Predictions are *signs*: an
+(images, labels) tensor with +1 for each label that the classifier gives, and -1 for the others. A
+*multilabel* classifier has independent yes/no labels, and not competing classes.
+
+An `ImageSet` holds images of one size as bytes. Indexing it gives floats from -1 to 1, and its
+`batch_rows` gives the indices of its images, split into batches.
 """
 
 from collections.abc import Sequence
@@ -26,7 +31,7 @@ from xaidiff.utils.progress import progress
 
 
 def frame_file(explainer: Explainer, folder: Path, name: str, align: bool | None) -> Framed:
-    """Read one file of a folder, and frame it.
+    """Read one file of a folder, and crop and resize it into the classifier's input.
 
     Raises:
         InputError: The file cannot be used. The message goes into reports, which get shared, so it
@@ -45,7 +50,7 @@ class ReadResult(NamedTuple):
 
     files: list[str]  # those that could be read
     images: ImageSet  # their framed images, in the same order
-    errors: dict[str, str]  # for each of the other files, the cause
+    errors: dict[str, str]  # for each unreadable file, the error's message
 
 
 def read_images(

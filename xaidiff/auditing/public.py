@@ -1,7 +1,8 @@
 """The public call `xaidiff.audit`, which finds what a classifier relies on in a folder of images.
 
 This module only converts the user's arguments. `auditing.audit` does the work, for this call and
-for the command line.
+for the command line. An `Explainer` holds the user's classifier, with any generative networks that
+can edit images for it.
 """
 
 from pathlib import Path
@@ -40,29 +41,34 @@ def audit(
     real images, and that flip the prediction when they are moved from one image to another. This
     needs no training and no gradient.
 
-    If the explainer has an editor (a network from `Explainer.fit`) or a suitable prior (a diffusion
-    model), each image also gets a counterfactual, as from `Explainer.explain`: a realistic,
-    slightly changed image with another label. Repeating the call resumes those.
+    Each image may also get a *counterfactual*: a realistic, slightly changed image with another
+    label. For that, the explainer needs an editor or a prior. An *editor* is a network that
+    `Explainer.fit` trains to change this classifier's predictions. A *prior* is a diffusion model
+    of such images. If the call is repeated, it makes only the counterfactuals that are missing.
 
     Args:
-        explainer: The model to audit.
+        explainer: The explainer that holds the classifier to audit.
         folder: The images, in any subfolders.
-        target: The labels that the counterfactuals should get, in any form that `explain` takes.
-            By default, each image is edited away from its own prediction. For a classifier with
-            yes/no labels, a target also limits the search for reasons to its labels.
+        target: The labels that the counterfactuals should get, as a label's name or index, a list
+            of names, or a dict from names to True or False. By default, each image is edited away
+            from its own prediction. For a classifier with yes/no labels, a target also limits the
+            search for reasons to its labels.
         out: The folder for `report.html`, `results.csv` and `reasons.json`.
         lam: How far each counterfactual goes, from 0 (stay close) to 1 (convince the classifier).
         seed: The seed from which each image's own seed is derived.
-        method: The method that draws the counterfactuals, as in `explain`.
-        steps: The number of diffusion steps. The default depends on the model and the method.
+        method: The name of the method that draws the counterfactuals, as in `Explainer.explain`.
+            "fast" picks one that suits the explainer's networks.
+        steps: The number of diffusion steps. The default depends on the prior and the method.
         distance: How the size of a change is measured: "l1" or "l2".
-        align: Whether to find and align a face in each image. By default, as the model says.
-        objects: A folder of masks, named like the images, and white on the object. With it, the
-            report says how much of the counterfactuals' gain in log-odds comes from the background.
+        align: Whether to find and align a face in each image. By default, the classifier's own
+            preprocessing decides.
+        objects: A folder of masks, named like the images. Each is white on the object that its
+            image shows, and black on the background. With masks, the report says how much of the
+            counterfactuals' gain in log-odds comes from the background.
         labels: A CSV file of true labels. By default, the subfolders' names give them. Without
             true labels, the report has no accuracies.
-        rated: How many counterfactuals are also rated for realism and robustness, which is slow.
-            By default, all.
+        rated: How many counterfactuals also get two slow, automatic measurements: how realistic
+            they are, and whether their new label survives small perturbations. By default, all.
         count: How many images to use, taken evenly from the true classes. By default, all.
         check: Whether to test first that the classifier's predictions on the folder make sense.
 
@@ -70,9 +76,9 @@ def audit(
         The path of the HTML report.
 
     Raises:
-        InputError: An argument is invalid; the folder has no readable image; the first test finds
-            a mistake in the classifier's options; or `out` holds an audit with other settings, or
-            other files that would be overwritten.
+        InputError: An argument is invalid; the folder has no readable image; `check` finds that the
+            classifier was loaded wrongly, as with a wrong normalisation; or `out` holds an audit
+            with other settings, or other files that would be overwritten.
 
     Example:
         ```python
@@ -83,6 +89,7 @@ def audit(
     """
     if not isinstance(explainer, Explainer):
         raise InputError(f"audit takes an Explainer first, not {type(explainer).__name__}.")
+    # `explainer.target` parses the target into a dict from label names to True or False.
     target_labels = {} if target is None else explainer.target(target)
     settings = Settings(
         target=target_labels, lam=lam, seed=seed, method=method, steps=steps, distance=distance

@@ -2,13 +2,28 @@
 
 An audit finds a classifier's *reasons*: regions or image properties that flip its prediction when
 they are moved between real images. It may also make a *counterfactual* for each image: a realistic,
-slightly changed image that gets a target label. An `Item` is one file's result, and an `AuditStore`
-holds the items' pictures and their *evidence*: maps of the log-odds that each changed pixel earned.
-A counterfactual is *rated* if its realism and its robustness were measured too.
+slightly changed image that gets the *target*, which is the label or labels that were asked for. An
+`Item` is one file's result, and an `AuditStore` holds the items' pictures and their *evidence*:
+maps of the log-odds that each changed pixel earned. A counterfactual is *rated* if two slow
+measurements were made too: its realism, and its robustness (whether its new label survives small
+perturbations).
 
 The table has one row for each item. The report is a single page with its pictures embedded, from
 the template `viz/templates/audit.html`. It shows the reasons, and then summarises the
 counterfactuals. The command line prints some of the same summaries.
+
+These fields of an item are used here:
+
+- `status`: "flipped" if the counterfactual got the target, "failed" if it did not, "already_target"
+  if the original had the target, and "error" if the file could not be used.
+- `closeness`: the counterfactual's distance from the original, in grey levels of 255.
+- `genuine`: whether a rated counterfactual is robust, and has stayed close to the original.
+- `also_changed`: the labels outside the target that flipped too, with their new values. Only a
+  *multilabel* classifier has those: one with independent yes/no labels, not competing classes.
+- `on_background`: the share of the evidence outside the image's main object, if the user gave masks
+  of the objects.
+- `notes`: warnings about the image, as sentences.
+- `digest`: a hash of the file's content.
 """
 
 import csv
@@ -58,7 +73,7 @@ def write_report(
         store: The audit's folder.
         items: The rows of the table.
         settings: The options with which the counterfactuals were made.
-        bundle: The audited classifier, with the networks that explain it.
+        bundle: The audited classifier, with the networks that draw its counterfactuals.
         findings: The reasons.
     """
     classifier = bundle.classifier
@@ -105,9 +120,10 @@ def describe_background_evidence(items: Sequence[Item]) -> str:
 
 
 def common_notes(items: Sequence[Item]) -> str:
-    """Return the sentences that are in most items' notes, and so concern the audit as a whole."""
+    """Return the sentences that occur in most items' notes. They concern the whole audit."""
     usable = [item for item in items if item.status != "error"]
-    # Some warnings arise only when an item is rated, so unrated ones would dilute them.
+    # Some warnings arise only when an item is rated, so only rated items are counted, if there are
+    # any. Otherwise such a warning could never reach a majority.
     counted = [item for item in usable if not item.is_unrated] or usable
     counts: Counter[str] = Counter()
     for item in counted:
@@ -136,7 +152,7 @@ def _count_also_changed(flipped: Sequence[Item]) -> list[tuple[str, int]]:
 
 
 def _example_sections(flipped: list[Item], failed: list[Item]) -> dict[str, list[Item]]:
-    """Return the items to show under each heading. `flipped` comes smallest change first."""
+    """Return the items to show under each heading. `flipped` has the smallest changes first."""
     easy_count = min(_EXAMPLES_PER_SECTION, (len(flipped) + 1) // 2)
     largest_first = flipped[easy_count:][::-1]
     return {
@@ -147,7 +163,7 @@ def _example_sections(flipped: list[Item], failed: list[Item]) -> dict[str, list
 
 
 def _mean_maps(store: AuditStore, items: Sequence[Item]) -> dict[str, Image.Image]:
-    """Return, by caption, the items' mean original and heat maps of their change and evidence."""
+    """Return pictures of the items' mean image, mean change and mean evidence, by caption."""
     if not items:
         return {}
     mean_original: Any = 0.0

@@ -2,12 +2,18 @@
 
 The search (`auditing.reasons`) holds its images in memory, so it works on a sample of the folder.
 It compares the images that get one *answer* (a class, or a label's yes or no) with the others, and
-needs several of each. With few classes, the first files of a balanced list will do. With many, an
-even spread would hold too few of any class, so the sample comes from the commonest ones.
+needs several images on both sides. The caller lists the files so that the true classes take turns.
+With few classes, the sample is the start of that list. With many classes, the start would hold too
+few images of each, so the sample comes from the commonest classes only.
 
 Predictions are *signs*: +1 for each label that the classifier gives, and -1 for the others. `Truth`
 holds the true labels in the same form, by file name, where the folder has any. A *multilabel*
 classifier has independent yes/no labels, and not competing classes.
+
+Two limits come from the search's settings, `REASON_SEARCH`. It tests an answer only if
+`min_images_per_side` images get that answer and as many do not, and it tests at most `max_answers`
+answers. An `Explainer` holds the classifier, and crops and resizes photos into its input. An
+`ImageSet` holds images of one size in memory.
 """
 
 import itertools
@@ -33,11 +39,12 @@ class SampleConfig:
 
     # The images in a sample, if they are no larger than `reference_side`.
     max_images: int = 500
-    # Above this side, in pixels, the number of images falls in proportion to their area.
+    # If the images are larger than a square with this side, in pixels, the sample shrinks in
+    # inverse proportion to their area.
     reference_side: int = 256
-    # The number below which it does not fall.
+    # The sample never shrinks below this many images.
     min_images: int = 120
-    # How many samples' worth of files are classified in the search for common answers.
+    # To find the commonest answers, up to this many times the sample's size are classified.
     scanned_samples: int = 10
 
 
@@ -60,7 +67,11 @@ def sample_size(explainer: Explainer) -> int:
 
 
 def choose_files(names: Sequence[str], truth: Truth, count: int, multilabel: bool) -> Sequence[str]:
-    """Return the first `count` files or, among many true classes, files of the largest classes."""
+    """Return up to `count` of the files.
+
+    These are the first files, unless there are more true classes than the search can test. In that
+    case, they are taken from the largest classes.
+    """
     true_class = {name: int(truth.signs[name].argmax()) for name in names if name in truth.signs}
     has_many_classes = len(set(true_class.values())) > REASON_SEARCH.max_answers
     if len(names) > count and not multilabel and has_many_classes:
@@ -77,7 +88,7 @@ def draw_sample(
     sample is drawn again from the commonest predictions. `align` says whether to align faces.
 
     Returns:
-        The sample, and the cause for each file that was tried and could not be read.
+        The sample, and the error's message for each file that was tried and could not be read.
     """
     size = sample_size(explainer)
     errors: dict[str, str] = {}
@@ -112,7 +123,8 @@ def _has_testable_label(predictions: Tensor) -> bool:
 def _from_largest_groups(group_by_file: Mapping[str, Hashable], count: int) -> list[str]:
     """Take up to `count` files in turn from the largest groups.
 
-    Only so many groups are used that each can have twice the images that the search requires.
+    The number of groups is limited, so that each group can contribute twice `min_images_per_side`
+    files. At least two groups are used, if there are two.
     """
     members = defaultdict(list)
     for name, group in group_by_file.items():

@@ -1,7 +1,8 @@
 """A proportion of images with its confidence interval.
 
-An audit (which finds what a classifier relies on) and a repair (which fine-tunes that away) often
-count over a few dozen images. So every rate that they report carries a 95% Wilson score interval.
+An *audit* finds what a classifier relies on, and a *repair* fine-tunes the classifier to stop
+relying on it. Both often measure a rate, such as an accuracy, on only a few dozen images. So every
+rate that they report carries a 95% Wilson score interval.
 """
 
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from torch import Tensor
 
 @dataclass(frozen=True, order=True)
 class Share:
-    """A proportion from 0 to 1. The field names are keys in an audit's `reasons.json`."""
+    """A proportion from 0 to 1. The field names are keys in an audit's JSON results."""
 
     value: float
     low: float  # the lower end of the interval

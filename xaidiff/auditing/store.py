@@ -1,17 +1,20 @@
 """An audit's folder on disk, from which an interrupted audit resumes.
 
-An audit makes a *counterfactual* for each image in a user's folder: a realistic, slightly changed
-image that gets another label. That can take hours, so each result is stored as soon as it is made.
-The audit's folder holds:
+An *audit* finds what a classifier relies on. It makes a *counterfactual* for each image in a user's
+folder: a realistic, slightly changed image that gets another label, the *target*. That can take
+hours, so each result is stored as soon as it is made. The audit's folder holds:
 
-- `audit.json`: the settings. A later run must have the same, so that no table mixes two kinds.
+- `audit.json`: the settings. A later run must have the same settings, so that the table never mixes
+  results that were made in different ways.
 - `items/HASH.json`: for one image, its `Item` (a row of the table), its pictures as base64 PNG, and
   its *evidence*: a (height, width) map of the log-odds that each changed pixel earned.
 - `report.html` and `results.csv`, which `auditing.report` writes.
 - `reasons.json` and `reasons/`: what the classifier relies on, from `auditing.reasons.record`.
 
 Each file is written whole or not at all, so a killed audit loses nothing that it had finished.
-Records of earlier formats are converted as they are read, by `io.migrate`.
+The `upgrade_...` functions convert records from older releases as they are read. `read_our_record`
+and `is_our_report` recognise the files that xaidiff wrote, so that no file of the user's is
+overwritten.
 """
 
 import base64
@@ -42,7 +45,8 @@ REASONS_FOLDER = "reasons"
 _SETTINGS_FILE = "audit.json"
 _ITEMS_FOLDER = "items"
 
-# How many stored counterfactuals are classified again, where nothing else identifies the model.
+# If an audit stored no hash of its networks, this many of its counterfactuals are classified again,
+# to check that the classifier is still the same.
 _RESCORED_ITEMS = 32
 
 
@@ -52,21 +56,23 @@ class Item:
 
     Attributes:
         file: The path within the audited folder.
-        digest: A hash of the file's content, so that a changed file is explained again.
+        digest: A hash of the file's content, so that a changed file gets a new counterfactual.
         status: "flipped" if the counterfactual has the target, "failed" if it does not,
             "already_target" if the original has it, "error" if the file could not be used, or
-            "read" if the file was read but the model cannot draw counterfactuals.
+            "read" if the file was read but there is no generative network to draw counterfactuals.
         detail: The error, or a sentence on whether the change is robust.
-        seed: The seed with which `xaidiff explain` repeats this counterfactual.
-        closeness: Its distance from the original, in grey levels of 255.
+        seed: The seed with which the command `xaidiff explain` reproduces this counterfactual.
+        closeness: The counterfactual's distance from the original, in grey levels of 255.
         validity: The probability that the classifier gives to the target.
         fidelity: A diffusion model's negative ELBO, in bits per dimension. Lower is more realistic.
         original_fidelity: The same for the original.
-        genuine: Whether the change is robust: its label survives small perturbations.
+        genuine: Whether the change is robust: the new label survives small perturbations, and the
+            image has stayed close to the original.
         also_changed: The other labels that flipped too, with their new values.
         notes: Warnings about this image.
         found_by: The name of the method that drew the counterfactual.
-        on_background: The share of the evidence that lies outside the user's mask of the object.
+        on_background: The share of the evidence that lies outside the image's main object, if the
+            user gave a mask of that object.
         target: The labels that the counterfactual was to get.
     """
 
@@ -88,7 +94,7 @@ class Item:
 
     @property
     def is_unrated(self) -> bool:
-        """Whether it has a counterfactual for which `fidelity` and `genuine` were not measured."""
+        """Whether the item has a counterfactual whose `fidelity` and `genuine` are unmeasured."""
         return self.validity is not None and self.fidelity is None
 
 
@@ -117,7 +123,7 @@ class AuditStore:
         self._settings_path = folder / _SETTINGS_FILE
 
     def claim_paths(self) -> list[Path]:
-        """Return the paths that an audit writes here, after checking that it may.
+        """Return the paths that an audit writes here, after checking that it may overwrite them.
 
         Raises:
             InputError: One of them exists, and does not belong to an earlier audit.
@@ -148,7 +154,11 @@ class AuditStore:
         return self._settings_record().get("settings", {})
 
     def write_settings(self, settings: Mapping[str, Any], uses_face_features: bool) -> None:
-        """Store a run's settings, and whether its default method edits named features of a face."""
+        """Store a run's settings, and whether it makes counterfactuals from face features.
+
+        Face features are named edits, such as a smile, that are drawn by warping and recolouring
+        the photo.
+        """
         record = {
             "format": newest_format("audit"),
             "settings": dict(settings),
@@ -157,9 +167,9 @@ class AuditStore:
         write_json(self._settings_path, record)
 
     def began_without_face_features(self) -> bool:
-        """Return whether there are items from a run whose default method used no face features.
+        """Return whether the folder has items from a run that did not use face features.
 
-        Face features are named edits, such as a smile, that are drawn by warping and recolouring.
+        A run that resumes the audit must then do without face features too.
         """
         if not self._settings_path.exists() or not self._item_paths():
             return False
@@ -168,12 +178,13 @@ class AuditStore:
     def check_settings(
         self, settings: Mapping[str, Any], reproduces_validity: Callable[[Item], bool]
     ) -> None:
-        """Raise an `InputError` if the folder holds items from other settings or another model.
+        """Raise an `InputError` if the folder holds items from other settings or other networks.
 
         Args:
-            settings: This run's settings. Their "fingerprint" is a hash that identifies the model.
+            settings: This run's settings. Their "fingerprint" is a hash that identifies the
+                classifier and the networks that draw the counterfactuals.
             reproduces_validity: Tells whether this run's classifier gives a stored counterfactual
-                its stored validity. That identifies the model if no fingerprint is stored.
+                its stored validity. That identifies the classifier if no fingerprint is stored.
         """
         stored = self.settings() if self._settings_path.exists() else {}
         paths = self._item_paths()
@@ -191,6 +202,7 @@ class AuditStore:
             first_edited = itertools.islice(edited, _RESCORED_ITEMS)
             is_same_model = all(reproduces_validity(item) for item in first_edited)
         if not is_same_model:
+            # The wrapping is how xaidiff calls the network, such as its labels and normalisation.
             differences.append("the model's weights or wrapping")
         if differences:
             raise InputError(

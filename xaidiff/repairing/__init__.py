@@ -2,12 +2,16 @@
 
 An audit (`xaidiff.auditing`) lists a classifier's *reasons*: regions or image properties, such as a
 watermark, that flip its prediction when they are moved between real images. The user picks the
-unwanted ones. A *repair* moves those between the training images at random, until they say nothing
-about the labels, and fine-tunes on the result.
+unwanted ones. A *repair* moves the unwanted regions and properties between the training images at
+random, so that they no longer predict the labels. It then fine-tunes a copy of the classifier on
+those images.
 
-- `public` is the Python call `xaidiff.repair`, and the module `repair` runs the steps in order.
+- `public` defines the function that users call as `xaidiff.repair`.
+- `repair` runs a repair's steps in order.
 - `data` reads the training, held-out and test images, and `copies` finds duplicates among them.
 - `batches` draws the training batches, and `tuning` trains on them.
-- `comparing` compares the two models' accuracies, and `outcome` adds a new audit of the copy.
-- `saving` writes the model, its card and the report, and `exporting` converts it to plain PyTorch.
+- `comparing` compares the accuracies of the original classifier and the copy.
+- `outcome` runs that comparison, and audits the copy to show what it relies on now.
+- `saving` writes the copy, its model card and an HTML report.
+- `exporting` converts the copy into files that PyTorch loads without xaidiff.
 """

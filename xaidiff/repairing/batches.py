@@ -1,18 +1,24 @@
 """Draw training batches in which a classifier's unwanted cues say nothing about the labels.
 
-A *cue* is something that an audit found the classifier to rely on, for some *answer* (a class, or a
-label's yes or no). It is a `Region` of pixels, such as a watermark, or a `Property` of the whole
-image, such as blur. `repairing.repair` fine-tunes the classifier on these batches, so that it
-learns to ignore the cues. Two things are done:
+An *audit* finds what a classifier relies on. A *cue* is one such thing, which makes the classifier
+give some *answer* (a class, or a label's yes or no). A cue is a `Region` of pixels, such as a
+watermark, or a `Property` of the whole image, such as blur. `repairing.repair` fine-tunes the
+classifier on these batches, so that it learns to ignore the cues. Two things are done:
 
 - **Shuffling.** Regions are pasted between the real images at random, and properties are given to
-  all of them. Generated edits would not do: the model would learn to tell our watermark from the
-  real one. So real pixels are moved, and every trace of our editing lands on every class.
+  all of them. Edits from a generative model would not do: the classifier would learn to tell a
+  generated watermark from the real one. So real pixels are moved, and the images of every class are
+  edited alike, so that no trace of the editing gives a class away.
 - **Reweighting.** Rare combinations of cue and true label are drawn more often, and so are the
-  images that the model gets wrong, as in Just Train Twice (Liu et al., 2021).
+  images that the classifier gets wrong, as in Just Train Twice (Liu et al., 2021).
 
-Images are (batch, channels, height, width), from -1 to 1. *Rows* are indices into an `ImageSet`.
-Labels are *signs*: +1 for each label that holds, -1 for each that does not, and 0 if unknown.
+Images are (batch, channels, height, width), from -1 to 1. *Rows* are indices into an `ImageSet`,
+which holds the training images in memory. Labels are *signs*: +1 for each label that holds, -1 for
+each that does not, and 0 if unknown.
+
+A cue's `is_present` tells for each image whether it has the cue. A region's `mask` is its alpha in
+some images. A property's `apply` adds an amount of the property to each image, where an amount of 1
+is the difference that the audit measured between the images with the answer and the others.
 """
 
 from collections.abc import Callable, Sequence
@@ -38,10 +44,10 @@ Shuffle = Callable[[Tensor, Tensor, Generator], Tensor]
 class PropertyShuffleConfig:
     """How much of a property is added at random, once every image has it."""
 
-    # The largest amount, as a multiple of the difference between the classes.
+    # The largest amount, as a multiple of the difference that the audit measured.
     max_extra_amount: float = 2
-    # The largest shift of the images beforehand, in pixels. With it, new JPEG blocks do not fall on
-    # those that an image has already.
+    # The images are first shifted by up to this many pixels, so that the blocks of a new JPEG
+    # compression do not line up with the blocks that an image has already.
     max_shift: int = 2
 
 
@@ -49,7 +55,7 @@ PROPERTY_SHUFFLE = PropertyShuffleConfig()
 
 
 class UnwantedCue(NamedTuple):
-    """A cue to ignore, with the answer that it speaks for."""
+    """A cue to ignore, with the answer that it makes the classifier give."""
 
     cue: Cue
     answer: Answer
@@ -62,7 +68,7 @@ def make_batch_sampler(
     unwanted: Sequence[UnwantedCue],
     batch_size: int,
 ) -> BatchSampler:
-    """Return a function that draws a shuffled batch of the images, with the signs to train on.
+    """Return a function that draws a batch with shuffled cues, and the signs to train on.
 
     `explainer` holds the classifier as it is before the repair.
     """
@@ -76,7 +82,7 @@ def make_batch_sampler(
 
     predictions = predict_all(explainer, images)
     weights = _sampling_weights(images, true_signs, predictions, unwanted)
-    # For a label that the folder does not give, the model is to keep its own prediction.
+    # Where a true label is unknown, the classifier is trained to keep its own prediction.
     target_signs = torch.where(true_signs != 0, true_signs, predictions)
 
     def draw_batch(generator: Generator) -> tuple[Tensor, Tensor]:
@@ -92,12 +98,12 @@ def make_batch_sampler(
 def _sampling_weights(
     images: ImageSet, true_signs: Tensor, predictions: Tensor, unwanted: Sequence[UnwantedCue]
 ) -> Tensor:
-    """Return 1 / sqrt(the size of its group) for each image.
+    """Return each image's sampling weight, which is 1 / sqrt(the size of the image's group).
 
-    Images are grouped by whether they have each cue, whether they truly have its answer, and
-    whether the model gets them wrong. The last matters where every image has the cue, as with eyes:
-    then only the mistakes show which images go against it. The root keeps a tiny group from being
-    drawn so often that it is learned by heart.
+    Images are grouped by whether they have each cue, whether each cue's answer is true of them, and
+    whether the classifier gets them wrong. Mistakes matter where every image has the region, as
+    every face has eyes. Then only the mistakes show in which images the region is misleading. The
+    square root keeps a tiny group from being drawn so often that it is learned by heart.
     """
     traits = []
     for cue, answer in unwanted:
@@ -126,23 +132,27 @@ class RegionShuffle:
         areas = self._masks.flatten(1).sum(1) / (255 * self._masks[0].numel())
         # The mean area, weighted by area, so that images without the region do not count.
         typical_area = areas.square().sum() / areas.sum().clamp(min=1e-9)
+        # A small region is a *mark*, such as a logo. `small_area` is a share of the image.
         self._is_small_mark = bool(typical_area <= REGIONS.small_area)
+        # An image counts as having the region unless the region is far smaller there than usual.
         self._has_region = areas >= typical_area / REGIONS.presence_ratio
         self._rows_with_region = self._has_region.nonzero()[:, 0]
 
     def __call__(self, batch: Tensor, rows: Tensor, generator: Generator) -> Tensor:
+        # A donor is a random image that supplies pixels or a mask to an image of the batch.
         shape = (2, len(batch))
         mark_donors, cover_donors = torch.randint(len(self._images), shape, generator=generator)
         choices = torch.randint(len(self._rows_with_region), shape, generator=generator)
         scene_donors, mask_donors = self._rows_with_region[choices]
 
-        # An image without the region is patched too, under a borrowed mask. Otherwise the patches
-        # would give the class away.
+        # Pixels are pasted into an image without the region too, under a donor's mask. Otherwise
+        # the traces of pasting would give the class away.
         lacks_region = ~self._has_region[rows].view(-1, 1, 1, 1)
         alpha = self._masks[rows].maximum(self._masks[mask_donors] * lacks_region) / 255
 
         if self._is_small_mark:
-            # Cover the image's own mark. Then paste in a random image's mark, if that has one.
+            # Cover the image's own mark. Then paste in a random image's mark, if that image has
+            # one.
             covered = batch.lerp(self._images[cover_donors], alpha)
             return covered.lerp(self._images[mark_donors], self._masks[mark_donors] / 255)
 
@@ -171,7 +181,7 @@ class PropertyShuffle:
 
         max_shift = PROPERTY_SHUFFLE.max_shift
         shift = torch.randint(-max_shift, max_shift + 1, (2,), generator=generator).tolist()
-        # The operation's strength is amount * cue.strength, and must not exceed 1.
+        # The edit that adds the property runs at amount * cue.strength, on a scale from 0 to 1.
         max_amount = min(PROPERTY_SHUFFLE.max_extra_amount, 1 / self._cue.strength)
         amounts = max_amount * torch.rand(len(batch), generator=generator)
         return self._cue.apply(batch.roll(shift, dims=(2, 3)), amounts)

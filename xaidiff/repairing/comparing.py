@@ -1,15 +1,18 @@
 """Compare a classifier's accuracy before and after a repair, and put the result into words.
 
-A *repair* fine-tunes a classifier to ignore a shortcut, which an audit found and numbered as a
-*reason*. Plain accuracy would hide what matters there, since a model can gain on average while it
-fails a rare class. So `repairing.outcome` uses this module to compare:
+An *audit* finds the things that a classifier relies on, such as a watermark, and lists them as
+numbered *reasons*. A *repair* fine-tunes the classifier to ignore the unwanted reasons, which are
+its shortcuts. Plain accuracy would be a poor measure of a repair, since a model can gain on average
+while it fails a rare class. So `repairing.outcome` uses this module to compare:
 
 - The balanced accuracy, which is the mean of the classes' recalls. Both models see the same images,
   so a paired test tells whether a difference could be chance.
-- The recall of each class, and of its images with and without each unwanted reason.
+- The recall of each class. It is also measured separately on the class's images that show each
+  unwanted reason, and on those that do not.
 
-For a *multilabel* classifier, each label's yes and its no count as two classes. Predictions and
-true labels are (images, labels) *signs*: +1 for yes, -1 for no, and 0 for an unknown true label.
+A *multilabel* classifier has independent yes/no labels. Each label's yes and its no count as two
+classes. Predictions and true labels are (images, labels) *signs*: +1 for yes, -1 for no, and 0 for
+an unknown true label.
 """
 
 from collections.abc import Mapping, Sequence
@@ -35,10 +38,13 @@ class Trend(Enum):
 
 
 def _paired_trend(gains: Tensor) -> Trend:
-    """Test whether the images' gains sum to more, or to less, than chance would give.
+    """Test whether the sum of the gains differs from 0 by more than chance would explain.
 
-    The statistic is z = sum(gains) / sqrt(sum(gains²)). For gains of +1, 0 and -1, that is
-    McNemar's test.
+    An image's gain is its score after the repair, minus its score before. The statistic is:
+
+        z = sum(gains) / sqrt(sum(gains²))
+
+    For gains of +1, 0 and -1, that is McNemar's test.
     """
     total = float(gains.sum())
     standard_deviation = float(gains.square().sum().sqrt())
@@ -48,7 +54,7 @@ def _paired_trend(gains: Tensor) -> Trend:
 
 
 class Group(NamedTuple):
-    """The images of one true class, or those of them with or without a reason."""
+    """One true class's images, or only those of them that do, or do not, show a reason."""
 
     name: str
     correct_before: Tensor  # for each image, 1.0 if the original model found its class, else 0.0
@@ -92,9 +98,13 @@ class Comparison:
 
     @property
     def harmed_groups(self) -> list[Group]:
-        """The groups that lost over half of their recall, or fell below the earlier worst group.
+        """The groups that the repair harmed.
 
-        Smaller losses are expected, because a model loses wherever it could use the shortcut.
+        A group is harmed if it lost over half of its recall, or if its recall is now below the
+        lowest recall that any group had before the repair.
+
+        Smaller losses are expected, because the repaired model does worse on the images where the
+        shortcut used to help.
         """
         groups = [*self.classes, *self.subgroups]
         worst_before = min((group.recall_before for group in groups), default=0)
@@ -165,17 +175,20 @@ def compare_predictions(
     classes = []
     subgroups = []
     for recall in accuracy_before.recalls:  # one for each class
+        # For each image, whether it truly belongs to this class.
         in_class = recall.members(true_signs)
         class_name = f"“{recall.name}”"
         classes.append(make_group(class_name, in_class, recall.label))
         for number, has_it in has_reason.items():
             for word, is_member in (("with", in_class & has_it), ("without", in_class & ~has_it)):
-                # A subgroup must be large enough to measure, and not simply the whole class.
+                # A subgroup must be large enough to measure, and smaller than the whole class. The
+                # minimum size is the one that an audit uses.
                 if REASON_SEARCH.min_images_per_side <= is_member.sum() < in_class.sum():
                     name = f"{class_name} {word} unwanted reason {number}"
                     subgroups.append(make_group(name, is_member, recall.label))
 
-    # What each image contributes to the change in balanced accuracy.
+    # What each image contributes to the change in balanced accuracy. `weights` gives what each of
+    # its true labels counts for in that accuracy.
     gains = (accuracy_before.weights(true_signs) * (correct_after - correct_before)).sum(1)
     return Comparison(
         before=accuracy_before,

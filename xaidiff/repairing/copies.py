@@ -1,8 +1,8 @@
 """Find duplicates between two sets of images, by their content and not by their names.
 
-A repair fine-tunes a classifier, and then scores it on other images. A user's folders often hold
-the same photo twice, renamed, resized or saved again. `repairing.data` drops such copies from the
-training images, so that the repair does not train on its own test.
+A *repair* fine-tunes a classifier to ignore a shortcut, and then scores it on other images. A
+user's folders often hold the same photo twice, renamed, resized or saved again. `repairing.data`
+drops such copies from the training images, so that the repair does not train on its own test.
 
 Images are compared as small thumbnails. All distances are RMS differences between thumbnails, in
 grey levels of 255.
@@ -25,8 +25,9 @@ class CopyDetectionConfig:
 
     # A thumbnail's side, in pixels. At this size, saving or resizing an image leaves little trace.
     thumbnail_side: int = 16
-    # The threshold on the distance, as a share of the typical distance from an image to the most
-    # similar different one. Where all images look alike, as on a production line, it is lower.
+    # Two images are copies if their distance is at most a threshold. The threshold is this share of
+    # the typical distance from an image to its nearest different image. So the threshold is lower
+    # where all images look alike, as on a production line.
     share_of_typical_distance: float = 0.25
     # The lowest threshold. Thumbnails this close differ only by rounding.
     min_distance: float = 0.01
@@ -40,7 +41,11 @@ COPY_DETECTION = CopyDetectionConfig()
 
 
 def thumbnail_vectors(pixels: Tensor) -> Tensor:
-    """Return one vector for each uint8 image. Their Euclidean distances are RMS differences."""
+    """Return each uint8 image's thumbnail as a vector.
+
+    The vectors are scaled so that the Euclidean distance of two vectors is the RMS difference of
+    their thumbnails.
+    """
     size = (COPY_DETECTION.thumbnail_side, COPY_DETECTION.thumbnail_side)
     batches = pixels.split(_RESIZED_AT_ONCE)
     thumbnails = torch.cat([resize_antialiased(batch.float(), size) for batch in batches])
@@ -48,14 +53,14 @@ def thumbnail_vectors(pixels: Tensor) -> Tensor:
 
 
 def are_copies(vectors: Tensor, reference_vectors: Tensor) -> Tensor:
-    """Return, for each of some thumbnail vectors, whether a reference shows the same picture."""
+    """Return, for each of `vectors`, whether one of `reference_vectors` shows the same picture."""
     batches = vectors.split(_COMPARED_AT_ONCE)
     nearest = torch.cat([torch.cdist(batch, reference_vectors).amin(1) for batch in batches])
     return nearest <= _distance_threshold(vectors)
 
 
 def _distance_threshold(vectors: Tensor) -> float:
-    """Return the distance up to which an image is a copy of one of these."""
+    """Return the largest distance at which an image counts as a copy of one of `vectors`."""
     config = COPY_DETECTION
     sample = vectors[: config.sampled_images]
     distances = torch.cdist(sample, sample)

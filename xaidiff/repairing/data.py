@@ -1,14 +1,16 @@
 """Read the labelled images that a repair trains on, and those on which it is scored.
 
-A *repair* fine-tunes a classifier to ignore a shortcut. `repairing.repair` uses three sets:
+A *repair* fine-tunes a classifier to ignore a *shortcut*: a spurious cue, such as a watermark, that
+goes with a label in the training images. `repairing.repair` uses three sets:
 
 - *Training* images, from the user's folder.
 - *Held-out* images, from the same folder. They have the shortcut too.
 - Optional *test* images, from a folder of their own, in which the shortcut is absent.
 
 True labels are *signs*: +1 for each label that an image has, -1 for each that it lacks, and 0 where
-that is unknown. A `Truth` holds them by file name, or says why a folder has none. Images are
-cropped and resized into the classifier's input as they are read, by the `Explainer` that holds it.
+that is unknown. A `Truth` holds them by file name in `signs`, or says in `missing` why a folder has
+none. An `Explainer` holds the classifier, and crops and resizes each image into the classifier's
+input as the image is read. An `ImageSet` holds such images in memory, as the uint8 tensor `pixels`.
 """
 
 import math
@@ -29,8 +31,8 @@ from xaidiff.errors import InputError
 from xaidiff.explainer import Explainer
 from xaidiff.repairing.copies import are_copies, thumbnail_vectors
 
-_MIN_TRAINING_IMAGES = 16  # that must be left once copies are dropped
-_READ_AT_ONCE = 512  # images, when a whole folder is gone through
+_MIN_TRAINING_IMAGES = 16  # the fewest that may remain once duplicates are dropped
+_READ_AT_ONCE = 512  # the most images in one chunk of `read_in_chunks`
 
 
 class LabelledImages(NamedTuple):
@@ -53,7 +55,7 @@ class LabelledFolder:
     explainer: Explainer
     path: Path
     truth: Truth
-    align: bool | None  # whether to find and align a face; None leaves that to the model
+    align: bool | None  # whether to find and align a face; None leaves that to the classifier
 
     def require_labels(self, minimum: int) -> None:
         """Raise an `InputError` unless at least `minimum` images have true labels."""
@@ -87,9 +89,10 @@ class LabelledFolder:
 def open_test_folder(training_folder: LabelledFolder, path: Path) -> LabelledFolder:
     """Find the true labels of a test folder.
 
-    It has labels of its own, or else it lies inside the training folder and takes them from there.
-    A test folder elsewhere is never matched to the training labels by file name, because its
-    0001.png is another picture.
+    The test folder's own subfolders or table of labels are used first. If they give no labels, and
+    the test folder lies inside the training folder, the labels are taken from the training folder.
+    A test folder elsewhere is never matched to the training labels by file name, because a name
+    such as 0001.png means another picture there.
 
     Raises:
         InputError: The folder has no true labels, or the same ones for every image.
@@ -121,11 +124,12 @@ def open_test_folder(training_folder: LabelledFolder, path: Path) -> LabelledFol
 def without_copies(
     training: LabelledImages, held_out: LabelledImages, test_folder: LabelledFolder | None
 ) -> LabelledImages:
-    """Return the training images, less those that are also among the held-out or the test images.
+    """Return the training images, without any that duplicate a held-out or a test image.
 
     Raises:
         InputError: Too few would be left.
     """
+    # Duplicates are found by comparing thumbnails, so a renamed or resized copy is found too.
     scored_vectors = [thumbnail_vectors(held_out.images.pixels)]
     if test_folder:
         for chunk in test_folder.read_in_chunks():

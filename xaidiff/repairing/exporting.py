@@ -4,10 +4,11 @@ After a repair (which fine-tunes a user's classifier to ignore a shortcut), `rep
 writes a `torch.export` program, and a state dict for the user's own model class. Both must have the
 parameter names that the user knows.
 
-A classifier's network is an ordinary module, or a `GraphNetwork`. That is xaidiff's own form of an
-exported model: a list of operations, with all its tensors as buffers under internal names. Its
-`names` maps those to the original names, its `trainable_weights` lists those that were parameters,
-and its `batch` is the batch size that it is fixed to, if there is one.
+A `Classifier` wraps a `network` with its input's `channels` and `size`. The network is an ordinary
+module, or a `GraphNetwork`. That is xaidiff's own form of an exported model: a list of operations,
+with all its tensors as buffers under internal names. Its `names` maps the internal names to the
+original names. Its `trainable` lists the internal names of the tensors that were parameters. Its
+`batch` is the only batch size that it accepts, or None if it accepts any.
 """
 
 import io
@@ -42,7 +43,7 @@ class _WithOriginalParameters(nn.Module):
 
     def __init__(self, graph: GraphNetwork) -> None:
         super().__init__()
-        self._graph = [graph]  # inside a list, its buffers are not registered a second time
+        self._graph = [graph]  # in a list, so that PyTorch does not register it as a submodule
         # For each internal name: the submodule that holds the tensor, and its attribute there.
         self._locations: dict[str, tuple[nn.Module, str]] = {}
         for name, tensor in graph.named_buffers(remove_duplicate=False):
@@ -73,6 +74,7 @@ def _as_graph(classifier: Classifier) -> Any:
     """Return the classifier's network as a `GraphNetwork`."""
     if isinstance(classifier.network, GraphNetwork):
         return classifier.network
+    # Trace the module into a list of operations, and build a `GraphNetwork` from that list.
     network_config, tensors = export_graph(classifier)
     graph = build_network(network_config)
     graph.load_state_dict(tensors)
@@ -83,7 +85,7 @@ def _as_graph(classifier: Classifier) -> Any:
 def export_program(classifier: Classifier) -> bytes:
     """Return the content of a .pt2 file for the classifier's network.
 
-    It is made in memory, because PyTorch aborts the process if its own write to a file fails.
+    The file is made in memory, because PyTorch aborts the process if its own write to a file fails.
     """
     graph = _as_graph(classifier)
     example_input = torch.zeros(graph.batch or 2, classifier.channels, *classifier.size)

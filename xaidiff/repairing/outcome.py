@@ -2,13 +2,19 @@
 
 A *repair* fine-tunes a copy of a classifier to ignore a shortcut. The shortcut is one or more
 numbered *reasons* from an *audit*, which is a search for what a classifier relies on. Each reason
-has a *cue*: the region or image property itself, which can be detected in an image.
-`repairing.repair` calls `measure_outcome` after the training. It does two things:
+has a *cue*: a region of pixels such as a watermark, or a property of the whole image such as blur.
+A cue's `is_present` detects it in images. `repairing.repair` calls `measure_outcome` after the
+training. It does two things:
 
 1. It compares the two models' accuracies, on images held out from the training folder and on the
    user's test images. Held-out images have the shortcut too, so a model that ignores it may well do
    worse on them. Only test images without the shortcut can show a gain.
-2. It audits the repaired copy, to show what that relies on now.
+2. It audits the repaired copy, to show what the copy relies on now.
+
+An `Explainer` holds a classifier, and runs it. An audit's `Findings` has the `reasons`, each with a
+sentence in `words`, and `notes` on what the audit could not do. Predictions and true labels are
+*signs*: +1 if an image has a label, -1 if not, and 0 if that is unknown. A `Truth` holds true signs
+by file name. A *multilabel* classifier has independent yes/no labels, and not competing classes.
 """
 
 from collections.abc import Iterable, Mapping
@@ -83,12 +89,13 @@ def measure_outcome(
         repaired: The one that holds its fine-tuned copy.
         cues: The cues of the unwanted reasons, by the reasons' numbers.
         training: The images that the repair trained on.
-        held_out: The other images from their folder.
+        held_out: Images from the training folder that the repair did not train on.
         test: The user's test images, if there are any.
     """
     on_test = None
     if test:
-        # Its unreadable files were reported when it was searched for copies of training images.
+        # Read quietly: the test folder's unreadable files were reported already, when the folder
+        # was searched for duplicates of training images.
         on_test = _compare_models(original, repaired, test.read_in_chunks(quiet=True), cues)
     on_held_out = _compare_models(original, repaired, [held_out], cues)
 
@@ -140,6 +147,7 @@ def _audit_sample(
     for split in (held_out, training):
         pixels.update(zip(split.files, split.images.pixels, strict=True))
         true_signs.update(zip(split.files, split.true_signs, strict=True))
+    # `sample_size` is the number of images that an audit takes at this classifier's input size.
     count = min(sample_size(explainer), _MAX_AUDITED_IMAGES)
     files = choose_files(list(pixels), Truth(true_signs), count, explainer.classifier.multilabel)
     images = ImageSet(torch.stack([pixels[file] for file in files]))

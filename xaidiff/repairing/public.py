@@ -1,7 +1,8 @@
 """The public call `xaidiff.repair`, which trains a classifier's copy to ignore a shortcut.
 
 This module only converts the user's arguments. `repairing.repair` does the work, for this call and
-for the command line.
+for the command line. An `Explainer` holds the user's classifier, with any generative networks that
+can edit images for it.
 """
 
 import sys
@@ -28,29 +29,32 @@ def repair(
 ) -> Explainer:
     """Fine-tune a copy of a classifier to ignore some of the reasons that an audit found.
 
-    A *reason* is a region or an image property that the classifier relies on, such as a watermark.
-    The unwanted ones are moved between the training images at random, so that they no longer
-    predict the labels. A summary of the result is printed to standard error.
+    An audit (`xaidiff.audit`) lists a classifier's *reasons*: regions or image properties that the
+    classifier relies on, such as a watermark. An unwanted reason is a *shortcut*. The unwanted
+    reasons are moved between the training images at random, so that they no longer predict the
+    labels. A summary of the result is printed to standard error.
 
     Args:
-        explainer: The model to repair. It is not changed. Its classifier must be a PyTorch network
-            with weights and a gradient.
+        explainer: The explainer that holds the classifier to repair. It is not changed. Its
+            classifier must be a PyTorch network with weights and a gradient.
         folder: Training images with true labels. Some are held out, to compare the two models.
         audit: The folder or the report of an earlier `xaidiff.audit` of this classifier.
         unwanted: The numbers of the reasons to ignore, as the report gives them.
         labels: A CSV file of true labels. By default, the subfolders' names give them.
-        out: A new or empty folder for the result. It gets `model.pt2`, `weights.safetensors` under
-            the original's parameter names, and the files that `xaidiff.load` opens. The report
-            shows your images, so it is written beside the folder, as `OUT.repair.html`. By default,
-            nothing is written.
+        out: A new or empty folder for the result. It gets `model.pt2` (a `torch.export` program),
+            `weights.safetensors` (a state dict with the original's parameter names), and the files
+            from which `xaidiff.load` makes an explainer. The HTML report shows your images, which
+            you may not want to share with the model. So it is written beside the folder, as
+            `OUT.repair.html`. By default, nothing is written.
         seed: The seed of the training batches.
-        test: A folder of labelled images without the shortcut. Only those can show that the repair
-            helped, so without them it is reported as unverified.
+        test: A folder of labelled images without the shortcut. Only such images can show that the
+            repair helped. Without them, the summary calls the repair unverified.
         check: Whether to test first that the classifier's predictions on the folder make sense.
 
     Returns:
-        A new explainer for the repaired classifier. It has no editor, since the one that
-        `Explainer.fit` trains belongs to one classifier.
+        A new explainer for the repaired classifier. It has no *editor*, which is the network that
+        `Explainer.fit` trains to change a classifier's predictions by editing images. An editor
+        suits only the classifier that it was trained for.
 
     Raises:
         InputError: The classifier cannot be trained; the audit is of another model, or has no such

@@ -1,18 +1,22 @@
 """Run a repair: fine-tune a copy of a classifier to ignore some of the things that it relies on.
 
 This is the work behind the command `xaidiff repair` and the call `xaidiff.repair`. It starts from
-an *audit*, a folder that lists the classifier's *reasons*. Each reason has a *cue* (a region or an
-image property, which can be moved between images) and an *answer* that the cue speaks for (a class,
-or a label's yes or no). The steps are:
+an *audit*, a folder that lists the classifier's *reasons*: the things that it relies on, such as a
+watermark. Each reason has a *cue* (a region or an image property, which can be moved between
+images) and an *answer* that the cue makes the classifier give (a class, or a label's yes or no).
+The steps are:
 
 1. Read the unwanted reasons, and check that the audit is of this classifier.
 2. Read labelled images, and split them into training and held-out ones.
 3. Fine-tune on batches in which the cues are moved between the images at random.
 4. Compare the two models, and audit the new one.
-5. Save the new model with a card that describes the repair, and write a report.
+5. Save the new model with a model card that describes the repair, and write a report.
 
-All that can be refused is checked before the training. After it, the model is saved even if the
-comparison fails. An `Explainer` holds a *bundle*: a classifier, with the networks that explain it.
+All of the user's input is checked before the training. After the training, the model is saved even
+if the comparison fails.
+
+An `Explainer` holds a *bundle*: a classifier, with the generative networks that explain it by
+editing images. True labels are *signs*: +1 if an image has a label, -1 if not, and 0 if unknown.
 """
 
 import contextlib
@@ -46,7 +50,11 @@ _REFERENCE_SIDE = 64  # pixels
 
 @dataclass(frozen=True)
 class ScaledCount:
-    """A count that falls in proportion to the images' area, once they exceed `_REFERENCE_SIDE`."""
+    """A count that is smaller for larger images.
+
+    It is `most` for images up to a square of `_REFERENCE_SIDE`. Above that, it falls in inverse
+    proportion to the images' area, down to `least`.
+    """
 
     most: int
     least: int
@@ -62,7 +70,7 @@ class ScaledCount:
 class RepairConfig:
     """How much data and training a repair uses."""
 
-    # The labelled images that the user's folder must have.
+    # The fewest labelled images that the user's folder may have.
     min_labelled_images: int = 20
     # The most images that are trained on.
     training_images: ScaledCount = ScaledCount(most=4000, least=300)
@@ -98,26 +106,31 @@ def repair(
     """Repair a copy of the explainer's classifier.
 
     Args:
-        explainer: The model to repair. It is not changed.
+        explainer: The explainer that holds the classifier to repair. It is not changed.
         folder: The training images.
         audit: The folder of an audit of this classifier.
         unwanted: The numbers of the reasons to ignore, as the user gave them.
         labels: A CSV file of true labels, if the subfolders do not give them.
-        out: A new or empty folder for the model, or None. Its files appear all or not at all.
+        out: A new or empty folder for the model, or None. Either all of its files are written, or
+            none.
         seed: The seed of the training batches.
         test: A folder of labelled images in which the cues say nothing about the labels.
         check: Whether to test first that the classifier's predictions make sense.
     """
     classifier = explainer.classifier
-    seed = Settings({}, seed=seed).seed  # `Settings` validates a seed as every other call does
+    # `Settings`, the options of an explanation, is built here only because it validates the seed.
+    seed = Settings({}, seed=seed).seed
     require_trainable(classifier)
     with lock_folder(out) if out else contextlib.nullcontext():
         if out:
-            saving.claim_output(out)
+            saving.claim_output(out)  # raises unless the folder is new or empty
         reasons = _read_unwanted_reasons(classifier, audit, unwanted)
         cues = {reason.number: read_cue(audit, reason) for reason in reasons}
 
-        align = AuditStore(audit).settings().get("align")  # the cues fit images cropped as there
+        # `align` says whether the audit found and aligned a face in each image. The cues fit only
+        # images that are cropped as they were in the audit.
+        align = AuditStore(audit).settings().get("align")
+        # `vet` reads the true labels and, if `check` is set, tests that the predictions make sense.
         truth = vet(classifier, folder, list_images(folder), labels, align, check)
         training_folder = LabelledFolder(explainer, folder, truth, align)
         training_folder.require_labels(REPAIR.min_labelled_images)
@@ -125,10 +138,11 @@ def repair(
         training, held_out = _read_splits(training_folder, test_folder)
         _require_both_values(classifier, training, reasons)
 
-        # The editor, a network that draws explanations, was trained on the old predictions.
+        # Drop the editor, a network that edits images to change the classifier's predictions. It
+        # was trained for the classifier as it was before the repair.
         bundle = replace(explainer.bundle, editor=None)
         if out:
-            saving.rehearse_saving(bundle, out)
+            saving.rehearse_saving(bundle, out)  # a trial save, so that any failure comes now
 
         unwanted_cues = []
         for reason in reasons:
@@ -143,7 +157,7 @@ def repair(
                 explainer, repaired, cues, training=training, held_out=held_out, test=test_folder
             )
             summary = outcome.paragraphs
-        finally:  # neither an error nor Ctrl-C may cost the trained model
+        finally:  # save the trained model even after an error or Ctrl-C
             new_classifier.card = saving.model_card(explainer.bundle, reasons, summary)
             if out:
                 saving.save_model(repaired.bundle, out)
@@ -195,7 +209,10 @@ def _read_splits(
 def _require_both_values(
     classifier: Classifier, training: LabelledImages, reasons: Sequence[Reason]
 ) -> None:
-    """Raise an `InputError` unless each reason's label is always known, and both true and false."""
+    """Raise an `InputError` unless the training images can teach each reason's label.
+
+    The label must be known for every image, true for some, and false for others.
+    """
     for reason in reasons:
         true_signs = training.true_signs[:, classifier.labels.index(reason.label)]
         if set(true_signs.tolist()) != {-1, 1}:
@@ -212,6 +229,8 @@ def _train_copy(
     draw_batch = make_batch_sampler(
         explainer, training.images, training.true_signs, unwanted, batch_size
     )
+    # `placement.run` supplies the device as `models.device`. If an automatically chosen device
+    # fails, it calls the function again with the CPU.
     return explainer.placement.run(
         lambda models: fine_tune(classifier, draw_batch, steps, seed, models.device)
     )

@@ -2,11 +2,16 @@
 
 A *repair* fine-tunes a copy of a classifier to ignore some of its *reasons*, which are things that
 it was found to rely on. The output folder is a *bundle* (xaidiff's own format for a classifier and
-the networks that explain it), with two more files for plain PyTorch. It is meant to be shared. The
-HTML report shows the user's images, so it is written beside the folder, and not inside it.
+the generative networks that explain it by editing images), with two more files for plain PyTorch.
+The folder is meant to be shared. The HTML report shows the user's images, so it is written beside
+the folder, and not inside it.
 
-Training takes a while, so `repairing.repair` calls `claim_output` and `rehearse_saving` before it.
-After it, a failed write must not lose the model.
+Training takes a while, so `repairing.repair` calls `claim_output` and `rehearse_saving` before the
+training. After the training, a failed write must not lose the model.
+
+A reason's `words` is a sentence that describes it. An `Outcome` holds the measurements of the
+repair's effect. `REPAIR_REPORT` is the suffix that is added to the folder's name to name the
+report.
 """
 
 import os
@@ -66,6 +71,8 @@ def model_card(original: Bundle, unwanted: Sequence[Reason], summary: Sequence[s
     classifier = original.classifier
     front_matter, original_text = split_front_matter(classifier.card)
     audit_command = f"xaidiff audit FOLDER --out DIR --classifier {_PROGRAM_FILE}"
+    # `classifier.flags()` gives the command-line options, such as the labels and the normalisation,
+    # with which xaidiff opens the exported network.
     card = front_matter + _CARD_TEMPLATE.format(
         model=markdown.escape_markdown(original.name),
         reasons="\n".join(f"- {markdown.escape_markdown(reason.words)}" for reason in unwanted),
@@ -88,9 +95,8 @@ def claim_output(out: Path) -> None:
             f"folder inside it, as with {option('--out', out / 'repaired')}"
         )
     if not is_our_report(report_path, "Repair of "):
-        check_overwrite(
-            report_path.parent, [report_path.name], (), "repair"
-        )  # raises if the name is taken
+        # This raises if a file has the report's name. An earlier repair's report may be replaced.
+        check_overwrite(report_path.parent, [report_path.name], (), "repair")
 
 
 def _write_model(bundle: Bundle, folder: Path) -> None:
@@ -104,7 +110,7 @@ def _write_model(bundle: Bundle, folder: Path) -> None:
 
 
 def rehearse_saving(bundle: Bundle, out: Path) -> None:
-    """Save the model as it is to a scratch folder, so that a save fails before the training."""
+    """Save the unrepaired model to a scratch folder, to find any fault before the training."""
     with trial_folder(out) as scratch:
         _write_model(bundle, scratch)
 
@@ -113,8 +119,8 @@ def save_model(bundle: Bundle, out: Path) -> None:
     """Write the repaired model to `out`.
 
     Raises:
-        InputError: That failed. The model was then written to the system's temporary folder, and
-            the message says where.
+        InputError: Writing to `out` failed. The model was then written to the system's temporary
+            folder, and the message says where.
     """
     try:
         _write_model(bundle, out)
@@ -130,8 +136,10 @@ def write_report(
     """Write the report beside the folder `out`, from the template `viz/templates/repair.html`.
 
     Returns:
-        Its path, or None if it cannot be written. That is only printed: the model is safe by now.
+        The report's path, or None if it cannot be written. Such a failure is printed and not
+        raised, because the model has been saved already.
     """
+    # A multilabel classifier has independent yes/no labels, and so no competing classes.
     classes = () if original.classifier.multilabel else original.classifier.labels
     page = render(
         "repair", model=original.name, unwanted=unwanted, outcome=outcome, classes=classes

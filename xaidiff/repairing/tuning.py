@@ -1,13 +1,14 @@
 """Fine-tune a copy of a user's classifier on batches that the caller supplies.
 
-`repairing.repair` uses this to train a classifier to ignore a shortcut. The network can be of any
-architecture and scale, so no learning rate is asked for: each tensor gets one in proportion to its
-own size.
+`repairing.repair` uses this to train a classifier to ignore a shortcut, such as a watermark. That
+is called a *repair*. The network can be of any architecture and scale, so the user is not asked for
+a learning rate. Each tensor gets a rate in proportion to the RMS of its values.
 
 A `Classifier` wraps a network with its labels and its preprocessing. The network is an ordinary
 module, or a `GraphNetwork`: a graph of operations loaded from an exported file, which keeps its
-weights as buffers. Images are (batch, channels, height, width), from -1 to 1. Labels are (batch,
-labels) *signs*: +1 for a label that holds, -1 for one that does not, and 0 for one to ignore.
+weights as buffers and lists their names in `trainable`. Images are (batch, channels, height,
+width), from -1 to 1. Labels are (batch, labels) *signs*: +1 for a label that holds, -1 for one that
+does not, and 0 for one to ignore.
 """
 
 import copy
@@ -35,8 +36,8 @@ class FineTuningConfig:
     relative_learning_rate: float = 0.012
     # The RMS that is assumed for a tensor with smaller values.
     min_weight_rms: float = 0.01
-    # Above this many weights, the rate falls with the root of their number. More weights add up to
-    # a larger step, and have more to forget.
+    # Above this many weights, the rate falls as 1 / sqrt(their number). With more weights, the same
+    # rate changes the network more, and the network has more to forget.
     reference_weight_count: int = 2**17
     # The steps over which the rate rises to its peak. It also falls linearly to 0 over the run.
     warm_up_steps: int = 30
@@ -58,6 +59,9 @@ def trainable_weights(network: nn.Module) -> list[Tensor]:
 
 def require_trainable(classifier: Classifier) -> None:
     """Raise an `InputError` unless the classifier has both a gradient and weights."""
+    # In the message, a frozen model is one whose weights were folded into constants. The audit is
+    # the earlier search that found the shortcut, and its reasons/ folder holds edited images and
+    # masks.
     if not classifier.differentiable or not trainable_weights(classifier.network):
         raise InputError(
             "This model cannot be trained: a function or an ONNX file has no gradient, and a "
@@ -73,8 +77,9 @@ def fine_tune(
 ) -> Classifier:
     """Train a copy of the classifier with binary cross-entropy on each label, and return the copy.
 
-    The network stays in evaluation mode. An exported graph has no other, and the batches of a
-    repair are too unusual to give batch statistics.
+    The network stays in evaluation mode. An exported graph has no other mode. Also, a repair's
+    batches are edited and reweighted, so they would spoil the running statistics of batch
+    normalisation.
 
     Raises:
         InputError: The loss has no gradient, or is not finite.
@@ -126,8 +131,10 @@ def _make_optimiser(weights: list[Tensor]) -> torch.optim.Adam:
 def _with_network(original: Classifier, network: nn.Module) -> Classifier:
     """Wrap a network with the original's labels, preprocessing and model card, marked as repaired.
 
-    Of the original checkpoint's metadata, it keeps the architecture, and whether xaidiff trained
-    the original.
+    A classifier's `header` is its checkpoint's metadata. The new header keeps two things from the
+    original: the architecture ("network"), and whether xaidiff itself trained the original
+    ("trained_here"). `arguments()` gives the constructor's keywords for the labels and the
+    preprocessing.
     """
     header = {key: value for key, value in original.header.items() if key == "network"}
     header |= {"repaired": True, "trained_here": original.trained_here}

@@ -1,17 +1,21 @@
 """Train one network of a bundle: the work behind `xaidiff train`.
 
-A *bundle* is a folder that holds a classifier, the networks that help to explain it, and a
-*manifest* (`bundle.json`). The manifest names the bundle's prior, and its *framing*: how a photo is
-cropped and aligned into the classifier's input. The networks, or *parts*, are:
+xaidiff explains a classifier by editing images until the prediction changes. A *bundle* is a folder
+that holds a classifier, the networks that make and measure those edits, and a *manifest*
+(`bundle.json`). The manifest says where the bundle's diffusion model is. It also gives the
+*framing*: how a photo is cropped and aligned into the classifier's input. The networks, or *parts*,
+are:
 
 - `classifier`: the model to be explained.
-- `judge`: a second, oracle classifier, which only scores explanations of the first.
+- `judge`: a second, independent classifier. It only checks whether an edit that convinced the first
+  classifier convinces it too.
 - `prior`: an unconditional diffusion model of the images.
-- `fine`: a small denoiser for low noise levels.
+- `fine`: the *fine prior*, a small denoiser for low noise levels. It helps to measure realism.
 - `enlarger`: a super-resolution network.
 
-The command line builds a `TrainingJob`. `run_job` loads its data, chooses the `TrainingTask` for
-the part, and trains `PART.safetensors` in the folder, resuming it if it exists.
+The command line builds a `TrainingJob`. `run_job` loads its data, chooses the part's `TrainingTask`
+(its loss and its validation), and trains `PART.safetensors` in the folder, resuming it if it
+exists.
 """
 
 import os
@@ -48,7 +52,8 @@ class JobDefaults:
     minutes: float = 30
     # How many passes over its data a classifier or a judge makes.
     classifier_epochs: int = 8
-    # The fewest images that it trains on, however small the data set is.
+    # The fewest images, counting repeats, that a classifier or a judge trains on. A small data set
+    # therefore gets more passes.
     classifier_min_images: int = 20_000
     # The side of an enlarger's output, in pixels.
     enlarger_size: int = 256
@@ -68,8 +73,9 @@ class TrainingJob:
         part: Which network to train: prior, fine, classifier, judge or enlarger.
         source: Where the images are, and how to read them.
         out: The bundle's folder.
-        schedule: The budget, the batch size and the learning rate.
-        prior: An existing prior for the bundle to use: a built-in name, a folder or a hub id.
+        schedule: The budget (in images or in minutes), the batch size and the learning rate.
+        prior: An existing prior for the bundle to use: the name of a bundle that ships with
+            xaidiff, a folder, or a Hugging Face repository's id.
         architecture: A classifier's or a judge's network.
         widths: The channels of each level of a prior's U-Net.
         blocks: The residual blocks of each of those levels.
@@ -77,8 +83,9 @@ class TrainingJob:
         boost: For some labels, how many times as often the images that have them are drawn.
         mirror: Whether images may be flipped horizontally. None leaves that to the data set.
         shift: The longest random shift of a classifier's training images, in pixels.
-        shortcut: A label to confound on purpose. Only those images are kept whose left and right
-            edges are bright if they have the label, and dark if not.
+        shortcut: A label to confound on purpose, so that the classifier learns to rely on the
+            background. Only those images are kept whose left and right edges are bright if they
+            have the label, and dark if not.
     """
 
     part: str
@@ -116,7 +123,8 @@ def run_job(job: TrainingJob) -> Accuracy | None:
     path = job.out / f"{job.part}.safetensors"
 
     def on_start() -> None:
-        # This waits for all the checks, so that a refused run leaves the folder as it was.
+        # The loop calls this only after all the checks have passed, so that a run which fails a
+        # check leaves the folder as it was.
         if accelerator.is_main_process:
             write_manifest(job.out, manifest)
             if job.is_supervised:
@@ -131,7 +139,11 @@ def run_job(job: TrainingJob) -> Accuracy | None:
 
 
 def _updated_manifest(job: TrainingJob) -> Manifest:
-    """Return the folder's manifest, or a new one, pointing to the prior that the job implies."""
+    """Return the folder's manifest, or a new one, with its `prior` entry updated.
+
+    A job that trains a prior points the entry to the new file. Any other job points it to
+    `job.prior`, if that is set.
+    """
     if (job.out / MANIFEST).exists():
         manifest = read_manifest(job.out)
     else:
@@ -168,6 +180,7 @@ def _sampling_weights(data: Dataset, boost: Mapping[str, float]) -> Tensor:
     """Return, for each image, the product of the factors of its boosted labels."""
     weights = torch.ones(len(data))
     for label, factor in boost.items():
+        # `column` tells for each image whether it has the label.
         weights[data.column(label)] *= factor
     return weights
 
@@ -210,6 +223,7 @@ def _schedule_with_budget(job: TrainingJob, data_size: int) -> Schedule:
 
 def _describe_labels(data: Dataset) -> str:
     """Return a sentence that counts each label's images, so that the user can spot a mistake."""
+    # `targets` is an (images, labels) tensor that is True where an image has a label.
     counts = zip(data.labels, data.targets.sum(0).tolist(), strict=True)
     listing = ", ".join(f"{label} ({count:,})" for label, count in counts)
     kind = "Yes/no labels" if data.multilabel else "Classes"

@@ -1,11 +1,15 @@
 """Train an image classifier on labelled data, for `xaidiff train classifier` and `train judge`.
 
-The *judge* is a second, oracle classifier. It takes no part in making an explanation, and only
-checks whether an edit that convinced the first classifier convinces another one too. Both use this
-task. The judge is trained under pixel noise, which makes it hard to fool.
+xaidiff explains a classifier by editing images until the prediction changes. The *judge* is a
+second, independent classifier. It takes no part in making an edit, and only checks whether an edit
+that convinced the first classifier convinces another one too. Both are trained with
+`ClassifierTask`, which gives the shared training loop a loss and a validation. The judge is trained
+under pixel noise, which makes it hard to fool.
 
-A *multilabel* data set has independent yes/no labels, and gets binary cross-entropy. Any other has
-competing classes. The networks take square images from -1 to 1, and return logits.
+A *multilabel* data set has independent yes/no labels, and gets binary cross-entropy. Any other data
+set has competing classes. A `Dataset` has uint8 `pixels`, the names of its `labels`, and `targets`
+that are True where an image has a label. The networks take square images from -1 to 1, and return
+logits.
 """
 
 from dataclasses import dataclass
@@ -66,7 +70,11 @@ class ClassifierTask(TrainingTask):
 
     @property
     def header(self) -> dict[str, Any]:
-        """`classifier` describes the network's inputs and outputs, for whoever loads it."""
+        """The checkpoint's metadata.
+
+        Its "network" entry is the config from which the network is built. Its "classifier" entry
+        describes the network's inputs and outputs, for whoever loads it.
+        """
         _, channels, size, _ = self.data.pixels.shape
         network_config: dict[str, Any] = {
             "architecture": self.architecture,
@@ -77,6 +85,7 @@ class ClassifierTask(TrainingTask):
             network_config["architecture"] = "timm"
             network_config["name"] = self.architecture.removeprefix(_TIMM_PREFIX)
         if self.architecture == "cnn" and size <= SMALL_IMAGE_SIDE:
+            # Two stages with these channel counts. Their output is pooled to a 2 by 2 grid.
             network_config |= {"widths": [32, 64], "grid": 2}
         interface = {
             "labels": list(self.data.labels),
@@ -121,13 +130,13 @@ class ClassifierTask(TrainingTask):
         """Return the cross-entropy of an augmented batch."""
         pixels, targets = self.data.draw(batch_size, generator, self.sampling_weights)
         images = self._augment(from_uint8(pixels), generator)
-        with fast_precision(device):
+        with fast_precision(device):  # bfloat16 where that is faster
             logits = network(images.to(device, memory_format=memory_format(device)))
         criterion = F.binary_cross_entropy_with_logits if self.data.multilabel else F.cross_entropy
         return criterion(logits.float(), targets.float().to(device))
 
     def validate(self, network: nn.Module, device: torch.device) -> dict[str, float]:
-        """Return the balanced accuracy and the lowest recall, if the held-out labels allow it."""
+        """Return the balanced accuracy and lowest recall, or nothing if no class can be scored."""
         accuracy = measure_accuracy(network, self.val, device)
         if not accuracy.recalls:
             return {}

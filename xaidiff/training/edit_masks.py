@@ -3,11 +3,13 @@
 The editor is a network that edits an image until a classifier changes its prediction. It trains on
 pairs of similar images with opposite predictions, each the other's *partner*, and each is edited
 toward the other's prediction. Nobody marks where a label shows in an image, so `training.editor`
-takes that from the edits themselves. If the editor changes the mouth, then the partner's real
+infers the place from the edits themselves. If the editor changes the mouth, then the partner's real
 mouth, pasted in, shows what the edit should have looked like.
 
-Images are (batch, channels, height, width), from -1 to 1. Maps and masks have one channel, and no
-gradient. `partners` reorders a batch so that each row is replaced by its partner.
+Images are (batch, channels, height, width), from -1 to 1. A *change map* says how much each pixel
+was edited. Its *relative change* is its value divided by its largest value in that image. Maps and
+masks have one channel, and no gradient. `partners` reorders a batch so that each row is replaced by
+its partner.
 """
 
 from dataclasses import dataclass
@@ -23,11 +25,11 @@ from xaidiff.training.pairs import partners
 
 @dataclass(frozen=True)
 class EditMaskConfig:
-    """How a map of change becomes a mask. Its values are relative to the image's largest change."""
+    """How a change map becomes a mask."""
 
     # The side, in cells, of the grid on which `strong_change_mask` is computed.
     strong_grid_side: int = 16
-    # That mask is a cell's mean relative change times this, up to 1.
+    # In each cell of that grid:  mask = min(1, strong_gain * the cell's mean relative change).
     strong_gain: float = 3
     # The standard deviation of the blur before pasting, as a share of the image's longer side.
     paste_blur: float = 1 / 22
@@ -35,8 +37,9 @@ class EditMaskConfig:
     paste_start: float = 0.15
     # The relative change from which the partner replaces the image fully.
     paste_full: float = 0.35
-    # A pasted area is compact below this share of the image. Restoring a larger one would teach
-    # the editor to draw someone else.
+    # A pasted area is *compact* if it covers less than this share of the image. The editor learns
+    # only from compact areas. A larger area holds so much of the partner that it would teach the
+    # editor to draw another person or object.
     max_compact_area: float = 0.25
 
 
@@ -76,7 +79,7 @@ def paste_from_partners(images: Tensor, change_map: Tensor) -> Composite:
 
     # The partner's colours are shifted so that, on average, the two images agree along the seam.
     donors = partners(images)
-    seam = alpha * (1 - alpha)
+    seam = alpha * (1 - alpha)  # highest where the two images are blended
     matched = donors + weighted_mean_colour(seam, images - donors)
 
     area = alpha.mean((1, 2, 3), keepdim=True)

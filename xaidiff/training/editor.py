@@ -1,9 +1,10 @@
 """Train the editor: a network that turns an image into a counterfactual in one forward pass.
 
 A *counterfactual* is a realistic image, close to the original, for which a classifier predicts a
-target label. The paper (Vaeth et al., 2024, equation 11) optimises one for each image. The editor
-learns to solve that problem for all images, from the classifier's predictions and no true labels.
-`training.fit` runs this task for `xaidiff fit`.
+target label. The paper that xaidiff builds on (Vaeth et al., 2024, equation 11) optimises one for
+each image. The editor learns to solve that problem for all images, from the classifier's
+predictions and no true labels. The command `xaidiff fit` passes an `EditorTask` to the shared
+training loop, which calls its public methods.
 
 A batch holds pairs of similar images that the classifier tells apart. Each image is edited toward
 the prediction of the other, its *partner*. The loss has these terms:
@@ -11,13 +12,16 @@ the prediction of the other, its *partner*. The loss has these terms:
 - **Closeness**: the edit is small.
 - **Validity**: the classifier predicts the target. If it has no gradient, a small *surrogate*
   network is trained on its outputs, and the surrogate's gradient is used.
-- **Layer misuse**: the edit does not leave a translucent ghost of what it should replace.
+- **Layer misuse**: the edit covers what it replaces, and leaves no *ghost*: a translucent remnant
+  of the old content.
 - **Cycle**: editing back toward the original prediction restores the original image.
 - **Partner**: the edited region looks like the same region of the partner.
 - **GAN**: a discriminator takes the edit for a real image with the target prediction. It sees the
   pixels, and the features of a frozen, pretrained ResNet-18 (the *backbone*).
 
-The cycle and partner terms compare with real pixels, so they are called *supervised* here.
+The cycle and partner terms compare with real pixels, so they are called *supervised* here. The
+*late* terms fade in during training. They are the layer misuse, the two comparisons of the paint
+with real pixels, and the part of the GAN loss that asks only for realism.
 
 Conventions:
 
@@ -25,9 +29,16 @@ Conventions:
 - A *level* is a label's log-odds, scaled so that 0 is the decision boundary, 1 is a typical image
   with the label, and -1 is a typical image without it.
 - An `EditRequest` has a *sign* for each label (+1 to turn it on, -1 to turn it off, 0 to leave it),
-  the level to reach in that direction, and noise that chooses among the possible edits.
-- The editor returns `EditLayers`: a colour adjustment, and over it new colours with an
-  alpha channel. `layers.apply_to(images)` gives the edited images.
+  the level to reach in that direction, and noise that chooses among the possible edits. Part of
+  that noise is a short *style* vector.
+- The editor returns `EditLayers`: a colour adjustment, and over it the *paint*: new colours
+  (`layers.colour`) with an opacity (`layers.alpha`). `layers.apply_to(images)` gives the edited
+  images.
+- A `Composite` is a real image in which the edited region is filled with the partner's pixels. It
+  is *compact* if that region is small enough to learn from.
+- `partners(tensor)` reorders a batch so that each row is replaced by its partner's.
+- A `Window` is a differentiable crop or shift, which is applied by calling it on a batch.
+- The *width* is a multiplier on the channel counts of the editor and of its discriminator.
 - A *multilabel* classifier has independent yes/no labels. Any other has competing classes.
 """
 
@@ -88,15 +99,18 @@ class EditorLossWeights:
 
     # The L1 distance between the restored image and the original.
     cycle_pixels: float = 24.0
-    # The L1 distance between the backbone's features of those two.
+    # The L1 distance between the backbone's features of those two images.
     cycle_features: float = 5.0
-    # The L1 distance between the restoring edit's paint and the original, where that was changed.
+    # The L1 distance between the restoring edit's paint and the original, in the region that has to
+    # be restored.
     cycle_paint: float = 12.0
     # The L1 distance between the edited region and the partner's pixels there.
     partner_pixels: float = 32.0
-    # The L1 distance between the backbone's features of the edit and of the partner, there.
+    # The L1 distance between the backbone's features of the edited image and of the partner, in the
+    # edited region.
     partner_features: float = 8.0
-    # The L1 distance between the paint and the partner's pixels, even where the paint is hidden.
+    # The L1 distance between the paint and the partner's pixels, even where the paint is
+    # transparent.
     partner_paint: float = 16.0
     # The generator loss for each patch, from each of the discriminator's heads on the backbone.
     gan_feature_patches: float = 1.0
@@ -112,7 +126,8 @@ class EditorLossWeights:
 class EditorTrainingConfig:
     """The settings of the editor's training, apart from the loss weights."""
 
-    # The optimisers' momentum. More would keep pushing after the discriminator has moved on.
+    # The optimisers' momentum. With more, the editor would keep following gradients from a
+    # discriminator that has since changed.
     momentum: float = 0.7
     # The number of training images after which the supervised terms have half their weight. Real
     # pixels teach true shapes at once, but blurry ones. In time the discriminator does better.
@@ -120,10 +135,12 @@ class EditorTrainingConfig:
     # The share of their weight that the supervised terms always keep.
     min_supervised_weight: float = 0.1
     # The number of training images by which the late terms have faded in. These terms ask for paint
-    # that looks real. A long run draws ghosts without them, but they would slow a short run down.
+    # that looks real. Without them, a long run learns to leave ghosts. They start late because they
+    # would slow a short run down.
     late_terms_full_at: int = 60_000
-    # The share of edits that stop near the decision boundary, short of the partner's level. Users
-    # ask for such edits when they prefer closeness to a confident prediction (a low λ).
+    # The share of *partial* edits, which stop near the decision boundary, short of the partner's
+    # level. Users ask for such edits when they prefer closeness to a confident prediction. Any
+    # other edit is *full*.
     partial_edit_share: float = 0.2
     # The share of cycles that start from the partner's pasted pixels, and not from the edit.
     pasted_cycle_share: float = 0.7
@@ -131,20 +148,23 @@ class EditorTrainingConfig:
     cycle_noise: float = 0.01
     # The standard deviation of the noise on the edits that the classifier sees.
     classifier_noise: float = 0.05
-    # Up to this side, in pixels, the classifier sees every edit. Above, it would take most of a
-    # step's time, so it sees a share of the edits, in inverse proportion to their area.
+    # Up to this side, in pixels, the classifier sees every edit. With larger images, the classifier
+    # would take most of a step's time, so it sees a share of the edits, in inverse proportion to
+    # their area.
     classify_all_up_to: int = 128
     # The sigma of the blur on the classifier's gradient, as a share of the image's longer side. A
     # strided network has a grid pattern in its gradient, which the blur takes out.
     gradient_blur: float = 1 / 160
     # The surrogate's error, in levels, at which its smooth L1 loss turns from quadratic to linear.
     surrogate_beta: float = 0.5
-    # The largest random shift of the discriminator's images, as a share of their side, for each
-    # unit of width above 1. A wide discriminator would otherwise learn the images by heart.
+    # The largest random shift of the discriminator's images, as a share of their side, is this
+    # times (width - 1). A discriminator with a width above 1 would otherwise learn the images by
+    # heart.
     discriminator_shift: float = 1 / 32
     # Validation and the preview cover at most this many labels.
     validated_labels: int = 8
-    # The held-out images that validation edits in all, or more if the preview needs them.
+    # How many held-out images validation edits, over all labels. More are edited if that is needed
+    # to fill the rows of the preview, which is a picture of some edits.
     validated_images: int = 48
 
 
@@ -234,6 +254,9 @@ class EditorTask(TrainingTask):
         self._classifier = classifier
         self._backbone = Backbone()
 
+        # Centred log-odds are shifted so that 0 is each label's decision boundary. A column is the
+        # index of one of the classifier's labels. `choose_labels` keeps the labels that are
+        # predicted for enough images, and not predicted for enough others.
         log_odds = predict_centred_log_odds(classifier, data.pixels)
         resumed_columns = resumed_header["columns"] if resumed_header else None
         choice = choose_labels(classifier, log_odds, resumed_columns)
@@ -271,7 +294,10 @@ class EditorTask(TrainingTask):
 
     @property
     def header(self) -> dict[str, Any]:
-        """`columns` holds the indices of the classifier's labels that the editor can change."""
+        """The checkpoint's metadata, which a run must match in order to resume it.
+
+        `columns` holds the indices of the classifier's labels that the editor can change.
+        """
         return {"network": self._network_config, "columns": self._pairs.columns}
 
     @property
@@ -280,12 +306,14 @@ class EditorTask(TrainingTask):
         return {
             # The classifier's outputs on fixed images, by which it is recognised later.
             "fitted_to": self._classifier_signature,
+            # The log-odds that a level of 1 stands for: the smallest over the labels, and then
+            # those of each label's yes and no.
             "typical": self._pairs.lowest_median_log_odds,
             "typicals": self._pairs.median_log_odds,
         }
 
     def build_auxiliary(self, device: torch.device) -> nn.Module:
-        """Create the discriminator, any surrogate and the validity term, all on `device`."""
+        """Create the modules that only training needs: discriminator, surrogate and validity."""
         self._classifier = self._classifier.to(device)
         self._backbone = self._backbone.to(device)
         self._supervised_weight = torch.ones((), device=device)
@@ -319,12 +347,13 @@ class EditorTask(TrainingTask):
         batch = self._draw_batch(batch_size, generator, device)
 
         request = self._request(batch.images, batch.signs, batch.target_levels, generator)
-        with fast_precision(device):
+        with fast_precision(device):  # bfloat16 where that is faster
             layers = network(batch.images, request)
         edit = _Edit(batch.images, layers, layers.apply_to(batch.images))
         change = edit.result - batch.images
-        detail = fine_detail(change)
-        # As the late terms ask for true paint, its opacity falls to half of its cost.
+        detail = fine_detail(change)  # its high frequencies
+        # The closeness term charges for opaque paint. As the late terms fade in and ask for such
+        # paint, that charge falls to half.
         discounted_opacity = (1 - self._late_weight / 2) * layers.alpha
         closeness = closeness_loss(edit.result, change, detail, discounted_opacity)
 
@@ -338,8 +367,8 @@ class EditorTask(TrainingTask):
         undo = self._edit_back(network, batch, edit, composite, generator)
         layer_misuse = layer_misuse_loss(edit.layers) + layer_misuse_loss(undo.layers)
 
-        # The backbone sees only a crop around the edit, of `BACKBONE_CROP_SIDE` pixels for each
-        # unit of width.
+        # The backbone sees only a crop around the edit, resized to a side of BACKBONE_CROP_SIDE *
+        # width pixels.
         change_map = pair_change_map(change)
         crop = Window.around_change(change_map, BACKBONE_CROP_SIDE * self.width, generator)
         with fast_precision(device):
@@ -386,7 +415,8 @@ class EditorTask(TrainingTask):
 
         uniform = torch.rand(size, 1, generator=generator).to(device)
         is_partial = uniform < EDITOR_TRAINING.partial_edit_share
-        # A partial edit's level is uniform between `LOWEST_LEVEL` and its opposite.
+        # A partial edit's level is uniform between `LOWEST_LEVEL`, which is negative, and
+        # -LOWEST_LEVEL.
         uniform = torch.rand(size, 1, generator=generator).to(device)
         partial_levels = LOWEST_LEVEL * (2 * uniform - 1)
         target_levels = torch.where(is_partial, partial_levels, partners(levels).abs())
@@ -414,6 +444,7 @@ class EditorTask(TrainingTask):
 
     def _predict_levels(self, images: Tensor) -> Tensor:
         """Return the classifier's (images, labels) levels, with a gradient if it has one."""
+        # `guiding_log_odds` is a faster pass of the classifier, whose last digits may differ.
         log_odds = self._classifier.guiding_log_odds(images)
         return self._pairs.to_levels(centre_log_odds(log_odds, self._classifier.multilabel))
 
@@ -484,7 +515,7 @@ class EditorTask(TrainingTask):
         original_features: Sequence[Tensor],
         restored_features: Sequence[Tensor],
     ) -> Tensor:
-        """Compare restored images with the originals. A real target teaches true shapes."""
+        """Compare the restored images with the originals, whose real pixels teach true shapes."""
         changed = strong_change_mask((undo.source - originals).abs().mean(1, keepdim=True))
         paint_distance = l1_distance([undo.layers.colour], [originals], changed)
         pixel_distance = F.l1_loss(undo.result, originals)
@@ -540,7 +571,11 @@ class EditorTask(TrainingTask):
         )
 
     def _mean_over_maps(self, losses: list[Tensor]) -> Tensor:
-        """Average GAN losses of two channels each: with the claimed levels, and without them."""
+        """Average the GAN losses of the discriminator's maps.
+
+        Each loss has two entries. For the conditional one, the discriminator is told the levels
+        that the image is claimed to have. The unconditional one judges only realism.
+        """
         conditional, unconditional = torch.stack(losses).sum(0)
         unconditional_weight = EDITOR_WEIGHTS.gan_unconditional * self._late_weight
         return (conditional + unconditional_weight * unconditional) / len(losses)
@@ -586,7 +621,11 @@ class EditorTask(TrainingTask):
         return results
 
     def _held_out_rows(self, label: int, count: int) -> Tensor:
-        """Choose up to `count` held-out images that lack a label. If it is yes/no, half have it."""
+        """Return the indices of up to `count` held-out images on which to try a label.
+
+        For a class, they are images that are predicted to have another class. For a yes/no label,
+        half are predicted to lack the label, and half to have it.
+        """
         levels = self._val_levels[:, label]
         sides = [levels <= 0]
         if self._classifier.multilabel:

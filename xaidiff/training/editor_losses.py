@@ -3,10 +3,10 @@
 The editor is a network that edits an image until a classifier changes its prediction.
 `training.editor` runs the networks, and adds these terms up. The editor returns its edit as
 `EditLayers`: a colour adjustment (`gain` and `offset`), which keeps the image's texture, and over
-that a layer of new `colour` with its `alpha`:
+that the *paint*: a layer of new `colour`, with the opacity `alpha`:
 
     adjusted = image + offset + gain * (image + 1)
-    edited   = adjusted + opacity * (paint - adjusted)
+    edited   = adjusted + alpha * (colour - adjusted)
 
 Images are (batch, channels, height, width), from -1 to 1. Masks have one channel, and are resized
 to fit whatever they weight. All weights are relative to that of the GAN loss, which is 1.
@@ -47,9 +47,11 @@ class ClosenessLossConfig:
 class LayerMisuseConfig:
     """The penalties that keep each layer of an edit to its own job."""
 
-    # The weight of flattening the image with the colour adjustment, beyond the allowance.
+    # The weight of *flattening* beyond `erasure_allowance`. The colour adjustment flattens an image
+    # if it both raises black and lowers the contrast, which erases what was there.
     erasure_weight: float = 6.0
-    # The flattening that is free, on the -1 to 1 scale. Some is needed to lighten what is dark.
+    # The flattening that is not penalised, on the -1 to 1 scale. Some is needed to lighten what is
+    # dark.
     erasure_allowance: float = 0.25
     # The weight of how far the paint's colours lie outside -1 to 1.
     paint_out_of_range_weight: float = 0.5
@@ -75,13 +77,16 @@ def patch_gan_losses(
 ) -> GanLosses:
     """Return the GAN losses for one map of discriminator logits, with one value for each channel.
 
+    The map has a logit for each patch of an image. Each of its channels is a separate judgement
+    by the discriminator.
+
     Args:
         generator_logits: The logits of being real for the patches of the edited images, from a
             pass whose gradient reaches only the editor.
         discriminator_logits: The logits for the real images followed by the edited ones, from a
             pass whose gradient reaches only the discriminator.
-        change_map: How much each pixel was edited. A patch counts in proportion to that, plus one
-            8-bit step (`GREY_LEVEL`), so that the weights are never all zero.
+        change_map: How much each pixel was edited. A patch counts in proportion to its change, plus
+            one 8-bit step (`GREY_LEVEL`), so that the weights are never all zero.
     """
     weights = resize_antialiased(change_map, generator_logits.shape[2:]) + GREY_LEVEL
     weights = weights / weights.mean((2, 3), keepdim=True)
@@ -115,7 +120,7 @@ def l1_distance(
 
 def fine_detail(change: Tensor) -> Tensor:
     """Return the high frequencies of a change."""
-    with fast_precision(change.device):
+    with fast_precision(change.device):  # bfloat16 where that is faster
         return change - blur(change, max(change.shape[2:]) * CLOSENESS_LOSS.detail_blur)
 
 
@@ -145,7 +150,7 @@ def layer_misuse_loss(layers: EditLayers) -> Tensor:
     """Penalise an edit whose layers do each other's jobs.
 
     Left alone, an editor erases things with its coarse colour adjustment, and draws with faint
-    paint in colours far out of range. That leaves a translucent ghost of what was there before.
+    paint in colours far out of range. The old content then still shows through faintly.
     """
     # An adjustment flattens the image if it both raises black (offset > 0) and lowers the contrast
     # (gain < 0):  flattening = min(offset, -gain)

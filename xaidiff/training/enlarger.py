@@ -1,12 +1,14 @@
 """Train the enlarger: a super-resolution network that doubles the side of an image.
 
-xaidiff edits an image at the classifier's small input size, and uses the enlarger to show the edit
-at a higher resolution. `xaidiff train enlarger` runs this task.
+xaidiff explains a classifier by editing an image until the prediction changes. It edits at the
+classifier's small input size, and uses the enlarger to show the edit at a higher resolution. The
+command `xaidiff train enlarger` passes an `EnlargerTask` to the shared training loop.
 
 The network learns to restore patches of real images that were shrunk by `SCALE_FACTOR`, which is 2.
 It is also given the coordinates of each pixel in its image. As in SRGAN (Ledig et al., 2017), the
 loss has three terms: the L1 distance of the pixels, the L1 distance of the features of a frozen,
-pretrained ResNet-18 (the *backbone*), and a GAN loss.
+pretrained ResNet-18 (the *backbone*), and a GAN loss. The discriminator sees a large image together
+with its small version.
 
 Images are (batch, channels, height, width), from -1 to 1.
 """
@@ -75,7 +77,10 @@ class _Patches(NamedTuple):
 
 
 def _shrink(images: Tensor) -> Tensor:
-    """Shrink by `SCALE_FACTOR` as a photo is for a classifier: with Lanczos, and to 8 bits."""
+    """Shrink by `SCALE_FACTOR` with a Lanczos filter, and round the result to 8 bits.
+
+    Photos are shrunk for a classifier in the same way.
+    """
     return quantise(resize_lanczos(images, [side // SCALE_FACTOR for side in images.shape[2:]]))
 
 
@@ -108,6 +113,7 @@ class EnlargerTask(TrainingTask):
 
     @property
     def header(self) -> dict[str, Any]:
+        """The checkpoint's metadata. Its "network" entry is the config that builds the network."""
         _, channels, size, _ = self.data.pixels.shape
         if size % SCALE_FACTOR**2:  # half of the training images are shrunk twice
             raise InputError(
@@ -156,15 +162,15 @@ class EnlargerTask(TrainingTask):
         """Return the enlarger's loss plus the discriminator's. Each trains only its own network."""
         patches = self._draw_patches(batch_size, generator)
         small, positions, large = (tensor.to(device) for tensor in patches)
-        update_spectral_norms(
-            self._discriminator
-        )  # one power iteration of the spectral normalisation
+        # Take one step of power iteration in the discriminator's spectral normalisation.
+        update_spectral_norms(self._discriminator)
         stages = ENLARGER_TRAINING.feature_stages
-        with fast_precision(device):
+        with fast_precision(device):  # bfloat16 where that is faster
             enlarged = network(small, positions).float()
             feature_distance = l1_distance(
                 self._backbone(enlarged)[:stages], self._backbone(large)[:stages]
             )
+            # `call_frozen` lets the gradient reach the inputs, but not the discriminator's weights.
             generator_logits = call_frozen(self._discriminator, enlarged, small)
             real_logits = self._discriminator(large, small)
             enlarged_logits = self._discriminator(enlarged.detach(), small)

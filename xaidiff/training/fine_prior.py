@@ -1,9 +1,11 @@
 """Train the fine prior: a small convolutional denoiser for low noise levels.
 
-xaidiff rates how realistic an image is by a diffusion model's evidence lower bound (ELBO). The
-main diffusion model learns shapes, and knows little about the last few grey levels, which is where
-an adversarial perturbation lies. The fine prior covers those noise levels. It is trained on
-patches, and works at any image size. `xaidiff fit` and `xaidiff train fine` run this task.
+xaidiff explains a classifier by editing images. It rates how realistic an edited image is by a
+diffusion model's evidence lower bound (ELBO). The main diffusion model, the *prior*, learns shapes.
+It knows little about noise that is as faint as a few of the 255 grey levels, which is the size of
+an adversarial perturbation. The fine prior covers such faint noise, from `LOWEST_SIGMA` to
+`HIGHEST_SIGMA`. It is trained on patches, and works at any image size. The commands `xaidiff fit`
+and `xaidiff train fine` pass a `FinePriorTask` to the shared training loop.
 
 The network is given `image + sigma * noise` and `sigma`, and predicts the noise. Images and sigma
 are on the -1 to 1 scale.
@@ -56,8 +58,8 @@ def _noise_prediction_error(
 ) -> Tensor:
     """Return the mean squared error of the predicted noise on `count` random patches.
 
-    The noise levels are uniform in log(sigma). Under that measure, this error is what the ELBO
-    integrates.
+    The noise levels are uniform in log(sigma). The ELBO is an integral of this error over
+    log(sigma), so training on it optimises the ELBO.
     """
     patches = _draw_patches(data, count, generator)
     # Stratified sampling: one noise level from each of `count` equal slices of the range.
@@ -78,6 +80,7 @@ class FinePriorTask(TrainingTask):
 
     @property
     def header(self) -> dict[str, Any]:
+        """The checkpoint's metadata. Its "network" entry is the config that builds the network."""
         network_config = {
             "architecture": "fine_prior",
             "channels": self.data.pixels.shape[1],

@@ -1,19 +1,25 @@
 """Train all that is needed to explain a classifier: the work behind `xaidiff fit`.
 
-A *fit* needs a folder of images and no labels. It starts from a `Bundle`, which is a classifier
-with the networks that help to explain it, and trains up to three of those networks in turn:
+xaidiff explains a classifier by editing images until the prediction changes. A *fit* trains the
+networks for that. It needs a folder of images and no labels. It starts from a `Bundle`, which is a
+classifier with the networks that help to explain it, and trains up to three of those networks in
+turn:
 
 1. The *prior*, an unconditional diffusion model of the images (`bundle.denoiser`). It is trained
-   only if it is a small one that fits have made, and has not seen enough images yet
-   (`is_undertrained`).
-2. The *fine prior*, a small denoiser for low noise levels, until it has seen enough patches.
+   only if it `is_undertrained`: it is the small kind of prior that a fit itself creates (a
+   `LeanPrior`), and it has not seen enough images yet. Any other prior is left as it is.
+2. The *fine prior* (`bundle.fine`), a small denoiser for low noise levels, which helps to measure
+   how realistic an edit is. It is trained on patches, until it has seen enough of them.
 3. The *editor*, which edits an image toward a target label in one pass. It gets most of the budget.
-   A *wide* editor has twice the channels, and is meant for long runs on a GPU.
+   Its *width* is a multiplier on its channel counts. A *wide* editor has a width of 2, and is meant
+   for long runs on a GPU.
 
 Each network goes on from where an earlier fit left it. `fit_into` works in a bundle's folder, for
 the command line. `fit_in_memory` returns a new bundle in memory, for `Explainer.fit`. A
-`FittedNetwork` is one trained network with its checkpoint's header, and `EDITOR_FILE` and
-`FINE_PRIOR_FILE` are checkpoints' file names.
+`FittedNetwork` is one trained network with its checkpoint's *header* (its metadata). The header's
+"images" counts the images that the network has trained on. `EDITOR_FILE`, `FINE_PRIOR_FILE` and
+`Manifest.prior` are the file names of the three checkpoints. A `Schedule` holds a budget, in
+minutes or in images, with the batch size and the learning rate.
 """
 
 import contextlib
@@ -55,17 +61,18 @@ class FitConfig:
 
     # The peak learning rate. The editor's is divided by its width.
     learning_rate: float = 2e-3
-    # The steps over which the learning rate rises to that.
+    # The steps over which the learning rate rises to its peak.
     warm_up_steps: int = 20
     # The seconds between saves.
     save_every: float = 60
 
     # The images in one of the editor's batches, at most.
     batch_size: int = 14
-    # The pixels in such a batch, at most. With large images, a short run needs many steps more than
-    # it needs accurate ones.
+    # The pixels in such a batch, at most. With large images, a short run gains more from many steps
+    # with small batches than from a few steps with large ones.
     batch_pixels: int = 2**18
-    # The pairs of images that a batch keeps, however large the images are.
+    # The editor trains on pairs of images. A batch has at least this many pairs, however large the
+    # images are.
     min_batch_pairs: int = 3
     # `batch_size` for a wide editor on a CUDA device.
     wide_batch_size: int = 64
@@ -81,22 +88,24 @@ class FitConfig:
     images_read_per_minute: int = 600
     # The training images that are read however short the budget is.
     min_images_read: int = 3000
-    # The side, in pixels, for which those two figures hold. A larger image counts as several.
+    # The side, in pixels, for which the two settings above hold. A larger image counts as several.
     images_read_side: int = 80
 
     # The prior's share of a budget in minutes.
     prior_share: float = 0.15
     # The fine prior's share of a budget in minutes.
     fine_prior_share: float = 0.1
-    # Under a budget in images, each of the priors trains on this many for each of the editor's.
+    # If the budget is in images, the prior and the fine prior each train on this many images for
+    # every image that the editor trains on.
     prior_images_per_editor_image: int = 2
     # The images in a batch of either prior.
     prior_batch_size: int = 32
     # The patches after which the fine prior gains little, and later fits skip it.
     fine_prior_enough_images: int = 60_000
 
-    # An editor is ready once its first try flips the prediction for this share of held-out images.
-    # Asking it for a stronger edit then mends most of the rest.
+    # An editor is ready once its *first try* flips the prediction for this share of held-out
+    # images. The first try is one forward pass at the usual strength of edit. In use, an edit that
+    # fails is tried again more strongly, which mends most of the rest.
     ready_flip_rate: float = 0.8
 
 
@@ -137,7 +146,8 @@ def fit_into(bundle: Bundle, data: str, schedule: Schedule, out: Path, wide: boo
         wide: Whether a new editor is a wide one.
 
     Raises:
-        InputError: The folder's editor belongs to another classifier, or the images teach nothing.
+        InputError: The folder's editor belongs to another classifier, or the classifier's
+            predictions on the images vary too little to learn an edit from.
     """
     accelerator = launched_accelerator()
     editor_path = out / EDITOR_FILE
@@ -148,6 +158,8 @@ def fit_into(bundle: Bundle, data: str, schedule: Schedule, out: Path, wide: boo
             "Remove that file, or choose another --out."
         )
     bundle = _with_networks_from(out, bundle)
+    # The preview is a picture of some edits, drawn at each save. `claim_preview` returns its path,
+    # after checking that no file of the user's is there.
     run = _FitRun(bundle, data, schedule, wide=wide, preview_path=claim_preview(out))
     accelerator.wait_for_everyone()  # every process must have read the folder before it changes
     if accelerator.is_main_process:
@@ -191,13 +203,17 @@ def _with_networks_from(folder: Path, bundle: Bundle) -> Bundle:
         bundle,
         denoiser=denoiser,
         editor=editor or bundle.editor,
-        own_editor=bool(editor) or bundle.own_editor,  # whether the user fitted it
+        own_editor=bool(editor) or bundle.own_editor,  # whether it is the user's, not one we ship
         fine=FittedNetwork.read(folder / FINE_PRIOR_FILE) or bundle.fine,
     )
 
 
 def _editor_image_size(bundle: Bundle) -> tuple[int, int]:
-    """Return an existing editor's height and width, or else the bundle's, up to `LARGEST_SIDE`."""
+    """Return the height and width of the images that the editor trains on.
+
+    An existing editor keeps its size. A new one takes the size at which the bundle's images are
+    explained, shrunk if its longer side exceeds `LARGEST_SIDE`.
+    """
     if bundle.editor:
         height, width = bundle.editor.header["network"]["size"]
     else:
@@ -226,7 +242,7 @@ def _with_horizontal_flips(data: Dataset) -> Dataset:
 class _FitRun:
     """One fit. Creating it reads and classifies the images, and writes nothing.
 
-    So bad input raises an `InputError` before the bundle's folder is touched.
+    Bad input therefore raises an `InputError` before the bundle's folder is touched.
     """
 
     def __init__(
@@ -257,8 +273,10 @@ class _FitRun:
             labelled=False,
         )
         train_data = source.load("train").resized(size)
+        # `mirror` says whether a horizontal flip keeps an image's labels.
         may_flip = train_data.mirror and bundle.classifier.mirror
         self.train_data = replace(train_data, mirror=may_flip)
+        # To learn a label, `MIN_IMAGES_PER_SIDE` images must get it, and as many must not.
         min_images = 2 * MIN_IMAGES_PER_SIDE
         if len(train_data) < min_images:
             raise InputError(
@@ -282,6 +300,7 @@ class _FitRun:
             width=2 if wide else 1,
             preview_path=preview_path,
         )
+        # `left_out` describes the labels that the editor cannot learn from these images.
         if self._editor_task.left_out:
             summary = summarise_left_out(self._editor_task.left_out)
             print(f"Not fitted: the classifier gives {summary}.", file=sys.stderr)

@@ -2,15 +2,18 @@
 
 A `TrainingTask` says what one kind of network learns, and a `Schedule` says for how long. `train`
 builds the network, resumes its checkpoint if there is one, and takes optimiser steps until the
-budget is used. `TrainingState` holds the optimisers and a moving average of the weights. That
-average is what is validated and saved. The `xaidiff train` and `xaidiff fit` commands both enter
-through `train_with_cpu_fallback`.
+*budget* is used. The budget is a number of images, a time, or both. `TrainingState` holds the
+optimisers and a moving average of the weights. That average is what is validated and saved. The
+`xaidiff train` and `xaidiff fit` commands both enter through `train_with_cpu_fallback`.
 
 - Progress is counted in images, over all runs and all processes.
 - Each step's randomness depends only on the seed and on that count, so a resumed run draws the
   same batches as an unbroken one.
 - Under `accelerate launch`, each process draws its own batch, and only the main one saves.
 - Ctrl-C and SIGTERM let the step finish, save, and then raise `KeyboardInterrupt`.
+
+A checkpoint's *header* is its JSON metadata. A task's *auxiliary* module is one that is trained
+along with the network but is not needed afterwards, such as a GAN's discriminator.
 """
 
 import math
@@ -47,7 +50,8 @@ class LoopConfig:
 
     # The network's gradient is clipped to this L2 norm.
     max_gradient_norm: float = 1.0
-    # The steps between searches for residual blocks whose activations have died.
+    # The steps between searches for dead residual blocks, whose activations are zero for every
+    # input. Such blocks get new weights.
     dead_block_check_every: int = 500
 
 
@@ -99,11 +103,14 @@ class TrainingTask(Protocol):
         return {}
 
     def initialise(self, network: nn.Module) -> None:
-        """Replace the random initial weights, if the task has better ones. Not called to resume."""
+        """Replace the random initial weights, if the task has better ones.
+
+        This is not called when a run resumes from a checkpoint.
+        """
         return
 
     def build_auxiliary(self, device: torch.device) -> nn.Module | None:
-        """Create any module that `loss` trains too but that only training needs: a discriminator.
+        """Create the auxiliary module, such as a discriminator, or return None if there is none.
 
         This is called before the first step, and again if training restarts on another device.
         """
@@ -160,7 +167,8 @@ def check_memory(task: TrainingTask, batch_size: int, device: torch.device) -> N
         # A GPU reports its own lack of memory. The host holds only the float32 images.
         bytes_per_image = 4 * task.data.pixels[0].numel()
     else:
-        # The count is for two images in float32. Half of it is needed even in bfloat16.
+        # `activation_bytes` is for two images in float32. One image needs half of that, and
+        # bfloat16 can halve it once more. So a quarter is the least that one image needs.
         bytes_per_image = activation_bytes / 4
     require_memory(
         batch_size * bytes_per_image, f"A batch of {batch_size:,}", "Lower --batch or --size."
@@ -181,7 +189,7 @@ def train_with_cpu_fallback(
     """
 
     def train_on(device: torch.device) -> None:
-        # The caller may be in inference mode, and keeps its own random state.
+        # The caller may be in inference mode, and its random state must be left as it was.
         with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
             train(task, path, schedule, accelerator, device, on_start)
 
@@ -295,9 +303,9 @@ class _Trainer:
             raise KeyboardInterrupt
 
     def _agree_on_status(self, stop: threading.Event) -> _Status:
-        """Take the maximum over all processes, whose clocks and signals differ.
+        """Return the highest used budget of any process, and whether any was asked to stop.
 
-        All of them must stop on the same step.
+        The processes' clocks and signals differ, but all must stop on the same step.
         """
         seconds = time.monotonic() - self._started_at
         local = [self._schedule.budget_used(self._state.images, seconds), float(stop.is_set())]
@@ -356,7 +364,7 @@ def _stop_requests() -> Iterator[threading.Event]:
     """Within the block, Ctrl-C and a job scheduler's SIGTERM only set the yielded event."""
     requested = threading.Event()
     previous_handlers = {}
-    if threading.current_thread() is threading.main_thread():  # no other may handle signals
+    if threading.current_thread() is threading.main_thread():  # only it may handle signals
         for number in (signal.SIGINT, signal.SIGTERM):
             previous_handlers[number] = signal.signal(number, lambda *_: requested.set())
     try:

@@ -27,19 +27,19 @@ _NEWTON_SCHULZ_STEPS = 5
 class OptimiserConfig:
     """The settings of both optimisers."""
 
-    # The momentum for a training task that sets none of its own.
+    # The momentum, unless the network that is trained comes with its own value.
     default_momentum: float = 0.95
-    # AdamW's beta1 is the task's momentum, up to this.
+    # AdamW's beta1 = min(momentum, max_adam_beta1).
     max_adam_beta1: float = 0.9
     # AdamW's beta2.
     adam_beta2: float = 0.99
     # The decoupled weight decay of both optimisers.
     weight_decay: float = 0.01
-    # The RMS of a Muon update at a learning rate of 1. It is that of a typical AdamW update, so
-    # that both optimisers can share one learning rate.
+    # The RMS of a Muon update at a learning rate of 1. It matches the RMS of a typical AdamW
+    # update, so that both optimisers can share one learning rate.
     muon_update_rms: float = 0.2
-    # Muon takes the weights with at least this many input and output channels. Narrower ones touch
-    # pixels or labels, where AdamW does better.
+    # Muon takes the weights with at least this many input and output channels. Narrower weights
+    # belong to the layers that read or write pixels or labels, where AdamW does better.
     muon_min_channels: int = 33
 
 

@@ -7,16 +7,18 @@ two images should be alike in everything but the label.
 
 A pair is drawn in three steps:
 
-1. Choose a label. If the classifier has competing classes, and not independent yes/no labels
-   (*multilabel*), also choose a rival class.
-2. Draw an image from one side: those that are predicted to have the label, or else those that are
-   predicted to lack it or to have the rival class.
+1. Choose a label. A *multilabel* classifier has independent yes/no labels. Any other classifier has
+   competing classes, and then a second class, the *rival*, is chosen too.
+2. Draw an image from one of two *sides*. The "yes" side holds the images that are predicted to have
+   the label. The "no" side holds those that are predicted to lack it or, among classes, to have the
+   rival class.
 3. Draw many candidates from the other side. The partner is the one that best matches the first
-   image in the layout of its edges, and in its other labels.
+   image in its *layout* (where its edges lie), and in its other labels.
 
-Predictions are expressed as *levels*. A level is a label's log-odds divided by the median size of
-the log-odds on the same side of the decision boundary. So for any classifier, however confident,
-0 is the boundary, 1 is a typical image with the label, and -1 is a typical image without it.
+Predictions are expressed as *levels*. A level is a label's log-odds divided by the median absolute
+log-odds of the images on the same side of the decision boundary. So for any classifier, however
+confident, 0 is the boundary, 1 is a typical image with the label, and -1 is a typical image without
+it.
 """
 
 from dataclasses import dataclass
@@ -30,7 +32,7 @@ from xaidiff.images.blur import blur
 from xaidiff.images.pixels import from_uint8, luma
 from xaidiff.images.resizing import resize_antialiased
 
-MAX_LEVEL = 2.0  # the levels of real images are clamped to within this of 0
+MAX_LEVEL = 2.0  # the levels of real images are clamped to -MAX_LEVEL..MAX_LEVEL
 _CHUNK_SIZE = 256  # images that are converted to floats at a time
 
 
@@ -42,20 +44,22 @@ class PairingConfig:
     candidates: int = 400
     # The side, in pixels, of the thumbnail in which the layouts of two images are compared.
     layout_side: int = 24
-    # The standard deviation, in pixels of the thumbnail, of the blur that is subtracted for edges.
+    # The standard deviation, in pixels of the thumbnail, of a blur. The edges are the thumbnail
+    # minus its blurred copy.
     edge_sigma: float = 2
     # The standard deviation, in the same unit, of the area over which edges are normalised.
     contrast_sigma: float = 3
-    # The cost of one level of difference in another label, where the layouts' cosine weighs 1.
+    # What a candidate partner is charged for differing by one level in another label. The cosine
+    # similarity of the two layouts has weight 1.
     other_labels_weight: float = 0.03
     # The share of a multilabel classifier's pairs that swap every label on which they clearly
     # differ, and not just one.
     swap_all_share: float = 0.25
     # Two images clearly differ on a label if the product of their levels is below this.
     clear_difference: float = -0.1
-    # The share of pairs whose first image comes from the larger side. The smaller side mostly goes
-    # first, so that all of its images are seen. If it always did, the only images of the larger
-    # side to be edited would be those that resemble them.
+    # The share of pairs whose first image comes from the larger side. The first image mostly comes
+    # from the smaller side, so that all of that side's images are seen. If it always did, an image
+    # of the larger side would be edited only if it resembled one of the smaller side.
     larger_side_first_share: float = 0.4
 
 
@@ -92,7 +96,11 @@ def _layout_vectors(images: Tensor) -> Tensor:
 
 
 class _Side(NamedTuple):
-    """For each pair, the images to draw from: a run in one label's ranking of all the images."""
+    """For each pair, the images to draw from.
+
+    Each label ranks all the images by falling log-odds. A side is the `size` consecutive images of
+    the ranking for `label` that begin at the rank `start`.
+    """
 
     label: Tensor
     start: Tensor
@@ -117,8 +125,8 @@ class PairSampler:
         pixels: The training images, as uint8 (images, channels, height, width).
         log_odds: Their (images, classifier's labels) log-odds, with 0 at the decision boundary.
         columns: The indices of the classifier's labels that the editor has inputs for.
-        drawn_columns: Those of `columns` for which pairs are drawn. They are fewer if an editor's
-            training goes on with data in which one of its labels is too rare.
+        drawn_columns: Those of `columns` for which pairs are drawn. They are fewer than `columns`
+            if an editor resumes its training on data in which one of its labels is too rare.
         multilabel: Whether the labels are independent, and not competing classes.
     """
 
@@ -154,7 +162,7 @@ class PairSampler:
 
     @property
     def median_log_odds(self) -> list[list[float]]:
-        """The median size of each label's log-odds: one list for "yes", and one for "no"."""
+        """Each label's median absolute log-odds: one list for "yes", and one for "no"."""
         return self._medians.tolist()
 
     @property
@@ -197,7 +205,7 @@ class PairSampler:
         return PairBatch(from_uint8(self._pixels[rows]), levels, swapped.repeat(2, 1))
 
     def _draw_labels(self, pair_count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-        """Return each pair's label and its rival. A yes/no label is its own rival.
+        """Return each pair's label and its rival. A yes/no label is returned twice.
 
         The labels take turns from a random start, so that a batch covers them evenly.
         """

@@ -49,7 +49,8 @@ def predict_centred_log_odds(classifier: Classifier, pixels: Tensor) -> Tensor:
     log_odds = []
     for batch in batches:
         images = from_uint8(batch.to(classifier.device))
-        # This is the classifier's faster pass, for values that are never reported to the user.
+        # `guiding_log_odds` is a faster pass of the classifier, whose last digits may differ. That
+        # is harmless here, since these values are never reported to the user.
         log_odds.append(classifier.guiding_log_odds(images))
     return centre_log_odds(torch.cat(log_odds), classifier.multilabel).cpu()
 
@@ -71,16 +72,18 @@ def choose_labels(
     Args:
         classifier: The classifier, for the names and the kind of its labels.
         log_odds: Its centred log-odds for the training images.
-        resumed_columns: The labels of the editor whose training goes on, or None for a new editor.
-            An existing editor has no inputs for other labels, so it cannot learn them.
+        resumed_columns: The indices of the labels that an existing editor was trained on, if its
+            training is being resumed, or None for a new editor. An existing editor has no inputs
+            for other labels, so it cannot learn them.
 
     Raises:
-        InputError: No yes/no label can be learned, or fewer than two classes.
+        InputError: No yes/no label can be learned or, among competing classes, fewer than two can
+            be learned.
     """
     total = len(log_odds)
     counts = (log_odds > 0).sum(0).tolist()
     columns = []
-    phrases = []  # each with its sort key
+    phrases = []  # of (sort key, phrase)
     for column, (label, count) in enumerate(zip(classifier.labels, counts, strict=True)):
         if min(count, total - count) < MIN_IMAGES_PER_SIDE:
             how_many = {0: "none", total: "all"}.get(count, f"{count:,}")

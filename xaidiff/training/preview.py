@@ -3,8 +3,8 @@
 The editor is the network that `xaidiff fit` trains to edit images toward a target label. At each
 save, `training.editor` draws some held-out images and their edits into one PNG. The PNG shows the
 user's own images, so it lies beside the *bundle* (the folder of networks, which may be shared),
-and not inside it. It is marked as ours in its metadata, so that a later fit may replace it, but
-never a file of the user's that has the same name.
+and not inside it. The PNG's metadata names `xaidiff fit` as its software. By that mark, a later run
+knows that it may replace the file. A user's file of the same name is never replaced.
 """
 
 import io
@@ -35,11 +35,11 @@ def claim_preview(bundle_folder: Path) -> Path:
     Raises:
         InputError: A file that `xaidiff fit` did not draw lies there.
     """
+    # The path is the folder's own, with the suffix `FIT_PREVIEW` added.
     path = path_beside(bundle_folder, FIT_PREVIEW)
     if os.path.lexists(path) and not starts_with_mark(path, _SOFTWARE_MARK):
-        check_overwrite(
-            path.parent, [path.name], (), "fit"
-        )  # raises the usual error for a taken name
+        # The name is taken, so this raises the error that every command gives for that.
+        check_overwrite(path.parent, [path.name], (), "fit")
     return path
 
 
@@ -58,8 +58,8 @@ def write_preview(path: Path, rows: Sequence[Tensor]) -> Path | None:
     """Write one row of the picture for each batch of images, whose values run from -1 to 1.
 
     Returns:
-        The path, or None if the file cannot be written. That is printed and not raised, because it
-        must not cost the fit its weights.
+        The path, or None if the file cannot be written. Such a failure is printed and not raised,
+        so that training goes on and still saves its weights.
     """
     metadata = PngInfo()
     metadata.add_text("Software", _SOFTWARE_MARK)

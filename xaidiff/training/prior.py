@@ -1,8 +1,12 @@
 """Train the prior: an unconditional diffusion model of the images.
 
-The prior knows what the images look like, and nothing of their labels. xaidiff uses it to keep
-edits realistic, and to measure how realistic they are. `xaidiff train prior` runs `PriorTask`, and
-`xaidiff fit` runs `SmallPriorTask` for a classifier that has no prior yet.
+The prior knows what the images look like, and nothing of their labels. xaidiff explains a
+classifier by editing images. It uses the prior to keep those edits realistic, and to measure how
+realistic they are.
+
+A *task* gives the shared training loop a loss and a validation. The command `xaidiff train prior`
+runs `PriorTask`. The command `xaidiff fit`, which trains all the networks that are needed to
+explain a classifier, runs `SmallPriorTask` if there is no prior yet.
 
 The network is a U-Net under the preconditioning of EDM (Karras et al., 2022): `denoise` estimates
 a clean image from `image + sigma * noise`, and `output_scale` is that paper's c_out(sigma). Images
@@ -28,14 +32,15 @@ class PriorTrainingConfig:
     """The settings of the prior's training."""
 
     # The mean of ln(sigma), which is normally distributed. It is centred on the noise levels at
-    # which the samplers draw shapes.
+    # which diffusion sampling decides an image's shapes.
     log_sigma_mean: float = -0.4
     # The standard deviation of ln(sigma).
     log_sigma_std: float = 1.4
     # The radius of the area that `PriorTask.centre_weight` favours, as a share of half the side.
     centre_radius: float = 0.6
-    # Above this share of pure black or white values in the data, the network gets an extra, direct
-    # output. On a flat background, naming the colour is easier than cancelling the noise exactly.
+    # Above this share of pure black or white values in the data, the network gets an extra output
+    # that predicts the clean image directly (the config's "direct"). On a flat background, it is
+    # easier to output the colour than to cancel the noise exactly.
     flat_share: float = 0.4
     # How many training images that share is estimated from.
     flat_sample_images: int = 256
@@ -115,13 +120,14 @@ class PriorTask(TrainingTask):
 
     @property
     def header(self) -> dict[str, Any]:
+        """The checkpoint's metadata. Its "network" entry is the config that builds the network."""
         _, channels, size, _ = self.data.pixels.shape
         default = next(shape for shape in _DEFAULT_SHAPES if size <= shape.max_size)
         widths = self.widths or default.widths
         blocks = self.blocks or default.blocks
         _check_shape(size, default.patch, widths, blocks)
         network_config = {
-            "architecture": "lean_unet",
+            "architecture": "lean_unet",  # xaidiff's own small U-Net
             "size": size,
             "channels": channels,
             "widths": list(widths),
@@ -137,14 +143,15 @@ class PriorTask(TrainingTask):
     def loss(
         self, network: nn.Module, batch_size: int, generator: torch.Generator, device: torch.device
     ) -> Tensor:
-        """Return the mean over a batch of: the denoiser's RMS error / c_out(sigma)."""
+        """Return a batch's mean of (the denoiser's RMS error / c_out(sigma))."""
         pixels, _ = self.data.draw(batch_size, generator, self.sampling_weights)
         images = from_uint8(pixels).to(device)
         sigma = _draw_sigmas(batch_size, generator).to(device)
         noise = torch.randn(images.shape, generator=generator).to(device)
         error = denoise(network, images + sigma.view(-1, 1, 1, 1) * noise, sigma) - images
         squares = error.square() * _pixel_weights(images.shape[-1], self.centre_weight).to(device)
-        # The root keeps low noise levels, whose error is mostly irreducible, from dominating.
+        # Taking the square root keeps low noise levels, whose error is mostly irreducible, from
+        # dominating.
         rms_error = squares.mean((1, 2, 3)).sqrt()
         return (rms_error / output_scale(sigma)).mean()
 
@@ -169,5 +176,5 @@ class SmallPriorTask(PriorTask):
 
     @property
     def extra_header(self) -> dict[str, Any]:
-        """Mark the checkpoint, so that a later fit knows that it may train this prior further."""
+        """Mark the checkpoint, so that `xaidiff fit` knows that it may train this prior again."""
         return {"from_fit": True}

@@ -2,9 +2,9 @@
 
 A residual `Block` applies a convolution (`block.first`) and then the SiLU activation. If all of
 that convolution's outputs sink far below 0, SiLU passes neither a signal nor a gradient, so
-nothing brings them back. The block then adds nothing, and its subnormal floating-point numbers
-make Intel processors train at half their speed. The training loop calls `restart_dead_blocks` at
-intervals. It does nothing to a network that has no such blocks.
+nothing brings them back. The block is then *dead*. It adds nothing, and its subnormal
+floating-point numbers make Intel processors train at half their speed. The training loop calls
+`restart_dead_blocks` at intervals. It does nothing to a network that has no such blocks.
 """
 
 from collections.abc import Callable
@@ -44,12 +44,14 @@ def restart_dead_blocks(
 ) -> None:
     """Give each dead block new weights.
 
-    A new block adds nothing at first, like a dead one, so the network's output stays as it is. The
-    weights come from a fixed seed, so that every process of a distributed run draws the same ones.
+    A newly initialised block outputs zero at first, like a dead one, so the network's output stays
+    as it is. The weights come from a fixed seed, so that every process of a distributed run draws
+    the same ones.
 
     Args:
         network: The network in training.
-        average: The copy that holds the moving average of its weights. It is restarted alike.
+        average: The copy that holds the moving average of its weights. The same blocks get the same
+            new weights there.
         run_network: A function that runs `network` on some typical inputs.
     """
     for name in _find_dead_blocks(network, run_network):

@@ -7,8 +7,9 @@ files, each with a JSON *header* of metadata:
   is used and shared.
 - The **state file** has the same name, in the folder `.training/` beside the checkpoint. It holds
   all that an exact resumption needs, under these prefixes: `network/` for the raw weights,
-  `average/` for their average, `adversary/` for any module that only training needs, such as a
-  discriminator, and `optimiser<number>/<index of the weight>/` for the optimisers.
+  `average/` for their average, `adversary/` for the *auxiliary* module (any module that only
+  training needs, such as a discriminator), and `optimiser<number>/<index of the weight>/` for the
+  optimisers.
 
 The state file is several times larger, so a run can also resume from the checkpoint alone. The
 optimisers and the discriminator then start afresh.
@@ -78,7 +79,7 @@ class TrainingState:
 
     Attributes:
         images: The images trained on, in all runs.
-        steps: The optimiser steps since the optimisers were last fresh.
+        steps: The optimiser steps since the optimisers last started without a saved state.
     """
 
     def __init__(
@@ -107,13 +108,15 @@ class TrainingState:
         self.steps = 0
 
     def resume(self) -> None:
-        """Load the checkpoint if there is one, and then the state file if that belongs to it.
+        """Load the checkpoint if there is one, and then the state file of the same save.
 
         Raises:
-            InputError: The checkpoint has other settings, or either file is not one of ours.
+            InputError: The checkpoint has other settings, or either file was not written by
+                xaidiff.
         """
         if self._state_path.exists():
-            read_tensors(self._state_path)  # this refuses a foreign file, before a save replaces it
+            # This raises if xaidiff did not write the file, so that no save overwrites it.
+            read_tensors(self._state_path)
         if not self.path.exists():
             return
         weights, stored_header = read_tensors(self.path)
@@ -133,9 +136,9 @@ class TrainingState:
         """Restore all modules and optimisers, unless the file does not match the checkpoint."""
         tensors, progress = read_tensors(self._state_path)
         if progress["images"] != self.images:
-            return  # it belongs to other weights
+            return  # the state file is from another save than the checkpoint
         if not self._module_tensors().keys() <= tensors.keys():
-            return  # its auxiliary module has another architecture
+            return  # the saved auxiliary module has another architecture
         for prefix, module in self._modules_by_prefix.items():
             load_weights(module, _select_prefix(prefix, tensors), self._state_path)
         for number, optimiser in enumerate(self.optimisers):

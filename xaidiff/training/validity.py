@@ -6,10 +6,11 @@ classifier is *multilabel* (independent yes/no labels, not competing classes), i
 the other labels stay as they were.
 
 Predictions are given as *levels*: log-odds, scaled so that 0 is the decision boundary, 1 is a
-typical image with the label, and -1 is a typical image without it. There are two kinds of request:
+typical image with the label, and -1 is a typical image without it. Each edit is given a level to
+reach, in the direction of its target. There are two kinds of request:
 
 - A *partial* edit is to stop at a level near the boundary: between `LOWEST_LEVEL`, which is
-  negative, and its opposite. It is penalised for missing that level in either direction.
+  negative, and `-LOWEST_LEVEL`. It is penalised for missing that level in either direction.
 - A *full* edit has a higher level. It is penalised only for falling short.
 """
 
@@ -25,7 +26,7 @@ from xaidiff.training.pairs import MAX_LEVEL
 
 @dataclass(frozen=True)
 class ValidityLossConfig:
-    """The weights are relative to that of the editor's GAN loss, which is 1."""
+    """The settings of the validity term. The editor's GAN loss, for comparison, has weight 1."""
 
     # The weight of missing the requested level.
     target_weight: float = 0.16
@@ -33,7 +34,8 @@ class ValidityLossConfig:
     drift_weight: float = 0.15
     # The drift, in levels, at which its smooth L1 loss turns from quadratic to linear.
     drift_beta: float = 0.3
-    # The weight of another label's level coming nearer to the boundary than `confident_level`.
+    # The weight of another label losing its margin. That label's level should stay at least
+    # min(|its original level|, confident_level) from the boundary, on its original side.
     margin_weight: float = 0.3
     # The level from which a prediction is beyond doubt.
     confident_level: float = 0.5
@@ -54,8 +56,9 @@ class ValidityLoss(nn.Module):
     """The validity term, with Lagrange multipliers that keep the rate of failed edits low.
 
     Each label has one multiplier for turning it on, and one for turning it off. A multiplier rises
-    while too many such edits fail, and falls otherwise. It starts at 0 and rises slowly: pushed
-    hard from the start, an editor would find an adversarial perturbation before the true edit.
+    while too many such edits fail, and falls otherwise. It starts at 0 and rises slowly. If it were
+    high from the start, the editor would learn adversarial perturbations before it learned
+    realistic edits.
 
     Attributes:
         multipliers: (2, 1, labels): those for turning on, then those for turning off.
@@ -94,7 +97,8 @@ class ValidityLoss(nn.Module):
         """Return the (images, labels) loss for not reaching the requested levels."""
         is_full = target_levels >= -LOWEST_LEVEL
         reached = signs * edited_levels
-        # A full edit need only get halfway from the highest partial level to its own.
+        # A full edit need only reach the midpoint between the highest partial level (-LOWEST_LEVEL)
+        # and its requested level.
         sufficient_level = (target_levels - LOWEST_LEVEL) / 2
         shortfall = (sufficient_level - reached).relu()
         error = torch.where(is_full, shortfall, target_levels - reached)
@@ -110,10 +114,14 @@ class ValidityLoss(nn.Module):
 
     @torch.no_grad()
     def _update_multipliers(self, full_requests: Tensor, failed: Tensor) -> None:
-        """Take one step of dual ascent. `full_requests` is (on or off, images, labels)."""
+        """Take one step of dual ascent.
+
+        `full_requests` is a boolean (2, images, labels) tensor. It marks the full edits that turn a
+        label on, and then those that turn a label off.
+        """
         count = full_requests.sum(1, keepdim=True)
         failure_rate = (full_requests & failed).sum(1, keepdim=True) / count.clamp(min=1)
-        # An average stays as it is if the batch holds no request of its kind.
+        # An average stays as it is if the batch has no full edit for that label and direction.
         self.unflipped.lerp_(failure_rate, VALIDITY_LOSS.failure_rate_smoothing * (count > 0))
         # multiplier += step * min(1, failure rate / allowed rate - 1)
         excess = (self.unflipped / VALIDITY_LOSS.allowed_failure_rate - 1).clamp(max=1)

@@ -24,7 +24,8 @@ from xaidiff.models.networks.discriminator import BACKBONE_CROP_SIDE
 class ChangeCropConfig:
     """How `Window.around_change` places its crop."""
 
-    # The crop's side, in standard deviations of the change's position.
+    # The crop's side, in standard deviations of the pixels' positions, where each pixel is weighted
+    # by the square of its change.
     extent: float = 4.5
     # The range of the crop's random offset, as a share of its side.
     jitter: float = 0.06
@@ -73,9 +74,10 @@ class Window(NamedTuple):
         """Return a crop around each image's edit, resized to `side` by `side` pixels.
 
         `change` is a one-channel map of how much each pixel was changed. The crop is as tight as
-        the change allows, so that a small edit is seen at full sharpness. It covers at least
-        `BACKBONE_CROP_SIDE` pixels, which is the discriminator's smallest input, or else the whole
-        image.
+        the change allows, so that a small edit is seen at full sharpness. The crop is shown to a
+        pretrained network (the *backbone*), whose features the editor's losses and its GAN
+        discriminator use. Along each axis, the crop covers at least `BACKBONE_CROP_SIDE` pixels,
+        which is the backbone's smallest input, or the whole image if that is smaller.
         """
         energy = change.square()
         vertical = _spread_of(energy.sum((1, 3)))

@@ -1,13 +1,18 @@
 """Find a classifier's *reasons*: the things in real images that its predictions depend on.
 
-A reason must meet two conditions. It differs between the images that get one prediction and the
-others. And moving it from one real image into another flips the prediction. That takes only forward
-passes of the classifier. A thing that can be moved like this is called a *cue*.
+A *cue* is anything that can be moved from one real image into another, such as a watermark or a
+blur. A cue is a reason if it meets two conditions. First, it differs between the images that get
+some prediction and the images that do not. Second, moving it into an image flips that image's
+prediction. Testing this takes only forward passes of the classifier.
 
-- `images` holds the images in memory, and clusters their patches into recurring parts.
-- `regions` has the cues that are moved by pasting pixels: parts, fixed places and borders.
+- `images` holds the images in memory, and clusters their patches into *parts*: kinds of content
+  that recur, such as eyes or sky, wherever they lie.
+- `regions` has the cues that are moved by pasting pixels: parts, *places* (the same pixels in every
+  image) and borders of plain colour.
 - `properties` has the cues of a whole image, such as brightness, blur or JPEG compression.
 - `search` proposes cues on one half of the images, and tests them on the other half.
-- `describing` turns a cue that passed into figures and pictures, and `wording` into a sentence.
-- `record` stores the reasons, so that `xaidiff repair` can train a model to ignore them.
+- `describing` turns a cue that passed its test into statistics and pictures.
+- `wording` describes such a cue in a sentence.
+- `record` stores the reasons, so that the command `xaidiff repair` can fine-tune the classifier to
+  ignore them.
 """

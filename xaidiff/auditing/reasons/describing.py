@@ -1,17 +1,25 @@
-"""Turn a reason that passed its test into figures, pictures and files for an audit's report.
+"""Turn a reason that passed its test into statistics, pictures and files for an audit's report.
 
-A *reason* is a *cue* that a classifier relies on: a `Region` of pixels, or a property of the whole
-image. `auditing.reasons.search` hands over its test as a `Trial`. In that, the cue was moved from
+An *audit* finds what a classifier relies on. A *cue* is a `Region` of pixels, or a property of the
+whole image such as blur. A *reason* is a cue that the classifier was shown to rely on. A
+`ReasonSearch` hands over each reason's test as a `Trial`. In a trial, the cue was moved from
 *donor* images, which get some *answer* (a class, or a label's yes or no), into *recipient* images,
 which did not. For each trial, a `ReasonDescriber` makes:
 
 - A `Reason` record: a sentence, the flip rates, how common the cue is, and the classifier's
   accuracy with and without it.
-- Files for the folder `reasons/NUMBER/`: the cue's tensors, the edited recipients and a region's
-  masks. With those, users can train against the reason in their own code.
+- Files for the folder `reasons/NUMBER/`: the tensors that define the cue, the edited recipients,
+  and the masks of a region. With those files, users can train a classifier to ignore the reason in
+  their own code.
 - `ReasonPictures`, which the template `viz/templates/reasons.html` shows.
 
 *Rows* are indices into the search's images. Image tensors run from -1 to 1, and masks from 0 to 1.
+
+A trial's `flip_rate` is the share of its recipients that got the donors' answer. Its `control` is
+the same rate when the cue comes from images that have the recipient's own answer. Both are a
+`Share`: a proportion with its 95% interval. An `Answer` has a label's index, and a `sign` that is
+-1 for the label's no and otherwise +1. A *multilabel* classifier has independent yes/no labels, and
+not competing classes.
 """
 
 import os
@@ -51,7 +59,7 @@ class MoveExample(NamedTuple):
 class ReasonPictures(NamedTuple):
     """What a report shows of one reason."""
 
-    answer: str  # the name of the answer that the reason speaks for
+    answer: str  # the name of the answer that the cue makes the classifier give
     donors: list[Image.Image]  # images that have the cue, with a region highlighted
     moves: list[MoveExample]
     location: Image.Image | None  # for a region, a heat map of where it lies on average
@@ -72,7 +80,8 @@ def _highlight(image: Tensor, mask: Tensor) -> Image.Image:
     soft_mask = _thumbnail(2 * mask - 1).convert("L")
     inside = soft_mask.point(lambda level: 255 if level > 127 else 0)
     backdrop = ImageOps.grayscale(thumbnail).point(lambda level: 170 + level // 3).convert("RGB")
-    # The outline is what the region, pasted on top, leaves of its dilated mask.
+    # Paint a dilated copy of the mask in yellow. The region is then pasted on top, which leaves
+    # only a yellow outline.
     backdrop.paste(_OUTLINE_COLOUR, mask=inside.filter(ImageFilter.MaxFilter(5)))
     return Image.composite(thumbnail, backdrop, inside)
 
@@ -95,7 +104,8 @@ class ReasonDescriber:
         folder = f"{REASONS_FOLDER}/{number}"
         has_cue = cue.is_present(self.search.images)
         accuracy = self._accuracy_by_group(has_cue, trial.answer.label)
-        subgroups = [name for name in accuracy if "," in name]  # those split by true label too
+        # The groups that are split by true label too, such as "with, yes".
+        subgroups = [name for name in accuracy if "," in name]
 
         files = {
             f"{folder}/{name}": png_bytes(image)
@@ -109,7 +119,7 @@ class ReasonDescriber:
         reason = Reason(
             number=number,
             words=describe_reason(trial, self.search.images, self._answer_name(trial.answer)),
-            kind=cue.kind,
+            kind=cue.kind,  # the cue's family, such as "place" or "brightness"
             label=self.labels[trial.answer.label],
             sign=trial.answer.sign,
             flips=trial.flip_rate,
@@ -124,8 +134,12 @@ class ReasonDescriber:
         return reason, files
 
     def pictures(self, trial: Trial) -> ReasonPictures:
-        """Draw the first donors, and the first moves that flipped. None is picked for its looks."""
+        """Draw the first donors, and the first recipients whose prediction flipped.
+
+        They are taken in order, and not picked for their looks.
+        """
         images = self.search.images
+        # `move_cue` returns the recipients, with the cue moved in from the donors.
         edited = self.search.move_cue(trial, trial.donors)
         answers_before = self.search.predicted_answers(trial.answer.label)
         moves = []
@@ -166,9 +180,11 @@ class ReasonDescriber:
         return f"{name}: yes" if answer.sign > 0 else f"{name}: no"
 
     def _prevalence_by_answer(self, has_cue: Tensor, label: int) -> dict[str, Share]:
-        """Return the share of the test half that has the cue, among the images with each answer.
+        """Return, for each answer, the share of the images with that answer that have the cue.
 
-        The answers are the label's yes and no, or else the classes, as far as they are testable.
+        Only the test half counts: the half of the images that was not used to suggest cues. The
+        answers are the label's yes and no for a multilabel classifier, and otherwise the classes.
+        An answer is left out unless it is testable: enough images get it, and enough do not.
         """
         search = self.search
         labels = [label] if search.multilabel else range(len(self.labels))
@@ -208,7 +224,9 @@ class ReasonDescriber:
         if not isinstance(cue, Region):
             return
         yield "mask.png", _mask_image(cue.mask(images, trial.donors).mean(0))
-        if not isinstance(cue, Place):  # a place has the same mask in every image
+        # A `Place` is a region with the same pixels in every image, so mask.png is all that it
+        # needs.
+        if not isinstance(cue, Place):
             for row in has_cue.nonzero():
                 yield f"masks/{self._export_name(row)}", _mask_image(cue.mask(images, row)[0])
 

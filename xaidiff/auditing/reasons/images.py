@@ -1,10 +1,11 @@
 """Hold a set of real images in memory, and divide them into recurring parts.
 
-An audit looks for what a classifier relies on by moving pieces between real images. Some pieces lie
-somewhere else in each image: an eye, a ball, the sky. To find those without labels, each patch of
-an image is described by the features of a frozen, pretrained ResNet-18 (the *backbone*), and the
-patches of many images are clustered with k-means. A patch belongs to the cluster with the nearest
-*centre*. `auditing.reasons.regions` builds its `Part`s from these clusters.
+An *audit* looks for what a classifier relies on by moving pieces between real images. A *part* is a
+piece whose position differs from image to image: an eye, a ball, the sky. To find parts without
+labels, each patch of an image is described by the features of a frozen, pretrained ResNet-18 (the
+*backbone*), and the patches of many images are clustered with k-means. A patch belongs to the
+cluster with the nearest *centre*. `auditing.reasons.regions` defines each part as one cluster, or a
+group of clusters.
 """
 
 import functools
@@ -28,7 +29,8 @@ _BATCH_SIZE = 16
 class PatchClusteringConfig:
     """How patches are described and clustered."""
 
-    # The side, in pixels, to which images are resized for the backbone. A patch is 8 pixels of it.
+    # The side, in pixels, to which images are resized for the backbone. A patch is 8 by 8 pixels of
+    # the resized image.
     input_side: int = 168
     # The number of clusters.
     clusters: int = 24
@@ -36,7 +38,7 @@ class PatchClusteringConfig:
     max_images: int = 128
     # The most patches that are clustered.
     max_patches: int = 16_000
-    # How many of those the k-means++ initialisation looks at.
+    # How many of those patches the k-means++ initialisation looks at.
     initialisation_patches: int = 2000
     # The iterations of k-means.
     iterations: int = 20
@@ -53,14 +55,14 @@ def load_backbone() -> Backbone:
 
 @torch.no_grad()
 def _patch_features(pixels: Tensor) -> Tensor:
-    """Return (images, rows, columns, features) for uint8 images.
+    """Return the patches' features for uint8 images, as (images, rows, columns, features).
 
     A patch's vector joins two of the backbone's stages, each scaled to unit length. The second
     stage has the finer detail, and the third says more about what is shown.
     """
     side = PATCH_CLUSTERING.input_side
     images = resize_antialiased(from_uint8(pixels), (side, side)).expand(-1, 3, -1, -1)
-    with fast_precision(images.device):
+    with fast_precision(images.device):  # bfloat16 where that is faster
         _, second_stage, third_stage = (stage.float() for stage in load_backbone()(images))
     local = F.avg_pool2d(second_stage, kernel_size=3, stride=1, padding=1, count_include_pad=False)
     semantic = resize_antialiased(third_stage, second_stage.shape[2:])
@@ -85,10 +87,10 @@ def part_centres(pixels: Tensor) -> Tensor:
 
 @dataclass
 class ImageSet:
-    """Images of one size, kept as bytes. Indexing by rows gives floats from -1 to 1."""
+    """Images of one size, kept as bytes. Indexing gives images as floats from -1 to 1."""
 
     pixels: Tensor  # uint8 (images, channels, height, width)
-    _clusters_by_centres: dict[bytes, Tensor] = field(default_factory=dict)  # a cache
+    _clusters_by_centres: dict[bytes, Tensor] = field(default_factory=dict)  # for patch_clusters
 
     def __len__(self) -> int:
         return len(self.pixels)

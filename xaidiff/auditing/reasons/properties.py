@@ -1,16 +1,19 @@
 """Properties of a whole image that a classifier may rely on: brightness, blur, JPEG and the like.
 
-An audit (`auditing.reasons.search`) tests a property by giving it to images that lack it, and
-seeing whether the prediction flips. So each entry of `OPERATIONS` has two functions: one measures
-the property, and one increases it, by the operation that would cause it in real photos.
+An *audit* finds what a classifier relies on. It tests a property (in `auditing.reasons.search`) by
+giving it to images that lack it, and seeing whether the prediction flips. So each entry of
+`OPERATIONS` has two functions: one measures the property, and one increases it, by imitating what
+would cause it in real photos. An `Operation` is such a pair of functions.
 
 `find_properties` compares the images that get some prediction (the *positives*) with the others
 (the *negatives*). For each measure that is clearly higher among the positives, it finds the
 strength of the operation that closes the gap, and returns that as a `Property`. So a test changes
-an image only as much as the real images differ.
+an image only as much as the real images differ. The *template* is a thumbnail of the mean of the
+negatives. Zoom is measured against it.
 
 Image tensors are (images, channels, height, width), from -1 to 1. `luma` converts them to grey,
-`resize_antialiased` resizes them, and `quantise` rounds them to 8 bits.
+`resize_antialiased` resizes them, and `quantise` rounds them to 8 bits. An `ImageSet` holds many
+images as bytes, and its `batch_rows` gives their indices in batches.
 """
 
 import io
@@ -29,7 +32,7 @@ from xaidiff.images.pixels import luma, quantise, to_image, to_tensor
 from xaidiff.images.resizing import resize_antialiased
 
 _JPEG_BLOCK = 8  # pixels a side
-_TEMPLATE_SIZE = (32, 32)  # of the mean image that is stored with a property
+_TEMPLATE_SIZE = (32, 32)  # of the mean image (the template) that is stored with a property
 
 
 @dataclass(frozen=True)
@@ -42,15 +45,15 @@ class PropertyConfig:
     min_standard_errors: float = 3
     # How many negatives an operation's strength is calibrated on.
     calibration_images: int = 32
-    # The steps of the bisection that calibrates it.
+    # The steps of the bisection that calibrates the strength.
     bisection_steps: int = 7
     # The sigma of the blur at strength 0, in pixels.
     min_blur: float = 0.2
-    # The sigma that full strength adds to that.
+    # The sigma that full strength adds to `min_blur`.
     added_blur: float = 3
     # The standard deviation of the noise at full strength.
     max_noise: float = 0.3
-    # The zoom factor at full strength. Zoom is measured between its reciprocal and it.
+    # The zoom factor at full strength. A measured zoom lies between 1 / max_zoom and max_zoom.
     max_zoom: float = 1.8
     # How many zoom factors the measure tries.
     zoom_steps: int = 61
@@ -62,7 +65,9 @@ PROPERTIES = PropertyConfig()
 class Operation(NamedTuple):
     """How one property is measured and increased."""
 
-    kind: str  # the family that reports name. An audit keeps one property of each kind for a label.
+    # The family of the property, such as "colour" or "brightness", as reports name it. For each
+    # label of the classifier, an audit reports at most one property of each family.
+    kind: str
     # (images, template) -> one number for each image. The template is a thumbnail of the mean
     # negative, and only the zoom's measure uses it.
     measure: Callable[[Tensor, Tensor], Tensor]
@@ -97,7 +102,11 @@ def _apply_grain(images: Tensor, strength: float) -> Tensor:
 
 
 def _measure_jpeg(images: Tensor, _template: Tensor) -> Tensor:
-    """Return how much larger the steps between JPEG's blocks are than those inside, in logs."""
+    """Return how strongly the edges of JPEG's 8 by 8 blocks show.
+
+    A step is the absolute difference of two neighbouring pixels. The measure is the mean log step
+    across block edges, minus the mean log step inside blocks, summed over both axes.
+    """
     total = images.new_zeros(len(images))
     for oriented in (images, images.mT):
         log_steps = oriented.diff(dim=3).abs().add(1 / 128).log().mean((1, 2))
@@ -110,7 +119,8 @@ def _measure_jpeg(images: Tensor, _template: Tensor) -> Tensor:
 def _apply_jpeg(images: Tensor, strength: float) -> Tensor:
     """Compress at a quality from 100 down to 10.
 
-    JPEG's quantisation step goes as 1 / quality, so here it grows evenly with the strength.
+    JPEG's quantisation step goes as 1 / quality, so with this quality the step grows linearly with
+    the strength.
     """
     quality = round(100 / (1 + 9 * strength))
     compressed = []
@@ -167,8 +177,8 @@ def _gain_operation(kind: str, log_gains: list[float]) -> Operation:
 def _spread_operation(kind: str, centre: Callable[[Tensor], Tensor], sign: int) -> Operation:
     """Return an operation that moves pixels away from a centre (sign +1), or toward it (-1).
 
-    Around each pixel's own grey, that changes saturation. Around the image's mean, it changes
-    contrast.
+    If the centre is each pixel's own grey value, the operation changes the saturation. If the
+    centre is the image's mean, it changes the contrast.
     """
 
     def measure(images: Tensor, _template: Tensor) -> Tensor:
@@ -199,7 +209,8 @@ _RGB_ANGLES = torch.tensor([0, 120, 240])
 # (hues, 3): a channel's log gain is the cosine of its angle from the hue.
 _HUE_LOG_GAINS = (torch.tensor(list(_HUE_ANGLES.values()))[:, None] - _RGB_ANGLES).deg2rad().cos()
 
-# The names are stored in an audit's files, and complete the sentence "A ... image speaks for".
+# The names are stored in an audit's files, and fill the gap in a report's sentence, such as "A ...
+# image speaks for “cat”."
 OPERATIONS = {
     "lighter": _gain_operation("brightness", [1]),
     "darker": _gain_operation("brightness", [-1]),
@@ -242,15 +253,16 @@ class Property:
         return quantise(torch.cat(results))
 
     def transfer(self, images: Tensor, donors: Tensor) -> Tensor:
-        """Give the property to each image whose donor has clearly more of it, and leave the rest.
+        """Give the property to each image whose donor has clearly more of it than the image has.
 
-        "Clearly" means by more than half of the gap between the positives and the negatives.
+        An image's donor is the image at the same index of `donors`. "Clearly" means by more than
+        half of the gap between the positives and the negatives.
         """
         surplus = self.measure(donors) - self.measure(images)
         return self.apply(images, (surplus > (self.high - self.low) / 2).float())
 
     def is_present(self, images: ImageSet) -> Tensor:
-        """Return, for each image, whether its measure is nearer to the positives' median."""
+        """Return, for each image, whether its measure is nearer to `high` than to `low`."""
         measures = torch.cat([self.measure(images[rows]) for rows in images.batch_rows()])
         return measures > (self.low + self.high) / 2
 
@@ -259,7 +271,8 @@ def find_properties(positives: Tensor, negatives: Tensor) -> Iterator[Property]:
     """Yield the properties of which the positives have clearly more than the negatives."""
     template = resize_antialiased(negatives.mean(0, keepdim=True), _TEMPLATE_SIZE)
     is_greyscale = positives.shape[1] == 1
-    # Neighbouring hues would all be higher, so only the best match is considered.
+    # A colour cast raises the measures of several neighbouring hues, so only the hue that matches
+    # it best is considered.
     colour_difference = positives.mean((0, 2, 3)) - negatives.mean((0, 2, 3))
     best_hue = list(_HUE_ANGLES)[(_HUE_LOG_GAINS * colour_difference).sum(1).argmax()]
 
@@ -272,8 +285,9 @@ def find_properties(positives: Tensor, negatives: Tensor) -> Iterator[Property]:
         low = operation.measure(negatives, template)
         if not _is_clearly_higher(high, low):
             continue
-        # A dark border also makes an image darker, so the images' middles must differ too. Zoom is
-        # exempt: it is measured against a template of the whole image.
+        # A dark border also makes an image darker, so the images' middles must differ too. Zoom
+        # (the kind "framing") is exempt, because it is measured against a template of the whole
+        # image.
         if operation.kind != "framing":
             high_in_middle = operation.measure(_crop_middle(positives), template)
             low_in_middle = operation.measure(_crop_middle(negatives), template)
@@ -303,7 +317,7 @@ def _is_clearly_higher(high: Tensor, low: Tensor) -> bool:
 
 
 def _crop_middle(images: Tensor) -> Tensor:
-    """Cut about a quarter off each edge: whole JPEG blocks, if the image is large enough."""
+    """Cut about a quarter off each edge, in whole JPEG blocks if the image is large enough."""
 
     def margin(side: int) -> int:
         whole_blocks = side // 4 // _JPEG_BLOCK * _JPEG_BLOCK
@@ -318,7 +332,7 @@ def _crop_middle(images: Tensor) -> Tensor:
 def _calibrate(
     operation: Operation, images: Tensor, template: Tensor, wanted_median: Tensor
 ) -> float:
-    """Find by bisection the strength at which an operation brings a median measure to a value."""
+    """Find by bisection the strength that brings the images' median measure to `wanted_median`."""
     strength = 0.5
     step = 0.25
     for _ in range(PROPERTIES.bisection_steps):

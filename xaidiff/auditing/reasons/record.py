@@ -1,13 +1,15 @@
 """Write an audit's reasons to `reasons.json`, and read them back for a repair.
 
-A *reason* is something that a classifier was shown to rely on. Its *cue* is the object that can
-move it between images: a `Part` (a kind of content, wherever it lies), a `Place` (fixed pixels), a
-plain `Border`, or a `Property` of the whole image, such as blur. A *repair* fine-tunes the
-classifier to ignore a reason, and needs exactly the cue that the audit tested. So the cue is stored
-whole: its class name and plain fields in the JSON, and its tensors in a safetensors file.
+An *audit* finds what a classifier relies on, and each thing that it finds is a *reason*. The audit
+tests a reason by moving it from one real image into another, and seeing whether the prediction
+flips. A reason's *cue* is the Python object that detects and moves it: a `Part` (a kind of content,
+wherever it lies), a `Place` (fixed pixels), a plain `Border`, or a `Property` of the whole image,
+such as blur. A *repair* fine-tunes the classifier to ignore a reason, and needs exactly the cue
+that the audit tested. So the cue is stored whole: its class name and plain fields in the JSON, and
+its tensors in a safetensors file.
 
-`docs/reference/formats.md` specifies the files. `io.migrate` converts earlier formats as they are
-read.
+`docs/reference/formats.md` specifies the files. The JSON has a format number, and `upgrade_record`
+converts earlier formats as they are read.
 """
 
 from collections.abc import Mapping, Sequence
@@ -39,20 +41,25 @@ class Reason:
     """One entry of `reasons.json`. A `Share` is a proportion with its 95% interval.
 
     Attributes:
-        number: The reason's rank, from 1. Users name it to a repair by this.
+        number: The reason's rank, from 1. Users choose the reasons to repair by this number.
         words: A sentence that describes it.
         kind: The family of its cue, such as "part", "place" or "brightness".
-        label: The name of the label that it speaks for.
-        sign: -1 if it speaks for that label's "no", and else +1.
-        flips: The share of other images that get that prediction when the cue is moved into them.
-        control: The same share, if the move comes from an image with their own prediction.
+        label: The name of the label whose prediction the cue changes.
+        sign: +1 if the cue makes the classifier predict that label, and -1 if it makes the
+            classifier deny the label.
+        flips: Of the images without that prediction, the share that get it when the cue is moved
+            into them.
+        control: The same share when the moved pixels or property come from an image that has the
+            same prediction as the receiving image. It shows how often the mere act of editing flips
+            a prediction.
         cue: The entry from `serialise_cue`, or None if an audit of an earlier format stored none.
         area: For a region of pixels, the mean share of an image that it covers.
         where: For a region, the path of a grey PNG of how often each pixel belongs to it.
         shares: For each prediction, the share of its images that have the cue.
         accuracy: The classifier's accuracy on the images "with" and "without" the cue, and on those
             groups split by their true label, as in "with, yes" and "without, no".
-        worst_group: The split group with the lowest accuracy, if there are true labels.
+        worst_group: The name of the group with the lowest accuracy, among those split by true
+            label, if there are true labels.
     """
 
     number: int
@@ -71,7 +78,10 @@ class Reason:
 
 
 def serialise_cue(cue: Cue, tensors_path: str) -> tuple[dict[str, Any], bytes]:
-    """Return a cue's JSON entry, and the content of its file at `tensors_path` in the audit."""
+    """Return a cue's JSON entry, and the content of the safetensors file with its tensors.
+
+    The caller is to write that file at `tensors_path`, inside the audit's folder.
+    """
     tensors = {name: value for name, value in vars(cue).items() if isinstance(value, Tensor)}
     values = {name: value for name, value in vars(cue).items() if name not in tensors}
     entry = {"type": type(cue).__name__, "values": values, "tensors": tensors_path}
@@ -130,6 +140,7 @@ def write_reasons(
     }
     # Only files that the earlier record lists are deleted, and only inside the reasons' folder.
     reasons_folder = (audit_folder / REASONS_FOLDER).resolve()
+    # `read_our_record` returns {} unless the file is a record that xaidiff wrote.
     earlier_files = read_our_record(audit_folder / REASONS_FILE).get("exported", ())
     outdated = [
         name
@@ -140,7 +151,7 @@ def write_reasons(
 
 
 def read_reasons(audit_folder: Path) -> tuple[list[Reason], dict[str, Any]]:
-    """Return an audit's reasons, and the signature of the classifier that has them.
+    """Return an audit's reasons, and the audited classifier's outputs on fixed images.
 
     Raises:
         InputError: The folder has no `reasons.json`, or a damaged one.

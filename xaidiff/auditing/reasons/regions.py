@@ -1,17 +1,21 @@
 """Regions of an image that a classifier may rely on, and how candidates for them are found.
 
-An audit (`auditing.reasons.search`) tests a region by pasting its pixels from one real image into
-another, and seeing whether the prediction flips. There are three kinds of `Region`:
+An *audit* finds what a classifier relies on. It tests a region (in `auditing.reasons.search`) by
+pasting its pixels from one real image into another, and seeing whether the prediction flips. There
+are three kinds of `Region`:
 
 - A `Part` is a kind of content, wherever it lies in each image: eyes, a ball, the sky.
 - A `Place` is the same pixels in every image, such as those of a watermark.
 - A `Border` is the lines of plain colour at an image's edges, as from letterboxing.
 
-Each has two methods. `mask(images, rows)` returns its (rows, 1, height, width) alpha, from 0 to 1,
-in some images of an `ImageSet`. `is_present(images)` tells for every image, from its pixels alone,
-whether it has the region. Image tensors are (images, channels, height, width), from -1 to 1.
+Each has two methods. Both take an `ImageSet`, which holds images of one size in memory.
+`mask(images, rows)` returns the region's alpha, from 0 to 1, in the images with the indices `rows`.
+Its shape is (len(rows), 1, height, width). `is_present(images)` tells for every image, from its
+pixels alone, whether it has the region. Image tensors are (images, channels, height, width), from
+-1 to 1.
 
-The class names, the field names and `kind` are stored in an audit's files.
+The class names, the field names and `kind` (the family under which a report lists the region) are
+stored in an audit's files.
 """
 
 from collections.abc import Iterator
@@ -32,14 +36,15 @@ from xaidiff.images.resizing import resize_antialiased
 class RegionConfig:
     """How regions are found. A blur's sigma is a share of the image's longer side."""
 
-    # The share of an image up to which a region counts as a small mark, and not as a scene.
+    # The share of an image up to which a region counts as a small mark, such as a logo. A larger
+    # region counts as a scene, such as a background.
     small_area: float = 0.2
     # The sigma of a mask's soft rim, and of the smoothing of a heat map.
     smoothing: float = 1 / 48
-    # An image has a region if the region's typical area is less than this many times its own.
+    # An image has a region if:  its area in that image > its typical area / presence_ratio.
     presence_ratio: float = 3
-    # The sigma of the blur that is subtracted to leave fine detail. Anything smoother is light and
-    # shade, and no mark.
+    # The sigma of the blur that is subtracted to leave fine detail. Anything smoother than that is
+    # taken for lighting, and not for a mark.
     detail_blur: float = 1 / 16
     # The peak that a place must reach in a heat map, as a multiple of the map's median.
     min_peak: float = 2.5
@@ -47,7 +52,8 @@ class RegionConfig:
     outline_level: float = 0.3
     # The most places that are taken from one heat map.
     max_places: int = 4
-    # A border's line varies by less than this: 6 of 255 grey levels, with room for JPEG's ripple.
+    # A border's line varies by less than this, which is 6 of 255 grey levels, with room for JPEG's
+    # ripple.
     border_tolerance: float = 6 * GREY_LEVEL
 
 
@@ -61,7 +67,12 @@ def _soft_dilate(mask: Tensor) -> Tensor:
 
 
 def _is_in_clusters(images: ImageSet, centres: Tensor, members: list[int]) -> Tensor:
-    """Return (images, 1, rows, columns): 1 for the patches in one of some clusters, else 0."""
+    """Return a map that is 1 for the patches in one of the clusters `members`, and otherwise 0.
+
+    Each image is divided into a grid of patches, which are described by the features of a
+    pretrained network. A patch belongs to the cluster with the nearest of the `centres`. The map's
+    shape is (images, 1, grid rows, grid columns).
+    """
     return torch.isin(images.patch_clusters(centres), torch.tensor(members)).float()
 
 
@@ -71,7 +82,7 @@ class Part:
 
     centres: Tensor  # (clusters, features): the centres of all the clusters
     members: list[int]  # the indices of the clusters that make up this part
-    least: float  # an image has the part if that covers more than this share of it
+    least: float  # an image has the part if the part covers more than this share of the image
 
     kind = "part"
 
@@ -108,8 +119,9 @@ class Place:
     """
 
     where: Tensor  # the (1, 1, height, width) mask
-    pattern: Tensor | float = 0  # there, the mean image with the content minus the mean one without
-    least: float = 0  # the template's response to the midpoint of those two means
+    # Inside the place: (the mean image with the content) - (the mean image without it). Outside: 0.
+    pattern: Tensor | float = 0
+    least: float = 0  # sum(image * pattern) for the image halfway between those two means
 
     kind = "place"
 
@@ -127,8 +139,9 @@ def find_places(positives: Tensor, negatives: Tensor, evidence: Tensor | None) -
     Args:
         positives: Images that get the prediction.
         negatives: Images that do not.
-        evidence: A (height, width) heat map of where edits changed that prediction, if there is
-            one. It is searched too, besides a map of where the two sets' fine detail differs.
+        evidence: A (height, width) heat map of the pixels by which generated edits changed that
+            prediction, or None. Places are sought in this map, and in a map of where the fine
+            detail of the positives differs from that of the negatives.
     """
     longer_side = max(positives.shape[2:])
     positive_detail = positives - blur(positives, REGIONS.detail_blur * longer_side)
@@ -145,7 +158,8 @@ def find_places(positives: Tensor, negatives: Tensor, evidence: Tensor | None) -
     variance_drop = (negatives.var(0) - positives.var(0)).mean(0)
     for heat_map in heat_maps:
         for region in _hottest_regions(blur(heat_map, REGIONS.smoothing * longer_side)):
-            # A mark is alike wherever it occurs, so it belongs to the set that varies less there.
+            # A mark looks the same in every image that has it. So the positives carry the mark only
+            # if they vary less in this region than the negatives do.
             if variance_drop[region].sum() >= 0:
                 pattern = region * mean_difference
                 yield Place(
@@ -156,7 +170,7 @@ def find_places(positives: Tensor, negatives: Tensor, evidence: Tensor | None) -
 
 
 def _hottest_regions(heat_map: Tensor) -> list[Tensor]:
-    """Return boolean masks of the connected regions that stand out, by falling total heat."""
+    """Return boolean masks of the connected regions that stand out, largest total heat first."""
     median = heat_map.abs().median()
     threshold = median.lerp(heat_map.max(), REGIONS.outline_level)
     is_hot = ndimage.binary_fill_holes((heat_map > threshold).numpy())

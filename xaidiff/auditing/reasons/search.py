@@ -1,24 +1,28 @@
 """Search real images for a classifier's reasons, and test each one against a control.
 
-An *answer* is a class, or the yes or the no of one label of a *multilabel* classifier. A *cue* is
-something that can be moved between images: a `Region`, whose pixels are pasted, or a `Property` of
-the whole image, such as blur. A region is a `Part` (a kind of content, wherever it lies), a place
-(fixed pixels) or a plain `Border`. A cue is a *reason* for an answer if moving it from *donors*,
-which get that answer, into *recipients*, which do not, makes the recipients get it.
+An *answer* is a class, or the yes or the no of one label of a *multilabel* classifier (which has
+independent yes/no labels). A *cue* is something that can be moved between images: a `Region`, whose
+pixels are pasted, or a `Property` of the whole image, such as blur. A region is a `Part` (a kind of
+content, wherever it lies), a place (fixed pixels) or a plain `Border`. A cue is a *reason* for an
+answer if moving it from *donors*, which get that answer, into *recipients*, which do not, makes the
+recipients get it.
 
-`auditing.audit` runs the search. The images are split in two, so that no cue is tested on the
-images that suggested it:
+`auditing.audit` runs the search, to tell a user what their classifier relies on. The images are
+split in two, so that no cue is tested on the images that suggested it:
 
 1. On the discovery half, collect candidate cues for each answer, and try each on a few recipients.
-2. Order the candidates by `flip_rate / sqrt(area)`.
+2. Order the candidates by `flip_rate / sqrt(area)`. The *flip rate* is the share of the recipients
+   that get the answer, and the *area* is the share of an image that the cue covers.
 3. On the test half, try the best of them once more, skipping any that overlaps an accepted reason.
    In the *control*, the same pixels or property come from an image with the recipient's own answer,
    so it shows how often the mere act of pasting flips a prediction. A candidate passes if its flip
    rate is high enough, and its 95% interval lies wholly above the control's.
-4. Rank the reasons by their flip rate, less the control's and less their area.
+4. Rank the reasons by `flip rate - control's flip rate - area`.
 
 Predictions are *signs*: (images, labels) tensors with +1 for each label that the classifier gives,
-and -1 for the others. *Rows* are indices into the `ImageSet`. Images run from -1 to 1.
+and -1 for the others. *Rows* are indices into the `ImageSet`, which holds the images in memory.
+Images run from -1 to 1. A `Share` is a proportion (`value`) with its 95% interval (`low`, `high`),
+measured on `of` images. A *mark* is a small region, such as a watermark.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -38,8 +42,9 @@ from xaidiff.utils.progress import progress
 
 Cue = Region | Property
 
-# (a label's index, some rows) -> a (height, width) heat map of where edits of those images changed
-# that label, or None if there are no such edits. It only suggests places, which are then tested.
+# (a label's index, some rows) -> a (height, width) heat map of the pixels by which generated edits
+# of those images changed that label, or None if there are no such edits. The map only suggests
+# places, which are then tested.
 EvidenceSource = Callable[[int, Sequence[int]], Tensor | None]
 
 
@@ -59,14 +64,15 @@ class ReasonSearchConfig:
     test_recipients: int = 60
     # A candidate must be present in more than this share of the images with its answer.
     min_prevalence: float = 0.2
-    # The largest share of an image that a region may cover. With more, it is simply another image.
+    # The largest share of an image that a region may cover. Pasting a larger region would simply
+    # replace the image.
     max_area: float = 0.7
     # The share of its recipients that a candidate must flip, in either half.
     min_flip_rate: float = 0.1
-    # A factor on a part's priority. A place or a border that does as well then goes first, since it
-    # holds the whole of a mark.
+    # A factor that lowers the priority of a `Part`. A place or a border with the same result is
+    # then tested first, which is better because it covers the whole of a mark.
     part_priority: float = 0.75
-    # The most candidates that are tested in one round.
+    # The most candidates that one call of `_test_in_order` tests.
     max_tests: int = 14
     # The most reasons that are reported.
     max_reasons: int = 6
@@ -116,7 +122,7 @@ class Trial:
 
     @property
     def is_small(self) -> bool:
-        """Whether the cue covers no more than a mark would. That is true of every property."""
+        """Whether the cue's area is no larger than a mark's. A property's area is 0."""
         return self.area <= REGIONS.small_area
 
 
@@ -124,7 +130,7 @@ def _priority(trial: Trial) -> float:
     """Return flip_rate / sqrt(area), by which candidates are ordered for the test.
 
     Of two candidates that overlap, the first to pass is kept, so needless area must cost something.
-    Properties and tiny regions all count as having one least area.
+    The area has a floor, so properties and tiny regions all count as equally large.
     """
     weight = REASON_SEARCH.part_priority if isinstance(trial.cue, Part) else 1
     return weight * trial.flip_rate.value / max(trial.area, REGIONS.small_area / 2) ** 0.5
@@ -145,11 +151,13 @@ class ReasonSearch:
         """Return the passed test of each reason, strongest first.
 
         A large reason may hold both wanted and unwanted things, as a face holds a smile and a man's
-        eyes. So if there is room, its small pieces that pass on their own follow the other reasons.
+        eyes. So if fewer than `max_reasons` were found, the small candidate regions inside a large
+        reason are tested too. Those that pass come last in the list.
 
         Args:
             answers: The answers to find reasons for, from `testable_answers`.
-            centres: The clusters of patch features that define parts, or None to try no parts.
+            centres: The centres of the clusters of patch features that define parts, or None to try
+                no parts.
             evidence: A source of heat maps that suggest places.
         """
         promising = self._screen_candidates(answers, centres, evidence)
@@ -166,7 +174,10 @@ class ReasonSearch:
         return reasons[: REASON_SEARCH.max_reasons]
 
     def testable_answers(self, labels: Sequence[int]) -> list[Answer]:
-        """Return the labels' answers that enough images get and enough do not, most even first."""
+        """Return those answers of the labels that enough images get, and enough do not get.
+
+        The answers that split the images most evenly come first.
+        """
         signs = (1, -1) if self.multilabel else (1,)
         smaller_side = {}
         for label in labels:
@@ -188,7 +199,8 @@ class ReasonSearch:
     def rows_in(self, half: Half, condition: Tensor | None = None) -> Tensor:
         """Return the rows of one half, or those of them for which a boolean vector is true.
 
-        Images with the same prediction go to the halves in turn, so that a rare one is in both.
+        Images with the same prediction go to the halves in turn, so that a rare prediction occurs
+        in both halves.
         """
         _, groups = self.predictions.unique(dim=0, return_inverse=True)
         rows = groups.argsort(stable=True)[half::2].sort().values
@@ -197,11 +209,13 @@ class ReasonSearch:
     def move_cue(self, trial: Trial, sources: Tensor) -> Tensor:
         """Return the trial's recipients, with the cue moved in from the rows `sources`.
 
-        The sources are the trial's donors, or the control's. Either way, a region's mask is that of
-        the trial's donors, so the control changes exactly the same pixels.
+        The sources are the trial's donors, or the images that the control takes pixels from. Either
+        way, a region's mask is that of the trial's donors, so the control changes exactly the same
+        pixels.
         """
         recipients = self.images[trial.recipients]
         if isinstance(trial.cue, Property):
+            # `transfer` gives the property to each recipient whose source has clearly more of it.
             replacement = trial.cue.transfer(recipients, self.images[sources])
             alpha = torch.ones(())
         else:
@@ -211,7 +225,7 @@ class ReasonSearch:
             in_recipients = region.mask(self.images, trial.recipients)
             in_sources = region.mask(self.images, sources)
             alpha = alpha * (1 - in_recipients.maximum(in_sources))
-        return quantise(recipients.lerp(replacement, alpha))
+        return quantise(recipients.lerp(replacement, alpha))  # rounded to 8 bits
 
     def _flips(self, trial: Trial, sources: Tensor) -> Tensor:
         """Return, for each recipient, whether it gets the trial's answer after `move_cue`."""
@@ -222,8 +236,9 @@ class ReasonSearch:
     ) -> Trial | None:
         """Try a cue in one half. Return None if it is too rare or too large, or has no recipient.
 
-        A region is pasted around the small regions among the `known` reasons. Otherwise it would
-        get the credit for covering them.
+        `known` holds the reasons that were accepted already. When a region is pasted, the small
+        regions among them are left untouched. Otherwise the new region would get the credit for
+        flips that come from covering those.
         """
         has_answer = answer.matches(self.predictions)
         donors = self.rows_in(half, has_answer & cue.is_present(self.images))
@@ -278,7 +293,10 @@ class ReasonSearch:
         return sorted(promising, key=_priority, reverse=True)
 
     def _test_in_order(self, candidates: Sequence[Trial], known: Sequence[Trial]) -> list[Trial]:
-        """Test the first candidates that repeat no reason. Return the new reasons, best first."""
+        """Test candidates in order, and return the new reasons, best first.
+
+        A candidate is skipped if it is the same thing as a `known` reason or an accepted one.
+        """
         accepted = list(known)
         test_count = 0
         for candidate in candidates:
@@ -317,8 +335,9 @@ class ReasonSearch:
     def _repeats(self, candidate: Trial, reason: Trial) -> bool:
         """Return whether two cues are the same thing.
 
-        Two properties are if they are of one kind. Two regions are if more than half of the smaller
-        one lies in the other. The cues of two different yes/no labels never are.
+        Two properties are the same if they have the same `kind`, such as "colour". Two regions are
+        the same if more than half of the smaller one lies in the other. Cues for two different
+        yes/no labels are never the same.
         """
         if self.multilabel and candidate.answer.label != reason.answer.label:
             return False
@@ -336,10 +355,11 @@ class ReasonSearch:
 
             strength = flip rate - control's flip rate - area - credit due to a property
 
-        Any large region flips some predictions, so it loses its area. Pasted pixels also bring the
-        donor's properties along, so a region loses what the strongest property flips when it is
-        applied only outside that region. A property that works only through the region costs it
-        nothing.
+        Any large region flips some predictions, so the area is subtracted. Pasted pixels also bring
+        the donor's properties along, so a region may flip predictions only because of a property.
+        To measure that, each property among the reasons is applied only outside the region. The
+        highest flip rate that results, minus that property's control, is the credit that is
+        subtracted. A property that works only inside the region therefore takes no credit.
         """
         strength = reason.flip_rate.value - reason.control.value - reason.area
         if isinstance(reason.cue, Property):

@@ -1,11 +1,16 @@
 """Write one plain sentence about something that a classifier relies on, for an audit's report.
 
-An example: A fixed area with yellow in it, at the top of the image, speaks for “cat”.
+An *audit* finds such things in a folder of images. An example of a sentence: "A fixed area with
+yellow in it, at the top of the image, speaks for “cat”." To *speak for* a prediction is to make the
+classifier give it.
 
 The input is a `Trial`, in which a *cue* was moved from *donor* images into *recipient* images and
-flipped their prediction. A cue is a `Property` of the whole image, which has a name already, or a
-region with a mask from 0 to 1. Nothing here recognises objects. Each word about a region stands for
-something that was measured: its size, its position, and the colour that it brings in.
+flipped their prediction. A cue is a `Property` of the whole image, which has a name already, such
+as "blurrier", or a region with a mask from 0 to 1. A region is a `Place` (the same pixels in every
+image), a `Border` of plain colour, or else a *part* (a kind of content, such as eyes, wherever it
+lies). A trial's `donors` and `recipients` are indices into an `ImageSet`, which holds the images in
+memory. Nothing here recognises objects. Each word about a region stands for something that was
+measured: its size, its position, and the colour that it brings in.
 """
 
 from dataclasses import dataclass
@@ -25,16 +30,18 @@ from xaidiff.auditing.reasons.search import Trial
 class WordingConfig:
     """The thresholds at which a position or a colour is named."""
 
-    # How many of a trial's moves are measured.
+    # How many of a trial's moves, each from one donor to one recipient, are measured.
     measured_moves: int = 24
     # A colour is named if its share of the region's pixels grows by more than this in the move.
     min_colour_gain: float = 0.12
-    # A position is named if more than this share of the donors have the region at one same pixel.
+    # A position is named if more than this share of the donors have some pixel of the region in
+    # common.
     min_overlap: float = 0.4
-    # A region is compact, and named by its centre, up to this mean distance from that centre. The
-    # unit is the image's side.
+    # A region is compact if its pixels' mean distance from its centre is at most this share of the
+    # image's side. A compact region's position is that of its centre.
     max_compact_radius: float = 0.2
-    # A region that is not compact is named by a layout that holds more than this share of it.
+    # A region that is not compact gets the first phrase in `_LAYOUT_CELLS` whose cells hold more
+    # than this share of the region.
     min_layout_share: float = 0.8
 
 
@@ -94,8 +101,8 @@ def describe_reason(trial: Trial, images: ImageSet, answer_name: str) -> str:
 def describe_position(mask: Tensor) -> str:
     """Return a phrase, such as "at the top left of the image", for a (height, width) mask.
 
-    Only a compact region is named by its centre of mass. The centre of a frame, or of several
-    separate pieces, lies outside the region.
+    Only a compact region is named by its centre of mass. The centre of a ring-shaped region, or of
+    several separate pieces, lies outside the region.
     """
     weights = mask / mask.sum().clamp(min=1e-9)
     axes = [(torch.arange(side) + 0.5) / side for side in weights.shape]
