@@ -1,15 +1,17 @@
-"""The explainer in a web browser: the page, and what lets a browser run the models by itself.
+"""xaidiff's web page, and what lets a browser explain an image classifier without a server.
 
-`xaidiff site` writes a static web page, a "site", that explains the visitor's photos with no
-server. The tensor arithmetic is not rewritten for that. Each step of it is traced from the Python
+xaidiff explains a classifier by editing a photo until the classifier changes its answer. The
+command `xaidiff site` writes a static web page, a "site", that does this in the visitor's browser.
+The tensor arithmetic is not rewritten for the browser. Each step of it is traced from the Python
 function into an ONNX graph, which ONNX Runtime Web runs. Only the loops around the steps, and the
-reading and cropping of photos, are written a second time in JavaScript. The cases in
-`tests/golden/` check that the two versions agree.
+reading and cropping of photos, are written a second time in JavaScript. Tests with the stored cases
+in `tests/golden/` check that the Python and the JavaScript agree.
 
 Python modules, from the top down:
 
 - `files`: collects the files that a browser needs. The rest of xaidiff starts here.
-- `graphs`: exports the graphs of one model, and describes the model to the JavaScript.
+- `graphs`: exports the graphs of one classifier and of the networks that explain it, and describes
+  them to the JavaScript.
 - `face_graphs`: exports the graphs that draw named edits, such as a smile, on a face.
 - `config`: gathers Python's tuning constants for the JavaScript.
 - `tracing`: turns one PyTorch function into one ONNX graph.
@@ -18,6 +20,8 @@ Python modules, from the top down:
 
 JavaScript folders:
 
-- `page/`: the user interface, which the Gradio app and the static pages share.
-- `worker/`: the Web Worker that runs the graphs. `worker.js` is its entry, and maps its scripts.
+- `page/`: the user interface, which is shared by the static pages and by xaidiff's Gradio app (the
+  same page with a Python server behind it).
+- `worker/`: the Web Worker that runs the graphs. `worker.js` is its entry point, and lists its
+  scripts.
 """

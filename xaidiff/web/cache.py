@@ -1,12 +1,12 @@
 """A cache on disk for the slow parts of writing a static web page that runs our models.
 
-It holds downloaded JavaScript libraries, models that were exported as ONNX graphs, and the
-precomputed results of the built-in models. A file is known by its path within the cache's folder,
-such as "runtime/cpu.js".
+It holds downloaded JavaScript libraries, networks that were exported as ONNX graphs, and
+precomputed explanations for the built-in models: the image classifiers that come with xaidiff. A
+file is known by its path within the cache's folder, such as "runtime/cpu.js".
 
 Beside each file is another, NAME.sha256, with its checksum. A file that is missing or fails its
-checksum counts as not cached, and the caller makes it again. So the folder can be deleted at any
-time.
+checksum counts as not cached, and the caller makes it again. The folder can therefore be deleted at
+any time.
 """
 
 import functools
@@ -38,6 +38,7 @@ def _installation_digest() -> bytes:
     package = Path(__file__).parents[1]
     paths = [*package.rglob("*.py"), package / "utils/words.json"]
     for folder in ("checkpoints", "assets"):
+        # `shipped_path` finds a folder of data that is installed with the package.
         paths += shipped_path(folder).glob("*/*.*")
     digest = hashlib.sha256(torch.__version__.encode())
     for path in sorted(paths):
@@ -48,8 +49,8 @@ def _installation_digest() -> bytes:
 def cache_key(*key: object) -> str:
     """Return a file name, without a suffix, under which to cache what was computed for `key`.
 
-    The name depends on `repr(key)` and on the installed xaidiff, so a result of other code or other
-    weights is never found.
+    The name depends on `repr(key)` and on the installed xaidiff, so a result that was computed with
+    other code or other weights is never reused.
     """
     return hashlib.sha256(_installation_digest() + repr(key).encode()).hexdigest()[:16]
 

@@ -1,22 +1,31 @@
 """Export the steps of `xaidiff.faces` as ONNX graphs, so that a browser can edit a face.
 
-That package draws "features" on a portrait: named edits such as a smile, a beard or eyeglasses. An
-edit is one `amount` for each feature, where 0 is no change, and a `style`, the number of a variant
-such as the shape of the frames. It is drawn in three phases, and each step of each is one graph:
+xaidiff explains an image classifier by editing a photo until the classifier changes its answer. The
+package `xaidiff.faces` draws "features" on a portrait: named edits such as a smile, a beard or
+eyeglasses. An edit is one `amount` for each feature, where 0 is no change, and a `style`, the
+number of a variant such as the shape of the eyeglasses. An edit is drawn in three phases. Each step
+within a phase is one graph:
 
-1. Analyse the photo, once: the face's landmarks, and masks of its parts, the hair and the person.
-2. Plan an edit: work out the warp and the colour layers, which do not depend on a picture's size.
+1. Analyse the photo, once: `face` has the landmarks (`points`) and the masks of the face's parts
+   (`parts`), and `around` has the masks of the hair and of the whole person.
+2. Plan an edit: work out the warp and the colour layers, which do not depend on a picture's size. A
+   "retouch" is such a layer, which is added to the photo.
 3. Draw the plan on a `Canvas`: a picture, with the position of each pixel relative to the face.
    A graph has fixed sizes, so these steps are exported twice: as "small.NAME" for the classifier's
    picture, and as "large.NAME" for the larger one that the page shows.
 
 `xaidiff.web.graphs` calls `export_face_graphs`, and `xaidiff/web/worker/face_renderer.js` chains
 the graphs as `xaidiff.faces.renderer` chains the functions. The JavaScript uses the graphs' names,
-the keywords of their inputs, and the keys of their results, so none of these can change alone.
+the keywords of their inputs, and the keys of their results, so a change to any of these needs the
+same change in the JavaScript.
 
 Pictures have the shape (1, channels, height, width), and values from -1 to 1. Positions are in "the
 face's frame", in which the aligned square around the face runs from -1 to 1. The inputs here are
 only examples for tracing, so their values do not matter.
+
+The "built-in face model" is a classifier of face attributes that comes with xaidiff, with its own
+networks. One of them is the "editor", an image-to-image network, which is used here to remove
+things from a face.
 """
 
 from collections.abc import Callable
@@ -77,13 +86,17 @@ def _editor_views(portrait: Tensor) -> dict[str, Tensor]:
 
 
 def _limits_and_prices(face: Face, around: Surroundings, log_odds: Tensor) -> dict[str, Tensor]:
-    """Return each feature's range of amounts for this face, and what the search pays to use it.
+    """Return each feature's range of amounts for this face, and its price.
+
+    The search for an edit prefers features with a low price.
 
     Args:
         face: the analysed face.
         around: the masks of its hair and person.
-        log_odds: the built-in face classifier's, which tell whether it has eyeglasses, say.
+        log_odds: the built-in face classifier's answers for this face. They rule out changes that
+            make no sense on it, such as a second pair of eyeglasses.
     """
+    # How much of each feature the face has already.
     present_amounts = feature_scores(face)
     allowed = redrawing.restrict_limits(realistic_limits(present_amounts), log_odds, around)
     return {"limits": allowed, "prices": feature_prices(present_amounts)}
@@ -105,15 +118,16 @@ def _export_analysis(exporter: _Exporter) -> Examples:
 
 def _editor_request(ask: Tensor, style: Tensor) -> dict[str, Tensor]:
     """Return the editor's inputs for removing one thing, and the share of its change to use."""
+    # `ask` has an amount for each removable feature, and only the one to remove is not 0.
     request, share = redrawing.editor_request(ask, style)
     return request._asdict() | {"share": share}
 
 
 def _export_removal(exporter: _Exporter, examples: Examples) -> None:
-    """Export the steps before and after the editor, the network that removes things from a face.
+    """Export the steps that run before and after the editor removes something from a face.
 
-    It takes off eyeglasses, bangs or a beard, or darkens blond hair. `ask` holds the amounts of
-    those four features. Its output becomes a "retouch": a layer that is added to the photo.
+    The editor takes off eyeglasses, bangs or a beard, or darkens blond hair. `ask` holds the
+    amounts of those four features. The editor's output is converted to a retouch.
     """
     views = examples["views"]
     ask = redrawing.removal_amounts(examples["amounts"])
@@ -136,6 +150,7 @@ def _reshaping(points: Tensor, amounts: Tensor) -> dict[str, Tensor]:
     return {
         "amounts": amounts,
         "warp": shape.warp_field(points, moved_points),
+        # The shape of the new mouth, and the opacities of drawn teeth and of a line between lips.
         "profile": teeth.mouth_profile(moved_points),
         "opacities": teeth.mouth_opacities(points, moved_points),
     }
@@ -157,7 +172,8 @@ def _export_planning(exporter: _Exporter, examples: Examples) -> Examples:
         # The texture of dyed hair, and the colour changes of make-up and expression.
         "strands": export("strands", hair.strands, face=face),
         "tint": export("tint", colours.tint_layer, amounts=amounts),
-        # Drawn wrinkles and facial hair, blurred to match a pixel of this size, and drawn bangs.
+        # "textures" are drawn wrinkles and facial hair, blurred to match a pixel of this size.
+        # "fringe" is the texture of drawn bangs.
         "textures": export("textures", skin_textures, style=style, pixel=torch.tensor(0.01)),
         "fringe": export("fringe", bangs_texture, style=style),
     }
@@ -180,6 +196,8 @@ def _canvas(
     """Return a picture's canvas. A graph has no optional input, so `is_locked` turns `lock` on."""
     everywhere = torch.ones_like(picture[:, :1])
     canvas = make_canvas(picture, to_frame, photo_pixel, everywhere)
+    # `free` is 1 where a pixel may change. `lock.at(canvas.places)` samples the user's mask at the
+    # canvas's pixels.
     return canvas._replace(free=everywhere.lerp(lock.at(canvas.places), is_locked))
 
 
@@ -195,6 +213,7 @@ _DRAWING_STEPS: dict[str, tuple[Callable[..., Tensor], list[str]]] = {
     "drawMouth": (teeth.draw_mouth, ["canvas", "face", "profile", "opacities"]),
     "drawEyeglasses": (draw_eyeglasses, ["canvas", "maps", "face", "amounts", "style"]),
     "adjustLighting": (colours.adjust_lighting, ["maps", "amounts"]),
+    # Keeps a black-and-white photo grey, and undoes any change outside the user's mask.
     "limitChange": (limit_change, ["canvas", "face"]),
 }
 
@@ -222,13 +241,15 @@ def _export_drawing(
 def _reduce_edit(
     x: Tensor, before: Tensor, after: Tensor, is_lanczos: Tensor, face: Face
 ) -> Tensor:
-    """Return the classifier's 8-bit picture `x` with a change that was drawn at the large size.
+    """Return the classifier's 8-bit picture `x` plus the change from `before` to `after`.
 
-    A graph cannot branch, so it shrinks the change with both filters, and `is_lanczos` picks one.
+    The change was drawn at the large size. A graph cannot branch, so it shrinks the change with
+    both a Lanczos and a bilinear filter, and `is_lanczos` picks one result.
     """
     by_lanczos = downscale_change(x, before, after, True)
     by_bilinear = downscale_change(x, before, after, False)
     change = torch.where(is_lanczos > 0, by_lanczos, by_bilinear)
+    # `colourfulness` runs from 0 for a black-and-white photo to 1 for a colour photo.
     return add_and_quantise(x, change, face.colourfulness)
 
 
@@ -239,7 +260,8 @@ def export_face_graphs(x: Tensor, large: Tensor, borrows_priors: bool) -> dict[s
         x: an example picture at the classifier's size.
         large: an example picture at the size that the page shows.
         borrows_priors: whether the classifier has no diffusion model of its own to score realism.
-            The built-in face model's then does that, and needs the face cropped its own way.
+            The built-in face model's diffusion model then scores realism, and needs its own crop of
+            the face.
     """
     exporter = _Exporter()
     examples: Examples = {
@@ -256,7 +278,7 @@ def export_face_graphs(x: Tensor, large: Tensor, borrows_priors: bool) -> dict[s
     face = examples["face"]
 
     small_surface = _export_drawing(exporter, "small", x, examples)
-    # The same head before other backgrounds, to test whether the classifier reads only the face.
+    # The same head on other backgrounds, to test whether the classifier reads only the face.
     exporter.export("inOtherSurroundings", in_other_surroundings, **small_surface, parts=face.parts)
     if x.shape[1] == 1:
         exporter.export("grey", lambda picture: luma(picture), picture=x.expand(-1, 3, -1, -1))

@@ -1,15 +1,17 @@
 """Collect the files with which a browser runs our models, and serve a folder of them locally.
 
-Two callers need these files. `xaidiff site` copies them into a static web page, a "site". The
-Gradio app serves them for its live camera view, which is too quick for a round trip to a server.
+xaidiff explains an image classifier by editing a photo until the classifier changes its answer, and
+can do so in a browser. Two callers need the files for that. The command `xaidiff site` copies them
+into a static web page, a "site". xaidiff's Gradio app serves them for its live camera view, which
+has no time to send each frame to the server.
 
 The files are, by their paths in a site:
 
 - `runtime/cpu.*` and `runtime/gpu.*`: ONNX Runtime Web, from `xaidiff.web.packages`.
 - `runtime/*.js`: our own scripts. They form the "worker", the Web Worker that runs the models.
 - `models/*.bin`: the ONNX graphs of each bundle, from `xaidiff.web.graphs`. A bundle is a
-  classifier together with the networks that explain it: a diffusion prior of its images, and
-  perhaps an editor, a network that was trained to edit an image toward a label.
+  classifier together with the networks that explain it: a "prior", which is a diffusion model of
+  its images, and perhaps an editor, a network that was trained to edit an image toward a label.
 """
 
 import functools
@@ -35,7 +37,8 @@ ISOLATION_HEADERS = {
     "cross-origin-embedder-policy": "require-corp",
 }
 
-# What `xaidiff.web.graphs.export_model` returns, plus the tuning constants under "config".
+# What `xaidiff.web.graphs.export_model` returns, plus the tuning constants under "config". Its
+# "graphs" has the path and the size of each ONNX file.
 ModelDescription = dict[str, Any]
 
 
@@ -48,6 +51,7 @@ class BrowserExport(NamedTuple):
 
 def _description_file(bundle: Bundle) -> str:
     """Return the name under which the cache holds the description of a bundle's export."""
+    # The fingerprint is a hash of the bundle's weights and settings.
     return f"{cache_key(bundle.name, bundle.fingerprint())}.json"
 
 
@@ -57,6 +61,7 @@ def _graph_paths(model: ModelDescription) -> list[str]:
 
 def _combine(models: Sequence[ModelDescription]) -> BrowserExport:
     """Combine exported models with the runtime and the worker's scripts."""
+    # `RUNTIME.files` has the paths of ONNX Runtime Web's files.
     cached = list(RUNTIME.files)
     for model in models:
         cached += _graph_paths(model)
@@ -116,8 +121,9 @@ def export_for_browser(bundles: Sequence[Bundle], built_in: Collection[str] = ()
 def read_cached_export(bundles: Sequence[Bundle]) -> BrowserExport | None:
     """Return what `xaidiff site` has left in the cache for these bundles, or None if nothing.
 
-    It exports and downloads nothing. Only bundles with a built-in editor count: whoever opens the
-    app can download these files, and a user's own weights are never published unasked.
+    It exports and downloads nothing. It includes only bundles whose editor comes with xaidiff, and
+    was not trained by the user (`own_editor`). The reason is that whoever opens the app can
+    download these files, and a user's own weights are never published unasked.
     """
     if not all(is_cached(path) for path in RUNTIME.files):
         return None
@@ -129,8 +135,9 @@ def read_cached_export(bundles: Sequence[Bundle]) -> BrowserExport | None:
 def weight_licences(bundles: Sequence[Bundle]) -> bytes:
     """Return one Markdown file with the model cards and licences of all weights in a site.
 
-    A bundle that aligns faces brings the face detector's weights with it. One that is explained by
-    face features (named edits, such as a smile) also brings the weights that draw those.
+    A site includes the face detector's weights if a bundle crops each photo to a face (its
+    `framing` is "face"). If a bundle is explained by named edits of a face, such as a smile
+    (`prefers_features`), the site also includes the weights that draw those edits.
     """
     cards = [join_cards(bundle.classifier.card, bundle.prior_card) for bundle in bundles]
     draws_features = any(bundle.prefers_features for bundle in bundles)

@@ -16,8 +16,11 @@ A model is a `Bundle`, and `Models` holds a bundle's networks ready to run:
 
 Pictures have the shape (1, channels, height, width), and values from -1 to 1. `x` is a picture at
 the classifier's size, `edited` is an edit of it, and `large` is `x` at the size that the page
-shows. The example pictures here serve only for tracing. The scripts pass a graph's inputs in the
-order in which they are given to `export_graph`.
+shows. The example pictures here are fixed test patterns (`probe_images`), and serve only for
+tracing. The scripts pass a graph's inputs in the order in which they are given to `export_graph`.
+
+"The built-in face model" is a bundle for face attributes that comes with xaidiff (`FACE_BUNDLE`).
+Other models borrow some of its networks (`face_networks()`).
 """
 
 import hashlib
@@ -66,6 +69,7 @@ def _example_pictures(bundle: Bundle) -> tuple[Tensor, Tensor]:
 
     They differ at every pixel, so that no function takes a shortcut for an unchanged picture.
     """
+    # `bundle.denoiser` is the prior's network, which sets the number of channels.
     x = probe_images(bundle.denoiser.channels, bundle.image_size)[-2:-1]
     return x, torch.where(x > 0, x - 1, x + 1)
 
@@ -80,6 +84,7 @@ def _example_large_picture(bundle: Bundle) -> Tensor:
 
 def _exportable_copy(classifier: Classifier) -> Classifier:
     """Return a copy with contiguous weights. The exporter fails on pooling with channels last."""
+    # `arguments()` are the keyword arguments with which `classifier` was made.
     copy = Classifier(classifier.network, **classifier.arguments())
     for tensor in copy.network.parameters():
         tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
@@ -106,6 +111,7 @@ def _onnx_classifier_graphs(classifier: Classifier, network: OnnxNetwork, x: Ten
 
     def prepare(x: Tensor) -> Tensor:
         batch_size = network.batch or 1  # the file may fix one
+        # `prepare` converts a picture to the network's size, channels and normalisation.
         batch = classifier.prepare(x).repeat(batch_size, 1, 1, 1)
         return batch.permute(0, 2, 3, 1) if network.channels_last else batch
 
@@ -130,6 +136,7 @@ def _gradient_graphs(classifier: Classifier, x: Tensor) -> Graphs:
 
     def gradient(x: Tensor, weights: Tensor) -> Tensor:
         x = x.detach().requires_grad_()
+        # These log-odds come from a faster copy of the network. Only their last digits can differ.
         log_odds = classifier.guiding_log_odds(x)
         return torch.autograd.grad((weights * log_odds).sum(), x)[0]
 
@@ -171,10 +178,14 @@ def _edit_graph(editor: FittedEditor, x: Tensor) -> str:
     def edit(x: Tensor, *request: Tensor) -> Tensor:
         return editor.edit(x, EditRequest(*request))
 
+    # `editor.columns` lists the labels that the editor has learned.
     for_each_label = torch.ones(1, len(editor.columns))
     request = EditRequest(
+        # +1 turns a label on, and -1 turns it off.
         signs=for_each_label,
+        # How far to go: 0 is the decision boundary, and 1 a typical picture beyond it.
         levels=for_each_label,
+        # Two random inputs: a vector that varies the edit's look, and noise for each pixel.
         style=torch.ones(1, STYLE_SIZE),
         grain=torch.ones(1, 1, *editor.size),
     )
@@ -185,8 +196,8 @@ def _pruning_graphs(models: Models, x: Tensor, edited: Tensor) -> Graphs:
     """Export the steps of pruning, which undoes those parts of an edit that the classifier ignores.
 
     "changeMap" shows where the edit is. The scripts cut that map into connected parts, and give one
-    mask for each (`seeds`). "trials" returns pictures with and without each part, and "prune" takes
-    the classifier's log-odds for them and returns the pruned picture.
+    mask for each (`seeds`). "trials" returns pictures with and without each part. "prune" takes the
+    classifier's log-odds for those pictures, and returns the pruned picture.
     """
     multilabel = models.classifier.multilabel
     signs = torch.ones(1, len(models.classifier.labels))
@@ -195,6 +206,7 @@ def _pruning_graphs(models: Models, x: Tensor, edited: Tensor) -> Graphs:
 
     def export_prune(models: Models) -> str:
         def prune(x: Tensor, signs: Tensor, held: Tensor, mask: Tensor, *rest: Tensor) -> Tensor:
+            # A `Problem` is the task that the edit solves, and its `Goal` is the wanted labels.
             problem = Problem(x, Goal(signs, multilabel), held, seed=0, steps=0, mask=mask)
             return pruning.apply_pruning(models, problem, *rest)
 
@@ -214,7 +226,7 @@ def _pruning_graphs(models: Models, x: Tensor, edited: Tensor) -> Graphs:
         "changeMap": export_graph(pruning.change_map, x=x, edited=edited),
         "trials": export_graph(pruning.trial_images, x=x, edited=edited, seeds=seeds),
         "prune": export_prune(models),
-        # For the live camera view, without the final denoising step.
+        # For the live camera view, without the final denoising by the fine prior (`fine`).
         "pruneQuickly": export_prune(replace(models, fine=None)),
     }
 
@@ -227,8 +239,8 @@ def _kind_of_change(x: Tensor, edited: Tensor) -> Tensor:
 def _metric_graphs(models: Models, x: Tensor, edited: Tensor) -> Graphs:
     """Export the steps that measure an edit.
 
-    A model with no prior borrows those of the built-in face model. They score a crop of the face
-    at that model's size, and not `x` itself.
+    A model with no prior borrows the prior and the fine prior of the built-in face model. Those
+    score a crop of the face at the face model's size, and not `x` itself.
     """
     if isinstance(models.prior, NoPrior):
         priors = face_networks()
@@ -249,9 +261,10 @@ def _metric_graphs(models: Models, x: Tensor, edited: Tensor) -> Graphs:
         # The negative ELBO in bits per dimension, which is lower for a more realistic picture.
         "fidelity": export_graph(measure_fidelity, x=scored, noise=fidelity_noise(scored)),
         "kindOfChange": export_graph(_kind_of_change, x=x, edited=edited),
-        # Blurred, turned and noised copies, in which a robust edit keeps its label.
+        # Blurred, rotated and noised copies of a picture. A robust edit keeps its label in them.
         "perturb": export_graph(perturb, x=x, noise=noise),
-        # Makes a per-pixel attribution sum to the log-odds that the edit gained.
+        # Corrects a per-pixel attribution (`values`) so that its sum is the log-odds that the edit
+        # gained. `size` is the size of the change at each pixel.
         "balance": export_graph(
             calibrate_map, values=heat_map, size=heat_map, gained=torch.ones(1)
         ),
@@ -263,8 +276,9 @@ def _metric_graphs(models: Models, x: Tensor, edited: Tensor) -> Graphs:
 def _enlarging_graphs(models: Models, x: Tensor, edited: Tensor, large: Tensor) -> Graphs:
     """Export the steps that carry an edit of `x` over to `large`, as `Zoom` does.
 
-    `Zoom` enlarges in one or more doublings, and caches the detail that the enlarger adds to the
-    unedited picture in each. A graph cannot cache, so "guessDetail" returns that detail once for a
+    `Zoom` is the class that does this in Python. It doubles the size one or more times (its
+    `stages`). For each doubling, it caches the detail that the enlarger (`models.upscaler`) adds to
+    the unedited picture. A graph cannot cache, so "guessDetail" returns that detail once for a
     photo, and "enlarge" takes it as an input.
     """
 
@@ -313,7 +327,7 @@ def _pasting_graphs(x: Tensor, edited: Tensor) -> Graphs:
 
 
 def _face_detector_graph() -> str:
-    """Export the face detector. For each anchor, it gives a score and some (x, y) points."""
+    """Export the face detector. For each anchor box, it gives a score and some (x, y) points."""
 
     def detect(x: Tensor) -> tuple[Tensor, Tensor]:
         scores, points = face_detector.load_detector()(x)
@@ -323,10 +337,11 @@ def _face_detector_graph() -> str:
 
 
 def _borrowed_graphs() -> Graphs:
-    """Export those networks of the built-in face model that help to draw face features.
+    """Export those networks of the built-in face model that help to draw named edits on a face.
 
     Its classifier tells what a face wears, and its editor takes things such as eyeglasses off.
-    Equal graphs have equal paths, so a page that also offers that model holds them once.
+    Equal graphs have equal paths, so a page that also offers the face model itself holds only one
+    copy of them.
     """
     bundle = read_bundle(FACE_BUNDLE)
     models = face_networks()
@@ -362,13 +377,14 @@ def _all_graphs(bundle: Bundle, models: Models, large: Tensor) -> Graphs:
         borrows_priors = isinstance(models.prior, NoPrior)
         graphs |= _with_prefix("borrowed", _borrowed_graphs())
         graphs |= _with_prefix("face", export_face_graphs(x, large, borrows_priors))
+    # A `framing` of "face" means that each photo is cropped to a face for the classifier.
     if bundle.framing == "face" or bundle.prefers_features:
         graphs["detect"] = _face_detector_graph()
     return graphs
 
 
 def _typical_log_odds(models: Models) -> list[float]:
-    """Return the log-odds that real images typically get: for each label's yes, then for its no."""
+    """Return the log-odds that real images typically get: for all yes answers, then all no."""
     yes = torch.eye(len(models.classifier.labels))
     return [
         min(models.typical_log_odds(signs[None]), _JSON_INFINITY)
@@ -410,5 +426,6 @@ def export_model(bundle: Bundle) -> dict[str, Any]:
         "typicalLogOdds": _typical_log_odds(models),
         "diffusionSteps": models.settings.steps,
         "hasFinePrior": borrows_priors or bool(models.fine),
+        # Whether the prior was trained too little for its realism scores to be trusted.
         "isPriorUndertrained": not borrows_priors and models.prior.is_undertrained,
     }

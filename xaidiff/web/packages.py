@@ -47,8 +47,9 @@ class Package:
         return f"{self.name}-{self.version}.tgz"
 
 
-# There is a build for the CPU and one for WebGPU. Each is a script and its WebAssembly, which we
-# store gzipped. The names avoid ".mjs" and ".gz", since file servers disagree on how to send those.
+# There is a build for the CPU and one for WebGPU. Each build is a script and a WebAssembly file,
+# and we store the WebAssembly gzipped. The names avoid ".mjs" and ".gz", since file servers
+# disagree on how to send those.
 RUNTIME = Package(
     name="onnxruntime-web",
     version=RUNTIME_VERSION,
@@ -63,7 +64,7 @@ RUNTIME = Package(
 
 
 def _script_package(name: str, version: str, script: str, sha512: str) -> Package:
-    """Describe a package from which a site takes one script, and then its licence."""
+    """Describe a package from which a site takes two files: a script and the licence."""
     stem = f"runtime/{name}-{version}"
     files = {f"{stem}.js": script, f"{stem}.LICENSE.txt": "LICENSE"}
     return Package(name, version, sha512, files)
@@ -175,8 +176,8 @@ def _download(package: Package) -> bytes:
 def fetch_package(package: Package) -> None:
     """Put a package's files into the cache, unless they are there already.
 
-    If the user has put the package's archive into the cache's folder, nothing is downloaded. That
-    is the way to use a registry whose login only npm knows.
+    If the user has put the package's archive into the cache's folder, nothing is downloaded. A user
+    whose registry needs a login that only npm knows can put the archive there with `npm pack`.
 
     Raises:
         InputError: if the download fails, or does not match the pinned hash.

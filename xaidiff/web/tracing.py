@@ -1,11 +1,13 @@
 """Turn a PyTorch function into an ONNX graph that a browser can run.
 
-`xaidiff.web.graphs` and `xaidiff.web.face_graphs` call this for each tensor computation that our
-static web page needs. The function may close over networks, and may call `torch.autograd.grad`.
+`xaidiff.web.graphs` and `xaidiff.web.face_graphs` call this module for each tensor computation that
+xaidiff's static web page runs in the visitor's browser. The exported function may close over
+networks, and may call `torch.autograd.grad`.
 
 1. `make_fx` runs the function on example inputs, and records PyTorch's low-level (ATen) operations.
    ONNX has no backward operations, so those are replaced by forward ones as they are recorded.
-2. The recording is hashed. If `xaidiff.web.cache` has a graph with that hash, we are done.
+2. The recording is hashed. If the cache on disk (`xaidiff.web.cache`) has a graph with that hash,
+   we are done.
 3. Otherwise `torch.onnx.export` converts the recording, and the graph is gzipped into the cache.
 
 A graph has the fixed shapes of its example inputs. It is known by its path, "models/HASH.bin",
@@ -84,7 +86,7 @@ def _adaptive_pool_backward(gradient: Tensor, x: Tensor) -> Tensor:
 
 
 def _max_pool_backward(gradient: Tensor, x: Tensor, *options: Any) -> Tensor:
-    """Return a max pool's gradient for its input: each output's goes to where its maximum was."""
+    """Return a max pool's gradient for its input. Only the maximum of each window gets any."""
     indices_of_maxima = options[-1].flatten(2)
     zeros = torch.zeros_like(x).flatten(2)
     return zeros.scatter_add(2, indices_of_maxima, gradient.flatten(2)).view_as(x)
@@ -150,6 +152,7 @@ def _trace(
     function: Callable[..., Any], examples: Sequence[Tensor], may_branch: bool
 ) -> fx.GraphModule:
     """Record the operations that a function performs on example inputs."""
+    # Record in 32-bit floats, and with attention written out as plain matrix operations.
     with fp32_only(), sdpa_kernel(SDPBackend.MATH):
         # A first call fills the function's caches, so that what they hold is recorded as constant.
         function(*examples)
@@ -212,12 +215,13 @@ def _convert_to_onnx(
         verbose=False,
     )
     model = program.model_proto
-    # Only `export_named_graph` names outputs. Its inputs go by name, so one can be dropped.
+    # Only `export_named_graph` names outputs. The inputs of its graphs are passed by name and not
+    # by position, so unused inputs can be dropped.
     if output_names:
         _drop_unread_inputs(model.graph)
     _store_weights_as_float16(model.graph)
     model.graph.ClearField("value_info")  # the shapes of intermediate values
-    clear_notes(model)  # the exporter's comments, which hold this machine's paths
+    clear_notes(model)  # the exporter's comments, which hold local file paths
     return model.SerializeToString()
 
 
@@ -270,7 +274,7 @@ def export_named_graph(function: Callable[..., Any], **inputs: Any) -> str:
 
     Each tensor becomes an input or output of the graph, under a name such as "face.points" or
     "result.warp". So the JavaScript passes and gets objects with the same fields as in Python. A
-    field that the function never reads is no input of the graph.
+    field that the function never reads is left out of the graph's inputs.
 
     Args:
         function: it is called with the inputs as keyword arguments.

@@ -1,16 +1,21 @@
-// The tuning constants of the Python code, such as thresholds and step counts, so that the scripts
-// which repeat its loops use the same numbers.
+// The tuning constants of the Python code, such as thresholds and step counts, for the scripts that
+// explain an image classifier in a browser. Those scripts repeat some loops of the Python code, and
+// must use the same numbers.
 //
-// `xaidiff/web/config.py` gathers them, and they arrive with the page's first message. A group is
-// mostly one Python dataclass, where each field is explained: `config.pruning.max_parts` is
-// `PRUNING.max_parts` in `xaidiff/methods/pruning.py`.
+// `xaidiff/web/config.py` gathers them, and the web page sends them to this Web Worker in its first
+// message. They come in groups. Most groups are one Python dataclass, which explains each field.
+// For instance, `config.pruning.max_parts` is `PRUNING.max_parts` in `xaidiff/methods/pruning.py`.
 import { fail } from "./errors.js";
 
-/** It is empty until `useConfig` is called, so read it inside functions only. */
+/**
+ * The constants, by group. It is empty until `useConfig` is called, so read it only inside
+ * functions.
+ */
 export const config = /** @type {Config} */ ({});
 
 /**
- * Fills `config`. Reading a field that Python does not have is then an error, and never gives NaN.
+ * Fills `config`. Reading a field that Python does not have then throws an error, where it would
+ * otherwise turn a calculation into NaN.
  * @param {Partial<Config>} groups
  */
 export function useConfig(groups) {

@@ -1,9 +1,9 @@
-// Downloads the models and libraries of the static web page (the "site") that this worker belongs
-// to, and reports the progress. A download that fails or stalls ends in an error that the page can
-// show, and can be tried again.
+// Downloads the models and libraries of the static web page (the "site") that this Web Worker
+// belongs to, and reports the progress. A download that fails or stalls ends in an error that the
+// page can show, and can be tried again.
 //
-// Paths are relative to the site's root, the folder above these scripts. Its ".bin" files are
-// gzipped by `xaidiff/web/packages.py`. Python has no counterpart of this file.
+// Paths are relative to the site's root, the folder above these scripts. The site's ".bin" files
+// are gzipped by `xaidiff/web/packages.py`. Python has no counterpart of this file.
 import { fail } from "./errors.js";
 
 const STALL_SECONDS = 30;
@@ -22,7 +22,10 @@ let lastByteTime = 0;
 /** @param {string} path From the site's root. */
 export const urlOf = (path) => new URL(`../${path}`, import.meta.url);
 
-/** @param {typeof onProgress} listener It is called with `done === total` when all have ended. */
+/**
+ * @param {typeof onProgress} listener It is called with `done === total` when all downloads have
+ *   ended.
+ */
 export function listenToDownloads(listener) {
   onProgress = listener;
 }
@@ -54,8 +57,8 @@ function failDownload(path, cause) {
 /**
  * Waits for `work`, and fails if no byte arrives for `STALL_SECONDS`.
  *
- * The bytes of any file count. A browser opens only a few connections to a server, so on a slow
- * line a healthy download can wait far longer for its turn.
+ * A byte of any download restarts the wait. A browser opens only a few connections to a server, so
+ * on a slow line a healthy download can wait far longer for its turn.
  * @template T
  * @param {string} path
  * @param {Promise<T>} work
@@ -88,7 +91,7 @@ export async function unlessStalled(path, work) {
 async function readFile(path, signal, onBytes) {
   /** @param {string} cause */
   const failing = (cause) => () => failDownload(path, cause);
-  // The browser's cache may hold the damaged copy.
+  // After a failure, the browser's cache may hold a damaged copy of the file.
   const cache = failures.has(path) ? "reload" : "default";
   const response = await fetch(urlOf(path), { signal, cache }).catch(
     failing("the server could not be reached"),
@@ -117,7 +120,7 @@ export async function download(path, onBytes = () => {}) {
   try {
     return await unlessStalled(path, readFile(path, controller.signal, onBytes));
   } catch (error) {
-    controller.abort(); // a stalled download would keep its connection from the next try
+    controller.abort(); // frees the connection for the next try
     throw error;
   }
 }
@@ -137,7 +140,8 @@ export async function downloadPacked(path, size = 0) {
   }
 
   if (size) addToProgress(0, size);
-  // What never arrived counts as well, so that the progress ends after a failure too.
+  // At the end, bytes that never arrived are counted as done, so that the progress also reaches its
+  // total after a failure.
   const packed = await download(path, advance).finally(() => advance(left));
   const unpacking = packed.stream().pipeThrough(new DecompressionStream("gzip"));
   const buffer = await new Response(unpacking).arrayBuffer().catch((error) => {

@@ -1,15 +1,22 @@
 // Finds a counterfactual, a realistic edit that gets the wanted labels (the goal), with the editor.
-// The editor is a network that was trained to edit a picture toward one label in one pass. It takes
-// a sign, +1 to turn the label on or -1 to turn it off, and a level: 0 aims at the classifier's
-// decision boundary, and 1 at a typical picture beyond it.
+// The editor is a network that was trained to edit a picture toward one label in one pass. For each
+// label, it takes a sign, +1 to turn the label on or -1 to turn it off, and a level: 0 aims at the
+// classifier's decision boundary, and 1 at a typical picture beyond it.
 //
 // 1. Each round runs the editor, prunes the edit (undoes the parts that the classifier ignores),
-//    and raises the level of each label that falls short. That includes the held labels, which are
-//    outside the goal and should stay as they were.
-// 2. The best round is the result at the default λ, the strength (0 to 1) that the user can choose.
-//    A lower λ takes a lower level, found by a line search, and a higher λ a higher one.
+//    and raises the level of each label that falls short. The level of a held label can rise too.
+//    Held labels are outside the goal, and should stay as they were.
+// 2. The user chooses the edit's strength λ (`lam`), from 0 to 1. The best round's picture is the
+//    result at the default λ. A lower λ uses a lower level, which a line search finds. A higher λ
+//    uses a higher level.
 //
 // It follows `xaidiff/methods/editor.py`. `search.js` and `mirror_editor.js` call it.
+//
+// `model` is the classifier with its ONNX graphs, and `model.editorLabels` are the indices of the
+// labels that its editor has learned. A `Problem` has the picture `x`, the `goal`, the `held`
+// labels, and perhaps a `mask` of the pixels that may change. `goal.signs` and `held` have +1
+// (yes), -1 (no) or 0 (no wish) for each label. `goal.multilabel` tells whether the labels are
+// independent yes-or-no answers, and not competing classes.
 import { config } from "./config.js";
 import { normals } from "./noise.js";
 import { argmax, lerp, mix } from "./numbers.js";
@@ -21,8 +28,8 @@ import { makePruner } from "./pruning.js";
 /** @import { Model } from "./model.js" */
 
 /**
- * Returns the sign to ask the editor for, for each label, or null if it has not learned one that
- * the goal needs. A yes-or-no label that is right already gets 0.
+ * Returns one sign for each label, as the editor's input. Returns null if the goal needs a label
+ * that the editor has not learned. A yes-or-no label that is right already gets 0.
  * @param {Model} model
  * @param {Goal} goal
  * @param {Tensor} logOdds
@@ -47,12 +54,14 @@ export function askedSigns(model, goal, logOdds) {
 }
 
 /**
- * Returns the editor's two random inputs: a short style vector, and noise for each pixel.
+ * Returns the editor's two random inputs: a short "style" vector that varies the look of the edit,
+ * and noise for each pixel.
  * @param {Model} model
  * @param {number} seed
  */
 export function editorNoise(model, seed) {
   const normal = normals(seed);
+  // The style's standard deviation. As with a GAN, a value under 1 gives cleaner pictures.
   const { style_truncation } = config.editor_method;
   const style = normal(config.general.editor_style_size).map((value) => style_truncation * value);
   const [height, width] = model.editorSize;
@@ -60,8 +69,9 @@ export function editorNoise(model, seed) {
 }
 
 /**
- * Edits one label after another, the highest level first. What a level has above `top_level` goes
- * to another pass, which fades in.
+ * Edits one label after another, the highest level first. One pass of the editor is asked for at
+ * most `top_level`. If a level is higher, a further pass is asked for the remainder, and is blended
+ * in with the weight min(remainder, 1).
  * @param {Model} model
  * @param {Pick<Problem, "x" | "mask">} problem
  * @param {Tensor[]} noise
@@ -91,7 +101,9 @@ export async function drawWithEditor(model, problem, noise, signs, levels) {
 }
 
 /**
- * How well a round did. `surplus` is the goal's log-odds less the confidence margin, capped at 0.
+ * How well a round did. `surplus` = min(0, w - m), where w is the lowest log-odds among the wanted
+ * answers (`goal.weakest`), and m is the log-odds from which an answer counts as confident
+ * (`confidenceMargin`).
  * @typedef {{isMet: boolean, surplus: number, keepsHeld: boolean}} RoundScore
  */
 
@@ -121,6 +133,7 @@ async function bestRound(model, problem, noise, asked, onStep) {
   const wanted = goal.multilabel ? goal.signs.map((sign, label) => sign + held[label]) : asked;
   const rounds = [];
   let levels = asked.map(Math.abs);
+  // Each entry of `level_steps` is one round, and is what a level rises by after that round.
   for (const step of level_steps) {
     const signs = wanted.map((sign, label) => (levels[label] > 0 ? sign : 0));
     const draft = await drawWithEditor(model, problem, noise, signs, levels);
@@ -144,7 +157,8 @@ async function bestRound(model, problem, noise, asked, onStep) {
 }
 
 /**
- * Resolves to the editor's picture for each λ, or to the photo if no round meets the goal.
+ * Resolves to a `Solution`, whose `at(lam)` gives the editor's picture for any λ. If no round meets
+ * the goal, that picture is the unchanged photo.
  * @param {Model} model
  * @param {Problem} problem
  * @param {OnStep} onStep
@@ -164,7 +178,7 @@ export async function editorPath(model, problem, onStep) {
     Math.max(level + level_steps[0], top_level * Math.abs(asked[label])),
   );
 
-  /** @param {number[]} levels @param {number} strength Of the editor's change to the picture. */
+  /** @param {number[]} levels @param {number} strength The factor on the editor's change. */
   async function draw(levels, strength) {
     const image = await drawWithEditor(model, problem, noise, best.signs, levels);
     return best.prune(lerp(x, image, strength));
@@ -176,6 +190,7 @@ export async function editorPath(model, problem, onStep) {
    */
   function drawShare(share) {
     const levels = best.levels.map((level) => mix(editor_lowest_level, level, share));
+    // Below `fade_share`, the edit also fades into the photo.
     return draw(levels, Math.min(1, share / fade_share));
   }
 
@@ -183,6 +198,8 @@ export async function editorPath(model, problem, onStep) {
   async function at(lam) {
     if (lam === default_lam) return best.image;
     if (lam < default_lam) return lineSearch(model, problem, drawShare, lam);
+    // `further` runs from 0 at the default λ to 1 at λ = 1. The change is also amplified, by up to
+    // `extra_gain`, since a higher level alone has less and less effect.
     const further = beyondDefault(lam);
     return draw(lerp(best.levels, topLevels, further), 1 + extra_gain * further);
   }

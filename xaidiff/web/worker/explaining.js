@@ -1,16 +1,23 @@
-// Runs one explanation, and sends the page its messages in the order that `xaidiff/app/jobs.py`
-// does on a server. `worker.js` calls it.
+// Runs one explanation in a Web Worker, and sends the page its messages in the order that
+// `xaidiff/app/jobs.py` does on a server. `worker.js` calls it.
 //
-// An explanation edits a photo until the classifier gives it the target labels. The page has a
-// slider for λ (`lam`), from 0 (stay close to the photo) to 1 (convince the classifier), and gets a
-// result for each of its positions. The messages are:
+// An explanation edits a photo until the classifier gives it the target labels: those that the
+// visitor wants. The page has a slider for λ (`lam`), from 0 (stay close to the photo) to 1
+// (convince the classifier), and gets a result for each of its positions. The messages are:
 //
 // 1. `forming`: pictures of the search in progress.
-// 2. `frame`: the result for one λ, the nearest to the slider first. With `request.compare`, each
-//    is followed by a `comparison`: the same for a second classifier.
+// 2. `frame`: the result for one λ, the nearest to the slider first. If `request.compare` is set,
+//    each frame is followed by a `comparison`: the result at that λ for a second classifier.
 // 3. `maps`: saliency maps of the original photo.
 // 4. `alternative`: each other edit that also reaches the target.
 // 5. `done`.
+//
+// `request` holds the page's settings. A "model" is a classifier with the ONNX graphs that explain
+// it. `framed` is the photo as cropped for the classifier: `image` and the tensor `x` have the
+// classifier's size, and `large` is the same crop at the larger size that the page shows. A
+// `Search` finds the edits, and a `ResultBuilder` measures them and makes their pictures. `site`
+// describes the static web page: its models, its texts (`words`) and its slider's positions
+// (`lams`).
 import * as words from "./words.js";
 import { ResultBuilder } from "./result_builder.js";
 import { config } from "./config.js";
@@ -35,9 +42,9 @@ export function slide(lam) {
 }
 
 /**
- * Resolves to the search for the classifier that is compared, `request.beside`. It gets the same
- * crop of the photo at its own size. Its goal is the opposite of what it says now about the
- * target's labels.
+ * Resolves to the search for the second classifier, which `request.beside` names. That classifier
+ * gets the same crop of the photo, at its own input size. Its goal is to flip its own present
+ * answer for each label that the target names.
  * @param {Search} search
  * @param {AbortSignal} signal
  */
@@ -45,26 +52,32 @@ async function searchBeside({ model, framed, request, problem }, signal) {
   const other = modelOf(request.beside, signal);
   const sharp = toImage(framed.large, model.largeSize);
   const isSameSize = `${other.size}` === `${model.size}`;
+  // The crop is only resized: no face is looked for in it again.
   const view = await framePhoto(other, isSameSize ? framed.image : sharp, false, 0);
   view.large = toModelInput(other, resizeImage(sharp, other.largeSize));
 
+  // The target as true or false for each label that it names.
   const wanted = words.parse(request.target, model.labels);
   const logOdds = await other.logOdds(view.x);
+  // +1 asks for a yes, -1 for a no, and 0 leaves the label out of the goal.
   const signs = other.labels.map((label, index) => {
     if (!Object.hasOwn(wanted, label)) return 0;
     return logOdds[index] > 0 ? -1 : 1;
   });
 
+  // The visitor's mask is 1 where a pixel may change. It is resized for the second classifier.
   let mask = null;
   if (problem.mask) {
     const image = resizeImage(maskImage(problem.mask, model.size), other.size, "bilinear");
     mask = toTensor(image, 1).map((value) => Number(value > 0));
   }
+  // `true` says that the labels are independent yes-or-no answers.
   return Search.of(other, view, new Goal(signs, true), request, mask, framed);
 }
 
 /**
- * Resolves to a data URL of each saliency map for the original's labels, by its method's name.
+ * Resolves to the saliency maps as data URLs, by the name of their method. They explain the labels
+ * that the classifier gives the unedited photo (`scorer.originalGoal`).
  * @param {Search} search
  */
 async function saliencyMaps({ model, scorer, framed }) {
@@ -72,6 +85,7 @@ async function saliencyMaps({ model, scorer, framed }) {
   const maps = {};
   const attributions = await saliency(model, scorer.originalGoal, framed.x);
   for (const [name, values] of Object.entries(attributions)) {
+    // Draws the values in red and blue on the picture.
     const image = await evidenceMap(model, values, framed.x);
     maps[name] = await toDataUrl(image);
   }
@@ -96,7 +110,12 @@ export async function explain(request, signal, send) {
   const builder = new ResultBuilder(search);
   const beside = request.compare ? new ResultBuilder(await searchBeside(search, signal)) : null;
 
-  /** @param {Kind} kind @param {Tensor} image */
+  /**
+   * Shows a picture in progress. `kind` says which picture of the result it will become, such as
+   * "counterfactual" (the realistic edit).
+   * @param {Kind} kind
+   * @param {Tensor} image
+   */
   async function sendForming(kind, image) {
     const forming = { [kind]: await toDataUrl(toImage(image, model.size)) };
     send({ status: `${site.words.kinds[kind].title}…`, forming });
@@ -116,7 +135,8 @@ export async function explain(request, signal, send) {
       fraction: 1 - (remaining.size + 1) / (site.lams.length + 1),
     });
     if (beside) send({ comparison: await beside.resultAt(lam) });
-    // The visitor has a result to look at, so the rest gives way to urgent requests.
+    // The visitor has a result to look at, so the remaining work now waits whenever the page asks
+    // for something urgent.
     model.isInBackground = true;
     if (beside) beside.model.isInBackground = true;
   }

@@ -1,11 +1,15 @@
 // Says what an edit of a face has changed, and how much each change mattered to the classifier.
 //
-// An edit is an amount for each "feature", a named change such as a smile or a beard. A `FaceView`
-// draws edits as the classifier sees them, and can tell which edit one of its pictures shows. The
-// goal is the labels that the edit should get.
+// An edit has a signed amount for each "feature", a named change such as a smile or a beard. It
+// also has a `style`: the number of a variant of what is drawn, such as the shape of eyeglasses.
+// The goal is the labels that the classifier should give the edited picture.
 //
 // It follows `xaidiff/metrics/changes.py` and `xaidiff/faces/words.py`. `result_builder.js` and
 // `search.js` call it.
+//
+// `view`, a `FaceView`, draws edits of one face at the classifier's input size (`view.picture`). It
+// remembers which edit each of those pictures shows (`view.editOf`). `view.x` is the unedited
+// picture, and `view.model` runs the classifier. `words.phrase` fills in a named text template.
 import * as words from "./words.js";
 import { config } from "./config.js";
 import { fail } from "./errors.js";
@@ -31,8 +35,9 @@ function knownEdit(view, picture) {
 }
 
 /**
- * Resolves to the features that differ between two pictures, best first. Each has the log-odds that
- * the goal loses when that one alone is undone.
+ * Resolves to the features that differ between two pictures, the most important first. Each feature
+ * comes with the change in its amount, and with the log-odds that the goal loses when only this
+ * feature is undone.
  * @param {FaceView} view
  * @param {Goal} goal
  * @param {Tensor} startPicture
@@ -55,8 +60,9 @@ export async function changesBetween(view, goal, startPicture, picture) {
 }
 
 /**
- * Returns the words for one change, such as "a wider smile". A change that earned nothing is there
- * only to keep another label as it was, and the words say so.
+ * Returns the words for one change, such as "a wider smile". If the other labels are being held as
+ * they were (`holdsLabels`), a change that did not help the goal is there only to hold them. Its
+ * words then end in "(to hold the other labels)".
  * @param {FeatureChange} change
  * @param {boolean} holdsLabels
  */
@@ -83,7 +89,9 @@ export function describeChanges(changes, holdsLabels) {
 }
 
 /**
- * Resolves to the `changes`, the `summary` and the `style` of an example.
+ * Describes how `picture` differs from `startPicture`, for the page to show with that picture.
+ * Resolves to a `Why`: the list of `changes`, their `summary` in one sentence, and the edit's
+ * style.
  * @param {FaceView} view
  * @param {Goal} goal
  * @param {Tensor} startPicture
@@ -95,13 +103,16 @@ export async function describeExample(view, goal, startPicture, picture, holdsLa
   const changes = await changesBetween(view, goal, startPicture, picture);
   const edit = knownEdit(view, picture);
   const text = describeChanges(changes, holdsLabels);
+  // If the changes undo an earlier edit completely, the summary adds "That gives the photo itself
+  // again."
   const summary = isEmpty(edit) ? words.phrase("photo_again", { summary: text }) : text;
   return { changes, summary, style: edit.style };
 }
 
 /**
- * Resolves to whether the classifier's answer also depends on something outside the face: whether
- * another background moves it by a good share of what the edit does.
+ * Resolves to whether the classifier's answer also depends on something outside the face. The test
+ * puts the unedited face on other backgrounds. It is positive if one of them changes the goal's
+ * log-odds by at least max(min_swing, min_gain_share * the log-odds that the edit gained).
  * @param {FaceView} view
  * @param {Goal} goal
  * @param {Tensor} edited

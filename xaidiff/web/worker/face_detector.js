@@ -1,14 +1,18 @@
-// Finds the faces in a photo, and for each the square crop that aligns it as our face classifiers
-// expect. It follows `xaidiff/images/face_detector.py`.
+// Finds the faces in a photo, and for each the square crop that "aligns" it: the crop has the eyes
+// and the mouth at the standard positions that a face classifier expects. It follows
+// `xaidiff/images/face_detector.py`.
 //
 // The detector is BlazeFace, as an ONNX graph. For each of its fixed anchor boxes, it gives a score
 // and some points. It sees only a small square view, so:
 //
 // 1. `findCandidates` shows it the whole photo, and then ever smaller overlapping windows.
 // 2. `confirm` looks closely at each candidate, and fits the crop that puts the eyes and the mouth
-//    where a template has them.
+//    at those standard positions (`detector_template`).
 //
-// A crop is a `Region` of the photo, in pixels. Points multiply like complex numbers (`times`).
+// A crop is a `Region` of the photo, in pixels: its top left `corner`, and the vectors `right` and
+// `down` along its sides. `pointIn(region, [u, v])` is the point at those fractions of the two
+// sides. Points multiply like complex numbers (`times`). A `Graph` identifies an ONNX file, and
+// `outputs` runs it.
 import { config } from "./config.js";
 import { round, sum } from "./numbers.js";
 import { cropImage, imageFrom, toTensor } from "./pixels.js";
@@ -28,7 +32,8 @@ import { resizeImage, scaledSize } from "./resizing.js";
 import { outputs } from "./runtime.js";
 
 /**
- * A face in a view. Its points are in shares of the view's side.
+ * A face in a view. Its points are fractions of the view's side, and its score is the probability
+ * that it is a face.
  * @typedef {{score: number, centre: Point, landmarks: Point[]}} Detection
  */
 
@@ -37,7 +42,8 @@ import { outputs } from "./runtime.js";
  * @typedef {{score: number, region: Region}} Sighting
  */
 
-// The indices of the first two points that the detector gives for each anchor.
+// The indices of the first two points that the detector gives for each anchor: the centre of the
+// face's box, and the box's width and height.
 const CENTRE = 0;
 const EXTENT = 1;
 
@@ -82,6 +88,7 @@ async function detect(graph, view) {
         (at, anchor) => plus(at, pointOf(anchor, index), scores[anchor] / total),
         [0, 0],
       );
+    // `detector_landmarks` are the indices of the points for the two eyes and the mouth.
     const landmarks = config.geometry.detector_landmarks.map(merged);
     detections.push({ score: scores[best], centre: merged(CENTRE), landmarks });
     anchors = anchors.filter((anchor) => !group.includes(anchor));
@@ -131,6 +138,7 @@ function windows({ width, height }, side) {
 function dropDuplicates(sightings) {
   /** @param {Region} a @param {Region} b */
   function areApart(a, b) {
+    // [0.5, 0.6] is the middle of the face within its crop.
     const gap = distance(pointIn(a, [0.5, 0.6]), pointIn(b, [0.5, 0.6]));
     return gap > config.detector.same_face_distance * Math.max(sideOf(a), sideOf(b));
   }
@@ -144,7 +152,10 @@ function dropDuplicates(sightings) {
 }
 
 /**
- * Whether the search can end before it looks through windows of this side.
+ * Returns whether the search can end before it looks through windows of this side. Each level
+ * halves the side. The search normally has `usual_levels` levels, and goes on while it has found no
+ * face or a small one, down to windows of `finest_window` pixels. No level after the first has
+ * windows under `smallest_window` pixels.
  * @param {number} level
  * @param {number} side
  * @param {Sighting[]} sightings
@@ -172,7 +183,8 @@ export async function findCandidates(graph, photo, levels = config.detector.max_
   for (let level = 0; level < levels; level++) {
     const side = longer / 2 ** level;
     if (isFineEnough(level, side, sightings)) break;
-    // The windows are cut from a copy that is no larger than they need.
+    // The windows are cut from a copy that is no larger than they need. In resizing, `gap` is
+    // Pillow's `reducing_gap`, which saves time.
     const neededSide = Math.max(
       config.detector.search_side,
       config.geometry.detector_side * 2 ** level,
@@ -192,7 +204,8 @@ export async function findCandidates(graph, photo, levels = config.detector.max_
 }
 
 /**
- * Returns the window in which the detector sees a known face best.
+ * Returns the close-up window around a known face, in which the detector sees that face best. Its
+ * side is `refine_scale` times the crop's side.
  * @param {Region} crop
  */
 export function closeWindow(crop) {
@@ -254,7 +267,8 @@ async function refineCrop(graph, photo, region) {
 }
 
 /**
- * Looks closely at a candidate, and also upside down if it is doubtful.
+ * Refines a candidate's crop and scores it. If the score is below `upright_score`, the face may be
+ * upside down, so the crop is also tried turned by 180°.
  * @param {Graph} graph
  * @param {ImageData} photo
  * @param {Region} crop
@@ -271,7 +285,7 @@ async function confirm(graph, photo, crop) {
 }
 
 /**
- * Resolves to the aligned crop of each face, largest first. The photo keeps them.
+ * Resolves to the aligned crop of each face, largest first. They are cached in `photo.faces`.
  * @param {Graph} graph
  * @param {Photo} photo
  */

@@ -1,10 +1,17 @@
 // Finds the face that a classifier looks at, and draws an edit of that face on the whole photo at
 // its full resolution. It follows `xaidiff/faces/photo.py`.
 //
-// An edit is an amount for each "feature", a named change such as a smile, and a `FaceRenderer`
-// draws it with ONNX graphs. A face is the `Region` of the photo that aligns it: a square that may
-// be turned. The graphs take positions in "the face's frame", in which that square runs from -1 to
-// 1. `Framed` is a photo together with the crop of it that the classifier sees.
+// An edit is an amount for each "feature", a named change such as a smile, and a style, which is
+// the number of a variant such as the shape of eyeglasses. A `FaceRenderer` draws the edit with
+// ONNX graphs. `model` is the classifier with those graphs, and `model.step` runs one of them. A
+// face is given as a `Region`: the square of the photo, perhaps rotated, that has the eyes and the
+// mouth at standard positions. Its fields are its top left `corner` and the vectors `right` and
+// `down` along its sides. The graphs take positions in "the face's frame", in which that square
+// runs from -1 to 1.
+//
+// A `Framed` is a `photo` together with the `region` of it that the classifier sees, and the
+// `faces` that were detected. Its `kind` is "face" if the region was cropped to a face, and
+// "resize" if no face was looked for.
 import { config } from "./config.js";
 import { fail } from "./errors.js";
 import { FaceRenderer } from "./face_renderer.js";
@@ -27,13 +34,15 @@ import { sampleBicubic } from "./resizing.js";
 /** @import { Model } from "./model.js" */
 
 /**
- * Resolves to the face that was aligned, or else to the largest in the classifier's picture.
+ * Resolves to the face that the photo was cropped to. If no face was looked for, it resolves to the
+ * largest face within the classifier's picture. It resolves to undefined if there is none.
  * @param {Model} model
  * @param {Framed} framed
  */
 export async function findClassifiedFace(model, { kind, photo, region, faces }) {
   if (!region) return undefined;
   if (kind !== "resize") return faces.length ? region : undefined;
+  // `min_face_side` is in pixels of the classifier's input, and `smallest` in pixels of the photo.
   const smallest = (config.face_photo.min_face_side * length(region.right)) / model.size[1];
   const [left, top, right, bottom] = boundingBox(region, photo);
   return (await findFaces(model.graphs.detect, photo)).find((face) => {
@@ -51,7 +60,9 @@ export const regionAround = (face, span) =>
   squareRegion(centreOf(face), scalePoint(face.right, span));
 
 /**
- * Returns the affine map from a view, whose sides run from -1 to 1, to the face's frame.
+ * Returns where a region of the photo (`view`) lies on the face. `to_frame` is the affine map from
+ * the view, whose sides run from -1 to 1, to the face's frame. `photo_pixel` is the size of one of
+ * the photo's pixels in that frame.
  * @param {Region} view
  * @param {Region} face
  * @returns {Placement}
@@ -74,6 +85,8 @@ export function rendererOf(model, photo, face) {
   /** @param {number} span @param {number} side */
   const cutAround = (span, side) =>
     toTensor(cutRegion(photo, regionAround(face, span), [side, side], true));
+  // The renderer analyses a close crop of the face, and a wide crop that includes the hair. Each
+  // crop has a span in the face's frame, and a side in pixels.
   const { field_span, portrait_side, wide_span, wide_side } = config.geometry;
   const portrait = cutAround(field_span, portrait_side);
   const wide = cutAround(wide_span, wide_side);
@@ -81,11 +94,12 @@ export function rendererOf(model, photo, face) {
 }
 
 /**
- * Converts the user's mask, which is 1 where a pixel may change, to the inputs that the graph
- * `canvas` takes for it. With no mask, everything may change.
+ * Converts the user's mask, which is 1 where a pixel may change, to the form that the drawing
+ * graphs take: `lock` is the mask, and `is_locked` tells whether to apply it. With no mask,
+ * everything may change.
  * @param {Model} model
  * @param {Tensor | null} mask
- * @param {number[]} to_frame Of the classifier's picture.
+ * @param {number[]} to_frame The affine map from the classifier's picture to the face's frame.
  * @returns {Promise<Locking>}
  */
 export async function lockOf(model, mask, to_frame) {
@@ -111,7 +125,8 @@ function pasteTile(photo, tile, [left, top]) {
 }
 
 /**
- * Resolves to a copy of the photo with the edit. A graph has one size, so it is drawn in tiles.
+ * Resolves to a copy of the photo with the edit. A graph takes pictures of only one size
+ * (`model.largeSize`), so the photo is drawn in tiles of that size.
  * @param {FaceRenderer} renderer
  * @param {ImageData} photo
  * @param {Region} face
@@ -121,6 +136,7 @@ function pasteTile(photo, tile, [left, top]) {
 async function drawInTiles(renderer, photo, face, edit, locking) {
   const { model } = renderer;
   const [height, width] = model.largeSize;
+  // The plan has the edit's warp and colour layers, and the `stages` of drawing that it needs.
   const plan = await renderer.plan(edit);
   // A change of light covers the whole photo, and all others stay near the face.
   const [left, top, right, bottom] = plan.stages.has("light")
@@ -135,6 +151,8 @@ async function drawInTiles(renderer, photo, face, edit, locking) {
         const box = [x, y, x + width, y + height];
         const picture = toTensor(cropImage(photo, box));
         const placement = placementIn(regionFromBox(box), face);
+        // The canvas is the tile with each pixel's position in the face's frame. The maps are the
+        // face's masks and textures at those pixels. With the plan, they form a `Scene`.
         const canvas = await model.step("large.canvas", { picture, ...placement, ...locking });
         const maps = await renderer.maps("large", canvas, edit.style);
         const tile = await drawTile({ ...plan, canvas, maps }, box);
@@ -150,7 +168,8 @@ async function drawInTiles(renderer, photo, face, edit, locking) {
   return withEachTile(async (scene, [x, y]) => {
     const sources = await model.step("sources", scene);
     const warped = sampleBicubic(coloured, model.largeSize, (column, row) => {
-      // `sources` has an (x, y) for each pixel, from -1 to 1 across this tile.
+      // For each pixel, `sources` has the (x, y) from which the warp reads its colour. These
+      // coordinates run from -1 to 1 across this tile.
       const at = 2 * (row * width + column);
       return [x + ((sources[at] + 1) * width) / 2, y + ((sources[at + 1] + 1) * height) / 2];
     });

@@ -1,24 +1,28 @@
 // Draws edits on a face by warping and recolouring the photo. An `Edit` is one amount for each
 // "feature", a named change such as a smile or eyeglasses, and a style: the number of a variant,
-// such as the shape of the frames.
+// such as the shape of the eyeglasses.
 //
 // Each step of drawing is an ONNX graph, which `xaidiff/web/face_graphs.py` exports and explains.
-// This file only chooses the steps that an edit needs, and chains them as
+// `model.step` runs such a graph by its name, and returns a tensor or `Fields`, an object of named
+// tensors. This file only chooses the steps that an edit needs, and chains them as
 // `xaidiff/faces/renderer.py` does:
 //
-// 1. `FaceRenderer.from_photo` analyses the photo once: the face's landmarks (`face`), and masks of the
+// 1. `FaceRenderer.of` analyses the photo once: the face's landmarks (`face`), and masks of the
 //    hair and the person (`around`).
 // 2. `plan` works out an edit's warp and colour layers. A "retouch" is such a layer, added to the
-//    photo. To take a thing off, such as real eyeglasses, it comes from the editor: an
-//    image-to-image network that is borrowed from the built-in face model.
+//    photo. To remove something, such as real eyeglasses, the retouch is made by the editor: an
+//    image-to-image network. The editor is borrowed from the face classifier that comes with
+//    xaidiff, and the borrowed graphs are named "borrowed.NAME".
 // 3. `draw` applies a plan to a canvas: a picture, with each pixel's position relative to the face.
+//    A `Scene` is a plan with its canvas. A canvas has one of two sizes: "small" for the
+//    classifier's input, and "large" for display.
 import { config } from "./config.js";
 import { memoiser } from "./memoiser.js";
 import { add, lerp } from "./numbers.js";
 
 /** @import { Model } from "./model.js" */
 
-const REMEMBERED_REDRAWINGS = 24; // a slider's drag asks for a new one at every step
+const REMEMBERED_REDRAWINGS = 24; // cached removals; dragging a slider makes many
 
 /**
  * Returns the edit that changes nothing.
@@ -58,7 +62,7 @@ export function interpolateEdit(start, end, share) {
 }
 
 /**
- * Returns the edit that an example's `changes` and `style` describe.
+ * Rebuilds an edit from the list of changed features and the style that a result records.
  * @param {FeatureChange[]} changes
  * @returns {Edit}
  */
@@ -70,12 +74,12 @@ export function editFromChanges(changes, style = 0) {
 }
 
 /**
- * Returns the stages of drawing that these amounts need.
+ * Returns the stages of drawing that these amounts need, such as "warp", "dye" or "light".
  * @param {number[]} amounts
  */
 export function stagesFor(amounts) {
   const { names, stages } = config.features;
-  // Each stage lists the features that need it with their directions, such as "smile+".
+  // Each stage lists the features that need it with the sign of the amount, such as "smile+".
   const used = amounts.flatMap((amount, feature) => {
     if (!amount) return [];
     return names[feature] + (amount > 0 ? "+" : "-");
@@ -86,7 +90,8 @@ export function stagesFor(amounts) {
 }
 
 /**
- * Whether the step `readFace` has found a face's landmarks, its mesh.
+ * Returns whether the step `readFace` has found a face's landmarks (its "mesh"). `presence` is the
+ * probability that the crop shows a face.
  * @param {Fields} face
  */
 export const hasMesh = (face) => face.presence[0] > config.renderer.min_presence;
@@ -124,7 +129,8 @@ export class FaceRenderer {
   }
 
   /**
-   * Resolves to the aligned face at the editor's size (`small`), and at the portrait's (`large`).
+   * Resolves to the crop of the face that the editor takes: at the editor's size (`small`), and at
+   * the resolution of the close crop that was analysed (`large`).
    */
   #editorViews() {
     return this.#memo("editorViews", () => this.model.step("editorViews", this.face));
@@ -137,6 +143,7 @@ export class FaceRenderer {
     const { model, face, around } = this;
     return this.#memo("limitsAndPrices", async () => {
       const { small } = await this.#editorViews();
+      // The borrowed classifier's answers rule out changes such as a second pair of eyeglasses.
       const logOdds = await model.run("borrowed.logOdds", small);
       return model.step("limitsAndPrices", { face, around, log_odds: logOdds });
     });
@@ -144,7 +151,8 @@ export class FaceRenderer {
 
   /**
    * Resolves to the retouch by which the editor takes something away, such as real eyeglasses.
-   * @param {number[]} ask The amount of each of `config.features.redrawn`.
+   * @param {number[]} ask An amount for each feature that the editor can remove
+   *   (`config.features.redrawn`). The one to remove is negative, and the others are 0.
    * @param {number} style
    * @param {boolean} isDraft
    */
@@ -152,9 +160,13 @@ export class FaceRenderer {
     const { model, face, around } = this;
     const { small, large } = await this.#editorViews();
     const request = await model.step("editorRequest", { ask, style });
+    // The editor's inputs: which labels to turn on or off, how strongly, and two kinds of noise.
+    // `request.share` is the fraction of the editor's change to use.
     const inputs = [request.signs, request.levels, request.style, request.grain];
     const fullyEdited = await model.run("borrowed.edit", small, ...inputs);
     const edited = lerp(small, fullyEdited, request.share[0]);
+    // A draft is enlarged by interpolation. Otherwise a super-resolution network is used, and
+    // `guessedDetail` is the detail that this network adds to the unedited picture.
     let enlarged;
     if (isDraft) {
       enlarged = await model.run("borrowed.enlargeQuickly", large, small, edited);
@@ -194,7 +206,7 @@ export class FaceRenderer {
   }
 
   /**
-   * Works an edit out, as far as that is the same on every picture.
+   * Resolves to an edit's plan: the warp and the layers, which are the same for every canvas.
    * @param {Edit} edit
    * @param {boolean} isDraft Whether speed matters more than sharpness.
    */
@@ -207,6 +219,8 @@ export class FaceRenderer {
     if (stages.has("warp")) {
       Object.assign(plan, await model.step("reshaping", { ...edit, points: face.points }));
     }
+    // `tint` is the colour change of make-up and expression. `strands` is the texture of dyed hair,
+    // and `fringe` is the texture of drawn bangs.
     if (stages.has("tint")) plan.tint = await model.step("tint", plan);
     if (stages.has("dye")) {
       plan.strands = await this.#perFace("strands", () => model.step("strands", plan));
@@ -225,6 +239,7 @@ export class FaceRenderer {
    */
   async maps(size, canvas, style) {
     const { model, face, around } = this;
+    // The size of the finest detail that the canvas can show. The textures are blurred to match.
     const { pixel } = canvas;
     const key = `textures ${style} ${pixel[0].toPrecision(3)}`;
     const textures = await this.#perFace(key, () => model.step("textures", { style, pixel }));
@@ -271,9 +286,11 @@ export class FaceRenderer {
   drawAfterWarp(size, scene, picture) {
     const { stages, opacities } = scene;
     const steps = {
+      // `opacities` are those of drawn teeth and of a line between the lips.
       drawMouth: opacities?.some(Boolean),
       drawEyeglasses: stages.has("eyeglasses"),
       adjustLighting: stages.has("light"),
+      // Keeps a black-and-white photo grey, and undoes any change outside the user's mask.
       limitChange: true,
     };
     return this.paint(size, steps, scene, picture);

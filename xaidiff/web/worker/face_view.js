@@ -1,7 +1,8 @@
 // Draws edits of one face as one classifier sees it, in that classifier's crop and at its size. It
 // follows `xaidiff/faces/view.py`, and the search in `feature_search.js` asks it for pictures.
 //
-// An edit is an amount for each "feature", a named change such as a smile. There are two qualities:
+// An edit is an amount for each "feature", a named change such as a smile, and a style, which is
+// the number of a variant such as the shape of eyeglasses. An edit can be drawn in two qualities:
 //
 // - A `draft` is drawn directly at the classifier's size ("small"), which is quick.
 // - The exact `picture` is drawn at the size that the page shows ("large", or `sharp`), and then
@@ -10,6 +11,10 @@
 //
 // Pictures are flat tensors of (channels, height, width) with values from -1 to 1, and `x` is the
 // unedited one.
+//
+// A `FaceRenderer` does the drawing. `model` is the classifier with its ONNX graphs, and
+// `model.step` runs one graph by its name. A `Framed` is a photo with the `region` of it that the
+// classifier sees.
 import { findClassifiedFace, lockOf, placementIn, rendererOf } from "./face_photo.js";
 import { isEmpty, editKey, noEdit } from "./face_renderer.js";
 import { toModelInput } from "./framing.js";
@@ -22,11 +27,15 @@ import { resizeImage } from "./resizing.js";
 /** @import { FaceRenderer } from "./face_renderer.js" */
 /** @import { Model } from "./model.js" */
 
-/** @typedef {Pick<Framed, "x" | "large" | "filter">} Views */
+/**
+ * The unedited crop at the classifier's size (`x`) and at the page's size (`large`), and the
+ * interpolation `filter` with which the classifier's input is resized.
+ * @typedef {Pick<Framed, "x" | "large" | "filter">} Views
+ */
 
-const SHARP_FILTERS = ["lanczos", "bicubic"]; // of a classifier's resizing; Lanczos stands for both
+const SHARP_FILTERS = ["lanczos", "bicubic"]; // both are imitated with Lanczos
 
-/** Draws edits of one face. It remembers each picture's edit, so pixels are enough to find that. */
+/** Draws edits of one face. It remembers which edit each of its pictures shows. */
 export class FaceView {
   /** The search's cache of what each feature does to the log-odds, by the style of drawing. */
   effects = memoiser();
@@ -41,9 +50,9 @@ export class FaceView {
   /**
    * @param {FaceRenderer} renderer
    * @param {Views} views
-   * @param {Placement} placement
-   * @param {Locking} locking
-   * @param {Tensor | null} mask
+   * @param {Placement} placement Where the classifier's picture lies relative to the face.
+   * @param {Locking} locking The same mask as `mask`, in the form that the graphs take.
+   * @param {Tensor | null} mask The user's mask, which is 1 where a pixel may change.
    */
   constructor(renderer, { x, large, filter }, placement, locking, mask) {
     const { model } = renderer;
@@ -70,11 +79,13 @@ export class FaceView {
   }
 
   /**
-   * Resolves to null if the model uses no features, or if the photo shows no face.
+   * Analyses the face in a photo, and resolves to its view. Resolves to null if the model is not
+   * explained by features, or if the photo shows no face.
    * @param {Model} model
    * @param {Framed} framed
    * @param {Tensor | null} mask
-   * @param {Framed} source The view whose photo shows the face, if that is another model's.
+   * @param {Framed} source Where to look for the face. It differs from `framed` when two
+   *   classifiers are compared: the second gets only the first one's crop, and not the whole photo.
    */
   static async of(model, framed, mask, source = framed) {
     if (!model.usesFeatures || !source.region) return null;
@@ -85,7 +96,8 @@ export class FaceView {
   }
 
   /**
-   * Resolves to what the renderer draws on: the picture's canvas, and the masks sampled on it.
+   * Resolves to what the renderer draws on. `canvas` is the picture with each pixel's position
+   * relative to the face, and `maps` are the face's masks and textures at those pixels.
    * @param {CanvasSize} size
    * @param {number} style
    */
@@ -114,7 +126,7 @@ export class FaceView {
   }
 
   /**
-   * Resolves to the 8-bit picture that the classifier gets of a sharp one.
+   * Shrinks an edit that was drawn at the large size, and resolves to the classifier's 8-bit input.
    * @param {Tensor} sharp
    */
   async #reduce(sharp) {
@@ -130,6 +142,7 @@ export class FaceView {
 
   /** Resolves to each feature's lowest and highest amount. */
   async limits() {
+    // These limits keep the face realistic. The user's mask can narrow them further.
     let { limits } = await this.renderer.limitsAndPrices();
     if (this.#locking.is_locked) {
       const { points } = this.renderer.face;
@@ -156,7 +169,6 @@ export class FaceView {
    */
   async render(edit, isQuick) {
     if (isEmpty(edit)) return { sharp: this.pictures.large, picture: this.x };
-    /** Resolves to an edit at the large size. */
     const sharp = await this.#draw("large", edit, isQuick);
     const picture = isQuick ? await this.#reduceQuickly(sharp) : await this.#reduce(sharp);
     return { sharp, picture };
@@ -178,7 +190,10 @@ export class FaceView {
     return confineToMask(this, quantise(edited));
   }
 
-  /** @param {Edit} edit */
+  /**
+   * Resolves to an edit's picture at the large size.
+   * @param {Edit} edit
+   */
   sharp(edit) {
     return this.#memo(`sharp ${editKey(edit)}`, () => this.#draw("large", edit));
   }
@@ -197,7 +212,8 @@ export class FaceView {
   }
 
   /**
-   * Returns the edit for which the method `picture` gave these pixels, if any.
+   * Returns the edit that a picture shows, or undefined if this view's method `picture` did not
+   * draw it.
    * @param {Tensor} picture
    */
   editOf(picture) {
@@ -206,7 +222,8 @@ export class FaceView {
   }
 
   /**
-   * Resolves to the face, cropped for the built-in diffusion model that scores its realism.
+   * Resolves to the crop of the face that xaidiff's own diffusion model of faces takes. That model
+   * scores how realistic a picture is.
    * @param {Tensor} picture
    */
   aligned(picture) {
@@ -214,11 +231,12 @@ export class FaceView {
   }
 
   /**
-   * Resolves to pictures of the same face before other backgrounds.
+   * Resolves to pictures of the unedited face on other backgrounds.
    * @param {number} style
    */
   async inOtherSurroundings(style) {
     const surface = await this.#surface("small", style);
+    // The masks of the face's parts.
     const { parts } = this.renderer.face;
     const batch = await this.model.step("inOtherSurroundings", { ...surface, parts });
     const pictures = splitBatch(batch, this.pictures.small.length);

@@ -3,16 +3,23 @@
 // each rule. `features.js` drives it.
 //
 // An edit is an amount for each "feature", a named change such as a smile. Each feature has limits
-// that keep the face real, and a price that is higher for a large or rare change. Held labels are
-// those outside the goal, which should stay as they are.
+// that keep the face real, and a price that is higher for a large or rare change. An edit also has
+// a `style`, the number of a variant of what is drawn, which the search leaves as it is. Held
+// labels are those outside the goal, which should stay as they are.
 //
-// 1. `choose` tries each feature once on the photo. Then it measures the most promising steps on
-//    the edit so far, and takes the one that gains the most log-odds for its price, until the goal
-//    is met.
-// 2. `ease` takes a chosen step back as far as the goal allows.
+// 1. `choose` tries each feature once on the photo. Then it repeats two things until the goal is
+//    met: it measures the most promising steps on the edit so far, and takes the step that gains
+//    the most log-odds for its price.
+// 2. `ease` reduces the amount of a chosen step as far as the goal allows.
 //
 // The search asks only for the classifier's answers, and mostly on drafts: quick drawings at the
 // classifier's own size. An edit's exact picture is drawn larger and then shrunk.
+//
+// `view` draws edits of the face, and `view.x` is the unedited picture. `goal.signs` and `held`
+// have +1 (yes), -1 (no) or 0 (no wish) for each label. `goal.named` lists the labels whose sign is
+// not 0, and `goal.weakest` gives the lowest log-odds among their wanted answers. The search
+// usually starts from no edit. It starts from an existing edit when it looks for the way back to
+// the original labels.
 import { config } from "./config.js";
 import { isEmpty, editKey, withAmount, noEdit } from "./face_renderer.js";
 import { normals } from "./noise.js";
@@ -36,7 +43,9 @@ const TENTHS = Array.from({ length: 9 }, (_, index) => Math.fround((index + 1) /
 const hundredths = (value) => round(100 * value) / 100;
 
 /**
- * Returns the amounts to which each feature may be moved in one step.
+ * Returns the amounts to which each feature may be moved in one step. These "ends" are the fraction
+ * `room` of the feature's limits, and at most its entry of `first_tries`. An end that is nearer to
+ * 0 than `smallest_step` is left out.
  * @param {number[][]} limits
  */
 function endsWithin(limits) {
@@ -58,7 +67,7 @@ export class FeatureSearch {
    * @param {Model} model
    * @param {FaceProblem} problem
    * @param {Edit} start
-   * @param {number} heldWeight What the held labels count against the goal.
+   * @param {number} heldWeight The weight of the held labels, where the goal has a weight of 1.
    * @param {object} known What `of` finds out.
    * @param {Tensor} known.before The classifier's answer at the start.
    * @param {number} known.wanted The log-odds that the goal should reach.
@@ -70,6 +79,7 @@ export class FeatureSearch {
     this.view = problem.face;
     this.goal = problem.goal;
     this.held = problem.held;
+    // The name of a feature that may not be used, so that the search finds another explanation.
     this.banned = problem.banned;
     this.start = start;
     this.heldWeight = heldWeight;
@@ -91,10 +101,11 @@ export class FeatureSearch {
   static async of(model, problem, start, heldWeight) {
     const { face: view, goal, x, seed } = problem;
     const before = await model.logOdds(x);
-    // A low-confidence classifier is asked for less.
+    // The search aims at the log-odds `wanted`. It aims lower if the classifier typically gives
+    // even real pictures with the wanted labels low log-odds.
     const attainable = model.typicalLogOdds(goal) / config.features.typical_divisor;
     let wanted = Math.min(config.features.wanted, attainable);
-    // On the way back, the photo itself must be good enough.
+    // On the way back to the original labels, ask for no more than the unedited photo gets.
     if (!isEmpty(start)) wanted = Math.min(wanted, goal.weakest(await model.logOdds(view.x)));
     const limits = await view.limits();
     const noise = normals(seed)(limits.length);
@@ -139,7 +150,8 @@ export class FeatureSearch {
   }
 
   /**
-   * Returns what the search makes small: the goal's needs, and how far held labels have strayed.
+   * Returns the loss that the search minimises: the log-odds that the goal still lacks, plus
+   * `heldWeight` times the log-odds that the held labels lack to keep `held_margin` on their side.
    * @param {Tensor} logOdds
    */
   shortfall(logOdds) {
@@ -150,14 +162,14 @@ export class FeatureSearch {
         const toKeep = Math.min(Math.abs(this.before[label]), margin);
         return Math.abs(side) * Math.max(0, toKeep - side * logOdds[label]);
       };
-      // Near the decision boundary, each log-odd that is lost counts for more.
+      // Within `boundary` of zero log-odds, a loss has the extra weight `crossing`.
       return deficit(held_margin) + crossing * Math.min(deficit(boundary), 2 * boundary);
     });
     return sum(this.needs(logOdds)) + this.heldWeight * sum(strayed);
   }
 
   /**
-   * Returns the possible steps. A feature that the start has changed can only be undone.
+   * Returns the possible steps. A feature that the starting edit has changed can only be undone.
    * @returns {Step[]}
    */
   #steps() {
@@ -174,7 +186,8 @@ export class FeatureSearch {
     const original = await this.model.logOdds(this.view.x);
     const effects = [];
     for (const [feature, ends] of this.ends.entries()) {
-      // For most features, one direction tells of the other.
+      // For most features, the effect of one direction predicts that of the other, so only one is
+      // tried. The exceptions are listed in `uneven`.
       const isEven = !uneven.includes(names[feature]);
       const amounts = isEven && ends.length ? [maxBy(ends, Math.abs)] : ends;
       const trials = [];
@@ -196,6 +209,7 @@ export class FeatureSearch {
       const undone = withAmount(this.start, feature, 0);
       return subtract(await this.answer(undone), this.before);
     }
+    // `view.effects` is a cache, so the features are tried only once for each style.
     const trials = await this.view.effects(this.start.style, () => this.#effectsOnPhoto());
     const { amount, effect } = maxBy(trials[feature], (trial) => -Math.abs(trial.amount - end));
     return effect.map((value) => (value * end) / amount);
@@ -203,7 +217,7 @@ export class FeatureSearch {
 
   /**
    * Resolves to a step's effect on the edit so far. The step's own change of pixels is added to
-   * that edit's draft, which is quicker than drawing both together.
+   * that edit's draft, which is quicker than drawing the edit and the step together.
    * @param {Step} step
    * @param {Edit} edit
    * @param {Tensor} current The classifier's answer for `edit`.
@@ -227,12 +241,14 @@ export class FeatureSearch {
     if (!end) return 0;
     const { least_gain, least_gain_cap, least_gain_once_won } = config.features;
     const price = this.prices[feature];
+    // Once the goal is met, the threshold is steeper, so that a costly feature is not added only to
+    // hold a label. Before that, it is capped at a fraction of the remaining shortfall.
     if (this.goal.isMet(current)) return least_gain_once_won * price ** 3;
     return Math.min(least_gain * price ** 2, least_gain_cap * this.shortfall(current));
   }
 
   /**
-   * Returns a step's gain over its price, or -1 if it gains too little.
+   * Returns the log-odds that a step gains divided by its price, or -1 if it gains too little.
    * @param {ScoredStep} step
    * @param {Tensor} current
    */
@@ -242,11 +258,15 @@ export class FeatureSearch {
     const needs = this.needs(current).map((need, label) => (gains[label] > 0 ? need : 0));
     const helped = argmax(needs);
     const isNeeded = needs[helped] > 0;
-    // Only as much of the step counts as the neediest label that it helps would take.
+    // Among the labels that the step helps, `helped` lacks the most log-odds. Only the `share` of
+    // the step that this label needs is counted. What the whole step gives beyond that is
+    // `surplus`.
     const share = isNeeded ? Math.min(1, needs[helped] / gains[helped]) : 1;
     const surplus = isNeeded ? Math.max(0, gains[helped] - needs[helped]) : 0;
     const gain = this.shortfall(current) - this.shortfall(add(current, step.effect, share));
     const length = share * Math.abs(step.end - this.start.amounts[step.feature]);
+    // `fixed_price` is the cost of using a feature at all, expressed as an amount. Undoing a change
+    // of the starting edit costs `undoing_price` for each unit of amount.
     const price = step.end
       ? this.prices[step.feature] * (fixed_price + length)
       : undoing_price * length + 1e-3;
@@ -304,7 +324,8 @@ export class FeatureSearch {
   }
 
   /**
-   * Resolves to the edit with as little of one step as does equally well.
+   * Resolves to the edit with one step's amount reduced, as far as the shortfall grows by no more
+   * than `easing_tolerance`. It tries at most `easings` amounts, which are multiples of `grid`.
    * @param {Edit} edit
    * @param {Step} step
    * @param {boolean} isMain Whether it is the main change, which must stay visible.
@@ -327,7 +348,7 @@ export class FeatureSearch {
     if (isEnough(near.logOdds)) return withAmount(edit, feature, near.amount);
 
     for (let count = 0; count < easings; count++) {
-      // Guess where it becomes enough, as if the log-odds were linear in the amount.
+      // Guess the amount that is just enough, as if the log-odds were linear in the amount.
       const share = TENTHS.find((tenth) => isEnough(lerp(near.logOdds, far.logOdds, tenth)));
       if (!share) break;
       const guess = near.amount + share * (far.amount - near.amount);

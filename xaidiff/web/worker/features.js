@@ -2,13 +2,19 @@
 // the wanted labels (the goal). An edit is an amount for each "feature", a named change such as a
 // smile or a beard.
 //
-// `feature_search.js` does the greedy search, on quick drafts. This file checks its result on the
-// exact picture, and spreads it over λ (`lam`), the strength that the user chooses. At 0 the
-// picture is unchanged, at the default λ it has the edit that was `found`, and at 1 the `boldest`
-// one.
+// `feature_search.js` does the greedy search, on drafts: quick drawings at the classifier's own
+// size. This file checks the search's result on the exact picture, which is drawn larger and then
+// shrunk. It then gives a picture for every λ (`lam`), the strength that the user chooses. At λ = 0
+// the picture is unchanged, at the default λ it has the edit that was `found`, and at λ = 1 it has
+// an exaggerated version, the `boldest` edit.
 //
-// Held labels are those outside the goal, which should stay as they are. It follows
+// Held labels are those outside the goal, which should stay as they are. This file follows
 // `xaidiff/methods/features.py`. `search.js` and `mirror_features.js` call it.
+//
+// `model` runs the classifier. A `FaceProblem` has the picture `x`, the `goal`, the `held` labels,
+// and the `style`: the number of a variant of what is drawn, such as the shape of eyeglasses. Its
+// `face` draws an edit's exact picture (`face.picture`), and tells which edit a picture shows
+// (`face.editOf`).
 import { config } from "./config.js";
 import { interpolateEdit, isEmpty, withAmount, noEdit } from "./face_renderer.js";
 import { FeatureSearch } from "./feature_search.js";
@@ -18,7 +24,8 @@ import { beyondDefault, lineSearch, unchangedSolution } from "./problem.js";
 /** @import { Model } from "./model.js" */
 
 /**
- * Returns the edit for λ = 1. A change that is being undone stops at 0.
+ * Returns the edit for λ = 1: the change from `start` to `found` times the factor `boldest`, within
+ * each feature's realistic `limits`. A feature of `start` that is being undone stops at 0.
  * @param {FeatureSearch} search
  * @param {Edit} found
  * @returns {Edit}
@@ -33,19 +40,24 @@ function boldestOf({ start, limits }, found) {
 }
 
 /**
- * Resolves to the smallest edit whose exact picture wins the goal, or to null.
+ * Resolves to the smallest edit whose exact picture meets the goal, or to null.
  * @param {FeatureSearch} search
  * @param {OnStep} onStep
  */
 async function smallestEdit(search, onStep) {
+  // Each chosen step moves one `feature` to the amount `end`. `onStep` gets the draft after each.
   const { chosen, edit: greedy } = await search.choose(onStep);
+  // Stop holding the labels that have flipped anyway. Then reduce ("ease") each step as far as the
+  // goal allows, the last step first.
   await search.releaseLostLabels(greedy);
   let eased = greedy;
   for (const step of chosen.toReversed()) {
     eased = await search.ease(eased, step, step === chosen[0]);
   }
 
-  // The search saw only drafts. If the exact picture falls short, more of each step is taken.
+  // The search saw only drafts. If the exact picture falls short, the fraction `restored_share` of
+  // what was eased is put back, and then all of it. An edit is accepted once the log-odds that it
+  // lacks (`needs`) are under `accepted_lack` times the `wanted` log-odds.
   const whole = chosen.reduce(
     (edit, { feature, end }) => withAmount(edit, feature, end),
     search.start,
@@ -68,7 +80,8 @@ async function smallestEdit(search, onStep) {
 
 /**
  * Resolves to the edits for λ = 0, the default and 1, or to null if no edit meets the goal. If the
- * goal cannot be met while the held labels stay, they count for less in the next try.
+ * goal cannot be met while the held labels stay, the search is repeated with a lower weight on the
+ * held labels.
  * @param {Model} model
  * @param {FaceProblem} problem
  * @param {OnStep} onStep
@@ -76,7 +89,7 @@ async function smallestEdit(search, onStep) {
  */
 export async function findEdits(model, problem, onStep = () => {}) {
   const { face, x, held, style } = problem;
-  const existing = face.editOf(x); // an affirmative starts from the counterfactual's edit
+  const existing = face.editOf(x); // not empty when searching back from a counterfactual
   const start = existing && !isEmpty(existing) ? existing : noEdit(style);
   const heldWeights = held.some(Boolean) ? config.features.held_weights : [0];
   for (const heldWeight of heldWeights) {
@@ -88,7 +101,8 @@ export async function findEdits(model, problem, onStep = () => {}) {
 }
 
 /**
- * Resolves to the picture for each λ, or to the unchanged one if no edit meets the goal.
+ * Resolves to a `Solution`, whose `at(lam)` gives the picture for any λ. If no edit meets the goal,
+ * that picture is the unchanged one.
  * @param {Model} model
  * @param {FaceProblem} problem
  * @param {OnStep} onStep
@@ -103,10 +117,12 @@ export async function featuresPath(model, problem, onStep) {
   /** @param {number} lam */
   function at(lam) {
     if (lam >= config.general.default_lam) {
+      // `beyondDefault` runs from 0 at the default λ to 1 at λ = 1.
       return face.picture(interpolateEdit(found, boldest, beyondDefault(lam)));
     }
     /** @param {number} share */
     const drawShare = (share) => face.picture(interpolateEdit(start, found, share));
+    // Finds the fraction of the edit whose log-odds suit this λ.
     return lineSearch(model, problem, drawShare, lam);
   }
   return { foundBy: "features", at };

@@ -4,11 +4,18 @@
 // A classifier's `Framing` is of one of three kinds:
 //
 // - "resize": torchvision's `Resize`, perhaps followed by `CenterCrop`.
-// - "face": the square that aligns a detected face.
+// - "face": the square around a detected face that has the eyes and the mouth at standard
+//   positions. Such a crop is called "aligned".
 // - "digit": white ink on black, scaled and centred as in MNIST.
 //
 // A `Region` says where the picture lies in the photo, in pixels, so that an edit can be pasted
-// back. A size is [height, width].
+// back. `pointIn(region, [u, v])` is the point at those fractions of the region's sides. A size is
+// [height, width].
+//
+// `model` is the classifier with its ONNX graphs. `model.size` is the classifier's input size, and
+// `model.largeSize` is the larger size that the page shows. `model.channels` is the number of
+// channels that the graphs take, and `model.seesColour` tells whether the classifier itself takes
+// three.
 import * as words from "./words.js";
 import { config } from "./config.js";
 import { fail } from "./errors.js";
@@ -24,7 +31,9 @@ import { resizeLongerSide, resizeImage } from "./resizing.js";
 const DIGIT_PADDING = 2; // pixels of black around the copy in which a digit is looked for
 
 /**
- * Returns the part of a photo that a classifier's own resize and centre crop keep.
+ * Returns the part of a photo that a classifier's own resize and centre crop keep. Without `crop`,
+ * that is the whole photo. `resize` is the photo's size before the crop: its shorter side, or both
+ * sides. With `floor`, half of an odd margin is rounded down, as in the library transformers.
  * @param {ImageData} photo
  * @param {Framing} framing
  * @returns {Box}
@@ -74,7 +83,7 @@ function shareOutside({ width, height }, region) {
  * Resolves to the aligned crop of one face, or to the photo's middle if it has none.
  * @param {Model} model
  * @param {Photo} photo
- * @param {number} number Of the face, from 1 for the largest. 0 leaves it open.
+ * @param {number} number Which face, where 1 is the largest. 0 (no choice) also takes the largest.
  * @returns {Promise<View>}
  */
 async function faceView(model, photo, number) {
@@ -94,6 +103,7 @@ async function faceView(model, photo, number) {
   }
   const share = shareOutside(photo, region);
   if (share > config.framing.max_outside) {
+    // A remark for the visitor that this much of the crop lies outside the photo.
     notes.push(words.note("cut_off", { share: `${round(100 * share)}%` }));
   }
   return { image: cutRegion(photo, region, model.size), region, faces, notes };
@@ -140,6 +150,7 @@ function digitView(photo, size) {
   const rows = inked.map((pixel) => Math.floor(pixel / width));
 
   const extents = [columns, rows].map((places) => Math.max(...places) - Math.min(...places) + 1);
+  // `digit_box` is the fraction of the picture's side that the digit should fill.
   const side = Math.max(...extents) / digit_box;
   const mass = sum(inked.map((pixel) => ink[pixel]));
   const centre = [columns, rows].map((places) => {
@@ -177,7 +188,7 @@ export function toModelInput(model, image) {
 }
 
 /**
- * Whether a pixel's channels are more than a level apart, on average.
+ * Returns whether a pixel's channels are, on average, more than one grey level (of 255) apart.
  * @param {ImageData} image
  */
 function hasColour({ data }) {
@@ -191,11 +202,12 @@ function hasColour({ data }) {
 
 /**
  * Resolves to a photo's picture for the classifier, and to the same crop at the larger size that
- * the page shows.
+ * the page shows. In the result, the classifier's picture is `image`, and `x` is the same as a
+ * tensor. `large` is the larger tensor, and `notes` are remarks for the visitor.
  * @param {Model} model
  * @param {Photo} photo
  * @param {boolean} align Whether a face or a digit is looked for, if the model expects one.
- * @param {number} faceNumber From 1 for the largest. 0 leaves it open.
+ * @param {number} faceNumber Which face, where 1 is the largest. 0 means that none was chosen.
  * @returns {Promise<Framed>}
  */
 export async function framePhoto(model, photo, align, faceNumber) {

@@ -1,5 +1,6 @@
-// The goal of an edit: the labels that the classifier should give the edited picture. The user
-// names them as a target, such as "smiling=yes". It follows `xaidiff/methods/goal.py`.
+// xaidiff explains a classifier by editing a picture until the classifier's answer changes. The
+// goal of such an edit is the labels that the classifier should give the edited picture. The user
+// names them as a target, such as "smiling=yes". This file follows `xaidiff/methods/goal.py`.
 //
 // A classifier is either multilabel, with independent yes-or-no labels, or has competing classes of
 // which it gives the likeliest. Either way, its answer is `logOdds`: log(p / (1 - p)) for each
@@ -11,7 +12,8 @@ import { argmax, sigmoid, sum } from "./numbers.js";
 /** What an edit should make the classifier say. */
 export class Goal {
   /**
-   * @param {number[]} signs +1 for a label that is wanted, -1 for one that is not, and else 0.
+   * @param {number[]} signs For each label: +1 if the classifier should give it, -1 if it should
+   *   not, and 0 if the goal does not name it.
    * @param {boolean} multilabel
    */
   constructor(signs, multilabel) {
@@ -42,7 +44,7 @@ export class Goal {
   }
 
   /**
-   * Returns the log-odds of the wanted answer for the label that is furthest from it.
+   * Returns the lowest of the log-odds of the wanted answers.
    * @param {Numbers} logOdds
    */
   weakest(logOdds) {
@@ -66,7 +68,8 @@ export class Goal {
   }
 
   /**
-   * Returns the answers for the yes-or-no labels that the goal does not name, and 0 for the rest.
+   * Returns the classifier's answer (+1 or -1) for each yes-or-no label that the goal does not
+   * name. The entry is 0 for a named label, and for every competing class.
    * @param {Numbers} logOdds
    */
   otherAnswers(logOdds) {
@@ -75,8 +78,9 @@ export class Goal {
   }
 
   /**
-   * Returns the goal of keeping this answer: the classifier's own yes or no for the same labels, or
-   * else its own class.
+   * Returns the goal that these log-odds meet. For a multilabel classifier, it names the same
+   * labels as this goal, each with the classifier's present answer. Otherwise it asks for the
+   * likeliest class.
    * @param {Numbers} logOdds
    */
   fromPrediction(logOdds) {
@@ -90,10 +94,11 @@ export class Goal {
 /**
  * Returns the goal for a target.
  * @param {{labels: string[], multilabel: boolean}} model
- * @param {string[]} target As a link writes it, such as ["smiling=yes"].
+ * @param {string[]} target Entries as in the page's URL, such as ["smiling=yes"] or ["cat"].
  */
 export function goalOf({ labels, multilabel }, target) {
   if (!target.length) fail("No target was given: name at least one label.");
+  // True or false, for each label that the target names.
   const wanted = words.parse(target, labels);
   const signs = labels.map((name) => {
     if (!Object.hasOwn(wanted, name)) return 0;
@@ -103,10 +108,11 @@ export function goalOf({ labels, multilabel }, target) {
 }
 
 /**
- * Returns the answers that an edit should keep, with 0 for each label that is free.
+ * Returns the answers outside the goal that an edit should keep: +1 for a yes, -1 for a no, and 0
+ * for each label that may change.
  * @param {Goal} goal
  * @param {Numbers} logOdds
- * @param {boolean} hold Whether the other labels are held at all.
+ * @param {boolean} hold Whether to keep any. If it is false, every entry is 0.
  */
 export function heldAnswers(goal, logOdds, hold) {
   return goal.otherAnswers(logOdds).map((side) => (hold ? side : 0));

@@ -1,13 +1,18 @@
-// Works out and draws the heat maps of an explanation:
+// Works out and draws the heat maps that go with an explanation. An explanation edits a picture
+// until a classifier gives it the wanted labels (the goal). The maps are:
 //
-// - Evidence: the log-odds toward the wanted labels (the goal) that each changed pixel of an edit
-//   earned. It follows `xaidiff/metrics/evidence.py`.
+// - Evidence: how much each changed pixel contributed to the log-odds that the edit gained for the
+//   goal. It follows `xaidiff/metrics/evidence.py`.
 // - Saliency: integrated gradients and Grad-CAM of the unedited picture, as in
 //   `xaidiff/metrics/saliency.py`.
 // - The amplified difference between two pictures. The drawing follows `xaidiff/viz/drawing.py`.
 //
 // Pictures are flat tensors of (channels, height, width) with values from -1 to 1. A map has one
 // value for each pixel.
+//
+// `model` is the classifier with its ONNX graphs, and `model.run` runs one graph by its name.
+// `goal.signs` is +1 for a label that should be on, -1 for one that should be off, and 0 for the
+// others. The graph "gradient" gives the gradient of the sum of sign * log-odds.
 import { config } from "./config.js";
 import { clamp, lerp, mix, subtract, sum } from "./numbers.js";
 import { imageFrom, toLevel, luma, toImage } from "./pixels.js";
@@ -17,7 +22,7 @@ import { imageFrom, toLevel, luma, toImage } from "./pixels.js";
 
 const BLUE = [33, 102, 172]; // evidence against the goal
 const RED = [215, 25, 28]; // evidence for it
-const MAX_DOUBLINGS = 6; // of a difference map
+const MAX_DOUBLINGS = 6; // of a difference map's contrast
 
 /**
  * Returns a quantile of the values' magnitudes, interpolated linearly as NumPy does.
@@ -67,8 +72,9 @@ async function goalLogOdds(model, goal, image) {
 }
 
 /**
- * For a classifier with no gradient: undoes the change in each cell of a grid, and shares the
- * log-odds that are lost among that cell's pixels.
+ * Resolves to the evidence for a classifier with no gradient. It undoes the change in one cell of a
+ * grid at a time. The log-odds that this loses are divided among the cell's pixels, in proportion
+ * to their change.
  * @param {Model} model
  * @param {Goal} goal
  * @param {Tensor} before
@@ -97,7 +103,7 @@ async function lostByUndoing(model, goal, before, after, size) {
 }
 
 /**
- * Resolves to the log-odds that the change of each pixel has earned.
+ * Resolves to the evidence map of the edit from `before` to `after`.
  * @param {Model} model
  * @param {Goal} goal
  * @param {Tensor} before
@@ -136,7 +142,8 @@ export async function saliency(model, goal, x) {
 
 /**
  * Returns the share of the evidence that lies at the picture's edge, where a classifier should
- * find little. The middle half of the lower edge does not count, since a chin lies there.
+ * find little. The middle half of the lower edge does not count as edge, since a portrait has its
+ * chin there. `rim_width` is the edge's width as a fraction of the side.
  * @param {Tensor} values
  * @param {Size} size
  */
@@ -177,7 +184,8 @@ export async function evidenceMap(model, values, x) {
 }
 
 /**
- * Returns the difference around a middle grey as a `map`, and the `gain` that amplifies it.
+ * Returns a picture of the difference, `map` = 128 + gain * (image - reference) in grey levels from
+ * 0 to 255, and the `gain`, which is a power of 2.
  * @param {Model} model
  * @param {Tensor} image
  * @param {Tensor} reference

@@ -1,5 +1,7 @@
-// A second Web Worker, which runs some ONNX graphs in parallel with the main one. That uses another
-// core even where the server's headers do not allow WebAssembly threads.
+// A second Web Worker that runs some ONNX files ("graphs") in parallel with the main one. The main
+// worker explains an image classifier in the browser. Having two workers uses another core even
+// where WebAssembly threads are not allowed, because the server does not send the headers for
+// cross-origin isolation.
 //
 // `runtime.js` starts it, and sends three kinds of message, each with a port for the answer: ONNX
 // Runtime's WebAssembly (`binary`), once; a graph's file (`bytes`), once for each graph; and
@@ -7,14 +9,15 @@
 import { fail, messageOf } from "./errors.js";
 import { importRuntime, openSession } from "./sessions.js";
 
-/** @type {Map<string, Session>} */
+/** The graphs that are ready to run, by their file's path. @type {Map<string, Session>} */
 const sessions = new Map();
 
-/** @type {Ort} */
+/** ONNX Runtime's module. @type {Ort} */
 let runtime;
 
 /**
- * Does what a message asks. Resolves to a graph's outputs, or to no outputs if none has run.
+ * Does what a message asks. Resolves to the graph's outputs if the message runs a graph, and
+ * otherwise to an empty object.
  * @param {HelperMessage} message
  * @returns {Promise<Outputs>}
  */

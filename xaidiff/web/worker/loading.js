@@ -1,16 +1,17 @@
 // Reads a picture's file into the same pixels that Python would get, and refuses the files that
-// Python refuses: those that are too large, HDR photos, and 16-bit files that use only their dark
-// end. The browser decodes the file, and this script undoes what the browser does differently.
+// Python refuses: those that are too large, HDR photos, and 16-bit files whose values are nearly
+// all dark. The browser decodes the file, and this script undoes what the browser does differently.
 //
 // It follows `loading.py`, `depth.py` and `hdr.py` in `xaidiff/images/`.
 import { config } from "./config.js";
 import { fail } from "./errors.js";
 import { canvasContext } from "./pixels.js";
 
-const MAX_PIXELS = 2 ** 24; // a phone has no larger canvas
-const HEADER_BYTES = 2 ** 16; // in which a file describes its pixels
+const MAX_PIXELS = 2 ** 24; // the largest canvas that a phone allows
+const HEADER_BYTES = 2 ** 16; // the start of a file, which is searched for its metadata
 
-// Finds the number of the transfer curve: in a PNG, in an AVIF or HEIC, and in a colour profile.
+// Finds the code of the transfer curve, which maps stored values to light. The three alternatives
+// match it in a PNG, in an AVIF or HEIC, and in a colour profile.
 const CURVE = /(?:\0\0\0\x04cICP.|colrnclx..\0|cicp\0\0\0\0.)(.)/s;
 const HDR_CURVES = ["\x10", "\x12"]; // PQ and HLG
 
@@ -30,7 +31,9 @@ async function readHeader(file) {
   const isJpeg = text.startsWith("\xff\xd8");
   const [depth, colourType] = bytes.subarray(PNG_DEPTH_OFFSET);
   const isOpaquePng = isPng && !(colourType & PNG_ALPHA) && !text.includes("tRNS");
-  const hasGainMap = text.includes("tmap"); // which has a curve of its own
+  // The tag "tmap" marks a gain map: an extra layer that brightens an ordinary photo on an HDR
+  // screen. Such a photo is accepted, since an HDR curve in its file belongs to that layer.
+  const hasGainMap = text.includes("tmap");
   return {
     isHdr: HDR_CURVES.includes(text.match(CURVE)?.[1] ?? "") && !hasGainMap,
     isOpaque: isJpeg || isOpaquePng,
@@ -42,7 +45,9 @@ async function readHeader(file) {
 }
 
 /**
- * Resolves to an opaque copy with the colours under transparent pixels, which a canvas turns black.
+ * Resolves to an opaque copy of a bitmap, in which each transparent pixel shows the colour that the
+ * file stores for it. A canvas would turn those pixels black, so they are read through a
+ * VideoFrame.
  * @param {ImageBitmap} bitmap
  * @param {string} name
  */
@@ -98,13 +103,16 @@ function hasTransparency(bitmap) {
 }
 
 /**
- * Fails if a 16-bit picture is dark all over. It is then probably a scan of fewer bits, such as 12,
- * whose white is unknown. Of 16 bits, a browser keeps the upper 8.
+ * Fails if a 16-bit picture is dark all over. Such a file is probably a scan that uses fewer bits,
+ * such as 12, and nothing says which value stands for white.
  * @param {ImageData} image
  * @param {boolean} isGrey
  * @param {string} name
  */
 function requireFullRange({ data }, isGrey, name) {
+  // The picture is too dark if the `bright_quantile` of its values is below a threshold. A browser
+  // keeps only the upper 8 of the 16 bits. `darkest_colour` is the threshold for a colour picture
+  // on that 8-bit scale, and `darkest_grey` is the one for a grey picture on the 16-bit scale.
   const { darkest_grey, darkest_colour, bright_quantile } = config.bit_depth;
   const threshold = isGrey ? darkest_grey / 256 : darkest_colour;
   let brightValues = 0;
@@ -122,7 +130,7 @@ function requireFullRange({ data }, isGrey, name) {
 /**
  * Resolves to a file's pixels: upright, in sRGB, and on white.
  * @param {Blob} file
- * @param {string} name What an error calls it.
+ * @param {string} name The file's name, for error messages.
  * @param {boolean} asStored Whether transparency and colour profiles are ignored.
  */
 export async function decodeImage(file, name, asStored = false) {

@@ -3,7 +3,8 @@
 // ask at the same time share one computation.
 
 /**
- * Returns a function that does its `work` once for each key. Work that fails is not remembered.
+ * Returns a function (key, work) that calls `work` only the first time that it gets a key, and
+ * returns the same result after that. Work that fails is not remembered.
  * @param {number} capacity How many keys it holds. The one unused for longest is forgotten first.
  * @returns {Memoiser}
  */
@@ -24,7 +25,8 @@ export function memoiser(capacity = Infinity) {
 }
 
 /**
- * Returns a function of a picture that remembers its results for as long as the picture lives.
+ * Returns a function of a picture that remembers its results until the picture is
+ * garbage-collected. A picture is a `Tensor` (a Float32Array), and is recognised by its identity.
  * @template T
  * @param {(picture: Tensor) => T} work
  * @returns {(picture: Tensor) => T}

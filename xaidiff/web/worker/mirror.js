@@ -1,18 +1,21 @@
 // The "mirror": the page's live camera view. For each frame of the camera, it returns the same
 // frame with an edit that makes the classifier give the target labels (the goal), such as a smile.
-// `worker.js` calls it. Python has no counterpart, since only a browser is near enough to the
-// camera.
+// `worker.js` calls it. Python has no counterpart, since a round trip to a server would be too slow
+// for video.
 //
 // For each frame it:
 //
 // 1. follows the face (`mirror_tracker.js`);
 // 2. asks the classifier, and decides whether an edit is needed (`mirror_switch.js`);
-// 3. draws the edit, fading it in or out. A face model draws "features", named changes such as a
-//    smile (`mirror_features.js`). Any other runs its editor, an image-to-image network
-//    (`mirror_editor.js`);
+// 3. draws the edit, fading it in or out. If `model.usesFeatures`, the edit is made of "features",
+//    named changes such as a smile (`mirror_features.js`). Otherwise it is made by the model's
+//    editor, an image-to-image network (`mirror_editor.js`);
 // 4. asks the classifier about the edited frame, so that the edit can be strengthened.
 //
-// λ (`lam`) is the strength that the user has chosen, from 0 to 1.
+// `model` is the classifier with its ONNX graphs. `model.framing` says how a photo is cropped for
+// the classifier, `model.size` is the classifier's input size, and `model.largeSize` is the larger
+// size at which edits are drawn. `request` holds the page's settings, among them λ (`lam`): the
+// strength that the user has chosen, from 0 to 1. A `Region` is a rectangle of the frame.
 import { config } from "./config.js";
 import { centreBox, centreSquare, toModelInput } from "./framing.js";
 import { goalOf } from "./goal.js";
@@ -30,8 +33,8 @@ import { resizeImage } from "./resizing.js";
 /** @import { Model } from "./model.js" */
 
 /**
- * All that belongs to one target. It starts anew if the target changes, or the seed, or `hold`:
- * whether the labels outside the target should stay as they are.
+ * The state that belongs to one target. It is made anew when the request's target, seed or `hold`
+ * changes. `hold` tells whether the labels outside the target should stay as they are.
  * @typedef {object} TargetState
  * @property {string} key
  * @property {Goal} goal
@@ -40,17 +43,19 @@ import { resizeImage } from "./resizing.js";
  * @property {number} opacity Of the edit on the latest frame.
  */
 
-// The frames take turns: in each cycle, one looks for the face and another asks the classifier.
-// Features are drawn on landmarks that are found anew in each frame, so their cycle can be longer.
+// The lengths of a cycle, in frames. In each cycle, one frame runs the face detector and another
+// runs the classifier. Features are drawn on landmarks that are found anew in each frame, so their
+// cycle can be longer.
 const EDITOR_CYCLE = 2;
 const FEATURE_CYCLE = 4;
 
 const FADE_STEP = 0.25; // of the edit's opacity, in one frame
-const FORGETTING_FRAMES = 30; // with no face, after which the next is taken to be someone else's
+const FORGETTING_FRAMES = 30; // frames with no face, after which the edit is forgotten
 
 /**
- * Returns the log-odds of the goal's weakest label. They are positive exactly if the goal is met,
- * though among many classes the likeliest can have less than even odds.
+ * Returns the lowest log-odds among the wanted answers, adjusted to be positive exactly if the goal
+ * is met. The adjustment is for competing classes, where the likeliest class can have negative
+ * log-odds.
  * @param {Goal} goal
  * @param {Tensor} logOdds
  */
@@ -70,7 +75,7 @@ export class Mirror {
   /** @type {TargetState | null} */
   #state = null;
   /**
-   * The classifier's latest answers for the face in view.
+   * The classifier's latest log-odds for the face in view, without and with the edit.
    * @type {{before: Tensor, after: Tensor} | null}
    */
   #logOdds = null;
@@ -79,11 +84,14 @@ export class Mirror {
   constructor(model) {
     this.model = model;
     this.#tracker = model.graphs.detect ? new FaceTracker(model.graphs.detect) : null;
+    // The painter finds a face's landmarks (`read`), and draws features on the frame.
     this.#painter = model.usesFeatures ? new FacePainter(model) : null;
   }
 
   /**
-   * Finds the face of a frame. The second worker then finds its landmarks, while this one goes on.
+   * Finds the face of a frame. A second Web Worker then finds the face's landmarks, while this
+   * worker goes on. The result's `renderer` is a promise of the object that draws on those
+   * landmarks, and `isGuessed` tells that the face was missed and its last position is used.
    * @param {ImageData} photo
    * @param {boolean} isTimeToLook
    * @returns {Promise<CameraFrame>}
@@ -128,7 +136,7 @@ export class Mirror {
   }
 
   /**
-   * Returns the state for a request's target, or null if it has none.
+   * Returns the state for a request's target, or null if the request names no target.
    * @param {MirrorRequest} request
    */
   #stateFor({ target, seed, hold }) {
@@ -138,6 +146,7 @@ export class Mirror {
       this.#state = null;
     } else if (this.#state?.key !== key) {
       const goal = goalOf(model, target);
+      // `typicalLogOdds` is what real pictures with the wanted labels typically get.
       const editSwitch = new EditSwitch(model.typicalLogOdds(goal));
       const painter = this.#painter;
       const edit = painter ? new FeatureEdit(model, painter) : new EditorEdit(model, seed);
@@ -184,13 +193,15 @@ export class Mirror {
 
   /**
    * Processes one frame of the camera, and resolves to:
-   * - `images`: a frame of the camera, and the same with the edit. It can be the previous call's.
-   * - `answers`: the latest probabilities for both, or null while no face is in view.
+   * - `images`: a frame of the camera, and the same with the edit. With features, this is the frame
+   *   that the previous call was given.
+   * - `answers`: the classifier's latest probabilities for both images, or null while no face is in
+   *   view.
    * - `isEdited`: whether an edit is on show.
-   * - `centre`: of the face that is followed, in the frame's pixels, or null.
+   * - `centre`: the centre of the face that is followed, in the frame's pixels, or null.
    * - `odds`: the target's weakest log-odds on `images[0]`, which are positive if it is met,
    *   or null if the classifier was not asked about this frame.
-   * - `input`: the picture that the classifier got of it, or null likewise.
+   * - `input`: the classifier's input for `images[0]`, or null if the classifier was not asked.
    * @param {ImageData} photo
    * @param {MirrorRequest} request
    */
@@ -199,7 +210,8 @@ export class Mirror {
     const cycle = model.usesFeatures ? FEATURE_CYCLE : EDITOR_CYCLE;
     const turn = this.#frameCount++ % cycle;
     const latest = await this.#locateFace(photo, turn === 0);
-    // With features, the previous frame is drawn while this one is read, so both workers are busy.
+    // With features, this worker draws on the previous frame while the second worker finds the
+    // landmarks of the new frame.
     const camera = model.usesFeatures ? (this.#previousFrame ?? latest) : latest;
     this.#previousFrame = latest;
     if (this.#tracker && !camera.face) return this.#withNoFace(camera.photo);
@@ -224,6 +236,7 @@ export class Mirror {
     else if (edited) after = await this.#classify(this.#inputFrom(edited, camera.region));
     this.#logOdds = { before, after };
     const showsWholeEdit = state?.opacity === 1 && request.lam >= config.general.default_lam;
+    // `review` strengthens an edit that keeps missing the target.
     if (isAsking && showsWholeEdit) state.edit.review(targetLogOdds(state.goal, after));
 
     return {

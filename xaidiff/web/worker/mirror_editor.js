@@ -1,18 +1,24 @@
 // The edit in the "mirror", the page's live camera view, for a model with an editor: a network that
 // edits a picture toward a label in one pass. Each frame gets one pass. `mirror.js` makes one
-// `EditorEdit` for each target.
+// `EditorEdit` for each target, or "goal": the labels that the classifier should give.
 //
-// The editor takes a sign for each label, and a level: 0 aims at the classifier's decision
-// boundary, and 1 at a typical picture beyond it. `editor.js` raises the level in rounds until the
-// classifier agrees, as `xaidiff/methods/editor.py` does. Here those rounds are spread over the
-// frames.
+// For each label, the editor takes a sign (+1 to turn it on, -1 to turn it off) and a level. A
+// level of 0 aims at the classifier's decision boundary, and 1 at a typical picture beyond it.
+// `editor.js` raises the level in rounds until the classifier agrees, as
+// `xaidiff/methods/editor.py` does. Here each frame runs at most one such round. A round adds
+// `level_steps[0]` to the level, up to `top_level`.
 //
 // Each round also makes a pruner, a function that undoes the parts of the edit that the classifier
-// ignores. Once the edit works, the level and the pruner stay, unless it keeps falling short. A
-// "tint" is a change of colour, such as dyed hair, which is continued beyond the classifier's crop.
+// ignores. Once the edit works, the level and the pruner stay, unless the edit keeps missing the
+// target. A "tint" is a change of colour, such as dyed hair, which is continued beyond the
+// classifier's crop.
 //
 // `x` is the classifier's picture as a tensor from -1 to 1, and λ (`lam`) is the strength that the
 // user has chosen, from 0 to 1.
+//
+// `model` is the classifier with its ONNX graphs, and `model.run` runs one graph by its name.
+// `region` is the part of the camera's frame that the classifier sees, and a "tile" is a picture of
+// such a part before and after a change, which `overlay` applies to the frame.
 import { config } from "./config.js";
 import { askedSigns, drawWithEditor, editorNoise } from "./editor.js";
 import { fail } from "./errors.js";
@@ -32,13 +38,16 @@ import { tryGpu } from "./runtime.js";
 /** @import { Model } from "./model.js" */
 /** @import { Prune } from "./pruning.js" */
 
-const PATIENCE = 6; // reviews in a row that fall short, before the level rises
-const NEW_FRAME_SHARE = 0.4; // in the running mean of the change, which keeps it from flickering
+const PATIENCE = 6; // calls of `review` in a row that miss the target, before the level rises
+const NEW_FRAME_SHARE = 0.4; // a new frame's weight in the running mean, against flicker
 
-// A tint that reaches the crop's edge is spread beyond it, a few runs of the graph at a time.
+// A tint that changes the crop's edge by `VISIBLE_AT_EDGE` (6 grey levels) is spread beyond the
+// crop by an iterative solver, the graph "spread". At first, that graph runs `RUNS_AT_FIRST` times
+// a frame, until it has done as many iterations (`sweeps`) as for a still photo. After that, it
+// runs once in `FRAMES_A_RUN` frames.
 const VISIBLE_AT_EDGE = 6 / 127.5;
-const RUNS_AT_FIRST = 3; // for each frame, until the tint has had as many as a photo's
-const FRAMES_A_RUN = 4; // after that
+const RUNS_AT_FIRST = 3;
+const FRAMES_A_RUN = 4;
 
 /**
  * Whether a change is visible at the edge of its picture.
@@ -77,7 +86,10 @@ export class EditorEdit {
   #reviewsShort = 0;
   /** The running mean of the change to the classifier's picture. @type {Tensor | null} */
   #change = null;
-  /** The logarithm of the tint's gain around the crop. @type {Tensor | null} */
+  /**
+   * The tint around the crop, as the logarithm of a factor on each colour.
+   * @type {Tensor | null}
+   */
   #spread = null;
   #tintFrames = 0;
 
@@ -103,11 +115,12 @@ export class EditorEdit {
   }
 
   /**
-   * Adds what the goal needs now to what is asked for. Nothing is taken back, since a label near
-   * its boundary would come and go.
+   * Adds the labels that the goal needs now to those that the editor is asked for. No label is ever
+   * removed, since the edit for a label near its decision boundary would then flicker.
    * @param {FrameRequest} request
    */
   #ask({ goal, logOdds }) {
+    // Unless the labels are independent (`multilabel`), only one class is ever asked for.
     const hasChosenClass = !goal.multilabel && this.#signs.some(Boolean);
     if (goal.isMet(logOdds) || hasChosenClass) return;
     const needed =
@@ -123,16 +136,19 @@ export class EditorEdit {
   }
 
   /**
-   * Finds the parts of the edit that matter. If it falls short, the next frame tries more.
+   * Makes a new pruner. If the pruned edit does not reach confident log-odds, the level rises, and
+   * the next frame makes a pruner again.
    * @param {Tensor} x
    * @param {FrameRequest} request
    */
   async #updatePruner(x, { goal, logOdds, hold }) {
     const model = this.#model;
     const draft = await this.#runEditor(x, this.#level);
+    // If `hold` is set, the labels outside the goal should keep their present answers.
     const held = heldAnswers(goal, logOdds, hold);
     const prune = await makePruner(model, { x, goal, held }, draft);
     const pruned = await prune(draft, x);
+    // The lowest log-odds among the wanted answers.
     const targetLogOdds = goal.weakest(await model.logOdds(pruned));
     this.#prune = prune;
 
@@ -150,7 +166,8 @@ export class EditorEdit {
   async #applyEdit(x, lam, prune) {
     const { level_steps, top_level, fade_share, extra_gain } = config.editor_method;
     const { default_lam, editor_lowest_level } = config.general;
-    // Up to the default λ, the level rises to the one that works. Beyond it, it rises further.
+    // Up to the default λ, the level rises to the one that works. Beyond the default, the level
+    // rises further: `further` runs from 0 at the default λ to 1 at λ = 1.
     const share = lam / default_lam;
     const further = beyondDefault(lam);
     const highestLevel = Math.max(this.#level + level_steps[0], top_level);
@@ -158,6 +175,7 @@ export class EditorEdit {
       share < 1
         ? mix(editor_lowest_level, this.#level, share)
         : mix(this.#level, highestLevel, further);
+    // The factor on the change. It fades in below `fade_share`, and is 1 + `extra_gain` at λ = 1.
     const strength = Math.min(1, share / fade_share) + extra_gain * further;
     const draft = await this.#runEditor(x, level);
     const edited = await prune(lerp(x, draft, strength), x);
@@ -167,7 +185,8 @@ export class EditorEdit {
   }
 
   /**
-   * Resolves to the logarithm of the tint's gain. Each frame goes on from where the last ended.
+   * Resolves to the tint as the logarithm of a gain, a factor on each colour. In each frame, the
+   * solver goes on from the previous frame's result.
    * @param {Tensor} around The crop's surroundings.
    * @param {Tensor} x
    * @param {Tensor} edited
@@ -188,7 +207,7 @@ export class EditorEdit {
   }
 
   /**
-   * Continues the edit's tint beyond the crop, as `pasteEdit` does.
+   * Continues the edit's tint beyond the crop, as `pasting.js` does for a still photo.
    * @param {ImageData} frame
    * @param {Region} region
    * @param {Tensor} x
@@ -196,6 +215,8 @@ export class EditorEdit {
    * @param {number} opacity
    */
   async #layTint(frame, region, x, edited, opacity) {
+    // `black_offset` is added before the gain applies, so that black can be lightened too. `reach`
+    // is the margin around the crop, as a fraction of the crop's side.
     const { black_offset, reach } = config.pasting;
     const size = spreadGridSize();
     const wide = surroundingsOf(region);
@@ -227,14 +248,16 @@ export class EditorEdit {
 
     const frame = copyOf(photo);
     let before = toModelInput(model, image);
+    // Carries the change over to the larger crop, by interpolation.
     const after = await model.run("enlargeQuickly", before, x, lerp(x, edited, request.opacity));
-    // Once a tint is spread it stays so, or it would come and go at the threshold.
+    // Once a tint has been spread, it is spread in every frame. Otherwise it would flicker.
     if (this.#spread || reachesEdge(subtract(edited, x), model.size)) {
       await this.#layTint(frame, region, x, edited, request.opacity);
       // The edit must fade into the tinted frame, or the crop's outline would show.
       before = toModelInput(model, cutRegionQuickly(frame, region, model.largeSize));
     }
     const tile = { region, size: model.largeSize, before, after, isRecolouring: false };
+    // `featherWeight` fades the edit out toward the crop's edges.
     overlay(frame, tile, featherWeight(frame, region));
     return frame;
   }

@@ -1,13 +1,19 @@
 // Draws an edit of a face on whole frames of the "mirror", the page's live camera view. An edit is
-// an amount for each "feature", a named change such as a smile. `mirror_features.js` chooses the
-// edit, and this file is the quick counterpart of `face_photo.js` and `xaidiff/faces/photo.py`.
+// an amount for each "feature", a named change such as a smile, and a style: the number of a
+// variant, such as the shape of eyeglasses. `mirror_features.js` chooses the edit, and this file
+// draws it more quickly than `face_photo.js` and `xaidiff/faces/photo.py`, which do so for a still
+// photo.
 //
 // `read` finds the face's landmarks in every frame, but the masks of the hair and the person only
-// now and then. `draw` lets a `FaceRenderer` draw on up to three tiles of a fixed size, and lays
-// their changes on the frame.
+// now and then. `draw` lets a `FaceRenderer` draw on up to three tiles, and applies their changes
+// to the frame (`overlay`). A tile is a region of the frame, resized for an ONNX graph: to the
+// classifier's input size ("small") or to a larger one ("large").
 //
-// `crop` is the square of the frame that aligns the face, and a span is a tile's side in multiples
-// of that square's. A canvas is a picture together with each pixel's position relative to the face.
+// `crop` is the square of the frame that has the eyes and the mouth at standard positions. A span
+// is a tile's side divided by the crop's side. A canvas is a picture together with each pixel's
+// position relative to the face. A plan has an edit's warp and colour layers, and lists the
+// `stages` of drawing that it needs. A scene is a plan with a canvas, and with the face's masks at
+// the canvas's pixels (`maps`). `model.step` runs one graph by its name.
 import { config } from "./config.js";
 import { lockOf, placementIn, regionAround } from "./face_photo.js";
 import { FaceRenderer, hasMesh, stagesFor } from "./face_renderer.js";
@@ -20,7 +26,8 @@ import { cutRegionQuickly, regionFromBox } from "./region.js";
 /** @import { Tile } from "./mirror_overlay.js" */
 /** @import { Model } from "./model.js" */
 
-// Frames between two looks at the hair and the person: if an edit depends on them, and if not.
+// The masks of the hair and the person are renewed every `HAIR_FRAMES` frames if the edit has one
+// of `STAGES_ON_HAIR`, and otherwise every `OTHER_FRAMES` frames.
 const HAIR_FRAMES = 12;
 const OTHER_FRAMES = 60;
 const STAGES_ON_HAIR = ["dye", "bangs", "light"];
@@ -30,6 +37,7 @@ const FACE_SPAN = 1.15;
 
 export class FacePainter {
   #model;
+  // A cache for results that stay the same from frame to frame.
   #perFace = memoiser();
   /** The latest masks of the hair and the person. @type {Fields | null} */
   #around = null;
@@ -41,7 +49,7 @@ export class FacePainter {
     this.#model = model;
   }
 
-  /** Call it when the face is lost, since the next may be another. */
+  /** Call it when the face is lost, since the next face may be someone else's. */
   forgetFace() {
     this.#around = null;
   }
@@ -57,9 +65,12 @@ export class FacePainter {
     const cutAround = (span, side) =>
       toTensor(cutRegionQuickly(photo, regionAround(crop, span), [side, side]));
 
+    // The spans, and the sides in pixels, of a close crop of the face and of a wide one with the
+    // hair.
     const { field_span, portrait_side, wide_span, wide_side } = config.geometry;
     const portrait = cutAround(field_span, portrait_side);
     const face = await model.step("readFace", { portrait });
+    // The "mesh" is the face's landmarks.
     if (!hasMesh(face)) return null;
     this.#aroundAge++;
     const maxAge = this.#drawsOnHair ? HAIR_FRAMES : OTHER_FRAMES;
@@ -72,14 +83,17 @@ export class FacePainter {
   }
 
   /**
-   * Resolves to a canvas on which every pixel may change.
+   * Resolves to a canvas on which every pixel may change. `to_frame` is the affine map from the
+   * picture to coordinates in which the crop runs from -1 to 1.
    * @param {CanvasSize} size
    * @param {Tensor} picture
    * @param {Placement} placement
    */
   async #canvas(size, picture, { to_frame }) {
     const model = this.#model;
+    // The graph needs a mask of the pixels that may change. This one allows all of them.
     const locking = await this.#perFace("lock", () => lockOf(model, null, to_frame));
+    // The size of a pixel in those coordinates, which is fixed here.
     const photo_pixel = 2 / config.geometry.wide_side;
     return model.step(`${size}.canvas`, { picture, to_frame, photo_pixel, ...locking });
   }
@@ -118,10 +132,12 @@ export class FacePainter {
     const { tile, scene } = await this.#tileAround(renderer, plan, frame, crop, wide_span);
     const after = await renderer.paint(
       "large",
+      // The steps to run. `limitChange` keeps a black-and-white picture grey.
       { dyeHair: true, limitChange: true },
       scene,
       tile.before,
     );
+    // `isRecolouring` makes `overlay` keep the frame's fine texture.
     return { ...tile, after, isRecolouring: true };
   }
 
@@ -150,7 +166,8 @@ export class FacePainter {
     const { size } = this.#model;
     const region = regionFromBox([0, 0, frame.width, frame.height]);
     const before = toTensor(cutRegionQuickly(frame, region, size));
-    // Light needs no textures. With a fixed `pixel`, they are not made anew as the face moves.
+    // Light needs no textures. They are cached by the canvas's pixel size, so a fixed `pixel` keeps
+    // them from being made anew as the face moves.
     const template = await this.#canvas("small", before, placementIn(region, crop));
     const canvas = { ...template, pixel: Float32Array.of(1) };
     const scene = { ...plan, canvas, maps: await renderer.maps("small", canvas, plan.style) };
@@ -164,8 +181,8 @@ export class FacePainter {
   }
 
   /**
-   * Resolves to a copy of the photo with the edit. Dye, the face's own features and light each
-   * reach differently far, so each is drawn on a tile of its own.
+   * Resolves to a copy of the photo with the edit. Dye, the face's own features and light cover
+   * areas of different sizes, so each is drawn on a tile of its own.
    * @param {FaceRenderer} renderer
    * @param {ImageData} photo
    * @param {Region} crop
@@ -186,6 +203,7 @@ export class FacePainter {
     }
 
     if (stages.has("dye")) lay(await this.#hairTile(renderer, plan, frame, crop));
+    // A `retouch` is a colour layer that changes the skin or removes something, such as eyeglasses.
     if (onFace.size || plan.retouch) {
       lay(await this.#faceTile(renderer, { ...plan, stages: onFace }, frame, crop));
     }

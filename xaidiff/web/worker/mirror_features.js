@@ -2,12 +2,18 @@
 // "features": named changes, such as a smile. `mirror.js` makes one `FeatureEdit` for each target,
 // the labels that the classifier should give.
 //
-// It searches once with `features.js`, which follows `xaidiff/methods/features.py`, and then only
-// draws. If the edit falls short as the face moves, its features are first made bolder. Only if
-// that fails too is there a new search, which may choose others.
+// An edit is an amount for each feature, and a style: the number of a variant, such as the shape of
+// eyeglasses. A `FeatureEdit` searches for an edit once, with `features.js`, which follows
+// `xaidiff/methods/features.py`, and then only draws. If the edit stops reaching the target as the
+// face moves, its amounts are first increased. Only if that fails too is there a new search, which
+// may choose other features.
 //
-// λ (`lam`) is the strength that the user has chosen, from 0 to 1. The mesh is the face's
-// landmarks, which each frame's renderer holds.
+// λ (`lam`) is the strength that the user has chosen, from 0 to 1. The search gives three edits:
+// `start` for λ = 0, `found` for the default λ, and `boldest` for λ = 1.
+//
+// The mesh is the face's landmarks. Each frame's renderer holds its mesh, and the `FacePainter`
+// draws an edit on the frame with that renderer. `crop` is the square around the face, and `region`
+// is the part of the frame that the classifier sees. `model` runs the classifier.
 import { config } from "./config.js";
 import { placementIn } from "./face_photo.js";
 import { interpolateEdit, isEmpty } from "./face_renderer.js";
@@ -25,11 +31,12 @@ import { resizeImage } from "./resizing.js";
 /** @import { FacePainter } from "./mirror_face.js" */
 /** @import { Model } from "./model.js" */
 
-const PATIENCE = 60; // frames of falling short, or after a search that failed, before a new search
-const GRACE_FRAMES = 4; // for which the last mesh stands in for one that was not found
+const PATIENCE = 60; // frames that miss the target, or follow a failed search, before a new search
+const GRACE_FRAMES = 4; // frames for which the last mesh is reused when none is found
 const AMOUNT_STEP = 0.2; // the most that an amount moves in one frame
 
-// The boost is a share of the way to the boldest edit. It moves by these steps at each review.
+// The boost is the fraction of the way from `found` to `boldest` by which the edit is increased. It
+// moves by one of these steps at each call of `review`.
 const BOOST_RISE = 0.1;
 const BOOST_FALL = 0.02;
 const BOOST_BELOW = 1; // log-odds under which it rises, to keep the answer off the boundary
@@ -79,8 +86,11 @@ export class FeatureEdit {
     const model = this.#model;
     const image = cutRegionQuickly(photo, region, model.largeSize);
     const x = toModelInput(model, resizeImage(image, model.size));
+    // The picture at the classifier's size (`x`) and at the display size (`large`). A `FaceView`
+    // draws the search's trial edits on these.
     const views = { x, large: toModelInput(model, image), filter: "lanczos" };
     const face = await FaceView.with(renderer, views, placementIn(region, crop));
+    // If `hold` is set, the labels outside the target should keep their present answers.
     const held = heldAnswers(goal, await model.logOdds(x), hold);
     const style = seed % config.general.face_styles;
     const problem = { x, goal, held, style, face, seed: derivedSeed(seed, 0) };
@@ -93,7 +103,8 @@ export class FeatureEdit {
   }
 
   /**
-   * Starts a search if one is due. The frames go on meanwhile, and the next throws its error.
+   * Starts a search if one is due. Frames are still drawn while it runs. If it fails with an error,
+   * the next call of `draw` throws that error.
    * @param {FaceRenderer} renderer
    * @param {CameraFrame} camera
    * @param {Region} crop
@@ -111,12 +122,14 @@ export class FeatureEdit {
   }
 
   /**
-   * Returns the edit for a λ, as far as the amounts on show may move toward it in one frame.
+   * Returns the edit to show in this frame. Each amount moves toward the edit for this λ, by at
+   * most `AMOUNT_STEP`.
    * @param {FoundEdits} edits
    * @param {number} lam
    * @returns {Edit}
    */
   #nextEdit({ start, found, boldest }, lam) {
+    // `beyondDefault` runs from 0 at the default λ to 1 at λ = 1.
     const bold = interpolateEdit(found, boldest, mix(this.#boost, 1, beyondDefault(lam)));
     const destination = interpolateEdit(start, bold, Math.min(1, lam / config.general.default_lam));
     const visible = this.#visibleEdit ?? destination;
@@ -139,6 +152,7 @@ export class FeatureEdit {
     if (fresh) {
       this.#renderer = fresh;
       this.#framesWithoutMesh = 0;
+      // `isGuessed` means that the detector missed the face, and its last position is used.
       if (!camera.isGuessed) this.#searchIfDue(fresh, camera, crop, request);
     } else if (++this.#framesWithoutMesh > GRACE_FRAMES) {
       this.#renderer = null;

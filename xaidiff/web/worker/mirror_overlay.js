@@ -1,17 +1,21 @@
-// Lays a change on a frame of the "mirror", the page's live camera view. It is the quick
-// counterpart of `pasting.js` and `xaidiff/images/pasting.py`.
+// Applies an edit, such as an added smile, to a frame of the "mirror", the page's live camera view.
+// `pasting.js` and `xaidiff/images/pasting.py` do the same for a still photo, more slowly.
 //
-// An ONNX graph has one size, so the change is drawn on a tile that has fewer pixels than its part
-// of the frame. Pasting the tile would show as a soft box. Instead, each of the frame's pixels
-// becomes
+// The ONNX graphs that draw the edit take pictures of only one size. So the edit is drawn on a
+// tile: a copy of a region of the frame, with fewer pixels. Pasting the tile would show as a soft
+// box. Instead, each of the frame's pixels becomes
 //
 //     after + detail * (pixel - before)
 //
-// where `before` and `after` are the tile's, and `detail` is how much of the frame's finer texture
-// stays. Where the tile has not changed, `detail` is 1, and the pixel is exactly as it was.
+// where `before` and `after` are the tile's values without and with the edit, and `detail` is how
+// much of the frame's finer texture stays. Where the tile has not changed, `detail` is 1, and the
+// pixel is exactly as it was.
 //
 // A frame has levels from 0 to 255. A tile's pictures are flat tensors of (channels, height, width)
-// with values from -1 to 1, and (u, v) runs from 0 to 1 across it.
+// with values from -1 to 1, and (u, v) runs from 0 to 1 across the tile. A `Region` is a rectangle
+// of the frame that may be rotated: its top left `corner`, and the vectors `right` and `down` along
+// its sides. `pointIn` converts (u, v) to a point of the frame, and `shareAlong` gives a pixel's u
+// or v.
 import { config } from "./config.js";
 import { clamp, smoothstep } from "./numbers.js";
 import { boundingBox, pointIn, scalePoint, shareAlong } from "./region.js";
@@ -25,7 +29,8 @@ import { boundingBox, pointIn, scalePoint, shareAlong } from "./region.js";
  * @property {Tensor} before
  * @property {Tensor} after
  * @property {boolean} isRecolouring Whether the change only gives things another colour or light.
- *   Their texture then stays. Else a bold change draws something new, which hides the texture.
+ *   Their texture then stays. Otherwise a large change draws something new, which hides the
+ *   texture.
  */
 
 const LEVELS = 127.5; // in one unit of a tensor
@@ -34,13 +39,16 @@ const HIDING = 40 / LEVELS; // a change of this size hides all of the texture un
 const MAX_DETAIL = 1.6; // more would show the camera's noise in dark hair that is dyed blond
 
 /**
- * Returns four `terms` for each of the tile's pixels: what to add to a pixel of the frame is
- * terms[3] * pixel + terms[channel]. Beyond the `box` of the tile, all terms are 0.
+ * Returns four `terms` for each of the tile's pixels. A pixel of the frame is updated by
+ * pixel[channel] += terms[3] * pixel[channel] + terms[channel]. It also returns the `box` around
+ * the tile's changed pixels, outside of which all terms are 0.
  * @param {Tile} tile
  * @param {Weight} weightAt
  */
 function termsOf({ size: [height, width], before, after, isRecolouring }, weightAt) {
-  const { black_offset } = config.pasting; // so that black, too, can be lightened by a ratio
+  // Adding `black_offset` makes every value positive, so that a ratio of brightness exists even for
+  // black.
+  const { black_offset } = config.pasting;
   const count = width * height;
   const plane = before.length === count ? 0 : count; // a grey tile has one channel for all three
   const terms = new Float32Array(4 * count);
@@ -80,7 +88,7 @@ function termsOf({ size: [height, width], before, after, isRecolouring }, weight
  * Changes the frame in place.
  * @param {ImageData} frame
  * @param {Tile} tile
- * @param {Weight} weightAt How much of the change shows, across the tile.
+ * @param {Weight} weightAt The opacity of the change at (u, v), from 0 to 1.
  */
 export function overlay(frame, tile, weightAt) {
   const { region } = tile;
@@ -125,7 +133,7 @@ export function overlay(frame, tile, weightAt) {
 /**
  * Reads one of the four terms bilinearly.
  * @param {Tensor} terms
- * @param {number} at Its index at the upper left neighbour.
+ * @param {number} at The term's index for the upper left of the four neighbouring pixels.
  * @param {number} rowLength
  * @param {number} across
  * @param {number} down

@@ -1,9 +1,11 @@
 // Follows one face from frame to frame of the "mirror", the page's live camera view. It finds the
 // largest face once, and from then on shows the detector of `face_detector.js` only the place where
-// the face last was. The crop ignores small moves, so that the edit does not tremble.
+// the face last was. The crop ignores small moves, so that the edit that is drawn on the face, such
+// as a smile, does not tremble.
 //
-// A crop is the square of a frame that aligns the face: a `Region`, in pixels. `mirror.js` uses
-// this file, and Python has no counterpart.
+// A crop is the square of a frame that aligns the face, which means that it has the eyes and the
+// mouth at standard positions. It is a `Region`, in pixels: its top left `corner`, and the vectors
+// `right` and `down` along its sides. `mirror.js` uses this file, and Python has no counterpart.
 import { config } from "./config.js";
 import {
   findCandidates,
@@ -15,10 +17,12 @@ import {
 import { clamp, lerp, maxBy } from "./numbers.js";
 import { distance, length, cutRegionQuickly } from "./region.js";
 
-const JITTER = 0.015; // of the crop's side: it does not follow a smaller move
-const FOLLOWING = 8; // the share of a move that it follows, for each side's length of that move
-const SEARCH_LEVELS = 2; // a new face is looked for in the whole picture, and in its halves
-const GRACE_FRAMES = 4; // for which a face that was missed is taken to be where it was
+// When the face has moved by `move`, as a fraction of the crop's side, the crop follows by the
+// fraction clamp(FOLLOWING * (move - JITTER), 0, 1) of that move.
+const JITTER = 0.015;
+const FOLLOWING = 8;
+const SEARCH_LEVELS = 2; // a new face is looked for in the whole frame, then in half-size windows
+const GRACE_FRAMES = 4; // misses in a row for which the face's last position is kept
 
 export class FaceTracker {
   /** The crop that aligns the face. @type {Region | null} */
@@ -27,7 +31,7 @@ export class FaceTracker {
   #misses = 0;
   #graph;
 
-  /** @param {Graph} graph The detector. */
+  /** @param {Graph} graph The detector's ONNX file. */
   constructor(graph) {
     this.#graph = graph;
   }
@@ -43,6 +47,8 @@ export class FaceTracker {
    * @param {Region} crop
    */
   async #lookNear(photo, crop) {
+    // The detector gets a square that is a little larger than the crop. `cropFor` fits a new crop
+    // to the eyes and the mouth that it finds there.
     const window = closeWindow(crop);
     const view = cutRegionQuickly(photo, window, detectorSize());
     const seen = await centralFace(this.#graph, view);
@@ -83,7 +89,7 @@ export class FaceTracker {
 }
 
 /**
- * Returns the crop, moved toward where the face was seen: all the way if that is far.
+ * Returns the crop, moved toward where the face was seen. It follows a large move all the way.
  * @param {Region} previous
  * @param {Region} seen
  * @returns {Region}

@@ -1,16 +1,26 @@
-// One model in the browser: a classifier, and the ONNX graphs that explain its decisions. It stands
-// for `Models` in `xaidiff/models/on_device.py`, and the other scripts run every graph through it.
+// One model in the browser: a classifier, and the ONNX graphs that explain its decisions by editing
+// a picture until the answer changes. It corresponds to `Models` in `xaidiff/models/on_device.py`,
+// and the other scripts run every graph through it.
 //
 // `xaidiff/web/graphs.py` exports the graphs and writes the model's description. `ModelDescription`
-// in `types.d.ts` explains the fields that are copied from it. Pictures are flat tensors of
-// (channels, height, width) with values from -1 to 1.
+// in `types.d.ts` explains the fields that are copied from that description. In short: `size` is
+// the classifier's input size, `framing` says how a photo is cropped to it, and `largeSize` is the
+// size that the page shows. The "editor" is a network that edits a picture toward a label.
+// "Features" are named edits of a face, such as a smile. The "prior" is a diffusion model that
+// scores how realistic a picture is (its "fidelity"), and the "fine prior" is a small denoiser for
+// low noise. Pictures are flat tensors of (channels, height, width) with values from -1 to 1.
 import { fail } from "./errors.js";
 import { giveWay } from "./priority.js";
 import { outputs, preferHelper, run, step } from "./runtime.js";
 
-/** One model at work on one request. Once the request's signal aborts, its next graph throws. */
+/**
+ * A model, as used for one call from the web page. Once that call's signal has aborted, running a
+ * graph throws an error.
+ */
 export class Model {
-  /** Whether its graphs wait for urgent work. */
+  /**
+   * Whether its graphs wait while something urgent runs, such as redrawing for a dragged slider.
+   */
   isInBackground = false;
 
   /** @type {WeakMap<Tensor, Tensor>} */
@@ -28,24 +38,29 @@ export class Model {
     this.name = description.name;
     this.graphs = description.graphs;
     this.labels = description.labels;
+    // Whether the labels are independent yes-or-no answers, and not competing classes.
     this.multilabel = description.multilabel;
     this.framing = description.framing;
     this.size = description.framing.size;
     this.largeSize = description.largeSize;
     this.channels = description.channels;
+    // Whether the classifier itself takes three channels.
     this.seesColour = description.seesColour;
     this.editorLabels = description.editorLabels;
     this.editorSize = description.editorSize;
     this.usesFeatures = description.usesFeatures;
+    // Whether it has no prior of its own, and uses that of the face model that comes with xaidiff.
     this.borrowsPriors = description.borrowsPriors;
     this.diffusionSteps = description.diffusionSteps;
     this.hasFinePrior = description.hasFinePrior;
     this.isPriorUndertrained = description.isPriorUndertrained;
 
-    // These run in a second worker. The search does not wait for a picture's realism score.
+    // `preferHelper` moves a graph to a second Web Worker. The search for an edit can then go on
+    // while a picture's realism is scored.
     preferHelper(this.graphs.fidelity);
     if (this.usesFeatures) {
-      // The live camera view reads the next frame's face while it draws this one's.
+      // The live camera view finds the landmarks ("readFace") and the masks of the hair and the
+      // person ("surroundings") in the next frame, while it draws on the present frame.
       preferHelper(this.graphs["face.readFace"]);
       preferHelper(this.graphs["face.surroundings"]);
     }
@@ -82,7 +97,8 @@ export class Model {
   /** @param {Tensor} x */
   async #classify(x) {
     if (!this.graphs.network) return this.run("logOdds", x);
-    // A user's ONNX model runs as it is, between a graph for its input and one for its scores.
+    // A user's ONNX model runs as it is, between a graph that prepares its input and one that
+    // converts its scores to log-odds. `output` names the file's output that has the scores.
     await this.#mayRun();
     const [batch] = Object.values(await outputs(this.graphs.prepare, [x]));
     const results = await outputs(this.graphs.network, [batch]);
@@ -104,7 +120,9 @@ export class Model {
   }
 
   /**
-   * Returns the log-odds that real pictures which meet the goal typically have.
+   * Returns the log-odds that real pictures with the wanted labels (the goal) typically get, for
+   * the label where those are lowest. The goal's `named` lists the indices of its labels, and
+   * `signs` is +1 where it wants a yes and -1 where it wants a no.
    * @param {import("./goal.js").Goal} goal
    */
   typicalLogOdds({ named, signs }) {

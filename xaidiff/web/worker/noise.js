@@ -1,6 +1,7 @@
 // PyTorch's seeded normal noise on the CPU, number for number, and NumPy's way of deriving seeds.
-// With them, one seed gives the same explanation in a browser as in Python, so a link can be shared
-// between the two. It follows `xaidiff/methods/noise.py`.
+// With them, one seed gives the same explanation of a classifier in a browser as in Python. So a
+// link to an explanation shows the same pictures wherever they are computed. It follows
+// `xaidiff/methods/noise.py`.
 //
 // The constants are those of the algorithms, and cannot be tuned.
 const { imul } = Math;
@@ -43,8 +44,9 @@ function boxMuller(u, v) {
 }
 
 /**
- * Returns a function that draws as `torch.randn(count)` does from one seeded generator. PyTorch
- * makes fewer than 16 numbers in pairs, from doubles, and more in blocks, from floats.
+ * Returns a function that draws as `torch.randn(count)` does from one seeded generator. If `count`
+ * is below 16, PyTorch makes the numbers in pairs, from uniform doubles. Otherwise it makes them in
+ * blocks of 16, from uniform floats.
  * @param {number} seed
  * @returns {(count: number) => Tensor}
  */
@@ -106,8 +108,9 @@ function hasher(constant, factor) {
 }
 
 /**
- * Returns the seed of one of a seed's independent streams of noise. It is the first 32 bits of
- * NumPy's `SeedSequence((seed, stream))`, since PyTorch reads no more of a seed.
+ * Derives a new seed from `seed` and the number `stream`. Different streams give independent noise.
+ * The new seed is the first 32 bits of NumPy's `SeedSequence((seed, stream))`, since PyTorch reads
+ * no more of a seed.
  * @param {number} seed
  * @param {number} stream
  */

@@ -85,7 +85,8 @@ export const subtract = (a, b) => add(a, b, -1);
 export const mix = (a, b, share) => a + share * (b - a);
 
 /**
- * Like `mix`, for each value. A share of 1 gives `b` itself, so what is known of it still holds.
+ * Like `mix`, for each value. A share of 1 returns `b` itself and not a copy, so caches that are
+ * keyed by that array still find it.
  * @template {Numbers} T
  * @param {T} a
  * @param {T} b

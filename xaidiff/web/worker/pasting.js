@@ -1,16 +1,22 @@
 // Pastes an edit back into the whole photo. The edit was made on `x`, the small crop that the
-// classifier sees, by the editor: an image-to-image network. It follows
+// classifier sees, by the editor: an image-to-image network. This file follows
 // `xaidiff/images/pasting.py`.
 //
-// 1. The edit is enlarged by a super-resolution network. An ONNX graph has one size, so that stops
-//    at the model's large size. The photo keeps its finer detail wherever the edit kept the
-//    texture.
+// 1. The edit is enlarged by a super-resolution network. That network is an ONNX graph with a fixed
+//    output size, `model.largeSize`, which may be less than the photo's resolution. The photo keeps
+//    its finer detail wherever the edit kept the texture.
 // 2. The edit fades out toward the crop's edges.
-// 3. Its tint, a change of colour such as dyed hair, is continued beyond the crop over pixels of a
-//    similar colour. It is a gain, by which a pixel's distance from just below black is multiplied.
+// 3. The edit's tint, a change of colour such as dyed hair, is continued beyond the crop over
+//    pixels of a similar colour. The tint is a gain: new + black_offset = gain * (old +
+//    black_offset). The offset is a little over 1, so that black can be lightened too.
 //
-// A `Region` is a rectangle of the photo, and (u, v) runs from 0 to 1 across it. Tensors have
-// values from -1 to 1.
+// A `Region` is a rectangle of the photo, and (u, v) runs from 0 to 1 across it. `pointIn` converts
+// (u, v) to a point of the photo, and `shareAlong` gives a pixel's u or v. Tensors have values from
+// -1 to 1.
+//
+// `model` is the classifier with its graphs, and `model.run` runs one graph by its name. A `Framed`
+// has the `photo`, the `region` that the classifier sees, and that region as a tensor at the
+// classifier's size (`x`) and at `model.largeSize` (`large`).
 import { config } from "./config.js";
 import { fail } from "./errors.js";
 import { clamp, mix, smoothstep } from "./numbers.js";
@@ -53,12 +59,14 @@ function readerOf(values, [height, width]) {
 export async function enlargeEdit(model, framed, edited) {
   const { large, x } = framed;
   if (edited === x) return large;
+  // The detail that the network adds to the unedited picture is computed once for each photo.
   framed.guessedDetail ??= await model.run("guessDetail", large, x);
   return model.run("enlarge", large, x, framed.guessedDetail, edited);
 }
 
 /**
- * Returns the wider region over which an edit's tint can spread, as hair goes on beyond a crop.
+ * Returns the wider region over which an edit's tint can spread, since hair goes on beyond a crop.
+ * `reach` is its margin, as a fraction of the region's side.
  * @param {Region} region
  * @returns {Region}
  */
@@ -79,7 +87,8 @@ export function spreadGridSize() {
 }
 
 /**
- * Returns the weight of an edit. It fades toward each side of the region where the photo goes on.
+ * Returns the weight of an edit. It fades to 0 toward each side of the region, unless that side
+ * lies at the photo's edge. `feather` is the width of the fade, as a fraction of the region's side.
  * @param {ImageData} photo
  * @param {Region} region
  * @returns {Weight}
@@ -119,6 +128,7 @@ export function tintWeight(u, v) {
  * @param {Tensor} edited
  */
 async function spreadTint(model, around, x, edited) {
+  // The graph "spread" is an iterative solver. A sweep is one of its iterations.
   const { sweeps, sweeps_per_run } = config.pasting;
   const before = toTensor(toImage(x, model.size));
   const after = toTensor(toImage(edited, model.size));
@@ -147,6 +157,7 @@ export async function pasteEdit(model, framed, edited) {
   const gainAt = readerOf(spread.map(Math.expm1), spreadGridSize());
   const beforeAt = readerOf(large, model.largeSize);
   const afterAt = readerOf(await enlargeEdit(model, framed, edited), model.largeSize);
+  // How much of the photo's fine texture the edit has kept at each pixel, from 0 to 1.
   const textureKeptAt = readerOf(await model.run("textureKept", x, edited), model.size);
   const editWeight = featherWeight(photo, region);
 

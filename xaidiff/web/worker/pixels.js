@@ -1,5 +1,5 @@
 // Converts between the two forms of a picture, as `xaidiff/images/pixels.py` does, and encodes
-// pictures as files for the page.
+// pictures as files for the web page.
 //
 // - An image is an ImageData: red, green, blue and alpha for each pixel, as levels from 0 to 255.
 // - A tensor is what the ONNX graphs take: a Float32Array of (channels, height, width), with values
@@ -7,7 +7,7 @@
 import { fail } from "./errors.js";
 import { clamp, round } from "./numbers.js";
 
-// Each level's value, rounded as PyTorch rounds it.
+// The tensor value for each level from 0 to 255, rounded as PyTorch rounds it.
 const VALUES = Float32Array.from({ length: 256 }, (_, level) => Math.fround(level / 127.5) - 1);
 const JPEG_QUALITY = 0.92;
 
@@ -106,7 +106,7 @@ export function maskImage(mask, size) {
 }
 
 /**
- * Returns the picture with three channels, repeating a grey one's.
+ * Returns the picture with three channels, by repeating the channel of a grey picture.
  * @param {Tensor} picture
  * @param {number} channels
  */
@@ -118,7 +118,8 @@ export function inColour(picture, channels) {
 }
 
 /**
- * Returns `image` where the mask is 1, and `x` elsewhere.
+ * Restricts an edit to a mask: returns the edited `image` where the mask is 1, and the unedited
+ * picture `x` elsewhere. With no mask, it returns `image`.
  * @param {{x: Tensor, mask?: Tensor | null}} problem
  * @param {Tensor} image
  */
@@ -147,7 +148,7 @@ export function imageFrom(width, height, levelAt) {
 export const copyOf = ({ data, width, height }) => new ImageData(data.slice(), width, height);
 
 /**
- * Returns a box of the image. It is black beyond the image's edges.
+ * Returns the part of the image within a box. The result is black beyond the image's edges.
  * @param {ImageData} image
  * @param {Box} box
  */

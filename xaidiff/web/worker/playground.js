@@ -3,6 +3,11 @@
 // amount, and the style is the number of a variant, such as the shape of drawn eyeglasses.
 //
 // It follows `xaidiff/app/playground.py`, and `worker.js` calls it.
+//
+// A `PageRequest` holds the page's settings: the name of the `model` (a classifier with its ONNX
+// graphs), the photo, and the region that the visitor has `painted`. That region is the only one
+// that may change, or with `locked` the one that must stay. A `FaceView` draws edits of the photo's
+// face, and its `pictures.large` is the unedited crop at the size that the page shows.
 import { config } from "./config.js";
 import { fail } from "./errors.js";
 import { FaceView } from "./face_view.js";
@@ -10,7 +15,7 @@ import { memoiser } from "./memoiser.js";
 import { toImage } from "./pixels.js";
 import { framedFor, maskFor, modelOf, pictureKey } from "./requests.js";
 
-// Reading a face takes longer than drawing on it.
+// The latest view is cached, since analysing a face takes longer than drawing on it.
 const latestView = memoiser(1);
 
 /**
@@ -21,6 +26,7 @@ function viewFor(request) {
   const key = JSON.stringify([pictureKey(request), request.painted, request.locked]);
   return latestView(key, async () => {
     const model = modelOf(request.model);
+    // The photo, cropped as the classifier sees it.
     const framed = await framedFor(request);
     const view = await FaceView.of(model, framed, await maskFor(request));
     return view ?? fail("No face was found in this picture, so it has no features to drag.");
@@ -57,7 +63,8 @@ function checkedEdit(amounts, style) {
 
 /**
  * Resolves to the classifier's log-odds for each of the edits, and to the last one's picture.
- * With `isQuick`, the log-odds are near to those that an explanation would measure, but not equal.
+ * `isQuick` skips super-resolution and denoising, so the log-odds then differ a little from those
+ * of the full-quality picture.
  * @param {PageRequest & {edits: Amounts[], style: number, isQuick: boolean}} request
  * @param {AbortSignal} signal
  */
@@ -73,6 +80,7 @@ export async function draw({ edits, style, isQuick, ...request }, signal) {
   let lastPicture = view.pictures.large;
   for (const edit of checked) {
     signal.throwIfAborted();
+    // `sharp` has the size that the page shows, and `picture` is the classifier's input.
     const { sharp, picture } = await view.render(edit, isQuick);
     allLogOdds.push([...(await model.logOdds(picture))]);
     lastPicture = sharp;

@@ -1,11 +1,14 @@
-// Lets urgent work go ahead of background work. Urgent is redrawing a face while the visitor drags
-// a slider. In the background is the rest of an explanation whose first result is on the page.
+// Lets urgent work go ahead of background work, in the Web Worker that explains an image
+// classifier. The urgent work is to redraw an edited face while the visitor drags a slider, such as
+// the one for a smile. The background work is to compute an explanation's remaining pictures, once
+// the page shows its first result.
 //
-// `worker.js` marks the first with `urgently`, and `model.js` calls `giveWay` before each step of
-// the second. Python has no counterpart of this file.
+// `worker.js` wraps urgent work in `urgently`, and `model.js` calls `giveWay` before each step of
+// background work. Python has no counterpart of this file.
 
-// Milliseconds for which other work still waits. A drag's next step comes within them, and would
-// otherwise find a long graph running.
+// Background work waits for this many more milliseconds after urgent work has ended. During a drag,
+// the next redraw is asked for within this time. It would otherwise have to wait for a slow
+// background computation that had just begun.
 const LINGER = 150;
 
 /** @type {Set<Promise<unknown>>} */

@@ -1,9 +1,13 @@
-// What the methods that find an edit share. It follows `xaidiff/methods/problem.py`.
+// Functions shared by the methods that explain a classifier by editing a picture until its answer
+// changes. This file follows `xaidiff/methods/problem.py`.
 //
 // A method gets a `Problem`: a picture `x`, and a goal, the labels that the classifier should give
-// it. It returns a `Solution`: a picture for each λ (`lam`), from 0 (stay close to `x`) to 1
-// (convince the classifier). The method searches only for the edit at the default λ, and these
-// functions place the other λ around it.
+// it. It returns a `Solution`: its `at(lam)` gives a picture for each λ (`lam`), from 0 (stay close
+// to `x`) to 1 (convince the classifier). The method searches only for the edit at the default λ,
+// and these functions derive the pictures for the other λ from that edit.
+//
+// A solution's `foundBy` names the method. `model` runs the classifier. "The goal's log-odds" are
+// the lowest log-odds among the wanted answers (`goal.weakest`).
 import { config } from "./config.js";
 
 /** @import { Goal } from "./goal.js" */
@@ -17,8 +21,9 @@ import { config } from "./config.js";
 export const unchangedSolution = ({ x }) => ({ foundBy: null, at: async () => x });
 
 /**
- * Returns the log-odds at which the classifier's answer counts as confident. A classifier that
- * gives even real pictures low log-odds is asked for less.
+ * Returns the log-odds at which the classifier's answer counts as confident. That is
+ * `confidence_margin`, unless the classifier gives low log-odds even to real pictures with the
+ * wanted labels. It is then the fraction `typical_share` of those typical log-odds.
  * @param {Model} model
  * @param {Goal} goal
  */
@@ -36,11 +41,12 @@ export function beyondDefault(lam) {
 }
 
 /**
- * Resolves to the picture for a λ below the default, by bisection. The goal's log-odds rise evenly
- * with λ from those of `x` to 0 at half the default, and from there to those of the whole edit.
+ * Resolves to the picture for a λ below the default, by bisection on the fraction of the edit that
+ * is drawn. The log-odds to reach are piecewise linear in λ. They are those of `x` at λ = 0, zero
+ * at half the default λ, and those of the whole edit at the default λ.
  * @param {Model} model
  * @param {Problem} problem
- * @param {(share: number) => Promise<Tensor>} draw Draws a share of the default's edit.
+ * @param {(share: number) => Promise<Tensor>} draw Draws a fraction of the whole edit.
  * @param {number} lam
  */
 export async function lineSearch(model, { x, goal }, draw, lam) {
@@ -58,7 +64,7 @@ export async function lineSearch(model, { x, goal }, draw, lam) {
     if ((await goalLogOdds(image)) >= wanted) above = { share, image };
     else below = { share, image };
   }
-  // In the first half, the picture must not cross the boundary yet.
+  // Below half the default λ, the picture must not cross the decision boundary yet.
   const mayGoAbove = progress >= 0 || (await goalLogOdds(above.image)) < 0;
   return mayGoAbove ? above.image : below.image;
 }

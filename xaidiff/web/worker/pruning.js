@@ -1,13 +1,19 @@
-// Pruning: undoing the parts of an edit that the classifier ignores. An image-editing network also
-// draws what merely goes with a label, and that would mislead the reader of an explanation.
+// Pruning: undoing the parts of an edit that the classifier ignores. xaidiff explains a classifier
+// with an edit that changes its answer. But an image-editing network also draws things that are
+// merely correlated with a label, and those would mislead the reader.
 //
-// 1. The map of the change is cut into connected parts, and a faint rest.
+// 1. The map of the change is cut into connected parts. The small changes outside all parts form
+//    the "faint rest".
 // 2. The classifier is shown "trials": each part alone, and the edit without each part.
-// 3. An ONNX graph keeps the parts that earned log-odds toward the wanted labels (the goal), or
-//    that keep a held label as it was. It then denoises the result lightly, and rounds it to 8
-//    bits.
+// 3. An ONNX graph keeps the parts that raise the log-odds of the wanted labels (the goal). It also
+//    keeps those that preserve a held label: one outside the goal that should not change. The graph
+//    then denoises the result lightly, and rounds it to 8 bits.
 //
 // It follows `xaidiff/methods/pruning.py`, and `editor.js` and `mirror_editor.js` call it.
+//
+// `model` is the classifier with its ONNX graphs, and `model.run` runs one graph by its name. `x`
+// is the unedited picture, and `mask` is 1 where a pixel may change. `goal.signs` and `held` have
+// +1 (yes), -1 (no) or 0 (no wish) for each label.
 import { config } from "./config.js";
 import { splitBatch } from "./model.js";
 import { areEqual, sum } from "./numbers.js";
@@ -15,8 +21,9 @@ import { areEqual, sum } from "./numbers.js";
 /** @import { Model } from "./model.js" */
 
 /**
- * Prunes and finishes an edit, at any strength. The live camera view keeps one such function while
- * the picture moves a little, and passes it the `present` picture. It then skips the denoising.
+ * Prunes, denoises and rounds `image`, which is the tested edit at any strength. The live camera
+ * view reuses one such function while the picture moves a little. It passes the current unedited
+ * frame as `present`, and the denoising is then skipped.
  * @typedef {(image: Tensor, present?: Tensor) => Promise<Tensor>} Prune
  */
 
@@ -50,7 +57,9 @@ function partsAbove(map, width, threshold) {
 }
 
 /**
- * Returns the parts of an edit, largest first: its bold cores, and the faint parts with no core.
+ * Returns the parts of an edit, largest first. There are two sorts. A "core" is a region above
+ * `bold_threshold` that has over `min_energy_share` of the whole squared change. A faint part is a
+ * region above a lower threshold that contains no core.
  * @param {Tensor} change The size of the change at each pixel, as a share of the largest.
  * @param {number} width
  */
@@ -82,9 +91,11 @@ export function partsOf(change, width) {
 export async function makePruner(model, { x, goal, held, mask }, edited) {
   if (areEqual(x, edited)) return async (image) => image;
   const { side, max_parts } = config.pruning;
+  // The map of the change has at most `side` pixels a side.
   const change = await model.run("changeMap", x, edited);
   const parts = partsOf(change, Math.min(model.size[1], side));
-  // One mask for each part, from which the graphs grow it over the picture.
+  // `seeds` has one mask for each part. The graphs extend each part from its mask to the pixels
+  // around it.
   const seeds = new Float32Array(max_parts * change.length);
   for (const [index, part] of parts.entries()) {
     for (const pixel of part) seeds[index * change.length + pixel] = 1;
@@ -100,6 +111,7 @@ export async function makePruner(model, { x, goal, held, mask }, edited) {
     const place = index % (max_parts + 1);
     const hasNoPart = place >= parts.length && place < max_parts;
     const isAlone = index <= max_parts;
+    // An unused place needs no run of the classifier: its trial is the photo or the whole edit.
     if (hasNoPart) logOdds.push(...(isAlone ? ofPhoto : ofWhole));
     else logOdds.push(...(await model.logOdds(trial)));
   }

@@ -40,7 +40,7 @@ export function mean(points) {
 }
 
 /**
- * Returns the square around a centre, which is turned as its top side is.
+ * Returns the square around a centre, given the vector along its top side.
  * @param {Point} centre
  * @param {Point} right The top side.
  * @returns {Region}
@@ -99,8 +99,9 @@ export function boundingBox(region, { width, height }, margin = 0) {
 }
 
 /**
- * Cuts a region out at a size, with the same pixels as in Python. It is turned at a higher
- * resolution and then shrunk, which is sharper. Beyond the photo, its edge goes on.
+ * Cuts a region out at a size, with the same pixels as in Python. The region is rotated upright at
+ * `oversampling` times the wanted size and then shrunk, which gives a sharper picture. Where the
+ * region lies outside the photo, the photo's edge pixels are repeated.
  * @param {ImageData} photo
  * @param {Region} region
  * @param {Size} size
@@ -113,7 +114,8 @@ export function cutRegion(photo, region, [height, width], skipsOversampling = fa
   const [left, top, right, bottom] = box;
   const boxSize = { width: right - left, height: bottom - top };
 
-  // Shrinking comes first, since turning does not filter.
+  // A large region is shrunk before it is rotated, since the rotation's sampling would alias. `gap`
+  // is Pillow's `reducing_gap`, which saves time.
   const scale = Math.min(1, fine / length(region.right));
   const part = resizeImage(photo, scaledSize(boxSize, scale), "lanczos", { box, gap: 3 });
   const turned = sampleBicubic(part, [fine, fine], (column, row) => {
@@ -124,8 +126,9 @@ export function cutRegion(photo, region, [height, width], skipsOversampling = fa
 }
 
 /**
- * Cuts a region out by bilinear sampling, for the live camera view. It uses no canvas, since a
- * worker's canvas would keep every frame that it drew in memory.
+ * Cuts a region out by bilinear sampling, which is quick enough for the web page's live camera
+ * view. It uses no canvas, since a canvas in a Web Worker would keep every frame that it drew in
+ * memory.
  * @param {ImageData} photo
  * @param {Region} region
  * @param {Size} size

@@ -1,9 +1,15 @@
-// Turns a request of the page into what it names: the model, the photo cropped as the classifier
-// sees it (`Framed`), and the mask that the visitor has painted. It follows
-// `xaidiff/app/request.py`.
+// A request (`PageRequest`) holds the settings that the web page sends to this Web Worker, to have
+// an image classifier explained. This file loads what a request names: the model (a classifier with
+// its ONNX graphs), the photo cropped as the classifier sees it (`Framed`), and the mask that the
+// visitor has painted. This file follows `xaidiff/app/request.py`.
 //
 // It also holds `site`: the description of the static web page's models, which the page sends in
 // its first message.
+//
+// A request's photo is either `example`, the name of a sample photo that comes with the model, or
+// an uploaded `file`, which the string `photo` identifies. `align` tells whether to crop the photo
+// to a face or a digit, if the model expects one. `face` is the number of the face to use, where 1
+// is the largest and 0 is no choice.
 import * as words from "./words.js";
 import { download } from "./downloading.js";
 import { fail } from "./errors.js";
@@ -16,7 +22,8 @@ import { configure, startRuntime } from "./runtime.js";
 /** @type {Site} */
 export let site;
 
-// Only the latest are kept, since the next request is mostly about the same picture.
+// These cache only the latest photo and its crop, since the next request is usually about the same
+// picture.
 const latestPhoto = memoiser(1);
 const latestFramed = memoiser(1);
 
@@ -27,6 +34,7 @@ const latestFramed = memoiser(1);
  */
 export function useSite(description, onProgress) {
   site = description;
+  // The page's table of texts, and the tuning constants of the Python code.
   words.use(site.words);
   configure(site.config, onProgress);
 }
@@ -34,9 +42,11 @@ export function useSite(description, onProgress) {
 /**
  * Returns a model by its name, and begins to download ONNX Runtime if that is still to do.
  * @param {string} name
- * @param {AbortSignal} [signal] Give none to a model that outlives its request.
+ * @param {AbortSignal} [signal] Cancels the model's work. Leave it out if the model outlives its
+ *   request.
  */
 export function modelOf(name, signal) {
+  // `site.runtime` is the size of that download in bytes.
   startRuntime(site.runtime);
   return new Model(site.models[name] ?? fail(`This site has no model ${name}.`), signal);
 }
@@ -56,10 +66,11 @@ export function pictureKey({ model, example, photo, file, align, face }) {
  */
 function photoFor({ model, example, photo, file }) {
   const { examples, framing } = site.models[model];
+  // Whether this classifier's preprocessing ignores transparency and colour profiles.
   const asStored = framing.as_stored;
   if (file)
     return latestPhoto(`${asStored} ${photo}`, () => decodeImage(file, file.name, asStored));
-  // An example brings the faces that Python found in it.
+  // An example photo comes with the faces that Python detected in it when it wrote the site.
   const { path, faces } = examples[example] ?? fail(`This model has no example ${example}.`);
   return latestPhoto(`${asStored} ${path}`, async () => {
     const image = await decodeImage(await download(path), example, asStored);
@@ -80,7 +91,9 @@ export function framedFor(request) {
 }
 
 /**
- * Resolves to 1 for each pixel that may change and 0 for the others, or to null if all may.
+ * Resolves to 1 for each pixel that may change and 0 for the others, or to null if all may. The
+ * painted region is the only one that may change. If `locked` is set, it is instead the region that
+ * must stay as it is.
  * @param {PageRequest} request
  */
 export async function maskFor({ painted, locked }) {

@@ -1,18 +1,21 @@
 // Resizes images as Pillow's `Image.resize` does, and samples them as PyTorch's `grid_sample` does.
-// `xaidiff/images/framing.py` and `region.py` use those two to make a classifier's input. A canvas
-// has filters of its own, which would give the classifier other pixels than in Python.
+// Our Python code (`xaidiff/images/framing.py` and `region.py`) uses those two functions to make a
+// classifier's input. A canvas has filters of its own, which would give the classifier other pixels
+// than in Python.
 //
 // A resize filters the rows and then the columns, and rounds to 8 bits after each. A size is
 // [height, width], and a box is [left, top, right, bottom].
 import { clamp, round, sum } from "./numbers.js";
 
 /**
- * What one new pixel reads: the first old pixel, and a weight for each from there on.
+ * How one output pixel is computed: the index of the first input pixel that it reads, and the
+ * weights of that input pixel and the following ones.
  * @typedef {{first: number, weights: Float64Array}} Tap
  */
 
 /**
- * One direction of a resize: of `length` old pixels, those from `from` to `to` become `count` new.
+ * One direction of a resize. The input has `length` pixels, and its range from `from` to `to`
+ * becomes `count` output pixels.
  * @typedef {{length: number, from: number, to: number, count: number}} Axis
  */
 
@@ -96,7 +99,8 @@ function filterAndTranspose({ data, width }, taps, top, bottom) {
 }
 
 /**
- * Filters an image along both axes. Only the rows that the second pass reads get the first.
+ * Filters an image along both axes. The horizontal pass skips the rows that the vertical pass will
+ * not read.
  * @param {ImageData} image
  * @param {Tap[]} across
  * @param {Tap[]} down
@@ -110,10 +114,12 @@ function applyTaps(image, across, down) {
 }
 
 /**
- * Returns the taps that average blocks of `factor` pixels, and the axis's ends among those blocks.
+ * Returns the taps that average blocks of `factor` pixels, and the axis's `from` and `to` in units
+ * of those blocks.
  * @param {Axis} axis
  * @param {number} factor
- * @param {string} filter The one that follows. It reads a little beyond the ends.
+ * @param {string} filter The filter that runs after the averaging. It reads a little beyond `from`
+ *   and `to`, so the blocks must cover a margin there.
  */
 function blockMeans({ length, from, to, count }, factor, filter) {
   const margin = ((FILTERS[filter].reach - 0.5) * (to - from)) / count;
@@ -132,8 +138,9 @@ function blockMeans({ length, from, to, count }, factor, filter) {
  * @param {ImageData} image
  * @param {Size} size
  * @param {string} filter
- * @param {{box?: Box, gap?: number}} options `box` is the part to resize. With Pillow's reducing
- *   `gap`, whole blocks of pixels are averaged first, until the filter has about that factor left.
+ * @param {{box?: Box, gap?: number}} options `box` is the part to resize. `gap` is Pillow's
+ *   `reducing_gap`, which saves time: whole blocks of pixels are averaged first, until the filter
+ *   has to shrink the image by only about the factor `gap`.
  * @returns {ImageData}
  */
 export function resizeImage(image, size, filter = "lanczos", { box, gap = Infinity } = {}) {

@@ -3,12 +3,20 @@
 // (stay close to the photo) to 1 (convince the classifier).
 //
 // A result has four kinds of example: the original; the counterfactual, a realistic edit that gets
-// the target label; the affirmative, an edit of that which gets the original label again; and the
-// adversarial example, which gets the target label by noise. For each, the result has its pictures
-// as data URLs, and its metrics as Python writes them to result.json.
+// the target label (the label that the user wants); the affirmative, an edit of the counterfactual
+// that gets the original label again; and the adversarial example, which gets the target label by
+// noise. For each example, the result has its pictures as data URLs, and its metrics as Python
+// writes them to result.json, the file of a saved explanation.
 //
 // The edits of a face are made of "features": named changes, such as a smile. "Evidence" is a map
-// of the log-odds that each changed pixel earned.
+// of how much each changed pixel contributed to the gain in log-odds.
+//
+// The `Search` holds the `model` (the classifier with its ONNX graphs), the `request` (the page's
+// settings), the `scorer` that measures examples, and two more objects. `framed` is the photo's
+// crop at the classifier's size (`x`) and at the size that the page shows (`large`). `problem` has
+// the target as a `goal`, the other labels that should stay as they are (`held`), a `mask` of the
+// pixels that may change, and, if features are used, the `face` that draws them. A `Candidate` is
+// an example's `image` with the name of the method that found it (`foundBy`).
 import * as words from "./words.js";
 import { config } from "./config.js";
 import { describeExample, restsOnSurroundings } from "./face_changes.js";
@@ -51,9 +59,11 @@ export class ResultBuilder {
    */
   #enlarge(image, isAttack) {
     const { model, framed, problem } = this.search;
+    // If the picture was drawn from features, the same edit is drawn at the large size.
     const edit = image !== framed.x && problem.face?.editOf(image);
     if (edit && problem.face) return problem.face.sharp(edit);
-    // An attack is too faint for the super-resolution network to draw anything.
+    // An adversarial example's change is too faint for the super-resolution network, so it is
+    // enlarged by interpolation.
     if (isAttack) return model.run("enlargeQuickly", framed.large, framed.x, image);
     return enlargeEdit(model, framed, image);
   }
@@ -77,6 +87,7 @@ export class ResultBuilder {
     if (kind === "original") return unmarked;
 
     const { start, goal } = this.#originOf(kind, examples);
+    // `gain` is the factor by which the map amplifies the difference.
     const { map, gain } = differenceMap(model, image, start);
     const withChange = { ...unmarked, change: await toDataUrl(map), gain };
     if (kind === "adversarial") return withChange;
@@ -85,6 +96,7 @@ export class ResultBuilder {
     return {
       ...withChange,
       values,
+      // The fraction of the evidence that lies at the picture's edge.
       rim: rimShare(values, model.size),
       evidence: await toDataUrl(await evidenceMap(model, values, image)),
     };
@@ -111,7 +123,8 @@ export class ResultBuilder {
    * Resolves to the codes of the remarks under a result. `xaidiff/utils/words.json` has their
    * texts.
    * @param {Candidate} counterfactual
-   * @param {Example} measured The counterfactual's metrics.
+   * @param {Example} measured The counterfactual's metrics. `valid` tells whether it gets the
+   *   target, and `also_changed` lists the labels outside the target that changed too.
    * @param {number} lam
    */
   async #noteCodes({ foundBy }, { valid, also_changed }, lam) {
@@ -119,7 +132,9 @@ export class ResultBuilder {
     const { face, goal, mask } = problem;
     const { default_lam } = config.general;
     const codes = [];
+    // The photo was only resized, and not cropped to a face or a digit.
     if (!request.align) codes.push("not_aligned");
+    // The "prior", the diffusion model that scores realism, was trained only briefly.
     if (model.isPriorUndertrained) codes.push("brief_prior");
 
     const hasFailed = !valid && lam >= default_lam;
@@ -127,6 +142,7 @@ export class ResultBuilder {
     else if (hasFailed) codes.push(face ? "no_features" : "not_found");
     else if (request.hold && also_changed.length) codes.push("labels_moved");
 
+    // Warn if the classifier's answer also depends on something outside the face.
     if (foundBy === "features" && face) {
       const matters = await this.#memo("surroundings", async () => {
         const { image } = await this.search.counterfactual(default_lam);
@@ -138,7 +154,7 @@ export class ResultBuilder {
   }
 
   /**
-   * Resolves to the content of result.json, but for the files that only a download has.
+   * Resolves to the content of result.json, without the entries for files that only a download has.
    * @param {Examples} examples
    * @param {number} lam
    */
@@ -163,6 +179,8 @@ export class ResultBuilder {
         target: targetOf(model, problem.goal),
         lam,
         seed: request.seed,
+        // "fast" is Python's default, which picks a suitable method. `steps` (of diffusion) and
+        // `distance` are only recorded, and the browser does not use them.
         method: "fast",
         steps: model.diffusionSteps,
         hold_others: request.hold,
@@ -177,7 +195,9 @@ export class ResultBuilder {
   }
 
   /**
-   * Resolves to the result for one λ: a `Frame` of `results.d.ts`.
+   * Resolves to the result for one λ: a `Frame` of `results.d.ts`. `onForming` gets the search's
+   * intermediate pictures. `alternative` is another counterfactual, to use in place of the main
+   * one.
    * @param {number} lam
    * @param {{onForming?: OnForming, alternative?: Candidate}} [options]
    */

@@ -1,9 +1,10 @@
-// Runs ONNX files, "graphs", with ONNX Runtime Web, and decides where each one runs: in this
-// worker, in a second one (`helper.js`), or on the GPU. The runtime and each graph are downloaded
-// at their first use, and kept.
+// Runs ONNX files, "graphs", with ONNX Runtime Web, and decides where each one runs: in this Web
+// Worker, in a second one (the "helper", `helper.js`), or on the GPU. The runtime and each graph
+// are downloaded at their first use, and kept.
 //
 // A `Graph` is a file's path and size, and `xaidiff/web/tracing.py` writes the files. Tensors are
-// plain Float32Arrays, since each graph has fixed shapes. `model.js` is the main caller.
+// plain Float32Arrays, since each graph has fixed shapes. A `Session` is a graph that is loaded and
+// ready to run. `model.js` is the main caller.
 import { useConfig } from "./config.js";
 import { downloadPacked, listenToDownloads, unlessStalled, urlOf } from "./downloading.js";
 import { memoiser } from "./memoiser.js";
@@ -24,7 +25,8 @@ let runtimeSize = 0;
 let burstStart = 0;
 
 /**
- * Takes Python's tuning constants, and a listener for the downloads' progress.
+ * Stores the thresholds and step counts that the scripts share with the Python code, and a listener
+ * for the downloads' progress.
  * @param {Partial<Config>} config
  * @param {(progress: Progress) => void} [onProgress] It is told how the downloads go.
  */
@@ -91,7 +93,8 @@ async function openInHelper(path, download) {
 }
 
 /**
- * Lets a second worker run this graph, if one can be started. Unlike threads, it needs no headers.
+ * Lets a second worker run this graph, if one can be started. Unlike WebAssembly threads, a worker
+ * does not need the server's headers for cross-origin isolation.
  * @param {Graph} graph
  */
 export function preferHelper([path]) {
@@ -118,7 +121,10 @@ export async function load([path, size]) {
   return onGpu.get(path) ?? once(path, open);
 }
 
-/** Lets the worker read its messages, which a chain of promises alone never does. */
+/**
+ * Yields to the event loop, so that the worker can receive the page's messages. Awaiting promises
+ * alone never lets a message through.
+ */
 async function readMessages() {
   const { port1, port2 } = new MessageChannel();
   await new Promise((resolve) => {
@@ -143,15 +149,16 @@ export async function outputs(graph, inputs) {
 const firstOf = (all) => Object.values(all)[0].data;
 
 /**
- * Resolves to a graph's first output. The inputs are in Python's order.
+ * Resolves to a graph's first output. The inputs are in the order of the arguments of the Python
+ * function that the graph was exported from.
  * @param {Graph} graph
  * @param {GraphInput[]} inputs
  */
 export const run = async (graph, ...inputs) => firstOf(await outputs(graph, inputs));
 
 /**
- * Runs a graph of `export_named_graph`. It takes an object with the arguments that Python's
- * function has.
+ * Runs a graph whose inputs and outputs have names, as `export_named_graph` in `tracing.py` writes
+ * it. `inputs` has a field for each argument of the Python function that was exported.
  * @param {Graph} graph
  * @param {object} inputs
  * @returns {Promise<Tensor | Fields>} One tensor, or an object of them, as in Python.
@@ -165,7 +172,7 @@ export async function step(graph, inputs) {
 }
 
 /**
- * Returns the GPU's session, which gives way to the CPU's for good once it fails.
+ * Returns a session that runs on the GPU until a run fails, and on the CPU from then on.
  * @param {Session} gpu
  * @param {Session} cpu
  * @returns {Session}
@@ -199,6 +206,7 @@ async function timeRuns(session, inputs) {
   let time = Infinity;
   let result = new Float32Array();
   for (let trial = 0; trial < TIMED_RUNS; trial++) {
+    // Runs are queued. The clock starts once the earlier ones have ended.
     const start = await inTurn(() => performance.now());
     result = firstOf(await session.run(inputs));
     time = Math.min(time, performance.now() - start);
@@ -207,7 +215,7 @@ async function timeRuns(session, inputs) {
 }
 
 /**
- * Moves a graph to WebGPU, if that gives the same picture in less time.
+ * Moves a graph to WebGPU, if it is quicker there and its output, a picture, is the same.
  * @param {Graph} graph
  * @param {GraphInput[]} inputs
  */

@@ -1,15 +1,21 @@
-// Measures the examples of an explanation, and returns each one's entry of result.json. It follows
-// `xaidiff/metrics/scorer.py`, and `result_builder.js` calls it.
+// Measures the pictures ("examples") that explain a classifier, and returns each one's entry of
+// result.json, the file of a saved explanation. It follows `xaidiff/metrics/scorer.py`, and
+// `result_builder.js` calls it.
 //
 // An example is the original picture `x`; the counterfactual, a realistic edit that meets the goal
-// (gets the wanted labels); the affirmative, an edit of that which gets the original labels again;
-// or the adversarial example. The metrics are:
+// (gets the wanted labels); the affirmative, an edit of the counterfactual that gets the original
+// labels again; or the adversarial example. `kind` says which of the four it is. The metrics are:
 //
 // - closeness: the mean distance from the original, in grey levels (of 255).
 // - validity: the classifier's probability of the labels that the example aims at.
 // - fidelity: the negative ELBO under the prior, a diffusion model of the images, in bits per
 //   dimension. Lower is more realistic.
 // - the verdict: whether the new label is robust, or only fools the classifier. See `verdict.js`.
+//
+// `model` is the classifier with its ONNX graphs, and `model.run` runs one graph by its name. A
+// goal's `named` lists the indices of its labels, and its `signs` are +1 for a wanted yes and -1
+// for a wanted no. `words.verdict` returns a verdict of a named kind, with its reason as a
+// sentence.
 import * as words from "./words.js";
 import { config } from "./config.js";
 import { decodeImage } from "./loading.js";
@@ -30,7 +36,8 @@ const CHECKS_SEED = 1;
 const noises = new Map();
 
 /**
- * Returns seeded normal noise. Every picture gets the same, so their differences are not chance.
+ * Returns seeded normal noise. Every picture gets the same noise, so that a difference between two
+ * pictures' scores is not due to chance.
  * @param {number} seed
  * @param {number} count
  */
@@ -42,7 +49,7 @@ function fixedNoise(seed, count) {
 }
 
 /**
- * Returns how many levels apart two pictures are, at each value.
+ * Returns the absolute difference of two pictures in grey levels, for each pixel and channel.
  * @param {Tensor} a
  * @param {Tensor} b
  */
@@ -75,7 +82,10 @@ export function targetOf({ labels }, { named, signs }) {
   return Object.fromEntries(named.map((label) => [labels[label], signs[label] > 0]));
 }
 
-/** Measures the examples of one problem. */
+/**
+ * Measures the examples for one `Problem`: a picture `x` and a `goal`. Its `face` is the object
+ * that draws edits of the picture's face, if there is one.
+ */
 export class ExampleScorer {
   /**
    * @param {Model} model
@@ -101,8 +111,10 @@ export class ExampleScorer {
   /** @param {Tensor} image */
   async #measureFidelity(image) {
     const { model, face } = this;
-    // A classifier with no prior borrows the built-in face model's, which takes an aligned face.
+    // A classifier with no prior borrows the prior of the face model that comes with xaidiff. That
+    // prior takes its own crop of the face, which `face.aligned` cuts.
     const scored = model.borrowsPriors && face ? await face.aligned(image) : image;
+    // One picture of noise for the ELBO's decoder term, and one for each of its noise levels.
     const noiseLevels = 1 + 2 * config.fidelity.levels;
     const noise = fixedNoise(FIDELITY_SEED, noiseLevels * scored.length);
     const [bits] = await model.run("fidelity", scored, noise);
@@ -110,7 +122,7 @@ export class ExampleScorer {
   }
 
   /**
-   * Classifies perturbed copies of a picture: blurred, turned each way, noised, and as a JPEG.
+   * Classifies perturbed copies of a picture: blurred, rotated each way, noised, and as a JPEG.
    * @param {Tensor} image
    */
   async #runChecks(image) {
@@ -146,7 +158,7 @@ export class ExampleScorer {
   }
 
   /**
-   * Judges whether a change that wins its goal is genuine, or only fools the classifier.
+   * Judges whether a change that meets its goal is robust, or only fools the classifier.
    * @param {Tensor} image
    * @param {Tensor} start
    * @param {Goal} wanted
@@ -155,9 +167,12 @@ export class ExampleScorer {
     const { model } = this;
     const pictures = [image, start, this.x];
     const [after, ...before] = await Promise.all(pictures.map(this.fidelity));
-    // The fine prior, a denoiser for low noise, can be trusted even where the prior cannot.
+    // The fine prior, a denoiser for low noise, can be trusted even if the prior was trained too
+    // little. The fidelity is computed with both.
     const trustsPrior = model.hasFinePrior || !model.isPriorUndertrained;
     const checks = await this.#checks(image);
+    // Is the example about as far from `start` as an unrelated picture? And is the change a smooth
+    // shape that people can see, and not noise?
     const [isTooFar, isVisibleShape] = await model.run("kindOfChange", start, image);
 
     return verdictOnChange({
@@ -171,7 +186,8 @@ export class ExampleScorer {
   }
 
   /**
-   * Returns whose labels an answer gives: the target's, the original's, or neither's.
+   * Returns "target" if these log-odds meet the goal, "original" if they give the original
+   * picture's labels, and otherwise "neither".
    * @param {Tensor} logOdds
    */
   #labelledAs(logOdds) {
@@ -192,6 +208,7 @@ export class ExampleScorer {
     const fidelity = await this.fidelity(image);
     const wanted = kind === "original" || kind === "affirmative" ? this.originalGoal : goal;
     const start = kind === "affirmative" ? counterfactual : x;
+    // The classifier's answers for the labels outside the goal.
     const othersBefore = goal.otherAnswers(this.before);
     const othersNow = goal.otherAnswers(logOdds);
     return {

@@ -1,5 +1,6 @@
-// Finds the examples that explain one picture `x`, for one goal (the wanted labels) and one seed.
-// It follows `xaidiff/pipeline/search.py`, and `explaining.js` starts it.
+// Finds the edited pictures ("examples") that explain a classifier's answer for one picture `x`,
+// for one goal (the wanted labels) and one seed. It follows `xaidiff/pipeline/search.py`, and
+// `explaining.js` starts it.
 //
 // - The counterfactual is a realistic edit of `x` that meets the goal.
 // - The affirmative is a realistic edit of the counterfactual that gets the original labels again.
@@ -11,7 +12,14 @@
 // goal, which should stay as they are.
 //
 // One run of a method gives a picture for every λ (`lam`), from 0 (stay close) to 1 (convince the
-// classifier). So each run is kept, and serves all positions of the page's slider.
+// classifier). A run returns a `Solution`, whose `at(lam)` gives that picture. So each run is kept,
+// and serves all positions of the page's slider.
+//
+// `model` is the classifier with its ONNX graphs, `request` holds the page's settings, and `framed`
+// is the photo as cropped for the classifier. A `Problem` is a method's input: `x`, the `goal`, the
+// `held` labels (+1 for yes, -1 for no, 0 if not held), a `mask` of the pixels that may change, and
+// the `seed`. For a face, it also has the `face` that draws features, and a `style`: the number of
+// a variant of what is drawn, such as the shape of eyeglasses.
 import { attackPath } from "./adversarial.js";
 import { config } from "./config.js";
 import { editorPath } from "./editor.js";
@@ -30,16 +38,20 @@ import { unchangedSolution } from "./problem.js";
 /** @import { Model } from "./model.js" */
 
 /**
- * An example's picture, and the method that found it, if any did.
+ * An example's picture, and the name of the method that found it. The name is null if the picture
+ * is unchanged.
  * @typedef {{image: Tensor, foundBy: string | null}} Candidate
  */
 
 /** @typedef {"original" | "counterfactual" | "affirmative" | "adversarial"} CardKind */
 /** @typedef {Record<CardKind, Candidate>} Examples */
-/** @typedef {(kind: Kind, image: Tensor) => unknown} OnForming */
+/**
+ * A callback for the intermediate pictures of a search. `kind` is the example being searched for.
+ * @typedef {(kind: Kind, image: Tensor) => unknown} OnForming
+ */
 
 export class Search {
-  /** Equal pictures are kept as one, so that what is known of it is found again. */
+  /** The distinct pictures so far. See `#unique`. */
   #images;
   #solutions = memoiser();
 
@@ -55,6 +67,7 @@ export class Search {
     this.framed = framed;
     this.request = request;
     this.problem = problem;
+    // The scorer measures examples. Its `originalGoal` is the goal of getting the original labels.
     this.scorer = new ExampleScorer(model, problem, logOdds);
     this.#images = [problem.x];
   }
@@ -67,7 +80,8 @@ export class Search {
    * @param {Goal} goal
    * @param {PageRequest} request
    * @param {Tensor | null} mask
-   * @param {Framed} source The view whose photo shows the face, if that is another model's.
+   * @param {Framed} source Where to look for the face. It differs from `framed` when two
+   *   classifiers are compared: the second gets only the first one's crop, and not the whole photo.
    */
   static async of(model, framed, goal, request, mask, source = framed) {
     const { x } = framed;
@@ -78,9 +92,11 @@ export class Search {
       );
     }
     const face = await FaceView.of(model, framed, mask, source);
+    // The graph "edit" is the editor.
     if (!face && !model.graphs.edit) {
       fail("This model is explained by a face's features, and no face was found in this picture.");
     }
+    // `hold` tells whether the user wants the other labels held.
     const { seed, hold } = request;
     const held = heldAnswers(goal, logOdds, hold);
     const problem = { x, goal, held, mask, face, seed, style: seed % config.general.face_styles };
@@ -88,7 +104,8 @@ export class Search {
   }
 
   /**
-   * Returns the first tensor that had these pixels. Caches know a picture by its identity.
+   * Returns the first tensor that had these pixels. Caches are keyed by the tensor object, so equal
+   * pictures must share one object.
    * @param {Tensor} image
    */
   #unique(image) {
@@ -99,10 +116,11 @@ export class Search {
 
   /**
    * Runs the method for one kind of example, unless it has run on this problem before. `onForming`
-   * is shown the pictures on its way.
+   * gets the method's intermediate pictures.
    * @param {Kind} kind
    * @param {Problem} problem
-   * @param {number} stream Which of the seed's streams of noise it uses.
+   * @param {number} stream A number that is mixed into the seed, so that runs get independent
+   *   noise.
    * @param {OnForming} [onForming]
    */
   #solve(kind, problem, stream, onForming) {
@@ -143,8 +161,9 @@ export class Search {
   }
 
   /**
-   * Resolves to the problem of an alternative. On a face, the first does without the main feature,
-   * and the others have another style. The editor's alternatives differ by their noise alone.
+   * Resolves to the problem of an alternative. On a face, the first alternative may not use the
+   * feature that mattered most (it is `banned`), and the later ones are drawn in another style. The
+   * editor's alternatives differ by their noise alone.
    * @param {number} number From 1.
    * @returns {Promise<Problem>}
    */
@@ -159,7 +178,8 @@ export class Search {
   }
 
   /**
-   * Resolves to other counterfactuals that are unlike the first, the closest first.
+   * Resolves to other counterfactuals that are unlike the main one and each other, sorted by their
+   * distance from `x`. `closeness` is the mean absolute difference of two pictures.
    * @param {number} lam
    */
   async alternatives(lam) {
@@ -184,13 +204,15 @@ export class Search {
    */
   async #affirmativeProblem(counterfactual) {
     const { problem } = this;
+    // The same labels are held, at the answers that they have in the counterfactual.
     const others = problem.goal.otherAnswers(await this.model.logOdds(counterfactual));
     const held = others.map((side, label) => side * Math.abs(problem.held[label]));
     return { ...problem, x: counterfactual, goal: this.scorer.originalGoal, held };
   }
 
   /**
-   * Begins to score a picture's realism (its fidelity), which the second worker does meanwhile.
+   * Begins to score a picture's realism (its fidelity), so that a second Web Worker can do that
+   * while the search goes on.
    * @param {Candidate} found
    */
   #beginMeasuring({ image }) {

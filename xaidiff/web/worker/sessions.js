@@ -1,8 +1,10 @@
 // The only script that calls ONNX Runtime Web, which runs our models' ONNX files ("graphs"). A
-// session is a graph that is ready to run. `runtime.js` and `helper.js` open sessions here.
+// session is a graph that is ready to run. `runtime.js` (in the main Web Worker) and `helper.js` (a
+// second worker) open sessions here.
 //
-// The other scripts pass plain arrays. Each graph has fixed shapes (see `xaidiff/web/tracing.py`),
-// so this file can wrap the arrays in the runtime's tensors.
+// The other scripts pass a graph's inputs as plain arrays: either in a list, in the graph's order,
+// or as the fields of an object. Each graph has fixed shapes (see `xaidiff/web/tracing.py`), so
+// this file can wrap the arrays in the runtime's tensors.
 import { importScript } from "./downloading.js";
 import { fail, messageOf } from "./errors.js";
 
@@ -10,7 +12,8 @@ import { fail, messageOf } from "./errors.js";
 let queue = Promise.resolve();
 
 /**
- * Does `work` after all that was asked for before, since the runtime does one thing at a time.
+ * Queues `work`, and runs it after all earlier work has ended, since the runtime does one thing at
+ * a time.
  * @template T
  * @param {() => T | Promise<T>} work
  * @returns {Promise<T>}
@@ -22,7 +25,8 @@ export function inTurn(work) {
 }
 
 /**
- * Resolves to one of the runtime's builds. It uses threads where the server's headers allow them.
+ * Resolves to the module of ONNX Runtime (`Ort`), in its build for the CPU or for the GPU. It uses
+ * threads if the server sends the headers for cross-origin isolation.
  * @param {"cpu" | "gpu"} build
  * @param {Uint8Array | Promise<Uint8Array>} binary Its WebAssembly.
  * @returns {Promise<Ort>}
@@ -53,7 +57,8 @@ export async function openSession(runtime, graph, provider = "wasm") {
 }
 
 /**
- * Makes runs fail once the GPU is lost. They might never end, and would hold up all others.
+ * Makes runs fail once the GPU is lost. A run on a lost GPU might never end, and would block the
+ * queue.
  * @param {{lost: Promise<unknown>}} device
  * @param {(feeds: object) => Promise<Outputs>} runOnce
  * @returns {typeof runOnce}
@@ -96,6 +101,8 @@ function fieldOf(object, name) {
 function feedsOf(ort, session, inputs) {
   const feeds = session.inputMetadata.map(({ name, shape }, index) => {
     const input = Array.isArray(inputs) ? inputs[index] : fieldOf(inputs, name);
+    // An input may bring its own shape (`dims`). Otherwise it gets the shape that the graph
+    // declares.
     const { data, dims } = input.dims ? input : { data: input, dims: shape };
     const values = data instanceof Float32Array ? data : Float32Array.from(data);
     return [name, new ort.Tensor(values, dims)];

@@ -1,11 +1,14 @@
-// The types that the worker's scripts share. Those of its results are in
-// `page/modules/results.d.ts`, and `worker.js` says what the worker does.
+// The types that are shared by the scripts of the "worker": the Web Worker that explains an image
+// classifier in the visitor's browser, by editing a photo until the classifier gives the wanted
+// labels (the "target" or "goal"). The types of its results are in `page/modules/results.d.ts`.
 //
-// Some terms: a "graph" is an ONNX file of `xaidiff/web/graphs.py`, and a "site" is the static web
-// page that holds them. The "editor" is a network that edits a picture toward a label, and the
-// "prior" is a diffusion model that scores realism. A face is edited by "features", named changes
-// such as a smile. The "mirror" is the live camera view. λ (`lam`) is an edit's strength, from 0 to
-// 1.
+// Some terms: a "model" is a classifier with the networks that explain it. A "graph" is an ONNX
+// file from `xaidiff/web/graphs.py`, and a "site" is the static web page that holds the graphs. The
+// "editor" is a network that edits a picture toward a label, and the "prior" is a diffusion model
+// that scores realism. A face is edited by "features", named changes such as a smile. Each is
+// applied by a signed "amount", and a "style" is the number of a variant of what is drawn, such as
+// the shape of eyeglasses. The "mirror" is the live camera view. λ (`lam`) is an edit's strength,
+// from 0 to 1.
 
 // Numbers and geometry
 
@@ -38,6 +41,7 @@ type Memoiser = <T>(key: unknown, work: () => Promise<T>) => Promise<T>;
 /** A graph's path in the site, and the size of that file. */
 type Graph = [string, number];
 
+/** A tensor with its shape. */
 interface Shaped {
   data: Tensor;
   dims: number[];
@@ -58,17 +62,22 @@ interface OrtSession {
   release(): Promise<void>;
 }
 
+/** A graph that is ready to run. */
 interface Session {
   run(inputs: GraphInputs): Promise<Outputs>;
   session?: OrtSession;
 }
 
+/**
+ * A message to the second worker (`helper.js`): ONNX Runtime's WebAssembly, a graph's file, or
+ * inputs to run a graph on.
+ */
 type HelperMessage =
   | { binary: Uint8Array }
   | { path: string; bytes: Uint8Array }
   | { path: string; inputs: GraphInputs };
 
-/** In bytes. */
+/** The progress of the downloads, in bytes. */
 interface Progress {
   done: number;
   total: number;
@@ -96,11 +105,16 @@ type Config = Record<string, NumbersByName> & {
 /** How a classifier's picture is cut from a photo: `Framing` in Python. */
 interface Framing {
   size: Size;
+  /** "resize", or "face" or "digit" for a crop around one. The next four are for "resize". */
   kind?: string;
+  /** Whether the centre is cropped. Otherwise the whole photo is squashed to `size`. */
   crop?: boolean;
+  /** The photo's size before the crop: its shorter side, or both sides. */
   resize?: number | Size | null;
+  /** Whether half of an odd margin around the crop is rounded down, and not to the nearest. */
   floor?: boolean;
   interpolation?: string;
+  /** Whether the file's transparency and colour profile are ignored. */
   as_stored?: boolean;
 }
 
@@ -114,7 +128,7 @@ interface ModelDescription {
   /** The name of the output that holds an ONNX model's scores. */
   output: string | null;
   framing: Framing;
-  /** Of the pictures that the graphs take: 1 or 3. */
+  /** The number of channels in the pictures that the graphs take: 1 or 3. */
   channels: number;
   /** Whether the classifier itself takes three channels. */
   seesColour: boolean;
@@ -126,11 +140,14 @@ interface ModelDescription {
   editorSize: Size;
   /** Whether a photo with a face is edited by its features. */
   usesFeatures: boolean;
-  /** Whether it has no prior, and the built-in face model's stands in. */
+  /** Whether the model has no prior, and uses that of the face model that comes with xaidiff. */
   borrowsPriors: boolean;
-  /** What real pictures typically get: for each label's yes, and then for each label's no. */
+  /**
+   * The log-odds that real pictures typically get: for each label's yes, and then for each label's
+   * no.
+   */
   typicalLogOdds: number[];
-  /** Only for the settings in result.json. No diffusion runs in a browser. */
+  /** Only recorded in the saved result (result.json). No diffusion runs in a browser. */
   diffusionSteps: number;
   /** Whether there is a small denoiser for low noise, beside the prior. */
   hasFinePrior: boolean;
@@ -147,10 +164,11 @@ interface Site {
   models: Record<string, ModelDescription>;
   /** The texts of `xaidiff/utils/words.json`. */
   words: WordTable;
-  /** The positions of the page's slider. */
+  /** The λ at each position of the page's slider. */
   lams: number[];
 }
 
+/** The page's settings that the mirror needs. An explanation needs them too. */
 interface MirrorRequest {
   model: string;
   /** The wanted labels, such as ["smiling=yes"]. */
@@ -161,15 +179,20 @@ interface MirrorRequest {
   hold: boolean;
 }
 
-/** `Request` in `xaidiff/app/request.py`. An upload is a `file`, and `photo` is its key. */
+/**
+ * The page's settings for one explanation: `Request` in `xaidiff/app/request.py`. The picture is
+ * either `example`, the name of one of the model's example photos, or an uploaded `file`. `photo`
+ * is a string that identifies the upload.
+ */
 interface PageRequest extends MirrorRequest {
   example: string;
   photo: string;
   file?: File;
   /** Whether a face or a digit is looked for, if the model expects one. */
   align: boolean;
-  /** Which face, from 1 for the largest. 0 leaves it open. */
+  /** The number of the face, where 1 is the largest. 0 means that none was chosen. */
   face: number;
+  /** Whether a second model's explanation is shown too. */
   compare: boolean;
   /** The model to compare with. */
   beside: string;
@@ -179,44 +202,48 @@ interface PageRequest extends MirrorRequest {
   locked: boolean;
 }
 
+/** Something that the page can ask the worker to do. `send` reports partial results. */
 type Action = (value: any, signal: AbortSignal, send: (message: object) => void) => unknown;
 
 // Pictures
 
-/** A photo keeps its faces once they were looked for. */
+/** A photo. `faces` caches the crops of the faces that were detected in it. */
 type Photo = ImageData & { faces?: Region[] };
 
 /** A photo as a classifier sees it. */
 interface Framed {
   photo: Photo;
   kind?: string;
-  /** The filter of the classifier's resizing. */
+  /** The interpolation filter with which the photo was resized, such as "lanczos". */
   filter?: string;
-  /** Where the classifier's picture lies in the photo, if an edit can be laid back there. */
+  /** Where the classifier's picture lies in the photo, if an edit can be pasted back there. */
   region?: Region;
   faces: Region[];
+  /** Remarks for the visitor, such as that no face was found. */
   notes: string[];
   /** The classifier's picture. */
   image: ImageData;
+  /** `image` as a tensor. */
   x: Tensor;
   /** The same view, at the model's `largeSize`. */
   large: Tensor;
-  /** What the super-resolution network makes of `x`, once that was needed. */
+  /** A cache of the detail that the super-resolution network adds to `x`. */
   guessedDetail?: Tensor;
 }
 
 // Searching
 
-/** `Problem` in `xaidiff/methods/problem.py`. */
+/** A task: edit the picture `x` until it meets `goal`. See `xaidiff/methods/problem.py`. */
 interface Problem {
   x: Tensor;
   goal: import("./goal.js").Goal;
-  /** The answers to keep: +1 or -1 for each label, or 0 for one that is free. */
+  /** For each label: +1 if it must stay yes, -1 if it must stay no, and 0 if it may change. */
   held: number[];
   /** 1 for each pixel that may change. */
   mask?: Tensor | null;
   seed: number;
   style: number;
+  /** Draws edits of the picture's face, if the picture is edited by features. */
   face?: import("./face_view.js").FaceView | null;
   /** A feature that may not be used. */
   banned?: string;
@@ -224,20 +251,27 @@ interface Problem {
 
 type FaceProblem = Problem & { face: import("./face_view.js").FaceView };
 
-/** What a method finds: a picture for each λ. */
+/**
+ * What a search finds: a picture for each λ. `foundBy` names the method, or is null if it found
+ * nothing.
+ */
 interface Solution {
   foundBy: string | null;
   at(lam: number): Promise<Tensor>;
 }
 
-/** It is shown the pictures on a search's way. */
+/** A callback that gets each intermediate picture of a search. */
 type OnStep = (image: Tensor) => unknown;
 
 // Faces
 
-/** The named tensors that a step of the face model gives, such as `Face` or `Canvas` in Python. */
+/**
+ * The named tensors that a "step" returns. A step is one of the graphs that analyse a face or draw
+ * on it, from `xaidiff/web/face_graphs.py`.
+ */
 type Fields = Record<string, Tensor>;
 
+/** The steps that return several named tensors. Each other step returns one tensor. */
 type StepWithFields =
   | "readFace"
   | "surroundings"
@@ -264,7 +298,10 @@ interface FoundEdits {
   boldest: Edit;
 }
 
-/** Where a picture lies in the face's frame, in which the aligned face runs from -1 to 1. */
+/**
+ * Where a picture lies in the face's frame, the coordinates in which the square crop around the
+ * face runs from -1 to 1.
+ */
 interface Placement {
   /** The affine map from the picture, whose sides run from -1 to 1, as a 3 x 2 matrix. */
   to_frame: number[];
@@ -272,31 +309,44 @@ interface Placement {
   photo_pixel: number;
 }
 
-/** Where a picture may change. */
+/** The visitor's mask of the pixels that may change (`lock`), and whether there is one. */
 interface Locking {
   lock: Fields;
   is_locked: boolean;
 }
 
-/** The inputs of the steps that draw an edit, on whichever picture. */
+/** The inputs of the steps that draw an edit, as far as they are the same for any picture size. */
 interface Plan {
   amounts: Numbers;
   style: number;
+  /** The stages of drawing that the edit needs, such as "warp" or "dye". */
   stages: Set<string>;
+  /** The face's landmarks and the masks of its parts. */
   face: Fields;
+  /** The masks of the hair and of the whole person. */
   around: Fields;
+  /**
+   * Two layers that recolour the photo: `retouch` for skin and for removed things, such as
+   * eyeglasses, and `tint` for make-up and expression.
+   */
   retouch?: Tensor;
   tint?: Tensor;
+  /** The textures of dyed hair (`strands`) and of drawn bangs (`fringe`). */
   strands?: Tensor;
   fringe?: Tensor;
   warp?: Tensor;
+  /**
+   * The shape of the new mouth, and the opacities of drawn teeth and of a line between the lips.
+   */
   profile?: Tensor;
   opacities?: Tensor;
 }
 
 /** A plan, with the picture to draw it on. */
 interface Scene extends Plan {
+  /** The picture, with each pixel's position in the face's frame. */
   canvas: Fields;
+  /** The face's masks and textures, sampled at those pixels. */
   maps: Fields;
 }
 
@@ -308,12 +358,12 @@ type CanvasSize = "small" | "large";
 /** One frame of the camera. */
 interface CameraFrame {
   photo: ImageData;
-  /** What the classifier sees of it. */
+  /** The part of the frame that the classifier sees. */
   region: Region;
   face: Region | null;
   /** Whether `face` is only where the face last was. */
   isGuessed: boolean;
-  /** The face's renderer, or null if the mesh finds no face. */
+  /** Draws edits on this frame's face. It is null if the face's landmarks are not found. */
   renderer?: Promise<import("./face_renderer.js").FaceRenderer | null>;
 }
 

@@ -2,17 +2,20 @@
 // no server. It does what `xaidiff/app/actions.py` does on a server, and `page/modules/local.js`
 // starts it.
 //
-// An explanation shows a counterfactual (a realistic edit of the photo that gets the target label),
-// an affirmative (an edit of that which gets the original label again) and an adversarial example
-// (noise that gets the target label). λ (`lam`) runs from 0, stay close to the photo, to 1,
-// convince the classifier.
+// An explanation shows a counterfactual (a realistic edit of the photo that gets the target label,
+// which the user chooses), an affirmative (an edit of the counterfactual that gets the original
+// label again) and an adversarial example (noise that gets the target label). λ (`lam`) runs from
+// 0, stay close to the photo, to 1, convince the classifier.
 //
 // The page sends { id, action, value }, or { id } alone to cancel that call. The worker answers
 // with any number of { id, message }, and then with { id, result } or { id, error }. While files
-// are downloaded, it also sends { loading: { done, total } }. `actions` lists what can be asked.
+// are downloaded, it also sends { loading: { done, total } }. `actions` lists what can be asked. A
+// `PageRequest` holds the page's settings, such as the photo, the target and the model. A model is
+// a classifier with the networks that explain it.
 //
 // The tensor arithmetic is in ONNX files, "graphs", which `xaidiff/web/graphs.py` exports. The
-// scripts only repeat Python's loops around them, and `tests/golden/` checks that both agree:
+// scripts only repeat Python's loops around them, and tests with the stored cases in
+// `tests/golden/` check that Python and JavaScript agree. The scripts are:
 //
 // - Requests: requests, explaining, result_builder, playground, priority.
 // - Finding an edit: search, goal, problem, editor, pruning, features, feature_search, adversarial.
@@ -45,6 +48,7 @@ const LARGEST_PREVIEW = 1200;
 
 // The graphs that `prepare` leaves for their first use. A model that edits faces by named features,
 // such as a smile, needs its editor (an image-to-image network) only for a picture with no face.
+// The rarely used graphs are for Grad-CAM, and for pasting an edit into the whole photo.
 const RARE_GRAPHS = ["gradCam", "spread", "textureKept", "face.sources"];
 const EDITOR_GRAPHS = [
   "edit",
@@ -81,6 +85,8 @@ async function prepare(name) {
  */
 async function look(request, signal) {
   const model = modelOf(request.model, signal);
+  // `x` is the classifier's input, `region` is where that lies in the photo, and `notes` are
+  // remarks for the visitor, such as that no face was found.
   const { photo, x, region, faces, notes } = await framedFor(request);
   const thumbnails = faces.map((face) => cutRegion(photo, face, [FACE_THUMBNAIL, FACE_THUMBNAIL]));
   return {
@@ -90,6 +96,7 @@ async function look(request, signal) {
     faces: await Promise.all(thumbnails.map((thumbnail) => toDataUrl(thumbnail))),
     centres: faces.map(centreOf),
     size: model.size.toReversed(),
+    // Whether an edit can be pasted back into the photo. That is not so for a redrawn digit.
     isPhoto: Boolean(region),
     notes,
   };
@@ -108,11 +115,14 @@ function previewOf(photo) {
  * Pastes a counterfactual's edit into the whole photo. Resolves to a PNG file if `whole`, and else
  * to the data URLs of two previews, before and after.
  * @param {PageRequest & {edited: Blob, why?: Why, whole: boolean}} request
- *   `edited` is the file of the counterfactual, and `why` says how it was found.
+ *   `edited` is the file of the counterfactual, and `why` says how it was found. For an edit by
+ *   features, `why` has the changed features (`changes`) and the number of the variant that was
+ *   drawn (`style`).
  * @param {AbortSignal} signal
  */
 async function lay({ edited, why, whole, ...request }, signal) {
   const model = modelOf(request.model, signal);
+  // The photo, with the crop of it that the classifier sees.
   const framed = await framedFor(request);
   const before = whole ? framed.photo : previewOf(framed.photo);
   let after;
@@ -144,11 +154,16 @@ function mirror({ photo, isFirst, ...request }) {
 
 /** @type {Record<string, Action>} */
 const actions = {
+  // Takes the description of the static web page's models. This must be the first call.
   start: (site) => useSite(site, (loading) => postMessage({ loading })),
   prepare,
   look,
+  // Computes an explanation for every λ, and sends the results as messages.
   explain,
+  // Tells a running explanation which λ the page's slider shows, so that it comes next.
   slide,
+  // The visitor can edit a face with sliders. `limits` gives their ranges, and `draw` gives the
+  // edited picture. Drawing goes ahead of a running explanation.
   limits,
   draw: (request, signal) => urgently(draw(request, signal)),
   lay,
