@@ -20,7 +20,7 @@ PathLike = str | os.PathLike[str]
 
 
 def shipped_path(name: str) -> Path:
-    """Return the path of a file or folder that comes with xaidiff, such as "checkpoints".
+    """Return the path of a file or folder that comes with xaidiff, such as its weights' folder.
 
     An installed wheel has these inside the package, and a git checkout has them beside it.
     """

@@ -1,12 +1,14 @@
 """Finding a model's files by its name, and reading and writing a bundle's `bundle.json`.
 
-A *bundle* is a folder that holds a classifier and the networks that explain it. The chief of these
-is the *prior*, an unconditional diffusion model of the images. The bundle's *manifest*,
-`bundle.json`, marks the folder as a bundle and holds its few settings.
+A *bundle* is a folder that holds a classifier and the networks that explain it by editing images
+until its answer changes. The chief of these networks is the *prior*, an unconditional diffusion
+model of the images. The bundle's *manifest*, `bundle.json`, marks the folder as a bundle and holds
+its few settings.
 
-A user names a model in one of three ways: by a built-in name, by a folder's path, or by its id
-("owner/name") on the Hugging Face Hub. `ModelFiles` hides that difference from the code that loads
-the networks, in `xaidiff.models` and `xaidiff.loaders`.
+A *model* here is a bundle, or any other saved network. A user names one in three ways: by a
+built-in name (`BUILT_IN`), by a folder's path, or by its id ("owner/name") on the Hugging Face Hub.
+`ModelFiles` hides that difference from the code that loads the networks, in `xaidiff.models` and
+`xaidiff.loaders`.
 """
 
 import os
@@ -32,14 +34,14 @@ class Manifest:
     """The content of `bundle.json`. The fields' names are its keys.
 
     Attributes:
-        prior: Where the prior is: a file inside the bundle, or any name that
-            `xaidiff.load_prior` takes.
+        prior: Where the prior is: a file inside the bundle, or the name of another model to take it
+            from.
         framing: How a photo becomes the classifier's input: it is only resized ("resize"), or a
             "face" or a "digit" is found in it and aligned.
         title: The model's name for people.
-        sampler: Settings of the diffusion samplers that replace their defaults.
-        saved: The checksum of each file that `Explainer.save` wrote. A later save can tell from
-            these which files it may replace.
+        sampler: Settings for sampling from the prior. They override the defaults.
+        saved: The checksum of each file that xaidiff wrote when it saved the bundle. A later save
+            can tell from these which files it may replace.
     """
 
     prior: str = "prior.safetensors"
@@ -58,6 +60,7 @@ def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
     if not path.is_file():
         raise InputError(f"{folder} is not a bundle: it has no {MANIFEST}.")
+    # Convert a manifest from an earlier release to the newest format.
     content = upgrade_record("bundle", path, read_json(path))
     known_keys = [manifest_field.name for manifest_field in fields(Manifest)]
     values = {key: content[key] for key in known_keys if key in content}
@@ -164,7 +167,8 @@ def _find_folder(name: PathLike) -> Path | None:
     path = Path(name).expanduser()
     if name and path.is_dir():  # an empty name would stand for the current folder
         if not (path / MANIFEST).exists():
-            # A save moves the manifest out first. If one was killed, restore the earlier bundle.
+            # A save first moves the old manifest away, so a missing manifest may mean that a save
+            # was killed. `roll_back` then restores the earlier bundle.
             roll_back(path)
         return path
     if str(name).lower().endswith(".zip") and path.is_file():

@@ -9,17 +9,20 @@ The kinds of record are:
 
 - "result": one explanation. It holds *examples*: the original image, and edits of it that change
   or restore the classifier's answer.
-- "bundle": a folder with a classifier and the networks that explain it.
+- "bundle": a folder with a classifier and the generative networks that make those edits.
 - "audit": the settings of a search, over a folder of images, for what a classifier relies on.
-- "reasons": the things that an audit found it to rely on.
-- "gallery": a static web page of stored results. A *site* is one that also runs the models.
-- "work" and "run": the saved state of the *workshop*, the app's tab for the user's own model, and
-  one command that was started there (check, fit, audit or repair).
+- "reasons": the things that an audit found the classifier to rely on, such as a watermark.
+- "gallery": a static web page of stored results. A *site* is a gallery that also runs the networks
+  in the browser.
+- "work" and "run": "work" is the saved state of the *workshop*, the web app's tab for the user's
+  own classifier. A "run" is one command, or *step*, that was started there: check (validate the
+  setup), fit (train a network that edits images), audit, or repair (fine-tune the classifier to
+  ignore some reasons).
 - "space": the list of files that `xaidiff deploy` uploaded to a Hugging Face Space.
 
 To change a format, append to that kind's list in `_UPGRADES` a function that takes a record of the
 last format and returns one of the next. The functions at the end of this module upgrade stored
-data that is no such record.
+data of other kinds, which has no format number.
 """
 
 import ast
@@ -35,7 +38,8 @@ from xaidiff.errors import InputError
 
 Record = dict[str, Any]
 
-# The diffusion samplers' settings that only a bundle of format 1 may have.
+# Tuning settings of diffusion sampling that only a bundle of format 1 may have. Nothing reads them
+# any more, so the upgrade drops them by name.
 _RETIRED_SAMPLER_SETTINGS = (
     "sigma_min",
     "unguided_below",
@@ -51,7 +55,8 @@ _RETIRED_SAMPLER_SETTINGS = (
     "farthest",
     "realism",
 )
-# A verdict's kind, by the headline with which its sentence began in a result of format 1.
+# A verdict judges whether an example's new label is robust. In a result of format 1, its sentence
+# began with one of these headlines. Each maps to the code, or "kind", that later formats store.
 _VERDICT_KINDS = {
     "It only fools the classifier": "fools",
     "Judge it by eye": "fragile",
@@ -111,7 +116,7 @@ def _bundle_to_format_2(record: Record) -> Record:
 
 
 def _audit_to_format_2(record: Record) -> Record:
-    """Drop the model's fingerprint and the default number of steps.
+    """Drop the model's hash ("fingerprint") and the default number of denoising steps.
 
     A resumed audit compares its settings with the stored ones, and those two depended on the
     release.
@@ -120,7 +125,7 @@ def _audit_to_format_2(record: Record) -> Record:
 
 
 def _audit_to_format_3(record: Record) -> Record:
-    """Note that the audit's default method did not try face features (edits such as a smile)."""
+    """Record that the audit's default algorithm tried no named face edits, such as a smile."""
     return record | {"features": False}
 
 
@@ -132,12 +137,15 @@ def _reasons_to_format_2(record: Record) -> Record:
     """
     reasons = []
     for old in record["reasons"]:
+        # "flips_alone" and "swapped" are no longer used. "sign" is +1 unless the reason speaks for
+        # a label's "no". "shares" says, for each prediction, what share of its images have the cue.
         new: Record = _without(old, ["flips_alone", "swapped"]) | {
             "sign": 1,
             "shares": {},
             "cue": None,
         }
         if old["kind"] == "place":
+            # "where" is the path of the picture that shows where the reason lies.
             new["where"] = f"reasons/{old['number']}/mask.png"
             new["cue"] = {"type": "Place", "values": {}, "tensors": None}
         reasons.append(new)
@@ -156,7 +164,7 @@ def _gallery_to_format_3(record: Record) -> Record:
 
 
 def _run_to_format_3(record: Record) -> Record:
-    """Name the report or picture that the run shows. In format 2, it lay in the run's folder."""
+    """Add "shown", the path of the run's report or preview, inside its output folder ("out")."""
     by_step = {"audit": "report.html", "repair": "repair.html", "fit": ".training/editor.png"}
     name = by_step.get(record["step"])
     return record | {"shown": f"{record['out']}/{name}" if name else None}
@@ -169,7 +177,8 @@ _UPGRADES: dict[str, list[Callable[[Record], Record]]] = {
     "bundle": [_bundle_to_format_2],
     "gallery": [_gallery_to_format_2, _gallery_to_format_3],
     "reasons": [_reasons_to_format_2],
-    # Format 3 allows the verdict "too_far", and format 4 a list of the changes to a face.
+    # Format 3 allows the verdict "too_far" (the edit has replaced the picture), and format 4 a list
+    # of the changes to a face.
     "result": [_result_to_format_2, _unchanged, _unchanged],
     # Runs had no records in format 1: `recover_old_runs` makes theirs, in format 2.
     "run": [_unchanged, _run_to_format_3],
@@ -209,7 +218,7 @@ def upgrade_record(kind: str, path: Path, record: Record) -> Record:
 
 
 def upgrade_audit_row(row: Record) -> Record:
-    """Upgrade an audit's row for one image, by dropping the columns that are no longer measured."""
+    """Upgrade one image's row of an audit's table, by dropping columns that are no longer used."""
     return _without(row, ["changes_with_size", "alternatives", "whole_image"])
 
 
@@ -285,8 +294,9 @@ def recover_space_record(names: Collection[str], read: Callable[[str], bytes]) -
         read: Returns the content of one of them.
 
     Returns:
-        The record, or None if the Space is not ours. Its "files", which a deployment may delete,
-        are empty. The files that we recognise are under "recognised": they may only be replaced.
+        The record, or None if the Space is not ours. Its list "files" is empty, because a later
+        deployment may delete whatever is listed there. The files that look like ours go under
+        "recognised", which allows them to be replaced but not deleted.
     """
     app_script = read("app.py") if "app.py" in names else b""
     if b"written by `xaidiff deploy`" in app_script:
@@ -322,22 +332,25 @@ def _files_of_old_gallery(record: Record) -> list[str]:
 
 
 def upgrade_checkpoint_header(header: Record) -> Record:
-    """Upgrade the metadata in a classifier's weights file. Other networks' is returned as it is.
+    """Upgrade the metadata in a classifier's weights file. Any other header is left as it is.
 
-    Its "classifier" holds the arguments of `Classifier`, and its "network" the architecture. An
-    old header lacks the argument "outputs", which says whether the network gives logits or
-    probabilities, and "alone", which says whether it must get one image at a time. Where these
-    stay unset, `Classifier` finds them out by trying the network.
+    The header's "classifier" holds the arguments of `Classifier`, xaidiff's wrapper around a user's
+    network. The header's "network" describes the architecture. An old header lacks the argument
+    "outputs", which says whether the network gives logits or probabilities, and "alone", which says
+    whether it must get one image at a time. Where these stay unset, `Classifier` finds them out by
+    trying the network.
     """
     if "classifier" not in header or "outputs" in header["classifier"]:
         return header
     network = dict(header["network"])
     added: Record = {"interpolation": "lanczos"}
+    # A classifier's header has the key "images" only if the command `xaidiff train` made it.
     made_by_xaidiff_train = "images" in header
     if made_by_xaidiff_train:
         added |= {"outputs": "logits", "alone": False}
     elif not header["classifier"].get("multilabel"):
-        # False was the default even for independent sigmoid outputs, so it says nothing.
+        # "multilabel" means independent sigmoid outputs. False was the default even for those, so a
+        # stored False says nothing.
         added["multilabel"] = None
     if network["architecture"] == "onnx":
         onnx_outputs = network.pop("outputs", None)
@@ -346,6 +359,6 @@ def upgrade_checkpoint_header(header: Record) -> Record:
     return header | {"network": network, "classifier": header["classifier"] | added}
 
 
-# The arguments for such an old classifier if trying it leaves its outputs in doubt. It is then read
-# as earlier releases read it: its first output, as logits.
+# The fallback arguments for a classifier with such an old header, if trying the network does not
+# show what its outputs are. Its first output is then read as logits, as earlier releases read it.
 OLD_CLASSIFIER_DEFAULTS = {"outputs": "logits", "alone": False}

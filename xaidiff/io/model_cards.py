@@ -12,7 +12,7 @@ import re
 from pathlib import Path
 
 CARD = "README.md"
-# The prior's card gets this name if the bundle's README.md is the user's own.
+# The prior's card is saved under this name if the user wrote the bundle's README.md themselves.
 PRIOR_CARD = "PRIOR.md"
 
 _FRONT_MATTER = re.compile(r"---\r?\n.*?\n---\r?(\n|\Z)", flags=re.S)
@@ -36,8 +36,9 @@ def split_front_matter(card: str) -> tuple[str, str]:
 def join_cards(first: str, second: str) -> str:
     """Return one card with the terms of both.
 
-    The text of `second`, the prior's card, is appended without its front matter, unless `first`
-    has it already. If `first` is empty, `second` is returned whole.
+    The text of `second`, the prior's card, is appended without its front matter, unless `first`,
+    the classifier's card, already contains that text. If `first` is empty, `second` is returned
+    whole.
     """
     if not first:
         return second

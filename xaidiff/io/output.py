@@ -40,15 +40,17 @@ from xaidiff.io.files import (
 )
 from xaidiff.io.migrate import upgrade_save_plan
 
-# The suffixes of the preview that `xaidiff fit` draws, and of the report of `xaidiff repair`.
-# These show the user's images. So they lie beside the saved model's folder, which gets shared.
+# `xaidiff fit` trains an editor (a network that edits images), and draws a preview of its edits.
+# `xaidiff repair` fine-tunes a classifier, and writes a report. These are the suffixes of those two
+# files. Both show the user's images, so they are kept outside the saved model's folder, which the
+# user may share.
 FIT_PREVIEW = ".editor.png"
 REPAIR_REPORT = ".repair.html"
 
 _STAGING = ".xaidiff-saving"
 # The plan is {"old": [every name that is replaced, added or removed], "new": {name: checksum}}.
 _PLAN = "plan.json"
-# The bytes at a file's start in which a mark is looked for.
+# A mark is a text that identifies a file as ours. It is looked for in this many of the first bytes.
 _MARK_BYTES = 400
 
 # The locks that this process holds, each as a thread's id and a resolved folder.
@@ -68,7 +70,7 @@ def read_our_record(path: Path, *keys: str) -> dict[str, Any]:
 
 
 def starts_with_mark(path: Path, mark: str) -> bool:
-    """Whether this text occurs near a file's start, which identifies our files with no record."""
+    """Whether `mark` occurs near a file's start. This identifies our files that have no record."""
     try:
         with path.open("rb") as file:
             return mark.encode() in file.read(_MARK_BYTES)
@@ -88,7 +90,7 @@ def check_overwrite(folder: Path, names: Iterable[str], ours: Collection[str], k
         folder: The output folder, which need not exist yet.
         names: The files that will be written, relative to the folder.
         ours: The files that an earlier output of the same kind left, which may be replaced.
-        kind: What the error message calls that output, such as "audit".
+        kind: What the error message calls that output, such as "result".
 
     Raises:
         InputError: If another file is in the way, or the folder cannot be written to.
@@ -203,7 +205,7 @@ def trial_folder(folder: Path) -> Iterator[Path]:
 
 
 def _lock_path(folder: Path) -> Path:
-    """Return the lock file's path: beside the folder if possible, so that it stays untouched."""
+    """Return the lock file's path: beside the folder if possible, to leave the folder as it is."""
     name = hidden_name(folder, "lock")
     is_root = not folder.name
     if not is_root and os.access(make_folder(folder.parent), os.W_OK):
@@ -250,6 +252,7 @@ def _undo_moves(folder: Path, staging: Path) -> None:
     resolved = folder.resolve()
     if not all((folder / name).resolve().is_relative_to(resolved) for name in plan["old"]):
         raise InputError(f"{staging} is damaged. Remove it.")
+    # A plan that an earlier release wrote has no checksums, so add them.
     plan = upgrade_save_plan(plan, folder, staging / _PLAN)
     affected = plan["old"]
     checksums = plan["new"]
@@ -272,7 +275,8 @@ def _undo_moves(folder: Path, staging: Path) -> None:
         _move(folder / name, staging / "new" / name)
     for name in moved_out:
         _move(staging / "old" / name, folder / name)
-    # Remove the subfolders that are now empty. For any other, this fails.
+    # Remove the subfolders that are now empty. Removing a folder that is not empty fails
+    # harmlessly.
     for name in checksums.keys() & affected:
         with contextlib.suppress(OSError):
             os.removedirs((folder / name).parent)

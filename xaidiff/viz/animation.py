@@ -1,8 +1,8 @@
 """An animated GIF of how a counterfactual changes with λ, which the web app offers for download.
 
-A *counterfactual* is a realistic image, close to a photo, that a classifier gives the label that
-the user wants. The setting λ runs from 0 (stay close to the photo) to 1 (convince the classifier),
-and each `Result` holds the counterfactual for one λ.
+A *counterfactual* is a realistic image, close to a photo, for which a classifier predicts the label
+that the user wants. The setting λ (`lam`) runs from 0 (stay close to the photo) to 1 (convince the
+classifier), and each `Result` holds the counterfactual for one λ.
 
 Each frame has a coloured stripe over the image, with λ and the classifier's answer. Its colour
 tells whether that answer is the original label, the wanted one, or neither.
@@ -29,10 +29,13 @@ _FRAME_MILLISECONDS = 350
 
 def _frame(result: Result, stripe_height: int) -> Image.Image:
     """Draw one result's counterfactual under its stripe, in the 256 colours of a GIF."""
+    # An example is an image with its measurements. `labelled_as` says which answer it gets, and
+    # `enlarged` is a sharper copy for display, if there is one.
     example = result.counterfactual
     size = (_IMAGE_SIDE, _IMAGE_SIDE + stripe_height)
     frame = Image.new("RGB", size, words.STRIPES[example.labelled_as])
     frame.paste(enlarge(example.enlarged or example.image, _IMAGE_SIDE), (0, stripe_height))
+    # `answer_lines` is the classifier's answer in words, wrapped to the stripe's width.
     lines = [f"λ = {result.settings.lam:g}", *words.answer_lines(result, example)]
     for row, line in enumerate(lines):
         draw_text(

@@ -3,8 +3,9 @@
 They write a line of text on an image, enlarge an image without hiding its pixels, show the
 difference between two images, draw a heat map, and encode an image for HTML.
 
-The heat map shows *evidence*: for each pixel that an explanation has changed, how much that change
-added to the classifier's log-odds of the wanted label. Images are Pillow's, with 8 bits a channel.
+The heat map shows *evidence*. xaidiff explains a classifier by editing an image until it gets a
+wanted label, and a pixel's evidence is how much its change added to the classifier's log-odds of
+the wanted label. Images are Pillow's, with 8 bits a channel.
 """
 
 import base64
@@ -31,13 +32,13 @@ class DrawingConfig:
 
     # The factors by which a difference may be amplified.
     difference_gains: tuple[int, ...] = (1, 2, 4, 8, 16, 32, 64)
-    # The percentile of the absolute difference that must not be clipped after that.
+    # The factor is chosen so that this percentile of the absolute difference is not clipped.
     difference_percentile: float = 99.5
-    # The blur of a heat map is its longer side over this.
+    # The standard deviation of a heat map's blur, in pixels, is (its longer side) / blur_divisor.
     blur_divisor: int = 80
     # The percentile of the absolute evidence that gets the full colour.
     evidence_percentile: float = 99.7
-    # The colour's opacity is the scaled evidence to this power, so that weak evidence still shows.
+    # opacity = |evidence scaled to -1..1| ** evidence_gamma, so that weak evidence still shows.
     evidence_gamma: float = 0.7
     # The colour of positive evidence, which is red.
     positive_colour: tuple[int, int, int] = (215, 25, 28)
@@ -87,7 +88,8 @@ def draw_text(
 def enlarge(image: Image.Image, side: int) -> Image.Image:
     """Scale an image to fit a white square of `side` pixels, and centre it there.
 
-    The scaling is by nearest neighbour, since smoothing would hide an adversarial pattern.
+    The scaling is by nearest neighbour, since smoothing would hide the fine noise of an adversarial
+    example.
     """
     large = scale_longer_side(image.convert("RGB"), side, Image.Resampling.NEAREST)
     square = Image.new("RGB", (side, side), "white")
@@ -126,7 +128,7 @@ def evidence_map(values: np.ndarray, image: Image.Image) -> Image.Image:
 
 
 def webp_bytes(image: Image.Image) -> bytes:
-    """Encode an image as lossy WebP. Do not use this for an image whose metrics are reported."""
+    """Encode an image as lossy WebP. Do not use this where the exact pixels were measured."""
     buffer = io.BytesIO()
     image.save(buffer, "WEBP", quality=DRAWING.webp_quality, method=DRAWING.webp_effort)
     return buffer.getvalue()

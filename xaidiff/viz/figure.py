@@ -1,18 +1,22 @@
 """One explanation as a matplotlib figure, for `Result.figure()` and for the saved `figure.png`.
 
 A `Result` explains a classifier's answer on one image by several *examples*: the original, the
-*counterfactual* (a realistic image, close to the original, that gets the wanted label), others to
-compare with, and *alternatives* (further counterfactuals). The figure has a caption, a column for
-each example, and any notes at the bottom. From the top, a column has:
+*counterfactual* (a realistic image, close to the original, that gets the wanted label), other edits
+to compare with, and *alternatives* (further counterfactuals). The figure has a caption, a column
+for each example, and any notes at the bottom. From the top, a column has:
 
 1. the example's title;
 2. a stripe with the classifier's answer, coloured by whether that is the original or wanted label;
 3. the image;
-4. its metrics, and its *verdict*: whether the new label survives small perturbations;
+4. its metrics (such as its distance from the original), and its *verdict*: whether the new label
+   survives small perturbations;
 5. for a face, the named features that were changed, such as its smile;
 6. its *evidence*: a heat map of how much each changed pixel moved the classifier's log-odds.
 
 The layout is in pixels of the PNG, from the top left corner.
+
+An example's *kind* is its name in the result, such as "counterfactual". The module `words` supplies
+the texts about an example, and the colours of its stripe and verdict.
 """
 
 import io
@@ -108,7 +112,11 @@ def _shorten(text: str, length: int = _LINE_LENGTH) -> str:
 
 
 def _change_lines(example: Example) -> list[str]:
-    """Return a sentence on a face's changed features, and a line for each. Others get no lines."""
+    """Return a sentence on a face's changed features, and a line for each of them.
+
+    A line has how far the feature was moved, and what that added to the wanted label's log-odds.
+    An example that was not made by changing features gets no lines.
+    """
     details = [
         f"  {change.feature} {change.amount:+.2f}: {change.log_odds:+.1f} log-odds"
         for change in example.changes
@@ -120,6 +128,7 @@ def _draw_stripe(
     page: _PixelFigure, left: int, bottom: int, example: Example, result: Result
 ) -> None:
     """Draw the stripe with the classifier's answer on an example."""
+    # `labelled_as` says which answer the example gets: "original", "target" (wanted) or "neither".
     page.add_stripe(left, bottom, words.STRIPES[example.labelled_as])
     text_left = left + _PADDING
     title = words.stripe_words(example)
@@ -138,6 +147,7 @@ def _draw_details(
 
     for row, metric in enumerate(words.metrics(example, result.settings)):
         add_row(row, _shorten(f"{metric.title} {metric.value} {metric.unit}"))
+    # The algorithm that made the example, and then any other labels that flipped with the edit.
     add_row(_METHOD_ROW, _shorten(words.origin(example)))
     add_row(_SIDE_EFFECTS_ROW, _shorten(words.side_effects(example)))
     if example.verdict:
@@ -162,7 +172,7 @@ def figure(result: Result) -> Figure:
     examples = columns.values()
     width = _GAP + len(columns) * (_IMAGE_SIDE + _GAP)
 
-    # Each band is as high as its highest column.
+    # Each horizontal section of the figure is as high as the column that needs the most room.
     answer_rows = max(len(words.answer_lines(result, example)) for example in examples)
     images_top = _STRIPE_TOP + 4 + (1 + answer_rows) * _LINE_HEIGHT
     detail_rows = _FIRST_CHANGE_ROW + max(len(_change_lines(example)) for example in examples)
@@ -181,6 +191,7 @@ def figure(result: Result) -> Figure:
         left = _GAP + index * (_IMAGE_SIDE + _GAP)
         page.add_text(left, _TITLE_TOP, title, size=_TITLE_SIZE, bold=True)
         _draw_stripe(page, left, images_top, example, result)
+        # `enlarged` is a sharper copy for display, if the example has one.
         page.add_image(left, images_top, example.enlarged or example.image, label=title)
         _draw_details(page, left, images_top + _IMAGE_SIDE + _PADDING, example, result)
         if example.evidence is not None:

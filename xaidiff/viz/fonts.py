@@ -2,8 +2,8 @@
 
 Figures show the labels of the user's classifier, which may be in Chinese or Thai, for example. The
 font that comes with matplotlib, DejaVu Sans, lacks such letters. So each text is checked against
-it, and the installed fonts are searched if a letter is missing. Both matplotlib and Pillow are then
-given the font's file.
+DejaVu Sans, and the installed fonts are searched if a letter is missing. Both matplotlib and Pillow
+are then given the font's file.
 """
 
 import functools
@@ -21,7 +21,7 @@ def _has_letters(file: str, letters: frozenset[str]) -> bool:
 
 @functools.lru_cache(64)
 def _find_installed_font(letters: frozenset[str]) -> str | None:
-    """Return the file of an installed font that has all of these letters, an upright one if any."""
+    """Return the file of an installed font with all these letters. Upright fonts come first."""
     fonts = font_manager.fontManager.ttflist
     for font in sorted(fonts, key=lambda font: (font.style != "normal", font.fname)):
         if "Last Resort" in font.name:  # it claims every letter, and draws boxes

@@ -3,9 +3,12 @@
 Every value is escaped, so a user's labels and file names stay text. Images are embedded as data
 URLs, so a report is a single file. Besides the values that it is given, a template can use:
 
-- `words`: the module that turns an explanation's labels and metrics into short texts;
-- `difference_map(image, reference)`: the amplified difference of two images, and the factor;
-- `evidence_map(values, image)`: a heat map of which changed pixels moved the classifier;
+- `words`: the module that writes short texts about an explanation, which is a set of edits of an
+  image that change a classifier's answer;
+- `difference_map(image, reference)`: the amplified difference of two images, and the factor by
+  which it was amplified;
+- `evidence_map(values, image)`: a heat map of how much each edited pixel changed the classifier's
+  log-odds;
 - the filter `percent` for a probability, and the filters `data_url` and `src` for an image.
 """
 

@@ -23,7 +23,7 @@ def escape_markdown(text: str) -> str:
 
 
 def inline_code(text: str) -> str:
-    """Return the text as inline code, between more backticks than it has in a row itself."""
+    """Return the text as inline code, fenced by more backticks than its own longest run."""
     longest_run = max((len(run) for run in re.findall("`+", text)), default=0)
     fence = "`" * (longest_run + 1)
     padding = " " if longest_run else ""  # or a backtick at either end would join the fence

@@ -1,21 +1,25 @@
 """Saving an explanation to a folder and loading it again, for `Result.save` and `Result.load`.
 
 A `Result` explains a classifier's answer on one image by several *examples*, each an image with its
-measurements. Every result has the four `MAIN_KINDS`, such as "original" and "counterfactual" (a
-realistic image, close to the original, that gets the wanted label). It may also have `ABLATIONS`
-(made with one term of the objective left out) and *alternatives* (further counterfactuals).
+measurements. An example's *kind* is its name in the result. Every result has the four `MAIN_KINDS`:
+the "original", the "counterfactual" (a realistic image, close to the original, that gets the wanted
+label), the "affirmative" (an edit of the counterfactual back to the original label) and the
+"adversarial" example. A result may also have `ABLATIONS` (edits that need not stay close, or need
+not get the wanted label) and *alternatives* (further counterfactuals).
 
 The folder, which docs/reference/formats.md describes, holds:
 
 - `<name>.png` for each example, and `<name>_enlarged.png` if it has a larger copy for display;
-- `evidence.safetensors`: for each example, a map of the log-odds that each changed pixel gained;
+- `evidence.safetensors`: for each example, a map of how much each pixel's change added to the
+  log-odds of the wanted label;
 - `mask.png`: where the user allowed changes, if they gave a mask;
 - `figure.png`: an overview;
 - `result.json`, called the *record*. It has each example's measurements under the example's name,
   and under "why" the optional details of how each was found.
 
-A save may replace an earlier result, but never any other file. It is all or nothing, and one that
-was interrupted is rolled back on the next use. A record in an older format is upgraded when read.
+A save may replace an earlier result, but never any other file. A save is all or nothing: if it is
+interrupted, it is undone (`roll_back`) when the folder is next used. A record in an older format is
+upgraded when read.
 """
 
 from collections.abc import Iterable, Mapping
@@ -57,15 +61,15 @@ _RECORD_FILE = "result.json"
 _EVIDENCE_FILE = "evidence.safetensors"
 # The fields of `Example` that are not measurements. They go under "why", into files, or nowhere.
 _NOT_MEASUREMENTS = (
-    "found_by",
-    "changes",
-    "summary",
-    "style",
-    "notes",
+    "found_by",  # the algorithm that made the image
+    "changes",  # the named edits of a face, such as a smile, each a `Change`
+    "summary",  # those edits in one sentence
+    "style",  # the number of the variant in which things such as eyeglasses were drawn
+    "notes",  # remarks on how the search went
     "evidence",
     "alternatives",
     "enlarged",
-    "on_photo",
+    "on_photo",  # the edit pasted into the whole photo, never saved since it may show bystanders
 )
 
 
@@ -81,6 +85,7 @@ def _measurements(name: str, example: Example) -> dict[str, Any]:
     """Return an example's main entry in the record."""
     entry = {key: value for key, value in vars(example).items() if key not in _NOT_MEASUREMENTS}
     entry["image"] = f"{name}.png"
+    # The verdict says whether the new label survives small perturbations, such as a blur.
     entry["verdict"] = asdict(example.verdict) if example.verdict else None
     return entry
 
@@ -103,12 +108,13 @@ def result_record(result: Result) -> dict[str, Any]:
     """Return the content of `result.json`."""
     record: dict[str, Any] = {
         "format": FORMAT,
-        "model": result.model,
-        "multilabel": result.multilabel,
+        "model": result.model,  # the name of the model that was explained
+        "multilabel": result.multilabel,  # whether the labels are independent yes/no questions
         "settings": asdict(result.settings),
         "mask": "mask.png" if result.mask else None,
         "notes": result.notes,
-        # A note is a remark for the reader. Its code, if it has one, tells which remark it is.
+        # A note is a remark for the reader. A `Note` is a string that also has a code: the key of
+        # its template in xaidiff's table of texts.
         "note_codes": {str(note): note.code for note in result.notes if isinstance(note, Note)},
     }
     why = {}
@@ -149,8 +155,8 @@ def _example_names(record: Mapping[str, Any]) -> list[str]:
 def _file_names(record: Mapping[str, Any]) -> list[str]:
     """Return the names of the files that belong to a record.
 
-    They are built from fixed names, and never read from the record. It may come from a stranger,
-    and these files are opened and deleted.
+    They are built from fixed names, and never read from the record. The record may come from a
+    stranger, and the files that are named here get opened and deleted.
     """
     names = _example_names(record)
     why = record.get("why")
@@ -166,9 +172,10 @@ def _file_names(record: Mapping[str, Any]) -> list[str]:
 
 
 def _check_replaceable(folder: Path, file_names: Iterable[str]) -> list[str]:
-    """Raise if these files would replace anything but an earlier result. Return its files."""
+    """Return the earlier result's files. Raise if `file_names` would replace any other file."""
     roll_back(folder)
     earlier_files = []
+    # This gives {} unless the file has these keys, which show that xaidiff wrote it.
     if record := read_our_record(folder / _RECORD_FILE, "settings", *MAIN_KINDS):
         check_format("result", folder / _RECORD_FILE, record)
         earlier_files = [name for name in _file_names(record) if (folder / name).is_file()]
@@ -225,6 +232,7 @@ def _read_example(
     fields = measurements | {
         "image": _read_image(folder, name),
         "verdict": Verdict(**measurements["verdict"]) if measurements["verdict"] else None,
+        # The labels that flipped although the user did not ask for that.
         "also_changed": tuple(measurements["also_changed"]),
         "found_by": details.get("found_by"),
         "changes": tuple(Change(**change) for change in details.get("changes", ())),

@@ -2,10 +2,12 @@
 
 An explanation of a classifier's answer has several *examples*, each an image of some *kind*: the
 "original", the "counterfactual" (a realistic image, close to the original, that gets the wanted
-label), and others. The commands that evaluate many images save such a sheet beside their figures.
+label), and other edits, such as an adversarial example. The commands that benchmark xaidiff on many
+images save such a sheet beside their measurements.
 
 A stripe over each image tells by its colour whether the classifier gives that image the original
-label, the wanted one, or neither.
+label, the wanted one, or neither. `Example.labelled_as` names that case, and `words.STRIPES` has
+its colour. `words.TITLES` has the heading for each kind.
 """
 
 import math

@@ -5,13 +5,14 @@ The Jinja templates call these functions by name.
 
 A `Result` explains a classifier's answer on one image. Its *target* is the labels that the user
 wants instead. It has several *examples*, each an image of some *kind*: the "original", the
-"counterfactual" (a realistic image, close to the original, that gets the target), and others. An
-example is shown under a coloured *stripe*, which tells whether the classifier gives it the original
-label, the target, or neither. It is measured by:
+"counterfactual" (a realistic image, close to the original, that gets the target), and other edits,
+such as an adversarial example. An example is shown under a coloured *stripe*, which tells whether
+the classifier gives it the original label, the target, or neither. It is measured by:
 
 - *closeness*: its distance from the original, in grey levels of 255;
 - *validity*: the probability of the labels that it aims at;
-- *fidelity*: its negative ELBO in bits per dimension, where lower is more realistic;
+- *fidelity*: its negative ELBO under a diffusion model, in bits per dimension, where lower is more
+  realistic;
 - *checks*: how many small perturbations, such as a blur, its label survives. The *verdict* sums
   these measures up, as in "Robust change".
 
@@ -29,12 +30,15 @@ from xaidiff.utils.words import WORDS
 
 TITLES = {kind: entry["title"] for kind, entry in WORDS["kinds"].items()}
 MEANINGS = {kind: entry["meaning"] for kind, entry in WORDS["kinds"].items()}  # a sentence each
-# The stripe's colour, by `Example.labelled_as`.
+# The stripe's colour, by the answer that an example gets (`Example.labelled_as`): "original",
+# "target" or "neither".
 STRIPES = {name: entry["colour"] for name, entry in WORDS["stripes"].items()}
 VERDICTS = WORDS["verdicts"]  # the title and the colour of each kind of verdict
 EVIDENCE = WORDS["phrases"]["evidence"]  # the legend of the heat map of changed pixels
 
-# The values of `Example.found_by` for which no diffusion ran, so that there are no steps to report.
+# `Example.found_by` names the algorithm (the method) that made an image. These run no diffusion, so
+# they have no denoising steps to report: "features" makes named edits of a face, such as a smile,
+# "editor" is a network that edits an image in one pass, and None means that nothing changed.
 _WITHOUT_DIFFUSION = ("features", "editor", None)
 # The text that fits on a stripe 256 pixels wide.
 _STRIPE_LINE_LENGTH = 34
@@ -85,7 +89,8 @@ def origin(example: Example) -> str:
 def earnings(example: Example) -> str:
     """List the changed features of a face, as in "smile +0.80 (+4.1 log-odds)".
 
-    Each has how far it was moved, and the log-odds of the wanted label that this change gained.
+    The first number is how far the feature was moved. The second is how much that change added to
+    the log-odds of the wanted label.
     """
     template = WORDS["phrases"]["change"]
     return ", ".join(
@@ -121,6 +126,7 @@ def metrics(example: Example, settings: Settings | None = None) -> list[Metric]:
     label_count = len(settings.target) if settings else 1
     is_l2 = settings is not None and settings.distance == "l2"
     verdict = example.verdict
+    # The rise is the example's fidelity minus the original's.
     rise = f"{round(example.fidelity_rise, 2) + 0:+.2f}"  # adding 0 turns -0.0 into 0.0
 
     def metric(name: str, value: str, unit_key: str = "unit") -> Metric:
@@ -154,6 +160,7 @@ def caption(result: Result) -> str:
         parts.append("L2 distance")
     has_other_labels = len(result.original.probabilities) > len(settings.target)
     if result.multilabel and has_other_labels:
+        # `hold_others` asks the search to keep the labels outside the target as they were.
         parts.append("other labels held" if settings.hold_others else "other labels free")
     if result.mask is not None:
         parts.append("only a region may change")

@@ -8,8 +8,9 @@
 // - fit trains an editor, a network that edits an image to change the classifier's answer.
 //
 // A run is one execution of a step, and has a card with its state, its log and its report. A run's
-// `shown` and `fitted` are the times at which its report and its editor last changed, if it has
-// them. The trial, at the end of the tab, tries an editor on one picture.
+// `shown` is the time at which its report (for a fit, a preview picture) last changed. Its `fitted`
+// is the time at which its editor last changed. Each is set only if the run has that file. The
+// trial, at the end of the tab, tries an editor on one picture.
 //
 // The server holds all state, so this script only polls it and displays it, and a reload loses no
 // run. The routes are in `app/workshop/routes.py`. Each needs the secret token of this page's URL.
@@ -70,7 +71,9 @@
     }
   }
 
-  // Starts a button's step with the form's values. `source` may name an earlier run to build on.
+  // Starts a button's step with the form's values. `source` may name an earlier run, whose
+  // classifier and images are then used. `unwanted` lists the numbers of the reasons that were
+  // ticked for a repair.
   async function start(button, source) {
     const data = new FormData(form);
     const step = button.dataset.start;
@@ -87,6 +90,7 @@
   // Adds a run's card at the top of its step, and folds up the older ones.
   function newCard(run) {
     const card = one("template").content.firstElementChild.cloneNode(true);
+    // `data-for` lists the steps whose cards have this part. `data-start` is a button's step.
     for (const part of all("[data-for]", card))
       if (!part.dataset.for.includes(run.step)) part.remove();
     for (const button of all("[data-start]", card)) button.onclick = () => start(button, run.name);
@@ -169,7 +173,8 @@
     one("#no-reasons").hidden = hasReasons;
   };
 
-  // `requests` counts the explanations asked for, and `next` is where the list of pictures goes on.
+  // `requests` counts the explanations asked for, and `next` is the index of the first picture that
+  // has not been listed yet.
   const trial = { box: one("#trial"), requests: 0, next: 0 };
 
   // Has the chosen picture edited toward the target, which is the answer that the user wants.
@@ -190,6 +195,7 @@
     one(".state", trial.box).textContent = "";
     one(".error", trial.box).textContent = result.error ?? "";
     one(".command", trial.box).textContent = result.command ?? "";
+    // The server sends the original and its edits as ready-made HTML.
     one("#cards").innerHTML = result.cards ?? "";
   }
 
@@ -265,7 +271,7 @@
     }
   }
 
-  // Fetches and shows the server's state, now and then again and again.
+  // Fetches and shows the server's state, and schedules the next fetch.
   async function refresh() {
     try {
       const state = await call("state");

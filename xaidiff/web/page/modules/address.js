@@ -1,28 +1,31 @@
 // Converts between the page's request and the query string of its URL, so that a link, a reload or
-// the Back button gives the same result. `links.js` decides when.
+// the Back button gives the same result. `links.js` decides when to convert.
 //
-// The request (`PageRequest` in `types.d.ts`) is all that the visitor has chosen: a model, a
-// picture, the target labels that the classifier should give after an edit, and options.
+// The request (`PageRequest` in `types.d.ts`) is all that the visitor has chosen: a classifier
+// (`model`), a picture, the target labels that the classifier should give after an edit, and
+// options.
 //
 // Two parts of it are private and never enter the URL: an uploaded picture, and the region that the
 // visitor painted to limit the edit. Only this tab's `history.state` remembers them.
 
+// `example` names a sample picture that comes with the classifier. `lam` is the strength of the
+// edit, from 0 to 1.
 /** @type {(keyof PageRequest)[]} These fields are written unless they are empty. */
 const ALWAYS = ["model", "example", "lam", "seed"];
 /** @type {(keyof PageRequest)[]} These are written only if they differ from their defaults. */
 const IF_CHANGED = [
-  "face",
-  "align",
-  "method",
-  "distance",
-  "hold",
-  "ablations",
-  "compare",
-  "lesson",
-  "guess",
-  "choice",
+  "face", // which face of the photo to use
+  "align", // whether to find and align a face or a digit
+  "method", // the algorithm that searches for the edit
+  "distance", // how the size of the edit is measured: "l1" or "l2"
+  "hold", // whether the labels outside the target should stay as they are
+  "ablations", // whether to add edits made with one term of the objective left out
+  "compare", // whether to explain a second classifier too
+  "lesson", // the name of the guided tour's present step
+  "guess", // whether the visitor has yet to answer that step's quiz
+  "choice", // which edit to display: 0 is the main one, and n is the nth alternative
 ];
-/** @type {(keyof PageRequest)[]} A link says only that there was one of these. */
+/** @type {(keyof PageRequest)[]} For these, a link says only that they were in use. */
 const PRIVATE = ["upload", "painted"];
 
 /**
@@ -53,8 +56,9 @@ export function queryOf(request, defaults) {
 }
 
 /**
- * Reads the present URL. It returns the request's fields as `asked`, the path of this tab's upload
- * if it has one, and as `had` the private fields that were in use when the URL was written.
+ * Reads the present URL. In the result, `asked` holds the request's fields. `path` says where this
+ * tab's upload is kept, if there is one. `had` lists the private fields that were in use when the
+ * URL was written.
  * @param {PageRequest} defaults
  * @returns {{asked: Partial<PageRequest>, path?: string, had: string[]}}
  */
@@ -78,6 +82,7 @@ export function writeAddress(request, defaults, isUndoable) {
   const unrelated = new URLSearchParams(location.search);
   for (const key of [...ALWAYS, ...IF_CHANGED, ...PRIVATE, "target"]) unrelated.delete(key);
   const address = `?${new URLSearchParams([...unrelated, ...query])}`;
+  // If `locked`, the painted region must stay as it is. Otherwise only that region may change.
   const { upload, painted, locked } = request;
   const state = { xdPrivate: { path: upload?.path, painted, locked } };
   const isSame = JSON.stringify(state) === JSON.stringify(history.state);

@@ -5,9 +5,9 @@
 // wants from the classifier. λ (`lam`) runs from 0 (stay close to the picture) to 1 (convince the
 // classifier). A `Frame` holds the result for one λ.
 //
-// A static page has no server, so it makes its downloads in the browser. `stored.js` calls this.
-// Each picture is drawn on a `Sheet`, a canvas, under a coloured stripe that gives λ and the
-// classifier's answer.
+// `stored.js` calls this module when xaidiff's page is a static site, which has no server to make
+// the file. Each picture is drawn on a `Sheet` (a canvas), in a square of `SIDE` pixels. It stands
+// under a coloured stripe that gives λ and the classifier's answer.
 
 import { encoder } from "./encoders.js";
 import { lamOf } from "./run.js";
@@ -20,6 +20,7 @@ const FRAME_MILLISECONDS = 350;
  * @param {Frame[]} frames
  */
 export async function animation(frames) {
+  // An example is one image of a result. `kind` says which of the result's images it is.
   const examples = frames.map((frame) => ({ frame, kind: /** @type {Kind} */ ("counterfactual") }));
   const stripe = { left: 0, top: 0, height: stripeHeight(examples) };
   const size = { width: SIDE, height: stripe.height + SIDE };
@@ -32,6 +33,7 @@ export async function animation(frames) {
   const falling = rising.slice(1, -1).reverse(); // without its ends, which the loop would repeat
   const sheets = [...rising, ...falling];
   const images = sheets.map((sheet) => ({ data: sheet.pixels().data, delay: FRAME_MILLISECONDS }));
+  // `encoder` loads a library on first use, here the GIF writer modern-gif.
   const { encode } = await encoder("modernGif");
   return new Blob([await encode({ ...size, frames: images })], { type: "image/gif" });
 }

@@ -1,12 +1,15 @@
 // Draws a classifier's probabilities for one picture as rows with bars. The page shows them for the
 // chosen picture, in the live camera view, and while a face is edited by sliders.
 //
-// A model's labels are either independent yes/no questions (`several` is true) or competing
-// classes. The target is the answers that the visitor wants, as texts such as "smiling=yes". A row
-// of the target is marked "target" once the classifier gives the wanted answer, and "original"
-// until then. The style sheet colours it by that mark.
+// A `ModelEntry` describes a classifier. Its labels are either independent yes/no questions
+// (`several` is true) or competing classes. The target is the answers that the visitor wants, as
+// texts such as "smiling=yes". A row of the target is marked "target" once the classifier gives the
+// wanted answer, and "original" until then. The style sheet colours it by that mark.
 
+// `make("tag.class", attributes, ...children)` creates an element.
 import { make } from "./dom.js";
+// The page's wording. `parse` turns texts such as "smiling=yes" into {smiling: true}. `answers`
+// gives texts such as "smiling: no".
 import * as words from "./words.js";
 
 // How many of the likeliest answers get a row.
@@ -34,6 +37,7 @@ export function answerRows({ labels, several }, probabilities, target) {
     const confidence = several
       ? Math.max(probabilities[label], 1 - probabilities[label])
       : probabilities[label];
+    // The bar's two ends, from 0 to 1. The style sheet reads them as `--from` and `--to`.
     const ends = [several ? 0.5 : 0, probabilities[label]];
     const style = `--from: ${Math.min(...ends)}; --to: ${Math.max(...ends)}`;
     const isPredicted = several ? probabilities[label] > 0.5 : label === ranked[0];

@@ -1,14 +1,18 @@
-// Makes the ZIP file that a visitor can download. It holds the result on show, in the same layout
-// that Python writes in `viz/result_folder.py`, so `Result.load` opens it once it is unpacked.
+// Makes the ZIP file that a visitor can download. It holds the result that the page displays
+// (`Shown`), in the same layout that Python writes in `viz/result_folder.py`, so Python's
+// `Result.load` opens the unpacked folder.
 //
 // A result explains a classifier by several images: the original, and edits of it. The file has:
-// - NAME.png, the exact pixels that the classifier got, and NAME_enlarged.png, for each image;
-// - evidence.safetensors, with maps of the log-odds that each changed pixel earned;
+// - NAME.png, the exact pixels that the classifier got, and NAME_enlarged.png, a larger copy for
+//   display, for each image;
+// - evidence.safetensors, with evidence maps: how much each pixel's change added to the log-odds of
+//   the wanted answer;
 // - the mask of the region that was allowed to change, if the visitor painted one;
 // - figure.png, with all the images side by side;
 // - result.json, with the measurements, and under "why" how each image was found.
 //
-// A static page has no server, so it makes its downloads in the browser. `stored.js` calls this.
+// A static page has no server, so it makes its downloads in the browser. `stored.js` calls this
+// module. `encoder` loads a library on first use, and a `Sheet` is a white canvas.
 
 import { encoder, fetchBitmap, fetchBlob } from "./encoders.js";
 import { contents, figure } from "./figure.js";
@@ -26,7 +30,7 @@ const PNG_RGB = 2;
 const concatenate = async (...parts) => new Uint8Array(await new Blob(parts).arrayBuffer());
 
 /**
- * Resolves to the picture at an address as a grey or RGB PNG file. A canvas's own PNG would have an
+ * Resolves to the picture at a URL as a grey or RGB PNG file. A canvas's own PNG would have an
  * alpha channel, which no classifier takes.
  * @param {string} address
  * @param {number} channels
@@ -72,7 +76,10 @@ function safetensors(maps, shape) {
  * @param {number} channels
  */
 export async function archive(shown, locked, channels) {
+  // A frame is one result: `record` has its measurements, and `pictures` has its images' URLs.
   const { record, pictures, mask } = shown.frame;
+  // There is one column for each image to save. Its `kind` says which of its frame's images that
+  // is, such as "original". `notes` are remarks for the reader.
   const { columns, notes } = contents(shown);
   /** @type {Record<string, Uint8Array>} */
   const files = {};

@@ -1,12 +1,14 @@
 // Gives xaidiff's web page access to the visitor's camera, and runs the dialog in which a single
 // photo is taken. That photo becomes the picture on which the classifier is explained.
 //
-// The live camera view, `mirror.js`, uses `playCamera` too. Whoever starts the camera stops it by
-// aborting a signal, and every failure becomes a message that the visitor can act on.
+// The live camera view, which edits the video as it plays (`mirror.js`), uses `playCamera` too.
+// Whoever starts the camera stops it by aborting a signal, and every failure becomes a message that
+// the visitor can act on.
 //
 // `page.js` calls `mountCamera` once. The `Session` holds the page's state, and `session.tell`
-// shows a notice.
+// shows a notice. `takePhoto` makes a file the picture to explain.
 
+// `one` finds an element by its selector.
 import { messageOf, one } from "./dom.js";
 import { takePhoto } from "./pictures.js";
 /** @import { Session } from "./session.js" */

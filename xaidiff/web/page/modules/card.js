@@ -8,11 +8,17 @@
 // - fidelity, in bits per dimension under a diffusion model, where lower is more realistic;
 // - the verdict, which says whether the new answer survives checks such as blur and JPEG.
 //
-// A `Frame` holds the images and measurements of one result. A card keeps its elements and its size
-// from one result to the next, so nothing on the page moves. All its wording comes from `words.js`.
+// A `Frame` is one result. For each `Kind` of image, its `record` has the measurements (an
+// `Example`), and its `pictures` has the URLs. A `Measure` is one metric formatted for display. A
+// `Picture` is the element that shows an image. A card keeps its elements and its size from one
+// result to the next, so nothing on the page moves. All its wording comes from `words.js`.
 
+// `make("tag.class", attributes, ...children)` creates an element. `fill(element, values, build)`
+// rebuilds an element's content, but only if `values` have changed.
 import { capitalised, fill, make, setText } from "./dom.js";
 import { Picture } from "./picture.js";
+// The page's wording. `table` holds the titles and colours. `says` gives the classifier's answer
+// for an image. `answers` gives texts such as "smiling: no". `measures` formats an image's metrics.
 import * as words from "./words.js";
 
 const HOW_TO_READ = "Hold a result to compare it with this one. Longer bars are better.";
@@ -39,6 +45,7 @@ class MetricRow {
 
   /** @param {string} name */
   constructor(name) {
+    // `gloss` says in a few words what the metric measures.
     const { title, gloss } = words.table.metrics[name];
     this.name = name;
     this.element = make(
@@ -68,7 +75,7 @@ export function verdictBadge({ kind }) {
   return make("b.xd-badge", { "data-verdict": kind, style: `--verdict: ${colour}` }, title);
 }
 
-/** Returns the verdict's reason without its title. @param {Verdict} verdict */
+/** Returns the verdict's explanation without its title. @param {Verdict} verdict */
 export const reasonOf = ({ reason }) => capitalised(reason.slice(reason.indexOf(":") + 1).trim());
 
 /**
@@ -87,6 +94,7 @@ function conclusion(record, kind, measures) {
   const sideEffects = labels && make("em", {}, words.phrase("also_changed", { labels }));
   // If the edit only fools the classifier, or replaces the picture, the card must say so.
   const needsReason = verdict.kind === "fools" || verdict.kind === "too_far";
+  // An edit of a face may come with a sentence on what it changed, such as the smile.
   const changeInWords = record.why?.[kind]?.summary;
   const summary = changeInWords && !needsReason ? changeInWords : reasonOf(verdict);
   return [
@@ -129,6 +137,7 @@ export class Card {
     const example = record[kind];
     const measures = words.measures(record, example);
     const answer = words.says(record, example);
+    // `labelled_as` says which answer the image gets: "original", "target" (wanted) or "neither".
     const stripe = words.table.stripes[example.labelled_as];
     this.#picture.show(original, pictures[kind], `${this.title}: ${answer}`);
     this.#stripe.style.background = stripe.colour;
@@ -145,9 +154,10 @@ export class Card {
   /**
    * Shows that there is no result yet, with a draft of the picture if there is one.
    * @param {import("./picture.js").Sizes | undefined} original
-   * @param {string | undefined} forming The address of a picture that has not been measured.
+   * @param {string | undefined} forming The URL of the draft: a preview from the running search.
    */
   wait(original, forming) {
+    // A picture has two sizes: the classifier's (`image`), and a larger one for display.
     const draft = forming ? { image: forming, enlarged: forming } : undefined;
     this.#picture.show(original, this.kind === "original" ? original : draft, this.title);
     this.#stripe.style.background = "";

@@ -2,17 +2,21 @@
 // measurements:
 // - the original picture;
 // - the counterfactual, a realistic edit that gets the answer which the visitor wants;
-// - the affirmative, a realistic edit of the counterfactual that gets the first answer again;
+// - the affirmative, a realistic edit of the counterfactual that gets the original answer again;
 // - the adversarial example, which gets the wanted answer by noise alone.
 //
-// On request two ablations follow. They are what the search finds when it need not stay close to
-// the picture, and when it need not get the wanted answer.
+// If the visitor asks for them (`request.ablations`), two more cards follow, called ablations.
+// "without_closeness" is an edit that was free to drift from the picture. "without_validity" is an
+// edit that was not pushed toward the wanted answer.
 //
 // `page.js` calls `mountCards` once. The `Session` holds the page's state, and calls its
 // subscribers whenever that changes. Its `seen` is the picture as the classifier gets it, `shown`
-// is the result on show, and `run.forming` has drafts of the images while the search goes on.
+// is the result on show, and `run.forming` has previews of the images that are still being
+// computed. `shown.frame` has the measurements (`record`) and the URLs (`pictures`) of each `Kind`
+// of image.
 
 import { Card } from "./card.js";
+// `one` finds an element by its selector.
 import { one } from "./dom.js";
 /** @import { Session } from "./session.js" */
 
@@ -30,6 +34,7 @@ export function mountCards(session) {
   const ablations = ABLATIONS.map((kind) => new Card(kind));
   const cards = [...main, ...ablations];
   one("#xd-cards").append(...main.map(({ element }) => element));
+  // `sizes` has the original's URLs: at the classifier's size, and enlarged for display.
   /** @type {{seen: Seen | null, sizes: import("./picture.js").Sizes | undefined}} */
   let original = { seen: null, sizes: undefined };
 
@@ -42,7 +47,8 @@ export function mountCards(session) {
       const sizes = seen ? { image: seen.image, enlarged: seen.image } : undefined;
       original = { seen, sizes };
     }
-    // Only the app, which has a server, computes ablations that are not stored.
+    // Only a page with a server (`isApp`) can compute ablations. A static site has stored ones at
+    // most, so there the cards wait for a result that has them.
     const hasAblations = shown ? "without_validity" in shown.frame.record : session.source.isApp;
     for (const { element } of ablations) {
       if (!request.ablations || !hasAblations) element.remove();

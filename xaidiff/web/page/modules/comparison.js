@@ -1,17 +1,25 @@
-// Shows two classifiers side by side on the same picture, to reveal that one relies on a shortcut.
+// Shows two classifiers side by side on the same picture, to reveal that one relies on a shortcut:
+// a spurious cue, such as the background.
 //
-// Each gets its own counterfactual: an edit of the picture that changes its answer. Beside that
-// stands its evidence map, which shows the log-odds that each changed pixel earned. A sentence then
-// says whether most of the evidence lies on the subject or at the picture's edge.
+// Each gets its own counterfactual: an edit of the picture that changes its answer. Beside the
+// counterfactual stands its evidence map, which shows how much each pixel's change added to the
+// log-odds of the new answer. A sentence then says whether most of the evidence lies on the subject
+// or at the picture's edge.
 //
 // `page.js` calls `mountComparison` once. The `Session` holds the page's state, and calls its
 // subscribers whenever that changes. The first classifier's result is `shown`. The second's are in
-// `run.comparisons`, by λ, the setting for the strength of the edit. A `Frame` is one such result.
-// A step of the guided tour may ask the visitor to guess which classifier cheats, and then both are
-// anonymous.
+// `run.comparisons`, by λ, the setting for the strength of the edit. A `Frame` is one such result,
+// with measurements in `record` and URLs in `pictures`. The target is the answers that the visitor
+// wants. A step of the page's guided tour (`step`) may ask the visitor to guess which classifier
+// uses the shortcut, and then both are anonymous.
 
+// `one` finds an element by its selector. `make("tag.class", attributes, ...children)` creates an
+// element. `fill(element, values, build)` rebuilds an element's content, but only if `values` have
+// changed.
 import { capitalised, fill, make, one } from "./dom.js";
 import { Picture } from "./picture.js";
+// The page's wording. `parse` turns texts such as "smiling=yes" into {smiling: true}. `says` gives
+// the classifier's answer for an image.
 import * as words from "./words.js";
 /** @import { Session } from "./session.js" */
 
@@ -25,6 +33,7 @@ function finding({ record, pictures }) {
   const { rim = 0 } = pictures.counterfactual; // the share of the evidence at the picture's edge
   /** @param {number} part */
   const share = (part) => `${Math.round(100 * part)}% of its evidence`;
+  // `valid` means that the edit gets the target. With a `mask`, only a region could change.
   if (!record.counterfactual.valid) return "has not changed its mind.";
   if (record.mask) return "changes its mind within the allowed region, but may rely on more.";
   if (rim > 0.5) return `relies on the background: ${share(rim)} lies at the picture's edge.`;
@@ -35,7 +44,8 @@ function finding({ record, pictures }) {
  * Returns one classifier's half of the comparison, or a placeholder until its result arrives.
  * @param {string} name
  * @param {Frame | undefined} frame
- * @param {Target} asked The visitor's target. A classifier that meets it gets the opposite one.
+ * @param {Target} asked The visitor's target. A classifier that already gives those answers is
+ *   asked for the opposite ones.
  */
 function side(name, frame, asked) {
   if (!frame) {
@@ -70,9 +80,11 @@ export function mountComparison(session) {
   session.subscribe(() => {
     const { model, request, run, shown, step } = session;
     const other = shown ? run?.comparisons.get(shown.lam) : undefined;
+    // A `choice` above 0 means that the visitor has picked an alternative edit.
     const isAlternative = Boolean(shown?.choice); // only the main counterfactual is compared
     const hasContent = Boolean(other) || session.isWorking;
     box.hidden = !request.compare || isAlternative || !hasContent;
+    // `model` describes the first classifier, and `model.beside` is the second one's title.
     const titles = [model.title, model.beside ?? ""].map(capitalised);
     const names = step?.guess ? ANONYMOUS : titles;
     const asked = words.parse(request.target, model.labels);

@@ -1,23 +1,34 @@
 // Fills the collapsible sections that say more about the explanation on show.
 //
 // An explanation has a counterfactual (an edit of the picture that changes the classifier's
-// answer), an affirmative (an edit of that one, back to the first answer) and an adversarial
-// example (noise that changes the answer). The sections show:
-// - evidence maps, of the log-odds that each changed pixel earned, and common saliency maps;
+// answer), an affirmative (an edit of the counterfactual that gets the original answer again) and
+// an adversarial example (noise that changes the answer). The sections show:
+// - evidence maps, which show how much each pixel's change added to the log-odds of the wanted
+//   answer, and common saliency maps;
 // - what changed in each image;
 // - each image's verdict, on whether its answer survives small perturbations, in full sentences;
 // - the picture as the classifier gets it (`Seen`), and its answers;
 // - alternatives, which are other counterfactuals of the same picture, to choose from.
 //
 // `page.js` calls `mountDetails` once. The `Session` holds the page's state, and calls its
-// subscribers whenever that changes. A `Frame` is one result, with its measurements in `record`.
-// `fill` rebuilds an element only if one of the listed values has changed.
+// subscribers whenever that changes. Its `run` collects the results as they arrive, `shown` is the
+// displayed one, and `request.target` is the answers that the visitor wants. A `Frame` is one
+// result. For each `Kind` of image, its `record` has the measurements, and its `pictures` has the
+// URLs: `image` at the classifier's size, and `enlarged` for display.
 
+// `answerRows` draws the classifier's probabilities as bars.
 import { answerRows } from "./answers.js";
 import { reasonOf, verdictBadge } from "./card.js";
 import { MAIN_KINDS } from "./cards.js";
+// `one` finds an element by its selector. `make("tag.class", attributes, ...children)` creates an
+// element. `fill(element, values, build)` rebuilds an element's content, but only if `values` have
+// changed.
 import { fill, inputsIn, make, one } from "./dom.js";
+// `wipe` makes a before-and-after slider of two pictures.
 import { wipe } from "./wipe.js";
+// The page's wording. `table` holds the titles and colours. `measures` formats an image's metrics.
+// `remarks` says which algorithm made an image, and which other labels flipped. `earnings` lists a
+// face's edits with their log-odds.
 import * as words from "./words.js";
 /** @import { Session } from "./session.js" */
 
@@ -66,6 +77,7 @@ const saliencyTiles = (maps) =>
  */
 function changeTiles({ pictures }) {
   const both = wipe(pictures.original.enlarged, pictures.counterfactual.enlarged);
+  // `MAIN_KINDS` lists the original first, and then the three edited images.
   const differences = MAIN_KINDS.slice(1).map((kind) => {
     const { change: src, gain = 1 } = pictures[kind];
     const from = kind === "affirmative" ? "counterfactual" : "original";
@@ -86,6 +98,7 @@ function verdictTexts({ record, pictures }) {
   return kinds.map((kind) => {
     const { verdict } = record[kind];
     if (!verdict) return null;
+    // For a face, `changes` lists the named edits, such as a smile, and `summary` describes them.
     const { summary, changes } = record.why?.[kind] ?? {};
     const sentences = [reasonOf(verdict), ...words.remarks(record, kind)].join(" ");
     return make(
@@ -99,7 +112,8 @@ function verdictTexts({ record, pictures }) {
 }
 
 /**
- * Returns the whole picture, the classifier's input, and the classifier's answers.
+ * Returns the whole picture, the classifier's input, and the classifier's answers. `model`
+ * describes the classifier's labels.
  * @param {ModelEntry} model
  * @param {Seen} seen
  * @param {string[]} target
@@ -117,8 +131,8 @@ function seenTiles(model, seen, target) {
 }
 
 /**
- * Returns the radio button for a counterfactual. `value` is 0 for the first result, and counts the
- * alternatives from 1.
+ * Returns the radio button for a counterfactual. `value` is 0 for the main counterfactual, and n
+ * for the nth alternative.
  * @param {Frame} frame
  * @param {number} value
  */
@@ -145,6 +159,7 @@ function mountAlternatives(session) {
   const group = one("#xd-choices");
   group.addEventListener("change", ({ target }) => {
     const { value } = /** @type {HTMLInputElement} */ (target);
+    // `slide` displays another of the results that have already been computed.
     if (session.shown) session.slide(session.shown.lam, Number(value));
   });
   session.subscribe(() => {

@@ -36,7 +36,8 @@ function createElement(namespace, name, attributes, children) {
 }
 
 /**
- * Makes an element from "tag.class.class". Attributes and children that are false are left out.
+ * Makes an element from "tag.class.class". Attributes that are false or undefined are left out, and
+ * so are falsy children.
  * @param {string} name
  * @param {Attributes} attributes
  * @param {...Children} children
@@ -94,8 +95,8 @@ export function fill(parent, values, view) {
 }
 
 /**
- * Sets an element's text, unless it is the same. A screen reader repeats a live region whenever
- * that is written.
+ * Sets an element's text, unless it is the same. A screen reader repeats a live region whenever its
+ * text is set.
  * @param {Element} parent
  * @param {string} text
  */
@@ -104,7 +105,7 @@ export function setText(parent, text) {
 }
 
 /**
- * Shows an image, or hides it if there is no address.
+ * Shows an image, or hides it if there is no URL.
  * @param {HTMLImageElement} image
  * @param {string | undefined} address
  */
@@ -128,7 +129,7 @@ export function paint(canvas, picture) {
 }
 
 /**
- * Returns the content of a data URL in base 64.
+ * Decodes a base-64 data URL into its bytes.
  * @param {string} dataUrl
  */
 export function bytesOf(dataUrl) {

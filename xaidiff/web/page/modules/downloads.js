@@ -1,23 +1,29 @@
-// Runs the download buttons, and the preview of the edit on the whole photo.
+// Runs the download buttons of xaidiff's web page, which explains a classifier by editing a picture
+// until its answer changes. It also previews that edit on the whole photo.
 //
 // The classifier often sees only a small crop of a photo, and that crop is what gets edited. The
-// button "#xd-lay" lays the edit back onto the whole photo. The other buttons save a file, whose
+// button "#xd-lay" pastes the edit back into the whole photo. The other buttons save a file, whose
 // kind is the button's value. The files themselves come from `session.source`, which is either the
 // server or the browser's own code.
 //
 // `page.js` calls `mountDownloads` once. The `Session` holds the page's state, and calls its
-// subscribers whenever that changes. Its `shown` is the result on show. That has a `frame` with the
-// images, a `lam` (λ, the strength of the edit), and a `choice`, which is above 0 for an
-// alternative edit. Its `signal` is replaced whenever the request changes.
+// subscribers whenever that changes. Its `shown` is the result on show. The result has a `frame`
+// with the images, a `lam` (λ, the strength of the edit), and a `choice`, which is above 0 for an
+// alternative edit. The request is all the visitor's settings, and `session.sent` returns it in the
+// form that the source takes. `session.signal` is replaced whenever the request changes.
 
+// `one` finds an element by its selector. `make("tag.class", attributes, ...children)` creates an
+// element. `fill(element, values, build)` rebuilds an element's content, but only if `values` have
+// changed.
 import { fill, make, messageOf, one, setText } from "./dom.js";
+// `wipe` makes a before-and-after slider of two pictures.
 import { wipe } from "./wipe.js";
 /** @import { Session } from "./session.js" */
 
 const KEPT_MILLISECONDS = 60_000; // a browser may ask where to save before it reads the file
 
 /**
- * Makes the browser save a blob, or the file at an address.
+ * Makes the browser save a blob, or the file at a URL.
  * @param {Blob | string} content
  * @param {string} name
  */
@@ -28,7 +34,7 @@ function save(content, name) {
 }
 
 /**
- * Returns a before-and-after slider of two pictures' addresses, with its caption.
+ * Returns a before-and-after slider of two pictures' URLs, with its caption.
  * @param {string[]} pictures
  * @param {Shown} shown
  */
@@ -98,12 +104,14 @@ export function mountDownloads(session) {
     if (signal !== requestSignal) forgetPreview();
     requestSignal = signal;
     if (shown && previewed && previewed.frame !== shown.frame) showPreview(shown);
-    // The animation needs the results for all values of λ.
+    // The animation needs the sweep: the results for all values of λ.
     const hasSweep = (shown?.frames.length ?? 0) > 1 && !isWorking && !shown?.choice;
     for (const button of [...fileButtons, layButton]) {
       button.disabled = !shown || (button.value === "animation" && !hasSweep);
       button.hidden = !source.downloads.includes(button.value);
     }
+    // Pasting needs a classifier whose networks can run here (`isLive`), not only stored results.
+    // It also needs a classifier's input (`seen`) that was cut from a photo.
     layButton.hidden = !isLive || !seen?.isPhoto;
     one("#xd-whole-photo").hidden = !one("#xd-preview").children.length;
   }

@@ -1,4 +1,5 @@
-// Loads what the page needs to make its downloads: pictures, and three encoding libraries.
+// Loads what the web page needs to make the files that a visitor can download: the pictures of a
+// result, and three encoding libraries.
 //
 // When xaidiff's page is exported as a static site, it has no server, so the browser writes the
 // files. It uses fflate for ZIP and gzip, a PNG writer, and modern-gif. They are ordinary scripts

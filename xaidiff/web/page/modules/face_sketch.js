@@ -2,15 +2,20 @@
 // sliders and watches the classifier's answers. `playground.js` displays it.
 //
 // Each slider sets the amount of a feature: a named edit, such as a smile or a beard, where 0 is no
-// change. A sketch is one face with its present amounts. It has them drawn and classified by
-// `session.source`, which is the server or the models in this browser, one call at a time:
-// 1. It reads each feature's limits on this face, and the log-odds of the unchanged face.
-// 2. Whenever the amounts change, it has them drawn. During a drag it asks for a quick drawing, and
-//    once the slider rests, for an exact one.
-// 3. In between, it measures each feature's effect: the log-odds at both of its limits.
+// change. A sketch is one face with its present amounts. `session.source`, which is the server or
+// the networks in this browser, draws and classifies the edited face. The sketch makes one call to
+// it at a time:
+// 1. It gets each feature's limits (its lowest and highest amount on this face), and the log-odds
+//    of the unchanged face.
+// 2. Whenever the amounts change, it asks for a drawing of the face with those amounts. During a
+//    drag it asks for a quick drawing, which skips the slowest steps and is a little less precise.
+//    Once the slider rests, it asks for an exact drawing.
+// 3. In between, it measures each feature's effect: the log-odds at both of the feature's limits.
 //
-// The `style` is a number that picks among the looks of what is drawn. The `Session` holds the
-// page's state, and `session.sent` gives the request that names the model and the photo.
+// The `style` is the number of the variant in which things such as eyeglasses or a beard are drawn.
+// The `Session` holds the page's state, and `session.sent` gives the request: the visitor's
+// settings, which name the classifier and the photo. Log-odds come as a list, with one number for
+// each of the classifier's labels.
 
 import { messageOf } from "./dom.js";
 /** @import { Session } from "./session.js" */
@@ -23,7 +28,7 @@ export class FaceSketch {
   amounts = {};
   /** @type {Limits | null} */
   limits = null;
-  /** @type {{picture: Drawing["picture"], logOdds: number[]} | null} The latest that was drawn. */
+  /** @type {{picture: Drawing["picture"], logOdds: number[]} | null} The latest drawing. */
   drawing = null;
   /** @type {number[]} The log-odds of the unchanged face. */
   baseline = [];
@@ -48,6 +53,7 @@ export class FaceSketch {
   constructor(session, onUpdate) {
     this.#session = session;
     this.#onUpdate = onUpdate;
+    // `catalogue.styles` is the number of styles.
     this.style = session.request.seed % session.catalogue.styles || 0;
     this.#work();
   }
@@ -104,8 +110,8 @@ export class FaceSketch {
   }
 
   /**
-   * Makes calls until nothing is left to do. It always draws the latest amounts, so those that a
-   * drag passed during a call are skipped.
+   * Makes calls until nothing is left to do. Only the latest amounts are drawn. Any that the slider
+   * passed through while a call was under way are skipped.
    */
   async #work() {
     if (this.#isWorking) return;

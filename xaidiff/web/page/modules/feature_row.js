@@ -3,13 +3,14 @@
 //
 // The row has the feature's slider, and a two-sided bar. The bar shows how far this feature alone
 // can move the classifier's log-odds toward the target, the answer that the visitor wants, and how
-// far away from it. Lengths and places reach the style sheet as CSS variables, in shares from 0 to
-// 1.
+// far away from it. Lengths and positions are passed to the style sheet as CSS variables, as
+// fractions from 0 to 1.
 
+// `make("tag.class", attributes, ...children)` creates an element.
 import { capitalised, make, setText } from "./dom.js";
 import { signed } from "./words.js";
 
-const STEP = 0.05; // of a slider's amount
+const STEP = 0.05; // the smallest change of a slider's amount
 const WIDEST = 2; // all sliders lie on one scale, from minus this amount to plus this
 
 /**
@@ -20,7 +21,8 @@ const WIDEST = 2; // all sliders lie on one scale, from minus this amount to plu
 
 /**
  * Rounds a limit toward 0, to a whole number of steps, so that the slider can come back to 0.
- * The small term keeps a rounding error from costing a step.
+ * Adding `1e-3 * limit` keeps a floating-point error from rounding an exact multiple down by a
+ * step.
  * @param {number} limit
  */
 const toWholeSteps = (limit) => Math.trunc(limit / STEP + 1e-3 * limit) * STEP;
@@ -70,7 +72,7 @@ export class FeatureRow {
 
   /**
    * Draws the bar, and names the end of the slider that helps the target most.
-   * @param {Effect[]} effects They are empty until the feature has been measured.
+   * @param {Effect[]} effects The list is empty until the feature has been measured.
    * @param {number} largest The log-odds of a bar that fills its half of the chart.
    */
   showEffects(effects, largest) {

@@ -3,13 +3,18 @@
 // It has a column for each image: the original, its edits, and any alternative counterfactuals,
 // which are further edits that change the classifier's answer. A column holds a stripe with that
 // answer, the picture, its metrics, the verdict on whether the answer is robust, and its evidence
-// map, which shows the log-odds that each changed pixel earned. A `Frame` is one result, with
-// measurements in `record`. Lengths are in pixels, on a `Sheet`, which is a white canvas.
+// map, which shows how much each pixel's change added to the log-odds of the wanted answer. A
+// `Frame` is one result. For each `Kind` of image, such as "original", its `record` has the
+// measurements and its `pictures` has the URLs. Lengths are in pixels, on a `Sheet`, which is a
+// white canvas. A picture fills a square of `SIDE` pixels.
 //
 // A static page has no server, so it makes its downloads in the browser. `stored.js` and
 // `archive.js` call this. With a server, Python draws the figure, in `viz/figure.py`.
 
 import { SIDE, Sheet, stripeHeight } from "./sheet.js";
+// The page's wording. `table` holds the titles and colours. `measures` formats an image's metrics.
+// `remarks` says which algorithm made an image, and which other labels flipped. `caption` lists a
+// result's settings in one line. `note` fills in a remark for the reader.
 import * as words from "./words.js";
 
 const GAP = 16;
@@ -23,7 +28,9 @@ const HEADING = { font: "bold 16px" };
 /** @typedef {{name: string, title: string, frame: Frame, kind: Kind}} Column */
 
 /**
- * Returns the images that a download holds, and the notes that it adds. `name` is for file names.
+ * Returns the images that a download holds, and the notes that it adds. A column's `name` is used
+ * in file names. Of the arguments, `others` are the alternatives, and `choice` is above 0 if the
+ * visitor has picked an alternative in place of the main edit.
  * @param {Shown} shown
  * @returns {{columns: Column[], notes: string[]}}
  */
@@ -50,13 +57,14 @@ export function contents({ frame, others, choice }) {
  * @param {Sheet} sheet
  * @param {Column} column
  * @param {number} left
- * @param {number} height Of the stripe.
+ * @param {number} height The height of the stripe.
  */
 async function drawColumn(sheet, column, left, height) {
   const { record } = column.frame;
   const example = record[column.kind];
   const stripe = { left, top: STRIPE_TOP, height };
   sheet.write(column.title, left, TITLE_TOP, HEADING);
+  // `labelled_as` says which answer the image gets: "original", "target" (wanted) or "neither".
   await sheet.drawStriped(column, words.table.stripes[example.labelled_as].title, stripe);
   let top = stripe.top + height + SIDE + GAP / 2;
   for (const { title, value, unit } of words.measures(record, example)) {

@@ -1,12 +1,15 @@
 // Chooses the camera frame that the button "Freeze and explain" takes as the picture to explain.
 //
 // The mirror, in `mirror.js`, is the page's live camera view. It edits each frame toward the
-// target, which is the answer that the visitor wants from the classifier, such as "smiling=yes". It
-// keeps its edit on while a face hovers at the decision boundary. So the very last frame may meet
-// the target already, and then there would be nothing to explain. This module remembers a few
-// frames that missed the target, and takes the clearest miss in that case.
+// target, which is the answer that the visitor wants from the classifier, such as "smiling=yes".
+// The mirror goes on showing its edit while a face hovers at the decision boundary. So the
+// classifier may already give the target's answer for the last unedited frame, which then "meets"
+// the target and leaves nothing to explain. For that case, this module remembers a few frames that
+// missed the target, and takes the one with the lowest log-odds of the target.
 //
-// `LocalModels` runs the models in this browser. The `Session` holds the page's state.
+// `LocalModels` calls the worker: the Web Worker that runs the networks in this browser. Its action
+// "look" classifies a picture, and returns a `Seen` with the probabilities. The `Session` holds the
+// page's state: its `model` describes the classifier, and its `request` has the visitor's settings.
 
 import { fileOf } from "./camera.js";
 import { isMet } from "./targets.js";
@@ -41,7 +44,8 @@ function nearestFace(centres, [x, y]) {
  */
 async function classifyAsPhoto({ image, centre }, { model, request }, local) {
   const file = await fileOf(image, "mirror.png");
-  // `photo` is the name by which the worker tells pictures apart. Face 0 leaves the choice open.
+  // `photo` is the name by which the worker tells pictures apart. `align` lets the worker find and
+  // align a face. With `face` at 0, the worker picks which face.
   const picture = { model: model.name, file, photo: `${Math.random()}`, align: true, face: 0 };
   /** @type {Seen & {centres: number[][]}} The worker also says where each face is. */
   let seen = await local.call("look", picture);

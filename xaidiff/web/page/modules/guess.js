@@ -1,19 +1,29 @@
 // Builds the pictures for the opening question of the page's guided tour (`tour.js`).
 //
 // The visitor sees a few example photos, with what two classifiers say of each, and guesses which
-// classifier relies on a shortcut. The point is that the answers alone do not show it.
+// classifier relies on a shortcut: a spurious cue, such as the background. The point is that the
+// answers alone do not show it.
 //
-// The two are the page's present model and its `companion`, both under anonymous names. They are
-// asked about the labels of the request's target, such as "smiling". The `Session` holds the page's
-// state, and `source.look` classifies a picture.
+// The first classifier is the one that is selected on the page (`model`). The second is its
+// `companion`, a classifier that is set up for comparison with it. Both appear under anonymous
+// names.
+//
+// The `Session` holds the page's state, and `source.look` classifies a picture. The request is the
+// visitor's present settings, which `session.sent` returns in the form that `source.look` takes.
+// The request's target is the answers that an edit of the picture should get, such as
+// "smiling=yes". The cards show only the labels that the target names.
 
 import { ANONYMOUS } from "./comparison.js";
+// `make("tag.class", attributes, ...children)` creates an element.
 import { make } from "./dom.js";
+// The page's wording. `parse` turns texts such as "smiling=yes" into {smiling: true}. `answers`
+// gives texts such as "smiling: no".
 import * as words from "./words.js";
 /** @import { Session } from "./session.js" */
 
 /**
- * Resolves to a card for each of the examples, with both classifiers' answers.
+ * Resolves to a card for each photo, with both classifiers' answers. `examples` are the names of
+ * sample photos that come with the classifier.
  * @param {Session} session
  * @param {string[]} examples
  * @param {AbortSignal} signal

@@ -3,21 +3,32 @@
 // A counterfactual is an edit of the picture that aims at the target: the answer that the visitor
 // wants from the classifier. Once there is one, the sentence says what was changed and what the
 // classifier now answers. Until then it shows an error, or what the page is doing or waiting for.
-// The button tries again after an error, or starts a method that is too slow to run unasked.
+// The button tries again after an error, or starts a search algorithm (a method) that is too slow
+// to start by itself (`isSlow`).
 //
 // `page.js` calls `mountHeadline` once. The `Session` holds the page's state, and calls its
 // subscribers whenever that changes. Its `seen` is set once the picture has been classified,
 // `shown` is the result on show, and `isMirroring` is true in the live camera view. λ (`lam`) runs
 // from 0 (stay close to the picture) to 1 (convince the classifier).
+//
+// `request` has the visitor's settings, and `model` describes the classifier. `hint` says why there
+// is nothing to explain yet. A result's `record` has the measurements of the original and of the
+// counterfactual.
 
+// `one` finds an element by its selector. `make("tag.class", attributes, ...children)` creates an
+// element. `fill(element, values, build)` rebuilds an element's content, but only if `values` have
+// changed.
 import { fill, make, one, setText } from "./dom.js";
+// `textOf` puts targets into words.
 import { textOf } from "./targets.js";
+// The page's wording. `says` gives the classifier's answer for an image.
 import * as words from "./words.js";
 /** @import { Session } from "./session.js" */
 
 /**
- * An edit can get the target and still explain little. These warnings are by kind of verdict, which
- * is the outcome of the tests for that.
+ * An edit can get the target and still explain little. The verdict tests for that: it asks whether
+ * the new answer survives perturbations such as blur, and whether the picture has stayed close.
+ * These are the warnings for each kind of bad verdict.
  * @type {Record<string, string>}
  */
 const DOUBTS = {
@@ -32,6 +43,7 @@ const DOUBTS = {
  */
 function sentence(record) {
   const { counterfactual, original, why } = record;
+  // An edit of a face may come with a sentence on what it changed, such as the smile.
   const summary = why?.counterfactual?.summary;
   const isChanged = Boolean(counterfactual.closeness); // its distance from the original
   let change = isChanged ? "this change" : "no change";
@@ -41,6 +53,7 @@ function sentence(record) {
   }
   const answer = words.says(record, counterfactual);
   const isUnmoved = answer === words.says(record, original);
+  // The style sheet colours the answer by `labelled_as`: "original", "target" or "neither".
   return [
     "With ",
     make("b", {}, change),

@@ -1,22 +1,28 @@
 // Keeps the page's URL in step with its request, so that links, reloads and the Back button work.
 // It also runs the button that copies a link. `address.js` does the encoding.
 //
-// The request is all that the visitor has chosen: a model, a picture, the target labels, and
-// options such as λ (`lam`), the strength of the edit. `lesson` names a step of the guided tour. A
-// link may ask for what this page lacks, such as another model, or someone's upload or painted
-// region, which links never hold. The page then shows what it can, with a notice that says why.
+// The request is all that the visitor has chosen: a classifier (`model`), a picture, the target
+// (the answers that an edit of the picture should get), and options such as λ (`lam`), the strength
+// of the edit. The picture is an `upload`, or an `example` that comes with the classifier.
+// `painted` is a region that the visitor marked to limit the edit. `lesson` names a step of the
+// guided tour, and `guess` is true until the visitor has answered that step's quiz. A link may ask
+// for what this page lacks, such as another model, or someone's upload or painted region, which
+// links never hold. The page then shows what it can, with a notice that says why.
 //
 // `page.js` calls `mountLinks` last, since reading the URL starts the work. The `Session` holds the
-// page's state, and its `source` is the server or the static site that gives the results. A page
+// page's state, and its `source` is the server or the static site that gives the results. Its
+// `catalogue` lists the classifiers and the tour's steps, and `session.tell` shows a notice. A page
 // that is embedded in another site leaves the URL alone.
 
 import { queryOf, readAddress, writeAddress } from "./address.js";
+// `one` finds an element by its selector.
 import { one } from "./dom.js";
 /** @import { Session } from "./session.js" */
 
 /**
- * Returns what a link asks for, with its step of the tour applied. A step's text is true only of
- * the step's own request, so that replaces the link's, unless the step lets the visitor choose.
+ * Returns what a link asks for, with its step of the tour applied. Each step has a request of its
+ * own, and its text is true only of that request. So the step's request replaces the link's, unless
+ * the step lets the visitor choose a photo (`takes_a_photo`).
  * @param {Session} session
  * @param {Partial<PageRequest>} asked
  * @returns {Partial<PageRequest>}
@@ -32,14 +38,16 @@ function withStep(session, asked) {
 }
 
 /**
- * Returns the request that the URL asks for. If that cannot be had, it returns the nearest that
- * can, with a notice.
+ * Returns the request that the URL asks for. If this page cannot serve that request, it returns the
+ * nearest one that it can serve, with a notice.
  * @param {Session} session
  * @returns {{request: PageRequest, notice: string}}
  */
 function requestFromAddress(session) {
   const { catalogue, source, defaults } = session;
   const address = source.isEmbedded ? { asked: {}, path: "", had: [] } : readAddress(defaults);
+  // `path` is where this tab's upload is kept. `had` says whether the link was made with an
+  // "upload", a "painted" region, or both.
   const { path, had } = address;
   const asked = withStep(session, address.asked);
   const model = session.modelNamed(asked.model) ?? catalogue.models[0];
@@ -51,7 +59,8 @@ function requestFromAddress(session) {
 
   const request = { ...defaults, ...asked, upload, model: model.name, lam };
   request.compare &&= Boolean(model.beside); // it needs a second classifier to set beside this one
-  // Stored results are all of the default crop.
+  // A classifier that cannot run here has only stored results. Those all use the default crop:
+  // alignment is on, and no particular face is picked.
   if (!source.canRun(model.name)) Object.assign(request, { align: true, face: 0 });
 
   let notice = "";
@@ -95,12 +104,13 @@ async function copyLink(session) {
 }
 
 /**
- * Follows the address, and from then on writes the request into it.
+ * Follows the URL, and from then on writes the request into it.
  * @param {Session} session
  */
 export function mountLinks(session) {
   // What the URL last stood for. `changes` counts the visitor's changes, each of which gets an
-  // entry in the history. Moving λ, or the `choice` among alternative edits, only replaces it.
+  // entry in the history. Moving λ, or changing the `choice` among alternative edits, only replaces
+  // the present entry.
   let written = { changes: 0, lam: NaN, choice: 0 };
 
   function visit() {
@@ -113,7 +123,7 @@ export function mountLinks(session) {
   function write() {
     const { request, defaults, changes } = session;
     const { lam, choice } = request;
-    // A page that nobody has touched keeps its address.
+    // A page that nobody has touched keeps its URL.
     if (!changes && lam === written.lam && choice === written.choice) return;
     writeAddress(request, defaults, changes !== written.changes);
     written = { changes, lam, choice };

@@ -1,14 +1,17 @@
 // Lets the page call the models that run in this browser, in a Web Worker (`web/worker/worker.js`).
-// A static site computes its new results in this way, and so does the live camera view.
+// The models are image classifiers, and the networks that edit a picture to change their answers.
+// The page uses them when it is a static site with no server, and for its live camera view.
 //
-// It turns the worker's messages into promises. The worker starts at the first call.
-// - The page sends `{id, action, value}` to make a call, and `{id}` alone to cancel it.
-// - The worker answers with any number of `{id, message}`, which are partial results, and then with
-//   `{id, result}` or `{id, error}`.
+// This module turns the worker's messages into promises. The worker starts at the first call.
+// - The page sends `{id, action, value}` to call the worker's function `action` with the argument
+//   `value`. It sends `{id}` alone to cancel that call.
+// - The worker answers with any number of `{id, message}`, which are progress reports and partial
+//   results (`RunMessage`), and then with `{id, result}` or `{id, error}`.
 // - At any time it may send `{loading}`, with the progress of a model's download.
 //
-// The catalogue describes the page. The worker gets three parts of it: the models' files (`site`),
-// the table of texts (`words`), and the strengths λ at which to edit a picture (`lams`).
+// The catalogue is the page's configuration, written by Python. The worker gets three parts of it:
+// the models' files (`site`), the table of texts (`words`), and the strengths λ at which to edit a
+// picture (`lams`).
 
 const NEEDED_APIS = ["WebAssembly", "Worker", "OffscreenCanvas", "DecompressionStream"];
 // The smallest module that is valid only where WebAssembly has SIMD.
@@ -24,7 +27,7 @@ const NOT_STARTED = "The models' scripts could not be loaded. Check the connecti
 
 /**
  * Returns the interface to the worker, or null if this browser cannot run the models.
- * @param {string} root The address of the folder that holds `runtime/` and `models/`.
+ * @param {string} root The URL of the folder that holds `runtime/` and `models/`.
  * @param {Catalogue} catalogue
  * @returns {LocalModels | null}
  */

@@ -1,20 +1,24 @@
-// The page's collapsible section "Compare methods". It shows the original picture, the
-// counterfactual of the method in use, and that of the diffusion sampler in the paper that xaidiff
-// builds on.
+// The page's collapsible section "Compare methods". It shows the original picture, and two
+// counterfactuals. One comes from the method (the search algorithm) that the visitor has chosen.
+// The other comes from the diffusion sampler in the paper that xaidiff builds on.
 //
 // A counterfactual is an edit of the picture that aims at the target: the answer that the visitor
 // wants from the classifier. The paper's sampler is slow. So its results for the example faces are
-// stored, and are looked up when the section opens. For other pictures, a server computes one at
-// the press of a button, and a static site cannot.
+// stored, and are looked up when the section opens. For other pictures, a server (`source.isApp`)
+// computes a result at the press of a button, and a static site cannot.
 //
 // `page.js` calls `mountMethods` once. The `Session` holds the page's state, and calls its
 // subscribers whenever that changes. Its `source` gives the results, and its `signal` is replaced
-// whenever the request changes. A `Frame` is the result for one λ, the strength of the edit. A
-// `Run` collects results as they arrive, and a `Card` shows one image with its measurements.
+// whenever the request, which is all the visitor's settings, changes. `session.sent` returns the
+// request in the form that the source takes, and `shown` is the displayed result. A `Frame` is the
+// result for one λ, the strength of the edit, with measurements in `record` and URLs in `pictures`.
+// A `Run` collects results as they arrive, and a `Card` shows one image with its measurements.
 
 import { Card } from "./card.js";
+// `one` finds an element by its selector.
 import { capitalised, messageOf, one, setText } from "./dom.js";
 import { Run, lamOf } from "./run.js";
+// The page's wording. `table` holds the titles and colours.
 import * as words from "./words.js";
 /** @import { Session } from "./session.js" */
 
@@ -31,6 +35,7 @@ const ON_REQUEST = "This result was not computed beforehand. It takes about half
  * @param {Frame} frame
  */
 function methodCaption({ record: { settings, why } }) {
+  // `found_by` names the algorithm that actually made the image.
   const method = words.table.found_by[why?.counterfactual?.found_by ?? settings.method];
   return `${capitalised(method ?? settings.method)}, λ = ${settings.lam}, seed ${settings.seed}`;
 }
@@ -63,7 +68,9 @@ class PaperResult {
   /** @param {SentRequest} request */
   async #lookUp(request) {
     const { example, align, face, painted, distance } = request;
-    // The stored results were made with the default options.
+    // Results are stored only for the sample pictures (`example`), and with the default options:
+    // the face is aligned, no particular face is picked, no region is painted to limit the edit,
+    // and the distance (L1 or L2) is the default one.
     const hasDefaults = align && !face && !painted && distance === this.#session.defaults.distance;
     if (!example || !hasDefaults) return;
     this.frame = await this.#session.source.paperResult(request, this.signal);
@@ -73,6 +80,7 @@ class PaperResult {
   async #compute(request) {
     const run = new Run();
     this.run = run;
+    // Ask for the main edit only: no second classifier, extra ablation images or alternative edit.
     const asked = { ...request, method: PAPER, compare: false, ablations: false, choice: 0 };
     this.#onUpdate();
     await this.#session.source.explain(asked, this.signal, (message) => {
@@ -135,6 +143,7 @@ export function mountMethods(session) {
     cards.original.show(ours);
     cards.ours.show(ours);
     if (theirs) cards.theirs.show(theirs, original);
+    // `forming` has previews of the images that are still being computed.
     else cards.theirs.wait(original, paper?.run?.forming.counterfactual);
     setText(one(".xd-meaning", { within: cards.ours.element }), methodCaption(ours));
     setText(

@@ -3,19 +3,26 @@
 //
 // A counterfactual is an edit of the picture that aims at the target: the answer that the visitor
 // wants from the classifier. This module takes frames from the camera, one at a time, and paints
-// what comes back. The editing is done by `LocalModels`, a worker in this browser, so the video
-// never leaves it. The button "Freeze and explain" ends the mirror, and makes one frame the page's
-// picture, as if it had been uploaded.
+// what comes back. The editing is done by `LocalModels`, which calls a Web Worker (the worker), so
+// the video never leaves the browser. The button "Freeze and explain" ends the mirror, and makes
+// one frame the page's picture, as if it had been uploaded.
 //
 // `page.js` calls `mountMirror` once. The `Session` holds the page's state, and calls its
 // subscribers whenever that changes. Its `offers` are the targets that the visitor can choose. Its
 // `request` has the target and the options: `lam`, the strength of the edit, and `hold`, whether
-// the other labels should stay as they are.
+// the labels outside the target should stay as they are.
+//
+// The session's `model` describes the classifier. Its `framing` says what is cropped from a
+// picture, such as a "face" or a "digit". `session.change` alters the request and starts a new
+// explanation, and `session.tell` shows a notice.
 
+// `answerRows` draws the classifier's probabilities as bars.
 import { answerRows } from "./answers.js";
 import { playCamera } from "./camera.js";
+// `one` finds an element by its selector. `paint` puts pixels on a canvas.
 import { messageOf, one, paint, setText } from "./dom.js";
 import { RecentFrames } from "./freeze.js";
+// `labelOf` gives a target's label: "smiling" for "smiling=yes".
 import { labelOf } from "./targets.js";
 /** @import { Session } from "./session.js" */
 
@@ -189,14 +196,15 @@ class Mirror {
   }
 
   /**
-   * Offers the targets that the camera's picture lacks. A chosen target stays as it is, even once
-   * the visitor meets it.
+   * Offers as targets the answers that the classifier does not give for the camera's picture. A
+   * chosen target stays on offer, even once the classifier gives that answer.
    * @param {Probabilities} probabilities
    */
   #updateOffers(probabilities) {
     const session = this.#session;
     const { model } = session;
     if (Date.now() - this.#offeredAt < OFFER_MILLISECONDS) return;
+    // On the first frame, pick a target that this picture does not have yet.
     if (!this.#offeredAt) session.settleTarget(probabilities);
     this.#offeredAt = Date.now();
     /** @param {string} offer */
@@ -205,7 +213,7 @@ class Mirror {
       return session.request.target.find((value) => labelOf(model, value) === label) ?? offer;
     };
     // With yes/no labels (`several`), each offer is the opposite of the present answer. With
-    // classes, all that a browser can explain (`learned`) are on offer.
+    // competing classes, the offers are all the classes that a browser can edit toward (`learned`).
     session.offers = model.several
       ? session.offersFor(probabilities).map(keepChosen)
       : model.learned;
@@ -221,6 +229,7 @@ class Mirror {
     setText(this.#status, "Freezing…");
     const { file, face } = await this.#recent.choose(this.#session, this.#local);
     signal.throwIfAborted();
+    // The frame replaces any sample picture (`example`). `face` is the number of the face to use.
     const picture = { upload: { file }, example: "", face, align: true };
     this.#session.change(picture, { keepsTarget: true });
   }
@@ -241,7 +250,8 @@ export function mountMirror(session) {
 
   session.subscribe(() => {
     const { model, catalogue, isMirroring } = session;
-    // The mirror needs a model that runs in the browser, and one that takes photos.
+    // The classifier must run in the browser (`catalogue.site` lists those that do), and it must
+    // take photos.
     button.hidden = !catalogue.site?.models[model.name] || model.framing === "digit";
     one("#xd-mirror").hidden = !isMirroring;
     one("#xd-page").classList.toggle("xd-mirroring", isMirroring);

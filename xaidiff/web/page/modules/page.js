@@ -1,20 +1,22 @@
 // Puts xaidiff's web page together. The page explains an image classifier: the visitor picks a
-// picture and an answer that the classifier should give, and sees the picture edited so that it
-// does.
+// picture and an answer that the classifier should give, and sees the picture edited so that the
+// classifier gives that answer.
 //
 // The markup is already there, from the template `page.html`, and its ids and classes begin with
 // "xd-". This module creates the `Session`, which holds all state. It then mounts each part of the
 // page: a `mount…` function connects that part's controls, and subscribes to the session to redraw
 // it.
 //
-// There are two callers. `app.js` passes a source that asks a server, and `site.js` one that has
-// stored results and runs models in the browser. Both pass the catalogue, which describes the
-// models, the steps of the guided tour, the defaults and the page's wording.
+// There are two callers. Each passes a source: the object that classifies and edits pictures. The
+// source of `app.js` asks a server. The source of `site.js` has stored results, and runs networks
+// in the browser. Both callers also pass the catalogue, which describes the classifiers, the steps
+// of the guided tour, the defaults and the page's wording.
 
 import { mountCamera } from "./camera.js";
 import { mountCards } from "./cards.js";
 import { mountComparison } from "./comparison.js";
 import { mountDetails } from "./details.js";
+// `one` finds an element by its selector.
 import { one } from "./dom.js";
 import { mountDownloads } from "./downloads.js";
 import { mountHeadline } from "./headline.js";
@@ -29,10 +31,12 @@ import { mountSettings } from "./settings.js";
 import { mountStatus } from "./status.js";
 import { mountTour } from "./tour.js";
 import { mountTradeOff } from "./tradeoff.js";
+// The page's wording. `use` loads its table of texts.
 import * as words from "./words.js";
 
 /**
- * Returns the state in one word. It is written on the body, where tests can wait for it.
+ * Returns the state in one word. It is written on the body, where tests can wait for it. `shown` is
+ * the displayed result, if there is one.
  * @param {Session} session
  */
 function phaseOf({ isWorking, error, shown }) {
@@ -64,23 +68,23 @@ export function mountPage(catalogue, source) {
   const page = one("#xd-page");
   if (catalogue.workshop) offerWorkshop();
 
-  mountPictures(session);
-  mountCamera(session);
-  mountQuestion(session);
-  mountHeadline(session);
-  mountCards(session);
-  mountComparison(session);
+  mountPictures(session); // choosing the classifier and the picture
+  mountCamera(session); // taking one photo
+  mountQuestion(session); // choosing the wanted answer and the strength of the edit
+  mountHeadline(session); // the sentence that sums up the result
+  mountCards(session); // the original and the edited pictures, with their measurements
+  mountComparison(session); // two classifiers side by side
   mountStatus(session);
   mountTour(session);
-  mountMirror(session);
-  mountPlayground(session);
-  mountTradeOff(session);
-  mountMethods(session);
-  mountDetails(session);
+  mountMirror(session); // the live camera view, which edits the video as it plays
+  mountPlayground(session); // editing a face by sliders
+  mountTradeOff(session); // the size of the edit against the classifier's confidence
+  mountMethods(session); // two search algorithms side by side
+  mountDetails(session); // heat maps, difference maps and alternative edits
   mountDownloads(session);
   mountSettings(session);
   session.subscribe(() => {
-    // A model that is not live has only stored results.
+    // `isLive` is false if the classifier cannot run here, so that it has only stored results.
     page.classList.toggle("xd-stored", !session.isLive);
     document.body.dataset.xdState = phaseOf(session);
   });

@@ -1,10 +1,11 @@
-// A small canvas that the visitor paints on, by pointer or by keyboard. The page has two: one to
-// draw a digit for a digit classifier, and one to mark the region of a picture that an edit may
-// change.
+// A small canvas that the visitor paints on, by pointer or by keyboard. xaidiff's web page, which
+// explains a classifier by editing a picture, has two: one to draw a digit for a digit classifier,
+// and one to mark the region of a picture that an edit may change.
 //
 // With the keyboard, the arrow keys move the pen, and the space bar lowers and lifts it. Positions
 // are shares of the canvas's width and height, from 0 to 1, so they hold at any displayed size.
 
+// `one` finds an element by its selector.
 import { one } from "./dom.js";
 
 const DEFAULT_SIZE = [192, 192]; // pixels
@@ -22,9 +23,10 @@ export class Painter {
   #onChange;
 
   /**
-   * @param {HTMLElement} within The markup of the `painter` macro in `page.html`.
-   * @param {{colour: string, background: string, width: number}} pen Its width is a share of
-   *   the canvas's.
+   * @param {HTMLElement} within The element that holds the canvas, the pen's cursor (".xd-brush")
+   *   and the button that clears the canvas.
+   * @param {{colour: string, background: string, width: number}} pen Its width is a fraction of the
+   *   canvas's width.
    * @param {(strokes: string) => void} onChange It gets the canvas as a data URL after each
    *   stroke, and "" when the visitor clears it.
    */

@@ -2,12 +2,14 @@
 // the original appears in its place, which makes a small edit easy to see.
 //
 // Each picture comes in two sizes. `image` has the exact pixels that the classifier got, and
-// `enlarged` is a sharp version for display. All four images lie on top of each other. This module
-// only sets their addresses and classes, and the style sheet decides which one is seen.
+// `enlarged` is a sharp version for display. The original and the edit, each in both sizes, make
+// four images that lie on top of each other. This module only sets their URLs and classes, and
+// the style sheet decides which one is seen.
 
+// `make("tag.class", attributes, ...children)` creates an element.
 import { make, setImage } from "./dom.js";
 
-/** @typedef {Pick<Pictures, "image" | "enlarged">} Sizes The addresses of both sizes. */
+/** @typedef {Pick<Pictures, "image" | "enlarged">} Sizes The URLs of both sizes. */
 
 /** One picture at both sizes. The setting "Exact pixels" decides which is seen. */
 class Layer {

@@ -1,15 +1,24 @@
 // The controls that choose the classifier, and the picture on which it is explained.
 //
-// The picture is one of the examples that come with the model, or an upload: a file, a photo from
-// the camera, or a digit drawn on the page. If a photo has several faces, the visitor also picks
-// one. Every control passes its choice to `session.change`, which starts the new explanation.
+// A model is a classifier with the networks that edit its pictures, and a `ModelEntry` describes
+// one. The picture is one of the examples (sample pictures) that come with the model, or an upload:
+// a file, a photo from the camera, or a digit drawn on the page. If a photo has several faces, the
+// visitor also picks one. Every control passes its choice to `session.change`, which starts the new
+// explanation.
 //
 // `page.js` calls `mountPictures` once. The `Session` holds the page's state, and calls its
 // subscribers whenever that changes. A model is live (`isLive`, `canRun`) if new results can be
 // computed for it. Otherwise only its stored examples work. A model's `framing` says how it crops a
 // photo, such as "face" or "digit". `isMirroring` is true while the live camera view replaces the
 // picture.
+//
+// The session's `request` has the visitor's present choices, and its `catalogue` lists the models.
+// Its `source` is the server or static site that gives the results. `seen` is the classified
+// picture, with a thumbnail of each face, and `session.tell` shows a notice.
 
+// `one` finds an element by its selector. `make("tag.class", attributes, ...children)` creates an
+// element. `fill(element, values, build)` rebuilds an element's content, but only if `values` have
+// changed. `bytesOf` decodes a data URL.
 import { bytesOf, fill, inputsIn, make, one } from "./dom.js";
 import { Painter } from "./painter.js";
 /** @import { Session } from "./session.js" */
@@ -49,8 +58,9 @@ function switchModel(session, model) {
     example,
     upload,
     face: keepsFace ? request.face : 0,
+    // Stored results were all made with the face or digit aligned.
     align: request.align || !canRun,
-    compare: false,
+    compare: false, // stop showing a second classifier beside this one
   });
 }
 
@@ -109,7 +119,7 @@ function mountExamples(session) {
  */
 function mountFaces(session) {
   const group = one("#xd-face");
-  /** @type {{photo: unknown, faces: string[]}} They are kept while another face is loading. */
+  /** @type {{photo: unknown, faces: string[]}} Kept while another face is loading. */
   let detected = { photo: null, faces: [] };
   group.addEventListener("change", (event) => session.change({ face: Number(valueOf(event)) }));
   session.subscribe(() => {
@@ -121,7 +131,7 @@ function mountFaces(session) {
       faces.map((src, index) => thumbnail("face", index + 1, src, `Face ${index + 1}`)),
     );
     one("#xd-faces").hidden = faces.length < 2 || !session.isLive || session.isMirroring;
-    const chosen = request.face || 1; // faces count from 1, and 0 leaves the choice open
+    const chosen = request.face || 1; // faces count from 1, and 0 means that none was picked
     for (const input of inputsIn(group)) input.checked = Number(input.value) === chosen;
   });
 }
@@ -154,7 +164,7 @@ function mountFiles(session) {
  * @param {Session} session
  */
 function mountDigitPad(session) {
-  // White on black, like the model's data, so that it needs no aligning to be read.
+  // White on black, like the training data, so the classifier reads the digit even unaligned.
   const pen = { colour: "#fff", background: "#000", width: 0.09 };
   const pad = new Painter(one("#xd-drawing"), pen, (strokes) => {
     if (!strokes) {

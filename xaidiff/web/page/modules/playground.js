@@ -4,26 +4,36 @@
 // Each slider sets the amount of a feature: a named edit, such as a smile or a beard. The rows are
 // ranked by how far each feature can move the classifier toward the target, the answer that the
 // visitor wants. A button sets the sliders to the counterfactual, the edit that xaidiff's own
-// search found. A `style` is a number that picks among the looks of what is drawn.
+// search found. A `style` is the number of the variant in which things such as eyeglasses or a
+// beard are drawn.
 //
 // This module is the display. A `FaceSketch` holds the amounts, and has them drawn and classified.
 // A `FeatureRow` is one slider with its bar.
 //
 // `page.js` calls `mountPlayground` once. The `Session` holds the page's state, and calls its
 // subscribers whenever that changes. Its `seen` is the classified picture, and `shown` is the
-// search's result: a `frame` on show, among `frames` for all strengths of the edit.
+// search's result: a `frame` on show, among `frames` for all strengths of the edit. A frame's
+// `record` has its measurements, and `record.why` says how the edit was found. The session's
+// `model` describes the classifier, and its `request` has the visitor's settings.
 
+// `answerRows` draws the classifier's probabilities as bars.
 import { answerRows } from "./answers.js";
+// `one` finds an element by its selector. `fill(element, values, build)` rebuilds an element's
+// content, but only if `values` have changed. `paint` puts pixels on a canvas.
 import { fill, one, paint, setText } from "./dom.js";
 import { FaceSketch } from "./face_sketch.js";
 import { FeatureRow } from "./feature_row.js";
 import { PICTURE } from "./session.js";
+// `textOf` puts targets into words.
 import { textOf } from "./targets.js";
+// The page's wording. `parse` turns texts such as "smiling=yes" into {smiling: true}.
 import * as words from "./words.js";
 /** @import { Session } from "./session.js" */
 
 const LISTED = 9; // how many features are listed until the visitor asks for all
 const GLIDE_MILLISECONDS = 800;
+// `PICTURE` lists the settings that decide which picture the classifier gets. `painted` is a region
+// that the visitor marked to limit the edit, and `locked` says whether it must stay.
 /** @type {(keyof PageRequest)[]} When one of these changes, the sketch starts anew. */
 const FACE_FIELDS = [...PICTURE, "painted", "locked", "seed"];
 
@@ -31,9 +41,9 @@ const FACE_FIELDS = [...PICTURE, "painted", "locked", "seed"];
 const sigmoid = (logOdds) => 1 / (1 + Math.exp(-logOdds));
 
 /**
- * Returns the amounts and the style of the counterfactual on show. If that misses the target, it
- * takes the weakest one that meets it. It returns null if there is none, or if another method than
- * the features made it.
+ * Returns the amounts and the style of the counterfactual on show. If that counterfactual does not
+ * get the target (is not `valid`), the weakest one that does is used. Returns null if none gets the
+ * target, or if the edit was not made by changing features.
  * @param {Shown | null} shown
  */
 function counterfactualOf(shown) {
@@ -50,7 +60,10 @@ class Playground {
   #sketch = null;
   /** @type {FeatureRow[]} */
   #rows = [];
-  /** What the rows were last ordered for. They never move while the visitor drags. */
+  /**
+   * The target, and whether all effects were known, when the rows were last sorted. Rows never move
+   * while the visitor drags.
+   */
   #orderedFor = "";
   /** @type {Drawing["picture"] | undefined} */
   #painted;
@@ -129,8 +142,10 @@ class Playground {
   #effectsOf(sketch, name) {
     const { model, request, catalogue } = this.#session;
     const wanted = Object.entries(words.parse(request.target, model.labels));
+    // The words for the slider's two directions.
     const { less, more } = catalogue.features[name];
     // `end` is 0 for the slider's lowest amount, and 1 for its highest.
+    // `sketch.baseline` has the log-odds of the unchanged face.
     const ends = (sketch.effects.get(name) ?? []).map((logOdds, end) => {
       let gain = 0;
       for (const [label, isWanted] of wanted) {
@@ -234,6 +249,8 @@ export function mountPlayground(session) {
     }
     before = request;
     hasFoundFeatures ||= shown?.frame.record.why?.counterfactual?.found_by === "features";
+    // The classifier must be able to run here (`isLive`). It must also be explained by features by
+    // default (`hasFeatures`), or the search must have used features for this face.
     section.hidden = !isLive || !(model.hasFeatures || hasFoundFeatures);
     // The sketch shares the processor with the search, so it waits for the search's first result.
     const mayStart = seen && (shown || !isWorking);

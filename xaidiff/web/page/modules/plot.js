@@ -8,15 +8,18 @@
 // - alternatives, which are other counterfactuals of the same picture;
 // - the adversarial example, which reaches the target by noise alone.
 //
-// A `Frame` is one result, with its measurements in `record`. Coordinates are in the units of the
-// SVG's view box, with y pointing down.
+// A `Frame` is the result for one λ (`lam`). Its `record` has the measurements (an `Example`) of
+// each image, such as `record.counterfactual`. Coordinates are in the units of the SVG's view box,
+// with y pointing down.
 
+// `svg("tag.class", attributes, ...children)` creates an SVG element.
 import { svg } from "./dom.js";
+// The page's wording. `measures` formats an image's metrics.
 import * as words from "./words.js";
 
 // The grid lines of the y axis.
 const VALIDITIES = [0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999, 0.9999];
-// The x axis takes the smallest of these steps that needs at most `MOST_STEPS` of them.
+// The x axis uses the smallest of these tick spacings that covers all points in `MOST_STEPS` steps.
 const TICK_STEPS = [0.2, 0.5, 1, 2, 5, 10, 20, 50, 100];
 const MOST_STEPS = 5;
 const AREA = { left: 76, right: 500, top: 14, bottom: 214 };
@@ -64,7 +67,8 @@ const mark = (kind, at, title) =>
  */
 function validityAxis({ multilabel, original, settings }) {
   const isOneLabel = Object.keys(settings.target).length === 1;
-  // A mean over labels need not cross the boundary at exactly 50%, nor one class among many.
+  // The decision boundary is at exactly 50% only for one yes/no label (`multilabel`), or for one of
+  // two classes. It need not be there for a mean over labels, or for one class among many.
   const isExact = isOneLabel && (multilabel || Object.keys(original.probabilities).length === 2);
   const lines = VALIDITIES.flatMap((p) => {
     const ends = { x1: AREA.left, x2: AREA.right, y1: yOf(p), y2: yOf(p) };
@@ -95,7 +99,8 @@ export function plot(frames, alternatives) {
   const [{ record: first }] = frames;
   const sweep = frames.map(({ record }) => record.counterfactual);
   const others = alternatives.map(({ record }) => record.counterfactual);
-  // A classifier with no gradient cannot be attacked, and then no method is named.
+  // A classifier with no gradient cannot be attacked, and then `found_by`, the name of the
+  // algorithm that made the image, is missing.
   const attacks = first.why?.adversarial?.found_by ? [first.adversarial] : [];
 
   const examples = [...sweep, ...others, ...attacks];

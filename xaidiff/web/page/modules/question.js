@@ -7,10 +7,15 @@
 //
 // `page.js` calls `mountQuestion` once. The `Session` holds the page's state, and calls its
 // subscribers whenever that changes. Its `seen` is null until the picture has been classified, and
-// `isMirroring` is true in the live camera view. A model has `several` if its labels are
-// independent yes/no questions, and then the visitor may combine targets.
+// `isMirroring` is true in the live camera view. Its `request` has the visitor's settings, and its
+// `model` describes the classifier. `model.several` is true if the labels are independent yes/no
+// questions, and then the visitor may combine targets.
 
+// `one` finds an element by its selector. `make("tag.class", attributes, ...children)` creates an
+// element. `fill(element, values, build)` rebuilds an element's content, but only if `values` have
+// changed.
 import { fill, inputsIn, make, one, setText } from "./dom.js";
+// `labelOf` gives a target's label: "smiling" for "smiling=yes". `textOf` puts targets into words.
 import { labelOf, textOf } from "./targets.js";
 /** @import { Session } from "./session.js" */
 
@@ -69,7 +74,8 @@ function mountTargets(session) {
     const { model, request } = session;
     const checked = /** @type {HTMLInputElement[]} */ ([...group.querySelectorAll(":checked")]);
     const target = checked.map(({ value }) => value);
-    // While a second classifier is compared with this one, both must know the target's labels.
+    // While a second classifier is compared with this one (`compare`), both must know the target's
+    // labels. `model.shared` lists the second classifier's labels.
     const isShared = target.every((value) => model.shared?.includes(labelOf(model, value)));
     session.change({ target, compare: request.compare && isShared });
     if (request.compare && !isShared) {
@@ -83,6 +89,8 @@ function mountTargets(session) {
     group.inert = !seen && !isMirroring;
     if (group.inert && isWorking) return;
     const offers = group.inert ? [] : inOrder(model, session.offers);
+    // Combining targets needs a classifier that can run here (`isLive`), since stored results have
+    // one target each. The visitor must also have ticked that option (`isCombining`).
     const takesSeveral = model.several && session.isLive && session.isCombining;
     // `fill` may replace the inputs, and then the focus goes to the new one in the same place.
     const focused = inputsIn(group).findIndex((input) => input === document.activeElement);
@@ -106,6 +114,7 @@ function mountTargets(session) {
  */
 function mountLambda(session) {
   const slider = one("#xd-lam input", { type: HTMLInputElement });
+  // `session.slide` displays the result for another λ, without starting a new search.
   slider.addEventListener("input", () => session.slide(slider.valueAsNumber));
   session.subscribe(() => {
     const { lam } = session.request;

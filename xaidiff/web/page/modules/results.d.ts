@@ -1,5 +1,6 @@
-// The types of xaidiff's results, as the server or the Web Worker sends them to the page. The page
-// and the worker both use them. Fields in snake case are the keys of Python's `result.json`.
+// The types of xaidiff's results, as the web page receives them. They come from the server, or from
+// the Web Worker that runs the models in the browser, which uses these types too. Fields in snake
+// case are the keys of Python's `result.json`.
 //
 // xaidiff explains a classifier by editing a picture toward a target: the answers that the user
 // wants. A result is computed for one λ, which runs from 0 (stay close to the picture) to 1
@@ -8,18 +9,21 @@
 /** A classifier's probability of each label. */
 type Probabilities = Record<string, number>;
 
-/** Whether each label of a target is wanted. */
+/** For each label of a target, the answer that is wanted: true for yes, and false for no. */
 type Target = Record<string, boolean>;
 
 /**
- * The amount of each feature: a named edit of a face, such as a smile. One that is left out is 0.
+ * The amount of each feature: a named edit of a face, such as a smile. A feature that is left out
+ * has the amount 0, which is no change.
  */
 type Amounts = Record<string, number>;
 
 /**
  * The images of a result. The counterfactual is a realistic edit that gets the target. The
- * affirmative edits that one back to the first answer. The adversarial example gets the target by
- * noise. The last two are ablations: the counterfactual's search with one of its demands removed.
+ * affirmative is an edit of the counterfactual that gets the original answer again. The adversarial
+ * example gets the target by noise. The last two are ablations: edits that were free to drift from
+ * the original ("without_closeness"), or that were not pushed toward the target
+ * ("without_validity").
  */
 type Kind =
   | "original"
@@ -31,7 +35,8 @@ type Kind =
 
 /**
  * Whether an edit is a robust change of the answer (`genuine`), or for instance only fools the
- * classifier. `survived` counts the checks, such as blur and JPEG, that its answer withstood.
+ * classifier. `kind` names the outcome, such as "fragile", and `reason` explains it to the reader.
+ * `survived` counts the perturbations, such as blur and JPEG, that the new answer withstood.
  */
 interface Verdict {
   kind: string;
@@ -47,7 +52,10 @@ interface Example {
   /** The probability of the answer that this image aims at, and whether it gets that answer. */
   validity: number;
   valid: boolean;
-  /** Bits per dimension under a diffusion model (lower is more realistic), and their rise. */
+  /**
+   * Bits per dimension under a diffusion model (lower is more realistic). The rise is this image's
+   * fidelity minus the original's.
+   */
   fidelity: number;
   fidelity_rise: number;
   verdict: Verdict | null;
@@ -66,8 +74,9 @@ interface FeatureChange {
 }
 
 /**
- * How an example was found: the method, and for a face its features, their summary in words, and
- * the style, a number that picks among the looks of what is drawn.
+ * How an example was found. `found_by` names the algorithm. If features of a face were edited,
+ * `changes` lists them, and `summary` describes them in a sentence. `style` is the number of the
+ * variant in which things such as eyeglasses or a beard were drawn.
  */
 interface Why {
   found_by?: string;
@@ -76,12 +85,16 @@ interface Why {
   style?: number;
 }
 
+/** The options with which a result was computed. */
 interface Settings {
   target: Target;
   lam: number;
   seed: number;
+  /** The algorithm that searches for the counterfactual. */
   method: string;
+  /** The number of denoising steps, if the algorithm uses diffusion. */
   steps: number;
+  /** How the distance from the original is measured: "l1" or "l2". */
   distance: string;
   /** Whether the labels outside the target should stay as they are. */
   hold_others: boolean;
@@ -89,6 +102,7 @@ interface Settings {
 
 /** The content of `result.json`. It has the two ablations only if they were asked for. */
 interface ResultRecord extends Record<Kind, Example> {
+  /** Whether the labels are independent yes/no questions, and not competing classes. */
   multilabel: boolean;
   settings: Settings;
   /** The file name of the region that was allowed to change, if there was one. */
@@ -97,19 +111,20 @@ interface ResultRecord extends Record<Kind, Example> {
   why?: Partial<Record<Kind, Why>>;
 }
 
-/** The addresses of an example's pictures. */
+/** The URLs of an example's pictures. */
 interface Pictures {
   /** The exact pixels that were measured. */
   image: string;
-  /** A sharp picture that shrinks back to them. */
+  /** A larger, sharp version for display. Scaling it down gives `image` again. */
   enlarged: string;
   /** The difference map, which is amplified by `gain`. */
   change?: string;
   gain?: number;
-  /** The map of the log-odds that each changed pixel earned, and their share at the edge. */
+  /** A heat map of how much each pixel's change added to the log-odds of the wanted answer. */
   evidence?: string;
+  /** The share of that evidence which lies near the picture's border, from 0 to 1. */
   rim?: number;
-  /** The evidence as numbers, or the address of a gzipped file of them. */
+  /** The evidence as numbers, or the URL of a gzipped file of them. */
   values?: Float32Array<ArrayBuffer> | string;
 }
 
@@ -118,7 +133,7 @@ interface Frame {
   record: ResultRecord;
   pictures: Record<Kind, Pictures>;
   notes: string[];
-  /** The address of the region that was allowed to change. */
+  /** The URL of the region that was allowed to change. */
   mask?: string;
 }
 
@@ -132,13 +147,14 @@ interface Measure {
   unit: string;
 }
 
-/** The content of `utils/words.json`, and the number of robustness checks. */
+/** The texts of `utils/words.json`. `checks` is the number of perturbations that are tried. */
 interface WordTable {
   kinds: Record<Kind, { title: string; meaning: string }>;
   /** For each value of `labelled_as`, the title and colour of the band that shows the answer. */
   stripes: Record<string, { title: string; colour: string }>;
   metrics: Record<string, Record<string, string>>;
   verdicts: Record<string, Record<string, string>>;
+  /** Each algorithm's name in words. */
   found_by: Record<string, string>;
   phrases: Record<string, string>;
   notes: Record<string, { text: string }>;

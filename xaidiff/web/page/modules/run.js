@@ -1,13 +1,14 @@
-// Collects the results of one explanation, as they arrive in messages from the server or the
-// worker.
+// Collects the results of one explanation, as they arrive in messages from the server, or from the
+// Web Worker that runs the networks in the browser.
 //
 // An explanation edits one picture so that the classifier gives a wanted answer. It is computed at
 // several values of λ. λ (`lam`) runs from 0 (stay close to the picture) to 1 (convince the
-// classifier). A `Frame` is the result for one λ, with its pictures and measurements. An
-// alternative is a different edit that reaches the same answer.
+// classifier). A `Frame` is the result for one λ, with its pictures and its measurements
+// (`record`). An alternative is a different edit that reaches the same answer.
 //
-// The page's state, in `session.js`, starts a new `Run` for each request. Moving the slider for λ
-// only picks among the run's results, so it needs no new work.
+// The page's state, in `session.js`, starts a new `Run` whenever the visitor changes the picture or
+// the settings. Moving the slider for λ only picks among the run's results, so it needs no new
+// work.
 
 /**
  * Returns the λ of a result.
@@ -18,13 +19,17 @@ export const lamOf = (frame) => frame.record.settings.lam;
 export class Run {
   /** @type {Map<number, Frame>} By λ. */
   frames = new Map();
-  /** @type {Frame[]} They all have the same λ. */
+  /** @type {Frame[]} The alternatives. They all have the same λ. */
   alternatives = [];
   /** @type {Map<number, Frame>} By λ, the results of a second classifier that is compared. */
   comparisons = new Map();
-  /** @type {Partial<Record<Kind, string>>} The addresses of drafts, by kind of image. */
+  /**
+   * The URLs of previews of the images that are still being computed. A key (`Kind`) says which of
+   * a result's images it is: "counterfactual", for instance, is the main edit.
+   * @type {Partial<Record<Kind, string>>}
+   */
   forming = {};
-  /** @type {Record<string, string> | null} The addresses of saliency maps, such as Grad-CAM. */
+  /** @type {Record<string, string> | null} The URLs of saliency maps, such as Grad-CAM. */
   maps = null;
   /** The progress, in words and from 0 to 1. */
   status = "Starting…";
@@ -53,9 +58,12 @@ export class Run {
   }
 
   /**
-   * Returns the result that is nearest to a λ, or null if none has arrived.
-   * @param {{lam: number, choice: number}} request `choice` is 0 for the main result, and counts
-   *   the alternatives from 1.
+   * Returns what the page should display (`Shown`), or null if no result has arrived. Its `frame`
+   * is the result nearest to `lam`, and `frames` has the results by rising λ. `others` lists the
+   * alternatives that a download includes beside the main edit. So it is empty if an alternative
+   * has taken the main edit's place.
+   * @param {{lam: number, choice: number}} request `choice` is 0 for the main result, and n for the
+   *   nth alternative.
    * @returns {Shown | null}
    */
   shown({ lam, choice }) {

@@ -6,9 +6,12 @@
 // progress and its results back as server-sent events. One of those messages has a token, the name
 // under which the server keeps the results for downloads.
 //
-// The catalogue is the server's description of its models and limits. Only the live camera view,
-// called the mirror, runs its models in the browser. The source of a static site is in `stored.js`.
+// A request is the visitor's settings: the classifier, the picture and the wanted answer. The
+// catalogue is the server's description of its classifiers and limits. Only the live camera view,
+// called the mirror, runs networks in the browser (`local`), and `catalogue.site` describes their
+// files. The source of a static site is in `stored.js`.
 
+// `one` finds an element by its selector. `bytesOf` decodes a data URL.
 import { bytesOf, one } from "./dom.js";
 import { localModels } from "./local.js";
 
@@ -17,7 +20,7 @@ const BUSY = "The server is busy. Try again in a moment.";
 const REFUSED = "The request failed: the server refused it.";
 
 /**
- * Returns the app's address. Behind a proxy, the server does not know its own scheme or host.
+ * Returns the app's URL. Behind a proxy, the server does not know its own scheme or host.
  * Embedded in another page, the app is wherever Gradio got its config from.
  */
 function appAddress() {
@@ -83,7 +86,10 @@ export function serverSource(catalogue) {
   const tooLarge = `The picture is larger than ${catalogue.megabytes} MB.`;
   /** @type {Record<number, string>} The message for each HTTP status. */
   const causes = { 413: tooLarge, 502: LOST, 503: BUSY, 504: LOST };
-  /** @type {Map<string, string>} For each dropped result's token, that of its replacement. */
+  /**
+   * Maps the token of a result that the server has dropped to the token of the recomputed result.
+   * @type {Map<string, string>}
+   */
   const renewed = new Map();
 
   /**
@@ -136,7 +142,8 @@ export function serverSource(catalogue) {
     const ask = () => call("download", [request, renewed.get(token) ?? token, kind], signal);
     let { content } = await ask();
     if (!content) {
-      // The server keeps few results, so one that it has dropped is made again.
+      // The server keeps few results, so one that it has dropped is computed again. `kind` says
+      // which file is wanted.
       await explain(request, signal, (message) => {
         if (message.token) renewed.set(token, message.token);
       });
@@ -150,8 +157,10 @@ export function serverSource(catalogue) {
     isApp: true,
     isEmbedded,
     local: catalogue.site && !isEmbedded ? localModels(`${root}mirror/`, catalogue) : null,
+    // A PNG of all the result's images, a ZIP of its files, and a GIF of ever stronger edits.
     downloads: ["figure", "archive", "animation"],
     address: () => root,
+    // The server can run all its classifiers on any picture, so it needs no stored results.
     canRun: () => true,
     hasExample: () => true,
     hasUpload: () => true,
@@ -162,9 +171,14 @@ export function serverSource(catalogue) {
       const [path] = await post("upload", { body, signal });
       return path;
     },
+    // Classifies the picture.
     look: (request, signal) => call("look", [request], signal),
+    // Fetches a stored result of the slow diffusion sampler in the paper that xaidiff builds on.
     paperResult: async (request, signal) => (await call("paper_result", [request], signal)).frame,
+    // Fetches the range of each named edit of this face, such as a smile.
     limits: async (request, signal) => (await call("limits", [request], signal)).limits,
+    // Draws and classifies such edits. `style` numbers the variant of things such as eyeglasses,
+    // and `isQuick` trades a little precision for speed.
     async draw(request, { edits, style, isQuick }, signal) {
       const { logOdds, picture } = await call("draw", [request, edits, style, isQuick], signal);
       return { logOdds, picture: await createImageBitmap(new Blob([bytesOf(picture)])) };

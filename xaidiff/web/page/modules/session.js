@@ -2,11 +2,12 @@
 //
 // The page explains an image classifier by editing a picture until the classifier gives the target:
 // the answers that the visitor wants, as texts such as "smiling=yes". The session has one request,
-// with the model, the picture, the target and the options. Controls alter it through `change`, and
-// then:
+// with all the visitor's choices: the model (a classifier with the networks that edit its
+// pictures), the picture, the target and the options. Controls alter it through `change`, and then:
 // 1. All work on the earlier request is cancelled, and its results are cleared. So a result on
 //    screen always belongs to the present request.
-// 2. The picture is classified (`seen`), and the targets that it lacks become the `offers`.
+// 2. The picture is classified (`seen`), and the answers that it does not get become the `offers`:
+//    the targets that the visitor can choose.
 // 3. The explanation runs, and a `Run` collects one result for each λ (`lam`), which runs from
 //    0 (stay close to the picture) to 1 (convince the classifier).
 //
@@ -19,12 +20,21 @@
 
 import { messageOf } from "./dom.js";
 import { Run } from "./run.js";
+// `labelOf` gives a target's label: "smiling" for "smiling=yes". `textOf` puts targets into words.
+// `lacking` lists the answers that a picture does not get. `refusal` says why a target is not on
+// offer.
 import { labelOf, lacking, refusal, textOf } from "./targets.js";
 
+// `example` names a sample picture. `align` allows a face or digit to be found and aligned, and
+// `face` says which face of the photo to use.
 /** @type {(keyof PageRequest)[]} These decide which picture the classifier gets. */
 export const PICTURE = ["model", "example", "upload", "align", "face"];
+// `choice` picks among alternative edits. `lesson` names the tour's step, and `guess` is true until
+// the visitor has answered that step's quiz.
 /** @type {(keyof PageRequest)[]} These only choose what is shown, and need no new work. */
 const VIEW_FIELDS = ["lam", "choice", "lesson", "guess"];
+// `ablations` adds edits made with one term of the objective left out. `compare` explains a second
+// classifier too: the model's `companion`, whose labels are `model.shared`.
 /** @type {("lam" | "ablations" | "compare")[]} If a step set these, leaving it resets them. */
 const STEP_OPTIONS = ["lam", "ablations", "compare"];
 const UPLOAD_MILLISECONDS = 5 * 60_000; // the server deletes uploads, so an older one is sent again
@@ -46,7 +56,7 @@ export class Session {
   isMirroring = false;
   /** Whether several targets can be chosen at once. */
   isCombining = false;
-  /** How many changes the visitor has made since the address was read. */
+  /** How many changes the visitor has made since the URL was read. */
   changes = 0;
   /** @type {Map<string, Upload>} The uploads by their path, kept for the Back button. */
   uploads = new Map();
@@ -78,7 +88,7 @@ export class Session {
     return this.source.canRun(this.request.model);
   }
 
-  /** Whether the chosen method is so slow that it runs only when the visitor presses Explain. */
+  /** Whether the search algorithm (the method) is so slow that it waits for the Explain button. */
   get isSlow() {
     return this.source.isApp && this.catalogue.slowMethods.includes(this.request.method);
   }
@@ -129,9 +139,9 @@ export class Session {
   /**
    * Changes the request, and explains the new one unless its method is slow.
    *
-   * A chosen label stays chosen on another picture, with the answer that this picture lacks. So
-   * "smiling=yes" becomes "smiling=no" on a smiling face. With `keepsTarget` the target is never
-   * altered, and one that is not on offer is refused with a hint.
+   * A chosen label stays chosen on another picture, with the answer that the new picture does not
+   * get. So "smiling=yes" becomes "smiling=no" on a smiling face. With `keepsTarget` the target is
+   * never altered, and one that is not on offer is refused with a hint.
    * @param {Partial<PageRequest>} patch
    * @param {{keepsTarget?: boolean}} options
    */
@@ -150,14 +160,14 @@ export class Session {
   }
 
   /**
-   * Shows another result of this run. A `choice` above 0 picks an alternative edit. That exists at
-   * one λ only, so by default any other λ goes back to the main result.
+   * Shows another result of this run. A `choice` above 0 picks an alternative edit. Alternatives
+   * exist at one λ only, so by default any other λ goes back to the main result.
    * @param {number} lam
    * @param {number} choice
    */
   slide(lam, choice = lam === this.request.lam ? this.request.choice : 0) {
     this.request = { ...this.request, lam, choice };
-    // The browser's worker is told, so that it can compute this λ first.
+    // The Web Worker that runs the models is told, so that it can compute this λ first.
     if (!this.source.isApp && this.isLive) this.source.local?.call("slide", lam);
     this.notify();
   }
@@ -187,6 +197,7 @@ export class Session {
    */
   async sent(signal) {
     const { upload, ...request } = this.request;
+    // The second classifier to compare with. A source reads its name under the key `beside`.
     const beside = this.model.companion;
     if (upload?.file && (upload.freshUntil ?? 0) < Date.now()) {
       upload.path = await this.source.upload(upload.file, signal);
@@ -207,12 +218,14 @@ export class Session {
     const runsInBrowser = !source.isApp || this.isMirroring;
     const targets = lacking(model, probabilities);
     if (!runsInBrowser) return targets;
+    // `learned` lists the labels that a browser can explain.
     return targets.filter((value) => model.learned.includes(labelOf(model, value)));
   }
 
   /**
-   * Offers the targets that a picture lacks, and chooses among them: those of the labels that were
-   * chosen before, or else the first. A classifier that is compared must know the label too.
+   * Updates the offers for a picture, and sets the target. The target keeps the labels that were
+   * chosen before, if they are on offer, and otherwise it is the first offer. If a second
+   * classifier is being compared, it must know the target's labels too.
    * @param {Probabilities} probabilities
    */
   settleTarget(probabilities) {
@@ -230,6 +243,7 @@ export class Session {
       const known = model.shared?.join(", ");
       this.notice = `The other classifier knows only ${known}, so the target is now “${textOf(model, target)}”.`;
     }
+    // `several` means that the labels are independent yes/no questions, which can be combined.
     const takesSeveral = model.several && this.isLive;
     this.request = { ...request, target: takesSeveral ? target : target.slice(0, 1) };
   }
@@ -260,7 +274,7 @@ export class Session {
       return request[key] !== before[key];
     });
     this.request = { ...request };
-    // The chosen face and the painted region belong to one picture.
+    // The chosen face, and the region that was painted to limit the edit, belong to one picture.
     if (changed.includes("example") || changed.includes("upload")) {
       this.request.face = explicit.face ?? 0;
     }
@@ -276,7 +290,7 @@ export class Session {
   }
 
   /**
-   * Cancels the old work, and does the request's. A failure goes into `error`.
+   * Cancels the old work, and starts the work for the present request. A failure goes into `error`.
    * @param {{keepsTarget: boolean, evenIfSlow: boolean}} options
    */
   async #restart({ keepsTarget, evenIfSlow }) {
@@ -303,7 +317,7 @@ export class Session {
   }
 
   /**
-   * Classifies the picture, and chooses the target. Resolves to whether there is one.
+   * Classifies the picture, and chooses the target. Resolves to whether there is a target.
    * @param {boolean} keepsTarget
    * @param {AbortSignal} signal
    */

@@ -1,16 +1,18 @@
 // Connects the options in the page's collapsible sections. They control how the picture is edited
 // to change the classifier's answer:
 // - a painted region, which is the only part that may change, or else the part that may not;
-// - fields of the request, such as the seed and the method;
+// - other settings, such as the seed and the method (the search algorithm);
 // - whether pictures are shown in the exact pixels that the classifier got;
 // - whether several targets, the answers that the visitor wants, can be chosen at once.
 //
 // `page.js` calls `mountSettings` once. The `Session` holds the page's state, and calls its
 // subscribers whenever that changes. Its `request` has all the visitor's choices, `seen` is the
-// picture as the classifier gets it, and `shown` is the result on show.
+// picture as the classifier gets it, and `shown` is the result on show. Its `model` describes the
+// classifier, and its `source` is the server or static site that gives the results.
 
 import { typed } from "./address.js";
 import { Card } from "./card.js";
+// `one` finds an element by its selector.
 import { inputsIn, one, setText } from "./dom.js";
 import { Painter } from "./painter.js";
 /** @import { Session } from "./session.js" */
@@ -22,10 +24,14 @@ import { Painter } from "./painter.js";
 function mountRegion(session) {
   const box = one("#xd-region");
   const fold = one("#xd-region-fold", { type: HTMLDetailsElement });
+  // A `Card` shows one image with its measurements. The counterfactual is the edited picture.
   const card = new Card("counterfactual"); // the edit, since the main results are scrolled away
   one("#xd-region-grid").append(card.element);
   const pen = { colour: "#f0f", background: "transparent", width: 0.16 };
-  /** @type {{seen: Seen | null, painted: string}} What the canvas has now. */
+  /**
+   * What the canvas shows. `painted` is the region, as a data URL.
+   * @type {{seen: Seen | null, painted: string}}
+   */
   let drawn = { seen: null, painted: "" };
   const painter = new Painter(box, pen, (painted) => {
     drawn.painted = painted;
@@ -71,8 +77,9 @@ function mountOptions(session) {
       else if (input.type === "radio") input.checked = input.value === `${value}`;
       else if (input !== document.activeElement) input.value = `${value}`;
     }
-    // Only the diffusion methods use the choice of distance. By default, a model with an editing
-    // network that has `learned` its labels does not run them.
+    // The choice of distance (L1 or L2) matters only to the methods that use diffusion. So it is
+    // hidden while the default method is chosen and the classifier has a network that was trained
+    // to edit its pictures. `learned` lists the labels that this network knows.
     const isDefault = request.method === defaults.method && request.distance === defaults.distance;
     one("#xd-distance").hidden = isDefault && model.learned.length > 0;
     // The companion is a second classifier to compare with, and `beside` is its title.
@@ -98,6 +105,7 @@ export function mountSettings(session) {
   });
   session.subscribe(() => {
     combine.checked = session.isCombining;
+    // Targets can be combined only if the labels are independent yes/no questions (`several`).
     one("#xd-combine").hidden = !session.model.several;
   });
 }

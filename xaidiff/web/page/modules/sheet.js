@@ -1,15 +1,19 @@
-// A white canvas with helpers for text and pictures. `figure.js` and `animation.js` lay out their
-// downloads on it, when xaidiff's page is a static site with no server to do that.
+// A white canvas with helpers for text and pictures. `figure.js` and `animation.js` use it to draw
+// the PNG and the GIF that a visitor can download. They are needed when xaidiff's page is a static
+// site, with no server to draw those files.
 //
-// Both show examples: images of an explanation, such as the original or an edit of it. An example
-// is given as a `frame`, which is one result with all its pictures and measurements, and the `kind`
-// of image to take from it. Above its picture is a stripe with the classifier's answer, coloured by
-// whether that is the original answer, the wanted one, or neither. Lengths are in pixels.
+// Both files show examples. An example is the original picture, or an edit of it that should change
+// a classifier's answer. An example is given as a `frame`, which is one result with its images'
+// URLs (`pictures`) and measurements (`record`), and the `kind` of image to take from it. Above its
+// picture is a stripe with the classifier's answer, coloured by whether that is the original
+// answer, the wanted one, or neither (`labelled_as`). Lengths are in pixels.
 
 import { fetchBitmap } from "./encoders.js";
+// The page's wording. `table` holds the titles and colours. `says` gives the classifier's answer
+// for an image.
 import * as words from "./words.js";
 
-export const SIDE = 256; // of the square that holds a picture
+export const SIDE = 256; // the side of the square that holds a picture
 const LINE_HEIGHT = 19;
 const PADDING = 8; // left and right of a stripe's text
 const TOP_PADDING = 5;

@@ -2,10 +2,12 @@
 // `app.js`, is for the page with a server.
 //
 // The page explains an image classifier by editing pictures. An export comes with stored results
-// for its example pictures. A site also has the models, and runs them in the browser on the
-// visitor's own photos. A gallery has the stored results only. Where a site's models cannot run, it
-// works as a gallery and says why.
+// for its example pictures. There are two kinds of export. A gallery has only those stored results.
+// A site also has the models (the classifiers and the networks that edit pictures), and runs them
+// in the browser on the visitor's own photos. If a site's models cannot run, the page works as a
+// gallery and says why.
 
+// `one` finds an element by its selector.
 import { one } from "./dom.js";
 import { mountPage } from "./page.js";
 import { storedSource } from "./stored.js";
@@ -31,7 +33,10 @@ function followColourScheme() {
  */
 export function start(stored) {
   followColourScheme();
+  // The catalogue is the page's configuration. Its `site` describes the models' files, if any.
   const { catalogue } = stored;
+  // The source is what the page calls to classify and edit a picture. Its `local` runs the models,
+  // and is null if this browser cannot do so.
   const source = storedSource(stored);
   const hasModels = Boolean(catalogue.site);
   if (hasModels && !source.local) {

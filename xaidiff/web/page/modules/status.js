@@ -1,6 +1,7 @@
 // Shows what surrounds the page's results:
 // - a status line, with the settings of the result on show and the progress of the work;
-// - the progress of a model's download, where models run in the browser (`LocalModels`);
+// - the progress of a model's download, where the model (the classifier and the networks that edit
+//   its pictures) runs in the browser, through `LocalModels`;
 // - notes, which come with a picture or a result, such as that no face was found;
 // - a notice, which is a passing message that the visitor can dismiss.
 //
@@ -9,9 +10,17 @@
 // `shown` is the one on show. Each has a counterfactual: an edit of the picture that aims to change
 // the classifier's answer. λ (`lam`) runs from 0 (stay close to the picture) to 1 (convince the
 // classifier).
+//
+// The session's `request` has the visitor's settings, and `seen` is the classified picture. Its
+// `source` gives the results: a server (`isApp`), or a static site. `isLive` says that the model
+// can run here, and `isSlow` that the search algorithm waits for the Explain button.
 
+// `one` finds an element by its selector. `make("tag.class", attributes, ...children)` creates an
+// element. `fill(element, values, build)` rebuilds an element's content, but only if `values` have
+// changed.
 import { fill, make, messageOf, one, setText } from "./dom.js";
 import { lamOf } from "./run.js";
+// The page's wording. `caption` lists a result's settings in one line.
 import * as words from "./words.js";
 /** @import { Session } from "./session.js" */
 
@@ -31,7 +40,9 @@ function repeatsLowerLambda({ frame, frames, lam }) {
 /** @param {Session} session */
 function statusText({ shown, run, request, isWorking, isSlow }) {
   const parts = [];
+  // A `choice` above 0 is the number of an alternative edit that the visitor has picked.
   if (shown?.choice) parts.push(`Alternative ${shown.choice}`);
+  // `locked` says that the region which the visitor painted must stay as it is.
   if (shown) parts.push(words.caption(shown.frame.record, request.locked));
   if (isWorking) {
     parts.push(run?.status ?? "Looking…");
@@ -58,7 +69,7 @@ function mountLoading(session, local) {
   local.onLoading = ({ done, total }) => {
     const text = `Loading the model into your browser: ${megabytes(done)} of ${megabytes(total)} MB`;
     setText(one("#xd-loading"), done < total ? text : "");
-    // A new download removes the notice that the last one failed.
+    // A new download removes the notice that the last one failed. `session.tell` sets the notice.
     const isStarting = !done && total;
     if (isStarting && failure && session.notice === failure) session.tell("");
   };

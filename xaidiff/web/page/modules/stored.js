@@ -3,12 +3,17 @@
 // A `Source` (see `types.d.ts`) is all that the page needs to classify a picture and to explain the
 // classifier on it. This one first tries what was stored for the example pictures, in `results.js`:
 // - `looks`, the classifier's answers for each example;
-// - `runs`, the recorded messages of whole explanations, each for one target such as "smiling=yes";
+// - `runs`, the recorded messages of whole explanations, each for one target: the answer that an
+//   edit of the picture should get, such as "smiling=yes";
 // - `paperResults`, the edits by the slow sampler of the paper that xaidiff builds on.
 //
-// Anything else is computed by the models in this browser (`local`), if the export has them and
-// they can run. Downloads are made in the browser too, with the libraries that `encoders` names.
+// Anything else is computed by the models (the classifiers and the networks that edit pictures), if
+// the export has them and they can run. They run in a Web Worker, the worker, which is called
+// through `local`. Downloads are made in the browser too, with the libraries that `encoders` names.
 // The source that asks a server is in `server.js`.
+//
+// A request is the visitor's settings. The catalogue is the page's configuration, and
+// `catalogue.site` lists the models that the export holds.
 
 import { animation } from "./animation.js";
 import { archive } from "./archive.js";
@@ -16,6 +21,8 @@ import { fetchBlob, useEncoders } from "./encoders.js";
 import { figure } from "./figure.js";
 import { localModels } from "./local.js";
 
+// `hold` keeps the labels outside the target as they are, `painted` is a region that limits the
+// edit, and `compare` explains a second classifier too.
 /** @type {(keyof SentRequest)[]} The options that a site lets the visitor change. */
 const OPTIONS = ["seed", "hold", "painted", "compare"];
 
@@ -60,8 +67,8 @@ export function storedSource({ catalogue, looks, runs, paperResults, encoders })
   }
 
   /**
-   * Returns the stored explanation of a request, or undefined. If the model cannot run here, one
-   * with other options is better than none.
+   * Returns the stored explanation of a request, or undefined. If the model cannot run here, an
+   * explanation that was stored with other options is returned instead.
    * @param {SentRequest} request
    */
   function storedRun(request) {
@@ -75,10 +82,14 @@ export function storedSource({ catalogue, looks, runs, paperResults, encoders })
   /** @type {Source["download"]} */
   async function download(request, shown, kind, signal) {
     const model = catalogue.models.find(({ name }) => name === request.model);
+    // `shown` is the displayed result. "figure" is a PNG of all its images, "archive" is a ZIP of
+    // its files, and "animation" is a GIF of ever stronger edits. `locked` says that the painted
+    // region had to stay as it was.
     if (kind === "figure") return figure(shown, request.locked);
     if (kind === "archive") return archive(shown, request.locked, model?.channels ?? 3);
     if (kind === "animation") return animation(shown.frames);
-    // The other kinds, "photo" and "preview", lay the edited crop back onto the whole photo.
+    // The other kinds, "photo" and "preview", paste the edited crop (the counterfactual) back into
+    // the whole photo. `why` says how the edit was made.
     const { record, pictures } = shown.frame;
     const edited = await fetchBlob(pictures.counterfactual.image);
     const why = record.why?.counterfactual;
@@ -119,6 +130,7 @@ export function storedSource({ catalogue, looks, runs, paperResults, encoders })
       const entries = paperResults.filter(isAbout(request));
       return entries.find(({ target }) => `${target}` === `${request.target}`)?.frame ?? null;
     },
+    // Gets the range of each named edit of this face, such as a smile. `draw` draws such edits.
     async limits(request, signal) {
       const { limits } = await compute("limits", { ...request }, signal);
       return limits;

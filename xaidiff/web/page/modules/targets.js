@@ -1,13 +1,15 @@
 // Works out which targets the page can offer for a picture, and says why another is refused.
 //
 // A target is an answer that the visitor wants the classifier to give once the picture is edited.
-// It is written as in a link. If the model's labels are independent yes/no questions (`several` is
-// true), it looks like "smiling=yes". If they are competing classes, it is a class's name. A
-// picture meets a target if the classifier gives that answer already, and then there is nothing to
-// explain.
+// A target is a text, as in the page's URL. `model` describes the classifier. If its labels are
+// independent yes/no questions (`several` is true), a target looks like "smiling=yes". If they are
+// competing classes, a target is a class's name. A picture meets a target if the classifier gives
+// that answer already, and then there is nothing to explain.
 //
 // `probabilities` are the classifier's for the unedited picture, by label.
 
+// The page's wording. `parse` turns texts such as "smiling=yes" into {smiling: true}. `describe`
+// puts such an object into words.
 import * as words from "./words.js";
 
 /**
@@ -27,8 +29,8 @@ export const textOf = (model, values) =>
 
 /**
  * Returns the targets that a picture does not meet, with the default first. Classes go by falling
- * probability. Of yes/no labels, the model's `firstLabel` leads, and then come those nearest to the
- * decision boundary.
+ * probability. Among yes/no labels, `firstLabel` (the page's default label to change) comes first.
+ * The rest follow by rising distance from the decision boundary.
  * @param {ModelEntry} model
  * @param {Probabilities} probabilities
  */

@@ -1,17 +1,21 @@
 // Runs the page's guided tour, which teaches how edited pictures explain a classifier.
 //
-// The steps come from `app/tour.py`. Each is a text with a request: a model, a picture and the
-// answer to edit it toward. Going to a step only changes the page's request, whose field `lesson`
-// names the step, so every step has a link. A step may also have:
-// - a `guess`: a question that comes first, on which of two classifiers cheats. The request's own
-//   `guess` is true until the visitor has answered;
+// The steps come from `app/tour.py`. Each is a text with a request: a classifier, a picture, and
+// the answer that the edited picture should get. Going to a step only changes the page's request,
+// whose field `lesson` names the step, so every step has a link. A step may also have:
+// - a `guess`: a question that comes first, on which of two classifiers cheats by relying on a
+//   spurious cue. The request's own `guess` is true until the visitor has answered;
 // - a `spotlight`: the parts of the page to highlight;
 // - `takes_a_photo`, if the visitor may choose a picture without leaving the step;
 // - `is_aside`, if it lies outside the sequence and has a button of its own.
 //
 // `page.js` calls `mountTour` once. The `Session` holds the page's state, and calls its subscribers
-// whenever that changes.
+// whenever that changes. Its `catalogue` is the page's configuration, `session.change` alters the
+// request, and `session.tell` shows a notice.
 
+// `one` finds an element by its selector. `make("tag.class", attributes, ...children)` creates an
+// element. `fill(element, values, build)` rebuilds an element's content, but only if `values` have
+// changed.
 import { fill, make, messageOf, one, setText } from "./dom.js";
 import { guessCards } from "./guess.js";
 /** @import { Session } from "./session.js" */
@@ -24,7 +28,8 @@ const REPLIES = {
 };
 
 /**
- * Shows the photos that a guess is about, with both classifiers' answers, while it is open.
+ * Until the visitor has guessed, shows the sample photos (`examples`) that the guess is about, with
+ * both classifiers' answers.
  * @param {Session} session
  */
 function mountGuess(session) {
@@ -73,6 +78,7 @@ export function mountTour(session) {
    */
   function goTo(step, guess = Boolean(step.guess)) {
     const request = { ...session.defaults, ...step.request, lesson: step.name, guess };
+    // `keepsTarget` stops the session from replacing the answer that the step asks for.
     session.change(request, { keepsTarget: true });
     // The button that was pressed may be gone now. A screen reader goes on with the new title.
     title.focus({ preventScroll: true });
@@ -121,6 +127,8 @@ export function mountTour(session) {
     const guess = request.guess ? step?.guess : null;
     const page = one("#xd-page");
     panel.hidden = !step;
+    // By these classes, the style sheet hides parts of the page during a step, during its question,
+    // and while the answer to the question is revealed.
     page.classList.toggle("xd-touring", Boolean(step && !step.takes_a_photo));
     page.classList.toggle("xd-guessing", Boolean(guess));
     page.classList.toggle("xd-revealing", Boolean(step?.guess && !guess));

@@ -4,16 +4,22 @@
 // A counterfactual is an edit of the picture that aims at the target: the answer that the visitor
 // wants from the classifier. It is computed at each λ. λ (`lam`) runs from 0 (stay close to the
 // picture) to 1 (convince the classifier). The section shows them all, as a strip of pictures and
-// as a plot. A click on a picture or a point moves the page to that λ. Slow methods compute one λ
-// at a time, so they have no such section.
+// as a plot. A click on a picture or a point moves the page to that λ. The slow search algorithms
+// (`isSlow`) compute one λ at a time, so the section is hidden for them.
 //
 // `page.js` calls `mountTradeOff` once. The `Session` holds the page's state, and calls its
-// subscribers whenever that changes. A `Frame` is the result for one λ. Its validity is the
-// probability of the target, and its stripe's colour says whether the classifier gives that answer.
+// subscribers whenever that changes. Its `run` collects the results as they arrive, and `shown` is
+// the displayed one. A `Frame` is the result for one λ, with measurements in `record` and URLs in
+// `pictures`. Validity is the probability of the target. Each picture has a stripe, whose colour
+// says which answer the classifier gives (`labelled_as`): the original one, the target, or neither.
 
+// `one` finds an element by its selector. `make("tag.class", attributes, ...children)` creates an
+// element. `fill(element, values, build)` rebuilds an element's content, but only if `values` have
+// changed.
 import { fill, make, one } from "./dom.js";
 import { plot } from "./plot.js";
 import { lamOf } from "./run.js";
+// The page's wording. `table` holds the titles and colours.
 import * as words from "./words.js";
 /** @import { Session } from "./session.js" */
 
@@ -37,6 +43,7 @@ function buttonContent(lam, frame) {
  */
 export function mountTradeOff(session) {
   const section = one("#xd-sweep");
+  // The values of λ, from the page's configuration.
   const { lams } = session.catalogue;
   // Every λ has its place from the start, so the strip does not jump while results arrive.
   const buttons = lams.map((lam) => make("button", { type: "button", "data-lam": lam }));
@@ -49,6 +56,7 @@ export function mountTradeOff(session) {
   session.subscribe(() => {
     const { shown, run } = session;
     const frames = shown?.frames ?? [];
+    // Other edits that get the target too. Only the plot shows them.
     const alternatives = run?.alternatives ?? [];
     section.hidden = session.isSlow;
     lams.forEach((lam, index) => {

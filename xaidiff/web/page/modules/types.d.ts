@@ -5,13 +5,18 @@
 // the answers that the visitor wants. The visitor's choices form a `PageRequest`. A `Source`
 // answers it with a stream of `RunMessage`s, which hold a `Frame`, one result, for each λ. λ
 // (`lam`) runs from 0 (stay close to the picture) to 1 (convince the classifier). The `Catalogue`
-// describes what is on offer. A feature is a named edit of a face, such as a smile, and a style is
-// a number that picks among its looks.
+// describes what is on offer. A feature is a named edit of a face, such as a smile. A style is the
+// number of the variant in which things such as eyeglasses or a beard are drawn.
+//
+// The page runs either in the app, which has a Python server, or as a static site. A static site
+// has stored results, and may run the models in a Web Worker, called the worker. A model is a
+// classifier with the networks that edit its pictures. Its companion is a second classifier to
+// compare it with.
 
 /** A visitor's picture. The file stays in the page, so it outlives a connection and a server. */
 interface Upload {
   file?: File;
-  /** Where the source keeps it, and until when that can be relied on. */
+  /** Where the source keeps the file, and the time after which it must be uploaded again. */
   path?: string;
   freshUntil?: number;
   /** Whether it is a digit that was drawn on the page. */
@@ -25,13 +30,15 @@ interface PageRequest {
   example: string;
   /** Whether the model may find and align a face or a digit. */
   align: boolean;
-  /** Which face of the photo to use, from 1 for the largest. 0 leaves the choice open. */
+  /** Which face of the photo to use, from 1 for the largest. With 0, xaidiff picks the face. */
   face: number;
   /** Each is a class's name, or a text such as "smiling=yes". */
   target: string[];
   lam: number;
   seed: number;
+  /** The algorithm that searches for the edit. */
   method: string;
+  /** How the distance from the original is measured: "l1" or "l2". */
   distance: string;
   /** Whether the labels outside the target should stay as they are. */
   hold: boolean;
@@ -41,25 +48,30 @@ interface PageRequest {
   compare: boolean;
   /** A region that the visitor painted, as a data URL. */
   painted: string;
-  /** Which edit is on show: 0 for the main one, and from 1 for its alternatives. */
+  /** Which edit to display: 0 is the main one, and n is the nth other edit that gets the target. */
   choice: number;
   /** Whether the painted region must stay. Otherwise it is the only part that may change. */
   locked: boolean;
   upload: Upload | null;
-  /** The name of the guided tour's step, and whether that step's question is still open. */
+  /** The name of the guided tour's present step, or "" outside the tour. */
   lesson: string;
+  /** Whether the visitor has yet to answer that step's quiz. */
   guess: boolean;
 }
 
-/** A request as a source gets it. `photo` is the upload's path, and `beside` the second model. */
+/**
+ * A request as a source gets it. `photo` is the upload's path, and `beside` is the companion's
+ * name.
+ */
 interface SentRequest extends Omit<PageRequest, "upload"> {
   photo: string;
   beside: string | null;
 }
 
 /**
- * A classified picture. `photo` is the address of the whole, `image` that of the classifier's
- * input, whose width and height are `size`, and `faces` has a thumbnail of each face.
+ * A classified picture. `photo` is the URL of the whole picture. `image` is the URL of the
+ * classifier's input, whose width and height are `size`. `faces` has a thumbnail of each face.
+ * `isPhoto` says that the input was cut from a photo, into which an edit can be pasted back.
  */
 interface Seen {
   photo: string;
@@ -71,15 +83,21 @@ interface Seen {
   notes: string[];
 }
 
-/** One message of a running explanation. `run.js` says what each part is. */
+/** One message of a running explanation. It may hold any of these fields. */
 interface RunMessage {
+  /** The name under which the server keeps the results, for downloads. */
   token?: string;
+  /** The progress in words. `fraction` is the progress from 0 to 1. */
   status?: string;
   fraction?: number;
+  /** The URLs of previews of the images that are still being computed. */
   forming?: Partial<Record<Kind, string>>;
   frame?: Frame;
+  /** A different edit that gets the same target. */
   alternative?: Frame;
+  /** The companion's result. */
   comparison?: Frame;
+  /** The URLs of saliency maps, such as Grad-CAM. */
   maps?: Record<string, string>;
   error?: string;
   done?: boolean;
@@ -99,11 +117,11 @@ interface ModelEntry {
   learned: string[];
   /** Whether the labels are independent yes/no questions, and not competing classes. */
   several: boolean;
-  /** The label of the default target, if the model has it. */
+  /** The label that the page first offers to change. It is ignored if it is not in `labels`. */
   firstLabel: string;
   /** Whether the model is explained by features by default. */
   hasFeatures: boolean;
-  /** The name, the title and the labels of a second classifier, to compare with this one. */
+  /** The companion's name. `beside` is the companion's title, and `shared` lists its labels. */
   companion: string | null;
   beside: string | null;
   shared: string[] | null;
@@ -115,9 +133,13 @@ interface Step {
   title: string;
   text: string;
   request: Partial<PageRequest> & Pick<PageRequest, "model" | "example" | "target">;
+  /** The parts of the page to highlight. */
   spotlight: string[];
+  /** A quiz that comes first: which of two classifiers relies on a spurious cue? */
   guess: { title: string; text: string; examples: string[] } | null;
+  /** Whether the visitor may choose a picture without leaving the step. */
   takes_a_photo: boolean;
+  /** Whether the step lies outside the tour's sequence, and has a button of its own. */
   is_aside: boolean;
 }
 
@@ -129,15 +151,16 @@ interface Catalogue {
   features: Record<string, { less: string; more: string; lowest: number; highest: number }>;
   /** How many styles there are. */
   styles: number;
+  /** The algorithms that start only when the visitor presses a button. */
   slowMethods: string[];
   words: WordTable;
   lams: number[];
   /** The largest upload. */
   megabytes: number;
   defaults: Omit<PageRequest, "upload" | "lesson" | "guess">;
-  /** What the worker is told, if there are models for the browser. */
+  /** The description of the models' files for the worker, or null if none runs in a browser. */
   site: { models: Record<string, unknown> } | null;
-  /** Whether the server has the tab "Your model". */
+  /** Whether the server has the tab "Your model", where users load their own classifier. */
   workshop?: boolean;
 }
 
@@ -146,7 +169,7 @@ interface Shown {
   frame: Frame;
   /** The results for all values of λ so far, by rising λ. */
   frames: Frame[];
-  /** The alternatives at this λ, unless one of them is on show. */
+  /** The other edits at this λ that get the target. It is empty if one of them is on show. */
   others: Frame[];
   lam: number;
   choice: number;
@@ -165,7 +188,7 @@ interface Drawing {
 /** Each feature's lowest and highest amount on one face. */
 type Limits = Record<string, [number, number]>;
 
-/** The models that run in this browser's Web Worker: see `local.js`. */
+/** The models that run in the worker. `action` names the worker's function: see `local.js`. */
 interface LocalModels {
   call(
     action: string,
@@ -179,7 +202,7 @@ interface LocalModels {
 /** Where the answers come from: the app (`server.js`), or a static site (`stored.js`). */
 interface Source {
   isApp: boolean;
-  /** Whether the page is inside another site's page, whose address it must leave alone. */
+  /** Whether the page is inside another site's page, whose URL it must leave alone. */
   isEmbedded: boolean;
   local: LocalModels | null;
   /** The kinds of file that `download` can make. */
@@ -189,6 +212,7 @@ interface Source {
   canRun(model: string): boolean;
   hasExample(model: string, example: string): boolean;
   hasUpload(path: string): boolean;
+  /** The targets for which the request's picture has a stored result. */
   storedTargets(request: PageRequest): string[];
   /** Stores a file, and resolves to its path. */
   upload(file: File, signal: AbortSignal): Promise<string>;
@@ -208,7 +232,7 @@ interface Source {
     drawn: { edits: Amounts[]; style: number; isQuick: boolean },
     signal: AbortSignal,
   ): Promise<Drawing>;
-  /** Resolves to a file or its address. A "preview" is two addresses: before and after. */
+  /** Resolves to a file or its URL. A "preview" is two URLs: before and after. */
   download(
     request: SentRequest,
     shown: Shown,
@@ -220,10 +244,12 @@ interface Source {
 /** The content of a static site's `results.js`: see `stored.js`. */
 interface Stored {
   catalogue: Catalogue;
+  /** The classifier's answers for each example picture. */
   looks: { model: string; example: string; answer: Seen }[];
+  /** The recorded messages of whole explanations. */
   runs: (SentRequest & { messages: RunMessage[] })[];
   paperResults: { model: string; example: string; target: string[]; frame: Frame }[];
-  /** The script that defines each encoder's global, if the site has them. */
+  /** The URLs of the libraries that write ZIP, PNG and GIF files, by the name of their global. */
   encoders: Record<string, string> | null;
 }
 
@@ -233,5 +259,6 @@ declare const xdSources: Record<string, string>;
 interface Window {
   xdImport: (name: string) => Promise<unknown>;
   gradio_config?: { root: string };
+  /** Whether the app runs on ZeroGPU, the shared GPUs of Hugging Face Spaces. */
   supports_zerogpu_headers?: boolean;
 }

@@ -4,10 +4,11 @@
 // the CSS variable `--wipe`, at which the style sheet cuts off the upper picture. So "before" is
 // seen to the left of the handle, and "after" to its right.
 
+// `make("tag.class", attributes, ...children)` creates an element.
 import { make } from "./dom.js";
 
 /**
- * Returns the slider for two pictures' addresses, with its handle in the middle.
+ * Returns the slider for two pictures' URLs, with its handle in the middle.
  * @param {string} before
  * @param {string} after
  */

@@ -1,6 +1,6 @@
 // Puts xaidiff's results into words. The texts are templates in `utils/words.json`, which Python
-// reads too, so both say the same. The page and its Web Worker each call `use` with that table
-// first.
+// reads too, so Python and the page use the same wording. The page, and the Web Worker that runs
+// the networks in the browser, must each call `use` with that table first.
 //
 // xaidiff explains a classifier by editing a picture toward a target: the answers that the user
 // wants, as a map from label to true or false. With `multilabel`, labels are independent yes/no
@@ -63,7 +63,7 @@ export function percent(p) {
 export const signed = (value, digits) => `${value < 0 ? "" : "+"}${value.toFixed(digits)}`;
 
 /**
- * Reads targets as a link writes them: "smiling=yes", or a class's name.
+ * Parses targets in the form that the page's URL has: "smiling=yes", or a class's name.
  * @param {string[]} values
  * @param {string[]} labels
  * @returns {Target}
@@ -113,9 +113,10 @@ export const says = ({ multilabel, settings }, { probabilities }) =>
   multilabel ? answers(Object.keys(settings.target), probabilities) : topClass(probabilities);
 
 /**
- * Returns a verdict of this kind, with its reason as a sentence.
+ * Returns a verdict, with its reason as a sentence. `kind` names the outcome, such as "genuine" or
+ * "fragile". `values.survived` is the number of checks that the answer survived.
  * @param {string} kind
- * @param {string} why The key of the reason that applies, in this verdict's entry.
+ * @param {string} why Which of this verdict's sentences in the table to use.
  * @param {{survived?: number} & Record<string, unknown>} values
  * @returns {Verdict}
  */
@@ -142,7 +143,8 @@ export function remarks(record, kind) {
 }
 
 /**
- * Lists the named edits of a face, each with its amount and the log-odds that it contributed.
+ * Lists the named edits of a face, such as a smile, each with its amount and the log-odds that it
+ * contributed.
  * @param {FeatureChange[]} changes
  */
 export function earnings(changes) {
@@ -153,7 +155,8 @@ export function earnings(changes) {
 }
 
 /**
- * Returns closeness, validity and fidelity, and then the checks if the example had any.
+ * Returns closeness, validity and fidelity, formatted for display. If the checks were run, the
+ * number that the answer survived comes last.
  * @param {ResultRecord} record
  * @param {Example} example
  * @returns {Measure[]}
@@ -165,6 +168,7 @@ export function measures({ settings }, { closeness, validity, fidelity, fidelity
 
   /** @param {string} name @param {string} value @param {string} unitKey */
   function measure(name, value, unitKey) {
+    // `gloss` says in a few words what the metric measures, and `hint` is a tooltip.
     const { title, gloss, hint } = table.metrics[name];
     const text = table.metrics[name][unitKey];
     return { name, title, gloss, hint, value, unit: fillTemplate(text, { labels, rise }) };
@@ -184,7 +188,9 @@ export function measures({ settings }, { closeness, validity, fidelity, fidelity
 }
 
 /**
- * Returns one line with the settings that gave a result.
+ * Returns one line with the settings that gave a result. `method` is the search algorithm.
+ * `hold_others` says that the labels outside the target should stay as they are. `mask` is set if
+ * the user painted a region to limit the edit.
  * @param {ResultRecord} record
  * @param {boolean} locked Whether the painted region is the one that may not change.
  */
@@ -192,7 +198,8 @@ export function caption({ settings, multilabel, original, why, mask }, locked) {
   const { target, lam, seed, method, steps, distance, hold_others } = settings;
   const labelCount = Object.keys(original.probabilities).length;
   const hasOtherLabels = multilabel && labelCount > Object.keys(target).length;
-  // Only a diffusion has steps. Named edits of a face, and the editor network, have none.
+  // Only diffusion has denoising steps. Named edits of a face ("features") have none, and neither
+  // has the "editor", a network that edits a picture in one pass.
   const isDiffusion = !["features", "editor", undefined].includes(why?.counterfactual?.found_by);
   const parts = [
     `Target: ${describe(target, multilabel)}`,
