@@ -23,20 +23,36 @@ experiments](paper.md) explains the set-up, and discusses the claims that fail.
 `python -m scripts.make_paper_tables` writes this page from the output of `xaidiff reproduce`.
 
 Each experiment edits a few images so that a classifier gives them the target label in its title.
-A cell is the mean over those images, with the standard deviation in brackets.
+The images are faces, except in the first experiment (drawn scenes of three balls) and the last
+(handwritten digits). In a title, "pictures" lists the paper's tables that show the edited images.
+"Another generation" repeats an experiment with another random seed, and "all three" means
+eyeglasses, smiling and blond at once.
+
+A cell is the mean over the images, with the standard deviation in brackets. A dash means that the
+paper gives no figure.
 
 - **The columns** are the kinds of image. The *counterfactual* is a realistic edit that gets the
   target label. The *affirmative* edits that until the original label returns. The *adversarial*
   example gets the target label from faint noise. *Without closeness* is a counterfactual that need
-  not stay near the original, and *without validity* one with no push toward the target. "The
-  photo" means that the method then changes nothing.
-- **Closeness** is the mean absolute difference between two images, in units of 16 grey levels. In
-  the failed claims it is in single grey levels. **Validity** is the classifier's probability of
-  the label that the image aims at. **Fidelity** is a diffusion model's negative evidence lower
-  bound, in bits per dimension. Lower is more realistic.
-- **The sources** are the paper's published figure, and xaidiff's methods: *paper* is the paper's
-  own diffusion sampler, *editor* a trained one-pass network, *features* named edits of a face, and
-  *diffusion* a short guided diffusion from the photo. λ weighs the label against closeness.
+  not stay near the original, and *without validity* one that is not steered toward the target.
+  A cell that says "the photo" means that the method then returns the original unchanged.
+- **Closeness** is the mean absolute difference between two images, in units of 16 grey levels.
+  (A grey level is one step of a pixel value from 0 to 255.) **Validity** is the classifier's
+  probability of the label that the image aims at, and an image that gets that label is *valid*.
+  **Fidelity** is a diffusion model's negative evidence lower bound, in bits per dimension. Lower
+  is more realistic.
+- **The sources** are *published*, the figure printed in the paper, and our runs of four methods.
+  *paper* is our implementation of the paper's diffusion sampler, which starts from pure noise.
+  *editor* is a network that was trained to draw the edit in one pass. *features* warps and
+  recolours a face, for example to add a smile. *diffusion* is a short, steered diffusion that
+  starts from the photo. The setting λ runs from 0 (stay close) to 1 (convince the classifier).
+- **The claims** under each table are those of the paper's seven conclusions that the experiment
+  can test. Counterfactuals are valid, and so are affirmatives. The affirmative is nearer to the
+  counterfactual than to the original. Adversarial examples are closer to the original than
+  counterfactuals are, and they are less realistic. Without closeness, an image moves far away.
+  Without validity, it keeps its label.
+- **A failed claim** gives its figures in brackets. "3 of 4" counts the valid images. "A against B"
+  gives two mean distances in single grey levels, of which A should have been the smaller.
 """
 
 
