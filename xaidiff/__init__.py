@@ -1,6 +1,7 @@
 """Explain an image classifier by example: show the nearest picture that changes its answer.
 
-For a photo and a target such as "smiling: yes", an `Explainer` makes three images:
+The user gives a photo and a *target*: the labels that an edit of the photo should get, such as
+"smiling: yes". An `Explainer` then makes three images:
 
 - a *counterfactual* is close to the photo, gets the target label, and is realistic;
 - an *affirmative* is close to the counterfactual, gets the original label again, and is realistic;
@@ -8,6 +9,8 @@ For a photo and a target such as "smiling: yes", an `Explainer` makes three imag
 
 The public interface is the names in `__all__`, the types in `xaidiff.extend`, and
 `xaidiff.cli.main`. Everything else may change between releases.
+
+In the example, `load()` opens the face classifier that ships with xaidiff, in an `Explainer`.
 
 Example:
     >>> import xaidiff
@@ -55,21 +58,33 @@ __all__ = [
 ]
 
 # These names are imported on first use, because their modules load torch. That keeps `--help`
-# quick, and lets a Hugging Face Space import `spaces` before torch, as that package requires.
+# quick, and lets an app on Hugging Face Spaces import `spaces` (the package that lends it a GPU)
+# before torch, as that package requires.
 _MODULE_OF = {
+    # the names of the edits that `edit_face` can draw, such as "smile"
     "FACE_FEATURES": "xaidiff.faces.features",
+    # one such edit, with its amount
     "Change": "xaidiff.results",
+    # the wrapper around a user's network
     "Classifier": "xaidiff.classifier",
+    # one image of an explanation, with its measurements
     "Example": "xaidiff.results",
     "Explainer": "xaidiff.explainer",
+    # what a progress callback receives
     "Progress": "xaidiff.results",
+    # one whole explanation
     "Result": "xaidiff.results",
+    # whether an image's new label survives small perturbations
     "Verdict": "xaidiff.results",
+    # finds what a classifier relies on in a folder of images
     "audit": "xaidiff.auditing.public",
     "edit_face": "xaidiff.edit",
     "load": "xaidiff.explainer",
+    # opens a prior: a diffusion model of the images, which says what is realistic
     "load_prior": "xaidiff.models.bundle",
+    # fine-tunes a copy of a classifier to ignore unwanted cues that an audit has found
     "repair": "xaidiff.repairing.public",
+    # draws a synthetic test scene of three balls
     "sportballs": "xaidiff.data.sportballs",
 }
 

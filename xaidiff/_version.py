@@ -1,3 +1,3 @@
-"""The release's number. The build reads it from here, and stored files record it."""
+"""The version of xaidiff. The package build reads it here, and saved files record it."""
 
 __version__ = "0.9.0"

@@ -11,8 +11,8 @@ Users' models differ in what they take (size, channel order, normalisation) and 
 Images are float tensors of shape (images, channels, height, width), with black at -1 and white at
 1. The labels are either competing classes or, for a *multilabel* model, independent yes/no
 decisions. A *bundle* is the folder in which xaidiff stores a classifier with the networks that
-explain it. One of those is the *prior*, an unconditional diffusion model of the images.
-`xaidiff.loaders` does the work of reading users' files and hub models.
+edit its images. `xaidiff.loaders` does the work of reading users' files and Hugging Face Hub
+models. An *extra* is an optional set of dependencies, as in `pip install "xaidiff[hub]"`.
 """
 
 import copy
@@ -62,7 +62,8 @@ class ClassifierConfig:
 
     # How many random test images follow the black one and the white one.
     random_probes: int = 4
-    # The side, in cells, of the coarsest random test image. Each further one has twice as many.
+    # A random test image is a small grid of noise, enlarged. This is the side of the first grid,
+    # and each further grid has twice the side of the one before.
     coarsest_probe_side: int = 3
     # Scores that differ by less than this, relatively and absolutely, differ only by rounding.
     score_tolerance: float = 1e-3
@@ -76,7 +77,8 @@ CLASSIFIER_CONFIG = ClassifierConfig()
 def probe_images(channels: int, size: tuple[int, int]) -> Tensor:
     """Return fixed test images: black, white, and random patterns from coarse to fine.
 
-    Stored files identify a classifier by its answers on these images, so they must not change.
+    Networks that xaidiff trains for a classifier are saved with its answers on these images, to
+    recognise that classifier later. So the images must not change.
     """
     generator = torch.Generator().manual_seed(0)
     grids = [torch.full((1, channels, 1, 1), level) for level in (-1.0, 1.0)]
@@ -94,7 +96,7 @@ def scores_agree(first: Tensor, second: Tensor) -> bool:
 
 
 def _parse_resize(resize: int | Sequence[int] | None) -> int | tuple[int, int] | None:
-    """Validate `resize`. One number stays one, since it stands for the shorter side alone."""
+    """Validate `resize`. A single number is not made a pair, since it means the shorter side."""
     if resize is None:
         return None
     sides = parse_size(resize, "resize")
@@ -102,7 +104,10 @@ def _parse_resize(resize: int | Sequence[int] | None) -> int | tuple[int, int] |
 
 
 def _framing_kind(align: bool | str) -> str:
-    """Return the `Framing.kind` for an `align` argument. A stored classifier names it directly."""
+    """Return how photos are fitted to the input: by "face", by "digit", or by plain "resize".
+
+    Users pass True or False. The arguments of a saved classifier hold one of the three words.
+    """
     if isinstance(align, str):
         return align
     return "face" if align else "resize"
@@ -135,15 +140,17 @@ class Classifier:
             to a (height, width). It implies `crop`.
         interpolation: The filter that resizes a photo: "bilinear", "bicubic", "lanczos" or
             "nearest", as in Pillow.
-        floor: Only xaidiff's loaders pass this. Whether the crop halves an odd margin by rounding
-            down, as transformers does, and not to the nearest pixel.
+        floor: Only xaidiff's loaders pass this. It matters if the centre crop removes an odd number
+            of pixels. True rounds the crop's offset down, as the library transformers does, and
+            False rounds it to the nearest pixel.
         bgr: Whether blue is the first channel, as in OpenCV. `mean` and `std` are then in that
             order too.
         outputs: "logits" or "probabilities". It is needed only where xaidiff cannot tell which.
         output: Only xaidiff's loaders pass this. The name or position of the scores among the
             network's outputs.
-        alone: Only xaidiff's loaders pass this. Whether the network must get one image at a time.
-            If it is given, the network is not tried on the fixed patterns.
+        alone: Only xaidiff's loaders pass this. Whether the network must get one image at a time,
+            because an image's scores would depend on the rest of its batch. If `alone` is given,
+            the network is not tried on the fixed patterns.
         header: Only xaidiff's loaders pass this. The metadata of the checkpoint that the network
             came from, which says how to build it again.
         card: Only xaidiff's loaders pass this. The text of the model card, which carries the
@@ -215,6 +222,7 @@ class Classifier:
         self.header = header or {}
         self.card = card
         # `xaidiff train` records in the header how many images the network was trained on.
+        # So `trained_here` means that xaidiff itself has trained the network.
         self.trained_here = "images" in self.header or bool(self.header.get("trained_here"))
         resize = _parse_resize(resize)
         self.framing = Framing(
@@ -224,8 +232,8 @@ class Classifier:
             resize=resize,
             interpolation=interpolation,
             floor=floor,
-            # Our own networks have only seen photos with their transparency and colour profile
-            # applied. Other people's get the stored pixel values, as Pillow gives them.
+            # `as_stored` ignores a photo's transparency and colour profile, as Pillow does. That
+            # suits other people's networks. Those that xaidiff trained saw both applied.
             as_stored=not self.trained_here,
         )
 
@@ -275,8 +283,8 @@ class Classifier:
         """Load a TorchScript, `torch.export` (.pt2) or ONNX file.
 
         Opening such a file can run code, so open only files that you trust. ONNX needs the `onnx`
-        extra, and has no gradient. For images other than faces, call `Explainer.fit` before you
-        explain the classifier.
+        extra, and has no gradient. For images other than faces, first call `Explainer.fit`, which
+        trains a network to edit your images for this classifier.
 
         Args:
             path: The model's file.
@@ -304,8 +312,9 @@ class Classifier:
     ) -> "Classifier":
         """Wrap a model with no gradient, such as an ONNX, scikit-learn or quantised one.
 
-        For images other than faces, call `Explainer.fit` before you explain it. It gets no
-        adversarial example, since that needs a gradient.
+        For images other than faces, first call `Explainer.fit`, which trains a network to edit your
+        images for this classifier. Its explanations have no adversarial example, since an
+        adversarial attack needs a gradient.
 
         Args:
             function: A function that maps a uint8 array of shape (images, height, width, channels)
@@ -365,8 +374,9 @@ class Classifier:
     def guiding_log_odds(self, x: Tensor) -> Tensor:
         """Return `log_odds` from the faster `folded_network`, for a search's inner loop.
 
-        The last digits can differ from those of `log_odds`, so no reported figure comes from
-        here. A score or a gradient that is not finite is replaced, and raises no error.
+        The search for an edited image with another label is guided by these log-odds. Their last
+        digits can differ from those of `log_odds`, so no reported figure comes from here. A score
+        or a gradient that is not finite is replaced, and raises no error.
 
         Args:
             x: Images, as for `log_odds`.
@@ -383,7 +393,7 @@ class Classifier:
         """
         if x.requires_grad:
             # A gradient that is not finite says nothing, and would spread, so it becomes 0. The
-            # hook goes on a view, which leaves the caller's tensor without one.
+            # hook is put on a view, so that the caller's own tensor gets no hook.
             x = x.view_as(x)
             x.register_hook(lambda gradient: gradient.nan_to_num(nan=0, posinf=0, neginf=0))
         return self._to_log_odds(self.outputs(x, self.folded_network))
@@ -500,6 +510,7 @@ class Classifier:
         scores = scores[scores.isfinite().all(1)]
         if not len(scores):
             raise InputError(self._not_finite_message())
+        # `lowest_probability` is just under 0, to allow for rounding.
         could_be_probabilities = scores.min() > SCORE_READING.lowest_probability
         final_layers = self._final_layers(images[-1:]) if could_be_probabilities else set()
         score_format = infer_score_format(scores, final_layers, outputs, multilabel)
@@ -509,7 +520,10 @@ class Classifier:
 
     @torch.enable_grad()
     def _final_layers(self, x: Tensor) -> set[str]:
-        """Return the kinds of layer that produce the scores, such as {"softmax"}, if they show."""
+        """Return the kinds of layer that produce the scores, such as {"softmax"}.
+
+        They are read from the ONNX graph or from autograd's graph. Without one, the set is empty.
+        """
         if isinstance(self.network, OnnxNetwork):
             return self.network.final_layers(str(self.output))
         try:
@@ -547,7 +561,8 @@ class Classifier:
     def with_alignment(self, align: bool | None) -> "Classifier":
         """Return a copy that aligns photos if `align` is True, and only resizes them if False.
 
-        True aligns faces, unless the classifier aligns digits already. None changes nothing.
+        True crops each photo to its face. But a classifier of handwritten digits keeps centring the
+        digit as MNIST does. None changes nothing.
         """
         result = copy.copy(self)
         result.framing = replace(self.framing, kind=self.framing.kind_for(align))

@@ -1,8 +1,10 @@
 """`Settings`: the choices that a user makes for one explanation.
 
-The library, the commands and the app all build one, so that bad values get the same message
-everywhere. A result keeps its settings, which lets it be repeated. Numbers that users do not choose
-are not here: each lies in a config dataclass beside the code that it tunes.
+An explanation edits a photo until an image classifier gives it other labels. The Python library,
+the command line and the web app all build a `Settings` for it, so that bad values get the same
+message everywhere. A `Result` (a finished explanation) keeps its settings, so that it can be
+repeated. Numbers that users do not choose are not here: each lies in a config dataclass beside the
+code that it tunes.
 """
 
 from dataclasses import dataclass
@@ -23,10 +25,13 @@ class Settings:
         target: The labels that the edited image should get (True) or lose (False).
         lam: The weight λ, from 0 (stay close to the photo) to 1 (convince the classifier).
         seed: The seed of all randomness.
-        method: The name of the way in which the edit is found. "fast" picks a suitable one.
-        steps: The number of diffusion steps. None leaves it to the model.
-        hold_others: Whether the labels outside the target must stay as they are. None leaves it
-            to the method.
+        method: The algorithm that finds the edit, as a key of the table `METHODS`. "fast" picks one
+            that suits the classifier and the photo.
+        steps: The number of denoising steps, if the method runs a diffusion model. None takes the
+            default that is stored with that diffusion model.
+        hold_others: For a classifier with several independent yes/no labels, whether its answers
+            for the labels outside the target must stay as they are. None takes the method's
+            default.
         distance: How closeness to the photo is measured: "l1" or "l2".
 
     Raises:

@@ -2,8 +2,11 @@
 
 xaidiff explains a face classifier by searching among *face features*: changes such as a smile or a
 beard, which `xaidiff.faces` draws by warping and recolouring the photo. This function offers that
-renderer on its own, with no classifier and no search. With an explanation's amounts and style, it
-draws that explanation's edit again.
+renderer on its own, with no classifier and no search.
+
+An edit is an *amount* (a signed strength) for each feature, and a *style*: a number that chooses a
+variant of what is drawn, such as the frames of eyeglasses. An explanation reports both. Given those
+amounts, and that style as the seed, this function draws the explanation's edit again.
 """
 
 from collections.abc import Mapping
@@ -20,7 +23,8 @@ from xaidiff.images.framing import Framing, frame
 from xaidiff.images.loading import ImageLike, load_image
 from xaidiff.pipeline.placement import plain_torch
 
-# How a photo is cropped to an aligned face. Only the crop's position in the photo is used here.
+# The preprocessing that finds a face and cuts out an upright square of 128 pixels around it.
+# `frame` applies it. Only the square's position in the photo is used here.
 _FACE_FRAMING = Framing((128, 128), "face")
 _RGB_CHANNELS = 3
 
@@ -48,13 +52,15 @@ def edit_face(
         >>> xaidiff.edit_face("me.jpg", {"smile": 1.0, "eyeglasses": 1}).save("edited.png")
     """
     amounts = check_amounts(changes)
-    seed = Settings({}, seed=seed).seed  # checked as the seed of an explanation is
+    # `Settings` holds an explanation's options. It is built only to validate the seed.
+    seed = Settings({}, seed=seed).seed
     edit = Edit.from_amounts(amounts, style=seed % STYLE_COUNT)
     with plain_torch(torch.device("cpu")):  # undoes the caller's autocast or inference mode
         photo = load_image(image, "white")  # transparent pixels become white
+        # The face's square in the photo, or None if no face was detected.
         region = find_input_face(frame(photo, _FACE_FRAMING, _RGB_CHANNELS, align=True, face=face))
         if region is not None:
             renderer = FaceRenderer.from_photo(photo, region)
-            if renderer.has_mesh:  # the landmark network agrees that this is a face
+            if renderer.has_mesh:  # a second network, which finds landmarks, sees the face too
                 return draw_on_photo(photo, region, renderer, edit)
         raise InputError("No face was found in this picture.")

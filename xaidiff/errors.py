@@ -1,8 +1,9 @@
 """The two ways in which xaidiff reports a problem.
 
-An `InputError` stops the work. The commands and the app show its message as it is, with no
+An `InputError` stops the work. The command line and the web app show its message as it is, with no
 traceback. A `Finding` is the outcome of a check that may pass or fail, such as whether a
-classifier's gradient reaches the image. `xaidiff check` prints a list of those.
+classifier's gradient reaches the image. The command `xaidiff check` tests whether a user's
+classifier is set up correctly, and prints a list of findings.
 """
 
 from dataclasses import dataclass
@@ -28,7 +29,7 @@ Status = Literal["ok", "note", "warn", "FAIL"]
 
 @dataclass(frozen=True)
 class Finding:
-    """The outcome of one check of a classifier, or of the diffusion model used with it."""
+    """The outcome of one check of a classifier, or of the diffusion model that edits its images."""
 
     name: str  # what was checked
     status: Status

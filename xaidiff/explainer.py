@@ -1,12 +1,20 @@
 """`Explainer`, the library's main class, and `load`, which opens a saved one.
 
+An explainer explains a classifier's decision with a *counterfactual*: a realistic edit of the photo
+that gets the *target*, which is the set of labels that the user asks for. A *method* is an
+algorithm that finds such an edit. An `Example` is one image with its measurements, and its *kind*
+is its role, such as "original" or "counterfactual". The weight λ (`lam`) runs from 0 (stay close to
+the photo) to 1 (convince the classifier).
+
 An explainer holds a *bundle*: a classifier, and the networks that explain it. Those are a *prior*
 (a diffusion model of the images, which says what is realistic) and perhaps an *editor* (a network
 that `fit` trains to edit an image toward a label in one pass). Faces can also be changed by named
-*features*, such as a smile, which need no training.
+*features*, such as a smile, which are drawn by warping and recolouring and need no training.
+`Models` is a bundle's networks on one device. A `Placement` runs a function on those `Models`, and
+repeats the work on the CPU if an automatically chosen GPU fails.
 
-The class has two groups of methods. The first is for users, and takes photos. The second is for the
-app, the commands, the audit and the evaluation. It takes a `Framed` (a photo that is already
+The class has two groups of members. The first group is for users, and takes photos. The second
+group is for xaidiff's own web app and commands. It takes a `Framed` (a photo that is already
 cropped and resized for the classifier), or a tensor on the CPU and on the -1..1 scale. The work
 itself is done in `xaidiff.pipeline`.
 """
@@ -68,14 +76,14 @@ class Explainer:
     """Explains a classifier's decisions by finding nearby images that get another label.
 
     Args:
-        classifier: The model to explain.
+        classifier: The classifier to explain.
         prior: A diffusion model of the images, from `load_prior`. Photos of faces need none. For
             other images, `fit` trains one.
         device: "cpu", "cuda" or "mps". By default it is the best one there is, with a fallback
             to the CPU if that one fails.
 
     Attributes:
-        classifier: The model that is explained.
+        classifier: The classifier that is explained.
         prior: The prior in use, which another explainer can share.
 
     Raises:
@@ -164,14 +172,16 @@ class Explainer:
             lam: From 0 (stay close to the photo) to 1 (convince the classifier).
             seed: The same seed repeats a result, within one release and on one kind of CPU.
             method: "features" changes named features of a face. "editor" uses the network from
-                `fit`. "diffusion" guides the prior. "fast" picks among those three. "paper" is
-                the paper's own, much slower sampler.
+                `fit`. "diffusion" steers the prior with the classifier's gradient. "fast" picks
+                among those three. "paper" is the much slower diffusion sampler of Vaeth et al.,
+                2024 (arXiv:2410.20890).
             steps: The number of diffusion steps. More are slower and more careful.
             hold_others: Whether to keep the labels outside the target as they are. It is on by
                 default, except with the paper's method.
-            distance: "l1" or "l2", for the search and for the reported closeness.
-            ablations: Also make the examples `without_closeness` and `without_validity`, each of
-                which drops one of the counterfactual's requirements.
+            distance: "l1" or "l2", for the search and for the reported closeness (the distance from
+                the photo).
+            ablations: Also make two variants of the counterfactual: `without_closeness` need not
+                stay near the photo, and `without_validity` is not pushed toward the target.
             mask: An image that is white where pixels may change.
             align: Whether to find a face and crop to it. By default, the classifier decides.
             face: Which face to use, counting from 1, the largest.
@@ -212,7 +222,7 @@ class Explainer:
         seed: int = 0,
         **options: Any,
     ) -> list[Result]:
-        """Explain a photo at several values of λ, to show how closeness is traded for validity.
+        """Explain a photo at several values of λ, from small edits to convincing ones.
 
         Args:
             image: A path, a PIL image or a uint8 array.
@@ -285,7 +295,9 @@ class Explainer:
             align: Whether to find a face and crop to it. By default, the classifier decides.
 
         Returns:
-            The edit with its closeness, validity, fidelity and verdict.
+            The edit with its closeness (distance from the original), validity (probability of the
+                target), fidelity (how realistic the prior finds it) and verdict (whether its label
+                survives small perturbations).
 
         Raises:
             InputError: If the sizes differ, or the original already meets the target.
@@ -325,7 +337,8 @@ class Explainer:
             folder: Images like those that you want to explain.
             minutes: How long to train.
             align: Whether to find a face and crop to it, from now on. By default, nothing changes.
-            check: First test whether the classifier's answers on the folder are plausible.
+            check: First test on the folder that the classifier is set up correctly, for example
+                that its classes are in the right order.
 
         Returns:
             This explainer.
@@ -342,12 +355,12 @@ class Explainer:
         if not isinstance(minutes, Real) or not 0 < float(minutes) < math.inf:
             raise InputError(f"minutes must be a number above 0, not {minutes!r}.")
         bundle = replace(self.bundle, classifier=self.classifier.with_alignment(align))
+        # `denoiser` is the prior's network, or the placeholder `NoPrior`. A classifier without a
+        # prior that now aligns faces gets the face prior that ships with xaidiff.
         if isinstance(bundle.denoiser, NoPrior):
-            bundle = default_bundle(
-                bundle.classifier
-            )  # if it now aligns faces, it gets their prior
+            bundle = default_bundle(bundle.classifier)
         if check:
-            DataLocation(str(folder)).vet(bundle.classifier)
+            DataLocation(str(folder)).vet(bundle.classifier)  # the test that `check` asks for
         trained = fit_in_memory(bundle, str(folder), fit_schedule(minutes))
         self._set_bundle(trained, self.placement.requested_device)
         return self
@@ -355,17 +368,17 @@ class Explainer:
     def save(self, folder: PathLike) -> Path:
         """Write the classifier and the networks that explain it, for `xaidiff.load` to open.
 
-        A classifier from a function cannot be stored, and is left out. Open such a folder with
-        `xaidiff.load_prior`.
+        A classifier from `Classifier.from_function` cannot be stored, and is left out. Open such a
+        folder with `xaidiff.load_prior`.
 
         Args:
-            folder: Where to write. Only an earlier save of xaidiff's is ever replaced.
+            folder: Where to write. Existing files are replaced only if xaidiff saved them.
 
         Returns:
             The folder.
 
         Raises:
-            InputError: If other files would be overwritten, or the model cannot be exported.
+            InputError: If other files would be overwritten, or the classifier cannot be exported.
 
         Example:
             >>> explainer.save("my-bundle")
@@ -403,26 +416,28 @@ class Explainer:
         """Load and warm up the networks now, so that the first explanation does not wait."""
         with plain_torch(torch.device("cpu")):
             test_images = probe_images(self.bundle.channels, self.classifier.size)
-            self.classifier.guiding_log_odds(test_images[:1])
+            self.classifier.guiding_log_odds(test_images[:1])  # builds the search's faster copy
             if self.prefers_features and self.bundle.framing == "face":
+                # The classifier takes aligned faces, so load the weights that draw features.
                 load_face_model()
 
     def _set_bundle(self, bundle: Bundle, device: str | torch.device | None) -> None:
         self.placement = Placement(bundle, device)
         self.bundle = bundle
         self.classifier = bundle.classifier
-        self.prior = bundle
-        self.prefers_features = bundle.prefers_features  # whether "fast" tries them first
+        self.prior = bundle  # `Bundle` is a subclass of `Prior`
+        # Whether the method "fast" tries a face's features before the editor.
+        self.prefers_features = bundle.prefers_features
         self._warnings = ModelWarnings()
 
-    # ----- Reading a request
+    # ----- Reading the caller's photo and options
 
     def frame(self, image: ImageLike, align: bool | None = None, face: int | None = None) -> Framed:
         """Read a photo, and crop and resize it into the classifier's input."""
         return self.bundle.frame(image, align, face)
 
     def as_framed(self, x: Tensor | Framed) -> Framed:
-        """Wrap an image that is the classifier's input already. It stands for its own photo."""
+        """Wrap an image that is the classifier's input already, and treat it as the photo too."""
         if isinstance(x, Framed):
             return x
         image = to_image(x)
@@ -436,11 +451,11 @@ class Explainer:
         return parse_target(target, self.classifier.labels, self.classifier.multilabel)
 
     def goal(self, target: Mapping[str, bool]) -> Goal:
-        """Convert a target into the tensor form that the methods use."""
+        """Convert a target into a tensor: +1 for a wanted label, -1 for an unwanted one, else 0."""
         return Goal.from_targets([target], self.classifier)
 
     def default_target(self, framed: Framed) -> dict[str, bool]:
-        """Return the default target: the second class, or the least certain label's opposite."""
+        """Return the second likeliest class, or the least certain yes/no label's opposite."""
         log_odds = self.log_odds(to_tensor(framed.image)[None])[0]
         if not self.classifier.multilabel:
             second = log_odds.topk(2).indices[1]
@@ -450,15 +465,17 @@ class Explainer:
 
     def with_defaults(self, settings: Settings) -> Settings:
         """Return the settings with the defaults that depend on the method filled in."""
+        # Of all the methods, only "paper" is not marked as `quick`.
         is_paper = not METHODS[settings.method].quick
-        defaults = self.placement.settings
+        defaults = self.placement.settings  # the bundle's settings for its diffusion samplers
         default_steps = defaults.paper_steps if is_paper else defaults.steps
         hold_others = not is_paper if settings.hold_others is None else bool(settings.hold_others)
         return replace(settings, steps=settings.steps or default_steps, hold_others=hold_others)
 
     def checked_list(self, name: str, values: Iterable[Any]) -> list[Any]:
         """Return the values of the option `name` as a list, if a result for each fits in memory."""
-        # An example holds its image, its enlarged picture, its probabilities and a little more.
+        # An example holds its image, a larger copy for display, its probabilities and a little
+        # more. A result has an example of each of the four `MAIN_KINDS`.
         pixels = math.prod(self.bundle.image_size)
         example_bytes = 8 * pixels + 4 * ENLARGED_SIDE**2 + 100 * len(self.labels) + 2000
         limit = memory_limit() // (len(MAIN_KINDS) * example_bytes)
@@ -506,13 +523,16 @@ class Explainer:
         return evidence_map(self.placement, goal, before, after)
 
     def saliency(self, x: Tensor, target: Mapping[str, bool]) -> dict[str, np.ndarray]:
-        """Return the usual saliency maps, by name, of why the image does not meet the target."""
+        """Return integrated gradients and Grad-CAM for the present answer on these labels."""
         return saliency_by_method(self.placement, self.goal(target), x)
 
     def model_notes(
         self, x: Tensor, counterfactuals: Tensor, ask_prior: bool = True
     ) -> tuple[str, ...]:
-        """Return warnings about the networks. `ask_prior` also tests that `x` suits the prior."""
+        """Return warnings about the networks, such as that the classifier's answer never varies.
+
+        `ask_prior` also tests whether the photo `x` resembles the prior's training images.
+        """
         images = torch.cat([x[None], counterfactuals])
         return tuple(self._warnings.for_images(self.placement, images, ask_prior))
 
@@ -529,6 +549,7 @@ class Explainer:
     @property
     def can_explain(self) -> bool:
         """Whether images without a face can be explained, by an editor or by diffusion."""
+        # `diffusion_obstacle` gives the reason why diffusion cannot work, or "" if it can.
         return bool(self.bundle.editor) or not diffusion_obstacle(self.bundle)
 
     def tries_features(self, method: str) -> bool:
@@ -536,23 +557,31 @@ class Explainer:
         return method == "features" or (method == "fast" and self.prefers_features)
 
     def diffuses_if_features_fail(self, method: str) -> bool:
-        """Tell whether diffusion follows if no feature works. The user must have named a prior."""
+        """Tell whether diffusion is tried when no change of a face's features gets the target.
+
+        It is not tried if the prior is *implied*: picked by xaidiff, and not named by the user.
+        """
         if method != "fast" or self.bundle.editor or self.bundle.is_prior_implied:
             return False
         return not diffusion_obstacle(self.bundle)
 
     def face_view(self, framed: Framed, method: str, mask: Tensor | None = None) -> FaceView | None:
-        """Return the face whose features this method will change, if there is one."""
+        """Return the object that draws features on this photo's face, if the method uses one.
+
+        It is None if the method does not edit features, or if no face is found.
+        """
         if not self.tries_features(method):
             return None
         with plain_torch(torch.device("cpu")):
-            cuts = face_cuts(framed)
+            cuts = face_cuts(framed)  # crops of the photo around the face
             if cuts is None:
                 return None
             interpolation = (framed.framing or Framing((1, 1))).interpolation
             x = to_tensor(framed.image)[None]
+            # An edit is drawn large and then reduced. If the classifier resizes with one of the
+            # `SHARP_FILTERS`, the edit is reduced with Lanczos, and otherwise bilinearly.
             view = FaceView(cuts, x, interpolation in SHARP_FILTERS, mask)
-        return view if view.renderer.has_mesh else None
+        return view if view.renderer.has_mesh else None  # `has_mesh`: landmarks were found
 
     def search_inputs(
         self, framed: Framed, settings: Settings, mask: Tensor | None = None
@@ -572,7 +601,10 @@ class Explainer:
     # ----- Explaining, from the least work to the most
 
     def counterfactual(self, x: Tensor | Framed, settings: Settings) -> Candidate:
-        """Return only the counterfactual, unmeasured, with the shape (channels, height, width)."""
+        """Return only the counterfactual, unmeasured, with the name of what made it.
+
+        Its image has the shape (channels, height, width).
+        """
         settings = self.with_defaults(settings)
         inputs = self.search_inputs(self.as_framed(x), settings)
         candidate = self.placement.run(
@@ -605,7 +637,8 @@ class Explainer:
     ) -> Iterator[Result]:
         """Yield a whole result for each of the `variants`, which differ only in λ and the seed.
 
-        A `given` example is taken as the counterfactual, so that an alternative gets its own
+        A `given` example is taken as the counterfactual, in place of searching for one. That serves
+        a user who picks one of an earlier result's alternative counterfactuals, and wants its
         affirmative. The other arguments are those of `explain`.
         """
         first = self.with_defaults(variants[0])
@@ -646,16 +679,18 @@ def load(name: PathLike = "faces-128", *, device: str | torch.device | None = No
     """Open a saved classifier together with the networks that explain it.
 
     Args:
-        name: A built-in name, a folder from `Explainer.save` or `xaidiff fit`, or a Hugging Face
-            id. The built-in names are "faces-128", "faces", "faces-shortcut", "sportballs" and
-            "digits". They win over folders of the same name.
+        name: The name of a bundle that ships with xaidiff, a folder from `Explainer.save` or
+            `xaidiff fit`, or a Hugging Face id. The shipped bundles are "faces-128" and "faces"
+            (portraits), "faces-shortcut" (a face classifier that was taught to rely on a spurious
+            cue), "sportballs" (synthetic scenes of balls) and "digits" (MNIST). These names take
+            precedence over folders of the same name.
         device: "cpu", "cuda" or "mps". By default it is the best one there is.
 
     Returns:
         An explainer that is ready to use.
 
     Raises:
-        InputError: If there is no such model, or its files are damaged.
+        InputError: If there is no such bundle, or its files are damaged.
 
     Example:
         >>> explainer = xaidiff.load("digits", device="cpu")

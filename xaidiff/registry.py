@@ -1,11 +1,14 @@
 """The tables of methods, kinds of prior and data sets, and the functions that add to them.
 
-- A *method* finds the counterfactual: an image near the photo that gets the target label.
-- A *prior* is an unconditional diffusion model of the images. Each kind has its own files.
+- A *method* finds the counterfactual: a realistic edit of a photo, to which the classifier gives
+  the label that the user asks for.
+- A *prior* is an unconditional diffusion model of the images. A *kind* of prior is a file format,
+  which a subclass of `Denoiser` reads and runs.
 - A *data set* is labelled data that `xaidiff train` and `xaidiff evaluate` know by name.
 
 A table's entry is either the object itself, or the text "module:name", which is imported on first
-use. The built-in entries are texts, so that `xaidiff --help` can list them without loading torch.
+use. The entries that ship with xaidiff (the built-in ones) are such texts, so that `xaidiff --help`
+can list them without loading torch.
 """
 
 import pkgutil
@@ -15,35 +18,43 @@ from typing import Any, NamedTuple
 
 from xaidiff.errors import InputError
 
-# λ runs from 0 (stay close to the photo) to 1 (convince the classifier).
+# The default of λ, the user's setting for the strength of an edit. λ runs from 0 (stay close to the
+# photo) to 1 (convince the classifier).
 DEFAULT_LAM = 0.3
 
 
 class Method(NamedTuple):
     """An entry of `METHODS`."""
 
-    title: str  # what the page calls it
-    function: Callable[..., Any] | str  # (models, problem, on_step) -> Solution
-    # Whether one search serves every λ. The paper's sampler must run again for each.
+    title: str  # what the web app's page calls the method
+    function: Callable[..., Any] | str  # `register_method` describes its signature
+    # Whether one search serves every λ. The method "paper" must run again for each λ.
     quick: bool = True
 
 
 METHODS = {
-    # "fast" has no function of its own: `ExampleSearch` picks one of the next three.
+    # "fast" has no function of its own: `pipeline/search.py` picks one of the next three.
     "fast": Method("The best for the model and the picture", ""),
+    # Named edits of a face, such as a smile, drawn by warping and recolouring the photo.
     "features": Method("A face's features", "xaidiff.methods.features:features_path"),
+    # A network that `xaidiff fit` has trained to edit an image toward a label in one pass.
     "editor": Method("The fitted editor", "xaidiff.methods.editor:editor_path"),
+    # A few steps of the prior on the photo, steered by the classifier's gradient.
     "diffusion": Method("Guided diffusion", "xaidiff.methods.diffusion:diffusion_path"),
+    # The diffusion from pure noise of Vaeth et al., 2024 (arXiv:2410.20890).
     "paper": Method("The paper's", "xaidiff.methods.paper:paper_path", quick=False),
 }
 
 # Subclasses of `Denoiser`, by the name of the file or folder that holds such a prior.
 PRIOR_KINDS: dict[str, Any] = {
+    # xaidiff's own small diffusion model
     "prior.safetensors": "xaidiff.models.networks.lean_prior:LeanPrior",
+    # a folder with a model of the library diffusers
     "prior": "xaidiff.models.networks.diffusers_prior:DiffusersPrior",
 }
 
-# Instances of `DatasetSource`, by name.
+# Instances of `DatasetSource`, by name. Each recognises and loads one data set. SportBalls is a
+# synthetic set of scenes with three balls.
 DATASETS: dict[str, Any] = {
     "sportballs": "xaidiff.data.sportballs:DATA_SET",
     "mnist": "xaidiff.data.mnist:DATA_SET",
@@ -74,13 +85,15 @@ def dataset_source(name: str) -> Any:
 def register_method(name: str, function: Callable[..., Any], *, title: str | None = None) -> None:
     """Add a way of finding counterfactuals, for the rest of this process.
 
-    `Explainer.explain`, the option `--method` and the app's page then offer it. Registering a
+    `Explainer.explain`, the option `--method` and the web app's page then offer it. Registering a
     name again replaces the earlier function, so a notebook's cell can be run twice.
 
     Args:
         name: The value for `method=`.
-        function: Called as `function(models, problem, on_step)`. It returns a `Solution`, which
-            gives an image for each λ. These types are in `xaidiff.extend`.
+        function: Called as `function(models, problem, on_step)`. `models` holds the classifier and
+            the prior, `problem` holds the photo `x` and the wanted labels, and `on_step` is a
+            progress callback. It returns a `Solution`, which gives an image for each λ. These types
+            are in `xaidiff.extend`.
         title: What the page calls the method. By default, its name.
 
     Returns:
@@ -107,7 +120,8 @@ def register_prior(file_name: str, denoiser_class: type) -> None:
     `load_prior` then opens a folder that holds such a prior, and `Explainer.save` stores it.
 
     Args:
-        file_name: The name of the file or folder that holds the prior inside a saved bundle.
+        file_name: The name of the file or folder that holds the prior inside a saved bundle (the
+            folder with a classifier and the networks that explain it).
         denoiser_class: A subclass of `xaidiff.extend.Denoiser`.
 
     Returns:
@@ -134,7 +148,8 @@ def register_prior(file_name: str, denoiser_class: type) -> None:
 def register_dataset(name: str, source: object) -> None:
     """Add a data set, for the rest of this process.
 
-    The commands `train`, `fit` and `evaluate` then take it in place of a folder of images.
+    Three commands then take it in place of a folder of images: `train` (train a classifier or a
+    prior), `fit` (train an editor) and `evaluate` (measure many explanations).
 
     Args:
         name: What messages call the data set.

@@ -1,4 +1,7 @@
-"""What an explanation returns: a `Result`, which holds several measured images, or `Example`s.
+"""What an explanation returns: a `Result`, which holds several `Example`s.
+
+An explanation edits a photo until a classifier gives it the *target*, which is the set of labels
+that the user asks for. An `Example` is one image with its measurements:
 
 | Example | What it is |
 | --- | --- |
@@ -30,7 +33,8 @@ from xaidiff.utils.lazy import lazy_fields
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# The names of the examples in a result.
+# The names of the examples in a result. The two ablations are optional variants of the
+# counterfactual, which `Result` describes.
 MAIN_KINDS = ("original", "counterfactual", "affirmative", "adversarial")
 ABLATIONS = ("without_closeness", "without_validity")
 # The number of robustness checks: blur, JPEG, a small turn each way, and denoising.
@@ -39,13 +43,17 @@ CHECKS = 5
 
 @dataclass(frozen=True)
 class Verdict:
-    """Whether an example is a robust change that stays close. It does not judge how it looks.
+    """Whether an example's new label is robust, and its image is close to the unedited one.
+
+    The verdict does not judge whether the image looks right.
 
     Attributes:
         genuine: Whether the change of label is robust, and the image has stayed close.
         reason: One or two sentences for the reader.
-        kind: "genuine", "fragile", "fools" (only the classifier is convinced) or "too_far". If
-            the label has not changed, it is a word for the cause, such as "failed" or "not_yet".
+        kind: "genuine", "fragile" (the label survives only some checks), "fools" (the change acts
+            like an adversarial attack) or "too_far" (the image is about as far from its source as
+            an unrelated one). If the label has not changed, it is a word for the cause, such as
+            "failed", or "not_yet" if the user asked for a weak edit.
         survived: In how many of five checks the new label survives: blur, JPEG, a small turn each
             way, and denoising. It is None if there is no new label to check.
     """
@@ -62,7 +70,8 @@ class Change:
 
     Attributes:
         feature: One of `xaidiff.FACE_FEATURES`, such as "smile".
-        amount: How far, and which way. 1 is a clear but ordinary change.
+        amount: The signed strength of the change. A negative amount means less of the feature. 1 is
+            a clear but ordinary change.
         log_odds: How much the wanted labels' log-odds fall if this change alone is undone.
     """
 
@@ -87,23 +96,26 @@ class Example:
         valid: Whether the classifier gives all the wanted labels.
         fidelity: The prior's negative evidence lower bound (ELBO), in bits per dimension. Lower
             is more realistic.
-        fidelity_rise: The fidelity less that of the original.
+        fidelity_rise: This example's fidelity minus the original's.
         verdict: Whether the change is robust. It is None for the original.
         closeness_to_counterfactual: The distance from the counterfactual, in grey levels.
         labelled_as: Which labels the classifier gives: "original", "target" or "neither".
         probabilities: The probability of every label.
         also_changed: The labels outside the target whose decision differs from the original's.
-        found_by: What made the image, such as "features" or "editor". None if nothing changed.
-        changes: The face's changed features, largest effect first, if it was made that way. An
-            affirmative lists its own steps from the counterfactual.
+        found_by: What made the image, such as "features" (named edits of a face, such as a smile)
+            or "editor" (a network trained to edit images). None if nothing changed.
+        changes: The face's changed features, largest effect first, if `found_by` is "features". An
+            affirmative lists its changes from the counterfactual, and not from the original.
         summary: The changes, as one sentence.
-        style: The look of what the changes draw, such as the frames of eyeglasses. Pass it to
-            `edit_face` as the seed to get the same look.
-        evidence: An array of shape (height, width): the log-odds that each pixel's change earned
-            toward the wanted labels.
+        style: A number that chooses a variant of what the changes draw, such as the frames of
+            eyeglasses. Pass it to `xaidiff.edit_face`, which draws features on a photo, as the seed
+            to get the same look.
+        evidence: An array of shape (height, width): how much each pixel's change added to the
+            log-odds of the wanted labels.
         alternatives: For a counterfactual, other valid ones, closest first.
         notes: Sentences on how the search went.
-        enlarged: A sharp version, 256 pixels wide, for showing. It shrinks back to `image`.
+        enlarged: A sharp version for display, 256 pixels wide. Reduced again, it is close to
+            `image`.
         on_photo: The whole photo with the edit, at its own size. It may show bystanders, so
             `Result.save` never writes it.
     """
@@ -143,7 +155,7 @@ class Progress:
     Attributes:
         stage: The example that is being made, such as "counterfactual", or "measuring".
         fraction: How much of the whole call is done, from 0 to 1.
-        image: That example as it stands, if there is one to show.
+        image: A preview of the unfinished example, if there is one to show.
     """
 
     stage: str
@@ -164,12 +176,13 @@ class Result:
         affirmative: A realistic image near the counterfactual that aims at the original's labels.
         adversarial: An image near the original that aims at the target, realistic or not.
         without_closeness: A counterfactual that was free to drift from the original. It is None
-            unless `ablations` was set.
+            unless `explain` was called with `ablations=True`.
         without_validity: A counterfactual with no push from the classifier. It is None unless
-            `ablations` was set.
+            `explain` was called with `ablations=True`.
         settings: The choices that were used, with their defaults filled in.
-        model: The name of the model.
-        multilabel: Whether its labels are independent yes/no decisions, and not competing classes.
+        model: The name under which the classifier and its prior were loaded, such as "faces-128".
+        multilabel: Whether the classifier's labels are independent yes/no decisions, and not
+            competing classes.
         notes: What the reader should know, such as that no face was found.
         mask: An image that is white where change was allowed, if a mask was given.
     """

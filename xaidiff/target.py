@@ -1,9 +1,10 @@
 """Reading a target as people write it, and writing it back for them.
 
-A *target* says which labels an edited image should get. Users may write `{"smiling": True}`,
-`"smiling=yes"`, a class's name, or a list of such texts. `parse_target` turns them all into a dict
-from the classifier's own label names to True or False. It forgives case and spaces, and suggests
-near labels for a name that it does not know.
+xaidiff explains a classifier by editing an image until it gets other labels. A *target* says which
+labels the edited image should get. Users may write `{"smiling": True}`, `"smiling=yes"`, a class's
+name, or a list of such texts. `parse_target` turns them all into a dict from the classifier's own
+label names to True or False. It forgives case and spaces, and suggests near labels for a name that
+it does not know.
 
 A *multilabel* classifier decides each label on its own, so a target may name several. Any other
 classifier picks one class, and a target names one.
@@ -24,7 +25,8 @@ TargetLike = Mapping[str, bool] | str | int | Sequence[str]
 _YES = ("yes", "y", "true", "on", "1")
 _NO = ("no", "n", "false", "off", "0")
 _WORD = re.compile(r"[^\W_]+")  # a run of letters or digits
-_MAX_LISTED_LABELS = 12  # an error lists all the labels up to this number, and else the nearest
+# With up to this many labels, an error lists them all. With more, it lists the three most similar.
+_MAX_LISTED_LABELS = 12
 
 
 def parse_target(target: TargetLike, labels: Sequence[str], multilabel: bool) -> dict[str, bool]:
@@ -76,7 +78,10 @@ def normalise_text(text: str) -> str:
 
 
 def _split_text(text: object, labels: Sequence[str]) -> tuple[str, object]:
-    """Split "name=value". A bare name means yes, and so does a label that itself contains "="."""
+    """Split "name=value" into the name and the value. A bare name gets the value True.
+
+    A text that is itself a label counts as a bare name, even if it contains "=".
+    """
     if not isinstance(text, str | Integral) or isinstance(text, bool):
         raise InputError(f"A target maps labels to True or False, or names a class: not {text!r}.")
     name, equals, value = str(text).rpartition("=")

@@ -1,14 +1,15 @@
 """The adversarial example: a tiny change of the pixels that wins the target label.
 
-An explanation shows it beside the counterfactual, which wins the same label with a realistic
-change. The contrast tells a meaningful change from one that only fools the classifier. So this
-method uses no generative model. It is plain gradient ascent, with steps of a set L2 length:
+The target label is the one that the user wants the classifier to give. An explanation shows this
+example beside the counterfactual, an edit that gets the same label with a realistic change. The
+contrast tells a meaningful change from one that only fools the classifier. So this method uses no
+generative model. It is plain gradient ascent, with steps of a set L2 length:
 
     x <- clip(x + length * g / |g|),   g = gradient of log p(target | round(x))
 
 Vaeth et al., 2024 (arXiv:2410.20890) follow the gradient of p, which vanishes on a confident
-classifier. This follows that of log p. The classifier sees each step rounded to 8 bits, so the
-result keeps its label when it is saved as a PNG.
+classifier. This module follows the gradient of log p. The classifier sees each step rounded to 8
+bits, so the result keeps its label when it is saved as a PNG.
 
 Images have the shape (1, channels, height, width) and the scale -1..1.
 """
@@ -31,17 +32,20 @@ class AttackConfig:
 
     # The L2 length of a step, on the -1..1 scale.
     step_length: float = 0.2
-    # In pixels. An image with n times this side takes n steps at once.
+    # In pixels. On an image with n times this side, steps are n times as long, and `patience` is
+    # divided by n.
     reference_side: int = 64
     # The attack gives up after this many gradients.
     max_steps: int = 100
     # After this many steps of `step_length`, each step is longer than the last.
     patience: int = 20
-    # The factor by which it is longer. At 1.1, the steps outgrow the target and jump over it.
+    # The factor by which each such step is longer than the last. At 1.1, the steps grow so long
+    # that they jump over the region that has the target label.
     growth: float = 1.05
     # The attack stops at these log-odds, which are a probability of 95%.
     target_log_odds: float = 3.0
-    # It stops sooner at this share of a low-confidence classifier's log-odds on real images.
+    # Some classifiers are never that confident. So the attack also stops at this share of the
+    # classifier's median log-odds on real images with the target label, if those are known.
     typical_share: float = 0.5
 
 
@@ -68,19 +72,25 @@ def _step_length(step: int, image: Tensor) -> float:
 def attack_path(models: Models, problem: Problem, on_step: OnStep) -> Solution:
     """Attack `problem.x` until the classifier is confident of the labels in `problem.goal`.
 
+    `models` holds the classifier. `problem.x` is the photo, `problem.goal` holds the target labels,
+    and `problem.mask` is 1 where a pixel may change. `on_step` is the progress callback that every
+    method gets, and is unused here.
+
     Returns:
-        A solution with the same 8-bit image for every λ, since the attack does not trade closeness
-        against confidence. The image is the last step's, even if the attack failed. If the
-        classifier has no gradient, it is the unchanged image.
+        A `Solution`: a function from λ to an image (its "path"), and a name for what made it. λ is
+        the user's trade-off between staying close and convincing the classifier. The attack ignores
+        it, and gives the same 8-bit image for every λ. The image is the last step's, even if the
+        attack failed. If the classifier has no gradient, it is the unchanged image.
     """
     classifier = models.classifier
     if not classifier.differentiable:
         return problem.unchanged
     goal = problem.goal
+    # `goal.signs` is +1 for a wanted label, -1 for an unwanted one, and 0 for any other.
     typical_log_odds = models.typical_log_odds(goal.signs)
     stopping_log_odds = min(ATTACK.typical_share * typical_log_odds, ATTACK.target_log_odds)
 
-    # The steps add up in an unrounded image, since one alone may be under a grey level.
+    # The steps add up in an unrounded image, since one step may be too small to show in 8 bits.
     unrounded = problem.x
     if classifier.channels == 1 and (unrounded == unrounded[:, :1]).all():
         unrounded = unrounded[:, :1]  # With one channel to attack, a grey photo stays grey.
@@ -88,7 +98,8 @@ def attack_path(models: Models, problem: Problem, on_step: OnStep) -> Solution:
     for step in range(ATTACK.max_steps):
         with torch.enable_grad():
             image = quantise(unrounded).requires_grad_()
-            log_odds = classifier.guiding_log_odds(image)
+            log_odds = classifier.guiding_log_odds(image)  # from a faster copy of the network
+            # `weakest` is the lowest log-odds of a wanted answer, among the target labels.
             if goal.weakest(log_odds) >= stopping_log_odds:
                 break
             (gradient,) = torch.autograd.grad(goal.log_probability(log_odds).sum(), image)

@@ -2,19 +2,25 @@
 
 A counterfactual is a realistic image, close to a photo, that a classifier labels differently. This
 method needs only the classifier's gradient and the prior, an unconditional diffusion model. So it
-serves the models and targets that no more specialised method does.
+is the fallback when no face can be edited and no editing network has been trained. The *goal*, or
+target, is the set of labels that the user wants. *Guidance* is the push of the classifier's
+gradient toward the goal. *Held labels* are yes/no labels outside the goal that should keep their
+answers.
 
-1. Several short diffusions run, each from a `Start`: the photo under guidance of different weights,
-   and the photo with the evidence against the target erased. `twin.py` has the sampler.
+1. Several short diffusions run, each from a `Start`, which is an image with options for the
+   sampler. Most starts are the photo itself, with different weights on the guidance. One more is
+   the photo with the region that speaks against the goal erased. `twin.py` has the sampler.
 2. Each result is pruned, which undoes the parts of its edit that the classifier ignores.
-3. The results are ranked by their labels, and then by closeness and realism.
-4. If the best falls short, another round runs, with that best among its starts.
+3. The results are ranked by how well they meet the goal, and then by distance from the photo and
+   realism.
+4. If the best result is not good enough, another round runs, with that result among its starts.
 5. The winner is the result at the default λ. λ runs from 0 (stay close to the photo) to 1
    (convince the classifier), and other values of it scale the winner's edit.
 
-Held labels are those outside the target that should keep their answers. Images have the shape
-(1, channels, height, width) and the scale -1..1. `models.settings` holds the constants that each
-model may set for itself.
+`Models` holds the classifier and the prior. `models.settings` holds the sampler's constants, which
+can be saved with a prior. A `Problem` holds the photo `x`, the goal and the user's options. A
+`Solution` gives an image for each λ, which together are called a path. `on_step` is a progress
+callback. Images have the shape (1, channels, height, width) and the scale -1..1.
 """
 
 import math
@@ -42,7 +48,7 @@ from xaidiff.methods.twin import Start, diffuse
 from xaidiff.models.on_device import Models
 from xaidiff.registry import DEFAULT_LAM
 
-# What a result reports as its `found_by`, if guidance alone has drawn it.
+# A result's `found_by` tells the user how it was made. This is its value if nothing was erased.
 _GUIDED = "gradient"
 
 
@@ -53,18 +59,18 @@ class DiffusionConfig:
     # The most rounds of diffusions.
     rounds: int = 3
     # The starts from the photo take these weights in turn. Weak guidance spares the rest of the
-    # image, and strong guidance draws a whole thing.
+    # image, and strong guidance can draw a whole new object.
     guidance_weights: tuple[float, ...] = (1, 4, 1, 2)
     # The factor on the winner's edit at λ = 1.
     max_strength: float = 1.3
-    # The noise levels at which realism is measured, for each pixel of the prior's side. They hide
-    # small shapes.
+    # Realism is measured under noise whose standard deviation is each of these numbers times the
+    # side of the prior's images in pixels. Such noise hides small shapes.
     realism_sigmas: tuple[float, ...] = (1 / 128, 1 / 64)
-    # The weight of the added denoising error, against the logarithm of the distance.
+    # In the ranking, the weight of `_added_error` against the logarithm of the distance.
     realism_weight: float = 12.0
     # Distances under this one are all about as good. It is on the -1..1 scale.
     distance_floor: float = 0.002
-    # From this added denoising error, the prior would undo most of an edit, so it is rejected.
+    # An edit is rejected if its `_added_error` reaches this, since the prior would undo most of it.
     max_added_error: float = 0.5
 
 
@@ -76,9 +82,12 @@ class _Attempt(NamedTuple):
 
     found_by: str
     unpruned: Tensor
-    prune: Pruner
-    image: Tensor  # It is pruned.
-    rank: Rank  # How well it has the wanted labels. An unrealistic image counts as not valid.
+    prune: Pruner  # The function that prunes this edit, at any strength.
+    image: Tensor  # The pruned image.
+    # A tuple that prefers images that meet the goal (`is_valid`), then those that do so by a safe
+    # margin (`is_confident`), then those that keep the held labels (`holds_others`). An unrealistic
+    # image counts as not valid.
+    rank: Rank
     score: float  # How close and realistic it is. This breaks ties of the rank, and more is better.
 
 
@@ -108,14 +117,16 @@ def _distance(models: Models, problem: Problem, image: Tensor) -> Tensor:
     """Return the mean L1 or the root-mean-square distance of an image from `problem.x`."""
     change = image - problem.x
     if models.settings.additions:
-        # A thing that is added on the plain background destroys nothing, so it costs no distance.
-        # Only their realism then tells such additions apart.
+        # `additions` is the number of starts that draw a new object on the plain background. Such
+        # an object destroys nothing, so it costs no distance, and only realism ranks those results.
         change = (1 - find_plain_background(problem.x)) * change
     return change.square().mean().sqrt() if problem.distance == "l2" else change.abs().mean()
 
 
 def _prune_and_rate(models: Models, problem: Problem, found_by: str, unpruned: Tensor) -> _Attempt:
-    """Prune the result of one diffusion, and rate it by validity, closeness and realism."""
+    """Prune the result of one diffusion, and rate it by its labels, distance and realism."""
+    # A diffusion already draws within the user's mask of editable pixels, so the edit needs no fade
+    # at that mask's edge.
     prune = make_pruner(models, problem, unpruned, fade_at_mask=False)
     image = prune(unpruned)
     added_error = _added_error(models, problem.x, image)
@@ -133,14 +144,15 @@ def _photo_starts(models: Models, problem: Problem) -> list[Start]:
     weights = DIFFUSION.guidance_weights
     return [
         Start(_GUIDED, problem.x, guidance_weight=weights[index % len(weights)])
-        for index in range(models.settings.draws)
+        for index in range(models.settings.draws)  # the number of starts from the photo
     ]
 
 
 def _addition_starts(models: Models, problem: Problem) -> list[Start]:
     """Return the starts that draw a new thing on the plain background.
 
-    There are some only if the model's settings ask for them, and the goal turns a label on.
+    The list is empty unless `models.settings.additions` asks for such starts, and the goal wants a
+    label to be given (the sign +1) and not only to be withheld (-1).
     """
     if not models.settings.additions or not (problem.goal.signs > 0).any():
         return []
@@ -148,8 +160,8 @@ def _addition_starts(models: Models, problem: Problem) -> list[Start]:
     start = Start(
         name=_GUIDED,
         photo=problem.x,
-        inpaint_mask=background,
-        allowed_mask=background,
+        inpaint_mask=background,  # where the prior draws freely
+        allowed_mask=background,  # where pixels may change at all
         guidance_weight=max(DIFFUSION.guidance_weights),
     )
     return [start] * models.settings.additions
@@ -171,6 +183,7 @@ def _search(models: Models, problem: Problem, on_step: OnStep) -> _Attempt:
     attempts = []
     guides_held_labels = False
     for round_index in range(DIFFUSION.rounds):
+        # `held` is +1 or -1 for a label that should stay "yes" or "no", and 0 for any other.
         held = problem.held if guides_held_labels else torch.zeros_like(problem.held)
         round_problem = replace(problem.reseeded(round_index), held=held)
         images = diffuse(models, round_problem, starts, on_step)
@@ -187,16 +200,22 @@ def _search(models: Models, problem: Problem, on_step: OnStep) -> _Attempt:
 
 
 def _path_without_closeness(models: Models, problem: Problem, on_step: OnStep) -> Solution:
-    """Sample a new image from pure noise, for the ablation that need not resemble the photo."""
+    """Sample a new image from pure noise, with no pull toward the photo.
+
+    This is an ablation, which shows the user what happens without the requirement to stay close. It
+    is asked for with `problem.distance = None`.
+    """
 
     def at(lam: float) -> Tensor:
         is_guided = lam > 0 and models.classifier.differentiable
         start = Start(
             name=_GUIDED,
+            # Mid grey, except where the user's mask protects the photo's pixels.
             photo=problem.confine(0 * problem.x),
             inpaint_mask=1.0,
             guidance_weight=1.0 if is_guided else 0.0,
         )
+        # Finishing denoises the image lightly, and rounds it to 8 bits.
         return finish_image(models, problem, diffuse(models, problem, [start], on_step))
 
     return Solution(_GUIDED, at)
@@ -224,9 +243,11 @@ def diffusion_path(models: Models, problem: Problem, on_step: OnStep) -> Solutio
 
     def at(lam: float) -> Tensor:
         if lam < DEFAULT_LAM:
+            # Bisect for the strength whose log-odds correspond to this λ.
             return line_search(models, problem, draw, lam)
         if not stronger_is_better:
             return best.image
+        # The fraction runs from 0 at the default λ to 1 at λ = 1.
         return draw(1 + (DIFFUSION.max_strength - 1) * fraction_beyond_default(lam))
 
     return Solution(best.found_by, at)

@@ -2,17 +2,21 @@
 
 A counterfactual is a realistic image, close to a photo, that a classifier labels differently. The
 editor is a network that `xaidiff fit` has trained to draw those for one classifier. A request to it
-names a label, a sign (+1 to turn the label on, -1 to turn it off) and a level. Level 0 stands for
-the decision boundary, and level 1 for a typical real image beyond it.
+names a label, a sign (+1 to turn the label on, -1 to turn it off) and a level, which says how
+strongly the label should show. Level 0 stands for the decision boundary, and level 1 for a typical
+real image beyond it. The *goal*, or target, is the set of labels that the user wants.
 
 1. Ask for each target label at level 1.
 2. Prune the edit, which undoes the parts of it that the classifier ignores.
 3. Raise the level of each label that falls short, and try again. This includes the held labels:
-   those outside the target that should keep their answers. One that has flipped is asked back.
+   those outside the target that should keep their answers. If a held label has flipped, the editor
+   is asked to restore it.
 4. The best attempt is the result at the default λ. λ runs from 0 (stay close to the photo) to 1
    (convince the classifier). Other values of λ draw the edit anew at lower or higher levels, since
    a blend of two images would show, for example, two mouths.
 
+`Models` holds the classifier and the editor. A `Problem` holds the photo `x`, the goal and the
+signs of the held labels. A `Solution` gives an image for each λ, which together are called a path.
 Images have the shape (1, channels, height, width) and the scale -1..1. Signs and levels have the
 shape (1, labels), in the order of the classifier's labels. `editor.columns` lists the indices of
 the labels that the editor has learned.
@@ -43,15 +47,18 @@ from xaidiff.registry import DEFAULT_LAM
 class EditorMethodConfig:
     """The levels at which the editor is asked."""
 
-    # One entry an attempt: what is added afterwards to the level of a label that falls short.
+    # There is one attempt for each entry. After that attempt, the entry is added to the level of
+    # each label whose log-odds are still too low.
     level_steps: tuple[float, ...] = (0.5, 0.5, 1.0, 1.0, 0.0)
     # The level at λ = 1, and the most that one pass of the editor is asked for.
     top_level: float = 2.0
     # The edit is also scaled up, by this share at λ = 1, since an editor's levels saturate.
     extra_gain: float = 0.2
-    # The standard deviation of the random style vector. As with a GAN, under 1 is cleaner.
+    # The standard deviation of the random style vector, which chooses among possible edits. As with
+    # a GAN's truncation trick, a value under 1 gives cleaner images.
     style_truncation: float = 0.5
-    # Under this strength, from 0 to 1, a weakened edit also fades into the photo.
+    # For a λ below the default, the edit is weakened to a strength from 0 to 1. If that strength is
+    # below this value, the edit also fades into the photo.
     fade_share: float = 0.2
 
 
@@ -62,8 +69,10 @@ class _Attempt(NamedTuple):
     """One try at the edit."""
 
     levels: Tensor
-    prune: Pruner
+    prune: Pruner  # The function that prunes this edit, at any strength.
     image: Tensor  # It is pruned already.
+    # A tuple that prefers images that meet the goal (`is_valid`), then those that do so by a safe
+    # margin (`is_confident`), then those that keep the held labels (`holds_others`).
     rank: Rank
 
 
@@ -79,13 +88,14 @@ def editor_request_signs(models: Models, goal: Goal, x: Tensor) -> Tensor | None
     is_learned = torch.zeros_like(log_odds, dtype=torch.bool)
     is_learned[:, models.editor.columns] = True
 
-    if goal.multilabel:
+    if goal.multilabel:  # The labels are independent yes/no questions, and not competing classes.
         is_unmet = goal.signs * log_odds <= 0
         signs = goal.signs * is_unmet
     elif (goal.signs > 0).any():
         signs = goal.signs
     else:
-        # The goal only rules classes out. Ask for the likeliest of the others.
+        # The goal only rules classes out, and `goal.named` marks those. Ask for the likeliest of
+        # the other classes.
         is_allowed = is_learned & ~goal.named
         if not is_allowed.any():
             return None
@@ -98,8 +108,9 @@ def _run_editor(editor: FittedEditor, problem: Problem, signs: Tensor, levels: T
     """Edit `problem.x` toward each label that has a sign, and return the image unpruned.
 
     Each label gets a pass of its own, the highest level first, since combinations of labels are
-    too rare for the editor to learn. What a level has above `top_level` goes to a further pass,
-    which is blended in gradually, so that the image does not jump as the level rises.
+    too rare for the editor to learn. If a level exceeds `top_level`, the excess is requested in a
+    further pass. That pass is blended in gradually, so that the image does not jump as the level
+    rises.
     """
     # The editor's two random inputs: a vector that chooses among edits, and noise for texture.
     noise = problem.noise()
@@ -122,7 +133,7 @@ def _run_editor(editor: FittedEditor, problem: Problem, signs: Tensor, levels: T
             image = image.lerp(editor.edit(image, request), blend)
             remaining_level -= EDITOR_METHOD.top_level
             blend = min(remaining_level, 1)
-    return problem.confine(image)
+    return problem.confine(image)  # This undoes any change outside the user's mask.
 
 
 def _search_levels(
@@ -139,7 +150,8 @@ def _search_levels(
         on_step: The progress callback.
     """
     assert models.editor is not None
-    # A label that is being edited needs a confidence margin. Any other need only keep its side.
+    # A label that is being edited must pass the decision boundary by a safe margin. Any other label
+    # need only stay on its side of the boundary.
     required_log_odds = problem.required_log_odds(models) * first_levels
     levels = first_levels
     attempts = []
@@ -181,18 +193,21 @@ def editor_path(models: Models, problem: Problem, on_step: OnStep) -> Solution:
 
     def draw_weaker(strength: float) -> Tensor:
         """Draw between the photo, at strength 0, and the best attempt, at 1."""
+        # At `LOWEST_LEVEL`, which is negative, a label has begun to show and is not yet given.
         levels = LOWEST_LEVEL + strength * (best.levels - LOWEST_LEVEL)
         image = _run_editor(editor, problem, signs, levels)
-        # Even the editor's lowest level changes the image, so the way to the photo is a fade.
+        # Even the editor's lowest level changes the image, so the weakest edits fade into the
+        # photo.
         opacity = min(1, strength / EDITOR_METHOD.fade_share)
         return best.prune(problem.x.lerp(image, opacity))
 
     def at(lam: float) -> Tensor:
         if lam < DEFAULT_LAM:
+            # Bisect for the strength whose log-odds correspond to this λ.
             return line_search(models, problem, draw_weaker, lam)
         if lam == DEFAULT_LAM:
             return best.image
-        fraction = fraction_beyond_default(lam)
+        fraction = fraction_beyond_default(lam)  # 0 at the default λ, and 1 at λ = 1
         image = _run_editor(editor, problem, signs, best.levels.lerp(highest_levels, fraction))
         return best.prune(problem.x.lerp(image, 1 + EDITOR_METHOD.extra_gain * fraction))
 

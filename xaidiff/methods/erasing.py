@@ -1,7 +1,10 @@
 """Erasing what speaks against the target label, so that a diffusion model can inpaint the gap.
 
-A classifier's gradient is good at drawing a thing and bad at removing one: it bends the thing, and
-a ghost stays. So the method `diffusion` also tries a start in which the thing is already gone:
+`diffusion.py` edits a photo until a classifier gives it the *target*, or *goal*: the labels that
+the user wants. It steers a diffusion model with the classifier's gradient, which is called
+guidance. That gradient is good at drawing an object and bad at removing one: it distorts the
+object, and a faint trace stays. So one diffusion gets a `Start` (its first image, and its options)
+in which the object is already gone:
 
 1. The prior, an unconditional diffusion model, denoises the photo as if it were under very strong
    noise. That gives the fill: a vague picture with the photo's layout and no small things.
@@ -9,9 +12,11 @@ a ghost stays. So the method `diffusion` also tries a start in which the thing i
 3. The region of those pixels is replaced. Steps 2 and 3 repeat, and the region grows, until the
    classifier gives the target or the region would be too large.
 
-Images have the shape (1, channels, height, width) and the scale -1..1. The search runs at the
-prior's size, and a `Zoom` carries its images to the classifier's size. A region is a soft mask with
-one channel, from 0 to 1.
+Images have the shape (1, channels, height, width) and the scale -1..1. `Models` holds the
+classifier and the prior, and a `Problem` holds the photo `x` and the goal. The search runs at the
+prior's resolution. A `Zoom` holds the photo at that resolution (`small`), and carries an edit to
+the classifier's resolution, either cheaply (`enlarge_draft`) or at full quality (`enlarge_final`).
+A region is a soft mask with one channel, from 0 to 1.
 """
 
 from collections.abc import Callable
@@ -35,7 +40,8 @@ class ErasingConfig:
     rounds: int = 5
     # The number of gradients that integrated gradients averages.
     path_points: int = 4
-    # The noise level for the fill, for each pixel of the image's side. It hides all but the layout.
+    # The noise level for the fill is this number times the image's side in pixels. Such noise hides
+    # all but the layout.
     fill_sigma: float = 0.5
     # A pixel is erased if its attribution is over this share of the largest.
     peak_share: float = 0.3
@@ -43,13 +49,15 @@ class ErasingConfig:
     blur_sigma: float = 1 / 28
     # The largest region, as a share of the image's area.
     max_area: float = 0.45
-    # The share of the way to the decision boundary, in log-odds, that erasing alone must go.
+    # Erasing alone must move the log-odds by this share of their distance from the decision
+    # boundary.
     min_progress: float = 0.5
-    # A pixel beside the region that differs this much from the fill is left over from the thing.
+    # A pixel beside the region that differs this much from the fill is a leftover of the object.
     leftover_contrast: float = 0.9
-    # A pixel is beside the region if a blur of twice `blur_sigma` gives it this much of the region.
+    # A pixel is beside the region if the region's mask, blurred by twice `blur_sigma`, exceeds
+    # this.
     leftover_nearness: float = 0.1
-    # A pixel outside the region is on its rim if a blur of `blur_sigma` gives it this much.
+    # A pixel outside the region is on its rim if the mask, blurred by `blur_sigma`, exceeds this.
     rim_nearness: float = 0.2
     # The `gain` of `_soft_dilate` for the pixels with a high attribution.
     peak_dilation: float = 10.0
@@ -59,7 +67,8 @@ class ErasingConfig:
     margin_dilation: float = 4.0
     # The weight of the classifier's guidance while inpainting. More would spoil the erasing.
     guidance_weight: float = 0.4
-    # A factor on the noise that decides shapes. With less of it, a small prior draws usual shapes.
+    # A factor on the noise of the diffusion's early, noisiest steps, which decide shapes. With less
+    # of that noise, a small prior draws more usual shapes.
     coarse_noise_scale: float = 0.5
 
 
@@ -97,7 +106,7 @@ def _match_colour(fill: Tensor, photo: Tensor, region: Tensor, sigma: float) -> 
 
 
 def _with_leftovers(region: Tensor, photo: Tensor, fill: Tensor, sigma: float) -> Tensor:
-    """Extend a region over the rest of the erased thing, which the classifier could do without."""
+    """Extend a region over the rest of the erased object, which the attribution has missed."""
     stands_out = (photo - fill).abs().amax(1, keepdim=True) > ERASING.leftover_contrast
     is_beside = blur(region, 2 * sigma) > ERASING.leftover_nearness
     leftovers = (stands_out & is_beside).float()
@@ -115,6 +124,7 @@ def erased_start(models: Models, problem: Problem) -> Start | None:
     sigma = ERASING.blur_sigma * side
 
     def goal_log_odds(images: Tensor) -> Tensor:
+        # The lowest log-odds of a wanted answer, from a faster copy of the classifier.
         return problem.goal.weakest(models.classifier.guiding_log_odds(zoom.enlarge_draft(images)))
 
     initial_log_odds = problem.goal_log_odds(models, problem.x)
@@ -143,10 +153,10 @@ def erased_start(models: Models, problem: Problem) -> Start | None:
     # The diffusion may also change a margin around the region, to tidy what the erasing missed.
     margin = (ERASING.margin_dilation * blur(region, sigma)).clamp(max=1)
     return Start(
-        name="repaint",
+        name="repaint",  # what the result tells the user about how it was made
         photo=zoom.enlarge_final(photo.lerp(fill, region)),
-        inpaint_mask=region,
-        allowed_mask=region.maximum(margin),
+        inpaint_mask=region,  # where the prior draws freely
+        allowed_mask=region.maximum(margin),  # where pixels may change at all
         guidance_weight=ERASING.guidance_weight,
         coarse_noise_scale=ERASING.coarse_noise_scale,
     )

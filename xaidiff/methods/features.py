@@ -3,32 +3,37 @@
 A counterfactual is a realistic image, close to a photo, that a classifier labels differently. Here
 it is made of face features: named edits such as a smile or a beard, which a `FaceView` draws by
 warping and recolouring the photo. This module looks for the fewest and smallest changes of features
-that meet the goal, which is the set of labels that the user wants. It solves equation 11 of Vaeth
-et al., 2024 (arXiv:2410.20890), with those drawings as the generative model. It needs no gradient,
-and never reads a label's name: only the classifier's log-odds choose among the features.
+that meet the goal, which is the set of labels that the user wants. That is the objective in
+equation 11 of Vaeth et al., 2024 (arXiv:2410.20890), with those drawings in place of a generative
+model. The search needs no gradient, and never reads a label's name: only the classifier's log-odds
+choose among the features.
 
 The search is greedy:
 
 1. Try each feature once on the photo, to estimate its effect on the log-odds.
 2. Try the most promising steps on the edit so far, and take the one with the most gain for its
-   price. Repeat until the goal has its log-odds, or no step is worth its price.
+   price. Repeat until the goal's labels reach the wanted log-odds, or no step is worth its price.
 3. Reduce each change as far as the goal allows.
-4. Check the result on the exact picture, and strengthen it again if it falls short.
+4. Draw the edit at full quality, and strengthen it again if its log-odds are too low.
 
 That edit is the result at the default λ. λ runs from 0 (stay close to the photo) to 1 (convince the
 classifier), and other values of it scale the edit's amounts.
 
 Terms:
 
-- An `Edit` has an amount for each feature, where 0 is no change and ±1 a plain one. It also has a
+- An `Edit` has an amount for each feature, where 0 is no change and ±1 a clear one. It also has a
   style, which chooses a variant of what is drawn, such as the frames of eyeglasses.
 - A feature's price is what it costs in the search. It is higher if the feature changes more of the
   picture, or would be rare on this face.
-- A draft is a quick drawing of an edit, and the exact picture is the slow one that users get. Both
-  have the shape (1, channels, height, width) and the scale -1..1.
-- A held label is one outside the goal that should keep its answer.
-- An affirmative example starts from a counterfactual and wins the original label back. So a search
-  may start from an edit that already has amounts, which it can then undo.
+- A draft (`view.draft`) is a quick drawing of an edit. The exact picture (`view.picture`) is the
+  slow drawing that users get. `view.x` is the unedited photo. All these images have the shape (1,
+  channels, height, width) and the scale -1..1.
+- A held label is a yes/no label outside the goal that should keep its answer.
+- An affirmative example is an edit of a counterfactual that gets the original label back. So a
+  search may start from an edit that already has amounts, which it can then undo.
+- `Models` holds the classifier. A `Problem` holds the start image `x`, the goal, the held labels,
+  the `FaceView` (`face`), the style, and the features that may not be used (`banned`). A `Solution`
+  gives an image for each λ, which together are called a path. `on_step` is a progress callback.
 """
 
 import math
@@ -47,20 +52,23 @@ from xaidiff.registry import DEFAULT_LAM
 
 @dataclass(frozen=True)
 class FeatureSearchConfig:
-    """The constants of the search. The browser repeats the search, and reads fields by name."""
+    """The constants of the search. Its JavaScript version, for browsers, reads them by name."""
 
-    # The log-odds that each of the goal's labels should reach. Under them, a blur often undoes it.
+    # The log-odds that each of the goal's labels should reach. With less, a blur often undoes the
+    # label.
     wanted: float = 2.0
-    # A low-confidence classifier need give only its typical log-odds on real images over this.
+    # Some classifiers are never that confident. With their median log-odds on real images as
+    # `typical`, the search asks for min(wanted, typical / typical_divisor).
     typical_divisor: float = 3.0
 
     # The log-odds that a held label should keep.
     held_margin: float = 0.5
-    # Within these log-odds of 0, on either side, a held label is being lost.
+    # The half-width, in log-odds, of a band around the decision boundary at 0.
     boundary: float = 0.25
-    # How much more a held label's log-odds count there.
+    # The extra weight in the loss on log-odds that a held label loses within that band.
     crossing: float = 4.0
-    # What the held labels count against the goal. Each is tried only if those before it failed.
+    # The weight of the held labels in the loss, where the goal has the weight 1. Each value is
+    # tried only if the searches with the earlier values have failed.
     held_weights: tuple[float, ...] = (1.0, 0.3, 0.0)
 
     # The share of each feature's range that the search uses. λ = 1 may use all of it.
@@ -72,11 +80,11 @@ class FeatureSearchConfig:
     # The number of steps that are tried on the edit so far, before one is chosen.
     shortlist: int = 4
 
-    # What it costs to use a feature at all, as an amount of that feature.
+    # The cost of using a feature at all: a step costs price * (fixed_price + |amount|).
     fixed_price: float = 1.0
     # The price, for an amount of 1, of undoing a change that the search started with.
     undoing_price: float = 0.6
-    # The weight of the log-odds that a whole step would give beyond those that are needed.
+    # The weight of a step's surplus: the log-odds that the whole step gives beyond those needed.
     surplus_weight: float = 0.5
     # The relative standard deviation of the noise on the prices, by which a seed breaks near ties.
     price_noise: float = 0.06
@@ -85,10 +93,10 @@ class FeatureSearchConfig:
     # That threshold is at most this share of the log-odds that are still lacking.
     least_gain_cap: float = 0.9
     # Once the goal is met, the threshold is this times the cube of the price. So a costly feature,
-    # such as hair dye, does not come only to hold a label.
+    # such as hair dye, is not added only to keep a held label.
     least_gain_once_won: float = 0.8
 
-    # The main change keeps this amount when it is reduced, so that people can see it.
+    # The first change that the search chose keeps at least this amount, so that people can see it.
     least_amount: float = 0.5
     # Amounts are reduced to multiples of this.
     grid: float = 0.05
@@ -99,7 +107,7 @@ class FeatureSearchConfig:
 
     # The exact picture is accepted if it lacks less than this share of the wanted log-odds.
     accepted_lack: float = 0.5
-    # Otherwise, this share of what was reduced is restored, and then all of it.
+    # Otherwise, this share of the reduction in the amounts is taken back, and then all of it.
     restored_share: float = 0.4
     # The factor on the edit's amounts at λ = 1.
     boldest: float = 1.9
@@ -113,7 +121,7 @@ FEATURE_SEARCH = FeatureSearchConfig()
 class Step(NamedTuple):
     """One move of the search: it sets a feature to an end of its range, or back to 0."""
 
-    feature: int  # An index into `NAMES`.
+    feature: int  # An index into `NAMES`, the list of all the features' names.
     amount: float
 
     @property
@@ -125,9 +133,10 @@ class Step(NamedTuple):
 def _extreme_amounts(view: FaceView) -> list[list[float]]:
     """Return for each feature the lowest and the highest amount that the search tries on this face.
 
-    An end is left out if the face has no room in that direction.
+    `view.limits` has each feature's possible range on this face. An end of the range is left out if
+    it is too near 0 to make a step.
     """
-    # A feature may cap its amount in the search, so that a higher λ has room beyond it.
+    # `first_try` is the largest amount that the search tries, so that a higher λ can go beyond it.
     caps = torch.tensor([feature.first_try for feature in FEATURES.values()])
     ranges = (FEATURE_SEARCH.room * view.limits).minimum(caps).T.tolist()
     amounts = []
@@ -163,7 +172,7 @@ def _boldest_edit(start: Edit, edit: Edit, limits: Tensor) -> Edit:
 
 
 class _FeatureSearch:
-    """One greedy search from an edit. It asks about drafts, and only its result is drawn exactly.
+    """One greedy search from an edit. It classifies drafts, and draws only its result exactly.
 
     Log-odds are CPU tensors whose last axis is the classifier's labels. An effect is the difference
     that a step makes to them.
@@ -179,14 +188,15 @@ class _FeatureSearch:
             problem: The problem to solve.
             view: What draws edits on the photo. `view.x` is the unedited photo.
             start: The edit that `problem.x` shows.
-            held_weight: What the held labels count against the goal's labels.
+            held_weight: The weight of the held labels in the loss, where the goal has the weight 1.
         """
         self.models = models
         self.problem = problem
         self.view = view
         self.start = start
         self.held_weight = held_weight
-        # The wanted answers: +1 for yes, -1 for no, and 0 for a label that is not of that kind.
+        # The wanted answers of the goal's labels and of the held labels: +1 for yes and -1 for no.
+        # Each tensor is 0 for the labels outside its own set.
         self.goal_signs = problem.goal.signs[0].cpu()
         self.held_signs = problem.held[0].cpu()
         self.start_log_odds = models.log_odds(problem.x)[0].cpu()
@@ -196,7 +206,8 @@ class _FeatureSearch:
             FEATURE_SEARCH.wanted, typical_log_odds / FEATURE_SEARCH.typical_divisor
         )
         if any(start.amounts):
-            # For an affirmative, undoing everything must be good enough.
+            # For an affirmative, going back to the photo must be good enough. So ask for no more
+            # than the photo's own log-odds.
             photo_log_odds = problem.goal_log_odds(models, view.x)
             self.wanted_log_odds = min(self.wanted_log_odds, photo_log_odds)
 
@@ -212,6 +223,7 @@ class _FeatureSearch:
         log_odds = []
         for batch in torch.cat(pictures).clamp(-1, 1).split(FEATURE_SEARCH.batch):
             batch = batch.to(self.models.device)
+            # `guiding_log_odds` runs a faster copy of the classifier.
             log_odds.append(self.models.classifier.guiding_log_odds(batch).cpu())
         return torch.cat(log_odds)
 
@@ -238,7 +250,7 @@ class _FeatureSearch:
         return deficits * self.goal_signs.abs()
 
     def held_deficits(self, log_odds: Tensor, margin: float) -> Tensor:
-        """Return the log-odds that each held label lacks of a margin, and 0 for other labels.
+        """Return how far each held label's log-odds are under a margin, and 0 for other labels.
 
         A label that started under the margin need only keep what it had.
         """
@@ -284,7 +296,7 @@ class _FeatureSearch:
     def effects_on_photo(self) -> dict[int, list[tuple[float, Tensor]]]:
         """Try each feature alone on the photo, and return its (amount, effect) pairs by index.
 
-        The view keeps them, so that later searches on the same photo and style need not ask again.
+        The pairs are cached in `view.effects`, for later searches on the same photo and style.
         """
         view = self.view
         style = self.start.style
@@ -321,13 +333,12 @@ class _FeatureSearch:
         """Return the price of taking this share of a step."""
         length = share * abs(step.amount - self.start.amounts[step.feature])
         if step.is_undoing:
-            return (
-                FEATURE_SEARCH.undoing_price * length + 1e-3
-            )  # A price is a divisor, so it is never 0.
+            # Gains are divided by the price, so the small term keeps it above 0.
+            return FEATURE_SEARCH.undoing_price * length + 1e-3
         return self.prices[step.feature] * (FEATURE_SEARCH.fixed_price + length)
 
     def minimum_gains(self, steps: list[Step], log_odds: Tensor) -> Tensor:
-        """Return the fall in the loss for which each step is worth one more change to explain."""
+        """Return by how much each step must lower the loss, to justify one more changed feature."""
         prices = torch.tensor([self.prices[step.feature] for step in steps])
         if self.meets_goal(log_odds):
             gains = FEATURE_SEARCH.least_gain_once_won * prices**3
@@ -400,7 +411,7 @@ class _FeatureSearch:
             taken.append(best)
             edit = edit.with_amount(*best)
             # The step that satisfies the goal is reduced at once. An overshoot would disturb the
-            # held labels, and further changes would come for their sake.
+            # held labels, and the search would add further changes only to restore them.
             was_lacking = self.goal_deficits(log_odds).any()
             if was_lacking and not self.goal_deficits(self.draft_log_odds(edit)).any():
                 edit = self.reduce(edit, best, is_main=len(taken) == 1)
@@ -412,7 +423,7 @@ class _FeatureSearch:
     # Making the edit small
 
     def release_lost_labels(self, edit: Edit) -> None:
-        """Stop holding the labels that this edit flips, so that no change stays for their sake."""
+        """Give up the held labels that this edit flips, so that no change is kept for them."""
         is_kept = self.held_signs * self.draft_log_odds(edit) > 0
         self.held_signs = self.held_signs * is_kept
 
@@ -461,7 +472,8 @@ class _FeatureSearch:
     def correct_for_drafts(self, reduced: Edit, unreduced: Edit) -> Edit:
         """Restore some of what was reduced, if the exact picture lacks too many log-odds.
 
-        The drafts on which the edit was reduced are a little off.
+        The edit was reduced by the log-odds of drafts, which differ a little from the exact
+        picture's.
         """
         partly_restored = _interpolate(reduced, unreduced, FEATURE_SEARCH.restored_share)
         deficits = {}
@@ -481,7 +493,7 @@ class _FeatureSearch:
             reduced = self.reduce(reduced, step, is_main=step == steps[0])
         edit = self.correct_for_drafts(reduced, unreduced)
 
-        # Only a goal that is still not met may use the room that is kept for a higher λ.
+        # If the goal is still not met, try the larger amounts that are kept for a higher λ.
         boldest = _boldest_edit(self.start, edit, self.view.limits)
         for share in (0, 0.5, 1):
             bolder = _interpolate(edit, boldest, share)
@@ -510,7 +522,7 @@ def features_path(models: Models, problem: Problem, on_step: OnStep) -> Solution
     """
     view = problem.face
     assert view is not None
-    start = view.edit_of(problem.x)
+    start = view.edit_of(problem.x)  # The view remembers the edit behind each picture it has drawn.
     assert start is not None
     if not any(start.amounts):
         start = start._replace(style=problem.style)
@@ -524,7 +536,9 @@ def features_path(models: Models, problem: Problem, on_step: OnStep) -> Solution
 
     def at(lam: float) -> Tensor:
         if lam < DEFAULT_LAM:
+            # Bisect for the strength whose log-odds correspond to this λ.
             return line_search(models, problem, draw_weaker, lam)
+        # The fraction runs from 0 at the default λ to 1 at λ = 1.
         bolder = _interpolate(edit, boldest, fraction_beyond_default(lam))
         return view.picture(bolder).to(models.device)
 

@@ -1,7 +1,9 @@
 """The labels that an image should get, as a tensor, and how well a classifier's output meets them.
 
-A user gives a target as a dict, such as `{"smiling": True}`. A `Goal` is the same as a tensor of
-signs. The methods optimise its functions, and the metrics report them.
+xaidiff explains a classifier by editing an image until it gets other labels. The user names those
+labels in a *target*: a dict such as `{"smiling": True}`. A `Goal` holds the same information as a
+tensor of signs. The algorithms that edit images optimise the goal's functions, such as
+`log_probability`, and the measurements of a result report them.
 
 A classifier's output is always given as log-odds, of shape (images, labels): the sigmoid of an
 entry is that label's probability. This holds for both kinds of classifier. A multilabel one
@@ -36,7 +38,7 @@ class Goal:
     """The labels that the classifier should give an image, and those that it should not.
 
     The methods of this class take the classifier's log-odds, of shape (images, labels), such as
-    `models.log_odds(images)` returns. A goal with one row applies to every image of a batch.
+    `Classifier.log_odds` returns. A goal with one row applies to every image of a batch.
 
     Attributes:
         signs: A float tensor of shape (rows, labels), in the order of the classifier's labels. It
@@ -65,7 +67,7 @@ class Goal:
         Args:
             targets: Dicts from a label's name to whether it is wanted. A name that is not one of
                 the classifier's labels is ignored.
-            classifier: The classifier, which gives the labels' order and their kind.
+            classifier: The classifier, which gives the labels' order and whether it is multilabel.
 
         Returns:
             The goal, with the sign 0 for each label that a target leaves out.
@@ -102,8 +104,8 @@ class Goal:
     def log_probability(self, log_odds: Tensor) -> Tensor:
         """Return the log-probability of the wanted answer, averaged over the named labels.
 
-        This is the function to climb with a gradient. The gradient of `validity` vanishes where
-        the classifier is sure of the unwanted answer, and this one's does not.
+        This is the function to climb with a gradient. The gradient of `validity` vanishes where the
+        classifier is sure of the unwanted answer, but the gradient of the log-probability does not.
 
         Args:
             log_odds: The classifier's log-odds, of shape (images, labels).
@@ -129,7 +131,8 @@ class Goal:
         """Tell whether the classifier gives the wanted answer for every named label.
 
         This is the validity criterion in equations 3, 6 and 9 of Vaeth et al., 2024
-        (arXiv:2410.20890). A class need only be the likeliest, even if that is under one half.
+        (arXiv:2410.20890). A wanted class need only be the likeliest, even if its probability is
+        under one half.
 
         Args:
             log_odds: The classifier's log-odds, of shape (images, labels).
@@ -143,7 +146,8 @@ class Goal:
     def from_prediction(self, log_odds: Tensor) -> "Goal":
         """Return the goal that asks for the classifier's own prediction, on this goal's labels.
 
-        With the original image's log-odds, that is the goal of getting its labels back.
+        Given the log-odds of the unedited image, the returned goal asks for the original labels
+        again.
 
         Args:
             log_odds: The classifier's log-odds, of shape (images, labels).

@@ -1,19 +1,26 @@
 """Classifier guidance: the direction in which a diffusion should push a noisy image.
 
 The sampler in `twin.py` edits a photo with the prior, an unconditional diffusion model. At each
-step it asks `Guidance` how to move the noisy image so that the classifier gives the target labels,
-and so that the held labels, those outside the target that should not flip, keep their answers.
+step it asks `Guidance` how to move the noisy image so that the classifier gives the *target*
+labels, which are those that the user wants. The move must also keep the answers of the *held*
+labels, which are yes/no labels outside the target.
 
 A classifier's raw gradient is mostly an adversarial pixel pattern. Three things make it a
 meaningful direction:
 
 1. The classifier sees the prior's estimate of the clean image, and not the noisy image.
 2. Its log-odds are averaged over shifted and noisy views of that estimate.
-3. The gradient is passed back through the denoiser, which keeps what real images can follow.
+3. The gradient is passed back through the prior's denoiser. That keeps the directions along which
+   images stay realistic, and removes the others.
 
 Images are batches of shape (images, channels, height, width) on the -1..1 scale, at the prior's
-size. A `Zoom` carries them to the classifier's size. `models.settings` holds the constants that
-each model may set for itself.
+size. A `Zoom` holds the start images at that size (`small`), and its `enlarge_draft` carries an
+edit to the classifier's size, differentiably. `Models` holds the classifier and the prior.
+`models.settings` holds the sampler's constants, which can be saved with a prior.
+
+A `Problem` holds the photo `x`, and the wanted answers as signs: +1 for yes, -1 for no, and
+otherwise 0. `goal.signs` has the signs of the target labels, `goal.named` is true for those labels,
+and `held` has the signs of the held labels.
 """
 
 from dataclasses import dataclass
@@ -39,13 +46,15 @@ class GuidanceConfig:
     max_shift: float = 3 / 64
     # The standard deviation of a view's pixel noise, on the -1..1 scale.
     view_noise: float = 0.03
-    # A held label may lose this many log-odds, or more as long as it keeps `held_log_odds`.
+    # A held label may lose this many log-odds. If c is the size of its log-odds on the photo, it is
+    # pushed to min(c - held_slack, held_log_odds).
     held_slack: float = 2.0
     # The log-odds that are enough for any held label.
     held_log_odds: float = 1.0
     # Under this label weight, from 0 to 1, a label is satisfied and no gradient is computed.
     min_weight: float = 0.05
-    # The sigma of the blur on the map of past gradients, in multiples of `settings.reach` pixels.
+    # The sigma of the blur on the map of past gradients, in multiples of `settings.reach`. That is
+    # the width, in pixels, over which the sampler averages the size of a change.
     focus_blur: float = 1.5
     # An edit stays where that map has about this share of its peak, or more.
     focus_threshold: float = 0.15
@@ -106,9 +115,10 @@ class Guidance:
         self._problem = problem
         self._zoom = zoom
         self._allowed = allowed
-        self._noise = problem.reseeded(1).noise(len(allowed))
+        self._noise = problem.reseeded(1).noise(len(allowed))  # independent of the sampler's noise
 
-        # The log-odds that each label is pushed to: first as a held label, then the target's.
+        # The log-odds that each label is pushed to. Every label first gets the value for a held
+        # label, and the target labels then get `settings.log_odds` instead.
         confidence = models.log_odds(problem.x).abs()
         self._wanted_log_odds = (confidence - GUIDANCE.held_slack).clamp(max=GUIDANCE.held_log_odds)
         self._wanted_log_odds[problem.goal.named] = self._settings.log_odds
@@ -119,12 +129,13 @@ class Guidance:
 
     def _signed_log_odds(self, images: Tensor, signs: Tensor) -> Tensor:
         """Return the log-odds of each label's wanted answer, averaged over random views."""
+        # `mirror` says that a horizontal flip keeps an image's labels.
         views = random_views(self._zoom.enlarge_draft(images), self._noise, self._classifier.mirror)
-        log_odds = self._classifier.guiding_log_odds(views)
+        log_odds = self._classifier.guiding_log_odds(views)  # from a faster copy of the network
         return signs * log_odds.unflatten(0, (-1, GUIDANCE.views)).mean(1)
 
     def step(self, estimate: Tensor, noisy: Tensor) -> Tensor:
-        """Return the push for one step of the sampler. It fades as the labels are won.
+        """Return the push for one step of the sampler. It fades as the labels are reached.
 
         Args:
             estimate: The estimates of the clean images, with an autograd graph back to `noisy`.
@@ -155,7 +166,7 @@ class Guidance:
             (gradient,) = torch.autograd.grad(objective, classifier_input, retain_graph=True)
             # The gradient keeps all of its brightness, and the share `colour` of its hue.
             gradient = gradient.mean(1, keepdim=True).lerp(gradient, self._settings.colour)
-            # The denoiser's Jacobian keeps the part that real images can follow.
+            # The denoiser's Jacobian keeps the directions along which images stay realistic.
             (gradient,) = torch.autograd.grad(estimate, noisy, gradient, retain_graph=True)
             total += per_image(urgency) * normalise_l2(gradient * self._allowed)
 
@@ -171,7 +182,8 @@ class Guidance:
     def focus_mask(self) -> Tensor:
         """Return a soft mask that is 1 where the guidance has pushed so far, and 0 elsewhere.
 
-        A change outside it comes from the prior alone. With no gradient so far, it is all 1.
+        A change outside the mask comes from the prior alone. With no gradient so far, the mask is
+        all 1.
         """
         threshold = GUIDANCE.focus_threshold * self._past_gradients.amax((2, 3), keepdim=True)
         return soft_step((self._past_gradients + 1e-12) / (threshold + 1e-13))

@@ -1,7 +1,8 @@
-"""Seeded random numbers for the methods, and the noise schedule of the diffusion samplers.
+"""Seeded random numbers for editing images, and the noise schedule of the diffusion samplers.
 
-A user's seed must give the same image on any device and in any batch. So the methods never use
-torch's global generator. They draw from a `Noise`, and `derive_seed` turns one seed into many.
+xaidiff explains a classifier by editing an image until it gets another label. A user's seed must
+give the same edit on any device and in any batch. So the editing algorithms never use torch's
+global generator. They draw from a `Noise`, and `derive_seed` turns one seed into many.
 """
 
 from collections.abc import Sequence

@@ -2,8 +2,8 @@
 
 It draws a counterfactual, which is a realistic image near a photo that a classifier labels
 differently. The prior, an unconditional diffusion model, runs as a DDPM (Ho et al., 2020) from pure
-noise. Each step's mean is pushed toward the target label y and toward the photo x. This is the
-paper's equation 13:
+noise. Each step's mean is pushed toward the target label y, which the user asks for, and toward the
+photo x. This is the paper's equation 13:
 
     mean' = mean + variance * nu(g)
     g = gradient, with respect to x_t, of   λ log p(y | x0) - distance(x0, x)
@@ -13,7 +13,12 @@ runs from 0 (stay close) to 1 (convince the classifier). The whole image is draw
 so this method is much slower than the others, and runs only when a user asks for it.
 
 Images have the shape (1, channels, height, width) and the scale -1..1. The diffusion runs at the
-prior's size. A `Zoom` holds the photo at that size, and carries an edit back to the photo's own.
+prior's size. A `Zoom` holds the photo at that size (`small`). It carries an edit back to the
+photo's own size, either cheaply (`enlarge_draft`) or at full quality (`enlarge_final`).
+
+`Models` holds the classifier and the prior. A `Problem` holds the photo, the target labels (its
+`goal`) and the user's options. A `Solution` gives an image for each λ, which together are called a
+path. `on_step` is a progress callback.
 """
 
 from dataclasses import dataclass
@@ -34,7 +39,8 @@ TIMESTEPS = 1000
 _FIRST_BETA = 1e-4
 _LAST_BETA = 0.02
 
-# A pixel at the prior's size may change if the user's mask frees more than this share of it.
+# A pixel at the prior's size may change if the user's mask of editable pixels covers more than this
+# share of it.
 _MASK_THRESHOLD = 0.25
 
 
@@ -105,6 +111,7 @@ class _Sampler:
             # λ log p(y | x0) - distance(x0, x). Both terms are means, as in the authors' settings.
             objective = -_distance(estimate - photo, self.problem.distance)
             if lam:
+                # `guiding_log_odds` runs a faster copy of the classifier.
                 log_odds = self.models.classifier.guiding_log_odds(
                     self.zoom.enlarge_draft(estimate)
                 )
@@ -135,6 +142,7 @@ class _Sampler:
             # Equation 13: the next x_t is drawn from N(mean + variance * nu(g), variance).
             x_t = mean + variance * nu(g) + variance**0.5 * noise.normal(*shape)
             self.on_step(step / problem.steps, estimate)
+        # Finishing denoises the changed pixels lightly, applies the mask, and rounds to 8 bits.
         return finish_image(self.models, problem, self.zoom.enlarge_final(x_t))
 
 
@@ -150,6 +158,8 @@ def paper_path(models: Models, problem: Problem, on_step: OnStep) -> Solution:
         problem=problem,
         on_step=on_step,
         zoom=zoom,
+        # Both terms are +1 for a label that should be "yes", -1 for "no", and otherwise 0. `held`
+        # covers the labels outside the target that should keep their answers.
         goal=Goal(problem.goal.signs + problem.held, problem.goal.multilabel),
         may_change=mask > _MASK_THRESHOLD,
     )

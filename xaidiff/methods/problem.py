@@ -2,12 +2,14 @@
 
 A method is a function `(models: Models, problem: Problem, on_step: OnStep) -> Solution` that edits
 an image until a classifier gives it the wanted labels. `Models` holds the networks on one device:
-the classifier, and the prior, which is an unconditional diffusion model of the images. The
-`Solution` gives an image for each λ, from 0 (stay close to the image) to 1 (convince the
-classifier). Most methods search for one edit, return it at `DEFAULT_LAM`, and scale it for other λ.
+the classifier, and the prior, which is an unconditional diffusion model of the images. The edited
+image is called a counterfactual. The `Solution` gives one for each λ, a user's setting from 0 (stay
+close to the image) to 1 (convince the classifier). Most methods search for one edit, return it at
+`DEFAULT_LAM`, and scale it for other λ.
 
 Images have the shape (1, channels, height, width) and the scale -1..1. The classifier's outputs
-are log-odds, one for each label.
+are log-odds, one for each label. A `Goal` holds the wanted labels as `signs`: +1 for yes, -1 for
+no, and 0 for a label that does not matter.
 """
 
 import functools
@@ -40,9 +42,10 @@ let through.
 class LineSearchConfig:
     """When an edit is strong enough, and how finely a weaker one is searched for."""
 
-    # The log-odds that an edit should reach. Under them, a small perturbation often undoes a label.
+    # The log-odds that an edit should reach. With less, a small perturbation often undoes a label.
     confidence_margin: float = 1.5
-    # A low-confidence classifier need give only this share of its typical log-odds on real images.
+    # Some classifiers are never that confident. So an edit need not exceed this share of the
+    # classifier's median log-odds on real images.
     typical_share: float = 0.25
     # How often `line_search` halves its interval.
     bisections: int = 6
@@ -58,8 +61,8 @@ class Solution(NamedTuple):
     caller keeps the solution, and may call `at` many times and in any order.
 
     Attributes:
-        found_by: A short name for how the images were made, such as "editor", which results show
-            as `Example.found_by`. It is None if the method found nothing.
+        found_by: A short name for how the images were made, such as the method's own name. The user
+            sees it in the result. It is None if the method found nothing.
         at: A function from λ, between 0 and 1, to an image with the shape, the scale and the
             device of `Problem.x`. The image is measured as it is, so it should already be rounded
             to 8 bits and keep to `Problem.mask`.
@@ -81,7 +84,7 @@ class Rank(NamedTuple):
 
     Attributes:
         is_valid: Whether the classifier gives the image the goal's labels.
-        capped_margin: The goal's log-odds less `Problem.required_log_odds`, capped at 0.
+        capped_margin: `min(0, Problem.goal_log_odds - Problem.required_log_odds)`.
         holds_others: Whether every label in `Problem.held` has kept its answer.
     """
 
@@ -104,19 +107,21 @@ class Problem:
 
         argmax over images z from p_gen of   λ p_cl(goal | z) - distance(z, x)
 
-    λ is no field, since a `Solution` answers for every λ. All tensors are on the models' device.
+    λ is not a field of this class, since a `Solution` answers for every λ. All tensors are on the
+    models' device.
 
     Attributes:
         x: The image to start from, of shape (1, channels, height, width) on the -1..1 scale. It is
-            the user's photo as the classifier sees it. For an affirmative example, which must win
-            the original label back, it is the counterfactual.
+            the user's photo as the classifier sees it. To make an *affirmative* example, which is
+            an edit of the counterfactual that gets the original label back, `x` is the
+            counterfactual.
         goal: The labels that the result should get, in one row.
         held: The labels outside the goal that should keep their answers, of shape (1, labels). It
             is +1 for one that should stay "yes", -1 for one that should stay "no", and otherwise 0.
         seed: The seed of all randomness. Draw random numbers from `noise`.
         steps: The number of steps, for a method that runs a diffusion.
         distance: The distance to keep small, "l1" or "l2". None means that the result need not
-            resemble `x`, which is the paper's ablation "without closeness".
+            resemble `x`, which is an ablation from Vaeth et al.
         mask: A tensor of shape (1, 1, height, width) that is 1 where a pixel may change and 0
             where it must stay, or None if every pixel may change.
         face: For the method `features`, the object that draws named edits, such as a smile, on
@@ -128,7 +133,7 @@ class Problem:
         >>> def add_noise(models, problem, on_step):
         ...     noise = problem.noise().normal(*problem.x.shape[1:])
         ...     image = problem.confine((problem.x + 0.1 * noise).clamp(-1, 1))
-        ...     if not problem.goal.met(models.log_odds(image)):
+        ...     if not problem.goal.is_met(models.log_odds(image)):
         ...         return problem.unchanged
         ...     return Solution("noise", lambda lam: image)
     """
@@ -222,8 +227,8 @@ class Problem:
         """Return the log-odds at which an edit counts as convincing.
 
         Args:
-            models: The networks. If they were fitted to a folder of images, they know the
-                classifier's typical log-odds on real images with the goal's labels.
+            models: The networks. If `xaidiff fit` has trained an editing network on a folder of
+                images, they include the classifier's median log-odds on those images.
 
         Returns:
             A fixed confidence margin, or less if the classifier is unsure even of real images.
@@ -239,8 +244,8 @@ class Problem:
             image: One image, with the shape of `x`.
 
         Returns:
-            A tuple that prefers valid images, then those nearer to `required_log_odds` or past
-            them, and then those that keep the held labels.
+            A tuple that prefers images that meet the goal, then those nearer to `required_log_odds`
+            or past them, and then those that keep the held labels.
         """
         log_odds = models.log_odds(image)
         margin = self.goal_log_odds(models, image) - self.required_log_odds(models)
@@ -252,7 +257,7 @@ class Problem:
 
 
 def fraction_beyond_default(lam: float) -> float:
-    """Return how far λ lies on the way from `DEFAULT_LAM` (0) to 1 (1)."""
+    """Rescale λ linearly, so that `DEFAULT_LAM` gives 0 and λ = 1 gives 1."""
     return (lam - DEFAULT_LAM) / (1 - DEFAULT_LAM)
 
 
@@ -262,8 +267,9 @@ def line_search(
     """Find the weakened edit that stands for a λ under `DEFAULT_LAM`, by bisection.
 
     The log-odds seldom rise evenly with an edit's strength. So λ sets the log-odds, and the search
-    finds the strength. They rise linearly from those of `problem.x` at λ = 0 to the decision
-    boundary at half of `DEFAULT_LAM`, and from there to those of the whole edit.
+    finds the strength. The wanted log-odds are piecewise linear in λ. At λ = 0 they are those of
+    `problem.x`, at half of `DEFAULT_LAM` they are 0 (the decision boundary), and at `DEFAULT_LAM`
+    they are those of the whole edit.
 
     Args:
         models: The networks.

@@ -1,20 +1,28 @@
 """Pruning: undoing the parts of an edit that the classifier does not care about.
 
-A generative model that is asked for one label also draws what merely goes with that label in its
-training data. Those changes would mislead a user about what the classifier reads. So the methods
-`editor` and `diffusion` prune their edits:
+xaidiff explains a classifier by editing a photo until it gets the *target*: the labels that the
+user wants. A generative model that is asked for one label also draws what merely goes with that
+label in its training data. Those changes would mislead a user about what the classifier reads. So
+the edits from `editor.py` (a trained editing network) and `diffusion.py` (guided diffusion) are
+pruned:
 
 1. The largest connected regions of the change are found. They are called seeds, as in image
    segmentation, and have nothing to do with random numbers.
-2. Each pixel goes to the seeds near it, which cuts the edit into parts. Whatever is too faint to
-   belong to a part forms one more part, the faint rest.
+2. Each pixel is shared out among the seeds near it, which cuts the edit into parts. Whatever is too
+   faint to belong to a part forms one more part, the faint rest.
 3. The classifier is shown the trials: each part alone, and the edit without each part.
-4. A part is undone if it earns too little of the gained log-odds for its size, unless it keeps a
-   held label, which is one outside the target that should not flip.
+4. A part is undone if it adds too little to the target's log-odds for its size. But it stays if a
+   held label would flip without it. A held label is one outside the target that should keep its
+   answer.
 5. The image is finished: lightly denoised where it has changed, and rounded to 8 bits.
 
 `x` is always the image before the edit. Images have the shape (1, channels, height, width) and the
 scale -1..1. Seeds and parts are batches of one-channel masks, from 0 to 1.
+
+`Models` holds the classifier and the denoisers. A `Problem` holds `x`, the user's mask of editable
+pixels, and the wanted answers as signs: +1 for yes, -1 for no, and otherwise 0. `goal.signs` has
+the signs of the target labels, `goal.named` is true for those labels, and `held` has the signs of
+the held labels.
 
 `xaidiff.web` traces these functions into ONNX graphs for the browser. So only `find_seeds` and
 `make_pruner`, which the browser repeats in JavaScript, may branch on a tensor's values.
@@ -53,7 +61,7 @@ class PruningConfig:
     bold_threshold: float = 0.3
     # A bold region is a seed by itself if it has this share of the whole squared change.
     min_energy_share: float = 0.15
-    # A part stays if its share of the gained log-odds is over this times its share of the change.
+    # A part stays if: its share of the gained log-odds > min_gain_share * its share of the change.
     min_gain_share: float = 0.3
     # The noise level at which an edit is denoised when it is finished, on the -1..1 scale.
     finishing_sigma: float = 0.008
@@ -92,7 +100,7 @@ def find_seeds(change: Tensor) -> Tensor:
     energies = (bold_regions * change**2).sum((1, 2, 3))
     bold_seeds = bold_regions[energies > PRUNING.min_energy_share * (change**2).sum()]
 
-    # From 1.5 times the threshold, `_soft_threshold` gives nothing of a pixel to the faint rest.
+    # `_soft_threshold` reaches 1 at 1.5 times the threshold, so these pixels are not faint at all.
     regions = connected_components(change > 1.5 * PRUNING.faint_threshold)
     overlap_with_bold = (regions * bold_seeds.sum(0)).sum((1, 2, 3))
     seeds = torch.cat([bold_seeds, regions[overlap_with_bold == 0]])
@@ -104,7 +112,7 @@ def find_seeds(change: Tensor) -> Tensor:
 def _partition(seeds: Tensor, image: Tensor) -> Tensor:
     """Share out the pixels among the seeds: return masks of the image's size that sum to 1.
 
-    An empty seed gets nothing. The browser pads its seeds with those, to a fixed number.
+    An empty seed gets nothing. The browser adds empty seeds, to reach a fixed number.
     """
     nearness = blur(seeds, max(seeds.shape[2:]) * PRUNING.seed_reach)
     # The tiny term keeps the sum above 0 far from every seed.
@@ -119,7 +127,7 @@ def _parts_and_rest(partition: Tensor, magnitude: Tensor) -> Tensor:
 
 
 def trial_images(x: Tensor, edited: Tensor, seeds: Tensor) -> Tensor:
-    """Return the batch of images from which the classifier shows what each part earns.
+    """Return the trials: the images whose log-odds show how much each part contributes.
 
     With n parts, of which the faint rest is the last, there are 1 + 2n images: the whole edit,
     then each part alone, and then the edit without each part.
@@ -161,14 +169,14 @@ def finish_image(models: Models, problem: Problem, image: Tensor) -> Tensor:
     x = problem.x
     if models.fine is not None:
         denoised = models.fine.denoise(image, x.new_full((1,), PRUNING.finishing_sigma))
-        has_changed = _soft_threshold(_magnitude(image - x), GREY_LEVEL)
+        has_changed = _soft_threshold(_magnitude(image - x), GREY_LEVEL)  # one step of 8 bits
         image = image.lerp(denoised, has_changed)
     if models.classifier.channels == 1:
-        # This classifier sees no colour. Any colour that a grey photo has got explains nothing.
+        # This classifier sees no colour. So colour that the edit adds to a grey photo is removed.
         grey = luma(image)
         was_grey = (x == x[:, :1]).all()
         image = grey.where(was_grey, image)
-    return quantise(problem.confine(image))
+    return quantise(problem.confine(image))  # `confine` undoes any change outside the mask.
 
 
 def apply_pruning(
@@ -205,7 +213,7 @@ def apply_pruning(
     rest = 1 - _soft_threshold(larger_magnitude, PRUNING.faint_threshold * magnitude.max())
     kept = (1 - rest) * kept_parts + rest * keep[-1]
     if fade_at_mask and problem.feathered_mask is not None:
-        kept = kept * problem.feathered_mask
+        kept = kept * problem.feathered_mask  # the user's mask, with a soft edge
     return finish_image(models, problem, x.lerp(image, kept))
 
 
@@ -229,6 +237,7 @@ def make_pruner(
         return functools.partial(finish_image, models, problem)
     seeds = find_seeds(change_map(x, edited).cpu()).to(x.device)
     log_odds_before = models.log_odds(x)
+    # `guiding_log_odds` runs a faster copy of the classifier.
     trial_log_odds = models.classifier.guiding_log_odds(trial_images(x, edited, seeds))
     log_odds = torch.cat([log_odds_before, trial_log_odds])
     return functools.partial(

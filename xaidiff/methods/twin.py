@@ -1,9 +1,10 @@
 """The sampler of the method `diffusion`: it diffuses an edit of a photo, and not the whole photo.
 
-The prior is a small unconditional diffusion model, with the denoiser D. If it simply denoised a
-noisy photo, it would change details everywhere, and those errors would hide the change that the
-classifier asked for. So each guided run has a twin: an unguided run on the same noise n, whose
-error is known because it should give the photo x. That error is added back:
+The aim is an image near the photo to which a classifier gives the *target* labels, those that the
+user wants. The prior is a small unconditional diffusion model, with the denoiser D. If it simply
+denoised a noisy photo, it would change details everywhere, and those errors would hide the change
+that the classifier asked for. So each guided run has a twin: an unguided run on the same noise n,
+whose error is known because it should give the photo x. That error is added back:
 
     lost_detail = x - D(x + n)
     estimate    = D(x + n + edit) + lost_detail
@@ -11,15 +12,22 @@ error is known because it should give the photo x. That error is added back:
 With no edit, the estimate is exactly the photo. The edit starts at 0, and each step
 
 1. moves it toward `estimate - x`, as a DDPM step does (Ho et al., 2020),
-2. adds the classifier's guidance, a push toward the target labels, and
+2. adds the guidance, a push along the classifier's gradient toward the target labels, and
 3. shrinks it, so that the result stays close to the photo.
 
 Where the edit is large, the lost detail belongs to something that is no longer there. Such a
 region is called repainted, and its detail is not added back.
 
 Images are batches on the -1..1 scale. A noise level, sigma, is a standard deviation on that scale.
-The diffusion runs at the prior's size, and a `Zoom` carries the edit back to the photo's size.
-`models.settings` holds the constants that each model may set for itself.
+The diffusion runs at the prior's size, and a `Zoom` carries the edit back to the photo's size. A
+`Problem` holds the photo `x` and the user's options: the seed, the number of steps, a mask of
+editable pixels, and the distance to keep small ("l1" or "l2"). `Models` holds the classifier and
+the prior. `models.settings` holds constants that can be saved with a prior:
+
+- `sigma_max` is the first noise level.
+- `gain` is the total weight of the guidance, and `shrink` the total rate at which the edit decays.
+- `reach` is the width, in pixels, of the blur over which the size of a change is averaged.
+- `repaint` is the size of change above which a region counts as repainted.
 """
 
 from collections.abc import Sequence
@@ -54,11 +62,12 @@ class TwinSamplerConfig:
     coarse_sigma: float = 0.8
     # With the L1 distance, a change under about this size is removed, on the -1..1 scale.
     faint_change: float = 0.05
-    # The most steps of a run that remove faint changes. If each of many did, no edit would grow.
+    # The most steps of a run that remove faint changes. If every step of a long run removed them,
+    # no edit could grow.
     max_removals: int = 20
     # The strength of an unsharp mask on inpainted regions, which weak noise leaves washed out.
     sharpening: float = 0.3
-    # A pixel at the prior's size may change if the user's mask frees more than this share of it.
+    # A pixel at the prior's size may change if the user's mask covers more than this share of it.
     mask_threshold: float = 0.25
     # The most pixels in one batch of the twin's passes through the denoiser.
     twin_batch_pixels: int = 16 * 64 * 64
@@ -75,14 +84,14 @@ class Start:
     stands for a mask with that value everywhere.
 
     Attributes:
-        name: What a result from this start reports as its `found_by`.
+        name: The word by which a result from this start tells the user how it was made.
         photo: The image to edit, at the size of `Problem.x`.
         inpaint_mask: Where the prior draws freely. There, the photo's detail is not added back,
             and the edit is not shrunk.
         allowed_mask: Where the image may change.
         guidance_weight: A factor on the classifier's guidance.
-        coarse_noise_scale: A factor on the noise that decides shapes. With less of it, a small
-            prior draws more usual shapes.
+        coarse_noise_scale: A factor on the noise above `coarse_sigma`, which decides shapes. With
+            less of that noise, a small prior draws more usual shapes.
     """
 
     name: str
@@ -107,12 +116,13 @@ class _Sampler:
         self.models = models
         self.problem = problem
         self.settings = models.settings
-        # Without a distance, the run is the ablation in which nothing keeps it near the photo.
+        # A distance of None asks for an ablation, in which nothing keeps the result near the photo.
         self.stays_close = problem.distance is not None
 
         side = models.prior.size
         large_photos = torch.cat([start.photo for start in starts])
         self.photos = resize_and_quantise(large_photos, side)
+        # `problem_zoom` holds `problem.x` at both sizes, and `zoom` holds the starts' images.
         self.problem_zoom = problem.zoom(models)
         self.zoom: Zoom = replace(self.problem_zoom, large=large_photos, small=self.photos)
 
@@ -193,14 +203,16 @@ class _Sampler:
         steps = self.problem.steps
         # Strong guidance gets a weaker pull, or its edit would be muddy.
         pull = self.settings.shrink / self.guidance_weight.clamp(min=1) ** 2
-        # The edit decays only as far as the target labels are won:
+        # `unmet` falls from 1 to 0 as the target labels are reached, and only then does the edit
+        # decay:
         #   share = exp(-pull / steps * min(1, sigma) * (1 - unmet))
         share = (-pull / steps * min(1, sigma) * (1 - self.guidance.unmet)).exp()
 
-        # The L1 distance asks for a sparse edit. So on evenly spaced steps, the changes go that
-        # are faint, or that lie where the classifier has not pushed.
+        # The L1 distance asks for a sparse edit. So evenly spaced steps remove the changes that are
+        # faint, or that lie outside `focus_mask`, the region where the guidance has pushed.
         is_removal_step = step * TWIN_SAMPLER.max_removals % steps < TWIN_SAMPLER.max_removals
         if self.problem.distance == "l1" and is_removal_step:
+            # `soft_step(r)` is a soft version of `r > 1`.
             is_strong = soft_step(magnitude / TWIN_SAMPLER.faint_change)
             share = share * is_strong * self.guidance.focus_mask()
         return (share * self.allowed_mask).maximum(self.inpaint_mask)
@@ -223,7 +235,7 @@ class _Sampler:
                 extrapolated = estimate + repainted * (estimate - previous_estimate) / 2
             previous_estimate = estimate
 
-            # The DDPM step, less the twin's, which cancels the noise:
+            # The DDPM step minus the twin's own step, so that the noise cancels:
             #   edit <- r edit + (1 - r) (estimate - x),   with r = (next_sigma / sigma)²
             edit = edit.lerp(extrapolated - photos, 1 - (next_sigma / sigma) ** 2)
             if push is not None:
@@ -238,9 +250,8 @@ class _Sampler:
         edited = (photos + edit).clamp(-1, 1).where(self.allowed_mask > 0, photos)
         if self.stays_close:
             return self.zoom.enlarge_final(edited)
-        return self.problem_zoom.enlarge_unrelated(
-            edited
-        )  # It is enlarged without any of the photo's detail.
+        # This image need not resemble the photo, so it is enlarged without the photo's detail.
+        return self.problem_zoom.enlarge_unrelated(edited)
 
 
 def diffuse(models: Models, problem: Problem, starts: Sequence[Start], on_step: OnStep) -> Tensor:

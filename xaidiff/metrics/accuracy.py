@@ -1,8 +1,9 @@
 """Scoring a classifier against true labels: each class's recall, and their mean.
 
 The mean of the recalls is the balanced accuracy. Plain accuracy would hide a rare class, since a
-model that never predicts it can still get 95%. The commands that check, train and repair a
-classifier all score it here, so that their figures agree.
+model that never predicts it can still get 95%. The commands that check a classifier's setup, train
+one, or repair one (fine-tune it to ignore an unwanted cue) all score it here, so that their figures
+agree.
 
 Predictions and true labels are tensors of signs, with a row for each image and a column for each
 label: +1 for yes and -1 for no. A true label is 0 where it is unknown. In a multilabel classifier,
@@ -56,7 +57,8 @@ class Accuracy:
 
     Attributes:
         recalls: One recall for each class that could be scored.
-        unscored: The yes/no labels that could not, since the images lack one of the two answers.
+        unscored: The yes/no labels that could not be scored, because no image is truly "yes" or no
+            image is truly "no".
         images: The number of images.
     """
 
@@ -152,6 +154,7 @@ def _score_yes_no_labels(predictions: Tensor, truth: Tensor, labels: Sequence[st
             unscored.append(label)
             continue
         for sign, (recall, images) in _class_scores(true_signs, predicted_signs, [1, -1]).items():
+            # The name reads "smiling: yes" or "smiling: no".
             name = describe_target({label: sign > 0}, True)
             recalls.append(Recall(name, label=index, sign=sign, value=recall, images=images))
     return Accuracy(recalls=tuple(recalls), unscored=tuple(unscored), images=len(truth))

@@ -1,15 +1,19 @@
-"""What each changed feature of a face earned, and whether the classifier also reads something else.
+"""How much each change to a face moved a classifier, and whether it also reads something else.
 
-The method `features` changes a classifier's answer with named edits of a portrait, such as a smile
-or a beard. An `Edit` holds an amount for each of those features, and a `FaceView` draws edits on
-the photo. This module supplies two parts of that method's result:
+The algorithm in `methods/features.py` changes a classifier's answer with named edits of a portrait,
+such as a smile or a beard. An `Edit` holds an amount (a signed strength) for each of those
+features, in the order of `NAMES`. It also has a style, which chooses a variant of what is drawn,
+such as the frames of eyeglasses. A `FaceView` draws edits on the photo (`picture`), and remembers
+the edit behind each picture (`edit_of`). This module supplies two parts of that algorithm's result:
 
-- the list of changes, each with the log-odds that it earned toward the goal, which is the set of
-  labels that the user wants;
-- a test for the note that the answer also depends on something outside the face. No list of face
-  features could show such a cue, for example a background or a watermark.
+- the list of changes, each with the log-odds that it added (or "earned") for the goal, which is the
+  set of labels that the user wants;
+- a test of whether the classifier's answer also depends on something outside the face, so that the
+  user can be warned. No list of face features could show such a cue, for example a background or a
+  watermark.
 
-Pictures have the shape (1, channels, height, width) and the scale -1..1.
+`Models` holds the classifier. `goal.signs` is +1 for a wanted label, -1 for an unwanted one, and 0
+for any other. Pictures have the shape (1, channels, height, width) and the scale -1..1.
 """
 
 from dataclasses import dataclass
@@ -25,11 +29,12 @@ from xaidiff.results import Change
 
 @dataclass(frozen=True)
 class SurroundingsConfig:
-    """How far other surroundings must move the classifier's answer, to be worth a note."""
+    """How far other surroundings must move the classifier's answer, for the user to be warned."""
 
-    # As a share of the log-odds that the edit of the face gained.
+    # The least move, as a share of the log-odds that the edit of the face gained.
     min_gain_share: float = 0.3
-    # In log-odds. A classifier that reads only the face moves this much on an unfamiliar backdrop.
+    # The least move in log-odds. Even a classifier that reads only the face can move this much on
+    # an unfamiliar backdrop.
     min_swing: float = 3.0
 
 
@@ -63,7 +68,7 @@ def changes_between(
 def rests_on_surroundings(models: Models, view: FaceView, goal: Goal, edited: Tensor) -> bool:
     """Tell whether the classifier's answer depends much on what lies around the face.
 
-    The classifier is shown the unedited head before plain backdrops, and with all but the face
+    The classifier is shown the unedited head in front of plain backdrops, and with all but the face
     blurred. The largest change in its log-odds is compared with what the edit gained.
 
     Args:

@@ -1,9 +1,11 @@
-"""Evidence: a map of the log-odds that each pixel of an edit earned.
+"""Evidence: a map of how much each pixel of an edit added to a classifier's log-odds.
 
-An edit changes many pixels, and the classifier reacts to only some of them. The evidence map
+xaidiff explains a classifier by editing a photo until it gets the labels that the user wants. An
+edit changes many pixels, and the classifier reacts to only some of them. The evidence map
 attributes the change in the classifier's log-odds to the changed pixels, so that users see which
-part of the edit mattered. It counts the log-odds of a `Goal`, which holds the wanted labels as
-signs, so a positive value always speaks for those labels.
+part of the edit mattered. It counts the log-odds of a `Goal`, which holds those labels as `signs`:
++1 for yes, -1 for no, and 0 for a label that does not matter. So a positive value in the map always
+speaks for the wanted answers.
 
 The attribution is by integrated gradients, from the image before the edit to the one after it. For
 a classifier with no gradient, it is by occlusion: each cell of a grid is undone in turn.
@@ -35,8 +37,8 @@ class EvidenceConfig:
     cells: int = 8
     # The width of the picture's edge for `rim_share`, as a share of the side.
     rim_width: float = 1 / 7
-    # In pixels. A map with a longer side is blurred, since its single pixels earn by chance and
-    # look like speckle.
+    # In pixels. A map with a longer side is blurred, since the values of its single pixels are
+    # noisy and look like speckle.
     max_unblurred_side: int = 128
     # The sigma of that blur, as a share of the side.
     blur_sigma: float = 1 / 64
@@ -49,6 +51,7 @@ EVIDENCE = EvidenceConfig()
 
 def _total_log_odds(classifier: Classifier, goal: Goal, images: Tensor) -> Tensor:
     """Return each image's log-odds of the wanted answers, summed over the goal's labels."""
+    # `guiding_log_odds` runs a faster copy of the classifier, whose last digits may differ.
     return (goal.signs * classifier.guiding_log_odds(images)).sum(1)
 
 
@@ -90,8 +93,9 @@ def _occlusion(classifier: Classifier, goal: Goal, before: Tensor, after: Tensor
 def calibrate_map(attribution: Tensor, magnitude: Tensor, gained: Tensor | float) -> Tensor:
     """Smooth a large map, and correct any map so that it sums to the true gain in log-odds.
 
-    A few steps or cells explain the gain only roughly. The remainder goes to the pixels in
-    proportion to their absolute attribution, or to their change if the map is empty.
+    With few integration steps or grid cells, a map sums only roughly to that gain. The remainder
+    goes to the pixels in proportion to their absolute attribution, or to their change if the map is
+    empty.
 
     Args:
         attribution: The map to correct.
@@ -101,7 +105,8 @@ def calibrate_map(attribution: Tensor, magnitude: Tensor, gained: Tensor | float
     side = max(magnitude.shape)
     if side > EVIDENCE.max_unblurred_side:
         attribution = blur(attribution, side * EVIDENCE.blur_sigma)
-    # This is no `if`, because `xaidiff.web` traces the function into an ONNX graph.
+    # `where` stands in for an `if`, because the function is traced into an ONNX graph for the
+    # version of xaidiff that runs in a browser.
     weights = attribution.abs().where(attribution.abs().sum() > 1e-6, magnitude)
     return attribution + (gained - attribution.sum()) * weights / weights.sum()
 

@@ -1,14 +1,15 @@
 """Two tests of the change between two images, which need only their pixels.
 
-The verdict on an edited image says whether it is a robust change of label, or only fools the
-classifier. `verdict.py` decides that, and takes two facts from here:
+xaidiff edits a photo until a classifier labels it differently. The *verdict* on the edited image
+says whether that change of label is robust, or only fools the classifier as an adversarial attack
+does. `verdict.py` decides that, and takes two facts from here:
 
 - `is_too_far`: the edit has replaced the image, so it explains nothing about the original.
 - `is_visible_shape`: people would see the change as a thing, and not as noise.
 
 Images have the shape (1, channels, height, width) and the scale -1..1, on which `GREY_LEVEL` is one
-step of 255. Both tests return a boolean tensor and have no branch, because `xaidiff.web` traces
-them into an ONNX graph for the browser.
+step of 255. Both tests return a boolean tensor and have no branch, because they are traced into an
+ONNX graph for the version of xaidiff that runs in a browser.
 """
 
 from dataclasses import dataclass
@@ -25,17 +26,20 @@ from xaidiff.images.resizing import resize_antialiased
 class ExtentConfig:
     """The thresholds of the two tests, which were chosen on validation images."""
 
-    # Two pixels that differ by this much are simply different, and more adds no distance.
+    # The difference between two pixels is capped at this value before it enters a distance.
     difference_cap: float = 16 * GREY_LEVEL
-    # An image is far from another beyond this share of the distance to an unrelated image.
+    # Two images are far apart if their distance exceeds this share of the distance between the
+    # first one and an unrelated image.
     far_share: float = 0.8
-    # In pixels. Edges are compared at no more than this side, at which grain no longer counts.
+    # In pixels. Images are reduced to at most this side before their edges are compared, so that
+    # fine grain does not count.
     edge_side: int = 64
     # A step in brightness that is well under this counts as no edge.
     faint_edge: float = 2 * GREY_LEVEL
     # An image has lost its edges if it keeps less than this share of them.
     min_edges_kept: float = 0.45
-    # A change is smooth if a blur of one pixel leaves this share of it. Of noise, far less is left.
+    # A change is smooth if a blur of one pixel keeps this share of its absolute sum. The same blur
+    # keeps far less of noise.
     smooth_share: float = 0.9
 
 
@@ -49,8 +53,8 @@ def _capped_distance(a: Tensor, b: Tensor) -> Tensor:
 def _distance_to_unrelated(x: Tensor) -> Tensor:
     """Estimate how far an unrelated image of the same kind would be from `x`.
 
-    The image itself stands in for that one, shifted down or across by a quarter of its side. It
-    then has the same colours and textures in other places, so no data set is needed.
+    A copy of `x`, shifted down or across by a quarter of its side, stands in for the unrelated
+    image. The copy has the same colours and textures in other places, so no data set is needed.
     """
     distances = []
     for axis in (2, 3):
@@ -70,9 +74,10 @@ def _edge_signs(x: Tensor) -> Tensor:
 
 
 def is_too_far(before: Tensor, after: Tensor) -> Tensor:
-    """Tell whether `after` is about as far from `before` as an unrelated image, with other edges.
+    """Tell whether `after` is as far from `before` as an unrelated image, and lacks its edges.
 
-    Dyed hair or another light can be as far too. But they keep the image's edges, and so pass.
+    Dyed hair or a change of lighting can move the pixels just as far. But such edits keep the
+    image's edges, and so they do not count as too far.
     """
     is_far = _capped_distance(before, after) > EXTENT.far_share * _distance_to_unrelated(before)
     old_edges = _edge_signs(before)

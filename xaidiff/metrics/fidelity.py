@@ -8,13 +8,13 @@ Variational Diffusion Models (Kingma et al., 2021). In nats for each value of th
     -log p(x) <= decoder term + top-level term + ∫ E[(D(x + s n; s) - x)²] / s² d(log s)
 
 Here s is the noise level, n is standard normal noise, and D is a denoiser. The decoder term is the
-cost of the exact 8-bit values at the lowest noise level. The top-level term is what the image still
-shows of itself at the highest.
+cost of the exact 8-bit values at the lowest noise level. The top-level term is the cost of the
+information about x that is left at the highest noise level. (Papers call it the prior loss.)
 
-The bound holds for any denoiser, so each noise level gets the better of two. Under low noise that
-is the fine prior, a small denoiser of pixel detail, whose levels run from `LOWEST_SIGMA` to
-`HIGHEST_SIGMA`. Above those it is the prior, the diffusion model of whole images. Models with no
-fine prior use the prior throughout.
+The bound holds for any denoiser, so each noise level uses whichever of two denoisers suits it. From
+`LOWEST_SIGMA` to `HIGHEST_SIGMA`, D is the *fine prior*, a small denoiser of pixel detail. Above
+that range, D is the *prior*, the diffusion model of whole images. `Models` holds both, as `fine`
+and `prior`. If there is no fine prior, the prior is used at every level.
 
 Images have the shape (1, channels, height, width) and the scale -1..1, as have the noise levels.
 """
@@ -36,7 +36,8 @@ from xaidiff.models.on_device import Models
 class FidelityConfig:
     """The noise levels at which the bound's integral is estimated."""
 
-    # The number of levels under `HIGHEST_SIGMA`, and again above it. Each gets one draw of noise.
+    # The number of noise levels under `HIGHEST_SIGMA`. There are as many above it. Each gets one
+    # draw of noise.
     levels: int = 4
     # The upper end of the integral.
     max_sigma: float = 80.0
@@ -68,7 +69,7 @@ def _decoder_nats(x: Tensor, mean: Tensor, sigma: float) -> Tensor:
     The bins of black and white reach to infinity, as in the decoder of Ho et al., 2020.
     """
     # The bin's two edges, in standard deviations from the mean.
-    half_bin = GREY_LEVEL / 2
+    half_bin = GREY_LEVEL / 2  # `GREY_LEVEL` is one step of 8 bits, on the -1..1 scale.
     upper = torch.where(x > 1 - half_bin, _FAR_TAIL, (x + half_bin - mean) / sigma)
     lower = torch.where(x < half_bin - 1, -_FAR_TAIL, (x - half_bin - mean) / sigma)
     # A bin right of the mean is reflected to the left, where the log-CDF keeps its precision.
@@ -83,7 +84,8 @@ def _decoder_nats(x: Tensor, mean: Tensor, sigma: float) -> Tensor:
 def fidelity_noise(x: Tensor, levels: int = FIDELITY.levels) -> Tensor:
     """Return the noise for `fidelity`: one row for the decoder, and one for each noise level.
 
-    Every image of a size gets the same noise, so that a difference between two is not chance.
+    Every image of a size gets the same noise, so that two images' fidelities do not differ by
+    chance.
     """
     generator = torch.Generator().manual_seed(0)
     return torch.randn(1 + 2 * levels, *x.shape[1:], generator=generator).to(x.device)
@@ -106,6 +108,8 @@ def fidelity(models: Models, x: Tensor, noise: Tensor) -> Tensor:
     sigmas = torch.cat([torch.tensor([min_sigma]), low.sigmas, high.sigmas]).to(x.device)
     first_high = 1 + levels
     noisy = x + per_image(sigmas) * noise
+    # `denoise_fine` runs the fine prior if there is one. `denoise_any` runs the prior on an image
+    # of any size.
     low_estimates = models.denoise_fine(noisy[:first_high], sigmas[:first_high])
     high_estimates = models.prior.denoise_any(noisy[first_high:], sigmas[first_high:])
     estimates = torch.cat([low_estimates, high_estimates]).clamp(-1, 1).cpu()

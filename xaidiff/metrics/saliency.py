@@ -4,7 +4,8 @@ xaidiff explains a classifier's decision with edited images. These maps are the 
 explanation of the same decision, and are shown beside those images for comparison.
 
 Grad-CAM needs a convolutional feature map. The classifier may be any network, or an exported graph
-that has no layers to name. So `_FeatureMapRecorder` finds the maps by watching torch's operations.
+that has no layers to name. So `_FeatureMapRecorder` finds the feature maps by watching torch's
+operations.
 
 Images have the shape (1, channels, height, width) and the scale -1..1.
 """
@@ -27,11 +28,12 @@ class SaliencyConfig:
 
     # The number of gradients that integrated gradients averages.
     steps: int = 32
-    # The most of those in one batch.
+    # The most gradients that are computed in one batch.
     batch_size: int = 8
-    # In cells. A convolution with a narrower output is too coarse for Grad-CAM.
+    # A convolution whose output has fewer columns than this is too coarse for Grad-CAM.
     min_grid_side: int = 4
-    # A Grad-CAM map that is fainter than this share of the terms that it sums is rounding error.
+    # A Grad-CAM map counts as rounding error if its peak is under this share of the peak of sum
+    # over channels of |features * gradient|.
     rounding_share: float = 1e-4
 
 
@@ -58,7 +60,7 @@ class _FeatureMapRecorder(TorchFunctionMode):
         """Take a convolution's output as the grid on which feature maps now lie."""
         kernel_side = weight.shape[-1]
         stride = inputs.shape[-1] // output.shape[-1]
-        # A first convolution that only cuts the image into a transformer's patches has no features.
+        # A vision transformer's patch embedding is a convolution too, but gives no useful features.
         only_cuts_patches = not self._grid_size and kernel_side > 1 and kernel_side == stride
         self._grid_size = () if only_cuts_patches else tuple(output.shape[2:])
         self._is_channels_last = False

@@ -1,6 +1,8 @@
 """Measuring the finished images of one explanation, which turns each into an `Example`.
 
-An explanation of a photo has several images, each of a kind:
+An `Example` is an image with its measurements. An explanation shows how a photo must change for a
+classifier to give it the *target* labels, which are those that the user asks for. It has several
+images, each of a kind:
 
 - "original": the photo.
 - "counterfactual": a realistic edit of it that gets the target labels.
@@ -13,10 +15,16 @@ An explanation of a photo has several images, each of a kind:
 `ExampleScorer` gives each its closeness (the distance from the photo, in grey levels of 255), its
 validity (the probability of the labels that it aims at), its fidelity (the negative ELBO in bits
 per dimension, lower being more realistic) and its verdict (whether the new label survives small
-perturbations). Fidelity and the verdict need the priors, which are diffusion models of the images.
+perturbations). Fidelity and the verdict need the two *priors*: `models.prior` is a diffusion model
+of the images, and the optional `models.fine` is a small denoiser for low noise levels.
 
-A `Goal` is a set of wanted labels, as a tensor of signs. Images are rounded to 8 bits already. They
-have the shape (1, channels, height, width) and the scale -1..1.
+Several algorithms (*methods*) can make the images. The method `features` draws named edits of a
+face, such as a smile, with a `FaceView`. Such an edit has an amount (a signed strength) for each
+feature, and a style, which chooses a variant of what is drawn, such as the frames of eyeglasses.
+
+A `Goal` is a set of wanted labels, as a tensor of signs: +1 for yes, -1 for no, and 0 for a label
+that does not matter. Images are rounded to 8 bits already. They have the shape (1, channels,
+height, width) and the scale -1..1.
 """
 
 from collections.abc import Mapping
@@ -50,7 +58,7 @@ from xaidiff.results import Example, Verdict
 from xaidiff.target import describe_target
 from xaidiff.utils.words import WORDS
 
-# Every image is checked on the same noise, whatever the user's seed.
+# One of the verdict's perturbations adds noise. It is the same noise whatever the user's seed.
 _CHECK_SEED = 1
 
 
@@ -59,7 +67,8 @@ class Candidate(NamedTuple):
 
     Attributes:
         image: The image.
-        found_by: How it was made, such as "features" or "editor", or None if no method changed it.
+        found_by: How it was made, such as "features" or "editor" (a network trained to edit
+            images), or None if no method changed it.
     """
 
     image: Tensor
@@ -69,10 +78,11 @@ class Candidate(NamedTuple):
 def _why_label_is_missing(kind: str, lam: float) -> str:
     """Return the kind of verdict for an image that lacks the labels that it aims at."""
     if kind == "without_validity":
-        return "expected"
+        return "expected"  # nothing pushed this image toward the target
     if kind == "assessed":
-        return "invalid"
-    # λ is the strength that the user asked for. Under the default, an edit may stop short.
+        return "invalid"  # the user's own edit does not get the target
+    # λ (`lam`) is the strength of edit that the user asked for, from 0 to 1. For a λ below the
+    # default, an edit may lack the target on purpose.
     if lam < DEFAULT_LAM and kind != "adversarial":
         return "not_yet"
     return "failed"
@@ -96,8 +106,8 @@ class ExampleScorer:
             x: The photo.
             goal: The target labels.
             face: What draws named edits on the photo's face, if the method `features` is used. If
-                `models` has no prior, then the priors of xaidiff's own face model measure the
-                aligned crop of this face.
+                `models` has only the placeholder `NoPrior`, the scorer borrows the face priors that
+                ship with xaidiff. They measure an aligned crop of this face.
         """
         self.models = models
         self.x = x
@@ -114,6 +124,7 @@ class ExampleScorer:
         """Return what the priors measure: the image, or its aligned face for borrowed priors."""
         if self.face is None or not self._borrows_priors:
             return image
+        # `to_frame` is the affine map from the image to the face detector's square.
         return crop_aligned_face(image.cpu(), self.face.cuts.to_frame)
 
     def _fidelity(self, image: Tensor) -> float:
@@ -124,7 +135,10 @@ class ExampleScorer:
         return self._fidelities[key]
 
     def _checks_survived(self, image: Tensor, goal: Goal) -> int:
-        """Count the perturbed versions of an image that meet the goal."""
+        """Count how many of five perturbed versions of an image still meet the goal.
+
+        They are blurred, rotated each way, noised and then denoised, and JPEG-compressed.
+        """
         key = pixel_key(image)
         if key not in self._perturbed_log_odds:
             priors = self._priors
@@ -136,7 +150,10 @@ class ExampleScorer:
         return int(goal.is_met(self._perturbed_log_odds[key]).sum())
 
     def _fidelity_rise(self, image: Tensor, source: Tensor) -> float:
-        """Return how much less realistic an image is than the worse of its source and the photo."""
+        """Return how much less realistic an edit has made an image, in bits per dimension.
+
+        `source` is the image that was edited: the photo, or the counterfactual for an affirmative.
+        """
         if not self._priors.fine and self._priors.prior.is_undertrained:
             return 0.0  # The only prior has trained too briefly to tell noise from an edit.
         return self._fidelity(image) - max(self._fidelity(source), self._fidelity(self.x))
@@ -149,7 +166,7 @@ class ExampleScorer:
     def _verdict(self, kind: str, image: Tensor, source: Tensor, goal: Goal, lam: float) -> Verdict:
         """Judge the change from `source` to `image`, which should meet `goal`."""
         if kind == "adversarial" and not self.models.classifier.differentiable:
-            return make_verdict("unavailable")
+            return make_verdict("unavailable")  # an attack needs the classifier's gradient
         if not goal.is_met(self.models.log_odds(image)):
             wanted_labels = describe_target(self._signs_by_label(goal.signs), goal.multilabel)
             return make_verdict(_why_label_is_missing(kind, lam), aim=wanted_labels)
@@ -160,8 +177,8 @@ class ExampleScorer:
             survived=self._checks_survived(image, goal),
             mean_change=closeness(image, source),
             max_change=float((image - source).abs().max()) / GREY_LEVEL,
-            is_too_far=bool(is_too_far(source, image)),
-            is_visible_shape=bool(is_visible_shape(source, image)),
+            is_too_far=bool(is_too_far(source, image)),  # about as far as an unrelated image
+            is_visible_shape=bool(is_visible_shape(source, image)),  # smooth, and not faint
         )
         return verdict_on_change(change)
 
@@ -175,16 +192,17 @@ class ExampleScorer:
             source: The image that it was made from.
             goal: The labels that it aims at.
             holds_others: Whether the method had to keep the labels outside the goal as they were.
-                A change that earned nothing for the goal is then said to be there for those.
+                If so, the summary says of any change that did not raise the goal's log-odds that it
+                is there to keep those other labels.
 
         Returns:
-            The fields `changes`, `summary` and `style` of an `Example`. For an image that another
-            method has made, the dict is empty.
+            The fields `changes`, `summary` (the changes as one sentence) and `style` of an
+            `Example`. For an image that another method has made, the dict is empty.
         """
         face = self.face
         if face is None or candidate.found_by != "features":
             return {}
-        source_edit = face.edit_of(source)
+        source_edit = face.edit_of(source)  # the view remembers the edit behind each picture
         edit = face.edit_of(candidate.image)
         assert source_edit is not None and edit is not None
         changes = changes_between(self.models, face, goal, source_edit, edit)
@@ -194,6 +212,7 @@ class ExampleScorer:
             phrases.append(phrase(change.feature, change.amount, is_for_other_labels))
         summary = sentence(phrases)
         if not any(edit.amounts):
+            # Every change was undone, so add the sentence "That gives the photo itself again."
             summary = WORDS["phrases"]["photo_again"].format(summary=summary)
         return {"changes": changes, "summary": summary, "style": edit.style}
 

@@ -1,14 +1,15 @@
 """The verdict: whether an edit changes a label robustly, or only fools the classifier.
 
-A real change, such as an added smile, keeps its label when the image is slightly perturbed. An
-adversarial pixel pattern does not. So an edited image that has won its label is put through five
-checks, which no method sees while it edits: a blur, a small rotation each way, noise that is then
-denoised, and JPEG compression. This module makes those perturbed images, and has the rule that
-turns the measurements into a `Verdict`. `ExampleScorer` takes the measurements.
+xaidiff edits a photo until a classifier labels it differently. A real change, such as an added
+smile, keeps its label when the image is slightly perturbed. An adversarial pixel pattern does not.
+So an edited image that has got its new label is put through five checks, which the editing
+algorithms never see: a blur, a small rotation each way, noise that is then denoised, and JPEG
+compression. This module makes those perturbed images, and has the rule that turns the measurements
+into a `Verdict`. `scorer.py` takes the measurements.
 
-The rule also reads the fidelity, which is the image's negative ELBO under a diffusion model, in
-bits per dimension. Noise raises that figure. The verdict does not judge whether an image looks
-right.
+The rule also reads the *fidelity*, which is the image's negative ELBO under a diffusion model, in
+bits per dimension. Lower is more realistic, and noise raises it. The verdict does not judge whether
+an image looks right.
 
 Images have the shape (1, channels, height, width) and the scale -1..1. A grey level is 1/255 of
 that range.
@@ -48,15 +49,16 @@ class VerdictConfig:
 
     # A change that survives this many checks is robust.
     genuine_from: int = 4
-    # A change that survives fewer, but this many, is fragile. A true but thin cue can be.
+    # A change that survives fewer checks, but at least this many, is fragile. A real but subtle
+    # change can be fragile too.
     fragile_from: int = 2
-    # The rise in fidelity that is allowed for each grey level of mean change, in bits/dim. Attacks
-    # cost over 0.5 a level, and real edits under 0.15.
+    # The rise in fidelity that is allowed for each grey level of mean change, in bits/dim.
+    # Adversarial attacks cost over 0.5 for each grey level, and real edits under 0.15.
     rise_per_level: float = 0.25
-    # The rise that is allowed besides, in bits/dim.
+    # A further rise that is allowed for a change of any size, in bits/dim.
     free_rise: float = 0.05
-    # Under this mean change, in grey levels, some pixel must change by `VISIBLE_CHANGE` grey
-    # levels.
+    # An edit counts as invisible if its mean change is under this many grey levels, and no pixel
+    # changes by `VISIBLE_CHANGE` grey levels.
     faint_change: float = 1.0
 
 
@@ -76,7 +78,8 @@ def perturbed_views(models: Models, x: Tensor, noise: Tensor) -> Tensor:
     """Return the images of four checks: blurred, rotated each way, and noised then denoised.
 
     Args:
-        models: The networks, whose denoiser for low noise levels is used.
+        models: The networks. Only `denoise_fine` is used, which removes weak noise with a small
+            denoiser, or else with the diffusion model (`models.prior`).
         x: The image, with as many channels as that denoiser takes.
         noise: Standard normal noise of the same shape.
     """
@@ -111,7 +114,7 @@ def make_verdict(
 
     Args:
         kind: The verdict's kind, which is a key of `WORDS["verdicts"]`, the table of user texts.
-        template: Which of that kind's sentences to use.
+        template: Which of that kind's sentences to use. "why" gives the usual reason.
         survived: The number of checks that the label survived, if they were run.
         **values: The texts for the sentence's other placeholders.
     """
@@ -126,14 +129,14 @@ def make_verdict(
 
 
 class ChangeMeasurements(NamedTuple):
-    """What was measured of an edit that has won its label.
+    """What was measured of an edit that has got its new label.
 
     Attributes:
         survived: The number of checks in which the label stayed.
         fidelity_rise: How much less realistic the edit made the image, in bits per dimension.
         mean_change: The mean absolute change of the pixels, in grey levels.
         max_change: Their largest absolute change, in grey levels.
-        is_too_far: Whether the image is about as far from its source as an unrelated one.
+        is_too_far: Whether the image is about as far from the unedited image as an unrelated one.
         is_visible_shape: Whether the change is smooth and strong enough to be seen as a thing.
     """
 
@@ -153,8 +156,9 @@ def verdict_on_change(change: ChangeMeasurements) -> Verdict:
     if survived < VERDICT.fragile_from:
         return make_verdict("fools", survived=survived)
 
-    # A change that costs much realism for its size is noise, unless it is a shape. A thing that the
-    # diffusion model has never seen, such as a half-faded ball, is unlikely but is no noise.
+    # A change that costs much realism for its size is noise, unless it is a shape. An object that
+    # the diffusion model has never seen, such as a half-transparent ball, also has a poor fidelity,
+    # but it is not noise.
     allowed_rise = VERDICT.free_rise + VERDICT.rise_per_level * change.mean_change
     if change.fidelity_rise > allowed_rise and not change.is_visible_shape:
         return make_verdict(

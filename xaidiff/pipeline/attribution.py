@@ -1,9 +1,15 @@
 """Heat maps that show which pixels mattered to the classifier.
 
-An *evidence map* belongs to a change between two images. It gives each pixel the log-odds that its
-change earned toward the wanted labels (the `Goal`). A *saliency map*, such as Grad-CAM, belongs to
-one image, and is offered for comparison. `xaidiff.metrics` computes both. This module runs those
-computations on the networks' device (the `Placement`), and attaches the maps to a result's images.
+An *evidence map* belongs to a change between two images. It says how much each pixel's change added
+to the log-odds of the labels that the user wants. A `Goal` holds those labels as `signs`: +1 for
+yes, -1 for no, and 0 for a label that does not matter. A *saliency map*, such as Grad-CAM, belongs
+to one image, and is offered for comparison. `xaidiff.metrics` computes both. This module runs those
+computations, and attaches the maps to a result's images.
+
+An `Example` is one image of a result, with its measurements. The "counterfactual" is an edit of the
+"original" photo that gets the wanted labels. The "affirmative" is an edit of the counterfactual
+that gets the original's labels again. `placement.run(work)` calls `work` with the `Models`, which
+hold the classifier on its device.
 
 Images here have the shape (channels, height, width), and are on the -1..1 scale.
 """
@@ -41,9 +47,13 @@ def evidence_map(placement: Placement, goal: Goal, before: Tensor, after: Tensor
 
 
 def saliency_by_method(placement: Placement, goal: Goal, x: Tensor) -> dict[str, np.ndarray]:
-    """Return saliency maps for the classifier's present answer about the labels in `goal`."""
+    """Return saliency maps for the classifier's present answer about the labels in `goal`.
+
+    The keys name the technique: "integrated_gradients" and "grad_cam".
+    """
 
     def compute(models: Models) -> dict[str, np.ndarray]:
+        # A goal that asks for the answers that the classifier already gives.
         present = goal.to(models.device).from_prediction(models.log_odds(x[None]))
         maps = saliency_maps(models.classifier, x[None].to(models.device), present.signs)
         return {name: values.numpy() for name, values in maps.items()}

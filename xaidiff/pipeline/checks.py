@@ -4,8 +4,9 @@ A wrong normalisation, a broken gradient or an unsuitable prior (the diffusion m
 is realistic) raises no error by itself. It gives explanations that look fine and mean nothing. Each
 check here finds one such mistake in a few passes, and returns a `Finding`: a status and a message.
 
-`xaidiff check` prints all the findings. An explanation mentions the failed ones in its notes.
-Images are batches of shape (images, channels, height, width), on the -1..1 scale.
+The command `xaidiff check` prints all the findings. An explanation (a set of edits of a photo that
+change the classifier's answer) mentions the failed ones in its notes to the user. Images are
+batches of shape (images, channels, height, width), on the -1..1 scale.
 """
 
 import warnings
@@ -24,7 +25,8 @@ from xaidiff.models.networks.denoiser import Denoiser
 class CheckConfig:
     """The thresholds at which a check fails."""
 
-    # If no label's log-odds have this standard deviation over the images, the input hardly matters.
+    # The check fails if every label's log-odds have a smaller standard deviation over the images,
+    # since the input then hardly matters.
     min_spread: float = 0.1
     # A classifier whose log-odds are all larger than this in magnitude is saturated.
     saturated_log_odds: float = 30.0
@@ -46,6 +48,7 @@ def check_gradient(classifier: Classifier, x: Tensor) -> Finding:
         InputError: If the backward pass cannot run at all.
     """
     if not classifier.differentiable:
+        # `xaidiff fit` trains a network to edit images from the classifier's answers alone.
         return Finding("gradient", "note", "This model has none, and needs 'xaidiff fit' instead.")
     gradient = _input_gradient(classifier, x)
     if gradient is None:
@@ -91,8 +94,10 @@ def check_variation(log_odds: Tensor, multilabel: bool, realistic: bool) -> Find
         log_odds: The classifier's answers, of shape (images, labels).
         multilabel: Whether the labels are independent yes/no decisions, and not competing classes.
         realistic: Whether these are many real images. Synthetic test images may well all get one
-            decision, or all be saturated, so for them only both together count as a failure.
+            decision, or all be saturated. So they fail only if they are constant and saturated at
+            once.
     """
+    # `predict_signs` gives +1 for each label that is predicted, and -1 for the others.
     distinct_decisions = len(predict_signs(log_odds, multilabel).cpu().unique(dim=0))
     is_constant = distinct_decisions == 1
     is_saturated = bool(log_odds.abs().min() > CHECK.saturated_log_odds)
@@ -114,6 +119,7 @@ def check_domain(prior: Denoiser, x: Tensor) -> Finding:
     On its own kind of data, a prior removes noise better than a plain blur does. An image on
     which it does worse counts as unfamiliar. Each image is tried alone, as when it is explained.
     """
+    # `error_against_blur` is the prior's denoising error divided by that of the best blur.
     unfamiliar = sum(prior.error_against_blur(image) > 1 for image in x.split(1))
     name = "images suit the prior"
     detail = f"The prior denoises {unfamiliar} of {len(x)} images worse than a plain blur does."

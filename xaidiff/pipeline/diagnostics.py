@@ -1,15 +1,19 @@
 """Deciding whether an explanation is possible, and what to warn of in its notes.
 
-A counterfactual (a nearby image that gets the wanted label) is drawn in one of three ways:
+An explanation shows a *counterfactual*: an edit of the photo to which the classifier gives the
+*target*, the label that the user wants. One of three *methods* draws it:
 
-- by named edits of a face, such as a smile. This needs a face in the picture.
-- by an *editor*, a network that `xaidiff fit` has trained for this classifier and this label.
-- by guided diffusion. This needs the classifier's gradient, and a *prior*: a diffusion model of
-  such images.
+- "features" uses named edits of a face, such as a smile. This needs a face in the picture.
+- "editor" uses an *editor*, a network that `xaidiff fit` has trained for this classifier and this
+  label.
+- "diffusion" uses guided diffusion. This needs the classifier's gradient, and a *prior*: a
+  diffusion model of such images.
 
-A *bundle* holds the classifier and whichever of these networks it has. The functions here tell the
-user what is missing before any long work starts. `ModelWarnings` finds the lesser problems, which
-allow a result but should be mentioned with it.
+A *bundle* holds the classifier and whichever of these networks it has. Its `denoiser` is the prior,
+or the placeholder `NoPrior`. `Models` is a bundle's networks on one device, and
+`placement.run(work)` calls `work` with those `Models`. The functions here tell the user what is
+missing before any long work starts. `ModelWarnings` finds the lesser problems, which allow a result
+but should be mentioned with it.
 """
 
 import functools
@@ -36,10 +40,12 @@ from xaidiff.utils.words import note
 class PriorFitConfig:
     """How badly a prior may suit the images."""
 
-    # Images may be this many times as wide as the prior's. Beyond it, its shapes are too coarse.
+    # Images may be this many times as wide as the prior's. On wider images, the shapes that the
+    # prior draws are too coarse.
     max_scale: int = 4
-    # An image gets a note if the prior's denoising error is this many times a plain blur's. One
-    # ordinary face in twenty is above 1, and none of 600 validation faces is above this value.
+    # An image gets a note if the prior's denoising error is this many times a plain blur's. The
+    # ratio is above 1 for one ordinary face in twenty, and above this value for none of 600
+    # validation faces.
     max_error_ratio: float = 1.3
 
 
@@ -63,8 +69,8 @@ def require_method_without_face(
 ) -> None:
     """Raise an `InputError` unless the chosen method can work on `x` without editing a face.
 
-    `x` is one image, of shape (channels, height, width). The method "fast" takes the editor if
-    that knows the target, and otherwise diffusion.
+    `x` is one image, of shape (channels, height, width). The default method, "fast", takes the
+    editor if the editor has learned the target's labels, and otherwise diffusion.
     """
     method = settings.method
     obstacle = diffusion_obstacle(bundle)
@@ -78,6 +84,8 @@ def require_method_without_face(
             )
         return
 
+    # A `Goal` is the target as a tensor. `editor_request_signs` is None if there is no editor, or
+    # if the editor has not learned the labels.
     goal = Goal.from_targets([settings.target], models.classifier).to(models.device)
     editor_knows_target = editor_request_signs(models, goal, x[None].to(models.device)) is not None
     if editor_knows_target or (method == "fast" and not obstacle):
@@ -86,6 +94,7 @@ def require_method_without_face(
     if bundle.editor:
         problem = "This model has no editor for this target"
     elif bundle.own_editor:
+        # The user has trained an editor, but it was dropped since it belongs to another classifier.
         problem = "This model has no editor yet (its editor was fitted to other weights)"
     else:
         problem = "This model has no editor yet"
@@ -130,7 +139,7 @@ class ModelWarnings:
         trial = self.try_classifier(placement)
         warnings = placement.run(functools.partial(_warnings, trial, images, check_prior))
         if placement.bundle.own_editor and not placement.bundle.editor:
-            warnings.append(note("stale_editor"))  # the user fitted one, but to other weights
+            warnings.append(note("stale_editor"))  # the user's editor is for another classifier
         if placement.note:
             warnings.append(placement.note)  # the device failed, and the CPU took over
         return warnings
@@ -148,6 +157,7 @@ def _try_classifier(models: Models) -> _Trial:
 
 
 def _warnings(trial: _Trial, images: Tensor, check_prior: bool, models: Models) -> list[str]:
+    # `note(key)` below returns the text of a warning, from `utils/words.json`.
     warnings = list(trial.warnings)
     log_odds = torch.cat([trial.log_odds, models.log_odds(images).cpu()])
     variation = check_variation(log_odds, models.classifier.multilabel, realistic=False)
@@ -156,7 +166,7 @@ def _warnings(trial: _Trial, images: Tensor, check_prior: bool, models: Models) 
 
     prior = models.prior
     if isinstance(prior, NoPrior):
-        return warnings  # a face was edited, and the built-in face priors measured its realism
+        return warnings  # a face was edited, and xaidiff's own face prior measured its realism
     if prior.is_undertrained:
         warnings.append(note("brief_prior"))  # it has been trained on too few images
     elif check_prior:

@@ -1,14 +1,20 @@
 """Making larger pictures of an edited image, for people to look at.
 
-A classifier often sees only 64 or 128 pixels of a photo, and edits are made and measured at that
-size. `Enlargements` shows such an edit in two larger forms: the classifier's view at 256 pixels,
-and the whole photo at its own size. Both keep the photo's real detail wherever nothing changed.
+xaidiff explains a classifier by editing a photo until it gets another label. The classifier's input
+(its "view" of the photo) is often only 64 or 128 pixels wide, and edits are made and measured at
+that size. `Enlargements` shows such an edit in two larger forms: the classifier's view at 256
+pixels, and the whole photo at its own size. Both keep the photo's real detail wherever nothing
+changed.
 
 An edit that consists of named changes to a face (a smile, a beard) is drawn again at the larger
-size. Any other edit is upscaled and added to the sharp photo, by a `Zoom`.
+size. A `FaceView` draws those, and its `edit_of` looks up the changes behind an image that it has
+drawn. Any other edit is upscaled and added to the sharp photo by a `Zoom`, which holds the unedited
+image at both sizes (`small` and `large`).
 
-A `Framed` is a photo together with the small image that the classifier sees of it, and the place
-where that was cut out. This module also cuts the views of the face that the drawing needs.
+A `Framed` holds a `photo`, the classifier's input (`image`), and the `region` of the photo from
+which that input was cut. This module also makes the *cuts*: the crops of the photo around the face,
+from which a `FaceView` draws. `placement.run(work)` calls `work` with the `Models`, which are the
+networks on their device. The *enlarger* or *upscaler* among them is a super-resolution network.
 """
 
 from dataclasses import dataclass, replace
@@ -28,7 +34,7 @@ from xaidiff.models.on_device import Models
 from xaidiff.pipeline.placement import Placement, plain_torch
 
 ENLARGED_SIDE = 256  # the longer side of an enlarged picture, in pixels
-_BACK_PROJECTIONS = 3
+_BACK_PROJECTIONS = 3  # the number of corrections in `_zoom_for`
 
 
 @dataclass(frozen=True)
@@ -58,12 +64,12 @@ def face_cuts(framed: Framed) -> FaceCrops | None:
 
 
 class Enlargements:
-    """Enlarges the edited images of one photo. It caches them, since several λ often agree.
+    """Enlarges the edited images of one photo. It caches them, since an image often recurs.
 
     Args:
         framed: The photo, and the classifier's view of it.
         placement: The networks on their device. Only the super-resolution network is used.
-        face: The face that was edited by named changes, if any. It knows each image's changes.
+        face: What drew the named changes on the face, or None if the edits are of another kind.
     """
 
     def __init__(self, framed: Framed, placement: Placement, face: FaceView | None) -> None:
@@ -91,10 +97,12 @@ class Enlargements:
             return None
         if image == framed.image:
             return framed.photo.convert("RGB")
-        with plain_torch(torch.device("cpu")):
+        with plain_torch(torch.device("cpu")):  # undoes the caller's autocast or inference mode
             face = self._face
             edit = face.edit_of(to_tensor(image)[None]) if face else None
             if face and edit:
+                # `cuts.face` is the face's place in the photo, and `lock` is the user's mask of the
+                # pixels that may change.
                 return draw_on_photo(framed.photo, face.cuts.face, face.renderer, edit, face.lock)
             enlarger = self._placement.bundle.enlarger
             upscaler = enlarger.upscale if enlarger else None
@@ -109,7 +117,7 @@ class Enlargements:
         if torch.equal(edited, zoom.small):
             large = zoom.large
         elif self._face and (edit := self._face.edit_of(edited)):
-            large = self._face.sharp(edit, zoom.large.cpu())
+            large = self._face.sharp(edit, zoom.large.cpu())  # draws the edit on the large image
         else:
             large = zoom.enlarge_final(edited)
 
@@ -133,8 +141,9 @@ def _zoom_for(models: Models, framed: Framed) -> Zoom:
     if view:
         return Zoom(to_tensor(view)[None].to(small.device), small, models.upscaler)
 
-    # The photo has no finer detail, so super-resolution makes the large version. Back-projection
-    # then corrects it until it shrinks to the small one:  large += up(small - down(large)).
+    # The photo has no finer detail, so super-resolution (`enlarge_unrelated`) makes the large
+    # version. Back-projection then corrects it until it shrinks to the small one:
+    #   large += up(small - down(large)).
     large = Zoom(resize_lanczos(small, size), small, models.upscaler).enlarge_unrelated(small)
     for _ in range(_BACK_PROJECTIONS):
         error = small - resize_lanczos(large, small.shape[-2:])

@@ -1,14 +1,23 @@
 """Turning the search on one photo into finished results.
 
-`PhotoExplanation` makes one `Result` for each setting of λ (the weight on convincing the
-classifier) and of the seed. For each, it has the images drawn and measured, and collects the notes
-for the user. What is slow and often not wanted is attached lazily, and computed only when it is
-read: the heat maps of evidence, the larger pictures, and the alternative counterfactuals.
+A `Result` explains a classifier's decision with edits of the photo. The main one is the
+*counterfactual*: a realistic edit that gets the *target*, the labels that the user wants. An
+`Example` is one image with its measurements, and its *kind* is its role, such as "original" or
+"counterfactual". A `Candidate` is an image that is not yet measured, with the name of the algorithm
+that made it (`found_by`).
+
+`PhotoExplanation` makes one `Result` for each setting of λ (`lam`, the weight on convincing the
+classifier) and of the seed. For each result, it has the images drawn and measured, and collects the
+notes for the user. What is slow and often not wanted is attached lazily, and computed only when it
+is read: the *evidence* maps (how much each changed pixel moved the classifier), the larger pictures
+for display, and the *alternatives* (other counterfactuals for the same target).
 
 `score_edit` gives the same measurements for an edit that some other tool has made.
 
-An `Example` is one image with its measurements. A `Placement` runs work on the networks' device. A
-`Framed` is a photo together with the small image that the classifier sees of it.
+A *bundle* is the classifier with the networks that edit its images: a *prior* (a diffusion model of
+the images) and perhaps an *editor* (a network trained to edit in one pass). `placement.run(work)`
+calls `work` with those networks on their device, as `Models`. A `Framed` is a photo together with
+the small image that the classifier sees of it. A `Goal` is the target as a tensor.
 """
 
 import functools
@@ -40,9 +49,10 @@ class PhotoExplanation:
 
     Args:
         placement: The networks on their device.
-        warnings: Finds what to say about the classifier and its prior.
+        warnings: Finds problems of the classifier and its prior, of which the user should be told.
         framed: The photo, and the classifier's view of it.
-        inputs: What a search on this photo starts from.
+        inputs: What a search on this photo starts from. `x` is the classifier's input. `face` draws
+            named changes, such as a smile, on the photo's face, or is None if those are not used.
         mask_image: The region that may change, as the results should show it.
     """
 
@@ -102,12 +112,13 @@ class PhotoExplanation:
     def candidate_from(self, example: Example) -> Candidate:
         """Convert an earlier example of this photo into an image that a search can continue from.
 
-        An edited face is drawn again, because the search must know the changes behind its pixels.
+        An edited face is drawn again by `face.picture`, which records the changes behind the
+        pixels. The search needs that record.
         """
         face = self._inputs.face
         if face is None or not example.changes:
             return Candidate(to_tensor(example.image)[None], example.found_by)
-        with plain_torch(torch.device("cpu")):
+        with plain_torch(torch.device("cpu")):  # undoes the caller's autocast or inference mode
             return Candidate(face.picture(edit_of(example)), example.found_by)
 
     def _search(self, models: Models, seed: int) -> ExampleSearch:
@@ -128,7 +139,11 @@ class PhotoExplanation:
         return self._shared_notes
 
     def _with_lazy_pictures(self, examples: Mapping[str, Example]) -> dict[str, Example]:
-        """Attach each example's evidence map and its two larger pictures."""
+        """Attach each example's evidence map and its two larger pictures.
+
+        `enlarged` is the classifier's input at a higher resolution, and `on_photo` is the whole
+        photo with the edit.
+        """
         completed = {}
         for kind, example in with_evidence(self._placement, self._goal, examples).items():
             completed[kind] = replace_lazily(
@@ -149,7 +164,11 @@ class PhotoExplanation:
 
 
 def edit_of(example: Example) -> Edit:
-    """Return an example's changes to a face, in the form that the face renderer takes."""
+    """Return an example's changes to a face, in the form that the face renderer takes.
+
+    That form is an amount (a signed strength) for each named feature, and a style, which chooses a
+    variant of what is drawn, such as the frames of eyeglasses.
+    """
     amounts = {change.feature: change.amount for change in example.changes}
     return Edit.from_amounts(amounts, example.style)
 

@@ -1,11 +1,11 @@
 """Running the networks on a device, with a fallback to the CPU.
 
-A GPU can fail late: it may run out of memory, or lack one operation of the user's model. If the
-user did not ask for that device, they would rather get a slower result than an error. So all work
-on the networks goes through a `Placement`, which repeats failed work on the CPU.
+A GPU can fail late: it may run out of memory, or lack one operation of the user's classifier. If
+the user did not ask for that device, they would rather get a slower result than an error. So all
+work on the networks goes through a `Placement`, which repeats failed work on the CPU.
 
-A *bundle* is a classifier together with the networks that explain it. `Models` is those networks on
-one device.
+A *bundle* is a classifier together with the networks that explain it, such as a diffusion model
+that edits a photo until the classifier's answer changes. `Models` is those networks on one device.
 """
 
 import contextlib
@@ -26,8 +26,9 @@ T = TypeVar("T")
 def plain_torch(device: torch.device) -> Iterator[None]:
     """Run a block in a known torch state, whatever state the caller has set.
 
-    Inference mode is off, since some methods need gradients. Gradients are off until a method
-    turns them on. Autocast is off and cuDNN is deterministic, so that a seed repeats its result.
+    Inference mode is off, since some editing algorithms need gradients. Gradients are off until
+    such an algorithm turns them on. Autocast is off and cuDNN is deterministic, so that a seed
+    repeats its result.
     """
     with contextlib.ExitStack() as stack:
         stack.enter_context(torch.inference_mode(False))
@@ -60,7 +61,8 @@ class Placement:
 
     Attributes:
         bundle: The bundle whose networks these are.
-        settings: The bundle's settings for the diffusion samplers.
+        settings: The bundle's constants for sampling from its diffusion model, such as the step
+            count.
         requested_device: What the user asked for. None and "auto" mean the best device.
         note: A sentence for the user after a fallback, and otherwise empty.
     """

@@ -1,9 +1,10 @@
 """Reporting an explanation's progress to the caller's `on_progress` callback.
 
-One call may make several results, one for each λ (the weight on convincing the classifier) or seed.
-Each result has several kinds of image, such as the counterfactual and the adversarial example,
-which are first drawn and then measured. `ProgressReporter` maps all of that onto one fraction that
-rises from 0 to 1.
+An explanation edits a photo until a classifier gives it another label. One call may make several
+results, one for each strength of the edit or for each seed. Each result has several kinds of image,
+such as the counterfactual (a realistic edit) and the adversarial example (an unrealistic one). The
+images are first drawn, and then measured for distance, realism and the classifier's answer.
+`ProgressReporter` maps all of that onto one fraction that rises from 0 to 1.
 """
 
 from collections.abc import Sequence

@@ -1,7 +1,9 @@
 """Drawing new images from a prior (an unconditional diffusion model), with no classifier.
 
-Explanations do not use this. It shows what a prior has learned: the evaluation compares these
-samples with the training data to detect copying, and the example digits were drawn with it.
+xaidiff's explanations edit a given photo, and do not use this module. It shows what a prior has
+learned. The command `xaidiff evaluate` compares these samples with the training data, to detect a
+prior that copies it. The demo pictures of handwritten digits that ship with xaidiff are such
+samples too.
 """
 
 from dataclasses import dataclass

@@ -1,8 +1,10 @@
 """Finding the images of one explanation, for one photo and one seed.
 
-Each kind of image is the same optimisation with other inputs: stay near a start image, and make
-the classifier give certain labels. These are definitions 1 to 3 of the paper (Vaeth et al., 2024),
-and its two ablations.
+An explanation shows how a photo must change for a classifier to give it the *target*: the labels
+that the user wants. The table below defines its kinds of image. Each kind is the same optimisation
+with other inputs: stay near a start image, and make the classifier give certain labels. These are
+definitions 1 to 3 of "the paper" (Vaeth et al., 2024), and its two ablations. λ (`lam`) is the
+user's setting from 0 (stay close) to 1 (convince the classifier).
 
 | Kind | Start | Wanted labels | Particulars |
 | --- | --- | --- | --- |
@@ -12,12 +14,18 @@ and its two ablations.
 | without_closeness | the photo | the target | need not stay near the start |
 | without_validity | the photo | the target | λ = 0, so the labels have no weight |
 
-`ExampleSearch` writes each as a `Problem`, and picks the method that solves it: named edits of a
-face ("features"), a trained one-pass network ("editor") or guided diffusion. A method returns a
-`Solution`, which gives an image for any λ from 0 (stay close) to 1 (convince the classifier).
-Solutions are cached, so another λ needs no new search.
+`ExampleSearch` writes each kind as a `Problem`: a start image `x`, the wanted labels as a tensor
+(the `Goal`), and options. It then picks the *method*, or algorithm, that solves the problem: named
+edits of a face ("features"), a trained one-pass network ("editor") or guided diffusion. The default
+method, "fast", stands for this choice. A user can also ask for the paper's own slow diffusion
+sampler, which is the only method that is not marked as `quick`. A method is a function named
+`..._path`. It returns a `Solution`, which gives an image for any λ. Solutions are cached, so
+another λ needs no new search.
 
-Images have the shape (1, channels, height, width), and are on the -1..1 scale.
+A `Candidate` is an image with the name of what made it (`found_by`). An `Example` is such an image
+with its measurements. It is *valid* if it gets the wanted labels, and its *closeness* is its
+distance from the photo. Images have the shape (1, channels, height, width), and are on the -1..1
+scale.
 """
 
 import functools
@@ -72,7 +80,8 @@ class ExampleSearch:
         x: The classifier's view of the photo, of shape (channels, height, width).
         settings: The user's choices, with the defaults filled in.
         mask: 1 where a pixel may change. By default, all may.
-        face: The face to change by named edits, if that method is to be used.
+        face: What draws named edits (*features*), such as a smile, on the photo's face. It is None
+            if the method "features" is not to be used.
         may_diffuse: Whether guided diffusion takes over if no edit of the face works.
 
     Attributes:
@@ -92,7 +101,8 @@ class ExampleSearch:
         assert settings.steps is not None
         x = x[None].to(models.device)
         goal = Goal.from_targets([settings.target], models.classifier).to(models.device)
-        # The labels outside the target, as +1 or -1 if they should stay as they are, and else 0.
+        # With `hold_others`, the yes/no labels outside the target should keep their answers. `held`
+        # is +1 for such a "yes", -1 for such a "no", and 0 for every other label.
         held = goal.other_labels(models.log_odds(x)) * bool(settings.hold_others)
         self.models = models
         self.settings = settings
@@ -173,16 +183,17 @@ class ExampleSearch:
         if not METHODS[self.settings.method].quick:
             return ()
         codes = []  # keys of the table of notes in utils/words.json
-        # Under the default λ, a counterfactual may stop short of the target on purpose.
+        # For a λ below the default, a counterfactual may stop short of the target on purpose.
         if not counterfactual.valid and lam >= DEFAULT_LAM:
             if self.problem.mask is not None:
-                codes.append("none_in_region")
+                codes.append("none_in_region")  # nothing was found within the user's mask
             else:
+                # No edit of the face works, or no other method has found anything.
                 codes.append("no_features" if self.problem.face else "not_found")
         elif self.settings.hold_others and counterfactual.also_changed:
-            codes.append("labels_moved")
+            codes.append("labels_moved")  # some labels outside the target have flipped
         if counterfactual.found_by == "features" and self._background_matters:
-            codes.append("surroundings")
+            codes.append("surroundings")  # the classifier also reads something outside the face
         return tuple(note(code) for code in codes)
 
     @functools.cached_property
@@ -197,11 +208,15 @@ class ExampleSearch:
         return rests_on_surroundings(self.models, problem.face, problem.goal, edited)
 
     def _affirmative_problem(self, counterfactual: Tensor) -> Problem:
-        """Pose the way back. Of the original it uses only the labels, and never the pixels."""
+        """Pose the problem of going from the counterfactual back to the photo's labels.
+
+        The problem uses only the photo's labels, and never the photo's pixels.
+        """
         other_labels = self.problem.goal.other_labels(self.models.log_odds(counterfactual))
         held = other_labels * (self.problem.held != 0)
         problem = replace(self.problem, x=counterfactual, goal=self.scorer.original_goal, held=held)
-        return problem.reseeded(1)  # the odd stream of noise; `_target_problem` takes even ones
+        # Each number gives an independent seed. `_target_problem` uses the even numbers.
+        return problem.reseeded(1)
 
     def _target_problem(self, kind: str, attempt: int) -> Problem:
         """Pose the problem for a kind that goes from the photo to the target."""
@@ -209,6 +224,8 @@ class ExampleSearch:
         problem = replace(self.problem, style=self.settings.seed % STYLE_COUNT)
         if kind == "without_closeness":
             problem = replace(problem, distance=None)
+        # On a face, the first alternative may not use the counterfactual's main feature, and a
+        # later alternative is drawn in the next style.
         if problem.face and attempt == 1:
             problem = replace(problem, banned=self._main_feature())
         elif problem.face and attempt > 1:
@@ -216,7 +233,10 @@ class ExampleSearch:
         return problem.reseeded(2 * attempt)
 
     def _main_feature(self) -> frozenset[str]:
-        """Return the face feature that earned most in the first counterfactual, if it has any."""
+        """Return the face feature that moved the classifier most in the first counterfactual.
+
+        The set is empty if that counterfactual was not made from face features.
+        """
         first = self.counterfactual(DEFAULT_LAM)
         description = self.scorer.describe_changes(first, self.problem.x, self.problem.goal)
         changes = description.get("changes", ())
@@ -234,7 +254,7 @@ class ExampleSearch:
         image = solution.at(lam)
         if not image.isfinite().all():
             raise InputError("The classifier's gradient is not finite. Try 'xaidiff check'.")
-        image = quantise(image)  # a registered method may not have rounded it to 8 bits
+        image = quantise(image)  # a user's own method may not have rounded it to 8 bits
         on_step(1, image)
         is_unchanged = torch.equal(image, problem.x)
         return Candidate(image, None if is_unchanged else solution.found_by)
@@ -243,17 +263,20 @@ class ExampleSearch:
         name = self.settings.method
         if kind == "adversarial":
             return attack_path
-        # The paper's sampler redraws the image even when there is nothing to gain. Others skip it.
+        # The paper's sampler redraws the image even when there is nothing to gain. The other
+        # methods then leave it unchanged.
         nothing_to_gain = lam == 0 or problem.goal.is_met(self.models.log_odds(problem.x))
         if nothing_to_gain and problem.distance and METHODS[name].quick:
             return _leave_unchanged
         if name not in ("fast", "features", "editor"):
             return method_function(name)
 
-        if not problem.distance:
-            return method_function("diffusion")  # only a diffusion can leave the photo behind
+        if not problem.distance:  # the kind "without_closeness"
+            return method_function("diffusion")  # only a diffusion can draw an unrelated image
+        # `edit_of` knows the start image only if it is the photo, or was drawn from face features.
         if problem.face and problem.face.edit_of(problem.x):
             return _features_then_diffusion if self._may_diffuse else features_path
+        # The signs are None if there is no editor, or if it has not learned the goal's labels.
         editor_knows_goal = editor_request_signs(self.models, problem.goal, problem.x) is not None
         return method_function("editor" if editor_knows_goal else "diffusion")
 
@@ -275,7 +298,7 @@ class SearchInputs:
 
 
 def _features_then_diffusion(models: Models, problem: Problem, on_step: OnStep) -> Solution:
-    """Edit the face, and diffuse if that fails. A search for an alternative never diffuses."""
+    """Edit the face, and diffuse if that fails, unless a feature is banned for an alternative."""
     solution = features_path(models, problem, on_step)
     if solution.found_by or problem.banned:
         return solution
