@@ -90,7 +90,7 @@ export function rendererOf(model, photo, face) {
   const { field_span, portrait_side, wide_span, wide_side } = config.geometry;
   const portrait = cutAround(field_span, portrait_side);
   const wide = cutAround(wide_span, wide_side);
-  return FaceRenderer.from_photo(model, portrait, wide);
+  return FaceRenderer.of(model, portrait, wide);
 }
 
 /**
