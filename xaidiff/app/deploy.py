@@ -14,6 +14,10 @@ model on the page is a *bundle*: a classifier with the generative networks that 
 One of those networks is its *prior*, a diffusion model of the images, which the code reaches as
 `bundle.denoiser`. Built-in bundles lie in the `checkpoints` folder that is shipped with xaidiff,
 and their example photos in `assets`.
+
+The Space's README names the page's three kinds of edit. A *counterfactual* is a realistic edit that
+changes the answer. An *affirmative* edits the counterfactual to get the original answer again. An
+*adversarial* example changes the answer with faint noise.
 """
 
 import shutil
@@ -132,7 +136,7 @@ def has_own_weights(models: Sequence[str], hardware: str, gallery: Path | None) 
     own_models = [model for model in models if not is_built_in(model)]
     if hardware == "static":
         # A site holds a model's weights only if the model has an editor: a network that edits a
-        # photo in one pass. For any other model, the site holds only stored results.
+        # photo in one pass. For any other model, the site holds only precomputed results.
         return any(read_bundle(model).editor for model in own_models)
     return bool(own_models)
 
@@ -196,6 +200,7 @@ def _requirements(hardware: str, bundles: Iterable[Bundle]) -> str:
     It lists xaidiff's dependencies one by one, since a Space installs them before the code arrives.
     """
     lines = shipped_path("requirements.txt").read_text("utf-8").splitlines()
+    # A classifier's `header` is the metadata of its checkpoint.
     architectures = {bundle.classifier.header["network"]["architecture"] for bundle in bundles}
     for architecture, package in _OPTIONAL_PACKAGES.items():
         if architecture in architectures:
@@ -208,13 +213,13 @@ def _requirements(hardware: str, bundles: Iterable[Bundle]) -> str:
 
 
 def _copy_built_in_model(name: str, folder: Path) -> None:
-    """Copy a built-in bundle, its example photos and stored results, and the prior that it uses."""
+    """Copy a built-in bundle, its example photos, any precomputed results, and its prior."""
     _copy_checkpoint(name, folder, ignored=[_JUDGE_FILE])
     assets = shipped_path("assets")
     if (assets / name).is_dir():
         _copy_folder(assets / name, folder / "assets" / name)
-    # One bundle comes with stored results of the slow algorithm of the paper that xaidiff
-    # implements. The page shows them for comparison.
+    # One bundle comes with precomputed results of the slow algorithm of Vaeth et al. (2024),
+    # "Generative Example-Based Explanations". The page shows them for comparison.
     if name == paper_results.MODEL:
         _copy_folder(assets / paper_results.FOLDER, folder / "assets" / paper_results.FOLDER)
     # The manifest is the JSON file that describes a bundle.

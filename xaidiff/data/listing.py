@@ -40,8 +40,8 @@ class _OutputKind(NamedTuple):
 
 
 # The stems of a saved explanation's pictures. `MAIN_KINDS` are "original", "counterfactual" (the
-# photo, edited to get another label) and the like. `ABLATIONS` are edits that were made with one
-# term of the objective left out, and alternatives are further counterfactuals.
+# photo, edited to get another label) and the like. `ABLATIONS` are edits that either need not stay
+# close to the photo, or need not get that label. Alternatives are further counterfactuals.
 _RESULT_STEMS = (*MAIN_KINDS, *ABLATIONS, "alternative_[0-9]")
 _RESULT_FILES = [
     *(f"{stem}.png" for stem in _RESULT_STEMS),

@@ -1,6 +1,8 @@
 """`xaidiff reproduce`: running the paper's experiments, and reporting our figures beside its own.
 
-The paper is Vaeth et al., 2024 (arXiv:2410.20890). Each of its experiments explains a few images.
+The paper is Vaeth et al. (2024), *Generative Example-Based Explanations* (arXiv:2410.20890). Each
+of its experiments explains a classifier's answers for a few images.
+
 An explanation has several *kinds* of image, each of which is an `Example`. The counterfactual is a
 realistic edit that makes a classifier give a chosen *target* label. The affirmative is an edit of
 the counterfactual that gets the original label again. "without_validity" is a counterfactual made
@@ -8,17 +10,19 @@ with no push toward the target. Each image is measured by its closeness (its dis
 original), its validity (the probability of the label that it aims at) and its fidelity (the
 negative ELBO under a diffusion model). It is `valid` if it gets the label that it aims at.
 
-Every experiment runs with each chosen method of editing: "paper" is the paper's own sampler, and
-"fast" stands for xaidiff's quicker ones: "editor" (a network that edits in one pass), "features"
-(named edits of a face, such as a smile) and "diffusion" (a short guided diffusion). λ (`lam`) sets
-how hard a method pushes toward the target. The output folder gets:
+Every experiment runs with each chosen method of editing. "paper" is the paper's own sampler, a
+guided diffusion from pure noise. "fast" stands for xaidiff's quicker methods: "editor" (a network
+that edits in one pass), "features" (named edits of a face, such as a smile) and "diffusion" (a
+short guided diffusion). λ (`lam`) sets how hard a method pushes toward the target. The output
+folder gets:
 
     experiments/NAME-METHOD.json   the measurements, and the inputs that they came from
     experiments/NAME-METHOD.png    a contact sheet: all the images in one picture
     report.html                    the tables, the sheets, and which of the paper's claims hold
 
 A *run* is one experiment with one method. A run whose stored inputs still match is not repeated, so
-the same command resumes.
+the same command resumes. A run's `Measurements` hold, for each kind, the metrics of each image. An
+experiment's `published` holds the paper's own figures.
 
 A *model* is a classifier with the generative networks that edit images for it. Its `bundle` holds
 the networks, and an `Explainer` runs them. The model "sportballs" is for the paper's synthetic

@@ -1,4 +1,4 @@
-"""The face renderer's steps that dye the hair and that draw bangs.
+"""Two steps of the code that edits a photo of a face: dyeing the hair, and drawing bangs.
 
 A dye keeps the hair's own pattern of light and shade, and replaces its colour. That pattern is the
 *shade*: a pixel's log brightness, in standard deviations from the hair's mean. Bangs are a stored

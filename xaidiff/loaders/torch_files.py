@@ -27,7 +27,7 @@ import torch
 from torch import Tensor, nn
 from torch.export import ExportedProgram
 from torch.fx.experimental.proxy_tensor import make_fx
-from torch.jit._serialization import load as load_script  # from 2.16, it has no public name
+from torch.jit._serialization import load as load_script  # no public name from torch 2.16
 from torch.utils import _pytree as pytree
 
 from xaidiff.errors import InputError, first_line

@@ -1,9 +1,9 @@
 """Scoring a classifier against true labels: each class's recall, and their mean.
 
 The mean of the recalls is the balanced accuracy. Plain accuracy would hide a rare class, since a
-model that never predicts it can still get 95%. The commands that check a classifier's setup, train
-one, or repair one (fine-tune it to ignore an unwanted cue) all score it here, so that their figures
-agree.
+model that never predicts it can still get 95%. The commands that check a classifier's preprocessing
+and labels, train one, or repair one (fine-tune it to ignore something such as a watermark) all use
+this module, so that their figures agree.
 
 Predictions and true labels are tensors of signs, with a row for each image and a column for each
 label: +1 for yes and -1 for no. A true label is 0 where it is unknown. In a multilabel classifier,

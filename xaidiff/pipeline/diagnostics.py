@@ -1,4 +1,4 @@
-"""Deciding whether an explanation is possible, and what to warn of in its notes.
+"""Deciding whether an explanation is possible, and which warnings to show the user with it.
 
 An explanation shows a *counterfactual*: an edit of the photo to which the classifier gives the
 *target*, the label that the user wants. One of three *methods* draws it:
@@ -43,7 +43,7 @@ class PriorFitConfig:
     # Images may be this many times as wide as the prior's. On wider images, the shapes that the
     # prior draws are too coarse.
     max_scale: int = 4
-    # An image gets a note if the prior's denoising error is this many times a plain blur's. The
+    # An image gets a warning if the prior's denoising error is this many times a plain blur's. The
     # ratio is above 1 for one ordinary face in twenty, and above this value for none of 600
     # validation faces.
     max_error_ratio: float = 1.3
@@ -91,6 +91,7 @@ def require_method_without_face(
     if editor_knows_target or (method == "fast" and not obstacle):
         return
 
+    # `own_editor` says that the bundle's editor came from the user, and not with xaidiff.
     if bundle.editor:
         problem = "This model has no editor for this target"
     elif bundle.own_editor:
@@ -150,6 +151,7 @@ def _try_classifier(models: Models) -> _Trial:
     x = probe_images(models.prior.channels, size).to(models.device)
     log_odds = models.classifier.log_odds(x).cpu()
     # One image with a gradient is enough, so the whole batch is tried only if the last has none.
+    # A check returns a finding: whether it `passed`, and a message (`detail`).
     finding = check_gradient(models.classifier, x[-1:])
     if not finding.passed:
         finding = check_gradient(models.classifier, x)
@@ -160,6 +162,8 @@ def _warnings(trial: _Trial, images: Tensor, check_prior: bool, models: Models) 
     # `note(key)` below returns the text of a warning, from `utils/words.json`.
     warnings = list(trial.warnings)
     log_odds = torch.cat([trial.log_odds, models.log_odds(images).cpu()])
+    # Check that the answer depends on the image. `realistic=False` makes the check lenient, since
+    # synthetic images may well all get one answer.
     variation = check_variation(log_odds, models.classifier.multilabel, realistic=False)
     if not variation.passed:
         warnings.append(variation.detail)

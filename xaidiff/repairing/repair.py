@@ -9,7 +9,7 @@ The steps are:
 1. Read the unwanted reasons, and check that the audit is of this classifier.
 2. Read labelled images, and split them into training and held-out ones.
 3. Fine-tune on batches in which the cues are moved between the images at random.
-4. Compare the two models, and audit the new one.
+4. Compare the fine-tuned copy (the new model) with the original classifier, and audit the copy.
 5. Save the new model with a model card that describes the repair, and write a report.
 
 All of the user's input is checked before the training. After the training, the model is saved even
@@ -151,6 +151,7 @@ def repair(
         new_classifier = _train_copy(explainer, training, unwanted_cues, seed)
         repaired = explainer.with_bundle(replace(bundle, classifier=new_classifier))
 
+        # `UNVERIFIED` is the text "This repair is unverified".
         summary = [f"{UNVERIFIED}: it was stopped before the two models were compared."]
         try:
             outcome = measure_outcome(
@@ -200,9 +201,10 @@ def _read_splits(
         count = limit.for_classifier(folder.explainer.classifier)
         return folder.read(interleave_classes(names, folder.truth)[:count])
 
-    names = list(folder.truth.signs)
+    names = list(folder.truth.signs)  # the paths of the labelled files
     held_out = read(split_names(names, "val") + split_names(names, "test"), REPAIR.held_out_images)
     training = read(split_names(names, "train"), REPAIR.training_images)
+    # `without_copies` drops the training images that duplicate a held-out or a test image.
     return without_copies(training, held_out, test_folder), held_out
 
 

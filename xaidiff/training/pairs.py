@@ -52,8 +52,9 @@ class PairingConfig:
     # What a candidate partner is charged for differing by one level in another label. The cosine
     # similarity of the two layouts has weight 1.
     other_labels_weight: float = 0.03
-    # The share of a multilabel classifier's pairs that swap every label on which they clearly
-    # differ, and not just one.
+    # A pair *swaps* a label if each image is to get the other's prediction for it. This is the
+    # share of a multilabel classifier's pairs that swap every label on which they clearly differ,
+    # and not just one.
     swap_all_share: float = 0.25
     # Two images clearly differ on a label if the product of their levels is below this.
     clear_difference: float = -0.1
@@ -119,7 +120,8 @@ def _select_side(condition: Tensor, if_true: _Side, if_false: _Side) -> _Side:
 class PairSampler:
     """Draws `PairBatch`es from a data set, and converts log-odds to levels.
 
-    The `labels` axis of its results covers only the editor's labels, in the order of `columns`.
+    The editor may learn only some of the classifier's labels. The `labels` axis of the sampler's
+    results covers only those, in the order of `columns`.
 
     Args:
         pixels: The training images, as uint8 (images, channels, height, width).

@@ -47,8 +47,8 @@ class Reason:
         label: The name of the label whose prediction the cue changes.
         sign: +1 if the cue makes the classifier predict that label, and -1 if it makes the
             classifier deny the label.
-        flips: Of the images without that prediction, the share that get it when the cue is moved
-            into them.
+        flips: Take the images that lack the prediction which `label` and `sign` describe. This is
+            the share of them that get that prediction when the cue is moved into them.
         control: The same share when the moved pixels or property come from an image that has the
             same prediction as the receiving image. It shows how often the mere act of editing flips
             a prediction.
@@ -95,6 +95,7 @@ def read_cue(audit_folder: Path, reason: Reason) -> Cue:
         InputError: The audit did not store the cue, or its files are damaged.
     """
     if reason.cue is None:
+        # A "fit" is the training of an image-editing network, with the command `xaidiff fit`.
         raise InputError(
             f"The release that made {audit_folder} did not store reason {reason.number} whole. Run "
             "the audit again, which needs no fit, and choose from its reasons."
@@ -129,7 +130,7 @@ def write_reasons(
         reasons: The reasons, in order.
         files: The content of their files, by path within the folder.
         model_signature: The classifier's outputs on fixed images, by which a repair recognises it.
-        notes: Sentences on what the search could not do.
+        notes: Sentences on what the audit's search for reasons could not do.
     """
     record = {
         "format": newest_format("reasons"),

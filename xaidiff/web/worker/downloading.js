@@ -3,7 +3,9 @@
 // page can show, and can be tried again.
 //
 // Paths are relative to the site's root, the folder above these scripts. The site's ".bin" files
-// are gzipped by `xaidiff/web/packages.py`. Python has no counterpart of this file.
+// are gzipped by `xaidiff/web/packages.py`. This file is not a port of any Python module.
+
+// `fail(message)` throws an error whose message the page shows.
 import { fail } from "./errors.js";
 
 const STALL_SECONDS = 30;

@@ -1,6 +1,6 @@
 // Caches in memory for results that take long to work out, such as those of a neural network. They
-// play the part of `functools.cache` in the Python code. They hold promises, so two callers that
-// ask at the same time share one computation.
+// are like Python's `functools.cache`. They hold promises, so two callers that ask at the same time
+// share one computation.
 
 /**
  * Returns a function (key, work) that calls `work` only the first time that it gets a key, and

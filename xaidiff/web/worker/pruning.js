@@ -2,17 +2,18 @@
 // with an edit that changes its answer. But an image-editing network also draws things that are
 // merely correlated with a label, and those would mislead the reader.
 //
-// 1. The map of the change is cut into connected parts. The small changes outside all parts form
-//    the "faint rest".
+// 1. The map of how much each pixel changed is cut into connected parts. The small changes outside
+//    all parts form the "faint rest".
 // 2. The classifier is shown "trials": each part alone, and the edit without each part.
 // 3. An ONNX graph keeps the parts that raise the log-odds of the wanted labels (the goal). It also
 //    keeps those that preserve a held label: one outside the goal that should not change. The graph
 //    then denoises the result lightly, and rounds it to 8 bits.
 //
-// It follows `xaidiff/methods/pruning.py`, and `editor.js` and `mirror_editor.js` call it.
+// This file is a port of `xaidiff/methods/pruning.py`, whose constants are in `config.pruning`.
+// `editor.js` and `mirror_editor.js` call it. A `Tensor` is a Float32Array.
 //
 // `model` is the classifier with its ONNX graphs, and `model.run` runs one graph by its name. `x`
-// is the unedited picture, and `mask` is 1 where a pixel may change. `goal.signs` and `held` have
+// is the unedited photo, and `mask` is 1 where a pixel may change. `goal.signs` and `held` have
 // +1 (yes), -1 (no) or 0 (no wish) for each label.
 import { config } from "./config.js";
 import { splitBatch } from "./model.js";
@@ -21,9 +22,10 @@ import { areEqual, sum } from "./numbers.js";
 /** @import { Model } from "./model.js" */
 
 /**
- * Prunes, denoises and rounds `image`, which is the tested edit at any strength. The live camera
- * view reuses one such function while the picture moves a little. It passes the current unedited
- * frame as `present`, and the denoising is then skipped.
+ * Prunes, denoises and rounds `image`. That is the edit that `makePruner` was given, with its
+ * change scaled by any factor. The page can also edit a live camera picture, and then reuses one
+ * such function while the picture moves a little. It passes the current unedited frame as
+ * `present`, and the denoising is then skipped.
  * @typedef {(image: Tensor, present?: Tensor) => Promise<Tensor>} Prune
  */
 

@@ -1,15 +1,19 @@
 // Draws the figure that a visitor can download: a PNG file of the explanation on show (`Shown`).
+// An explanation is a photo with edits of it, which show what changes an image classifier's answer.
 //
-// It has a column for each image: the original, its edits, and any alternative counterfactuals,
-// which are further edits that change the classifier's answer. A column holds a stripe with that
-// answer, the picture, its metrics, the verdict on whether the answer is robust, and its evidence
-// map, which shows how much each pixel's change added to the log-odds of the wanted answer. A
-// `Frame` is one result. For each `Kind` of image, such as "original", its `record` has the
-// measurements and its `pictures` has the URLs. Lengths are in pixels, on a `Sheet`, which is a
-// white canvas. A picture fills a square of `SIDE` pixels.
+// The figure has a column for each image: the original, its edits, and any alternatives. The main
+// edit, or counterfactual, gets the answer that the visitor wants. Alternatives are other edits
+// that get it too. A column holds a stripe with the classifier's answer, the picture, its metrics,
+// a verdict (such as whether the answer survives a blur or JPEG compression), and an evidence map,
+// which shows how much each pixel's change added to the log-odds of the wanted answer.
 //
-// A static page has no server, so it makes its downloads in the browser. `stored.js` and
-// `archive.js` call this. With a server, Python draws the figure, in `viz/figure.py`.
+// A `Frame` is one explanation, and its `notes` are remarks for the reader. For each `Kind` of
+// image, such as "original", its `record` has the measurements and its `pictures` has the URLs.
+// Lengths are in pixels, on a `Sheet`, which is a white canvas. A picture fills a square of `SIDE`
+// pixels.
+//
+// When the page is published as static files, it makes its downloads in the browser: `stored.js`
+// and `archive.js` call this. When it has a server, the server draws the figure (`viz/figure.py`).
 
 import { SIDE, Sheet, stripeHeight } from "./sheet.js";
 // The page's wording. `table` holds the titles and colours. `measures` formats an image's metrics.

@@ -1,15 +1,17 @@
 // The page's source of results when a server runs it: the Gradio app of `xaidiff app`.
 //
 // A `Source` (see `types.d.ts`) is all that the page needs to classify a picture and to explain the
-// classifier on it. This one forwards each call to a route of `app/page.py`, through Gradio's HTTP
-// API. Short calls are plain POST requests. An explanation waits in Gradio's queue, and streams its
-// progress and its results back as server-sent events. One of those messages has a token, the name
-// under which the server keeps the results for downloads.
+// classifier on it, which means editing the picture until the classifier's answer changes.
+//
+// This source forwards each call to a route of `app/page.py`, through Gradio's HTTP API. Short
+// calls are plain POST requests. An explanation waits in Gradio's queue, and streams its progress
+// and its results back as server-sent events. One of those messages has a token, the name under
+// which the server keeps the results for downloads.
 //
 // A request is the visitor's settings: the classifier, the picture and the wanted answer. The
 // catalogue is the server's description of its classifiers and limits. Only the live camera view,
 // called the mirror, runs networks in the browser (`local`), and `catalogue.site` describes their
-// files. The source of a static site is in `stored.js`.
+// files. When the page is published as static files, with no server, its source is in `stored.js`.
 
 // `one` finds an element by its selector. `bytesOf` decodes a data URL.
 import { bytesOf, one } from "./dom.js";
@@ -154,13 +156,14 @@ export function serverSource(catalogue) {
   }
 
   return {
-    isApp: true,
+    isApp: true, // the page has a server
     isEmbedded,
     local: catalogue.site && !isEmbedded ? localModels(`${root}mirror/`, catalogue) : null,
-    // A PNG of all the result's images, a ZIP of its files, and a GIF of ever stronger edits.
+    // A PNG of all the result's images, a ZIP of its files, and a GIF of ever larger edits.
     downloads: ["figure", "archive", "animation"],
     address: () => root,
-    // The server can run all its classifiers on any picture, so it needs no stored results.
+    // The server can run all its classifiers on any sample picture ("example") or upload. So it
+    // lists no wanted answers ("targets") whose results were computed beforehand.
     canRun: () => true,
     hasExample: () => true,
     hasUpload: () => true,
@@ -173,12 +176,13 @@ export function serverSource(catalogue) {
     },
     // Classifies the picture.
     look: (request, signal) => call("look", [request], signal),
-    // Fetches a stored result of the slow diffusion sampler in the paper that xaidiff builds on.
+    // Fetches a precomputed result (a "frame") of the slow diffusion sampler of Vaeth et al.
+    // (2024), "Generative Example-Based Explanations".
     paperResult: async (request, signal) => (await call("paper_result", [request], signal)).frame,
     // Fetches the range of each named edit of this face, such as a smile.
     limits: async (request, signal) => (await call("limits", [request], signal)).limits,
-    // Draws and classifies such edits. `style` numbers the variant of things such as eyeglasses,
-    // and `isQuick` trades a little precision for speed.
+    // Draws and classifies such edits. `style` chooses one of three looks for things such as
+    // eyeglasses, and `isQuick` trades a little precision for speed.
     async draw(request, { edits, style, isQuick }, signal) {
       const { logOdds, picture } = await call("draw", [request, edits, style, isQuick], signal);
       return { logOdds, picture: await createImageBitmap(new Blob([bytesOf(picture)])) };
