@@ -4,7 +4,7 @@ The page explains an image classifier (a *model*) by editing a photo until it ge
 label that the visitor asks for. A step's `Request` sets the model, one of its example photos and a
 target. The page then shows the edited images, with the step's text above them. The page gets the
 steps as JSON, so the field names here are read by JavaScript. `tests/test_tour.py` checks that what
-each text claims is true of the shipped weights.
+each text claims is true of the classifiers that come with xaidiff.
 
 The texts use these terms:
     counterfactual  A realistic image, close to the photo, that gets the target label.
@@ -13,6 +13,7 @@ The texts use these terms:
     closeness       The distance from the photo.
     validity        The classifier's probability of the target label.
     fidelity        How realistic an image is to a diffusion model.
+    three criteria  Closeness, validity and fidelity.
     checks          Small perturbations, such as a blur, which a real change of label survives.
     λ (`lam`)       The trade-off from 0 (stay close) to 1 (convince the classifier).
 """
@@ -24,7 +25,8 @@ from xaidiff.app.request import Request
 
 _FACE_MODEL = "faces-128"
 # One step compares `_FACE_MODEL`, an ordinary classifier of faces, with this classifier. It was
-# trained on photos in which the background gives the smile away.
+# trained on photos in which the background gives the smile away. That step calls the ordinary one
+# "A", and this one "B".
 _SHORTCUT_MODEL = "faces-shortcut"
 
 

@@ -3,8 +3,12 @@
 xaidiff explains an image classifier with a *counterfactual*: a realistic edit of an image that gets
 a *target*, which is the label that the user asks for. `evaluate` scores counterfactuals on a data
 set. It can also make an *affirmative* (an edit of the counterfactual that gets the original label
-again) and an adversarial example for each. `reproduce` repeats the experiments of the paper that
-xaidiff implements. `bench` measures time and memory.
+again) and an adversarial example for each. `reproduce` repeats the experiments of *the paper*,
+which xaidiff implements: Vaeth et al. (2024), "Generative Example-Based Explanations". `bench`
+measures time and memory.
+
+A *task* is one target, tried on many images. A classifier has either competing *classes*, or
+independent *yes/no labels*, and in the second case it is `multilabel`.
 
 This module only declares the arguments and prints the figures, and `xaidiff.evaluation` does the
 work. The docstring of each `run_` function is its command's `--help` text.
@@ -39,7 +43,7 @@ if TYPE_CHECKING:
     from xaidiff.evaluation.evaluate import EvaluationTask
     from xaidiff.explainer import Explainer
 
-# The built-in bundles for the paper's three data sets.
+# The bundles that come with xaidiff for the paper's three data sets.
 _PAPER_MODELS = ("sportballs", "faces", "digits")
 
 
@@ -131,8 +135,9 @@ def run_evaluate(args: argparse.Namespace) -> None:
 
     explainer = open_explainer(args)
     tasks = _choose_tasks(args, explainer)
-    # One `Settings` for each value of λ, which runs from 0 (stay close to the image) to 1 (convince
-    # the classifier). Each task later fills in its own target.
+    # A `Settings` holds the options for one counterfactual. There is one for each value of λ, which
+    # runs from 0 (stay close to the image) to 1 (convince the classifier). Each task later fills in
+    # its own target.
     variants = [
         Settings(target={}, lam=lam, seed=args.seed, **method_settings(args)) for lam in args.lam
     ]

@@ -60,7 +60,7 @@ def memorisation(samples: Tensor, unseen: Tensor, training: Tensor) -> dict[str,
 
     Returns:
         The mean distance, the smallest distance and the smallest ratio, each for "samples" and for
-        "held_out". Figures for the samples that are far lower point to copying.
+        "held_out", which is `unseen`. Far lower figures for the samples point to copying.
     """
     scores = {}
     for name, images in (("samples", samples), ("held_out", unseen)):

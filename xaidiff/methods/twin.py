@@ -1,15 +1,16 @@
-"""The sampler of the method `diffusion`: it diffuses an edit of a photo, and not the whole photo.
+"""The sampler of the editing algorithm `diffusion`. It samples a change to add to a photo.
 
 The aim is an image near the photo to which a classifier gives the *target* labels, those that the
 user wants. The prior is a small unconditional diffusion model, with the denoiser D. If it simply
 denoised a noisy photo, it would change details everywhere, and those errors would hide the change
-that the classifier asked for. So each guided run has a twin: an unguided run on the same noise n,
-whose error is known because it should give the photo x. That error is added back:
+that the classifier asked for. So each guided run has a twin: an unguided run on the same noise n.
+The twin should give back the photo x, so its error is known. That error is added back:
 
     lost_detail = x - D(x + n)
     estimate    = D(x + n + edit) + lost_detail
 
-With no edit, the estimate is exactly the photo. The edit starts at 0, and each step
+`edit` is the change to the photo. While it is 0, the estimate is exactly the photo. The edit starts
+at 0, and each step
 
 1. moves it toward `estimate - x`, as a DDPM step does (Ho et al., 2020),
 2. adds the guidance, a push along the classifier's gradient toward the target labels, and
@@ -122,7 +123,8 @@ class _Sampler:
         side = models.prior.size
         large_photos = torch.cat([start.photo for start in starts])
         self.photos = resize_and_quantise(large_photos, side)
-        # `problem_zoom` holds `problem.x` at both sizes, and `zoom` holds the starts' images.
+        # A `Zoom` holds images at the photo's size (`large`) and at the prior's size (`small`).
+        # `problem_zoom` holds `problem.x`, and `zoom` holds the starts' images.
         self.problem_zoom = problem.zoom(models)
         self.zoom: Zoom = replace(self.problem_zoom, large=large_photos, small=self.photos)
 
@@ -146,7 +148,7 @@ class _Sampler:
     def _noisy_photos(self) -> list[Tensor]:
         """Return x + n at each noise level, as a DDPM with a perfect denoiser would visit them."""
         photos = self.photos
-        source = self.problem.noise(len(photos))
+        source = self.problem.noise(len(photos))  # seeded random numbers, a row for each start
 
         def draw_noise(sigma: float) -> Tensor:
             scale = self.coarse_noise_scale if sigma > TWIN_SAMPLER.coarse_sigma else 1
@@ -201,7 +203,8 @@ class _Sampler:
             step: The step's number, from 1.
         """
         steps = self.problem.steps
-        # Strong guidance gets a weaker pull, or its edit would be muddy.
+        # `pull` is the rate at which the edit decays toward the photo. It is lower under strong
+        # guidance, whose edit would otherwise look muddy.
         pull = self.settings.shrink / self.guidance_weight.clamp(min=1) ** 2
         # `unmet` falls from 1 to 0 as the target labels are reached, and only then does the edit
         # decay:
@@ -256,6 +259,9 @@ class _Sampler:
 
 def diffuse(models: Models, problem: Problem, starts: Sequence[Start], on_step: OnStep) -> Tensor:
     """Run one guided diffusion from each start, each on its own noise.
+
+    After each step, `on_step` gets the share of the steps that are done, and the current estimate
+    of the first start's clean image.
 
     Returns:
         A batch with one edited image for each start, at the size of `problem.x`. The images are

@@ -4,12 +4,13 @@ An *evidence map* belongs to a change between two images. It says how much each 
 to the log-odds of the labels that the user wants. A `Goal` holds those labels as `signs`: +1 for
 yes, -1 for no, and 0 for a label that does not matter. A *saliency map*, such as Grad-CAM, belongs
 to one image, and is offered for comparison. `xaidiff.metrics` computes both. This module runs those
-computations, and attaches the maps to a result's images.
+computations, and attaches the maps to the images of a *result*, which is xaidiff's explanation of
+the classifier's answer for one photo.
 
 An `Example` is one image of a result, with its measurements. The "counterfactual" is an edit of the
 "original" photo that gets the wanted labels. The "affirmative" is an edit of the counterfactual
-that gets the original's labels again. `placement.run(work)` calls `work` with the `Models`, which
-hold the classifier on its device.
+that gets the original's labels again. A `Placement` keeps the networks (`Models`), including the
+classifier, on their device. `placement.run(work)` calls `work` with those `Models`.
 
 Images here have the shape (channels, height, width), and are on the -1..1 scale.
 """

@@ -40,7 +40,10 @@ _MAX_AUDITED_IMAGES = 200  # in the audit of the repaired copy. That many are us
 
 @dataclass(frozen=True)
 class Outcome:
-    """The measurements of one repair."""
+    """The measurements of one repair.
+
+    A `Comparison` holds the results of the original and of the repaired copy on one set of images.
+    """
 
     held_out: Comparison
     test: Comparison | None  # None if the user gave no test images
@@ -141,7 +144,10 @@ def _compare_models(
 def _audit_sample(
     explainer: Explainer, held_out: LabelledImages, training: LabelledImages
 ) -> Sample:
-    """Choose and classify the images to audit: held-out ones first, and then training ones."""
+    """Choose and classify the images to audit: held-out ones first, and then training ones.
+
+    A `Sample` holds their file names, their pixels and the classifier's predictions.
+    """
     pixels: dict[str, Tensor] = {}
     true_signs: dict[str, Tensor] = {}
     for split in (held_out, training):

@@ -2,9 +2,10 @@
 
 An explanation edits a photo until the classifier changes its answer, and then measures the edit.
 In a browser, the scripts in `xaidiff/web/worker/` run the loops of that work, and each step of
-tensor arithmetic is a graph, traced from the function that Python itself uses. `export_model`
-writes the graphs into `xaidiff.web.cache`, and returns the description by which the scripts find
-them. `xaidiff.web.files` calls it.
+tensor arithmetic is a graph, traced from the function that this Python package uses for that step.
+`export_model` writes the graphs into `xaidiff.web.cache`, and returns the description by which the
+scripts find them. `xaidiff.web.files` calls it for a *site*: the static files of xaidiff's web page
+("the page").
 
 A model is a `Bundle`, and `Models` holds a bundle's networks ready to run:
 
@@ -219,7 +220,7 @@ def _pruning_graphs(models: Models, x: Tensor, edited: Tensor) -> Graphs:
             edited=edited,
             seeds=seeds,
             log_odds=signs.repeat(1 + trial_count, 1),  # of `x`, and then of each trial
-            image=edited,  # the picture to prune: the same edit, at any strength
+            image=edited,  # the picture to prune: the same edit, or a weaker or stronger one
         )
 
     return {
@@ -232,7 +233,11 @@ def _pruning_graphs(models: Models, x: Tensor, edited: Tensor) -> Graphs:
 
 
 def _kind_of_change(x: Tensor, edited: Tensor) -> Tensor:
-    """Return two flags: is the edit as far as an unrelated picture, and is it a visible shape?"""
+    """Return two flags about an edit.
+
+    The first says that `edited` is as far from `x` as an unrelated picture, and has lost its edges.
+    The second says that the change is smooth, unlike noise, and large enough to see.
+    """
     return torch.stack([is_too_far(x, edited), is_visible_shape(x, edited)]).float()
 
 
@@ -339,9 +344,11 @@ def _face_detector_graph() -> str:
 def _borrowed_graphs() -> Graphs:
     """Export those networks of the built-in face model that help to draw named edits on a face.
 
-    Its classifier tells what a face wears, and its editor takes things such as eyeglasses off.
-    Equal graphs have equal paths, so a page that also offers the face model itself holds only one
-    copy of them.
+    A named edit is one from a fixed list, such as a smile or a beard.
+
+    The face model's classifier tells what a face wears, and its editor takes things such as
+    eyeglasses off. Equal graphs have equal paths, so a page that also offers the face model itself
+    holds only one copy of them.
     """
     bundle = read_bundle(FACE_BUNDLE)
     models = face_networks()

@@ -1,5 +1,7 @@
 """Drawing soft masks of the parts of the mean face, such as its lips and its cheeks.
 
+The *mean face* is the average of the landmarks of many faces from the CelebA data set.
+
 The face renderer draws edits, such as lipstick or a beard, on a photo. It confines each change to a
 part of the face. It stores the parts' masks once, in *mesh space*: coordinates that run from -1 to
 1 over the mean face seen from the front, with y down, like the UV map of a 3D model. At run time it
@@ -9,8 +11,8 @@ A mask is a polygon through some of the mean face's 468 landmarks (those of Medi
 which is grown or shrunk and then blurred. It has the shape (1, 1, side, side), with values from 0
 to 1. All lengths are in mesh space.
 
-`scripts/fit_face_model.py` stores the result of `part_masks`. The neighbouring modules use
-`MeanFace` to confine the textures and the colour changes that they make.
+`scripts/fit_face_model.py` stores the result of `part_masks`. `textures.py` and `directions.py` use
+`MeanFace` to confine the textures, such as a beard's, and the colour changes that they make.
 
 `smoothstep(x, a, b)` is a soft step, which is 0 where x is a, and 1 where x is b.
 """

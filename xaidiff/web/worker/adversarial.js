@@ -8,7 +8,9 @@
 //
 // `model` is the classifier with its ONNX graphs, and `model.run` runs one graph by its name. A
 // `Problem` has the photo `x`, the goal, and perhaps a `mask` that is 1 where a pixel may change. A
-// `Solution` has the name of the method (`foundBy`), and gives a picture for each strength (`at`).
+// `Solution` has the name of the method (`foundBy`), and `at` gives its picture for a strength:
+// the user's setting from 0 (stay close to the photo) to 1 (convince the classifier). `config` has
+// the constants of the project's Python package.
 import { config } from "./config.js";
 import { areEqual, sigmoid } from "./numbers.js";
 import { unchangedSolution } from "./problem.js";
@@ -66,7 +68,7 @@ export async function attackPath(model, problem) {
 
     // After `patience` steps, each step is `growth` times as long as the last.
     let length = sizeFactor * step_length * growth ** Math.max(0, step - patience / sizeFactor);
-    if (staysGrey) length *= Math.sqrt(3); // Python takes this step in one channel
+    if (staysGrey) length *= Math.sqrt(3); // `adversarial.py` steps in one channel only
     // One step of that length along the gradient.
     unrounded = await model.run("ascend", unrounded, allowedGradient, [length]);
   }

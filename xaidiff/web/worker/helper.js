@@ -5,7 +5,7 @@
 //
 // `runtime.js` starts it, and sends three kinds of message, each with a port for the answer: ONNX
 // Runtime's WebAssembly (`binary`), once; a graph's file (`bytes`), once for each graph; and
-// `inputs` to run a graph on. Python has no counterpart of this file.
+// `inputs` to run a graph on. The project's Python package has no counterpart of this file.
 import { fail, messageOf } from "./errors.js";
 import { importRuntime, openSession } from "./sessions.js";
 

@@ -1,10 +1,10 @@
 // Lets urgent work go ahead of background work, in the Web Worker that explains an image
 // classifier. The urgent work is to redraw an edited face while the visitor drags a slider, such as
-// the one for a smile. The background work is to compute an explanation's remaining pictures, once
-// the page shows its first result.
+// the one for a smile. The background work begins once the web page shows a first edit of the photo
+// that changes the classifier's answer. It computes the rest, such as weaker and stronger edits.
 //
 // `worker.js` wraps urgent work in `urgently`, and `model.js` calls `giveWay` before each step of
-// background work. Python has no counterpart of this file.
+// background work. The project's Python package has no counterpart of this file.
 
 // Background work waits for this many more milliseconds after urgent work has ended. During a drag,
 // the next redraw is asked for within this time. It would otherwise have to wait for a slow

@@ -1,5 +1,6 @@
-// The state behind the page's section "Try it yourself", in which the visitor edits a face by
-// sliders and watches the classifier's answers. `playground.js` displays it.
+// The state behind "Try it yourself", a section of the web page that explains an image classifier.
+// There the visitor edits a face by sliders, and watches the classifier's answers. `playground.js`
+// displays it.
 //
 // Each slider sets the amount of a feature: a named edit, such as a smile or a beard, where 0 is no
 // change. A sketch is one face with its present amounts. `session.source`, which is the server or
@@ -12,7 +13,9 @@
 //    Once the slider rests, it asks for an exact drawing.
 // 3. In between, it measures each feature's effect: the log-odds at both of the feature's limits.
 //
-// The `style` is the number of the variant in which things such as eyeglasses or a beard are drawn.
+// Eyeglasses, bangs and beards each come in a few designs, and `style` is the index of the one to
+// draw.
+//
 // The `Session` holds the page's state, and `session.sent` gives the request: the visitor's
 // settings, which name the classifier and the photo. Log-odds come as a list, with one number for
 // each of the classifier's labels.
@@ -39,8 +42,10 @@ export class FaceSketch {
   #stop = new AbortController();
   /** Whether the drawing lags behind the amounts. */
   #isStale = true;
+  /** Whether the slider has stopped moving, so that the next drawing is an exact one. */
   #isResting = false;
   #restTimer = 0;
+  /** Whether the loop in `#work` is running. */
   #isWorking = false;
   #session;
   #onUpdate;

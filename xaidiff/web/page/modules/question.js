@@ -1,4 +1,5 @@
-// The two controls with which the visitor asks for an edit of the picture:
+// The web page explains an image classifier by editing a picture until the answer changes. These
+// are the two controls with which the visitor asks for such an edit:
 // - The target, which is what the classifier should say afterwards, such as "smiling=yes". The
 //   session's `offers` are the possible targets. They appear as chips, which are small buttons, or
 //   as a list if there are many.
@@ -85,12 +86,14 @@ function mountTargets(session) {
 
   session.subscribe(() => {
     const { model, request, seen, isWorking, isMirroring } = session;
+    // `isWorking` is true while the session classifies a picture or computes an edit.
     // While a new picture is classified, the old targets stay, disabled, so the layout keeps still.
     group.inert = !seen && !isMirroring;
     if (group.inert && isWorking) return;
     const offers = group.inert ? [] : inOrder(model, session.offers);
-    // Combining targets needs a classifier that can run here (`isLive`), since stored results have
-    // one target each. The visitor must also have ticked that option (`isCombining`).
+    // Combining targets needs a page that can compute new edits for this classifier (`isLive`).
+    // Other pages show edits that were computed beforehand, and those have one target each. The
+    // visitor must also have ticked the option to combine targets (`isCombining`).
     const takesSeveral = model.several && session.isLive && session.isCombining;
     // `fill` may replace the inputs, and then the focus goes to the new one in the same place.
     const focused = inputsIn(group).findIndex((input) => input === document.activeElement);
@@ -114,7 +117,7 @@ function mountTargets(session) {
  */
 function mountLambda(session) {
   const slider = one("#xd-lam input", { type: HTMLInputElement });
-  // `session.slide` displays the result for another λ, without starting a new search.
+  // `session.slide` displays the edit for another λ, without starting the computation again.
   slider.addEventListener("input", () => session.slide(slider.valueAsNumber));
   session.subscribe(() => {
     const { lam } = session.request;
