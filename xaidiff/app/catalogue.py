@@ -2,8 +2,9 @@
 
 The page explains an image classifier by editing a photo until the classifier changes its answer.
 Its menus, sliders and texts are all built from the catalogue, so that its scripts repeat none of
-Python's tables. `page.py` embeds the catalogue in the served page, and `static_page.py` in a static
-one. The keys are read by JavaScript, where `types.d.ts` declares them as `Catalogue`.
+the constants in xaidiff's Python code. `page.py` embeds the catalogue in the page that the server
+sends, and `static_page.py` in a copy that needs no server. The keys are read by JavaScript, where
+`types.d.ts` declares them as `Catalogue`.
 
 A *model*, or `explainer`, is a classifier with the generative networks that edit images for it, and
 its `bundle` holds those networks. A *companion* is a second classifier, whose explanation can be
@@ -85,7 +86,8 @@ def _describe_model(entry: ModelEntry) -> dict[str, Any]:
         "firstLabel": FIRST_LABEL,
         # Whether the labels are independent yes/no decisions, and not competing classes.
         "several": classifier.multilabel,
-        # Whether the model sees aligned faces, and is explained by the named edits by default.
+        # Whether the model sees aligned faces, and is by default explained with the named edits of
+        # a face, such as a smile.
         "hasFeatures": entry.explainer.prefers_features and bundle.framing == "face",
         # The companion's name ("companion"), its title ("beside") and its labels ("shared").
         "companion": companion.bundle.name if companion else None,

@@ -1,15 +1,16 @@
 """The command `xaidiff explain`, which explains a classifier's answer for one photo.
 
-It opens the model, makes one `Result` for each seed, saves each to a folder, and prints its
-metrics. The docstring of `run` is the command's `--help` text, and defines the images of a result
-and their metrics. In the code, each of those images is an `Example`, and its *kind* is its name,
-such as "counterfactual".
+It opens the classifier, makes one `Result` for each random seed, saves each to a folder, and prints
+its metrics. The docstring of `run` is the command's `--help` text, and defines the images of a
+result and their metrics. In the code, each of those images is an `Example`, and its *kind* is its
+name, such as "counterfactual".
 
 The *model*, or `explainer`, is a classifier with the generative networks that edit images for it.
 The *target* is the label that the user wants the classifier to give. A *method* is an algorithm
-that searches for the edit, and "paper" is that of the paper which xaidiff implements. λ (`lam`)
-runs from 0 (stay close to the photo) to 1 (convince the classifier). To *frame* a photo is to crop,
-align and resize it into the classifier's input. `xaidiff.viz.words` formats the printed phrases.
+that searches for the edit, and "paper" is that of Vaeth et al. (2024), *Generative Example-Based
+Explanations*. λ (`lam`) runs from 0 (stay close to the photo) to 1 (convince the classifier). To
+*frame* a photo is to crop, align and resize it into the classifier's input. `xaidiff.viz.words`
+formats the printed phrases.
 """
 
 import argparse
@@ -94,7 +95,7 @@ def run(args: argparse.Namespace) -> None:
     realistic).
 
     With no --target, it aims at the runner-up class, or at the opposite of the
-    least certain yes/no label.
+    least certain label if the labels are independent yes/no decisions.
 
     DIR gets original.png, counterfactual.png, affirmative.png and
     adversarial.png (the exact images that were measured), an enlarged copy of

@@ -1,9 +1,9 @@
-"""The experiments of the paper that xaidiff implements, with the figures that it reports for them.
+"""The experiments of the paper that xaidiff implements, with the numbers that it reports for them.
 
 The paper is Vaeth et al., 2024 (arXiv:2410.20890). Each experiment edits a few images until a
 classifier gives them a chosen label, the *target*, and measures the results. The experiments are
 listed in `paper_tables.toml`, which this module reads. `xaidiff reproduce` runs them, and shows our
-figures beside the published ones.
+numbers beside the published ones.
 
 An experiment makes several *kinds* of image. `MAIN_KINDS` are the original, the counterfactual (a
 realistic edit that gets the target label), the affirmative (an edit of the counterfactual that gets
@@ -35,10 +35,10 @@ class Experiment:
             for the paper's.
         start: The name of the set of images to explain, such as "four faces". `reproduce.py`
             chooses those images.
-        target: The labels that the edits aim at, each with its wanted answer.
+        target: The labels that the edits aim at, each with True (gain it) or False (lose it).
         kinds: The kinds of image that it makes, such as "original" and "counterfactual". They are
             the columns of its table.
-        published: The paper's figures by metric, with one cell of text for each kind.
+        published: The paper's numbers by metric, with one cell of text for each kind.
         lam: Its λ, or None for the default of the editing algorithm that runs it.
         seed: Chooses the random noise. An experiment that repeats another has a different seed.
     """

@@ -52,8 +52,8 @@ class ZoomConfig:
     flat_texture: float = 1.5 * GREY_LEVEL
     # The largest factor by which K may strengthen a texture.
     max_texture_gain: float = 2.0
-    # Where the change z - x is at least this large, the module's formula is used in full. Where it
-    # is at most half as large, the change is only interpolated and added to X. The *boldness* is
+    # Where the change z - x is at least this large, the formula for Z above is used in full. Where
+    # it is at most half as large, the change is only interpolated and added to X. The *boldness* is
     # the weight of the formula, which rises from 0 to 1 in between.
     bold_change: float = 6 * GREY_LEVEL
     # A pixel of the small image counts as changed if a channel moved by more than this.
@@ -102,7 +102,8 @@ class Zoom:
         large: The large image X.
         small: The small image x.
         upscaler: The super-resolution network. Without one, S is interpolation.
-        mask: At the large size, 1 where a pixel may change. Without one, all may.
+        mask: At the large size, 1 where a pixel may change. Without one, all may. To *confine*
+            an image to the mask is to restore X's pixels wherever the mask is 0.
     """
 
     large: Tensor
@@ -174,7 +175,7 @@ class Zoom:
         if not boldness.any():
             return self.large + self._interpolate(change)
 
-        # With I for interpolation, the module's formula can be rearranged as
+        # With I for interpolation, the formula for Z at the top of this file can be rearranged as
         #     Z = X + I(z - x) + [S(z) - I(z) - K (S(x) - I(x))] + (K - 1) (X - I(x)).
         # The bracket is the detail that the network draws, which is scaled by the photo's
         # sharpness. The last two terms are scaled by the boldness.
@@ -187,7 +188,7 @@ class Zoom:
 
     @functools.cached_property
     def stages(self) -> "list[Zoom]":
-        """The stages from small to large. The network only doubles, so there may be several."""
+        """A chain of `Zoom`s from the small size to the large, since the network only doubles."""
         stages = []
         small = self.small
         while self._needs_middle_stage(small):

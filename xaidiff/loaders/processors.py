@@ -7,7 +7,8 @@ through a processor. So the processor is measured here when the model is loaded.
 operations. There are three measurements:
 
 1. Black and the primary colours show the input's size, and the channels' order, mean and std.
-2. A ramp of brightness shows the size to which a photo is scaled before its centre is cropped.
+2. A *ramp*, an image whose brightness rises evenly from one edge to the other, shows the size to
+   which a photo is scaled before its centre is cropped.
 3. A picture of noise shows the resampling filter. Each candidate `Framing` (our description of a
    resize and a crop) is applied to it, and the one closest to the processor's result is taken.
 
@@ -96,7 +97,8 @@ class _MeasuredProcessor:
 def _side_before_crop(processor: _MeasuredProcessor, axis: int) -> int:
     """Return the height (axis 0) or width (axis 1) to which a square is scaled before the crop.
 
-    Scaling to n pixels gives a ramp the slope rise / n, and the crop keeps that slope.
+    A ramp that is scaled to n pixels has the slope `ramp_rise` / n. The crop keeps that slope, so n
+    can be read from the processor's result.
     """
     side = PROCESSOR.ramp_scale * max(processor.size)
     position = np.indices((side, side)) / side
@@ -110,8 +112,9 @@ def _side_before_crop(processor: _MeasuredProcessor, axis: int) -> int:
 def _candidate_framings(size: tuple[int, int], scaled_size: tuple[int, int]) -> list[Framing]:
     """Return each way to squash a photo to `size`, and then each way to scale and crop it.
 
-    In a `Framing`, `resize` is the size before the centre is cropped, and `interpolation` is the
-    resampling filter. `floor` says that the crop's offset is rounded down, and not to the nearest.
+    To squash is to resize with no crop, whatever the photo's proportions. In a `Framing`, `resize`
+    is the size before the centre is cropped, and `interpolation` is the resampling filter. `floor`
+    says that the crop's offset is rounded down, and not to the nearest.
     """
     framings = [Framing(size, interpolation=interpolation) for interpolation in INTERPOLATIONS]
     resizes: list[Any] = [min(scaled_size), scaled_size]  # the shorter side alone, or both

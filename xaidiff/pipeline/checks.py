@@ -1,8 +1,11 @@
 """Detecting the usual mistakes in wrapping a classifier or in choosing a prior.
 
+To *wrap* a user's network is to put it in a `Classifier`, which also preprocesses its input.
+
 A wrong normalisation, a broken gradient or an unsuitable prior (the diffusion model that says what
 is realistic) raises no error by itself. It gives explanations that look fine and mean nothing. Each
-check here finds one such mistake in a few passes, and returns a `Finding`: a status and a message.
+check here finds one such mistake in a few passes through a network, and returns a `Finding`: a
+status and a message.
 
 The command `xaidiff check` prints all the findings. An explanation (a set of edits of a photo that
 change the classifier's answer) mentions the failed ones in its notes to the user. Images are

@@ -30,9 +30,10 @@ def repair(
     """Fine-tune a copy of a classifier to ignore some of the reasons that an audit found.
 
     An audit (`xaidiff.audit`) lists a classifier's *reasons*: regions or image properties that the
-    classifier relies on, such as a watermark. An unwanted reason is a *shortcut*. The unwanted
-    reasons are moved between the training images at random, so that they no longer predict the
-    labels. A summary of the result is printed to standard error.
+    classifier relies on, such as a watermark. An unwanted reason is a *shortcut*. The repair moves
+    such regions between the training images at random, and applies such properties by random
+    amounts, so that they no longer predict the labels. A summary of the result is printed to
+    standard error.
 
     Args:
         explainer: The explainer that holds the classifier to repair. It is not changed. Its
@@ -49,7 +50,8 @@ def repair(
         seed: The seed of the training batches.
         test: A folder of labelled images without the shortcut. Only such images can show that the
             repair helped. Without them, the summary calls the repair unverified.
-        check: Whether to test first that the classifier's predictions on the folder make sense.
+        check: Whether to test the classifier on the folder first, for mistakes such as a wrong
+            order of classes or a wrong input normalisation.
 
     Returns:
         A new explainer for the repaired classifier. It has no *editor*, which is the network that

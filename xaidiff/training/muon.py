@@ -27,7 +27,7 @@ _NEWTON_SCHULZ_STEPS = 5
 class OptimiserConfig:
     """The settings of both optimisers."""
 
-    # The momentum, unless the network that is trained comes with its own value.
+    # The momentum, unless the code that trains a particular network sets another value.
     default_momentum: float = 0.95
     # AdamW's beta1 = min(momentum, max_adam_beta1).
     max_adam_beta1: float = 0.9

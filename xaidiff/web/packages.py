@@ -1,12 +1,13 @@
 """Download the third-party JavaScript libraries that our static web pages ("sites") include.
 
 A site serves every script itself, and asks no other host for anything. So the libraries are fetched
-when the site is written: ONNX Runtime Web, which runs the models, and three small libraries that
-encode the page's ZIP, PNG and GIF downloads.
+when the site is written: ONNX Runtime Web, which runs neural networks in the browser, and three
+small libraries that encode the page's ZIP, PNG and GIF downloads.
 
 Each library comes from its makers' npm package, and must match a pinned hash. `fetch_package`
 downloads the package's archive from the user's npm registry, and copies the files that we need into
-`xaidiff.web.cache`. Neither Node nor npm need be installed.
+the *cache*, a folder on disk that `xaidiff.web.cache` manages. Neither Node nor npm need be
+installed.
 """
 
 import base64

@@ -3,13 +3,14 @@
 An *audit* finds what a classifier relies on. It tests a property (in `auditing.reasons.search`) by
 giving it to images that lack it, and seeing whether the prediction flips. So each entry of
 `OPERATIONS` has two functions: one measures the property, and one increases it, by imitating what
-would cause it in real photos. An `Operation` is such a pair of functions.
+would cause it in real photos. An `Operation` is such a pair of functions. Its *strength*, from 0 to
+1, is how much it changes an image.
 
-`find_properties` compares the images that get some prediction (the *positives*) with the others
-(the *negatives*). For each measure that is clearly higher among the positives, it finds the
-strength of the operation that closes the gap, and returns that as a `Property`. So a test changes
-an image only as much as the real images differ. The *template* is a thumbnail of the mean of the
-negatives. Zoom is measured against it.
+`find_properties` compares the images to which the classifier gives a certain answer (the
+*positives*) with the others (the *negatives*). For each measure that is clearly higher among the
+positives, it finds the strength of the operation that closes the gap, and returns that as a
+`Property`. So a test changes an image only as much as the real images differ. The *template* is a
+thumbnail of the mean of the negatives. Zoom is measured against it.
 
 Image tensors are (images, channels, height, width), from -1 to 1. `luma` converts them to grey,
 `resize_antialiased` resizes them, and `quantise` rounds them to 8 bits. An `ImageSet` holds many
@@ -231,7 +232,10 @@ OPERATIONS = {
 
 @dataclass(eq=False)
 class Property:
-    """An operation, calibrated on a folder. The class and field names are stored in audits."""
+    """An operation, with the strength that the audited images call for.
+
+    The names of this class and its fields are stored in an audit's files.
+    """
 
     name: str  # a key of OPERATIONS
     kind: str  # that operation's kind

@@ -1,8 +1,8 @@
 """Drawing the textures of wrinkles, beards and moustaches, stroke by stroke, from no photo.
 
-The face renderer lays these textures over a face to age it or to give it facial hair. There is one
-set for each of three *styles*, which differ in their random seed and in the length of the hairs.
-`scripts/fit_face_model.py` stores them.
+xaidiff's face renderer, the code that draws edits on a photo of a face, lays these textures over
+the face to age it or to give it facial hair. There is one set for each of three *styles*, which
+differ in their random seed and in the length of the hairs. `scripts/fit_face_model.py` stores them.
 
 They are drawn in *mesh space*: coordinates that run from -1 to 1 over the mean face seen from the
 front, with y down, like the UV map of a 3D model. Lengths are in those units, except that `blur`
@@ -239,7 +239,8 @@ def _hair_texture(density: Tensor, rng: np.random.Generator, length: float) -> T
 def draw_textures(mean: Tensor) -> Tensor:
     """Return (styles, 3, SIDE, SIDE): each style's wrinkles, beard and moustache.
 
-    `mean` is the mean face's landmarks (468, 3), where -1..1 spans the face detector's square.
+    `mean` is the mean face's landmarks (468, 3), where -1..1 spans the square that a face detector
+    puts around a face.
     """
     face = MeanFace(mean, SIDE)
     styles = []

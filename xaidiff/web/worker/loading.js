@@ -1,6 +1,7 @@
-// Reads a picture's file into the same pixels that Python would get, and refuses the files that
-// Python refuses: those that are too large, HDR photos, and 16-bit files whose values are nearly
-// all dark. The browser decodes the file, and this script undoes what the browser does differently.
+// Reads a picture's file into the same pixels that xaidiff's Python implementation would get, and
+// refuses the same files: those that are too large, HDR photos, and 16-bit files whose values are
+// nearly all dark. The browser decodes the file, and this script undoes what the browser does
+// differently.
 //
 // It follows `loading.py`, `depth.py` and `hdr.py` in `xaidiff/images/`.
 import { config } from "./config.js";
@@ -37,7 +38,7 @@ async function readHeader(file) {
   return {
     isHdr: HDR_CURVES.includes(text.match(CURVE)?.[1] ?? "") && !hasGainMap,
     isOpaque: isJpeg || isOpaquePng,
-    // A browser would also apply a PNG's gAMA and cHRM chunks, which Python does not.
+    // A browser would also apply a PNG's gAMA and cHRM chunks, which the Python code does not.
     mayHaveProfile: !isPng || text.includes("iCCP"),
     has16Bits: isPng && depth === 16,
     isGrey: isPng && colourType === PNG_GREY,
@@ -103,8 +104,8 @@ function hasTransparency(bitmap) {
 }
 
 /**
- * Fails if a 16-bit picture is dark all over. Such a file is probably a scan that uses fewer bits,
- * such as 12, and nothing says which value stands for white.
+ * Fails if a 16-bit picture is dark all over. Such a file is probably a scientific or medical image
+ * that uses fewer bits, such as 12, and nothing says which value stands for white.
  * @param {ImageData} image
  * @param {boolean} isGrey
  * @param {string} name

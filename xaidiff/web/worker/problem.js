@@ -7,7 +7,8 @@
 // and these functions derive the pictures for the other λ from that edit.
 //
 // A solution's `foundBy` names the method. `model` runs the classifier. "The goal's log-odds" are
-// the lowest log-odds among the wanted answers (`goal.weakest`).
+// the lowest log-odds among the goal's labels, each taken toward the yes or no that the goal wants
+// for it (`goal.weakest`). `config` holds tuning constants.
 import { config } from "./config.js";
 
 /** @import { Goal } from "./goal.js" */
@@ -42,11 +43,11 @@ export function beyondDefault(lam) {
 
 /**
  * Resolves to the picture for a λ below the default, by bisection on the fraction of the edit that
- * is drawn. The log-odds to reach are piecewise linear in λ. They are those of `x` at λ = 0, zero
- * at half the default λ, and those of the whole edit at the default λ.
+ * is applied to `x`. The log-odds to reach are piecewise linear in λ. They are those of `x` at
+ * λ = 0, zero at half the default λ, and those of the whole edit at the default λ.
  * @param {Model} model
  * @param {Problem} problem
- * @param {(share: number) => Promise<Tensor>} draw Draws a fraction of the whole edit.
+ * @param {(share: number) => Promise<Tensor>} draw Applies a fraction of the whole edit to `x`.
  * @param {number} lam
  */
 export async function lineSearch(model, { x, goal }, draw, lam) {

@@ -1,12 +1,14 @@
-// One row of the page's section "Try it yourself", in which the visitor edits a face by sliders.
-// `playground.js` makes a row for each feature: a named edit, such as a smile, with an amount.
+// One row of "Try it yourself", the section of xaidiff's web page in which the visitor edits a face
+// by sliders, and sees how an image classifier's answer changes. `playground.js` makes a row for
+// each feature: a named edit, such as a smile, with an amount.
 //
 // The row has the feature's slider, and a two-sided bar. The bar shows how far this feature alone
 // can move the classifier's log-odds toward the target, the answer that the visitor wants, and how
 // far away from it. Lengths and positions are passed to the style sheet as CSS variables, as
 // fractions from 0 to 1.
 
-// `make("tag.class", attributes, ...children)` creates an element.
+// `make("tag.class", attributes, ...children)` creates an element. `signed(value, digits)` formats
+// a number with its plus or minus sign.
 import { capitalised, make, setText } from "./dom.js";
 import { signed } from "./words.js";
 

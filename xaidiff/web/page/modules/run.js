@@ -4,11 +4,12 @@
 // An explanation edits one picture so that the classifier gives a wanted answer. It is computed at
 // several values of λ. λ (`lam`) runs from 0 (stay close to the picture) to 1 (convince the
 // classifier). A `Frame` is the result for one λ, with its pictures and its measurements
-// (`record`). An alternative is a different edit that reaches the same answer.
+// (`record`). Its edit is the main edit. An alternative is a different edit that reaches the same
+// answer.
 //
 // The page's state, in `session.js`, starts a new `Run` whenever the visitor changes the picture or
-// the settings. Moving the slider for λ only picks among the run's results, so it needs no new
-// work.
+// a setting, such as the wanted answer. Moving the slider for λ only picks among the run's results,
+// so it needs no new work.
 
 /**
  * Returns the λ of a result.
@@ -60,8 +61,8 @@ export class Run {
   /**
    * Returns what the page should display (`Shown`), or null if no result has arrived. Its `frame`
    * is the result nearest to `lam`, and `frames` has the results by rising λ. `others` lists the
-   * alternatives that a download includes beside the main edit. So it is empty if an alternative
-   * has taken the main edit's place.
+   * alternatives that a download includes beside the main edit. That list is empty if the visitor
+   * has chosen to see an alternative in place of the main edit.
    * @param {{lam: number, choice: number}} request `choice` is 0 for the main result, and n for the
    *   nth alternative.
    * @returns {Shown | null}
