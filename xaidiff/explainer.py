@@ -2,9 +2,11 @@
 
 An explainer explains a classifier's decision with a *counterfactual*: a realistic edit of the photo
 that gets the *target*, which is the set of labels that the user asks for. A *method* is an
-algorithm that finds such an edit. An `Example` is one image with its measurements, and its *kind*
-is its role, such as "original" or "counterfactual". The weight λ (`lam`) runs from 0 (stay close to
-the photo) to 1 (convince the classifier).
+algorithm that finds such an edit, and a *search* is its work on one photo. `Settings` holds the
+target, the method and their options. An `Example` is one image with its measurements, and its
+*kind* is its role, such as "original" or "counterfactual". The weight λ (`lam`) runs from 0 (stay
+close to the photo) to 1 (convince the classifier). *Notes* are remarks and warnings for the user. A
+classifier has either competing *classes*, or independent *yes/no labels* (it is then `multilabel`).
 
 An explainer holds a *bundle*: a classifier, and the networks that explain it. Those are a *prior*
 (a diffusion model of the images, which says what is realistic) and perhaps an *editor* (a network
@@ -168,7 +170,8 @@ class Explainer:
         Args:
             image: A path, a PIL image or a uint8 array.
             target: The wanted labels, mapped to True or False, or the name of a class. By default
-                it is the second most likely class, or the opposite of the least certain label.
+                it is the second most likely class, or the opposite of the least certain yes/no
+                label.
             lam: From 0 (stay close to the photo) to 1 (convince the classifier).
             seed: The same seed repeats a result, within one release and on one kind of CPU.
             method: "features" changes named features of a face. "editor" uses the network from
@@ -177,10 +180,10 @@ class Explainer:
                 2024 (arXiv:2410.20890).
             steps: The number of diffusion steps. More are slower and more careful.
             hold_others: Whether to keep the labels outside the target as they are. It is on by
-                default, except with the paper's method.
+                default, except with the method "paper".
             distance: "l1" or "l2", for the search and for the reported closeness (the distance from
                 the photo).
-            ablations: Also make two variants of the counterfactual: `without_closeness` need not
+            ablations: Also make two more counterfactuals: `without_closeness` need not
                 stay near the photo, and `without_validity` is not pushed toward the target.
             mask: An image that is white where pixels may change.
             align: Whether to find a face and crop to it. By default, the classifier decides.
@@ -329,9 +332,9 @@ class Explainer:
         """Train an editor for this classifier on a folder of images. They need no labels.
 
         The editor learns from the classifier's own answers. A counterfactual then takes one pass
-        of it, and needs no gradient. Some of the time goes to a small denoiser for measuring
-        realism, and to a prior if there is none. Another call continues the training, and `save`
-        keeps what was learned.
+        of it, and needs no gradient. Some of the time goes to training a small denoising network
+        that measures realism, and a prior if there is none. Another call continues the training,
+        and `save` keeps what was learned.
 
         Args:
             folder: Images like those that you want to explain.
@@ -416,7 +419,7 @@ class Explainer:
         """Load and warm up the networks now, so that the first explanation does not wait."""
         with plain_torch(torch.device("cpu")):
             test_images = probe_images(self.bundle.channels, self.classifier.size)
-            self.classifier.guiding_log_odds(test_images[:1])  # builds the search's faster copy
+            self.classifier.guiding_log_odds(test_images[:1])  # builds a faster copy for searches
             if self.prefers_features and self.bundle.framing == "face":
                 # The classifier takes aligned faces, so load the weights that draw features.
                 load_face_model()
@@ -475,7 +478,8 @@ class Explainer:
     def checked_list(self, name: str, values: Iterable[Any]) -> list[Any]:
         """Return the values of the option `name` as a list, if a result for each fits in memory."""
         # An example holds its image, a larger copy for display, its probabilities and a little
-        # more. A result has an example of each of the four `MAIN_KINDS`.
+        # more. A result has an example of each of the four `MAIN_KINDS`: the original, the
+        # counterfactual, and the affirmative and adversarial examples (see `explain`).
         pixels = math.prod(self.bundle.image_size)
         example_bytes = 8 * pixels + 4 * ENLARGED_SIDE**2 + 100 * len(self.labels) + 2000
         limit = memory_limit() // (len(MAIN_KINDS) * example_bytes)
@@ -519,11 +523,11 @@ class Explainer:
         )
 
     def evidence(self, goal: Goal, before: Tensor, after: Tensor) -> np.ndarray:
-        """Return the log-odds that each pixel of a change earned toward the goal."""
+        """Return how much each pixel's change added to the log-odds of the target (`goal`)."""
         return evidence_map(self.placement, goal, before, after)
 
     def saliency(self, x: Tensor, target: Mapping[str, bool]) -> dict[str, np.ndarray]:
-        """Return integrated gradients and Grad-CAM for the present answer on these labels."""
+        """Return integrated gradients and Grad-CAM for the answer that `x` gets on these labels."""
         return saliency_by_method(self.placement, self.goal(target), x)
 
     def model_notes(
@@ -601,7 +605,7 @@ class Explainer:
     # ----- Explaining, from the least work to the most
 
     def counterfactual(self, x: Tensor | Framed, settings: Settings) -> Candidate:
-        """Return only the counterfactual, unmeasured, with the name of what made it.
+        """Return only the counterfactual, unmeasured, with the name of the method that made it.
 
         Its image has the shape (channels, height, width).
         """
@@ -615,7 +619,10 @@ class Explainer:
     def examples(
         self, x: Tensor | Framed, settings: Settings, kinds: Sequence[str] = MAIN_KINDS
     ) -> dict[str, Example]:
-        """Return the measured examples by kind, without notes, larger pictures or alternatives."""
+        """Return the measured examples by kind.
+
+        They lack notes, enlarged pictures, and alternative counterfactuals for the same target.
+        """
         settings = self.with_defaults(settings)
         inputs = self.search_inputs(self.as_framed(x), settings)
 
@@ -635,7 +642,7 @@ class Explainer:
         on_progress: OnProgress | None = None,
         given: Example | None = None,
     ) -> Iterator[Result]:
-        """Yield a whole result for each of the `variants`, which differ only in λ and the seed.
+        """Yield a result for each `Settings` in `variants`. They differ only in λ and the seed.
 
         A `given` example is taken as the counterfactual, in place of searching for one. That serves
         a user who picks one of an earlier result's alternative counterfactuals, and wants its

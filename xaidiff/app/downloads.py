@@ -3,15 +3,16 @@
 An explanation gives one `Result` for each value of λ, the trade-off from 0 (stay close to the
 photo) to 1 (convince the classifier). A result holds the classifier's input, as `original`, and a
 `counterfactual`: a realistic edit of it that gets the label which the visitor asked for.
-*Alternatives* are results with a different counterfactual for the same label.
+Beside this *main* result there may be *alternatives*: results with a different counterfactual for
+the same label.
 
 When an explanation starts, the server (`actions.py`) hands its results to `Downloads.keep`, and
 sends the returned token to the browser. A download request brings the token back, with the λ and
 the alternative that are on show. The results stay in memory only for a while.
 
-A `Framed` holds the whole `photo`, and the `region` of it that was cut out as the classifier's
-input. That `region` is None if the input is no plain crop, as for a digit whose colours were
-changed.
+A `Framed` holds the *whole photo*, which is the visitor's uncropped picture (`photo`), and the
+`region` of it that was cut out as the classifier's input. That `region` is None if the input is no
+plain crop, as for a photo of a handwritten digit whose colours were changed.
 """
 
 import io

@@ -1,4 +1,4 @@
-"""The command-line options that choose a model, and the functions that open what they name.
+"""The command-line options that choose a classifier, and the functions that open what they name.
 
 xaidiff explains an image classifier by editing images until its answer changes. For that it also
 needs a *prior*: an unconditional diffusion model that knows what realistic images look like. A
@@ -14,8 +14,9 @@ as follows:
     --classifier C --model B    C                       B's
     --prior P, with any above   as above                P
 
-A model file seldom says how its input must be prepared, so further options describe that. --labels
-and --no-check are for the commands that test the classifier on labelled images before they start.
+A classifier's file seldom says how its input must be prepared, so further options describe that.
+--labels and --no-check are for the commands that test the classifier on labelled images before they
+start.
 """
 
 import argparse
@@ -210,8 +211,9 @@ def open_classifier(args: argparse.Namespace) -> "Classifier":
         for option in _DESCRIPTION_OPTIONS
         if getattr(args, option) is not None
     }
-    # The description options suit only a model file or a hub model. A bundle's classifier has its
-    # description stored, and a function returns a `Classifier` that is described already.
+    # `_DESCRIPTION_OPTIONS` suit only a model file or a pretrained model, as from the Hugging Face
+    # Hub. A bundle stores those settings with its classifier, and a module:function returns a
+    # `Classifier` that has them already.
     if description and (not args.classifier or _names_a_function(args.classifier)):
         raise InputError(
             f"--{min(description)} describes a model file or a hub model. Name one with "

@@ -72,6 +72,6 @@ def _is_mnist(location: str) -> bool:
     return _find_file(Path(location), "train-images-idx3-ubyte") is not None
 
 
-# The framing "digit" makes a model that is trained on this data centre and scale the digit in a
-# user's photo as MNIST does.
+# `framing` says how a user's photo is prepared for a model that was trained on this data. With
+# "digit", the digit in the photo is centred and scaled as in MNIST.
 DATA_SET = DatasetSource(recognises=_is_mnist, load=load_mnist, size=16, framing="digit")

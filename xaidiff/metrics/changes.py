@@ -1,10 +1,11 @@
-"""How much each change to a face moved a classifier, and whether it also reads something else.
+"""How much each change to a face moved a classifier's answer, and whether the background does.
 
 The algorithm in `methods/features.py` changes a classifier's answer with named edits of a portrait,
 such as a smile or a beard. An `Edit` holds an amount (a signed strength) for each of those
-features, in the order of `NAMES`. It also has a style, which chooses a variant of what is drawn,
-such as the frames of eyeglasses. A `FaceView` draws edits on the photo (`picture`), and remembers
-the edit behind each picture (`edit_of`). This module supplies two parts of that algorithm's result:
+features, in the order of `NAMES`. It also has a `style`, which chooses among the looks of what is
+drawn, such as the frames of eyeglasses. A `FaceView` draws edits on the photo (`picture`), and
+remembers the edit behind each picture (`edit_of`). This module supplies two parts of that
+algorithm's result:
 
 - the list of changes, each with the log-odds that it added (or "earned") for the goal, which is the
   set of labels that the user wants;
@@ -42,7 +43,7 @@ SURROUNDINGS = SurroundingsConfig()
 
 
 def _total_log_odds(models: Models, goal: Goal, picture: Tensor) -> float:
-    """Return the log-odds of the wanted answers, summed over the goal's labels."""
+    """Return the sum of the log-odds of the goal's labels, each multiplied by its sign."""
     return float((goal.signs * models.log_odds(picture)).sum())
 
 
@@ -75,7 +76,7 @@ def rests_on_surroundings(models: Models, view: FaceView, goal: Goal, edited: Te
         models: The networks, of which only the classifier is asked.
         view: What draws edits on the photo. `view.x` is the unedited photo.
         goal: The labels whose log-odds count.
-        edited: A picture that `view` has drawn, and that meets the goal.
+        edited: A picture that `view` has drawn, and that gets the goal's labels.
     """
     edit = view.edit_of(edited)
     assert edit is not None

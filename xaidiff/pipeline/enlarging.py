@@ -3,7 +3,7 @@
 xaidiff explains a classifier by editing a photo until it gets another label. The classifier's input
 (its "view" of the photo) is often only 64 or 128 pixels wide, and edits are made and measured at
 that size. `Enlargements` shows such an edit in two larger forms: the classifier's view at 256
-pixels, and the whole photo at its own size. Both keep the photo's real detail wherever nothing
+pixels, and the uncropped photo at its own size. Both keep the photo's real detail wherever nothing
 changed.
 
 An edit that consists of named changes to a face (a smile, a beard) is drawn again at the larger
@@ -39,13 +39,13 @@ _BACK_PROJECTIONS = 3  # the number of corrections in `_zoom_for`
 
 @dataclass(frozen=True)
 class CroppedFramed(Framed):
-    """A `Framed` that has dropped the full photo, and keeps only the crops that a search needs."""
+    """A `Framed` that has dropped the full photo, and keeps only the crops needed to edit it."""
 
     cuts: FaceCrops | None = None
 
 
 def drop_full_photo(framed: Framed, with_face: bool) -> Framed:
-    """Return a copy without the full photo, which is small enough to keep or to send to a process.
+    """Return a copy that lacks the full photo, and so is cheap to keep or to send to a process.
 
     With `with_face`, the crops for editing the face are made first, and kept.
     """
@@ -87,10 +87,10 @@ class Enlargements:
         return self._cache[key]
 
     def on_photo(self, image: Image.Image) -> Image.Image | None:
-        """Return the whole photo with the edit.
+        """Return the uncropped photo with the edit.
 
         Returns None if the full photo was dropped, or if the classifier's view is no plain crop
-        of it. A digit, for example, is also recentred and inverted.
+        of it. A photo of a handwritten digit, for example, is also recentred and inverted.
         """
         framed = self._framed
         if framed.region is None or isinstance(framed, CroppedFramed):

@@ -6,12 +6,12 @@ the generative networks that explain it by editing images), with two more files 
 The folder is meant to be shared. The HTML report shows the user's images, so it is written beside
 the folder, and not inside it.
 
-Training takes a while, so `repairing.repair` calls `claim_output` and `rehearse_saving` before the
-training. After the training, a failed write must not lose the model.
+Training takes a while, so `repairing.repair` first checks that it will be able to save, with
+`claim_output` and `rehearse_saving`. After the training, a failed write must not lose the model.
 
-A reason's `words` is a sentence that describes it. An `Outcome` holds the measurements of the
-repair's effect. `REPAIR_REPORT` is the suffix that is added to the folder's name to name the
-report.
+`original` is the bundle before the repair, and `unwanted` lists the reasons to ignore. A reason's
+`words` is a sentence that describes it. An `Outcome` holds the measurements of the repair's effect.
+`REPAIR_REPORT` is the suffix that is added to the folder's name to name the report.
 """
 
 import os

@@ -8,11 +8,11 @@ are three kinds of `Region`:
 - A `Place` is the same pixels in every image, such as those of a watermark.
 - A `Border` is the lines of plain colour at an image's edges, as from letterboxing.
 
-Each has two methods. Both take an `ImageSet`, which holds images of one size in memory.
-`mask(images, rows)` returns the region's alpha, from 0 to 1, in the images with the indices `rows`.
-Its shape is (len(rows), 1, height, width). `is_present(images)` tells for every image, from its
-pixels alone, whether it has the region. Image tensors are (images, channels, height, width), from
--1 to 1.
+Each has two methods. Both take an `ImageSet`, which holds images of one size in memory, and whose
+`batch_rows()` splits their indices into batches. `mask(images, rows)` returns the region's alpha,
+from 0 to 1, in the images with the indices `rows`. The mask's shape is (len(rows), 1, height,
+width). `is_present(images)` tells for every image, from its pixels alone, whether it has the
+region. Image tensors are (images, channels, height, width), from -1 to 1.
 
 The class names, the field names and `kind` (the family under which a report lists the region) are
 stored in an audit's files.
@@ -39,7 +39,8 @@ class RegionConfig:
     # The share of an image up to which a region counts as a small mark, such as a logo. A larger
     # region counts as a scene, such as a background.
     small_area: float = 0.2
-    # The sigma of a mask's soft rim, and of the smoothing of a heat map.
+    # The sigma of a mask's soft rim, and of the smoothing of a heat map. A heat map scores each
+    # pixel by how much it has to do with a prediction (see `find_places`).
     smoothing: float = 1 / 48
     # An image has a region if:  its area in that image > its typical area / presence_ratio.
     presence_ratio: float = 3
@@ -113,13 +114,13 @@ def find_parts(images: ImageSet, centres: Tensor) -> Iterator[Part]:
 
 @dataclass(eq=False)
 class Place:
-    """The same pixels in every image. An image has the place if they show its usual content.
+    """The same pixels in every image. An image has the place if it shows the mark there.
 
-    That is decided by a linear template: sum(image * pattern) > least.
+    A linear template detects the mark, such as a watermark: sum(image * pattern) > least.
     """
 
     where: Tensor  # the (1, 1, height, width) mask
-    # Inside the place: (the mean image with the content) - (the mean image without it). Outside: 0.
+    # Inside the place: (the mean image with the mark) - (the mean image without it). Outside: 0.
     pattern: Tensor | float = 0
     least: float = 0  # sum(image * pattern) for the image halfway between those two means
 
@@ -139,9 +140,10 @@ def find_places(positives: Tensor, negatives: Tensor, evidence: Tensor | None) -
     Args:
         positives: Images that get the prediction.
         negatives: Images that do not.
-        evidence: A (height, width) heat map of the pixels by which generated edits changed that
-            prediction, or None. Places are sought in this map, and in a map of where the fine
-            detail of the positives differs from that of the negatives.
+        evidence: A (height, width) heat map, or None. xaidiff edits images until that
+            prediction changes, and the map shows which edited pixels caused the change. Places are
+            sought in this map, and in a map of where the fine detail of the positives differs from
+            that of the negatives.
     """
     longer_side = max(positives.shape[2:])
     positive_detail = positives - blur(positives, REGIONS.detail_blur * longer_side)
@@ -197,7 +199,7 @@ def _plain_edge_lines(images: Tensor, along: int, across: int) -> Tensor:
 class Border:
     """The rows and columns of one colour at an image's edges."""
 
-    kind = "framing"  # reports group it with zoom, as a matter of how the picture is cropped
+    kind = "framing"  # reports list a border with other effects of cropping, such as zoom
 
     def mask(self, images: ImageSet, rows: Tensor) -> Tensor:
         batch = images[rows]

@@ -12,9 +12,9 @@ the generator of a GAN:
   surrogate's gradient instead.
 - `DetailDiscriminator` trains the enlarger.
 
-The classifier's answer is given as a *level* for each label: its log-odds, divided by the median
-size of the log-odds on real images with the same answer. So a level is about +1 for a usual yes,
-and -1 for a usual no.
+The classifier's *answer* for a label is yes or no, and the networks get it as a *level*. The level
+is the label's log-odds, divided by the median absolute log-odds of the real images that get the
+same answer. So a level is about +1 for a usual yes, and -1 for a usual no.
 
 Images are (images, channels, height, width) on the -1..1 scale. An argument called `width` is a
 multiplier on a network's channels and blocks, where 1 is the smallest network. A training run saves
@@ -42,7 +42,8 @@ _BACKBONE_VARIABLE = "XAIDIFF_BACKBONE"  # this environment variable names a dow
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
 _IMAGENET_STD = (0.229, 0.224, 0.225)
 
-# The side in pixels of the crop that the backbone sees, for each unit of `width`.
+# In the editor's training, the backbone sees only a crop around the edit. That crop is resized to a
+# side of this many pixels, times `width`.
 BACKBONE_CROP_SIDE = 64
 
 _HEAD_CHANNELS = 64  # at a `width` of 1
@@ -241,7 +242,7 @@ class Discriminator(nn.Module):
         """Return maps of the log-odds that images are real.
 
         Args:
-            features: The backbone's features of a crop of the images.
+            features: The backbone's features of a crop of the images, around the edit.
             x: The whole images.
             levels: The answers that the images have or are meant to have, as (images, labels).
 

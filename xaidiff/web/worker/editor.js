@@ -1,16 +1,17 @@
 // Finds a counterfactual, a realistic edit that gets the wanted labels (the goal), with the editor.
 // The editor is a network that was trained to edit a picture toward one label in one pass. For each
-// label, it takes a sign, +1 to turn the label on or -1 to turn it off, and a level: 0 aims at the
-// classifier's decision boundary, and 1 at a typical picture beyond it.
+// label, it takes a sign, +1 to turn the label on or -1 to turn it off, and a level, which says how
+// far to go. Level 0 aims at the classifier's decision boundary, and level 1 at the log-odds of a
+// typical picture with the wanted answer.
 //
 // 1. Each round runs the editor, prunes the edit (undoes the parts that the classifier ignores),
 //    and raises the level of each label that falls short. The level of a held label can rise too.
 //    Held labels are outside the goal, and should stay as they were.
 // 2. The user chooses the edit's strength λ (`lam`), from 0 to 1. The best round's picture is the
-//    result at the default λ. A lower λ uses a lower level, which a line search finds. A higher λ
-//    uses a higher level.
+//    result at the default λ. A lower λ uses a lower level, which `lineSearch` finds by bisection.
+//    A higher λ uses a higher level.
 //
-// It follows `xaidiff/methods/editor.py`. `search.js` and `mirror_editor.js` call it.
+// This file is a port of `xaidiff/methods/editor.py`. `search.js` and `mirror_editor.js` call it.
 //
 // `model` is the classifier with its ONNX graphs, and `model.editorLabels` are the indices of the
 // labels that its editor has learned. A `Problem` has the picture `x`, the `goal`, the `held`
@@ -44,7 +45,7 @@ export function askedSigns(model, goal, logOdds) {
     });
     return signs.every((sign, label) => !sign || isLearned(label)) ? signs : null;
   }
-  // The goal only rules classes out, so the likeliest of the others is asked for.
+  // The goal names only unwanted classes, so the editor is asked for the likeliest other class.
   const allowed = logOdds.map((value, label) =>
     isLearned(label) && !goal.signs[label] ? value : -Infinity,
   );
@@ -123,7 +124,7 @@ function isBetterRound(a, b) {
  * @param {Model} model
  * @param {Problem} problem
  * @param {Tensor[]} noise
- * @param {number[]} asked
+ * @param {number[]} asked The signs from `askedSigns`.
  * @param {OnStep} onStep
  */
 async function bestRound(model, problem, noise, asked, onStep) {
@@ -158,7 +159,7 @@ async function bestRound(model, problem, noise, asked, onStep) {
 
 /**
  * Resolves to a `Solution`, whose `at(lam)` gives the editor's picture for any λ. If no round meets
- * the goal, that picture is the unchanged photo.
+ * the goal, that picture is `x` unchanged. `onStep` is called with each round's picture.
  * @param {Model} model
  * @param {Problem} problem
  * @param {OnStep} onStep
@@ -190,7 +191,7 @@ export async function editorPath(model, problem, onStep) {
    */
   function drawShare(share) {
     const levels = best.levels.map((level) => mix(editor_lowest_level, level, share));
-    // Below `fade_share`, the edit also fades into the photo.
+    // Below `fade_share`, the edit also fades into the unedited picture.
     return draw(levels, Math.min(1, share / fade_share));
   }
 

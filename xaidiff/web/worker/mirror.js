@@ -1,21 +1,21 @@
-// The "mirror": the page's live camera view. For each frame of the camera, it returns the same
-// frame with an edit that makes the classifier give the target labels (the goal), such as a smile.
-// `worker.js` calls it. Python has no counterpart, since a round trip to a server would be too slow
-// for video.
+// The "mirror": the live camera view of xaidiff's web page. For each frame of the camera, it
+// returns the same frame with an edit that makes the classifier give the target labels (the goal),
+// such as a smile. `worker.js` calls it. xaidiff's Python code has no such view, since a round trip
+// to a server would be too slow for video.
 //
 // For each frame it:
 //
 // 1. follows the face (`mirror_tracker.js`);
 // 2. asks the classifier, and decides whether an edit is needed (`mirror_switch.js`);
 // 3. draws the edit, fading it in or out. If `model.usesFeatures`, the edit is made of "features",
-//    named changes such as a smile (`mirror_features.js`). Otherwise it is made by the model's
-//    editor, an image-to-image network (`mirror_editor.js`);
+//    named changes such as a smile (`mirror_features.js`). Otherwise it is made by the
+//    editor, an image-to-image network that was trained for this classifier (`mirror_editor.js`);
 // 4. asks the classifier about the edited frame, so that the edit can be strengthened.
 //
 // `model` is the classifier with its ONNX graphs. `model.framing` says how a photo is cropped for
 // the classifier, `model.size` is the classifier's input size, and `model.largeSize` is the larger
-// size at which edits are drawn. `request` holds the page's settings, among them λ (`lam`): the
-// strength that the user has chosen, from 0 to 1. A `Region` is a rectangle of the frame.
+// size at which edits are drawn. `request` holds the page's settings, among them λ (`lam`): how
+// strong an edit the user wants, from 0 (none) to 1. A `Region` is a rectangle of the frame.
 import { config } from "./config.js";
 import { centreBox, centreSquare, toModelInput } from "./framing.js";
 import { goalOf } from "./goal.js";
@@ -38,7 +38,7 @@ import { resizeImage } from "./resizing.js";
  * @typedef {object} TargetState
  * @property {string} key
  * @property {Goal} goal
- * @property {EditSwitch} editSwitch
+ * @property {EditSwitch} editSwitch Decides whether an edit is needed (`isOn`).
  * @property {FeatureEdit | EditorEdit} edit
  * @property {number} opacity Of the edit on the latest frame.
  */
@@ -53,9 +53,9 @@ const FADE_STEP = 0.25; // of the edit's opacity, in one frame
 const FORGETTING_FRAMES = 30; // frames with no face, after which the edit is forgotten
 
 /**
- * Returns the lowest log-odds among the wanted answers, adjusted to be positive exactly if the goal
- * is met. The adjustment is for competing classes, where the likeliest class can have negative
- * log-odds.
+ * Returns the lowest log-odds among the goal's labels (`goal.weakest`), adjusted to be positive
+ * exactly if the classifier gives those labels (`goal.isMet`). The adjustment is for a classifier
+ * that picks one of several classes, where the likeliest class can have negative log-odds.
  * @param {Goal} goal
  * @param {Tensor} logOdds
  */
@@ -93,7 +93,7 @@ export class Mirror {
    * worker goes on. The result's `renderer` is a promise of the object that draws on those
    * landmarks, and `isGuessed` tells that the face was missed and its last position is used.
    * @param {ImageData} photo
-   * @param {boolean} isTimeToLook
+   * @param {boolean} isTimeToLook Whether to run the face detector even if it last saw the face.
    * @returns {Promise<CameraFrame>}
    */
   async #locateFace(photo, isTimeToLook) {
@@ -193,13 +193,13 @@ export class Mirror {
 
   /**
    * Processes one frame of the camera, and resolves to:
-   * - `images`: a frame of the camera, and the same with the edit. With features, this is the frame
-   *   that the previous call was given.
+   * - `images`: a frame of the camera, and the same with the edit. If the edit is made of
+   *   features, this is the frame that the previous call was given.
    * - `answers`: the classifier's latest probabilities for both images, or null while no face is in
    *   view.
    * - `isEdited`: whether an edit is on show.
    * - `centre`: the centre of the face that is followed, in the frame's pixels, or null.
-   * - `odds`: the target's weakest log-odds on `images[0]`, which are positive if it is met,
+   * - `odds`: `targetLogOdds` for `images[0]`, which is positive if that image gets the target,
    *   or null if the classifier was not asked about this frame.
    * - `input`: the classifier's input for `images[0]`, or null if the classifier was not asked.
    * @param {ImageData} photo

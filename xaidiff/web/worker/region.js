@@ -1,9 +1,10 @@
-// Points and regions of a photo, and cutting a region out as a picture. It follows
+// Points and regions of a photo, and cutting a region out as a picture. This file is a port of
 // `xaidiff/images/region.py`.
 //
-// A point is [x, y] in pixels, from the photo's top left corner. Python uses complex numbers for
-// them, and `times` is their product. A `Region` is a rectangle that may be turned: its top left
-// `corner`, and the two sides that start there, `right` and `down`. A size is [height, width].
+// A point is [x, y] in pixels, from the photo's top left corner. `region.py` uses complex numbers
+// for points, and `times` is their complex product. A `Region` is a rectangle that may be turned:
+// its top left `corner`, and the two sides that start there, `right` and `down`. A size is [height,
+// width], and a `Box` is [left, top, right, bottom].
 import { config } from "./config.js";
 import { clamp } from "./numbers.js";
 import { resizeImage, sampleBicubic, scaledSize } from "./resizing.js";
@@ -99,9 +100,9 @@ export function boundingBox(region, { width, height }, margin = 0) {
 }
 
 /**
- * Cuts a region out at a size, with the same pixels as in Python. The region is rotated upright at
- * `oversampling` times the wanted size and then shrunk, which gives a sharper picture. Where the
- * region lies outside the photo, the photo's edge pixels are repeated.
+ * Cuts a region out at a size, with the same pixels as `region.py` gives. The region is rotated
+ * upright at `config.cropping.oversampling` times the wanted size and then shrunk, which gives a
+ * sharper picture. Where the region lies outside the photo, the photo's edge pixels are repeated.
  * @param {ImageData} photo
  * @param {Region} region
  * @param {Size} size

@@ -1,5 +1,6 @@
-// Converts between the page's request and the query string of its URL, so that a link, a reload or
-// the Back button gives the same result. `links.js` decides when to convert.
+// Converts between the request of xaidiff's web page and the query string of the page's URL, so
+// that a link, a reload or the Back button gives the same result. `links.js` decides when to
+// convert.
 //
 // The request (`PageRequest` in `types.d.ts`) is all that the visitor has chosen: a classifier
 // (`model`), a picture, the target labels that the classifier should give after an edit, and
@@ -8,22 +9,22 @@
 // Two parts of it are private and never enter the URL: an uploaded picture, and the region that the
 // visitor painted to limit the edit. Only this tab's `history.state` remembers them.
 
-// `example` names a sample picture that comes with the classifier. `lam` is the strength of the
-// edit, from 0 to 1.
+// `example` names a sample picture that comes with the classifier. `lam` runs from 0 (the edit
+// stays close to the picture) to 1 (the edit convinces the classifier).
 /** @type {(keyof PageRequest)[]} These fields are written unless they are empty. */
 const ALWAYS = ["model", "example", "lam", "seed"];
 /** @type {(keyof PageRequest)[]} These are written only if they differ from their defaults. */
 const IF_CHANGED = [
   "face", // which face of the photo to use
-  "align", // whether to find and align a face or a digit
+  "align", // whether to crop the picture to its face, or to centre its handwritten digit
   "method", // the algorithm that searches for the edit
   "distance", // how the size of the edit is measured: "l1" or "l2"
   "hold", // whether the labels outside the target should stay as they are
-  "ablations", // whether to add edits made with one term of the objective left out
+  "ablations", // whether to add two edits: one ignores the target, one the distance to the picture
   "compare", // whether to explain a second classifier too
-  "lesson", // the name of the guided tour's present step
+  "lesson", // the name of the present step of the page's guided tour
   "guess", // whether the visitor has yet to answer that step's quiz
-  "choice", // which edit to display: 0 is the main one, and n is the nth alternative
+  "choice", // which edit to display: 0 is the main one, and n is the nth other edit for the target
 ];
 /** @type {(keyof PageRequest)[]} For these, a link says only that they were in use. */
 const PRIVATE = ["upload", "painted"];

@@ -1,11 +1,12 @@
 // Chooses the camera frame that the button "Freeze and explain" takes as the picture to explain.
 //
-// The mirror, in `mirror.js`, is the page's live camera view. It edits each frame toward the
-// target, which is the answer that the visitor wants from the classifier, such as "smiling=yes".
-// The mirror goes on showing its edit while a face hovers at the decision boundary. So the
-// classifier may already give the target's answer for the last unedited frame, which then "meets"
-// the target and leaves nothing to explain. For that case, this module remembers a few frames that
-// missed the target, and takes the one with the lowest log-odds of the target.
+// The mirror, in `mirror.js`, is the live camera view of xaidiff's web page. It edits each frame
+// toward the target, which is the answer that the visitor wants from the classifier, such as
+// "smiling=yes". The mirror goes on showing its edit while a face is near the classifier's decision
+// boundary, as with a half smile. So the classifier may already give the target's answer for the
+// last unedited frame, which then "meets" the target and leaves nothing to explain. For that case,
+// this module remembers a few frames that missed the target, and takes the one with the lowest
+// log-odds of the target.
 //
 // `LocalModels` calls the worker: the Web Worker that runs the networks in this browser. Its action
 // "look" classifies a picture, and returns a `Seen` with the probabilities. The `Session` holds the
@@ -37,7 +38,7 @@ function nearestFace(centres, [x, y]) {
 
 /**
  * Classifies a frame as if it were an uploaded photo. Resolves to its file, the number of the face
- * that the mirror followed, and whether that face meets any label of the target.
+ * that the mirror followed, and whether that face already gets any of the target's answers.
  * @param {Still} still
  * @param {Session} session
  * @param {LocalModels} local
@@ -94,8 +95,9 @@ export class RecentFrames {
     if (!latest.meetsTarget || !clearest?.input) return latest;
     const earlier = await classifyAsPhoto(clearest, session, local);
     if (!earlier.meetsTarget) return earlier;
-    // A photo is aligned more carefully than a video frame, and that alone can flip the answer.
-    // A picture of the classifier's own size is not aligned again, so it keeps the mirror's answer.
+    // A photo's face is aligned (cropped and turned) more carefully than a video frame, and that
+    // alone can flip the answer. A picture of the classifier's own size is not aligned again, so it
+    // keeps the answer that it got in the mirror.
     return { file: await fileOf(clearest.input, "mirror.png"), face: 0 };
   }
 }

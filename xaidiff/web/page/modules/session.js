@@ -1,9 +1,10 @@
 // The state of xaidiff's web page, and the work that follows from it.
 //
 // The page explains an image classifier by editing a picture until the classifier gives the target:
-// the answers that the visitor wants, as texts such as "smiling=yes". The session has one request,
-// with all the visitor's choices: the model (a classifier with the networks that edit its
-// pictures), the picture, the target and the options. Controls alter it through `change`, and then:
+// the answers that the visitor wants, as texts such as "smiling=yes", where "smiling" is the label.
+// The session has one request, with all the visitor's choices: the model (a classifier with the
+// networks that edit its pictures), the picture, the target and the options. Controls alter it
+// through `change`, and then:
 // 1. All work on the earlier request is cancelled, and its results are cleared. So a result on
 //    screen always belongs to the present request.
 // 2. The picture is classified (`seen`), and the answers that it does not get become the `offers`:
@@ -13,10 +14,11 @@
 //
 // The other modules subscribe, and redraw their part of the page whenever the state changes.
 //
-// The `source` does the computing: it is either the server (`isApp`), or a static site's stored
-// results and its models in the browser. The `catalogue` describes the models and the guided tour,
-// whose steps are fixed requests with a text. The mirror is the live camera view. `types.d.ts`
-// describes the fields of all of these.
+// The `source` does the computing: it is either xaidiff's Python server (`isApp`), or a static
+// site. A static site has results that were computed in advance, and may also run models in the
+// browser. The `catalogue` describes the models and the guided tour, whose steps are fixed requests
+// with a text. The mirror is the live camera view. `types.d.ts` describes the fields of all of
+// these.
 
 import { messageOf } from "./dom.js";
 import { Run } from "./run.js";
@@ -25,17 +27,18 @@ import { Run } from "./run.js";
 // offer.
 import { labelOf, lacking, refusal, textOf } from "./targets.js";
 
-// `example` names a sample picture. `align` allows a face or digit to be found and aligned, and
-// `face` says which face of the photo to use.
+// `example` names a sample picture. `align` allows the picture to be cropped to its face, or its
+// handwritten digit to be centred, and `face` says which face of the photo to use.
 /** @type {(keyof PageRequest)[]} These decide which picture the classifier gets. */
 export const PICTURE = ["model", "example", "upload", "align", "face"];
-// `choice` picks among alternative edits. `lesson` names the tour's step, and `guess` is true until
-// the visitor has answered that step's quiz.
+// `choice` picks among different edits that get the same target. `lesson` names the tour's step,
+// and `guess` is true until the visitor has answered that step's quiz.
 /** @type {(keyof PageRequest)[]} These only choose what is shown, and need no new work. */
 const VIEW_FIELDS = ["lam", "choice", "lesson", "guess"];
-// `ablations` adds edits made with one term of the objective left out. `compare` explains a second
-// classifier too: the model's `companion`, whose labels are `model.shared`.
-/** @type {("lam" | "ablations" | "compare")[]} If a step set these, leaving it resets them. */
+// `ablations` adds two edits: one ignores the target, and one need not stay close to the picture.
+// `compare` explains a second classifier too: the one that `model.companion` names. `model.shared`
+// lists that second classifier's labels.
+/** @type {("lam" | "ablations" | "compare")[]} A tour step sets these only until it ends. */
 const STEP_OPTIONS = ["lam", "ablations", "compare"];
 const UPLOAD_MILLISECONDS = 5 * 60_000; // the server deletes uploads, so an older one is sent again
 
@@ -46,6 +49,7 @@ export class Session {
   offers = [];
   /** @type {Run | null} */
   run = null;
+  /** Whether the picture is being classified or explained. */
   isWorking = false;
   /** Why the work failed. */
   error = "";
@@ -88,7 +92,7 @@ export class Session {
     return this.source.canRun(this.request.model);
   }
 
-  /** Whether the search algorithm (the method) is so slow that it waits for the Explain button. */
+  /** Whether the algorithm that finds edits (`method`) is slow, and so waits for a button press. */
   get isSlow() {
     return this.source.isApp && this.catalogue.slowMethods.includes(this.request.method);
   }
@@ -109,7 +113,7 @@ export class Session {
   }
 
   /**
-   * Returns the names of the model's example pictures that can be explained here.
+   * Returns the names of the model's example pictures that the source can explain.
    * @param {ModelEntry} model
    */
   examplesOf(model) {
@@ -209,7 +213,7 @@ export class Session {
   }
 
   /**
-   * Returns the targets that can be explained here, for a picture with these probabilities.
+   * Returns the targets that the source can explain, for a picture with these probabilities.
    * @param {Probabilities} probabilities
    */
   offersFor(probabilities) {
@@ -249,8 +253,8 @@ export class Session {
   }
 
   /**
-   * Returns the request with the tour's step ended. With `mayStay`, a step in which the visitor
-   * chooses a photo goes on.
+   * Returns the request with the tour's step ended. With `mayStay`, a step that asks the visitor
+   * for a photo is not ended.
    */
   #withoutStep({ mayStay = true } = {}) {
     const { step, defaults } = this;
@@ -351,7 +355,7 @@ export class Session {
   }
 
   /**
-   * Runs the explanation, and notifies the subscribers of each message.
+   * Runs the explanation, and notifies the subscribers of each message that the source sends.
    * @param {AbortSignal} signal
    */
   async #compute(signal) {
