@@ -41,7 +41,8 @@ class Request:
     # Which face of the photo to use, counted from 1 for the largest. 0 means that the visitor has
     # chosen none.
     face: int = 0
-    # The labels to reach, each as a class's name or as "smiling=yes".
+    # The labels to reach, each as a class's name or, for a multi-label classifier, as
+    # "smiling=yes".
     target: tuple[str, ...] = ()
     # λ, from 0 (stay close to the photo) to 1 (convince the classifier).
     lam: float = DEFAULT_LAM
@@ -52,8 +53,8 @@ class Request:
     method: str = "fast"
     # How the distance from the photo is measured: "l1" or "l2".
     distance: str = "l1"
-    # For a classifier with several yes/no labels: whether its answers for the labels that are not
-    # in `target` should stay as they are.
+    # For a multi-label classifier: whether its predictions for the labels that are not in `target`
+    # should stay as they are.
     hold: bool = True
     # Whether to add two images for contrast: one that need not stay close to the photo, and one
     # that need not get the target label.

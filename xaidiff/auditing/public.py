@@ -37,9 +37,9 @@ def audit(
 ) -> Path:
     """Find what a classifier relies on in a folder of images, and write a report.
 
-    The audit lists the classifier's *reasons*: regions or image properties that differ between the
-    real images, and that flip the prediction when they are moved from one image to another. This
-    needs no training and no gradient.
+    The audit lists the classifier's *reasons*: regions, or properties such as brightness, that
+    differ between the folder's images and flip the prediction when they are copied from one image
+    to another. This needs no training and no gradient.
 
     Each image may also get a *counterfactual*: a realistic, slightly changed image with another
     label. For that, the explainer needs an editor or a prior. An *editor* is a network that
@@ -51,8 +51,8 @@ def audit(
         folder: The images, in any subfolders.
         target: The labels that the counterfactuals should get, as a label's name or index, a list
             of names, or a dict from names to True or False. By default, each image is edited away
-            from its own prediction. For a classifier with yes/no labels, a target also limits the
-            search for reasons to its labels.
+            from its own prediction. If a target is given for a multi-label classifier, the audit
+            looks for reasons only for the labels that the target names.
         out: The folder for `report.html`, `results.csv` and `reasons.json`.
         lam: How far each counterfactual goes, from 0 (stay close) to 1 (convince the classifier).
         seed: The seed from which each image's own seed is derived.

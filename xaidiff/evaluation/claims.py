@@ -2,14 +2,14 @@
 
 The paper (Vaeth et al., 2024, arXiv:2410.20890) explains an image classifier by editing an image
 until it gets a chosen *target* label. The command `xaidiff reproduce` repeats its experiments. Our
-networks are not the paper's, so our figures cannot equal its tables. What should carry over is how
-its kinds of image compare:
+networks are not the paper's, so our figures cannot equal its tables. But the comparisons between
+these kinds of image should come out as in the paper:
 
 - "counterfactual": a realistic edit of the original image that gets the target label.
 - "affirmative": a realistic edit of the counterfactual that gets the original label again.
 - "adversarial": an unrealistic change of the original that gets the target label.
-- "without_closeness": a counterfactual made with no pull toward the original.
-- "without_validity": a counterfactual made with no push toward the target label.
+- "without_closeness": a counterfactual made without the aim of staying near the original.
+- "without_validity": a counterfactual made without the aim of getting the target label.
 
 The metrics are "valid" (whether an image has the label that it aims at), "closeness" (its distance
 from the original, in grey levels of 255), "closeness_to_counterfactual" (its distance from the
@@ -102,8 +102,8 @@ def check_claims(measurements: Measurements) -> list[Claim]:
         holds = distance >= CLAIMS.far_factor * counterfactual_distance
         claims.append(_comparison_claim(text, distance, counterfactual_distance, holds=holds))
 
-    # With no push toward the target, some editing algorithms return the original unchanged. The
-    # claim below would then be trivially true, so it is skipped if the distance is 0.
+    # Without the aim of getting the target label, some algorithms return the original unchanged.
+    # The claim below would then be trivially true, so it is skipped if the distance is 0.
     if "without_validity" in measurements and mean("without_validity", "closeness") > 0:
         text = "Dropping validity leaves the label"
         claims.append(_validity_claim(text, measurements["without_validity"], valid=False))

@@ -1,5 +1,6 @@
-"""The face renderer's step that draws inside the mouth, after a warp has opened or shut it.
+"""Drawing the inside of a mouth, after an edit of a face photo has opened or shut it.
 
+xaidiff changes a face's expression with a *warp*, which moves the photo's pixels smoothly.
 A warp can part closed lips, but the photo has no teeth to show there. So this step draws teeth,
 gums and a throat. Where a warp has shut a mouth, it draws the line between the lips instead. Both
 are computed from the lips' outline, so they are sharp at any size.
@@ -40,7 +41,7 @@ RGB = tuple[float, float, float]
 
 @dataclass(frozen=True)
 class TeethConfig:
-    """The teeth's shape and colours. A `Ramp` is the two inputs at which a soft step is 0 and 1."""
+    """The teeth's shape and colours. A `Ramp` is the pair (a, b) of a `smoothstep`."""
 
     # The number of x positions in the profile.
     profile_columns: int = 384
@@ -73,8 +74,8 @@ class TeethConfig:
     line_colour: RGB = (1.0, 0.68, 0.72)
     # The growth of the gap between the lips over which new teeth fade in.
     opening_ramp: Ramp = (0.008, 0.024)
-    # The gap between the lips in the unedited photo at which its own teeth are kept, and at which
-    # they are replaced.
+    # Two gaps between the lips in the unedited photo. At the first, the photo's own teeth are kept.
+    # At the second, they are replaced.
     own_teeth_ramp: Ramp = (0.075, 0.05)
     # The shrinking of the gap over which the line between shut lips fades in.
     closing_ramp: Ramp = (0.012, 0.025)
@@ -201,7 +202,7 @@ def draw_mouth(
     Args:
         picture: The warped picture (1, 3, height, width), with colours in -1..1.
         canvas: Where its pixels lie, and how large they are.
-        face: The analysed face, from whose skin colour the lighting is estimated.
+        face: What was measured on the unedited face. Its skin colour is used to estimate the light.
         profile: The result of `mouth_profile`.
         opacities: The result of `mouth_opacities`.
     """

@@ -49,12 +49,13 @@ class PastingConfig:
     cells: int = 40
     # The difference in colour between two cells that stops the gain, on the -1..1 scale.
     edge_contrast: float = 0.09
-    # Added to the sum of a cell's weights, so that the gain loses a little in each cell.
+    # A cell takes a weighted mean of its neighbours' gains. This is added to the sum of those
+    # weights, so that the gain fades a little from cell to cell.
     decay: float = 2e-4
     # The number of sweeps, in each of which every cell takes the mean of its neighbours.
     sweeps: int = 600
-    # The sweeps in the ONNX export of `spread_gain`. xaidiff's web page runs that export
-    # repeatedly, each time from the last result.
+    # The number of sweeps in the ONNX export of `spread_gain`. xaidiff's web page runs that
+    # export repeatedly, each time from the last result.
     sweeps_per_run: int = 10
     # Added to a pixel before a gain applies. Black is -1, which becomes 0.1, so a gain can lighten
     # even black.

@@ -55,7 +55,7 @@ _GPU_DEVICE_NAME = re.compile(rb'"(cuda|mps)[":]')
 
 class _OpenedModel(NamedTuple):
     network: nn.Module
-    network_config: dict[str, Any]  # what a checkpoint stores in order to build the network again
+    network_config: dict[str, Any]  # saved with the weights, in order to build the network again
     arguments: dict[str, Any]  # the keyword arguments of `Classifier`
 
 

@@ -10,7 +10,7 @@ photo x. This is the paper's equation 13:
 
 Here x0 is the prior's estimate of the clean image from the noisy x_t, and nu is Adam's update. λ
 runs from 0 (stay close) to 1 (convince the classifier). The whole image is drawn anew for each λ,
-so this method is much slower than the others, and runs only when a user asks for it.
+so this is much slower than xaidiff's other methods, and runs only when a user asks for it.
 
 Images have the shape (1, channels, height, width) and the scale -1..1. The diffusion runs at the
 prior's size. A `Zoom` holds the photo at that size (`small`). It carries an edit back to the
@@ -95,8 +95,8 @@ class _Sampler:
     problem: Problem
     on_step: OnStep
     zoom: Zoom
-    goal: Goal  # The target labels, together with the other labels that should keep their answers.
-    may_change: Tensor  # True for the pixels, at the prior's size, that the user has not locked.
+    goal: Goal  # The target labels, and the other labels whose predictions should not change.
+    may_change: Tensor  # True for the pixels, at the prior's size, that the user allows to change.
 
     def _estimate_and_gradient(
         self, x_t: Tensor, alpha_bar: float, lam: float
@@ -159,7 +159,7 @@ def paper_path(models: Models, problem: Problem, on_step: OnStep) -> Solution:
         on_step=on_step,
         zoom=zoom,
         # Both terms are +1 for a label that should be "yes", -1 for "no", and otherwise 0. `held`
-        # covers the labels outside the target that should keep their answers.
+        # covers the labels outside the target whose predictions should not change.
         goal=Goal(problem.goal.signs + problem.held, problem.goal.multilabel),
         may_change=mask > _MASK_THRESHOLD,
     )

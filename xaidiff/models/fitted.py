@@ -3,12 +3,12 @@
 That command trains on a user's images, and makes two kinds of network that this module reads. The
 *editor* edits an image toward a wanted label in one pass. It learns from one classifier's answers,
 so it works only with that classifier. The *fine prior* is a small denoiser for low noise levels,
-and works with any classifier.
+which helps to measure how realistic an image is. It works with any classifier.
 
 A classifier may be a plain function, with no weights to compare. So it is identified by a
 *signature*: its log-odds on a few fixed test images (`probe_images`). An editor's checkpoint stores
 the signature of its classifier under `fitted_to`. `xaidiff audit`, which explains a whole folder of
-images, uses a signature too, to identify the classifier behind its stored results.
+images, saves a signature with its findings too, to record which classifier they are about.
 """
 
 from collections.abc import Mapping

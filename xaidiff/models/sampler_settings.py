@@ -37,22 +37,22 @@ class SamplerSettings:
     # The standard deviation of the noise that a draw starts with. Shapes that stay visible under
     # that noise are not changed. The default is 0.65 * sqrt(the prior's side).
     sigma_max: float
-    # The width of the blur over which the size of a change is averaged, in pixels. The default is
-    # sqrt(the prior's side) / 4.
+    # The size of the change at a pixel is averaged over its neighbours by a Gaussian blur. This is
+    # that blur's sigma, in pixels. The default is sqrt(the prior's side) / 4.
     reach: float
     # The number of denoising steps in a draw.
     steps: int = 9
     # The number of draws from the photo, each with its own noise.
     draws: int = 4
     # The number of further draws that may change only the photo's plain background, so as to paint
-    # a new object there. They are made only if a label is to be turned on.
+    # a new object there. They are made only if the user wants a label to be present, not absent.
     additions: int = 0
     # The guidance's total weight, which is spread over the steps.
     gain: float = 35.0
     # The share of the last step's guidance that carries over. It helps to grow an object from
     # nothing.
     momentum: float = 0.0
-    # The weight of the gradient's hue beside its brightness: 0 makes it grey, and 1 leaves it.
+    # How much colour the classifier's gradient keeps: 0 makes it grey, and 1 leaves it unchanged.
     colour: float = 0.5
     # How far past the decision boundary the guidance pushes, in log-odds.
     log_odds: float = 9.0

@@ -1,8 +1,8 @@
 """Find duplicates between two sets of images, by their content and not by their names.
 
-A *repair* fine-tunes a classifier to ignore a shortcut, and then scores it on other images. A
-user's folders often hold the same photo twice, renamed, resized or saved again. `repairing.data`
-drops such copies from the training images, so that the repair does not train on its own test.
+A *repair* fine-tunes a classifier to ignore a spurious cue, such as a watermark, and then scores it
+on test images. A user's folders often hold the same photo twice, renamed, resized or saved again.
+`repairing.data` drops such copies from the training images, so that no test image is trained on.
 
 Images are compared as small thumbnails. All distances are RMS differences between thumbnails, in
 grey levels of 255.

@@ -56,8 +56,8 @@ class EnlargerTrainingConfig:
     feature_stages: int = 2
     # The weight of the generator's GAN loss.
     gan_weight: float = 0.025
-    # The sigma, in pixels, of the strongest blur on an input. In use, the inputs are drawn by a
-    # network, and such pictures are both softer and noisier than photos.
+    # The sigma, in pixels, of the strongest blur on an input. After training, the inputs are
+    # images that a network has generated, and those are both softer and noisier than photos.
     max_blur: float = 0.7
     # The amplitude of the strongest uniform noise on an input, on the -1 to 1 scale.
     max_noise: float = 0.01
@@ -149,6 +149,7 @@ class EnlargerTask(TrainingTask):
             stacked = torch.cat(
                 [small, coordinates(small), F.pixel_unshuffle(large, SCALE_FACTOR)], 1
             )
+            # `crop` is a function that cuts a random square out of each image.
             crop = Window.random_crop(stacked, side, generator)
             crops.append(crop(stacked))
         small, positions, folded = torch.cat(crops).split(

@@ -1,9 +1,9 @@
-"""Python's tuning constants, gathered as JSON for the JavaScript that runs the models in a browser.
+"""The Python code's tuning constants, as JSON for the JavaScript that runs xaidiff in a browser.
 
 That JavaScript, in `xaidiff/web/worker/`, explains an image classifier by editing a photo until the
 classifier changes its answer. It repeats some loops of the Python code. It reads those loops'
 thresholds and step counts from the object that `worker_config` returns, so that each number is
-written down once. `xaidiff.web.files` sends the object along with the exported models, and
+written down once. `xaidiff.web.files` sends the object along with the networks' ONNX graphs, and
 `worker/config.js` receives it.
 
 The object has two levels: `config.pruning.max_parts` in JavaScript is `PRUNING.max_parts` here.
@@ -50,9 +50,11 @@ _CONFIGS: dict[str, Any] = {
     "image_limits": IMAGE_LIMITS,
     # When a 16-bit file is too dark to be using its whole range
     "bit_depth": BIT_DEPTH,
+    # Finding faces
     "detector": DETECTOR,
     # Cropping a photo to a face or a digit, for the classifier's input
     "framing": FRAMING,
+    # Cutting out a rotated rectangle
     "cropping": CROPPING,
     "pasting": PASTING,
     # Searching for an edit that changes the classifier's answer
@@ -73,6 +75,7 @@ _CONFIGS: dict[str, Any] = {
     "evidence": EVIDENCE,
     # The realism score, which comes from a diffusion model
     "fidelity": FIDELITY,
+    # The usual saliency maps, such as integrated gradients, which are shown for comparison
     "saliency": SALIENCY,
     # Whether the new answer survives perturbations, such as a blur
     "verdict": VERDICT,
@@ -102,7 +105,7 @@ def _face_features() -> dict[str, Any]:
 
 
 def _geometry() -> dict[str, Any]:
-    """Return the sizes and positions that the graphs' inputs must have.
+    """Return the sizes and positions that the ONNX graphs' inputs must have.
 
     A side is in pixels. A span is the size of a square around a face, as a multiple of the size of
     the aligned crop. The aligned crop is the square in which the eyes and the mouth lie at standard
@@ -110,7 +113,7 @@ def _geometry() -> dict[str, Any]:
     """
     return {
         "detector_side": blazeface.SIZE,
-        # Which of the detector's points align a face, and their (x, y) in an aligned crop.
+        # Which of the face detector's points align a face, and their (x, y) in an aligned crop.
         "detector_landmarks": face_detector.LANDMARKS,
         "detector_template": torch.view_as_real(face_detector.TEMPLATE).tolist(),
         # The grid on which a change of colour is continued beyond the classifier's crop.

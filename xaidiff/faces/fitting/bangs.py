@@ -1,10 +1,10 @@
 """Drawing the textures of bangs, hair by hair. No photo goes into them.
 
-To give a face bangs, the renderer (`xaidiff.faces.hair`) stretches one of these textures over the
+To add bangs to a photo of a face, `xaidiff.faces.hair` stretches one of these textures over the
 forehead, and colours it like the person's hair. So a texture has no colour of its own. Its three
 channels are the alpha, the shading, and the shadow that the bangs cast. There is one texture for
-each of three *styles*, which differ in the hair's parting and sweep, and
-`scripts/fit_face_model.py` stores them.
+each of three *styles*, which differ in the hair's parting and sweep.
+`scripts/fit_face_model.py` saves the textures.
 
 A texture's x runs across the forehead from -1 to 1. Its y runs down from the crown of the head at
 -1. Lengths are in those units. The hairs are random curves, which are grouped into *locks*: bundles

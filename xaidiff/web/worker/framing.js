@@ -8,14 +8,16 @@
 //   positions. Such a crop is called "aligned".
 // - "digit": white ink on black, scaled and centred as in MNIST.
 //
-// A `Region` says where the picture lies in the photo, in pixels, so that an edit can be pasted
-// back. `pointIn(region, [u, v])` is the point at those fractions of the region's sides. A size is
+// A `Region` says where the picture lies in the photo, in pixels, so that an edited copy of the
+// picture can be pasted back. `pointIn(region, [u, v])` is the point at those fractions of the
+// region's sides. `squareRegion` takes a centre, and the vector along the top side. A `View` is the
+// picture with its region, all the detected faces, and remarks for the page's visitor. A size is
 // [height, width].
 //
-// `model` is the classifier with its ONNX graphs. `model.size` is the classifier's input size, and
-// `model.largeSize` is the larger size that the page shows. `model.channels` is the number of
-// channels that the graphs take, and `model.seesColour` tells whether the classifier itself takes
-// three.
+// `model` is the classifier with the ONNX graphs that xaidiff's web page runs to explain it.
+// `model.size` is the classifier's input size, and `model.largeSize` is the larger size that the
+// page shows. `model.channels` is the number of channels that the graphs take, and
+// `model.seesColour` tells whether the classifier itself takes three.
 import * as words from "./words.js";
 import { config } from "./config.js";
 import { fail } from "./errors.js";
@@ -110,7 +112,8 @@ async function faceView(model, photo, number) {
 }
 
 /**
- * Returns how much ink each pixel has, from 0 to 1. The paper has the median grey of the edge.
+ * Returns how much ink each pixel has, from 0 to 1. The background (`paper`) is taken to have the
+ * median grey of the image's border.
  * @param {ImageData} image
  */
 function inkOf({ data, width, height }) {

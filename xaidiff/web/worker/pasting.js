@@ -1,6 +1,6 @@
-// Pastes an edit back into the whole photo. The edit was made on `x`, the small crop that the
-// classifier sees, by the editor: an image-to-image network. This file follows
-// `xaidiff/images/pasting.py`.
+// Pastes an edited crop back into the photo that it was cut from. xaidiff explains a classifier by
+// editing `x`, the small crop that the classifier sees, until the prediction changes. An
+// image-to-image network makes that edit. This file follows `xaidiff/images/pasting.py`.
 //
 // 1. The edit is enlarged by a super-resolution network. That network is an ONNX graph with a fixed
 //    output size, `model.largeSize`, which may be less than the photo's resolution. The photo keeps
@@ -12,11 +12,11 @@
 //
 // A `Region` is a rectangle of the photo, and (u, v) runs from 0 to 1 across it. `pointIn` converts
 // (u, v) to a point of the photo, and `shareAlong` gives a pixel's u or v. Tensors have values from
-// -1 to 1.
+// -1 to 1. A region's `corner` is its top left, and `right` and `down` are its sides as vectors.
 //
-// `model` is the classifier with its graphs, and `model.run` runs one graph by its name. A `Framed`
-// has the `photo`, the `region` that the classifier sees, and that region as a tensor at the
-// classifier's size (`x`) and at `model.largeSize` (`large`).
+// `model` is the classifier with its ONNX graphs, and `model.run` runs one graph by its name. A
+// `Framed` has the `photo`, the `region` that the classifier sees, and that region as a tensor at
+// the classifier's input size (`x`) and at `model.largeSize` (`large`).
 import { config } from "./config.js";
 import { fail } from "./errors.js";
 import { clamp, mix, smoothstep } from "./numbers.js";
@@ -51,7 +51,7 @@ function readerOf(values, [height, width]) {
 }
 
 /**
- * Resolves to an edited picture at the model's large size: `Zoom.enlarge_final` in Python.
+ * Resolves to the edited crop at `model.largeSize`, like `Zoom.enlarge_final` in the Python code.
  * @param {Model} model
  * @param {Framed} framed
  * @param {Tensor} edited
@@ -59,7 +59,7 @@ function readerOf(values, [height, width]) {
 export async function enlargeEdit(model, framed, edited) {
   const { large, x } = framed;
   if (edited === x) return large;
-  // The detail that the network adds to the unedited picture is computed once for each photo.
+  // The detail that super-resolution adds to the unedited crop is computed once for each photo.
   framed.guessedDetail ??= await model.run("guessDetail", large, x);
   return model.run("enlarge", large, x, framed.guessedDetail, edited);
 }

@@ -1,4 +1,5 @@
-// The controls that choose the classifier, and the picture on which it is explained.
+// The controls of xaidiff's web page that choose a classifier and a picture. The page explains the
+// classifier by editing that picture until the prediction changes.
 //
 // A model is a classifier with the networks that edit its pictures, and a `ModelEntry` describes
 // one. The picture is one of the examples (sample pictures) that come with the model, or an upload:
@@ -8,9 +9,10 @@
 //
 // `page.js` calls `mountPictures` once. The `Session` holds the page's state, and calls its
 // subscribers whenever that changes. A model is live (`isLive`, `canRun`) if new results can be
-// computed for it. Otherwise only its stored examples work. A model's `framing` says how it crops a
-// photo, such as "face" or "digit". `isMirroring` is true while the live camera view replaces the
-// picture.
+// computed for it. Otherwise it has only stored results: explanations of its examples that were
+// computed in advance. A model's `framing` says what it finds in a photo and crops to, such as
+// "face" or "digit". That cropping is called aligning. `isMirroring` is true while the camera's
+// video replaces the picture.
 //
 // The session's `request` has the visitor's present choices, and its `catalogue` lists the models.
 // Its `source` is the server or static site that gives the results. `seen` is the classified
@@ -166,6 +168,7 @@ function mountFiles(session) {
 function mountDigitPad(session) {
   // White on black, like the training data, so the classifier reads the digit even unaligned.
   const pen = { colour: "#fff", background: "#000", width: 0.09 };
+  // `strokes` is the canvas as a data URL after each stroke, or "" once the canvas is cleared.
   const pad = new Painter(one("#xd-drawing"), pen, (strokes) => {
     if (!strokes) {
       const example = session.request.example || (session.examplesOf(session.model)[0] ?? "");

@@ -2,10 +2,11 @@
 // reads too, so Python and the page use the same wording. The page, and the Web Worker that runs
 // the networks in the browser, must each call `use` with that table first.
 //
-// xaidiff explains a classifier by editing a picture toward a target: the answers that the user
-// wants, as a map from label to true or false. With `multilabel`, labels are independent yes/no
-// questions, and otherwise they are competing classes. A `ResultRecord` has an `Example` for each
-// kind of image, such as the original or the edited "counterfactual". An example has:
+// xaidiff explains a classifier by editing a picture toward a target: the answers (predictions)
+// that the user wants, as a map from label to true or false. With `multilabel`, labels are
+// independent yes/no questions, and otherwise they are competing classes. A `ResultRecord` is one
+// explanation. It has an `Example` for each `Kind` of image, such as the original or the edited
+// "counterfactual". An example has:
 // - closeness: its distance in grey levels from the original;
 // - validity: the probability of the answer that it aims at;
 // - fidelity: its bits per dimension under a diffusion model, where lower is more realistic;
@@ -33,7 +34,7 @@ export function use(wordTable) {
 const fillTemplate = (text, values) => text.replace(/\{(\w+)\}/g, (_, name) => `${values[name]}`);
 
 /**
- * Returns the note with this code. A note is a remark on a whole result.
+ * Returns the note whose key in the table is `code`. A note is a remark on a whole result.
  * @param {string} code
  * @param {Record<string, unknown>} values
  */
@@ -127,7 +128,8 @@ export function verdict(kind, why = "why", values = {}) {
 }
 
 /**
- * Returns sentences on which other labels changed, and on how the example was found.
+ * Returns sentences on which labels outside the target changed too, and on which algorithm found
+ * the image.
  * @param {ResultRecord} record
  * @param {Kind} kind
  */
@@ -163,7 +165,8 @@ export function earnings(changes) {
  */
 export function measures({ settings }, { closeness, validity, fidelity, fidelity_rise, verdict }) {
   const labels = Object.keys(settings.target).length;
-  const roundedRise = Math.round(100 * fidelity_rise) / 100 || 0; // over the original, and never -0
+  // `fidelity_rise` is this image's fidelity minus the original's. `|| 0` turns -0 into 0.
+  const roundedRise = Math.round(100 * fidelity_rise) / 100 || 0;
   const rise = signed(roundedRise, 2);
 
   /** @param {string} name @param {string} value @param {string} unitKey */
