@@ -14,8 +14,8 @@ What the page is made of:
     offered_models  The models that it offers.
     catalogue       The data that it starts with.
     tour            The steps of its guided tour.
-    paper_results   Stored counterfactuals from the slow algorithm of the paper that xaidiff
-                    implements (Vaeth et al., 2024).
+    paper_results   Precomputed counterfactuals from the slow diffusion sampler of Vaeth et al.
+                    (2024), Generative Example-Based Explanations, which xaidiff implements.
 
 Answering a visitor, from the HTTP routes down to the helpers:
     page            The Gradio server and its routes.

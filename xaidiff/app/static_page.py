@@ -83,7 +83,8 @@ class StaticPageBuilder:
     """Gathers the requests that a static page will answer. `write` computes and saves them.
 
     Attributes:
-        models: The models that the page offers.
+        models: The models that the page offers. An `entry` is one item of the page's menu of
+            models, with the model's `explainer` and the paths of its examples.
         runs: Computes the results. Its `files` are written too, so a caller can add to them.
     """
 
@@ -209,10 +210,10 @@ class StaticPageBuilder:
         return [self.runs.look(model, example) for model, example in dict.fromkeys(pairs)]
 
     def _paper_results(self, live_models: Collection[str]) -> list[dict[str, Any]]:
-        """Return the shipped results of the slow algorithm from the paper that xaidiff implements.
+        """Return the precomputed results of the slow diffusion sampler of Vaeth et al. (2024).
 
-        The page compares that algorithm with the default
-        one, so a result is included only if the page can show the default algorithm's beside it.
+        They ship with xaidiff. The page compares that sampler with xaidiff's own, faster way to
+        edit a photo. So a result is included only if the page can show the faster edit beside it.
         """
         requested = {(request.model, request.example, request.target) for request in self._requests}
         included = []

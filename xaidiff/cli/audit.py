@@ -3,9 +3,10 @@
 An *audit* finds what an image classifier relies on in a folder of images. Each such thing is a
 *reason*, such as a watermark or the brightness. The audit tests a reason by moving it between two
 real images that get different answers, and counting how often the classifier's answer for the
-receiving image *flips*. In the *control*, the same part or property is moved between two images
-that get the same answer. A *repair* fine-tunes a copy of the classifier to ignore the reasons that
-the user does not want.
+receiving image *flips*. What is moved is a *part* (a region of pixels) or a *property* of the whole
+image. In the *control*, the same part or property is moved between two images that get the same
+answer. A *repair* fine-tunes a copy of the classifier to ignore the reasons that the user does not
+want.
 
 This module only declares the arguments and prints a summary. `xaidiff.auditing` and
 `xaidiff.repairing` do the work. The docstring of each `run_` function is its command's `--help`.
@@ -141,7 +142,8 @@ def _print_summary(rows: Sequence["Item"], findings: "Findings") -> None:
         print(f"The first error, in {errors[0].file}: {errors[0].detail}")
 
     # A reason's `words` describe it. `flips` and `control` are proportions: each has a `value` from
-    # 0 to 1, and `of` is the number of images that were tried.
+    # 0 to 1, and `of` is the number of images that were tried. For a region of pixels, `area` is
+    # the mean share of an image that it covers.
     for reason in findings.reasons:
         print(f"{reason.number}. {reason.words}")
         figures = (

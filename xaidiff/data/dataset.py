@@ -136,7 +136,7 @@ class DatasetSource:
             same text as a `Path`, `split` is "train", "val" or "test", and `size` is the side of
             the images that are wanted, in pixels.
         size: The side to use if the user gives no `--size`.
-        framing: How a model that is trained on this data prepares a new photo. With "face", it
+        framing: How xaidiff prepares a new photo for networks trained on this data. With "face", it
             finds a face and aligns it as in CelebA. With "digit", it centres a digit as in MNIST.
             With None, it only resizes the photo, unless the user passes `--align` to align faces.
         load_labels: A loader for a data set with more labels than `load` gives. The user chooses

@@ -3,8 +3,8 @@
 To explain a decision, `xaidiff.methods.features` tries many edits of a face and asks the classifier
 about each. An `Edit` has a signed *amount* for each named *feature*, such as a smile, where 0 is no
 change. It also has a *style*, which picks one of three variants of what is drawn, such as the
-design of eyeglasses. A `FaceView` turns an edit into the classifier's input, in one of two
-qualities:
+design of eyeglasses. The *renderer* (`FaceRenderer`) draws an edit by warping and recolouring a
+picture. A `FaceView` uses it to turn an edit into the classifier's input, in one of two qualities:
 
 - A *draft* is drawn directly at the input's size. It is quick, and serves to compare edits.
 - The final picture is drawn at a larger size, reduced as the classifier's own resizing would reduce
@@ -146,7 +146,7 @@ def in_other_surroundings(canvas: Canvas, maps: Maps, parts: Tensor) -> Tensor:
 
 
 def crop_aligned_face(picture: Tensor, to_frame: Tensor) -> Tensor:
-    """Crop the detector's square from a picture, at the size that `face_networks()` take.
+    """Crop the face detector's square from a picture, at the size that `face_networks()` take.
 
     `to_frame` is the affine map from -1..1 across the picture to the face frame.
     """
@@ -196,8 +196,8 @@ class FaceView:
         self.x = x
         self.renderer = FaceRenderer(cuts.portrait, cuts.wide)
         self.lock = make_edit_mask(mask, cuts.to_frame)
-        # A cache that `xaidiff.methods.features` fills, kept here so that its later searches on
-        # this face can use it. `effects[style][feature]` lists the amounts that were tried, each
+        # A cache that `xaidiff.methods.features` fills, and uses again whenever it tries edits of
+        # this face. `effects[style][feature]` lists the amounts that were tried, each
         # with the change that it made to the classifier's log-odds.
         self.effects: dict[int, dict[int, list[tuple[float, Tensor]]]] = {}
         self._is_lanczos = is_lanczos

@@ -4,8 +4,8 @@ A method is a function `(models: Models, problem: Problem, on_step: OnStep) -> S
 an image until a classifier gives it the wanted labels. `Models` holds the networks on one device:
 the classifier, and the prior, which is an unconditional diffusion model of the images. The edited
 image is called a counterfactual. The `Solution` gives one for each λ, a user's setting from 0 (stay
-close to the image) to 1 (convince the classifier). Most methods search for one edit, return it at
-`DEFAULT_LAM`, and scale it for other λ.
+close to the image) to 1 (convince the classifier). Most methods search for one edit, called the
+whole edit. They return it at the default λ, `DEFAULT_LAM`, and scale it for other λ.
 
 Images have the shape (1, channels, height, width) and the scale -1..1. The classifier's outputs
 are log-odds, one for each label. A `Goal` holds the wanted labels as `signs`: +1 for yes, -1 for
@@ -227,8 +227,9 @@ class Problem:
         """Return the log-odds at which an edit counts as convincing.
 
         Args:
-            models: The networks. If `xaidiff fit` has trained an editing network on a folder of
-                images, they include the classifier's median log-odds on those images.
+            models: The networks. The command `xaidiff fit` trains an image-editing network on a
+                folder of images. If that was done, `models` also holds the classifier's median
+                log-odds on those images.
 
         Returns:
             A fixed confidence margin, or less if the classifier is unsure even of real images.
@@ -245,7 +246,7 @@ class Problem:
 
         Returns:
             A tuple that prefers images that meet the goal, then those nearer to `required_log_odds`
-            or past them, and then those that keep the held labels.
+            or past them, and then those that keep the answers in `held`.
         """
         log_odds = models.log_odds(image)
         margin = self.goal_log_odds(models, image) - self.required_log_odds(models)

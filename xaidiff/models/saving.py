@@ -3,7 +3,8 @@
 A *bundle* is a classifier with the networks that explain it: its *prior* (an unconditional
 diffusion model) and, optionally, an *editor* (which edits an image toward a label), a *fine prior*
 (a denoiser for low noise), an *enlarger* (for super-resolution) and a *judge* (a second classifier
-that scores results). The saved folder holds all of them, and so depends on no other bundle.
+that scores results). The saved folder holds all of them, and so depends on no other bundle. A
+bundle may also have *examples*, which are sample photos for users to try.
 
 The folder may hold an earlier save, or a user's own files. The *manifest*, bundle.json, records the
 checksum of each file that a save wrote. A file that still has its checksum is called *owned* here.

@@ -89,8 +89,8 @@ class LabelledFolder:
 def open_test_folder(training_folder: LabelledFolder, path: Path) -> LabelledFolder:
     """Find the true labels of a test folder.
 
-    The test folder's own subfolders or table of labels are used first. If they give no labels, and
-    the test folder lies inside the training folder, the labels are taken from the training folder.
+    The test folder's own labels are used first: its subfolders' names, or a CSV file in it. If
+    it has none, and lies inside the training folder, the labels are taken from the training folder.
     A test folder elsewhere is never matched to the training labels by file name, because a name
     such as 0001.png means another picture there.
 

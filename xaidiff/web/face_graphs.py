@@ -1,7 +1,7 @@
 """Export the steps of `xaidiff.faces` as ONNX graphs, so that a browser can edit a face.
 
 xaidiff explains an image classifier by editing a photo until the classifier changes its answer. The
-package `xaidiff.faces` draws "features" on a portrait: named edits such as a smile, a beard or
+package `xaidiff.faces` draws "features" on a face: named edits such as a smile, a beard or
 eyeglasses. An edit is one `amount` for each feature, where 0 is no change, and a `style`, the
 number of a variant such as the shape of the eyeglasses. An edit is drawn in three phases. Each step
 within a phase is one graph:
@@ -12,7 +12,7 @@ within a phase is one graph:
    "retouch" is such a layer, which is added to the photo.
 3. Draw the plan on a `Canvas`: a picture, with the position of each pixel relative to the face.
    A graph has fixed sizes, so these steps are exported twice: as "small.NAME" for the classifier's
-   picture, and as "large.NAME" for the larger one that the page shows.
+   picture, and as "large.NAME" for the larger one that xaidiff's web page shows.
 
 `xaidiff.web.graphs` calls `export_face_graphs`, and `xaidiff/web/worker/face_renderer.js` chains
 the graphs as `xaidiff.faces.renderer` chains the functions. The JavaScript uses the graphs' names,
@@ -20,11 +20,12 @@ the keywords of their inputs, and the keys of their results, so a change to any 
 same change in the JavaScript.
 
 Pictures have the shape (1, channels, height, width), and values from -1 to 1. Positions are in "the
-face's frame", in which the aligned square around the face runs from -1 to 1. The inputs here are
-only examples for tracing, so their values do not matter.
+face's frame", which runs from -1 to 1 across the rotated square that the face detector found. The
+"aligned face" is that square, cut out upright. The `portrait` is an upright crop of the square with
+a margin. The inputs in this file are only examples for tracing, so their values do not matter.
 
 The "built-in face model" is a classifier of face attributes that comes with xaidiff, with its own
-networks. One of them is the "editor", an image-to-image network, which is used here to remove
+networks. One of them is the "editor", an image-to-image network, which these steps use to remove
 things from a face.
 """
 
@@ -88,7 +89,8 @@ def _editor_views(portrait: Tensor) -> dict[str, Tensor]:
 def _limits_and_prices(face: Face, around: Surroundings, log_odds: Tensor) -> dict[str, Tensor]:
     """Return each feature's range of amounts for this face, and its price.
 
-    The search for an edit prefers features with a low price.
+    The price is the cost of using a feature. When xaidiff looks for an edit that changes the
+    classifier's answer, it prefers features with a low price.
 
     Args:
         face: the analysed face.
@@ -163,7 +165,8 @@ def _export_planning(exporter: _Exporter, examples: Examples) -> Examples:
     style = examples["style"]
     export = exporter.export
 
-    # Each skin feature's retouch at an amount of 1, and then their weighted sum.
+    # The basic retouches that smooth, deepen or sharpen the photo's own detail, such as wrinkles.
+    # The second step mixes them by the features' amounts.
     skin = export("skinRetouches", retouching.skin_retouches, face=face, around=examples["around"])
     retouch = export("skinRetouch", retouching.mix_skin_retouches, retouches=skin, amounts=amounts)
     return {
@@ -286,7 +289,8 @@ def export_face_graphs(x: Tensor, large: Tensor, borrows_priors: bool) -> dict[s
         exporter.export("alignedFace", crop_aligned_face, picture=x, to_frame=examples["to_frame"])
 
     canvas = _export_drawing(exporter, "large", large, examples)["canvas"]
-    # Where the warp reads each pixel from. A whole photo is drawn in tiles, and warped across them.
+    # Where the warp reads each pixel from. An edit of the uncropped photo is drawn in tiles, and
+    # its warp reads across them.
     exporter.export("sources", shape.source_coordinates, canvas=canvas, warp=examples["warp"])
     exporter.export(
         "reduceEdit",

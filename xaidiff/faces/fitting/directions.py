@@ -1,7 +1,7 @@
 """Fitting what each face feature does to a face, by ridge regression over CelebA's faces.
 
-The face renderer draws a *feature*, such as a smile, by an *amount*, where 1 is a clear change. For
-each feature, this module fits:
+xaidiff's *renderer* edits a photo of a face by warping and recolouring it. It draws a *feature*,
+such as a smile, by an *amount*, where 1 is a clear change. For each feature, this module fits:
 
 - a *shape*: how an amount of 1 moves the face's 468 landmarks;
 - a *tint*: how it changes the face's *tones*, which are about atanh(colour);
@@ -98,8 +98,9 @@ _NEIGHBOURHOODS = {
     "fuller_face": _Neighbourhood([58, 288, 136, 365], 0.2),
     "larger_nose": _Neighbourhood([64, 294, 4], 0.09),
 }
-# The landmark network keeps close to a typical face. It hardly sees how a smile lifts the corners
-# of the mouth, or how age thins the lips. So these two shapes are weighted sums of fitted shapes.
+# MediaPipe's network, which finds the landmarks, keeps them close to those of a typical face. It
+# hardly sees how a smile lifts the corners of the mouth, or how age thins the lips. So the shapes
+# of smile and age are weighted sums of fitted shapes.
 _MIXED_SHAPES = {
     "smile": {"smile": 0.85, "mouth_corners": 0.4},
     "age": {

@@ -2,7 +2,7 @@
 // started the server runs commands on their own classifier and folder of images.
 //
 // The tab is a form in front of four commands, called steps:
-// - check looks for mistakes in how the classifier was described;
+// - check looks for mistakes in the class names and preprocessing that the user has entered;
 // - audit finds its reasons, which are the things that it relies on, such as a watermark;
 // - repair fine-tunes a copy to ignore the reasons that the user ticks;
 // - fit trains an editor, a network that edits an image to change the classifier's answer.
@@ -10,7 +10,8 @@
 // A run is one execution of a step, and has a card with its state, its log and its report. A run's
 // `shown` is the time at which its report (for a fit, a preview picture) last changed. Its `fitted`
 // is the time at which its editor last changed. Each is set only if the run has that file. The
-// trial, at the end of the tab, tries an editor on one picture.
+// trial, at the end of the tab, tries an editor on one picture. It offers the picture's `targets`:
+// answers that the classifier does not give it now, toward which it can be edited.
 //
 // The server holds all state, so this script only polls it and displays it, and a reload loses no
 // run. The routes are in `app/workshop/routes.py`. Each needs the secret token of this page's URL.
@@ -173,7 +174,7 @@
     one("#no-reasons").hidden = hasReasons;
   };
 
-  // `requests` counts the explanations asked for, and `next` is the index of the first picture that
+  // `requests` counts the calls of `explain`, and `next` is the index of the first picture that
   // has not been listed yet.
   const trial = { box: one("#trial"), requests: 0, next: 0 };
 

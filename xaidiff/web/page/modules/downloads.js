@@ -1,5 +1,5 @@
 // Runs the download buttons of xaidiff's web page, which explains a classifier by editing a picture
-// until its answer changes. It also previews that edit on the whole photo.
+// until its answer changes. It also previews that edit on the whole, uncropped photo.
 //
 // The classifier often sees only a small crop of a photo, and that crop is what gets edited. The
 // button "#xd-lay" pastes the edit back into the whole photo. The other buttons save a file, whose
@@ -8,9 +8,10 @@
 //
 // `page.js` calls `mountDownloads` once. The `Session` holds the page's state, and calls its
 // subscribers whenever that changes. Its `shown` is the result on show. The result has a `frame`
-// with the images, a `lam` (λ, the strength of the edit), and a `choice`, which is above 0 for an
-// alternative edit. The request is all the visitor's settings, and `session.sent` returns it in the
-// form that the source takes. `session.signal` is replaced whenever the request changes.
+// with the images, a `lam` (λ, the strength of the edit), and a `choice`. The choice is 0 for the
+// main edit, and n for the nth alternative: another edit of the picture that changes the answer.
+// The request is all the visitor's settings, and `session.sent` returns it in the form that the
+// source takes. `session.signal` is an AbortSignal, which is replaced whenever the request changes.
 
 // `one` finds an element by its selector. `make("tag.class", attributes, ...children)` creates an
 // element. `fill(element, values, build)` rebuilds an element's content, but only if `values` have
@@ -34,7 +35,8 @@ function save(content, name) {
 }
 
 /**
- * Returns a before-and-after slider of two pictures' URLs, with its caption.
+ * Returns a before-and-after slider of two pictures' URLs, with its caption. The caption's
+ * "metrics" are the page's measurements of the edit, which are made on the classifier's input.
  * @param {string[]} pictures
  * @param {Shown} shown
  */
@@ -104,14 +106,15 @@ export function mountDownloads(session) {
     if (signal !== requestSignal) forgetPreview();
     requestSignal = signal;
     if (shown && previewed && previewed.frame !== shown.frame) showPreview(shown);
-    // The animation needs the sweep: the results for all values of λ.
+    // The download "animation" is a GIF through the sweep: the `frames` for all values of λ. While
+    // `isWorking` is true, the session is still computing them.
     const hasSweep = (shown?.frames.length ?? 0) > 1 && !isWorking && !shown?.choice;
     for (const button of [...fileButtons, layButton]) {
       button.disabled = !shown || (button.value === "animation" && !hasSweep);
       button.hidden = !source.downloads.includes(button.value);
     }
-    // Pasting needs a classifier whose networks can run here (`isLive`), not only stored results.
-    // It also needs a classifier's input (`seen`) that was cut from a photo.
+    // Pasting needs a source that can compute new results for this classifier (`isLive`), and does
+    // not just replay precomputed ones. The classifier's input (`seen`) must be cut from a photo.
     layButton.hidden = !isLive || !seen?.isPhoto;
     one("#xd-whole-photo").hidden = !one("#xd-preview").children.length;
   }

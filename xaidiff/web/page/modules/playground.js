@@ -1,14 +1,16 @@
-// The page's section "Try it yourself". The visitor edits a face by sliders, and the picture and
-// the classifier's answers follow.
+// The section "Try it yourself" of xaidiff's web page, which explains an image classifier. The
+// visitor edits a face by sliders, and the picture and the classifier's answers follow.
 //
 // Each slider sets the amount of a feature: a named edit, such as a smile or a beard. The rows are
 // ranked by how far each feature can move the classifier toward the target, the answer that the
-// visitor wants. A button sets the sliders to the counterfactual, the edit that xaidiff's own
-// search found. A `style` is the number of the variant in which things such as eyeglasses or a
-// beard are drawn.
+// visitor wants. The search is xaidiff's own automatic attempt to find an edit that gets the
+// target. That edit is the counterfactual, and a button sets the sliders to it. Things such as
+// eyeglasses or a beard come in several designs, and a `style` is the number of a design.
 //
 // This module is the display. A `FaceSketch` holds the amounts, and has them drawn and classified.
-// A `FeatureRow` is one slider with its bar.
+// Its `limits` are each feature's lowest and highest amount on this face. Its `effects` are the
+// classifier's log-odds at those two amounts, and `isMeasured` is true once all effects are known.
+// A `FeatureRow` is one slider, with a bar that shows the feature's effect.
 //
 // `page.js` calls `mountPlayground` once. The `Session` holds the page's state, and calls its
 // subscribers whenever that changes. Its `seen` is the classified picture, and `shown` is the
@@ -142,7 +144,7 @@ class Playground {
   #effectsOf(sketch, name) {
     const { model, request, catalogue } = this.#session;
     const wanted = Object.entries(words.parse(request.target, model.labels));
-    // The words for the slider's two directions.
+    // The words for the slider's two directions, from the data that the page starts with.
     const { less, more } = catalogue.features[name];
     // `end` is 0 for the slider's lowest amount, and 1 for its highest.
     // `sketch.baseline` has the log-odds of the unchanged face.
@@ -231,7 +233,8 @@ class Playground {
 }
 
 /**
- * Shows the section for face models. Its work starts only once the visitor has scrolled to it.
+ * Shows the section if the classifier is explained by changing a face's features. The section's
+ * work starts only once the visitor has scrolled to it.
  * @param {Session} session
  */
 export function mountPlayground(session) {
@@ -249,10 +252,11 @@ export function mountPlayground(session) {
     }
     before = request;
     hasFoundFeatures ||= shown?.frame.record.why?.counterfactual?.found_by === "features";
-    // The classifier must be able to run here (`isLive`). It must also be explained by features by
-    // default (`hasFeatures`), or the search must have used features for this face.
+    // The server or the browser must be able to run the classifier (`isLive`). The search must also
+    // use features, either by default for this classifier (`hasFeatures`), or for this face.
     section.hidden = !isLive || !(model.hasFeatures || hasFoundFeatures);
     // The sketch shares the processor with the search, so it waits for the search's first result.
+    // `isWorking` is true while the session is still computing results for the request.
     const mayStart = seen && (shown || !isWorking);
     if (isInView && !section.hidden && mayStart) playground.open();
     playground.show();
