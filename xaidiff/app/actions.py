@@ -1,4 +1,4 @@
-"""What the server does for each request of the web page, with no web framework involved.
+"""What the server does for each request of xaidiff's web page, with no web framework involved.
 
 `page.py` exposes `Actions` as HTTP routes. `stored_runs.py` calls it directly, to compute the
 results of a static page beforehand. Most actions take a `Request` (the model, the photo and the
@@ -8,7 +8,8 @@ The main action is `explain`. It makes a counterfactual (a realistic image, clos
 gets the label which the visitor asked for) and the other images that the page shows beside it:
 
 1. The request becomes an `ExplanationJob`, which lists the phases of the work.
-2. A runner computes the job in the background, and yields an `Update` for each piece.
+2. A runner computes the job in the background. It yields each result, progress report or error as
+   an `Update`.
 3. A `MessageBuilder` turns each update into a message, and collects the results for later
    downloads.
 
@@ -21,9 +22,9 @@ Terms:
                 holds both the `photo` and that input, as `image`.
     λ (`lam`)   The trade-off from 0 (stay close to the photo) to 1 (convince the classifier).
                 `jobs.LAMS` lists the values on the page's slider, and each gets one `Result`.
-    method      An algorithm that finds counterfactuals. It is `quick` if one search serves every λ.
+    method      An algorithm that finds counterfactuals. It is `quick` if one run serves every λ.
     example     In a request, one of the photos that come with a model, as opposed to an upload.
-    note        A sentence for the visitor, which `note(key)` looks up in a table of texts.
+    note        A sentence for the visitor, which `note(key)` looks up in `utils/words.json`.
 
 The *target* is the set of labels that the visitor asks for. A *static page* is a copy of the page
 that has no server. A `board` is the `MessageBuilder` of one explanation.
@@ -69,7 +70,7 @@ class ActionsConfig:
     max_photos_at_once: int = 2
     # Finished explanations of example photos that are kept for other visitors, about 12 MB each.
     max_replays: int = 12
-    # The longer side of the preview of the whole photo, in pixels.
+    # The longer side of the preview of the uncropped photo, in pixels.
     preview_side: int = 440
     # The side of the thumbnail of each face in a photo, in pixels.
     face_thumbnail_side: int = 64
@@ -103,7 +104,7 @@ class Actions:
         self.downloads = Downloads()
         # Serves the sliders with which a visitor edits a face by hand.
         self.playground = Playground(models, self.frame_photo)
-        # Every visitor opens on the same photo and takes the same guided tour, so those
+        # Every visitor opens on the same photo and is offered the same tutorial, so those
         # explanations are computed only once.
         self.replays = ExpiringCache[Replay](ACTIONS.max_replays)
         self._run_job = _make_runner(models)
@@ -145,10 +146,11 @@ class Actions:
         }
 
     def paper_result(self, request: Request) -> Message:
-        """Return the stored result of the method "paper" for this photo and target, if any.
+        """Return the precomputed result of the method "paper" for this photo and target, if any.
 
-        That method is the slow algorithm of the paper that xaidiff implements. The result is under
-        the key "frame", which is the page's word for one result.
+        That method is the algorithm of Vaeth et al. (2024). It is slow, so its results for some
+        example photos ship with xaidiff. The result is under the key "frame", which is the page's
+        word for one result.
         """
         for stored in paper_results(self.models.entry(request.model).explainer):
             if stored["example"] == request.example and (stored["target"],) == request.target:
@@ -200,7 +202,7 @@ class Actions:
             request,
             kind,
             frame_photo=lambda: self.frame_photo(request),
-            # A super-resolution network, for pasting the edit into the whole photo.
+            # A super-resolution network, for pasting the edit into the uncropped photo.
             enlarger=bundle.enlarger,
         )
         return {"content": content}
@@ -275,7 +277,7 @@ def _make_settings(explainer: Explainer, request: Request) -> Settings:
         lam=request.lam,
         seed=seed,
         method=request.method,
-        distance=request.distance,
+        distance=request.distance,  # how the distance from the photo is measured: "l1" or "l2"
     )
     settings = explainer.with_defaults(settings)
     if settings.seed > _MAX_SEED:

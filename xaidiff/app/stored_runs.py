@@ -1,4 +1,4 @@
-"""Compute the results that a static copy of the web page holds, since it has no server to ask.
+"""Compute the results that a static copy of xaidiff's web page holds, since it has no server.
 
 The page explains an image classifier's answer for a photo. It does so by editing the photo until
 the answer changes. With a server, the page sends a `Request` (the model, the photo and the wanted
@@ -12,7 +12,8 @@ pictures, so that the next `xaidiff site` (the command that writes a static copy
 `static_page.py` writes the files out.
 
 A *model*, or `explainer`, is a classifier with the generative networks that edit images for it. Its
-`bundle` holds the networks and the model's name.
+`bundle` holds the networks and the model's name. `OfferedModels` has an `entry` for each model that
+a visitor can choose.
 """
 
 import hashlib
@@ -94,9 +95,9 @@ class StoredRuns:
 
     def _cached_messages(self, request: Request) -> list[Message]:
         """Read a run from the cache, and add its files. It is computed first if it is missing."""
-        # A run also depends on the device, the precision, and `jobs.LAMS`: the strengths of the
-        # edit on the page's slider, all of which a run covers. The cache adds a hash of xaidiff's
-        # code and weights.
+        # A run also depends on the device, the precision, and `jobs.LAMS`: the positions of the
+        # page's slider from "stay close to the photo" to "convince the classifier". A run has a
+        # result for each position. The cache adds a hash of xaidiff's code and weights.
         device = self._models.entry(request.model).explainer.placement.device
         key = cache.cache_key(request, jobs.LAMS, device, bf16_is_faster(device))
         name = f"runs/{key}.zip"

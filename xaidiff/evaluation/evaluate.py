@@ -10,10 +10,13 @@ images with their metrics. Its keys are the *kinds* of example, which `MAIN_KIND
 - "affirmative": a realistic edit of the counterfactual that gets the original label again.
 - "adversarial": an unrealistic change of the original that gets the target label.
 
-Each has a closeness (its distance from the original, in grey levels of 255), a validity (the
+Each has a closeness (its distance from the original, on the pixel scale 0..255), a validity (the
 probability of the label that it aims at), a fidelity (its negative ELBO in bits per dimension,
 lower being more realistic) and a verdict, which is "genuine" if the label survives small
 perturbations. It is `valid` if the classifier gives it the label that it aims at.
+
+`Settings` holds the options of one explanation, such as its target, its random seed and λ (`lam`).
+λ runs from 0 (stay close to the original) to 1 (convince the classifier).
 
 The model is a `bundle`: a classifier with its prior (`bundle.denoiser`), which is a diffusion model
 of the images. An `Explainer` runs a bundle. Some bundles also name a judge, a second classifier
@@ -66,7 +69,8 @@ Explanation = dict[str, Example]
 class EvaluationConfig:
     """The sizes of an evaluation that the command line does not set."""
 
-    # With up to this many yes/no labels, one more task turns them all on at once.
+    # If a classifier answers yes or no for each label, and has at most this many labels, one more
+    # task asks for yes on all of them at once.
     max_labels_together: int = 3
     # For the synthetic data set "sportballs": a change within this many pixels of a soccer ball
     # counts as on the ball.
@@ -276,8 +280,8 @@ class Evaluation:
         """Return the scores that are computed from the images' pixels.
 
         They are COUT, the judge's scores, and for "sportballs" the share of the change that lies on
-        soccer balls. COUT tells how early the label flips when the edit's pixels are applied with
-        the largest changes first.
+        soccer balls. COUT (the counterfactual transition metric of Khorram and Fuxin, 2022) tells
+        how early the label flips when the edit's pixels are applied with the largest changes first.
         """
         originals = _stack_images(explanations, "original")
         counterfactuals = _stack_images(explanations, "counterfactual")
@@ -330,8 +334,7 @@ class Evaluation:
 
         Args:
             tasks: The tasks.
-            variants: The settings, which differ only in λ, the strength of the edit. Their own
-                targets are ignored.
+            variants: The settings, which differ only in λ. Their own targets are ignored.
             count: The most images for each task.
             out: The output folder.
 

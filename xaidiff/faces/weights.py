@@ -2,11 +2,13 @@
 
 The renderer draws named *features* (a smile, a beard, and so on) on a photo. Each is drawn by an
 *amount*, where 1 is a clear change. What each feature does to the landmarks and to the colours was
-fitted once on CelebA by `scripts/fit_face_model.py`, which also drew the textures. This module
-reads those files, and the weights of the renderer's small networks, on first use.
+fitted once on CelebA by `scripts/fit_face_model.py`. That script also generated the *drawn data*:
+masks and textures. This module reads both kinds of data, and the weights of the renderer's small
+networks, on first use.
 
-The *face frame* runs from -1 to 1 across the face detector's square. *Mesh space* runs from -1 to 1
-over the mean face seen from the front, like a UV map. A *style* is one of three drawn variants.
+The *face frame* runs from -1 to 1 across the square that the face detector puts around a face.
+*Mesh space* runs from -1 to 1 over the mean face seen from the front, like a UV map. Each texture
+comes in three *styles*, which differ in details such as the length of a beard's hairs.
 
 `InputError` is xaidiff's exception for unusable input, and its message is meant for the user.
 """

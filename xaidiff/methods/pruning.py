@@ -20,9 +20,9 @@ pruned:
 scale -1..1. Seeds and parts are batches of one-channel masks, from 0 to 1.
 
 `Models` holds the classifier and the denoisers. A `Problem` holds `x`, the user's mask of editable
-pixels, and the wanted answers as signs: +1 for yes, -1 for no, and otherwise 0. `goal.signs` has
-the signs of the target labels, `goal.named` is true for those labels, and `held` has the signs of
-the held labels.
+pixels, and a sign for each label: +1 if the image should get it, -1 if it should not, and otherwise
+0. Its `goal.signs` has the signs of the target labels, `goal.named` is true for those labels, and
+`held` has the signs of the held labels.
 
 `xaidiff.web` traces these functions into ONNX graphs for the browser. So only `find_seeds` and
 `make_pruner`, which the browser repeats in JavaScript, may branch on a tensor's values.
@@ -43,7 +43,8 @@ from xaidiff.images.resizing import resize_antialiased
 from xaidiff.methods.problem import Problem
 from xaidiff.models.on_device import Models
 
-# Prunes and finishes one particular edit. It takes the edited image, at any strength of the edit.
+# Prunes and finishes one particular edit. It takes the edited image, or an image with a fainter or
+# more pronounced version of the same edit.
 Pruner = Callable[[Tensor], Tensor]
 
 

@@ -11,8 +11,9 @@ A photo is first cropped and resized into the classifier's input (`xaidiff.image
 1. `diagnostics` raises an error at once if no method can work with this classifier and photo.
 2. `search` gives each example a start image and wanted labels, and hands those to one of
    `xaidiff.methods`.
-3. `explaining` runs that search for each strength and seed that the user asks for, has the images
-   measured, and builds the results.
+3. `explaining` calls `search` for each random seed and each λ that the user asks for. λ is the
+   weight on convincing the classifier, as against staying close to the photo. `explaining` then has
+   the images measured, and builds the results.
 4. `attribution` and `enlarging` add heat maps of the pixels that mattered, and larger pictures for
    display. Both are computed only when they are first read.
 

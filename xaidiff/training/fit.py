@@ -71,8 +71,8 @@ class FitConfig:
     # The pixels in such a batch, at most. With large images, a short run gains more from many steps
     # with small batches than from a few steps with large ones.
     batch_pixels: int = 2**18
-    # The editor trains on pairs of images. A batch has at least this many pairs, however large the
-    # images are.
+    # The editor trains on pairs of similar images that the classifier tells apart. A batch has at
+    # least this many pairs, however large the images are.
     min_batch_pairs: int = 3
     # `batch_size` for a wide editor on a CUDA device.
     wide_batch_size: int = 64
@@ -104,8 +104,8 @@ class FitConfig:
     fine_prior_enough_images: int = 60_000
 
     # An editor is ready once its *first try* flips the prediction for this share of held-out
-    # images. The first try is one forward pass at the usual strength of edit. In use, an edit that
-    # fails is tried again more strongly, which mends most of the rest.
+    # images. The first try is one forward pass, which asks for the label to show as clearly as in a
+    # typical image. In use, a failed edit is retried asking for more, which mends most failures.
     ready_flip_rate: float = 0.8
 
 
@@ -149,7 +149,7 @@ def fit_into(bundle: Bundle, data: str, schedule: Schedule, out: Path, wide: boo
         InputError: The folder's editor belongs to another classifier, or the classifier's
             predictions on the images vary too little to learn an edit from.
     """
-    accelerator = launched_accelerator()
+    accelerator = launched_accelerator()  # Hugging Face Accelerate's, for multi-process training
     editor_path = out / EDITOR_FILE
     stored_editor = FittedNetwork.read(editor_path)
     if stored_editor and not stored_editor.was_fitted_to(bundle.classifier, bundle.denoiser):

@@ -2,8 +2,8 @@
 
 xaidiff explains an image classifier by editing a photo until the classifier changes its answer, and
 can do so in a browser. Two callers need the files for that. The command `xaidiff site` copies them
-into a static web page, a "site". xaidiff's Gradio app serves them for its live camera view, which
-has no time to send each frame to the server.
+into a static web page, a "site". xaidiff's Gradio app serves them for a view that edits the
+visitor's webcam video live, and so has no time to send each frame to the server.
 
 The files are, by their paths in a site:
 
@@ -37,8 +37,8 @@ ISOLATION_HEADERS = {
     "cross-origin-embedder-policy": "require-corp",
 }
 
-# What `xaidiff.web.graphs.export_model` returns, plus the tuning constants under "config". Its
-# "graphs" has the path and the size of each ONNX file.
+# What `xaidiff.web.graphs.export_model` returns, plus "config": the thresholds and step counts
+# that the worker shares with the Python code. Its "graphs" has the path and size of each ONNX file.
 ModelDescription = dict[str, Any]
 
 

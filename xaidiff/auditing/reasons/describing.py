@@ -3,11 +3,12 @@
 An *audit* finds what a classifier relies on. A *cue* is a `Region` of pixels, or a property of the
 whole image such as blur. A *reason* is a cue that the classifier was shown to rely on. A
 `ReasonSearch` hands over each reason's test as a `Trial`. In a trial, the cue was moved from
-*donor* images, which get some *answer* (a class, or a label's yes or no), into *recipient* images,
-which did not. For each trial, a `ReasonDescriber` makes:
+*donor* images, which get some *answer* (a class, or yes or no for a label), into *recipient*
+images, which did not. A recipient *flips* if it then gets the donors' answer. For each trial, a
+`ReasonDescriber` makes:
 
-- A `Reason` record: a sentence, the flip rates, how common the cue is, and the classifier's
-  accuracy with and without it.
+- A `Reason` record: a sentence, how often recipients flipped, how common the cue is, and the
+  classifier's accuracy with and without the cue.
 - Files for the folder `reasons/NUMBER/`: the tensors that define the cue, the edited recipients,
   and the masks of a region. With those files, users can train a classifier to ignore the reason in
   their own code.
@@ -15,11 +16,13 @@ which did not. For each trial, a `ReasonDescriber` makes:
 
 *Rows* are indices into the search's images. Image tensors run from -1 to 1, and masks from 0 to 1.
 
-A trial's `flip_rate` is the share of its recipients that got the donors' answer. Its `control` is
-the same rate when the cue comes from images that have the recipient's own answer. Both are a
-`Share`: a proportion with its 95% interval. An `Answer` has a label's index, and a `sign` that is
--1 for the label's no and otherwise +1. A *multilabel* classifier has independent yes/no labels, and
-not competing classes.
+A trial's `flip_rate` is the share of its recipients that flipped. Its `control` is the same rate
+when the cue comes from images that have the recipient's own answer. Both are a `Share`: a
+proportion with its 95% interval. Its `area` is the mean share of an image that the cue covers.
+
+A *multilabel* classifier answers yes or no for each label independently, and does not choose among
+competing classes. An `Answer` has a label's index, and a `sign` that is -1 for the answer no and
+otherwise +1. `search.predictions` holds the classifier's answers as signs, by image and label.
 """
 
 import os
@@ -119,7 +122,7 @@ class ReasonDescriber:
         reason = Reason(
             number=number,
             words=describe_reason(trial, self.search.images, self._answer_name(trial.answer)),
-            kind=cue.kind,  # the cue's family, such as "place" or "brightness"
+            kind=cue.kind,  # the cue's family, such as "brightness"
             label=self.labels[trial.answer.label],
             sign=trial.answer.sign,
             flips=trial.flip_rate,

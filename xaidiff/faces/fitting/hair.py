@@ -6,9 +6,10 @@ colours. The rules decide most pixels of most photos, and mark the rest as unkno
 `train_hair_network` learns from the decided pixels, and the network generalises to the others.
 `scripts/fit_face_model.py` runs both.
 
-Coordinates are in the *face frame*, which runs from -1 to 1 across the face detector's square, with
-y down and the eyes at y = 0. The network's input is the *wide view*: the upright photo over -2 to 2
-of that frame, with colours in -1..1. A *matte* is a soft mask from 0 to 1.
+Coordinates are in the *face frame*, which runs from -1 to 1 across the square that the face
+detector puts around a face, with y down and the eyes at y = 0. The network's input is the *wide
+view*: the part of the photo from -2 to 2 of that frame, rotated so that the face is upright, with
+colours in -1..1. The *matte* is MediaPipe's soft mask of the person, from 0 to 1.
 
 `matte_network()` returns MediaPipe's network, and `hair_log_odds` runs a network and averages its
 log-odds over 2x2 blocks. The input has a side of `HAIR_SIDE` (192) pixels.

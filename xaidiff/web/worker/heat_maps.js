@@ -2,17 +2,18 @@
 // until a classifier gives it the wanted labels (the goal). The maps are:
 //
 // - Evidence: how much each changed pixel contributed to the log-odds that the edit gained for the
-//   goal. It follows `xaidiff/metrics/evidence.py`.
+//   goal. It is a port of `xaidiff/metrics/evidence.py`.
 // - Saliency: integrated gradients and Grad-CAM of the unedited picture, as in
 //   `xaidiff/metrics/saliency.py`.
-// - The amplified difference between two pictures. The drawing follows `xaidiff/viz/drawing.py`.
+// - The amplified difference between two pictures. It is drawn as in `xaidiff/viz/drawing.py`.
 //
 // Pictures are flat tensors of (channels, height, width) with values from -1 to 1. A map has one
 // value for each pixel.
 //
 // `model` is the classifier with its ONNX graphs, and `model.run` runs one graph by its name.
-// `goal.signs` is +1 for a label that should be on, -1 for one that should be off, and 0 for the
-// others. The graph "gradient" gives the gradient of the sum of sign * log-odds.
+// `goal.signs` is +1 for a label that the picture should get, -1 for one that it should not get,
+// and 0 for the others. The graph "gradient" gives the gradient of the sum of sign * log-odds.
+// `config` holds constants from xaidiff's Python code.
 import { config } from "./config.js";
 import { clamp, lerp, mix, subtract, sum } from "./numbers.js";
 import { imageFrom, toLevel, luma, toImage } from "./pixels.js";
@@ -116,7 +117,7 @@ export async function evidence(model, goal, before, after) {
     ? await integratedGradients(model, goal, before, after, config.evidence.steps)
     : await lostByUndoing(model, goal, before, after, size);
   const gained = (await goalLogOdds(model, goal, after)) - (await goalLogOdds(model, goal, before));
-  // The estimate is corrected so that it sums to what was really gained.
+  // The graph "balance" corrects the estimate, so that it sums to what was really gained.
   return model.run("balance", attribution, size, [gained]);
 }
 
@@ -172,7 +173,7 @@ export function rimShare(values, [height, width]) {
  * @param {Tensor} x
  */
 export async function evidenceMap(model, values, x) {
-  const smooth = await model.run("smooth", values);
+  const smooth = await model.run("smooth", values); // blurs the map for display
   const strongest = Math.max(quantile(smooth, 0.997), 1e-12);
   const alphas = smooth.map((value) => Math.min(1, Math.abs(value) / strongest) ** 0.7);
   const { data, width, height } = toImage(x, model.size);

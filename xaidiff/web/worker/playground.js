@@ -1,8 +1,11 @@
-// The page's "Try it yourself" panel, where the visitor drags a slider for each "feature" of a face
-// (a named change, such as a smile) and sees the classifier's answer. A slider sets the feature's
-// amount, and the style is the number of a variant, such as the shape of drawn eyeglasses.
+// Computes the "Try it yourself" panel of xaidiff's web page. There the visitor drags a slider for
+// each "feature" of a face (a named change, such as a smile) and sees an image classifier's answer.
+// A slider sets the feature's amount, where 0 is no change and 1 is a clear change. An "edit" is an
+// amount for each feature and a "style": the index of one of three designs of what is drawn, such
+// as the eyeglasses.
 //
-// It follows `xaidiff/app/playground.py`, and `worker.js` calls it.
+// This is a port of `xaidiff/app/playground.py`. It runs in a Web Worker, called by `worker.js`.
+// `config` holds constants from xaidiff's Python code.
 //
 // A `PageRequest` holds the page's settings: the name of the `model` (a classifier with its ONNX
 // graphs), the photo, and the region that the visitor has `painted`. That region is the only one

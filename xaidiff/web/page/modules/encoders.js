@@ -1,5 +1,6 @@
-// Loads what the web page needs to make the files that a visitor can download: the pictures of a
-// result, and three encoding libraries.
+// xaidiff's web page explains an image classifier with edited pictures, which a visitor can
+// download. This module loads what is needed to make those files: the pictures, and three encoding
+// libraries.
 //
 // When xaidiff's page is exported as a static site, it has no server, so the browser writes the
 // files. It uses fflate for ZIP and gzip, a PNG writer, and modern-gif. They are ordinary scripts

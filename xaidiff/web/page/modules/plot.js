@@ -1,9 +1,9 @@
-// Draws an SVG plot of the trade-off between changing a picture little and convincing the
-// classifier. `tradeoff.js` puts it on the page.
+// Draws an SVG plot of the trade-off between changing a picture little and convincing an image
+// classifier to give another answer. `tradeoff.js` puts it on xaidiff's web page.
 //
-// Each point is an edited picture. Its x is closeness, the distance from the original in grey
-// levels. Its y is validity, the probability of the target, which is the answer that the visitor
-// wants. There are three kinds of point:
+// Each point is an edited picture. Its x is closeness, the distance from the original on the pixel
+// scale 0..255. Its y is validity, the probability of the target, which is the answer that the
+// visitor wants. There are three kinds of point:
 // - the sweep: the counterfactual, a realistic edit, at each λ from 0 (stay close) to 1 (convince);
 // - alternatives, which are other counterfactuals of the same picture;
 // - the adversarial example, which reaches the target by noise alone.
@@ -99,8 +99,8 @@ export function plot(frames, alternatives) {
   const [{ record: first }] = frames;
   const sweep = frames.map(({ record }) => record.counterfactual);
   const others = alternatives.map(({ record }) => record.counterfactual);
-  // A classifier with no gradient cannot be attacked, and then `found_by`, the name of the
-  // algorithm that made the image, is missing.
+  // `why.adversarial.found_by` names the algorithm that made the adversarial example. It is missing
+  // if the classifier has no gradient, since such a classifier cannot be attacked.
   const attacks = first.why?.adversarial?.found_by ? [first.adversarial] : [];
 
   const examples = [...sweep, ...others, ...attacks];
