@@ -1,10 +1,11 @@
 """Upload xaidiff's web page to a Hugging Face Space: the last step of `xaidiff deploy`.
 
-A Space is a git repository that the Hugging Face hub runs as a web app. `deploy.py` *stages* its
-files, which means that it writes them to a local folder. This module uploads that folder in one
-commit, and keeps two promises:
+The page explains the decisions of image classifiers. A Space is a git repository that the Hugging
+Face hub runs as a web app. `deploy.py` *stages* the Space's files, which means that it writes them
+to a local folder. This module uploads that folder in one commit, and keeps two promises:
 
-- The user's own weights are uploaded only once the user has chosen between private and public.
+- The weights of a user's own model are uploaded only once the user has chosen whether the Space is
+  private or public.
 - No file in the Space is overwritten or deleted unless xaidiff put it there.
 
 To keep the second promise, each deployment leaves a *record* in the Space, a JSON file with these
@@ -69,8 +70,8 @@ def publish(
         private: None if the user did not choose. A new Space then gets its owner's default
             visibility.
         gallery: For "static", a finished static copy of the page to upload. `xaidiff gallery`
-            writes one with stored results only, and `xaidiff site` one that also runs the models in
-            the browser.
+            writes one that only shows explanations that were computed beforehand, and
+            `xaidiff site` one that also runs the models in the browser.
 
     Raises:
         InputError: If the upload would break one of the two promises, or the hub refuses it.

@@ -1,9 +1,9 @@
 """`xaidiff bench`: measuring how fast a model's explanations are, and how much memory they take.
 
 Absolute times depend on the machine, so most results are ratios of times from the same run. The
-baseline is the published set-up, that of Vaeth et al., 2024 (arXiv:2410.20890). It takes too long
-to run whole. So this module times a few passes of an untrained U-Net of the published size, and
-multiplies the time by the published number of passes.
+baseline is the *published set-up*: the diffusion model and sampler of *the paper*, Vaeth et al.,
+2024 (arXiv:2410.20890). It takes too long to run whole. So this module times a few passes of an
+untrained U-Net of the published size, and multiplies the time by the published number of passes.
 
 The things that are timed:
 
@@ -16,7 +16,8 @@ The things that are timed:
 
 The methods of editing are "paper" (the paper's sampler, on our smaller diffusion model), "features"
 (named edits of a face, such as a smile), "editor" (a network that edits in one pass) and
-"diffusion" (our guided sampler). "fast" chooses the best of the last three for the model.
+"diffusion" (our own sampler, which the classifier's gradient guides). "fast", the default, chooses
+the best of the last three for the model.
 
 A *model* is a classifier with the generative networks that edit images for it. Its `bundle` holds
 the networks, and an `Explainer` runs them. The *prior*, or `bundle.denoiser`, is the model's
@@ -63,7 +64,7 @@ class BenchConfig:
 
     # The channels at each level of the published U-Net.
     published_widths: tuple[int, ...] = (64, 128, 192, 256)
-    # Its guided steps for one image.
+    # Its denoising steps for one image, each guided by the classifier's gradient.
     published_steps: int = 400
     # Its passes to measure how realistic one image is: one for each timestep of the ELBO.
     published_elbo_passes: int = 1000
@@ -151,7 +152,11 @@ def _command_options(model: str, explainer: Explainer, target: dict[str, bool]) 
 
 
 def _unmet_target(explainer: Explainer, image: Image.Image) -> dict[str, bool]:
-    """Return a target that an image lacks: its first label flipped, or its second best class."""
+    """Return a target that the classifier does not give to an image.
+
+    For independent yes/no labels (`multilabel`), that is the other answer for the first label. For
+    competing classes, it is the second likeliest class.
+    """
     probabilities = explainer.predict_framed(explainer.frame(image))
     if explainer.classifier.multilabel:
         label = explainer.classifier.labels[0]

@@ -1,21 +1,23 @@
-"""The face renderer's step that changes a face's shape and expression, by warping the photo.
+"""Changing the shape and expression of a face in a photo, by warping the photo.
 
 An edit moves named *features* (a smile, a larger nose, and so on). `amounts` has one number for
 each, where 0 is no change and 1 is a clear change. The warp is made in four steps:
 
 1. `adjust_mouth_opening` sets how far the mouth opens.
-2. `move_landmarks` shifts the face's 468 landmarks by each feature's fitted displacement.
+2. `move_landmarks` shifts the face's 468 landmarks by the displacement stored for each feature.
 3. `warp_field` interpolates the landmarks' shifts into a smooth backward warp.
 4. `apply_warp` resamples a picture by that warp.
 
 Lips part and meet, which no single smooth warp can do. So there are two warps, called *sheets*: one
 follows the upper lip, and one the lower lip. Away from the mouth they are the same.
 
-Landmarks are (468, 3) tensors of (x, y, depth) in the *face frame*, which runs from -1 to 1 across
-the face detector's square, with y down. All lengths are in that frame. A *field* is a small image
-over -SPAN to SPAN of it, and *places* are grids of (x, y). A `canvas` has the `places` of a
-picture's pixels in that frame, and `to_picture`, the affine map from the frame to -1..1 across the
-picture.
+Landmarks (`points`) are (468, 3) tensors of (x, y, depth) in the *face frame*, which runs from -1
+to 1 across the face detector's square, with y down. All lengths are in that frame. A *field* is a
+small image that covers -1.25 to 1.25 (`SPAN`) of the frame, and *places* are grids of (x, y).
+
+The *picture* is the photo, or the crop of it, that is being edited. A `canvas` has the `places` of
+the picture's pixels in the face frame, and `to_picture`, the affine map from the frame to -1..1
+across the picture.
 
 `face_weights()` returns the stored data: `mean` is the mean face's landmarks, and `shapes`
 (features, 468, 3) is how an amount of 1 of each feature moves them. `NAMES` lists the features in
@@ -145,8 +147,8 @@ def move_landmarks(points: Tensor, amounts: Tensor) -> Tensor:
 def _sheet_weights(mean: Tensor) -> Tensor:
     """Return (2, 468): the weight of each landmark in the upper and in the lower sheet.
 
-    In line with the mouth, the upper sheet ignores the landmarks below the line between the lips,
-    and the lower sheet ignores those above it.
+    Within the mouth's range of x, the upper sheet ignores the landmarks below the line between the
+    lips, and the lower sheet ignores those above it.
     """
     x, y, _ = mean.unbind(1)
     lip_line = (mean[landmarks.UPPER_LIP_BOTTOM, :2] + mean[landmarks.LOWER_LIP_TOP, :2]) / 2
@@ -229,8 +231,8 @@ def apply_warp(picture: Tensor, canvas: Canvas, face: Face, warp: Tensor) -> Ten
     in_face_frame = _source_places(canvas, warp)
     in_picture = apply_affine(in_face_frame, canvas.to_picture)
     resampled = sample(picture, in_picture, span=1, mode="bicubic")
-    # A chin that rises pulls in what lies below the picture. The portrait, which is a wider crop
-    # of the same photo, has those pixels.
+    # A chin that rises pulls in what lies below the picture. `face.portrait`, which is the photo
+    # as a field, has those pixels.
     x, y = split_xy(in_picture)
     is_outside = smoothstep(x.abs().maximum(y.abs()), 1, 1.02)
     return resampled + is_outside * (sample(face.portrait, in_face_frame) - resampled)

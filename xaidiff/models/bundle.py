@@ -81,8 +81,8 @@ class Prior:
         enlarger: The super-resolution network, if there is one.
         enlarger_file: The enlarger's checkpoint, which saving a bundle copies.
         fine: The fine prior, if there is one: a small denoiser for low noise levels, at any size.
-        is_prior_implied: Whether xaidiff chose this prior because the classifier aligns faces, and
-            nobody named it.
+        is_prior_implied: Whether nobody named a prior, so that xaidiff chose the built-in one of
+            faces for a classifier of aligned faces.
 
     Example:
         >>> prior = xaidiff.load_prior("digits")
@@ -118,7 +118,8 @@ class Prior:
             classifier: The classifier to explain.
 
         Returns:
-            A bundle of both. It has no editor if the prior's was fitted to another classifier.
+            A bundle of both. The prior's editor is left out if it was trained for another
+            classifier.
         """
         parts = {part.name: getattr(self, part.name) for part in fields(Prior)}
         if self.editor and not self.editor.was_fitted_to(classifier, self.denoiser):
@@ -132,7 +133,7 @@ class Bundle(Prior):
 
     Attributes:
         classifier: The classifier to explain.
-        name: The name that results show. It is never a whole path, since results get shared.
+        name: The name that explanations show. It is never a whole path, since they get shared.
         title: A longer name for people, from the manifest.
         judge: The checkpoint of a second classifier, if there is one. It gives an independent
             opinion on whether an edited image really has the new label.
@@ -155,7 +156,7 @@ class Bundle(Prior):
         Named features are a fixed list of edits, such as a smile or a beard, which are drawn by
         warping and recolouring the photo. An editor may have learned a cue that is not on that
         list, such as a watermark. So the features go first only if there is no editor, or if the
-        editor is one of the built-in ones for ordinary faces.
+        editor is that of the built-in "faces" or "faces-128", which classify facial attributes.
         """
         return self.editor is None or self.editor.checksum in _general_face_editor_checksums()
 
@@ -211,7 +212,8 @@ class Bundle(Prior):
         settings = json.dumps([self.classifier.arguments(), self.settings])
         if not self.classifier.differentiable:
             # A classifier with no gradient may be a plain function, which has no weights. So its
-            # log-odds on fixed test images (the signature's "answers") stand in for them.
+            # log-odds on fixed test images stand in for them. `classifier_signature` has those
+            # under "answers".
             log_odds = classifier_signature(self.classifier, self.denoiser.channels, prior_size)[
                 "answers"
             ]
@@ -221,7 +223,7 @@ class Bundle(Prior):
 
 @functools.cache
 def _general_face_editor_checksums() -> set[str | None]:
-    """Return the checksums of the built-in editors for ordinary faces."""
+    """Return the checksums of the editors of the two built-in classifiers of facial attributes."""
     paths = [shipped_path("checkpoints") / name / EDITOR_FILE for name in ("faces-128", "faces")]
     return {read_checksum(path) for path in paths} - {None}
 

@@ -153,22 +153,23 @@ class Models:
                 that does not matter.
 
         Returns:
-            A median size of the log-odds, over the real images that got an answer when the editor
-            was trained. For independent yes/no labels (a `multilabel` classifier), it is the lowest
-            median among the wanted answers. For competing classes, it is one figure, whichever
-            class is wanted. It is infinite if no editor has recorded the medians.
+            One of the medians that the editor's training recorded, or infinity without them. Each
+            label has a median of the absolute log-odds over the training images that got "yes", and
+            one over those that got "no". For independent yes/no labels (a `multilabel` classifier),
+            the result is the lowest median among the wanted answers. For competing classes, it is
+            one figure, whichever class is wanted.
         """
         if self.editor is None:
             return math.inf
         return self.editor.typical_for(signs[0], self.classifier.multilabel)
 
     def log_odds(self, x: Tensor) -> Tensor:
-        """Return the classifier's log-odds for finished images, exactly as a result reports them.
+        """Return the classifier's log-odds for images, exactly as they are reported to the user.
 
         Each image runs alone, since batching can change the last digits, which could flip a close
-        decision. Recent answers are cached, since the input checks, the method and the metrics all
-        ask about the same photo. For a gradient, call `classifier.log_odds` instead, or its faster
-        approximation `classifier.guiding_log_odds`.
+        decision. Recent answers are cached, since the checks of a user's request, the method and
+        the metrics all ask about the same photo. For a gradient, call `classifier.log_odds`
+        instead, or its faster approximation `classifier.guiding_log_odds`.
 
         Args:
             x: Images on any device, which do not require a gradient.

@@ -1,4 +1,4 @@
-"""A cache on disk for the slow parts of writing a static web page that runs our models.
+"""A cache on disk for the slow parts of writing a static web page that explains classifiers.
 
 It holds downloaded JavaScript libraries, networks that were exported as ONNX graphs, and
 precomputed explanations for the built-in models: the image classifiers that come with xaidiff. A
@@ -30,10 +30,10 @@ def cache_folder() -> Path:
 
 @functools.cache
 def _installation_digest() -> bytes:
-    """Return a digest of everything that determines a built-in model's results.
+    """Return a digest of everything that determines a built-in model's explanations.
 
-    That is PyTorch's version, our Python code, the table of texts that results quote, and the
-    weights and example photos that are installed with the package.
+    That is PyTorch's version, our Python code, the titles and phrases that explanations use
+    (words.json), and the weights and example photos that are installed with the package.
     """
     package = Path(__file__).parents[1]
     paths = [*package.rglob("*.py"), package / "utils/words.json"]

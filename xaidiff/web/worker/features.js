@@ -4,17 +4,18 @@
 //
 // `feature_search.js` does the greedy search, on drafts: quick drawings at the classifier's own
 // size. This file checks the search's result on the exact picture, which is drawn larger and then
-// shrunk. It then gives a picture for every λ (`lam`), the strength that the user chooses. At λ = 0
-// the picture is unchanged, at the default λ it has the edit that was `found`, and at λ = 1 it has
-// an exaggerated version, the `boldest` edit.
+// shrunk. It then gives a picture for every λ (`lam`), from 0 to 1, by which the user chooses how
+// strong the edit is. At λ = 0 the picture has the edit that the search began from (`start`), which
+// is usually no change. At the default λ it has the edit that was `found`, and at λ = 1 it has an
+// exaggerated version, the `boldest` edit.
 //
-// Held labels are those outside the goal, which should stay as they are. This file follows
-// `xaidiff/methods/features.py`. `search.js` and `mirror_features.js` call it.
+// Held labels are those outside the goal, which should stay as they are. This file is a port of
+// `xaidiff/methods/features.py`. `search.js` and `mirror_features.js` (for a live camera) call it.
 //
 // `model` runs the classifier. A `FaceProblem` has the picture `x`, the `goal`, the `held` labels,
-// and the `style`: the number of a variant of what is drawn, such as the shape of eyeglasses. Its
-// `face` draws an edit's exact picture (`face.picture`), and tells which edit a picture shows
-// (`face.editOf`).
+// and the `style`: a number that picks among the ways to draw a feature, such as the shapes of
+// eyeglasses. Its `face` draws an edit's exact picture (`face.picture`), and tells which edit it
+// drew in a picture (`face.editOf`). `config` holds the tuning constants.
 import { config } from "./config.js";
 import { interpolateEdit, isEmpty, withAmount, noEdit } from "./face_renderer.js";
 import { FeatureSearch } from "./feature_search.js";
@@ -56,8 +57,9 @@ async function smallestEdit(search, onStep) {
   }
 
   // The search saw only drafts. If the exact picture falls short, the fraction `restored_share` of
-  // what was eased is put back, and then all of it. An edit is accepted once the log-odds that it
-  // lacks (`needs`) are under `accepted_lack` times the `wanted` log-odds.
+  // what was eased is put back, and then all of it. The search aims at the log-odds `wanted`, and
+  // `needs` gives how far each label of the goal falls short of them. An edit is accepted once the
+  // largest shortfall is under the fraction `accepted_lack` of `wanted`.
   const whole = chosen.reduce(
     (edit, { feature, end }) => withAmount(edit, feature, end),
     search.start,
@@ -89,7 +91,8 @@ async function smallestEdit(search, onStep) {
  */
 export async function findEdits(model, problem, onStep = () => {}) {
   const { face, x, held, style } = problem;
-  const existing = face.editOf(x); // not empty when searching back from a counterfactual
+  // This is not empty if `x` is itself a counterfactual, and the goal is the photo's own labels.
+  const existing = face.editOf(x);
   const start = existing && !isEmpty(existing) ? existing : noEdit(style);
   const heldWeights = held.some(Boolean) ? config.features.held_weights : [0];
   for (const heldWeight of heldWeights) {
@@ -122,7 +125,8 @@ export async function featuresPath(model, problem, onStep) {
     }
     /** @param {number} share */
     const drawShare = (share) => face.picture(interpolateEdit(start, found, share));
-    // Finds the fraction of the edit whose log-odds suit this λ.
+    // Bisects for the fraction of the edit that reaches certain log-odds. Those rise with λ, and
+    // cross the decision boundary at half the default λ.
     return lineSearch(model, problem, drawShare, lam);
   }
   return { foundBy: "features", at };

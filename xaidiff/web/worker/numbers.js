@@ -1,6 +1,7 @@
 // Arithmetic on numbers, and on lists or tensors (Float32Arrays) of them: the small part of Python,
-// NumPy and PyTorch that the other scripts need. Where JavaScript's own rounding differs from
-// Python's, these follow Python, so that both give the same results.
+// NumPy and PyTorch that this folder's scripts need. Those scripts are a port of xaidiff's Python
+// package to the browser. Where JavaScript's rounding differs from Python's, these functions follow
+// Python, so that the port gives the same results as the package.
 
 /** @param {number} value @param {number} low @param {number} high */
 export const clamp = (value, low, high) => Math.min(high, Math.max(low, value));

@@ -14,8 +14,9 @@
 // a classifier with the networks that explain it.
 //
 // The tensor arithmetic is in ONNX files, "graphs", which `xaidiff/web/graphs.py` exports. The
-// scripts only repeat Python's loops around them, and tests with the stored cases in
-// `tests/golden/` check that Python and JavaScript agree. The scripts are:
+// worker's scripts only add the control flow around the graphs, which is ported from xaidiff's
+// Python package. The tests in `tests/golden/` check that both versions agree on fixed inputs. The
+// scripts, by their file names, are:
 //
 // - Requests: requests, explaining, result_builder, playground, priority.
 // - Finding an edit: search, goal, problem, editor, pruning, features, feature_search, adversarial.
@@ -46,9 +47,10 @@ const FACE_THUMBNAIL = 64;
 const PHOTO_THUMBNAIL = 440;
 const LARGEST_PREVIEW = 1200;
 
-// The graphs that `prepare` leaves for their first use. A model that edits faces by named features,
-// such as a smile, needs its editor (an image-to-image network) only for a picture with no face.
-// The rarely used graphs are for Grad-CAM, and for pasting an edit into the whole photo.
+// The graphs that `prepare` leaves for their first use. A model with `usesFeatures` edits a face by
+// drawing "features", which are named changes such as a smile. It needs its editor (an
+// image-to-image network) only for a picture with no face. The rarely used graphs are for Grad-CAM,
+// and for pasting an edit into the uncropped photo.
 const RARE_GRAPHS = ["gradCam", "spread", "textureKept", "face.sources"];
 const EDITOR_GRAPHS = [
   "edit",
@@ -96,7 +98,8 @@ async function look(request, signal) {
     faces: await Promise.all(thumbnails.map((thumbnail) => toDataUrl(thumbnail))),
     centres: faces.map(centreOf),
     size: model.size.toReversed(),
-    // Whether an edit can be pasted back into the photo. That is not so for a redrawn digit.
+    // Whether an edit can be pasted back into the photo. That is not so for a handwritten digit,
+    // which is redrawn in the style of MNIST and not cropped.
     isPhoto: Boolean(region),
     notes,
   };
@@ -112,12 +115,12 @@ function previewOf(photo) {
 }
 
 /**
- * Pastes a counterfactual's edit into the whole photo. Resolves to a PNG file if `whole`, and else
- * to the data URLs of two previews, before and after.
+ * Pastes a counterfactual's edit into the uncropped photo. Resolves to a full-size PNG file if
+ * `whole`, and else to the data URLs of two previews, before and after.
  * @param {PageRequest & {edited: Blob, why?: Why, whole: boolean}} request
  *   `edited` is the file of the counterfactual, and `why` says how it was found. For an edit by
- *   features, `why` has the changed features (`changes`) and the number of the variant that was
- *   drawn (`style`).
+ *   features, `why` has the changed features (`changes`), and a number that picks among the ways
+ *   to draw them, such as the shapes of eyeglasses (`style`).
  * @param {AbortSignal} signal
  */
 async function lay({ edited, why, whole, ...request }, signal) {
@@ -128,6 +131,7 @@ async function lay({ edited, why, whole, ...request }, signal) {
   let after;
   if (why?.changes) {
     const edit = editFromChanges(why.changes, why.style);
+    // `maskFor` gives the pixels that the visitor allows to change.
     after = await photoWithEdit(model, framed, before, edit, await maskFor(request));
   } else {
     const counterfactual = toTensor(
@@ -154,7 +158,7 @@ function mirror({ photo, isFirst, ...request }) {
 
 /** @type {Record<string, Action>} */
 const actions = {
-  // Takes the description of the static web page's models. This must be the first call.
+  // Takes a description of the models that the page offers. This must be the first call.
   start: (site) => useSite(site, (loading) => postMessage({ loading })),
   prepare,
   look,

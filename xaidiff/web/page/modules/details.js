@@ -12,12 +12,15 @@
 //
 // `page.js` calls `mountDetails` once. The `Session` holds the page's state, and calls its
 // subscribers whenever that changes. Its `run` collects the results as they arrive, `shown` is the
-// displayed one, and `request.target` is the answers that the visitor wants. A `Frame` is one
-// result. For each `Kind` of image, its `record` has the measurements, and its `pictures` has the
-// URLs: `image` at the classifier's size, and `enlarged` for display.
+// displayed one, and `request.target` is the answers that the visitor wants.
+//
+// A result, or `Frame`, is one explanation. Each of its images has a `Kind`, such as "original" or
+// "affirmative". By kind, its `record` has the measurements, and its `pictures` has the URLs:
+// `image` at the classifier's size, and `enlarged` for display.
 
 // `answerRows` draws the classifier's probabilities as bars.
 import { answerRows } from "./answers.js";
+// `verdictBadge` makes a verdict's coloured title, and `reasonOf` gives the text that explains it.
 import { reasonOf, verdictBadge } from "./card.js";
 import { MAIN_KINDS } from "./cards.js";
 // `one` finds an element by its selector. `make("tag.class", attributes, ...children)` creates an
@@ -79,6 +82,7 @@ function changeTiles({ pictures }) {
   const both = wipe(pictures.original.enlarged, pictures.counterfactual.enlarged);
   // `MAIN_KINDS` lists the original first, and then the three edited images.
   const differences = MAIN_KINDS.slice(1).map((kind) => {
+    // `change` is the URL of the difference map, whose values are multiplied by `gain`.
     const { change: src, gain = 1 } = pictures[kind];
     const from = kind === "affirmative" ? "counterfactual" : "original";
     const amplified = gain > 1 ? `amplified ×${gain}` : "not amplified";
@@ -138,6 +142,7 @@ function seenTiles(model, seen, target) {
  */
 function choiceTile({ record, pictures }, value) {
   const name = value ? `Alternative ${value}` : "The first result";
+  // The first metric, closeness, is the mean absolute difference from the original.
   const [closeness] = words.measures(record, record.counterfactual);
   const summary = record.why?.counterfactual?.summary ?? "";
   const input = make("input", { type: "radio", name: "choice", value, "aria-label": name });
@@ -163,8 +168,11 @@ function mountAlternatives(session) {
     if (session.shown) session.slide(session.shown.lam, Number(value));
   });
   session.subscribe(() => {
+    // `isWorking` is true while results are still being computed. `run.frames` has the main result
+    // for each λ (`lam`), the setting for how strong the edit is. `shown.choice` is the value of
+    // the chosen radio button.
     const { run, shown, isWorking } = session;
-    // Alternatives belong to one value of λ (`lam`), the setting for the strength of the edit.
+    // Alternatives belong to one value of λ.
     const others = (shown && run?.alternativesAt(shown.lam)) ?? [];
     const first = shown && run?.frames.get(shown.lam);
     const frames = first && others.length ? [first, ...others] : [];

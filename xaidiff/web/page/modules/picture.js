@@ -1,17 +1,19 @@
-// The element that shows an edited picture on xaidiff's page. While it is pressed or hovered over,
-// the original appears in its place, which makes a small edit easy to see.
+// The element that shows a picture that was edited to change an image classifier's answer. While
+// the element is pressed or hovered over, the original appears in its place, which makes a small
+// edit easy to see.
 //
 // Each picture comes in two sizes. `image` has the exact pixels that the classifier got, and
 // `enlarged` is a sharp version for display. The original and the edit, each in both sizes, make
 // four images that lie on top of each other. This module only sets their URLs and classes, and
 // the style sheet decides which one is seen.
 
-// `make("tag.class", attributes, ...children)` creates an element.
+// `make("tag.class", attributes, ...children)` creates an element. `setImage` sets an image's URL,
+// or hides the image if there is none.
 import { make, setImage } from "./dom.js";
 
 /** @typedef {Pick<Pictures, "image" | "enlarged">} Sizes The URLs of both sizes. */
 
-/** One picture at both sizes. The setting "Exact pixels" decides which is seen. */
+/** One picture at both sizes. The visitor's setting "Exact pixels" decides which is seen. */
 class Layer {
   #sharp = /** @type {HTMLImageElement} */ (make("img.xd-sharp", { alt: "", hidden: true }));
   #exact = /** @type {HTMLImageElement} */ (make("img.xd-exact", { alt: "", hidden: true }));
@@ -46,7 +48,8 @@ export class Picture {
   }
 
   /**
-   * Shows a result, or an empty state if there is none. The description is for screen readers.
+   * Shows the edited picture (`result`), or an empty state if there is none. The description is for
+   * screen readers.
    * @param {Sizes | undefined} original
    * @param {Sizes | undefined} result
    * @param {string} description
