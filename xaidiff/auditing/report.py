@@ -1,12 +1,12 @@
 """Write the two files that a user reads after an audit: `report.html` and `results.csv`.
 
 An audit finds a classifier's *reasons*: regions or image properties that flip its prediction when
-they are moved between real images. It may also make a *counterfactual* for each image: a realistic,
-slightly changed image that gets the *target*, which is the label or labels that were asked for. An
-`Item` is one file's result, and an `AuditStore` holds the items' pictures and their *evidence*:
-maps of the log-odds that each changed pixel earned. A counterfactual is *rated* if two slow
-measurements were made too: its realism, and its robustness (whether its new label survives small
-perturbations).
+they are copied from one real image into another. It may also make a *counterfactual* for each
+image: a realistic, slightly changed image that gets the *target*, which is the label or labels that
+were asked for. An `Item` is one file's result, and an `AuditStore` holds the items' pictures and
+their *evidence*: maps of how much each changed pixel added to the target's log-odds. A
+counterfactual is *rated* if two slow measurements were made too: its realism, and its robustness
+(whether its new label survives small perturbations).
 
 The table has one row for each item. The report is a single page with its pictures embedded, from
 the template `viz/templates/audit.html`. It shows the reasons, and then summarises the

@@ -8,7 +8,8 @@ scores another tool's edit, has only --target.
 
 In the help texts, "the model" is the classifier with the generative networks that edit images for
 it. The method "features" draws named edits such as a smile or a beard, and "paper" is the diffusion
-sampler of the paper that xaidiff implements (Vaeth et al., 2024).
+sampler of the paper that xaidiff implements, *Generative Example-Based Explanations* (Vaeth et al.,
+2024). A "yes/no label" is decided independently of other labels, whereas classes compete.
 """
 
 import argparse

@@ -5,10 +5,10 @@ overlap. The one label says whether a soccer ball can be seen. We know each ball
 can test an *explanation*, which is an edit of the image that changes a classifier's answer. A right
 one changes the soccer ball and nothing else.
 
-The data set follows the paper that xaidiff implements (Vaeth et al., 2024), but the balls are drawn
-here in code. A scene depends only on its seed, so nothing is stored or downloaded. xaidiff's
-commands find `DATA_SET`, at the end of this module, in `xaidiff.registry`. It tells them to draw
-this data when the user names "sportballs".
+The data set follows the paper that xaidiff implements, *Generative Example-Based Explanations*
+(Vaeth et al., 2024), but the balls are drawn here in code. A scene depends only on its seed, so
+nothing is stored or downloaded. xaidiff's commands find `DATA_SET`, at the end of this module, in
+`xaidiff.registry`. It tells them to draw this data when the user names "sportballs".
 """
 
 import functools

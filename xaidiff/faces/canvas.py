@@ -8,7 +8,8 @@ textures at those pixels (`Maps`). Every drawing step reads from these two.
 There are three coordinate systems, each with x to the right and y down:
 
 - *Picture coordinates* run from -1 to 1 across the picture.
-- The *face frame* runs from -1 to 1 across the face detector's square.
+- The *face frame* runs from -1 to 1 across the square crop that the face detector puts
+  around the face.
 - *Mesh space* is a UV map of the mean face, in which the textures are stored.
 
 *Places* are grids of (x, y) with the shape (1, height, width, 2). An affine map is a (3, 2) matrix

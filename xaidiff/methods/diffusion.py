@@ -2,14 +2,15 @@
 
 A counterfactual is a realistic image, close to a photo, that a classifier labels differently. This
 method needs only the classifier's gradient and the prior, an unconditional diffusion model. So it
-is the fallback when no face can be edited and no editing network has been trained. The *goal*, or
-target, is the set of labels that the user wants. *Guidance* is the push of the classifier's
-gradient toward the goal. *Held labels* are yes/no labels outside the goal that should keep their
-answers.
+is the fallback when two other methods do not apply: drawing changes such as a smile on a face, and
+running a network that was trained to edit such images. The *goal*, or target, is the set of labels
+that the user wants. *Guidance* is the push of the classifier's gradient toward the goal. *Held
+labels* are labels outside the goal that should keep their answers. Only a classifier that answers
+yes or no for each label separately has them.
 
 1. Several short diffusions run, each from a `Start`, which is an image with options for the
    sampler. Most starts are the photo itself, with different weights on the guidance. One more is
-   the photo with the region that speaks against the goal erased. `twin.py` has the sampler.
+   the photo after erasing the region that most hinders the goal. `twin.py` has the sampler.
 2. Each result is pruned, which undoes the parts of its edit that the classifier ignores.
 3. The results are ranked by how well they meet the goal, and then by distance from the photo and
    realism.
@@ -61,7 +62,8 @@ class DiffusionConfig:
     # The starts from the photo take these weights in turn. Weak guidance spares the rest of the
     # image, and strong guidance can draw a whole new object.
     guidance_weights: tuple[float, ...] = (1, 4, 1, 2)
-    # The factor on the winner's edit at λ = 1.
+    # An edit's *strength* is the factor on its difference from the photo. This is the winner's
+    # strength at λ = 1.
     max_strength: float = 1.3
     # Realism is measured under noise whose standard deviation is each of these numbers times the
     # side of the prior's images in pixels. Such noise hides small shapes.
@@ -117,8 +119,9 @@ def _distance(models: Models, problem: Problem, image: Tensor) -> Tensor:
     """Return the mean L1 or the root-mean-square distance of an image from `problem.x`."""
     change = image - problem.x
     if models.settings.additions:
-        # `additions` is the number of starts that draw a new object on the plain background. Such
-        # an object destroys nothing, so it costs no distance, and only realism ranks those results.
+        # `additions` is the number of starts that draw a new object on the plain background: the
+        # area that has the photo's median colour, away from any object. Such a new object destroys
+        # nothing, so it costs no distance, and only realism ranks those results.
         change = (1 - find_plain_background(problem.x)) * change
     return change.square().mean().sqrt() if problem.distance == "l2" else change.abs().mean()
 
@@ -170,8 +173,8 @@ def _addition_starts(models: Models, problem: Problem) -> list[Start]:
 def _search(models: Models, problem: Problem, on_step: OnStep) -> _Attempt:
     """Run rounds of diffusions until one result is good enough, and return the best of all.
 
-    The guidance ignores the held labels at first. If the goal is won and a held label has flipped,
-    one last round guides those labels too.
+    The guidance ignores the held labels at first. If the goal is met by a safe margin (`is_won`)
+    but a held label has flipped, one last round guides the held labels too.
     """
     photo_starts = _photo_starts(models, problem)
     starts = list(photo_starts)

@@ -8,7 +8,7 @@ The tab offers four xaidiff commands, called *steps*, for the user's own image c
     fit     Trains an *editor*: a network that edits images until the classifier's answer changes.
 
 A repair or a fit writes a *bundle*: a folder with a classifier, helper networks such as the editor,
-and a file `bundle.json` that describes them.
+and a file `bundle.json` that describes them. A command's *model* is a classifier or a bundle.
 
 One execution of a step is a *run*. It has a process of its own, and only one runs at a time. All
 state is on disk, so a run outlives the server, and a restarted server finds it again. That state
@@ -289,6 +289,7 @@ class WorkFolder:
             "title": f"{run['title']}, {datetime.fromtimestamp(run['started']):%d %b %H:%M}",
             "state": state,
             "command": run["command"],
+            # Options in the log, such as --size, are replaced by the labels of the form's fields.
             "log": rewrite_for_form(log.strip())[-RUNS.max_log_length :],
             # From these two times, the tab sees when there is a new report or a new editor.
             "shown": modification_time(self.report_path(run)),

@@ -4,8 +4,8 @@
 // also has a `style`: the number of a variant of what is drawn, such as the shape of eyeglasses.
 // The goal is the labels that the classifier should give the edited picture.
 //
-// It follows `xaidiff/metrics/changes.py` and `xaidiff/faces/words.py`. `result_builder.js` and
-// `search.js` call it.
+// This file is a port of `xaidiff/metrics/changes.py` and `xaidiff/faces/words.py`, and `config`
+// holds the constants of that Python code. `result_builder.js` and `search.js` call this file.
 //
 // `view`, a `FaceView`, draws edits of one face at the classifier's input size (`view.picture`). It
 // remembers which edit each of those pictures shows (`view.editOf`). `view.x` is the unedited
@@ -60,9 +60,9 @@ export async function changesBetween(view, goal, startPicture, picture) {
 }
 
 /**
- * Returns the words for one change, such as "a wider smile". If the other labels are being held as
- * they were (`holdsLabels`), a change that did not help the goal is there only to hold them. Its
- * words then end in "(to hold the other labels)".
+ * Returns the words for one change, such as "a wider smile". If the labels outside the goal must
+ * keep their answers (`holdsLabels`), a change that did not help the goal is there only to keep
+ * those answers. Its words then end in "(to hold the other labels)".
  * @param {FeatureChange} change
  * @param {boolean} holdsLabels
  */

@@ -1,19 +1,20 @@
-// The edit in the "mirror", the page's live camera view, for a model that edits faces by
-// "features": named changes, such as a smile. `mirror.js` makes one `FeatureEdit` for each target,
-// the labels that the classifier should give.
+// The edit in the "mirror", the page's live camera view, when a face is edited by "features": named
+// changes, such as a smile. `mirror.js` makes one `FeatureEdit` for each target, the labels that
+// the classifier should give.
 //
 // An edit is an amount for each feature, and a style: the number of a variant, such as the shape of
-// eyeglasses. A `FeatureEdit` searches for an edit once, with `features.js`, which follows
-// `xaidiff/methods/features.py`, and then only draws. If the edit stops reaching the target as the
-// face moves, its amounts are first increased. Only if that fails too is there a new search, which
-// may choose other features.
+// eyeglasses. A `FeatureEdit` searches once for amounts that reach the target, and then only draws
+// them. The search is in `features.js`, a port of `xaidiff/methods/features.py`. If the edit stops
+// reaching the target as the face moves, its amounts are first increased. Only if that fails too is
+// there a new search, which may choose other features.
 //
 // λ (`lam`) is the strength that the user has chosen, from 0 to 1. The search gives three edits:
 // `start` for λ = 0, `found` for the default λ, and `boldest` for λ = 1.
 //
-// The mesh is the face's landmarks. Each frame's renderer holds its mesh, and the `FacePainter`
-// draws an edit on the frame with that renderer. `crop` is the square around the face, and `region`
-// is the part of the frame that the classifier sees. `model` runs the classifier.
+// The mesh is the face's landmarks. Each frame's renderer holds that frame's mesh and can draw
+// features on it, and the `FacePainter` draws an edit on the frame with that renderer. `crop` is
+// the square around the face, and `region` is the part of the frame that the classifier sees.
+// `model` runs the classifier.
 import { config } from "./config.js";
 import { placementIn } from "./face_photo.js";
 import { interpolateEdit, isEmpty } from "./face_renderer.js";
@@ -35,8 +36,8 @@ const PATIENCE = 60; // frames that miss the target, or follow a failed search, 
 const GRACE_FRAMES = 4; // frames for which the last mesh is reused when none is found
 const AMOUNT_STEP = 0.2; // the most that an amount moves in one frame
 
-// The boost is the fraction of the way from `found` to `boldest` by which the edit is increased. It
-// moves by one of these steps at each call of `review`.
+// The boost increases the edit: at 0 the edit is `found`, and at 1 it is `boldest`. The boost moves
+// by one of these steps at each call of `review`.
 const BOOST_RISE = 0.1;
 const BOOST_FALL = 0.02;
 const BOOST_BELOW = 1; // log-odds under which it rises, to keep the answer off the boundary
@@ -50,7 +51,7 @@ export class FeatureEdit {
   /** @type {Edit | null} */
   #visibleEdit = null;
   #boost = 0;
-  #isShort = true;
+  #isShort = true; // whether there is no edit yet, or it misses the target even at full boost
   #framesShort = PATIENCE;
   #isSearching = false;
   /** @type {unknown} */
@@ -66,7 +67,8 @@ export class FeatureEdit {
   }
 
   /**
-   * Adjusts the boost. Call it with the target's log-odds on a frame that shows the whole edit.
+   * Adjusts the boost. Call it with the target's log-odds on a frame that shows the edit at full
+   * opacity, with λ at its default or above.
    * @param {number} targetLogOdds
    */
   review(targetLogOdds) {

@@ -1,12 +1,13 @@
-// Turns the pictures that a search has found into the result that the page shows, as
-// `xaidiff/app/messages.py` does on a server. `explaining.js` calls it for each λ (`lam`), from 0
-// (stay close to the photo) to 1 (convince the classifier).
+// A search looks for edits of a photo that change a classifier's answer. This file turns the
+// pictures that it has found into the result that the page shows, as `xaidiff/app/messages.py` does
+// on a server. `explaining.js` calls it for each λ (`lam`), from 0 (stay close to the photo) to 1
+// (convince the classifier).
 //
 // A result has four kinds of example: the original; the counterfactual, a realistic edit that gets
 // the target label (the label that the user wants); the affirmative, an edit of the counterfactual
 // that gets the original label again; and the adversarial example, which gets the target label by
-// noise. For each example, the result has its pictures as data URLs, and its metrics as Python
-// writes them to result.json, the file of a saved explanation.
+// noise. For each example, the result has its pictures as data URLs, and its metrics as xaidiff's
+// Python library writes them to result.json, the file of a saved explanation.
 //
 // The edits of a face are made of "features": named changes, such as a smile. "Evidence" is a map
 // of how much each changed pixel contributed to the gain in log-odds.
@@ -154,7 +155,8 @@ export class ResultBuilder {
   }
 
   /**
-   * Resolves to the content of result.json, without the entries for files that only a download has.
+   * Resolves to the content of result.json, without the entries for files that exist only when the
+   * user downloads the result.
    * @param {Examples} examples
    * @param {number} lam
    */
@@ -179,8 +181,8 @@ export class ResultBuilder {
         target: targetOf(model, problem.goal),
         lam,
         seed: request.seed,
-        // "fast" is Python's default, which picks a suitable method. `steps` (of diffusion) and
-        // `distance` are only recorded, and the browser does not use them.
+        // "fast" is the Python library's default, which picks a suitable method. `steps` (of
+        // diffusion) and `distance` are only recorded, and the browser does not use them.
         method: "fast",
         steps: model.diffusionSteps,
         hold_others: request.hold,

@@ -59,8 +59,9 @@ function requestFromAddress(session) {
 
   const request = { ...defaults, ...asked, upload, model: model.name, lam };
   request.compare &&= Boolean(model.beside); // it needs a second classifier to set beside this one
-  // A classifier that cannot run here has only stored results. Those all use the default crop:
-  // alignment is on, and no particular face is picked.
+  // If this page cannot run a classifier, it has only results that were computed in advance. Those
+  // all use the default crop: the picture is cropped to its face or digit (`align`), and the
+  // visitor has not picked one of several faces (`face` is 0).
   if (!source.canRun(model.name)) Object.assign(request, { align: true, face: 0 });
 
   let notice = "";

@@ -1,11 +1,11 @@
 // The entry point of xaidiff's web page when it is exported as static files. The other entry point,
 // `app.js`, is for the page with a server.
 //
-// The page explains an image classifier by editing pictures. An export comes with stored results
-// for its example pictures. There are two kinds of export. A gallery has only those stored results.
-// A site also has the models (the classifiers and the networks that edit pictures), and runs them
-// in the browser on the visitor's own photos. If a site's models cannot run, the page works as a
-// gallery and says why.
+// The page explains an image classifier by editing pictures. An export comes with stored results:
+// edits of its example pictures that were computed in advance. There are two kinds of export. A
+// gallery has only those stored results. A site also has the models (the classifiers and the
+// networks that edit pictures), and runs them in the browser on the visitor's own photos. If a
+// site's models cannot run, the page works as a gallery and says why.
 
 // `one` finds an element by its selector.
 import { one } from "./dom.js";
