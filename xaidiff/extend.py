@@ -12,8 +12,9 @@ the package `xaidiff` itself.
 | Labelled data | A `DatasetSource` that loads a `Dataset` | `register_dataset` |
 
 A `Problem` holds the photo and a `Goal`, which is the set of wanted labels. A `Solution` gives an
-edited image for each strength of the edit. A method also gets the `Models` (the classifier and the
-prior, on one device), and an `OnStep` callback for its progress.
+edited image for each λ, the user's setting from 0 (stay close to the photo) to 1 (convince the
+classifier). A method also gets the `Models` (the classifier and the prior, on one device), and an
+`OnStep` callback for its progress.
 
 A `Denoiser` reads a prior's files, and predicts a clean image from a noisy one. A `DatasetSource`
 recognises its data set in a command's arguments, and loads one split as a `Dataset` of images and

@@ -1,9 +1,9 @@
 """A small in-memory cache whose entries expire, for the web server.
 
-The server caches things that were made from visitors' photos, such as results that await a
-download. The page promises that uploads are deleted after `UPLOAD_LIFETIME_MINUTES`, and that
-promise must also cover whatever was made from an upload. So each entry has a timer, which removes
-it even if the cache is never used again.
+The server caches things that were made from visitors' photos, such as edited copies that await a
+download. The server's web page promises that uploads are deleted after `UPLOAD_LIFETIME_MINUTES`,
+and that promise must also cover whatever was made from an upload. So each entry has a timer, which
+removes it even if the cache is never used again.
 """
 
 import threading

@@ -1,7 +1,7 @@
 """Closeness: the distance between two images, in grey levels (of 255).
 
 An edited photo explains a classifier's decision only if it stays close to the original. So every
-result reports this distance, and lower is closer.
+explanation reports this distance, and lower is closer.
 """
 
 from torch import Tensor

@@ -1,16 +1,18 @@
-"""Turning the search on one photo into finished results.
+"""Turning the edits that were found for one photo into finished results.
 
 A `Result` explains a classifier's decision with edits of the photo. The main one is the
 *counterfactual*: a realistic edit that gets the *target*, the labels that the user wants. An
 `Example` is one image with its measurements, and its *kind* is its role, such as "original" or
 "counterfactual". A `Candidate` is an image that is not yet measured, with the name of the algorithm
-that made it (`found_by`).
+that made it (`found_by`). A *search* (`ExampleSearch`) finds the images of every kind, for one
+photo and one seed.
 
 `PhotoExplanation` makes one `Result` for each setting of λ (`lam`, the weight on convincing the
 classifier) and of the seed. For each result, it has the images drawn and measured, and collects the
-notes for the user. What is slow and often not wanted is attached lazily, and computed only when it
-is read: the *evidence* maps (how much each changed pixel moved the classifier), the larger pictures
-for display, and the *alternatives* (other counterfactuals for the same target).
+*notes*: remarks and warnings for the user. What is slow and often not wanted is attached lazily,
+and computed only when it is read: the *evidence* maps (how much each changed pixel moved the
+classifier), the larger pictures for display, and the *alternatives* (other counterfactuals for the
+same target).
 
 `score_edit` gives the same measurements for an edit that some other tool has made.
 
@@ -164,10 +166,11 @@ class PhotoExplanation:
 
 
 def edit_of(example: Example) -> Edit:
-    """Return an example's changes to a face, in the form that the face renderer takes.
+    """Return an example's changes to a face, in the form that the code for drawing them takes.
 
-    That form is an amount (a signed strength) for each named feature, and a style, which chooses a
-    variant of what is drawn, such as the frames of eyeglasses.
+    That form has an *amount* for each named feature, such as a smile: how far to move it, and in
+    which direction. It also has a *style*, which chooses the look of what is drawn, such as the
+    frames of eyeglasses.
     """
     amounts = {change.feature: change.amount for change in example.changes}
     return Edit.from_amounts(amounts, example.style)

@@ -1,9 +1,10 @@
 """One explanation as a matplotlib figure, for `Result.figure()` and for the saved `figure.png`.
 
 A `Result` explains a classifier's answer on one image by several *examples*: the original, the
-*counterfactual* (a realistic image, close to the original, that gets the wanted label), other edits
-to compare with, and *alternatives* (further counterfactuals). The figure has a caption, a column
-for each example, and any notes at the bottom. From the top, a column has:
+*counterfactual* (a realistic image, close to the original, that gets the label that the user
+wants), other edits to compare with, and *alternatives* (further counterfactuals). The figure has a
+caption, a column for each example, and any notes for the user at the bottom. From the top, a column
+has:
 
 1. the example's title;
 2. a stripe with the classifier's answer, coloured by whether that is the original or wanted label;

@@ -1,11 +1,14 @@
 """The HTTP routes of the *workshop*: the web page's "Your model" tab.
 
 In the tab, the person who started the server picks a classifier file and a folder of images, and
-runs xaidiff commands on them. The commands on offer (check, audit, repair and fit) are called
-*steps*, and one execution of a step is a *run*. `WorkFolder` starts the runs and keeps their output
-in a folder. The step "fit" trains a network that edits an image until the classifier gives it a
-*target* label. It saves that network with the classifier in a folder, called a *bundle*. `trial.py`
-can then edit single images with that network, which explains the classifier's answers.
+runs xaidiff commands on them. The four commands on offer are called *steps*, and one execution of a
+step is a *run*. `WorkFolder` starts the runs and keeps their output in a folder.
+
+The step "check" looks for mistakes in the classifier's settings, "audit" finds what the classifier
+relies on, and "repair" fine-tunes a copy to ignore some of that. The step "fit" trains a network
+that edits an image until the classifier gives it a *target* label. It saves that network with the
+classifier in a folder, called a *bundle*. `trial.py` can then edit single images with that network,
+which explains the classifier's answers.
 
 These routes read any file on the server, and a model file can run code. So they have two guards:
 
@@ -150,7 +153,7 @@ class Workshop:
             bundle_folder=self._output_folder(sent),
             photo=self._image_folder(sent) / str(sent.get("name")),
             target=str(sent.get("target")),
-            # λ, the strength of the edit, from 0 to 1.
+            # λ, from 0 (stay close to the photo) to 1 (convince the classifier).
             lam=sent.get("lam"),
         )
 

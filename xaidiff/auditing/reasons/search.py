@@ -3,9 +3,9 @@
 An *answer* is a class, or the yes or the no of one label of a *multilabel* classifier (which has
 independent yes/no labels). A *cue* is something that can be moved between images: a `Region`, whose
 pixels are pasted, or a `Property` of the whole image, such as blur. A region is a `Part` (a kind of
-content, wherever it lies), a place (fixed pixels) or a plain `Border`. A cue is a *reason* for an
-answer if moving it from *donors*, which get that answer, into *recipients*, which do not, makes the
-recipients get it.
+content, wherever it lies), a place (fixed pixels) or a `Border` (lines of one colour at the edges).
+A cue is a *reason* for an answer if moving it from *donors*, which get that answer, into
+*recipients*, which do not, makes the recipients get it.
 
 `auditing.audit` runs the search, to tell a user what their classifier relies on. The images are
 split in two, so that no cue is tested on the images that suggested it:
@@ -42,9 +42,9 @@ from xaidiff.utils.progress import progress
 
 Cue = Region | Property
 
-# (a label's index, some rows) -> a (height, width) heat map of the pixels by which generated edits
-# of those images changed that label, or None if there are no such edits. The map only suggests
-# places, which are then tested.
+# (a label's index, some rows) -> a (height, width) heat map of the pixels that mattered when a
+# generative network edited those images to change that label, or None if there are no such edits.
+# The map only suggests places, which are then tested.
 EvidenceSource = Callable[[int, Sequence[int]], Tensor | None]
 
 
@@ -150,14 +150,15 @@ class ReasonSearch:
     ) -> list[Trial]:
         """Return the passed test of each reason, strongest first.
 
-        A large reason may hold both wanted and unwanted things, as a face holds a smile and a man's
-        eyes. So if fewer than `max_reasons` were found, the small candidate regions inside a large
-        reason are tested too. Those that pass come last in the list.
+        A large reason may hold both a proper cue and a spurious one: for the label "smiling", a
+        face holds the smile, but also a man's eyes. So if fewer than `max_reasons` were found, the
+        small candidate regions inside a large reason are tested too. Those that pass come last in
+        the list.
 
         Args:
             answers: The answers to find reasons for, from `testable_answers`.
-            centres: The centres of the clusters of patch features that define parts, or None to try
-                no parts.
+            centres: The k-means centres of a pretrained network's features of image patches. A part
+                is a group of these clusters. With None, no parts are tried.
             evidence: A source of heat maps that suggest places.
         """
         promising = self._screen_candidates(answers, centres, evidence)
@@ -191,7 +192,7 @@ class ReasonSearch:
         return testable[: REASON_SEARCH.max_answers]
 
     def predicted_answers(self, label: int) -> list[Answer]:
-        """Return each image's yes or no for a label. Among classes, return each image's class."""
+        """Return each image's yes or no for a label if `multilabel`, and otherwise its class."""
         if self.multilabel:
             return [Answer(label, int(sign)) for sign in self.predictions[:, label]]
         return [Answer(index, 1) for index in self.predictions.argmax(1).tolist()]

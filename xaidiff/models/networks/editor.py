@@ -1,15 +1,16 @@
 """The editor: a network that edits an image toward a wanted label in one forward pass.
 
-The command `xaidiff fit` trains it on one classifier's answers, to make small and realistic edits
-that change those answers. Such an edited image is a *counterfactual*, and the editor finds one far
-faster than a diffusion model does. It is trained as the generator of a GAN.
+The command `xaidiff fit` trains it on one classifier's answers (predictions), to make small and
+realistic edits that change those answers. Such an edited image is a *counterfactual*, and the
+editor finds one far faster than a diffusion model does. It is trained as the generator of a GAN.
 
 An `EditRequest` says which labels to turn on or off, and gives a *level* for each:
 
     level = (the log-odds of the wanted answer) / (their median on real images with that answer)
 
 So 0 is the decision boundary, and 1 is a typical image beyond it. A random *style* vector chooses
-among the many edits that would give that answer.
+among the many edits that would give that answer. The *grain*, an image of noise, is a source of
+fine texture.
 
 The network does not return an image. It returns `EditLayers` to lay over the photo. The layers can
 be stretched to a photo of any size, and the photo keeps its own detail wherever they are
@@ -48,14 +49,15 @@ _MAX_COARSEST_CELLS = 10  # the U-Net halves its resolution until a side has at 
 _WIDTHS = (128, 64, 32, 24)  # its channels at about 8, 16, 32 and 64 cells a side
 _REQUEST_MAPS = 16  # a request is turned into this many feature maps at the coarsest resolution
 
-# In training, a style is also encoded from the difference between the wanted image and the input.
+# In training, a style is also encoded from the difference between the input and a real image that
+# the edit should give.
 _STYLE_ENCODER_SIDE = 16  # the side to which that difference is shrunk, in pixels
 _STYLE_NOISE = 0.7  # the weight of the random style that is added to the encoded one
-_GRAIN_SCALE = 0.3  # the factor on the input's channel of noise
+_GRAIN_SCALE = 0.3  # the factor on the grain
 _ADJUSTMENT_SCALE = 0.2  # the factor on the outputs that adjust the photo's own colours
 _LEAKY_SLOPE = 0.2  # of the thin stage's leaky ReLUs
-# The factor on the thin stage's learned map of positions. It speeds up that map's training, so that
-# a pattern at a fixed place, such as a watermark, is learned within minutes.
+# The factor on the thin stage's learned position embedding. It speeds up that embedding's training,
+# so that a pattern at a fixed place, such as a watermark, is learned within minutes.
 _FIXED_PATTERN_GAIN = 8
 # Images with at least this side go through `_notch_filter`, which removes a grid pattern of single
 # pixels. In a smaller image, true detail is often only one pixel wide.
@@ -117,7 +119,7 @@ class _Level(nn.Module):
     Args:
         depth: How many coarser levels there are.
         cells: The rows and columns of cells at this level.
-        multiplier: The editor's `width`.
+        multiplier: A factor on the number of channels (the argument `width` of `Editor`).
     """
 
     def __init__(self, depth: int, cells: Sequence[int], multiplier: int) -> None:

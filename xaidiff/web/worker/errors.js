@@ -1,6 +1,6 @@
 // Throwing and describing the errors that this Web Worker reports to the web page, which shows
-// their text to the visitor. `fail` corresponds to raising `InputError` in Python
-// (`xaidiff/errors.py`), the error whose message is written for the user.
+// their text to the visitor. `fail` corresponds to raising `InputError` in the project's Python
+// code (`xaidiff/errors.py`), the error whose message is written for the user.
 /**
  * Throws an error whose message the page shows. Unlike `throw`, it can stand in an expression.
  * @param {string} message

@@ -11,14 +11,15 @@
 // Each round also makes a pruner, a function that undoes the parts of the edit that the classifier
 // ignores. Once the edit works, the level and the pruner stay, unless the edit keeps missing the
 // target. A "tint" is a change of colour, such as dyed hair, which is continued beyond the
-// classifier's crop.
+// crop: the part of the camera's frame that the classifier sees.
 //
 // `x` is the classifier's picture as a tensor from -1 to 1, and λ (`lam`) is the strength that the
 // user has chosen, from 0 to 1.
 //
 // `model` is the classifier with its ONNX graphs, and `model.run` runs one graph by its name.
-// `region` is the part of the camera's frame that the classifier sees, and a "tile" is a picture of
-// such a part before and after a change, which `overlay` applies to the frame.
+// `region` is the crop's place in the frame. A "tile" is a picture of a part of the frame before
+// and after a change, which `overlay` applies to the frame. `opacity`, from 0 to 1, fades the edit
+// in and out.
 import { config } from "./config.js";
 import { askedSigns, drawWithEditor, editorNoise } from "./editor.js";
 import { fail } from "./errors.js";
@@ -102,7 +103,7 @@ export class EditorEdit {
 
   /**
    * Raises the level if the edit keeps missing the target. Call it with the target's log-odds on a
-   * frame that shows the whole edit.
+   * frame that shows the edit at full opacity, and at the default λ or more.
    * @param {number} targetLogOdds
    */
   review(targetLogOdds) {
@@ -136,8 +137,8 @@ export class EditorEdit {
   }
 
   /**
-   * Makes a new pruner. If the pruned edit does not reach confident log-odds, the level rises, and
-   * the next frame makes a pruner again.
+   * Makes a new pruner. If the pruned edit does not reach the log-odds that count as confident
+   * (`confidenceMargin`), the level rises, and the next frame makes a pruner again.
    * @param {Tensor} x
    * @param {FrameRequest} request
    */
@@ -248,7 +249,8 @@ export class EditorEdit {
 
     const frame = copyOf(photo);
     let before = toModelInput(model, image);
-    // Carries the change over to the larger crop, by interpolation.
+    // Carries the change over to the crop at the size that the page shows (`largeSize`), by
+    // interpolation.
     const after = await model.run("enlargeQuickly", before, x, lerp(x, edited, request.opacity));
     // Once a tint has been spread, it is spread in every frame. Otherwise it would flicker.
     if (this.#spread || reachesEdge(subtract(edited, x), model.size)) {

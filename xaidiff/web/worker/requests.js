@@ -34,7 +34,8 @@ const latestFramed = memoiser(1);
  */
 export function useSite(description, onProgress) {
   site = description;
-  // The page's table of texts, and the tuning constants of the Python code.
+  // The templates of the texts that the visitor reads, and the algorithms' constants. Both come
+  // from the project's Python code.
   words.use(site.words);
   configure(site.config, onProgress);
 }
@@ -70,7 +71,8 @@ function photoFor({ model, example, photo, file }) {
   const asStored = framing.as_stored;
   if (file)
     return latestPhoto(`${asStored} ${photo}`, () => decodeImage(file, file.name, asStored));
-  // An example photo comes with the faces that Python detected in it when it wrote the site.
+  // An example photo comes with the faces that the project's Python code detected in it while
+  // exporting the site.
   const { path, faces } = examples[example] ?? fail(`This model has no example ${example}.`);
   return latestPhoto(`${asStored} ${path}`, async () => {
     const image = await decodeImage(await download(path), example, asStored);

@@ -8,10 +8,11 @@
 // `companion`, a classifier that is set up for comparison with it. Both appear under anonymous
 // names.
 //
-// The `Session` holds the page's state, and `source.look` classifies a picture. The request is the
-// visitor's present settings, which `session.sent` returns in the form that `source.look` takes.
-// The request's target is the answers that an edit of the picture should get, such as
-// "smiling=yes". The cards show only the labels that the target names.
+// The `Session` holds the page's state. Its `source` is the server or static site that gives the
+// results, and `source.look` classifies a picture. The request is the visitor's present settings,
+// which `session.sent` returns in the form that `source.look` takes. The request's target is the
+// answers that an edit of the picture should get, such as "smiling=yes". Each photo gets a card (a
+// captioned figure), which shows only the labels that the target names.
 
 import { ANONYMOUS } from "./comparison.js";
 // `make("tag.class", attributes, ...children)` creates an element.

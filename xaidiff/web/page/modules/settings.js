@@ -2,13 +2,14 @@
 // to change the classifier's answer:
 // - a painted region, which is the only part that may change, or else the part that may not;
 // - other settings, such as the seed and the method (the search algorithm);
-// - whether pictures are shown in the exact pixels that the classifier got;
+// - whether pictures are shown at the classifier's input resolution, or as sharper enlargements;
 // - whether several targets, the answers that the visitor wants, can be chosen at once.
 //
 // `page.js` calls `mountSettings` once. The `Session` holds the page's state, and calls its
 // subscribers whenever that changes. Its `request` has all the visitor's choices, `seen` is the
-// picture as the classifier gets it, and `shown` is the result on show. Its `model` describes the
-// classifier, and its `source` is the server or static site that gives the results.
+// picture as the classifier gets it, and `shown.frame` is the result on show. Its `defaults` is the
+// request with nothing changed, its `model` describes the classifier, and its `source` is the
+// server or static site that gives the results.
 
 import { typed } from "./address.js";
 import { Card } from "./card.js";
@@ -77,9 +78,10 @@ function mountOptions(session) {
       else if (input.type === "radio") input.checked = input.value === `${value}`;
       else if (input !== document.activeElement) input.value = `${value}`;
     }
-    // The choice of distance (L1 or L2) matters only to the methods that use diffusion. So it is
-    // hidden while the default method is chosen and the classifier has a network that was trained
-    // to edit its pictures. `learned` lists the labels that this network knows.
+    // The choice of distance between the picture and its edit (L1 or L2) matters only to the
+    // methods that use diffusion. So it is hidden while the default method is chosen and the
+    // classifier has a network that was trained to edit its pictures. `learned` lists the labels
+    // that this network knows.
     const isDefault = request.method === defaults.method && request.distance === defaults.distance;
     one("#xd-distance").hidden = isDefault && model.learned.length > 0;
     // The companion is a second classifier to compare with, and `beside` is its title.
