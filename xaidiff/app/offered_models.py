@@ -70,7 +70,8 @@ class OfferedModels:
         for explainer in explainers:
             self._add(explainer)
 
-        # A companion also serves the suitable models that were given after it.
+        # So far, each companion is paired only with models that come before it in `explainers`.
+        # Pair it with the suitable later models too.
         companions = [
             explainer for explainer in explainers if explainer.bundle.name not in self.entries
         ]

@@ -6,8 +6,9 @@ answer. The docstring of `run` is the command's `--help` text, and says what eac
 *part*, is.
 
 This module only declares the arguments, and turns them into a `TrainingJob`, which
-`xaidiff.training.bundle` runs. Its `Schedule` holds the budget and the optimiser's settings, and
-its `DataLocation` says where the images are and how to read them.
+`xaidiff.training.bundle` runs. Its `Schedule` holds the *budget* (how long to train, in minutes or
+in images) and the optimiser's settings, and its `DataLocation` says where the images are and how to
+read them.
 
 "sportballs" is a data set of scenes with balls, which xaidiff draws by itself. A *built-in* model
 is a bundle that ships with xaidiff. `xaidiff evaluate` is the command that scores edits on a data

@@ -19,7 +19,9 @@ A `Truth` holds the folder's true labels. Its `signs` maps each file to a vector
 has no usable labels, the truth's `missing` says why.
 
 A `Hypothesis` is one setup with its accuracy and log loss. Its `options` are the command-line
-options that choose it, and its `mistake` names what the user got wrong if that setup is right.
+options that choose it, and its `mistake` names what the user got wrong if that setup is right. One
+setup `beats` another if it is clearly better. A `LabelledSample` holds the images `x` with their
+true labels, and scores setups on them.
 """
 
 import itertools
@@ -93,7 +95,8 @@ def vet(
         classifier: The user's classifier.
         folder: The folder of images.
         names: Its files, as relative paths.
-        table: A CSV file of labels. Without one, the folder's own subfolders or tables are read.
+        table: A CSV file of labels. Without one, labels come from the names of the subfolders,
+            or from a table of labels in the folder.
         align: Whether to find and align a face in each photo. With None, the classifier's own
             setting decides.
         check: If False, the labels are only read.

@@ -1,14 +1,18 @@
-"""The face renderer's step that draws eyeglasses on a photo of a face.
+"""Drawing eyeglasses on a photo of a face.
+
+This is one step of the *face renderer*, which draws an *edit*: a set of named changes to a face,
+such as a smile or eyeglasses.
 
 The eyeglasses are not a stored picture. Their outline is a signed distance function (negative
 inside) in a plane that rests on the nose and turns with the head. So they are sharp at any size,
 and can be antialiased to match the photo. Over the photo go, in order, the frames' shadow, the
 glare on the lenses, and the frames themselves.
 
-The landmarks and the picture's pixels are located in the *face frame*, which runs from -1 to 1
-across the face detector's square. The *lens plane* has its own coordinates (u, v), with u to the
-right and v down, from the point between the eyes. Its unit is half the distance between the outer
-corners of the eyes. Lengths here are in that unit unless they say otherwise.
+The landmarks and the picture's pixels are located in the *face frame*, a coordinate system that
+runs from -1 to 1 across the face detector's square. The *lens plane* has its own coordinates
+(u, v), with u to the right and v down, from the point between the eyes. Its unit is half the
+distance between the outer corners of the eyes. Lengths here are in that unit unless they say
+otherwise.
 
 `face.points` are the face's 468 landmarks (x, y, depth), and `landmarks` names their indices. An
 affine map is a (3, 2) matrix that acts on (x, y, 1). `luma` gives each pixel's brightness.

@@ -1,8 +1,9 @@
 """Connecting the face renderer to a user's photo: finding the face, cropping it, and drawing on it.
 
-The renderer draws an `Edit` (named changes such as a smile) on any picture of a face. A classifier
-sees only its *input*, a small crop of the photo. A `Framed` holds the `photo`, that input
-(`image`), and where the input lies in the photo (`region`). This module has four jobs:
+The renderer (`FaceRenderer`) draws an `Edit` (named changes such as a smile) on any picture of a
+face, by recolouring and then warping the picture. A classifier sees only its *input*, a small crop
+of the photo. A `Framed` holds the `photo`, that input (`image`), and where the input lies in the
+photo (`region`). This module has four jobs:
 
 - `find_input_face` finds the face that the classifier looks at.
 - `crop_face` takes from the photo all that is needed to draw edits on the input.
@@ -37,7 +38,7 @@ from xaidiff.images.region import Region
 
 @dataclass(frozen=True)
 class FacePhotoConfig:
-    """Settings for finding a face and drawing on a photo. The web page reads them too."""
+    """Settings for finding a face and drawing on a photo. xaidiff's web page reads them too."""
 
     # The least side of a face's square, in pixels of the classifier's input.
     min_face_side: int = 20
@@ -74,6 +75,7 @@ class EditMask(NamedTuple):
         """Sample the mask at a grid of (x, y) in the face frame. It is 0 outside the input."""
         in_input = apply_affine(places, self.from_frame)
         is_inside = in_input.abs().amax(3) <= 1
+        # `span=1` says that `free` covers the coordinates from -1 to 1.
         return sample(self.free, in_input, span=1) * is_inside[:, None]
 
 
@@ -121,9 +123,8 @@ def crop_face(framed: Framed, face: Region, large: tuple[int, int]) -> FaceCrops
     """Crop a photo for the renderer. `large` is the (height, width) at which edits are drawn."""
     assert framed.region is not None
     # The part of the photo that the input shows, at the size `large`.
-    sharp = high_resolution_view(
-        framed, large
-    )  # None if the photo has no more detail than the input
+    # It is None if the photo has no more detail than the input.
+    sharp = high_resolution_view(framed, large)
     # Thin strokes alias on a small picture, so even a small photo is drawn on at the larger size.
     enlarged = sharp or framed.image.resize(large[::-1], Image.Resampling.LANCZOS)
     return FaceCrops(
@@ -174,7 +175,7 @@ def draw_on_photo(
         return canvas._replace(free=lock.at(canvas.places)) if lock else canvas
 
     # The warp reads across strips, so all of them are recoloured before any is warped.
-    # `textures` are the wrinkles and facial hair of the edit's `style`, one of three variants.
+    # `textures` are the wrinkles and facial hair, in the one of three looks that `style` picks.
     # `renderer.maps` samples them, and the masks of the hair and the person, at a strip's pixels.
     textures = renderer.textures(edit.style, strip_canvas(slice(0, 1)).pixel)
     recoloured = torch.empty(1, 3, height, width)

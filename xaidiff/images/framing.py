@@ -44,13 +44,16 @@ class FramingConfig:
 
     # The fraction of the image's side that a digit fills. MNIST fits it into 20 of 28 pixels.
     digit_box: float = 20 / 28
-    # An image is blank if no pixel differs from the paper by this many grey levels (of 255).
+    # A digit's photo is blank if no pixel differs from the background by this many grey levels (of
+    # 255).
     faintest_ink: int = 24
     # The longer side, in pixels, to which a photo is scaled while its digit is found.
     digit_search_side: int = 224
-    # The ink's contrast is raised by this fraction, so that shadows and the paper's grain go black.
+    # The ink's contrast is raised by this fraction, so that shadows and the background's grain go
+    # black.
     ink_contrast: float = 0.25
-    # The strength of ink, from 0 to 1, above which a pixel counts for the digit's size and centre.
+    # A pixel counts for the digit's size and centre if its contrast with the background is above
+    # this value, on a scale from 0 to 1.
     ink_threshold: float = 0.2
     # The fraction of a face's crop that may lie outside the photo before the user gets a note.
     max_outside: float = 0.25
@@ -76,8 +79,8 @@ class Framing:
         crop: Whether the centre is cropped. Otherwise the whole photo is squashed to `size`.
         resize: The photo's size before the crop: its shorter side, or (height, width).
         interpolation: The resizing filter, one of `INTERPOLATIONS`.
-        floor: Whether half of an odd margin around the crop is rounded down, as in the library
-            transformers. Otherwise it is rounded with `round`, as in torchvision.
+        floor: How the crop's offset is rounded if it falls on half a pixel. True rounds down, as in
+            the library transformers. False uses `round`, as in torchvision.
         as_stored: Whether transparency and colour profiles are ignored, as by Pillow's
             `convert("RGB")`. Otherwise the photo is read as a viewer would show it, on white.
     """
@@ -324,7 +327,7 @@ def _frame_digit(photo: Image.Image, size: Size) -> Framed:
 
 
 def _ink_strength(photo: Image.Image) -> np.ndarray:
-    """Return a map that is 0 on the paper and 1 on the strongest ink, whether dark or light."""
+    """Return a map that is 0 on blank paper and 1 on the strongest ink, whether dark or light."""
     grey = np.asarray(
         scale_longer_side(photo.convert("L"), FRAMING.digit_search_side), dtype=np.float32
     )

@@ -3,8 +3,8 @@
 `diffusion.py` edits a photo until a classifier gives it the *target*, or *goal*: the labels that
 the user wants. It steers a diffusion model with the classifier's gradient, which is called
 guidance. That gradient is good at drawing an object and bad at removing one: it distorts the
-object, and a faint trace stays. So one diffusion gets a `Start` (its first image, and its options)
-in which the object is already gone:
+object, and a faint trace stays. `diffusion.py` samples several times, so one of its runs gets a
+`Start` (its first image, and its options) in which the object is already gone:
 
 1. The prior, an unconditional diffusion model, denoises the photo as if it were under very strong
    noise. That gives the fill: a vague picture with the photo's layout and no small things.
@@ -13,7 +13,7 @@ in which the object is already gone:
    classifier gives the target or the region would be too large.
 
 Images have the shape (1, channels, height, width) and the scale -1..1. `Models` holds the
-classifier and the prior, and a `Problem` holds the photo `x` and the goal. The search runs at the
+classifier and the prior, and a `Problem` holds the photo `x` and the goal. The erasing runs at the
 prior's resolution. A `Zoom` holds the photo at that resolution (`small`), and carries an edit to
 the classifier's resolution, either cheaply (`enlarge_draft`) or at full quality (`enlarge_final`).
 A region is a soft mask with one channel, from 0 to 1.
@@ -124,7 +124,7 @@ def erased_start(models: Models, problem: Problem) -> Start | None:
     sigma = ERASING.blur_sigma * side
 
     def goal_log_odds(images: Tensor) -> Tensor:
-        # The lowest log-odds of a wanted answer, from a faster copy of the classifier.
+        # The log-odds of the goal's least satisfied label, from a faster copy of the classifier.
         return problem.goal.weakest(models.classifier.guiding_log_odds(zoom.enlarge_draft(images)))
 
     initial_log_odds = problem.goal_log_odds(models, problem.x)

@@ -32,8 +32,9 @@ class SaliencyConfig:
     batch_size: int = 8
     # A convolution whose output has fewer columns than this is too coarse for Grad-CAM.
     min_grid_side: int = 4
-    # A Grad-CAM map counts as rounding error if its peak is under this share of the peak of sum
-    # over channels of |features * gradient|.
+    # A Grad-CAM map counts as rounding error if its peak is under this share of a reference value.
+    # That value is the largest, over all positions, of |features * gradient| summed over the
+    # channels.
     rounding_share: float = 1e-4
 
 
@@ -43,8 +44,9 @@ SALIENCY = SaliencyConfig()
 class _FeatureMapRecorder(TorchFunctionMode):
     """A context that records the feature maps of any forward pass within it.
 
-    A feature map is an output of any operation that has a gradient, has its channels first, and
-    has the height and width of the latest convolution that was not too coarse.
+    A feature map may be the output of any operation. It must require a gradient, and have its
+    channels first. It must also have the height and width of the latest convolution's output, not
+    counting outputs that are narrower than `min_grid_side`.
 
     Attributes:
         maps: The feature maps, in the order in which they were computed.
@@ -114,10 +116,10 @@ def saliency_maps(classifier: Classifier, x: Tensor, signs: Tensor) -> dict[str,
     """Return the saliency maps of one image, by name.
 
     Args:
-        classifier: The classifier.
+        classifier: The classifier. Its `log_odds` gives one value for each image and label.
         x: The image.
-        signs: The answers to explain, of shape (1, labels): +1 for a label's "yes", -1 for its
-            "no", and 0 to leave it out.
+        signs: The answers to explain, of shape (1, labels): +1 for "the image has this label",
+            -1 for "it does not", and 0 to leave the label out.
 
     Returns:
         CPU tensors of shape (height, width). "integrated_gradients" (Sundararajan et al., 2017) has

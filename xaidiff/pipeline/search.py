@@ -3,8 +3,9 @@
 An explanation shows how a photo must change for a classifier to give it the *target*: the labels
 that the user wants. The table below defines its kinds of image. Each kind is the same optimisation
 with other inputs: stay near a start image, and make the classifier give certain labels. These are
-definitions 1 to 3 of "the paper" (Vaeth et al., 2024), and its two ablations. λ (`lam`) is the
-user's setting from 0 (stay close) to 1 (convince the classifier).
+definitions 1 to 3 of "the paper" (Vaeth et al., 2024, *Generative Example-Based Explanations*), and
+its two ablations. λ (`lam`) is the user's setting from 0 (stay close) to 1 (convince the
+classifier).
 
 | Kind | Start | Wanted labels | Particulars |
 | --- | --- | --- | --- |
@@ -16,11 +17,11 @@ user's setting from 0 (stay close) to 1 (convince the classifier).
 
 `ExampleSearch` writes each kind as a `Problem`: a start image `x`, the wanted labels as a tensor
 (the `Goal`), and options. It then picks the *method*, or algorithm, that solves the problem: named
-edits of a face ("features"), a trained one-pass network ("editor") or guided diffusion. The default
-method, "fast", stands for this choice. A user can also ask for the paper's own slow diffusion
-sampler, which is the only method that is not marked as `quick`. A method is a function named
-`..._path`. It returns a `Solution`, which gives an image for any λ. Solutions are cached, so
-another λ needs no new search.
+edits of a face ("features"), a trained one-pass network ("editor") or a diffusion model guided by
+the classifier's gradient. The default method, "fast", stands for this choice. A user can also ask
+for the paper's own slow diffusion sampler, which is the only method that is not marked as `quick`.
+A method is a function named `..._path`, and a *search* is one run of it. It returns a `Solution`,
+which gives an image for any λ. Solutions are cached, so another λ needs no new search.
 
 A `Candidate` is an image with the name of what made it (`found_by`). An `Example` is such an image
 with its measurements. It is *valid* if it gets the wanted labels, and its *closeness* is its
@@ -101,8 +102,9 @@ class ExampleSearch:
         assert settings.steps is not None
         x = x[None].to(models.device)
         goal = Goal.from_targets([settings.target], models.classifier).to(models.device)
-        # With `hold_others`, the yes/no labels outside the target should keep their answers. `held`
-        # is +1 for such a "yes", -1 for such a "no", and 0 for every other label.
+        # With `hold_others`, the labels outside the target should keep their answers, if the labels
+        # are independent yes/no questions and not competing classes. `held` is +1 for such a "yes",
+        # -1 for such a "no", and 0 for every other label.
         held = goal.other_labels(models.log_odds(x)) * bool(settings.hold_others)
         self.models = models
         self.settings = settings

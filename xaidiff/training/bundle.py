@@ -84,8 +84,8 @@ class TrainingJob:
         mirror: Whether images may be flipped horizontally. None leaves that to the data set.
         shift: The longest random shift of a classifier's training images, in pixels.
         shortcut: A label to confound on purpose, so that the classifier learns to rely on the
-            background. Only those images are kept whose left and right edges are bright if they
-            have the label, and dark if not.
+            background. An image with the label is kept only if its left and right edges are bright,
+            and an image without the label only if they are dark.
     """
 
     part: str
@@ -226,5 +226,6 @@ def _describe_labels(data: Dataset) -> str:
     # `targets` is an (images, labels) tensor that is True where an image has a label.
     counts = zip(data.labels, data.targets.sum(0).tolist(), strict=True)
     listing = ", ".join(f"{label} ({count:,})" for label, count in counts)
+    # An image can have any number of yes/no labels, but has exactly one class.
     kind = "Yes/no labels" if data.multilabel else "Classes"
     return f"{kind} in {len(data):,} training images: {listing}."

@@ -26,7 +26,11 @@ from xaidiff.training.pairs import MAX_LEVEL
 
 @dataclass(frozen=True)
 class ValidityLossConfig:
-    """The settings of the validity term. The editor's GAN loss, for comparison, has weight 1."""
+    """The settings of the validity term.
+
+    For comparison, another term of the editor's loss has weight 1: the GAN loss, which asks that a
+    discriminator take the edit for a real image.
+    """
 
     # The weight of missing the requested level.
     target_weight: float = 0.16
@@ -131,7 +135,8 @@ class ValidityLoss(nn.Module):
 
 def _other_labels_loss(edited_levels: Tensor, original_levels: Tensor) -> Tensor:
     """Return the (images, labels) loss for moving labels that were to stay as they are."""
-    edited_levels = edited_levels.clamp(-MAX_LEVEL, MAX_LEVEL)  # as the original levels are
+    # The original levels arrive clamped to this range, so the edited levels are clamped alike.
+    edited_levels = edited_levels.clamp(-MAX_LEVEL, MAX_LEVEL)
     drift = F.smooth_l1_loss(
         edited_levels, original_levels, reduction="none", beta=VALIDITY_LOSS.drift_beta
     )

@@ -64,12 +64,13 @@ _NOT_MEASUREMENTS = (
     "found_by",  # the algorithm that made the image
     "changes",  # the named edits of a face, such as a smile, each a `Change`
     "summary",  # those edits in one sentence
-    "style",  # the number of the variant in which things such as eyeglasses were drawn
-    "notes",  # remarks on how the search went
+    "style",  # a number that picks the look of what was drawn, such as the shape of eyeglasses
+    "notes",  # remarks for the user on how the image was found
     "evidence",
     "alternatives",
     "enlarged",
-    "on_photo",  # the edit pasted into the whole photo, never saved since it may show bystanders
+    # The edit pasted into the user's uncropped photo. It is never saved, as it may show bystanders.
+    "on_photo",
 )
 
 
@@ -108,13 +109,13 @@ def result_record(result: Result) -> dict[str, Any]:
     """Return the content of `result.json`."""
     record: dict[str, Any] = {
         "format": FORMAT,
-        "model": result.model,  # the name of the model that was explained
+        "model": result.model,  # the name of the classifier that was explained
         "multilabel": result.multilabel,  # whether the labels are independent yes/no questions
         "settings": asdict(result.settings),
         "mask": "mask.png" if result.mask else None,
         "notes": result.notes,
         # A note is a remark for the reader. A `Note` is a string that also has a code: the key of
-        # its template in xaidiff's table of texts.
+        # its template in utils/words.json, the file of xaidiff's messages.
         "note_codes": {str(note): note.code for note in result.notes if isinstance(note, Note)},
     }
     why = {}

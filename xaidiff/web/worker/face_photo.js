@@ -1,9 +1,10 @@
 // Finds the face that a classifier looks at, and draws an edit of that face on the whole photo at
-// its full resolution. It follows `xaidiff/faces/photo.py`.
+// its full resolution. It is the JavaScript version of `xaidiff/faces/photo.py`.
 //
-// An edit is an amount for each "feature", a named change such as a smile, and a style, which is
-// the number of a variant such as the shape of eyeglasses. A `FaceRenderer` draws the edit with
-// ONNX graphs. `model` is the classifier with those graphs, and `model.step` runs one of them. A
+// An edit is an amount for each "feature", a named change such as a smile, and a `style`, a number
+// that picks the look of what is drawn, such as the shape of eyeglasses. A `FaceRenderer` draws the
+// edit with ONNX graphs. `model` is the classifier with those graphs, and `model.step` runs one of
+// them. `model.size` is the [height, width] of the classifier's input, also called its picture. A
 // face is given as a `Region`: the square of the photo, perhaps rotated, that has the eyes and the
 // mouth at standard positions. Its fields are its top left `corner` and the vectors `right` and
 // `down` along its sides. The graphs take positions in "the face's frame", in which that square
@@ -126,7 +127,8 @@ function pasteTile(photo, tile, [left, top]) {
 
 /**
  * Resolves to a copy of the photo with the edit. A graph takes pictures of only one size
- * (`model.largeSize`), so the photo is drawn in tiles of that size.
+ * (`model.largeSize`), so the photo is drawn in tiles of that size. "large" selects the graphs for
+ * that size.
  * @param {FaceRenderer} renderer
  * @param {ImageData} photo
  * @param {Region} face
@@ -136,7 +138,8 @@ function pasteTile(photo, tile, [left, top]) {
 async function drawInTiles(renderer, photo, face, edit, locking) {
   const { model } = renderer;
   const [height, width] = model.largeSize;
-  // The plan has the edit's warp and colour layers, and the `stages` of drawing that it needs.
+  // The plan has the edit's warp, the colours to lay over the face, and the names of the drawing
+  // steps that the edit needs (`stages`).
   const plan = await renderer.plan(edit);
   // A change of light covers the whole photo, and all others stay near the face.
   const [left, top, right, bottom] = plan.stages.has("light")

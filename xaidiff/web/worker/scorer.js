@@ -1,6 +1,6 @@
 // Measures the pictures ("examples") that explain a classifier, and returns each one's entry of
-// result.json, the file of a saved explanation. It follows `xaidiff/metrics/scorer.py`, and
-// `result_builder.js` calls it.
+// result.json, the file of a saved explanation. It is the JavaScript version of
+// `xaidiff/metrics/scorer.py`, and `result_builder.js` calls it.
 //
 // An example is the original picture `x`; the counterfactual, a realistic edit that meets the goal
 // (gets the wanted labels); the affirmative, an edit of the counterfactual that gets the original
@@ -111,8 +111,8 @@ export class ExampleScorer {
   /** @param {Tensor} image */
   async #measureFidelity(image) {
     const { model, face } = this;
-    // A classifier with no prior borrows the prior of the face model that comes with xaidiff. That
-    // prior takes its own crop of the face, which `face.aligned` cuts.
+    // A classifier with no prior borrows the prior of the face classifier that comes with xaidiff.
+    // That prior takes its own crop of the face, which `face.aligned` cuts.
     const scored = model.borrowsPriors && face ? await face.aligned(image) : image;
     // One picture of noise for the ELBO's decoder term, and one for each of its noise levels.
     const noiseLevels = 1 + 2 * config.fidelity.levels;
@@ -137,8 +137,9 @@ export class ExampleScorer {
   }
 
   /**
-   * Resolves to the verdict on an example. λ (`lam`) is the strength that was asked for, and below
-   * its default an example need not meet its goal yet.
+   * Resolves to the verdict on an example. λ (`lam`) is the user's setting from 0 (stay close to
+   * the original) to 1 (convince the classifier). Below the default λ, an example need not meet its
+   * goal yet.
    * @param {Kind} kind
    * @param {Tensor} image
    * @param {Tensor} start The picture that it was made from.
@@ -167,8 +168,9 @@ export class ExampleScorer {
     const { model } = this;
     const pictures = [image, start, this.x];
     const [after, ...before] = await Promise.all(pictures.map(this.fidelity));
-    // The fine prior, a denoiser for low noise, can be trusted even if the prior was trained too
-    // little. The fidelity is computed with both.
+    // The fidelity is computed with the prior and, if there is one, the "fine prior": a second
+    // denoiser, for low noise. With a fine prior, the fidelity can be trusted even if the prior was
+    // trained too little.
     const trustsPrior = model.hasFinePrior || !model.isPriorUndertrained;
     const checks = await this.#checks(image);
     // Is the example about as far from `start` as an unrelated picture? And is the change a smooth

@@ -1,6 +1,7 @@
 // The page's collapsible section "Compare methods". It shows the original picture, and two
-// counterfactuals. One comes from the method (the search algorithm) that the visitor has chosen.
-// The other comes from the diffusion sampler in the paper that xaidiff builds on.
+// counterfactuals. One comes from the method (the editing algorithm) that the visitor has chosen.
+// The other comes from the diffusion sampler of "the paper": Vaeth et al. (2024), "Generative
+// Example-Based Explanations", which xaidiff builds on.
 //
 // A counterfactual is an edit of the picture that aims at the target: the answer that the visitor
 // wants from the classifier. The paper's sampler is slow. So its results for the example faces are
@@ -11,8 +12,9 @@
 // subscribers whenever that changes. Its `source` gives the results, and its `signal` is replaced
 // whenever the request, which is all the visitor's settings, changes. `session.sent` returns the
 // request in the form that the source takes, and `shown` is the displayed result. A `Frame` is the
-// result for one λ, the strength of the edit, with measurements in `record` and URLs in `pictures`.
-// A `Run` collects results as they arrive, and a `Card` shows one image with its measurements.
+// result for one λ, a setting from 0 (stay close to the picture) to 1 (convince the classifier),
+// with measurements in `record` and URLs in `pictures`. A `Run` collects results as they arrive,
+// and a `Card` shows one image with its measurements.
 
 import { Card } from "./card.js";
 // `one` finds an element by its selector.
@@ -69,8 +71,8 @@ class PaperResult {
   async #lookUp(request) {
     const { example, align, face, painted, distance } = request;
     // Results are stored only for the sample pictures (`example`), and with the default options:
-    // the face is aligned, no particular face is picked, no region is painted to limit the edit,
-    // and the distance (L1 or L2) is the default one.
+    // the picture is cropped to a face (`align`), no particular face is picked, no region is
+    // painted to limit the edit, and the distance (L1 or L2) is the default one.
     const hasDefaults = align && !face && !painted && distance === this.#session.defaults.distance;
     if (!example || !hasDefaults) return;
     this.frame = await this.#session.source.paperResult(request, this.signal);
@@ -80,7 +82,8 @@ class PaperResult {
   async #compute(request) {
     const run = new Run();
     this.run = run;
-    // Ask for the main edit only: no second classifier, extra ablation images or alternative edit.
+    // Ask for the main edit only: no second classifier (`compare`), no extra edits that leave out a
+    // term of the objective (`ablations`), and no alternative edit (`choice`).
     const asked = { ...request, method: PAPER, compare: false, ablations: false, choice: 0 };
     this.#onUpdate();
     await this.#session.source.explain(asked, this.signal, (message) => {

@@ -5,7 +5,8 @@
 // - `looks`, the classifier's answers for each example;
 // - `runs`, the recorded messages of whole explanations, each for one target: the answer that an
 //   edit of the picture should get, such as "smiling=yes";
-// - `paperResults`, the edits by the slow sampler of the paper that xaidiff builds on.
+// - `paperResults`, the edits by the slow diffusion sampler of Vaeth et al. (2024), "Generative
+//   Example-Based Explanations", the paper that xaidiff builds on.
 //
 // Anything else is computed by the models (the classifiers and the networks that edit pictures), if
 // the export has them and they can run. They run in a Web Worker, the worker, which is called
@@ -23,12 +24,13 @@ import { localModels } from "./local.js";
 
 // `hold` keeps the labels outside the target as they are, `painted` is a region that limits the
 // edit, and `compare` explains a second classifier too.
-/** @type {(keyof SentRequest)[]} The options that a site lets the visitor change. */
+/** @type {(keyof SentRequest)[]} The options that the visitor can change in an export. */
 const OPTIONS = ["seed", "hold", "painted", "compare"];
 
 /**
  * Returns a test of whether a stored entry is about the request's picture. All entries are of the
- * default crop, so none fits a request that turns alignment off or picks a face.
+ * default crop, so none fits a request that turns off cropping to a face (`align`), or picks one of
+ * several faces (`face`).
  * @param {Pick<PageRequest, "model" | "example" | "align" | "face">} request
  * @returns {(entry: {model: string, example: string}) => boolean}
  */
@@ -83,13 +85,13 @@ export function storedSource({ catalogue, looks, runs, paperResults, encoders })
   async function download(request, shown, kind, signal) {
     const model = catalogue.models.find(({ name }) => name === request.model);
     // `shown` is the displayed result. "figure" is a PNG of all its images, "archive" is a ZIP of
-    // its files, and "animation" is a GIF of ever stronger edits. `locked` says that the painted
+    // its files, and "animation" is a GIF in which the edit grows. `locked` says that the painted
     // region had to stay as it was.
     if (kind === "figure") return figure(shown, request.locked);
     if (kind === "archive") return archive(shown, request.locked, model?.channels ?? 3);
     if (kind === "animation") return animation(shown.frames);
     // The other kinds, "photo" and "preview", paste the edited crop (the counterfactual) back into
-    // the whole photo. `why` says how the edit was made.
+    // the uncropped photo, by the worker's action "lay". `why` says how the edit was made.
     const { record, pictures } = shown.frame;
     const edited = await fetchBlob(pictures.counterfactual.image);
     const why = record.why?.counterfactual;
@@ -98,8 +100,8 @@ export function storedSource({ catalogue, looks, runs, paperResults, encoders })
 
   const downloadKinds = encoders ? ["figure", "archive", "animation"] : ["figure"];
   return {
-    isApp: false,
-    isEmbedded: false,
+    isApp: false, // whether a server computes the results
+    isEmbedded: false, // whether the page is inside another site's page
     local,
     // A page that was opened from disk may not read its own pictures, so it has no downloads.
     downloads: isFile ? [] : downloadKinds,
