@@ -9,10 +9,13 @@ These are the *kinds* of example:
     affirmative     A realistic image, close to the counterfactual, with the original's label again.
     adversarial     An image that is close and gets the target label, but is not realistic.
 
-There is one such `Result` for each value of λ, from 0 (stay close) to 1 (convince the classifier).
-`jobs.py` computes them one by one and yields `Update`s, and a `MessageBuilder` makes a message of
-each. The browser merges each message into the
-results that it has already. The keys are read by JavaScript, and are:
+A `Result` is one set of examples. There is one for each value of λ in `LAMS`. λ runs from 0 (stay
+close to the original) to 1 (convince the classifier).
+
+A *job* is one request for an explanation. `jobs.py` computes its results one by one, and yields
+`Update`s, each with progress, a result, saliency maps or an error. A `MessageBuilder` makes a
+message of each update. The browser merges each message into the results that it has already. The
+keys are read by JavaScript, and are:
 
     fraction, forming   The progress from 0 to 1, and the unfinished images.
     status              A short text on what is being done.
@@ -131,7 +134,8 @@ class MessageBuilder:
         return {"maps": urls}
 
     def _add_alternative(self, result: Result) -> Message:
-        # A job that loses its GPU continues on the CPU, and then yields all alternatives again.
+        # If a job's time on a shared GPU runs out, the job continues on the CPU, and then yields
+        # all alternatives again.
         known_images = [known.counterfactual.image for known in self.alternatives]
         if result.counterfactual.image in known_images:
             return {}

@@ -12,8 +12,8 @@ runner finishes the job on the CPU.
 
 All work happens in forked processes, which come and go. So whatever depends only on the models is
 prepared once, before any fork. A *model*, or `explainer`, is a classifier with the generative
-networks that edit images for it. A *search* is one run of guided diffusion, which makes one edited
-image.
+networks that edit images for it. `OfferedModels` holds the page's models by name. A *search* makes
+one edited image, by one run of a diffusion model that the classifier's gradient steers.
 """
 
 import functools
@@ -79,7 +79,7 @@ class ZeroGpuRunner:
     def __init__(self, models: OfferedModels) -> None:
         self._models = models
         for explainer in models.explainers.values():
-            explainer.prepare()
+            explainer.prepare()  # loads and warms up the networks
         self._cpu_runner = JobRunner(models)
 
         @functools.cache  # ZeroGPU may use one forked process for several jobs
@@ -102,7 +102,8 @@ class ZeroGpuRunner:
         try:
             with closing(self._run_on_gpu(job)) as updates:
                 for update in updates:
-                    # These two phases have one update each, so they need not be sent again.
+                    # These two phases have one update each. Once it is sent, the CPU need not redo
+                    # that phase if the GPU fails later.
                     if update.phase in ("first", "maps"):
                         remaining_job = _without_phase(remaining_job, update.phase)
                     yield update

@@ -1,10 +1,11 @@
 """Choose and read the images in which an audit looks for what a classifier relies on.
 
-The search (`auditing.reasons`) holds its images in memory, so it works on a sample of the folder.
-It compares the images that get one *answer* (a class, or a label's yes or no) with the others, and
-needs several images on both sides. The caller lists the files so that the true classes take turns.
-With few classes, the sample is the start of that list. With many classes, the start would hold too
-few images of each, so the sample comes from the commonest classes only.
+That step of the audit, the *search* (`auditing.reasons`), holds its images in memory, so it works
+on a sample of the user's folder of images. It compares the images that get one *answer* (a class,
+or a label's yes or no) with the others, and needs several images in both groups, or *sides*. The
+caller lists the files so that the true classes take turns. With few classes, the sample is the
+start of that list. With many classes, the start would hold too few images of each, so the sample
+comes from the commonest classes only.
 
 Predictions are *signs*: +1 for each label that the classifier gives, and -1 for the others. `Truth`
 holds the true labels in the same form, by file name, where the folder has any. A *multilabel*
@@ -85,7 +86,8 @@ def draw_sample(
     """Read and classify a sample of the named files, which come in order of preference.
 
     If no answer is common enough among the first files, more of the folder is classified, and the
-    sample is drawn again from the commonest predictions. `align` says whether to align faces.
+    sample is drawn again from the commonest predictions. `align` says whether to crop each photo to
+    a face. With None, the classifier's settings decide.
 
     Returns:
         The sample, and the error's message for each file that was tried and could not be read.

@@ -1,4 +1,6 @@
-"""The face renderer's steps that only recolour pixels: tints, lipstick, facial hair and the light.
+"""The steps of drawing an edit on a face photo that only recolour pixels.
+
+They draw tints, lipstick, facial hair and the light.
 
 An edit moves named *features* (make-up, a beard, and so on). `amounts` has one number for each,
 where 0 is no change and 1 is a clear change, and `style` is the index of one of three shades of
@@ -6,7 +8,7 @@ lipstick.
 
 A *tint* is an image that is added to the face's *tones*, which are about atanh(colour): on that
 scale a change keeps the skin's texture and spares its highlights. Each feature's tint was fitted on
-real faces, and is stored in *mesh space*, a UV map of the mean face.
+real faces, and is stored in *mesh space*, a UV map of the average human face.
 
 Each step takes a picture (1, 3, height, width), with colours in -1..1, and returns a new one.
 `face` holds the colours of the skin and the eyebrows, and a `colourfulness`, which is 0 for a
@@ -51,8 +53,8 @@ class ColourConfig:
     lipsticks: tuple[RGB, ...] = ((-0.02, -0.42, -0.26), (0.03, -0.3, -0.1), (-0.16, -0.42, -0.2))
     # The lower limit of the skin's redness, which is used as a divisor.
     min_skin_redness: float = 0.1
-    # The ratio (pixel's redness / skin's redness) at which a pixel counts as a lip, and the ratio
-    # at which it counts as a tooth.
+    # Two values of (pixel's redness / skin's redness). Above the first, a pixel counts as a lip.
+    # Below the second, it counts as a tooth.
     tooth_ramp: Ramp = (0.9, 0.4)
     # The redness of lips that have no lipstick, minus the redness of the skin.
     bare_lip_redness: float = 0.08

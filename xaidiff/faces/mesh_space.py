@@ -2,13 +2,14 @@
 
 The face renderer draws edits, such as a smile, on a photo. It stores its masks, textures and colour
 changes once, and must fit them to any face. They are stored in *mesh space*, which runs from -1 to
-1 over the mean face (seen from the front) and a small margin, like the UV map of a 3D model. This
-module maps between mesh space and a particular face, by a smooth warp that takes the face's 468
-landmarks to those of the mean face.
+1 over the mean face (the average of many faces, seen from the front) and a small margin, like the
+UV map of a 3D model. This module maps between mesh space and a particular face, by a smooth warp
+that takes the face's 468 landmarks to those of the mean face.
 
-Landmarks are (468, 3) tensors in the *face frame*, which runs from -1 to 1 across the face
-detector's square. A *field* is a small image over that frame and a margin, the *portrait* is the
-photo as such a field, and *places* are grids of (x, y) with the shape (1, height, width, 2).
+Landmarks are (468, 3) tensors in the *face frame*, which runs from -1 to 1 across the square that a
+face detector puts around the face. A *field* is a small image over that frame and a margin, the
+*portrait* is the photo as such a field, and *places* are grids of (x, y) with the shape (1, height,
+width, 2).
 
 Two more things are defined here. *Tones* are the scale on which colour changes are added.
 `probe_inputs` makes the inputs of a linear *probe*, which estimates how much of each feature (a
@@ -36,7 +37,10 @@ _SPAN = 0.88
 
 @dataclass(frozen=True)
 class MeshSpaceConfig:
-    """Settings of the warp, the tones and the probe. The stored data was fitted with these."""
+    """Settings of the warp, the tones and the probe.
+
+    The face renderer's stored data, such as its colour changes, was fitted with these values.
+    """
 
     # `interpolate_scattered` turns the landmarks' offsets into a smooth field, by one pass of
     # Gaussian kernel regression for each of these widths. They are in the face frame.

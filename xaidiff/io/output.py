@@ -3,10 +3,10 @@
 Users point commands at folders that may hold their own files, or earlier output. Everything that
 saves into such a folder keeps three rules with the functions here.
 
-1. **We replace only what we wrote, for the same kind of output.** Each kind has a *record*: a JSON
-   file such as `result.json`, which shows that the files beside it are ours. A caller reads it
-   with `read_our_record`, and `check_overwrite` then refuses to go on if any other file is in the
-   way.
+1. **xaidiff replaces only its own files ("ours"), from the same kind of output.** Each kind, such
+   as a saved explanation, has a *record*: a JSON file such as `result.json`, which shows that the
+   files beside it are ours. A caller reads it with `read_our_record`, and `check_overwrite` then
+   refuses to go on if any other file is in the way.
 2. **A folder has one writer at a time**, who holds `lock_folder`.
 3. **A save is all or nothing.** `replace_files` works through a hidden *staging folder*:
 

@@ -4,16 +4,18 @@ A counterfactual is a realistic image, close to a photo, that a classifier label
 editor is a network that `xaidiff fit` has trained to draw those for one classifier. A request to it
 names a label, a sign (+1 to turn the label on, -1 to turn it off) and a level, which says how
 strongly the label should show. Level 0 stands for the decision boundary, and level 1 for a typical
-real image beyond it. The *goal*, or target, is the set of labels that the user wants.
+real image beyond it. The *goal*, or target, is the set of labels that the user wants. Its `signs`
+are +1 for a wanted label, -1 for an unwanted one, and 0 where either will do.
 
 1. Ask for each target label at level 1.
 2. Prune the edit, which undoes the parts of it that the classifier ignores.
 3. Raise the level of each label that falls short, and try again. This includes the held labels:
    those outside the target that should keep their answers. If a held label has flipped, the editor
    is asked to restore it.
-4. The best attempt is the result at the default λ. λ runs from 0 (stay close to the photo) to 1
-   (convince the classifier). Other values of λ draw the edit anew at lower or higher levels, since
-   a blend of two images would show, for example, two mouths.
+4. Give an image for each value of the setting λ, from 0 (stay close to the photo) to 1 (convince
+   the classifier). At `DEFAULT_LAM`, that image is the best attempt. Other values of λ draw the
+   edit anew at lower or higher levels, since a blend of two images would show, for example, two
+   mouths.
 
 `Models` holds the classifier and the editor. A `Problem` holds the photo `x`, the goal and the
 signs of the held labels. A `Solution` gives an image for each λ, which together are called a path.
@@ -57,8 +59,9 @@ class EditorMethodConfig:
     # The standard deviation of the random style vector, which chooses among possible edits. As with
     # a GAN's truncation trick, a value under 1 gives cleaner images.
     style_truncation: float = 0.5
-    # For a λ below the default, the edit is weakened to a strength from 0 to 1. If that strength is
-    # below this value, the edit also fades into the photo.
+    # For a λ below the default, the edit is weakened to a strength from 0 (the photo) to 1 (the
+    # best attempt). If that strength is below this value, the edited image is also blended with the
+    # photo.
     fade_share: float = 0.2
 
 
@@ -72,7 +75,7 @@ class _Attempt(NamedTuple):
     prune: Pruner  # The function that prunes this edit, at any strength.
     image: Tensor  # It is pruned already.
     # A tuple that prefers images that meet the goal (`is_valid`), then those that do so by a safe
-    # margin (`is_confident`), then those that keep the held labels (`holds_others`).
+    # margin of log-odds (`is_confident`), then those that keep the held labels (`holds_others`).
     rank: Rank
 
 

@@ -41,7 +41,8 @@ class FidelityConfig:
     levels: int = 4
     # The upper end of the integral.
     max_sigma: float = 80.0
-    # Its lower end if there is no fine prior. The prior has seen little noise below this.
+    # The lower end of the integral if there is no fine prior. The prior has had little training at
+    # noise levels below this one.
     min_sigma_without_fine: float = 0.01
 
 

@@ -1,13 +1,14 @@
 // Finds the faces in a photo, and for each the square crop that "aligns" it: the crop has the eyes
-// and the mouth at the standard positions that a face classifier expects. It follows
-// `xaidiff/images/face_detector.py`.
+// and the mouth at the standard positions that a face classifier expects. It is a port of
+// `xaidiff/images/face_detector.py`, and `config` holds the constants of that Python code.
 //
 // The detector is BlazeFace, as an ONNX graph. For each of its fixed anchor boxes, it gives a score
-// and some points. It sees only a small square view, so:
+// and some points. It takes only a small square image, a "view", so:
 //
-// 1. `findCandidates` shows it the whole photo, and then ever smaller overlapping windows.
+// 1. `findCandidates` shows it views of the entire photo, and then of ever smaller overlapping
+//    squares of the photo, the "windows".
 // 2. `confirm` looks closely at each candidate, and fits the crop that puts the eyes and the mouth
-//    at those standard positions (`detector_template`).
+//    at those standard positions, the "template" (`detector_template`).
 //
 // A crop is a `Region` of the photo, in pixels: its top left `corner`, and the vectors `right` and
 // `down` along its sides. `pointIn(region, [u, v])` is the point at those fractions of the two
@@ -152,10 +153,10 @@ function dropDuplicates(sightings) {
 }
 
 /**
- * Returns whether the search can end before it looks through windows of this side. Each level
- * halves the side. The search normally has `usual_levels` levels, and goes on while it has found no
- * face or a small one, down to windows of `finest_window` pixels. No level after the first has
- * windows under `smallest_window` pixels.
+ * Returns whether `findCandidates` can end its search before it looks through windows of this side.
+ * Each level halves the side. The search normally has `usual_levels` levels, and goes on while it
+ * has found no face or a small one, down to windows of `finest_window` pixels. No level after the
+ * first has windows under `smallest_window` pixels.
  * @param {number} level
  * @param {number} side
  * @param {Sighting[]} sightings

@@ -11,11 +11,11 @@
 // much of the frame's finer texture stays. Where the tile has not changed, `detail` is 1, and the
 // pixel is exactly as it was.
 //
-// A frame has levels from 0 to 255. A tile's pictures are flat tensors of (channels, height, width)
-// with values from -1 to 1, and (u, v) runs from 0 to 1 across the tile. A `Region` is a rectangle
-// of the frame that may be rotated: its top left `corner`, and the vectors `right` and `down` along
-// its sides. `pointIn` converts (u, v) to a point of the frame, and `shareAlong` gives a pixel's u
-// or v.
+// A frame has values, or "levels", from 0 to 255. A `Size` is [height, width]. A tile's pictures
+// are flat tensors of (channels, height, width) with values from -1 to 1, and (u, v) runs from 0 to
+// 1 across the tile. A `Region` is a rectangle of the frame that may be rotated: its top left
+// `corner`, and the vectors `right` and `down` along its sides. `pointIn` converts (u, v) to a
+// point of the frame, and `shareAlong` gives a pixel's u or v.
 import { config } from "./config.js";
 import { clamp, smoothstep } from "./numbers.js";
 import { boundingBox, pointIn, scalePoint, shareAlong } from "./region.js";
@@ -33,7 +33,7 @@ import { boundingBox, pointIn, scalePoint, shareAlong } from "./region.js";
  *   texture.
  */
 
-const LEVELS = 127.5; // in one unit of a tensor
+const LEVELS = 127.5; // the frame's levels in one unit of a tile's values
 const INVISIBLE = 0.25 / LEVELS; // a smaller change would be rounded away
 const HIDING = 40 / LEVELS; // a change of this size hides all of the texture under it
 const MAX_DETAIL = 1.6; // more would show the camera's noise in dark hair that is dyed blond

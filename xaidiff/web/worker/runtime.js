@@ -5,6 +5,9 @@
 // A `Graph` is a file's path and size, and `xaidiff/web/tracing.py` writes the files. Tensors are
 // plain Float32Arrays, since each graph has fixed shapes. A `Session` is a graph that is loaded and
 // ready to run. `model.js` is the main caller.
+//
+// `downloadPacked` fetches a gzipped file and unpacks it. `once(key, work)` calls `work` only the
+// first time that it gets a key, and returns the same promise after that, unless the work failed.
 import { useConfig } from "./config.js";
 import { downloadPacked, listenToDownloads, unlessStalled, urlOf } from "./downloading.js";
 import { memoiser } from "./memoiser.js";
@@ -18,15 +21,15 @@ const once = memoiser();
 /** The paths of the graphs that the second worker runs. @type {Set<string>} */
 const forHelper = new Set();
 
-/** The sessions that have replaced the CPU's, by path. @type {Map<string, Session>} */
+/** The GPU sessions that replace CPU ones, by path. @type {Map<string, Session>} */
 const onGpu = new Map();
 
 let runtimeSize = 0;
 let burstStart = 0;
 
 /**
- * Stores the thresholds and step counts that the scripts share with the Python code, and a listener
- * for the downloads' progress.
+ * Stores the thresholds and step counts that this worker shares with the xaidiff Python package,
+ * and a listener for the downloads' progress.
  * @param {Partial<Config>} config
  * @param {(progress: Progress) => void} [onProgress] It is told how the downloads go.
  */
@@ -112,7 +115,7 @@ export async function load([path, size]) {
     const download = downloadPacked(path, size);
     const openHere = () => openSession(runtime, download);
     if (!forHelper.has(path)) return openHere();
-    // If the second worker fails, the graph runs here.
+    // If the second worker fails, the graph runs in this one.
     return Promise.all([runtime, openInHelper(path, download)]).then(
       ([, session]) => session,
       openHere,

@@ -1,18 +1,18 @@
 // Makes the ZIP file that a visitor can download. It holds the result that the page displays
-// (`Shown`), in the same layout that Python writes in `viz/result_folder.py`, so Python's
-// `Result.load` opens the unpacked folder.
+// (`Shown`), in the same layout that the xaidiff Python package writes in `viz/result_folder.py`,
+// so that package's `Result.load` opens the unpacked folder.
 //
 // A result explains a classifier by several images: the original, and edits of it. The file has:
 // - NAME.png, the exact pixels that the classifier got, and NAME_enlarged.png, a larger copy for
 //   display, for each image;
 // - evidence.safetensors, with evidence maps: how much each pixel's change added to the log-odds of
-//   the wanted answer;
+//   the answer that the edit aims for;
 // - the mask of the region that was allowed to change, if the visitor painted one;
 // - figure.png, with all the images side by side;
 // - result.json, with the measurements, and under "why" how each image was found.
 //
-// A static page has no server, so it makes its downloads in the browser. `stored.js` calls this
-// module. `encoder` loads a library on first use, and a `Sheet` is a white canvas.
+// When the page is a static site, it has no server, so `stored.js` calls this module to make the
+// download in the browser. `encoder` loads a library on first use, and a `Sheet` is a white canvas.
 
 import { encoder, fetchBitmap, fetchBlob } from "./encoders.js";
 import { contents, figure } from "./figure.js";
@@ -78,8 +78,9 @@ function safetensors(maps, shape) {
 export async function archive(shown, locked, channels) {
   // A frame is one result: `record` has its measurements, and `pictures` has its images' URLs.
   const { record, pictures, mask } = shown.frame;
-  // There is one column for each image to save. Its `kind` says which of its frame's images that
-  // is, such as "original". `notes` are remarks for the reader.
+  // A column of figure.png is one image to save. It has a `name`, the `frame` that it comes from,
+  // and a `kind`, which says which of that frame's images it is, such as "original". `notes` are
+  // remarks for the reader.
   const { columns, notes } = contents(shown);
   /** @type {Record<string, Uint8Array>} */
   const files = {};

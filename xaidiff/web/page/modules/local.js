@@ -9,9 +9,10 @@
 //   results (`RunMessage`), and then with `{id, result}` or `{id, error}`.
 // - At any time it may send `{loading}`, with the progress of a model's download.
 //
-// The catalogue is the page's configuration, written by Python. The worker gets three parts of it:
-// the models' files (`site`), the table of texts (`words`), and the strengths λ at which to edit a
-// picture (`lams`).
+// The catalogue is the page's configuration, written by the xaidiff Python package. The worker gets
+// three parts of it: the models' files (`site`), the wording of the messages for the user
+// (`words`), and the values of λ at which to edit a picture (`lams`). λ runs from 0 (stay close to
+// the picture) to 1 (convince the classifier).
 
 const NEEDED_APIS = ["WebAssembly", "Worker", "OffscreenCanvas", "DecompressionStream"];
 // The smallest module that is valid only where WebAssembly has SIMD.

@@ -1,19 +1,22 @@
 // Shows what surrounds the page's results:
 // - a status line, with the settings of the result on show and the progress of the work;
-// - the progress of a model's download, where the model (the classifier and the networks that edit
-//   its pictures) runs in the browser, through `LocalModels`;
+// - the progress of a model's download. A model is an image classifier and the networks that edit
+//   its pictures. `LocalModels` downloads it, and runs it in the browser;
 // - notes, which come with a picture or a result, such as that no face was found;
 // - a notice, which is a passing message that the visitor can dismiss.
 //
 // `page.js` calls `mountStatus` once. The `Session` holds the page's state, and calls its
 // subscribers whenever that changes. Its `run` collects the results, one `frame` for each λ, and
-// `shown` is the one on show. Each has a counterfactual: an edit of the picture that aims to change
-// the classifier's answer. λ (`lam`) runs from 0 (stay close to the picture) to 1 (convince the
-// classifier).
+// `shown` is the one on show. A frame's `record` has its settings and measurements, and its
+// `pictures` has its images. One image is the counterfactual: an edit of the picture that aims to
+// change the classifier's answer. λ (`lam`) runs from 0 (stay close to the picture) to 1 (convince
+// the classifier).
 //
 // The session's `request` has the visitor's settings, and `seen` is the classified picture. Its
-// `source` gives the results: a server (`isApp`), or a static site. `isLive` says that the model
-// can run here, and `isSlow` that the search algorithm waits for the Explain button.
+// `source` gives the results: a server (`isApp`), or a static site. `isLive` says that the source
+// can compute new results for the chosen model, and `isSlow` that the chosen editing algorithm is
+// slow, and so waits for the Explain button. `isWorking` says that the picture is being
+// classified or explained.
 
 // `one` finds an element by its selector. `make("tag.class", attributes, ...children)` creates an
 // element. `fill(element, values, build)` rebuilds an element's content, but only if `values` have
@@ -86,7 +89,8 @@ function mountLoading(session, local) {
 }
 
 /**
- * Keeps these texts up to date, and connects the button that scrolls on to the next section.
+ * Keeps the status line, the notes and the notice up to date, and connects the button that scrolls
+ * on to the next section.
  * @param {Session} session
  */
 export function mountStatus(session) {
