@@ -1,4 +1,4 @@
-"""Explain an image classifier by example: show the nearest picture that changes its answer.
+"""Explain an image classifier by example: show a small edit of a photo that changes its answer.
 
 The user gives a photo and a *target*: the labels that an edit of the photo should get, such as
 "smiling: yes". An `Explainer` then makes three images:

@@ -3,14 +3,15 @@
 The section has one slider for each *feature*: a named edit, such as "smile" or "eyeglasses", that
 xaidiff draws by warping and recolouring the photo. A slider's value is the feature's *amount*: 0
 changes nothing, 1 is a clear change, and a negative amount goes the other way. An `Edit` holds the
-amounts of all features, and a *style*, which picks a variant of drawn things such as the frames of
-eyeglasses.
+amounts of all features, and a *style*, a number that picks among the looks of drawn things, such as
+the frames of eyeglasses.
 
 While the visitor drags, the page asks the server to draw the edit and to classify the result. So
 the visitor sees which features move the classifier's answer. `page.py` has the routes, and each
-call brings a `Request` that names the model and the photo. A *model*, or `explainer`, is a
-classifier with the networks that help to explain it. A `FaceView` is one analysed face: it draws an
-edit, and reduces the picture to the classifier's input.
+call brings a `Request` that names the model and the photo. The reply is a `Message`: a dict for the
+page. A *model*, or `explainer`, is a classifier with the networks that help to explain it. A
+`FaceView` is one analysed face: it draws an edit, and reduces the picture to the classifier's
+input.
 """
 
 import io
@@ -105,9 +106,9 @@ class Playground:
     def _face_view(self, request: Request) -> FaceView:
         """Return the request's face, analysed and ready to be drawn on for this classifier."""
         # The key is all that the analysis depends on: the model, the photo (`example` names one
-        # that comes with the model, and `photo` is an upload), whether to align a face and which
-        # one, the region that the visitor painted, and whether that region is protected (`locked`)
-        # or is the only one that may change.
+        # that comes with the model, and `photo` is an upload), whether to align a face, which of
+        # the photo's faces to use, the region that the visitor painted, and whether that region is
+        # protected (`locked`) or is the only one that may change.
         key = (
             request.model,
             request.example,

@@ -9,9 +9,9 @@ with the error.
 
 Every counterfactual is measured for:
 
-- *closeness*: its distance from the original, in grey levels of 255;
+- *closeness*: its distance from the original, in grey levels, which run from 0 to 255;
 - *validity*: the probability of the target;
-- *evidence*: a map of the log-odds that each changed pixel earned.
+- *evidence*: a map of how much each pixel's change added to the target's log-odds.
 
 *Rating* a counterfactual takes longer, so the user can limit it to some files. Rating adds:
 

@@ -19,8 +19,8 @@ Commands:
 
 Shared by them:
     parsing          The parser, and the types of numeric arguments.
-    model_options    The options that choose a classifier and its helper networks, and the functions
-                     that open them.
+    model_options    The options that choose a classifier and the networks that edit its images, and
+                     the functions that open them.
     search_options   The options of the search for an edit.
     supervised       Runs a command on behalf of the web page.
 

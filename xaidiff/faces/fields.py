@@ -4,8 +4,9 @@ The face renderer draws edits, such as a smile or a beard, on a photo of a face.
 edit (a warp, a change of colour, a mask) by fields rather than by a photo's pixels, so that it can
 draw the same edit on a picture of any size and any crop.
 
-- The *face frame* is the coordinate system that runs from -1 to 1 across the face detector's
-  square, with x to the right and y down. The eyes lie level at about (-0.26, 0) and (0.26, 0).
+- The *face frame* is the coordinate system that runs from -1 to 1 across the square that a face
+  detector puts around the face, with x to the right and y down. The eyes lie level at about
+  (-0.26, 0) and (0.26, 0).
 - A *field* is a tensor (1, channels, side, side) that covers -SPAN to SPAN of the face frame.
 - *Places* are a grid of (x, y) coordinates with the shape (1, height, width, 2), as
   `grid_sample` takes them.

@@ -1,8 +1,10 @@
 """The face renderer's step that smooths, deepens or sharpens the photo's own detail.
 
-An edit moves named *features*, and `amounts` has one number for each, where 0 is no change and 1 is
-a clear change. For younger skin, make-up or less of a smile, the skin's folds are smoothed away.
-For older skin, they are deepened. The feature `sharpness` acts on all fine detail.
+The face renderer draws edits on a photo of a face. An edit is made of *features*, which are named
+changes such as `smile` or `age`. `amounts` has one number for each feature, where 0 is no change
+and 1 is a clear change. For younger skin, make-up or less of a smile, the skin's folds are smoothed
+away (on the cheeks, this is called *unfolding*). For older skin, they are deepened. The feature
+`sharpness` acts on all fine detail.
 
 Each such change is a *retouch*: a *field* (a small image laid over the face) with four channels.
 Three are the change of colour, on the -1..1 scale. A large picture has detail that is too fine for
@@ -19,12 +21,12 @@ the hair's soft mask (`hair_cover`). A `canvas` holds the unedited `picture`, an
 which its pixels lie on the face. xaidiff's web page runs these steps in the browser as ONNX graphs,
 and its JavaScript relies on the names of their parameters and fields.
 
-Places are grids of (x, y), which run from -1 to 1 across the face detector's square. A field covers
--1.25 to 1.25 (`SPAN`), and the hair's mask covers -2 to 2 (`WIDE_SPAN`). `sample` interpolates such
-an image at some places, and `pixel_grid` gives the places of a field's pixels. `masked_blur` blurs
-only the pixels under a soft mask. `smoothstep(x, a, b)` is a soft step, which is 0 where x is a,
-and 1 where x is b. `luma` gives each pixel's brightness. `INDEX` maps a feature's name to its
-position among the amounts.
+Places are grids of (x, y), which run from -1 to 1 across the square that a face detector puts
+around the face. A field covers -1.25 to 1.25 (`SPAN`), and the hair's mask covers -2 to 2
+(`WIDE_SPAN`). `sample` interpolates such an image at some places, and `pixel_grid` gives the places
+of a field's pixels. `masked_blur` blurs only the pixels under a soft mask. `smoothstep(x, a, b)` is
+a soft step, which is 0 where x is a, and 1 where x is b. `luma` gives each pixel's brightness.
+`INDEX` maps a feature's name to its position among the amounts.
 """
 
 from dataclasses import dataclass

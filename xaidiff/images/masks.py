@@ -6,10 +6,10 @@ save masks in many ways: black and white, 0 and 1, or strokes on a transparent l
 those whose meaning is clear, and refuse the others rather than guess.
 
 The mask must then be cropped and resized just as its photo was. A `Framed` records how the photo
-was cropped. It holds the `photo`, the classifier's input `image` (which messages call the "model's
-view"), and the `region` of the photo that this input shows. `cut_region` cuts that rotated
-rectangle out. The region is None for a handwritten digit, which is redrawn rather than cropped.
-Grey levels run from 0 to 255.
+was cropped. It holds the `photo`, the classifier's input `image`, and the `region`: the rotated
+rectangle of the photo that this input shows. `cut_region` cuts the region out. Error messages call
+the classifier's input the "model's view". The region is None for a handwritten digit, which is
+redrawn rather than cropped. Grey levels run from 0 to 255.
 """
 
 from dataclasses import dataclass

@@ -51,10 +51,12 @@ class GuidanceConfig:
     held_slack: float = 2.0
     # The log-odds that are enough for any held label.
     held_log_odds: float = 1.0
-    # Under this label weight, from 0 to 1, a label is satisfied and no gradient is computed.
+    # A label's weight falls from 1 to 0 as the label passes its wanted log-odds. Under this weight,
+    # the label is satisfied and no gradient is computed.
     min_weight: float = 0.05
-    # The sigma of the blur on the map of past gradients, in multiples of `settings.reach`. That is
-    # the width, in pixels, over which the sampler averages the size of a change.
+    # The gradients' sizes at each pixel are blurred, and summed over the steps into a map. This is
+    # the sigma of that blur, in multiples of `settings.reach`. The reach is the width, in pixels,
+    # over which the sampler averages the size of a change.
     focus_blur: float = 1.5
     # An edit stays where that map has about this share of its peak, or more.
     focus_threshold: float = 0.15
@@ -154,6 +156,7 @@ class Guidance:
 
         # Each target label gets a direction of its own, or the easiest would drown the others:
         #   total = sum over target labels of   urgency * gradient / |gradient|
+        # The urgency is the largest weight among that target label and the held labels.
         total = torch.zeros_like(noisy)
         labels = torch.arange(len(is_target), device=log_odds.device)
         for label in is_target.nonzero()[:, 0].tolist():
@@ -186,4 +189,5 @@ class Guidance:
         all 1.
         """
         threshold = GUIDANCE.focus_threshold * self._past_gradients.amax((2, 3), keepdim=True)
+        # `soft_step` rises linearly from 0 at a ratio of 0.5, to 1 at a ratio of 1.5.
         return soft_step((self._past_gradients + 1e-12) / (threshold + 1e-13))

@@ -1,9 +1,10 @@
 """Draw training batches in which a classifier's unwanted cues say nothing about the labels.
 
 An *audit* finds what a classifier relies on. A *cue* is one such thing, which makes the classifier
-give some *answer* (a class, or a label's yes or no). A cue is a `Region` of pixels, such as a
-watermark, or a `Property` of the whole image, such as blur. `repairing.repair` fine-tunes the
-classifier on these batches, so that it learns to ignore the cues. Two things are done:
+give some *answer* (one of several competing classes, or yes or no to an independent label). A cue
+is a `Region` of pixels, such as a watermark, or a `Property` of the whole image, such as blur.
+`repairing.repair` fine-tunes the classifier on these batches, so that it learns to ignore the cues.
+Two things are done:
 
 - **Shuffling.** Regions are pasted between the real images at random, and properties are given to
   all of them. Edits from a generative model would not do: the classifier would learn to tell a
@@ -17,8 +18,9 @@ which holds the training images in memory. Labels are *signs*: +1 for each label
 each that does not, and 0 if unknown.
 
 A cue's `is_present` tells for each image whether it has the cue. A region's `mask` is its alpha in
-some images. A property's `apply` adds an amount of the property to each image, where an amount of 1
-is the difference that the audit measured between the images with the answer and the others.
+some images. A property's `apply` adds an amount of the property to each image. The audit measured
+how much more of the property the images with the cue's answer have than the other images. That
+difference is an amount of 1.
 """
 
 from collections.abc import Callable, Sequence
@@ -102,8 +104,9 @@ def _sampling_weights(
 
     Images are grouped by whether they have each cue, whether each cue's answer is true of them, and
     whether the classifier gets them wrong. Mistakes matter where every image has the region, as
-    every face has eyes. Then only the mistakes show in which images the region is misleading. The
-    square root keeps a tiny group from being drawn so often that it is learned by heart.
+    every face has eyes. The region's presence then separates no images, and only the classifier's
+    mistakes reveal the images in which it misleads. The square root keeps a tiny group from being
+    drawn so often that it is learned by heart.
     """
     traits = []
     for cue, answer in unwanted:

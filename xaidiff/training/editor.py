@@ -20,8 +20,9 @@ the prediction of the other, its *partner*. The loss has these terms:
   pixels, and the features of a frozen, pretrained ResNet-18 (the *backbone*).
 
 The cycle and partner terms compare with real pixels, so they are called *supervised* here. The
-*late* terms fade in during training. They are the layer misuse, the two comparisons of the paint
-with real pixels, and the part of the GAN loss that asks only for realism.
+*late* terms fade in during training. They are the layer misuse, the part of the GAN loss that asks
+only for realism, and two comparisons of the colours that the editor paints: with the original's
+pixels in the cycle term, and with the partner's in the partner term.
 
 Conventions:
 
@@ -37,6 +38,8 @@ Conventions:
 - A `Composite` is a real image in which the edited region is filled with the partner's pixels. It
   is *compact* if that region is small enough to learn from.
 - `partners(tensor)` reorders a batch so that each row is replaced by its partner's.
+- A *change map* (`pair_change_map`) is each pixel's absolute change, summed over an image and its
+  partner. `strong_change_mask` turns such a map into a soft mask of the edited region.
 - A `Window` is a differentiable crop or shift, which is applied by calling it on a batch.
 - The *width* is a multiplier on the channel counts of the editor and of its discriminator.
 - A *multilabel* classifier has independent yes/no labels. Any other has competing classes.
@@ -256,7 +259,8 @@ class EditorTask(TrainingTask):
 
         # Centred log-odds are shifted so that 0 is each label's decision boundary. A column is the
         # index of one of the classifier's labels. `choose_labels` keeps the labels that are
-        # predicted for enough images, and not predicted for enough others.
+        # predicted for enough images, and not predicted for enough others. Pairs are drawn only for
+        # those (`drawn_columns`).
         log_odds = predict_centred_log_odds(classifier, data.pixels)
         resumed_columns = resumed_header["columns"] if resumed_header else None
         choice = choose_labels(classifier, log_odds, resumed_columns)
@@ -583,7 +587,7 @@ class EditorTask(TrainingTask):
     def validate(self, network: nn.Module, device: torch.device) -> dict[str, float]:
         """Return the share of held-out edits that flip the prediction, and their mean size.
 
-        Each edit is one pass at level 1. Its size is the mean change, in grey levels of 255.
+        Each edit is one pass at level 1. Its size is the mean change, in grey levels (0 to 255).
         """
         results = self._edit_held_out(network, device)
         originals = torch.cat([result.originals for result in results])

@@ -4,8 +4,8 @@ xaidiff explains a classifier by editing a photo until the classifier changes it
 command `xaidiff site` writes a static web page, a "site", that does this in the visitor's browser.
 The tensor arithmetic is not rewritten for the browser. Each step of it is traced from the Python
 function into an ONNX graph, which ONNX Runtime Web runs. Only the loops around the steps, and the
-reading and cropping of photos, are written a second time in JavaScript. Tests with the stored cases
-in `tests/golden/` check that the Python and the JavaScript agree.
+reading and cropping of photos, are written a second time in JavaScript. Tests in `tests/golden/`
+run the Python and the JavaScript on the same inputs, and check that they agree.
 
 Python modules, from the top down:
 

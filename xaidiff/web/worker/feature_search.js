@@ -4,22 +4,25 @@
 //
 // An edit is an amount for each "feature", a named change such as a smile. Each feature has limits
 // that keep the face real, and a price that is higher for a large or rare change. An edit also has
-// a `style`, the number of a variant of what is drawn, which the search leaves as it is. Held
-// labels are those outside the goal, which should stay as they are.
+// a `style`, a number that picks among looks of a drawn thing, such as the frames of eyeglasses.
+// The search leaves the style as it is. Held labels are those outside the goal, which should stay
+// as they are.
 //
 // 1. `choose` tries each feature once on the photo. Then it repeats two things until the goal is
 //    met: it measures the most promising steps on the edit so far, and takes the step that gains
 //    the most log-odds for its price.
 // 2. `ease` reduces the amount of a chosen step as far as the goal allows.
 //
-// The search asks only for the classifier's answers, and mostly on drafts: quick drawings at the
-// classifier's own size. An edit's exact picture is drawn larger and then shrunk.
+// A `Model` runs the classifier. The search needs no gradient, only the classifier's answers: the
+// log-odds of each label. It mostly classifies drafts: quick drawings at the size of the
+// classifier's input. An edit's exact picture is drawn larger and then shrunk.
 //
-// `view` draws edits of the face, and `view.x` is the unedited picture. `goal.signs` and `held`
-// have +1 (yes), -1 (no) or 0 (no wish) for each label. `goal.named` lists the labels whose sign is
-// not 0, and `goal.weakest` gives the lowest log-odds among their wanted answers. The search
-// usually starts from no edit. It starts from an existing edit when it looks for the way back to
-// the original labels.
+// A `FaceProblem` holds the starting picture `x`, the `goal`, `held` and the `face`, which this
+// file calls `view`. The view draws edits of the face, and `view.x` is the unedited picture.
+// `goal.signs` and `held` have +1 (yes), -1 (no) or 0 (no wish) for each label. `goal.named` lists
+// the labels whose sign is not 0, and `goal.weakest` gives the lowest log-odds among their wanted
+// answers. The search usually starts from no edit. It starts from an existing edit when it looks
+// for the way back to the original labels.
 import { config } from "./config.js";
 import { isEmpty, editKey, withAmount, noEdit } from "./face_renderer.js";
 import { normals } from "./noise.js";
@@ -43,9 +46,10 @@ const TENTHS = Array.from({ length: 9 }, (_, index) => Math.fround((index + 1) /
 const hundredths = (value) => round(100 * value) / 100;
 
 /**
- * Returns the amounts to which each feature may be moved in one step. These "ends" are the fraction
- * `room` of the feature's limits, and at most its entry of `first_tries`. An end that is nearer to
- * 0 than `smallest_step` is left out.
+ * Returns the amounts to which each feature may be moved in one step. A feature's limits are its
+ * lowest and highest amount. Each limit gives one "end": the limit times the setting `room`, capped
+ * at the feature's entry in the setting `first_tries`. An end that is nearer to 0 than
+ * `smallest_step` is left out.
  * @param {number[][]} limits
  */
 function endsWithin(limits) {
@@ -151,7 +155,8 @@ export class FeatureSearch {
 
   /**
    * Returns the loss that the search minimises: the log-odds that the goal still lacks, plus
-   * `heldWeight` times the log-odds that the held labels lack to keep `held_margin` on their side.
+   * `heldWeight` times the log-odds that the held labels lack. A held label should stay
+   * `held_margin` log-odds from zero, on the side (yes or no) where it began.
    * @param {Tensor} logOdds
    */
   shortfall(logOdds) {
@@ -328,7 +333,7 @@ export class FeatureSearch {
    * than `easing_tolerance`. It tries at most `easings` amounts, which are multiples of `grid`.
    * @param {Edit} edit
    * @param {Step} step
-   * @param {boolean} isMain Whether it is the main change, which must stay visible.
+   * @param {boolean} isMain Whether it is the edit's main change, which must stay visible.
    */
   async ease(edit, { feature, end }, isMain) {
     const { easings, easing_tolerance, grid, least_amount, smallest_step } = config.features;

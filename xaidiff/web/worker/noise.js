@@ -1,6 +1,7 @@
 // PyTorch's seeded normal noise on the CPU, number for number, and NumPy's way of deriving seeds.
-// With them, one seed gives the same explanation of a classifier in a browser as in Python. So a
-// link to an explanation shows the same pictures wherever they are computed. It follows
+// xaidiff explains a classifier with edited pictures, which either a browser or xaidiff's Python
+// package computes. With this file, one seed gives the same pictures in both, so a link to an
+// explanation shows the same pictures wherever they are computed. This file follows
 // `xaidiff/methods/noise.py`.
 //
 // The constants are those of the algorithms, and cannot be tuned.

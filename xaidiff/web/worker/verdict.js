@@ -34,7 +34,8 @@ export function verdictOnChange(change) {
   // If the mean change is under `faint_change`, some pixel must change by `visible_change` grey
   // levels.
   const { fragile_from, genuine_from, free_rise, rise_per_level, faint_change } = config.verdict;
-  // The keys are the placeholders of the sentences in `xaidiff/utils/words.json`.
+  // The keys are the placeholders of the sentences in `xaidiff/utils/words.json`. `checks` is the
+  // total number of robustness checks.
   const values = {
     survived,
     checks: config.general.checks,

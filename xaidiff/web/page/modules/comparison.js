@@ -7,9 +7,11 @@
 // or at the picture's edge.
 //
 // `page.js` calls `mountComparison` once. The `Session` holds the page's state, and calls its
-// subscribers whenever that changes. The first classifier's result is `shown`. The second's are in
-// `run.comparisons`, by λ, the setting for the strength of the edit. A `Frame` is one such result,
-// with measurements in `record` and URLs in `pictures`. The target is the answers that the visitor
+// subscribers whenever that changes. Its `request` holds the visitor's choices, `run` collects the
+// results as they arrive, and `isWorking` is true while they are computed. The first classifier's
+// result is `shown`. The second's are in `run.comparisons`, by λ (`lam`), a setting that runs from
+// 0 (stay close to the picture) to 1 (convince the classifier). A `Frame` is one such result, with
+// measurements in `record` and URLs in `pictures`. The target is the answers that the visitor
 // wants. A step of the page's guided tour (`step`) may ask the visitor to guess which classifier
 // uses the shortcut, and then both are anonymous.
 

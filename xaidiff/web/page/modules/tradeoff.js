@@ -4,14 +4,15 @@
 // A counterfactual is an edit of the picture that aims at the target: the answer that the visitor
 // wants from the classifier. It is computed at each λ. λ (`lam`) runs from 0 (stay close to the
 // picture) to 1 (convince the classifier). The section shows them all, as a strip of pictures and
-// as a plot. A click on a picture or a point moves the page to that λ. The slow search algorithms
-// (`isSlow`) compute one λ at a time, so the section is hidden for them.
+// as a plot. A click on a picture or a point moves the page to that λ. Some of the algorithms that
+// find an edit are slow (`isSlow`) and compute one λ at a time, so the section is hidden for them.
 //
 // `page.js` calls `mountTradeOff` once. The `Session` holds the page's state, and calls its
 // subscribers whenever that changes. Its `run` collects the results as they arrive, and `shown` is
-// the displayed one. A `Frame` is the result for one λ, with measurements in `record` and URLs in
-// `pictures`. Validity is the probability of the target. Each picture has a stripe, whose colour
-// says which answer the classifier gives (`labelled_as`): the original one, the target, or neither.
+// the displayed one. A `Frame` is the result for one λ (which `lamOf` returns), with measurements
+// in `record` and URLs in `pictures`. Validity is the probability of the target. Each picture has a
+// stripe, whose colour says which answer the classifier gives (`labelled_as`): the original one,
+// the target, or neither.
 
 // `one` finds an element by its selector. `make("tag.class", attributes, ...children)` creates an
 // element. `fill(element, values, build)` rebuilds an element's content, but only if `values` have
