@@ -313,8 +313,8 @@ class Classifier:
         """Wrap a model with no gradient, such as an ONNX, scikit-learn or quantised one.
 
         For images other than faces, first call `Explainer.fit`, which trains a network to edit your
-        images for this classifier. Its explanations have no adversarial example, since an
-        adversarial attack needs a gradient.
+        images for this classifier. An explanation normally shows an adversarial example beside the
+        realistic edits. Here it has none, since an adversarial attack needs a gradient.
 
         Args:
             function: A function that maps a uint8 array of shape (images, height, width, channels)
@@ -375,8 +375,8 @@ class Classifier:
         """Return `log_odds` from the faster `folded_network`, for a search's inner loop.
 
         The search for an edited image with another label is guided by these log-odds. Their last
-        digits can differ from those of `log_odds`, so no reported figure comes from here. A score
-        or a gradient that is not finite is replaced, and raises no error.
+        digits can differ from those of `log_odds`, so no number shown to the user comes from this
+        method. A score or a gradient that is not finite is replaced, and raises no error.
 
         Args:
             x: Images, as for `log_odds`.
@@ -590,7 +590,7 @@ class Classifier:
         }
 
     def flags(self) -> list[str]:
-        """Return the options with which the command line opens an exported copy of the network."""
+        """Return the command-line options that load this classifier from a file of its network."""
         resize = self.framing.resize
         values = {
             "classes": join_names(self.labels),

@@ -1,9 +1,9 @@
-"""Read the stored results of the paper's method, for the web page's "Compare methods" section.
+"""Read precomputed results of a paper's method, for the web page's "Compare methods" section.
 
 A counterfactual is a realistic image, close to a photo, to which the classifier gives a target
-label such as "smiling=yes". The paper that xaidiff implements (Vaeth et al., 2024) finds one by
-guided diffusion from pure noise, and the page shows that counterfactual beside the one from
-xaidiff's faster default method.
+label such as "smiling=yes". The paper that xaidiff implements (Vaeth et al., 2024, *Generative
+Example-Based Explanations*) finds one by steering a diffusion model from pure noise. The page shows
+that counterfactual beside the one from xaidiff's faster default method.
 
 The paper's method takes a quarter of a minute for one image. So `scripts/make_paper_results.py`
 runs it beforehand, for one of the face classifiers that ship with xaidiff, on each of its example

@@ -98,9 +98,9 @@ def check(
 def _check_predictions(
     explainer: Explainer, folder: Path, names: Sequence[str], table: Path | None
 ) -> Iterator[Finding]:
-    """Examine the predictions on many images. A wrong option becomes a failed finding.
+    """Examine the predictions on many images.
 
-    The options are those that the classifier was loaded with, such as its normalisation.
+    If the classifier was loaded with a wrong option, such as its normalisation, a finding fails.
     """
     truth = true_labels(explainer.classifier, folder, names, table)
     try:

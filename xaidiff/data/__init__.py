@@ -1,6 +1,7 @@
 """Labelled images, from well-known data sets and from users' folders.
 
-xaidiff trains its networks on these images, and tests classifiers and their explanations on them.
+xaidiff trains its networks on these images, and tests classifiers on them. It also tests its
+explanations on them, which are edits of an image that change a classifier's prediction.
 
 - `dataset` has `Dataset` (images and labels in memory) and `DatasetSource` (how to load one).
   `sources` turns the name or path that the user typed into a loaded `Dataset`.
@@ -11,5 +12,5 @@ xaidiff trains its networks on these images, and tests classifiers and their exp
   `labels_csv` reads a table of labels, with `csv_layout` and `csv_columns`.
 - `truth` matches a folder's labels to a classifier's. `vetting` uses those labels to check that the
   user gave the classifier's class order, channel order and normalisation correctly. `hypotheses`
-  scores the alternatives for that check.
+  scores other orders and normalisations for that check.
 """

@@ -140,8 +140,8 @@ def _directions(names: str) -> frozenset[str]:
 
 # For each stage of the renderer, the features that need it: "smile+" is a positive amount of smile,
 # and "smile-" a negative one. A stage that none of an edit's features needs is skipped. The stage
-# "skin" smooths, deepens or sharpens the photo's own detail, "tint" adds a fitted change of colour,
-# "dye" recolours the hair, and "warp" changes the face's shape.
+# "skin" smooths, deepens or sharpens the photo's own detail, "tint" adds a change of colour that
+# was learned from CelebA's photos, "dye" recolours the hair, and "warp" changes the face's shape.
 STAGES = {
     "skin": _directions("smile- wrinkles make_up+ age sharpness"),
     "tint": _directions(

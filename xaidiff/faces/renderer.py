@@ -5,11 +5,12 @@ An `Edit` has an *amount* for each feature (0 is no change, and 1 is a clear cha
 any number of edits in two phases:
 
 1. `FaceRenderer.plan` works out the edit as small images that are laid over the face. A plan does
-   not depend on a picture, so the classifier's small input and the whole photo get the same edit.
+   not depend on a picture, so the classifier's small input and the user's uncropped photo get the
+   same edit.
 2. `FaceRenderer.draw` applies a plan to a picture. First come the changes of colour that must move
-   with the face: a *retouch* (smoothing the skin, or removing something), a *tint* (a fitted change
-   of colour), facial hair, hair dye and bangs. Then the picture is warped, only once. Last come
-   the inside of the mouth, eyeglasses and the lighting.
+   with the face: a *retouch* (smoothing the skin, or removing something), a *tint* (a change of
+   colour that was learned from CelebA's photos), facial hair, hair dye and bangs. Then the picture
+   is warped, only once. Last come the inside of the mouth, eyeglasses and the lighting.
 
 The steps themselves are in the neighbouring modules. Two modules call this one: `view` draws on a
 classifier's input, and `photo` draws on a whole photo.
@@ -20,8 +21,8 @@ pixels on the face, and `Maps` are the face's masks and textures at those pixels
 (1, 3, height, width) on the CPU, with colours in -1..1.
 
 A *removal* takes away eyeglasses, bangs, a beard or blondness, for a negative amount of these
-features. The module `redrawing` does that with an image-to-image network, which works on the
-*aligned* face: the face detector's square at 128 pixels.
+features. The module `redrawing` does that with an image-to-image network (the *editor*), which
+works on the *aligned* face: the face detector's square at 128 pixels.
 """
 
 import functools
@@ -121,7 +122,7 @@ def load_face_model() -> None:
     mesh_network()  # finds the landmarks
     matte_network()  # finds the person
     hair_network()  # finds the hair
-    face_weights()  # the fitted changes of shape and colour, the masks and the textures
+    face_weights()  # the learned changes of shape and colour, the masks and the textures
     redrawing.face_networks()  # the networks for removals
 
 
@@ -150,6 +151,7 @@ class FaceRenderer:
     @functools.cached_property
     def surroundings(self) -> Surroundings:
         """The person and the hair around the face."""
+        # `face.parts` holds the masks of the face's parts.
         return analyse_surroundings(self._wide, self.face.parts)
 
     @functools.cached_property
@@ -200,6 +202,7 @@ class FaceRenderer:
 
         `amount` is negative. `is_draft` is as for `plan`.
         """
+        # The amount of each removable feature, which is 0 for all but this one.
         ask = amount * F.one_hot(torch.tensor(index), len(redrawing.REMOVABLE_FEATURES))
         edited = redrawing.run_editor(self._aligned, ask, torch.tensor([style]))
         large = self._zoom.enlarge_draft(edited) if is_draft else self._zoom.enlarge_final(edited)
@@ -248,7 +251,10 @@ class FaceRenderer:
         )
 
     def textures(self, style: int, pixel: Tensor) -> Tensor:
-        """Return a style's wrinkles and facial hair, blurred for a canvas with this pixel size."""
+        """Return a style's wrinkles and facial hair, blurred to match a canvas's sharpness.
+
+        `pixel` is the size of the finest detail that the canvas can show, relative to the face.
+        """
         return skin_textures(torch.tensor([style]), pixel)
 
     def maps(self, canvas: Canvas, textures: Tensor) -> Maps:

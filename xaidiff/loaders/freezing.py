@@ -37,8 +37,9 @@ def frozen_copy(module: nn.Module) -> nn.Module:
     Raises:
         InputError: If the module cannot be copied.
     """
-    # deepcopy refuses tensors with a history, which weight_norm and saved activations leave behind.
-    # So detached copies of those tensors go into deepcopy's memo, which maps an id to its copy.
+    # deepcopy refuses tensors with an autograd history, which weight_norm and saved activations
+    # leave behind. So detached copies of those tensors go into deepcopy's memo, which maps an id to
+    # its copy.
     memo: dict[int, Any] = {}
     for layer in module.modules():
         for value in vars(layer).values():
@@ -52,7 +53,7 @@ def frozen_copy(module: nn.Module) -> nn.Module:
             f"The model cannot be copied ({first_line(error)}), and xaidiff only works on a copy."
         ) from error
 
-    with contextlib.suppress(NotImplementedError):  # an exported program has its mode built in
+    with contextlib.suppress(NotImplementedError):  # `torch.export` has fixed the mode already
         network.eval()
     network.float().cpu()
     for weight in network.parameters():

@@ -8,8 +8,8 @@ compression. This module makes those perturbed images, and has the rule that tur
 into a `Verdict`. `scorer.py` takes the measurements.
 
 The rule also reads the *fidelity*, which is the image's negative ELBO under a diffusion model, in
-bits per dimension. Lower is more realistic, and noise raises it. The verdict does not judge whether
-an image looks right.
+bits per dimension. Lower is more realistic, and noise raises this number. The verdict does not
+judge whether an image looks right.
 
 Images have the shape (1, channels, height, width) and the scale -1..1. A grey level is 1/255 of
 that range.
@@ -113,7 +113,8 @@ def make_verdict(
     """Build a verdict, with its sentence for the user.
 
     Args:
-        kind: The verdict's kind, which is a key of `WORDS["verdicts"]`, the table of user texts.
+        kind: The verdict's kind, which is a key of `WORDS["verdicts"]`. That dict holds the title
+            and the sentences that the user is shown for each kind.
         template: Which of that kind's sentences to use. "why" gives the usual reason.
         survived: The number of checks that the label survived, if they were run.
         **values: The texts for the sentence's other placeholders.
@@ -156,9 +157,9 @@ def verdict_on_change(change: ChangeMeasurements) -> Verdict:
     if survived < VERDICT.fragile_from:
         return make_verdict("fools", survived=survived)
 
-    # A change that costs much realism for its size is noise, unless it is a shape. An object that
-    # the diffusion model has never seen, such as a half-transparent ball, also has a poor fidelity,
-    # but it is not noise.
+    # A change that costs much realism for its size is noise, unless it forms a visible shape. An
+    # object that the diffusion model has never seen, such as a half-transparent ball, also has a
+    # poor fidelity, but it is not noise.
     allowed_rise = VERDICT.free_rise + VERDICT.rise_per_level * change.mean_change
     if change.fidelity_rise > allowed_rise and not change.is_visible_shape:
         return make_verdict(

@@ -1,10 +1,11 @@
 """Find where a batch of edits lies, and paste real pixels there as a reference for the editor.
 
 The editor is a network that edits an image until a classifier changes its prediction. It trains on
-pairs of similar images with opposite predictions, each the other's *partner*, and each is edited
-toward the other's prediction. Nobody marks where a label shows in an image, so `training.editor`
-infers the place from the edits themselves. If the editor changes the mouth, then the partner's real
-mouth, pasted in, shows what the edit should have looked like.
+pairs of similar images that the classifier labels differently. Each image is the other's *partner*,
+and is edited toward the partner's label. The training data does not mark which part of an image
+decides its label, so `training.editor` infers the place from the edits themselves. If the editor
+changes the mouth, then the partner's real mouth, pasted in, shows what the edit should have looked
+like.
 
 Images are (batch, channels, height, width), from -1 to 1. A *change map* says how much each pixel
 was edited. Its *relative change* is its value divided by its largest value in that image. Maps and

@@ -5,6 +5,6 @@
 - `memory` refuses work that cannot fit in memory.
 - `progress` shows progress bars.
 - `shell` quotes the shell commands that xaidiff's messages suggest to the user.
-- `words` reads the table of titles, sentences and colours with which xaidiff presents its
+- `words` reads the JSON file of titles, sentences and colours with which xaidiff presents its
   explanations of image classifiers.
 """

@@ -1,7 +1,7 @@
 """The short texts that describe an explanation, for the figure, the reports and the command line.
 
-The wording itself is in `WORDS`, a JSON table that the web page shares. This module fills it in.
-The Jinja templates call these functions by name.
+The wording itself is in `WORDS`, a dict from a JSON file that the web page reads too. This module
+fills it in. The Jinja templates call these functions by name.
 
 A `Result` explains a classifier's answer on one image. Its *target* is the labels that the user
 wants instead. It has several *examples*, each an image of some *kind*: the "original", the
@@ -13,8 +13,8 @@ the classifier gives it the original label, the target, or neither. It is measur
 - *validity*: the probability of the labels that it aims at;
 - *fidelity*: its negative ELBO under a diffusion model, in bits per dimension, where lower is more
   realistic;
-- *checks*: how many small perturbations, such as a blur, its label survives. The *verdict* sums
-  these measures up, as in "Robust change".
+- *checks*: how many small perturbations, such as a blur, its label survives. The *verdict* uses
+  these measures to say whether the edit is a "Robust change" or, say, only fools the classifier.
 
 A *multilabel* classifier gives independent yes/no labels, and not one of several classes. The
 setting λ (`lam`) runs from 0 (stay close to the original) to 1 (convince the classifier).
@@ -160,7 +160,8 @@ def caption(result: Result) -> str:
         parts.append("L2 distance")
     has_other_labels = len(result.original.probabilities) > len(settings.target)
     if result.multilabel and has_other_labels:
-        # `hold_others` asks the search to keep the labels outside the target as they were.
+        # `hold_others` asks the editing algorithm to keep the labels outside the target as they
+        # were.
         parts.append("other labels held" if settings.hold_others else "other labels free")
     if result.mask is not None:
         parts.append("only a region may change")

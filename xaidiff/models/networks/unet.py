@@ -8,9 +8,10 @@ leaner than the usual diffusion U-Net:
 - Its skip connections add, and do not concatenate.
 - Only the coarsest resolution has attention.
 
-`edm.denoise` turns it into a denoiser, by scaling its input and output as in Karras et al. (2022).
-Tensors are (images, channels, height, width), and a `width` argument is a number of channels. The
-arguments of `LeanUNet` and the names of all layers are stored in checkpoints.
+The function `denoise` in `edm.py` turns it into a denoiser, by scaling its input and output as in
+Karras et al. (2022). Tensors are (images, channels, height, width), and a `width` argument is a
+number of channels. The arguments of `LeanUNet` and the names of all layers are stored in
+checkpoints.
 """
 
 import math
@@ -83,7 +84,7 @@ class Block(nn.Module):
     def reinitialise(self, generator: torch.Generator) -> None:
         """Give all but the attention new initial weights, in place. Gradients must be off.
 
-        Training does this to a block that has stopped contributing.
+        Training does this to a dead block, which adds almost nothing to its input.
         """
         for layer in (self.modulation, self.first, self.second):
             zero_init(layer)
@@ -146,8 +147,9 @@ class LeanUNet(nn.Module):
             of the one before it.
         blocks: The number of residual blocks at each resolution.
         patch: The side of a cell, in pixels. It divides the cost by `patch` squared.
-        direct: Whether the network also returns the clean image itself, beside the usual residual.
-            One more channel then says where `edm.denoise` should prefer that direct estimate.
+        direct: Whether the network also returns a direct estimate of the clean image. Its usual
+            output is a residual, which `edm.denoise` mixes with the noisy image. One more channel
+            then says where `edm.denoise` should prefer the direct estimate to that mix.
     """
 
     def __init__(

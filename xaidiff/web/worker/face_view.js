@@ -1,5 +1,6 @@
 // Draws edits of one face as one classifier sees it, in that classifier's crop and at its size. It
-// follows `xaidiff/faces/view.py`, and the search in `feature_search.js` asks it for pictures.
+// is a port of `xaidiff/faces/view.py`. `feature_search.js` asks it for pictures while it searches
+// for an edit that changes the classifier's answer.
 //
 // An edit is an amount for each "feature", a named change such as a smile, and a style, which is
 // the number of a variant such as the shape of eyeglasses. An edit can be drawn in two qualities:
@@ -12,9 +13,9 @@
 // Pictures are flat tensors of (channels, height, width) with values from -1 to 1, and `x` is the
 // unedited one.
 //
-// A `FaceRenderer` does the drawing. `model` is the classifier with its ONNX graphs, and
-// `model.step` runs one graph by its name. A `Framed` is a photo with the `region` of it that the
-// classifier sees.
+// A `FaceRenderer` does the drawing, from a `plan`: the part of its work that is the same for every
+// picture size. `model` is the classifier with its ONNX graphs, and `model.step` runs one graph by
+// its name. A `Framed` is a photo with the `region` of it that the classifier sees.
 import { findClassifiedFace, lockOf, placementIn, rendererOf } from "./face_photo.js";
 import { isEmpty, editKey, noEdit } from "./face_renderer.js";
 import { toModelInput } from "./framing.js";
@@ -37,7 +38,7 @@ const SHARP_FILTERS = ["lanczos", "bicubic"]; // both are imitated with Lanczos
 
 /** Draws edits of one face. It remembers which edit each of its pictures shows. */
 export class FaceView {
-  /** The search's cache of what each feature does to the log-odds, by the style of drawing. */
+  /** Where `feature_search.js` caches each feature's effect on the log-odds, for each style. */
   effects = memoiser();
 
   #memo = memoiser();
@@ -51,7 +52,8 @@ export class FaceView {
    * @param {FaceRenderer} renderer
    * @param {Views} views
    * @param {Placement} placement Where the classifier's picture lies relative to the face.
-   * @param {Locking} locking The same mask as `mask`, in the form that the graphs take.
+   * @param {Locking} locking The same mask as `mask`, in the form that the graphs take. Its
+   *   `is_locked` is false if there is no mask.
    * @param {Tensor | null} mask The user's mask, which is 1 where a pixel may change.
    */
   constructor(renderer, { x, large, filter }, placement, locking, mask) {
@@ -74,18 +76,19 @@ export class FaceView {
    * @param {Tensor | null} mask
    */
   static async with(renderer, views, placement, mask = null) {
+    // `to_frame` is the affine map from the classifier's picture to coordinates on the face.
     const locking = await lockOf(renderer.model, mask, placement.to_frame);
     return new FaceView(renderer, views, placement, locking, mask);
   }
 
   /**
-   * Analyses the face in a photo, and resolves to its view. Resolves to null if the model is not
-   * explained by features, or if the photo shows no face.
+   * Analyses the face in a photo, and resolves to its view. Resolves to null if this classifier's
+   * pictures are not edited by features, or if the photo shows no face.
    * @param {Model} model
    * @param {Framed} framed
    * @param {Tensor | null} mask
    * @param {Framed} source Where to look for the face. It differs from `framed` when two
-   *   classifiers are compared: the second gets only the first one's crop, and not the whole photo.
+   *   classifiers are compared: the second gets only the first one's crop, and not the full photo.
    */
   static async of(model, framed, mask, source = framed) {
     if (!model.usesFeatures || !source.region) return null;

@@ -43,16 +43,21 @@ export class Model {
     this.framing = description.framing;
     this.size = description.framing.size;
     this.largeSize = description.largeSize;
+    // The number of channels in the pictures that the graphs take.
     this.channels = description.channels;
     // Whether the classifier itself takes three channels.
     this.seesColour = description.seesColour;
+    // The indices of the labels that the editor has learned.
     this.editorLabels = description.editorLabels;
     this.editorSize = description.editorSize;
+    // Whether a photo with a face is edited by its features.
     this.usesFeatures = description.usesFeatures;
-    // Whether it has no prior of its own, and uses that of the face model that comes with xaidiff.
+    // Whether this model has no prior of its own, and uses xaidiff's prior of faces.
     this.borrowsPriors = description.borrowsPriors;
+    // A setting that is only recorded in a saved result. No diffusion runs in a browser.
     this.diffusionSteps = description.diffusionSteps;
     this.hasFinePrior = description.hasFinePrior;
+    // Whether the prior was trained on too few pictures to be trusted.
     this.isPriorUndertrained = description.isPriorUndertrained;
 
     // `preferHelper` moves a graph to a second Web Worker. The search for an edit can then go on

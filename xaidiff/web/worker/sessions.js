@@ -1,6 +1,6 @@
-// The only script that calls ONNX Runtime Web, which runs our models' ONNX files ("graphs"). A
-// session is a graph that is ready to run. `runtime.js` (in the main Web Worker) and `helper.js` (a
-// second worker) open sessions here.
+// The only script that calls ONNX Runtime Web, which runs our neural networks' ONNX files
+// ("graphs"). A session is a graph that is ready to run. `runtime.js` (in the main Web Worker) and
+// `helper.js` (a second worker) open sessions here.
 //
 // The other scripts pass a graph's inputs as plain arrays: either in a list, in the graph's order,
 // or as the fields of an object. Each graph has fixed shapes (see `xaidiff/web/tracing.py`), so

@@ -1,5 +1,5 @@
-// The page's main row of cards. Each card shows one image of the explanation, with its
-// measurements:
+// The page's main row of cards. The page explains a classifier by editing a picture until the
+// classifier's answer changes. Each card shows one image, with its measurements:
 // - the original picture;
 // - the counterfactual, a realistic edit that gets the answer which the visitor wants;
 // - the affirmative, a realistic edit of the counterfactual that gets the original answer again;
@@ -10,10 +10,10 @@
 // edit that was not pushed toward the wanted answer.
 //
 // `page.js` calls `mountCards` once. The `Session` holds the page's state, and calls its
-// subscribers whenever that changes. Its `seen` is the picture as the classifier gets it, `shown`
-// is the result on show, and `run.forming` has previews of the images that are still being
-// computed. `shown.frame` has the measurements (`record`) and the URLs (`pictures`) of each `Kind`
-// of image.
+// subscribers whenever that changes. Its `request` has the visitor's settings, `seen` is the
+// picture as the classifier gets it, `shown` is the result on show, and `run.forming` has previews
+// of the images that are still being computed. `shown.frame` has the measurements (`record`) and
+// the URLs (`pictures`) of each `Kind` of image.
 
 import { Card } from "./card.js";
 // `one` finds an element by its selector.
@@ -47,8 +47,9 @@ export function mountCards(session) {
       const sizes = seen ? { image: seen.image, enlarged: seen.image } : undefined;
       original = { seen, sizes };
     }
-    // Only a page with a server (`isApp`) can compute ablations. A static site has stored ones at
-    // most, so there the cards wait for a result that has them.
+    // Only a page with a server (`isApp`) can compute ablations. A static site can only show
+    // ablations that were computed in advance, so there the two cards wait for a result that has
+    // them.
     const hasAblations = shown ? "without_validity" in shown.frame.record : session.source.isApp;
     for (const { element } of ablations) {
       if (!request.ablations || !hasAblations) element.remove();

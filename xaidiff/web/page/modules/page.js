@@ -8,9 +8,10 @@
 // it.
 //
 // There are two callers. Each passes a source: the object that classifies and edits pictures. The
-// source of `app.js` asks a server. The source of `site.js` has stored results, and runs networks
-// in the browser. Both callers also pass the catalogue, which describes the classifiers, the steps
-// of the guided tour, the defaults and the page's wording.
+// source of `app.js` asks a server. The source of `site.js` has edits of sample pictures that were
+// computed in advance, and runs networks in the browser. Both callers also pass the catalogue,
+// which describes the classifiers, the steps of the guided tour, the defaults and the page's
+// wording.
 
 import { mountCamera } from "./camera.js";
 import { mountCards } from "./cards.js";
@@ -31,12 +32,12 @@ import { mountSettings } from "./settings.js";
 import { mountStatus } from "./status.js";
 import { mountTour } from "./tour.js";
 import { mountTradeOff } from "./tradeoff.js";
-// The page's wording. `use` loads its table of texts.
+// The page's wording. `use` gives that module the page's titles and sentences.
 import * as words from "./words.js";
 
 /**
  * Returns the state in one word. It is written on the body, where tests can wait for it. `shown` is
- * the displayed result, if there is one.
+ * the displayed result, if there is one. `isWorking` is true while a result is being computed.
  * @param {Session} session
  */
 function phaseOf({ isWorking, error, shown }) {
@@ -70,7 +71,7 @@ export function mountPage(catalogue, source) {
 
   mountPictures(session); // choosing the classifier and the picture
   mountCamera(session); // taking one photo
-  mountQuestion(session); // choosing the wanted answer and the strength of the edit
+  mountQuestion(session); // choosing the wanted answer, and how far the edit goes
   mountHeadline(session); // the sentence that sums up the result
   mountCards(session); // the original and the edited pictures, with their measurements
   mountComparison(session); // two classifiers side by side
@@ -79,12 +80,13 @@ export function mountPage(catalogue, source) {
   mountMirror(session); // the live camera view, which edits the video as it plays
   mountPlayground(session); // editing a face by sliders
   mountTradeOff(session); // the size of the edit against the classifier's confidence
-  mountMethods(session); // two search algorithms side by side
+  mountMethods(session); // the edits of two algorithms side by side
   mountDetails(session); // heat maps, difference maps and alternative edits
   mountDownloads(session);
   mountSettings(session);
   session.subscribe(() => {
-    // `isLive` is false if the classifier cannot run here, so that it has only stored results.
+    // `isLive` is false if the classifier cannot be run for this page, which then shows only
+    // results that were computed in advance.
     page.classList.toggle("xd-stored", !session.isLive);
     document.body.dataset.xdState = phaseOf(session);
   });

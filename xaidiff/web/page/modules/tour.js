@@ -1,17 +1,17 @@
 // Runs the page's guided tour, which teaches how edited pictures explain a classifier.
 //
 // The steps come from `app/tour.py`. Each is a text with a request: a classifier, a picture, and
-// the answer that the edited picture should get. Going to a step only changes the page's request,
+// the label that the edited picture should get. Going to a step only changes the page's request,
 // whose field `lesson` names the step, so every step has a link. A step may also have:
 // - a `guess`: a question that comes first, on which of two classifiers cheats by relying on a
-//   spurious cue. The request's own `guess` is true until the visitor has answered;
+//   spurious cue. The request's own `guess` is true until the visitor has guessed;
 // - a `spotlight`: the parts of the page to highlight;
 // - `takes_a_photo`, if the visitor may choose a picture without leaving the step;
 // - `is_aside`, if it lies outside the sequence and has a button of its own.
 //
 // `page.js` calls `mountTour` once. The `Session` holds the page's state, and calls its subscribers
-// whenever that changes. Its `catalogue` is the page's configuration, `session.change` alters the
-// request, and `session.tell` shows a notice.
+// whenever that changes. Its `catalogue` is the page's configuration, and `session.step` is the
+// step on show, if any. `session.change` alters the request, and `session.tell` shows a notice.
 
 // `one` finds an element by its selector. `make("tag.class", attributes, ...children)` creates an
 // element. `fill(element, values, build)` rebuilds an element's content, but only if `values` have
@@ -20,7 +20,7 @@ import { fill, make, messageOf, one, setText } from "./dom.js";
 import { guessCards } from "./guess.js";
 /** @import { Session } from "./session.js" */
 
-/** @type {Record<string, string>} The reply to each answer. Classifier B is the one that cheats. */
+/** @type {Record<string, string>} The reply to each guess. Classifier B is the one that cheats. */
 const REPLIES = {
   a: "It is the other one.",
   b: "You guessed right.",
@@ -78,7 +78,7 @@ export function mountTour(session) {
    */
   function goTo(step, guess = Boolean(step.guess)) {
     const request = { ...session.defaults, ...step.request, lesson: step.name, guess };
-    // `keepsTarget` stops the session from replacing the answer that the step asks for.
+    // `keepsTarget` stops the session from replacing the label that the step asks for.
     session.change(request, { keepsTarget: true });
     // The button that was pressed may be gone now. A screen reader goes on with the new title.
     title.focus({ preventScroll: true });
