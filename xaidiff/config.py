@@ -19,7 +19,9 @@ _MAX_STEPS = 1000
 
 @dataclass(frozen=True)
 class Settings:
-    """The arguments of `Explainer.explain`, checked. In a result, none of them is None.
+    """The checked arguments of `Explainer.explain`, the call that makes an explanation.
+
+    In the settings that a `Result` keeps, none of them is None.
 
     Attributes:
         target: The labels that the edited image should get (True) or lose (False).

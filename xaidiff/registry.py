@@ -28,7 +28,7 @@ class Method(NamedTuple):
 
     title: str  # what the web app's page calls the method
     function: Callable[..., Any] | str  # `register_method` describes its signature
-    # Whether one search serves every λ. The method "paper" must run again for each λ.
+    # Whether one run of the method gives the edits for every λ. If not, it runs again for each λ.
     quick: bool = True
 
 

@@ -196,11 +196,12 @@ def _add_page_calls(actions: Actions) -> None:
     def look(sent: dict) -> dict:
         return _respond(actions.look, sent)
 
-    # Looks up a stored result of the slow algorithm of the paper that xaidiff implements.
+    # Looks up an explanation of a sample photo that was computed in advance, by the slow algorithm
+    # of Vaeth et al. (2024), "Generative Example-Based Explanations".
     def paper_result(sent: dict) -> dict:
         return _respond(actions.paper_result, sent)
 
-    # Gives the ranges of the sliders with which a visitor edits a face.
+    # Gives the ranges of the sliders with which a visitor edits a face (the *playground*).
     def limits(sent: dict) -> dict:
         return _respond(actions.playground.limits, sent)
 
@@ -209,8 +210,8 @@ def _add_page_calls(actions: Actions) -> None:
     def draw(sent: dict, edits: list, style: int, quick: bool) -> dict:
         return _respond(lambda request: actions.playground.draw(request, edits, style, quick), sent)
 
-    # Makes a file from the earlier explanation that `token` stands for. `kind` is the type of file,
-    # such as "figure" or "archive".
+    # Makes a file from the earlier explanation whose id is `token`, which `stream` sent in its
+    # first message. `kind` is the type of file, such as "figure" or "archive".
     def download(sent: dict, token: str, kind: str) -> dict:
         return _respond(lambda request: actions.download(request, str(token), kind), sent)
 

@@ -10,8 +10,8 @@ This is the work behind the command `xaidiff audit` and the call `xaidiff.audit`
    the items on disk. Under `accelerate launch`, the processes share this step.
 3. Search a sample of the images for *reasons*: regions or image properties that differ between the
    real images, and flip the prediction when they are moved from one image to another. The
-   counterfactuals' *evidence* (maps of the log-odds that each changed pixel earned) suggests where
-   to look.
+   counterfactuals' *evidence* (maps of how much each changed pixel added to the log-odds of the new
+   label) suggests where to look.
 4. Write the reasons, the report and the table.
 
 Other terms:
@@ -138,8 +138,10 @@ def audit(
             return None
         items = _read_items(store, names, required=new_names)
         if objects:
+            # Add to each item the share of its evidence that lies outside the object's mask.
             items = {name: maker.with_background_share(items[name], objects) for name in items}
 
+        # A `Sample` holds some of the images in memory, with their file names and predictions.
         sample, read_errors = draw_sample(explainer, folder, names, truth, align)
         findings = _find_and_store_reasons(explainer, sample, truth, store, settings)
         rows = _table_rows(items, sample, read_errors)
@@ -284,7 +286,7 @@ def _stored_evidence(
     """Return the mean evidence map for one label, or None if there is no evidence for it.
 
     `rows` are indices into `files`. The mean is over those files whose counterfactual reached its
-    target, where that target names the label with the index `label`.
+    target (the status "flipped"), and whose target names the label with the index `label`.
     """
     # With two classes, an edit toward either class is evidence about both classes.
     has_two_classes = len(classifier.labels) == 2 and not classifier.multilabel

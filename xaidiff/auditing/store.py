@@ -4,10 +4,11 @@ An *audit* finds what a classifier relies on. It makes a *counterfactual* for ea
 folder: a realistic, slightly changed image that gets another label, the *target*. That can take
 hours, so each result is stored as soon as it is made. The audit's folder holds:
 
-- `audit.json`: the settings. A later run must have the same settings, so that the table never mixes
-  results that were made in different ways.
+- `audit.json`: the settings. A later run must have the same settings, so that the audit's table of
+  results, which has a row for each image, never mixes results that were made in different ways.
 - `items/HASH.json`: for one image, its `Item` (a row of the table), its pictures as base64 PNG, and
-  its *evidence*: a (height, width) map of the log-odds that each changed pixel earned.
+  its *evidence*: a (height, width) map of how much each changed pixel added to the classifier's
+  log-odds for the target.
 - `report.html` and `results.csv`, which `auditing.report` writes.
 - `reasons.json` and `reasons/`: what the classifier relies on, from `auditing.reasons.record`.
 

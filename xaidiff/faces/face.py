@@ -6,8 +6,8 @@ clear change. Nothing here depends on the edit, or on the picture that it will b
 - `analyse_face` finds the landmarks, the masks of the face's parts, and its colours.
 - `feature_scores` estimates how much of each feature the face already has. These estimates give the
   range of amounts that stays realistic, and each feature's *price*. xaidiff searches for the
-  cheapest edit that changes a classifier's decision, and the price is what an amount of 1 costs in
-  that search.
+  cheapest edit that changes a classifier's decision, and a feature's cost in that search is
+  proportional to its price.
 - `analyse_surroundings` finds the *mattes* (soft masks) of the person and the hair.
 
 Coordinates are in the *face frame*, which runs from -1 to 1 across the face detector's square, with
@@ -81,7 +81,8 @@ class FaceAnalysisConfig:
     # The extra price of facial hair on a face that is not masculine.
     rarity_price: float = 3.0
     # The masculinity at which none of that extra price is due, and at which all of it is. The
-    # masculinity runs from 0 to 1 over the range of real faces.
+    # masculinity is the probe's estimate of the feature "masculine", scaled to run from 0 to 1 over
+    # the range of real faces.
     rarity_ramp: Ramp = (0.66, 0.54)
 
 

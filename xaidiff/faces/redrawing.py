@@ -132,8 +132,8 @@ def editor_input(portrait: Tensor) -> Tensor:
 def editor_share(places: Tensor) -> Tensor:
     """Return the editor's share in making hair less blond, at a grid of places in the face frame.
 
-    The editor tells blond strands from skin, which the dark dye in `hair` does not. But it sees
-    only its square, so further out the dye takes over.
+    The editor tells blond strands from skin, which the rule-based dark dye of the module `hair`
+    does not. But the editor sees only the aligned face, so further out the dye takes over.
     """
     x, y = split_xy(places)
     return smoothstep((x**2 + y**2).sqrt(), *REDRAWING.editor_share_ramp)

@@ -11,9 +11,10 @@ choose among the features.
 The search is greedy:
 
 1. Try each feature once on the photo, to estimate its effect on the log-odds.
-2. Try the most promising steps on the edit so far, and take the one with the most gain for its
-   price. Repeat until the goal's labels reach the wanted log-odds, or no step is worth its price.
-3. Reduce each change as far as the goal allows.
+2. Try the most promising steps on the edit so far, and take the one with the most gain (the drop in
+   the log-odds that are still lacking) for its price. Repeat until the goal's labels reach the
+   wanted log-odds, or no step is worth its price.
+3. Reduce each change as far as the goal allows. The config calls this easing.
 4. Draw the edit at full quality, and strengthen it again if its log-odds are too low.
 
 That edit is the result at the default λ. λ runs from 0 (stay close to the photo) to 1 (convince the
@@ -71,7 +72,8 @@ class FeatureSearchConfig:
     # tried only if the searches with the earlier values have failed.
     held_weights: tuple[float, ...] = (1.0, 0.3, 0.0)
 
-    # The share of each feature's range that the search uses. λ = 1 may use all of it.
+    # The share of each feature's range of amounts that the search uses. The edit for λ = 1 may use
+    # the whole range.
     room: float = 0.82
     # The smallest amount that a feature is given.
     smallest_step: float = 0.15
@@ -86,7 +88,7 @@ class FeatureSearchConfig:
     undoing_price: float = 0.6
     # The weight of a step's surplus: the log-odds that the whole step gives beyond those needed.
     surplus_weight: float = 0.5
-    # The relative standard deviation of the noise on the prices, by which a seed breaks near ties.
+    # The relative standard deviation of the noise on the prices, which breaks near ties at random.
     price_noise: float = 0.06
     # A feature is added only if it gains this many log-odds, times the square of its price.
     least_gain: float = 0.1
@@ -107,7 +109,8 @@ class FeatureSearchConfig:
 
     # The exact picture is accepted if it lacks less than this share of the wanted log-odds.
     accepted_lack: float = 0.5
-    # Otherwise, this share of the reduction in the amounts is taken back, and then all of it.
+    # Otherwise, the reduced amounts move back toward the unreduced ones: first by this share of
+    # the way, and then all the way.
     restored_share: float = 0.4
     # The factor on the edit's amounts at λ = 1.
     boldest: float = 1.9
@@ -207,11 +210,12 @@ class _FeatureSearch:
         )
         if any(start.amounts):
             # For an affirmative, going back to the photo must be good enough. So ask for no more
-            # than the photo's own log-odds.
+            # than the photo's own log-odds. `goal_log_odds` is the lowest among the goal's labels.
             photo_log_odds = problem.goal_log_odds(models, view.x)
             self.wanted_log_odds = min(self.wanted_log_odds, photo_log_odds)
 
         self.extreme_amounts = _extreme_amounts(view)
+        # `view.renderer.prices` has each feature's price on this face. The noise is seeded.
         noise = problem.noise().normal(len(NAMES))[0].cpu()
         self.prices = (view.renderer.prices * (1 + FEATURE_SEARCH.price_noise * noise)).tolist()
         self._log_odds_by_edit = {start: self.start_log_odds}
@@ -536,7 +540,8 @@ def features_path(models: Models, problem: Problem, on_step: OnStep) -> Solution
 
     def at(lam: float) -> Tensor:
         if lam < DEFAULT_LAM:
-            # Bisect for the strength whose log-odds correspond to this λ.
+            # Bisect for the strength (the share of the edit, from 0 to 1) whose log-odds correspond
+            # to this λ. Half of the default λ stands for the decision boundary.
             return line_search(models, problem, draw_weaker, lam)
         # The fraction runs from 0 at the default λ to 1 at λ = 1.
         bolder = _interpolate(edit, boldest, fraction_beyond_default(lam))

@@ -8,8 +8,8 @@ images, each of a kind:
 - "counterfactual": a realistic edit of it that gets the target labels.
 - "affirmative": a realistic edit of the counterfactual that gets the original labels again.
 - "adversarial": an unrealistic change of the photo that gets the target labels.
-- "without_closeness" and "without_validity": two ablations of the counterfactual, made with no pull
-  toward the photo and with no push toward the target.
+- "without_closeness" and "without_validity": two ablations of the counterfactual, which need not
+  resemble the photo and need not get the target labels, respectively.
 - "assessed": an image that the user brings, in the counterfactual's place.
 
 `ExampleScorer` gives each its closeness (the distance from the photo, in grey levels of 255), its
@@ -265,7 +265,9 @@ class ExampleScorer:
         Args:
             candidates: The images by kind. The second must be the counterfactual, or stand in its
                 place. An image of an unknown kind is measured as one more counterfactual.
-            settings: The user's choices with which the images were made.
+            settings: The user's choices with which the images were made: the edit's strength
+                (`lam`), the norm for closeness (`distance`), and whether the labels outside the
+                target had to stay as they were (`hold_others`).
 
         Returns:
             The examples, under the same keys.

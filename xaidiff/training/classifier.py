@@ -3,8 +3,8 @@
 xaidiff explains a classifier by editing images until the prediction changes. The *judge* is a
 second, independent classifier. It takes no part in making an edit, and only checks whether an edit
 that convinced the first classifier convinces another one too. Both are trained with
-`ClassifierTask`, which gives the shared training loop a loss and a validation. The judge is trained
-under pixel noise, which makes it hard to fool.
+`ClassifierTask`, which gives a loss and a validation to the generic loop in `training/loop.py`. The
+judge is trained under pixel noise, which makes it hard to fool.
 
 A *multilabel* data set has independent yes/no labels, and gets binary cross-entropy. Any other data
 set has competing classes. A `Dataset` has uint8 `pixels`, the names of its `labels`, and `targets`

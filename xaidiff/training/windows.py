@@ -2,8 +2,8 @@
 
 A `Window` resamples with two matrix products, `rows @ image @ columns.T`. So it treats a whole
 batch at once, and it can be applied again to other tensors of the same size: to an image, to its
-edited version and to a mask. The training of the editor (the network that edits an image toward a
-target label) and of the enlarger (the super-resolution network) both use it.
+edited version and to a mask. It is used to train two networks: the *editor*, which changes an
+image until a classifier gives it a chosen label, and a super-resolution network.
 
 Tensors are (images, channels, height, width). Positions are in pixels, with the centre of pixel i
 at i + 0.5. `interpolation_weights` builds the matrix that interpolates a line of pixels at given

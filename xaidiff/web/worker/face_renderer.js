@@ -7,8 +7,8 @@
 // tensors. This file only chooses the steps that an edit needs, and chains them as
 // `xaidiff/faces/renderer.py` does:
 //
-// 1. `FaceRenderer.of` analyses the photo once: the face's landmarks (`face`), and masks of the
-//    hair and the person (`around`).
+// 1. `FaceRenderer.of` analyses the photo once: the face's landmarks and the masks of its `parts`,
+//    such as the lips (`face`), and masks of the hair and the person (`around`).
 // 2. `plan` works out an edit's warp and colour layers. A "retouch" is such a layer, added to the
 //    photo. To remove something, such as real eyeglasses, the retouch is made by the editor: an
 //    image-to-image network. The editor is borrowed from the face classifier that comes with
@@ -137,7 +137,8 @@ export class FaceRenderer {
   }
 
   /**
-   * Resolves to each feature's range of amounts (`limits`), and its cost in a search (`prices`).
+   * Resolves to each feature's range of amounts (`limits`), and its cost (`prices`). The page
+   * explains a classifier by searching for the cheapest edit that changes its answer.
    */
   limitsAndPrices() {
     const { model, face, around } = this;
@@ -290,7 +291,8 @@ export class FaceRenderer {
       drawMouth: opacities?.some(Boolean),
       drawEyeglasses: stages.has("eyeglasses"),
       adjustLighting: stages.has("light"),
-      // Keeps a black-and-white photo grey, and undoes any change outside the user's mask.
+      // Keeps a black-and-white photo grey, and undoes any change outside the region that the user
+      // allows to change.
       limitChange: true,
     };
     return this.paint(size, steps, scene, picture);

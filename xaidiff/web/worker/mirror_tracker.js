@@ -5,7 +5,8 @@
 //
 // A crop is the square of a frame that aligns the face, which means that it has the eyes and the
 // mouth at standard positions. It is a `Region`, in pixels: its top left `corner`, and the vectors
-// `right` and `down` along its sides. `mirror.js` uses this file, and Python has no counterpart.
+// `right` and `down` along its sides. `mirror.js` uses this file. The project's Python package has
+// no counterpart to it.
 import { config } from "./config.js";
 import {
   findCandidates,
@@ -31,18 +32,19 @@ export class FaceTracker {
   #misses = 0;
   #graph;
 
-  /** @param {Graph} graph The detector's ONNX file. */
+  /** @param {Graph} graph The path and the size of the detector's ONNX file. */
   constructor(graph) {
     this.#graph = graph;
   }
 
-  /** Whether the latest look saw the face. */
+  /** Whether the face was detected in the latest frame. */
   get isSeen() {
     return this.face !== null && this.#misses === 0;
   }
 
   /**
-   * Resolves to the score and the crop of the face near a known crop, if one is there.
+   * Resolves to the crop of the face near a known crop, if one is there, and to its `score`: the
+   * detector's probability that it is a face.
    * @param {ImageData} photo
    * @param {Region} crop
    */

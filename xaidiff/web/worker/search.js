@@ -4,16 +4,17 @@
 //
 // - The counterfactual is a realistic edit of `x` that meets the goal.
 // - The affirmative is a realistic edit of the counterfactual that gets the original labels again.
-// - The adversarial example meets the goal by noise.
+// - The adversarial example is an unrealistic edit of `x`, made by gradient ascent on the pixels,
+//   that meets the goal.
 // - Alternatives are other counterfactuals.
 //
 // A face is edited by "features", named changes such as a smile (`features.js`), and any other
-// picture by the editor, an image-to-image network (`editor.js`). Held labels are those outside the
-// goal, which should stay as they are.
+// picture by the editor, an image-to-image network (`editor.js`). These two and the gradient ascent
+// are the "methods". Held labels are those outside the goal, which should stay as they are.
 //
 // One run of a method gives a picture for every λ (`lam`), from 0 (stay close) to 1 (convince the
 // classifier). A run returns a `Solution`, whose `at(lam)` gives that picture. So each run is kept,
-// and serves all positions of the page's slider.
+// and serves all positions of the web page's slider for λ.
 //
 // `model` is the classifier with its ONNX graphs, `request` holds the page's settings, and `framed`
 // is the photo as cropped for the classifier. A `Problem` is a method's input: `x`, the `goal`, the
@@ -60,7 +61,7 @@ export class Search {
    * @param {Framed} framed
    * @param {PageRequest} request
    * @param {Problem} problem
-   * @param {Tensor} logOdds The classifier's answer for the original.
+   * @param {Tensor} logOdds The classifier's log-odds for the unedited picture.
    */
   constructor(model, framed, request, problem, logOdds) {
     this.model = model;

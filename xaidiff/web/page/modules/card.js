@@ -88,13 +88,15 @@ export const reasonOf = ({ reason }) => capitalised(reason.slice(reason.indexOf(
 function conclusion(record, kind, measures) {
   const { verdict, also_changed, probabilities } = record[kind];
   if (!verdict) return make("p.xd-remark", {}, HOW_TO_READ);
+  // "checks" counts the perturbations, such as blur, that the new answer survives: "4 of 5".
   const checks = measures.find(({ name }) => name === "checks");
   const passed = checks && make("small", { title: checks.hint }, `${checks.value} checks`);
   const labels = words.answers(also_changed, probabilities);
   const sideEffects = labels && make("em", {}, words.phrase("also_changed", { labels }));
-  // If the edit only fools the classifier, or replaces the picture, the card must say so.
+  // The card must say so if the edit only tricks the classifier ("fools"), or changes so much that
+  // it is another picture ("too_far").
   const needsReason = verdict.kind === "fools" || verdict.kind === "too_far";
-  // An edit of a face may come with a sentence on what it changed, such as the smile.
+  // An edit of a face may come with a sentence (in `why`) on what it changed, such as the smile.
   const changeInWords = record.why?.[kind]?.summary;
   const summary = changeInWords && !needsReason ? changeInWords : reasonOf(verdict);
   return [
@@ -128,7 +130,7 @@ export class Card {
   }
 
   /**
-   * Shows this card's image of a result. `original` appears while the picture is held down.
+   * Shows this card's image of a result. `original` appears while the visitor presses the image.
    * @param {Frame} frame
    * @param {Pictures} original
    */
@@ -154,7 +156,7 @@ export class Card {
   /**
    * Shows that there is no result yet, with a draft of the picture if there is one.
    * @param {import("./picture.js").Sizes | undefined} original
-   * @param {string | undefined} forming The URL of the draft: a preview from the running search.
+   * @param {string | undefined} forming The URL of the draft: a preview of the unfinished edit.
    */
   wait(original, forming) {
     // A picture has two sizes: the classifier's (`image`), and a larger one for display.

@@ -9,8 +9,8 @@
 //
 // `page.js` calls `mountMirror` once. The `Session` holds the page's state, and calls its
 // subscribers whenever that changes. Its `offers` are the targets that the visitor can choose. Its
-// `request` has the target and the options: `lam`, the strength of the edit, and `hold`, whether
-// the labels outside the target should stay as they are.
+// `request` has the target and the options: `lam` (the strength of the edit), a random `seed`, and
+// `hold` (whether the labels outside the target should stay as they are).
 //
 // The session's `model` describes the classifier. Its `framing` says what is cropped from a
 // picture, such as a "face" or a "digit". `session.change` alters the request and starts a new
@@ -229,7 +229,8 @@ class Mirror {
     setText(this.#status, "Freezing…");
     const { file, face } = await this.#recent.choose(this.#session, this.#local);
     signal.throwIfAborted();
-    // The frame replaces any sample picture (`example`). `face` is the number of the face to use.
+    // The frame replaces any sample picture (`example`). `face` is the number of the face to use,
+    // and `align` allows that face to be found and aligned.
     const picture = { upload: { file }, example: "", face, align: true };
     this.#session.change(picture, { keepsTarget: true });
   }
@@ -240,6 +241,7 @@ class Mirror {
  * @param {Session} session
  */
 export function mountMirror(session) {
+  // The `source` computes explanations. Its `local` runs the networks in the browser, if it can.
   const { local } = session.source;
   if (!local) return;
   const mirror = new Mirror(session, local);
@@ -250,8 +252,8 @@ export function mountMirror(session) {
 
   session.subscribe(() => {
     const { model, catalogue, isMirroring } = session;
-    // The classifier must run in the browser (`catalogue.site` lists those that do), and it must
-    // take photos.
+    // The `catalogue` describes the classifiers, and its `site` lists those that run in the
+    // browser. The classifier must be one of those, and must take photos, not handwritten digits.
     button.hidden = !catalogue.site?.models[model.name] || model.framing === "digit";
     one("#xd-mirror").hidden = !isMirroring;
     one("#xd-page").classList.toggle("xd-mirroring", isMirroring);

@@ -1,7 +1,8 @@
-// Works out which targets the page can offer for a picture, and says why another is refused.
+// Works out which targets the web page can offer as choices for a picture, and says why any other
+// target is refused. The page explains an image classifier by editing pictures.
 //
 // A target is an answer that the visitor wants the classifier to give once the picture is edited.
-// A target is a text, as in the page's URL. `model` describes the classifier. If its labels are
+// It is written as text, as in the page's URL. `model` describes the classifier. If its labels are
 // independent yes/no questions (`several` is true), a target looks like "smiling=yes". If they are
 // competing classes, a target is a class's name. A picture meets a target if the classifier gives
 // that answer already, and then there is nothing to explain.
