@@ -33,8 +33,8 @@ from xaidiff.utils.lazy import lazy_fields
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# The names of the examples in a result. The two ablations are optional variants of the
-# counterfactual, which `Result` describes.
+# The names of the examples in a result. The two ablations are optional counterfactuals that each
+# drop one requirement, as `Result` describes.
 MAIN_KINDS = ("original", "counterfactual", "affirmative", "adversarial")
 ABLATIONS = ("without_closeness", "without_validity")
 # The number of robustness checks: blur, JPEG, a small turn each way, and denoising.
@@ -51,9 +51,9 @@ class Verdict:
         genuine: Whether the change of label is robust, and the image has stayed close.
         reason: One or two sentences for the reader.
         kind: "genuine", "fragile" (the label survives only some checks), "fools" (the change acts
-            like an adversarial attack) or "too_far" (the image is about as far from its source as
-            an unrelated one). If the label has not changed, it is a word for the cause, such as
-            "failed", or "not_yet" if the user asked for a weak edit.
+            like an adversarial attack) or "too_far" (the image is about as far from the unedited
+            one as an unrelated image is). If the label has not changed, it is a word for the cause,
+            such as "failed", or "not_yet" if the user asked for a smaller edit than the default.
         survived: In how many of five checks the new label survives: blur, JPEG, a small turn each
             way, and denoising. It is None if there is no new label to check.
     """
@@ -107,16 +107,16 @@ class Example:
         changes: The face's changed features, largest effect first, if `found_by` is "features". An
             affirmative lists its changes from the counterfactual, and not from the original.
         summary: The changes, as one sentence.
-        style: A number that chooses a variant of what the changes draw, such as the frames of
+        style: A number that chooses the look of what the changes draw, such as the frames of
             eyeglasses. Pass it to `xaidiff.edit_face`, which draws features on a photo, as the seed
             to get the same look.
         evidence: An array of shape (height, width): how much each pixel's change added to the
             log-odds of the wanted labels.
         alternatives: For a counterfactual, other valid ones, closest first.
-        notes: Sentences on how the search went.
+        notes: Sentences for the reader on how the image was found.
         enlarged: A sharp version for display, 256 pixels wide. Reduced again, it is close to
             `image`.
-        on_photo: The whole photo with the edit, at its own size. It may show bystanders, so
+        on_photo: The uncropped photo with the edit, at its own size. It may show bystanders, so
             `Result.save` never writes it.
     """
 
@@ -168,7 +168,9 @@ OnProgress = Callable[[Progress], None]
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """One explanation, as `Explainer.explain` returns it. A notebook shows it as pictures.
+    """One explanation, which a notebook shows as pictures.
+
+    `explain` returns it. That is a method of `Explainer`, which holds a classifier and its prior.
 
     Attributes:
         original: The photo, as the classifier sees it.
@@ -179,7 +181,7 @@ class Result:
             unless `explain` was called with `ablations=True`.
         without_validity: A counterfactual with no push from the classifier. It is None unless
             `explain` was called with `ablations=True`.
-        settings: The choices that were used, with their defaults filled in.
+        settings: The options that were used, such as the target, with their defaults filled in.
         model: The name under which the classifier and its prior were loaded, such as "faces-128".
         multilabel: Whether the classifier's labels are independent yes/no decisions, and not
             competing classes.
@@ -201,7 +203,7 @@ class Result:
 
     @property
     def alternatives(self) -> tuple[Example, ...]:
-        """Other valid counterfactuals, with other features or in other styles, closest first."""
+        """Other valid counterfactuals, with other face features or another look, closest first."""
         return self.counterfactual.alternatives
 
     def save(self, folder: PathLike) -> Path:

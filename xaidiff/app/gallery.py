@@ -3,7 +3,7 @@
 The page shows how a photo must change for an image classifier to give it a *target* label, such as
 "smiling=yes". There are two static forms of it:
 
-- A *gallery* holds only results that were computed beforehand, and no weights.
+- A *gallery* holds only *stored results*, which were computed beforehand, and no weights.
 - A *site* also holds the models, as ONNX graphs that run in the visitor's browser. So it can
   explain a visitor's own photo, and anyone who opens it can take the weights.
 
@@ -100,7 +100,8 @@ def write_site(models: Sequence[str], out: Path, live: bool = False) -> Path:
     Args:
         models: Built-in names, bundle folders or hub ids.
         out: The folder to write.
-        live: Also run the user's own models that have no editor. They explain faces by features.
+        live: Also run the user's own models that have no editor. They can only edit a face, by
+            changing its features.
     """
     explainers = [Explainer.from_bundle(read_bundle(model)) for model in models]
     built_in = [model for model in models if is_built_in(model)]
@@ -158,8 +159,8 @@ def _add_live_models(
             path.stem: _store_example(builder.runs.store, entry.explainer, path)
             for path in entry.example_paths
         }
-    # The builder writes whatever is in `runs.files`. `runs.store` adds a file to those too, and
-    # returns its path.
+    # `builder.runs` computes the stored results, and collects in `files` the files for the builder
+    # to write. Its function `store` adds a file to those too, and returns the file's path.
     for name, path in paths.items():
         builder.runs.files[name] = path.read_bytes()
     builder.runs.files["models/README.md"] = weight_licences(bundles)  # model cards and licences

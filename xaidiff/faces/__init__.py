@@ -8,7 +8,8 @@ them for a counterfactual, and `xaidiff.edit_face` draws the ones that a user as
 Terms:
     amount: How far a feature is moved. 0 is no change, 1 is a clear change, and a negative amount
         goes the other way. An `Edit` holds one amount for each feature, and a style.
-    style: One of three variants of the eyeglasses, lipstick, wrinkles, beard and bangs.
+    style: A number that picks one of three looks for the eyeglasses, lipstick, wrinkles, beard and
+        bangs.
     mesh: The 468 landmarks, each (x, y, depth), that MediaPipe's face mesh finds on a face.
     field: A small square image that is laid over the face frame (see below). An edit is described
         by fields, so the same edit can be drawn on a picture of any size and any crop.
@@ -48,6 +49,7 @@ Modules:
     Drawing: `retouching` (skin), `redrawing` (removes eyeglasses, bangs, a beard or blondness with
         an image-to-image network), `colours`, `hair`, `shape` (the warp), `teeth`, `eyeglasses`.
         `renderer` runs them in order.
-    Entry points: `view` (draws on a classifier's input), `photo` (draws on the whole photo).
-    `fitting`: makes the stored data. It is not used at run time.
+    Entry points: `view` (draws on a classifier's input), `photo` (draws on the uncropped photo).
+    `fitting`: makes the stored data, such as the masks, textures and tints. It is not used at run
+        time.
 """

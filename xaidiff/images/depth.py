@@ -1,7 +1,8 @@
 """Reducing images of more than 8 bits a sample (a pixel's value in one channel) to 8 bits.
 
-`loading.py` passes every image through here. Scientific and medical scans often have 16-bit or
-floating-point samples, and a classifier needs to know which values are black and white.
+`loading.py` passes every image through this module. A *scan*, meaning an image from a scientific or
+medical instrument, often has 16-bit or floating-point samples. To make a classifier's input from
+it, we need to know which values are black and white.
 
 We take that range from the file's type and tags, and never from the darkest and the brightest
 pixel, since those would differ from one scan to the next. A file whose range is in doubt is
@@ -25,7 +26,7 @@ class BitDepthConfig:
     # How far a float image's values may lie beyond 0 to 1. Filtering can take them there.
     overshoot: float = 0.1
     # The quantile of a 16-bit image's values that stands for its brightness. It is not the
-    # maximum, since a scan of 10 to 14 bits may have a few brighter marks.
+    # maximum, since a scan of 10 to 14 bits may have a few far brighter pixels.
     bright_quantile: float = 0.98
     # A 16-bit grey image whose brightness is below this (of 65535) is taken for a scan of 10 to 14
     # bits.

@@ -12,8 +12,8 @@ The kinds of record are:
 - "bundle": a folder with a classifier and the generative networks that make those edits.
 - "audit": the settings of a search, over a folder of images, for what a classifier relies on.
 - "reasons": the things that an audit found the classifier to rely on, such as a watermark.
-- "gallery": a static web page of stored results. A *site* is a gallery that also runs the networks
-  in the browser.
+- "gallery": a static web page of precomputed results. A *site* is a gallery that also runs the
+  networks in the browser.
 - "work" and "run": "work" is the saved state of the *workshop*, the web app's tab for the user's
   own classifier. A "run" is one command, or *step*, that was started there: check (validate the
   setup), fit (train a network that edits images), audit, or repair (fine-tune the classifier to
@@ -116,7 +116,7 @@ def _bundle_to_format_2(record: Record) -> Record:
 
 
 def _audit_to_format_2(record: Record) -> Record:
-    """Drop the model's hash ("fingerprint") and the default number of denoising steps.
+    """Drop the networks' hash ("fingerprint") and the default number of denoising steps.
 
     A resumed audit compares its settings with the stored ones, and those two depended on the
     release.
@@ -125,7 +125,7 @@ def _audit_to_format_2(record: Record) -> Record:
 
 
 def _audit_to_format_3(record: Record) -> Record:
-    """Record that the audit's default algorithm tried no named face edits, such as a smile."""
+    """Record that the audit's default editing algorithm tried no face edits, such as a smile."""
     return record | {"features": False}
 
 
@@ -137,8 +137,9 @@ def _reasons_to_format_2(record: Record) -> Record:
     """
     reasons = []
     for old in record["reasons"]:
-        # "flips_alone" and "swapped" are no longer used. "sign" is +1 unless the reason speaks for
-        # a label's "no". "shares" says, for each prediction, what share of its images have the cue.
+        # "flips_alone" and "swapped" are no longer used. "sign" is +1, unless the reason makes the
+        # classifier answer "no" for a label that is a yes/no question. "shares" says, for each
+        # prediction, what share of the images with that prediction show the reason.
         new: Record = _without(old, ["flips_alone", "swapped"]) | {
             "sign": 1,
             "shares": {},
@@ -225,9 +226,9 @@ def upgrade_audit_row(row: Record) -> Record:
 def recover_old_runs(root: Path) -> dict[str, Record]:
     """Make a record of format 2 for each run in a workshop folder of format 1, by the run's name.
 
-    In format 1, each model had a subfolder of `root`. That held the output folders of its fit,
-    audits and repairs, and a status file, such as `fit.json`, for the latest run of each step.
-    The folders stay where they are.
+    In format 1, each of the user's classifiers ("models") had a subfolder of `root`. That held the
+    output folders of its fit, audits and repairs, and a status file, such as `fit.json`, for the
+    latest run of each step. The folders stay where they are.
     """
     runs: dict[str, Record] = {}
     for model_folder in sorted(path.parent for path in root.glob("*/fit.json")):

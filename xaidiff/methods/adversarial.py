@@ -2,7 +2,7 @@
 
 The target label is the one that the user wants the classifier to give. An explanation shows this
 example beside the counterfactual, an edit that gets the same label with a realistic change. The
-contrast tells a meaningful change from one that only fools the classifier. So this method uses no
+contrast tells a meaningful change from one that only fools the classifier. So this module uses no
 generative model. It is plain gradient ascent, with steps of a set L2 length:
 
     x <- clip(x + length * g / |g|),   g = gradient of log p(target | round(x))
@@ -74,7 +74,7 @@ def attack_path(models: Models, problem: Problem, on_step: OnStep) -> Solution:
 
     `models` holds the classifier. `problem.x` is the photo, `problem.goal` holds the target labels,
     and `problem.mask` is 1 where a pixel may change. `on_step` is the progress callback that every
-    method gets, and is unused here.
+    editing algorithm gets, and is unused here.
 
     Returns:
         A `Solution`: a function from λ to an image (its "path"), and a name for what made it. λ is
@@ -99,7 +99,8 @@ def attack_path(models: Models, problem: Problem, on_step: OnStep) -> Solution:
         with torch.enable_grad():
             image = quantise(unrounded).requires_grad_()
             log_odds = classifier.guiding_log_odds(image)  # from a faster copy of the network
-            # `weakest` is the lowest log-odds of a wanted answer, among the target labels.
+            # Each target label has a wanted answer, yes or no. `weakest` is the lowest log-odds
+            # among those answers.
             if goal.weakest(log_odds) >= stopping_log_odds:
                 break
             (gradient,) = torch.autograd.grad(goal.log_probability(log_odds).sum(), image)

@@ -1,4 +1,4 @@
-"""Try out a freshly fitted model on single images, in the web page's "Your model" tab.
+"""Try out a newly trained editing network on single images, in the web page's "Your model" tab.
 
 `xaidiff fit` trains an *editor* for the user's classifier: a network that edits an image until it
 gets a *target* label. It saves the editor and the classifier in a folder, called a *bundle*, and an
@@ -42,7 +42,7 @@ class TrialConfig:
 
 TRIAL = TrialConfig()
 
-# Requests come on several threads, and use the model one at a time.
+# Requests come on several threads, and use the bundle's networks one at a time.
 _MODEL_LOCK = threading.Lock()
 
 
@@ -83,7 +83,7 @@ def explain_picture(bundle_folder: Path, photo: Path, target: str, lam: Any) -> 
         photo: The image's file.
         target: One of the targets from `list_pictures`.
         lam: λ, from 0 (stay close to the image) to 1 (convince the classifier). It comes from the
-            browser, and `Settings` checks it.
+            browser, and `Settings`, which holds an explanation's options, checks it.
 
     Returns:
         "cards" is the result as HTML. "command" is a command line that gives the same result.
@@ -93,14 +93,18 @@ def explain_picture(bundle_folder: Path, photo: Path, target: str, lam: Any) -> 
         framed = explainer.frame(photo)
         settings = Settings(target=explainer.target(target), lam=lam)
         (result,) = explainer.explain_framed(framed, [settings])
-        # Rendering may use the model too, since a result computes some fields when they are read.
+        # Rendering may use the networks too: a result computes some fields when they are read.
         cards = render("trial", result=result, kinds=MAIN_KINDS)
     options = [f"--model={bundle_folder}", f"--target={target}", f"--lam={lam}", "--out=result"]
     return {"cards": cards, "command": shell_line("xaidiff", "explain", photo, *options)}
 
 
 def _unmet_targets(probabilities: dict[str, float], multilabel: bool) -> list[str]:
-    """Return the opposite answer for each yes/no label, or else the likeliest other classes."""
+    """Return the targets that the image does not have yet.
+
+    If the labels are independent yes/no questions (`multilabel`), those are the opposite answer for
+    each label. If they are competing classes, those are the likeliest classes after the first.
+    """
     if multilabel:
         return [
             f"{label}={'no' if probability > 0.5 else 'yes'}"

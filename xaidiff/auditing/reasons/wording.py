@@ -80,6 +80,7 @@ def describe_reason(trial: Trial, images: ImageSet, answer_name: str) -> str:
     elif isinstance(cue, Place):
         subject = "A fixed area"
     else:
+        # `is_small` says that the region is no larger than a mark such as a watermark.
         subject = "A small part" if trial.is_small else "A large part"
 
     recipients = trial.recipients[: WORDING.measured_moves]

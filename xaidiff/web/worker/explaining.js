@@ -5,7 +5,7 @@
 // visitor wants. The page has a slider for λ (`lam`), from 0 (stay close to the photo) to 1
 // (convince the classifier), and gets a result for each of its positions. The messages are:
 //
-// 1. `forming`: pictures of the search in progress.
+// 1. `forming`: pictures of an edit that is still being computed.
 // 2. `frame`: the result for one λ, the nearest to the slider first. If `request.compare` is set,
 //    each frame is followed by a `comparison`: the result at that λ for a second classifier.
 // 3. `maps`: saliency maps of the original photo.
@@ -15,8 +15,10 @@
 // `request` holds the page's settings. A "model" is a classifier with the ONNX graphs that explain
 // it. `framed` is the photo as cropped for the classifier: `image` and the tensor `x` have the
 // classifier's size, and `large` is the same crop at the larger size that the page shows. A
-// `Search` finds the edits, and a `ResultBuilder` measures them and makes their pictures. `site`
-// describes the static web page: its models, its texts (`words`) and its slider's positions
+// `Goal` is the target as a wanted answer for each label. A `Search` finds the edits. Its `problem`
+// holds the inputs of the editing algorithm, such as the goal and the mask, and its `scorer`
+// measures images. A `ResultBuilder` collects the edits' measurements and makes their pictures.
+// `site` describes the static web page: its models, its texts (`words`) and its slider's positions
 // (`lams`).
 import * as words from "./words.js";
 import { ResultBuilder } from "./result_builder.js";

@@ -1,8 +1,8 @@
 // Draws an edit of a face on whole frames of the "mirror", the page's live camera view. An edit is
-// an amount for each "feature", a named change such as a smile, and a style: the number of a
-// variant, such as the shape of eyeglasses. `mirror_features.js` chooses the edit, and this file
-// draws it more quickly than `face_photo.js` and `xaidiff/faces/photo.py`, which do so for a still
-// photo.
+// an amount for each "feature", a named change such as a smile, and a style: a number that chooses
+// the features' look, such as the shape of eyeglasses. `mirror_features.js` chooses the edit, and
+// this file draws it more quickly than `face_photo.js` and `xaidiff/faces/photo.py`, which do so
+// for a still photo.
 //
 // `read` finds the face's landmarks in every frame, but the masks of the hair and the person only
 // now and then. `draw` lets a `FaceRenderer` draw on up to three tiles, and applies their changes
@@ -12,8 +12,9 @@
 // `crop` is the square of the frame that has the eyes and the mouth at standard positions. A span
 // is a tile's side divided by the crop's side. A canvas is a picture together with each pixel's
 // position relative to the face. A plan has an edit's warp and colour layers, and lists the
-// `stages` of drawing that it needs. A scene is a plan with a canvas, and with the face's masks at
-// the canvas's pixels (`maps`). `model.step` runs one graph by its name.
+// `stages` of drawing that it needs, such as "dye" (of the hair) or "light" (a change of lighting).
+// A scene is a plan with a canvas, and with the face's masks at the canvas's pixels (`maps`).
+// `model` holds the classifier and the ONNX graphs, and `model.step` runs one graph by its name.
 import { config } from "./config.js";
 import { lockOf, placementIn, regionAround } from "./face_photo.js";
 import { FaceRenderer, hasMesh, stagesFor } from "./face_renderer.js";
@@ -70,7 +71,7 @@ export class FacePainter {
     const { field_span, portrait_side, wide_span, wide_side } = config.geometry;
     const portrait = cutAround(field_span, portrait_side);
     const face = await model.step("readFace", { portrait });
-    // The "mesh" is the face's landmarks.
+    // The "mesh" is the face's landmarks. `face.parts` has the masks of the face's parts.
     if (!hasMesh(face)) return null;
     this.#aroundAge++;
     const maxAge = this.#drawsOnHair ? HAIR_FRAMES : OTHER_FRAMES;
@@ -166,8 +167,9 @@ export class FacePainter {
     const { size } = this.#model;
     const region = regionFromBox([0, 0, frame.width, frame.height]);
     const before = toTensor(cutRegionQuickly(frame, region, size));
-    // Light needs no textures. They are cached by the canvas's pixel size, so a fixed `pixel` keeps
-    // them from being made anew as the face moves.
+    // The renderer caches the skin's textures by `pixel`, the size of the finest detail that the
+    // canvas can show. Lighting needs no textures, so a fixed `pixel` keeps them from being made
+    // anew as the face moves.
     const template = await this.#canvas("small", before, placementIn(region, crop));
     const canvas = { ...template, pixel: Float32Array.of(1) };
     const scene = { ...plan, canvas, maps: await renderer.maps("small", canvas, plan.style) };

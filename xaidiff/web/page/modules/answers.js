@@ -3,8 +3,9 @@
 //
 // A `ModelEntry` describes a classifier. Its labels are either independent yes/no questions
 // (`several` is true) or competing classes. The target is the answers that the visitor wants, as
-// texts such as "smiling=yes". A row of the target is marked "target" once the classifier gives the
-// wanted answer, and "original" until then. The style sheet colours it by that mark.
+// texts such as "smiling=yes". If the target names a row's label, the row is marked "target" once
+// the classifier gives the wanted answer, and "original" until then. The style sheet colours the
+// row by that mark.
 
 // `make("tag.class", attributes, ...children)` creates an element.
 import { make } from "./dom.js";

@@ -8,12 +8,13 @@
 //
 // `page.js` calls `mountHeadline` once. The `Session` holds the page's state, and calls its
 // subscribers whenever that changes. Its `seen` is set once the picture has been classified,
-// `shown` is the result on show, and `isMirroring` is true in the live camera view. λ (`lam`) runs
-// from 0 (stay close to the picture) to 1 (convince the classifier).
+// `isWorking` is true while results are being computed, and `isMirroring` is true in the live
+// camera view. `shown` has the result on show (`frame`) and its λ (`lam`), which runs from 0 (stay
+// close to the picture) to 1 (convince the classifier).
 //
 // `request` has the visitor's settings, and `model` describes the classifier. `hint` says why there
 // is nothing to explain yet. A result's `record` has the measurements of the original and of the
-// counterfactual.
+// counterfactual, and under `why` a description of how each edit was made.
 
 // `one` finds an element by its selector. `make("tag.class", attributes, ...children)` creates an
 // element. `fill(element, values, build)` rebuilds an element's content, but only if `values` have

@@ -3,10 +3,11 @@
 // site, with no server to draw those files.
 //
 // Both files show examples. An example is the original picture, or an edit of it that should change
-// a classifier's answer. An example is given as a `frame`, which is one result with its images'
-// URLs (`pictures`) and measurements (`record`), and the `kind` of image to take from it. Above its
-// picture is a stripe with the classifier's answer, coloured by whether that is the original
-// answer, the wanted one, or neither (`labelled_as`). Lengths are in pixels.
+// a classifier's answer. An example is given as a `frame` and a `kind`. The frame holds the
+// original and its edits, and the kind names one of those images. For each image, the frame has its
+// measurements (`record`) and its URLs (`pictures`), of which `enlarged` is a sharp copy for
+// display. Above an example's picture is a stripe with the classifier's answer, coloured by whether
+// that is the original answer, the wanted one, or neither (`labelled_as`). Lengths are in pixels.
 
 import { fetchBitmap } from "./encoders.js";
 // The page's wording. `table` holds the titles and colours. `says` gives the classifier's answer
