@@ -75,7 +75,7 @@ def test_an_installed_copy_runs_the_readmes_explain_and_imports_no_gradio(
 ):
     site = request.getfixturevalue(origin)
     outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site), "PYTHONVERBOSE": "1"}}
-    code = "from xaidiff.io.files import shipped; print(shipped('checkpoints'))"
+    code = "from xaidiff.io.files import shipped_path; print(shipped_path('checkpoints'))"
     weights = run(sys.executable, "-c", code, **outside).stdout.strip()
     assert weights == str(site / "xaidiff" / "checkpoints")
     shutil.copytree(site / "xaidiff" / "assets" / "faces", tmp_path / "assets" / "faces")

@@ -156,7 +156,7 @@ def test_a_static_space_asks_too_unless_it_gets_only_pictures(cli, hub, tmp_path
 def test_a_site_remembers_that_its_weights_are_the_users_own(cli, hub, tmp_path, monkeypatch):
     """Even if its bundle has a built-in model's name."""
     monkeypatch.setattr(
-        "xaidiff.app.gallery.exported_offer", lambda *_: ({"models": {"faces": {}}}, {})
+        "xaidiff.app.gallery.export_for_browser", lambda *_: ({"models": {"faces": {}}}, {})
     )
     mine = shutil.copytree(next(OLD.glob("work/runs/fit-*/")), tmp_path / "faces")
     cli("site", "--model", mine, "--out", tmp_path / "site")
