@@ -31,7 +31,7 @@ def quick_and_offline(tmp_path, monkeypatch, quick_digits):
     monkeypatch.setattr(jobs, "LAMS", (Request.lam,))
     monkeypatch.setattr(gallery, "GALLERY", replace(gallery.GALLERY, targets_per_photo=1))
     monkeypatch.setattr(static_page, "available_steps", lambda _: {})
-    monkeypatch.setattr(static_page, "fetch", fetch)
+    monkeypatch.setattr(static_page, "fetch_package", fetch)
     monkeypatch.setattr(gallery, "read_bundle", lambda _: read_bundle(quick_digits))
 
 

@@ -140,9 +140,11 @@ def test_from_a_model_file_to_a_downloaded_repair_and_a_fit(digits, open_site, t
         page = open_tab(*started)
         repairs = page.locator('[data-step="repair"] .run')
         expect(repairs).to_have_attribute("data-state", "stopped")
-        page.on("dialog", lambda dialog: dialog.accept())
+        # A real dialog is sometimes closed before Playwright's handler can accept it.
+        page.evaluate("() => { window.confirm = (question) => (window.asked = question); }")
         repairs.get_by_role("button", name="Delete").click()
         expect(repairs).to_have_count(0)
+        assert page.evaluate("window.asked") == "Delete this repair and its files for good?"
         page.get_by_label("top left").check()
         expect(run("repair").locator(".log")).to_contain_text("This repair is unverified")
         page.get_by_label("Mean").fill("0")

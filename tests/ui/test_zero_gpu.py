@@ -93,7 +93,7 @@ def test_a_refused_visitor_gets_a_result_and_no_work_is_repeated(space, schedule
 
     assert ask("top", refused=True) == ask("top", refused=False)
     assert ask("bottom", refused=False) == ask("bottom", refused=True)
-    once = dict.fromkeys(["_set_bundle", "folded"], 1)
+    once = dict.fromkeys(["_set_bundle", "fold_batch_norm"], 1)
     assert Counter((tmp_path / "work.log").read_text().split()) == once
     assert len(scheduler.asked) == 4 and max(scheduler.asked) <= 8
 

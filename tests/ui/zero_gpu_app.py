@@ -26,5 +26,5 @@ def log_calls(owner, name):
 
 spaces.zero.torch.init = spaces.zero.torch.move = lambda *_, **__: None
 log_calls(explainer.Explainer, "_set_bundle")
-log_calls(classifier, "folded")
+log_calls(classifier, "fold_batch_norm")
 sys.exit(main(["app", "--no-browser", *sys.argv[1:]]))

@@ -183,8 +183,8 @@ class StaticPageBuilder:
             name = description["name"]
             if name in live_models:
                 # "learned" lists the labels that the browser can explain: those that the model's
-                # editing network was trained on. A model with no such network draws named edits on
-                # the face instead, such as a smile, and that works for every label.
+                # editing network was trained on. A model with no such network instead tries a fixed
+                # list of warps and recolourings of the face, such as a smile, for any label.
                 description["learned"] = description["learned"] or description["labels"]
             else:
                 description["examples"] = [
@@ -222,7 +222,8 @@ class StaticPageBuilder:
                 example = stored["example"]
                 target = (stored["target"],)
                 if model in live_models or (model, example, target) in requested:
-                    # A frame is the JSON form in which the page gets one result.
+                    # A frame is the JSON form in which the page gets one result. `store` adds
+                    # each of its pictures to the page's files, and returns that file's path.
                     frame = paper_frame(stored, self.runs.store)
                     included.append(
                         {"model": model, "example": example, "target": target, "frame": frame}
@@ -259,7 +260,7 @@ class StaticPageBuilder:
         files["page.css"] = page_css().encode()
         files["page.js"] = page_javascript().encode()
         # In `stored`, "looks" are the classifiers' predictions, and "runs" are the requests with
-        # the messages that a server would answer them with.
+        # the stream of JSON objects, one for each result, that a server would answer them with.
         files["results.js"] = global_variable_script("xdStored", stored).encode()
         self._check_can_write(files)
         files[_RECORD] = json_bytes(record)  # `replace_files` wants the record last

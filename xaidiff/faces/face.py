@@ -1,7 +1,8 @@
 """Analysing a face once, so that the face renderer can then draw any number of edits on it.
 
 An edit moves named *features* (a smile, a beard, and so on), each by an *amount*, where 1 is a
-clear change. Nothing here depends on the edit, or on the picture that it will be drawn on:
+clear change. Nothing here depends on the edit. Nor does it depend on the *picture*, which is the
+crop and size of the photo that the edit is drawn on, such as the classifier's input:
 
 - `analyse_face` finds the landmarks, the masks of the face's parts, and its colours.
 - `feature_scores` estimates how much of each feature the face already has. These estimates give the
@@ -346,6 +347,7 @@ def analyse_surroundings(wide: Tensor, parts: Tensor) -> Surroundings:
     hair = hair * is_inlier.maximum(is_surrounded)
 
     depth = smoothstep(blur(core, 1.8), 0.5, 0.97)
+    # A local mean of the colours, in which each pixel counts by the weight in the second argument.
     local_colour = masked_blur(small, core * (depth + 0.05), MATTE.local_colour_sigma)
     near_hair = smoothstep(blur(hair, 4.5), 0.03, 0.55)
     face_below_forehead = smoothstep(blur(face * smoothstep(y, -0.55, -0.15), 1.5), 0.1, 0.9)

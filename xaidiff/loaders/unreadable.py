@@ -95,6 +95,7 @@ def _describe_folder(folder: Path) -> str | None:
     if MANIFEST in names:
         return f"a bundle. Open it with xaidiff.load, or with {option('--model', folder)}"
 
+    # A folder with a config.json is a model as timm or transformers saves it, which we can read.
     model_folders = [name for name in names if (folder / name / "config.json").is_file()]
     model_files = [
         name for name in names if name.lower().endswith(MODEL_SUFFIXES + _TENSORFLOW_SUFFIXES)
@@ -114,7 +115,7 @@ def refuse_other_file(path: Path) -> None:
 
 
 def refuse_other_folder(folder: Path) -> None:
-    """Raise `InputError` if we recognise what a folder holds in place of a pretrained model."""
+    """Raise `InputError` if a folder is recognisably not a timm or transformers model."""
     description = _describe_folder(folder)
     if description:
         raise InputError(f"{folder} is {description}")

@@ -30,12 +30,14 @@ import { fill, inputsIn, make, one } from "./dom.js";
 // `wipe` makes a before-and-after slider of two pictures.
 import { wipe } from "./wipe.js";
 // The page's wording. `table` holds the titles and colours. `measures` formats an image's metrics.
-// `remarks` says which algorithm made an image, and which other labels flipped. `earnings` lists a
-// face's edits with their log-odds.
+// `remarks` says which algorithm made an image. A classifier may answer several yes/no questions,
+// so it also names the answers that flipped without being asked for. `earnings` lists the changes
+// to a face, such as a wider smile, each with the log-odds that it gained.
 import * as words from "./words.js";
 /** @import { Session } from "./session.js" */
 
 // Each map's key in the results, its title and its caption.
+// "The present label" is the answer that the classifier gives for the original picture.
 const SALIENCY_MAPS = [
   ["grad_cam", "Grad-CAM", "Where its last layers find the present label."],
   [
