@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -32,6 +33,8 @@ def pytest_configure(config):
     os.environ["GRADIO_TEMP_DIR"] = uploads.name
     config.add_cleanup(uploads.cleanup)
     keep_freed_memory()  # as every command does
+    # With torch and Gradio loaded, the default of 700 spends a sixth of the time on collecting.
+    gc.set_threshold(100_000)
 
 
 def pytest_collection_modifyitems(items):

@@ -85,13 +85,13 @@ def test_an_installed_copy_runs_the_readmes_explain_and_imports_no_gradio(
     assert str(site / "xaidiff" / "explainer") in imports and "import 'gradio'" not in imports
 
 
-@pytest.mark.hub
 def test_the_readmes_and_the_guides_commands_lead_to_a_repair_from_a_wheel(site, tmp_path):
     audit, repair = commands_in("README.md", "audit", "repair")
     assert audit == commands_in("docs/how-to/audit.md", "audit")[0]
     assert repair == commands_in("docs/how-to/repair.md", "repair")[0]
     shortcut.lay_out(tmp_path)
-    outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
+    environment = os.environ | {"PYTHONPATH": str(site), "HF_HUB_OFFLINE": "1"}
+    outside = {"cwd": tmp_path, "env": environment}
     audited = run(site / "bin" / "xaidiff", *audit, **outside).stdout
     repaired = run(site / "bin" / "xaidiff", *repair, **outside).stdout
     assert re.search(r"1\. .*top left", audited) and "is unverified" in repaired

@@ -23,6 +23,19 @@ CASES = {
     "editor, two labels": ("faces", PLAIN, {"target": ["eyeglasses=yes", "blond=yes"]}),
 }
 KINDS = ("counterfactual", "affirmative", "adversarial", "without_closeness", "without_validity")
+# These classes also have members for xaidiff's own modules, which are free to change.
+PUBLIC_MEMBERS = {
+    "Explainer": [
+        *("assess", "classifier", "explain", "fit", "generations"),
+        *("labels", "predict", "prior", "save", "sweep"),
+    ],
+    "Classifier": [
+        *("from_file", "from_function", "from_pretrained"),
+        *("labels", "mirror", "multilabel", "size"),
+    ],
+    "prior": ["channels", "examples", "size"],
+}
+LOADER_ARGUMENTS = ("floor", "output", "alone", "header", "card")
 
 
 def measured(case):
@@ -68,10 +81,14 @@ def interface():
     parts = explainer, explainer.classifier, result, result.counterfactual, result.settings
     owners = {type(part).__name__: part for part in parts} | {"prior": explainer.prior}
     for title, owner in {"xaidiff": xaidiff, **owners}.items():
-        for name in (name for name in dir(owner) if not name.startswith("_")):
+        for name in PUBLIC_MEMBERS.get(title) or dir(owner):
+            if name.startswith("_"):
+                continue
             lines.append(f"{title}.{name}")
             if callable(member := getattr(owner, name)) and name != "InputError":
                 for p in inspect.signature(member).parameters.values():
+                    if name == "Classifier" and p.name in LOADER_ARGUMENTS:
+                        continue
                     default = "" if p.default is p.empty else f"={p.default!r}"
                     lines.append(f"{title}.{name}({p.name}{default}) {p.kind.name.lower()}")
     return [line.replace("action.", "") for line in lines]
