@@ -82,6 +82,27 @@ class Mouth(NamedTuple):
     opacities: Tensor  # two numbers: the opacity of new teeth, and of a line between shut lips
 
 
+class Reshaping(NamedTuple):
+    """What an edit does to the shape of a face."""
+
+    amounts: Tensor  # the edit's amounts, with the mouth's opening adjusted to this face
+    points: Tensor  # the landmarks, where the edit has moved them
+    warp: Tensor  # the displacement that makes the photo follow those landmarks
+    opacities: Tensor  # of drawn teeth, and of a drawn line between closed lips
+
+
+def reshape_face(points: Tensor, amounts: Tensor) -> Reshaping:
+    """Move a face's landmarks, `points`, by an edit's amounts. The browser runs this too."""
+    amounts = shape.adjust_mouth_opening(points, amounts)
+    moved = shape.move_landmarks(points, amounts)
+    return Reshaping(
+        amounts=amounts,
+        points=moved,
+        warp=shape.warp_field(points, moved),
+        opacities=teeth.mouth_opacities(points, moved),
+    )
+
+
 class Plan(NamedTuple):
     """One edit of one face, ready to be drawn. A part that the edit does not need is None."""
 
@@ -232,13 +253,11 @@ class FaceRenderer:
         warp = None
         mouth = None
         if "warp" in stages:
-            points = self.face.points  # the landmarks
-            amounts = shape.adjust_mouth_opening(points, amounts)
-            target = shape.move_landmarks(points, amounts)
-            warp = shape.warp_field(points, target)
-            opacities = teeth.mouth_opacities(points, target)
-            if opacities.any():
-                mouth = Mouth(teeth.mouth_profile(target), opacities)
+            reshaping = reshape_face(self.face.points, amounts)
+            amounts = reshaping.amounts
+            warp = reshaping.warp
+            if reshaping.opacities.any():
+                mouth = Mouth(teeth.mouth_profile(reshaping.points), reshaping.opacities)
 
         return Plan(
             amounts=amounts,

@@ -54,8 +54,9 @@ from xaidiff.models.networks.architectures import read_network
 from xaidiff.models.networks.denoiser import Denoiser, NoPrior
 from xaidiff.models.networks.enlarger import Enlarger
 from xaidiff.models.networks.fine_prior import FINE_PRIOR_FILE
-from xaidiff.models.networks.prior_kinds import PRIOR_KINDS, find_denoiser, read_denoiser
+from xaidiff.models.networks.prior_kinds import find_denoiser, read_denoiser
 from xaidiff.models.networks.weights import read_checksum, tensors_checksum
+from xaidiff.registry import PRIOR_KINDS
 
 CLASSIFIER_FILE = "classifier.safetensors"
 JUDGE_FILE = "judge.safetensors"

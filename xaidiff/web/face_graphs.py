@@ -50,7 +50,7 @@ from xaidiff.faces.face import (
 from xaidiff.faces.features import NAMES
 from xaidiff.faces.mesh import PORTRAIT_SIDE, WIDE_SIDE
 from xaidiff.faces.photo import EditMask, make_edit_mask
-from xaidiff.faces.renderer import limit_change
+from xaidiff.faces.renderer import limit_change, reshape_face
 from xaidiff.faces.view import (
     add_and_quantise,
     crop_aligned_face,
@@ -147,14 +147,13 @@ def _export_removal(exporter: _Exporter, examples: Examples) -> None:
 
 def _reshaping(points: Tensor, amounts: Tensor) -> dict[str, Tensor]:
     """Return the warp that moves the face's landmarks, and the shape of the mouth that it opens."""
-    amounts = shape.adjust_mouth_opening(points, amounts)
-    moved_points = shape.move_landmarks(points, amounts)
+    reshaping = reshape_face(points, amounts)
     return {
-        "amounts": amounts,
-        "warp": shape.warp_field(points, moved_points),
+        "amounts": reshaping.amounts,
+        "warp": reshaping.warp,
         # The shape of the new mouth, and the opacities of drawn teeth and of a line between lips.
-        "profile": teeth.mouth_profile(moved_points),
-        "opacities": teeth.mouth_opacities(points, moved_points),
+        "profile": teeth.mouth_profile(reshaping.points),
+        "opacities": reshaping.opacities,
     }
 
 

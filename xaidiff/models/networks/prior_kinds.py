@@ -13,8 +13,7 @@ from pathlib import Path
 from xaidiff.errors import InputError
 from xaidiff.io.manifest import ModelFiles
 from xaidiff.models.networks.denoiser import Denoiser
-from xaidiff.registry import PRIOR_KINDS as PRIOR_KINDS
-from xaidiff.registry import prior_class
+from xaidiff.registry import PRIOR_KINDS, prior_class
 
 
 def read_denoiser(path: Path) -> Denoiser:
