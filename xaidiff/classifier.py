@@ -9,10 +9,12 @@ Users' models differ in what they take (size, channel order, normalisation) and 
 4. `log_odds` turns the scores into log(p / (1 - p)) for each label.
 
 Images are float tensors of shape (images, channels, height, width), with black at -1 and white at
-1. The labels are either competing classes or, for a *multilabel* model, independent yes/no
-decisions. A *bundle* is the folder in which xaidiff stores a classifier with the networks that
-edit its images. `xaidiff.loaders` does the work of reading users' files and Hugging Face Hub
-models. An *extra* is an optional set of dependencies, as in `pip install "xaidiff[hub]"`.
+1. Only calling the classifier differs: that serves other libraries, and takes pixels from 0 to 1.
+
+The labels are either competing classes or, for a *multilabel* model, independent yes/no decisions.
+A *bundle* is the folder in which xaidiff stores a classifier with the networks that edit its
+images. `xaidiff.loaders` does the work of reading users' files and Hugging Face Hub models. An
+*extra* is an optional set of dependencies, as in `pip install "xaidiff[hub]"`.
 """
 
 import copy
@@ -35,6 +37,7 @@ from xaidiff.io.files import PathLike
 from xaidiff.loaders.description import input_channels, parse_labels, parse_per_channel, parse_size
 from xaidiff.loaders.freezing import copy_to_device, fold_batch_norm, frozen_copy
 from xaidiff.loaders.function import FunctionNetwork
+from xaidiff.loaders.inputs import read_input_batch
 from xaidiff.loaders.model_file import read_model_file
 from xaidiff.loaders.onnx_network import OnnxNetwork
 from xaidiff.loaders.outputs import (
@@ -46,6 +49,7 @@ from xaidiff.loaders.outputs import (
     infer_score_format,
     output_tensors,
     scores_to_log_odds,
+    scores_to_logits,
 )
 from xaidiff.loaders.pretrained import read_pretrained
 from xaidiff.utils.shell import join_names
@@ -346,6 +350,54 @@ class Classifier:
 
     # Running the network
 
+    def __call__(self, images: Tensor | np.ndarray, *, check_range: bool = True) -> Tensor:
+        """Return the logits for images, as a PyTorch model does.
+
+        Their softmax is the probabilities of classes, and their sigmoid those of yes/no labels.
+        They have a gradient if the classifier is `differentiable`, so Captum can take the
+        classifier as its forward function. Images are normalised here, and resized if need be, but
+        they are neither cropped nor aligned: `Explainer.frame` does that to a photo.
+
+        Args:
+            images: A tensor or an array of shape (images, channels, height, width), or one image of
+                shape (channels, height, width). It holds RGB or grey, as floats from 0 to 1 or as
+                uint8.
+            check_range: Whether to refuse floats that lie more than 0.1 outside 0..1. Pass `False`
+                for a method that adds strong noise, such as SmoothGrad.
+
+        Returns:
+            A float32 tensor of shape (images, labels), or (labels,) for one image, on the device
+            of `images`.
+
+        Raises:
+            InputError: If the type, shape or range is wrong, or if the network fails or returns
+                NaN or positive infinity.
+
+        Example:
+            >>> images = torch.rand(4, 3, *classifier.size, requires_grad=True)
+            >>> classifier(images)[:, 1].sum().backward()
+        """
+        x = read_input_batch(images, check_range)
+        scores = self._checked_outputs(x.to(self.device))
+        scores = scores.nan_to_num(neginf=-CLASSIFIER_CONFIG.largest_logit)
+        logits = scores_to_logits(scores, self.labels, self.output_kind, self.multilabel)
+        logits = logits.to(x.device)
+        return logits if images.ndim == 4 else logits[0]
+
+    def as_module(self) -> nn.Module:
+        """Return a `torch.nn.Module` that calls this classifier, for libraries that insist on one.
+
+        The module has no weights of its own, so training or moving it leaves the classifier as it
+        is.
+
+        Returns:
+            The module, in evaluation mode.
+
+        Example:
+            >>> logits = classifier.as_module()(torch.rand(4, 3, *classifier.size))
+        """
+        return _ClassifierModule(self).eval()
+
     def log_odds(self, x: Tensor) -> Tensor:
         """Return log(p / (1 - p)) for each image and label.
 
@@ -366,10 +418,7 @@ class Classifier:
             >>> grey = torch.zeros(1, classifier.channels, *classifier.size)
             >>> probabilities = classifier.log_odds(grey).sigmoid()
         """
-        scores = self.outputs(x)
-        if (scores.isnan() | scores.isposinf()).any():
-            raise InputError(self._not_finite_message())
-        return self._to_log_odds(scores)
+        return self._to_log_odds(self._checked_outputs(x))
 
     def guiding_log_odds(self, x: Tensor) -> Tensor:
         """Return `log_odds` from the faster `folded_network`, for a search's inner loop.
@@ -475,6 +524,13 @@ class Classifier:
             raise InputError(
                 f"The classifier failed on a batch of shape {tuple(inputs.shape)}: {cause}"
             ) from error
+
+    def _checked_outputs(self, x: Tensor) -> Tensor:
+        """Return `outputs`, unless one is NaN or positive infinity. -inf is a probability of 0."""
+        scores = self.outputs(x)
+        if (scores.isnan() | scores.isposinf()).any():
+            raise InputError(self._not_finite_message())
+        return scores
 
     def _to_log_odds(self, scores: Tensor) -> Tensor:
         largest = CLASSIFIER_CONFIG.largest_logit
@@ -610,3 +666,14 @@ class Classifier:
         flags = [f"--{name}={value}" for name, value in values.items() if value]
         flags += [f"--{name}" for name, is_on in switches.items() if is_on]
         return flags
+
+
+class _ClassifierModule(nn.Module):
+    """The result of `Classifier.as_module`."""
+
+    def __init__(self, classifier: Classifier) -> None:
+        super().__init__()
+        self.classifier = classifier
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.classifier(images)

@@ -17,6 +17,7 @@ Running it, always as a `torch.nn.Module`:
 - `graph` stores a PyTorch network as a list of tensor operations, and replays that.
 - `onnx_network` runs an ONNX file, and `function` runs a Python function of pixels.
 - `freezing` copies a network and freezes its weights, so that the user's original is not changed.
+- `inputs` checks the images with which other libraries call a classifier.
 - `outputs` finds the logits or probabilities in what a network returns, and turns them into
   log-odds.
 """

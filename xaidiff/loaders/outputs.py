@@ -270,12 +270,11 @@ def softmax_log_odds(logits: Tensor) -> Tensor:
     return log_p - torch.where(is_top, log_complement_of_top, log_complement)
 
 
-def scores_to_log_odds(
-    scores: Tensor, labels: Sequence[str], kind: str, multilabel: bool
-) -> Tensor:
-    """Return log(p / (1 - p)) for each image and label.
+def scores_to_logits(scores: Tensor, labels: Sequence[str], kind: str, multilabel: bool) -> Tensor:
+    """Return a logit for each image and label.
 
-    A probability that float32 has rounded to 0 or 1 is clamped, so its log-odds stay finite.
+    Their softmax is the probabilities of classes, and their sigmoid those of yes/no labels. A
+    probability that float32 has rounded to 0 or 1 is clamped, so its logit stays finite.
 
     Args:
         scores: One column for each label. Two classes may share a single column, which then is the
@@ -301,5 +300,15 @@ def scores_to_log_odds(
         if multilabel or one_score_for_two_classes:
             logits = logits - (1 - scores).clamp(min=_SMALLEST_COMPLEMENT).log()
     if one_score_for_two_classes:
-        return torch.cat([-logits, logits], dim=1)
+        return torch.cat([-logits, logits], dim=1) / 2  # softmax(-z/2, z/2)[1] = sigmoid(z)
+    return logits
+
+
+def scores_to_log_odds(
+    scores: Tensor, labels: Sequence[str], kind: str, multilabel: bool
+) -> Tensor:
+    """Return log(p / (1 - p)) for each image and label, from `scores_to_logits`' arguments."""
+    logits = scores_to_logits(scores, labels, kind, multilabel)
+    if scores.shape[1] < len(labels):  # two classes share one score, which is their log-odds
+        return 2 * logits
     return logits if multilabel else softmax_log_odds(logits)
