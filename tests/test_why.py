@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 import torch
 from known import FILES, PORTRAITS, ROOT, SIZE, gaussian_prior, grey, halves, pixels
+from matplotlib.ft2font import FT2Font
 from PIL import Image
 
 import xaidiff
 from xaidiff.pipeline import attribution
-from xaidiff.viz.fonts import font_for
+from xaidiff.viz.fonts import OWN_SIGNS, font_for
 
 LABELS = {"labels": ["top", "bottom"], "multilabel": True, "size": SIZE}
 
@@ -127,6 +128,24 @@ def test_a_label_in_another_script_gets_a_font_or_a_warning():
     assert font_for("Ⓐ") != font_for("A")  # only a maths font of matplotlib's has it
     with pytest.warns(UserWarning, match="No installed font has “\U00013000”"):
         font_for("owl \U00013000")
+
+
+def test_the_default_font_has_the_signs_that_are_never_looked_up():
+    for bold in (False, True):
+        font = FT2Font(font_for("A", bold))
+        assert all(font.get_char_index(ord(sign)) for sign in OWN_SIGNS)
+
+
+def test_the_saved_figure_shows_what_the_matplotlib_figure_shows(tmp_path):
+    classifier = xaidiff.Classifier(halves(), **LABELS)
+    result = xaidiff.Explainer(classifier=classifier, prior=gaussian_prior()).explain(
+        grey(), target=LABELS["labels"][0]
+    )
+    result.figure().savefig(tmp_path / "matplotlib.png")
+    files = [tmp_path / "matplotlib.png", result.save(tmp_path / "result") / "figure.png"]
+    # The two draw letters a little differently, so compare the means of blocks of pixels.
+    drawn, saved = (np.asarray(Image.open(file).convert("RGB").reduce(32), float) for file in files)
+    assert abs(drawn - saved).mean() < 1.5
 
 
 def test_an_audit_gives_the_backgrounds_share(shades, tmp_path):

@@ -256,9 +256,10 @@ class Result:
         Example:
             >>> result.figure().savefig("explanation.pdf")
         """
-        from xaidiff.viz.figure import figure
+        from xaidiff.viz.figure import lay_out_figure
+        from xaidiff.viz.matplotlib_figure import matplotlib_figure
 
-        return figure(self)
+        return matplotlib_figure(lay_out_figure(self))
 
     def _repr_html_(self) -> str:
         """Return the HTML that a notebook shows."""

@@ -41,7 +41,7 @@ from xaidiff.utils.lazy import replace_lazily
 from xaidiff.utils.words import note
 from xaidiff.viz.animation import animation
 from xaidiff.viz.drawing import data_url, webp_bytes
-from xaidiff.viz.figure import figure, figure_png
+from xaidiff.viz.figure import figure_png
 from xaidiff.viz.result_folder import result_files
 
 
@@ -113,7 +113,7 @@ class Downloads:
             return None
         by_lam, result = selection
         if kind == "figure":
-            return data_url(figure_png(figure(result)))
+            return data_url(figure_png(result))
         if kind == "archive":
             return data_url(_zip_archive(result), "application/zip")
         if kind == "animation":

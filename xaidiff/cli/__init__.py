@@ -38,10 +38,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from xaidiff._version import __version__
+from xaidiff.app import on_zero_gpu
 from xaidiff.cli import app, assess, audit, check, evaluate, explain, fit, predict, train
 from xaidiff.cli.parsing import ERROR_STATUS, Parser
 from xaidiff.errors import InputError
 from xaidiff.io.output import lock_folder
+from xaidiff.utils.importing import import_without_collecting
 from xaidiff.utils.memory import is_out_of_memory, keep_freed_memory
 
 _DESCRIPTION = """\
@@ -104,6 +106,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     keep_freed_memory()  # tunes the C allocator, which makes large tensors quicker to allocate
     try:
         args = build_parser().parse_args(arguments)
+        if not on_zero_gpu():  # there, the library `spaces` must be imported before torch
+            import_without_collecting("torch")
         with _lock_output_folder(args):
             return args.run(args) or 0
     except InputError as error:

@@ -35,6 +35,7 @@ from xaidiff.cli.model_options import (
 from xaidiff.cli.parsing import Commands, Parser, add_command, port_number
 from xaidiff.errors import InputError
 from xaidiff.io.manifest import BUILT_IN
+from xaidiff.utils.importing import import_without_collecting
 
 if TYPE_CHECKING:
     from xaidiff.explainer import Explainer
@@ -92,6 +93,7 @@ def run_app(args: argparse.Namespace) -> None:
         # torch, and it lends a GPU for one request at a time.
         importlib.import_module("spaces")
         device = "cpu"
+    import_without_collecting("torch", "gradio")
     from xaidiff.app.page import serve
     from xaidiff.app.workshop.routes import Workshop
 

@@ -1,6 +1,7 @@
 """Small tools that the other packages share.
 
 - `device` chooses the CPU or a GPU, and the floating-point precision.
+- `importing` imports large libraries without the garbage collector's delay.
 - `lazy` gives dataclasses fields that are computed on first use.
 - `memory` refuses work that cannot fit in memory.
 - `progress` shows progress bars.

@@ -8,7 +8,9 @@ presents the examples: other packages make and measure them.
 
 Modules:
     words: A result's labels, metrics and settings as short texts, which the other modules share.
-    figure: One result as a matplotlib figure.
+    figure: The layout of one result's figure.
+    canvas: What such a layout consists of, and painting it with Pillow.
+    matplotlib_figure: Drawing the same layout with matplotlib.
     sheet: Many results as one contact sheet, which is a grid of small images.
     animation: A GIF of one image's counterfactuals, from the weakest edit to the strongest.
     drawing: Pillow helpers: text, enlargements, heat maps and data URLs.

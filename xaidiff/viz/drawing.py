@@ -9,17 +9,16 @@ the wanted label. Images are Pillow's, with 8 bits a channel.
 """
 
 import base64
-import functools
 import io
 from dataclasses import dataclass
 
 import numpy as np
 import torch
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from xaidiff.images.blur import blur
 from xaidiff.images.pixels import png_bytes, scale_longer_side
-from xaidiff.viz.fonts import font_for
+from xaidiff.viz.fonts import load_font
 
 TEXT_COLOUR = "#1f2430"
 FAINT_TEXT_COLOUR = "#5b6372"
@@ -53,11 +52,6 @@ class DrawingConfig:
 DRAWING = DrawingConfig()
 
 
-@functools.cache
-def _font(file: str, size: int) -> ImageFont.FreeTypeFont:
-    return ImageFont.truetype(file, size)
-
-
 def draw_text(
     canvas: Image.Image,
     at: tuple[int, int],
@@ -79,7 +73,7 @@ def draw_text(
         bold: Whether the font is bold.
     """
     line = " ".join(text.splitlines())[:_MAX_LINE_LENGTH]
-    font = _font(font_for(line, bold), size)
+    font = load_font(line, size, bold)
     while len(line) > 1 and font.getlength(line) > width:
         line = line[:-2] + "…"
     ImageDraw.Draw(canvas).text(at, line, colour, font)

@@ -1,4 +1,4 @@
-"""One explanation as a matplotlib figure, for `Result.figure()` and for the saved `figure.png`.
+"""The layout of an explanation's figure, for `Result.figure()` and for the saved `figure.png`.
 
 A `Result` explains a classifier's answer on one image by several *examples*: the original, the
 *counterfactual* (a realistic image, close to the original, that gets the label that the user
@@ -20,22 +20,16 @@ An example's *kind* is its name in the result, such as "counterfactual". The mod
 the texts about an example, and the colours of its stripe and verdict.
 """
 
-import io
 import textwrap
-import warnings
-from pathlib import Path
-from typing import Any
 
-from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
 from PIL import Image
 
+from xaidiff.images.pixels import png_bytes
 from xaidiff.results import Example, Result, examples_of
 from xaidiff.viz import words
+from xaidiff.viz.canvas import Box, Canvas, Picture, Text
 from xaidiff.viz.drawing import FAINT_TEXT_COLOUR, TEXT_COLOUR, evidence_map
-from xaidiff.viz.fonts import font_for
 
-_DPI = 100
 # In pixels.
 _IMAGE_SIDE = 256
 _GAP = 16  # between the columns, and around them
@@ -59,51 +53,20 @@ _FIRST_CHANGE_ROW = 7
 _LINE_LENGTH = 36  # characters in such a row
 
 
-class _PixelFigure(Figure):
-    """A figure that is laid out in pixels, from its top left corner."""
+def _add_text(
+    page: Canvas,
+    left: int,
+    top: int,
+    text: str,
+    size: float = _TEXT_SIZE,
+    colour: str = TEXT_COLOUR,
+    bold: bool = False,
+) -> None:
+    page.texts.append(Text(left, top, text, size, colour, bold))
 
-    def _to_fractions(
-        self, left: float, top: float, width: float = 0, height: float = 0
-    ) -> tuple[float, float, float, float]:
-        """Convert a box to matplotlib's (left, bottom, width, height), as shares of the figure."""
-        full_width, full_height = self.get_size_inches() * _DPI
-        bottom = 1 - (top + height) / full_height
-        return left / full_width, bottom, width / full_width, height / full_height
 
-    def add_text(
-        self,
-        left: float,
-        top: float,
-        text: str,
-        size: float = _TEXT_SIZE,
-        colour: str = TEXT_COLOUR,
-        bold: bool = False,
-        **options: Any,
-    ) -> None:
-        """Draw plain text, in a font that has its letters. `options` go to `Figure.text`."""
-        x, y, _, _ = self._to_fractions(left, top)
-        font = Path(font_for(text, bold))
-        self.text(
-            x, y, text, font=font, size=size, color=colour, va="top", parse_math=False, **options
-        )
-
-    def add_stripe(self, left: float, bottom: float, colour: str) -> None:
-        """Draw the coloured rectangle above an image."""
-        x, y, width, height = self._to_fractions(
-            left, _STRIPE_TOP, _IMAGE_SIDE, bottom - _STRIPE_TOP
-        )
-        self.add_artist(Rectangle((x, y), width, height, color=colour, linewidth=0))
-
-    def add_image(self, left: float, top: float, image: Image.Image, label: str) -> None:
-        """Draw an image without smoothing, in axes of its own that have this label."""
-        axes = self.add_subplot(label=label)
-        axes.set_position(self._to_fractions(left, top, _IMAGE_SIDE, _IMAGE_SIDE))
-        axes.imshow(image.convert("RGB"), interpolation="none")
-        axes.set_axis_off()
-
-    def _repr_png_(self) -> bytes:
-        """Let a notebook show the figure, even if pyplot was never imported."""
-        return figure_png(self)
+def _add_image(page: Canvas, left: int, top: int, image: Image.Image, label: str) -> None:
+    page.pictures.append(Picture(left, top, _IMAGE_SIDE, image, label))
 
 
 def _shorten(text: str, length: int = _LINE_LENGTH) -> str:
@@ -125,26 +88,23 @@ def _change_lines(example: Example) -> list[str]:
     return textwrap.wrap(example.summary, _LINE_LENGTH) + details
 
 
-def _draw_stripe(
-    page: _PixelFigure, left: int, bottom: int, example: Example, result: Result
-) -> None:
+def _draw_stripe(page: Canvas, left: int, bottom: int, example: Example, result: Result) -> None:
     """Draw the stripe with the classifier's answer on an example."""
     # `labelled_as` says which answer the example gets: "original", "target" (wanted) or "neither".
-    page.add_stripe(left, bottom, words.STRIPES[example.labelled_as])
+    colour = words.STRIPES[example.labelled_as]
+    page.boxes.append(Box(left, _STRIPE_TOP, _IMAGE_SIDE, bottom - _STRIPE_TOP, colour))
     text_left = left + _PADDING
     title = words.stripe_words(example)
-    page.add_text(text_left, _STRIPE_TITLE_TOP, title, colour="white", bold=True)
+    _add_text(page, text_left, _STRIPE_TITLE_TOP, title, colour="white", bold=True)
     for row, line in enumerate(words.answer_lines(result, example)):
-        page.add_text(text_left, _ANSWER_TOP + row * _LINE_HEIGHT, line, colour="white")
+        _add_text(page, text_left, _ANSWER_TOP + row * _LINE_HEIGHT, line, colour="white")
 
 
-def _draw_details(
-    page: _PixelFigure, left: int, top: int, example: Example, result: Result
-) -> None:
+def _draw_details(page: Canvas, left: int, top: int, example: Example, result: Result) -> None:
     """Draw the rows of text under an example's image."""
 
-    def add_row(row: int, text: str, **options: Any) -> None:
-        page.add_text(left, top + row * _LINE_HEIGHT, text, **options)
+    def add_row(row: int, text: str, colour: str = TEXT_COLOUR, bold: bool = False) -> None:
+        _add_text(page, left, top + row * _LINE_HEIGHT, text, colour=colour, bold=bold)
 
     for row, metric in enumerate(words.metrics(example, result.settings)):
         add_row(row, _shorten(f"{metric.title} {metric.value} {metric.unit}"))
@@ -158,15 +118,15 @@ def _draw_details(
         add_row(row, line)
 
 
-def _draw_evidence_legend(page: _PixelFigure, top: int) -> None:
+def _draw_evidence_legend(page: Canvas, top: int) -> None:
     """Explain the heat maps in the first column, which is free since the original has none."""
-    page.add_text(_GAP, top, "Evidence", size=_TITLE_SIZE, bold=True)
-    legend = textwrap.fill(words.EVIDENCE, _LINE_LENGTH - 2)
-    page.add_text(_GAP, top + _LEGEND_OFFSET, legend, linespacing=1.5)
+    _add_text(page, _GAP, top, "Evidence", size=_TITLE_SIZE, bold=True)
+    for row, line in enumerate(textwrap.wrap(words.EVIDENCE, _LINE_LENGTH - 2)):
+        _add_text(page, _GAP, top + _LEGEND_OFFSET + row * _LINE_HEIGHT, line)
 
 
-def figure(result: Result) -> Figure:
-    """Return the figure of a result. It is not registered with pyplot."""
+def lay_out_figure(result: Result) -> Canvas:
+    """Return the figure of a result, ready to be painted."""
     columns = {words.TITLES[kind]: example for kind, example in examples_of(result).items()}
     for number, alternative in enumerate(result.alternatives, 1):
         columns[f"Alternative {number}"] = alternative
@@ -185,30 +145,26 @@ def figure(result: Result) -> Figure:
         note_lines += textwrap.wrap(note, width * 2 // 15)  # a character is about 7.5 pixels wide
     height = notes_top + len(note_lines) * _LINE_HEIGHT + _PADDING
 
-    page = _PixelFigure(figsize=(width / _DPI, height / _DPI), dpi=_DPI, facecolor="white")
+    page = Canvas(width, height)
     heading = _shorten(words.caption(result), width // 8)  # at this size, about 8 pixels
-    page.add_text(_GAP, _CAPTION_TOP, heading, size=_CAPTION_SIZE, colour=FAINT_TEXT_COLOUR)
+    _add_text(page, _GAP, _CAPTION_TOP, heading, size=_CAPTION_SIZE, colour=FAINT_TEXT_COLOUR)
     for index, (title, example) in enumerate(columns.items()):
         left = _GAP + index * (_IMAGE_SIDE + _GAP)
-        page.add_text(left, _TITLE_TOP, title, size=_TITLE_SIZE, bold=True)
+        _add_text(page, left, _TITLE_TOP, title, size=_TITLE_SIZE, bold=True)
         _draw_stripe(page, left, images_top, example, result)
         # `enlarged` is a sharper copy for display, if the example has one.
-        page.add_image(left, images_top, example.enlarged or example.image, label=title)
+        _add_image(page, left, images_top, example.enlarged or example.image, label=title)
         _draw_details(page, left, images_top + _IMAGE_SIDE + _PADDING, example, result)
         if example.evidence is not None:
             heat_map = evidence_map(example.evidence, example.image)
-            page.add_image(left, evidence_top, heat_map, label=f"Evidence: {title}")
+            _add_image(page, left, evidence_top, heat_map, label=f"Evidence: {title}")
     if has_evidence:
         _draw_evidence_legend(page, evidence_top)
     for row, line in enumerate(note_lines):
-        page.add_text(_GAP, notes_top + row * _LINE_HEIGHT, line, colour=FAINT_TEXT_COLOUR)
+        _add_text(page, _GAP, notes_top + row * _LINE_HEIGHT, line, colour=FAINT_TEXT_COLOUR)
     return page
 
 
-def figure_png(page: Figure) -> bytes:
-    """Encode a figure as a PNG at its own resolution, without matplotlib's version in the file."""
-    buffer = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # `font_for` has warned of that
-        page.savefig(buffer, format="png", dpi=page.dpi, metadata={"Software": None})
-    return buffer.getvalue()
+def figure_png(result: Result) -> bytes:
+    """Return the figure of a result as the content of a PNG file."""
+    return png_bytes(lay_out_figure(result).paint())

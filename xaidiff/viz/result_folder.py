@@ -54,7 +54,7 @@ from xaidiff.results import (
     examples_of,
 )
 from xaidiff.utils.words import Note, with_code
-from xaidiff.viz.figure import figure, figure_png
+from xaidiff.viz.figure import figure_png
 
 FORMAT = newest_format("result")  # the version of the record that this release writes
 _RECORD_FILE = "result.json"
@@ -142,7 +142,7 @@ def result_files(result: Result) -> dict[str, bytes]:
         files["mask.png"] = png_bytes(result.mask)
     if evidence:
         files[_EVIDENCE_FILE] = safetensors.numpy.save(evidence)
-    files["figure.png"] = figure_png(figure(result))
+    files["figure.png"] = figure_png(result)
     files[_RECORD_FILE] = json_bytes(result_record(result))
     return files
 
