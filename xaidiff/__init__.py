@@ -22,7 +22,7 @@ import importlib as _importlib
 import typing as _typing
 
 from xaidiff._version import __version__ as __version__
-from xaidiff.errors import InputError
+from xaidiff.errors import InputError, LimitError
 from xaidiff.registry import register_dataset, register_method, register_prior
 
 if _typing.TYPE_CHECKING:
@@ -43,6 +43,7 @@ __all__ = [
     "Example",
     "Explainer",
     "InputError",
+    "LimitError",
     "Progress",
     "Result",
     "Verdict",

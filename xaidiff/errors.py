@@ -1,9 +1,10 @@
-"""The two ways in which xaidiff reports a problem.
+"""The ways in which xaidiff reports a problem.
 
 An `InputError` stops the work. The command line and the web app show its message as it is, with no
 traceback. A `Finding` is the outcome of a check that may pass or fail, such as whether a
 classifier's gradient reaches the image. The command `xaidiff check` tests whether a user's
-classifier is set up correctly, and prints a list of findings.
+classifier is set up correctly, and prints a list of findings. A `LimitError` says that a classifier
+was measured, and is worse than the user allows.
 """
 
 from dataclasses import dataclass
@@ -21,7 +22,22 @@ class InputError(ValueError):
     """
 
 
-InputError.__module__ = "xaidiff"  # so that a traceback shows its public name
+class LimitError(Exception):
+    """An audited classifier does not meet `min_accuracy` or `max_gap`. The message says which.
+
+    The audit has written all its files by then.
+
+    Example:
+        >>> try:
+        ...     xaidiff.audit(explainer, "photos", out="audit", min_accuracy=0.9)
+        ... except xaidiff.LimitError as error:
+        ...     print(error)
+    """
+
+
+# A traceback then shows their public names.
+InputError.__module__ = "xaidiff"
+LimitError.__module__ = "xaidiff"
 
 # Only "ok" says that something is right. A "note" states a fact, and a "warn" a doubt.
 Status = Literal["ok", "note", "warn", "FAIL"]

@@ -87,8 +87,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         arguments: The words that would follow `xaidiff` in a shell. By default, `sys.argv[1:]`.
 
     Returns:
-        0 on success, 1 if `xaidiff check` found a fault, 2 after bad input or a lack of memory,
-        and 130 after Ctrl-C. An error is printed to standard error as one line.
+        0 on success, 1 if `xaidiff check` found a fault or `xaidiff audit` a limit that is not
+        met, 2 after bad input or a lack of memory, and 130 after Ctrl-C. An error is printed to
+        standard error as one line.
 
     Raises:
         SystemExit: After `--help` or `--version` has been printed.

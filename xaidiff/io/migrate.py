@@ -12,6 +12,7 @@ The kinds of record are:
 - "bundle": a folder with a classifier and the generative networks that make those edits.
 - "audit": the settings of a search, over a folder of images, for what a classifier relies on.
 - "reasons": the things that an audit found the classifier to rely on, such as a watermark.
+- "summary": an audit's figures, such as the accuracy and each group's error rates.
 - "gallery": a static web page of precomputed results. A *site* is a gallery that also runs the
   networks in the browser.
 - "work" and "run": "work" is the saved state of the *workshop*, the web app's tab for the user's
