@@ -52,6 +52,7 @@ from xaidiff.loaders.outputs import (
     scores_to_logits,
 )
 from xaidiff.loaders.pretrained import read_pretrained
+from xaidiff.loaders.zero_shot import DEFAULT_TEXT_MODEL, read_zero_shot
 from xaidiff.utils.shell import join_names
 
 RANDOM_ANSWERS_MESSAGE = (
@@ -228,6 +229,9 @@ class Classifier:
         # `xaidiff train` records in the header how many images the network was trained on.
         # So `trained_here` means that xaidiff itself has trained the network.
         self.trained_here = "images" in self.header or bool(self.header.get("trained_here"))
+        # Whether the order of the labels and the normalisation cannot be a user's mistake. A
+        # zero-shot classifier's outputs follow its labels, and its model states the rest.
+        self.has_known_setup = self.trained_here or bool(self.header.get("zero_shot"))
         resize = _parse_resize(resize)
         self.framing = Framing(
             size=self.size,
@@ -259,7 +263,8 @@ class Classifier:
         """Load a timm, transformers or torchvision classifier.
 
         Its labels come from its config, and its preprocessing from its image processor. timm and
-        transformers models need the `hub` extra, and weights in the safetensors format.
+        transformers models need the `hub` extra, and weights in the safetensors format. A SigLIP or
+        CLIP model needs `labels`, and gives the classifier that `from_text` does.
 
         Args:
             name: The Hugging Face Hub id or the folder of a timm or transformers model, or a name
@@ -281,6 +286,37 @@ class Classifier:
             (224, 224)
         """
         return read_pretrained(name, options, build=cls)
+
+    @classmethod
+    def from_text(
+        cls, labels: Sequence[str], model: PathLike = DEFAULT_TEXT_MODEL, **options: Any
+    ) -> "Classifier":
+        """Make a zero-shot classifier from labels in words, with a SigLIP or CLIP model.
+
+        The labels are competing classes, whose probabilities are the softmax of the model's
+        `logits_per_image`. A face can be explained at once, with no `fit`. The answers show what
+        the model associates with the words, stereotypes included, and nothing about the person.
+
+        It needs the `hub` extra. The default model is downloaded on first use, and has 816 MB.
+
+        Args:
+            labels: Two or more descriptions. The model reads them as they are, with no template.
+            model: The Hugging Face Hub id or the folder of a SigLIP or CLIP model.
+            **options: Keyword arguments of the constructor, such as `align`. With `multilabel`,
+                each label is SigLIP's own yes/no decision (a sigmoid), and one label is enough.
+
+        Returns:
+            The classifier, on the CPU. It holds the model's image tower, and not its text tower.
+
+        Raises:
+            InputError: If the model cannot be loaded or is of another kind, if a label is empty or
+                too long, or if the model reads two labels as the same.
+
+        Example:
+            >>> classifier = xaidiff.Classifier.from_text(["a friendly person", "a stern person"])
+            >>> result = xaidiff.Explainer(classifier=classifier).explain("me.jpg")
+        """
+        return read_zero_shot(model, options | {"labels": labels}, build=cls)
 
     @classmethod
     def from_file(cls, path: PathLike, **options: Any) -> "Classifier":

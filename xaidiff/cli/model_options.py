@@ -114,16 +114,17 @@ def add_classifier_and_prior_options(parser: Parser) -> None:
     group.add_argument(
         "--classifier",
         help="a TorchScript, torch.export (.pt2) or ONNX file; a timm or transformers folder or "
-        "Hugging Face id; torchvision/NAME; or module:function, for a Python function that returns "
-        "an xaidiff.Classifier",
+        "Hugging Face id; a SigLIP or CLIP model, such as google/siglip-base-patch16-224; "
+        "torchvision/NAME; or module:function, for a Python function that returns an "
+        "xaidiff.Classifier",
     )
     # The switches in this group use "store_const", so that they are None when they are not given.
     group.add_argument(
         "--classes",
         type=parse_names,
         metavar="A,B",
-        help="the names of the classifier's outputs, in its order; quote a name that has a comma: "
-        """'"tench, Tinca",pike'""",
+        help="the names of the classifier's outputs, in its order, or any descriptions for SigLIP "
+        """or CLIP; quote a name that has a comma: '"tench, Tinca",pike'""",
     )
     group.add_argument(
         "--multilabel",

@@ -7,9 +7,8 @@ preprocessing, and its model card. The arguments that the user passes, the *opti
 rest. `infer_preprocessing` finds the size, crop and normalisation by running the library's own
 image transform on test images.
 
-`ModelFiles` gives a model's files from a folder or from the Hugging Face Hub. Its `get` returns a
-file's local path, or None if the file is missing. `require` raises an error for a missing file, and
-`optional` returns None even if a download fails.
+A SigLIP or CLIP model has no labels of its own, and is passed on to `zero_shot`. `hub_models` has
+the steps that both modules share.
 
 A downloaded model must not be able to run code. So timm and transformers weights must be
 safetensors, remote code is never trusted, and torchvision's pickles may hold only tensors.
@@ -29,21 +28,26 @@ from types import ModuleType
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-import torch
 from torch import nn
 
 from xaidiff.errors import InputError, first_line
-from xaidiff.io.files import PathLike, read_json
+from xaidiff.io.files import PathLike
 from xaidiff.io.manifest import ModelFiles
-from xaidiff.io.model_cards import CARD, read_card
 from xaidiff.loaders.description import merge_arguments, parse_size, unique_labels
+from xaidiff.loaders.hub_models import (
+    WEIGHTS_FILE,
+    import_optional,
+    load_transformers_model,
+    loading,
+    model_card,
+    read_config,
+    transformers_preprocessing,
+)
 from xaidiff.loaders.processors import infer_preprocessing
-from xaidiff.loaders.unreadable import refuse_other_folder
+from xaidiff.loaders.zero_shot import is_text_image_model, read_zero_shot
 
 T = TypeVar("T")
 
-_WEIGHTS_FILE = "model.safetensors"
-_SHARDED_WEIGHTS_INDEX = "model.safetensors.index.json"
 # With one of these among its `model_args`, a timm config could load weights from elsewhere.
 _TIMM_WEIGHT_ARGUMENTS = {
     "checkpoint_path",
@@ -58,14 +62,6 @@ _IS_MULTILABEL = {"multi_label_classification": True, "single_label_classificati
 class _LoadedModel(NamedTuple):
     network: nn.Module
     stated: dict[str, Any]  # the arguments of `Classifier` that the model states
-
-
-def _import_optional(name: str) -> Any:
-    """Import a package that xaidiff does not require, or say how to install it."""
-    try:
-        return importlib.import_module(name)
-    except ImportError as error:
-        raise InputError(f"This model needs {name}: pip install {name}") from error
 
 
 @contextlib.contextmanager
@@ -98,12 +94,12 @@ def _load_torchvision(name: str) -> _LoadedModel:
 
 
 def _load_timm(files: ModelFiles, config: dict[str, Any]) -> _LoadedModel:
-    timm = _import_optional("timm")
+    timm = import_optional("timm")
     names_other_weights = _TIMM_WEIGHT_ARGUMENTS & set(config.get("model_args") or {})
     if not timm.is_model(config["architecture"]) or names_other_weights:
         raise InputError(f"{files.name} does not describe a plain timm model.")
     pooling = {"global_pool": config["global_pool"]} if "global_pool" in config else {}
-    folder = files.require(_WEIGHTS_FILE).parent
+    folder = files.require(WEIGHTS_FILE).parent
     network = timm.create_model(f"local-dir:{folder}", pretrained=True, **pooling)
     labels = _timm_labels(network, config)
     return _LoadedModel(network, {"labels": labels, **_timm_preprocessing(network)})
@@ -114,7 +110,7 @@ def _timm_labels(network: Any, config: dict[str, Any]) -> list[str]:
     names = config.get("label_names") or config.get("labels")
     if names:
         return unique_labels(names)
-    timm_data = _import_optional("timm").data
+    timm_data = import_optional("timm").data
     indices = range(network.num_classes)
     subset = timm_data.infer_imagenet_subset(network)
     if not subset:
@@ -124,104 +120,31 @@ def _timm_labels(network: Any, config: dict[str, Any]) -> list[str]:
 
 
 def _timm_preprocessing(network: nn.Module) -> dict[str, Any]:
-    timm_data = _import_optional("timm").data
+    timm_data = import_optional("timm").data
     data_config = timm_data.resolve_model_data_config(network)
     transform = timm_data.create_transform(**data_config)
     return infer_preprocessing(transform, channels=data_config["input_size"][0])
 
 
-def _transformers_preprocessing(
-    files: ModelFiles, config: Any, options: Mapping[str, Any]
-) -> dict[str, Any]:
-    """Return a transformers model's preprocessing, as arguments of `Classifier`.
-
-    If the model was saved without its image processor, the options must give a mean and a std.
-    """
-    channels = getattr(config, "num_channels", 3)
-    if files.get("preprocessor_config.json"):
-        processor = _import_optional("transformers").AutoImageProcessor.from_pretrained(
-            files.folder or files.name, trust_remote_code=False
-        )
-        return infer_preprocessing(
-            lambda image: processor(image, return_tensors="pt")["pixel_values"][0], channels
-        )
-    size = options.get("size") or getattr(config, "image_size", None)
-    if size is None or options.get("mean") is None or options.get("std") is None:
-        raise InputError(
-            f"{files.name} was saved without its image processor, as a Trainer's checkpoint often "
-            "is. Add it with processor.save_pretrained(folder), or give the --size, --mean and "
-            "--std that it was trained with."
-        )
-    return {"size": parse_size(size), "channels": channels, "resize": None}
-
-
 def _load_transformers(files: ModelFiles, options: Mapping[str, Any]) -> _LoadedModel:
-    auto_model = _import_optional("transformers").AutoModelForImageClassification
-    network, report = auto_model.from_pretrained(
-        files.folder or files.name,
-        use_safetensors=True,
-        trust_remote_code=False,
-        output_loading_info=True,
-    )
-    # transformers fills missing weights at random, such as the head of a bare backbone.
-    missing = [key for key in report["missing_keys"] if "num_batches_tracked" not in key]
-    if missing:
-        raise InputError(f"{files.name} is not a trained classifier: it has no {min(missing)}.")
-
+    network = load_transformers_model(files, "AutoModelForImageClassification")
     config = network.config
     if hasattr(network, "timm_model"):  # transformers' wrapper around a timm model
         stated = _timm_preprocessing(network.timm_model)
     else:
-        stated = _transformers_preprocessing(files, config, options)
+        stated = transformers_preprocessing(files, config, options)
     if config.problem_type in _IS_MULTILABEL and config.num_labels > 1:
         stated["multilabel"] = _IS_MULTILABEL[config.problem_type]
     return _LoadedModel(network, {"labels": unique_labels(config.id2label), **stated})
 
 
-def _has_safetensors(files: ModelFiles) -> bool:
-    return bool(files.get(_WEIGHTS_FILE) or files.get(_SHARDED_WEIGHTS_INDEX))
-
-
-def _read_config(files: ModelFiles) -> dict[str, Any]:
-    """Return a model's config.json, or fail if its files show that we cannot explain it."""
-    if files.optional("adapter_config.json"):
-        raise InputError(
-            f"{files.name} holds a PEFT adapter, such as LoRA, which is not read. Merge it into "
-            "its base model, and save that: model.merge_and_unload().save_pretrained(folder)"
-        )
-    if files.folder and not (files.get("config.json") and _has_safetensors(files)):
-        refuse_other_folder(files.folder)  # a more helpful error for a Keras model and the like
-    if not files.get("config.json"):
-        raise InputError(
-            f"{files.name} has no config.json, so it is no timm or transformers model. Name a "
-            "TorchScript, .pt2 or ONNX file instead."
-        )
-    config = read_json(files.require("config.json"))
-    if config.get("problem_type") == "regression":
-        raise InputError(
-            f"{files.name} is a regression model: its outputs are quantities, and not labels. To "
-            "explain a decision such as 'over 40', wrap a module that returns its output less "
-            "that threshold in xaidiff.Classifier."
-        )
-    if not _has_safetensors(files):
-        raise InputError(
-            f"{files.name} has no {_WEIGHTS_FILE}, and pickled weights are not loaded. Load it in "
-            "its own library and save it again as safetensors, or convert it to ONNX."
-        )
-    return config
-
-
-def _load_model(name: PathLike, options: Mapping[str, Any]) -> _LoadedModel:
-    """Load a model with the library that its name or its config points to."""
-    if isinstance(name, str) and name.startswith("torchvision/") and not Path(name).is_dir():
-        return _load_torchvision(name.removeprefix("torchvision/"))
-    files = ModelFiles(name)
-    config = _read_config(files)
+def _load_from_files(
+    files: ModelFiles, config: dict[str, Any], options: Mapping[str, Any]
+) -> _LoadedModel:
+    """Load a model with the library that its config points to."""
     is_timm = "architecture" in config and "model_type" not in config
     model = _load_timm(files, config) if is_timm else _load_transformers(files, options)
-    # The model card has the licence, which goes wherever the weights go.
-    card_path = files.optional(CARD)
-    model.stated["card"] = read_card(card_path) if card_path else ""
+    model.stated["card"] = model_card(files)
     return model
 
 
@@ -249,13 +172,15 @@ def read_pretrained(name: PathLike, options: Mapping[str, Any], build: Callable[
     Raises:
         InputError: If the model cannot be loaded, or if an option contradicts it.
     """
-    try:
-        with torch.random.fork_rng(devices=[]):  # initialisation must not move the caller's seed
-            network, stated = _load_model(name, options)
-    except InputError:
-        raise
-    except Exception as error:  # three libraries, their downloads, and no common error type
-        raise InputError(f"Cannot load the classifier {name}: {first_line(error)}") from error
+    with loading(name):
+        if isinstance(name, str) and name.startswith("torchvision/") and not Path(name).is_dir():
+            network, stated = _load_torchvision(name.removeprefix("torchvision/"))
+        else:
+            files = ModelFiles(name)
+            config = read_config(files)
+            if is_text_image_model(config):
+                return read_zero_shot(name, options, build)
+            network, stated = _load_from_files(files, config, options)
     if options.get("size"):
         stated = _with_size(stated, options["size"])
     arguments = merge_arguments(str(name), stated | {"outputs": "logits"}, options)
