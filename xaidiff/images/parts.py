@@ -11,7 +11,6 @@ Tensors have the shape (images, channels, height, width). Images are on a scale 
 from dataclasses import dataclass
 
 import torch
-from scipy import ndimage
 from torch import Tensor
 
 from xaidiff.images.blur import blur
@@ -43,6 +42,8 @@ def connected_components(mask: Tensor) -> Tensor:
     Returns:
         A mask of 0 and 1 for each component, of shape (components, 1, height, width).
     """
+    from scipy import ndimage  # imported here, because it is slow to load
+
     dilated = ndimage.maximum_filter(mask[0, 0].numpy(), size=2)
     eight_neighbours = ndimage.generate_binary_structure(rank=2, connectivity=2)
     numbered, count = ndimage.label(dilated, eight_neighbours)
