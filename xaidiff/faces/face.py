@@ -245,23 +245,27 @@ def realistic_limits(scores: Tensor) -> Tensor:
     return torch.stack([room_below.maximum(lowest), room_above.minimum(highest)])
 
 
-def feature_prices(scores: Tensor) -> Tensor:
-    """Return what each feature costs in the search, for a face with these scores.
+def feature_rarities(scores: Tensor) -> Tensor:
+    """Return, from 0 to 1, how rare more of each feature would be on a face with these scores.
 
-    Facial hair costs more on a face that is not masculine. Few real faces combine the two, so a
+    Facial hair is rare on a face that is not masculine. Few real faces combine the two, so a
     classifier has seen none, and may give such a picture any answer.
     """
     masculine = INDEX["masculine"]
     lowest = face_weights().real_lowest[masculine]
     highest = face_weights().real_highest[masculine]
     masculinity = (scores[masculine] - lowest) / (highest - lowest)
-    rarity = smoothstep(masculinity, *FACE_ANALYSIS.rarity_ramp)
     is_facial_hair = torch.tensor([float(name in ("beard", "moustache")) for name in FEATURES])
+    return smoothstep(masculinity, *FACE_ANALYSIS.rarity_ramp) * is_facial_hair
+
+
+def feature_prices(scores: Tensor) -> Tensor:
+    """Return what each feature costs in the search, which is more where it would be rare."""
     usual = torch.tensor([feature.price for feature in FEATURES.values()])
-    return usual + FACE_ANALYSIS.rarity_price * rarity * is_facial_hair
+    return usual + FACE_ANALYSIS.rarity_price * feature_rarities(scores)
 
 
-def _fit_guided_filter(picture: Tensor, mask: Tensor) -> Tensor:
+def fit_guided_filter(picture: Tensor, mask: Tensor) -> Tensor:
     """Fit a mask locally as a linear function of colour (the guided filter; He and Sun, 2015).
 
     Returns:
@@ -353,8 +357,8 @@ def analyse_surroundings(wide: Tensor, parts: Tensor) -> Surroundings:
     face_below_forehead = smoothstep(blur(face * smoothstep(y, -0.55, -0.15), 1.5), 0.1, 0.9)
     above_forehead = smoothstep(y, -0.2, -0.5)
     return Surroundings(
-        person=_fit_guided_filter(small, person),
-        hair=_fit_guided_filter(small, hair),
+        person=fit_guided_filter(small, person),
+        hair=fit_guided_filter(small, hair),
         hair_cover=hair,
         local_hair=torch.cat([local_colour, depth], 1),
         hair_shadow=near_hair * smoothstep(person, 0.4, 1) * (1 - face_below_forehead),

@@ -43,6 +43,7 @@ from xaidiff.faces.face import (
     analyse_face,
     analyse_surroundings,
     feature_prices,
+    feature_rarities,
     feature_scores,
     realistic_limits,
 )
@@ -192,6 +193,11 @@ class FaceRenderer:
         xaidiff searches for the cheapest edit that changes a classifier's decision.
         """
         return feature_prices(self._scores)
+
+    @property
+    def rarities(self) -> Tensor:
+        """How rare more of each feature would be on a face like this one, from 0 to 1."""
+        return feature_rarities(self._scores)
 
     @functools.cached_property
     def _scores(self) -> Tensor:

@@ -40,6 +40,7 @@ from xaidiff.faces.fields import Ramp, pixel_grid, sample, smoothstep, split_xy
 from xaidiff.faces.photo import EditMask, FaceCrops, make_edit_mask
 from xaidiff.faces.redrawing import ALIGNED_SIDE, face_networks
 from xaidiff.faces.renderer import FaceRenderer
+from xaidiff.faces.skin_tone import change_skin_tone, find_skin
 from xaidiff.images.blur import blur
 from xaidiff.images.pixels import GREY_LEVEL, luma, pixel_key, quantise
 from xaidiff.images.resizing import resize_antialiased, resize_lanczos
@@ -256,7 +257,20 @@ class FaceView:
         """
         if not any(edit.amounts):
             return Rendering(self.cuts.large, self.x)
-        large = self.draw_on(self.cuts.large, edit, is_draft=is_quick)
+        return self._reduce(self.draw_on(self.cuts.large, edit, is_draft=is_quick), is_quick)
+
+    def render_skin_tone(self, amount: float) -> Rendering:
+        """Draw a lighter (negative) or a darker skin, like a quick `render`."""
+        canvas, maps = self._canvas_and_maps(self.cuts.large, style=0)
+        large = change_skin_tone(canvas, maps, self.renderer.face, self._skin, amount)
+        return self._reduce(large, is_quick=True)
+
+    @functools.cached_property
+    def _skin(self) -> Tensor:
+        return find_skin(self.cuts.wide, self.renderer.face, self.renderer.surroundings)
+
+    def _reduce(self, large: Tensor, is_quick: bool) -> Rendering:
+        """Reduce an edited copy of the large picture to the classifier's input."""
         change = downscale_change(self.x, self.cuts.large, large, self._is_lanczos)
         if is_quick:
             picture = quantise(self.x + _match_channels(change, self.x))

@@ -36,7 +36,7 @@ from torch import Tensor
 from xaidiff.faces import landmarks, mesh_space
 from xaidiff.faces.features import FEATURES, INDEX, STAGES
 from xaidiff.faces.fields import smoothstep
-from xaidiff.faces.fitting.masks import MeanFace
+from xaidiff.faces.mean_face import MeanFace
 from xaidiff.faces.shape import head_pose
 
 # The features that CelebA has a label for, and the label. "Young" is inverted to give `age`.

@@ -31,7 +31,7 @@ from torch import Tensor
 
 from xaidiff.faces import landmarks
 from xaidiff.faces.fields import smoothstep
-from xaidiff.faces.fitting.masks import MeanFace
+from xaidiff.faces.mean_face import MeanFace
 from xaidiff.images.blur import blur
 
 SIDE = 512  # the side of a texture, in pixels
