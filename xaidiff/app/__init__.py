@@ -12,6 +12,8 @@ with the generative networks that edit images for it. The scripts run in three s
 What the page is made of:
     assets          Its HTML, CSS and JavaScript, as texts.
     offered_models  The models that it offers.
+    typed_labels    The models that a visitor makes by typing labels.
+    model_download  Downloads the pretrained model that those need.
     catalogue       The data that it starts with.
     tour            The steps of its guided tour.
     paper_results   Precomputed counterfactuals from the slow diffusion sampler of Vaeth et al.

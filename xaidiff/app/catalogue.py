@@ -12,6 +12,7 @@ shown beside the first's. A model's `entry` holds its explainer, its companion a
 photos.
 """
 
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -19,12 +20,20 @@ from typing import Any
 from PIL import ImageOps
 
 from xaidiff.app import jobs
-from xaidiff.app.offered_models import FIRST_LABEL, ModelEntry, OfferedModels, model_title
+from xaidiff.app.offered_models import (
+    FIRST_LABEL,
+    ModelEntry,
+    OfferedModels,
+    model_title,
+    offered_examples,
+)
 from xaidiff.app.request import Request
 from xaidiff.app.tour import available_steps
+from xaidiff.app.typed_labels import TYPED_LABELS
 from xaidiff.faces.features import FEATURES
 from xaidiff.faces.renderer import STYLE_COUNT
 from xaidiff.images.loading import IMAGE_LIMITS, load_image
+from xaidiff.models.bundle import load_prior
 from xaidiff.registry import METHODS
 from xaidiff.results import CHECKS
 from xaidiff.utils.words import WORDS
@@ -35,7 +44,7 @@ _THUMBNAIL_SIDE = 96  # pixels
 
 def build_catalogue(models: OfferedModels) -> dict[str, Any]:
     """Return the catalogue of a page that offers these models."""
-    return {
+    catalogue = {
         "models": [_describe_model(entry) for entry in models.entries.values()],
         # The steps of the guided tour.
         "steps": [{"name": name, **asdict(step)} for name, step in available_steps(models).items()],
@@ -56,6 +65,33 @@ def build_catalogue(models: OfferedModels) -> dict[str, Any]:
         # The settings that the page sends, before the visitor has changed any.
         "defaults": asdict(Request()),
     }
+    if models.typed_labels:
+        catalogue["typedLabels"] = _describe_typed_labels()
+    return catalogue
+
+
+def _describe_typed_labels() -> dict[str, Any]:
+    """Return what the page needs to describe any model of typed labels, as `_describe_model` would.
+
+    It cannot be read from such a model, which may need a download first.
+    """
+    prior = load_prior("faces")  # a classifier of aligned faces gets this one, with its examples
+    return {
+        "prefix": TYPED_LABELS.prefix,
+        "maxLabels": TYPED_LABELS.max_labels,
+        "model": {
+            "framing": "face",
+            "examples": _examples(offered_examples(prior)),
+            "channels": prior.channels,
+            "learned": [],
+            "firstLabel": FIRST_LABEL,
+            "several": False,
+            "hasFeatures": True,
+            "companion": None,
+            "beside": None,
+            "shared": None,
+        },
+    }
 
 
 def _describe_model(entry: ModelEntry) -> dict[str, Any]:
@@ -63,7 +99,6 @@ def _describe_model(entry: ModelEntry) -> dict[str, Any]:
     bundle = entry.explainer.bundle
     classifier = entry.explainer.classifier
     companion = entry.companion
-    thumbnails = {path.stem: _thumbnail(path) for path in entry.example_paths}
 
     # An editor is a network that edits an image toward a label in one pass. It may have been
     # trained on only some of the classifier's output columns.
@@ -76,7 +111,7 @@ def _describe_model(entry: ModelEntry) -> dict[str, Any]:
         # aligning a face ("face") or a handwritten digit ("digit").
         "framing": bundle.framing,
         # The name and the thumbnail of each photo that comes with the model.
-        "examples": list(thumbnails.items()),
+        "examples": _examples(entry.example_paths),
         # 1 for grey images, or 3 for colour. The `denoiser` is the bundle's diffusion model.
         "channels": bundle.denoiser.channels,
         "labels": classifier.labels,
@@ -94,6 +129,11 @@ def _describe_model(entry: ModelEntry) -> dict[str, Any]:
         "beside": model_title(companion) if companion else None,
         "shared": companion.classifier.labels if companion else None,
     }
+
+
+def _examples(paths: Iterable[Path]) -> list[tuple[str, str]]:
+    """Return each photo's name and thumbnail."""
+    return list({path.stem: _thumbnail(path) for path in paths}.items())
 
 
 def _thumbnail(path: Path) -> str:

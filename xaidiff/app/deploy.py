@@ -29,6 +29,7 @@ from typing import Any
 from xaidiff.app import paper_results
 from xaidiff.app.gallery import write_site
 from xaidiff.app.static_page import copy_static_page, read_page_record
+from xaidiff.app.typed_labels import TYPED_LABELS_PACKAGES
 from xaidiff.errors import InputError
 from xaidiff.faces.redrawing import FACE_BUNDLE
 from xaidiff.io.files import make_folder, shipped_path, write_json
@@ -98,7 +99,11 @@ research only.
 
 
 def stage_space(
-    folder: Path, models: Sequence[str], hardware: str, gallery: Path | None = None
+    folder: Path,
+    models: Sequence[str],
+    hardware: str,
+    gallery: Path | None = None,
+    typed_labels: bool = False,
 ) -> dict[str, Any]:
     """Write exactly the files that will be uploaded, and return the record that lists them.
 
@@ -107,6 +112,7 @@ def stage_space(
         models: Built-in names, bundle folders or hub ids.
         hardware: "zerogpu", "cpu" or "static".
         gallery: For "static", an existing gallery or site to copy, in place of a new site.
+        typed_labels: Whether visitors may make a classifier by typing labels.
 
     Raises:
         InputError: If the folder holds files, or a model cannot be used.
@@ -114,9 +120,11 @@ def stage_space(
     if folder.is_dir() and any(folder.iterdir()):
         raise InputError(f"{folder} is not empty. Choose a new folder.")
     if hardware == "static":
+        if typed_labels:
+            raise InputError("--typed-labels needs a server, and --hardware static has none.")
         _stage_static_page(folder, models, gallery)
     else:
-        _stage_gradio_app(folder, models, hardware)
+        _stage_gradio_app(folder, models, hardware, typed_labels)
     paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
     record = {
         "format": newest_format("space"),  # the version of this record's format
@@ -151,7 +159,9 @@ def _stage_static_page(folder: Path, models: Sequence[str], gallery: Path | None
     (folder / "README.md").write_text(_STATIC_README_TEMPLATE.format(headers=headers), "utf-8")
 
 
-def _stage_gradio_app(folder: Path, models: Sequence[str], hardware: str) -> None:
+def _stage_gradio_app(
+    folder: Path, models: Sequence[str], hardware: str, typed_labels: bool
+) -> None:
     bundles = {model: read_bundle(model) for model in models}
     _check_bundles(list(bundles.values()))
 
@@ -159,7 +169,7 @@ def _stage_gradio_app(folder: Path, models: Sequence[str], hardware: str) -> Non
     _copy_folder(_PACKAGE_FOLDER, folder / "xaidiff", ignored=_BESIDE_THE_PACKAGE)
     shutil.copyfile(shipped_path("LICENSE"), folder / "LICENSE")
     _copy_checkpoint("face-detector", folder)
-    if any(bundle.prefers_features for bundle in bundles.values()):
+    if typed_labels or any(bundle.prefers_features for bundle in bundles.values()):
         # These models explain a face by drawing named edits on it, such as a smile. The code that
         # draws those edits needs the files in "face-model", and the networks of the built-in bundle
         # `FACE_BUNDLE`.
@@ -167,6 +177,9 @@ def _stage_gradio_app(folder: Path, models: Sequence[str], hardware: str) -> Non
         _copy_built_in_model(FACE_BUNDLE, folder)
 
     arguments = ["app", "--no-browser"]
+    if typed_labels:
+        _copy_built_in_model("faces", folder)  # typed labels use its prior and its example photos
+        arguments.append("--typed-labels")
     for model, bundle in bundles.items():
         if is_built_in(model):
             _copy_built_in_model(model, folder)
@@ -178,7 +191,7 @@ def _stage_gradio_app(folder: Path, models: Sequence[str], hardware: str) -> Non
     texts = {
         "app.py": _APP_TEMPLATE.format(arguments=arguments),
         "README.md": _APP_README_TEMPLATE.format(gradio=metadata.version("gradio")),
-        "requirements.txt": _requirements(hardware, bundles.values()),
+        "requirements.txt": _requirements(hardware, bundles.values(), typed_labels),
     }
     for name, text in texts.items():
         (folder / name).write_text(text, "utf-8")
@@ -194,7 +207,7 @@ def _check_bundles(bundles: Sequence[Bundle]) -> None:
         raise InputError("Two of the models have the same folder name. Rename one.")
 
 
-def _requirements(hardware: str, bundles: Iterable[Bundle]) -> str:
+def _requirements(hardware: str, bundles: Iterable[Bundle], typed_labels: bool) -> str:
     """Return the Space's requirements.txt, with versions unpinned as ZeroGPU needs.
 
     It lists xaidiff's dependencies one by one, since a Space installs them before the code arrives.
@@ -205,6 +218,8 @@ def _requirements(hardware: str, bundles: Iterable[Bundle]) -> str:
     for architecture, package in _OPTIONAL_PACKAGES.items():
         if architecture in architectures:
             lines.append(package)
+    if typed_labels:
+        lines += TYPED_LABELS_PACKAGES
     if hardware == "zerogpu":
         lines.append("spaces")  # ZeroGPU's client library
     else:

@@ -36,6 +36,7 @@ import numpy as np
 from PIL import Image
 
 from xaidiff.app.offered_models import OfferedModels
+from xaidiff.app.typed_labels import is_typed
 from xaidiff.config import Settings
 from xaidiff.errors import InputError
 from xaidiff.explainer import Explainer
@@ -169,7 +170,7 @@ class JobRunner:
         """`to_device` can move each explainer to another device before it is used."""
         self._models = models
         self._to_device = to_device
-        self._workers: dict[tuple[int, bool], _Worker] = {}
+        self._workers: dict[tuple[int, bool, bool], _Worker] = {}
         self._workers_lock = threading.Lock()
 
     def __call__(self, job: ExplanationJob) -> Generator[Update, None, None]:
@@ -185,10 +186,11 @@ class JobRunner:
         """Return the job's worker, and start it if need be.
 
         Slow algorithms (those that `METHODS` does not mark as `quick`) have a worker of their own,
-        so that they hold up only each other. Each process has its own workers too, since no thread
-        survives a fork.
+        so that they hold up only each other. So do the models of typed labels, whose network is far
+        larger than the others. Each process has its own workers too, since no thread survives a
+        fork.
         """
-        key = (os.getpid(), METHODS[job.settings.method].quick)
+        key = (os.getpid(), METHODS[job.settings.method].quick, is_typed(job.model))
         with self._workers_lock:
             if key not in self._workers:
                 self._workers[key] = _Worker()

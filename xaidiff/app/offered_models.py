@@ -10,15 +10,20 @@ two are comparable: they share labels and see the same crop of a photo (`_can_ac
 exact rule). The page can then show both explanations side by side. Among the built-in models (those
 that ship with xaidiff), the only companion is "faces-shortcut", which was trained to read smiles
 from the background. It accompanies "faces-128" and "faces", which were trained on ordinary data.
+
+A server may also offer *typed labels*. A name then holds a visitor's labels, and `typed_labels.py`
+makes a model of them. Such a model is in no list here, so no other visitor learns of it.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from xaidiff.app.typed_labels import TypedLabels, is_typed
 from xaidiff.errors import InputError
 from xaidiff.explainer import Explainer
 from xaidiff.io.files import shipped_path
+from xaidiff.models.bundle import Prior
 
 # The page opens with an explanation of this label, if the classifier has it.
 FIRST_LABEL = "smiling"
@@ -41,10 +46,7 @@ class ModelEntry:
     @property
     def example_paths(self) -> tuple[Path, ...]:
         """The example photos on offer. The page opens with the first."""
-        paths = [path.absolute() for path in self.explainer.bundle.examples[:_MAX_EXAMPLES]]
-        first = shipped_path("assets") / _FIRST_EXAMPLE
-        # The sort is stable, so the others keep their order.
-        return tuple(sorted(paths, key=lambda path: path.with_suffix("") != first))
+        return offered_examples(self.explainer.bundle)
 
     def example_path(self, name: str) -> Path:
         """Return the example photo whose file has this name, without the extension."""
@@ -61,9 +63,13 @@ class OfferedModels:
         explainers: Every model by name, companions included.
         entries: The menu's entries by name, in the order in which the models were given.
         default_name: The first model's name.
+        typed_labels: What makes models of typed labels, or None if they are not offered.
     """
 
-    def __init__(self, explainers: Sequence[Explainer]) -> None:
+    def __init__(
+        self, explainers: Sequence[Explainer], typed_labels: TypedLabels | None = None
+    ) -> None:
+        self.typed_labels = typed_labels
         self.explainers = {explainer.bundle.name: explainer for explainer in explainers}
         self.default_name = explainers[0].bundle.name
         self.entries: dict[str, ModelEntry] = {}
@@ -81,8 +87,16 @@ class OfferedModels:
     def entry(self, name: str) -> ModelEntry:
         """Return the entry of the named model. A companion can be asked for alone, too."""
         if name not in self.explainers:
+            if is_typed(name):
+                return ModelEntry(self.require_typed_labels().explainer(name), companion=None)
             raise InputError(f"Unknown model {name!r}. This app has: {', '.join(self.explainers)}.")
         return self.entries.get(name) or ModelEntry(self.explainers[name], companion=None)
+
+    def require_typed_labels(self) -> TypedLabels:
+        """Return `typed_labels`, or refuse the request if this server does not offer them."""
+        if self.typed_labels is None:
+            raise InputError("This server does not offer typed labels.")
+        return self.typed_labels
 
     def _add(self, explainer: Explainer) -> None:
         """Make the model a companion of earlier ones if it can be, or else give it an entry."""
@@ -103,6 +117,14 @@ class OfferedModels:
                 self.entries[name] = ModelEntry(entry.explainer, companion=candidate)
                 was_paired = True
         return was_paired
+
+
+def offered_examples(prior: Prior) -> tuple[Path, ...]:
+    """Return the example photos of a bundle or a prior that the page offers, in its order."""
+    paths = [path.absolute() for path in prior.examples[:_MAX_EXAMPLES]]
+    first = shipped_path("assets") / _FIRST_EXAMPLE
+    # The sort is stable, so the others keep their order.
+    return tuple(sorted(paths, key=lambda path: path.with_suffix("") != first))
 
 
 def model_title(explainer: Explainer) -> str:

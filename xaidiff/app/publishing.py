@@ -59,6 +59,7 @@ def publish(
     hardware: str,
     private: bool | None,
     gallery: Path | None = None,
+    typed_labels: bool = False,
 ) -> str:
     """Create or update a Space, and return its URL.
 
@@ -72,6 +73,7 @@ def publish(
         gallery: For "static", a finished static copy of the page to upload. `xaidiff gallery`
             writes one that only shows explanations that were computed beforehand, and
             `xaidiff site` one that also runs the models in the browser.
+        typed_labels: Whether visitors may make a classifier by typing labels.
 
     Raises:
         InputError: If the upload would break one of the two promises, or the hub refuses it.
@@ -86,7 +88,7 @@ def publish(
     api = HfApi()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        staged = stage_space(folder, models, hardware, gallery)
+        staged = stage_space(folder, models, hardware, gallery, typed_labels)
         try:
             url = api.create_repo(
                 space_id,

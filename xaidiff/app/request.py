@@ -29,7 +29,8 @@ _ACCEPTED_TYPES: dict[type, tuple[type, ...]] = {float: (int, float), tuple: (li
 class Request:
     """A model, a photo, and the settings of an explanation."""
 
-    # The name of one of the page's models: a classifier with the networks that explain it.
+    # The name of one of the page's models: a classifier with the networks that explain it. The
+    # name may also hold labels that the visitor has typed: see `typed_labels.py`.
     model: str = ""
     # The name of one of the photos that come with that model. If it is empty, `photo` is used.
     example: str = ""

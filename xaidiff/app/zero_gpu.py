@@ -30,6 +30,7 @@ import spaces
 
 from xaidiff.app.jobs import ExplanationJob, JobRunner, Update
 from xaidiff.app.offered_models import OfferedModels
+from xaidiff.app.typed_labels import TYPED_LABELS
 from xaidiff.errors import first_line
 from xaidiff.explainer import Explainer
 from xaidiff.utils.words import note
@@ -82,7 +83,8 @@ class ZeroGpuRunner:
             explainer.prepare()  # loads and warms up the networks
         self._cpu_runner = JobRunner(models)
 
-        @functools.cache  # ZeroGPU may use one forked process for several jobs
+        # ZeroGPU may use one forked process for several jobs. Typed labels make ever new models.
+        @functools.lru_cache(len(models.explainers) + TYPED_LABELS.max_cached_sets)
         def to_gpu(explainer: Explainer) -> Explainer:
             return explainer.on("auto")  # a copy on the best device there is
 

@@ -14,7 +14,7 @@
 // "face" or "digit". That cropping is called aligning. `isMirroring` is true while the camera's
 // video replaces the picture.
 //
-// The session's `request` has the visitor's present choices, and its `catalogue` lists the models.
+// The session's `request` has the visitor's present choices, and `models` lists the models.
 // Its `source` is the server or static site that gives the results. `seen` is the classified
 // picture, with a thumbnail of each face, and `session.tell` shows a notice.
 
@@ -44,7 +44,7 @@ export function takePhoto(session, file) {
  * @param {Session} session
  * @param {ModelEntry} model
  */
-function switchModel(session, model) {
+export function switchModel(session, model) {
   const { request } = session;
   const canRun = session.source.canRun(model.name);
   const upload = canRun && !request.upload?.isDrawn ? request.upload : null;
@@ -71,12 +71,17 @@ function switchModel(session, model) {
  * @param {Session} session
  */
 function mountModels(session) {
-  const { models } = session.catalogue;
+  const { models } = session;
   const list = one("#xd-model", { type: HTMLSelectElement });
-  list.append(...models.map(({ name, title }) => make("option", { value: name }, title)));
-  one("#xd-models").hidden = models.length < 2;
   list.addEventListener("change", () => switchModel(session, models[list.selectedIndex]));
-  session.subscribe(() => (list.value = session.request.model));
+  session.subscribe(() => {
+    // The list grows when the visitor types labels.
+    fill(list, [models.length], () =>
+      models.map(({ name, title }) => make("option", { value: name }, title)),
+    );
+    one("#xd-models").hidden = models.length < 2;
+    list.value = session.request.model;
+  });
 }
 
 /**

@@ -189,5 +189,10 @@ export function serverSource(catalogue) {
     },
     explain,
     download,
+    // Makes a classifier from labels that the visitor has typed, which the model's `name` holds.
+    typedLabels: {
+      status: (signal) => call("labels_status", [], signal),
+      prepare: (name, signal) => call("prepare_labels", [{ model: name }], signal),
+    },
   };
 }

@@ -26,6 +26,7 @@ import { Run } from "./run.js";
 // `lacking` lists the answers that a picture does not get. `refusal` says why a target is not on
 // offer.
 import { labelOf, lacking, refusal, textOf } from "./targets.js";
+import { typedModel } from "./typed_models.js";
 
 // `example` names a sample picture. `align` allows the picture to be cropped to its face, or its
 // handwritten digit to be centred, and `face` says which face of the photo to use.
@@ -64,6 +65,8 @@ export class Session {
   changes = 0;
   /** @type {Map<string, Upload>} The uploads by their path, kept for the Back button. */
   uploads = new Map();
+  /** @type {ModelEntry[]} The catalogue's models, and then those of the labels typed in this tab. */
+  models;
 
   /** @type {(() => void)[]} */
   #listeners = [];
@@ -73,6 +76,7 @@ export class Session {
   constructor(catalogue, source) {
     this.catalogue = catalogue;
     this.source = source;
+    this.models = [...catalogue.models];
     /** @type {PageRequest} */
     this.defaults = { ...catalogue.defaults, upload: null, lesson: "", guess: false };
     this.request = this.defaults;
@@ -107,9 +111,17 @@ export class Session {
     return this.#work.signal;
   }
 
-  /** @param {string | undefined} name */
-  modelNamed(name) {
-    return this.catalogue.models.find((model) => model.name === name);
+  /**
+   * Returns the model of this name. A name that holds typed labels adds its model to `models`.
+   * @param {string | undefined} name
+   */
+  modelNamed(name = "") {
+    const known = this.models.find((model) => model.name === name);
+    const offer = this.catalogue.typedLabels;
+    if (known || !offer) return known;
+    const typed = typedModel(offer, name);
+    if (typed) this.models.push(typed);
+    return typed;
   }
 
   /**
