@@ -40,6 +40,7 @@ from xaidiff.app.catalogue import build_catalogue
 from xaidiff.app.jobs import error_message
 from xaidiff.app.offered_models import OfferedModels
 from xaidiff.app.request import Request
+from xaidiff.app.typed_labels import TypedLabels
 from xaidiff.app.uploads import UPLOAD_LIFETIME_MINUTES
 from xaidiff.app.workshop.routes import Workshop, is_private
 from xaidiff.errors import InputError, first_line
@@ -80,6 +81,7 @@ def serve(
     browser: bool = False,
     block: bool = True,
     workshop: Workshop | None = None,
+    typed_labels: TypedLabels | None = None,
 ) -> gr.Blocks:
     """Start the server, and return Gradio's app.
 
@@ -90,6 +92,7 @@ def serve(
         browser: Whether to open the page in a browser.
         block: Whether to return only when the server stops.
         workshop: The "Your model" tab. It is left out if other machines could reach the server.
+        typed_labels: What serves "Type your own labels". Without it, such requests are refused.
 
     Raises:
         InputError: If the server cannot listen there.
@@ -100,7 +103,7 @@ def serve(
     if cores := os.environ.get("CPU_CORES"):
         torch.set_num_threads(max(1, int(float(cores))))
 
-    models = OfferedModels(explainers)
+    models = OfferedModels(explainers, typed_labels)
     page = build_page(Actions(models))
 
     # The mirror needs models that are exported for the browser. It is offered only for models that
@@ -215,6 +218,15 @@ def _add_page_calls(actions: Actions) -> None:
     def download(sent: dict, token: str, kind: str) -> dict:
         return _respond(lambda request: actions.download(request, str(token), kind), sent)
 
+    # Says how large a download typed labels need.
+    def labels_status() -> dict:
+        return _respond(lambda _: actions.models.require_typed_labels().status(), {})
+
+    # Makes the model for some typed labels, and reports the progress of its download.
+    def prepare_labels(sent: dict) -> dict:
+        typed_labels = actions.models.require_typed_labels
+        return _respond(lambda request: typed_labels().prepare(request.model), sent)
+
     # Streams an explanation. Gradio takes the return annotation as the type of one message.
     def stream(sent: dict) -> dict:  # type: ignore[misc]
         try:
@@ -225,7 +237,7 @@ def _add_page_calls(actions: Actions) -> None:
 
     # The quick calls bypass the queue. Its size limit counts every call, so waiting explanations
     # would otherwise block them.
-    for quick_call in (look, paper_result, limits, draw, download):
+    for quick_call in (look, paper_result, limits, draw, download, labels_status, prepare_labels):
         gr.api(quick_call, queue=False, api_visibility="undocumented")
     gr.api(stream, api_visibility="undocumented", **_explanation_limit())
 

@@ -67,6 +67,12 @@ def _register_app(commands: Commands) -> None:
         "--no-browser", action="store_true", help="only start the server, and open no browser"
     )
     parser.add_argument(
+        "--typed-labels",
+        action=argparse.BooleanOptionalAction,
+        help="offer “Type your own labels” to every visitor, and download its model (816 MB) at "
+        "the start (default: offer it only if no other machine can reach the server)",
+    )
+    parser.add_argument(
         "--work",
         type=Path,
         default=Path("xaidiff-work"),
@@ -95,7 +101,8 @@ def run_app(args: argparse.Namespace) -> None:
         device = "cpu"
     import_without_collecting("torch", "gradio")
     from xaidiff.app.page import serve
-    from xaidiff.app.workshop.routes import Workshop
+    from xaidiff.app.typed_labels import offer_typed_labels
+    from xaidiff.app.workshop.routes import Workshop, is_private
 
     serve(
         _open_explainers(args, default_models=BUILT_IN, device=device),
@@ -103,6 +110,7 @@ def run_app(args: argparse.Namespace) -> None:
         port=args.port,
         browser=not args.no_browser,
         workshop=Workshop(args.work),  # the "Your model" tab
+        typed_labels=offer_typed_labels(args.typed_labels, is_private(args.host), device),
     )
 
 
@@ -205,6 +213,12 @@ def _register_deploy(commands: Commands) -> None:
         help="with --hardware static, upload this folder from 'xaidiff gallery' or 'xaidiff site', "
         "and write no new site",
     )
+    parser.add_argument(
+        "--typed-labels",
+        action="store_true",
+        help="offer “Type your own labels” to every visitor; the Space then downloads a model of "
+        "816 MB when it starts",
+    )
     visibility = parser.add_mutually_exclusive_group()
     visibility.add_argument(
         "--private",
@@ -239,12 +253,12 @@ def run_deploy(args: argparse.Namespace) -> None:
         raise InputError("--gallery goes with --hardware static, and brings its own models.")
     models = args.model or BUILT_IN
     if args.dry_run:
-        stage_space(args.dry_run, models, hardware=args.hardware, gallery=args.gallery)
+        stage_space(args.dry_run, models, args.hardware, args.gallery, args.typed_labels)
         print(f"Wrote the files for {args.space} to {args.dry_run}")
         return
     has_chosen = args.private or args.public
     private = args.private if has_chosen else None
-    url = publish(args.space, models, hardware=args.hardware, private=private, gallery=args.gallery)
+    url = publish(args.space, models, args.hardware, private, args.gallery, args.typed_labels)
     print(f"Published {url}")
 
 

@@ -32,6 +32,7 @@ import { mountSettings } from "./settings.js";
 import { mountStatus } from "./status.js";
 import { mountTour } from "./tour.js";
 import { mountTradeOff } from "./tradeoff.js";
+import { mountTypedLabels } from "./typed_labels.js";
 // The page's wording. `use` gives that module the page's titles and sentences.
 import * as words from "./words.js";
 
@@ -70,6 +71,7 @@ export function mountPage(catalogue, source) {
   if (catalogue.workshop) offerWorkshop();
 
   mountPictures(session); // choosing the classifier and the picture
+  mountTypedLabels(session); // making a classifier from labels in words
   mountCamera(session); // taking one photo
   mountQuestion(session); // choosing the wanted answer, and how far the edit goes
   mountHeadline(session); // the sentence that sums up the result

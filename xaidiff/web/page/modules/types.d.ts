@@ -162,6 +162,28 @@ interface Catalogue {
   site: { models: Record<string, unknown> } | null;
   /** Whether the server has the tab "Your model", where users load their own classifier. */
   workshop?: boolean;
+  /** It is there only if the server offers "Type your own labels". */
+  typedLabels?: TypedLabelsOffer;
+}
+
+/** What a server that offers typed labels tells the page when it starts. */
+interface TypedLabelsOffer {
+  /** A model's name begins with this if the rest of it is typed labels. */
+  prefix: string;
+  maxLabels: number;
+  /** What all models of typed labels have in common. */
+  model: Omit<ModelEntry, "name" | "title" | "labels">;
+}
+
+/** The server's two calls for typed labels: see `app/typed_labels.py`. */
+interface TypedLabelsServer {
+  /** Resolves to the size of the download that is needed, which is 0 if there is none. */
+  status(signal: AbortSignal): Promise<{ megabytes: number }>;
+  /** Starts the download and the loading if need be, and resolves to their progress. */
+  prepare(
+    name: string,
+    signal: AbortSignal,
+  ): Promise<{ ready: boolean; downloaded: number | null }>;
 }
 
 /** The result on show, and what a download takes along with it. */
@@ -239,6 +261,8 @@ interface Source {
     kind: string,
     signal: AbortSignal,
   ): Promise<Blob | string | string[]>;
+  /** Only the app can make a classifier from typed labels. */
+  typedLabels?: TypedLabelsServer;
 }
 
 /** The content of a static site's `results.js`: see `stored.js`. */
