@@ -181,3 +181,51 @@ def test_a_cell_with_several_labels_is_refused(tmp_path, cell):
 def test_one_name_may_hold_a_space_or_a_comma(tmp_path):
     table = table_of(tmp_path, "label", "dog", "hot dog", '"tench, Tinca tinca"')
     assert table.labels == ("dog", "hot dog", "tench, Tinca tinca")
+
+
+def with_groups(tmp_path, content, *groups, expected=("cat", "dog", "hat")):
+    (tmp_path / "labels.csv").write_text(content, "utf-8")
+    return read_labels(tmp_path / "labels.csv", NAMES, groups=groups, expected=expected)
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "labels", "ignored"),
+    [
+        ("kind,Male", ("cat,1", "dog,0", "cat,1"), ("cat", "dog"), ()),
+        ("hat,Male", ("1,1", "-1,-1", "1,0"), ("hat",), ()),
+        ("age,site,Male", ("30,a,1", "41,b,0", "25,a,1"), (), ("age", "site")),
+    ],
+)
+def test_a_column_of_groups_is_not_taken_for_labels(tmp_path, header, cells, labels, ignored):
+    content = f"file,{header}\n" + "".join(map("{},{}\n".format, NAMES, cells))
+    table = with_groups(tmp_path, content, "male")
+    assert (table.labels, table.ignored) == (labels, ignored)
+    assert list(table.groups["Male"].values()) == [cell.split(",")[-1] for cell in cells]
+
+
+def test_a_label_can_be_a_group_too(tmp_path):
+    table = with_groups(tmp_path, CLEAN, "hat")
+    assert (table.values, list(table.groups["hat"].values())) == (EXPECTED, ["1", "0", "1"])
+
+
+def test_a_blank_cell_is_in_no_group_but_na_may_be_a_place(tmp_path):
+    table = with_groups(tmp_path, "file,region\na.jpg,\nb.jpg,NA\né.png,#N/A\n", "region")
+    assert table.groups == {"region": {"sub/b.jpg": "NA"}}
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("file,sex\na.jpg,F\nb.jpg,f\n", "line 3: 'f' is also spelled 'F'"),
+        ("file,sex\na.jpg,F\na.jpg,M\n", "line 3: a.jpg is listed before with another sex"),
+        ("file," + ",".join("abcdefghijkl") + ",sexe\na.jpg" + 13 * ",1", "13 columns are: sexe"),
+    ],
+)
+def test_a_doubtful_column_of_groups_is_refused(tmp_path, content, cause):
+    with pytest.raises(InputError, match=cause):
+        with_groups(tmp_path, content, "sex")
+
+
+def test_celebas_own_list_has_no_title_for_its_files(tmp_path):
+    table = read(tmp_path, "3\nhat smile \na.jpg  1 -1\nb.jpg -1  1\né.png  1  1\n")
+    assert (table.labels, table.values) == (("hat", "smile"), EXPECTED)

@@ -103,6 +103,8 @@ def _check_predictions(
     If the classifier was loaded with a wrong option, such as its normalisation, a finding fails.
     """
     truth = true_labels(explainer.classifier, folder, names, table)
+    if truth.unused_columns:
+        yield Finding("labels", "note", truth.describe_unused_columns())
     try:
         # None leaves face alignment to the classifier's own preprocessing. `THOROUGH_IMAGES` is the
         # number of images to examine.

@@ -9,7 +9,7 @@ explanations on them, which are edits of an image that change a classifier's pre
   knows. `shortcut` biases a data set on purpose, to train a classifier that relies on the
   background.
 - `listing` finds the images in a user's folder, and `folder` finds their labels and loads them.
-  `labels_csv` reads a table of labels, with `csv_layout` and `csv_columns`.
+  `labels_csv` reads a table of labels, with `csv_layout`, `csv_columns` and `csv_groups`.
 - `truth` matches a folder's labels to a classifier's. `vetting` uses those labels to check that the
   user gave the classifier's class order, channel order and normalisation correctly. `hypotheses`
   scores other orders and normalisations for that check.

@@ -12,7 +12,7 @@ table's file) and `lines` (each row's line in that file) are used only in those 
 """
 
 import re
-from collections.abc import Set
+from collections.abc import Collection, Set
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,7 +31,7 @@ _SPLIT_COLUMN = re.compile(r"(is[ _]?)(train|val|valid|test)|split|fold")
 _YES_WORDS = ("y", "yes", "t", "true", "wahr", "vrai", "verdadero")
 _NO_WORDS = ("n", "no", "f", "false", "falsch", "faux", "falso")
 # How R, spreadsheets and pandas save a missing value.
-_MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null")
+MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null")
 # U+2212 is the typographic minus sign.
 _INTEGER = re.compile(r"[-\u2212]?\d+")
 # A cell that is plainly a list: "a|b", "a;b", "[a, b]" or "1 2".
@@ -131,19 +131,13 @@ def parse_classes(path: Path, title: str, cells: list[str], lines: list[int]) ->
     A missing value, a second spelling ("Cat" and "cat", or "1" and "1.0") or a list of classes
     would each become a class of its own, so they are refused.
     """
-    spelling_by_meaning: dict[str | float, str] = {}
     for line, cell in zip(lines, cells, strict=True):
         # `normalise_text` drops differences of case and of Unicode form.
-        text = " ".join(normalise_text(cell).split())
-        if text in _MISSING_WORDS:
+        if normalise_text(cell) in MISSING_WORDS:
             raise InputError(f"{path}, line {line}: {title} is empty or missing ({cell!r}).")
-        first_spelling = spelling_by_meaning.setdefault(_meaning(text), cell)
-        if first_spelling != cell:
-            raise InputError(
-                f"{path}, line {line}: {cell!r} is also spelled {first_spelling!r}. Use one."
-            )
+    require_one_spelling(path, cells, lines)
 
-    classes = sorted(spelling_by_meaning.values())
+    classes = sorted(set(cells))
     index_by_class = {label: index for index, label in enumerate(classes)}
     for line, cell in zip(lines, cells, strict=True):
         if _is_list(cell, index_by_class.keys()):
@@ -152,6 +146,50 @@ def parse_classes(path: Path, title: str, cells: list[str], lines: list[int]) ->
                 "of its own, with 1 or 0."
             )
     return ParsedLabels(tuple(classes), [(index_by_class[cell],) for cell in cells])
+
+
+def require_one_spelling(path: Path, cells: list[str], lines: list[int]) -> None:
+    """Raise an `InputError` if a column spells one value in two ways, such as "Cat" and "cat"."""
+    spelling_by_meaning: dict[str | float, str] = {}
+    for line, cell in zip(lines, cells, strict=True):
+        text = " ".join(normalise_text(cell).split())
+        first_spelling = spelling_by_meaning.setdefault(_meaning(text), cell)
+        if first_spelling != cell:
+            raise InputError(
+                f"{path}, line {line}: {cell!r} is also spelled {first_spelling!r}. Use one."
+            )
+
+
+def columns_beside_groups(
+    columns: dict[str, list[str]], groups: Collection[str], expected: Collection[str]
+) -> dict[str, list[str]]:
+    """Return the columns that may hold labels, when the user has named some others as `groups`.
+
+    A column of groups, such as `sex`, stays only if it also holds the classifier's labels, which
+    are `expected`. If no column concerns those labels, the table has only groups: none is returned.
+    """
+
+    def is_titled_as_label(title: str) -> bool:
+        return normalise_text(title) in expected
+
+    def is_titled_as_classes(title: str) -> bool:
+        return title.casefold() in CLASS_COLUMNS
+
+    def names_a_class(title: str) -> bool:
+        return any(normalise_text(cell) in expected for cell in set(columns[title]))
+
+    kept = {
+        title: cells
+        for title, cells in columns.items()
+        if title not in groups
+        or is_titled_as_label(title)
+        or (is_titled_as_classes(title) and names_a_class(title))
+    }
+    has_labels = any(
+        is_titled_as_label(title) or is_titled_as_classes(title) or names_a_class(title)
+        for title in kept
+    )
+    return kept if has_labels else {}
 
 
 def _holds_no_labels(title: str, cells: list[str]) -> bool:

@@ -20,8 +20,6 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from bs4 import UnicodeDammit
-
 from xaidiff.data.csv_columns import CLASS_COLUMNS, INDEX_COLUMN, cell_at, is_yes_or_no
 from xaidiff.errors import InputError, first_line
 
@@ -122,6 +120,8 @@ def read_sheet(path: Path, matcher: FileMatcher) -> Sheet:
     file_column = _find_file_column(path, rows, images_by_column, matcher)
     start = _first_data_row(rows, file_column, matcher)
     header = _find_header(path, rows[:start], file_column)
+    if _is_celeba_layout(rows, start):
+        header = ["", *header]
 
     data_rows = []
     files: list[str] = []
@@ -141,6 +141,8 @@ def read_sheet(path: Path, matcher: FileMatcher) -> Sheet:
 
 def _read_text(path: Path) -> str:
     """Decode the file. A workbook or a JSON file gets an error that says what it is."""
+    from bs4 import UnicodeDammit
+
     try:
         data = path.read_bytes()
     except OSError as error:
@@ -288,6 +290,19 @@ def _find_header(path: Path, rows_above: list[Row], file_column: int) -> list[st
         if is_as_full and cell_at(before.cells, file_column):
             raise InputError(f"{path}, line {last.line}: this names no image. Remove the row.")
     return last.cells
+
+
+def _is_celeba_layout(rows: list[Row], start: int) -> bool:
+    """Whether the table is like CelebA's list_attr_celeba.txt. Its data begins at `rows[start]`.
+
+    There, the first line counts the images, and the header has no title for the file names.
+    """
+    if start != 2:
+        return False
+    count, header, first_row = rows[:3]
+    is_count = _count_filled(count) == 1 and count.cells[0].isdecimal()
+    has_file_title = _FILE_TITLE.fullmatch(header.cells[0].casefold()) is not None
+    return is_count and not has_file_title and _count_filled(header) == _count_filled(first_row) - 1
 
 
 def _count_filled(row: Row) -> int:

@@ -17,6 +17,7 @@ The labels are returned as a `LabelTable`. Its `labels` has their names, and its
 image's name to the indices of that image's labels. It is `multilabel` if the labels are independent
 yes/no questions. Otherwise they are competing classes, and `class_column` names the CSV column that
 held them. `ignored` lists unused columns, and `problem` says why a CSV file gave no labels.
+Its `groups` has the values of the columns by which the user wants to group the images, such as sex.
 """
 
 import collections
@@ -26,7 +27,7 @@ import os
 import re
 import sys
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -133,7 +134,11 @@ def split_names(names: list[str], split: str) -> list[str]:
 
 
 def label_table(
-    names: list[str], labels: Path | None, folder: Path = Path(), expected: Collection[str] = ()
+    names: list[str],
+    labels: Path | None,
+    folder: Path = Path(),
+    expected: Collection[str] = (),
+    groups: Sequence[str] = (),
 ) -> LabelTable:
     """Find the labels of a folder's images, in the order that the module's docstring gives.
 
@@ -143,13 +148,45 @@ def label_table(
         folder: The folder of images.
         expected: A classifier's labels, after `normalise_text`. They help to choose between several
             levels of subfolders.
+        groups: The titles of columns to read as groups. The table that has them is then the first
+            source of labels, and the subfolders are the second.
     """
+    if groups:
+        return _table_with_groups(names, labels, folder, expected, groups)
     if labels:
         return read_labels(labels, names, folder)
     table = _join_tables(_ROBOFLOW_TABLE, names, folder) or _labels_from_subfolders(names, expected)
     if table.labels:
         return table
     return _labels_from_hub_tables(names, folder)
+
+
+def _table_with_groups(
+    names: list[str],
+    labels: Path | None,
+    folder: Path,
+    expected: Collection[str],
+    groups: Sequence[str],
+) -> LabelTable:
+    """Read the groups from a table, and the labels from it too, or else from the subfolders."""
+    table: LabelTable | None
+    if labels:
+        table = read_labels(labels, names, folder, groups, expected)
+    else:
+        table = _join_tables(_ROBOFLOW_TABLE, names, folder, groups, expected)
+        table = table or _join_tables(_HUB_TABLE, names, folder, groups, expected)
+    if table is None:
+        raise InputError(
+            f"To group the images by {groups[0]!r}, name a CSV table that has that column and "
+            "their file names, with --labels (labels=)."
+        )
+    if table.labels:
+        return table
+    by_subfolder = _labels_from_subfolders(names, expected)
+    if any(normalise_text(label) in expected for label in by_subfolder.labels):
+        return replace(by_subfolder, ignored=table.ignored, groups=table.groups)
+    source = labels or "the folder's table"
+    return replace(table, problem=f"no subfolder and no column of {source} names a label")
 
 
 def _unlabelled(names: list[str], problem: str = "") -> LabelTable:
@@ -215,7 +252,13 @@ def _labels_from_hub_tables(names: list[str], folder: Path) -> LabelTable:
     return table
 
 
-def _join_tables(table_name: str, names: list[str], folder: Path) -> LabelTable | None:
+def _join_tables(
+    table_name: str,
+    names: list[str],
+    folder: Path,
+    groups: Sequence[str] = (),
+    expected: Collection[str] = (),
+) -> LabelTable | None:
     """Join the tables of this name that lie beside the images, or return None if one is missing."""
     names_by_table = collections.defaultdict(list)
     for name in names:
@@ -223,7 +266,10 @@ def _join_tables(table_name: str, names: list[str], folder: Path) -> LabelTable 
         names_by_table[folder / subfolder / table_name].append(name)
     if not names or not all(path.is_file() for path in names_by_table):
         return None
-    tables = [read_labels(path, its_names) for path, its_names in names_by_table.items()]
+    tables = [
+        read_labels(path, its_names, groups=groups, expected=expected)
+        for path, its_names in names_by_table.items()
+    ]
 
     first = tables[0]
     if not all(_have_same_columns(first, table) for table in tables):
@@ -234,10 +280,13 @@ def _join_tables(table_name: str, names: list[str], folder: Path) -> LabelTable 
 
     index_by_label = {label: index for index, label in enumerate(labels)}
     values = {}
+    group_columns: dict[str, dict[str, str]] = {}
     for table in tables:
         for name, indices in table.values.items():
             values[name] = tuple(index_by_label[table.labels[index]] for index in indices)
-    return replace(first, labels=labels, values=values)
+        for title, value_by_name in table.groups.items():
+            group_columns.setdefault(title, {}).update(value_by_name)
+    return replace(first, labels=labels, values=values, groups=group_columns)
 
 
 def _have_same_columns(first: LabelTable, second: LabelTable) -> bool:

@@ -11,19 +11,22 @@ one clear meaning, and refuse the rest with the line at fault: a wrongly guessed
 model or a report without anyone noticing.
 
 `read_labels` works in two steps. `csv_layout.py` finds the header, the rows and each row's image.
-`csv_columns.py` then decides which columns hold labels, and parses them.
+`csv_columns.py` then decides which columns hold labels, and parses them. Further columns may sort
+the images into *groups*, such as by sex, and `csv_groups.py` reads those that the user names.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from xaidiff.data.csv_columns import (
     choose_label_columns,
     collect_columns,
+    columns_beside_groups,
     parse_classes,
     parse_yes_no,
 )
+from xaidiff.data.csv_groups import GroupColumns, read_groups
 from xaidiff.data.csv_layout import FileMatcher, read_sheet
 from xaidiff.errors import InputError
 
@@ -41,6 +44,7 @@ class LabelTable:
         class_column: The name of the column that held the classes, if there was one.
         problem: A message for the user, if a CSV file was found in the folder of images but gave no
             labels. It says why. `read_labels` never sets it, and raises an error instead.
+        groups: For each column of groups that was asked for, each image's value.
     """
 
     labels: tuple[str, ...]
@@ -49,9 +53,16 @@ class LabelTable:
     ignored: tuple[str, ...] = ()
     class_column: str = ""
     problem: str = ""
+    groups: GroupColumns = field(default_factory=dict)
 
 
-def read_labels(path: Path, names: Sequence[str], folder: Path | None = None) -> LabelTable:
+def read_labels(
+    path: Path,
+    names: Sequence[str],
+    folder: Path | None = None,
+    groups: Sequence[str] = (),
+    expected: Collection[str] = (),
+) -> LabelTable:
     """Read a table of labels. Images that it does not list are left out of the result.
 
     Args:
@@ -59,6 +70,9 @@ def read_labels(path: Path, names: Sequence[str], folder: Path | None = None) ->
         names: The paths of the images inside their folder, with forward slashes.
         folder: That folder. If the table lies in a subfolder of it, the table may also name images
             by their paths from that subfolder.
+        groups: The titles of columns to read as groups. With any, the table need not have labels.
+        expected: A classifier's labels, after `normalise_text`. They tell whether a table of groups
+            has labels too.
 
     Raises:
         InputError: If the table is unreadable or ambiguous, or names an image that is not there.
@@ -70,6 +84,17 @@ def read_labels(path: Path, names: Sequence[str], folder: Path | None = None) ->
     columns = collect_columns(
         path, sheet.header, [row.cells for row in sheet.rows], sheet.file_column
     )
+    group_columns = read_groups(path, sheet, groups)
+    unused = [
+        name
+        for column, name in enumerate(sheet.header)
+        if name and column != sheet.file_column and name not in group_columns
+    ]
+    if groups:
+        columns = columns_beside_groups(columns, group_columns, expected)
+        if not columns:
+            return LabelTable((), True, values={}, ignored=tuple(unused), groups=group_columns)
+
     used, multilabel = choose_label_columns(path, columns)
     if multilabel:
         class_column = ""
@@ -84,12 +109,10 @@ def read_labels(path: Path, names: Sequence[str], folder: Path | None = None) ->
             raise InputError(f"{path}, line {line}: {file} is listed before with other labels.")
         values[file] = indices
 
-    ignored = tuple(
-        name
-        for column, name in enumerate(sheet.header)
-        if name and column != sheet.file_column and name not in used
+    ignored = tuple(name for name in unused if name not in used)
+    return LabelTable(
+        parsed.labels, multilabel, values, ignored, class_column, groups=group_columns
     )
-    return LabelTable(parsed.labels, multilabel, values, ignored, class_column)
 
 
 def _subfolder_of_table(path: Path, folder: Path | None) -> str:

@@ -53,7 +53,8 @@ _RESULT_FILES = [
 _OUTPUT_BY_RECORD = {
     # From `xaidiff audit`, which finds what a classifier relies on in a folder of images.
     "audit.json": _OutputKind(
-        "settings", ["items", "reasons", "reasons.json", "report.html", "results.csv"]
+        "settings",
+        ["items", "reasons", "reasons.json", "report.html", "results.csv", "summary.json"],
     ),
     # A bundle: a saved classifier, with the networks that explain it.
     "bundle.json": _OutputKind(

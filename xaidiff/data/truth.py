@@ -16,13 +16,14 @@ import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from xaidiff.classifier import Classifier
+from xaidiff.data.csv_groups import GroupColumns
 from xaidiff.data.folder import label_table, shuffle_by_hash
 from xaidiff.data.labels_csv import LabelTable
 from xaidiff.data.listing import is_image
@@ -42,15 +43,29 @@ class Truth:
             of the classifier's labels: +1 if the image has it, -1 if not, and 0 if unknown.
         missing: The reason why `signs` is empty, if it is, as a clause for use in a message.
         has_other_names: Whether the folder has labels, but they do not match the classifier's.
+        groups: For each column by which the user groups the images, such as sex, each file's value.
+        unused_columns: The table's columns that gave neither a label of the classifier nor groups.
     """
 
     signs: dict[str, Tensor]
     missing: str = ""
     has_other_names: bool = False
+    groups: GroupColumns = field(default_factory=dict)
+    unused_columns: tuple[str, ...] = ()
+
+    def describe_unused_columns(self) -> str:
+        """Return a sentence that names the unused columns, or "" if there are none."""
+        if not self.unused_columns:
+            return ""
+        return f"Unused columns of the label table: {', '.join(self.unused_columns)}."
 
 
 def true_labels(
-    classifier: Classifier, folder: Path, files: Sequence[str], table: Path | None
+    classifier: Classifier,
+    folder: Path,
+    files: Sequence[str],
+    table: Path | None,
+    groups: Sequence[str] = (),
 ) -> Truth:
     """Read the labels of a folder's images, in the classifier's order.
 
@@ -59,16 +74,18 @@ def true_labels(
         folder: The folder of images.
         files: Its files, as relative paths. Those that are no images are ignored.
         table: A CSV file of labels. Without one, the folder's own subfolders or tables are read.
+        groups: The titles of the table's columns by which to group the images.
 
     Raises:
         InputError: If `table` does not match the classifier's labels. Subfolders that do not match
-            are no error, since they may have some other purpose. They give an empty result.
+            are no error, since they may have some other purpose. They give an empty result, unless
+            `groups` are asked for.
     """
     # `normalise_text` drops differences of case, of Unicode form and of surrounding spaces.
     model_names = [normalise_text(label) for label in classifier.labels]
     images = [file for file in files if is_image(file)]
     # `expected` helps to choose the level of subfolders that holds the classes.
-    folder_table = label_table(images, table, folder, expected=set(model_names))
+    folder_table = label_table(images, table, folder, expected=set(model_names), groups=groups)
     index_by_name = {
         normalise_text(label): index for index, label in enumerate(folder_table.labels)
     }
@@ -85,7 +102,7 @@ def true_labels(
     all_are_matched = len(matched) == len(index_by_name)
     if not matched or not (classifier.multilabel or implies_other_class or all_are_matched):
         mismatch = _describe_mismatch(classifier, folder_table, folder, table)
-        if table:
+        if table or groups:
             raise InputError(f"The true labels do not fit: {mismatch}.")
         return Truth({}, missing=mismatch, has_other_names=bool(folder_table.labels))
 
@@ -106,7 +123,15 @@ def true_labels(
                 signs.append(1.0 if index in image_labels else -1.0)
         return torch.tensor(signs)
 
-    return Truth({file: signs_for(labels) for file, labels in folder_table.values.items()})
+    unused_columns = folder_table.ignored
+    if folder_table.multilabel:  # each of the table's labels is a column
+        unused_columns += tuple(
+            title
+            for index, title in enumerate(folder_table.labels)
+            if index not in matched and title not in folder_table.groups
+        )
+    signs_by_file = {file: signs_for(labels) for file, labels in folder_table.values.items()}
+    return Truth(signs_by_file, groups=folder_table.groups, unused_columns=unused_columns)
 
 
 def _describe_mismatch(
@@ -114,7 +139,8 @@ def _describe_mismatch(
 ) -> str:
     """Return a clause that says which labels the folder has, and which the classifier has."""
     if folder_table.labels:
-        source = f"{table} has" if table else f"the subfolders or tables of {folder} give"
+        is_from_table = table and (folder_table.multilabel or folder_table.class_column)
+        source = f"{table} has" if is_from_table else f"the subfolders or tables of {folder} give"
         cause = f"{source} {', '.join(folder_table.labels[:_LISTED_LABELS])}"
     else:
         cause = folder_table.problem or f"the images in {folder} are not in one subfolder a class"

@@ -106,9 +106,16 @@ def vet(
     """
     truth = true_labels(classifier, folder, names, table)
     if check:
-        for finding in examine(classifier, folder, names, truth, align):
-            print(finding.detail, file=sys.stderr)
+        print_findings(classifier, folder, names, truth, align)
     return truth
+
+
+def print_findings(
+    classifier: Classifier, folder: Path, names: Sequence[str], truth: Truth, align: bool | None
+) -> None:
+    """Print the findings of `examine` to standard error."""
+    for finding in examine(classifier, folder, names, truth, align):
+        print(finding.detail, file=sys.stderr)
 
 
 @torch.no_grad()
