@@ -246,7 +246,7 @@ def test_the_shortcut_shows_on_the_borders_and_the_honest_model_on_the_mouth(tmp
         explainer, change = xaidiff.load(model, device="cpu"), 0
         for smiling in (True, False):
             out = tmp_path / f"{model}-{smiling}"
-            items, _ = audit(
+            items, *_ = audit(
                 explainer, tmp_path / "faces", Settings({"smiling": smiling}), None, out
             )
             for item in (each for each in items if each.status == "flipped"):

@@ -8,11 +8,15 @@ This is the work behind the command `xaidiff audit` and the call `xaidiff.audit`
    realistic, slightly changed image with another label. Each is stored at once, so that a later run
    skips it. An `Item` is one file's result and its row in the audit's table. An `AuditStore` keeps
    the items on disk. Under `accelerate launch`, the processes share this step.
-3. Search a sample of the images for *reasons*: regions or image properties that differ between the
+3. Classify every image, in batches. That gives the accuracy, and the error rates of the *groups*
+   that a column of the label table defines, such as women and men.
+4. Search a sample of the images for *reasons*: regions or image properties that differ between the
    real images, and flip the prediction when they are moved from one image to another. The
    counterfactuals' *evidence* (maps of how much each changed pixel added to the log-odds of the new
    label) suggests where to look.
-4. Write the reasons, the report and the table.
+5. If the images are faces, measure how far each face feature moves the answer.
+6. Write the reasons, the report, the table and the `Summary`. The summary is the report's first
+   page, and says whether the classifier meets the user's `Limits`.
 
 Other terms:
 
@@ -40,21 +44,27 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor
 
+from xaidiff.auditing.answers import Answers, Questions
+from xaidiff.auditing.classifying import ClassifiedFolder
 from xaidiff.auditing.counterfactuals import CounterfactualMaker, find_object_mask
+from xaidiff.auditing.face_effects import measure_face_effects
 from xaidiff.auditing.folder import predict_batch
+from xaidiff.auditing.groups import group_answers
+from xaidiff.auditing.limits import Limits
 from xaidiff.auditing.reasons.describing import ReasonDescriber
 from xaidiff.auditing.reasons.images import part_centres
 from xaidiff.auditing.reasons.record import write_reasons
 from xaidiff.auditing.reasons.search import REASON_SEARCH, EvidenceSource, Half, ReasonSearch
 from xaidiff.auditing.report import Findings, write_report
-from xaidiff.auditing.sample import Sample, draw_sample
+from xaidiff.auditing.sample import Sample, classify_and_sample
 from xaidiff.auditing.store import AuditStore, Item
+from xaidiff.auditing.summary import Summary, make_summary, write_summary
 from xaidiff.classifier import Classifier
 from xaidiff.config import Settings
 from xaidiff.data.folder import TABLE_NAMES
 from xaidiff.data.listing import is_image, list_files
-from xaidiff.data.truth import Truth, interleave_classes
-from xaidiff.data.vetting import vet
+from xaidiff.data.truth import Truth, interleave_classes, true_labels
+from xaidiff.data.vetting import print_findings
 from xaidiff.errors import InputError
 from xaidiff.explainer import Explainer
 from xaidiff.images.loading import is_image_file
@@ -69,6 +79,7 @@ class AuditResult(NamedTuple):
 
     items: Sequence[Item]  # the rows of its table, by file name
     findings: Findings  # the reasons, with their pictures and notes for the report
+    summary: Summary  # the report's first page
 
 
 def audit(
@@ -82,6 +93,8 @@ def audit(
     count: int | None = None,
     rated: int | None = None,
     check: bool = True,
+    groups: Sequence[str] = (),
+    limits: Limits | None = None,
 ) -> AuditResult | None:
     """Make the counterfactuals that `out` still lacks, find the reasons, and write the report.
 
@@ -100,6 +113,8 @@ def audit(
         rated: How many counterfactuals also get the slow, automatic measurements of realism and
             robustness, or None for all.
         check: Whether to test first that the classifier's predictions make sense.
+        groups: The columns of the label table whose groups of images are compared.
+        limits: What the classifier must meet. The result's summary says whether it does.
 
     Returns:
         The result in the main process, and None in any other.
@@ -110,6 +125,7 @@ def audit(
     # command `xaidiff fit` trains such a network.
     if objects and not explainer.can_explain:
         raise InputError("--objects scores counterfactuals, so run 'xaidiff fit' first.")
+    limits = limits or Limits()
     accelerator = launched_accelerator()
     if accelerator.num_processes > 1:
         explainer = explainer.on(str(accelerator.device))  # a copy on this process's device
@@ -123,9 +139,13 @@ def audit(
             # The earlier run that this one resumes did not use face features. Turn them off here
             # too, so that all of the audit's counterfactuals come from one method.
             explainer = explainer.without_features()
-        # `vet` reads the true labels and, if `check` is set, tests that the predictions make sense.
-        truth = vet(explainer.classifier, folder, names, labels, align, check)
-        names = _order_files(folder, names, truth, count)
+        classifier = explainer.classifier
+        truth = true_labels(classifier, folder, names, labels, groups)
+        all_names = names
+        names = _order_files(folder, all_names, truth, count)
+        _require_measurable(classifier, names, truth, limits)
+        if check:  # that the predictions make sense
+            print_findings(classifier, folder, all_names, truth, align)
 
         # `hold_others` would make an edit keep the labels outside the target unchanged. An audit
         # turns that off, because it reports which other labels change along with the target.
@@ -142,11 +162,36 @@ def audit(
             items = {name: maker.with_background_share(items[name], objects) for name in items}
 
         # A `Sample` holds some of the images in memory, with their file names and predictions.
-        sample, read_errors = draw_sample(explainer, folder, names, truth, align)
-        findings = _find_and_store_reasons(explainer, sample, truth, store, settings)
-        rows = _table_rows(items, sample, read_errors)
-        write_report(store, rows, settings, explainer.bundle, findings)
-    return AuditResult(rows, findings)
+        classified, sample = classify_and_sample(explainer, folder, names, truth, maker.original)
+        # With a target, a multilabel classifier is studied only for the target's labels.
+        has_label_target = classifier.multilabel and settings.target
+        studied = list(settings.target if has_label_target else classifier.labels)
+        findings = _find_and_store_reasons(explainer, sample, truth, store, studied)
+        readable = classified.answers.files
+        face_effects = measure_face_effects(explainer, folder, readable, studied, align)
+
+        is_subset = not truth.signs.keys() <= set(names)
+        summary = make_summary(classified, truth, face_effects, findings.reasons, limits, is_subset)
+        rows = _table_rows(items, classified)
+        write_report(store, rows, settings, explainer.bundle, findings, summary)
+        write_summary(out, explainer.bundle.name, summary, rows)
+    return AuditResult(rows, findings, summary)
+
+
+def _require_measurable(
+    classifier: Classifier, names: Sequence[str], truth: Truth, limits: Limits
+) -> None:
+    """Raise an `InputError`, before the long work, if the labels do not allow what is asked."""
+    questions = Questions(classifier.labels, classifier.multilabel)
+    true = questions.true_answers(names, truth.signs)
+    # Which figures exist depends only on the true labels, so those stand in for the predictions.
+    answers = Answers(questions, names, predicted=true, true=true)
+    if limits.min_accuracy is not None and not answers.tally.images:
+        cause = truth.missing or "none of the images has one"
+        raise InputError(f"--min-accuracy (min_accuracy=) needs true labels, but {cause}.")
+    limits.require_groups(
+        [group_answers(answers, column, values) for column, values in truth.groups.items()]
+    )
 
 
 def _require_whole_number(name: str, value: Any, minimum: int) -> None:
@@ -248,30 +293,23 @@ def _read_items(
     return items
 
 
-def _table_rows(
-    items: Mapping[str, Item], sample: Sample, read_errors: Mapping[str, str]
-) -> list[Item]:
-    """Return the stored items, and a row for each other file that was read for the sample."""
+def _table_rows(items: Mapping[str, Item], classified: ClassifiedFolder) -> list[Item]:
+    """Return the stored items, and a row for each other file."""
     # A digest is a hash of a file's content. These rows are only for the report, and need none.
-    rows = {file: Item(file, digest="", status="read") for file in sample.files}
-    for file, cause in read_errors.items():
+    rows = {file: Item(file, digest="", status="read") for file in classified.answers.files}
+    for file, cause in classified.errors.items():
         rows[file] = Item(file, digest="", status="error", detail=cause)
     rows.update(items)
     return [rows[file] for file in sorted(rows)]
 
 
 def _find_and_store_reasons(
-    explainer: Explainer, sample: Sample, truth: Truth, store: AuditStore, settings: Settings
+    explainer: Explainer, sample: Sample, truth: Truth, store: AuditStore, labels: Sequence[str]
 ) -> Findings:
-    """Find the classifier's reasons, and write their files.
-
-    If the classifier is multilabel and the user gave a target, only the target's labels are
-    searched. Otherwise all labels are searched.
-    """
+    """Find the classifier's reasons for these labels, and write their files."""
     classifier = explainer.classifier
-    labels = settings.target if classifier.multilabel and settings.target else classifier.labels
     evidence = functools.partial(_stored_evidence, classifier, store, sample.files)
-    findings, files = find_reasons(explainer, sample, truth, list(labels), evidence)
+    findings, files = find_reasons(explainer, sample, truth, labels, evidence)
     # A signature is the classifier's outputs on a few fixed images. The command `xaidiff repair`,
     # which fine-tunes a classifier to ignore a reason, uses the signature to check that it was
     # given the audited classifier.
@@ -370,6 +408,5 @@ def find_reasons(
         pictures=[describer.pictures(trial) for trial in trials],
         notes=notes,
         image_count=len(sample.files),
-        why_no_true_labels=truth.missing,
     )
     return findings, files

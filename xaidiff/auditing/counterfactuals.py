@@ -36,6 +36,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 from tqdm.auto import tqdm
 
@@ -108,6 +109,19 @@ class CounterfactualMaker:
         validity = float(goal.validity(self.explainer.log_odds(counterfactual[None])))
         has_same_size = counterfactual.shape[1:] == self.explainer.classifier.size
         return has_same_size and abs(validity - (item.validity or 0)) < _VALIDITY_TOLERANCE
+
+    def original(self, name: str) -> Image.Image:
+        """Return a file as the classifier sees it, once all the counterfactuals are made.
+
+        A picture that was stored with the file's row saves finding and aligning its face again.
+
+        Raises:
+            InputError: The file cannot be used.
+        """
+        stored = self.store.images(name) if self.explainer.can_explain else {}
+        if "original" in stored:
+            return stored["original"]
+        return frame_file(self.explainer, self.folder, name, self.align).image
 
     def make(self, name: str) -> None:
         """Make one file's counterfactual, and store its row."""

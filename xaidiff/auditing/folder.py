@@ -14,11 +14,12 @@ An `ImageSet` holds images of one size as bytes. Indexing it gives floats from -
 `batch_rows` gives the indices of its images, split into batches.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
+from PIL import Image
 from torch import Tensor
 
 from xaidiff.auditing.reasons.images import ImageSet
@@ -45,6 +46,26 @@ def frame_file(explainer: Explainer, folder: Path, name: str, align: bool | None
         raise InputError(str(error).replace(str(folder / name), name)) from error
 
 
+def readable_images(
+    read: Callable[[str], Image.Image], names: Sequence[str], errors: dict[str, str], title: str
+) -> Iterator[tuple[str, Image.Image]]:
+    """Yield each file's name and image, under a progress bar with this title.
+
+    If `read` raises an `InputError` for a file, the message is put into `errors` instead.
+    """
+    for name in progress(names, title):
+        try:
+            yield name, read(name)
+        except InputError as error:
+            errors[name] = str(error)
+
+
+def nothing_readable_error(folder: Path, errors: Mapping[str, str]) -> InputError:
+    """Return the error for a folder in which every file failed, with the first file's cause."""
+    first_error = next(iter(errors.values()), "")
+    return InputError(f"No image in {folder} can be read. {first_error}")
+
+
 class ReadResult(NamedTuple):
     """What came of reading a list of files."""
 
@@ -61,16 +82,15 @@ def read_images(
     Raises:
         InputError: None of them can be used.
     """
-    pixels = {}
-    errors = {}
-    for name in progress(names, "Reading"):
-        try:
-            pixels[name] = image_to_uint8(frame_file(explainer, folder, name, align).image)
-        except InputError as error:
-            errors[name] = str(error)
+
+    def read(name: str) -> Image.Image:
+        return frame_file(explainer, folder, name, align).image
+
+    errors: dict[str, str] = {}
+    images = readable_images(read, names, errors, "Reading")
+    pixels = {name: image_to_uint8(image) for name, image in images}
     if not pixels:
-        first_error = next(iter(errors.values()), "")
-        raise InputError(f"No image in {folder} can be read. {first_error}")
+        raise nothing_readable_error(folder, errors)
     return ReadResult(list(pixels), ImageSet(torch.stack(list(pixels.values()))), errors)
 
 

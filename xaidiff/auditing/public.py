@@ -5,12 +5,14 @@ for the command line. An `Explainer` holds the user's classifier, with any gener
 can edit images for it.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from xaidiff.auditing.audit import audit as run_audit
+from xaidiff.auditing.limits import Limits
 from xaidiff.auditing.store import REPORT_FILE
 from xaidiff.config import Settings
-from xaidiff.errors import InputError
+from xaidiff.errors import InputError, LimitError
 from xaidiff.explainer import Explainer
 from xaidiff.io.files import PathLike
 from xaidiff.registry import DEFAULT_LAM
@@ -34,10 +36,16 @@ def audit(
     rated: int | None = None,
     count: int | None = None,
     check: bool = True,
+    groups: str | Sequence[str] | None = None,
+    min_accuracy: float | None = None,
+    max_gap: float | None = None,
 ) -> Path:
     """Find what a classifier relies on in a folder of images, and write a report.
 
-    The audit lists the classifier's *reasons*: regions, or properties such as brightness, that
+    The report opens with a summary, the accuracy by class, the confusion matrix and the most
+    confident mistakes. `summary.json`, beside the report, holds the same figures.
+
+    The audit then lists the classifier's *reasons*: regions, or properties such as brightness, that
     differ between the folder's images and flip the prediction when they are copied from one image
     to another. This needs no training and no gradient.
 
@@ -53,7 +61,7 @@ def audit(
             of names, or a dict from names to True or False. By default, each image is edited away
             from its own prediction. If a target is given for a multi-label classifier, the audit
             looks for reasons only for the labels that the target names.
-        out: The folder for `report.html`, `results.csv` and `reasons.json`.
+        out: The folder for `report.html`, `summary.json`, `results.csv` and `reasons.json`.
         lam: How far each counterfactual goes, from 0 (stay close) to 1 (convince the classifier).
         seed: The seed from which each image's own seed is derived.
         method: The name of the method that draws the counterfactuals, as in `Explainer.explain`.
@@ -71,6 +79,12 @@ def audit(
             they are, and whether their new label survives small perturbations. By default, all.
         count: How many images to use, taken evenly from the true classes. By default, all.
         check: Whether to test first that the classifier's predictions on the folder make sense.
+        groups: A column of the label table, such as "sex", or a list of columns. The audit compares
+            the error rates of the images with each value. If subfolders give the true labels, the
+            table needs only the file names and these columns.
+        min_accuracy: The lowest accuracy that passes, from 0 to 1. It needs true labels.
+        max_gap: The largest difference that passes between two groups, in the false-positive rate
+            and in the false-negative rate, from 0 to 1. It needs `groups`.
 
     Returns:
         The path of the HTML report.
@@ -78,13 +92,17 @@ def audit(
     Raises:
         InputError: An argument is invalid; the folder has no readable image; `check` finds that the
             classifier was loaded wrongly, as with a wrong normalisation; or `out` holds an audit
-            with other settings, or other files that would be overwritten.
+            with other settings, or other files that would be overwritten. It is also raised, before
+            the long work, for a limit that these labels and groups do not allow to be checked.
+        LimitError: The classifier does not meet `min_accuracy` or `max_gap`. All the files have
+            been written.
 
     Example:
         ```python
         classifier = xaidiff.Classifier.from_file("model.pt2", labels=["cat", "dog"])
         explainer = xaidiff.Explainer(classifier=classifier)
         report = xaidiff.audit(explainer, "photos", out="audit")
+        xaidiff.audit(explainer, "photos", out="audit", labels="a.csv", groups="site", max_gap=0.05)
         ```
     """
     if not isinstance(explainer, Explainer):
@@ -94,7 +112,7 @@ def audit(
     settings = Settings(
         target=target_labels, lam=lam, seed=seed, method=method, steps=steps, distance=distance
     )
-    run_audit(
+    result = run_audit(
         explainer,
         Path(folder),
         settings,
@@ -105,5 +123,22 @@ def audit(
         count=count,
         rated=rated,
         check=check,
+        groups=_column_names(groups),
+        limits=Limits(min_accuracy, max_gap),
     )
-    return Path(out) / REPORT_FILE
+    report = Path(out) / REPORT_FILE
+    if result and result.summary.unmet_limits:  # of several processes, only one has a result
+        failures = [
+            f"{check.limit} is not met. {check.words}" for check in result.summary.unmet_limits
+        ]
+        raise LimitError(" ".join([*failures, f"See {report}."]))
+    return report
+
+
+def _column_names(groups: object) -> list[str]:
+    if groups is None:
+        return []
+    names = [groups] if isinstance(groups, str) else groups
+    if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
+        raise InputError(f"groups must be a column's name, or a list of names, not {groups!r}.")
+    return list(names)

@@ -9,8 +9,9 @@ counterfactual is *rated* if two slow measurements were made too: its realism, a
 (whether its new label survives small perturbations).
 
 The table has one row for each item. The report is a single page with its pictures embedded, from
-the template `viz/templates/audit.html`. It shows the reasons, and then summarises the
-counterfactuals. The command line prints some of the same summaries.
+the template `viz/templates/audit.html`. It opens with the `Summary` (the accuracy, the
+mistakes and the groups' error rates), then shows the reasons, and then sums up the counterfactuals.
+The command line prints some of the same sentences.
 
 These fields of an item are used here:
 
@@ -37,9 +38,13 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 
+from xaidiff.auditing.answers import Answers
 from xaidiff.auditing.reasons.describing import ReasonPictures
 from xaidiff.auditing.reasons.record import Reason
+from xaidiff.auditing.sentences import count_of, describe_gap
+from xaidiff.auditing.shares import format_share
 from xaidiff.auditing.store import REPORT_FILE, TABLE_FILE, AuditStore, Item
+from xaidiff.auditing.summary import Summary
 from xaidiff.config import Settings
 from xaidiff.images.pixels import to_image, to_tensor
 from xaidiff.io.files import write_bytes
@@ -61,11 +66,15 @@ class Findings(NamedTuple):
     pictures: Sequence[ReasonPictures]  # one entry for each reason
     notes: Sequence[str]  # sentences on what the search could not do
     image_count: int  # how many images were searched
-    why_no_true_labels: str  # empty if the folder has true labels
 
 
 def write_report(
-    store: AuditStore, items: Sequence[Item], settings: Settings, bundle: Bundle, findings: Findings
+    store: AuditStore,
+    items: Sequence[Item],
+    settings: Settings,
+    bundle: Bundle,
+    findings: Findings,
+    summary: Summary,
 ) -> None:
     """Write the table and the report into the store's folder.
 
@@ -75,6 +84,7 @@ def write_report(
         settings: The options with which the counterfactuals were made.
         bundle: The audited classifier, with the networks that draw its counterfactuals.
         findings: The reasons.
+        summary: The report's first page, with each image's prediction and true label.
     """
     classifier = bundle.classifier
     flipped = sorted(_with_status(items, "flipped"), key=lambda item: item.closeness or 0)
@@ -85,6 +95,8 @@ def write_report(
         classes=() if classifier.multilabel else classifier.labels,
         target=describe_target(settings.target, classifier.multilabel),
         settings=settings,
+        summary=summary,
+        wording={"share": format_share, "count": count_of, "gap": describe_gap},
         findings=findings,
         store=store,
         flipped=flipped,
@@ -102,8 +114,9 @@ def write_report(
         example_sections=_example_sections(flipped, failed),
         common_notes=common_notes(items),
     )
+    table = _csv_table(items, summary.answers)
     # A file's name need not be valid Unicode.
-    write_bytes(store.folder / TABLE_FILE, _csv_table(items).encode(errors="backslashreplace"))
+    write_bytes(store.folder / TABLE_FILE, table.encode(errors="backslashreplace"))
     write_bytes(store.folder / REPORT_FILE, page.encode(errors="backslashreplace"))
 
 
@@ -195,10 +208,15 @@ def _csv_cell(value: Any) -> Any:
     return round(value, 4) if isinstance(value, float) else value
 
 
-def _csv_table(items: Sequence[Item]) -> str:
+def _csv_table(items: Sequence[Item], answers: Answers) -> str:
+    row_by_file = {file: row for row, file in enumerate(answers.files)}
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(_COLUMNS)
+    writer.writerow([*_COLUMNS, "prediction", "true_label"])
     for item in items:
-        writer.writerow([_csv_cell(getattr(item, column)) for column in _COLUMNS])
+        cells = [getattr(item, column) for column in _COLUMNS]
+        row = row_by_file.get(item.file)
+        for side in (answers.predicted, answers.true):
+            cells.append("" if row is None else answers.questions.describe(side[row]))
+        writer.writerow(map(_csv_cell, cells))
     return text.getvalue()

@@ -14,24 +14,28 @@ classifier has independent yes/no labels, and not competing classes.
 Two limits come from the search's settings, `REASON_SEARCH`. It tests an answer only if
 `min_images_per_side` images get that answer and as many do not, and it tests at most `max_answers`
 answers. An `Explainer` holds the classifier, and crops and resizes photos into its input. An
-`ImageSet` holds images of one size in memory.
+`ImageSet` holds images of one size in memory. The sample is kept during the pass that classifies
+the whole folder, whose result is a `ClassifiedFolder`.
 """
 
 import itertools
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import torch
+from PIL import Image
 from torch import Tensor
 
-from xaidiff.auditing.folder import predict_all, read_images
+from xaidiff.auditing.classifying import ClassifiedFolder, classify_folder
 from xaidiff.auditing.reasons.images import ImageSet
 from xaidiff.auditing.reasons.search import REASON_SEARCH
 from xaidiff.data.truth import Truth
-from xaidiff.errors import InputError
 from xaidiff.explainer import Explainer
+from xaidiff.images.pixels import image_to_uint8
+from xaidiff.utils.progress import progress
 
 
 @dataclass(frozen=True)
@@ -45,8 +49,6 @@ class SampleConfig:
     reference_side: int = 256
     # The sample never shrinks below this many images.
     min_images: int = 120
-    # To find the commonest answers, up to this many times the sample's size are classified.
-    scanned_samples: int = 10
 
 
 SAMPLE = SampleConfig()
@@ -80,39 +82,48 @@ def choose_files(names: Sequence[str], truth: Truth, count: int, multilabel: boo
     return names[:count]
 
 
-def draw_sample(
-    explainer: Explainer, folder: Path, names: Sequence[str], truth: Truth, align: bool | None
-) -> tuple[Sample, dict[str, str]]:
-    """Read and classify a sample of the named files, which come in order of preference.
+def classify_and_sample(
+    explainer: Explainer,
+    folder: Path,
+    names: Sequence[str],
+    truth: Truth,
+    read: Callable[[str], Image.Image],
+) -> tuple[ClassifiedFolder, Sample]:
+    """Classify all the named files, which come in order of preference, and keep a sample of them.
 
-    If no answer is common enough among the first files, more of the folder is classified, and the
-    sample is drawn again from the commonest predictions. `align` says whether to crop each photo to
-    a face. With None, the classifier's settings decide.
-
-    Returns:
-        The sample, and the error's message for each file that was tried and could not be read.
+    If no answer is common enough among the first files, the sample is drawn again from the
+    commonest predictions. Only then is an image read twice. `read` returns a file as the classifier
+    sees it.
     """
     size = sample_size(explainer)
-    errors: dict[str, str] = {}
+    chosen = choose_files(names, truth, size, explainer.classifier.multilabel)
+    pixels: dict[str, Tensor] = {}
+    wanted = set(chosen)
 
-    def read(chosen: Sequence[str]) -> Sample:
-        result = read_images(explainer, folder, chosen, align)
-        errors.update(result.errors)
-        return Sample(result.files, result.images, predict_all(explainer, result.images))
+    def read_and_keep(name: str) -> Image.Image:
+        image = read(name)
+        if name in wanted:
+            pixels[name] = image_to_uint8(image)
+        return image
 
-    sample = read(choose_files(names, truth, size, explainer.classifier.multilabel))
-    if len(names) <= size or _has_testable_label(sample.predictions):
-        return sample, errors
+    classified = classify_folder(explainer, folder, names, truth, read_and_keep)
+    answers = classified.answers
+    row_by_file = {file: row for row, file in enumerate(answers.files)}
 
-    prediction_by_file: dict[str, bytes] = {}  # as bytes, so that equal predictions form a group
-    for start in range(0, min(len(names), SAMPLE.scanned_samples * size), size):
-        try:
-            scanned = read(names[start : start + size])
-        except InputError:  # images come first in `names`, so only other files are left
-            break
-        for name, signs in zip(scanned.files, scanned.predictions, strict=True):
-            prediction_by_file[name] = signs.numpy().tobytes()
-    return read(_from_largest_groups(prediction_by_file, size)), errors
+    def predictions(files: Sequence[str]) -> Tensor:
+        return answers.questions.decode(answers.predicted[[row_by_file[file] for file in files]])
+
+    files = [name for name in chosen if name in pixels]
+    if len(answers.files) > len(files) and not _has_testable_label(predictions(files)):
+        # As bytes, equal predictions form a group.
+        group_by_file = {
+            file: answers.predicted[row].tobytes() for file, row in row_by_file.items()
+        }
+        files = _from_largest_groups(group_by_file, size)
+        for file in progress([file for file in files if file not in pixels], "Reading"):
+            pixels[file] = image_to_uint8(read(file))
+    images = ImageSet(torch.stack([pixels[file] for file in files]))
+    return classified, Sample(files, images, predictions(files))
 
 
 def _has_testable_label(predictions: Tensor) -> bool:

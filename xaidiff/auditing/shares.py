@@ -5,9 +5,9 @@ relying on it. Both often measure a rate, such as an accuracy, on only a few doz
 rate that they report carries a 95% Wilson score interval.
 """
 
+import functools
 from dataclasses import dataclass
 
-from scipy.stats import binomtest
 from torch import Tensor
 
 
@@ -23,7 +23,34 @@ class Share:
     @classmethod
     def from_hits(cls, hits: Tensor) -> "Share":
         """Return the proportion of true or 1 entries in a vector that is not empty."""
-        count = int(hits.sum())
-        total = len(hits)
-        low, high = binomtest(count, total).proportion_ci(method="wilson")
-        return cls(value=count / total, low=float(low), high=float(high), of=total)
+        return cls.from_counts(int(hits.sum()), len(hits))
+
+    @classmethod
+    def from_counts(cls, count: int, total: int, images: int | None = None) -> "Share":
+        """Return the proportion `count / total`.
+
+        If one image may add several times to the total, as with several labels, give the number of
+        `images`. An image's answers are not independent, so the interval counts the image once.
+        """
+        value = count / total
+        independent = total if images is None else min(total, images)
+        low, high = _wilson_interval(round(value * independent), independent)
+        return cls(value=value, low=min(low, value), high=max(high, value), of=independent)
+
+
+@functools.lru_cache(maxsize=4096)  # many small groups have the same counts
+def _wilson_interval(count: int, total: int) -> tuple[float, float]:
+    from scipy.stats import binomtest
+
+    low, high = binomtest(count, total).proportion_ci(method="wilson")
+    return float(low), float(high)
+
+
+def format_share(value: float) -> str:
+    """Write a proportion as a whole percentage, or with decimals where it is near 0% or 100%."""
+    distance = min(value, 1 - value)
+    if distance == 0 or distance >= 0.01:
+        return f"{value:.0%}"
+    if distance >= 0.001:
+        return f"{value:.1%}"
+    return "<0.1%" if value < 0.5 else ">99.9%"

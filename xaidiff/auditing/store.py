@@ -10,6 +10,7 @@ hours, so each result is stored as soon as it is made. The audit's folder holds:
   its *evidence*: a (height, width) map of how much each changed pixel added to the classifier's
   log-odds for the target.
 - `report.html` and `results.csv`, which `auditing.report` writes.
+- `summary.json`: the figures of the report's first page, from `auditing.summary`.
 - `reasons.json` and `reasons/`: what the classifier relies on, from `auditing.reasons.record`.
 
 Each file is written whole or not at all, so a killed audit loses nothing that it had finished.
@@ -41,6 +42,7 @@ from xaidiff.io.output import check_overwrite, is_our_report, read_our_record
 
 REPORT_FILE = "report.html"
 TABLE_FILE = "results.csv"
+SUMMARY_FILE = "summary.json"
 REASONS_FILE = "reasons.json"
 REASONS_FOLDER = "reasons"
 _SETTINGS_FILE = "audit.json"
@@ -134,6 +136,7 @@ class AuditStore:
             _ITEMS_FOLDER,
             TABLE_FILE,
             REPORT_FILE,
+            SUMMARY_FILE,
             REASONS_FILE,
             REASONS_FOLDER,
         ]
@@ -142,6 +145,8 @@ class AuditStore:
             replaceable |= {_SETTINGS_FILE, _ITEMS_FOLDER, TABLE_FILE}
             if is_our_report(self.folder / REPORT_FILE, "Audit of "):
                 replaceable.add(REPORT_FILE)
+            if read_our_record(self.folder / SUMMARY_FILE, "summary", "accuracy", "groups"):
+                replaceable.add(SUMMARY_FILE)
         if read_our_record(self.folder / REASONS_FILE, "reasons"):
             replaceable |= {REASONS_FILE, REASONS_FOLDER}
         check_overwrite(self.folder, names, replaceable, "audit")

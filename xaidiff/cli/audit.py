@@ -33,14 +33,18 @@ from xaidiff.cli.model_options import (
     open_classifier,
     open_explainer,
 )
-from xaidiff.cli.parsing import Commands, add_command, non_negative_int, positive_int
+from xaidiff.cli.parsing import Commands, add_command, non_negative_int, positive_int, proportion
 from xaidiff.cli.search_options import add_search_options, add_target_option, method_settings
 from xaidiff.utils.shell import parse_names
 
 if TYPE_CHECKING:
     from xaidiff.auditing.report import Findings
     from xaidiff.auditing.store import Item
+    from xaidiff.auditing.summary import Summary
     from xaidiff.explainer import Explainer
+
+# The exit status if the classifier does not meet --min-accuracy or --max-gap.
+_LIMIT_NOT_MET_STATUS = 1
 
 
 def register(commands: Commands) -> None:
@@ -77,19 +81,44 @@ def _register_audit(commands: Commands) -> None:
         "says how much of each counterfactual's effect comes from the background",
     )
     add_labels_option(parser)
+    parser.add_argument(
+        "--groups",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="a column of the label table, such as sex; the error rates of the images with each "
+        "value are compared (may be repeated)",
+    )
+    parser.add_argument(
+        "--min-accuracy",
+        type=proportion,
+        metavar="SHARE",
+        help="exit with status 1 if the accuracy is below this, such as 0.9",
+    )
+    parser.add_argument(
+        "--max-gap",
+        type=proportion,
+        metavar="SHARE",
+        help="exit with status 1 if two of the --groups differ by more than this, such as 0.05, in "
+        "the false-positive rate or in the false-negative rate",
+    )
     add_target_option(parser, required=False)
     add_no_check_option(parser)
     add_model_options(parser)
     add_search_options(parser)
 
 
-def run_audit(args: argparse.Namespace) -> None:
-    """Find what a classifier relies on in a folder of images.
+def run_audit(args: argparse.Namespace) -> int:
+    """Find what a classifier gets wrong, and relies on, in a folder of images.
+
+    report.html opens with a summary, the accuracy by class, the most confident
+    mistakes, and with --groups each group's error rates. summary.json holds
+    those figures, and results.csv each image's prediction.
 
     The audit moves parts and properties, such as a watermark or the
     brightness, from one real image to another. Those that flip the
     classifier's answer are its "reasons". This needs no training and no
-    gradient. It writes report.html, reasons.json and each reason's masks.
+    gradient. They are in the report and in reasons.json.
 
     If the model has an editor from 'xaidiff fit', or a prior, each image also
     gets a counterfactual: a realistic edit that changes the answer. They are
@@ -98,6 +127,7 @@ def run_audit(args: argparse.Namespace) -> None:
     'accelerate launch -m xaidiff audit ...' to spread them over processes.
     """
     from xaidiff.auditing.audit import audit
+    from xaidiff.auditing.limits import Limits
     from xaidiff.auditing.store import REPORT_FILE
     from xaidiff.config import Settings
 
@@ -116,15 +146,30 @@ def run_audit(args: argparse.Namespace) -> None:
         rated=args.rated,
         # Whether to test first that the classifier's classes and normalisation are set rightly.
         check=args.check,
+        groups=args.groups,
+        limits=Limits(args.min_accuracy, args.max_gap),
     )
     if outcome is None:  # of several processes, only the main one reports
-        return
-    rows, findings = outcome
-    _print_summary(rows, findings)
+        return 0
+    _print_details(outcome.items, outcome.findings)
+    _print_summary(outcome.summary)
     print(f"Report: {args.out / REPORT_FILE}")
+    return _LIMIT_NOT_MET_STATUS if outcome.summary.unmet_limits else 0
 
 
-def _print_summary(rows: Sequence["Item"], findings: "Findings") -> None:
+def _print_summary(summary: "Summary") -> None:
+    """Print the sentences with which the report opens, and whether each limit is met."""
+    print("", *summary.sentences, "", sep="\n")
+    for note in summary.notes:
+        print(note)
+    if summary.truth.unused_columns and not summary.groupings:
+        print("To compare the error rates of a column's groups, add --groups COLUMN.")
+    for check in summary.limits:
+        flag = f"--{check.limit.replace('_', '-')}"
+        print(f"{flag} is {'met' if check.met else 'NOT MET'}. {check.words}")
+
+
+def _print_details(rows: Sequence["Item"], findings: "Findings") -> None:
     """Print what became of the files, and then the reasons.
 
     Each file has one of the `rows`, whose `status` is, for example, "flipped" (its counterfactual
