@@ -24,6 +24,7 @@ from torch import Tensor
 
 from xaidiff.auditing.face_effects_trials import (
     SKIN_TONE,
+    TRIALS,
     TRIED_FEATURES,
     FaceTrial,
     draw_again,
@@ -31,9 +32,10 @@ from xaidiff.auditing.face_effects_trials import (
 )
 from xaidiff.classifier import Classifier
 from xaidiff.explainer import Explainer
+from xaidiff.faces.words import join_with_and
 from xaidiff.methods.goal import predict_signs
 
-Strength = Literal["strong", "weak", "unclear"]
+Strength = Literal["strong", "weak", "negligible", "unclear"]
 _ROW = {feature: row for row, feature in enumerate(TRIED_FEATURES)}  # in a trial's tensors
 
 
@@ -41,23 +43,21 @@ _ROW = {feature: row for row, feature in enumerate(TRIED_FEATURES)}  # in a tria
 class FaceEffectsConfig:
     """When an effect is claimed. Effects are differences of probability, from 0 to 1."""
 
-    # An effect is "strong" if its whole interval lies above this,
-    strong_effect: float = 0.05
-    # and if it is at least this share of the largest effect on the same label. An edit never
-    # changes only one thing, so a classifier that is moved far by one feature is moved a little by
-    # many.
+    # An effect is "negligible" if its whole interval lies under this. Otherwise it is "unclear" if
+    # the interval includes 0, and else "weak" or "strong".
+    least_effect: float = 0.05
+    # A strong effect has its whole interval above `least_effect`, and is at least this large,
+    strong_effect: float = 0.1
+    # and at least this share of the largest effect on the same label. An edit never changes only
+    # one thing, so a classifier that one feature moves far is moved a little by many.
     strong_share: float = 0.25
-    # Any other effect is "weak" if its whole interval lies above this, and otherwise "unclear".
-    weak_effect: float = 0.01
     # The confidence of the intervals.
     confidence: float = 0.95
-    # A feature that is drawn on fewer faces than this is left out.
-    min_faces: int = 3
     # The most features that the sentence names.
     named_features: int = 3
-    # If no effect is strong, the sentence names a feature that changes at least this share of the
-    # answers, in whichever direction.
-    unsettling_share: float = 0.25
+    # If no effect is strong, the sentence names a feature that changes at least this many answers,
+    # in whichever direction.
+    unsettled_answers: int = 16
 
 
 FACE_EFFECTS = FaceEffectsConfig()
@@ -78,6 +78,8 @@ class FeatureEffect:
     log_odds: float  # the mean gain in the label's log-odds
     faces: int  # the number of faces on which the feature could be drawn
     answers_changed: int  # the number of those whose answer differs between the two ends
+    # The mean gain, or loss, of each further label that the same change clearly moves.
+    other_labels: dict[str, float]
 
 
 class Picture(NamedTuple):
@@ -102,7 +104,7 @@ class FaceEffects:
 
     effects: Sequence[FeatureEffect]  # largest first
     face_count: int
-    # For the largest effect, then the others that the sentence names, and the skin's tone.
+    # For the largest effect, those that the sentence names, and the skin's tone, in the same order.
     illustrations: Sequence[Illustration]
 
     def records(self) -> list[dict[str, Any]]:
@@ -114,20 +116,21 @@ class FaceEffects:
         named = _named_effects(self.effects)
         if not named:
             return self._sentence_without_strong_effect()
-        has_one_label = len({effect.label for effect in named}) == 1
-        phrases = []
+        causes_by_label: dict[str, list[str]] = {}
         for effect in named:
-            toward = "" if has_one_label else f" for “{effect.label}”"
-            phrases.append(f"{effect.change} (+{100 * effect.effect:.0f} points{toward})")
-        *others, last = phrases
-        listed = f"{', '.join(others)} and {last}" if others else last
-        moved = f"the probability of “{named[0].label}”" if has_one_label else "the probabilities"
-        return f"Among face features, what raises {moved} most is {listed}."
+            unit = "" if causes_by_label else " percentage points"
+            cause = f"{effect.change} (+{100 * effect.effect:.0f}{unit})"
+            causes_by_label.setdefault(effect.label, []).append(cause)
+        clauses = [
+            f"“{label}” becomes likelier with {join_with_and(causes)}"
+            for label, causes in causes_by_label.items()
+        ]
+        return f"When face features are changed one at a time, {'; '.join(clauses)}."
 
     def _sentence_without_strong_effect(self) -> str:
         start = f"On {self.face_count} faces, no face feature clearly moves the answer far"
-        most = max(self.effects, key=lambda effect: effect.answers_changed / effect.faces)
-        if most.answers_changed < FACE_EFFECTS.unsettling_share * most.faces:
+        most = max(self.effects, key=lambda effect: effect.answers_changed)
+        if most.answers_changed < FACE_EFFECTS.unsettled_answers:
             return f"{start}."
         return (
             f"{start} in one direction, although “{most.feature}” changes it for "
@@ -159,10 +162,11 @@ def measure_face_effects(
     if not trials:
         return None
     effects = summarise_trials(trials, explainer.classifier, labels)
-    shown = [effects[0], *_named_effects(effects)]
-    shown += [effect for effect in effects if effect.feature == SKIN_TONE]
+    shown = {SKIN_TONE, *(effect.feature for effect in [effects[0], *_named_effects(effects)])}
     illustrations = [
-        _illustrate(explainer, folder, align, trials, effect) for effect in dict.fromkeys(shown)
+        _illustrate(explainer, folder, align, trials, effect)
+        for effect in effects
+        if effect.feature in shown
     ]
     return FaceEffects(effects, len(trials), illustrations)
 
@@ -177,7 +181,7 @@ def summarise_trials(
     effects = []
     for feature in TRIED_FEATURES:
         drawn = _trials_with(feature, trials)
-        if len(drawn) >= FACE_EFFECTS.min_faces:
+        if len(drawn) >= TRIALS.min_faces:
             log_odds = torch.stack([trial.log_odds[_ROW[feature]] for trial in drawn])
             effects.append(_feature_effect(feature, log_odds, classifier, columns))
     effects.sort(key=lambda effect: (effect.effect, effect.log_odds), reverse=True)
@@ -185,10 +189,18 @@ def summarise_trials(
     largest_by_label: dict[str, float] = {}
     for index, effect in enumerate(effects):
         largest = largest_by_label.setdefault(effect.label, effect.effect)
-        is_major = effect.effect >= FACE_EFFECTS.strong_share * largest
-        if effect.low > FACE_EFFECTS.strong_effect and is_major:
-            effects[index] = replace(effect, strength="strong")
+        effects[index] = replace(effect, strength=_strength(effect, largest))
     return effects
+
+
+def _strength(effect: FeatureEffect, largest: float) -> Strength:
+    """Rate an effect, given the largest effect of any feature on its label."""
+    if effect.high < FACE_EFFECTS.least_effect:
+        return "negligible"
+    if effect.low <= 0:
+        return "unclear"
+    is_large = effect.effect >= max(FACE_EFFECTS.strong_effect, FACE_EFFECTS.strong_share * largest)
+    return "strong" if is_large and effect.low > FACE_EFFECTS.least_effect else "weak"
 
 
 def _trials_with(feature: str, trials: Sequence[FaceTrial]) -> list[FaceTrial]:
@@ -199,19 +211,22 @@ def _trials_with(feature: str, trials: Sequence[FaceTrial]) -> list[FaceTrial]:
 def _feature_effect(
     feature: str, log_odds: Tensor, classifier: Classifier, columns: list[int]
 ) -> FeatureEffect:
-    """Sum up one feature's (faces, 2, labels) log-odds, as a weak or an unclear effect."""
+    """Sum up one feature's (faces, 2, labels) log-odds. The caller rates the strength."""
     from scipy.special import stdtrit
 
     less, more = log_odds.double().unbind(1)
-    all_gains = more.sigmoid() - less.sigmoid()
-    column = columns[all_gains[:, columns].mean(0).abs().argmax()]
-    sign = 1 if all_gains[:, column].mean() >= 0 else -1
-    gains = sign * all_gains[:, column]
-
+    gains = more.sigmoid() - less.sigmoid()
+    means = gains.mean(0)
     # Student's t interval: mean ± t * standard deviation / sqrt(faces)
     t = stdtrit(len(gains) - 1, (1 + FACE_EFFECTS.confidence) / 2)
-    margin = float(t * gains.std() / len(gains) ** 0.5)
-    mean = float(gains.mean())
+    margins = t * gains.std(0) / len(gains) ** 0.5
+    is_clear = (means.abs() - margins > FACE_EFFECTS.least_effect).tolist()
+
+    order = means[columns].abs().argsort(descending=True, stable=True)
+    column, *other_columns = torch.tensor(columns)[order].tolist()
+    sign = 1 if means[column] >= 0 else -1
+    mean = abs(float(means[column]))
+    margin = float(margins[column])
 
     multilabel = classifier.multilabel
     differs = predict_signs(less, multilabel) != predict_signs(more, multilabel)
@@ -222,13 +237,18 @@ def _feature_effect(
         effect=mean,
         low=max(mean - margin, -1.0),
         high=min(mean + margin, 1.0),
-        strength="weak" if mean - margin > FACE_EFFECTS.weak_effect else "unclear",
+        strength="unclear",
         label=classifier.labels[column],
         direction="more" if sign > 0 else "less",
         change=words.more if sign > 0 else words.less,
         log_odds=sign * float((more - less)[:, column].mean()),
         faces=len(gains),
         answers_changed=int(is_changed.sum()),
+        other_labels={
+            classifier.labels[other]: sign * float(means[other])
+            for other in other_columns
+            if is_clear[other]
+        },
     )
 
 

@@ -43,7 +43,9 @@ class TrialsConfig:
 
     # The most files. A face costs the classifier one pass for the photo, and one for each end.
     max_files: int = 64
-    # With fewer faces than this, nothing is measured.
+    # The most pictures that are drawn before the classifier is asked.
+    batch_size: int = 16
+    # A feature that can be drawn on fewer faces than this is not measured.
     min_faces: int = 3
     # A folder is not one of faces once its images without a face outnumber the others by this many.
     max_faceless_lead: int = 8
@@ -103,13 +105,17 @@ def _as_seen(explainer: Explainer, images: Tensor) -> Tensor:
 
 def _try_face(explainer: Explainer, view: FaceView, file: str, style: int) -> FaceTrial:
     amounts = _end_amounts(view)
-    pictures = [view.x]
-    for feature, ends in zip(TRIED_FEATURES, amounts.tolist(), strict=True):
-        pictures += [_draw(view, feature, amount, style).picture for amount in ends if amount]
-    answers = explainer.batched_log_odds(_as_seen(explainer, torch.cat(pictures)))
-    log_odds = answers[0].repeat(*amounts.shape, 1)
-    log_odds[amounts != 0] = answers[1:]
-    return FaceTrial(file, style, amounts, answers[0].clone(), log_odds)
+    features = list(TRIED_FEATURES)
+    photo_log_odds = explainer.batched_log_odds(_as_seen(explainer, view.x))[0]
+    log_odds = photo_log_odds.repeat(*amounts.shape, 1)
+    for batch in amounts.nonzero().split(TRIALS.batch_size):
+        pictures = [
+            _draw(view, features[row], float(amounts[row, end]), style).picture
+            for row, end in batch.tolist()
+        ]
+        rows, ends = batch.T
+        log_odds[rows, ends] = explainer.batched_log_odds(_as_seen(explainer, torch.cat(pictures)))
+    return FaceTrial(file, style, amounts, photo_log_odds, log_odds)
 
 
 @plain_torch(torch.device("cpu"))

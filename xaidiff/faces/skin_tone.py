@@ -16,11 +16,11 @@ A `Ramp` is such a pair (a, b).
 import functools
 from dataclasses import dataclass
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from xaidiff.faces.canvas import Canvas, Maps
+from xaidiff.faces.colours import RGB
 from xaidiff.faces.face import (
     MATTE,
     Face,
@@ -29,7 +29,7 @@ from xaidiff.faces.face import (
     guided_matte,
     log_brightness,
 )
-from xaidiff.faces.fields import Ramp, masked_mean, pixel_grid, sample, smoothstep
+from xaidiff.faces.fields import Ramp, masked_mean, pixel_grid, sample, smoothstep, split_xy
 from xaidiff.faces.mean_face import MeanFace
 from xaidiff.faces.mesh import WIDE_SPAN
 from xaidiff.faces.mesh_space import from_tones, to_tones
@@ -44,15 +44,32 @@ class SkinToneConfig:
     """Settings for finding the skin, and for changing its colour."""
 
     # An amount of 1 multiplies the skin's red, green and blue by exp(-density). Melanin absorbs
-    # more blue than red.
-    density: tuple[float, float, float] = (0.25, 0.29, 0.31)
-    # The brightness (0 to 1) of the darkest and the lightest skin that an edit may lead to.
-    brightness_range: tuple[float, float] = (0.18, 0.84)
-    chroma_floor: float = 0.06
-    chroma_ramp: Ramp = (4.5, 2.5)
-    dark_ramp: Ramp = (-1.2, -0.8)
-    light_ramp: Ramp = (0.65, 0.4)
-    matte_ramp: Ramp = (0.05, 0.85)
+    # more blue than red, so darker skin is also more saturated.
+    density: RGB = (0.21, 0.27, 0.31)
+    # No channel of the skin's mean colour (0 to 1) is raised above this, the colour of pale skin.
+    palest: RGB = (0.89, 0.75, 0.72)
+    # The skin's mean brightness (0 to 1) is not lowered below this.
+    darkest: float = 0.18
+
+    # Added to a colour (0 to 1) before its logarithm is taken, so that shadows' noise has no hue.
+    hue_floor: float = 0.06
+    # The least standard deviation of the face's hue, which is two differences of such logarithms.
+    min_hue_spread: float = 0.04
+    # The distance from the face's hue, in standard deviations, at which a pixel is no skin, and at
+    # which it is skin.
+    hue_ramp: Ramp = (4.5, 2.5)
+    # The same for a pixel's log brightness, minus the face's, on the dark and on the light side.
+    shadow_ramp: Ramp = (-1.4, -0.9)
+    highlight_ramp: Ramp = (0.9, 0.6)
+    # The centre's y and the half-axes of the ellipse around the head, the ears and the neck.
+    head_centre_y: float = 0.25
+    head_radii: tuple[float, float] = (0.9, 1.25)
+    # The shares of its radius over which the skin fades in. Further out, skin cannot be told from
+    # clothes of its colour.
+    head_ramp: Ramp = (1.45, 0.95)
+    # The values of the person's mask, and of the skin's, that are taken as 0 and as 1.
+    person_ramp: Ramp = (0.2, 0.7)
+    skin_ramp: Ramp = (0.03, 0.92)
 
 
 SKIN_TONE = SkinToneConfig()
@@ -60,34 +77,38 @@ SKIN_TONE = SkinToneConfig()
 
 def skin_tone_limits(face: Face) -> tuple[float, float]:
     """Return the lowest and the highest amount that keep this face's skin among real ones."""
-    brightness = (luma(face.skin_colour) / 2 + 0.5).clamp(min=1e-3)
-    density = luma(torch.tensor(SKIN_TONE.density).view(1, 3, 1, 1))
-    darkest, lightest = SKIN_TONE.brightness_range
-    lowest = (brightness / lightest).log() / density
-    highest = (brightness / darkest).log() / density
+    colour = (face.skin_colour / 2 + 0.5).clamp(min=1e-3)
+    density = per_channel(colour, SKIN_TONE.density)
+    lowest = ((colour / per_channel(colour, SKIN_TONE.palest)).log() / density).max()
+    highest = (luma(colour) / SKIN_TONE.darkest).log() / density.mean()
     return min(float(lowest), 0.0), max(float(highest), 0.0)
 
 
+def _has_colour_of(picture: Tensor, known: Tensor) -> Tensor:
+    """Return a soft mask of the pixels whose colour is like that under the mask `known`."""
+    logs = (picture.clamp(min=-1) / 2 + 0.5 + SKIN_TONE.hue_floor).log()
+    hue = logs[:, :2] - logs[:, 1:]  # log(red / green) and log(green / blue)
+    offset = hue - masked_mean(hue, known)
+    spread = masked_mean(offset.square(), known).sqrt().clamp(min=SKIN_TONE.min_hue_spread)
+    has_hue = smoothstep((offset / spread).norm(dim=1, keepdim=True), *SKIN_TONE.hue_ramp)
+    brightness = log_brightness(picture)
+    brightness = brightness - masked_mean(brightness, known)
+    is_light_enough = smoothstep(brightness, *SKIN_TONE.shadow_ramp)
+    return has_hue * is_light_enough * smoothstep(brightness, *SKIN_TONE.highlight_ramp)
+
+
 def find_skin(wide: Tensor, face: Face, around: Surroundings) -> Tensor:
-    """Return the skin's mask in the wide view, as the coefficients for `guided_matte`."""
+    """Return the skin's mask over the wide view, as the coefficients that `guided_matte` takes.
+
+    The skin is the face, and whatever has its colour on the person near it, but not the hair.
+    """
     small = resize_antialiased(wide, (MATTE.side, MATTE.side))
     places = pixel_grid(MATTE.side, WIDE_SPAN)
-    on_face = sample(face.masks.face, places)
-    known = sample(face.masks.skin, places) * (1 - around.hair_cover) + 1e-9
-    logs = (small / 2 + 0.5 + SKIN_TONE.chroma_floor).clamp(min=1e-3).log()
-    chroma = torch.cat([logs[:, :1] - logs[:, 1:2], logs[:, 1:2] - logs[:, 2:]], 1)
-    offset = chroma - masked_mean(chroma, known)
-    spread = masked_mean(offset.square(), known).sqrt().clamp(min=0.04)
-    distance = (offset / spread).norm(dim=1, keepdim=True)
-    brightness = log_brightness(small) - masked_mean(log_brightness(small), known)
-    like = (
-        smoothstep(distance, *SKIN_TONE.chroma_ramp)
-        * smoothstep(brightness, *SKIN_TONE.dark_ramp)
-        * smoothstep(brightness, *SKIN_TONE.light_ramp)
-    )
-    person = smoothstep(guided_matte(around.person, small, places), 0.2, 0.7)
-    skin = on_face.maximum(like * person) * (1 - around.hair_cover)
-    return fit_guided_filter(small, skin)
+    off_hair = 1 - around.hair_cover
+    has_colour = _has_colour_of(small, known=sample(face.masks.skin, places) * off_hair + 1e-9)
+    person = smoothstep(guided_matte(around.person, small, places), *SKIN_TONE.person_ramp)
+    skin = sample(face.masks.face, places).maximum(has_colour * person)
+    return fit_guided_filter(small, skin * off_hair)
 
 
 @functools.cache
@@ -100,12 +121,19 @@ def _eyes_and_mouth() -> Tensor:
 def change_skin_tone(canvas: Canvas, maps: Maps, face: Face, skin: Tensor, amount: float) -> Tensor:
     """Return the canvas's picture with another skin tone. `skin` comes from `find_skin`."""
     picture = canvas.picture
-    matte = smoothstep(guided_matte(skin, picture, canvas.places), *SKIN_TONE.matte_ramp)
-    matte = matte * (1 - F.grid_sample(_eyes_and_mouth(), maps.coordinates, align_corners=False))
     gain = (-amount * per_channel(picture, SKIN_TONE.density)).exp()
     if amount > 0:
         changed = (picture + 1) * gain - 1
     else:
-        target = (face.skin_colour + 1) * gain - 1
-        changed = from_tones(to_tones(picture) + to_tones(target) - to_tones(face.skin_colour))
+        # A gain would clip the highlights. So the change that the gain makes to the mean colour is
+        # added to the *tones*, which are about atanh(colour).
+        colour = (face.skin_colour + 1) * gain - 1
+        changed = from_tones(to_tones(picture) + to_tones(colour) - to_tones(face.skin_colour))
+
+    x, y = split_xy(canvas.places)
+    radius_x, radius_y = SKIN_TONE.head_radii
+    radius = (x / radius_x).hypot((y - SKIN_TONE.head_centre_y) / radius_y)
+    matte = smoothstep(guided_matte(skin, picture, canvas.places), *SKIN_TONE.skin_ramp)
+    matte = matte * smoothstep(radius, *SKIN_TONE.head_ramp)
+    matte = matte * (1 - F.grid_sample(_eyes_and_mouth(), maps.coordinates, align_corners=False))
     return limit_change(picture.lerp(changed, matte), canvas, face)
