@@ -41,11 +41,12 @@ from xaidiff.data.sources import DataLocation
 from xaidiff.errors import InputError
 from xaidiff.faces.renderer import load_face_model
 from xaidiff.faces.view import SHARP_FILTERS, FaceView
-from xaidiff.images.framing import Framed, Framing, frame_like
+from xaidiff.images.framing import Framed, Framing, frame_edit
 from xaidiff.images.loading import ImageLike
 from xaidiff.images.masks import load_mask, mask_tensor
 from xaidiff.images.pixels import to_image, to_tensor
 from xaidiff.images.region import Region
+from xaidiff.images.tensors import accepts_batches
 from xaidiff.io.files import PathLike
 from xaidiff.methods.goal import Goal
 from xaidiff.metrics.scorer import Candidate
@@ -122,18 +123,20 @@ class Explainer:
         """The names of the classifier's labels, in the order of its outputs."""
         return self.classifier.labels
 
+    @accepts_batches("image")
     def predict(
         self, image: ImageLike, *, align: bool | None = None, face: int | None = None
     ) -> dict[str, float]:
         """Ask the classifier about a photo.
 
         Args:
-            image: A path, a PIL image or a uint8 array.
+            image: A path, a PIL image, a uint8 array with its channels last, or a tensor with its
+                channels first, of uint8 or of floats from 0 to 1. It may be a batch of either.
             align: Whether to find a face and crop to it. By default, the classifier decides.
             face: Which face to use, counting from 1, the largest.
 
         Returns:
-            The probability of each label.
+            The probability of each label. A batch gives a list, with one such dict for each image.
 
         Raises:
             InputError: If the image cannot be read, or the classifier fails on it.
@@ -144,6 +147,7 @@ class Explainer:
         """
         return self.predict_framed(self.frame(image, align, face))
 
+    @accepts_batches("image")
     def explain(
         self,
         image: ImageLike,
@@ -168,7 +172,8 @@ class Explainer:
         again. The adversarial example gets the target label too, but need not be realistic.
 
         Args:
-            image: A path, a PIL image or a uint8 array.
+            image: A path, a PIL image, a uint8 array with its channels last, or a tensor with its
+                channels first, of uint8 or of floats from 0 to 1. It may be a batch of either.
             target: The wanted labels, mapped to True or False, or the name of a class. By default
                 it is the second most likely class, or the opposite of the least certain yes/no
                 label.
@@ -192,7 +197,8 @@ class Explainer:
 
         Returns:
             The original and the three examples, with their measurements. If no counterfactual
-                was found, `counterfactual.valid` is False, and the notes say why.
+                was found, `counterfactual.valid` is False, and the notes say why. A batch gives a
+                list, with one result for each image.
 
         Raises:
             InputError: If the image cannot be read or already meets the target, if an option is
@@ -228,7 +234,7 @@ class Explainer:
         """Explain a photo at several values of λ, from small edits to convincing ones.
 
         Args:
-            image: A path, a PIL image or a uint8 array.
+            image: One image, as for `explain`.
             target: The wanted labels, as for `explain`.
             lams: The values of λ, each from 0 (stay close) to 1 (convince the classifier).
             seed: The seed that all the results share.
@@ -260,7 +266,7 @@ class Explainer:
         """Explain a photo with several seeds, to show different counterfactuals.
 
         Args:
-            image: A path, a PIL image or a uint8 array.
+            image: One image, as for `explain`.
             target: The wanted labels, as for `explain`.
             seeds: One seed for each result.
             lam: The λ that all the results share.
@@ -279,6 +285,7 @@ class Explainer:
         lams_and_seeds = [(lam, seed) for seed in self.checked_list("seeds", seeds)]
         return self._explain_several(image, lams_and_seeds, target=target, **options)
 
+    @accepts_batches("original", "edited")
     def assess(
         self,
         original: ImageLike,
@@ -290,20 +297,23 @@ class Explainer:
         """Measure an edit that any tool has made, as our own counterfactuals are measured.
 
         Both images are cropped at the same place, so that finding the face adds no difference.
+        `xaidiff.evaluate` scores many edits, and sums them up.
 
         Args:
-            original: A path, a PIL image or a uint8 array.
-            edited: The edited image, of the same size.
+            original: An image or a batch, as for `explain`.
+            edited: The edited image or batch. It has the original's size, or is an edit of the
+                classifier's input, such as `Example.image`.
             target: The labels that the edit should get, as for `explain`.
             align: Whether to find a face and crop to it. By default, the classifier decides.
 
         Returns:
             The edit with its closeness (distance from the original), validity (probability of the
                 target), fidelity (how realistic the prior finds it) and verdict (whether its label
-                survives small perturbations).
+                survives small perturbations). A batch gives a list, with one for each image.
 
         Raises:
-            InputError: If the sizes differ, or the original already meets the target.
+            InputError: If the sizes differ, if the original already meets the target, or if there
+                is neither a prior nor a face.
 
         Example:
             >>> example = explainer.assess("me.jpg", "edited.png", target={"smiling": True})
@@ -311,18 +321,12 @@ class Explainer:
         """
         settings = Settings(self.target(target))
         framed = self.frame(original, align)
-        edited_photo = self.classifier.framing.load(edited)
-        if edited_photo.size != framed.photo.size:
-            raise InputError(
-                f"The original is {framed.photo.width}x{framed.photo.height} pixels and the edited "
-                f"image {edited_photo.width}x{edited_photo.height}. Save both at the same size, "
-                "with the same crop."
-            )
         before = to_tensor(framed.image)
-        after = to_tensor(frame_like(edited_photo, framed))
+        after = self.frame_edit(edited, framed)
         self._require_unmet(before, settings.target)
-        self.log_odds(after[None])  # raises a clear error if the classifier's answer is not finite
-        example = score_edit(self.placement, before, after, settings)
+        example = self.score_edit(framed, after, settings)["counterfactual"]
+        if example.verdict is None:
+            raise InputError(NoPrior.MISSING)
         notes = [*framed.notes, *self.model_notes(before, after[None])]
         return replace_lazily(example, notes=tuple(dict.fromkeys(notes)))
 
@@ -438,6 +442,10 @@ class Explainer:
     def frame(self, image: ImageLike, align: bool | None = None, face: int | None = None) -> Framed:
         """Read a photo, and crop and resize it into the classifier's input."""
         return self.bundle.frame(image, align, face)
+
+    def frame_edit(self, edited: ImageLike, framed: Framed) -> Tensor:
+        """Read another tool's edit of a photo, and crop it as that photo was cropped."""
+        return to_tensor(frame_edit(self.classifier.framing.load(edited), framed))
 
     def as_framed(self, x: Tensor | Framed) -> Framed:
         """Wrap an image that is the classifier's input already, and treat it as the photo too."""
@@ -632,6 +640,16 @@ class Explainer:
 
         examples = self.placement.run(draw_and_measure)
         return with_evidence(self.placement, self.goal(settings.target), examples)
+
+    def score_edit(self, framed: Framed, edited: Tensor, settings: Settings) -> dict[str, Example]:
+        """Return the measured "original", and an edit from any tool as the "counterfactual".
+
+        With neither a prior nor a face, their fidelity is NaN, and they have no verdict.
+        """
+        self.log_odds(edited[None])  # raises a clear error if the classifier's answer is not finite
+        has_no_prior = isinstance(self.bundle.denoiser, NoPrior)
+        face = self.face_view(framed, "features") if has_no_prior else None
+        return score_edit(self.placement, to_tensor(framed.image), edited, settings, face)
 
     def explain_framed(
         self,

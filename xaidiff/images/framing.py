@@ -24,7 +24,7 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageChops, ImageOps, ImageStat
 
 from xaidiff.errors import InputError
 from xaidiff.images.face_detector import DETECTOR, find_faces
@@ -217,6 +217,37 @@ def frame_like(other: Image.Image, framed: Framed) -> Image.Image:
     else:
         image = _frame_digit(other, size).image
     return image.convert(framed.image.mode)
+
+
+def frame_edit(edited: Image.Image, framed: Framed) -> Image.Image:
+    """Return the classifier's input for an edit that any tool has made of `framed`.
+
+    The edit is either of the whole photo, or of the classifier's input, as xaidiff's own edits are.
+    Its size tells which.
+
+    Raises:
+        InputError: If it has neither size, or if it is the whole photo shrunk to the input's size.
+    """
+    photo = framed.photo
+    if edited.size == photo.size:
+        return frame_like(edited, framed)
+    if edited.size == framed.image.size and not _shows_whole_photo(edited, framed):
+        return edited.convert(framed.image.mode)
+    raise InputError(
+        f"The original is {photo.width}x{photo.height} pixels and the edited image "
+        f"{edited.width}x{edited.height}. Save both at the same size, with the same crop."
+    )
+
+
+def _shows_whole_photo(image: Image.Image, framed: Framed) -> bool:
+    """Tell whether an image of the input's size is nearer to the photo than to its cropped part."""
+    if framed.region == Region.whole(framed.photo):
+        return False
+
+    def distance_to(other: Image.Image) -> float:
+        return ImageStat.Stat(ImageChops.difference(image.convert("L"), other.convert("L"))).mean[0]
+
+    return distance_to(framed.photo.resize(image.size)) < distance_to(framed.image)
 
 
 def high_resolution_view(framed: Framed, size: Size) -> Image.Image | None:

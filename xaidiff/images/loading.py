@@ -1,6 +1,6 @@
 """The image loader behind the Python library, the command line and the web app's server.
 
-`load_image` takes a path, a Pillow image or an array, and returns an 8-bit RGB Pillow image:
+`load_image` takes a path, a Pillow image, an array or a tensor, and returns an 8-bit RGB image:
 
 1. The file is read and opened, within the limits on its size. HDR photos are refused.
 2. The pixels are decoded, and turned upright by their EXIF orientation.
@@ -22,13 +22,15 @@ from pathlib import Path
 import numpy as np
 import pillow_heif
 from PIL import Image, ImageCms, ImageOps, TiffImagePlugin, UnidentifiedImageError
+from torch import Tensor
 
 from xaidiff.errors import InputError, first_line
 from xaidiff.images.depth import SampleFormat
 from xaidiff.images.hdr import refuse_hdr
+from xaidiff.images.tensors import tensor_to_array
 from xaidiff.io.files import PathLike
 
-ImageLike = PathLike | Image.Image | np.ndarray
+ImageLike = PathLike | Image.Image | np.ndarray | Tensor
 
 
 @dataclass(frozen=True)
@@ -93,8 +95,8 @@ def load_image(
     """Return the picture as a viewer would show it: upright, and in 8-bit sRGB.
 
     Args:
-        source: A path, a Pillow image, or a uint8 array of shape (height, width) or
-            (height, width, channels).
+        source: A path, a Pillow image, a uint8 array of shape (height, width) or
+            (height, width, channels), or a tensor that `tensor_to_array` takes.
         background: The colour behind transparent pixels. With None, the alpha channel and the
             colour profile are simply dropped. That matches a classifier whose own preprocessing
             calls Pillow's `convert("RGB")`. The picture is still turned upright.
@@ -106,6 +108,8 @@ def load_image(
     """
     if source is None:
         raise InputError("No image was given.")
+    if isinstance(source, Tensor):
+        source = tensor_to_array(source)
     if isinstance(source, np.ndarray):
         return _decode(_from_array(source), "The array", background)
     if isinstance(source, Image.Image):
@@ -113,7 +117,8 @@ def load_image(
         return _decode(source, "The image", background)
     if not isinstance(source, str | os.PathLike):
         raise InputError(
-            f"An image is a path, a PIL image or a uint8 array, not {type(source).__name__}."
+            "An image is a path, a PIL image, a tensor or a uint8 array, "
+            f"not {type(source).__name__}."
         )
     if not os.fspath(source):
         raise InputError("No image was given.")

@@ -54,13 +54,15 @@ def load_mask(source: ImageLike, framed: Framed) -> Image.Image:
     """Return a mask as a black and white image, at the size of the classifier's input.
 
     Args:
-        source: The mask, as a path, an image or an array. It has the size of the photo, or a whole
-            multiple of the size of the classifier's input.
+        source: The mask, as a path, an image, an array or a tensor. It has the size of the photo,
+            or a whole multiple of the size of the classifier's input.
         framed: The photo that the mask belongs to, with that input.
 
     Raises:
         InputError: If the mask is unreadable, ambiguous, of another size, or marks nothing.
     """
+    if isinstance(source, Tensor) and source.numel() and source.max() <= 1:
+        source = source.float()  # so that True and 1 are white, whatever their type
     if isinstance(source, np.ndarray) and source.dtype in (bool, np.uint8) and source.size:
         is_zero_or_one = source.max() <= 1
         source = source.astype(np.uint8) * (255 if is_zero_or_one else 1)

@@ -27,6 +27,7 @@ that does not matter. Images are rounded to 8 bits already. They have the shape 
 height, width) and the scale -1..1.
 """
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -107,7 +108,8 @@ class ExampleScorer:
             goal: The target labels.
             face: What draws named edits on the photo's face, if the method `features` is used. If
                 `models` has only the placeholder `NoPrior`, the scorer borrows the face priors that
-                ship with xaidiff. They measure an aligned crop of this face.
+                ship with xaidiff. They measure an aligned crop of this face. With neither a prior
+                nor a face, each fidelity is NaN and each verdict is None.
         """
         self.models = models
         self.x = x
@@ -116,6 +118,7 @@ class ExampleScorer:
         self.original_goal = goal.from_prediction(models.log_odds(x))
         self._borrows_priors = face is not None and isinstance(models.prior, NoPrior)
         self._priors = face_networks() if self._borrows_priors else models
+        self._has_prior = not isinstance(self._priors.prior, NoPrior)
         self._fidelity_noise = fidelity_noise(self._prior_input(x))
         self._fidelities: dict[bytes, float] = {}
         self._perturbed_log_odds: dict[bytes, Tensor] = {}
@@ -128,6 +131,8 @@ class ExampleScorer:
         return crop_aligned_face(image.cpu(), self.face.cuts.to_frame)
 
     def _fidelity(self, image: Tensor) -> float:
+        if not self._has_prior:
+            return math.nan
         key = pixel_key(image)
         if key not in self._fidelities:
             bits = fidelity(self._priors, self._prior_input(image), self._fidelity_noise)
@@ -239,7 +244,7 @@ class ExampleScorer:
         holds_others = bool(settings.hold_others and others_in_photo.any())
 
         verdict = None
-        if kind != "original":
+        if kind != "original" and self._has_prior:
             verdict = self._verdict(kind, image, source, goal, settings.lam)
         return Example(
             image=to_image(image[0]),

@@ -31,6 +31,7 @@ from torch import Tensor
 
 from xaidiff.config import Settings
 from xaidiff.faces.features import Edit
+from xaidiff.faces.view import FaceView
 from xaidiff.images.framing import Framed
 from xaidiff.images.pixels import to_tensor
 from xaidiff.methods.goal import Goal
@@ -177,9 +178,17 @@ def edit_of(example: Example) -> Edit:
 
 
 def score_edit(
-    placement: Placement, original: Tensor, edited: Tensor, settings: Settings
-) -> Example:
-    """Measure an edit that any tool has made. Both images are (channels, height, width)."""
+    placement: Placement,
+    original: Tensor,
+    edited: Tensor,
+    settings: Settings,
+    face: FaceView | None = None,
+) -> dict[str, Example]:
+    """Measure an edit that any tool has made, and return the "original" and the "counterfactual".
+
+    Both images are (channels, height, width). `face` is for a bundle without a prior, whose
+    fidelity is then measured on that face.
+    """
     goal = Goal.from_targets([settings.target], placement.bundle.classifier)
 
     def measure(models: Models) -> dict[str, Example]:
@@ -187,7 +196,8 @@ def score_edit(
             "original": Candidate(original[None].to(models.device)),
             "assessed": Candidate(edited[None].to(models.device)),
         }
-        scorer = ExampleScorer(models, images["original"].image, goal.to(models.device))
+        scorer = ExampleScorer(models, images["original"].image, goal.to(models.device), face)
         return scorer.examples(images, settings)
 
-    return with_evidence(placement, goal, placement.run(measure))["assessed"]
+    examples = with_evidence(placement, goal, placement.run(measure))
+    return {"original": examples["original"], "counterfactual": examples["assessed"]}
