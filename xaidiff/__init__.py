@@ -30,6 +30,8 @@ if _typing.TYPE_CHECKING:
     from xaidiff.classifier import Classifier
     from xaidiff.data.sportballs import sportballs
     from xaidiff.edit import edit_face
+    from xaidiff.evaluation.public import evaluate
+    from xaidiff.evaluation.record import Evaluation
     from xaidiff.explainer import Explainer, load
     from xaidiff.faces.features import FACE_FEATURES
     from xaidiff.models.bundle import load_prior
@@ -40,6 +42,7 @@ __all__ = [
     "FACE_FEATURES",
     "Change",
     "Classifier",
+    "Evaluation",
     "Example",
     "Explainer",
     "InputError",
@@ -49,6 +52,7 @@ __all__ = [
     "Verdict",
     "audit",
     "edit_face",
+    "evaluate",
     "load",
     "load_prior",
     "register_dataset",
@@ -68,6 +72,8 @@ _MODULE_OF = {
     "Change": "xaidiff.results",
     # the wrapper around a user's network
     "Classifier": "xaidiff.classifier",
+    # the scores of many edits
+    "Evaluation": "xaidiff.evaluation.record",
     # one image of an explanation, with its measurements
     "Example": "xaidiff.results",
     "Explainer": "xaidiff.explainer",
@@ -80,6 +86,8 @@ _MODULE_OF = {
     # finds what a classifier relies on in a folder of images
     "audit": "xaidiff.auditing.public",
     "edit_face": "xaidiff.edit",
+    # scores many counterfactuals, from xaidiff or from any other tool
+    "evaluate": "xaidiff.evaluation.public",
     "load": "xaidiff.explainer",
     # opens a prior: a diffusion model of the images, which says what is realistic
     "load_prior": "xaidiff.models.bundle",

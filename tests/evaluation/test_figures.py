@@ -8,14 +8,15 @@ from known import gaussian_prior, halves, wide_photo
 from stand_ins import write_celeba, write_mnist
 
 import xaidiff
+from xaidiff.config import Settings
 from xaidiff.data.sources import DataLocation
 from xaidiff.evaluation import bench
 from xaidiff.evaluation.claims import check_claims
-from xaidiff.evaluation.evaluate import Evaluation, all_tasks
 from xaidiff.evaluation.memorisation import memorisation
 from xaidiff.evaluation.paper_tables import EXPERIMENTS
+from xaidiff.evaluation.tasks import EvaluationTask, TaskOptions, TaskRunner, all_tasks
 from xaidiff.images.loading import load_image
-from xaidiff.images.pixels import from_uint8, image_to_uint8
+from xaidiff.images.pixels import from_uint8
 
 
 def test_there_are_seven_face_tasks_and_ninety_digit_pairs():
@@ -29,6 +30,7 @@ def test_evaluate_scores_and_draws_a_task(cli, tmp_path):
         data,
         "--target=eyeglasses=yes",
         "--count=2",
+        "--no-dinov2",
         "--lam",
         0,
         0.3,
@@ -119,11 +121,21 @@ def test_the_benchmark_runs_and_labels_its_baseline(cli, monkeypatch, quick_digi
     assert "Growth" in cli("bench", "--model", quick_digits, "--audit")
 
 
-def test_evaluate_shows_a_classifier_its_own_crop(tmp_path):
-    for index in range(10):
-        (tmp_path / "ab"[index % 2]).mkdir(exist_ok=True)
-        wide_photo().save(tmp_path / "ab"[index % 2] / f"{index}.png")
+def test_a_labelled_folder_starts_from_its_true_class_in_the_classifiers_own_crop(tmp_path):
+    photo = wide_photo()
     classifier = xaidiff.Classifier(halves(), labels=["a", "b"], size=16, resize=24)
     explainer = xaidiff.Explainer(classifier=classifier, prior=gaussian_prior())
-    data = Evaluation(explainer, DataLocation(str(tmp_path)), "test", False, 1).data
-    assert data.pixels[0].equal(image_to_uint8(explainer.frame(wide_photo()).image))
+    (target,) = explainer.default_target(explainer.frame(photo))
+    (source,) = {"a", "b"} - {target}
+    for label in "ab":
+        (tmp_path / "data" / label).mkdir(parents=True)
+        photo.save(tmp_path / "data" / label / "photo.png")
+
+    tasks = [EvaluationTask({target: True}, source), EvaluationTask({source: True}, target)]
+    options = TaskOptions(split="all", count=5, on_sheet=1, dinov2=False)
+    runner = TaskRunner(explainer, DataLocation(str(tmp_path / "data")), tasks, options)
+    # λ = 0 leaves the image as it is.
+    first, second = runner.run([Settings({}, lam=0)], tmp_path / "out")
+    assert (first["images"], second["images"]) == (1, 0)
+    saved = load_image(tmp_path / "out" / first["folder"] / f"edited/{source}__photo.png")
+    assert saved.tobytes() == explainer.frame(photo).image.tobytes()

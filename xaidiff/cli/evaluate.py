@@ -1,72 +1,42 @@
-"""The benchmark commands, which are for maintainers: `xaidiff evaluate`, `reproduce` and `bench`.
+"""The command `xaidiff evaluate`, which scores xaidiff's counterfactuals on a data set.
 
-xaidiff explains an image classifier with a *counterfactual*: a realistic edit of an image that gets
-a *target*, which is the label that the user asks for. `evaluate` scores counterfactuals on a data
-set. It can also make an *affirmative* (an edit of the counterfactual that gets the original label
-again) and an adversarial example for each. `reproduce` repeats the experiments of *the paper*,
-which xaidiff implements: Vaeth et al. (2024), "Generative Example-Based Explanations". `bench`
-measures time and memory.
+A *counterfactual* is a realistic edit of an image that gets a *target*, which is the label that the
+user asks for. The command can also make an *affirmative* (an edit of the counterfactual that gets
+the original label again) and an adversarial example for each. A *task* is one target, tried on many
+images. A classifier has either competing *classes*, or independent *yes/no labels*, and in the
+second case it is `multilabel`.
 
-A *task* is one target, tried on many images. A classifier has either competing *classes*, or
-independent *yes/no labels*, and in the second case it is `multilabel`.
-
-This module only declares the arguments and prints the figures, and `xaidiff.evaluation` does the
-work. The docstring of each `run_` function is its command's `--help` text.
+This module only declares the arguments and prints the figures, and `xaidiff.evaluation.tasks` does
+the work. The docstring of `run` is the command's `--help` text.
 
 A *model*, or *bundle*, is a classifier with the generative networks that edit images for it, and an
-`Explainer` runs one. One of those networks is the *prior*, a diffusion model of the images. A
-*method* is an algorithm that finds counterfactuals: "paper" is the paper's own, and "fast" is
-xaidiff's default. *SportBalls* is the paper's synthetic data set of scenes with balls, which
-xaidiff draws by itself.
+`Explainer` runs one. One of those networks is the *prior*, a diffusion model of the images.
 """
 
 import argparse
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from xaidiff.cli.model_options import (
-    DEFAULT_MODEL,
-    MODEL_HELP,
-    add_device_option,
-    add_labels_option,
-    add_model_options,
-    open_explainer,
-)
-from xaidiff.cli.parsing import Commands, add_command, positive_int
+from xaidiff.cli import maintainers
+from xaidiff.cli.maintainers import list_maintainer_commands as list_maintainer_commands
+from xaidiff.cli.model_options import add_labels_option, add_model_options, open_explainer
+from xaidiff.cli.parsing import Commands, Parser, add_command, positive_int
 from xaidiff.cli.search_options import add_search_options, add_target_option, method_settings
 from xaidiff.errors import InputError
 
 if TYPE_CHECKING:
     from xaidiff.data.sources import DataLocation
-    from xaidiff.evaluation.evaluate import EvaluationTask
+    from xaidiff.evaluation.tasks import EvaluationTask
     from xaidiff.explainer import Explainer
-
-# The bundles that come with xaidiff for the paper's three data sets.
-_PAPER_MODELS = ("sportballs", "faces", "digits")
 
 
 def register(commands: Commands) -> None:
-    """Add the three commands to the parser."""
-    _register_evaluate(commands)
-    _register_reproduce(commands)
-    _register_bench(commands)
-
-
-def list_maintainer_commands() -> str:
-    """Return the end of `xaidiff --help`, which lists these commands apart from the others."""
-    functions = {"evaluate": run_evaluate, "reproduce": run_reproduce, "bench": run_bench}
-    lines = ["for maintainers:"]
-    for name, function in functions.items():
-        summary, _, _ = (function.__doc__ or "").partition("\n")
-        lines.append(f"    {name:<10}{summary}")
-    return "\n".join(lines)
-
-
-def _register_evaluate(commands: Commands) -> None:
-    example = "celeba/ --target eyeglasses=yes --out scores"
-    parser = add_command(commands, "evaluate", run_evaluate, example=example, listed=False)
+    """Add the command and its arguments to the parser."""
+    example = "photos/ --target smiling=yes --out scores"
+    parser = add_command(commands, "evaluate", run, example=example)
     parser.add_argument(
         "data",
         help="a folder of images, the folder of CelebA or of MNIST, or the word sportballs for "
@@ -84,13 +54,14 @@ def _register_evaluate(commands: Commands) -> None:
         type=Path,
         required=True,
         metavar="DIR",
-        help="the folder for scores.json and the contact sheets",
+        help="the folder for scores.json, and for each task's contact sheet, table and edits",
     )
     parser.add_argument(
         "--split",
-        choices=("val", "test"),
+        choices=("val", "test", "all"),
         default="test",
-        help="the part of the data to use; choose val while you tune settings (default: test)",
+        help="the part of labelled data to use; choose val while you tune settings; a folder "
+        "without labels is used whole (default: test)",
     )
     parser.add_argument(
         "--count",
@@ -116,20 +87,40 @@ def _register_evaluate(commands: Commands) -> None:
         action="store_true",
         help="also check that the prior's samples are no copies of training images",
     )
+    add_dinov2_options(parser, default_real="those in the data")
     add_model_options(parser)
     add_search_options(parser, several_lams=True)
+    maintainers.register(commands)
 
 
-def run_evaluate(args: argparse.Namespace) -> None:
-    """Score a model's explanations on a data set.
+def add_dinov2_options(parser: Parser, default_real: str) -> None:
+    """Add the options for the figures that compare images in the features of DINOv2."""
+    parser.add_argument(
+        "--real",
+        type=Path,
+        metavar="FOLDER",
+        help=f"real images that have the target, for the kernel distance (default: {default_real})",
+    )
+    parser.add_argument(
+        "--no-dinov2",
+        action="store_true",
+        help="leave out the similarity and the kernel distance, which download "
+        "facebook/dinov2-small (88 MB)",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    """Make counterfactuals of many images, and score them.
 
     A task is one target, tried on many images. With --target there is one
     task. Otherwise the tasks turn each yes/no label on, each off and several
-    on together, or turn each class into each other. Each task gets its mean
-    scores, and a contact sheet: a picture of its first results, unselected.
+    on together, or turn each class into each other. Each task gets its
+    figures with 95% intervals, a row and a PNG for each image, and a contact
+    sheet: a picture of its first results, unselected. To score another tool's
+    edits in the same way, use 'xaidiff assess'.
     """
     from xaidiff.config import Settings
-    from xaidiff.evaluation.evaluate import MEMORISATION, Evaluation
+    from xaidiff.evaluation.tasks import MEMORISATION, TaskOptions, TaskRunner
     from xaidiff.io.files import write_json
     from xaidiff.results import MAIN_KINDS
 
@@ -144,30 +135,40 @@ def run_evaluate(args: argparse.Namespace) -> None:
     data = _locate_data(args, explainer, tasks)
     # The images to make. `MAIN_KINDS` adds the affirmative and the adversarial example.
     kinds = ("original", "counterfactual") if args.counterfactuals_only else MAIN_KINDS
-    evaluation = Evaluation(explainer, data, args.split, args.sheet, kinds)
+    options = TaskOptions(
+        split=args.split,
+        count=args.count,
+        on_sheet=args.sheet,
+        kinds=kinds,
+        real=args.real,
+        align=args.align,
+        dinov2=not args.no_dinov2,
+    )
+    runner = TaskRunner(explainer, data, tasks, options)
 
     # "flipped" is the share of a task's images whose counterfactual got the target label. It is
     # repeated for each image, so that the mean of this list weights the tasks by their images.
     flip_rates = []
-    for row in evaluation.run(tasks, variants, args.count, args.out):
+    printed_notes = set()
+    for row in runner.run(variants, args.out):
         print(f"{row['task']} ({row['images']} images){_format_scores(row)}", flush=True)
         flip_rates += [row.get("flipped", 0)] * row["images"]
-    # `placement` tracks the device that the networks run on. It has a `note` only if a GPU failed,
-    # and the CPU took over.
-    if explainer.placement.note:
-        print(explainer.placement.note)
+        for note in row.get("notes", ["No image has the labels that this task starts from."]):
+            if note not in printed_notes:
+                print(note, file=sys.stderr)
+            printed_notes.add(note)
     if len(tasks) > 1 and flip_rates:
         print(f"All tasks: {sum(flip_rates) / len(flip_rates):.1%} of {len(flip_rates)} flipped")
 
     if args.memorisation:
-        scores = evaluation.memorisation()
+        scores = runner.memorisation()
         write_json(args.out / MEMORISATION, {"format": 1, **scores})
         print(f"Nearest training images{_format_scores(scores)}")
 
 
 def _choose_tasks(args: argparse.Namespace, explainer: "Explainer") -> list["EvaluationTask"]:
     """Return the task that --target and --from name, or else every task for the classifier."""
-    from xaidiff.evaluation.evaluate import EvaluationTask, all_tasks
+    from xaidiff.evaluation.tasks import EvaluationTask, all_tasks
 
     classifier = explainer.classifier
     if args.source and (not args.target or classifier.multilabel):
@@ -196,114 +197,11 @@ def _locate_data(
 
 
 def _format_scores(scores: dict[str, Any]) -> str:
-    """Return each of the floats on a new, indented line."""
-    return "".join(
-        f"\n  {name:<31}{value:.3f}" for name, value in scores.items() if isinstance(value, float)
-    )
-
-
-def _register_reproduce(commands: Commands) -> None:
-    example = "--celeba celeba/ --mnist mnist/ --out paper"
-    parser = add_command(commands, "reproduce", run_reproduce, example=example, listed=False)
-    parser.add_argument(
-        "--celeba",
-        type=Path,
-        metavar="FOLDER",
-        help="the CelebA data set, which the tables on faces need",
-    )
-    parser.add_argument(
-        "--mnist", type=Path, metavar="FOLDER", help="MNIST's idx files, which table 15 needs"
-    )
-    parser.add_argument(
-        "--out",
-        type=Path,
-        required=True,
-        metavar="DIR",
-        help="the folder for report.html and each experiment's results",
-    )
-    parser.add_argument(
-        "--only",
-        choices=_PAPER_MODELS,
-        action="append",
-        help="run only the experiments on this model's data set; repeat the option for several",
-    )
-    parser.add_argument(
-        "--method",
-        choices=("fast", "paper"),
-        help="run only xaidiff's default method, or only the paper's sampler (default: both)",
-    )
-    parser.add_argument(
-        "--quick",
-        action="store_true",
-        help="use two images and few steps, only to see that everything runs",
-    )
-    add_device_option(parser)
-
-
-def run_reproduce(args: argparse.Namespace) -> None:
-    """Run the paper's experiments, and check its claims.
-
-    The paper is "Generative Example-Based Explanations" (Vaeth et al., 2024).
-    This covers its tables 2, 4, 5, 7, 10, 11, 13 and 15, and their pictures.
-    Run the same command again to resume.
-    """
-    from xaidiff.evaluation.reproduce import ReproductionPlan, reproduce
-
-    plan = ReproductionPlan(
-        out=args.out,
-        models=args.only or _PAPER_MODELS,
-        methods=[args.method] if args.method else ("paper", "fast"),
-        celeba=args.celeba,
-        mnist=args.mnist,
-        quick=args.quick,
-        device=args.device,
-    )
-    for section in reproduce(plan):
-        # A section is one experiment's part of the report. A claim is one of the paper's
-        # conclusions, and its `evidence` is our figures that decide whether it holds.
-        title = section["experiment"].title
-        for method, claims in section["claims"].items():
-            failed = [claim for claim in claims if not claim.holds]
-            held_count = len(claims) - len(failed)
-            print(f"{title}, {method} method: {held_count} of {len(claims)} claims hold")
-            for claim in failed:
-                print(f"  FAILS: {claim.text} ({claim.evidence})")
-    print(f"Report: {args.out / 'report.html'}")
-
-
-def _register_bench(commands: Commands) -> None:
-    example = "--audit --model digits"
-    parser = add_command(commands, "bench", run_bench, example=example, listed=False)
-    parser.add_argument(
-        "--model", default=DEFAULT_MODEL, help=f"{MODEL_HELP} (default: {DEFAULT_MODEL})"
-    )
-    parser.add_argument(
-        "--repeats",
-        type=positive_int,
-        default=5,
-        help="how often each thing is timed; the median is printed (default: 5)",
-    )
-    parser.add_argument(
-        "--audit",
-        action="store_true",
-        help="time 'xaidiff audit' on 50 and on 500 images, in place of single explanations",
-    )
-    add_device_option(parser)
-
-
-def run_bench(args: argparse.Namespace) -> None:
-    """Measure xaidiff's speed and memory, beside the paper's set-up.
-
-    The paper's set-up is a U-Net of the published size, with the published
-    number of steps. Both are timed in the same run, so that their ratio
-    depends little on the machine. Close other programs first.
-    """
-    from xaidiff.evaluation.bench import bench_audit, bench_speed
-
-    # `xaidiff audit` is the command that examines a classifier on a whole folder of images.
-    if args.audit:
-        measurements = bench_audit(args.model, args.device)
-    else:
-        measurements = bench_speed(args.model, args.device, args.repeats)
-    for name, value in measurements:
-        print(f"{name:<46}{value}", flush=True)
+    """Return each of the floats on a new, indented line, with its interval if it has one."""
+    text = ""
+    for name, value in scores.items():
+        if isinstance(value, float):
+            text += f"\n  {name:<31}{value:z.3f}"
+            if interval := scores.get("intervals", {}).get(name):
+                text += f"  ({interval[0]:z.3f} to {interval[1]:z.3f})"
+    return text

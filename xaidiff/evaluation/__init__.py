@@ -1,16 +1,17 @@
-"""Measuring xaidiff itself: the commands `xaidiff evaluate`, `reproduce` and `bench`.
+"""Scoring many edits at once, and measuring xaidiff itself.
 
-xaidiff explains an image classifier by editing photos. `xaidiff.metrics` measures one explanation.
-This package runs many explanations, and gives the figures that the documentation reports. An
-explanation's main image is the counterfactual: a realistic edit of a photo to which the classifier
-gives the labels that the user asked for. "The paper" is Vaeth et al., 2024, "Generative
-Example-Based Explanations" (arXiv:2410.20890).
+xaidiff explains an image classifier with a *counterfactual*: a realistic edit of a photo to which
+the classifier gives the labels that the user asked for. `xaidiff.metrics` measures one such edit.
+This package measures many, from xaidiff or from any other tool.
 
-- `evaluate` scores the explanations of one classifier on a data set. It uses `cout`, a metric of
-  how early the label flips when an edit's pixels are applied with the largest changes first. It
-  also uses `memorisation`, a test of whether the diffusion model that draws the edits copies its
-  training images.
-- `reproduce` runs the paper's experiments. `paper_tables` lists them with their published figures,
-  and `claims` checks whether the paper's conclusions hold for our measurements.
+- `public` is `xaidiff.evaluate`. `pairs` matches the originals with their edits, `scoring` scores
+  each pair, `summary` sums them up into the types of `record`, and `folder` writes the output.
+  `cout` is a metric of how early the label flips when the largest changes are applied first.
+- `tasks` is the command `xaidiff evaluate`, which scores several changes of label on a data set.
+  `task_images` chooses their images, and `memorisation` tests whether the diffusion model that
+  draws the edits copies its training images.
+- `reproduce` runs the experiments of Vaeth et al., 2024, "Generative Example-Based Explanations"
+  (arXiv:2410.20890). `paper_tables` lists them with their published figures, and `claims` checks
+  whether the paper's conclusions hold for our measurements.
 - `bench` measures time and memory.
 """

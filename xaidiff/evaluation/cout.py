@@ -7,8 +7,8 @@ watching the classifier's probabilities:
 
     COUT = mean over the sequence of   p(target label) - p(original label)
 
-It runs from -1 to 1, and is near 1 if the first few pixels are enough. `xaidiff evaluate`, the
-command that scores counterfactuals on a data set, reports it.
+It runs from -1 to 1, and is near 1 if the first few pixels are enough. `xaidiff.evaluate` reports
+it.
 """
 
 from collections.abc import Mapping
@@ -18,15 +18,17 @@ from torch import Tensor
 
 from xaidiff.explainer import Explainer
 
-# The pixels are pasted in this many equal batches.
+# The pixels are pasted in this many equal steps.
 _STEPS = 50
+# So many images of the sequence are in memory at once.
+_BATCH_SIZE = 8
 
 
 def cout(explainer: Explainer, target: Mapping[str, bool], before: Tensor, after: Tensor) -> float:
     """Return the COUT of one counterfactual.
 
     Args:
-        explainer: The object that runs the classifier, and that made the counterfactual.
+        explainer: The object that runs the classifier.
         target: The labels that the counterfactual aims at, each with its wanted answer, such as
             {"smiling": True}.
         before: The original image, of shape (channels, height, width) on the -1..1 scale.
@@ -36,10 +38,18 @@ def cout(explainer: Explainer, target: Mapping[str, bool], before: Tensor, after
     # The most changed pixel has rank 0.
     most_changed_first = change.flatten().argsort(descending=True, stable=True)
     ranks = most_changed_first.argsort().view(change.shape)
-    pasted_counts = torch.linspace(0, ranks.numel(), _STEPS + 1).round().view(-1, 1, 1, 1)
-    sequence = after.where(ranks < pasted_counts, before)
+    pasted_counts = torch.linspace(0, ranks.numel(), _STEPS + 1).round()
+    # Once every changed pixel is in, the remaining images are the same, and are classified once.
+    distinct_counts, image_of_step = pasted_counts.clamp(max=int(change.count_nonzero())).unique(
+        return_inverse=True
+    )
+    log_odds = torch.cat(
+        [
+            explainer.batched_log_odds(after.where(ranks < counts, before))
+            for counts in distinct_counts.view(-1, 1, 1, 1).split(_BATCH_SIZE)
+        ]
+    )[image_of_step]
 
-    log_odds = explainer.batched_log_odds(sequence)
     # A goal is a set of wanted answers in tensor form. `from_prediction` gives the goal that asks
     # for the classifier's answers on the first image of the sequence, which is the original.
     target_labels = explainer.goal(target)

@@ -47,8 +47,8 @@ from xaidiff.data.mnist import load_mnist
 from xaidiff.data.sportballs import paper_cases
 from xaidiff.errors import InputError
 from xaidiff.evaluation.claims import CLAIMS, Measurements, check_claims
-from xaidiff.evaluation.evaluate import EvaluationTask, starting_images
 from xaidiff.evaluation.paper_tables import CLOSENESS_UNIT, EXPERIMENTS, PAPER_LAM, Experiment
+from xaidiff.evaluation.tasks import EvaluationTask, starting_images
 from xaidiff.explainer import Explainer
 from xaidiff.images.pixels import from_uint8, png_bytes, to_tensor
 from xaidiff.io.files import json_bytes, read_json, write_bytes
