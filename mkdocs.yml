@@ -19,6 +19,7 @@ nav:
       - Check a model: how-to/check.md
       - Audit a model: how-to/audit.md
       - Repair a model: how-to/repair.md
+      - Score many counterfactuals: how-to/evaluate.md
       - Fit an editor: how-to/fit.md
       - Train a prior or a classifier: how-to/train.md
       - Publish a site or a gallery: how-to/publish-a-site.md

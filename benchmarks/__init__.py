@@ -8,6 +8,7 @@ from the repository's root as `python -m benchmarks.NAME`.
 Faces:
 
 - `measure_features`: counterfactuals that are drawn from named edits of a face, such as a smile.
+- `measure_evaluation`: the figures of `xaidiff.evaluate` for each method, beside three bad edits.
 - `measure_sweeps`: whether the slider λ really trades closeness against the classifier's certainty.
 - `measure_alignment`: how precisely a face is found in a larger picture.
 

@@ -22,7 +22,7 @@ from torch import Tensor
 
 from xaidiff.config import Settings
 from xaidiff.data.celeba import load_celeba
-from xaidiff.evaluation.evaluate import all_tasks, starting_images
+from xaidiff.evaluation.tasks import all_tasks, starting_images
 from xaidiff.explainer import Explainer
 from xaidiff.images.pixels import from_uint8, pixel_key
 from xaidiff.metrics.closeness import closeness

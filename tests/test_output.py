@@ -35,7 +35,7 @@ def commands(tmp_path_factory):
         "save": ("check", "--model=digits", "--save"),
         "train": TRAIN,
         "audit": ("audit", DIGITS, *SEARCH, "--out"),
-        "evaluate": ("evaluate", mnist, *SEARCH, "--from=4", "--out"),
+        "evaluate": ("evaluate", mnist, *SEARCH, "--from=4", "--no-dinov2", "--out"),
         "reproduce": (
             "reproduce",
             "--mnist",

@@ -35,7 +35,7 @@ def edit_face(
     """Change named features of a face. No classifier is involved.
 
     Args:
-        image: A path, a PIL image or a uint8 array.
+        image: A path, a PIL image, a uint8 array, or a tensor of uint8 or of floats from 0 to 1.
         changes: An amount for each feature to change, by its name in `xaidiff.FACE_FEATURES`. An
             amount of 1 is a clear change, and most features also take negative amounts.
         seed: Chooses among three styles of eyeglasses, lipstick, wrinkles, beards and bangs.

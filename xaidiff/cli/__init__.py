@@ -8,14 +8,15 @@ runs it. That function's docstring is the command's `--help` text. It imports th
 when it runs, so that `--help` answers at once and never loads torch.
 
 Commands:
-    explain, predict, assess   Edit one image, classify images, or score another tool's edit.
+    explain, predict, assess   Edit one image, classify images, or score another tool's edits.
     app                        `app`, `site`, `gallery` and `deploy`: serve or publish the web page.
     check                      Tests whether a user's classifier is set up correctly.
     audit                      `audit` finds what a classifier relies on in a folder of images, and
                                `repair` fine-tunes a copy to ignore some of those things.
     fit                        Trains the networks that edit images for a user's classifier.
     train                      Trains one network from scratch or from pretrained weights.
-    evaluate                   `evaluate`, `reproduce` and `bench`: benchmarks, for maintainers.
+    evaluate                   Makes counterfactuals of many images, and scores them.
+    maintainers                `reproduce` and `bench`: benchmarks, for maintainers.
 
 Shared by them:
     parsing          The parser, and the types of numeric arguments.
@@ -39,7 +40,18 @@ from pathlib import Path
 
 from xaidiff._version import __version__
 from xaidiff.app import on_zero_gpu
-from xaidiff.cli import app, assess, audit, check, evaluate, explain, fit, predict, train
+from xaidiff.cli import (
+    app,
+    assess,
+    audit,
+    check,
+    evaluate,
+    explain,
+    fit,
+    maintainers,
+    predict,
+    train,
+)
 from xaidiff.cli.parsing import ERROR_STATUS, Parser
 from xaidiff.errors import InputError
 from xaidiff.io.output import lock_folder
@@ -66,13 +78,13 @@ def build_parser() -> Parser:
     parser = Parser(
         prog="xaidiff",
         description=_DESCRIPTION,
-        epilog=evaluate.list_maintainer_commands(),
+        epilog=maintainers.list_maintainer_commands(),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"xaidiff {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (explain, predict, assess, app, fit, check, audit, train, evaluate):
+    for module in (explain, predict, assess, evaluate, app, fit, check, audit, train, maintainers):
         module.register(commands)
     return parser
 

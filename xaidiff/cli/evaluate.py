@@ -20,8 +20,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from xaidiff.cli import maintainers
-from xaidiff.cli.maintainers import list_maintainer_commands as list_maintainer_commands
 from xaidiff.cli.model_options import add_labels_option, add_model_options, open_explainer
 from xaidiff.cli.parsing import Commands, Parser, add_command, positive_int
 from xaidiff.cli.search_options import add_search_options, add_target_option, method_settings
@@ -90,7 +88,6 @@ def register(commands: Commands) -> None:
     add_dinov2_options(parser, default_real="those in the data")
     add_model_options(parser)
     add_search_options(parser, several_lams=True)
-    maintainers.register(commands)
 
 
 def add_dinov2_options(parser: Parser, default_real: str) -> None:

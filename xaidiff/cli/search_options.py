@@ -3,8 +3,8 @@
 A counterfactual is a realistic image, close to a photo, to which the classifier gives the *target*:
 the label that the user asks for. A *method* is an algorithm that searches for a counterfactual.
 `METHODS` is the table of methods, which a user's script can add to. The commands `explain` (one
-photo), `audit` (a folder) and `evaluate` (a benchmark) share all these options. `assess`, which
-scores another tool's edit, has only --target.
+photo), `audit` (a folder) and `evaluate` (many images) share all these options. `assess`, which
+scores another tool's edits, has only --target.
 
 In the help texts, "the model" is the classifier with the generative networks that edit images for
 it. The method "features" draws named edits such as a smile or a beard, and "paper" is the diffusion

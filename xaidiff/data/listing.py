@@ -68,6 +68,8 @@ _OUTPUT_BY_RECORD = {
     "result.json": _OutputKind("counterfactual", _RESULT_FILES),
     # From `xaidiff evaluate`, which scores explanations on a data set.
     "scores.json": _OutputKind("tasks", ["[0-9][0-9]-*.png", "memorisation.json"]),
+    # From `xaidiff.evaluate`, which scores edits and saves them.
+    "summary.json": _OutputKind("flip_rate", ["edited", "results.csv"]),
     # The commands that were run from the web app.
     "work.json": _OutputKind("form", ["runs"]),
 }

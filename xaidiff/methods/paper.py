@@ -12,7 +12,8 @@ Here x0 is the prior's estimate of the clean image from the noisy x_t, and nu is
 runs from 0 (stay close) to 1 (convince the classifier). The whole image is drawn anew for each λ,
 so this is much slower than xaidiff's other methods, and runs only when a user asks for it.
 
-Images have the shape (1, channels, height, width) and the scale -1..1. The diffusion runs at the
+Images have the shape (images, channels, height, width) and the scale -1..1. An explanation has one
+image, and a benchmark may pass several, which are drawn independently. The diffusion runs at the
 prior's size. A `Zoom` holds the photo at that size (`small`). It carries an edit back to the
 photo's own size, either cheaply (`enlarge_draft`) or at full quality (`enlarge_final`).
 
@@ -21,7 +22,7 @@ photo's own size, either cheaply (`enlarge_draft`) or at full quality (`enlarge_
 path. `on_step` is a progress callback.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import torch
@@ -79,12 +80,13 @@ def alpha_bars(steps: int) -> list[float]:
 
 
 def _distance(difference: Tensor, kind: str | None) -> Tensor:
-    """Return the root mean square for "l2", the mean absolute value for "l1", and 0 for None."""
+    """Return each image's root mean square for "l2", mean absolute value for "l1", or else 0."""
+    values = difference.flatten(1)
     if kind == "l2":
-        return (difference.square().mean() + 1e-12).sqrt()
+        return (values.square().mean(1) + 1e-12).sqrt()
     if kind == "l1":
-        return difference.abs().mean()
-    return 0 * difference.abs().mean()  # Autograd needs a graph, even where this is the only term.
+        return values.abs().mean(1)
+    return 0 * values.abs().mean(1)  # Autograd needs a graph, even where this is the only term.
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,7 @@ class _Sampler:
         """Return x0, the estimate of the clean image, and the gradient g of equation 13."""
         photo = self.zoom.small
         # The prior takes image + sigma * noise. That is x_t / sqrt(ᾱ), with sigma² = 1 / ᾱ - 1.
-        sigma = photo.new_full((1,), (1 / alpha_bar - 1) ** 0.5)
+        sigma = photo.new_full((len(photo),), (1 / alpha_bar - 1) ** 0.5)
         with torch.enable_grad():
             estimate = self.models.prior.denoise(x_t.requires_grad_() / alpha_bar**0.5, sigma)
             estimate = estimate.clamp(-1, 1).where(self.may_change, photo)
@@ -116,14 +118,14 @@ class _Sampler:
                     self.zoom.enlarge_draft(estimate)
                 )
                 objective = objective + lam * self.goal.log_probability(log_odds)
-            (g,) = torch.autograd.grad(objective, x_t)
+            (g,) = torch.autograd.grad(objective.sum(), x_t)
         return estimate.detach(), g
 
     def sample(self, lam: float) -> Tensor:
         """Run the diffusion, and return its result as an 8-bit image at the photo's size."""
         problem = self.problem
         shape = self.zoom.small.shape[1:]
-        noise = problem.noise()
+        noise = problem.noise(len(problem.x))
         nu = AdamDirection()
         x_t = noise.normal(*shape)
         for step, (alpha_bar, next_alpha_bar) in enumerate(pairwise(alpha_bars(problem.steps)), 1):
@@ -142,8 +144,13 @@ class _Sampler:
             # Equation 13: the next x_t is drawn from N(mean + variance * nu(g), variance).
             x_t = mean + variance * nu(g) + variance**0.5 * noise.normal(*shape)
             self.on_step(step / problem.steps, estimate)
+        # Each image is enlarged alone, since the photo's sharpness decides how much detail it gets.
+        enlarged = [
+            replace(self.zoom, large=large[None], small=small[None]).enlarge_final(z[None])
+            for large, small, z in zip(self.zoom.large, self.zoom.small, x_t, strict=True)
+        ]
         # Finishing denoises the changed pixels lightly, applies the mask, and rounds to 8 bits.
-        return finish_image(self.models, problem, self.zoom.enlarge_final(x_t))
+        return finish_image(self.models, problem, torch.cat(enlarged))
 
 
 def paper_path(models: Models, problem: Problem, on_step: OnStep) -> Solution:
