@@ -45,6 +45,11 @@ class Questions:
     labels: Sequence[str]
     multilabel: bool
 
+    @property
+    def count(self) -> int:
+        """The number of questions."""
+        return len(self.labels) if self.multilabel else 1
+
     @functools.cached_property
     def answer_names(self) -> list[str]:
         """Each answer's name, such as "cat" or "smiling: yes"."""
@@ -73,8 +78,7 @@ class Questions:
 
     def true_answers(self, files: Sequence[str], signs_by_file: Mapping[str, Tensor]) -> np.ndarray:
         """Return the files' (images, questions) true answers. A file may have no signs."""
-        question_count = len(self.labels) if self.multilabel else 1
-        answers = np.full((len(files), question_count), UNKNOWN, dtype=np.int32)
+        answers = np.full((len(files), self.count), UNKNOWN, dtype=np.int32)
         for row, file in enumerate(files):
             if file in signs_by_file:
                 answers[row] = self.encode(signs_by_file[file][None])[0]

@@ -88,25 +88,24 @@ def classify_folder(
     questions = Questions(classifier.labels, classifier.multilabel)
     errors: dict[str, str] = {}
     mistakes: list[Mistake] = []
-    batches = []
+    files: list[str] = []
+    # The arrays are made at once. Small ones from each batch would lie scattered between the freed
+    # images, so that the allocator could not reuse their memory.
+    true = np.empty((len(names), questions.count), dtype=np.int32)
+    predicted = np.empty_like(true)
     unread = readable_images(read, names, errors, "Classifying")
     while images := dict(itertools.islice(unread, CLASSIFYING.batch_size)):
-        files = list(images)
+        rows = slice(len(files), len(files) + len(images))
+        files += images
         log_odds = explainer.batched_log_odds(torch.stack(list(map(to_tensor, images.values()))))
-        predicted = questions.encode(predict_signs(log_odds, classifier.multilabel))
-        batch = Answers(questions, files, predicted, questions.true_answers(files, truth.signs))
-        batches.append(batch)
+        predicted[rows] = questions.encode(predict_signs(log_odds, classifier.multilabel))
+        true[rows] = questions.true_answers(files[rows], truth.signs)
+        batch = Answers(questions, files[rows], predicted[rows], true[rows])
         candidates = [*mistakes, *_find_mistakes(batch, images, log_odds)]
         mistakes = heapq.nlargest(CLASSIFYING.mistakes, candidates, key=lambda each: each.log_odds)
-    if not batches:
+    if not files:
         raise nothing_readable_error(folder, errors)
-
-    answers = Answers(
-        questions,
-        files=[file for batch in batches for file in batch.files],
-        predicted=np.concatenate([batch.predicted for batch in batches]),
-        true=np.concatenate([batch.true for batch in batches]),
-    )
+    answers = Answers(questions, files, predicted[: len(files)], true[: len(files)])
     return ClassifiedFolder(answers, mistakes, errors)
 
 

@@ -136,7 +136,7 @@ def _measure_group(
 ) -> Group:
     tally = answers.tally
     # For each answer, the number of images whose true answer to the same question is another.
-    by_question = tally.truly.reshape(answers.true.shape[1], -1)
+    by_question = tally.truly.reshape(answers.questions.count, -1)
     negatives = (by_question.sum(1, keepdims=True) - by_question).ravel()
 
     def rates(chosen: Sequence[int]) -> Rates:

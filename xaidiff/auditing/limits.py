@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from xaidiff.auditing.groups import GROUPS, RATE_NAMES, Grouping, is_comparable
 from xaidiff.auditing.scores import Scores
-from xaidiff.auditing.shares import Share, format_share
+from xaidiff.auditing.shares import Share
 from xaidiff.errors import InputError
 
 # A figure is rounded to this many decimals, so that 0.4 - 0.3 meets a limit of 0.1.
@@ -120,7 +120,7 @@ def _check_gap(grouping: Grouping, allowed: float) -> LimitCheck:
 
     widest = max(comparable, key=_RateByGroup.gap)
     ends = [
-        f"{format_share(widest.compared[value].value)} of {widest.compared[value].of:,} images "
+        f"{widest.compared[value].percent} of {widest.compared[value].of:,} images "
         f"with {grouping.describe(value)}"
         for value in widest.extremes()
     ]

@@ -124,7 +124,7 @@ def score_answers(answers: Answers) -> Scores:
         confusion.setdefault(names[true], {})[names[predicted]] = count
 
     total = tally.truly.sum()
-    counts_by_question = tally.truly.reshape(answers.true.shape[1], -1)
+    counts_by_question = tally.truly.reshape(answers.questions.count, -1)
     return Scores(
         images=len(answers.files),
         labelled_images=tally.images,

@@ -66,19 +66,15 @@ def _describe_accuracy(scores: Scores) -> str:
     if len(scores.known_labels) > 1:
         images = f"its answers about {len(scores.known_labels)} labels on {images}"
     sentence = (
-        f"The model is right for {format_share(accuracy.value)} of {images} "
-        f"(95% interval: {format_share(accuracy.low)} to {format_share(accuracy.high)})"
+        f"The model is right for {accuracy.percent} of {images} (95% interval: {accuracy.interval})"
     )
     if accuracy.value <= scores.guessing_accuracy < 1:
         return f"{sentence}, which is no better than always giving the commonest true answer."
 
-    # The lowest upper end picks a class that is surely poor, and not one with a single image.
-    by_class = scores.accuracy_by_class
-    weakest = min(by_class, key=lambda name: by_class[name].high)
-    share = by_class[weakest]
-    if share.high < accuracy.value:
-        sentence += f", but for only {format_share(share.value)} of the {share.of:,} "
-        sentence += f"that are truly “{weakest}”" if share.of > 1 else f"that is truly “{weakest}”"
+    for name, share in scores.accuracy_by_class.items():  # the lowest first
+        if is_comparable(share) and share.high < accuracy.value:
+            weakness = f"{share.percent} of the {share.of:,} that are truly “{name}”"
+            return f"{sentence}, but for {weakness}."
     return f"{sentence}."
 
 
@@ -136,9 +132,9 @@ def _describe_surest_gap(gaps: Sequence[Gap]) -> str:
     sentence = f"There is a gap by {first.column}: {describe_gap(overall or first)}"
     if overall and in_class and in_class.other_value == overall.other_value:
         sentence += (
-            f", and for {format_share(in_class.error_rate.value)} against "
-            f"{format_share(in_class.other_error_rate.value)} of those that are truly "
-            f"“{in_class.true_label}”"
+            f", and among those that are truly “{in_class.true_label}”, for "
+            f"{in_class.error_rate.percent} against "
+            f"{in_class.other_error_rate.percent}"
         )
     other_columns = list(dict.fromkeys(gap.column for gap in gaps if gap.column != first.column))
     if other_columns:
@@ -155,16 +151,16 @@ def describe_gap(gap: Gap) -> str:
         else f"with {gap.column} = {gap.other_value}"
     )
     return (
-        f"the model is wrong for {format_share(gap.error_rate.value)} of the {images} with "
-        f"{gap.column} = {gap.value} against {format_share(gap.other_error_rate.value)} {others}"
+        f"the model is wrong for {gap.error_rate.percent} of the {images} with "
+        f"{gap.column} = {gap.value} against {gap.other_error_rate.percent} {others}"
     )
 
 
 def _describe_reason(reasons: Sequence[Reason]) -> str:
     if not reasons:
-        return "No region or property of the images was found to decide its answers."
+        return "No region or property of the images could be shown to decide its answers."
     first = reasons[0]
     return (
         f"{first.words.removesuffix('.')}: copied into other images, it changes "
-        f"{format_share(first.flips.value)} of their answers."
+        f"{first.flips.percent} of their answers."
     )

@@ -20,6 +20,21 @@ class Share:
     high: float  # its upper end
     of: int  # the number of images
 
+    @property
+    def percent(self) -> str:
+        """The proportion for people, as in "86%"."""
+        return format_share(self.value, self._is_precise)
+
+    @property
+    def interval(self) -> str:
+        """The interval for people, as in "83% to 89%"."""
+        return " to ".join(format_share(end, self._is_precise) for end in (self.low, self.high))
+
+    @property
+    def _is_precise(self) -> bool:
+        """Whether the interval is so narrow that whole percentages would hide it."""
+        return self.high - self.low < 0.02
+
     @classmethod
     def from_hits(cls, hits: Tensor) -> "Share":
         """Return the proportion of true or 1 entries in a vector that is not empty."""
@@ -46,11 +61,10 @@ def _wilson_interval(count: int, total: int) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def format_share(value: float) -> str:
-    """Write a proportion as a whole percentage, or with decimals where it is near 0% or 100%."""
-    distance = min(value, 1 - value)
-    if distance == 0 or distance >= 0.01:
-        return f"{value:.0%}"
-    if distance >= 0.001:
-        return f"{value:.1%}"
-    return "<0.1%" if value < 0.5 else ">99.9%"
+def format_share(value: float, is_precise: bool = False) -> str:
+    """Write a proportion as a percentage, with a decimal if it `is_precise` or is near an end."""
+    distance = round(min(value, 1 - value), 9)
+    if 0 < distance < 0.001:
+        return "<0.1%" if value < 0.5 else ">99.9%"
+    has_decimal = distance > 0 and (is_precise or distance < 0.01)
+    return f"{value:.1%}" if has_decimal else f"{value:.0%}"

@@ -207,7 +207,7 @@ def _findings_without_labels(classifier: Classifier, truth: Truth) -> Iterator[F
         yield Finding("accuracy", status, f"{detail} {remedy}")
     else:
         yield Finding("accuracy", "note", detail)
-    if not classifier.trained_here:  # if xaidiff trained it, its normalisation is known
+    if not classifier.has_known_setup:  # as it has if xaidiff trained it, or made it from words
         detail = f"Assumed {preprocessing_options(classifier)}. Only true labels could test that."
         yield Finding("normalisation", "note", detail)
 
@@ -223,7 +223,7 @@ def _check_against_labels(
         yield Finding("accuracy", "note", str(assumed.accuracy))
         return
     yield _accuracy_finding(assumed.accuracy)
-    if classifier.trained_here:  # xaidiff trained it, so its setup is known to be right
+    if classifier.has_known_setup:  # no other setup can be the right one
         return
 
     _require_none_better(assumed, sample.try_class_orders(log_odds))
