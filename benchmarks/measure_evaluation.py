@@ -12,7 +12,8 @@ nothing. Three such *controls* are scored beside xaidiff's four methods:
 - "blurred": our default method's counterfactual, blurred.
 
 `draw` writes the counterfactuals into `OUT/TASK/METHOD/`, and goes on where it stopped. `score`
-prints the tables in docs/benchmarks/faces.md, and whether each method beats the controls.
+scores as many as have been drawn. It prints the tables in docs/benchmarks/faces.md, and whether
+each method beats the controls.
 """
 
 import sys

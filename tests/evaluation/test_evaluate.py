@@ -1,6 +1,7 @@
 """`xaidiff.evaluate` and `xaidiff assess` on folders, with a classifier of known stripes."""
 
 import csv
+import functools
 import gc
 import json
 import sys
@@ -11,7 +12,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from known import PORTRAITS, SIZE, gaussian_prior, grey, halves, wide_photo
+from fake_device import DEVICE, fake_device
+from known import FILES, PORTRAITS, SIZE, gaussian_prior, grey, halves, wide_photo
 from PIL import Image, ImageFilter
 from scipy import stats
 
@@ -33,8 +35,8 @@ def colour_features(monkeypatch):
         batch_sizes.append(len(pixels))
         return SimpleNamespace(pooler_output=pixels.mean((2, 3)))
 
-    encoder = embedding.Encoder(network, torch.device("cpu"))
-    monkeypatch.setattr(embedding, "load_encoder", lambda device: encoder)
+    load = functools.cache(lambda device: embedding.Encoder(network, device))
+    monkeypatch.setattr(embedding, "load_encoder", load)
     return batch_sizes
 
 
@@ -266,6 +268,23 @@ def test_a_run_that_fails_or_would_replace_its_input_changes_nothing(toy, tmp_pa
 def test_bad_input_is_named(toy, originals, edited, message):
     with pytest.raises(InputError, match=message):
         xaidiff.evaluate(toy, originals, edited, target="top")
+
+
+def test_bad_real_images_are_refused_before_the_long_work(toy):
+    originals = iter([grey()] * 3)
+    with pytest.raises(InputError, match="from -1 to 1"):
+        xaidiff.evaluate(toy, originals, target="top", real=batch(9, 250) / 127.5 - 1)
+    assert len(list(originals)) == 2
+
+
+def test_the_networks_and_the_tensors_may_be_on_an_accelerator(toy):
+    originals, edits = batch(100, 90) / 255, batch(200, 80).clone()
+    expected = xaidiff.evaluate(toy, originals, edits, target="top").rows
+    _, *mps_lacks = (FILES / "mps-lacks.txt").read_text().splitlines()
+    with fake_device(mps_lacks):
+        moved = toy.on(DEVICE), originals.to(DEVICE), edits.to(DEVICE)
+        rows = xaidiff.evaluate(*moved, target="top").rows
+    assert rows == [pytest.approx(row) for row in expected]
 
 
 def test_a_stream_of_batches_is_not_kept_in_memory(toy, tmp_path):

@@ -88,7 +88,7 @@ class Evaluation:
         for name in FIGURES:
             if summary[name] is not None:
                 table.append([name, *(format_figure(name, part) for part in columns.values())])
-        lines = ["".join(f"{cell:<28}" for cell in cells).rstrip() for cells in table]
+        lines = ["  ".join(f"{cell:<26}" for cell in cells).rstrip() for cells in table]
         return "\n".join([*lines, *summary["notes"]])
 
 

@@ -244,9 +244,8 @@ class _PairScorer:
                 others_before, others_after = goal.other_labels(log_odds)
                 row.judge_other_labels_changed = int((others_before != others_after).sum())
 
-        if not self._has_scored:  # warnings about the networks, such as a barely trained prior
-            self._notes += explainer.model_notes(before, after[None], ask_prior=False)
-            self._has_scored = True
+        if not self._has_scored:
+            self._after_first_edit(before, after)
         if self._has_dinov2:
             self._originals.add(original.image)
             self._edits.add(edit.image)
@@ -255,6 +254,17 @@ class _PairScorer:
         if self._plan.on_scored:
             self._plan.on_scored(pair, examples)
         return row
+
+    def _after_first_edit(self, before: Tensor, after: Tensor) -> None:
+        """Do the work that is needed once, and only if something can be scored.
+
+        The real images are read now, and not at the end, where a fault in them would lose the run.
+        """
+        self._has_scored = True
+        # These are warnings about the networks, such as that the prior is barely trained.
+        self._notes += self._explainer.model_notes(before, after[None], ask_prior=False)
+        if self._has_dinov2 and self._plan.real is not None:
+            self._add_real(self._plan.real)
 
     def _wants_real(self) -> bool:
         return self._has_dinov2 and len(self._real.keys) < SCORING.max_real
@@ -310,8 +320,6 @@ class _PairScorer:
 
         embeddings = None
         if self._has_dinov2:
-            if self._plan.real is not None:
-                self._add_real(self._plan.real)
             embeddings = self._embeddings()
             self._notes += describe_embeddings(embeddings)
             similarities = torch.cosine_similarity(embeddings.originals, embeddings.edits)
