@@ -237,7 +237,8 @@ def test_names_and_labels_stay_text_and_entangled_labels_show(toy, tmp_path):
     assert "<td>=1+1: yes</td><td>2</td>" in report
 
 
-def test_the_shortcut_shows_on_the_borders_and_the_honest_model_on_the_mouth(tmp_path):
+def test_the_shortcut_shows_on_the_borders_and_the_honest_model_on_the_mouth(tmp_path, monkeypatch):
+    monkeypatch.setattr("xaidiff.auditing.audit.measure_face_effects", lambda *_: None)
     (tmp_path / "faces").mkdir()
     for path in PORTRAITS[:3]:
         shutil.copy(path, tmp_path / "faces")

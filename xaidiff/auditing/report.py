@@ -27,11 +27,9 @@ These fields of an item are used here:
 - `digest`: a hash of the file's content.
 """
 
-import csv
-import io
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import fields
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -48,14 +46,15 @@ from xaidiff.auditing.summary import Summary
 from xaidiff.config import Settings
 from xaidiff.images.pixels import to_image, to_tensor
 from xaidiff.io.files import write_bytes
+from xaidiff.io.tables import csv_bytes
 from xaidiff.models.bundle import Bundle
 from xaidiff.target import describe_target
 from xaidiff.viz.drawing import evidence_map
 from xaidiff.viz.html import render
 
 _EXAMPLES_PER_SECTION = 8
-_COLUMNS = [field.name for field in fields(Item) if field.name != "digest"]
-_FORMULA_PREFIXES = ("=", "+", "-", "@")  # a spreadsheet runs a cell that starts with one of these
+_ITEM_COLUMNS = [field.name for field in fields(Item) if field.name != "digest"]
+_COLUMNS = [*_ITEM_COLUMNS, "prediction", "true_label"]
 _SENTENCE_BOUNDARY = re.compile(r"(?<=\.) (?=[A-Z])")
 
 
@@ -114,9 +113,9 @@ def write_report(
         example_sections=_example_sections(flipped, failed),
         common_notes=common_notes(items),
     )
-    table = _csv_table(items, summary.answers)
+    table = csv_bytes(_COLUMNS, _table_cells(items, summary.answers))
+    write_bytes(store.folder / TABLE_FILE, table)
     # A file's name need not be valid Unicode.
-    write_bytes(store.folder / TABLE_FILE, table.encode(errors="backslashreplace"))
     write_bytes(store.folder / REPORT_FILE, page.encode(errors="backslashreplace"))
 
 
@@ -199,24 +198,13 @@ def _mean_maps(store: AuditStore, items: Sequence[Item]) -> dict[str, Image.Imag
     return maps
 
 
-def _csv_cell(value: Any) -> Any:
-    """Format one field of an item. Text that a spreadsheet would run gets a leading quote."""
-    if isinstance(value, dict):
-        value = _describe_labels(value)
-    if isinstance(value, str) and value.lstrip().startswith(_FORMULA_PREFIXES):
-        return f"'{value}"
-    return round(value, 4) if isinstance(value, float) else value
-
-
-def _csv_table(items: Sequence[Item], answers: Answers) -> str:
+def _table_cells(items: Sequence[Item], answers: Answers) -> Iterator[list[Any]]:
+    """Yield each item's fields, followed by its file's prediction and true label."""
     row_by_file = {file: row for row, file in enumerate(answers.files)}
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow([*_COLUMNS, "prediction", "true_label"])
     for item in items:
-        cells = [getattr(item, column) for column in _COLUMNS]
+        values = [getattr(item, field) for field in _ITEM_COLUMNS]
+        cells = [_describe_labels(value) if isinstance(value, dict) else value for value in values]
         row = row_by_file.get(item.file)
         for side in (answers.predicted, answers.true):
-            cells.append("" if row is None else answers.questions.describe(side[row]))
-        writer.writerow(map(_csv_cell, cells))
-    return text.getvalue()
+            cells.append(None if row is None else answers.questions.describe(side[row]))
+        yield cells

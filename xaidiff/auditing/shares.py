@@ -5,10 +5,11 @@ relying on it. Both often measure a rate, such as an accuracy, on only a few doz
 rate that they report carries a 95% Wilson score interval.
 """
 
-import functools
 from dataclasses import dataclass
 
 from torch import Tensor
+
+from xaidiff.metrics.intervals import estimate_share
 
 
 @dataclass(frozen=True, order=True)
@@ -49,16 +50,10 @@ class Share:
         """
         value = count / total
         independent = total if images is None else min(total, images)
-        low, high = _wilson_interval(round(value * independent), independent)
+        interval = estimate_share(round(value * independent), independent).interval
+        assert interval is not None
+        low, high = interval
         return cls(value=value, low=min(low, value), high=max(high, value), of=independent)
-
-
-@functools.lru_cache(maxsize=4096)  # many small groups have the same counts
-def _wilson_interval(count: int, total: int) -> tuple[float, float]:
-    from scipy.stats import binomtest
-
-    low, high = binomtest(count, total).proportion_ci(method="wilson")
-    return float(low), float(high)
 
 
 def format_share(value: float, is_precise: bool = False) -> str:
