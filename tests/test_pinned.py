@@ -85,7 +85,7 @@ def interface():
             if name.startswith("_"):
                 continue
             lines.append(f"{title}.{name}")
-            if callable(member := getattr(owner, name)) and name != "InputError":
+            if callable(member := getattr(owner, name)) and not name.endswith("Error"):
                 for p in inspect.signature(member).parameters.values():
                     if name == "Classifier" and p.name in LOADER_ARGUMENTS:
                         continue
