@@ -341,9 +341,12 @@ class _FitRun:
         self, task: TrainingTask, path: Path, time_share: float, earlier_images: int
     ) -> None:
         """Train the prior or the fine prior, which has seen `earlier_images` before this fit."""
-        schedule = replace(self._schedule, batch=FIT.prior_batch_size)
+        elapsed = self._minutes_elapsed
+        schedule = replace(self._schedule, batch=FIT.prior_batch_size, minutes_before=elapsed)
         if schedule.minutes:
-            schedule = replace(schedule, minutes=time_share * schedule.minutes)
+            minutes = time_share * schedule.minutes
+            minutes_after = max(0, schedule.minutes - elapsed - minutes)
+            schedule = replace(schedule, minutes=minutes, minutes_after=minutes_after)
         if schedule.images:
             editor_images_left = schedule.images - self._earlier_editor_images
             if editor_images_left <= 0 and path.exists():
@@ -371,6 +374,7 @@ class _FitRun:
         return replace(
             self._schedule,
             minutes=minutes,
+            minutes_before=self._minutes_elapsed,
             batch=min(max_images, 2 * pairs),
             lr=self._schedule.lr / width,
         )

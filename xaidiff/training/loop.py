@@ -42,6 +42,7 @@ from xaidiff.training.revival import restart_dead_blocks
 from xaidiff.training.state import TrainingState
 from xaidiff.utils.device import fallback_note
 from xaidiff.utils.memory import is_out_of_memory, require_memory
+from xaidiff.utils.progress import TimeLeft
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,9 @@ class Schedule:
     save_every: float = 300  # seconds
     seed: int = 0
     warm_up: int = 100  # the steps over which the rate rises linearly to its peak
+    # If this run is one of several, the minutes of those before and after it count in its progress.
+    minutes_before: float = 0
+    minutes_after: float = 0
 
     def budget_used(self, images: int, seconds: float) -> float:
         """Return the share of the budget that is used. The run ends when this reaches 1."""
@@ -271,6 +275,7 @@ class _Trainer:
         self._started_at = time.monotonic()
         self._saved_at = self._started_at
         self._saved_images = state.images
+        self._first_images = state.images
 
     def run(self) -> None:
         """Take steps until the budget is used or a stop is requested, and save."""
@@ -284,6 +289,7 @@ class _Trainer:
             unit="img",
             disable=None if is_main else True,  # None shows the bar only on a terminal
         )
+        log = TimeLeft("Training")
         with bar, _stop_requests() as stop:
             while True:
                 status = self._agree_on_status(stop)
@@ -291,7 +297,10 @@ class _Trainer:
                     break
                 loss = self._step(status.budget_used)
                 state.advance(images_per_step)
-                postfix = f"loss {loss:.3f}, {status.budget_used:.0%} of budget"
+                share_done, seconds_left = self._progress()
+                if is_main:
+                    log.update(share_done, seconds_left)
+                postfix = f"loss {loss:.3f}, {tqdm.format_interval(seconds_left)} left"
                 bar.set_postfix_str(postfix, refresh=False)
                 bar.update(images_per_step)
                 if is_main and time.monotonic() - self._saved_at >= self._schedule.save_every:
@@ -301,6 +310,20 @@ class _Trainer:
             self._accelerator.wait_for_everyone()
         if status.stop_requested or stop.is_set():  # the request may have come during the last save
             raise KeyboardInterrupt
+
+    def _progress(self) -> tuple[float, float]:
+        """Return the share of the work that is done, and the seconds that the rest will take."""
+        schedule = self._schedule
+        seconds = time.monotonic() - self._started_at
+        limits = []
+        if schedule.minutes:
+            limits.append(60 * schedule.minutes - seconds)
+        if schedule.images:
+            seconds_per_image = seconds / (self._state.images - self._first_images)
+            limits.append((schedule.images - self._state.images) * seconds_per_image)
+        seconds_left = max(0.0, min(limits, default=0.0)) + 60 * schedule.minutes_after
+        done = seconds + 60 * schedule.minutes_before
+        return done / (done + seconds_left or 1), seconds_left
 
     def _agree_on_status(self, stop: threading.Event) -> _Status:
         """Return the highest used budget of any process, and whether any was asked to stop.
