@@ -5,24 +5,25 @@ gets a *target* label. It saves the editor and the classifier in a folder, calle
 `Explainer` runs a bundle. The tab then shows some of the user's images. The user picks an image and
 a target, and sees the edited image (the counterfactual) beside the three other images in
 `MAIN_KINDS`: the original, the affirmative (an edit of the counterfactual that gets the original
-label again) and an adversarial example. `routes.py` calls `list_pictures` and `explain_picture` for
-this.
+label again) and an adversarial example. `trial_panel.py` holds the controls for this.
 """
 
 import functools
+import math
 import threading
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from xaidiff.app.workshop.work_folder import modification_time
+from xaidiff.app.workshop.form import typed_path
+from xaidiff.app.workshop.run import Run
+from xaidiff.app.workshop.wording import in_tab_words
 from xaidiff.config import Settings
 from xaidiff.data.folder import shuffle_by_hash
 from xaidiff.data.listing import list_images
 from xaidiff.errors import InputError
 from xaidiff.explainer import Explainer
 from xaidiff.models.bundle import read_bundle
-from xaidiff.models.fitted import EDITOR_FILE
 from xaidiff.results import MAIN_KINDS
 from xaidiff.utils.shell import shell_line
 from xaidiff.viz.drawing import data_url
@@ -46,57 +47,75 @@ TRIAL = TrialConfig()
 _MODEL_LOCK = threading.Lock()
 
 
-def list_pictures(bundle_folder: Path, image_folder: Path, start: int) -> dict[str, Any]:
-    """Return one page of a folder's images, in an order that is mixed but always the same.
+class Picture(NamedTuple):
+    """One of the user's images."""
 
-    Args:
-        bundle_folder: What `fit` wrote.
-        image_folder: The user's images.
-        start: The position of the page's first image.
+    name: str  # its path within the folder
+    url: str  # the classifier's input, as a data URL
 
-    Returns:
-        "pictures" has each image's name, the classifier's input as a data URL, and the targets to
-        offer, which are labels that the classifier does not give the image now. "next" is the next
-        page's start, or None after the last.
+
+class Trial(NamedTuple):
+    """The explanation of one image."""
+
+    targets: list[str]  # the labels that the classifier does not give the image now
+    target: str  # the one that was explained
+    cards: str  # the result, as HTML, with a command line that gives the same
+
+
+def list_pictures(fit: Run, page: int) -> list[Picture]:
+    """Return one page of a fit's images, in an order that is mixed but always the same.
+
+    After the last page comes the first again.
     """
-    explainer = _open_bundle(bundle_folder)
-    names = list_images(image_folder)
-    end = start + TRIAL.page_size
+    explainer = _open_bundle(fit)
+    folder = _image_folder(fit)
+    names = shuffle_by_hash(list_images(folder))
+    start = page % math.ceil(len(names) / TRIAL.page_size) * TRIAL.page_size
     pictures = []
-    for name in shuffle_by_hash(names)[start:end]:
+    for name in names[start : start + TRIAL.page_size]:
         try:
             with _MODEL_LOCK:
-                framed = explainer.frame(image_folder / name)  # crops and resizes it
-                probabilities = explainer.predict_framed(framed)
+                framed = explainer.frame(folder / name)  # crops and resizes it
         except InputError:
             continue  # the tab's "check" command reports unreadable files
-        targets = _unmet_targets(probabilities, explainer.classifier.multilabel)
-        pictures.append({"name": name, "image": data_url(framed.image), "targets": targets})
-    return {"pictures": pictures, "next": end if end < len(names) else None}
+        pictures.append(Picture(name, data_url(framed.image)))
+    return pictures
 
 
-def explain_picture(bundle_folder: Path, photo: Path, target: str, lam: Any) -> dict[str, str]:
+def explain_picture(fit: Run, name: str, target: str | None, lam: Any) -> Trial:
     """Explain one image.
 
     Args:
-        bundle_folder: What `fit` wrote.
-        photo: The image's file.
-        target: One of the targets from `list_pictures`.
+        fit: The run that trained the editor.
+        name: The image's path within that run's folder of images, as the browser has it.
+        target: The label to reach. If it is None or is met already, the first unmet one is taken.
         lam: λ, from 0 (stay close to the image) to 1 (convince the classifier). It comes from the
             browser, and `Settings`, which holds an explanation's options, checks it.
-
-    Returns:
-        "cards" is the result as HTML. "command" is a command line that gives the same result.
     """
-    explainer = _open_bundle(bundle_folder)
+    explainer = _open_bundle(fit)
+    photo = typed_path(str(_image_folder(fit) / name))
     with _MODEL_LOCK:
         framed = explainer.frame(photo)
+        targets = _unmet_targets(explainer.predict_framed(framed), explainer.classifier.multilabel)
+        if target is None or target not in targets:
+            target = targets[0]
         settings = Settings(target=explainer.target(target), lam=lam)
         (result,) = explainer.explain_framed(framed, [settings])
+        options = [f"--model={fit.path()}", f"--target={target}", f"--lam={lam}", "--out=result"]
         # Rendering may use the networks too: a result computes some fields when they are read.
-        cards = render("trial", result=result, kinds=MAIN_KINDS)
-    options = [f"--model={bundle_folder}", f"--target={target}", f"--lam={lam}", "--out=result"]
-    return {"cards": cards, "command": shell_line("xaidiff", "explain", photo, *options)}
+        cards = render(
+            "trial",
+            result=result,
+            notes=[in_tab_words(note) for note in result.notes],
+            kinds=MAIN_KINDS,
+            command=shell_line("xaidiff", "explain", photo, *options),
+        )
+    return Trial(targets, target, cards)
+
+
+def _image_folder(run: Run) -> Path:
+    # A run's "images" are command-line arguments, and the first is the folder of images.
+    return Path(run.record["images"][0])
 
 
 def _unmet_targets(probabilities: dict[str, float], multilabel: bool) -> list[str]:
@@ -114,9 +133,9 @@ def _unmet_targets(probabilities: dict[str, float], multilabel: bool) -> list[st
     return ranked_classes[1 : TRIAL.top_classes]
 
 
-def _open_bundle(folder: Path) -> Explainer:
+def _open_bundle(fit: Run) -> Explainer:
     """Return the bundle, ready to use. It is loaded again when `fit` has saved a newer editor."""
-    return _load_bundle(folder, modification_time(folder / EDITOR_FILE))
+    return _load_bundle(fit.path(), fit.editor_time())
 
 
 @functools.lru_cache(1)
