@@ -15,6 +15,7 @@ nav:
       - Explain an image: how-to/explain.md
       - Restrict an edit with a mask: how-to/masks.md
       - Edit a face: how-to/edit-a-face.md
+      - Examine your model in the app: how-to/your-model.md
       - Load your own model: how-to/load-a-model.md
       - Check a model: how-to/check.md
       - Audit a model: how-to/audit.md

@@ -14,6 +14,7 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import xaidiff
+from xaidiff.app.workshop.outcome import outcome_of, title
 from xaidiff.app.workshop.work_folder import WorkFolder
 from xaidiff.auditing.reasons.record import read_reasons
 from xaidiff.auditing.store import AuditStore
@@ -173,21 +174,24 @@ def test_a_gallery_is_deployed_whole_and_can_be_replaced(release, cli, tmp_path)
 def test_the_tabs_work_shows_every_run_even_one_that_it_had_hidden(tmp_path):
     root = shutil.copytree(WORK, tmp_path / "work")
     shutil.copytree(AUDIT, root / AUDIT.parent.name / "audit-1")
-    state = WorkFolder(root).state()
-    assert WorkFolder(root).state() == state
-    assert state["form"]["classes"] == "dark,light" and read(root / "work.json")["format"] == 2
-    hidden, repair, audit, fit = runs = state["runs"]
-    assert all(run["state"] == "done" and run["shown"] for run in runs) and fit["fitted"]
-    assert "40 flipped" in audit["log"] and "The model got" in repair["log"]
-    assert "top left" in audit["reasons"][0]["words"] and hidden["reasons"] == audit["reasons"]
     work = WorkFolder(root)
-    assert work.path(work.run(repair["name"])).name == REPAIRED.name
-    assert work._model(work.run(audit["name"])) == [f"--model={root / FITTED.relative_to(WORK)}"]
+    hidden, repair, audit, fit = runs = list(work.runs().values())
+    assert list(WorkFolder(root).runs().values()) == runs
+    assert work.form()["classes"] == "dark,light" and read(root / "work.json")["format"] == 3
+    assert all(run.state() == "done" and run.report() for run in runs) and fit.editor_time()
+    assert "40 flipped" in audit.log() and outcome_of(repair).verdict == "no better"
+    assert "top left" in audit.reasons()[1] and hidden.reasons() == audit.reasons()
+    assert repair.path().name == REPAIRED.name
+    assert audit.path("bundle") == root / FITTED.relative_to(WORK)
 
 
 def test_the_tabs_work_of_format_2_shows_each_runs_report(tmp_path):
     work = WorkFolder(shutil.copytree(FILES / "0.5.0" / "work", tmp_path / "work"))
-    runs = {run["step"]: run for run in work.state()["runs"]}
+    runs = {run.step: run for run in work.runs().values()}
     assert list(runs) == ["repair", "audit", "fit", "check"]
-    assert all(run["state"] == "done" for run in runs.values()) and runs["fit"]["fitted"]
-    assert [step for step, run in runs.items() if run["shown"]] == ["repair", "audit", "fit"]
+    assert all(run.state() == "done" for run in runs.values()) and runs["fit"].editor_time()
+    assert [step for step, run in runs.items() if run.report()] == ["repair", "audit", "fit"]
+    assert runs["audit"].path("bundle") == runs["fit"].path()  # though the folder has moved
+    verdicts = [outcome_of(run).verdict for run in runs.values()]
+    assert verdicts == ["unverified", "1 reason", "ready", "passed"]
+    assert "Reason 1" in title(runs["repair"])

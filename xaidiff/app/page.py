@@ -31,7 +31,7 @@ from typing import Any
 import gradio as gr
 import torch
 from starlette.responses import FileResponse
-from starlette.routing import Route
+from starlette.routing import BaseRoute, Route
 
 from xaidiff.app import on_zero_gpu
 from xaidiff.app.actions import Actions
@@ -109,7 +109,7 @@ def serve(
     # The mirror needs models that are exported for the browser. It is offered only for models that
     # ship with xaidiff, and only if the command `xaidiff site` has left their export in the cache.
     browser_models = None
-    routes = []
+    routes: list[BaseRoute] = []
     if export := read_cached_export([explainer.bundle for explainer in explainers]):
         browser_models, files = export
         routes += [_file_route(f"/mirror/{name}", path) for name, path in files.items()]

@@ -75,10 +75,9 @@ def _register_app(commands: Commands) -> None:
     parser.add_argument(
         "--work",
         type=Path,
-        default=Path("xaidiff-work"),
         metavar="DIR",
         help="the folder in which the page's “Your model” tab keeps its results (default: "
-        "xaidiff-work)",
+        "xaidiff-work in your home folder)",
     )
     add_device_option(parser)
 

@@ -172,6 +172,32 @@ def _run_to_format_3(record: Record) -> Record:
     return record | {"shown": f"{record['out']}/{name}" if name else None}
 
 
+def _run_to_format_4(record: Record) -> Record:
+    """Add what only the run's command line said: its own options, and the bundle of its model.
+
+    A repair's "unwanted" reasons are known only by their numbers. "created" is the first start.
+    """
+    command = record["command"]
+    unwanted = re.search(r" --unwanted=([\d,]+)", command)
+    numbers = unwanted[1].split(",") if unwanted else []
+    upgraded: Record = {"bundle": None} | record
+    # The work folder may have moved since, so only the end of the bundle's path still holds.
+    bundle = re.fullmatch(r"--model=.*runs[/\\]((fit|repair)-\w{8})", record["model"][0])
+    if bundle:
+        upgraded["bundle"] = f"runs/{bundle[1]}"
+        upgraded["title"] += ", repaired" if bundle[2] == "repair" else ", with an editor"
+    return upgraded | {
+        "options": re.findall(r"(?<= )--(?:count=\d+|no-check)", command),
+        "unwanted": [f"Reason {number} of its audit." for number in numbers],
+        "created": record["started"],
+    }
+
+
+def _work_to_format_3(record: Record) -> Record:
+    """Add the list of other work folders whose runs the tab shows too."""
+    return record | {"earlier": []}
+
+
 # For each kind, the upgrades from format 1 to 2, from 2 to 3, and so on. A kind that is not listed
 # is still in format 1.
 _UPGRADES: dict[str, list[Callable[[Record], Record]]] = {
@@ -183,9 +209,9 @@ _UPGRADES: dict[str, list[Callable[[Record], Record]]] = {
     # of the changes to a face.
     "result": [_result_to_format_2, _unchanged, _unchanged],
     # Runs had no records in format 1: `recover_old_runs` makes theirs, in format 2.
-    "run": [_unchanged, _run_to_format_3],
+    "run": [_unchanged, _run_to_format_3, _run_to_format_4],
     # The record is the same in format 2, but the runs beside it need `recover_old_runs`.
-    "work": [_unchanged],
+    "work": [_unchanged, _work_to_format_3],
 }
 
 

@@ -50,10 +50,12 @@ function phaseOf({ isWorking, error, shown }) {
 /**
  * Shows the link to the workshop: the tab "Your model", where the person who started the server can
  * load their own classifier. It needs the secret token in the URL that the server printed.
+ * The page soon rewrites its URL, so the token is kept for a reload or a step back.
  */
 function offerWorkshop() {
-  const token = new URLSearchParams(location.search).get("token");
+  const token = new URLSearchParams(location.search).get("token") ?? sessionStorage.xdToken;
   if (!token) return;
+  sessionStorage.xdToken = token;
   const link = one("#xd-workshop", { type: HTMLAnchorElement });
   link.href = `your-model?${new URLSearchParams({ token })}`;
   link.hidden = false;
