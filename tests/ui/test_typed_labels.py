@@ -16,6 +16,7 @@ import torch
 from browsing import download, file_server, finished, headline, notice, upload
 from huggingface_hub import constants
 from known import PORTRAITS, free_port, wait_until
+from PIL import Image
 from playwright.sync_api import expect
 from text_models import save_text_model
 
@@ -229,7 +230,7 @@ def app(typed, toy):
 
 
 @pytest.mark.browser
-def test_a_visitor_types_labels_and_gets_an_explanation(app, hub, open_site, monkeypatch):
+def test_a_visitor_types_labels_and_gets_an_explanation(app, hub, open_site, monkeypatch, tmp_path):
     page = open_site(app)
     page.get_by_role("button", name="Type your own labels").click()
     dialog = page.get_by_role("dialog", name="Type your own labels")
@@ -254,6 +255,9 @@ def test_a_visitor_types_labels_and_gets_an_explanation(app, hub, open_site, mon
     expect(menu.locator(":checked")).to_have_text("<b>cat</b> / a dog, age=3")
     expect(page.locator("#xd-examples input:checked")).to_have_count(1)
 
+    Image.new("RGB", (200, 200), "green").save(tmp_path / "lawn.png")
+    upload(page, tmp_path / "lawn.png")
+    headline(page).to_contain_text("needs a face")
     upload(page, PORTRAITS[1])
     finished(page)
     with zipfile.ZipFile(download(page, "Exact PNGs")) as archive:

@@ -47,6 +47,7 @@ from xaidiff.app.offered_models import ModelEntry, OfferedModels
 from xaidiff.app.paper_results import paper_frame, paper_results
 from xaidiff.app.playground import Playground
 from xaidiff.app.request import Request
+from xaidiff.app.typed_labels import is_typed
 from xaidiff.app.uploads import find_upload
 from xaidiff.config import Settings
 from xaidiff.errors import InputError
@@ -272,11 +273,14 @@ def _make_settings(explainer: Explainer, request: Request) -> Settings:
     seed: Any = request.seed
     if isinstance(seed, float) and seed.is_integer():
         seed = int(seed)  # `Settings` refuses any other float
+    # Without a face, "fast" would steer a diffusion model of faces with the large network of typed
+    # labels. That takes minutes and cannot draw the picture, so "features" refuses it at once.
+    method = "features" if request.method == "fast" and is_typed(request.model) else request.method
     settings = Settings(
         target=explainer.target(request.target),
         lam=request.lam,
         seed=seed,
-        method=request.method,
+        method=method,
         distance=request.distance,  # how the distance from the photo is measured: "l1" or "l2"
     )
     settings = explainer.with_defaults(settings)

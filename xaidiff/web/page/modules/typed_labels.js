@@ -3,10 +3,10 @@
 // The visitor types a few descriptions, and the server makes a classifier that chooses among them.
 // It needs a large pretrained model for that. So the dialog says what must be downloaded before the
 // visitor starts, and shows the progress. The new classifier then joins the page's menu of models.
-// `typed_models.js` has its name and its description, and `app/typed_labels.py` is the server's side.
+// `typed_models.js` names and describes it, and `app/typed_labels.py` is the server's side.
 //
-// `page.js` calls `mountTypedLabels` once. The `Session` holds the page's state. Its `catalogue` has
-// `typedLabels` only if the server offers them, and its `source` makes the calls to the server.
+// `page.js` calls `mountTypedLabels` once. The `Session` holds the page's state. Its `catalogue`
+// has `typedLabels` only if the server offers them, and its `source` makes the calls to the server.
 
 // `one` finds an element by its selector.
 import { messageOf, one, setText } from "./dom.js";
