@@ -17,6 +17,7 @@ nav:
       - Edit a face: how-to/edit-a-face.md
       - Examine your model in the app: how-to/your-model.md
       - Load your own model: how-to/load-a-model.md
+      - Explain labels in words: how-to/labels-in-words.md
       - Check a model: how-to/check.md
       - Audit a model: how-to/audit.md
       - Repair a model: how-to/repair.md
@@ -52,6 +53,7 @@ nav:
   - Benchmarks:
       - Overview: benchmarks/index.md
       - Faces: benchmarks/faces.md
+      - Labels in words: benchmarks/labels.md
       - Other images: benchmarks/other-images.md
       - Fidelity and the verdict: benchmarks/verdict.md
       - Audit and repair: benchmarks/audit.md

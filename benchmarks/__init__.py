@@ -10,6 +10,7 @@ Faces:
 - `measure_features`: counterfactuals that are drawn from named edits of a face, such as a smile.
 - `measure_evaluation`: the figures of `xaidiff.evaluate` for each method, beside three bad edits.
 - `measure_sweeps`: whether the slider λ really trades closeness against the classifier's certainty.
+- `measure_labels`: counterfactuals for classifiers that are made from labels in words.
 - `measure_alignment`: how precisely a face is found in a larger picture.
 
 Other images, and the check of a result:

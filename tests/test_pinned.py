@@ -30,7 +30,7 @@ PUBLIC_MEMBERS = {
         *("labels", "predict", "prior", "save", "sweep"),
     ],
     "Classifier": [
-        *("from_file", "from_function", "from_pretrained"),
+        *("from_file", "from_function", "from_pretrained", "from_text", "as_module"),
         *("labels", "mirror", "multilabel", "size"),
     ],
     "prior": ["channels", "examples", "size"],
