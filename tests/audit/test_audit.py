@@ -62,13 +62,20 @@ def test_every_file_gets_a_row_and_a_status(cli, folder):
     assert report.count("src=") == report.count('src="data:') > 1
 
 
-def test_rating_fewer_rows_changes_no_edit_and_can_be_made_up_for(cli, faces, tmp_path):
+def test_rating_fewer_rows_changes_no_edit_and_can_be_made_up_for(
+    cli, faces, tmp_path, monkeypatch
+):
     photos, few = tmp_path / "photos", tmp_path / "few"
     photos.mkdir()
     for path in PORTRAITS[:3]:
         shutil.copy(path, photos)
     options = {"target": "eyeglasses=yes", "out": tmp_path / "all"}
-    xaidiff.audit(faces, photos, **options)
+    report = xaidiff.audit(faces, photos, **options)
+    # A folder of faces also gets the face features' effects on the target's label.
+    summary = json.loads((options["out"] / "summary.json").read_text())
+    assert summary["features"][0]["feature"] == summary["features"][0]["label"] == "eyeglasses"
+    assert "How far each face feature moves" in report.read_text("utf-8")
+    monkeypatch.setattr("xaidiff.auditing.audit.measure_face_effects", lambda *_: None)
     command = ("audit", photos, "--model=faces", "--target=eyeglasses=yes", "--out", few)
     cli(*command, "--rated=0")
     assert "flip was rated" in (few / "report.html").read_text("utf-8")

@@ -123,6 +123,14 @@ def test_a_tiny_group_and_a_missing_class_are_named_but_not_compared():
     assert "Not compared" in check.words and "with site = c" in check.words
 
 
+@pytest.mark.parametrize(("wrong", "is_named"), [(1, False), (10, True)])
+def test_a_weak_class_is_named_unless_it_is_tiny(wrong, is_named):
+    true = np.repeat([0, 1, 2], [100, 100, wrong])
+    answers, _ = grouped(true, true % 2, true, classes=3)
+    sentence = summarise(score_answers(answers), False, [], [], "", [])[0]
+    assert ("that are truly “c2”" in sentence) == is_named
+
+
 def test_a_column_of_identifiers_is_refused():
     with pytest.raises(InputError, match="1001 different values"):
         grouped(np.zeros(1001, int), np.zeros(1001, int), range(1001))

@@ -5,6 +5,7 @@ import json
 import shutil
 import weakref
 from collections import Counter
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -140,6 +141,16 @@ def test_every_image_is_read_once_and_few_are_held(photos, tmp_path, monkeypatch
     assert run(photos)["images"] == len(read_table(tmp_path / "out")) == len(reads) == 100
     assert set(reads.values()) == {1}
     assert max(held) <= 2 * 16 + 12  # two batches, and the mistakes
+
+
+def test_an_image_with_a_counterfactual_is_framed_once(toy, tmp_path):
+    (tmp_path / "photos").mkdir()
+    for level in (100, 200):
+        grey(level).save(tmp_path / "photos" / f"{level}.png")
+    with mock.patch.object(toy, "frame", wraps=toy.frame) as frame:
+        summary = run(tmp_path / "photos", toy, target="top", rated=0)
+    assert summary["files"] == {"flipped": 1, "already_target": 1}
+    assert (summary["classes"]["top: yes"]["predictions"], frame.call_count) == (1, 2)
 
 
 def test_a_table_of_groups_alone_goes_with_class_folders(photos, tmp_path):

@@ -16,6 +16,8 @@ from xaidiff.auditing.shares import format_share
 
 _MAX_SENTENCES = 4
 _LISTED_ANSWERS = 3
+# A class is named as weak if its whole interval lies this far below the overall accuracy.
+_WEAK_CLASS_MARGIN = 0.05
 
 
 def summarise(
@@ -72,9 +74,9 @@ def _describe_accuracy(scores: Scores) -> str:
         return f"{sentence}, which is no better than always giving the commonest true answer."
 
     for name, share in scores.accuracy_by_class.items():  # the lowest first
-        if is_comparable(share) and share.high < accuracy.value:
+        if is_comparable(share) and share.high < accuracy.value - _WEAK_CLASS_MARGIN:
             weakness = f"{share.percent} of the {share.of:,} that are truly “{name}”"
-            return f"{sentence}, but for {weakness}."
+            return f"{sentence}, but for only {weakness}."
     return f"{sentence}."
 
 
