@@ -117,8 +117,8 @@ def run_audit(args: argparse.Namespace) -> int:
 
     The audit moves parts and properties, such as a watermark or the
     brightness, from one real image to another. Those that flip the
-    classifier's answer are its "reasons". This needs no training and no
-    gradient. They are in the report and in reasons.json.
+    classifier's answer are its "reasons", which the report and reasons.json
+    list. This needs no training and no gradient.
 
     If the model has an editor from 'xaidiff fit', or a prior, each image also
     gets a counterfactual: a realistic edit that changes the answer. They are
