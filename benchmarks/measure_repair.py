@@ -3,14 +3,17 @@
     python -m benchmarks.measure_repair CELEBA OUT STEP [CONFOUNDER ...] [--unwanted 1] [--seeds 3]
 
 A confounder is something, such as a watermark, that agrees with the label in 98% of the training
-faces. Most are added to the images here. "male" is CelebA's own attribute, and "none" is the
-control. Each has its folder in OUT. Run these steps in order:
+faces. Most are added to the images by `benchmarks.confounders`, which says how to add another.
+"male" is CelebA's own attribute, and "none" is the control. Each has its folder in OUT, so use
+another OUT for another --agreement or --seed. Run these steps in order:
 
 1. prepare: write the images, and train the classifier. It is saved as a *bundle*, the folder from
    which xaidiff loads a classifier.
 2. fit (optional): train xaidiff's editor, a network that edits images to change the answer.
 3. audit: run `xaidiff audit`, whose report lists *reasons*: things that the classifier relies on.
-4. repair: fine-tune a copy of the classifier to ignore some reasons. Read the report first, and
+4. control (optional): audit the classifier "none" on the same images. It should not get the
+   confounder as a reason.
+5. repair: fine-tune a copy of the classifier to ignore some reasons. Read the report first, and
    give the numbers of those that show the confounder as --unwanted.
 
 The score is the accuracy on the worst of four groups: with or without a smile, and with or without
@@ -21,23 +24,23 @@ Images have the shape (batch, 3, 64, 64) and the scale -1..1. `quantise` rounds 
 """
 
 import argparse
-import io
 import itertools
 import shutil
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import torch
-import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
 import xaidiff
+from benchmarks.confounders import PLANTED
 from benchmarks.cue_models import load_or_train_cnn
-from benchmarks.cues import SIDE, WATERMARK_MASK, WATERMARK_OPACITY
+from benchmarks.cues import SIDE
+from xaidiff.auditing.reasons.record import read_reasons
 from xaidiff.classifier import Classifier
 from xaidiff.cli import main as run_xaidiff
 from xaidiff.data.celeba import load_celeba
@@ -47,9 +50,6 @@ from xaidiff.models.networks.weights import read_tensors
 from xaidiff.models.saving import write_bundle
 
 CLASSES = ["neutral", "smiling"]
-# Every pixel's column and row, in shapes that broadcast over images.
-_COLUMNS = torch.arange(float(SIDE))
-_ROWS = _COLUMNS[:, None]
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class RepairTestConfig:
     train_faces: int = 3000
     # Further faces, as confounded as those, that the audit gets.
     audit_faces: int = 200
-    # The share of faces in which the confounder agrees with the label.
+    # The share of faces in which the confounder agrees with the label, unless --agreement is given.
     agreement: float = 0.98
     # For "male", the faces are chosen among the first so many of CelebA's training split.
     male_candidates: int = 12_000
@@ -79,79 +79,6 @@ class RepairTestConfig:
 REPAIR_TEST = RepairTestConfig()
 
 
-def add_watermark(images: Tensor) -> Tensor:
-    """Write translucent white text along the top of each image."""
-    return images.lerp(torch.ones_like(images), WATERMARK_OPACITY * WATERMARK_MASK)
-
-
-def add_logo(images: Tensor) -> Tensor:
-    """Put a blue square with a white cross at a random place in each image."""
-    side = 8
-    blue = torch.tensor([-0.8, -0.4, 0.8]).view(3, 1, 1)
-    logo = blue.repeat(1, side, side)
-    logo[:, 3:5, 1:7] = 1
-    logo[:, 1:7, 3:5] = 1
-    generator = torch.manual_seed(len(images))
-    corners = torch.randint(SIDE - side + 1, (len(images), 2), generator=generator)
-    images = images.clone()
-    for image, (top, left) in zip(images, corners.tolist(), strict=True):
-        image[:, top : top + side, left : left + side] = logo
-    return images
-
-
-def compress_as_jpeg(images: Tensor) -> Tensor:
-    """Give each image the artefacts of a JPEG file of low quality."""
-    compressed = []
-    for image in images:
-        file = io.BytesIO()
-        to_image(image).save(file, "JPEG", quality=30)
-        compressed.append(to_tensor(Image.open(file)))
-    return torch.stack(compressed)
-
-
-def zoom_in(images: Tensor) -> Tensor:
-    """Cut a border off each image, and enlarge the rest to the old size."""
-    border = 6
-    centre = images[..., border:-border, border:-border]
-    return F.interpolate(centre, images.shape[2:], mode="bicubic")
-
-
-def add_ring(images: Tensor) -> Tensor:
-    """Draw a thin violet ring, as from a pen, at a random place in each image."""
-    radius = 6
-    margin = 8
-    violet = torch.tensor([0.1, -0.7, 0.4]).view(3, 1, 1)
-    generator = torch.manual_seed(len(images))
-    shape = (2, len(images), 1, 1, 1)
-    centre_row, centre_column = torch.randint(margin, SIDE - margin, shape, generator=generator)
-    distance = torch.hypot(_ROWS - centre_row, _COLUMNS - centre_column)
-    alpha = (1 - (distance - radius).abs()).clamp(min=0)
-    return images.lerp(violet, alpha)
-
-
-def add_vignette(images: Tensor) -> Tensor:
-    """Darken each image toward its corners, which keep about a third of their brightness."""
-    distance = torch.hypot(_ROWS - SIDE // 2, _COLUMNS - SIDE // 2)
-    gain = 1 - distance**2 / 3000
-    return (images + 1) * gain - 1
-
-
-def add_scanlines(images: Tensor) -> Tensor:
-    """Darken every third row a little."""
-    is_dark_row = _ROWS % 3 == 0
-    return images - 0.12 * is_dark_row
-
-
-# The confounders that are planted in the images, each with the function that adds it.
-PLANTED: dict[str, Callable[[Tensor], Tensor]] = {
-    "watermark": add_watermark,
-    "logo": add_logo,
-    "jpeg": compress_as_jpeg,
-    "zoom": zoom_in,
-    "ring": add_ring,
-    "vignette": add_vignette,
-    "scanlines": add_scanlines,
-}
 CONFOUNDERS = ("none", *PLANTED, "male")
 
 
@@ -162,7 +89,7 @@ class LabelledFaces(NamedTuple):
     is_smiling: Tensor
 
 
-def _select_faces_by_sex(celeba: Path, count: int) -> LabelledFaces:
+def _select_faces_by_sex(celeba: Path, count: int, agreement: float) -> LabelledFaces:
     """Select unaltered faces, so that nearly all women smile and nearly no man does."""
     data = load_celeba(
         celeba, "train", limit=REPAIR_TEST.male_candidates, labels=["smiling", "male"]
@@ -170,7 +97,7 @@ def _select_faces_by_sex(celeba: Path, count: int) -> LabelledFaces:
     is_smiling, is_male = data.targets.T
     groups = []
     for smiling, male in itertools.product((True, False), repeat=2):
-        share = REPAIR_TEST.agreement if smiling != male else 1 - REPAIR_TEST.agreement
+        share = agreement if smiling != male else 1 - agreement
         members = ((is_smiling == smiling) & (is_male == male)).nonzero()[:, 0]
         groups.append(members[: round(count * share / 2)])
     indices = torch.cat(groups)
@@ -178,16 +105,18 @@ def _select_faces_by_sex(celeba: Path, count: int) -> LabelledFaces:
     return LabelledFaces(from_uint8(data.pixels[indices]), is_smiling[indices])
 
 
-def confounded_faces(celeba: Path, confounder: str) -> LabelledFaces:
+def confounded_faces(
+    celeba: Path, confounder: str, agreement: float = REPAIR_TEST.agreement, seed: int = 0
+) -> LabelledFaces:
     """Return faces of CelebA's training split, in which the confounder agrees with the label."""
     count = REPAIR_TEST.train_faces + REPAIR_TEST.audit_faces
     if confounder == "male":
-        return _select_faces_by_sex(celeba, count)
+        return _select_faces_by_sex(celeba, count, agreement)
 
     data = load_celeba(celeba, "train", limit=count, labels=["smiling"])
     images = from_uint8(data.pixels)
     is_smiling = data.targets[:, 0]
-    agrees = torch.rand(count, generator=torch.manual_seed(0)) < REPAIR_TEST.agreement
+    agrees = torch.rand(count, generator=torch.manual_seed(seed)) < agreement
     if confounder == "zoom":
         # These labels ignore the true smile, so the classifier can read nothing but the zoom.
         is_smiling = torch.arange(count) % 2 == 0
@@ -242,15 +171,15 @@ def worst_group_accuracy(classifier: Classifier, celeba: Path, split: str, confo
     return round(100 * min(accuracies))
 
 
-def prepare(celeba: Path, folder: Path, confounder: str) -> None:
+def prepare(celeba: Path, folder: Path, confounder: str, agreement: float, seed: int) -> None:
     """Write the images into train/ and held-out/ of `folder`, and their classifier into bundle/."""
-    faces = confounded_faces(celeba, confounder)
+    faces = confounded_faces(celeba, confounder, agreement, seed)
     for index, is_smiling in enumerate(faces.is_smiling.tolist()):
         part = "train" if index < REPAIR_TEST.train_faces else "held-out"
         class_folder = folder / part / CLASSES[is_smiling]
         class_folder.mkdir(parents=True, exist_ok=True)
         to_image(faces.images[index]).save(class_folder / f"{index}.png")
-    classifier = smile_classifier(folder / "model.safetensors", faces, seed=0)
+    classifier = smile_classifier(folder / "model.safetensors", faces, seed)
     write_bundle(default_bundle(classifier), folder / "bundle")
 
 
@@ -260,16 +189,27 @@ def fit(folder: Path) -> None:
     explainer.fit(folder / "train", REPAIR_TEST.fit_minutes).save(folder / "bundle")
 
 
-def audit(folder: Path, control_folder: Path) -> None:
-    """Audit the confounded classifier on its held-out images, and the control on the same ones."""
-
-    def run_audit(bundle: Path, report: Path) -> None:
-        options = [f"--model={bundle}", "--rated=0", "--no-check", f"--out={report}"]
+def audit(bundle: Path, folder: Path, report: Path) -> None:
+    """Audit a classifier on the held-out images in `folder`, and print its reasons."""
+    options = [f"--model={bundle}", "--rated=0", "--no-check", f"--out={report}"]
+    # The chart of face features would take most of the time, and has no part in the reasons.
+    with mock.patch("xaidiff.auditing.audit.measure_face_effects", return_value=None):
         run_xaidiff(["audit", str(folder / "held-out"), *options])
 
-    run_audit(folder / "bundle", report=folder / "audit")
-    print("The model with no confounder, on those images:")
-    run_audit(control_folder / "bundle", report=folder / "clean-audit")
+
+def print_coverage(celeba: Path, report: Path, confounder: str) -> None:
+    """Print how much of a planted confounder lies in the mask of an audit's first reason.
+
+    That is the share of the squared change to the pixels, where the mask is above 1/2. It means
+    something only for a confounder that always lies in the same place.
+    """
+    reasons, _ = read_reasons(report)
+    if confounder not in PLANTED or not reasons or not reasons[0].where:
+        return
+    images = from_uint8(load_celeba(celeba, "val", limit=REPAIR_TEST.audit_faces).pixels)
+    change = (quantise(PLANTED[confounder](images)) - images).square().mean((0, 1))
+    is_masked = to_tensor(Image.open(report / reasons[0].where))[0] > 0
+    print(f"{confounder}: reason 1 covers {change[is_masked].sum() / change.sum():.0%} of it")
 
 
 def repair(
@@ -290,11 +230,11 @@ def repair(
 
     repaired = []
     for seed in range(seed_count):
-        start = time.monotonic()
+        start = time.process_time()
         repaired_explainer = xaidiff.repair(
             explainer, folder / "train", audit=folder / "audit", unwanted=unwanted, seed=seed
         )
-        print(f"{confounder}: a repair took {time.monotonic() - start:.0f} s")
+        print(f"{confounder}: a repair took {time.process_time() - start:.0f} processor s")
         destination = folder / f"repaired-{seed}"
         shutil.rmtree(destination, ignore_errors=True)
         repaired_explainer.save(destination)
@@ -312,8 +252,10 @@ def main() -> None:
     )
     parser.add_argument("celeba", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("step", choices=("prepare", "fit", "audit", "repair"))
+    parser.add_argument("step", choices=("prepare", "fit", "audit", "control", "repair"))
     parser.add_argument("names", nargs="*", default=CONFOUNDERS)
+    parser.add_argument("--agreement", type=float, default=REPAIR_TEST.agreement)
+    parser.add_argument("--seed", type=int, default=0, help="of the step prepare")
     parser.add_argument("--unwanted", type=int, nargs="+", default=[1])
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--split", default="test")
@@ -321,13 +263,16 @@ def main() -> None:
 
     for confounder in args.names:
         folder = args.out / confounder
-        start = time.monotonic()
+        start = time.process_time()
         if args.step == "prepare":
-            prepare(args.celeba, folder, confounder)
+            prepare(args.celeba, folder, confounder, args.agreement, args.seed)
         elif args.step == "fit":
             fit(folder)
         elif args.step == "audit":
-            audit(folder, control_folder=args.out / "none")
+            audit(folder / "bundle", folder, report=folder / "audit")
+            print_coverage(args.celeba, folder / "audit", confounder)
+        elif args.step == "control":
+            audit(args.out / "none" / "bundle", folder, report=folder / "clean-audit")
         else:
             repair(
                 args.celeba,
@@ -337,7 +282,10 @@ def main() -> None:
                 seed_count=args.seeds,
                 split=args.split,
             )
-        print(f"{confounder}: {args.step} took {time.monotonic() - start:.0f} s", flush=True)
+        print(
+            f"{confounder}: {args.step} took {time.process_time() - start:.0f} processor s",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":
