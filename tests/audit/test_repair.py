@@ -19,13 +19,20 @@ from torch import nn
 
 import xaidiff
 from xaidiff.auditing.reasons.images import ImageSet
+from xaidiff.auditing.reasons.overlays import find_overlays
 from xaidiff.auditing.reasons.properties import find_properties
 from xaidiff.auditing.reasons.regions import Place
-from xaidiff.auditing.reasons.search import Answer
+from xaidiff.auditing.reasons.trials import Answer
 from xaidiff.images.pixels import to_uint8
 from xaidiff.models.networks.weights import read_tensors, write_tensors
 from xaidiff.repairing import repair
-from xaidiff.repairing.batches import PropertyShuffle, UnwantedCue, make_batch_sampler
+from xaidiff.repairing.batches import (
+    PropertyShuffle,
+    ShadingShuffle,
+    StripesShuffle,
+    UnwantedCue,
+    make_batch_sampler,
+)
 from xaidiff.repairing.comparing import compare_predictions
 from xaidiff.repairing.tuning import fine_tune
 
@@ -197,6 +204,25 @@ def test_a_shuffled_property_no_longer_tells_the_class():
     shuffle = PropertyShuffle(cue, ImageSet(to_uint8(x)))
     levels = shuffle(x, torch.arange(200), torch.Generator()).mean((1, 2, 3))
     assert abs(levels[is_dark].mean() - levels[~is_dark].mean()) < 0.03
+
+
+LINE = torch.arange(24.0)
+
+
+@pytest.mark.parametrize(
+    "shuffle, layer",
+    [
+        (ShadingShuffle, 0.5 * (-(LINE[:, None] ** 2 + LINE**2) / 72).exp()),
+        (StripesShuffle, 0.15 * (LINE[:, None] * 1.8 + LINE).cos()),
+    ],
+)
+def test_a_shuffled_overlay_no_longer_tells_the_class(shuffle, layer):
+    x, has_it = 0.1 * torch.randn(600, 1, 24, 24), torch.arange(600) < 300
+    x[has_it] += layer
+    (cue,) = find_overlays(x[has_it], x[~has_it])
+    shuffled = shuffle(cue, ImageSet(to_uint8(x)))(x, torch.arange(600), torch.Generator())
+    amounts = (shuffled * layer).sum((1, 2, 3)) / layer.square().sum()
+    assert abs(amounts[has_it].mean() - amounts[~has_it].mean()) < 0.15 < amounts.std()
 
 
 def test_the_models_mistakes_are_drawn_more_often_where_every_image_has_the_reason():

@@ -2,14 +2,15 @@
 
 An *audit* finds what a classifier relies on. A *cue* is one such thing, which makes the classifier
 give some *answer* (one of several competing classes, or yes or no to an independent label). A cue
-is a `Region` of pixels, such as a watermark, or a `Property` of the whole image, such as blur.
-`repairing.repair` fine-tunes the classifier on these batches, so that it learns to ignore the cues.
-Two things are done:
+is a `Region` of pixels such as a watermark, smooth `Shading` such as a glow, fine `Stripes`, or a
+`Property` of the whole image such as blur. `repairing.repair` fine-tunes the classifier on these
+batches, so that it learns to ignore the cues. Two things are done:
 
-- **Shuffling.** Regions are pasted between the real images at random, and properties are given to
-  all of them. Edits from a generative model would not do: the classifier would learn to tell a
-  generated watermark from the real one. So real pixels are moved, and the images of every class are
-  edited alike, so that no trace of the editing gives a class away.
+- **Shuffling.** Regions and stripes are copied between the real images at random. Shading and
+  properties are given to all of them, in random amounts. Edits from a generative model would not
+  do: the classifier would learn to tell a generated watermark from the real one. So real pixels are
+  moved, and the images of every class are edited alike, so that no trace of the editing gives a
+  class away.
 - **Reweighting.** Rare combinations of cue and true label are drawn more often, and so are the
   images that the classifier gets wrong, as in Just Train Twice (Liu et al., 2021).
 
@@ -34,7 +35,9 @@ from xaidiff.auditing.folder import predict_all
 from xaidiff.auditing.reasons.images import ImageSet
 from xaidiff.auditing.reasons.properties import Property
 from xaidiff.auditing.reasons.regions import REGIONS, Region
-from xaidiff.auditing.reasons.search import Answer, Cue
+from xaidiff.auditing.reasons.shading import Shading
+from xaidiff.auditing.reasons.stripes import Stripes
+from xaidiff.auditing.reasons.trials import Answer, Cue
 from xaidiff.explainer import Explainer
 from xaidiff.repairing.tuning import BatchSampler
 
@@ -54,6 +57,19 @@ class PropertyShuffleConfig:
 
 
 PROPERTY_SHUFFLE = PropertyShuffleConfig()
+
+
+@dataclass(frozen=True)
+class ShadingShuffleConfig:
+    """How much shading an image gets. An amount of 1 is the strength that the audit fitted."""
+
+    # Every image is brought to a random amount between these. The range reaches beyond 0 and 1, so
+    # that it drowns the errors of the fitted shape and of its detector.
+    min_amount: float = -0.5
+    max_amount: float = 1.5
+
+
+SHADING_SHUFFLE = ShadingShuffleConfig()
 
 
 class UnwantedCue(NamedTuple):
@@ -81,6 +97,10 @@ def make_batch_sampler(
     for cue, _ in unwanted:
         if isinstance(cue, Property):
             shuffles.append(PropertyShuffle(cue, images))
+        elif isinstance(cue, Shading):
+            shuffles.append(ShadingShuffle(cue, images))
+        elif isinstance(cue, Stripes):
+            shuffles.append(StripesShuffle(cue, images))
 
     predictions = predict_all(explainer, images)
     weights = _sampling_weights(images, true_signs, predictions, unwanted)
@@ -188,3 +208,29 @@ class PropertyShuffle:
         max_amount = min(PROPERTY_SHUFFLE.max_extra_amount, 1 / self._cue.strength)
         amounts = max_amount * torch.rand(len(batch), generator=generator)
         return self._cue.apply(batch.roll(shift, dims=(2, 3)), amounts)
+
+
+class ShadingShuffle:
+    """A `Shuffle` that brings every image to a random amount of some shading."""
+
+    def __init__(self, cue: Shading, images: ImageSet) -> None:
+        self._cue = cue
+        self._has_shading = cue.is_present(images)
+
+    def __call__(self, batch: Tensor, rows: Tensor, generator: Generator) -> Tensor:
+        wanted = torch.empty(len(batch)).uniform_(
+            SHADING_SHUFFLE.min_amount, SHADING_SHUFFLE.max_amount, generator=generator
+        )
+        return self._cue.apply(batch, wanted - self._has_shading[rows].float())
+
+
+class StripesShuffle:
+    """A `Shuffle` that gives every image a random image's stripes, or its lack of them."""
+
+    def __init__(self, cue: Stripes, images: ImageSet) -> None:
+        self._cue = cue
+        self._images = images
+
+    def __call__(self, batch: Tensor, rows: Tensor, generator: Generator) -> Tensor:
+        donors = torch.randint(len(self._images), (len(batch),), generator=generator)
+        return self._cue.transfer(batch, self._images[donors])

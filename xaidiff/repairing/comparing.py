@@ -22,7 +22,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from xaidiff.auditing.reasons.search import REASON_SEARCH
+from xaidiff.auditing.reasons.config import REASON_SEARCH
 from xaidiff.auditing.shares import Share
 from xaidiff.metrics.accuracy import Accuracy, score_predictions
 

@@ -26,7 +26,7 @@ from torch import Tensor
 from xaidiff.auditing.audit import find_reasons
 from xaidiff.auditing.folder import predict_all
 from xaidiff.auditing.reasons.images import ImageSet
-from xaidiff.auditing.reasons.search import Cue
+from xaidiff.auditing.reasons.trials import Cue
 from xaidiff.auditing.report import Findings
 from xaidiff.auditing.sample import Sample, choose_files, sample_size
 from xaidiff.data.truth import Truth
@@ -90,7 +90,7 @@ def measure_outcome(
     Args:
         original: The explainer that holds the classifier before the repair.
         repaired: The one that holds its fine-tuned copy.
-        cues: The cues of the unwanted reasons, by the reasons' numbers.
+        cues: The unwanted cues that split the images into groups, by their reasons' numbers.
         training: The images that the repair trained on.
         held_out: Images from the training folder that the repair did not train on.
         test: The user's test images, if there are any.

@@ -27,7 +27,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from xaidiff.auditing.reasons.record import Reason, read_cue, read_reasons
-from xaidiff.auditing.reasons.search import Answer
+from xaidiff.auditing.reasons.trials import Answer
 from xaidiff.auditing.store import AuditStore
 from xaidiff.classifier import Classifier
 from xaidiff.config import Settings
@@ -154,8 +154,15 @@ def repair(
         # `UNVERIFIED` is the text "This repair is unverified".
         summary = [f"{UNVERIFIED}: it was stopped before the two models were compared."]
         try:
+            # A reason that nearly every image has splits the images into no groups.
+            grouping = {each.number: cues[each.number] for each in reasons if not each.ubiquitous}
             outcome = measure_outcome(
-                explainer, repaired, cues, training=training, held_out=held_out, test=test_folder
+                explainer,
+                repaired,
+                grouping,
+                training=training,
+                held_out=held_out,
+                test=test_folder,
             )
             summary = outcome.paragraphs
         finally:  # save the trained model even after an error or Ctrl-C

@@ -1,11 +1,11 @@
 """Turn a reason that passed its test into statistics, pictures and files for an audit's report.
 
-An *audit* finds what a classifier relies on. A *cue* is a `Region` of pixels, or a property of the
-whole image such as blur. A *reason* is a cue that the classifier was shown to rely on. A
-`ReasonSearch` hands over each reason's test as a `Trial`. In a trial, the cue was moved from
-*donor* images, which get some *answer* (a class, or yes or no for a label), into *recipient*
-images, which did not. A recipient *flips* if it then gets the donors' answer. For each trial, a
-`ReasonDescriber` makes:
+An *audit* finds what a classifier relies on. A *cue* is a region of pixels, shading, stripes, or a
+property of the whole image such as blur. The first two are `Located`: they have a mask. A *reason*
+is a cue that the classifier was shown to rely on. A `ReasonSearch` hands over each reason's test as
+a `Trial`. In a trial, the cue was moved from *donor* images, which get some *answer* (a class, or
+yes or no for a label), into *recipient* images, which did not. A recipient *flips* if it then gets
+the donors' answer. For each trial, a `ReasonDescriber` makes:
 
 - A `Reason` record: a sentence, how often recipients flipped, how common the cue is, and the
   classifier's accuracy with and without the cue.
@@ -34,8 +34,10 @@ from PIL import Image, ImageFilter, ImageOps
 from torch import Tensor
 
 from xaidiff.auditing.reasons.record import Reason, serialise_cue
-from xaidiff.auditing.reasons.regions import Place, Region
-from xaidiff.auditing.reasons.search import Answer, Half, ReasonSearch, Trial
+from xaidiff.auditing.reasons.regions import Border, Part
+from xaidiff.auditing.reasons.search import ReasonSearch
+from xaidiff.auditing.reasons.stripes import Stripes
+from xaidiff.auditing.reasons.trials import Answer, Half, Located, Trial
 from xaidiff.auditing.reasons.wording import describe_reason
 from xaidiff.auditing.shares import Share
 from xaidiff.auditing.store import REASONS_FOLDER, hash_name
@@ -45,6 +47,7 @@ from xaidiff.viz.drawing import evidence_map
 _SHOWN_DONORS = 6
 _SHOWN_MOVES = 3
 _THUMBNAIL_SIDE = 160  # pixels
+_PATTERN_SIDE = 40  # the pixels of an image that the picture of stripes shows
 _OUTLINE_COLOUR = "#ffc400"
 _MAX_NAME_BYTES = 250  # a file system allows 255, and ".png" is added
 
@@ -65,7 +68,8 @@ class ReasonPictures(NamedTuple):
     answer: str  # the name of the answer that the cue makes the classifier give
     donors: list[Image.Image]  # images that have the cue, with a region highlighted
     moves: list[MoveExample]
-    location: Image.Image | None  # for a region, a heat map of where it lies on average
+    location: Image.Image | None  # for a cue with a mask, a heat map of where it lies on average
+    pattern: Image.Image | None  # for stripes, a magnified piece of them alone, at full contrast
 
 
 def _thumbnail(image: Tensor) -> Image.Image:
@@ -78,15 +82,27 @@ def _mask_image(mask: Tensor) -> Image.Image:
 
 
 def _highlight(image: Tensor, mask: Tensor) -> Image.Image:
-    """Return a thumbnail in which a region is outlined in yellow, and the rest is pale grey."""
+    """Return a thumbnail in which a region is outlined in yellow, and the rest is mid-grey.
+
+    Both a white and a black region stand out from that.
+    """
     thumbnail = _thumbnail(image)
     soft_mask = _thumbnail(2 * mask - 1).convert("L")
     inside = soft_mask.point(lambda level: 255 if level > 127 else 0)
-    backdrop = ImageOps.grayscale(thumbnail).point(lambda level: 170 + level // 3).convert("RGB")
+    backdrop = ImageOps.grayscale(thumbnail).point(lambda level: 85 + level // 3).convert("RGB")
     # Paint a dilated copy of the mask in yellow. The region is then pasted on top, which leaves
     # only a yellow outline.
     backdrop.paste(_OUTLINE_COLOUR, mask=inside.filter(ImageFilter.MaxFilter(5)))
     return Image.composite(thumbnail, backdrop, inside)
+
+
+def _pattern_picture(stripes: Tensor) -> Image.Image:
+    """Draw the middle of a (channels, height, width) pattern, at full contrast."""
+    height, width = stripes.shape[1:]
+    top, left = (max(0, side - _PATTERN_SIDE) // 2 for side in (height, width))
+    middle = stripes[:, top : top + _PATTERN_SIDE, left : left + _PATTERN_SIDE]
+    picture = to_image(middle / middle.abs().max().clamp(min=1e-6)).convert("RGB")
+    return scale_longer_side(picture, _THUMBNAIL_SIDE, Image.Resampling.NEAREST)
 
 
 @dataclass(frozen=True)
@@ -106,7 +122,8 @@ class ReasonDescriber:
         cue = trial.cue
         folder = f"{REASONS_FOLDER}/{number}"
         has_cue = cue.is_present(self.search.images)
-        accuracy = self._accuracy_by_group(has_cue, trial.answer.label)
+        ubiquitous = self.search.is_ubiquitous(has_cue, trial.answer)
+        accuracy = {} if ubiquitous else self._accuracy_by_group(has_cue, trial.answer.label)
         # The groups that are split by true label too, such as "with, yes".
         subgroups = [name for name in accuracy if "," in name]
 
@@ -118,7 +135,7 @@ class ReasonDescriber:
         cue_entry, tensors_content = serialise_cue(cue, tensors_path)
         files[tensors_path] = tensors_content
 
-        is_region = isinstance(cue, Region)
+        has_mask = isinstance(cue, Located)
         reason = Reason(
             number=number,
             words=describe_reason(trial, self.search.images, self._answer_name(trial.answer)),
@@ -128,11 +145,12 @@ class ReasonDescriber:
             flips=trial.flip_rate,
             control=trial.control,
             cue=cue_entry,
-            area=trial.area if is_region else None,
-            where=f"{folder}/mask.png" if is_region else None,
+            area=trial.area if has_mask else None,
+            where=f"{folder}/mask.png" if has_mask else None,
             shares=self._prevalence_by_answer(has_cue, trial.answer.label),
             accuracy=accuracy,
             worst_group=min(subgroups, key=lambda name: accuracy[name].value, default=None),
+            ubiquitous=ubiquitous,
         )
         return reason, files
 
@@ -158,20 +176,24 @@ class ReasonDescriber:
             moves.append(move)
 
         location = None
-        if isinstance(trial.cue, Region):
+        if isinstance(trial.cue, Located):
             mean_mask = trial.cue.mask(images, trial.donors).mean((0, 1))
             location = evidence_map(mean_mask.numpy(), to_image(images[trial.donors].mean(0)))
+        pattern = None
+        if isinstance(trial.cue, Stripes):
+            pattern = _pattern_picture(trial.cue.extract(images[trial.donors[0]]))
         donor_rows = trial.donors.unique()[:_SHOWN_DONORS]
         return ReasonPictures(
             answer=self._answer_name(trial.answer),
             donors=[self._donor_picture(trial, row) for row in donor_rows],
             moves=moves,
             location=location,
+            pattern=pattern,
         )
 
     def _donor_picture(self, trial: Trial, row: Tensor) -> Image.Image:
         images = self.search.images
-        if isinstance(trial.cue, Region):
+        if isinstance(trial.cue, Located):
             return _highlight(images[row], trial.cue.mask(images, row[None])[0])
         return _thumbnail(images[row])
 
@@ -224,12 +246,10 @@ class ReasonDescriber:
         edited = self.search.move_cue(trial, trial.donors)
         for row, image in zip(trial.recipients, edited, strict=True):
             yield f"edited/{self._export_name(row)}", to_image(image)
-        if not isinstance(cue, Region):
+        if not isinstance(cue, Located):
             return
         yield "mask.png", _mask_image(cue.mask(images, trial.donors).mean(0))
-        # A `Place` is a region with the same pixels in every image, so mask.png is all that it
-        # needs.
-        if not isinstance(cue, Place):
+        if isinstance(cue, Part | Border):  # any other mask is the same in every image
             for row in has_cue.nonzero():
                 yield f"masks/{self._export_name(row)}", _mask_image(cue.mask(images, row)[0])
 

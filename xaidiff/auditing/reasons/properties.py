@@ -256,19 +256,21 @@ class Property:
             results.append(operation.apply(image, amount * self.strength) if amount else image)
         return quantise(torch.cat(results))
 
-    def transfer(self, images: Tensor, donors: Tensor) -> Tensor:
-        """Give the property to each image whose donor has clearly more of it than the image has.
-
-        An image's donor is the image at the same index of `donors`. "Clearly" means by more than
-        half of the gap between the positives and the negatives.
-        """
-        surplus = self.measure(donors) - self.measure(images)
-        return self.apply(images, (surplus > (self.high - self.low) / 2).float())
+    def detect(self, images: Tensor) -> Tensor:
+        """Return, for each image of a batch, whether its measure is nearer to `high` than `low`."""
+        return self.measure(images) > (self.low + self.high) / 2
 
     def is_present(self, images: ImageSet) -> Tensor:
-        """Return, for each image, whether its measure is nearer to `high` than to `low`."""
-        measures = torch.cat([self.measure(images[rows]) for rows in images.batch_rows()])
-        return measures > (self.low + self.high) / 2
+        return torch.cat([self.detect(images[rows]) for rows in images.batch_rows()])
+
+    def transfer(self, images: Tensor, donors: Tensor) -> Tensor:
+        """Give the property to each image whose donor, the one at the same index, has it."""
+        return self.apply(images, self.detect(donors).float())
+
+
+def nearest_hue(colour_change: Tensor) -> str:
+    """Return the word, such as "bluer", for a change in each channel."""
+    return list(_HUE_ANGLES)[(_HUE_LOG_GAINS * colour_change).sum(1).argmax()]
 
 
 def find_properties(positives: Tensor, negatives: Tensor) -> Iterator[Property]:
@@ -277,8 +279,7 @@ def find_properties(positives: Tensor, negatives: Tensor) -> Iterator[Property]:
     is_greyscale = positives.shape[1] == 1
     # A colour cast raises the measures of several neighbouring hues, so only the hue that matches
     # it best is considered.
-    colour_difference = positives.mean((0, 2, 3)) - negatives.mean((0, 2, 3))
-    best_hue = list(_HUE_ANGLES)[(_HUE_LOG_GAINS * colour_difference).sum(1).argmax()]
+    best_hue = nearest_hue(positives.mean((0, 2, 3)) - negatives.mean((0, 2, 3)))
 
     for name, operation in OPERATIONS.items():
         if name in _HUE_ANGLES and name != best_hue:

@@ -3,10 +3,10 @@
 An *audit* finds what a classifier relies on, and each thing that it finds is a *reason*. The audit
 tests a reason by moving it from one real image into another, and seeing whether the prediction
 flips. A reason's *cue* is the Python object that detects and moves it: a `Part` (a kind of content,
-wherever it lies), a `Place` (fixed pixels), a plain `Border`, or a `Property` of the whole image,
-such as blur. A *repair* fine-tunes the classifier to ignore a reason, and needs exactly the cue
-that the audit tested. So the cue is stored whole: its class name and plain fields in the JSON, and
-its tensors in a safetensors file.
+wherever it lies), a `Place` (fixed pixels), a painted `Mark`, a plain `Border`, smooth `Shading`,
+fine `Stripes`, or a `Property` of the whole image, such as blur. A *repair* fine-tunes the
+classifier to ignore a reason, and needs exactly the cue that the audit tested. So the cue is stored
+whole: its class name and plain fields in the JSON, and its tensors in a safetensors file.
 
 `docs/reference/formats.md` specifies the files. The JSON has a format number, and `upgrade_record`
 converts earlier formats as they are read.
@@ -15,15 +15,14 @@ converts earlier formats as they are read.
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from PIL import Image
 from pydantic import TypeAdapter, ValidationError
 from torch import Tensor
 
-from xaidiff.auditing.reasons.properties import Property
-from xaidiff.auditing.reasons.regions import Border, Part, Place
-from xaidiff.auditing.reasons.search import Cue
+from xaidiff.auditing.reasons.regions import Place
+from xaidiff.auditing.reasons.trials import Cue
 from xaidiff.auditing.shares import Share
 from xaidiff.auditing.store import REASONS_FILE, REASONS_FOLDER
 from xaidiff.errors import InputError, first_line
@@ -33,7 +32,7 @@ from xaidiff.io.migrate import newest_format, upgrade_record
 from xaidiff.io.output import read_our_record, replace_files
 from xaidiff.models.networks.weights import encode_checkpoint, read_tensors
 
-_CUE_CLASSES: dict[str, Any] = {cls.__name__: cls for cls in (Part, Place, Border, Property)}
+_CUE_CLASSES: dict[str, Any] = {cls.__name__: cls for cls in get_args(Cue)}
 
 
 @dataclass(frozen=True)
@@ -53,13 +52,15 @@ class Reason:
             same prediction as the receiving image. It shows how often the mere act of editing flips
             a prediction.
         cue: The entry from `serialise_cue`, or None if an audit of an earlier format stored none.
-        area: For a region of pixels, the mean share of an image that it covers.
-        where: For a region, the path of a grey PNG of how often each pixel belongs to it.
+        area: For a region of pixels or for shading, the mean share of an image that it covers.
+        where: For those too, the path of a grey PNG of how often each pixel belongs to it.
         shares: For each prediction, the share of its images that have the cue.
         accuracy: The classifier's accuracy on the images "with" and "without" the cue, and on those
             groups split by their true label, as in "with, yes" and "without, no".
         worst_group: The name of the group with the lowest accuracy, among those split by true
             label, if there are true labels.
+        ubiquitous: Whether nearly every image has the cue, whatever its prediction. The images then
+            form no groups, so `accuracy` is empty and `worst_group` is None.
     """
 
     number: int
@@ -75,6 +76,7 @@ class Reason:
     shares: dict[str, Share] = field(default_factory=dict)
     accuracy: dict[str, Share] = field(default_factory=dict)
     worst_group: str | None = None
+    ubiquitous: bool = False
 
 
 def serialise_cue(cue: Cue, tensors_path: str) -> tuple[dict[str, Any], bytes]:

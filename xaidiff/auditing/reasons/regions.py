@@ -5,7 +5,8 @@ pasting its pixels from one real image into another, and seeing whether the pred
 are three kinds of `Region`:
 
 - A `Part` is a kind of content, wherever it lies in each image: eyes, a ball, the sky.
-- A `Place` is the same pixels in every image, such as those of a watermark.
+- A `Place` is the same pixels in every image. A `Mark` is a place that is painted over, such as
+  white corners or a watermark. `auditing.reasons.marks` finds those.
 - A `Border` is the lines of plain colour at an image's edges, as from letterboxing.
 
 Each has two methods. Both take an `ImageSet`, which holds images of one size in memory, and whose
@@ -36,8 +37,8 @@ from xaidiff.images.resizing import resize_antialiased
 class RegionConfig:
     """How regions are found. A blur's sigma is a share of the image's longer side."""
 
-    # The share of an image up to which a region counts as a small mark, such as a logo. A larger
-    # region counts as a scene, such as a background.
+    # The share of an image up to which a region counts as small, such as a logo. A larger region
+    # counts as a scene, such as a background.
     small_area: float = 0.2
     # The sigma of a mask's soft rim, and of the smoothing of a heat map. A heat map scores each
     # pixel by how much it has to do with a prediction (see `find_places`).
@@ -56,12 +57,14 @@ class RegionConfig:
     # A border's line varies by less than this, which is 6 of 255 grey levels, with room for JPEG's
     # ripple.
     border_tolerance: float = 6 * GREY_LEVEL
+    # Colours that differ by less than this count as the same in `log_distance`.
+    colour_floor: float = 3 * GREY_LEVEL
 
 
 REGIONS = RegionConfig()
 
 
-def _soft_dilate(mask: Tensor) -> Tensor:
+def soft_dilate(mask: Tensor) -> Tensor:
     """Grow a mask a little, with a soft rim."""
     blurred = blur(mask, REGIONS.smoothing * max(mask.shape[2:]))
     return mask.maximum((3 * blurred - 0.3).clamp(0, 1))
@@ -89,7 +92,7 @@ class Part:
 
     def mask(self, images: ImageSet, rows: Tensor) -> Tensor:
         patches = _is_in_clusters(images, self.centres, self.members)[rows]
-        return _soft_dilate(resize_antialiased(patches, images.pixels.shape[2:]))
+        return soft_dilate(resize_antialiased(patches, images.pixels.shape[2:]))
 
     def is_present(self, images: ImageSet) -> Tensor:
         areas = _is_in_clusters(images, self.centres, self.members).mean((1, 2, 3))
@@ -114,13 +117,13 @@ def find_parts(images: ImageSet, centres: Tensor) -> Iterator[Part]:
 
 @dataclass(eq=False)
 class Place:
-    """The same pixels in every image. An image has the place if it shows the mark there.
+    """The same pixels in every image. An image has the place if it looks a certain way there.
 
-    A linear template detects the mark, such as a watermark: sum(image * pattern) > least.
+    A linear template detects that: sum(image * pattern) > least, at the size of the pattern.
     """
 
     where: Tensor  # the (1, 1, height, width) mask
-    # Inside the place: (the mean image with the mark) - (the mean image without it). Outside: 0.
+    # From `find_places`, (the mean positive) - (the mean negative) inside the place, and 0 outside.
     pattern: Tensor | float = 0
     least: float = 0  # sum(image * pattern) for the image halfway between those two means
 
@@ -129,9 +132,39 @@ class Place:
     def mask(self, images: ImageSet, rows: Tensor) -> Tensor:
         return self.where.expand(len(rows), -1, -1, -1)
 
+    def responses(self, images: Tensor) -> Tensor:
+        """Return the detector's response to each image of a batch."""
+        return (self._at_pattern_size(images) * self.pattern).sum((1, 2, 3))
+
+    def _at_pattern_size(self, images: Tensor) -> Tensor:
+        if isinstance(self.pattern, Tensor):
+            return resize_antialiased(images, self.pattern.shape[1:])
+        return images
+
     def is_present(self, images: ImageSet) -> Tensor:
-        responses = [(images[rows] * self.pattern).sum((1, 2, 3)) for rows in images.batch_rows()]
+        responses = [self.responses(images[rows]) for rows in images.batch_rows()]
         return torch.cat(responses) > self.least
+
+
+def log_distance(images: Tensor, reference: Tensor) -> Tensor:
+    """Return the log of each pixel's distance from a reference, as (images, height, width)."""
+    return ((images - reference).abs().mean(1) + REGIONS.colour_floor).log()
+
+
+@dataclass(eq=False)
+class Mark(Place):
+    """A place that is painted over, in one or more pieces. It holds nothing of the image itself.
+
+    If the mark has a `look`, its detector's response is -sum(pattern * log_distance(image, look)).
+    Otherwise the response is that of any place.
+    """
+
+    look: Tensor | None = None  # the median of the images that have the mark
+
+    def responses(self, images: Tensor) -> Tensor:
+        if self.look is None:
+            return super().responses(images)
+        return -(log_distance(self._at_pattern_size(images), self.look) * self.pattern).sum((1, 2))
 
 
 def find_places(positives: Tensor, negatives: Tensor, evidence: Tensor | None) -> Iterator[Place]:
@@ -165,7 +198,7 @@ def find_places(positives: Tensor, negatives: Tensor, evidence: Tensor | None) -
             if variance_drop[region].sum() >= 0:
                 pattern = region * mean_difference
                 yield Place(
-                    where=_soft_dilate(region.float()[None, None]),
+                    where=soft_dilate(region.float()[None, None]),
                     pattern=pattern,
                     least=float((pattern * midpoint).sum()),
                 )
@@ -212,4 +245,4 @@ class Border:
         return torch.cat([mask.flatten(1).any(1) for mask in masks])
 
 
-Region = Part | Place | Border
+Region = Part | Place | Mark | Border
