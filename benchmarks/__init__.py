@@ -21,6 +21,7 @@ Other images, and the check of a result:
 Audits, which find what a classifier relies on in a folder of images:
 
 - `measure_repair`: whether an audit finds a planted confounder, and fine-tuning removes it.
+- `confounders` and `plant_in_folder`: those confounders, and planting one in any folder of images.
 - `measure_reasons`: the time and the memory of an audit.
 - `leaf_backgrounds`: writes a control data set, in which the background alone gives the class.
 

@@ -204,7 +204,8 @@ _UPGRADES: dict[str, list[Callable[[Record], Record]]] = {
     "audit": [_audit_to_format_2, _audit_to_format_3],
     "bundle": [_bundle_to_format_2],
     "gallery": [_gallery_to_format_2, _gallery_to_format_3],
-    "reasons": [_reasons_to_format_2],
+    # Format 3 allows the cues "Mark", "Shading" and "Stripes", and the key "ubiquitous".
+    "reasons": [_reasons_to_format_2, _unchanged],
     # Format 3 allows the verdict "too_far" (the edit has replaced the picture), and format 4 a list
     # of the changes to a face.
     "result": [_result_to_format_2, _unchanged, _unchanged],
