@@ -7,10 +7,18 @@ to 1 (convince the classifier). `trial.py` does the work.
 
 import gradio as gr
 
-from xaidiff.app.workshop.controls import EVENT_OPTIONS, Values, listen, message_box, unseen_text
+from xaidiff.app.workshop.controls import (
+    EVENT_OPTIONS,
+    Values,
+    error_html,
+    listen,
+    message_box,
+    unseen_text,
+)
 from xaidiff.app.workshop.form import printable
 from xaidiff.app.workshop.trial import explain_picture, list_pictures
 from xaidiff.app.workshop.work_folder import WorkFolder
+from xaidiff.errors import InputError
 from xaidiff.registry import DEFAULT_LAM
 
 
@@ -42,12 +50,19 @@ class TrialPanel:
                 self._lam = gr.Slider(
                     0, 1, DEFAULT_LAM, step=0.1, label="λ", info="From closer to more convincing."
                 )
-            errors = message_box()
+            errors = self._errors = message_box()
             self._cards = gr.HTML(padding=False, elem_id="xd-cards")
 
         pages = [self._panel, self._page, self._pictures, self._name, self._settings, self._cards]
         shown = [
-            listen([editor.change], self._start, [editor, chosen_run], pages, errors),
+            listen(
+                [editor.change],
+                self._start,
+                [editor, chosen_run],
+                pages,
+                errors,
+                trigger_mode="always_last",
+            ),
             listen([more.click], self._turn_page, [self._page, chosen_run], pages, errors),
         ]
         for event in shown:
@@ -79,7 +94,10 @@ class TrialPanel:
             self._name: "",
             self._cards: "",
         }
-        return updates | (self._show_page(values, 0) if has_editor else {})
+        try:
+            return updates | (self._show_page(values, 0) if has_editor else {})
+        except InputError as error:  # the images may have moved since the fit
+            return updates | {self._errors: error_html(error)}
 
     def _turn_page(self, values: Values) -> Values:
         return self._show_page(values, values[self._page] + 1)
