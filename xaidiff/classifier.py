@@ -229,9 +229,11 @@ class Classifier:
         # `xaidiff train` records in the header how many images the network was trained on.
         # So `trained_here` means that xaidiff itself has trained the network.
         self.trained_here = "images" in self.header or bool(self.header.get("trained_here"))
+        # Whether the classifier was made from descriptions in words, with no training.
+        self.is_zero_shot = bool(self.header.get("zero_shot"))
         # Whether the order of the labels and the normalisation cannot be a user's mistake. A
         # zero-shot classifier's outputs follow its labels, and its model states the rest.
-        self.has_known_setup = self.trained_here or bool(self.header.get("zero_shot"))
+        self.has_known_setup = self.trained_here or self.is_zero_shot
         resize = _parse_resize(resize)
         self.framing = Framing(
             size=self.size,

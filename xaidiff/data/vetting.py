@@ -79,6 +79,10 @@ THOROUGH_IMAGES = VETTING.thorough_images  # the `max_images` that `xaidiff chec
 _LISTED = 3
 
 
+class _BetterSetupError(InputError):
+    """Another setup is clearly better than the user's."""
+
+
 def vet(
     classifier: Classifier,
     folder: Path,
@@ -113,9 +117,13 @@ def vet(
 def print_findings(
     classifier: Classifier, folder: Path, names: Sequence[str], truth: Truth, align: bool | None
 ) -> None:
-    """Print the findings of `examine` to standard error."""
-    for finding in examine(classifier, folder, names, truth, align):
-        print(finding.detail, file=sys.stderr)
+    """Print the findings of `examine` to standard error, for a command that can skip the check."""
+    try:
+        for finding in examine(classifier, folder, names, truth, align):
+            print(finding.detail, file=sys.stderr)
+    except _BetterSetupError as error:
+        way_out = "If your options are right, pass --no-check (check=False)."
+        raise InputError(f"{error} {way_out}") from None
 
 
 @torch.no_grad()
@@ -189,10 +197,14 @@ def _check_answers(
 
     predictions = predict_signs(log_odds, classifier.multilabel)
     if len(x) >= VETTING.min_images_for_variety and (predictions == predictions[0]).all():
-        detail = (
-            f"All {len(x)} images that were tried get one answer. If they should not, check the "
-            "normalisation: mean and std apply to pixels in 0-1, so 0-255 needs --std 1/255."
-        )
+        detail = f"All {len(x)} images that were tried get one answer."
+        if classifier.is_zero_shot:
+            detail += " If they should not, try other words for the labels."
+        elif not classifier.has_known_setup:
+            detail += (
+                " If they should not, check the normalisation: mean and std apply to pixels in "
+                "0-1, so 0-255 needs --std 1/255."
+            )
         yield Finding("answers", "warn", detail)
 
 
@@ -222,7 +234,7 @@ def _check_against_labels(
     if not assumed.accuracy.recalls:  # no label could be scored
         yield Finding("accuracy", "note", str(assumed.accuracy))
         return
-    yield _accuracy_finding(assumed.accuracy)
+    yield _accuracy_finding(classifier, assumed.accuracy)
     if classifier.has_known_setup:  # no other setup can be the right one
         return
 
@@ -242,13 +254,19 @@ def _check_against_labels(
     yield _normalisation_finding(assumed, alternatives)
 
 
-def _accuracy_finding(accuracy: Accuracy) -> Finding:
+def _accuracy_finding(classifier: Classifier, accuracy: Accuracy) -> Finding:
     """Grade the accuracy of the user's setup."""
     misses_a_class = any(
         recall.value == 0 and recall.images >= VETTING.min_missed_images
         for recall in accuracy.recalls
     )
-    poor = f"{accuracy} That is poor: compare its answers with your own code's."
+    if classifier.is_zero_shot:
+        advice = "try other words for the labels"
+    elif classifier.has_known_setup:
+        advice = "these images may be unlike those that it was trained on"
+    else:
+        advice = "compare its answers with your own code's"
+    poor = f"{accuracy} That is poor: {advice}."
     if accuracy.balanced < VETTING.poor_accuracy or misses_a_class:
         return Finding("accuracy", "FAIL", poor)
     if accuracy.balanced < VETTING.good_accuracy or accuracy.worst.value < VETTING.good_recall:
@@ -265,12 +283,11 @@ def _require_none_better(assumed: Hypothesis, alternatives: Sequence[Hypothesis]
     best = better[0]
     # Several are listed, since labels alone cannot tell similar normalisations apart.
     rivals = [f"{other.accuracy.balanced:.0%} with {other.options}" for other in better[:_LISTED]]
-    raise InputError(
+    raise _BetterSetupError(
         f"The classifier gets {assumed.accuracy.balanced:.0%} of the true labels right, but "
         f"{'; '.join(rivals)}. The {best.mistake} is probably wrong: the log loss is "
         f"{assumed.log_loss:.2f} with {assumed.options}, and {best.log_loss:.2f} with the "
-        "first of those. Compare it with your own code's. If your options are right, pass "
-        "--no-check (check=False)."
+        "first of those. Compare it with your own code's."
     )
 
 
