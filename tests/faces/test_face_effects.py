@@ -73,6 +73,13 @@ def test_the_example_shows_the_classifier_s_own_answers(measured):
         assert explainer.predict(small)["<red>"] == pytest.approx(picture.probability, abs=0.04)
 
 
+def test_the_example_is_a_typical_face(measured):
+    effects, _ = measured
+    effect, _, pictures = effects.illustrations[0]
+    gain = pictures[-1].probability - pictures[0].probability
+    assert effect.low < gain < effect.high
+
+
 def test_the_section_escapes_labels_and_has_every_feature(measured):
     effects, _ = measured
     html = str(_environment().get_template("face_effects.html").module.section(effects))

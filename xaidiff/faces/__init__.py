@@ -42,7 +42,8 @@ named tuples.
 
 Modules:
     Definitions: `features` (the table of features), `words` (changes as a sentence), `landmarks`
-        (indices into the mesh), `fields` and `mesh_space` (maths in those coordinates).
+        (indices into the mesh), `fields` and `mesh_space` (maths in those coordinates),
+        `mean_face` (draws masks in mesh space).
     Networks and stored data: `mesh_network`, `matte_network`, `mesh` (crops the face, and loads
         those networks), `weights` (reads the stored files).
     Analysis: `face` (measures a face once), `canvas` (lays the results over a picture).
@@ -50,6 +51,8 @@ Modules:
         an image-to-image network), `colours`, `hair`, `shape` (the warp), `teeth`, `eyeglasses`.
         `renderer` runs them in order.
     Entry points: `view` (draws on a classifier's input), `photo` (draws on the uncropped photo).
+    For audits: `skin_tone` (draws a lighter or a darker skin), `parts` (names the part of a face on
+        which a region lies).
     `fitting`: makes the stored data, such as the masks, textures and tints. It is not used at run
         time.
 """

@@ -12,7 +12,7 @@ which is grown or shrunk and then blurred. It has the shape (1, 1, side, side), 
 to 1. All lengths are in mesh space.
 
 `xaidiff.faces.fitting` uses `MeanFace` to make the stored masks, and to confine the textures, such
-as a beard's, and the colour changes.
+as a beard's, and the colour changes. `skin_tone` uses it to spare the eyes and the teeth.
 
 `smoothstep(x, a, b)` is a soft step, which is 0 where x is a, and 1 where x is b.
 """
