@@ -27,6 +27,7 @@ Audits, which find what a classifier relies on in a folder of images:
 
 Speed:
 
+- `measure_commands`: the start of each command, and the main ones on small and large inputs.
 - `measure_site`: the models in a browser, against the Python library.
 - `measure_dragging`: how fast the page follows a slider.
 - `load_run`: the app under requests from many visitors at once.

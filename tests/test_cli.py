@@ -1,6 +1,7 @@
 """The command line: what `explain` and `predict` write and print, errors, and the help texts."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -98,6 +99,27 @@ def test_the_real_process_prints_one_line_and_exits_with_2(tmp_path):
     line = command("explain", "missing.jpg", "--target=smiling=no", "--out", tmp_path)
     done = subprocess.run(line, cwd=ROOT, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (2, "xaidiff: error: missing.jpg does not exist.\n")
+
+
+def test_the_quick_exit_loses_nothing_and_explain_imports_no_large_library(tmp_path):
+    """The program skips Python's teardown, but not the exit handlers or the buffered output."""
+    script = """
+import atexit, sys
+import xaidiff.__main__, xaidiff.cli
+
+def main(run=xaidiff.cli.main):
+    large = {"bs4", "diffusers", "matplotlib", "pandas", "scipy", "sklearn", "torchvision"}
+    atexit.register(lambda: print("imported:", sorted(large & set(sys.modules))))
+    return run() + 7
+
+xaidiff.cli.main = main
+xaidiff.__main__.run()
+"""
+    line = [sys.executable, "-c", script, "explain", PORTRAITS[0], "--out", tmp_path]
+    environment = os.environ | {"PYTHONUNBUFFERED": ""}
+    done = subprocess.run(line, cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert done.returncode == 7, done.stderr
+    assert done.stdout.splitlines()[-2:] == [f"Saved to {tmp_path}", "imported: []"]
 
 
 @pytest.mark.parametrize(
