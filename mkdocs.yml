@@ -40,6 +40,7 @@ nav:
       - The verdict: method/verdict.md
       - Full-size pictures: method/enlarging.md
       - Audit and repair: method/audit.md
+      - Face features in an audit: method/face-effects.md
   - Reference:
       - Python API: reference/api.md
       - Command line: reference/cli.md
@@ -57,6 +58,7 @@ nav:
       - Other images: benchmarks/other-images.md
       - Fidelity and the verdict: benchmarks/verdict.md
       - Audit and repair: benchmarks/audit.md
+      - Bias in an audit: benchmarks/bias.md
       - Speed and memory: benchmarks/speed.md
       - The paper's experiments: benchmarks/paper.md
       - The paper's tables in full: benchmarks/paper-tables.md

@@ -22,6 +22,7 @@ Audits, which find what a classifier relies on in a folder of images:
 
 - `measure_repair`: whether an audit finds a planted confounder, and fine-tuning removes it.
 - `confounders` and `plant_in_folder`: those confounders, and planting one in any folder of images.
+- `measure_bias`: whether an audit shows a face classifier's bias by sex, and what that costs.
 - `measure_reasons`: the time and the memory of an audit.
 - `leaf_backgrounds`: writes a control data set, in which the background alone gives the class.
 
