@@ -651,6 +651,19 @@ class Explainer:
         face = self.face_view(framed, "features") if has_no_prior else None
         return score_edit(self.placement, to_tensor(framed.image), edited, settings, face)
 
+    def start_explanation(
+        self, framed: Framed, settings: Settings, ablations: bool, mask: ImageLike | None
+    ) -> PhotoExplanation:
+        """Check the request, and return what makes its results for any λ and seed."""
+        settings = self.with_defaults(settings)
+        self._require_unmet(to_tensor(framed.image), settings.target)
+        mask_image = None if mask is None else load_mask(mask, framed)
+        inputs = self.search_inputs(framed, settings, mask_tensor(mask_image))
+        obstacle = diffusion_obstacle(self.bundle)
+        if ablations and inputs.face and obstacle:
+            raise InputError(f"The ablations need guided diffusion, but {obstacle}.")
+        return PhotoExplanation(self.placement, self._warnings, framed, inputs, mask_image)
+
     def explain_framed(
         self,
         framed: Framed,
@@ -666,15 +679,7 @@ class Explainer:
         a user who picks one of an earlier result's alternative counterfactuals, and wants its
         affirmative. The other arguments are those of `explain`.
         """
-        first = self.with_defaults(variants[0])
-        self._require_unmet(to_tensor(framed.image), first.target)
-        mask_image = None if mask is None else load_mask(mask, framed)
-        inputs = self.search_inputs(framed, first, mask_tensor(mask_image))
-        obstacle = diffusion_obstacle(self.bundle)
-        if ablations and inputs.face and obstacle:
-            raise InputError(f"The ablations need guided diffusion, but {obstacle}.")
-
-        explanation = PhotoExplanation(self.placement, self._warnings, framed, inputs, mask_image)
+        explanation = self.start_explanation(framed, variants[0], ablations, mask)
         counterfactual = explanation.candidate_from(given) if given else None
         kinds = MAIN_KINDS + ABLATIONS if ablations else MAIN_KINDS
         reporter = ProgressReporter(on_progress, len(variants))

@@ -80,9 +80,8 @@ def check(
         yield Finding("gradient", "FAIL", str(error))
 
     log_odds = explainer.log_odds(batch)
-    # `multilabel` means independent yes/no labels, and not competing classes. `realistic` tells the
-    # check that the batch has several real images, whose predictions should differ.
-    yield check_variation(log_odds, classifier.multilabel, realistic=len(images) > 1)
+    # `realistic` says that the batch has several real images, whose predictions should differ.
+    yield check_variation(classifier, log_odds, realistic=len(images) > 1)
 
     # Check 4, `check_domain`, is skipped for a prior that has had too little training to tell which
     # images are familiar.

@@ -201,6 +201,8 @@ class FaceView:
         # this face. `effects[style][feature]` lists the amounts that were tried, each
         # with the change that it made to the classifier's log-odds.
         self.effects: dict[int, dict[int, list[tuple[float, Tensor]]]] = {}
+        # The search also keeps the classifier's log-odds for each draft, by a hash of its pixels.
+        self.log_odds: dict[bytes, Tensor] = {}
         self._is_lanczos = is_lanczos
         self._mask = mask
         # `pixel_key` is a hash of an image's pixels.

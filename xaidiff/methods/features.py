@@ -46,6 +46,7 @@ from torch import Tensor
 
 from xaidiff.faces.features import ASYMMETRIC_FEATURES, FEATURES, NAMES, Edit
 from xaidiff.faces.view import FaceView
+from xaidiff.images.pixels import pixel_key
 from xaidiff.methods.problem import OnStep, Problem, Solution, fraction_beyond_default, line_search
 from xaidiff.models.on_device import Models
 from xaidiff.registry import DEFAULT_LAM
@@ -203,6 +204,8 @@ class _FeatureSearch:
         self.goal_signs = problem.goal.signs[0].cpu()
         self.held_signs = problem.held[0].cpu()
         self.start_log_odds = models.log_odds(problem.x)[0].cpu()
+        # The photo is its own draft, and has been classified already.
+        view.log_odds.setdefault(pixel_key(view.x), models.log_odds(view.x)[0].cpu())
 
         typical_log_odds = models.typical_log_odds(problem.goal.signs)
         self.wanted_log_odds = min(
@@ -223,13 +226,23 @@ class _FeatureSearch:
     # Asking the classifier
 
     def classify(self, pictures: list[Tensor]) -> Tensor:
-        """Return the log-odds of some pictures, with a row for each."""
-        log_odds = []
-        for batch in torch.cat(pictures).clamp(-1, 1).split(FEATURE_SEARCH.batch):
-            batch = batch.to(self.models.device)
+        """Return the log-odds of some drafts, with a row for each.
+
+        The classifier sees a draft only once. Its answers stay in `view.log_odds`, since the
+        searches for an affirmative and for alternatives try many of the same drafts.
+        """
+        known = self.view.log_odds
+        clamped = [picture.clamp(-1, 1) for picture in pictures]
+        keys = [pixel_key(picture) for picture in clamped]
+        new = {key: picture for key, picture in zip(keys, clamped, strict=True) if key not in known}
+        new_keys = list(new)
+        for first in range(0, len(new_keys), FEATURE_SEARCH.batch):
+            batch_keys = new_keys[first : first + FEATURE_SEARCH.batch]
+            batch = torch.cat([new[key] for key in batch_keys]).to(self.models.device)
             # `guiding_log_odds` runs a faster copy of the classifier.
-            log_odds.append(self.models.classifier.guiding_log_odds(batch).cpu())
-        return torch.cat(log_odds)
+            log_odds = self.models.classifier.guiding_log_odds(batch).cpu()
+            known.update(zip(batch_keys, log_odds, strict=True))
+        return torch.stack([known[key] for key in keys])
 
     def draft_log_odds(self, edit: Edit) -> Tensor:
         """Return the log-odds of an edit's draft, and remember them."""

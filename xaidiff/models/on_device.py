@@ -29,7 +29,9 @@ from xaidiff.models.networks.enlarger import Enlarger
 from xaidiff.models.networks.fine_prior import FinePrior
 from xaidiff.models.sampler_settings import SamplerSettings
 
-_MAX_CACHED_IMAGES = 16  # the cache of log-odds is emptied when it holds this many
+# The cache of log-odds is emptied when it holds this many. A sweep over λ asks about a hundred
+# images, and comes back to many of them.
+_MAX_CACHED_IMAGES = 1024
 
 
 @dataclass(frozen=True)

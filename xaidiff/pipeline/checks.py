@@ -90,22 +90,31 @@ def _input_gradient(classifier: Classifier, x: Tensor) -> Tensor | None:
     return gradient
 
 
-def check_variation(log_odds: Tensor, multilabel: bool, realistic: bool) -> Finding:
+def check_variation(classifier: Classifier, log_odds: Tensor, realistic: bool) -> Finding:
     """Check that the classifier's answer depends on the image.
 
     Args:
-        log_odds: The classifier's answers, of shape (images, labels).
-        multilabel: Whether the labels are independent yes/no decisions, and not competing classes.
+        classifier: The classifier.
+        log_odds: Its answers, of shape (images, labels).
         realistic: Whether these are many real images. Synthetic test images may well all get one
             decision, or all be saturated. So they fail only if they are constant and saturated at
             once.
     """
     # `predict_signs` gives +1 for each label that is predicted, and -1 for the others.
-    distinct_decisions = len(predict_signs(log_odds, multilabel).cpu().unique(dim=0))
+    distinct_decisions = len(predict_signs(log_odds, classifier.multilabel).cpu().unique(dim=0))
     is_constant = distinct_decisions == 1
     is_saturated = bool(log_odds.abs().min() > CHECK.saturated_log_odds)
     is_stuck = (is_constant or is_saturated) if realistic else (is_constant and is_saturated)
-    if is_stuck or log_odds.std(0).max() < CHECK.min_spread:
+    is_flat = bool(log_odds.std(0).max() < CHECK.min_spread)
+    if classifier.has_known_setup:  # its normalisation cannot be at fault
+        advice = " Try other words for the labels." if classifier.is_zero_shot else ""
+        if is_flat:
+            detail = f"The model's answer hardly moves over {len(log_odds)} different images."
+            return Finding("varied predictions", "FAIL", detail + advice)
+        if is_constant:
+            detail = "The images all get one answer, but its confidence varies."
+            return Finding("varied predictions", "note", detail)
+    elif is_stuck or is_flat:
         return Finding(
             "varied predictions",
             "FAIL",

@@ -164,7 +164,7 @@ def _warnings(trial: _Trial, images: Tensor, check_prior: bool, models: Models) 
     log_odds = torch.cat([trial.log_odds, models.log_odds(images).cpu()])
     # Check that the answer depends on the image. `realistic=False` makes the check lenient, since
     # synthetic images may well all get one answer.
-    variation = check_variation(log_odds, models.classifier.multilabel, realistic=False)
+    variation = check_variation(models.classifier, log_odds, realistic=False)
     if not variation.passed:
         warnings.append(variation.detail)
 

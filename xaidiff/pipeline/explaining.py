@@ -112,6 +112,17 @@ class PhotoExplanation:
             mask=self._mask_image,
         )
 
+    def counterfactual(self, settings: Settings, reporter: ProgressReporter) -> dict[str, Example]:
+        """Return only the original and the counterfactual. A later `result` reuses the work."""
+
+        def draw_and_measure(models: Models) -> dict[str, Example]:
+            search = self._search(models, settings.seed)
+            images = search.pictures(settings.lam, ["counterfactual"], reporter)
+            return search.scorer.examples(images, settings)
+
+        measured = self._placement.run(draw_and_measure, lambda: reporter.cancelled)
+        return self._with_lazy_pictures(measured)
+
     def candidate_from(self, example: Example) -> Candidate:
         """Convert an earlier example of this photo into an image that a search can continue from.
 

@@ -118,8 +118,14 @@ def result_record(result: Result) -> dict[str, Any]:
         # its template in utils/words.json, the file of xaidiff's messages.
         "note_codes": {str(note): note.code for note in result.notes if isinstance(note, Note)},
     }
+    return record | examples_record(_examples_by_name(result))
+
+
+def examples_record(examples: Mapping[str, Example]) -> dict[str, Any]:
+    """Return the part of `result.json` that describes these examples, which are keyed by name."""
+    record = {}
     why = {}
-    for name, example in _examples_by_name(result).items():
+    for name, example in examples.items():
         record[name] = _measurements(name, example)
         if details := _details(name, example):
             why[name] = details
