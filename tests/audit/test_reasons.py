@@ -211,9 +211,10 @@ def test_no_candidate_is_tested_twice_unless_it_lies_in_a_large_reason(monkeypat
     [
         (whiten(CORNERS, 0.5), CORNERS),
         (whiten(RADIUS > 15), RADIUS > 15),
+        (whiten(((RADIUS - 14) / 4).clamp(0, 1)), RADIUS > 15.5),
         (lambda x: x * ~CORNERS, CORNERS),  # the mean colour, so that the mean image is unchanged
     ],
-    ids=["translucent", "round", "grey"],
+    ids=["translucent", "round", "feathered", "grey"],
 )
 def test_a_mark_is_one_whole_reason_though_the_model_reads_one_piece(plant, where):
     def rule(x):

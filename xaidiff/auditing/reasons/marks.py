@@ -57,11 +57,18 @@ class MarkConfig:
     min_sharpness: float = 0.45
     # The share of each band that may be an exception, when the fall in heat is measured.
     band_exceptions: float = 0.15
+    # A mark's soft rim is at most this share of the longer side wide. Its heat exceeds that of the
+    # pixels beyond it by at least `min_rim_heat`.
+    max_rim: float = 0.15
+    min_rim_heat: float = 0.2
     # Paint hides what lies beneath. So in a piece, the log of the positives' spread is lower than
     # that of the negatives, by at least this much.
     min_spread_drop: float = 0.1
-    # The least and the largest share of the image that a mark covers.
-    min_area: float = 0.004
+    # A few pixels, such as an eyelid's, can look painted by chance. So a mark that covers less than
+    # this share of the image must tell the positives from the negatives with few errors.
+    speck_area: float = 0.012
+    max_speck_errors: float = 0.05
+    # The largest share of the image that a mark covers.
     max_area: float = 0.6
     # Pieces have one colour if no channel's mean differs by more than this.
     colour_tolerance: float = 0.5
@@ -105,10 +112,13 @@ def find_marks(positives: Tensor, negatives: Tensor) -> Iterator[Mark]:
     count, numbers = connected_components(links.numpy(), directed=False)
     for number in range(min(count, MARKS.max_marks)):
         region = torch.stack(regions)[numbers == number].any(0)
-        where = soft_dilate((resize_antialiased(region.float()[None, None], full_size) > 0).float())
-        if region.float().mean() >= MARKS.min_area and where.mean() <= MARKS.max_area:
-            mark = _detectors(region, positives, negatives, look)[0]
-            mark.where = where
+        mark = _detectors(region, positives, negatives, look)[0]
+        is_speck = region.float().mean() < MARKS.speck_area
+        if is_speck and _error_rate(mark, positives, negatives) > MARKS.max_speck_errors:
+            continue
+        whole = _with_soft_rim(region, positives, negatives, look).float()[None, None]
+        mark.where = soft_dilate((resize_antialiased(whole, full_size) > 0).float())
+        if mark.where.mean() <= MARKS.max_area:
             yield mark
 
 
@@ -188,6 +198,21 @@ def _clearness(region: Tensor, heat: Tensor) -> float:
     return float(fall * region.sum().sqrt())
 
 
+def _with_soft_rim(region: Tensor, positives: Tensor, negatives: Tensor, look: Tensor) -> Tensor:
+    """Grow a region, ring by ring, as far as its paint fades out.
+
+    A single pixel's heat is too noisy to show faint paint, but the mean over a ring is not.
+    """
+    heat = log_distance(negatives, look).mean(0) - log_distance(positives, look).mean(0)
+    distance = torch.from_numpy(ndimage.distance_transform_edt(~region.numpy())).ceil()
+    max_width = round(MARKS.max_rim * max(region.shape))
+    rings = [heat[distance == width].mean() for width in range(1, max_width + 2)]
+    width = 0
+    while width < max_width and rings[width] > rings[-1].clamp(min=0) + MARKS.min_rim_heat:
+        width += 1
+    return distance <= width
+
+
 def _detectors(region: Tensor, positives: Tensor, negatives: Tensor, look: Tensor) -> list[Mark]:
     """Return the mark on these pixels with each of two detectors, the more accurate first.
 
@@ -199,13 +224,18 @@ def _detectors(region: Tensor, positives: Tensor, negatives: Tensor, look: Tenso
     by_colour = Mark(where, pattern=where[0] / where.sum(), look=look)
     by_outline = Mark(where, pattern=layer - blur(layer, MARKS.band_width * max(region.shape)))
 
-    errors = {}
-    for mark in (by_colour, by_outline):
-        high = mark.responses(positives)
-        low = mark.responses(negatives)
-        mark.least = float(high.median() + low.median()) / 2
-        errors[mark] = int((high <= mark.least).sum() + (low > mark.least).sum())
-    return sorted(errors, key=lambda mark: errors[mark])
+    detectors = [by_colour, by_outline]
+    for mark in detectors:
+        medians = [float(mark.responses(images).median()) for images in (positives, negatives)]
+        mark.least = sum(medians) / 2
+    return sorted(detectors, key=lambda mark: _error_rate(mark, positives, negatives))
+
+
+def _error_rate(mark: Mark, positives: Tensor, negatives: Tensor) -> float:
+    """Return the share of the images that are positives without a mark, or negatives with it."""
+    missed = mark.responses(positives) <= mark.least
+    spurious = mark.responses(negatives) > mark.least
+    return float(torch.cat([missed, spurious]).float().mean())
 
 
 def _measure_piece(region: Tensor, positives: Tensor, negatives: Tensor, look: Tensor) -> _Piece:

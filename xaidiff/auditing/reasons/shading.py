@@ -53,16 +53,16 @@ class ShadingConfig:
     even_change_cost: float = 0.5
     # The least gap between the two sets along the best shape, in standard deviations. It is the
     # root of the amount by which the shape's score exceeds that of an even change of colour.
-    min_effect_size: float = 1.2
+    min_effect_size: float = 0.9
     # The least gap that is not put down to chance, in standard errors. Thousands of shapes are
     # tried, so it is high.
-    min_standard_errors: float = 6
+    min_standard_errors: float = 4.5
     # The least share of d, where the shape lies, that the shape must explain. Less than that means
     # that the images differ in something with detail, such as a mouth.
     min_explained: float = 0.6
     # A glow in one set may be a shadow in the other. This is below 0, so that both are candidates
     # where the evidence is weak.
-    min_carrying_evidence: float = -0.25
+    min_carrying_evidence: float = -0.3
     # Taking shading away amplifies what lies beneath it by at most this factor.
     max_gain: float = 3
     # Shading counts as strong where its shape is above this.
@@ -123,8 +123,12 @@ class Shading:
         return added.where(amounts > 0, removed).clamp(-1, 1)
 
     def transfer(self, images: Tensor, donors: Tensor) -> Tensor:
-        """Add or remove the shading, so that each image has it if the donor at its index does."""
-        return self.apply(images, self.detect(donors).float() - self.detect(images).float())
+        """Add the shading to each image whose donor, the one at the same index, has it."""
+        return self.apply(images, self.detect(donors).float())
+
+    def match(self, images: Tensor, others: Tensor) -> Tensor:
+        """Add or remove the shading, so that each image has it just if the other one does."""
+        return self.apply(images, self.detect(others).float() - self.detect(images).float())
 
 
 def _shapes(height: int, width: int, indices: Tensor) -> Tensor:

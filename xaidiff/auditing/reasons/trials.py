@@ -146,7 +146,8 @@ class TrialRunner:
             replacement = trial.cue.transfer(recipients, self.images[sources])
             alpha = torch.ones(())
         for overlay in trial.held:
-            replacement = overlay.transfer(replacement, recipients)
+            restore = overlay.match if isinstance(overlay, Shading) else overlay.transfer
+            replacement = restore(replacement, recipients)
         for region in trial.excluded:
             in_recipients = region.mask(self.images, trial.recipients)
             in_sources = region.mask(self.images, sources)
