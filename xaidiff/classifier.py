@@ -53,6 +53,7 @@ from xaidiff.loaders.outputs import (
 )
 from xaidiff.loaders.pretrained import read_pretrained
 from xaidiff.loaders.zero_shot import DEFAULT_TEXT_MODEL, read_zero_shot
+from xaidiff.utils.passes import announce_pass
 from xaidiff.utils.shell import join_names
 
 RANDOM_ANSWERS_MESSAGE = (
@@ -550,6 +551,7 @@ class Classifier:
 
     def _run(self, x: Tensor, network: nn.Module) -> Any:
         """Return whatever the network returns, and turn its errors into `InputError`."""
+        announce_pass(len(x))
         inputs = self.prepare(x).contiguous()
         try:
             return network(inputs)

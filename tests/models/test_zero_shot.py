@@ -11,6 +11,7 @@ from torch import nn
 
 import xaidiff
 from xaidiff import Classifier, InputError
+from xaidiff.auditing.check import check
 from xaidiff.cli import main
 from xaidiff.loaders.fast_linear import use_onednn_linear
 from xaidiff.loaders.zero_shot import DEFAULT_TEXT_MODEL
@@ -123,6 +124,24 @@ def test_a_saved_bundle_needs_no_text_model(folders, kind, tmp_path):
     torch.testing.assert_close(opened(images), classifier(images), atol=1e-4, rtol=0)
     assert opened.labels == classifier.labels
     assert opened.has_known_setup
+
+
+def test_a_check_blames_the_words_and_never_the_setup(folders, tmp_path):
+    classifier = Classifier.from_text(["a cat", "a dog"], folders["siglip"])
+    # The answer moves with the image, but is always "a cat".
+    classifier.network.head.weight *= 10
+    classifier.network.head.bias[0] += 500
+    names = [f"{classifier.labels[index % 2]}/{index}.png" for index in range(8)]
+    for name, portrait in zip(names, PORTRAITS, strict=False):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        shutil.copy(portrait, tmp_path / name)
+    explainer = xaidiff.Explainer(classifier=classifier, device="cpu")
+    findings = list(check(explainer, tmp_path, names))
+    (failure,) = (finding for finding in findings if not finding.passed)
+    assert failure.detail.endswith("That is poor: try other words for the labels.")
+    text = " ".join(finding.detail for finding in findings)
+    assert "get one answer" in text
+    assert "normalisation" not in text and "your own code" not in text
 
 
 def test_a_face_is_explained_with_no_fit(folders):

@@ -1,3 +1,4 @@
+import math
 import shutil
 from dataclasses import dataclass, replace
 from unittest import mock
@@ -10,6 +11,7 @@ import xaidiff
 from xaidiff.app.actions import Actions
 from xaidiff.app.expiring_cache import ExpiringCache
 from xaidiff.app.jobs import LAMS
+from xaidiff.app.on_demand import OnDemandConfig
 from xaidiff.app.page import build_page, serve
 
 BUSY = 503
@@ -60,6 +62,14 @@ def few_lams():
     """A sweep of all eleven values would take most of each browser test's time."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("xaidiff.app.jobs.LAMS", (0.0, 0.2, 0.3, 1.0))
+        yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_slow_classifiers():
+    """A busy machine must not make a test's tiny classifier count as slow."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("xaidiff.app.on_demand.ON_DEMAND", OnDemandConfig(slow_seconds=math.inf))
         yield
 
 

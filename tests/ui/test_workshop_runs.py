@@ -9,6 +9,7 @@ import sys
 import onnx
 import pytest
 import shortcut
+import torch
 from known import ROOT, wait_until
 
 from xaidiff import InputError
@@ -17,6 +18,8 @@ from xaidiff.app.workshop.outcome import list_entry, outcome_of, title
 from xaidiff.app.workshop.wording import in_tab_words
 from xaidiff.app.workshop.work_folder import WorkFolder
 from xaidiff.cli import build_parser
+from xaidiff.repairing.comparing import Comparison, Group, Trend
+from xaidiff.repairing.outcome import Outcome
 
 OLD_WORK = ROOT / "tests" / "files" / "0.5.0" / "work"
 AUDIT, FIT, REPAIR = "audit-55dc49f8", "fit-1cc37ecf", "repair-fb8783f8"
@@ -172,6 +175,27 @@ def test_a_repair_that_did_harm_says_so_in_the_list(work):
     run.path("log").write_text("The repair did harm on your test images. It fell.\nReport: r\n")
     assert ": did harm (" in list_entry(run)
     assert outcome_of(run).tone == "bad" and outcome_of(run).lines == [("It fell.", "plain")]
+
+
+@pytest.mark.parametrize(
+    ("trend", "harms_a_group", "verdict"),
+    [
+        (Trend.BETTER, False, "better"),
+        (Trend.BETTER, True, "harmed some groups"),
+        (Trend.WORSE, False, "did harm"),
+        (Trend.WORSE, True, "did harm"),
+        (Trend.UNCLEAR, False, "no clear gain"),
+        (Trend.UNCLEAR, True, "did harm"),
+        (None, False, "unverified"),
+    ],
+)
+def test_every_headline_that_a_repair_prints_has_its_verdict(work, trend, harms_a_group, verdict):
+    group = Group("cats", torch.ones(20), torch.full((20,), float(not harms_a_group)))
+    test = trend and Comparison(before=None, after=None, trend=trend, classes=[group], subgroups=[])
+    headline = Outcome(held_out=None, test=test, audit=None, audited_training_images=0).headline
+    run = work.run(REPAIR)
+    run.path("log").write_text(f"{headline} Some figures.\nReport: r\n")
+    assert outcome_of(run).verdict == verdict
 
 
 def test_a_stopped_audit_continues_as_it_began_and_keeps_its_place(work, form, stand_in):

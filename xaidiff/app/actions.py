@@ -13,6 +13,9 @@ gets the label which the visitor asked for) and the other images that the page s
 3. A `MessageBuilder` turns each update into a message, and collects the results for later
    downloads.
 
+For a slow classifier, the job is *on demand*: it stops after the first result, and the page calls
+`explain` again for each further *part* that the visitor turns to. See `on_demand.py`.
+
 Terms:
     explainer   A classifier with the generative networks that edit images for it. The page calls it
                 a *model*. Its `bundle` holds the networks.
@@ -44,6 +47,7 @@ from xaidiff.app.expiring_cache import ExpiringCache
 from xaidiff.app.jobs import ExplanationJob, JobRunner, Update
 from xaidiff.app.messages import Message, MessageBuilder, Store, store_image
 from xaidiff.app.offered_models import ModelEntry, OfferedModels
+from xaidiff.app.on_demand import is_slow
 from xaidiff.app.paper_results import paper_frame, paper_results
 from xaidiff.app.playground import Playground
 from xaidiff.app.request import Request
@@ -57,7 +61,7 @@ from xaidiff.images.pixels import scale_longer_side
 from xaidiff.images.region import cut_region
 from xaidiff.pipeline.enlarging import drop_full_photo
 from xaidiff.pipeline.placement import plain_torch
-from xaidiff.registry import METHODS
+from xaidiff.registry import DEFAULT_LAM, METHODS
 from xaidiff.results import Result
 from xaidiff.utils.words import note
 from xaidiff.viz.drawing import data_url
@@ -81,6 +85,16 @@ ACTIONS = ActionsConfig()
 
 # Gradio cannot put a larger number into its response.
 _MAX_SEED = 2**63 - 1
+
+# The phases of each part of an explanation on demand. The first call names no part.
+_PHASES_OF_PARTS = {
+    "": ("counterfactual", "first"),
+    "result": ("first",),
+    "evidence": ("first", "evidence"),
+    "maps": ("maps",),
+    "sweep": ("sweep",),
+    "alternatives": ("alternatives",),
+}
 
 
 class Replay(NamedTuple):
@@ -158,17 +172,22 @@ class Actions:
                 return {"frame": paper_frame(stored, self._store)}
         return {"frame": None}
 
-    def explain(self, request: Request) -> Generator[Message, None, None]:
+    def explain(
+        self, request: Request, part: str = "", token: str = ""
+    ) -> Generator[Message, None, None]:
         """Yield the messages of one explanation as it forms. Closing the generator stops the work.
 
-        The first message holds the token with which `download` finds the results.
+        The first message holds the token with which `download` finds the results. It also says
+        if the explanation is on demand. Then `part` names what to compute, and `token` the earlier
+        results to add it to. Any other explanation is computed whole, and ignores both.
         """
         replay_key = (request, jobs.LAMS)
         if replay := self.replays.get(replay_key):
             yield self._token_message(replay.board)
             yield from replay.messages
+        elif (job := self._make_job(request, part)).is_on_demand:
+            yield from self._explain_on_demand(job, token)
         else:
-            job = self._make_job(request)
             # Evidence is a heat map of the log-odds that each changed pixel gained. A static page
             # needs it as numbers too, since it makes its downloads in the browser.
             board = MessageBuilder(job, self._store, with_evidence_values=self._is_static)
@@ -184,10 +203,21 @@ class Actions:
                 self.replays.put(replay_key, Replay(board, messages))
         yield {"done": True}
 
+    def _explain_on_demand(self, job: ExplanationJob, token: str) -> Generator[Message, None, None]:
+        board = MessageBuilder(job, self._store)
+        if earlier := self.downloads.resume(token, job.subject):
+            board.results, board.alternatives = earlier
+        else:
+            token = self.downloads.keep(board.results, board.alternatives, job.subject)
+        yield {"token": token, "isOnDemand": True}
+        with closing(self._run_job(job)) as updates:
+            for update in updates:
+                yield board.apply(update)
+
     def explain_once(self, request: Request) -> Result:
         """Return the result for the request's λ alone, for the public HTTP API."""
         job = replace(self._make_job(request), phases=("first",))
-        *_, last_update = self._run_job(job)
+        *_, last_update = (update for update in self._run_job(job) if update.phase != "progress")
         if last_update.error:
             raise InputError(last_update.error)
         return last_update.results[0]
@@ -212,7 +242,7 @@ class Actions:
         # Alternatives are results with other counterfactuals for the same target.
         return {"token": self.downloads.keep(board.results, board.alternatives)}
 
-    def _make_job(self, request: Request) -> ExplanationJob:
+    def _make_job(self, request: Request, part: str = "") -> ExplanationJob:
         """Check the request, and work out everything that the runner needs."""
         entry = self.models.entry(request.model)
         framed = self._frame_for_job(entry, request)
@@ -234,7 +264,7 @@ class Actions:
             else:
                 phases.append("comparison")
 
-        return ExplanationJob(
+        job = ExplanationJob(
             model=request.model,
             framed=replace(framed, notes=tuple(notes)),
             settings=settings,
@@ -245,6 +275,13 @@ class Actions:
             mask=request.mask(),
             phases=tuple(phases),
         )
+        explainers = [entry.explainer]
+        if entry.companion and "comparison" in phases:
+            explainers.append(entry.companion)
+        # A static page has no server to ask later.
+        if self._is_static or not any(is_slow(explainer) for explainer in explainers):
+            return job
+        return _on_demand(job, request, part)
 
     def _frame_for_job(self, entry: ModelEntry, request: Request) -> Framed:
         """Frame the photo, and keep only as much of it as an explanation uses."""
@@ -255,6 +292,22 @@ class Actions:
         needs_face = any(explainer.tries_features(request.method) for explainer in explainers)
         with plain_torch(torch.device("cpu")):  # no gradients, and no autocast
             return drop_full_photo(self.frame_photo(request), needs_face)
+
+
+def _on_demand(job: ExplanationJob, request: Request, part: str) -> ExplanationJob:
+    """Cut a job down to one part of its explanation."""
+    if part not in _PHASES_OF_PARTS:
+        raise InputError(f"An explanation has no part {part!r:.40}.")
+    phases = _PHASES_OF_PARTS[part]
+    if part == "evidence" and request.choice:
+        phases = ("first", "alternatives", "evidence")
+    if not METHODS[job.settings.method].quick:
+        # Such a method has no alternatives, and searches anew each time that it is asked for a λ.
+        phases = tuple(phase for phase in phases if phase in ("first", "evidence", "maps"))
+    if "comparison" in job.phases:
+        phases += ("comparison",)
+    subject = replace(request, lam=DEFAULT_LAM, choice=0)
+    return replace(job, phases=phases, subject=subject, choice=request.choice)
 
 
 def _make_runner(

@@ -18,7 +18,7 @@ plain crop, as for a photo of a handwritten digit whose colours were changed.
 import io
 import secrets
 import zipfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -61,8 +61,10 @@ DOWNLOADS = DownloadsConfig()
 class _Explanation(NamedTuple):
     """All results of one request. Both collections grow while the explanation runs."""
 
-    by_lam: Mapping[float, Result]
-    alternatives: Sequence[Result]
+    by_lam: dict[float, Result]
+    alternatives: list[Result]
+    # If later requests may add results, what those requests must have in common with this one.
+    subject: Hashable | None
 
 
 class _Selection(NamedTuple):
@@ -78,11 +80,25 @@ class Downloads:
     def __init__(self) -> None:
         self._explanations = ExpiringCache[_Explanation](DOWNLOADS.max_explanations)
 
-    def keep(self, by_lam: Mapping[float, Result], alternatives: Sequence[Result]) -> str:
+    def keep(
+        self,
+        by_lam: dict[float, Result],
+        alternatives: list[Result],
+        subject: Hashable | None = None,
+    ) -> str:
         """Remember these collections, and return a token that no other visitor can guess."""
         token = secrets.token_hex(16)
-        self._explanations.put(token, _Explanation(by_lam, alternatives))
+        self._explanations.put(token, _Explanation(by_lam, alternatives, subject))
         return token
+
+    def resume(
+        self, token: str, subject: Hashable
+    ) -> tuple[dict[float, Result], list[Result]] | None:
+        """Return the collections to add to, if they are still kept, and were kept for `subject`."""
+        explanation = self._explanations.get(token)
+        if explanation is None or explanation.subject != subject:
+            return None
+        return explanation.by_lam, explanation.alternatives
 
     def make(
         self,

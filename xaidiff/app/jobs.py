@@ -12,6 +12,13 @@ rest later. So an `ExplanationJob` lists *phases*, which run in this order:
     "maps"          Saliency maps of the original image, such as Grad-CAM.
     "alternatives"  Results with other counterfactuals for the same target.
 
+A job for a slow classifier is *on demand*: it has only the phases of the one part that the page has
+asked for, and continues the search of the jobs before it. `on_demand.py` says why. It may have two
+more phases:
+
+    "counterfactual"  The first result's counterfactual, as soon as that is found.
+    "evidence"        The heat maps of one result, which other results of such a job come without.
+
 `actions.py` builds the job. A `JobRunner` computes it on a worker thread, and yields an `Update`
 for each piece. A new visitor's first result goes ahead of other visitors' later phases, and the
 work stops when nobody listens any more.
@@ -28,30 +35,35 @@ import os
 import queue
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
+from xaidiff.app.expiring_cache import ExpiringCache
 from xaidiff.app.offered_models import OfferedModels
-from xaidiff.app.typed_labels import is_typed
+from xaidiff.app.on_demand import ON_DEMAND, KeptExplanation
 from xaidiff.config import Settings
 from xaidiff.errors import InputError
 from xaidiff.explainer import Explainer
 from xaidiff.images.framing import Framed
 from xaidiff.images.pixels import to_tensor
 from xaidiff.registry import DEFAULT_LAM, METHODS
-from xaidiff.results import OnProgress, Progress, Result, examples_of
+from xaidiff.results import Example, OnProgress, Progress, Result, examples_of
 from xaidiff.utils.lazy import replace_lazily
 from xaidiff.utils.memory import is_out_of_memory
+from xaidiff.utils.passes import watching_passes
 
 # The values of λ on the page's slider: 0, 0.1, ..., 1.
 LAMS = tuple(step / 10 for step in range(11))
 
 # The shortest time between two progress reports to a visitor.
 _PROGRESS_INTERVAL_SECONDS = 0.15
+# The longest silence of a job on demand. The server notices that a visitor has gone only when it
+# has something to send.
+_HEARTBEAT_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -69,15 +81,30 @@ class ExplanationJob:
     # White where the image may change.
     mask: Image.Image | None = None
     phases: tuple[str, ...] = ("first",)
+    # For a job on demand, what it has in common with the other jobs of its explanation.
+    subject: Hashable | None = None
+    # Whose evidence is wanted: 0 for the main result's, and n for the nth alternative's.
+    choice: int = 0
+
+    @property
+    def is_on_demand(self) -> bool:
+        """Whether the job computes only one part of an explanation."""
+        return self.subject is not None
 
 
 @dataclass(frozen=True)
 class Update:
-    """One piece of a job's output. Besides `phase`, exactly one field is filled."""
+    """One piece of a job's output. Only the fields that belong to its `phase` are filled."""
 
     # One of the job's phases, or "progress" or "error".
     phase: str
     progress: Progress | None = None
+    # For the progress of a job on demand: what it is doing, and how far it has come.
+    status: str = ""
+    # In the phase "counterfactual": that and the original, and whether the classifier's labels are
+    # independent yes/no questions.
+    examples: Mapping[str, Example] = field(default_factory=dict)
+    multilabel: bool = False
     # One result, in the phases that give results.
     results: tuple[Result, ...] = ()
     # Saliency maps of height x width, by the name of their technique.
@@ -142,6 +169,9 @@ class _Channel:
         # Set when the receiver has stopped listening.
         self.closed = threading.Event()
         self._last_progress_time = 0.0
+        # For a job on demand: what it is doing, and how many images it has classified.
+        self.activity = "Starting"
+        self._images = 0
 
     def raise_if_closed(self) -> None:
         if self.closed.is_set():
@@ -153,6 +183,20 @@ class _Channel:
         if time.monotonic() - self._last_progress_time > _PROGRESS_INTERVAL_SECONDS:
             self._last_progress_time = time.monotonic()
             self.updates.put(Update("progress", progress))
+
+    def count_pass(self, images: int) -> None:
+        """Report that the classifier is about to run. A cancelled job ends here."""
+        self.raise_if_closed()
+        self._images += images
+        status = f"{self.activity}… The classifier is at image {self._images}."
+        self.updates.put(Update("progress", status=status))
+
+    def receive(self, timeout: float | None) -> Update | None:
+        """Return the next update, or an empty progress report if none has come in time."""
+        try:
+            return self.updates.get(timeout=timeout)
+        except queue.Empty:
+            return Update("progress")
 
 
 class JobRunner:
@@ -172,12 +216,14 @@ class JobRunner:
         self._to_device = to_device
         self._workers: dict[tuple[int, bool, bool], _Worker] = {}
         self._workers_lock = threading.Lock()
+        self._kept = ExpiringCache[KeptExplanation](ON_DEMAND.max_kept)
 
     def __call__(self, job: ExplanationJob) -> Generator[Update, None, None]:
         channel = _Channel()
         self._worker_for(job).add(self._steps(job, channel))
+        timeout = _HEARTBEAT_SECONDS if job.is_on_demand else None
         try:
-            while (update := channel.updates.get()) is not None:
+            while (update := channel.receive(timeout)) is not None:
                 yield update
         finally:
             channel.closed.set()
@@ -186,11 +232,10 @@ class JobRunner:
         """Return the job's worker, and start it if need be.
 
         Slow algorithms (those that `METHODS` does not mark as `quick`) have a worker of their own,
-        so that they hold up only each other. So do the models of typed labels, whose network is far
-        larger than the others. Each process has its own workers too, since no thread survives a
-        fork.
+        so that they hold up only each other. So do slow classifiers. Each process has its own
+        workers too, since no thread survives a fork.
         """
-        key = (os.getpid(), METHODS[job.settings.method].quick, is_typed(job.model))
+        key = (os.getpid(), METHODS[job.settings.method].quick, job.is_on_demand)
         with self._workers_lock:
             if key not in self._workers:
                 self._workers[key] = _Worker()
@@ -200,7 +245,11 @@ class JobRunner:
         """Run the job as a worker's task: each step puts one update into the channel."""
         try:
             channel.raise_if_closed()
-            for update in self._run_phases(job, channel.send_progress):
+            if job.is_on_demand:
+                updates = _counting_passes(self._run_on_demand(job, channel), channel)
+            else:
+                updates = self._run_phases(job, channel.send_progress)
+            for update in updates:
                 channel.updates.put(update)
                 yield
                 channel.raise_if_closed()
@@ -261,6 +310,82 @@ class JobRunner:
                 )
                 yield _result_update("alternatives", result)
 
+    def _run_on_demand(self, job: ExplanationJob, channel: _Channel) -> Iterator[Update]:
+        """Compute the phases of a job on demand, from what the jobs before it have left."""
+        entry = self._models.entry(job.model)
+        explainer = self._to_device(entry.explainer)
+        kept = self._kept_explanation(explainer, job)
+        on_progress = channel.send_progress
+        needs_evidence = "evidence" in job.phases
+        # A comparison shows the evidence of both classifiers.
+        main_needs_evidence = (needs_evidence and not job.choice) or "comparison" in job.phases
+
+        done = 0.0
+        if "counterfactual" in job.phases:
+            done = ON_DEMAND.counterfactual_share
+            channel.activity = "Looking for the counterfactual"
+            examples = kept.counterfactual(job.settings.lam, _between(0, done, on_progress))
+            multilabel = explainer.classifier.multilabel
+            yield Update("counterfactual", examples=_computed(examples), multilabel=multilabel)
+
+        lams = [job.settings.lam] if "first" in job.phases else []
+        if "sweep" in job.phases:
+            lams = list(LAMS)
+        bounds = np.linspace(done, 1, len(lams) + 1).tolist()
+        for lam, (start, end) in zip(lams, itertools.pairwise(bounds), strict=True):
+            on_lam_progress = _between(start, end, on_progress)
+            channel.activity = f"Making the examples at λ = {lam:g}"
+            if needs_evidence:
+                channel.activity = f"Computing the evidence at λ = {lam:g}"
+            result = kept.result(lam, 0, main_needs_evidence, on_lam_progress)
+            yield _result_update("first", result)
+            if entry.companion and "comparison" in job.phases:
+                channel.activity = "Explaining the other classifier"
+                companion = self._to_device(entry.companion)
+                theirs = self._kept_explanation(companion, _job_for_companion(companion, job))
+                yield _result_update("comparison", theirs.result(lam, 0, True, on_lam_progress))
+
+        if "maps" in job.phases:
+            channel.activity = "Computing the saliency maps"
+            if kept.saliency is None:
+                kept.saliency = explainer.saliency(to_tensor(job.framed.image), job.settings.target)
+            yield Update("maps", maps=kept.saliency)
+
+        if "alternatives" in job.phases:
+            channel.activity = "Computing the evidence" if needs_evidence else "Trying other ways"
+            for choice in range(1, kept.count_alternatives(on_progress) + 1):
+                is_chosen = needs_evidence and choice == job.choice
+                result = kept.result(DEFAULT_LAM, choice, is_chosen, on_progress)
+                yield _result_update("alternatives", result)
+
+    def _kept_explanation(self, explainer: Explainer, job: ExplanationJob) -> KeptExplanation:
+        """Return the explanation that earlier jobs have begun, or else begin it."""
+        key = (explainer, job.subject)
+        kept = self._kept.get(key)
+        if kept is None:
+            started = explainer.start_explanation(job.framed, job.settings, job.ablations, job.mask)
+            kept = KeptExplanation(started, job.settings, job.ablations)
+            self._kept.put(key, kept)
+        return kept
+
+
+def _between(start: float, end: float, on_progress: OnProgress) -> OnProgress:
+    """Return the callback for a step that takes the job's progress from `start` to `end`."""
+    return lambda step: on_progress(replace(step, fraction=start + step.fraction * (end - start)))
+
+
+def _counting_passes(updates: Iterator[Update], channel: _Channel) -> Iterator[Update]:
+    """Yield the updates, and tell the channel of the classifier's passes that compute them.
+
+    The watching pauses between two updates, because the worker then turns to other jobs.
+    """
+    while True:
+        with watching_passes(channel.count_pass):
+            update = next(updates, None)
+        if update is None:
+            return
+        yield update
+
 
 def _explain_each_lam(
     explainer: Explainer, job: ExplanationJob, lams: list[float], on_progress: OnProgress
@@ -271,22 +396,27 @@ def _explain_each_lam(
 
 
 def _result_update(phase: str, result: Result) -> Update:
-    """Return an update with a copy of the result that has nothing left to compute.
+    """Return an update with a copy of the result that has nothing left to compute."""
+    return Update(phase, results=(replace_lazily(result, **_computed(examples_of(result))),))
+
+
+def _computed(examples: Mapping[str, Example]) -> dict[str, Example]:
+    """Return copies of a result's examples that have nothing left to compute.
 
     Each image of a result is an `Example`, and has a `kind` such as "original" or "counterfactual".
     An `Example` computes some of its fields when they are first read. That must happen here, and
     not on the thread that encodes the messages. `replace_lazily` copies a dataclass without reading
     such fields, whereas `replace` reads them all.
     """
-    examples = {}
-    for kind, example in examples_of(result).items():
+    computed = {}
+    for kind, example in examples.items():
         # Two fields are dropped. `on_photo`, the whole photo with the edit, is made only for a
         # download, and `alternatives` have their own phase.
         example = replace_lazily(example, on_photo=None)
         if kind == "counterfactual":
             example = replace_lazily(example, alternatives=())
-        examples[kind] = replace(example)
-    return Update(phase, results=(replace_lazily(result, **examples),))
+        computed[kind] = replace(example)
+    return computed
 
 
 def _job_for_companion(companion: Explainer, job: ExplanationJob) -> ExplanationJob:

@@ -19,6 +19,8 @@ keys are read by JavaScript, and are:
 
     fraction, forming   The progress from 0 to 1, and the unfinished images.
     status              A short text on what is being done.
+    early               A frame with only the original and the counterfactual, which a slow
+                        classifier's page shows while it waits for the first result.
     frame               One result: its metrics, its notes (remarks for the visitor), and the URLs
                         of its pictures.
     comparison          A frame of a second classifier, which the page shows beside the first.
@@ -31,7 +33,8 @@ beforehand.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from typing import Any
 
 from PIL import Image
@@ -39,11 +42,11 @@ from PIL import Image
 from xaidiff.app.jobs import LAMS, ExplanationJob, Update
 from xaidiff.images.pixels import png_bytes
 from xaidiff.metrics.evidence import rim_share
-from xaidiff.results import Progress, Result, examples_of
+from xaidiff.results import Example, Progress, Result, examples_of
 from xaidiff.utils.words import for_visitors
 from xaidiff.viz import words
 from xaidiff.viz.drawing import data_url, difference_map, evidence_map, webp_bytes
-from xaidiff.viz.result_folder import result_record
+from xaidiff.viz.result_folder import examples_record, result_record
 from xaidiff.web.packages import gzip_for_browser
 
 Message = dict[str, Any]
@@ -91,6 +94,7 @@ class MessageBuilder:
         """
         self.results: dict[float, Result] = {}
         self.alternatives: list[Result] = []
+        self._job = job
         self._original = job.framed.image
         self._store = store
         self._with_evidence_values = with_evidence_values
@@ -101,6 +105,10 @@ class MessageBuilder:
             return {"error": update.error}
         if update.progress:
             return self._progress_message(update.progress)
+        if update.phase == "progress":
+            return {"status": update.status} if update.status else {}
+        if update.phase == "counterfactual":
+            return {"early": self._early_frame(update.examples, update.multilabel)}
         # An update's `phase` says what it holds. "maps", "comparison" and "alternatives" give the
         # keys that are listed at the top of this file. Any other phase gives a "frame".
         if update.phase == "maps":
@@ -111,6 +119,8 @@ class MessageBuilder:
         if update.phase == "alternatives":
             return self._add_alternative(result)
         self.results[result.settings.lam] = result
+        if self._job.is_on_demand:  # such a job sends its own status
+            return {"frame": self._frame(result)}
         status = "Filling in the other λ…" if len(self.results) < len(LAMS) else "Finishing…"
         return {"frame": self._frame(result), "status": status}
 
@@ -120,11 +130,14 @@ class MessageBuilder:
             return {"fraction": progress.fraction}
         # `progress.stage` is the kind of the example that is being made.
         images = {"original": self._original, progress.stage: progress.image}
-        return {
-            "status": f"{words.TITLES[progress.stage]}…" if progress.image else "Measuring…",
+        message: Message = {
             "fraction": progress.fraction,
             "forming": {kind: data_url(image) for kind, image in images.items() if image},
         }
+        if not self._job.is_on_demand:
+            title = words.TITLES[progress.stage] if progress.image else "Measuring"
+            message["status"] = f"{title}…"
+        return message
 
     def _saliency_message(self, update: Update) -> Message:
         urls = {}
@@ -134,27 +147,39 @@ class MessageBuilder:
         return {"maps": urls}
 
     def _add_alternative(self, result: Result) -> Message:
-        # If a job's time on a shared GPU runs out, the job continues on the CPU, and then yields
-        # all alternatives again.
+        # An alternative comes again if the page has asked for its evidence. All come again if a
+        # job's time on a shared GPU runs out, and it continues on the CPU.
         known_images = [known.counterfactual.image for known in self.alternatives]
-        if result.counterfactual.image in known_images:
+        if result.counterfactual.image not in known_images:
+            self.alternatives.append(result)
+        elif self._job.is_on_demand:
+            self.alternatives[known_images.index(result.counterfactual.image)] = result
+        else:
             return {}
-        self.alternatives.append(result)
         return {"alternative": self._frame(result)}
 
+    def _early_frame(self, examples: Mapping[str, Example], multilabel: bool) -> Message:
+        record = {"settings": asdict(self._job.settings), "multilabel": multilabel}
+        return {
+            "record": record | examples_record(examples),
+            "notes": [],
+            "pictures": {kind: self._pictures(examples, kind) for kind in examples},
+        }
+
     def _frame(self, result: Result) -> Message:
+        examples = examples_of(result)
         return {
             # The content of a saved result's `result.json`.
             "record": result_record(result),
             # `for_visitors` removes advice that only the classifier's owner could follow, such as
             # to train for longer.
             "notes": [for_visitors(note) for note in result.notes],
-            "pictures": {kind: self._pictures(result, kind) for kind in examples_of(result)},
+            "pictures": {kind: self._pictures(examples, kind) for kind in examples},
         }
 
-    def _pictures(self, result: Result, kind: str) -> Message:
+    def _pictures(self, examples: Mapping[str, Example], kind: str) -> Message:
         """Return the URLs of all pictures of one example, and the numbers that go with them."""
-        example = getattr(result, kind)
+        example = examples[kind]
         enlarged_url = store_image(self._store, example.enlarged or example.image, lossy=True)
         # "image" has the exact pixels that were measured, and "enlarged" is for display.
         pictures: Message = {
@@ -164,12 +189,12 @@ class MessageBuilder:
 
         if kind in ("counterfactual", "affirmative", "adversarial"):
             # The difference from the image that was edited, times `gain` to make it visible.
-            source = result.counterfactual if kind == "affirmative" else result.original
+            source = examples["counterfactual" if kind == "affirmative" else "original"]
             difference, gain = difference_map(example.image, source.image)
             pictures["change"] = store_image(self._store, difference)
             pictures["gain"] = gain
 
-        if kind in ("counterfactual", "affirmative"):
+        if kind in ("counterfactual", "affirmative") and example.evidence is not None:
             # Evidence is the log-odds that each changed pixel earned, as height x width.
             heat_map = evidence_map(example.evidence, example.image)
             pictures["evidence"] = store_image(self._store, heat_map, lossy=True)

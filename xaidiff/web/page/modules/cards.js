@@ -39,10 +39,10 @@ export function mountCards(session) {
   let original = { seen: null, sizes: undefined };
 
   session.subscribe(() => {
-    const { seen, shown, run, request } = session;
+    const { seen, shown, frameSoFar: frame, run, request } = session;
     // The enlarged original comes with the first result, and is kept until the picture changes.
-    if (shown) {
-      original = { seen, sizes: shown.frame.pictures.original };
+    if (frame) {
+      original = { seen, sizes: frame.pictures.original };
     } else if (seen !== original.seen) {
       const sizes = seen ? { image: seen.image, enlarged: seen.image } : undefined;
       original = { seen, sizes };
@@ -56,7 +56,7 @@ export function mountCards(session) {
       else if (!element.isConnected) one("#xd-cards").append(element);
     }
     for (const card of cards) {
-      if (shown && card.kind in shown.frame.record) card.show(shown.frame);
+      if (frame && card.kind in frame.record) card.show(frame);
       else card.wait(original.sizes, run?.forming[card.kind]);
     }
   });

@@ -17,6 +17,8 @@
 // element. `fill(element, values, build)` rebuilds an element's content, but only if `values` have
 // changed.
 import { fill, make, messageOf, one, setText } from "./dom.js";
+// For a slow classifier, `demand` fetches a part of the explanation that has not been computed yet.
+import { demand } from "./on_demand.js";
 // `wipe` makes a before-and-after slider of two pictures.
 import { wipe } from "./wipe.js";
 /** @import { Session } from "./session.js" */
@@ -47,6 +49,17 @@ function preview([before, after], { lam, choice }) {
 }
 
 /**
+ * Returns what a kind of download needs besides the result on show, if anything.
+ * @param {string} kind
+ * @param {Shown} shown
+ * @returns {Part | null}
+ */
+function partFor(kind, { lam, choice }) {
+  if (kind === "animation") return { name: "sweep" };
+  return kind === "figure" || kind === "archive" ? { name: "evidence", lam, choice } : null;
+}
+
+/**
  * Connects the buttons, and enables those that the result on show allows.
  * @param {Session} session
  */
@@ -72,7 +85,15 @@ export function mountDownloads(session) {
     button.setAttribute("aria-busy", "true");
     try {
       const request = { ...(await session.sent(signal)), lam: shown.lam, choice: shown.choice };
-      const content = await source.download(request, shown, button.value, signal);
+      const part = partFor(button.value, shown);
+      if (part) await demand(session, part);
+      signal.throwIfAborted();
+      const content = await source.download(
+        { ...request, part: part?.name ?? (shown.choice ? "evidence" : "result") },
+        { ...shown, token: session.run?.token ?? "" },
+        button.value,
+        signal,
+      );
       return signal.aborted ? undefined : content;
     } catch (error) {
       if (!signal.aborted) setText(failure, messageOf(error));
@@ -107,8 +128,11 @@ export function mountDownloads(session) {
     requestSignal = signal;
     if (shown && previewed && previewed.frame !== shown.frame) showPreview(shown);
     // The download "animation" is a GIF through the sweep: the `frames` for all values of λ. While
-    // `isWorking` is true, the session is still computing them.
-    const hasSweep = (shown?.frames.length ?? 0) > 1 && !isWorking && !shown?.choice;
+    // `isWorking` is true, the session is still computing them. A run on demand computes them
+    // when the button is pressed.
+    const isSwept = (shown?.frames.length ?? 0) > 1 && !isWorking;
+    const canSweep = Boolean(session.run?.isOnDemand) && !session.isSlow;
+    const hasSweep = (isSwept || canSweep) && !shown?.choice;
     for (const button of [...fileButtons, layButton]) {
       button.disabled = !shown || (button.value === "animation" && !hasSweep);
       button.hidden = !source.downloads.includes(button.value);

@@ -84,9 +84,9 @@ export function mountHeadline(session) {
   button.addEventListener("click", () => session.explain());
 
   session.subscribe(() => {
-    const { error, shown, request } = session;
-    const text = error || (shown ? "" : waitingText(session));
-    fill(headline, [text || shown?.frame], () => text || (shown && sentence(shown.frame.record)));
+    const { error, shown, frameSoFar: frame, request } = session;
+    const text = error || (frame ? "" : waitingText(session));
+    fill(headline, [text || frame], () => text || (frame && sentence(frame.record)));
     if (error) headline.dataset.tone = "error";
     else headline.dataset.tone = text ? "waiting" : "result";
     headline.title = headline.textContent ?? ""; // a very long one is cut off

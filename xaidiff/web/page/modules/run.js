@@ -9,7 +9,7 @@
 //
 // The page's state, in `session.js`, starts a new `Run` whenever the visitor changes the picture or
 // a setting, such as the wanted answer. Moving the slider for λ only picks among the run's results,
-// so it needs no new work.
+// so it needs no new run.
 
 /**
  * Returns the λ of a result.
@@ -37,20 +37,39 @@ export class Run {
   fraction = 0;
   /** The server keeps the results under this name, for downloads. */
   token = "";
+  /** Whether the server sends only the first result unasked: see `on_demand.js`. */
+  isOnDemand = false;
+  /** @type {Frame | null} For such a run, the original and the main edit, ahead of their result. */
+  early = null;
+  /** @type {{part: Part, resolve(): void, reject(error: Error): void}[]} What downloads await. */
+  demands = [];
 
   /**
    * Takes in a message, which may hold any of these parts.
    * @param {RunMessage} message
    */
-  receive({ frame, alternative, comparison, forming, maps, status, fraction, token }) {
+  receive(message) {
+    const { frame, alternative, comparison, forming, maps, status, fraction, token } = message;
+    this.isOnDemand ||= Boolean(message.isOnDemand);
+    this.early = message.early ?? this.early;
     if (frame) this.frames.set(lamOf(frame), frame);
-    if (alternative) this.alternatives.push(alternative);
+    if (alternative) this.#addAlternative(alternative);
     if (comparison) this.comparisons.set(lamOf(comparison), comparison);
     Object.assign(this.forming, forming);
     this.maps = maps ?? this.maps;
     this.status = status ?? this.status;
     this.fraction = fraction ?? this.fraction;
     this.token = token ?? this.token;
+  }
+
+  /**
+   * Adds an alternative. One that has come again, with its heat maps, takes its old place.
+   * @param {Frame} frame
+   */
+  #addAlternative(frame) {
+    const { image } = frame.pictures.counterfactual;
+    const known = this.alternatives.map(({ pictures }) => pictures.counterfactual.image);
+    this.alternatives[known.includes(image) ? known.indexOf(image) : known.length] = frame;
   }
 
   /** @param {number} lam */

@@ -106,6 +106,11 @@ export class Session {
     return this.run?.shown(this.request) ?? null;
   }
 
+  /** The result on show or, until there is one, what a slow classifier has found so far. */
+  get frameSoFar() {
+    return this.shown?.frame ?? this.run?.early ?? null;
+  }
+
   /** A signal that aborts when the present work is cancelled. New work gets a new signal. */
   get signal() {
     return this.#work.signal;
@@ -222,6 +227,20 @@ export class Session {
     }
     signal.throwIfAborted();
     return { ...request, photo: upload?.path ?? "", beside };
+  }
+
+  /**
+   * Adds the source's messages for a request to the run, and notifies the subscribers of each.
+   * @param {SentRequest} request
+   * @param {AbortSignal} signal
+   */
+  async stream(request, signal) {
+    await this.source.explain(request, signal, (message) => {
+      if (signal.aborted) return;
+      this.run?.receive(message);
+      this.error = message.error ?? this.error;
+      this.notify();
+    });
   }
 
   /**
@@ -367,19 +386,12 @@ export class Session {
   }
 
   /**
-   * Runs the explanation, and notifies the subscribers of each message that the source sends.
+   * Starts a new run, and computes it.
    * @param {AbortSignal} signal
    */
   async #compute(signal) {
-    const run = new Run();
-    this.run = run;
+    this.run = new Run();
     this.notify();
-    const request = await this.sent(signal);
-    await this.source.explain(request, signal, (message) => {
-      if (signal.aborted) return;
-      run.receive(message);
-      this.error = message.error ?? this.error;
-      this.notify();
-    });
+    await this.stream(await this.sent(signal), signal);
   }
 }
