@@ -74,7 +74,7 @@ def test_an_unbiased_classifier_seldom_gets_a_gap(groups, audits):
         true = rng.integers(0, 2, 900)
         predicted = np.where(rng.random(900) < 0.2, 1 - true, true)
         claims += bool(gaps_of(*grouped(true, predicted, rng.integers(0, groups, 900))))
-    assert claims <= 0.05 * audits
+    assert claims <= 0.01 * audits
 
 
 def test_more_images_of_a_hard_class_are_no_gap():

@@ -10,8 +10,8 @@ explains. So each group is compared with the column's other images, within the t
   spread thinly over many classes.
 
 Both are exact conditional tests: Fisher's for one class, and its stratified form for several. A gap
-must pass at the 5% level after a Bonferroni correction for all the comparisons of all the columns.
-So a classifier that treats the groups alike gets a gap in at most one audit of twenty.
+must pass at the 1% level after a Bonferroni correction for all the comparisons of all the columns.
+So a classifier that treats the groups alike gets a gap in at most one audit of a hundred.
 
 An *answer* is a class, or a label's yes or no. A `Tally` counts, for each answer, how often it is
 the true one (`truly`), and how often it is then `missed`. A `Share` is a proportion with its
@@ -28,7 +28,9 @@ from xaidiff.auditing.answers import Answers
 from xaidiff.auditing.groups import GROUPS, Grouping
 from xaidiff.auditing.shares import Share
 
-_SIGNIFICANCE = 0.05
+# Stricter than the usual 5%, because a claim of bias goes into a review, and models are audited
+# again and again.
+_SIGNIFICANCE = 0.01
 
 
 class Gap(NamedTuple):

@@ -90,7 +90,7 @@ def write_report(
     failed = _with_status(items, "failed")
     page = render(
         "audit",
-        model=bundle.name,
+        model="your classifier" if bundle.name == Bundle.name else bundle.name,  # if it has none
         classes=() if classifier.multilabel else classifier.labels,
         target=describe_target(settings.target, classifier.multilabel),
         settings=settings,
