@@ -228,9 +228,12 @@ def _add_page_calls(actions: Actions) -> None:
         return _respond(lambda request: typed_labels().prepare(request.model), sent)
 
     # Streams an explanation. Gradio takes the return annotation as the type of one message.
+    # For a slow classifier, the page asks for one "part" at a time, to add to those of its "token".
     def stream(sent: dict) -> dict:  # type: ignore[misc]
         try:
-            with closing(actions.explain(Request.read(sent))) as messages:
+            request = Request.read(sent)
+            part, token = str(sent.get("part", "")), str(sent.get("token", ""))
+            with closing(actions.explain(request, part, token)) as messages:
                 yield from messages
         except Exception as error:
             yield {"error": error_message(error), "done": True}

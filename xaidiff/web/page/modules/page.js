@@ -24,6 +24,7 @@ import { mountHeadline } from "./headline.js";
 import { mountLinks } from "./links.js";
 import { mountMethods } from "./methods.js";
 import { mountMirror } from "./mirror.js";
+import { mountOnDemand } from "./on_demand.js";
 import { mountPictures } from "./pictures.js";
 import { mountPlayground } from "./playground.js";
 import { mountQuestion } from "./question.js";
@@ -72,6 +73,7 @@ export function mountPage(catalogue, source) {
   const page = one("#xd-page");
   if (catalogue.workshop) offerWorkshop();
 
+  mountOnDemand(session); // for a slow classifier, computing only what the visitor turns to
   mountPictures(session); // choosing the classifier and the picture
   mountTypedLabels(session); // making a classifier from labels in words
   mountCamera(session); // taking one photo

@@ -66,6 +66,16 @@ interface PageRequest {
 interface SentRequest extends Omit<PageRequest, "upload"> {
   photo: string;
   beside: string | null;
+  /** For a slow classifier: the part to compute, and the token of the results that it joins. */
+  part?: Part["name"];
+  token?: string;
+}
+
+/** A part of a slow classifier's explanation, which is computed on demand: see `on_demand.js`. */
+interface Part {
+  name: "result" | "evidence" | "maps" | "alternatives" | "sweep";
+  lam?: number;
+  choice?: number;
 }
 
 /**
@@ -92,6 +102,10 @@ interface RunMessage {
   fraction?: number;
   /** The URLs of previews of the images that are still being computed. */
   forming?: Partial<Record<Kind, string>>;
+  /** Whether the classifier is slow, so that the page must ask for each further `Part`. */
+  isOnDemand?: boolean;
+  /** A frame with only the original and the counterfactual, ahead of such a classifier's result. */
+  early?: Frame;
   frame?: Frame;
   /** A different edit that gets the same target. */
   alternative?: Frame;
