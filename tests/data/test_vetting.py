@@ -79,8 +79,10 @@ def test_fit_stops_before_it_writes_anything(cli, tmp_path):
     with pytest.raises(xaidiff.InputError, match="gets 0% of the true labels right"):
         xaidiff.Explainer(classifier=swapped).fit(folder)
     options = folder, "--classifier", model, "--classes=green,red"
-    assert "--classes red,green" in cli("fit", *options, "--out", tmp_path / "b", status=2)
-    assert "--classes red,green" in cli("check", *options, "--save", tmp_path / "b", status=1)
+    fit_says = cli("fit", *options, "--out", tmp_path / "b", status=2)
+    check_says = cli("check", *options, "--save", tmp_path / "b", status=1)
+    assert "--classes red,green" in fit_says and "--classes red,green" in check_says
+    assert "--no-check" in fit_says and "--no-check" not in check_says  # which does not take it
     assert not (tmp_path / "b").exists()
 
 

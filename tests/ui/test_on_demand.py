@@ -1,6 +1,7 @@
 """A slow classifier is explained only as far as the visitor asks. Passes are counted, not timed."""
 
 import json
+import pickle
 import threading
 import time
 import zipfile
@@ -80,7 +81,7 @@ def test_the_first_screen_costs_few_passes_and_no_image_is_classified_twice(acti
     assert "evidence" not in frame["pictures"]["counterfactual"]
     assert len(passes.forward) < 90 and passes.gradients < EVIDENCE.steps
     assert sent(messages, "fraction") == sorted(sent(messages, "fraction"))
-    assert sent(messages, "status")[-1].endswith(f" {len(passes.forward) + passes.gradients}.")
+    assert sent(messages, "images")[-1] == len(passes.forward) + passes.gradients
 
     list(actions.explain(SMILE, "sweep"))
     assert len(set(passes.forward)) == len(passes.forward)
@@ -117,6 +118,23 @@ def test_a_part_joins_only_the_results_of_its_own_request(actions, slow):
         next(actions.explain(SMILE, "all"))
 
 
+def test_a_comparison_has_both_evidence_maps_and_the_api_gets_its_result(faces, slow):
+    actions = Actions(OfferedModels([faces, xaidiff.load("faces-shortcut", device="cpu")]))
+    messages = list(actions.explain(replace(SMILE, compare=True)))
+    (ours,), (theirs,) = sent(messages, "frame"), sent(messages, "comparison")
+    assert theirs["record"]["model"] == "faces-shortcut"
+    assert all("evidence" in frame["pictures"]["counterfactual"] for frame in (ours, theirs))
+    assert actions.explain_once(SMILE).counterfactual.valid
+
+
+def test_updates_can_leave_the_process_with_no_further_pass(actions, passes, slow):
+    """ZeroGPU pickles them, and pickling computes whatever a result has left for later."""
+    updates = list(actions._run_job(actions._make_job(SMILE)))
+    counts = len(passes.forward), passes.gradients
+    pickle.dumps(updates)
+    assert (len(passes.forward), passes.gradients) == counts
+
+
 def test_cancelled_work_stops_at_the_next_pass_and_can_be_resumed(actions, passes, slow):
     list(actions.explain(SMILE))
     passes.gradients = 0
@@ -144,7 +162,7 @@ def test_the_page_asks_for_each_part_when_the_visitor_turns_to_it(
     page = open_site(server.url)
     headline(page).to_contain_text("the classifier says “smiling: yes”")
     expect(card(page, "counterfactual")).to_contain_text("checks")
-    expect(card(page, "affirmative")).not_to_contain_text("checks")
+    expect(card(page, "affirmative")).to_contain_text("Trying image")
     may_go_on.set()
     finished(page)
     expect(card(page, "affirmative")).to_contain_text("checks")

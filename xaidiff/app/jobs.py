@@ -99,8 +99,9 @@ class Update:
     # One of the job's phases, or "progress" or "error".
     phase: str
     progress: Progress | None = None
-    # For the progress of a job on demand: what it is doing, and how far it has come.
-    status: str = ""
+    # For the progress of a job on demand: what it is doing, and how many images it has classified.
+    activity: str = ""
+    images: int = 0
     # In the phase "counterfactual": that and the original, and whether the classifier's labels are
     # independent yes/no questions.
     examples: Mapping[str, Example] = field(default_factory=dict)
@@ -188,8 +189,7 @@ class _Channel:
         """Report that the classifier is about to run. A cancelled job ends here."""
         self.raise_if_closed()
         self._images += images
-        status = f"{self.activity}… The classifier is at image {self._images}."
-        self.updates.put(Update("progress", status=status))
+        self.updates.put(Update("progress", activity=self.activity, images=self._images))
 
     def receive(self, timeout: float | None) -> Update | None:
         """Return the next update, or an empty progress report if none has come in time."""

@@ -19,6 +19,7 @@ keys are read by JavaScript, and are:
 
     fraction, forming   The progress from 0 to 1, and the unfinished images.
     status              A short text on what is being done.
+    images              For a slow classifier, how many images the job has given it so far.
     early               A frame with only the original and the counterfactual, which a slow
                         classifier's page shows while it waits for the first result.
     frame               One result: its metrics, its notes (remarks for the visitor), and the URLs
@@ -72,6 +73,14 @@ def _encode(mode: str, size: tuple[int, int], pixels: bytes, lossy: bool) -> byt
     return webp_bytes(image) if lossy else png_bytes(image)
 
 
+def _passes_message(update: Update) -> Message:
+    """Return how far a slow classifier has come. An update with no news gives an empty message."""
+    if not update.images:
+        return {}
+    status = f"{update.activity}… The classifier is at image {update.images}."
+    return {"status": status, "images": update.images}
+
+
 class MessageBuilder:
     """Turns the updates of one job into messages, and collects the job's results.
 
@@ -106,7 +115,7 @@ class MessageBuilder:
         if update.progress:
             return self._progress_message(update.progress)
         if update.phase == "progress":
-            return {"status": update.status} if update.status else {}
+            return _passes_message(update)
         if update.phase == "counterfactual":
             return {"early": self._early_frame(update.examples, update.multilabel)}
         # An update's `phase` says what it holds. "maps", "comparison" and "alternatives" give the

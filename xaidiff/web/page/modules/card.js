@@ -157,13 +157,14 @@ export class Card {
    * Shows that there is no result yet, with a draft of the picture if there is one.
    * @param {import("./picture.js").Sizes | undefined} original
    * @param {string | undefined} forming The URL of the draft: a preview of the unfinished edit.
+   * @param {string} progress A few words that stand in the answer's place.
    */
-  wait(original, forming) {
+  wait(original, forming, progress = "") {
     // A picture has two sizes: the classifier's (`image`), and a larger one for display.
     const draft = forming ? { image: forming, enlarged: forming } : undefined;
     this.#picture.show(original, this.kind === "original" ? original : draft, this.title);
     this.#stripe.style.background = "";
-    fill(this.#stripe, [], () => []);
+    fill(this.#stripe, [progress], () => progress && make("span.xd-pending", {}, progress));
     for (const row of this.#metrics) row.show(undefined, []);
     fill(this.#conclusion, [], () => []);
   }

@@ -55,9 +55,15 @@ export function mountCards(session) {
       if (!request.ablations || !hasAblations) element.remove();
       else if (!element.isConnected) one("#xd-cards").append(element);
     }
+    // A slow classifier's run is `isOnDemand`. Its progress shows in the cards, since a phone has
+    // no room for the status line. While another λ is computed, the old result is dimmed.
+    const isWaiting = Boolean(run?.isOnDemand) && session.isWorking;
+    const progress = isWaiting && run?.images ? `Trying image ${run.images}…` : "";
+    const isStale = isWaiting && shown !== null && shown.lam !== request.lam;
+    one("#xd-cards").classList.toggle("xd-stale", isStale);
     for (const card of cards) {
       if (frame && card.kind in frame.record) card.show(frame);
-      else card.wait(original.sizes, run?.forming[card.kind]);
+      else card.wait(original.sizes, run?.forming[card.kind], card === main[0] ? "" : progress);
     }
   });
 }

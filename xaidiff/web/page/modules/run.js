@@ -35,6 +35,8 @@ export class Run {
   /** The progress, in words and from 0 to 1. */
   status = "Starting…";
   fraction = 0;
+  /** For a slow classifier, how many images it has been given for the present work. */
+  images = 0;
   /** The server keeps the results under this name, for downloads. */
   token = "";
   /** Whether the server sends only the first result unasked: see `on_demand.js`. */
@@ -51,6 +53,7 @@ export class Run {
   receive(message) {
     const { frame, alternative, comparison, forming, maps, status, fraction, token } = message;
     this.isOnDemand ||= Boolean(message.isOnDemand);
+    this.images = message.images ?? this.images;
     this.early = message.early ?? this.early;
     if (frame) this.frames.set(lamOf(frame), frame);
     if (alternative) this.#addAlternative(alternative);
