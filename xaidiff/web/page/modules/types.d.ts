@@ -104,6 +104,8 @@ interface RunMessage {
   forming?: Partial<Record<Kind, string>>;
   /** Whether the classifier is slow, so that the page must ask for each further `Part`. */
   isOnDemand?: boolean;
+  /** How many images such a classifier has been given so far. */
+  images?: number;
   /** A frame with only the original and the counterfactual, ahead of such a classifier's result. */
   early?: Frame;
   frame?: Frame;
