@@ -57,7 +57,7 @@ class BenchmarkConfig:
     faces: int = 200
     # All faces are chosen among the first so many of a split.
     candidates: int = 2000
-    # The paper's sampler draws this many faces at once, which nearly halves its time.
+    # The paper's sampler draws this many faces at once, which is quicker than one by one.
     batch: int = 8
     # The most real faces with the target that the edits are compared with.
     real: int = 300
