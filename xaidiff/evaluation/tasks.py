@@ -19,6 +19,7 @@ which is one picture of its first explanations, and a subfolder like that of `xa
 """
 
 import itertools
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -60,6 +61,8 @@ from xaidiff.viz.sheet import contact_sheet
 FORMAT = 1
 SCORES = "scores.json"
 MEMORISATION = "memorisation.json"
+# The one figure of a task that is a mean of shares, and so cannot exceed 1.
+_ON_BALLS = "change_on_soccer_balls"
 
 # The figures of a task's summary that `scores.json` repeats, by their names there.
 _FROM_SUMMARY = {
@@ -183,11 +186,11 @@ def _change_on_soccer_balls(split: str, index: int, examples: Explanation) -> fl
     return float((change * near_ball).sum() / change.sum().clamp(min=1e-9))
 
 
-def _estimate(values: Sequence[float | bool]) -> Estimate:
-    """Return the share of some yes/no answers, or the mean of some numbers that are 0 or more."""
+def _estimate(name: str, values: Sequence[float | bool]) -> Estimate:
+    """Return the share of a figure's yes/no answers, or the mean of its numbers."""
     if isinstance(values[0], bool):
         return estimate_share(values.count(True), len(values))
-    return estimate_mean(values, lowest=0)
+    return estimate_mean(values, lowest=0, highest=1 if name == _ON_BALLS else math.inf)
 
 
 def _task_figures(evaluation: Evaluation, extra: dict[str, list[float | bool]]) -> dict[str, Any]:
@@ -201,8 +204,8 @@ def _task_figures(evaluation: Evaluation, extra: dict[str, list[float | bool]]) 
     if "judge_agrees" in estimates:
         scored = (row for row in evaluation.rows if row["status"] == "scored")
         any_changed = [bool(row["judge_other_labels_changed"]) for row in scored]
-        estimates["other_label_changed"] = _estimate(any_changed)
-    return as_figures(estimates | {name: _estimate(values) for name, values in extra.items()})
+        estimates["other_label_changed"] = estimate_share(sum(any_changed), len(any_changed))
+    return as_figures(estimates | {name: _estimate(name, values) for name, values in extra.items()})
 
 
 def _task_stem(number: int, task_name: str) -> str:
@@ -286,7 +289,7 @@ class TaskRunner:
             scores = _other_kinds_scores(examples)
             if removes_balls:
                 share = _change_on_soccer_balls(options.split, pair.index, examples)
-                scores["change_on_soccer_balls"] = share
+                scores[_ON_BALLS] = share
             for name, value in scores.items():
                 extra_scores[name].append(value)
 
