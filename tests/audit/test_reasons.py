@@ -375,7 +375,9 @@ def test_a_model_that_any_seam_flips_has_no_reason_by_its_control():
     assert reasons(ReasonSearch(found.images, decisions, found.predictions, False)) == []
 
 
-def test_an_editors_evidence_finds_a_place_but_cannot_make_it_a_reason():
+def test_an_editors_evidence_finds_a_place_but_cannot_make_it_a_reason(monkeypatch):
+    monkeypatch.setattr("xaidiff.auditing.reasons.overlays.find_marks", lambda *_: [])
+
     def plant(x):  # of a random sign, so the means do not differ
         x = x.clone()
         x[..., 24:28, 4:8] = 0.6 * torch.randn(len(x), 1, 4, 4).sign()

@@ -44,6 +44,9 @@ class ReasonSearchConfig:
     # The factor by which an overlay's strength counts in the ranking. A watermark that flips 30%
     # of the images then comes before a mouth that flips 50%.
     overlay_weight: float = 2
+    # A region inside a large reason is listed too only if it has at most this share of that
+    # reason's area. Otherwise the report would show the same thing twice.
+    max_inner_share: float = 0.75
     # The most candidates that one call of `_test_in_order` tests.
     max_tests: int = 14
     # The most reasons that are reported.

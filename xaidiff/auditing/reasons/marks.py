@@ -61,6 +61,8 @@ class MarkConfig:
     # pixels beyond it by at least `min_rim_heat`.
     max_rim: float = 0.15
     min_rim_heat: float = 0.2
+    # Gaps in a mark are closed up to about this share of the longer side.
+    max_gap: float = 0.125
     # Paint hides what lies beneath. So in a piece, the log of the positives' spread is lower than
     # that of the negatives, by at least this much.
     min_spread_drop: float = 0.1
@@ -199,7 +201,7 @@ def _clearness(region: Tensor, heat: Tensor) -> float:
 
 
 def _with_soft_rim(region: Tensor, positives: Tensor, negatives: Tensor, look: Tensor) -> Tensor:
-    """Grow a region, ring by ring, as far as its paint fades out.
+    """Grow a region, ring by ring, as far as its paint fades out, and close its narrow gaps.
 
     A single pixel's heat is too noisy to show faint paint, but the mean over a ring is not.
     """
@@ -210,7 +212,10 @@ def _with_soft_rim(region: Tensor, positives: Tensor, negatives: Tensor, look: T
     width = 0
     while width < max_width and rings[width] > rings[-1].clamp(min=0) + MARKS.min_rim_heat:
         width += 1
-    return distance <= width
+    # The gaps between the letters of a text hold faint strokes that were not found.
+    gap = MARKS.max_gap * max(region.shape) / 2
+    depth = ndimage.distance_transform_edt((distance <= width + gap).numpy())
+    return (distance <= width) | torch.from_numpy(depth > gap + 1)
 
 
 def _detectors(region: Tensor, positives: Tensor, negatives: Tensor, look: Tensor) -> list[Mark]:

@@ -127,16 +127,21 @@ class ReasonSearch(TrialRunner):
         reasons = self._ranked(reasons, reasons)
 
         if len(reasons) < REASON_SEARCH.max_reasons:
-            large_reasons = [reason for reason in reasons if _is_large_region(reason)]
-            known = [reason for reason in reasons if not _is_large_region(reason)]
-            inner = []
-            for trial in promising:
-                is_small_region = isinstance(trial.cue, Region) and trial.is_small
-                if is_small_region and self._repeats_any(trial, large_reasons):
-                    inner.append(trial)
-            inner_reasons = self._test_in_order(inner, known)
-            reasons += self._ranked(inner_reasons, known)
+            reasons += self._inner_reasons(promising, reasons)
         return reasons[: REASON_SEARCH.max_reasons]
+
+    def _inner_reasons(self, candidates: Sequence[Trial], reasons: Sequence[Trial]) -> list[Trial]:
+        """Test the small candidate regions that lie in a large reason. Return those that pass."""
+        large_reasons = [reason for reason in reasons if _is_large_region(reason)]
+        known = [reason for reason in reasons if not _is_large_region(reason)]
+        inner = []
+        for trial in candidates:
+            is_small_region = isinstance(trial.cue, Region) and trial.is_small
+            min_outer_area = trial.area / REASON_SEARCH.max_inner_share
+            outer = [reason for reason in large_reasons if reason.area >= min_outer_area]
+            if is_small_region and self._repeats_any(trial, outer):
+                inner.append(trial)
+        return self._ranked(self._test_in_order(inner, known), known)
 
     def _compared_rows(self, answer: Answer) -> tuple[Tensor, Tensor]:
         """Return some rows of the discovery half that have an answer, and some that do not."""
