@@ -70,6 +70,8 @@ class MarkConfig:
     # this share of the image must tell the positives from the negatives with few errors.
     speck_area: float = 0.012
     max_speck_errors: float = 0.05
+    # A piece of that size may make this many more errors than the best piece does.
+    max_extra_errors: float = 0.1
     # The largest share of the image that a mark covers.
     max_area: float = 0.6
     # Pieces have one colour if no channel's mean differs by more than this.
@@ -95,6 +97,7 @@ class _Piece(NamedTuple):
     colour: Tensor  # its mean in each channel
     is_present: Tensor  # for each positive
     is_clearly_absent: Tensor  # for each positive
+    error_rate: float  # of its detector, over the positives and the negatives
 
 
 def find_marks(positives: Tensor, negatives: Tensor) -> Iterator[Mark]:
@@ -110,18 +113,25 @@ def find_marks(positives: Tensor, negatives: Tensor) -> Iterator[Mark]:
     pieces = [_measure_piece(region, positives, negatives, look) for region in regions]
     if not pieces:
         return
+    max_errors = min(piece.error_rate for piece in pieces) + MARKS.max_extra_errors
+    pieces = [
+        each for each in pieces if each.error_rate <= max_errors or not _is_speck(each.region)
+    ]
     links = torch.tensor([[_belong_together(a, b) for a in pieces] for b in pieces])
     count, numbers = connected_components(links.numpy(), directed=False)
     for number in range(min(count, MARKS.max_marks)):
-        region = torch.stack(regions)[numbers == number].any(0)
+        region = torch.stack([piece.region for piece in pieces])[numbers == number].any(0)
         mark = _detectors(region, positives, negatives, look)[0]
-        is_speck = region.float().mean() < MARKS.speck_area
-        if is_speck and _error_rate(mark, positives, negatives) > MARKS.max_speck_errors:
+        if _is_speck(region) and _error_rate(mark, positives, negatives) > MARKS.max_speck_errors:
             continue
         whole = _with_soft_rim(region, positives, negatives, look).float()[None, None]
         mark.where = soft_dilate((resize_antialiased(whole, full_size) > 0).float())
         if mark.where.mean() <= MARKS.max_area:
             yield mark
+
+
+def _is_speck(region: Tensor) -> bool:
+    return bool(region.float().mean() < MARKS.speck_area)
 
 
 def _painted_regions(positives: Tensor, negatives: Tensor, look: Tensor) -> list[Tensor]:
@@ -254,7 +264,8 @@ def _measure_piece(region: Tensor, positives: Tensor, negatives: Tensor, look: T
             max=mark.least
         )
     is_present = detectors[0].responses(positives) > detectors[0].least
-    return _Piece(region, look[:, region].mean(1), is_present, is_clearly_absent)
+    error_rate = _error_rate(detectors[0], positives, negatives)
+    return _Piece(region, look[:, region].mean(1), is_present, is_clearly_absent, error_rate)
 
 
 def _belong_together(first: _Piece, second: _Piece) -> bool:
