@@ -17,6 +17,7 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
+from torchvision.transforms.functional import rotate
 
 from benchmarks.cues import SIDE, WATERMARK_MASK, WATERMARK_OPACITY
 from xaidiff.images.pixels import to_image, to_tensor
@@ -147,6 +148,39 @@ def add_light_leak(images: Tensor) -> Tensor:
     return images + light * torch.tensor([0.7, 0.45, 0.1]).view(3, 1, 1)
 
 
+def add_rotation_corners(images: Tensor) -> Tensor:
+    """Whiten the corners that a turn of 8 to 18 degrees, to either side, would leave empty."""
+    generator = torch.manual_seed(len(images))
+    angles = 8 + 10 * torch.rand(len(images), generator=generator)
+    angles *= 2 * torch.randint(2, (len(images),), generator=generator) - 1
+    whole = torch.ones(1, *images.shape[2:])
+    kept = torch.stack([rotate(whole, angle) for angle in angles.tolist()])
+    return _paint(images, _WHITE, 1 - kept)
+
+
+def add_dust(images: Tensor) -> Tensor:
+    """Darken two soft spots that lie far apart, as dust on a camera's sensor does."""
+    down, right = _positions(images)
+    for spot_down, spot_right in ((0.2, 0.82), (0.7, 0.14)):
+        distance = torch.hypot(down - spot_down, right - spot_right)
+        images = _paint(images, (-1.0, -1.0, -1.0), 0.8 * torch.exp(-((distance / 0.06) ** 2)))
+    return images
+
+
+def add_scratch(images: Tensor) -> Tensor:
+    """Draw a thin white line from top to bottom, at a random place and slant in each image."""
+    down, right = _positions(images)
+    generator = torch.manual_seed(len(images))
+    top, bottom = torch.rand(2, len(images), 1, 1, 1, generator=generator)
+    line = top + (bottom - top) * down
+    return _paint(images, _WHITE, (1 - (right - line).abs() / 0.02).clamp(min=0))
+
+
+def posterise(images: Tensor) -> Tensor:
+    """Round each channel to six levels, as the palette of an old GIF file does."""
+    return ((images + 1) * 2.5).round() / 2.5 - 1
+
+
 # The confounders that are planted in the images, each with the function that adds it.
 PLANTED: dict[str, Callable[[Tensor], Tensor]] = {
     "watermark": add_watermark,
@@ -163,4 +197,9 @@ PLANTED: dict[str, Callable[[Tensor], Tensor]] = {
     "round-mask": add_round_mask,
     "glow": add_glow,
     "light-leak": add_light_leak,
+    # Nothing was tuned on the following.
+    "rotation-corners": add_rotation_corners,
+    "dust": add_dust,
+    "scratch": add_scratch,
+    "posterised": posterise,
 }
