@@ -155,10 +155,11 @@ def list_jobs(photos: Sequence[Path], folder: Path) -> list[Job]:
             ["audit", images, "--target", TARGET, *flags],
         )
 
+    unsmiling = next(photo for photo in photos if explainer.predict(photo)["smiling"] < 0.1)
     large_photo = folder / "large.jpg"
-    Image.open(photos[0]).resize(LARGE_PHOTO_SIZE).save(large_photo)
+    Image.open(unsmiling).resize(LARGE_PHOTO_SIZE).save(large_photo)
     return [
-        explain("a small photo", photos[0]),
+        explain("a small photo", unsmiling),
         explain("12 megapixels", large_photo),
         evaluate(10),
         evaluate(100),
