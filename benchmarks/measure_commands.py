@@ -27,6 +27,7 @@ import torch
 from PIL import Image
 
 import xaidiff
+from xaidiff.models.bundle import bundle_without_prior
 
 # The limit of (imports and exit of `xaidiff explain`) / (a process that only imports torch).
 START_LIMIT = 0.9
@@ -136,7 +137,7 @@ def list_jobs(photos: Sequence[Path], folder: Path) -> list[Job]:
         return Job(
             f"evaluate, {count} photos",
             lambda out: xaidiff.evaluate(explainer, images, target=target, out=out),
-            ["evaluate", images, "--target", TARGET, "--count", count],
+            ["evaluate", images, "--target", TARGET, "--count", count, "--counterfactuals-only"],
         )
 
     # An audit of a user's model file draws no edit for each image.
@@ -145,7 +146,7 @@ def list_jobs(photos: Sequence[Path], folder: Path) -> list[Job]:
     model_file = folder / "model.pt"
     torch.jit.trace(classifier.network, example).save(model_file)
     flags = ["--classifier", model_file, "--size", classifier.size[0], *classifier.flags()]
-    only_classifier = xaidiff.Explainer(classifier=classifier)
+    only_classifier = xaidiff.Explainer.from_bundle(bundle_without_prior(classifier))
 
     def audit(count: int) -> Job:
         images = copy_photos(photos[:count], folder / f"audit-{count}")
