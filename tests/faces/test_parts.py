@@ -29,6 +29,7 @@ def masks_of(*boxes):
     [
         (EYES, "the eyes"),
         ((23, 35, 17, 47), "the eyes and eyebrows"),
+        ((29, 39, 19, 45), "the eyes and nose"),  # it holds only half of the nose
         (MOUTH, "the mouth"),
         ((16, 62, 14, 50), "the whole face"),
         ((0, 14, 0, 14), None),  # a corner

@@ -47,12 +47,15 @@ class FacePartsConfig:
     # images.
     usual_images: float = 0.7
     min_coverage: float = 0.55
+    # If some part is covered, a part with this coverage is named with it. A band across the eyes,
+    # for example, also holds the upper half of the nose.
+    min_partial_coverage: float = 0.35
     # In the median image, at least this share of the region must lie on the face. The hair counts
     # too if it is covered.
     min_head_share: float = 0.7
-    # And at least this share must lie on the covered parts.
+    # And at least this share must lie on the wholly or partly covered parts.
     min_covered_share: float = 0.4
-    # A covered part is named if its median share is at least this.
+    # Such a part is named if its median share is at least this.
     min_share: float = 0.1
     # With this many of the face's seven parts covered, the region is the whole face.
     whole_face_parts: int = 5
@@ -113,6 +116,11 @@ def _measure_overlap(image: Tensor, mask: Tensor) -> _Overlap | None:
     return _Overlap(torch.stack(areas) / weights.sum(), torch.stack(coverages))
 
 
+def _usually(holds: Tensor) -> Tensor:
+    """Given booleans of shape (images, parts), return for each part whether most are true."""
+    return holds.float().mean(0) >= FACE_PARTS.usual_images
+
+
 @torch.no_grad()
 def name_face_part(images: Tensor, masks: Tensor) -> str | None:
     """Return the part of the face on which a region lies, such as "the eyes and eyebrows".
@@ -140,16 +148,18 @@ def name_face_part(images: Tensor, masks: Tensor) -> str | None:
 
     shares = torch.stack([overlap.shares for overlap in overlaps])
     coverages = torch.stack([overlap.coverages for overlap in overlaps])
-    covered_images = (coverages >= FACE_PARTS.min_coverage).float().mean(0)
-    is_covered = covered_images >= FACE_PARTS.usual_images
+    is_covered = _usually(coverages >= FACE_PARTS.min_coverage)
+    is_partly_covered = _usually(coverages >= FACE_PARTS.min_partial_coverage)
     covers_hair = is_covered[-1]
     head_shares = shares[:, :-1].sum(1) + covers_hair * shares[:, -1]
     if head_shares.median() < FACE_PARTS.min_head_share:
         return None
-    if shares[:, is_covered].sum(1).median() < FACE_PARTS.min_covered_share:
+    if shares[:, is_partly_covered].sum(1).median() < FACE_PARTS.min_covered_share:
         return None
     if is_covered[:-1].sum() >= FACE_PARTS.whole_face_parts:
         return "the face and hair" if covers_hair else "the whole face"
-    is_named = is_covered & (shares.median(0).values >= FACE_PARTS.min_share)
+    is_named = is_partly_covered & (shares.median(0).values >= FACE_PARTS.min_share)
+    if not (is_named & is_covered).any():
+        return None
     names = [part for part, named in zip(_PARTS, is_named, strict=True) if named]
-    return f"the {join_with_and(names)}" if names else None
+    return f"the {join_with_and(names)}"
