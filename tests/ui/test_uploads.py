@@ -52,7 +52,8 @@ def bodies(server, monkeypatch):
             *(("download", [each, "t", "photo"]) for each in requests),
         ]
 
-    opening_files = {fn.name for fn in server.page.fns.values()} - {"paper_result"}
+    opening_no_file = {"paper_result", "labels_status", "prepare_labels"}
+    opening_files = {fn.name for fn in server.page.fns.values()} - opening_no_file
     assert opening_files == dict(with_file({"path": ""})).keys()
     return with_file
 

@@ -31,12 +31,17 @@ from xaidiff.viz.html import render
 _POLL_SECONDS = 1
 # The characters from the end of a log that are shown.
 _MAX_LOG_LENGTH = 8000
-# Brings the result into view, unless the step did not start and a message says why.
-_SCROLL_TO_RESULT = """() => setTimeout(() => {
-    const target = document.querySelector(".xd-message [role=alert]");
-    if (target) target.scrollIntoView({ block: "nearest" });
-    else document.querySelector("#xd-result").scrollIntoView({ block: "start" });
-}, 100)"""
+# Brings the result into view, unless the step did not start and a message says why. Gradio draws
+# either a moment after the event, so this looks for them ten times a second, for five seconds.
+_SCROLL_TO_RESULT = """async () => {
+    for (let tries = 0; tries < 50; tries++) {
+        await new Promise((resolve) => setTimeout(resolve, 100));
+        const message = document.querySelector(".xd-message [role=alert]");
+        const target = message ?? document.querySelector("#xd-result");
+        target?.scrollIntoView({ block: message ? "nearest" : "start" });
+        if (target) return;
+    }
+}"""
 
 
 class RunsPanel:
