@@ -13,7 +13,7 @@ editor. A later step can take that bundle as its model.
 One execution of a step is a `Run`, and only one runs at a time. The runs are kept in the *work
 folder*, which is the same wherever the app starts. Its `work.json` holds the tab's form as it was
 last filled in, and the list of *earlier folders*. Those are work folders that lie wherever the app
-was once started, as they did by default up to release 0.5. Their runs are listed too, and stay
+was once started, as they did by default before release 0.10. Their runs are listed too, and stay
 where they are.
 
 Each JSON file has a "format" number: `newest_format` gives today's, and `upgrade_record` converts
