@@ -32,8 +32,9 @@ from xaidiff.auditing.face_effects_trials import (
 )
 from xaidiff.classifier import Classifier
 from xaidiff.explainer import Explainer
-from xaidiff.faces.words import join_with_and
+from xaidiff.faces.words import join_phrases
 from xaidiff.methods.goal import predict_signs
+from xaidiff.metrics.intervals import t_quantile
 
 Strength = Literal["strong", "weak", "negligible", "unclear"]
 _ROW = {feature: row for row, feature in enumerate(TRIED_FEATURES)}  # in a trial's tensors
@@ -51,8 +52,6 @@ class FaceEffectsConfig:
     # and at least this share of the largest effect on the same label. An edit never changes only
     # one thing, so a classifier that one feature moves far is moved a little by many.
     strong_share: float = 0.25
-    # The confidence of the intervals.
-    confidence: float = 0.95
     # The most features that the sentence names.
     named_features: int = 3
     # If no effect is strong, the sentence names a feature that changes at least this many answers,
@@ -122,7 +121,7 @@ class FaceEffects:
             cause = f"{effect.change} (+{100 * effect.effect:.0f}{unit})"
             causes_by_label.setdefault(effect.label, []).append(cause)
         clauses = [
-            f"“{label}” becomes likelier with {join_with_and(causes)}"
+            f"“{label}” becomes likelier with {join_phrases(causes)}"
             for label, causes in causes_by_label.items()
         ]
         return f"When face features are changed one at a time, {'; '.join(clauses)}."
@@ -212,14 +211,11 @@ def _feature_effect(
     feature: str, log_odds: Tensor, classifier: Classifier, columns: list[int]
 ) -> FeatureEffect:
     """Sum up one feature's (faces, 2, labels) log-odds. The caller rates the strength."""
-    from scipy.special import stdtrit
-
     less, more = log_odds.double().unbind(1)
     gains = more.sigmoid() - less.sigmoid()
     means = gains.mean(0)
     # Student's t interval: mean ± t * standard deviation / sqrt(faces)
-    t = stdtrit(len(gains) - 1, (1 + FACE_EFFECTS.confidence) / 2)
-    margins = t * gains.std(0) / len(gains) ** 0.5
+    margins = t_quantile(len(gains)) * gains.std(0) / len(gains) ** 0.5
     is_clear = (means.abs() - margins > FACE_EFFECTS.least_effect).tolist()
 
     order = means[columns].abs().argsort(descending=True, stable=True)

@@ -13,6 +13,7 @@ from xaidiff.auditing.groups import Grouping, is_comparable
 from xaidiff.auditing.reasons.record import Reason
 from xaidiff.auditing.scores import Scores
 from xaidiff.auditing.shares import format_share
+from xaidiff.faces.words import join_phrases
 
 _MAX_SENTENCES = 4
 _LISTED_ANSWERS = 3
@@ -44,11 +45,6 @@ def count_of(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def _join(phrases: Sequence[str], conjunction: str = "and") -> str:
-    *others, last = phrases
-    return f"{', '.join(others)} {conjunction} {last}" if others else last
-
-
 def _describe_answers(scores: Scores, multilabel: bool) -> str:
     """Say which answers the classifier gives most often. Of yes/no labels, only a yes counts."""
     candidates = scores.classes[1::2] if multilabel else [c for c in scores.classes if c.given]
@@ -57,7 +53,7 @@ def _describe_answers(scores: Scores, multilabel: bool) -> str:
         f"“{each.name}” for {format_share(each.given / scores.images)}" for each in commonest
     ]
     how = "most often answers" if len(candidates) > _LISTED_ANSWERS else "answers"
-    return f"On {count_of(scores.images, 'image')}, the model {how} {_join(phrases)}."
+    return f"On {count_of(scores.images, 'image')}, the model {how} {join_phrases(phrases)}."
 
 
 def _describe_accuracy(scores: Scores) -> str:
@@ -111,11 +107,11 @@ def _describe_groups(groupings: Sequence[Grouping], gaps: Sequence[Gap]) -> str:
             error_rates += values
             compared_columns.append(grouping.column)
     if not compared_columns:
-        columns = _join([grouping.column for grouping in groupings], "or")
+        columns = join_phrases([grouping.column for grouping in groupings], "or")
         return f"There are not two groups by {columns} with enough images to compare."
     lowest = format_share(min(error_rates))
     highest = format_share(max(error_rates))
-    start = f"The data show no clear gap by {_join(compared_columns, 'or')}"
+    start = f"The data show no clear gap by {join_phrases(compared_columns, 'or')}"
     if lowest == highest:
         return f"{start}: the groups' error rates are {lowest}."
     return (
@@ -140,7 +136,7 @@ def _describe_surest_gap(gaps: Sequence[Gap]) -> str:
         )
     other_columns = list(dict.fromkeys(gap.column for gap in gaps if gap.column != first.column))
     if other_columns:
-        sentence += f"; there is also a gap by {_join(other_columns)}"
+        sentence += f"; there is also a gap by {join_phrases(other_columns)}"
     return f"{sentence}."
 
 

@@ -24,7 +24,7 @@ from xaidiff.faces.canvas import apply_affine, make_canvas, to_face_frame
 from xaidiff.faces.fields import sample
 from xaidiff.faces.mesh import WIDE_SPAN
 from xaidiff.faces.renderer import FaceRenderer
-from xaidiff.faces.words import join_with_and
+from xaidiff.faces.words import join_phrases
 from xaidiff.images.face_detector import find_faces
 from xaidiff.images.pixels import to_image
 from xaidiff.images.region import Region
@@ -162,4 +162,4 @@ def name_face_part(images: Tensor, masks: Tensor) -> str | None:
     if not (is_named & is_covered).any():
         return None
     names = [part for part, named in zip(_PARTS, is_named, strict=True) if named]
-    return f"the {join_with_and(names)}"
+    return f"the {join_phrases(names)}"

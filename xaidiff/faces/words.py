@@ -45,15 +45,15 @@ def phrase(feature: str, amount: float, is_holding: bool) -> str:
     return words
 
 
-def join_with_and(phrases: Sequence[str]) -> str:
+def join_phrases(phrases: Sequence[str], conjunction: str = "and") -> str:
     """Join one or more phrases as "a, b and c"."""
     *others, last = phrases
-    return f"{', '.join(others)} and {last}" if others else last
+    return f"{', '.join(others)} {conjunction} {last}" if others else last
 
 
 def sentence(phrases: Sequence[str]) -> str:
     """Join phrases as "A, b and c." With no phrases, return an empty string."""
     if not phrases:
         return ""
-    text = join_with_and(phrases)
+    text = join_phrases(phrases)
     return f"{text[:1].upper()}{text[1:]}."

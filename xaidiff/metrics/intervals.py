@@ -39,7 +39,12 @@ def estimate_mean(
 
 def t_interval(value: float, standard_error: float, count: int) -> tuple[float, float]:
     """Return Student's t interval for a figure from `count` images."""
+    margin = t_quantile(count) * standard_error
+    return value - margin, value + margin
+
+
+def t_quantile(count: int) -> float:
+    """Return how many standard errors Student's t interval reaches to each side."""
     from scipy.special import stdtrit
 
-    margin = float(stdtrit(count - 1, _UPPER_QUANTILE)) * standard_error
-    return value - margin, value + margin
+    return float(stdtrit(count - 1, _UPPER_QUANTILE))
